@@ -1,0 +1,163 @@
+"""What is on offer. The page's choices, the command line's and the tests' all come from here."""
+
+import math
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Choice:
+    label: str
+    help: str
+
+
+@dataclass(frozen=True)
+class DatasetChoice(Choice):
+    classes: tuple[str, ...]
+    train_counts: tuple[int, ...]
+    test_counts: tuple[int, ...]
+    size: int
+    forget_class: int
+    repository: str | None = None  # on Hugging Face
+    download_mb: int = 0
+
+
+@dataclass(frozen=True)
+class ModelChoice(Choice):
+    batchnorm: bool
+    mflop_per_pixel: float  # of one forward pass; for time estimates
+    step_ms: float  # what a training step costs whatever its batch size; for time estimates
+    download_mb: int = 0
+
+
+DATASETS = {
+    "digits": DatasetChoice(
+        "Digits",
+        "1,797 handwritten digits of 8×8 pixels, built in.",
+        classes=tuple("0123456789"),
+        train_counts=(134, 137, 133, 138, 136, 137, 136, 135, 131, 135),
+        test_counts=(44, 45, 44, 45, 45, 45, 45, 44, 43, 45),
+        size=8,
+        forget_class=3,
+    ),
+    "cifar10": DatasetChoice(
+        "CIFAR-10",
+        "60,000 photographs of 32×32 pixels in 10 classes.",
+        classes=("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"),
+        train_counts=(5000,) * 10,
+        test_counts=(1000,) * 10,
+        size=32,
+        forget_class=1,
+        repository="uoft-cs/cifar10",
+        download_mb=145,
+    ),
+    "tiny-imagenet": DatasetChoice(
+        "Tiny ImageNet",
+        "110,000 photographs of 64×64 pixels in 200 classes.",
+        classes=tuple(str(index) for index in range(200)),  # the names come with the download
+        train_counts=(500,) * 200,
+        test_counts=(50,) * 200,
+        size=64,
+        forget_class=0,
+        repository="zh-plus/tiny-imagenet",
+        download_mb=160,
+    ),
+}
+
+MODELS = {
+    "cnn": ModelChoice("Small CNN", "Three convolutions with BatchNorm, trained from scratch.", True, 0.075, 2),
+    "resnet18": ModelChoice("ResNet-18", "Pretrained on ImageNet; has BatchNorm.", True, 0.072, 35, 47),
+    "vit-b16": ModelChoice("ViT-B/16", "A transformer pretrained on ImageNet; no BatchNorm.", False, 1.7, 300, 346),
+    "vit-micro": ModelChoice("Micro ViT", "A small transformer trained from scratch; no BatchNorm.", False, 0.04, 3),
+}
+TIMM = "timm:"
+
+RECIPES = {
+    "quick": Choice("Quick", "A small input and, where needed, a subset: a base in a few minutes on two cores."),
+    "standard": Choice("Standard", "The recipe of the shipped sweeps."),
+    "paper": Choice("Paper", "224 px, all the data, 10 epochs of Adam at 1e-4. Meant for a GPU."),
+}
+
+PROXIES = {
+    "mc-dropout": Choice("MC-dropout entropy", "How unsure the model is, over many passes with dropout on."),
+    "loss": Choice("Loss", "The sample's cross-entropy: how wrong the model is."),
+    "grad-norm": Choice("Gradient norm", "The length of the sample's own gradient, over all parameters."),
+}
+OWN_SCORES = "file"  # the proxy of a run whose scores the user supplied
+
+ORDERS = {
+    "random": Choice("Random", "A shuffle drawn from the run's seed."),
+    "low-high": Choice("Low → High", "Lowest score first: easy samples, then hard ones."),
+    "high-low": Choice("High → Low", "Highest score first: hard samples, then easy ones."),
+}
+
+OPTIMIZERS = {
+    "sgd-momentum": Choice("SGD with momentum", "Momentum 0.9, as in the paper's experiments."),
+    "sgd": Choice("Plain SGD", "The paper's equation 1."),
+    "adam": Choice("Adam", "Scales each parameter's step by its recent gradients."),
+}
+
+BATCHNORM = {
+    "update": Choice("Updating", "Batches of the forget class also move BatchNorm's running statistics."),
+    "frozen": Choice("Frozen", "The statistics stay as they are, so only the weights can forget."),
+}
+
+PRECISIONS = {
+    "float32": Choice("float32", "Full precision everywhere."),
+    "bfloat16": Choice("bfloat16", "Mixed precision with float32 weights; faster where the hardware has it."),
+}
+
+CHOICES: dict[str, dict[str, Choice]] = {
+    "dataset": dict(DATASETS),
+    "model": dict(MODELS),
+    "recipe": RECIPES,
+    "proxy": PROXIES | {OWN_SCORES: Choice("Your own scores", "Scores from a CSV file.")},
+    "order": ORDERS,
+    "optimizer": OPTIMIZERS,
+    "batchnorm": BATCHNORM,
+    "precision": PRECISIONS,
+}
+
+ACCURACIES = {
+    "forget_train_acc": "Forget train",
+    "retain_train_acc": "Retain train",
+    "forget_test_acc": "Forget test",
+    "retain_test_acc": "Retain test",
+}
+
+# Default rates for SGD with momentum, plain SGD and Adam, and the number of steps that they suit. With frozen
+# statistics they are near where a rate search puts Random's forgetting at a half, on digits or standard CIFAR-10.
+_RATES = {
+    ("cnn", "update"): ((1e-5, 1e-4, 1e-6), None),
+    ("cnn", "frozen"): ((1.5e-5, 1.2e-4, 3.5e-6), 138),
+    ("vit-micro", "frozen"): ((5e-5, 3.6e-4, 2.2e-5), 138),
+    ("resnet18", "update"): ((1e-5, 1e-4, 2e-6), None),
+    ("resnet18", "frozen"): ((2e-5, 2e-4, 2e-6), 157),
+    ("vit-b16", "frozen"): ((1e-4, 1e-3, 2e-6), 16),
+}
+
+
+def label(field: str, value: object) -> str:
+    """How a setting's value reads on a page."""
+    if isinstance(value, float):
+        return f"{value:.3g}"
+    choice = CHOICES.get(field, {}).get(str(value))
+    return choice.label if choice else str(value)
+
+
+def model_choice(name: str) -> ModelChoice:
+    """Nothing is known of a `timm:` model before it is built, so it is taken to be like ResNet-18."""
+    return MODELS.get(name, MODELS["resnet18"])
+
+
+def defaults(dataset: str, model: str, optimizer: str, batchnorm: str, class_size: int) -> dict[str, float]:
+    """Ascent settings that suit a data set, model, optimizer and BatchNorm mode."""
+    batch_size, epochs = (2, 2) if dataset == "digits" else (32, 1)
+    rates, suited = _RATES.get((model, batchnorm), _RATES["resnet18", batchnorm])
+    steps = epochs * math.ceil(class_size / batch_size)
+    rate = rates[list(OPTIMIZERS).index(optimizer)] * (suited or steps) / steps
+    return {
+        "lr": float(f"{rate:.2g}"),
+        "batch_size": batch_size,
+        "epochs": epochs,
+        "eval_points": min(16, steps // epochs // 2 + 1),
+    }

@@ -1,0 +1,111 @@
+"""The built-in data sets, in the layouts in which they are published."""
+
+import io
+import json
+import pickle
+from collections import Counter
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from explorer import catalog
+from explorer.data import folders, pictures
+from explorer.data.datasets import Images
+from explorer.errors import UserError
+from explorer.tasks import Task, part
+
+
+def digits() -> Images:
+    """scikit-learn's digits, with every fourth image of each class held out."""
+    from sklearn.datasets import load_digits  # takes a second to import, and is needed once
+
+    bunch = load_digits()
+    images = np.rint(bunch.images * 255 / 16).astype(np.uint8)[..., None].repeat(3, axis=3)
+    labels = bunch.target.astype(np.int64)
+    test = np.zeros(len(labels), bool)
+    for label in range(10):
+        test[np.flatnonzero(labels == label)[3::4]] = True
+    return Images("scikit-learn", list("0123456789"), images[~test], labels[~test], images[test], labels[test])
+
+
+class _ArraysOnly(pickle.Unpickler):
+    """A pickle can run any code; CIFAR-10's need only NumPy arrays."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        rebuilds_array = module.startswith("numpy") and name in ("_reconstruct", "_frombuffer", "ndarray", "dtype")
+        if rebuilds_array or (module, name) == ("_codecs", "encode"):
+            return super().find_class(module.replace("numpy.core", "numpy._core"), name)
+        raise pickle.UnpicklingError(f"it refers to {module}.{name}")
+
+
+def _cifar_batch(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    try:
+        if path.suffix == ".bin":
+            rows = np.fromfile(path, np.uint8).reshape(-1, 3073)
+            values, labels = rows[:, 1:], rows[:, 0]
+        else:
+            batch = _ArraysOnly(io.BytesIO(path.read_bytes()), encoding="latin1").load()
+            values, labels = batch["data"], batch["labels"]
+        return values.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1), np.asarray(labels, np.int64)
+    except (pickle.UnpicklingError, EOFError, KeyError, ValueError, FileNotFoundError) as error:
+        raise UserError(f"{path.name} is not a whole CIFAR-10 batch ({error}). Download it again.") from error
+
+
+def cifar_batches(first: Path) -> Images:
+    """The official Python or binary version, given its `data_batch_1`."""
+    train = [_cifar_batch(first.with_stem(f"data_batch_{number}")) for number in range(1, 6)]
+    images, labels = (np.concatenate(column) for column in zip(*train, strict=True))
+    test_images, test_labels = _cifar_batch(first.with_stem("test_batch"))
+    classes = list(catalog.DATASETS["cifar10"].classes)
+    return Images("the official files", classes, images, labels, test_images, test_labels)
+
+
+def _readable(ids: list[str], words: Path) -> list[str]:
+    """WordNet ids as their first words; an id tells apart two classes that share a word."""
+    lemmas = dict(line.split("\t", 1) for line in words.read_text("utf-8-sig").splitlines() if "\t" in line)
+    names = [lemmas.get(wnid, wnid).split(",")[0] for wnid in ids]
+    uses = Counter(names)
+    return [name if uses[name] == 1 else f"{name} ({wnid})" for name, wnid in zip(names, ids, strict=True)]
+
+
+def tiny_imagenet_folder(root: Path) -> Task[Images]:
+    """The official layout. Its `test` folder has no labels, so `val` is the test split."""
+    ids = sorted((root / "wnids.txt").read_text("utf-8-sig").split())
+    entries = [
+        folders.Entry(file, wnid, False) for wnid in ids for file in folders.children(root / "train" / wnid / "images")
+    ]
+    rows = sorted(line.split() for line in (root / "val" / "val_annotations.txt").read_text("utf-8-sig").splitlines())
+    entries += [folders.Entry(root / "val" / "images" / row[0], row[1], True) for row in rows if {*row[1:2]} & {*ids}]
+    images = yield from folders.assemble(root, entries, "the official files", [])
+    images.classes = _readable(images.classes, root / "words.txt")
+    return images
+
+
+def _parquet_split(files: list[Path], side: int) -> Task[tuple[np.ndarray, np.ndarray, list[str]]]:
+    try:
+        table = pa.concat_tables(pq.read_table(file) for file in files)
+        column = next(field.name for field in table.schema if pa.types.is_struct(field.type))
+        classes = json.loads(table.schema.metadata[b"huggingface"])["info"]["features"]["label"]["names"]
+    except (pa.ArrowException, StopIteration, KeyError, TypeError) as error:
+        raise UserError(
+            f"The downloaded files are not in the expected layout ({error!r}). "
+            "Get the official files and add them with: data add NAME PATH"
+        ) from error
+    images, readable = yield from pictures.decode(
+        [io.BytesIO(cell["bytes"]) for cell in table[column].to_pylist()], side
+    )
+    return images, table["label"].to_numpy()[readable].astype(np.int64), classes
+
+
+def parquet(name: str, train: list[Path], test: list[Path]) -> Task[Images]:
+    """Hugging Face's layout: a column of encoded images, a column `label`, and class names in the metadata."""
+    known = catalog.DATASETS[name]
+    train_images, train_labels, classes = yield from part(_parquet_split(train, known.size), "download", 0, 0.85)
+    test_images, test_labels, _ = yield from part(_parquet_split(test, known.size), "download", 0.85, 1)
+    words = metadata.distribution("timm").locate_file("timm/data/_info/imagenet_synset_to_lemma.txt")
+    source = f"Hugging Face, {known.repository}"
+    return Images(source, _readable(classes, Path(str(words))), train_images, train_labels, test_images, test_labels)

@@ -1,0 +1,23 @@
+"""Fixed samples of a split. They depend on the labels alone, so every run sees the same ones."""
+
+import numpy as np
+
+
+def _ranks(labels: np.ndarray) -> np.ndarray:
+    """Each sample's place within its class, in one fixed shuffle."""
+    ranks = np.empty(len(labels), int)
+    for label in np.unique(labels):
+        members = np.flatnonzero(labels == label)
+        ranks[members] = np.random.RandomState(0).permutation(len(members))
+    return ranks
+
+
+def subset(labels: np.ndarray, classes: int | None, per_class: int | None) -> np.ndarray:
+    """The rows of the first `classes` classes, `per_class` of each at most."""
+    return np.flatnonzero((labels < (classes or np.inf)) & (_ranks(labels) < (per_class or np.inf)))
+
+
+def stratified(labels: np.ndarray, most: int) -> np.ndarray:
+    """Rows among which the classes keep their shares."""
+    depth = (_ranks(labels) + 0.5) / np.bincount(labels)[labels]
+    return np.sort(np.argsort(depth, kind="stable")[:most])

@@ -1,0 +1,100 @@
+"""Getting a data set onto this machine: by download, or from a folder or archive."""
+
+import tarfile
+import tempfile
+import zipfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+
+from explorer import catalog
+from explorer.data import datasets, folders, hub, published
+from explorer.data.datasets import Images, Info
+from explorer.errors import UserError
+from explorer.paths import home
+from explorer.tasks import Task, part
+
+MAX_UNPACKED_GB = 20
+
+
+def fetch(name: str, revision: str) -> Task[Images]:
+    """A revision's images, downloading a built-in data set on first use."""
+    if datasets.describe(name, revision).fingerprint is None:
+        images = published.digits() if name == "digits" else (yield from _download(name))
+        datasets.save(name, images, datasets.PUBLISHED)
+    return datasets.load(name, revision)
+
+
+def _download(name: str) -> Task[Images]:
+    repository = str(catalog.DATASETS[name].repository)
+    try:
+        files = sorted(file for file in (yield from hub.dataset_files(repository)) if file.endswith(".parquet"))
+        train = [file for file in files if PurePosixPath(file).name.startswith("train")]
+        test = [file for file in files if PurePosixPath(file).name.startswith(("test", "val"))]
+        if not (train and test):
+            raise UserError(f"{repository} has no Parquet files of a training and a test split.")
+        paths, share = [], 0.7 / len(train + test)
+        for index, file in enumerate(train + test):
+            download = hub.download(repository, file, "dataset")
+            paths.append((yield from part(download, "download", index * share, (index + 1) * share)))
+    except UserError as error:
+        raise UserError(f"{error} Or use a local copy: data add {name} PATH") from error
+    return (yield from part(published.parquet(name, paths[: len(train)], paths[len(train) :]), "download", 0.7, 1))
+
+
+def _check_size(sizes: Iterable[int]) -> None:
+    total = 0
+    for count, size in enumerate(sizes):
+        total += size
+        if total > MAX_UNPACKED_GB * 1e9 or count > folders.MAX_IMAGES:
+            raise UserError(
+                f"The archive unpacks to more than the limit of {MAX_UNPACKED_GB} GB and {folders.MAX_IMAGES:,} files."
+            )
+
+
+@contextmanager
+def _unpacked(path: Path) -> Iterator[Path]:
+    if path.is_dir():
+        yield path
+        return
+    with tempfile.TemporaryDirectory(dir=home("data"), prefix=".unpacked-") as scratch:
+        try:
+            if zipfile.is_zipfile(path):
+                with zipfile.ZipFile(path, metadata_encoding="utf-8") as zipped:
+                    _check_size(member.file_size for member in zipped.infolist())
+                    zipped.extractall(scratch)
+            else:
+                with tarfile.open(path) as tarred:
+                    _check_size(member.size for member in tarred)
+                    tarred.extractall(scratch, filter="data")
+        except UnicodeDecodeError as error:
+            raise UserError(f"The names in {path.name} are not UTF-8. Unpack it and add the folder.") from error
+        except (zipfile.BadZipFile, tarfile.TarError, EOFError, RuntimeError) as error:
+            raise UserError(f"{path.name} is neither a folder nor a whole, unencrypted zip or tar archive.") from error
+        yield Path(scratch)
+
+
+def _read(name: str, folder: Path) -> Task[Images]:
+    if batches := [*folder.glob("data_batch_1*"), *folder.glob("*/data_batch_1*")]:
+        return published.cifar_batches(batches[0])
+    root = folders.unwrapped(folder)
+    if (root / "wnids.txt").exists():
+        return (yield from published.tiny_imagenet_folder(root))
+    images = yield from folders.read(root)
+    if name == "cifar10":
+        if tuple(images.classes) != catalog.DATASETS[name].classes:
+            raise UserError("These are not CIFAR-10's ten classes. Add them under another name.")
+        lossy = "JPEG" in images.source
+        images.source += f", {'a lossy re-encode ' if lossy else ''}not in the official sample order"
+    return images
+
+
+def add(name: str, path: Path) -> Task[tuple[Info, list[str]]]:
+    """Register the images at `path` as the current revision of `name`. Also returns what was skipped."""
+    if name == "digits" or not name.isprintable() or not 0 < len(name) <= 60 or name != name.strip():
+        raise UserError("A data set's name is 1 to 60 printable characters, and 'digits' is taken.")
+    with _unpacked(path) as folder:
+        images = yield from _read(name, folder)
+    info = datasets.save(name, images)
+    datasets.select(info)
+    return info, images.skipped

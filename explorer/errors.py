@@ -1,0 +1,40 @@
+"""The one kind of error that people see: it names a cause and a remedy, and never shows a traceback."""
+
+import difflib
+import errno
+import sqlite3
+from collections.abc import Iterable, Sequence
+
+
+class UserError(ValueError):
+    """Something that the user can put right."""
+
+
+def unknown(kind: str, value: object, valid: Iterable[str]) -> UserError:
+    """The error for a misspelt name, with the nearest valid one."""
+    names = list(valid)
+    nearest = difflib.get_close_matches(str(value).lower()[:100], names, n=1, cutoff=0.5)
+    hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    return UserError(f"Unknown {kind} '{str(value)[:100]}'.{hint} Choose from: {some(names, 30)}.")
+
+
+def some(items: Sequence[object], most: int = 8) -> str:
+    """The first few items, and how many more there are."""
+    listed = ", ".join(str(item) for item in items[:most])
+    return listed if len(items) <= most else f"{listed} and {len(items) - most:,} more"
+
+
+def explain(error: BaseException) -> str | None:
+    """A message for a failure that is not a fault in this program, or None if it is one."""
+    if isinstance(error, UserError):
+        return str(error)
+    text = str(error).lower()
+    if getattr(error, "errno", None) == errno.ENOSPC or "disk is full" in text or "no space left" in text:
+        return "The disk is full. Finished runs are intact; free some space under EXPLORER_HOME and try again."
+    if isinstance(error, MemoryError) or "out of memory" in text or "can't allocate memory" in text:
+        return "The device ran out of memory. Use a smaller batch size, a smaller recipe or bfloat16 precision."
+    if isinstance(error, sqlite3.OperationalError) or type(error) is sqlite3.DatabaseError:
+        return f"The store cannot be used ({error}). Check that EXPLORER_HOME is on a writable disk that is not full."
+    if isinstance(error, OSError) and error.filename:
+        return f"Cannot use {error.filename}: {error.strerror}."
+    return None

@@ -1,0 +1,53 @@
+"""How a base model is fine-tuned, for each data set, model and recipe name."""
+
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Recipe:
+    size: int  # side of the model's input, in pixels
+    epochs: int
+    lr: float  # Adam's rate; the peak where the schedule is one cycle
+    batch_size: int = 64
+    one_cycle: bool = True
+    flips: bool = True
+    classes: int | None = None  # keep only the first so many classes
+    train_per_class: int | None = None
+    test_per_class: int | None = None
+
+
+@dataclass(frozen=True)
+class SampleSizes:
+    """Caps on the fixed samples that stand in for a whole split."""
+
+    retain_train: int  # in final figures
+    live_forget: int  # in live points and stopping rules
+    live_retain: int
+
+
+def sample_sizes(model: str) -> SampleSizes:
+    """Small enough that watching a run costs less than the run."""
+    return SampleSizes(500, 50, 100) if model == "vit-b16" else SampleSizes(2000, 200, 400)
+
+
+def recipe_for(dataset: str, model: str, name: str) -> Recipe:
+    from_scratch = model in ("cnn", "vit-micro")
+    if name == "paper":
+        size = (8 if dataset == "digits" else 32) if from_scratch else 224
+        return Recipe(size, epochs=10, lr=1e-4, one_cycle=False, flips=dataset != "digits")
+    if dataset == "digits":
+        if from_scratch:
+            return Recipe(8, epochs=12 if model == "cnn" else 30, lr=3e-3, flips=False)
+        return Recipe(32, epochs=3, lr=1e-4 if model == "vit-b16" else 1e-3, flips=False)
+
+    if model == "vit-b16":
+        standard = Recipe(112, epochs=1, lr=1e-4, batch_size=32, train_per_class=500, test_per_class=100)
+        quick = replace(standard, batch_size=16, train_per_class=100, test_per_class=25)
+    else:
+        standard = Recipe(32 if from_scratch else 64, epochs=5, lr=3e-3 if from_scratch else 1e-3, batch_size=128)
+        quick = replace(standard, epochs=3, batch_size=64, train_per_class=1000, test_per_class=200)
+    recipe = quick if name == "quick" else standard
+    if dataset == "tiny-imagenet":
+        # Dropping classes, not samples, keeps the forget set at its full 500 images.
+        return replace(recipe, classes=20) if name == "quick" or model == "vit-b16" else replace(recipe, epochs=4)
+    return recipe

@@ -1,0 +1,170 @@
+"""What the engine reports. The store, the shipped cache and the Python API all hold these same records."""
+
+from typing import Any, Literal, NamedTuple
+
+from pydantic import BaseModel
+
+from explorer import catalog
+from explorer.spec import RunSpec, Settings, digest
+
+Status = Literal["queued", "running", "done", "diverged", "cancelled", "failed"]
+FINAL = ("done", "diverged")
+SHIPPED = "s"  # the first letter of a shipped run's id; a local id is hexadecimal
+
+
+class Step(NamedTuple):
+    run: str
+    step: int
+    loss: float
+    grad_norm: float
+    drift: float
+
+
+class Point(NamedTuple):
+    """An evaluation on the live sample of the test split."""
+
+    run: str
+    step: int
+    epoch: float
+    forget_acc: float
+    retain_acc: float
+    forget_loss: float
+    retain_loss: float
+    sketch: list[float]  # a fixed random projection of θ − θ₀
+
+
+class Accuracies(BaseModel):
+    """In percent."""
+
+    forget_train_acc: float
+    retain_train_acc: float
+    forget_test_acc: float
+    retain_test_acc: float
+
+    def four(self) -> dict[str, float]:
+        return {metric: getattr(self, metric) for metric in catalog.ACCURACIES}
+
+
+class Evaluation(Accuracies):
+    test_acc: float
+    per_class: list[float | None]  # test accuracy; None for a class with no test image
+    predicted: list[int]  # how many forget-test samples were taken for each class
+
+
+class Sizes(BaseModel):
+    """The samples behind each figure."""
+
+    forget_train: int
+    retain_train: int
+    retain_train_total: int
+    forget_test: int
+    retain_test: int
+    live_forget: int
+    live_retain: int
+
+
+class Provenance(BaseModel):
+    data_source: str
+    fingerprint: str
+    subset: str | None
+    weights_source: str
+    base: str  # a digest of the base's weights
+    backend: Literal["local", "ray"]
+    device: str
+    engine: int
+    versions: str
+
+
+class Run(BaseModel):
+    id: str
+    spec: RunSpec
+    status: Status
+    classes: list[str]
+    sizes: Sizes
+    provenance: Provenance
+    original: Evaluation
+    steps: int = 0
+    seconds: float | None = None
+    stopped_by: str | None = None  # the stopping rule that ended it
+    drift: float | None = None
+    final: Evaluation | None = None
+    weights_only: Accuracies | None = None  # new weights with the old BatchNorm statistics
+    statistics_only: Accuracies | None = None  # old weights with the new statistics
+
+    @property
+    def shipped(self) -> bool:
+        return self.id.startswith(SHIPPED)
+
+    @property
+    def class_name(self) -> str:
+        return self.classes[self.spec.forget_class]
+
+    def summary(self) -> dict[str, Any]:
+        """The object that `--json` prints."""
+        return {
+            "id": self.id,
+            "status": self.status,
+            **self.spec.model_dump(),
+            "forget_class_name": self.class_name,
+            **{name: getattr(self, name) for name in _OUTCOME},
+            **self.provenance.model_dump(),
+            **{f"{name}_n": size for name, size in self.sizes.model_dump().items()},
+            **{name: (part := getattr(self, name)) and part.four() for name in _PARTS},
+        }
+
+    def row(self) -> dict[str, Any]:
+        """The summary as one flat row, with the final accuracies unprefixed."""
+        row = self.summary()
+        for name, prefix in _PARTS.items():
+            part = row.pop(name) or {}
+            row |= {prefix + metric: part.get(metric) for metric in catalog.ACCURACIES}
+        return row
+
+    @staticmethod
+    def column(path: str) -> str:
+        """The key in a row of a nested field such as `sizes.forget_test`."""
+        part, _, field = path.rpartition(".")
+        return f"{field}_n" if part == "sizes" else _PARTS.get(part, "") + field
+
+    @staticmethod
+    def columns() -> list[str]:
+        """The keys of a row."""
+        accuracies = [prefix + metric for prefix in _PARTS.values() for metric in catalog.ACCURACIES]
+        sizes = [f"{name}_n" for name in Sizes.model_fields]
+        settings = ["id", "status", *RunSpec.model_fields, "forget_class_name"]
+        return [*settings, *_OUTCOME, *accuracies, *Provenance.model_fields, *sizes]
+
+
+_OUTCOME = ("steps", "seconds", "stopped_by", "drift")
+_PARTS = {
+    "final": "",
+    "original": "original_",
+    "weights_only": "weights_only_",
+    "statistics_only": "statistics_only_",
+}
+
+
+class Scores(BaseModel):
+    id: str
+    proxy: str
+    samples: list[int]  # rows of the training split, ascending
+    values: list[float]
+
+
+def scores_id(settings: Settings, base_digest: str) -> str:
+    dropout = (settings.dropout, settings.passes) if settings.proxy == "mc-dropout" else None
+    return digest(settings.base.id, base_digest, settings.forget_class, settings.proxy, dropout, settings.scores)
+
+
+class Report(BaseModel):
+    """The result of an audit, a rate search or a theory check. A later one with the same id replaces it."""
+
+    id: str
+    body: dict[str, Any]
+
+
+def audit_id(run_id: str) -> str:
+    return f"audit-{run_id}"
+
+
+Record = Run | Step | Point | Scores | Report

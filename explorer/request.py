@@ -1,0 +1,22 @@
+"""What a job is asked to do."""
+
+from typing import Literal
+
+from explorer.spec import Comparison, Frozen, Percent, RunSpec, digest
+
+
+class Request(Frozen):
+    """`audit`, `weights` and `rate-search` are about the first run of their settings."""
+
+    kind: Literal["comparison", "scores", "audit", "weights", "rate-search", "theory"] = "comparison"
+    settings: Comparison
+    target: Percent | None = None  # of a rate search: the forget accuracy to reach
+    pair: tuple[int, int] | None = None  # of a theory check: two samples, by rank from the lowest score
+
+    @property
+    def id(self) -> str:
+        return digest(self.model_dump(), self.settings.base.id)
+
+    @property
+    def run(self) -> RunSpec:
+        return self.settings.runs()[0]

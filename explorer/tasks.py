@@ -1,0 +1,38 @@
+"""Long work is a generator: it yields events, and can be paused or stopped at any of them."""
+
+from collections.abc import Callable, Generator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, TypeVar
+
+T = TypeVar("T")
+Task: TypeAlias = Generator[object, None, T]
+Phase = Literal["wait", "download", "fine-tune", "score", "ascend", "audit", "measure"]
+
+
+@dataclass(frozen=True)
+class Progress:
+    phase: Phase
+    fraction: float
+
+
+def part(task: Task[T], phase: Phase, start: float = 0.0, end: float = 1.0) -> Task[T]:
+    """Run `task`, reporting its progress as the stretch from `start` to `end` of `phase`."""
+    with closing(task):
+        while True:
+            try:
+                event = next(task)
+            except StopIteration as stop:
+                return stop.value
+            yield Progress(phase, start + event.fraction * (end - start)) if isinstance(event, Progress) else event
+
+
+def finish(task: Task[T], watch: Callable[[float], object] = float) -> T:
+    """Run `task` to its end, telling `watch` how far it is."""
+    while True:
+        try:
+            event = next(task)
+        except StopIteration as stop:
+            return stop.value
+        if isinstance(event, Progress):
+            watch(event.fraction)
