@@ -1,0 +1,79 @@
+"""Gradient ascent on the forget set, in a given order."""
+
+import copy
+import math
+from collections.abc import Callable, Iterable
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from explorer.engine import devices, layers
+from explorer.engine.displacement import norm
+from explorer.engine.inputs import Samples
+from explorer.engine.problem import Problem
+from explorer.orderings import permutation
+from explorer.records import Step
+from explorer.spec import RunSpec
+
+OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
+    "sgd-momentum": partial(torch.optim.SGD, momentum=0.9),
+    "sgd": torch.optim.SGD,
+    "adam": torch.optim.Adam,
+}
+
+
+class Ascent:
+    """One run's own copy of the base model, and the steps that move it."""
+
+    def __init__(self, problem: Problem, spec: RunSpec, scores: np.ndarray) -> None:
+        self.problem, self.spec = problem, spec
+        self.model: nn.Module = copy.deepcopy(problem.model)
+        for layer in layers.batchnorms(self.model):
+            layer.momentum = spec.bn_momentum
+        self.optimizer = OPTIMIZERS[spec.optimizer](layers.trainable(self.model), spec.lr, maximize=True, fused=True)
+        self.batches: list[Samples] = problem.forget[permutation(spec.order, scores, spec.seed)].batches(
+            spec.batch_size
+        )
+        self.total = spec.steps(len(problem.forget))
+        self.steps: list[Step] = []  # the finite ones that have been read back
+        self.diverged = False
+        self._id = spec.id
+        self._unread: list[Tensor] = []
+
+    def step(self, number: int) -> None:
+        """θ ← θ + η ∇ℓ(θ; batch): the paper's equation 1 where the optimizer is plain SGD."""
+        spec, batch = self.spec, self.batches[(number - 1) % len(self.batches)]
+        dropout = layers.dropout(spec.dropout if spec.ascent_dropout else 0, spec.seed, number, 2)
+        layers.set_mode(self.model, update_statistics=spec.batchnorm == "update")
+        losses = []
+        for piece in batch.batches(self.problem.footprint.piece(spec)):
+            x, y = piece.tensors()
+            with devices.autocast(x.device, spec.precision):
+                loss = F.cross_entropy(layers.forward(self.model, x, dropout), y, reduction="sum") / len(batch)
+            loss.backward()
+            losses.append(loss.detach())
+        grad_norm = norm([parameter.grad for parameter in self.model.parameters() if parameter.grad is not None])
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        self._unread.append(
+            torch.stack([sum(losses[1:], losses[0]), grad_norm, self.problem.displacement.drift(self.model)])
+        )
+
+    def read(self) -> Iterable[Step]:
+        """Fetch the buffered steps from the device at once, up to the first that is not finite."""
+        known = len(self.steps)
+        for row in torch.stack(self._unread).tolist() if self._unread else []:
+            self.diverged = self.diverged or not all(map(math.isfinite, row))
+            if not self.diverged:
+                self.steps.append(Step(self._id, len(self.steps) + 1, *row))
+        self._unread.clear()
+        return self.steps[known:]
+
+    def marks(self, per_epoch: int) -> set[int]:
+        """Steps spread evenly through each epoch, its last among them."""
+        size = len(self.batches)
+        within = {math.ceil(size * (index + 1) / per_epoch) for index in range(per_epoch)}
+        return {epoch * size + step for epoch in range(self.spec.epochs) for step in within}

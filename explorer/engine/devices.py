@@ -1,0 +1,66 @@
+"""Choosing a device, and what it can do."""
+
+import os
+import platform
+from importlib.metadata import version
+
+import psutil
+import torch
+
+from explorer.errors import UserError
+
+VERSIONS = ", ".join(f"{name} {version(name)}" for name in ("torch", "timm", "numpy", "scikit-learn"))
+
+
+def available() -> list[torch.device]:
+    """The devices that get a worker each: every CUDA card, else Apple's GPU, else the CPU."""
+    if torch.cuda.is_available():
+        return [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
+    return [torch.device("mps" if torch.backends.mps.is_available() else "cpu")]
+
+
+def resolve(name: str) -> torch.device:
+    present = {str(device): device for device in (*available(), torch.device("cpu"))}
+    device = available()[0] if name == "auto" else present.get(name, present.get(f"{name}:0"))
+    if device is None:
+        raise UserError(f"There is no device '{name}' on this machine. Use auto or one of: {', '.join(present)}.")
+    return device
+
+
+def be_exact() -> None:
+    """On CUDA, make float32 mean float32 (not TF32) and make a run repeatable."""
+    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.deterministic = True
+
+
+def describe(device: torch.device) -> str:
+    if device.type == "cuda":
+        return f"{torch.cuda.get_device_name(device)} ({device})"
+    if device.type == "mps":
+        return "Apple GPU (mps)"
+    return f"CPU ({platform.machine()}, {torch.get_num_threads()} of {os.cpu_count()} cores)"
+
+
+def fastest_precision(device: torch.device) -> str:
+    """bfloat16 where the hardware has it; emulated, it is slower than float32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return "bfloat16" if native else "float32"
+
+
+def autocast(device: torch.device, precision: str) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bfloat16")
+
+
+def free_memory(device: torch.device) -> int:
+    if device.type == "cuda":
+        reusable = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + reusable
+    return int(psutil.virtual_memory().available)
+
+
+def activation_budget(device: torch.device) -> int:
+    """Bytes of activations in one pass. It is fixed for a device, so a batch is always split the same way."""
+    return torch.cuda.get_device_properties(device).total_memory // 4 if device.type == "cuda" else 2**30

@@ -1,0 +1,57 @@
+"""What the engine needs of any classifier: its head, its BatchNorm layers, and dropout before the head."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from explorer.errors import UserError
+
+
+def head(model: nn.Module) -> nn.Module:
+    """The layer that turns features into class scores: the last one with weights of a linear map."""
+    layers = [module for module in model.modules() if isinstance(module, nn.Linear | nn.Conv2d)]
+    if not layers:
+        raise UserError("The model has no Linear or Conv2d layer to serve as its head.")
+    return layers[-1]
+
+
+def trainable(model: nn.Module) -> list[nn.Parameter]:
+    return [parameter for parameter in model.parameters() if parameter.requires_grad]
+
+
+def batchnorms(model: nn.Module) -> list[_BatchNorm]:
+    return [module for module in model.modules() if isinstance(module, _BatchNorm) and module.track_running_stats]
+
+
+def set_mode(model: nn.Module, update_statistics: bool) -> None:
+    """Evaluation mode, but for BatchNorm on request. The only dropout is the one that `forward` is given."""
+    model.eval()
+    for layer in batchnorms(model) if update_statistics else []:
+        layer.training = True
+
+
+def forward(model: nn.Module, x: Tensor, before_head: Callable[[Tensor], Tensor | None]) -> Tensor:
+    """The logits, with `before_head` looking at the features or replacing them."""
+    with head(model).register_forward_pre_hook(lambda _, inputs: before_head(inputs[0])):
+        return model(x)
+
+
+def logits_and_features(model: nn.Module, x: Tensor) -> tuple[Tensor, Tensor]:
+    features: list[Tensor] = []
+    return forward(model, x, features.append), features[-1]
+
+
+def dropout(rate: float, *seed: int) -> Callable[[Tensor], Tensor]:
+    """Dropout with a stream of its own. Masks are drawn on the host, so every device gets the same ones."""
+    stream = np.random.default_rng(seed)
+
+    def apply(features: Tensor) -> Tensor:
+        if rate == 0:
+            return features
+        keep = torch.from_numpy(stream.random(features.shape, np.float32) >= rate)
+        return features * keep.to(features.device, non_blocking=True) / (1 - rate)
+
+    return apply

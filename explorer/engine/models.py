@@ -1,0 +1,140 @@
+"""Building the models, and giving them their starting weights."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from safetensors.torch import load_file
+from timm.models.vision_transformer import checkpoint_filter_fn
+from torch import Tensor, nn
+
+from explorer import catalog
+from explorer.engine.inputs import Preprocessing
+from explorer.errors import UserError, some, unknown
+from explorer.spec import Origin
+
+GOOGLE_VIT = "google/vit-base-patch16-224"
+_HALF = (0.5, 0.5, 0.5)
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """All that it takes to build a model and feed it."""
+
+    timm_name: str | None  # None for the small CNN
+    arguments: dict[str, Any]
+    preprocessing: Preprocessing
+    pretrained: tuple[str, ...] = ()  # Hugging Face repositories, best first
+
+
+def _cnn(num_classes: int) -> nn.Module:
+    def block(inputs: int, outputs: int) -> list[nn.Module]:
+        return [nn.Conv2d(inputs, outputs, 3, padding=1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU()]
+
+    pool = [nn.AdaptiveAvgPool2d(1), nn.Flatten()]
+    return nn.Sequential(
+        *block(3, 32), *block(32, 64), nn.MaxPool2d(2), *block(64, 128), *pool, nn.Linear(128, num_classes)
+    )
+
+
+def _from_timm(name: str, size: int, arguments: dict[str, Any]) -> Blueprint:
+    try:
+        config = timm.models.get_pretrained_cfg(name) if timm.is_model(name) else None
+    except RuntimeError:  # the architecture exists, but not with that tag
+        config = None
+    if config is None:
+        raise unknown("timm model", name, timm.list_models())
+    if config.fixed_input_size:
+        size = config.input_size[-1]
+    repositories = (config.hf_hub_id,) if config.hf_hub_id else ()
+    return Blueprint(name, arguments, Preprocessing(size, config.mean, config.std), repositories)
+
+
+def blueprint(origin: Origin, classes: int) -> Blueprint:
+    size, arguments = origin.training.size, {"num_classes": classes}
+    plain = Preprocessing(size, _HALF, _HALF)
+    match origin.model:
+        case "cnn":
+            return Blueprint(None, arguments, plain)
+        case "vit-micro":
+            shape = {"img_size": size, "patch_size": size // 4, "embed_dim": 48, "depth": 2, "num_heads": 4}
+            return Blueprint("vit_tiny_patch16_224", arguments | shape, plain)
+        case "vit-b16":
+            return Blueprint("vit_base_patch16_224", arguments | {"img_size": size}, plain, (GOOGLE_VIT,))
+        case "resnet18":
+            # The paper started from torchvision's weights. A run's provenance names the ones that it got.
+            first = ("timm/resnet18.tv_in1k",) if origin.recipe == "paper" else ()
+            imagenet = _from_timm("resnet18.a1_in1k", size, arguments)
+            return Blueprint("resnet18", arguments, imagenet.preprocessing, first + imagenet.pretrained)
+    return _from_timm(origin.model.removeprefix(catalog.TIMM), size, arguments)
+
+
+def build(plan: Blueprint, seed: int = 0, pretrained: Path | None = None) -> nn.Module:
+    """The model with seeded random weights or, given a checkpoint, with those under a new head."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        if plan.timm_name is None:
+            return _cnn(**plan.arguments)
+        if pretrained and GOOGLE_VIT not in plan.pretrained:
+            source = {"file": str(pretrained), "custom_load": False}
+            return timm.create_model(plan.timm_name, pretrained=True, pretrained_cfg_overlay=source, **plan.arguments)
+        model = timm.create_model(plan.timm_name, **plan.arguments)
+    if pretrained:
+        trunk = checkpoint_filter_fn(_timm_names(load_file(pretrained)), model)  # resizes the position embedding
+        load(model, trunk | model.head.state_dict(prefix="head."))
+    return model
+
+
+_RENAMES = {
+    r"^vit\.embeddings\.cls_token": "cls_token",
+    r"^vit\.embeddings\.position_embeddings": "pos_embed",
+    r"^vit\.embeddings\.patch_embeddings\.projection": "patch_embed.proj",
+    r"^vit\.layernorm": "norm",
+    r"^vit\.encoder\.layer": "blocks",
+    r"layernorm_before": "norm1",
+    r"layernorm_after": "norm2",
+    r"attention\.output\.dense": "attn.proj",
+    r"attention\.attention\.query": "attn.qkv",
+    r"intermediate\.dense": "mlp.fc1",
+    r"output\.dense": "mlp.fc2",
+}
+
+
+def _timm_names(google: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Google's ViT checkpoint under timm's names, with query, key and value joined and the head left out."""
+    state = {}
+    for name, tensor in google.items():
+        if re.search(r"^classifier|\.key\.|\.value\.", name):
+            continue
+        if ".query." in name:
+            tensor = torch.cat([google[name.replace("query", role)] for role in ("query", "key", "value")])
+        for pattern, replacement in _RENAMES.items():
+            name = re.sub(pattern, replacement, name)
+        state[name] = tensor
+    return state
+
+
+def load(model: nn.Module, state: dict[str, Tensor]) -> None:
+    """Load every tensor, or name the layers that do not fit."""
+    wanted = model.state_dict()
+    faults = [f"{name} is missing" for name in wanted if name not in state and "num_batches_tracked" not in name]
+    faults += [f"{name} is not in the model" for name in state if name not in wanted]
+    faults += [
+        f"{name} has shape {tuple(state[name].shape)} where the model has {tuple(tensor.shape)}"
+        for name, tensor in wanted.items()
+        if name in state and state[name].shape != tensor.shape
+    ]
+    if faults:
+        raise UserError(f"The weights do not fit this model and data set: {some(faults, 4)}.")
+    model.load_state_dict(state, strict=False)
+
+
+def place(model: nn.Module, device: torch.device) -> nn.Module:
+    """Move a model to its device, with convolution weights in the layout that is fastest there."""
+    for layer in model.to(device).modules():
+        if isinstance(layer, nn.Conv2d) and device.type != "mps":
+            layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
+    return model.eval()

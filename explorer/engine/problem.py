@@ -1,0 +1,103 @@
+"""A base model and a class to forget: what the runs of a comparison have in common."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from torch import nn
+
+from explorer.engine import footprint
+from explorer.engine.displacement import Displacement
+from explorer.engine.evaluation import Predictions, predict
+from explorer.engine.inputs import Samples
+from explorer.recipes import SampleSizes
+from explorer.records import Evaluation, Provenance, Run, Sizes
+from explorer.spec import RunSpec
+from explorer.tasks import Task, part
+
+
+@dataclass(frozen=True)
+class Pair:
+    """A model's predictions on the forget class and on the rest."""
+
+    forget: Predictions
+    retain: Predictions
+
+    @property
+    def finite(self) -> bool:
+        return bool(np.isfinite(self.forget.loss + self.retain.loss))
+
+
+class Problem:
+    def __init__(
+        self,
+        model: nn.Module,
+        train: Samples,
+        test: Samples,
+        classes: list[str],
+        forget_class: int,
+        precision: str,
+        caps: SampleSizes,
+        provenance: Provenance,
+    ) -> None:
+        self.model, self.classes, self.forget_class = model, classes, forget_class
+        self.precision, self.provenance = precision, provenance
+        self.forget, retain = train[train.labels == forget_class], train[train.labels != forget_class]
+        self.retain = retain.stratified(caps.retain_train)
+        self.train, self.test = self.forget + self.retain, test
+
+        def live(split: Samples) -> Samples:
+            forgotten = split.labels == forget_class
+            return split[forgotten].stratified(caps.live_forget) + split[~forgotten].stratified(caps.live_retain)
+
+        self.live_train, self.live_test = live(train), live(test)
+        forget_test, live_forget = (int(np.sum(split.labels == forget_class)) for split in (test, self.live_test))
+        self.sizes = Sizes(
+            forget_train=len(self.forget),
+            retain_train=len(self.retain),
+            retain_train_total=len(retain),
+            forget_test=forget_test,
+            retain_test=len(test) - forget_test,
+            live_forget=live_forget,
+            live_retain=len(self.live_test) - live_forget,
+        )
+        self.footprint = footprint.measure(model, train)
+        self.displacement = Displacement(model)
+        self._original: tuple[Evaluation, Pair] | None = None
+
+    def look(self, model: nn.Module, samples: Samples, features: bool = False) -> Task[Pair]:
+        seen = yield from predict(model, samples, self.footprint.chunk, self.precision, features)
+        return Pair(seen[seen.labels == self.forget_class], seen[seen.labels != self.forget_class])
+
+    def look_at_all(self, model: nn.Module, features: bool = False) -> Task[tuple[Pair, Pair]]:
+        """Predictions on the forget set with the retain sample, and on the whole test split."""
+        share = len(self.train) / (len(self.train) + len(self.test))
+        train = yield from part(self.look(model, self.train, features), "measure", 0, share)
+        return train, (yield from part(self.look(model, self.test, features), "measure", share, 1))
+
+    def summarize(self, train: Pair, test: Pair) -> Evaluation:
+        labels = np.concatenate([test.forget.labels, test.retain.labels])
+        right = np.concatenate([test.forget.predicted, test.retain.predicted]) == labels
+        counts, hits = (np.bincount(rows, minlength=len(self.classes)) for rows in (labels, labels[right]))
+        return Evaluation(
+            forget_train_acc=train.forget.accuracy,
+            retain_train_acc=train.retain.accuracy,
+            forget_test_acc=test.forget.accuracy,
+            retain_test_acc=test.retain.accuracy,
+            test_acc=100 * right.mean(),
+            per_class=[100 * hit / count if count else None for hit, count in zip(hits, counts, strict=True)],
+            predicted=np.bincount(test.forget.predicted, minlength=len(self.classes)).tolist(),
+        )
+
+    def evaluate(self, model: nn.Module) -> Task[Evaluation]:
+        return self.summarize(*(yield from self.look_at_all(model)))
+
+    def original(self) -> Task[tuple[Evaluation, Pair]]:
+        """The base's final figures and its live point, measured once."""
+        if self._original is None:
+            live = yield from part(self.look(self.model, self.live_test), "measure", 0, 0)
+            self._original = (yield from self.evaluate(self.model)), live
+        return self._original
+
+    def start(self, spec: RunSpec, original: Evaluation) -> Run:
+        facts = {"classes": self.classes, "sizes": self.sizes, "provenance": self.provenance}
+        return Run.model_validate({"id": spec.id, "spec": spec, "status": "running", "original": original} | facts)

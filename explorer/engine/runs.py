@@ -1,0 +1,138 @@
+"""Whole runs: ascent that is watched, stopped and evaluated, several orderings at a time."""
+
+import copy
+import time
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+import torch
+from torch import nn
+
+from explorer.engine import layers
+from explorer.engine.ascent import Ascent
+from explorer.engine.problem import Pair, Problem
+from explorer.records import Accuracies, Evaluation, Point, Run
+from explorer.spec import RunSpec
+from explorer.tasks import Progress, Task, part
+
+RULE_CHECKS = 16  # in each epoch; fixed, so that watching more often cannot change where a run stops
+GPU_BUFFER = 16  # steps between two reads from a GPU
+
+
+@dataclass(frozen=True)
+class Finished:
+    run: Run
+    model: nn.Module
+
+
+def _stopping_rule(spec: RunSpec, train: Pair) -> str | None:
+    if spec.stop_retain is not None and train.retain.accuracy < spec.stop_retain:
+        return "retain floor"
+    if spec.stop_forget is not None and train.forget.accuracy <= spec.stop_forget:
+        return "forget target"
+    return None
+
+
+def climb(ascent: Ascent, watched: bool) -> Task[str | None]:
+    """Take the steps, yielding them and, if `watched`, live points. Returns the rule that stopped the run."""
+    problem, spec = ascent.problem, ascent.spec
+
+    def point(step: int, live: Pair) -> Point:
+        figures = live.forget.accuracy, live.retain.accuracy, live.forget.loss, live.retain.loss
+        return Point(spec.id, step, step / len(ascent.batches), *figures, problem.displacement.sketch(ascent.model))
+
+    looks = ascent.marks(spec.eval_points) if watched else set()
+    checks = set() if spec.stop_forget is None and spec.stop_retain is None else ascent.marks(RULE_CHECKS)
+    buffer = 1 if problem.forget.device.type == "cpu" else GPU_BUFFER
+    if watched:
+        yield point(0, (yield from problem.original())[1])
+    for step in range(1, ascent.total + 1):
+        ascent.step(step)
+        done, rule = step / ascent.total, None
+        if step % buffer == 0 or step in looks or step in checks or step == ascent.total:
+            yield from ascent.read()
+        if step in checks and not ascent.diverged:
+            train = yield from part(problem.look(ascent.model, problem.live_train), "ascend", done, done)
+            rule = _stopping_rule(spec, train)
+        if watched and (step in looks or rule) and not ascent.diverged:
+            live = yield from part(problem.look(ascent.model, problem.live_test), "ascend", done, done)
+            if live.finite:
+                yield point(step, live)
+        if rule or ascent.diverged:
+            return rule
+        yield Progress("ascend", done)
+    return None
+
+
+def _split(problem: Problem, model: nn.Module, original: Evaluation, final: Evaluation) -> Task[list[Accuracies]]:
+    """Accuracies of the new weights with the old statistics, and of the old weights with the new statistics."""
+    if all(map(torch.equal, model.buffers(), problem.model.buffers())):
+        return [final, original]
+    if all(map(torch.equal, model.parameters(), problem.model.parameters())):
+        return [original, final]
+    halves: list[Accuracies] = []
+    for start, (weights, statistics) in ((0, (model, problem.model)), (0.5, (problem.model, model))):
+        mixed = copy.deepcopy(weights)
+        mixed.load_state_dict(dict(statistics.named_buffers()), strict=False)
+        halves.append((yield from part(problem.evaluate(mixed), "ascend", start, start + 0.5)))
+    return halves
+
+
+def _run(problem: Problem, spec: RunSpec, scores: np.ndarray) -> Task[Finished]:
+    original, _ = yield from problem.original()
+    run = problem.start(spec, original)
+    yield run
+    ascent = Ascent(problem, spec, scores)
+    # Shares of the progress bar, counted in images: a step costs about four evaluations of each.
+    climbing = spec.epochs * (4 * len(problem.forget) + spec.eval_points * len(problem.live_test))
+    closing_once = len(problem.train) + len(problem.test)
+    whole = climbing + closing_once * (3 if problem.footprint.updates_statistics(spec) and spec.lr else 1)
+    climbed, evaluated = climbing / whole, (climbing + closing_once) / whole
+
+    rule = yield from part(climb(ascent, watched=True), "ascend", 0, climbed)
+    outcome: dict[str, object] = {"status": "diverged", "steps": len(ascent.steps)}
+    if not ascent.diverged:
+        train, test = yield from part(problem.look_at_all(ascent.model), "ascend", climbed, evaluated)
+        if train.finite and test.finite:
+            final = problem.summarize(train, test)
+            outcome |= {"status": "done", "final": final, "drift": ascent.steps[-1].drift, "stopped_by": rule}
+            if layers.batchnorms(ascent.model):
+                halves = yield from part(_split(problem, ascent.model, original, final), "ascend", evaluated, 1)
+                weights_only, statistics_only = (Accuracies(**half.four()) for half in halves)
+                outcome |= {"weights_only": weights_only, "statistics_only": statistics_only}
+    return Finished(run.model_copy(update=outcome), ascent.model)
+
+
+def _in_turn(tasks: list[Task[Finished]]) -> Task[None]:
+    """Advance whichever run is furthest behind, so that the orderings can be seen to part."""
+    progress, seconds = dict.fromkeys(tasks, 0.0), dict.fromkeys(tasks, 0.0)
+    with ExitStack() as stack:
+        for task in tasks:
+            stack.enter_context(closing(task))
+        while progress:
+            task, began = min(progress, key=progress.__getitem__), time.perf_counter()
+            try:
+                event = next(task)
+            except StopIteration as stop:
+                del progress[task]
+                event = stop.value
+                event.run.seconds = seconds[task]
+            seconds[task] += time.perf_counter() - began
+            if isinstance(event, Progress):
+                progress[task] = event.fraction
+                event = Progress("ascend", 1 - sum(1 - fraction for fraction in progress.values()) / len(tasks))
+            yield event
+
+
+def compare(problem: Problem, specs: list[RunSpec], scores: np.ndarray) -> Task[None]:
+    """Run the orderings one seed at a time. Yields Run, Step and Point records, and a Finished for each run."""
+    done = 0
+    for _, same_seed in groupby(specs, key=lambda spec: spec.seed):
+        waiting = list(same_seed)
+        while waiting:
+            together = problem.footprint.together(len(waiting))
+            tasks, waiting = [_run(problem, spec, scores) for spec in waiting[:together]], waiting[together:]
+            yield from part(_in_turn(tasks), "ascend", done / len(specs), (done + together) / len(specs))
+            done += together
