@@ -1,0 +1,1 @@
+"""Background work: asking for it, and the worker and Ray back end that do it."""

@@ -1,0 +1,106 @@
+"""Getting a base model ready: download, fine-tune once, keep."""
+
+from contextlib import closing, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from explorer.data import datasets, hub, sources
+from explorer.engine import devices, inputs, models
+from explorer.engine.finetune import Checkpoint, fine_tune
+from explorer.engine.inputs import Samples
+from explorer.errors import UserError
+from explorer.jobs import locks
+from explorer.paths import atomic
+from explorer.spec import BaseSpec, digest
+from explorer.store import tensors, weights
+from explorer.tasks import Task
+
+
+@dataclass(frozen=True)
+class Materials:
+    """A base's data on the device, and the plan of its model."""
+
+    info: datasets.Info
+    classes: list[str]
+    plan: models.Blueprint
+    train: Samples
+    test: Samples
+
+    def notes(self) -> dict[str, Any]:
+        """What a weights file says of itself, so that plain timm can load and feed it."""
+        preprocessing = asdict(self.plan.preprocessing) | {"scale": "RGB / 255", "interpolation": "bilinear"}
+        return {
+            "timm_name": self.plan.timm_name,
+            "timm_arguments": self.plan.arguments,
+            "preprocessing": preprocessing,
+            "classes": self.classes,
+        }
+
+
+@dataclass(frozen=True)
+class Base:
+    model: nn.Module
+    source: str
+    digest: str
+
+
+def materials(spec: BaseSpec, device: torch.device) -> Task[Materials]:
+    with (yield from locks.hold(f"data-{digest(spec.dataset, spec.revision)}")):
+        images = yield from sources.fetch(spec.dataset, spec.revision)
+    classes = images.classes[: spec.training.classes]
+    plan = models.blueprint(spec, len(classes))
+    train, test = inputs.splits(images, spec.training, plan.preprocessing, device)
+    return Materials(datasets.describe(spec.dataset, spec.revision), classes, plan, train, test)
+
+
+def _pretrained(repositories: tuple[str, ...]) -> Task[tuple[Path | None, str]]:
+    for repository in repositories:
+        try:
+            path = yield from hub.download(repository, "model.safetensors")
+            return path, f"{repository} ({weights.file_digest(path)})"
+        except UserError:
+            if repository == repositories[-1]:
+                raise
+    return None, "random weights"
+
+
+def _train(spec: BaseSpec, stock: Materials) -> Task[None]:
+    device, checkpoint = stock.train.device, weights.checkpoint_path(spec.id)
+    path, start = yield from _pretrained(stock.plan.pretrained)
+    model = models.place(models.build(stock.plan, spec.base_seed, path), device)
+    resume = None
+    with suppress(OSError, RuntimeError, EOFError):  # with no checkpoint, or a damaged one, start over
+        resume = Checkpoint(**torch.load(checkpoint, device, weights_only=True))
+    # Tiny inputs gain nothing from mixed precision, and without it digits train alike on every machine.
+    precision = devices.fastest_precision(device) if stock.plan.preprocessing.size > 8 else "float32"
+    train = stock.train[stock.train.labels != spec.without_class]
+    with closing(fine_tune(model, train, spec.training, spec.base_seed, precision, resume)) as events:
+        for event in events:
+            if isinstance(event, Checkpoint):
+                with atomic(checkpoint) as scratch, scratch.open("wb") as file:
+                    torch.save(vars(event), file)
+            else:
+                yield event
+    source = f"{start}, fine-tuned in {precision}"
+    tensors.save(weights.base_path(spec.id), model.state_dict(), stock.notes() | {"source": source})
+    checkpoint.unlink(missing_ok=True)
+
+
+def base(spec: BaseSpec, stock: Materials) -> Task[Base]:
+    if spec.weights:
+        if not weights.own_path(spec.weights).exists():
+            raise UserError("The weights that this run starts from are not on this machine. Give them with --weights.")
+        state, source = tensors.load_own(weights.own_path(spec.weights)), "the user's own weights"
+    else:
+        with (yield from locks.hold(f"base-{spec.id}")):
+            if not weights.base_path(spec.id).exists():
+                yield from _train(spec, stock)
+        state, notes = tensors.load(weights.base_path(spec.id))
+        source = notes["source"]
+    model = models.build(stock.plan)
+    models.load(model, state)
+    return Base(models.place(model, stock.train.device), source, tensors.digest(state))

@@ -1,0 +1,50 @@
+"""The rules for visitors of `serve --classroom`. They are applied where jobs are submitted, not on a page."""
+
+import os
+import secrets
+from collections.abc import Sequence
+
+from explorer import catalog
+from explorer.errors import UserError
+from explorer.jobs import estimate
+from explorer.store import queue
+
+CODE = "EXPLORER_CLASS_CODE"  # the environment variable by which `serve` tells the app
+MAX_JOBS = 6
+MAX_SECONDS = 300
+_admitted: set[str] = set()
+
+
+def in_session() -> bool:
+    return CODE in os.environ
+
+
+def new_code() -> str:
+    return "".join(secrets.choice("ABCDEFGHJKMNPQRSTUVWXYZ23456789") for _ in range(8))
+
+
+def admit(visitor: str, typed: str) -> None:
+    cleaned = "".join(filter(str.isalnum, typed)).upper()
+    if not secrets.compare_digest(cleaned.encode(), os.environ[CODE].encode()):
+        raise UserError("That is not the class code. Ask your teacher for it.")
+    _admitted.add(visitor)
+
+
+def admitted(visitor: str) -> bool:
+    return visitor in _admitted
+
+
+def check(visitor: str, jobs: Sequence[queue.Job]) -> None:
+    if not admitted(visitor):
+        raise UserError("Starting work needs the class code. Enter it at the top of the page.")
+    for job in jobs:
+        settings = job.request.settings
+        if settings.weights or settings.model not in catalog.MODELS or job.request.kind == "weights":
+            raise UserError("In a classroom only the built-in models can be run, and weights cannot be loaded or made.")
+    if len(queue.asked_by(visitor) | {job.id for job in jobs if job.active}) > MAX_JOBS:
+        raise UserError(f"You can have {MAX_JOBS} jobs at a time. Wait for one to end, or cancel one.")
+    if (seconds := sum(sum(job.plan.values()) for job in jobs)) > MAX_SECONDS:
+        raise UserError(
+            f"This would take about {estimate.duration(seconds)}; the classroom's limit is "
+            f"{estimate.duration(MAX_SECONDS)}. Use digits, or fewer epochs or seeds."
+        )

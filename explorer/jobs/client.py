@@ -1,0 +1,103 @@
+"""Asking for work and following it, as pages and commands both do."""
+
+import re
+import time
+from collections.abc import Iterator, Sequence
+
+from explorer.errors import UserError
+from explorer.jobs import classroom, estimate, supervision
+from explorer.request import Request
+from explorer.spec import digest
+from explorer.store import queue, weights
+
+OWNER = "owner"  # who asks from the command line, and from the pages outside a classroom
+
+
+def job_id(request: Request, device: str = "auto", background: bool = False) -> str:
+    return digest(request.id, device, background)
+
+
+def _slot(device: str) -> int | None:
+    if not (named := re.fullmatch(r"auto|[a-z]{2,12}(?::(\d{1,3}))?", device)):
+        raise UserError(f"'{device[:40]}' is not a device. Use auto, cpu, mps, cuda or cuda:N.")
+    return None if device == "auto" else int(named[1] or 0)
+
+
+def jobs_for(requests: Sequence[Request], device: str, background: bool) -> list[queue.Job]:
+    """A job for each request: queued, or done if its results are there already."""
+    code, slot, now = supervision.code_version(), _slot(device), time.time()
+    return [
+        queue.Job.model_construct(
+            id=job_id(request, device, background),
+            request=request,
+            device=device,
+            slot=slot,
+            background=background,
+            spare_core=classroom.in_session(),
+            code=code,
+            plan=plan,
+            status="queued" if plan else "done",
+            created=now,
+        )
+        for request, plan in zip(requests, estimate.plans(requests), strict=True)
+    ]
+
+
+def submit(
+    requests: Sequence[Request], asker: str = OWNER, device: str = "auto", background: bool = False
+) -> list[str]:
+    """Queue the requests and return their jobs' ids at once."""
+    weights.cap_gb()  # a bad setting is reported now, not when the first run ends
+    jobs = jobs_for(requests, device, background)
+    if asker != OWNER:
+        classroom.check(asker, jobs)
+    queue.add(jobs, asker)
+    supervision.tend()
+    return [job.id for job in jobs]
+
+
+def look(ids: Sequence[str]) -> list[queue.Job]:
+    supervision.tend()
+    return queue.several(ids)
+
+
+def follow(ids: Sequence[str]) -> Iterator[list[queue.Job]]:
+    """The jobs' states, several times a second, until all have ended."""
+    jobs = {job.id: job for job in queue.several(ids)}
+    while True:
+        yield list(jobs.values())
+        if not any(job.active for job in jobs.values()):
+            return
+        time.sleep(0.25)
+        still_queued = queue.queued()
+        moved = [
+            job.id for job in jobs.values() if job.active and not (job.status == "queued" and job.id in still_queued)
+        ]
+        jobs |= {job.id: job for job in look(moved)}
+
+
+def seconds_left(jobs: Sequence[queue.Job]) -> float:
+    return sum(sum(job.plan.values()) if job.seconds_left is None else job.seconds_left for job in jobs if job.active)
+
+
+_DOING = {
+    "wait": "Waiting for another job that needs the same model",
+    "download": "Downloading",
+    "fine-tune": "Fine-tuning the base model",
+    "score": "Scoring the forget set",
+    "ascend": "Ascending",
+    "audit": "Auditing",
+    "measure": "Measuring",
+}
+
+
+def summary(jobs: Sequence[queue.Job]) -> tuple[str, float]:
+    """What unfinished work is doing, in words, and how far it is."""
+    left = f"about {estimate.duration(seconds_left(jobs))} left"
+    if len(jobs) > 1:
+        ended = sum(not job.active for job in jobs)
+        return f"{ended} of {len(jobs)} jobs · {left}", ended / len(jobs)
+    if jobs[0].status == "queued":
+        ahead = queue.ahead_of(jobs[0])
+        return f"Queued: number {ahead + 1} in line" if ahead else "Queued: next in line", 0
+    return f"{_DOING.get(jobs[0].phase or '', 'Starting')} · {left}", jobs[0].fraction or 0

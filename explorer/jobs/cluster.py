@@ -1,0 +1,140 @@
+"""Running a sweep on Ray. Data and bases travel through the object store, and this process writes the results."""
+
+import os
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from explorer.data import datasets, scorefile, sources
+from explorer.errors import UserError, explain
+from explorer.grid import Sweep
+from explorer.jobs import client, estimate, node, scheduler
+from explorer.records import scores_id
+from explorer.request import Request
+from explorer.spec import BaseSpec
+from explorer.store import local, queue, sweeps, weights
+from explorer.tasks import finish
+
+try:
+    import ray
+except ImportError as error:
+    raise UserError('Ray is not installed. In the checkout, run: pip install ".[ray]"') from error
+
+MOST_CORES = 8  # for one task on a CPU
+Ref = Any
+
+
+class _Graph:
+    """Ray tasks for requests. Each data set, base and set of scores is made once and passed on by reference."""
+
+    def __init__(self) -> None:
+        nodes = [each["Resources"] for each in ray.nodes() if each["Alive"] and each["Resources"].get("CPU")]
+        if not nodes:
+            raise UserError("The Ray cluster has no node with a CPU. Start one, then run the sweep again.")
+        self.gpus = 1 if any(each.get("GPU") for each in nodes) else 0
+        self.cores = int(min(MOST_CORES, *(each["CPU"] / (each.get("GPU") or 1) for each in nodes)))
+        self.shared: dict[object, Ref] = {}
+        self.made: list[Ref] = []  # bases, for this machine to keep
+        self.by_run: dict[str, Ref] = {}
+
+    def _once(self, key: object, make: Callable[[], Ref]) -> Ref:
+        if key not in self.shared:
+            self.shared[key] = make()
+        return self.shared[key]
+
+    def _task(self, function: Callable[..., node.Parcel], subject: object, base: BaseSpec, *parcels: Ref) -> Ref:
+        def data() -> Ref:
+            images = finish(sources.fetch(base.dataset, base.revision))
+            plain: dict[str, Any] = {
+                name: np.asarray(value) for name, value in vars(images).items() if isinstance(value, np.ndarray)
+            }
+            return ray.put(node.Data(datasets.describe(base.dataset, base.revision), replace(images, **plain)))
+
+        cores = scheduler.threads(base.training.size, self.cores)
+        remote = self._once(function, lambda: ray.remote(function)).options(
+            num_cpus=cores, num_gpus=self.gpus, max_retries=5
+        )
+        return remote.remote(subject, cores, self._once((base.dataset, base.revision), data), *parcels)
+
+    def _base(self, spec: BaseSpec) -> Ref:
+        def make() -> Ref:
+            path = weights.own_path(spec.weights) if spec.weights else weights.base_path(spec.id)
+            if path.exists():
+                return ray.put(node.pack(path))
+            self.made.append(self._task(node.train, spec, spec))
+            return self.made[-1]
+
+        return self._once(spec, make)
+
+    def add(self, request: Request) -> Ref:
+        settings, ids = request.settings, [run.id for run in request.settings.runs()]
+        needs = [self._base(settings.base)]
+        needs += [ray.put(node.pack(scorefile.path(settings.scores)))] if settings.scores else []
+        needs += [self._once(scores_id(settings, ""), lambda: self._task(node.score, settings, settings.base, *needs))]
+        needs += [self._base(settings.retrained)] if request.kind == "audit" else []
+        # Runs that are done, or that an earlier task will do, are handed over and so not repeated.
+        needs += [
+            ray.put(node.Parcel({}, local.everything([request]))),
+            *{self.by_run[run] for run in ids if run in self.by_run},
+        ]
+        result = self._task(node.perform, request, settings.base, *needs)
+        for run in ids:
+            self.by_run.setdefault(run, result)
+        return result
+
+
+def _connect(address: str) -> None:
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    local_only = {"include_dashboard": False, "_node_ip_address": "127.0.0.1"} if address == "local" else {}
+    try:
+        ray.init(address, logging_level="ERROR", log_to_driver=False, **local_only)
+    except (ConnectionError, ValueError, RuntimeError, OSError) as error:
+        raise UserError(f"Could not reach Ray at '{address}' ({error}). Check it with `ray status`.") from error
+
+
+def sweep(wanted: Sweep, address: str, show: Callable[[str, float], None]) -> list[queue.Job]:
+    """Run what is not done yet, storing each result as it arrives. Returns the jobs as they ended."""
+    jobs = client.jobs_for(wanted.requests, "ray", background=True)
+    _connect(address)
+    try:
+        graph = _Graph()
+        pending: dict[Ref, queue.Job | None] = {graph.add(job.request): job for job in jobs if job.active}
+        pending = dict.fromkeys(graph.made) | pending
+        began, planned = time.monotonic(), client.seconds_left(jobs)
+        while pending:
+            for ready in ray.wait(list(pending), timeout=0.5)[0]:
+                _collect(ready, pending.pop(ready))
+            ended, left = sum(not job.active for job in jobs), client.seconds_left(jobs)
+            pace = (time.monotonic() - began) / (planned - left) if left < planned else 1
+            show(
+                f"{ended} of {len(jobs)} jobs on Ray · about {estimate.duration(left * pace)} left",
+                ended / len(jobs),
+            )
+    except KeyboardInterrupt:
+        pass
+    finally:
+        ray.shutdown()
+    for job in jobs:
+        job.status = "cancelled" if job.active else job.status
+    queue.add(jobs, client.OWNER)
+    sweeps.add(wanted.title, [job.id for job in jobs])
+    return jobs
+
+
+def _collect(ready: Ref, job: queue.Job | None) -> None:
+    """A base that failed needs no word here: every job that depends on it fails with its cause."""
+    try:
+        parcel = ray.get(ready)
+    except ray.exceptions.RayError as error:
+        cause: BaseException = error
+        while isinstance(cause, ray.exceptions.RayTaskError):
+            cause = cause.cause
+        if job:
+            job.status, job.error = "failed", explain(cause) or f"The Ray task failed: {cause!r}"[:400]
+        return
+    node.unpack(parcel)
+    if job:
+        job.status = "done"

@@ -1,0 +1,91 @@
+"""A Ray task. The node has a scratch home of its own: all that it needs arrives as arguments, and results go back."""
+
+import atexit
+import os
+import shutil
+import tempfile
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import torch
+
+from explorer.data import datasets
+from explorer.engine import devices
+from explorer.jobs import bases, scheduler
+from explorer.jobs.execute import execute
+from explorer.jobs.workbench import Workbench, scores
+from explorer.paths import atomic, home
+from explorer.records import Record, scores_id
+from explorer.request import Request
+from explorer.spec import BaseSpec, Comparison
+from explorer.store import local, weights
+from explorer.tasks import Task, finish
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """Something that a task needs or has made."""
+
+    files: dict[str, bytes]  # by path within the home
+    records: list[Record]
+
+
+@dataclass(frozen=True)
+class Data:
+    info: datasets.Info
+    images: datasets.Images
+
+
+def pack(*paths: Path) -> Parcel:
+    return Parcel({path.relative_to(home()).as_posix(): path.read_bytes() for path in paths}, [])
+
+
+def unpack(parcel: Parcel) -> None:
+    for name, content in parcel.files.items():
+        folder, file = name.split("/")
+        if not (path := home(folder) / file).exists():
+            with atomic(path) as scratch:
+                scratch.write_bytes(content)
+    local.write(parcel.records)
+
+
+@cache
+def _bench() -> Workbench:
+    os.environ["EXPLORER_HOME"] = tempfile.mkdtemp(prefix="explorer-node-")
+    atexit.register(shutil.rmtree, os.environ["EXPLORER_HOME"], ignore_errors=True)
+    return Workbench("ray")
+
+
+def _prepare(spec: BaseSpec, cores: int, data: Data, parcels: tuple[Parcel, ...]) -> tuple[Workbench, torch.device]:
+    bench = _bench()
+    torch.set_num_threads(scheduler.threads(spec.training.size, cores))
+    if not datasets.present(data.info.name, data.info.revision):
+        datasets.save(data.info.name, data.images, data.info.revision)
+    for parcel in parcels:
+        unpack(parcel)
+    return bench, devices.available()[0]
+
+
+def _store(task: Task[object]) -> None:
+    local.write([event for event in task if isinstance(event, Record)])
+
+
+def train(spec: BaseSpec, cores: int, data: Data) -> Parcel:
+    _, device = _prepare(spec, cores, data, ())
+    finish(bases.base(spec, finish(bases.materials(spec, device))))
+    return pack(weights.base_path(spec.id))
+
+
+def score(settings: Comparison, cores: int, data: Data, *parcels: Parcel) -> Parcel:
+    bench, device = _prepare(settings.base, cores, data, parcels)
+    problem = finish(bench.setup(settings, device)).problem
+    _store(scores(problem, settings))
+    scored = local.scores(scores_id(settings, problem.provenance.base))
+    return Parcel({}, [scored] if scored else [])
+
+
+def perform(request: Request, cores: int, data: Data, *parcels: Parcel) -> Parcel:
+    bench, device = _prepare(request.settings.base, cores, data, parcels)
+    _store(execute(request, bench, device))
+    return Parcel({}, local.everything([request]))

@@ -1,0 +1,76 @@
+"""Keeping workers alive while there is work, and noticing when one has died. Anyone who looks at the queue does it."""
+
+import hashlib
+import os
+import subprocess
+import sys
+import time
+
+from explorer.jobs import locks
+from explorer.paths import PACKAGE, home
+from explorer.store import queue
+
+ABANDONED_SECONDS = 60
+# glibc hands big freed blocks back to the system, and faulting them in again costs a fifth of every pass.
+ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+
+
+def code_version() -> str:
+    """Changes whenever a source file does. Read afresh, since a new worker loads what is on disk now."""
+    stamps = [(path.name, path.stat().st_mtime_ns) for path in sorted(PACKAGE.rglob("*.py"))]
+    return hashlib.sha256(repr(stamps).encode()).hexdigest()[:12]
+
+
+def worker_name(code: str, slot: int) -> str:
+    return f"worker-{code}-{slot}"
+
+
+def bury(worker: str) -> None:
+    """Fail the jobs of a dead worker. The caller holds its lock."""
+    for job in queue.running_on(worker):
+        queue.end(
+            job.id,
+            "failed",
+            f"The worker process was killed during the {job.phase or 'first'} phase: by someone, by a restart, or by "
+            "the system for lack of memory or disk. Finished runs and fine-tuned epochs are kept; launch again to go "
+            "on.",
+        )
+
+
+def start(slot: int = 0) -> None:
+    """Start a worker unless it is alive or on its way."""
+    name = worker_name(code_version(), slot)
+    if (free := locks.attempt([name])) is None:
+        return
+    with free:
+        stamp = home("locks") / f"{name}.starting"
+        if stamp.exists() and time.time() - stamp.stat().st_mtime < 10:
+            return
+        stamp.touch()
+    with (home("logs") / f"worker-{slot}.log").open("ab") as log:
+        subprocess.Popen(
+            [sys.executable, "-m", "explorer.jobs.worker", str(slot)],
+            cwd=PACKAGE.parent,
+            env=ALLOCATOR | dict(os.environ) | {"EXPLORER_HOME": str(home())},
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+            creationflags=getattr(subprocess, "DETACHED_PROCESS", 0),  # Windows has this in place of sessions
+        )
+
+
+def tend() -> None:
+    """Fail the jobs of dead workers, and start a worker if jobs are waiting for one."""
+    for row in queue.overview():
+        if (
+            free := locks.attempt([row["worker"] if row["status"] == "running" else worker_name(row["code"], 0)])
+        ) is None:
+            continue
+        with free:
+            if row["status"] == "running":
+                bury(row["worker"])
+            elif row["code"] != code_version() and time.time() - row["newest"] > ABANDONED_SECONDS:
+                queue.fail_queued(row["code"], "Another version of the program queued this job. Launch it again.")
+        if row["status"] == "queued" and row["code"] == code_version():
+            start()

@@ -1,0 +1,35 @@
+"""The worker process: `python -m explorer.jobs.worker SLOT`. There is one for each device, gone when idle."""
+
+import faulthandler
+import os
+import sys
+
+from explorer.errors import explain
+from explorer.jobs import locks, supervision
+from explorer.paths import home
+from explorer.store import database, queue
+
+
+def main(slot: int) -> None:
+    faulthandler.enable()
+    code = supervision.code_version()
+    name = supervision.worker_name(code, slot)
+    # Others hold the lock for a moment when they check on it.
+    if (held := locks.attempt([name], patience=2)) is None:
+        return
+    with held:
+        (home("locks") / f"{name}.starting").unlink(missing_ok=True)
+        database.set_note(f"pid-{slot}", os.getpid())
+        supervision.bury(name)
+        try:
+            from explorer.jobs.scheduler import Scheduler  # torch takes seconds to load, so the lock comes first
+
+            scheduler = Scheduler(name, code, slot)
+        except Exception as error:
+            queue.fail_queued(code, explain(error) or f"The worker could not start: {error!r}. Install the app again.")
+            raise
+        scheduler.serve()
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))

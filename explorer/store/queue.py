@@ -1,0 +1,154 @@
+"""The queue of jobs. Identical requests share one job, which lives while anyone still wants it."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Sequence
+from typing import Literal
+
+from pydantic import BaseModel, Json
+
+from explorer.request import Request
+from explorer.store.database import connect
+from explorer.tasks import Phase
+
+JobStatus = Literal["queued", "running", "done", "cancelled", "failed"]
+_ACTIVE = "status IN ('queued', 'running')"
+
+
+class Job(BaseModel):
+    id: str
+    request: Json[Request]
+    device: str
+    slot: int | None  # the worker that must take it; None for any
+    background: bool  # part of a sweep, so it gives way to everything else
+    spare_core: bool
+    code: str  # the version of the code that may run it
+    plan: Json[dict[str, float]]  # estimated seconds of each phase
+    status: JobStatus
+    created: float
+    worker: str | None = None
+    phase: Phase | None = None
+    fraction: float | None = None
+    seconds_left: float | None = None
+    error: str | None = None
+
+    @property
+    def active(self) -> bool:
+        return self.status in ("queued", "running")
+
+
+def add(jobs: Sequence[Job], asker: str) -> None:
+    """Enter jobs, or join those that are already under way."""
+    with connect(write=True) as db:
+        for job in jobs:
+            if db.execute(f"SELECT 1 FROM jobs WHERE id = ? AND {_ACTIVE}", [job.id]).fetchone():
+                db.execute("UPDATE jobs SET code = ? WHERE id = ? AND status = 'queued'", [job.code, job.id])
+            else:
+                row = job.model_dump(round_trip=True)
+                db.execute(f"REPLACE INTO jobs ({', '.join(row)}) VALUES (:{', :'.join(row)})", row)
+                db.execute("DELETE FROM askers WHERE job = ?", [job.id])
+            db.execute("REPLACE INTO askers VALUES (?, ?)", [job.id, asker])
+
+
+def withdraw(ids: Sequence[str], asker: str) -> None:
+    """Stop asking. A queued job that nobody wants ends here; a running one is ended by its worker."""
+    with connect(write=True) as db:
+        db.executemany("DELETE FROM askers WHERE job = ? AND asker = ?", [(job, asker) for job in ids])
+        db.execute(
+            "UPDATE jobs SET status = 'cancelled' WHERE status = 'queued' AND id NOT IN (SELECT job FROM askers)"
+        )
+
+
+def _select(where: str, *values: object) -> list[Job]:
+    with connect() as db:
+        return [Job(**row) for row in db.execute(f"SELECT * FROM jobs WHERE {where}", values)]
+
+
+def get(job_id: str) -> Job | None:
+    return next(iter(_select("id = ?", job_id)), None)
+
+
+def several(ids: Sequence[str]) -> list[Job]:
+    return _select("id IN (SELECT value FROM json_each(?)) ORDER BY created, rowid", json.dumps(ids))
+
+
+def recent_comparisons(most: int) -> list[Job]:
+    return _select("NOT background AND request ->> 'kind' = 'comparison' ORDER BY created DESC LIMIT ?", most)
+
+
+def asked_by(asker: str) -> set[str]:
+    """The unfinished jobs that someone wants."""
+    with connect() as db:
+        rows = db.execute(f"SELECT job FROM askers JOIN jobs ON id = job WHERE asker = ? AND {_ACTIVE}", [asker])
+        return {row["job"] for row in rows}
+
+
+def queued() -> set[str]:
+    with connect() as db:
+        return {row["id"] for row in db.execute("SELECT id FROM jobs WHERE status = 'queued'")}
+
+
+def wanted(job_id: str) -> bool:
+    with connect() as db:
+        return db.execute("SELECT 1 FROM askers WHERE job = ?", [job_id]).fetchone() is not None
+
+
+def unwanted(worker: str) -> set[str]:
+    query = "SELECT id FROM jobs WHERE status = 'running' AND worker = ? AND id NOT IN (SELECT job FROM askers)"
+    with connect() as db:
+        return {row["id"] for row in db.execute(query, [worker])}
+
+
+def ahead_of(job: Job) -> int:
+    query = f"SELECT count(*) FROM jobs WHERE {_ACTIVE} AND (background, created) < (?, ?)"
+    with connect() as db:
+        return db.execute(query, [job.background, job.created]).fetchone()[0]
+
+
+def overview() -> list[sqlite3.Row]:
+    """Each worker that has running jobs, and each version of the code that has queued ones."""
+    query = f"SELECT status, worker, code, max(created) AS newest FROM jobs WHERE {_ACTIVE} GROUP BY 1, 2, 3"
+    with connect() as db:
+        return db.execute(query).fetchall()
+
+
+def claim(worker: str, code: str, slot: int, slots: int, background_too: bool) -> Job | None:
+    """Take the next job. The first worker also takes those that name a GPU which has no worker, to fail them."""
+    query = """
+        UPDATE jobs SET status = 'running', worker = ?1 WHERE id = (
+            SELECT id FROM jobs
+            WHERE status = 'queued' AND background <= ?5 AND code = ?2
+                AND (slot IS NULL OR slot = ?3 OR (?3 = 0 AND slot >= ?4))
+            ORDER BY background, created, rowid LIMIT 1
+        ) RETURNING *"""
+    with connect(write=True) as db:
+        rows = db.execute(query, (worker, code, slot, slots, background_too)).fetchall()
+    return Job(**rows[0]) if rows else None
+
+
+def report(job_id: str, phase: Phase, fraction: float, seconds_left: float) -> None:
+    with connect(write=True) as db:
+        query = "UPDATE jobs SET phase = ?, fraction = ?, seconds_left = ? WHERE id = ?"
+        db.execute(query, [phase, fraction, seconds_left, job_id])
+
+
+def end(job_id: str, status: JobStatus, error: str | None = None) -> None:
+    """End a job, and with it the runs that it leaves unfinished."""
+    with connect(write=True) as db:
+        db.execute(
+            "UPDATE runs SET status = ?, updated = ? WHERE job = ? AND status = 'running'",
+            [status, time.time(), job_id],
+        )
+        if status == "cancelled" and db.execute("SELECT 1 FROM askers WHERE job = ?", [job_id]).fetchone():
+            status = "queued"  # someone asked again while it was stopping
+        db.execute("UPDATE jobs SET status = ?, error = ? WHERE id = ?", [status, error, job_id])
+
+
+def running_on(worker: str) -> list[Job]:
+    return _select("status = 'running' AND worker = ?", worker)
+
+
+def fail_queued(code: str, error: str) -> None:
+    with connect(write=True) as db:
+        db.execute("UPDATE jobs SET status = 'failed', error = ? WHERE status = 'queued' AND code = ?", [error, code])

@@ -1,0 +1,116 @@
+"""The shipped results: for each experiment, a folder of Parquet files that hold the store's own records."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from explorer.errors import UserError
+from explorer.paths import CACHE, atomic
+from explorer.records import SHIPPED, Point, Record, Report, Run, Scores, Step
+
+FORMAT = 1
+RESULTS = CACHE / "results"
+_FLOATS = {"loss", "grad_norm", "drift", "forget_loss", "retain_loss"}  # float32 keeps all that they mean
+
+
+def _row(record: Record) -> dict[str, Any]:
+    match record:
+        case Step():
+            return record._asdict() | {"run": SHIPPED + record.run}
+        case Point():
+            # A sketch is good to a tenth, so 8 bits of each value are plenty, and the zeros compress away.
+            sketch = (np.array(record.sketch, np.float32).view(np.uint32) & 0xFFFF8000).view(np.float32)
+            return record._asdict() | {"run": SHIPPED + record.run, "sketch": sketch}
+        case Run():
+            return record.model_dump() | {"id": SHIPPED + record.id}
+        case Report():
+            return {"id": record.id, "body": json.dumps(record.body)}
+    return record.model_dump()
+
+
+def write(folder: Path, title: str, records: Iterable[Record]) -> None:
+    rows = defaultdict(list)
+    for record in records:
+        rows[type(record).__name__.lower()].append(_row(record))
+    folder.mkdir(parents=True, exist_ok=True)
+    for kind, same_kind in rows.items():
+        table = pa.Table.from_pylist(same_kind)
+        narrow = [
+            field.with_type(pa.float32()) if field.name in _FLOATS and kind != "run" else field
+            for field in table.schema
+        ]
+        table = table.cast(pa.schema(narrow, metadata={"format": str(FORMAT), "title": title}))
+        with atomic(folder / f"{kind}.parquet") as scratch:
+            pq.write_table(table, scratch, compression="zstd", compression_level=19, use_dictionary=kind == "run")
+
+
+@cache
+def _table(path: Path) -> pa.Table:
+    table = pq.ParquetFile(path).read()
+    if int(table.schema.metadata[b"format"]) > FORMAT:
+        raise UserError(f"{path} was written by a newer version of Unlearning Explorer. Upgrade to open it.")
+    return table
+
+
+def _files(kind: str) -> list[Path]:
+    return sorted(RESULTS.glob(f"*/{kind}.parquet"))
+
+
+def _rows(path: Path, column: str, wanted: Sequence[str]) -> list[dict[str, Any]]:
+    table = _table(path)
+    return table.filter(pc.is_in(table[column], pa.array(wanted, pa.string()))).to_pylist()
+
+
+@cache
+def experiments() -> dict[str, tuple[str, list[str]]]:
+    """Each experiment's title and run ids."""
+    tables = {path.parent.name: _table(path) for path in _files("run")}
+    return {name: (table.schema.metadata[b"title"].decode(), table["id"].to_pylist()) for name, table in tables.items()}
+
+
+@cache
+def _homes() -> dict[str, str]:
+    """One experiment for each run; several may hold it."""
+    return {run: name for name, (_, ids) in experiments().items() for run in ids}
+
+
+def _of_runs(kind: str, column: str, ids: Sequence[str]) -> list[dict[str, Any]]:
+    by_home = defaultdict(list)
+    for run in _homes().keys() & ids:
+        by_home[RESULTS / _homes()[run] / f"{kind}.parquet"].append(run)
+    return [row for path, wanted in sorted(by_home.items()) if path.exists() for row in _rows(path, column, wanted)]
+
+
+def runs(ids: Sequence[str]) -> dict[str, Run]:
+    return {row["id"]: Run(**row) for row in _of_runs("run", "id", ids)}
+
+
+def run_columns(experiment: str) -> pd.DataFrame:
+    """An experiment's runs, with a column for each path such as `spec.lr`."""
+    return _table(RESULTS / experiment / "run.parquet").flatten().to_pandas()
+
+
+def steps(ids: Sequence[str]) -> list[Step]:
+    return [Step(**row) for row in _of_runs("step", "run", ids)]
+
+
+def points(ids: Sequence[str]) -> list[Point]:
+    return [Point(**row) for row in _of_runs("point", "run", ids)]
+
+
+def scores(scores_id: str) -> Scores | None:
+    return next((Scores(**row) for path in _files("scores") for row in _rows(path, "id", [scores_id])), None)
+
+
+def report(report_id: str) -> Report | None:
+    rows = (row for path in _files("report") for row in _rows(path, "id", [report_id]))
+    return next((Report(id=report_id, body=json.loads(row["body"])) for row in rows), None)

@@ -1,0 +1,64 @@
+"""Reading and writing weights. Only workers import this, since it needs torch."""
+
+import hashlib
+import json
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from explorer.errors import UserError
+from explorer.paths import atomic
+from explorer.store.weights import FORMAT
+
+State = dict[str, Tensor]
+
+
+def digest(state: State) -> str:
+    content = hashlib.sha256()
+    for name in sorted(state):
+        content.update(state[name].detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+    return content.hexdigest()[:12]
+
+
+def save(path: Path, state: State, notes: dict[str, Any]) -> None:
+    """Write a safetensors file whose metadata holds each note as JSON."""
+    metadata = {name: json.dumps(value) for name, value in (notes | {"explorer_format": FORMAT}).items()}
+    with atomic(path) as scratch:
+        save_file({name: tensor.detach().cpu().contiguous() for name, tensor in state.items()}, scratch, metadata)
+
+
+def load(path: Path) -> tuple[State, dict[str, Any]]:
+    try:
+        with safe_open(path, "pt") as file:
+            notes = {name: json.loads(value) for name, value in file.metadata().items()}
+    except SafetensorError as error:
+        path.unlink()
+        raise UserError(
+            f"The stored weights {path.name} were cut short or damaged, and have been removed. "
+            "Finished runs are intact; ask again and the weights will be made anew."
+        ) from error
+    if notes["explorer_format"] > FORMAT:
+        raise UserError(f"{path.name} was written by a newer version of Unlearning Explorer. Upgrade to open it.")
+    return load_file(path), notes
+
+
+def load_own(path: Path) -> State:
+    """A user's safetensors file or state dict. No code in the file is run."""
+    try:
+        state = torch.load(path, "cpu", weights_only=True) if zipfile.is_zipfile(path) else load_file(path)
+    except Exception as error:
+        raise UserError(
+            "The weights file is cut short, or is neither safetensors nor a plain state dict. "
+            "Save it again with torch.save(model.state_dict(), FILE)."
+        ) from error
+    for wrapper in ("state_dict", "model_state_dict", "model"):  # as training scripts save their checkpoints
+        if isinstance(state, dict) and isinstance(state.get(wrapper), dict):
+            state = state[wrapper]
+    if not isinstance(state, dict) or not all(isinstance(value, Tensor) for value in state.values()):
+        raise UserError("The weights file holds no state dict. Save it with torch.save(model.state_dict(), FILE).")
+    return {name.removeprefix("module.").removeprefix("_orig_mod."): tensor for name, tensor in state.items()}

@@ -1,0 +1,73 @@
+"""Where weights are kept. Bases stay; the final weights of runs live under a cap."""
+
+import hashlib
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+
+from explorer.errors import UserError
+from explorer.paths import atomic, home
+
+FORMAT = 1
+DEFAULT_CAP_GB = 2.0
+MAX_OWN_GB = 10
+
+
+def base_path(base_id: str) -> Path:
+    return home("bases") / f"{base_id}.safetensors"
+
+
+def checkpoint_path(base_id: str) -> Path:
+    return home("bases") / f"{base_id}.checkpoint-v{FORMAT}"
+
+
+def run_path(run_id: str) -> Path:
+    return home("weights") / f"{run_id}.safetensors"
+
+
+def own_path(digest: str) -> Path:
+    return home("own") / f"{digest}.weights"
+
+
+def whole(path: Path) -> bool:
+    """Whether a safetensors file is there, and as long as its header says."""
+    with suppress(FileNotFoundError, SafetensorError), safe_open(path, "numpy"):
+        return True
+    return False
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:12]
+
+
+def keep_own(path: Path) -> str:
+    """Copy a user's weights into the store, so that a run outlives the file. Returns their digest."""
+    if path.stat().st_size > MAX_OWN_GB * 1e9:
+        raise UserError(f"{path.name} is larger than the limit of {MAX_OWN_GB} GB.")
+    digest = file_digest(path)
+    with atomic(own_path(digest)) as scratch:
+        shutil.copyfile(path, scratch)
+    return digest
+
+
+def cap_gb() -> float:
+    setting = os.environ.get("EXPLORER_WEIGHTS_GB", DEFAULT_CAP_GB)
+    with suppress(ValueError):
+        if float(setting) >= 0:
+            return float(setting)
+    raise UserError(f"EXPLORER_WEIGHTS_GB must be a number of gigabytes, 0 or more, not '{setting}'.")
+
+
+def prune(cap: float) -> None:
+    """Drop the oldest final weights until the rest fit in `cap` gigabytes."""
+    with suppress(FileNotFoundError):  # another worker is pruning
+        files = sorted(home("weights").glob("*.safetensors"), key=lambda path: path.stat().st_mtime, reverse=True)
+        used = 0
+        for file in files:
+            used += file.stat().st_size
+            if used > cap * 1e9:
+                file.unlink()

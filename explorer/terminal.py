@@ -1,0 +1,75 @@
+"""Following work in a terminal. Progress and messages go to stderr, so that stdout holds results alone."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, TaskProgressColumn, TextColumn
+from rich.progress import Progress as Bar
+from rich.table import Table
+
+from explorer.errors import explain
+from explorer.jobs import client
+from explorer.request import Request
+from explorer.store import queue, sweeps
+
+errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Turn what a user can put right into a message and exit status 2."""
+    try:
+        yield
+    except Exception as error:
+        if (message := explain(error)) is None:
+            raise
+        errors.print(f"Error: {message}")
+        sys.exit(2)
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str, float], None]]:
+    """A bar on a terminal; in a log, a line whenever the activity before the first '·' changes."""
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+    with Bar(*columns, console=errors, transient=True, disable=not errors.is_terminal, redirect_stdout=False) as bar:
+        task = bar.add_task("", total=1)
+
+        def show(text: str, fraction: float) -> None:
+            if bar.disable and text.split("·")[0] != bar.tasks[0].description.split("·")[0]:
+                errors.print(text)
+            bar.update(task, description=text, completed=fraction)
+
+        yield show
+
+
+def run_jobs(requests: Sequence[Request], device: str = "auto", sweep_title: str | None = None) -> list[queue.Job]:
+    """Submit requests and follow them to their end. Ctrl-C cancels them."""
+    ids = [client.job_id(request, device, sweep_title is not None) for request in requests]
+    try:
+        client.submit(requests, device=device, background=sweep_title is not None)
+        if sweep_title is not None:
+            sweeps.add(sweep_title, ids)
+        with progress() as show:
+            for jobs in client.follow(ids):
+                if any(job.active for job in jobs):
+                    show(*client.summary(jobs))
+    except KeyboardInterrupt:
+        queue.withdraw(ids, client.OWNER)
+        for _ in client.follow([job for job in ids if not queue.wanted(job)]):
+            pass
+        errors.print("Cancelled. What has finished is kept.")
+    return queue.several(ids)
+
+
+def print_table(rows: list[dict[str, Any]], caption: str = "") -> None:
+    console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200)
+    if rows:
+        table = Table(*rows[0], box=None, pad_edge=False)
+        for row in rows:
+            table.add_row(*map(str, row.values()))
+        console.print(table)
+    if caption:
+        console.print(caption, soft_wrap=True)
