@@ -1,0 +1,17 @@
+"""Unlearning Explorer. `compare` and its `Result` are the whole Python API; every other name is internal."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from explorer.api import Result, compare
+
+__all__ = ["Result", "compare"]
+
+
+def __getattr__(name: str) -> Any:
+    """The API needs torch, which the web process must not load, so it is imported on first use."""
+    if name not in __all__:
+        raise AttributeError(f"module 'explorer' has no attribute {name!r}")
+    import importlib
+
+    return getattr(importlib.import_module("explorer.api"), name)

@@ -1,0 +1,1 @@
+"""Tables and sentences computed from runs."""

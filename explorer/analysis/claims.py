@@ -1,0 +1,202 @@
+"""The paper's claims, judged on the runs by the rules in docs/reproduction.md."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from explorer import catalog
+from explorer.analysis import grids, lookup
+from explorer.analysis.results import NOTICEABLE
+from explorer.records import FINAL, SHIPPED
+
+MARGIN = 0.5  # points; a smaller difference is a tie
+LEAST_CASES = 3
+AXES = ["forget_class", "proxy", "batch_size", "lr", "epochs"]
+FAMILY = ["dataset", "model", "recipe", "batchnorm", "optimizer", "precision", "base"]
+_AS_IN_THE_PAPER = {"dropout": 0.5, "passes": 30, "ascent_dropout": True, "bn_momentum": 0.1}
+RULE = (
+    f"A case is for a claim if every paired difference exceeds {MARGIN} points the claimed way, and against it if one "
+    "does the other way; ties, and settings where every ordering forgets everything or nothing, cannot tell. A verdict "
+    f"needs {LEAST_CASES} cases that can. A claim holds if four in five are for it and fails if most are against; the "
+    "last four claims fail on a single case against. 'It' is the first two claims together."
+)
+Case = bool | None  # for the claim, against it, or unable to tell
+
+
+@dataclass(frozen=True)
+class Family:
+    """The runs of one base, BatchNorm mode and optimizer."""
+
+    table: pd.DataFrame
+
+    @property
+    def key(self) -> str:
+        row = self.table.iloc[0]
+        return "-".join([row.base, row.recipe, row.batchnorm, row.optimizer, row.precision] + ["local"] * self.local)
+
+    @property
+    def local(self) -> bool:
+        return not self.table.id.iloc[0].startswith(SHIPPED)
+
+    @property
+    def label(self) -> str:
+        row = self.table.iloc[0]
+        parts = [catalog.label(field, row[field]) for field in ("dataset", "model", "optimizer")]
+        if catalog.model_choice(row.model).batchnorm:
+            parts.insert(2, f"BatchNorm {catalog.label('batchnorm', row.batchnorm).lower()}")
+        return f"{', '.join(parts)} ({row.recipe}, {row.precision}, base {row.base[:6]}{', made here' * self.local})"
+
+    @cached_property
+    def reference(self) -> dict[str, object]:
+        """The setting with the most seeds and then the most neighbours on one axis. No outcome enters into it."""
+        cells = self.table[self.table["order"] == "high-low"].groupby(AXES).seed.nunique().reset_index()
+        settings = cells[AXES].to_numpy()
+        cells["neighbours"] = ((settings[:, None] != settings[None]).sum(2) == 1).sum(1)
+        cells["first_proxy"] = cells.proxy == "mc-dropout"
+        best = cells.sort_values(["seed", "neighbours", "first_proxy"], ascending=False, kind="stable")
+        return best[AXES].to_dict("records")[0]
+
+    def along(self, axis: str | None) -> pd.DataFrame:
+        """The runs that differ from the reference in `axis` alone. The rate may follow the batch size."""
+        reference = self.reference
+        free = {axis, "lr"} if axis == "batch_size" else {axis}
+        rows = lookup.where(self.table, **{field: value for field, value in reference.items() if field not in free})
+        if axis == "batch_size":
+            distance = abs(rows.lr - reference["lr"])
+            rows = rows[distance == distance.groupby(rows.batch_size).transform("min")]
+        return rows
+
+
+def families(table: pd.DataFrame) -> list[Family]:
+    """Those with all three orderings; the paper's own set-ups first."""
+    plain = lookup.where(
+        table[table.status.isin(FINAL)], scores=None, stop_forget=None, stop_retain=None, **_AS_IN_THE_PAPER
+    )
+    groups = [rows for _, rows in plain.groupby(FAMILY) if rows["order"].nunique() == len(catalog.ORDERS)]
+
+    def precedence(rows: pd.DataFrame) -> tuple[object, ...]:
+        row = rows.iloc[0]
+        return (
+            row.dataset == "digits",
+            row.recipe != "paper",
+            row.optimizer != "sgd-momentum",
+            row.model,
+            row.batchnorm != "update",
+            row.dataset,
+        )
+
+    found = [
+        grids.for_each_proxy(rows).drop_duplicates([*AXES, "order", "seed"]) for rows in sorted(groups, key=precedence)
+    ]
+    return [Family(rows) for rows in found]
+
+
+def _by_order(runs: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """A row for each seed that all three orderings finished, and a column for each ordering."""
+    wide = runs.pivot(index="seed", columns="order", values=metric)
+    return wide.reindex(columns=list(catalog.ORDERS)).astype(float).dropna()
+
+
+def _telling(runs: pd.DataFrame) -> bool:
+    """A setting where every ordering forgets everything, or nothing, cannot tell."""
+    forget = _by_order(runs, "forget_test_acc").mean()
+    return bool((forget > NOTICEABLE).any() and (runs.original_forget_test_acc.mean() - forget > NOTICEABLE).any())
+
+
+def _case(*leads: float) -> Case:
+    """For, if every lead is above the margin; against, if any is that far below 0."""
+    return False if min(leads) < -MARGIN else True if min(leads) > MARGIN else None
+
+
+def _forgets_most(runs: pd.DataFrame) -> list[float]:
+    forget = _by_order(runs, "forget_test_acc").mean()
+    return [forget["random"] - forget["high-low"], forget["low-high"] - forget["high-low"]]
+
+
+def _retains_most(runs: pd.DataFrame) -> list[float]:
+    retain = _by_order(runs, "retain_test_acc").mean()
+    return [retain["low-high"] - retain["random"], retain["low-high"] - retain["high-low"]]
+
+
+def _between(runs: pd.DataFrame) -> list[float]:
+    forget = _by_order(runs, "forget_test_acc").mean()
+    low, high = sorted([forget["low-high"], forget["high-low"]])
+    return [forget["random"] - low, high - forget["random"]]
+
+
+def _varies_most(runs: pd.DataFrame) -> list[float]:
+    deviation = _by_order(runs, "forget_test_acc").std()
+    return [deviation["random"] - deviation["low-high"], deviation["random"] - deviation["high-low"]]
+
+
+def _pattern(runs: pd.DataFrame) -> list[float]:
+    return _forgets_most(runs) + _retains_most(runs)
+
+
+def _cases(table: pd.DataFrame, by: str | list[str], leads: Callable[[pd.DataFrame], list[float]]) -> list[Case]:
+    return [_case(*leads(runs)) if _telling(runs) else None for _, runs in table.groupby(by)]
+
+
+def _shrinking(table: pd.DataFrame) -> list[Case]:
+    sizes = [runs for _, runs in table.groupby("batch_size")]
+    gaps = [abs(_forgets_most(runs)[1]) if _telling(runs) else np.nan for runs in sizes]
+    return [_case(-step) for step in np.diff(gaps)]
+
+
+def _monotonic(points: pd.DataFrame) -> list[Case]:
+    """Forget accuracy at the ends of epochs never rises noticeably, in a run where it falls at all."""
+    ends = (run.forget_acc for _, run in points[points.epoch % 1 == 0].groupby("run"))
+    return [bool((f - f.cummin()).max() <= NOTICEABLE) if f.iloc[0] - f.min() > NOTICEABLE else None for f in ends]
+
+
+def verdict(cases: list[Case], universal: bool) -> str:
+    agree, against = cases.count(True), cases.count(False)
+    if agree + against < LEAST_CASES:
+        return "cannot tell"
+    if against > (0 if universal else agree):
+        return "does not hold"
+    return "holds" if agree >= 4 * against else "cannot tell"
+
+
+def judge(family: Family, points_of: Callable[[list[str]], pd.DataFrame]) -> pd.DataFrame:
+    """A verdict on each claim, with the count behind it."""
+    table, reference = family.table, family.along(None)
+    sorted_seeds = table.seed.where(table["order"] == "high-low").groupby([table[axis] for axis in AXES])
+    repeated = table[sorted_seeds.transform("nunique") >= LEAST_CASES]
+    long = table[table.epochs >= 3].drop_duplicates("id")
+    by_batch = family.along("batch_size")
+    claims: list[tuple[str, list[Case], str, pd.DataFrame | None, bool]] = [
+        ("High → Low forgets most", _cases(reference, "seed", _forgets_most), "seeds", None, False),
+        ("Low → High retains most", _cases(reference, "seed", _retains_most), "seeds", None, False),
+        ("Random lies between", _cases(reference, "seed", _between), "seeds", None, False),
+        ("Random varies most", _cases(repeated, AXES, _varies_most), "settings", repeated, False),
+        ("The gap shrinks with batch size", _shrinking(by_batch), "moves to a larger batch", by_batch, False),
+    ]
+    for claim, axis, unit in (
+        ("It holds for every class", "forget_class", "classes"),
+        ("It holds for every proxy", "proxy", "proxies"),
+        ("It holds across rates", "lr", "rates"),
+    ):
+        rows = family.along(axis)
+        claims.append((claim, _cases(rows, axis, _pattern), unit, rows, True))
+    claims.append(("Forgetting is monotonic over epochs", _monotonic(points_of(long.id.tolist())), "runs", None, True))
+    return pd.DataFrame(
+        {"Claim": claim, "Verdict": verdict(cases, universal), "Count": _count(cases, unit, rows)}
+        for claim, cases, unit, rows, universal in claims
+    )
+
+
+def _count(cases: list[Case], unit: str, runs: pd.DataFrame | None) -> str:
+    if not cases:
+        return "no runs vary this"
+    text = f"in {cases.count(True)} of {len(cases)} {unit}"
+    if runs is not None:
+        seeds = runs[runs["order"] == "high-low"].groupby(AXES).seed.nunique()
+        text += (
+            f", {seeds.min()}{f' to {seeds.max()}' if seeds.nunique() > 1 else ''} seed{'s' * (seeds.max() > 1)} each"
+        )
+    others = [(cases.count(False), "against"), (cases.count(None), "cannot tell")]
+    return text + "".join(f"; {count} {what}" for count, what in others if count)

@@ -1,0 +1,76 @@
+"""Finding runs in a table by their settings."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from explorer import catalog
+from explorer.analysis.series import name
+from explorer.records import FINAL, Run
+from explorer.spec import Comparison, Settings
+
+# How much a difference in each setting counts when the nearest run is wanted. Data copy, base seed, precision and
+# the number of evaluations do not count: a shipped run stands for its settings whatever those were.
+_WEIGHTS = {"dataset": 1000, "model": 300, "batchnorm": 30, "optimizer": 30, "forget_class": 10, "recipe": 5}
+_WEIGHTS |= dict.fromkeys(("proxy", "scores", "weights", "dropout", "passes", "bn_momentum", "ascent_dropout"), 3)
+_WEIGHTS |= {"stop_forget": 3, "stop_retain": 3, "batch_size": 1, "lr": 1, "epochs": 1}
+_SORTED_ONLY = ("proxy", "scores", "passes")
+
+
+def equal(column: pd.Series, value: object) -> pd.Series:
+    return column.isna() if value is None else column == value
+
+
+def where(table: pd.DataFrame, **values: Any) -> pd.DataFrame:
+    """Rows with these values. A random order has no proxy, so it goes with any."""
+    keep = pd.Series(True, table.index)
+    for field, value in values.items():
+        keep &= equal(table[field], value) | (table["order"] == "random" if field in _SORTED_ONLY else False)
+    return table[keep]
+
+
+def _distances(table: pd.DataFrame, settings: Comparison) -> pd.DataFrame:
+    wanted = settings.but(order=["low-high"]).runs()[0]
+    same_recipe = [recipe for recipe in catalog.RECIPES if settings.but(recipe=recipe).training == settings.training]
+    distances = {}
+    for field, weight in _WEIGHTS.items():
+        value, column = getattr(wanted, field), table[field]
+        differs = ~column.isin(same_recipe) if field == "recipe" else ~equal(column, value)
+        if field in _SORTED_ONLY:
+            differs &= table["order"] != "random"
+        ratio = abs(np.log((column.astype(float) + 1e-9) / (value + 1e-9))) if weight == 1 else 1
+        distances[field] = weight * ratio * differs
+    return pd.DataFrame(distances)
+
+
+def with_settings(table: pd.DataFrame, settings: Comparison, free: Collection[str] = ()) -> pd.DataFrame:
+    """Rows of any seed that have these settings but for the `free` ones; one for each order and seed."""
+    rows = table[(_distances(table, settings).drop(columns=list(free)) == 0).all(axis=1)]
+    rows = rows[rows["order"].isin(settings.order)]
+    if not rows.empty:
+        rows = rows[rows.base == rows.base.mode().iloc[0]]
+    return rows.sort_values("epochs", key=lambda epochs: abs(epochs - settings.epochs), kind="stable").drop_duplicates(
+        ["order", "seed"]
+    )
+
+
+def nearest(table: pd.DataFrame, settings: Comparison) -> tuple[pd.DataFrame, list[str]]:
+    """The rows of the closest comparison, and how it differs; no difference means that it is the one asked for."""
+    candidates = table[table["order"] != "random"]
+    distances = _distances(candidates, settings)
+    best = distances.sum(axis=1).idxmin()
+    row = {field: None if pd.isna(value) else value for field, value in candidates.loc[best].items()}
+    differing = [field for field in _WEIGHTS if distances.loc[best, field]]
+    shown = row | {"forget_class": row["forget_class_name"]}
+    closest = settings.but(**{field: row[field] for field in _WEIGHTS})
+    return with_settings(table, closest), [f"{name(field)} {catalog.label(field, shown[field])}" for field in differing]
+
+
+def siblings(table: pd.DataFrame, run: Run, free: Collection[str]) -> pd.DataFrame:
+    """Finished runs from the very same base that differ from `run` only in order, seed and the `free` settings."""
+    fixed = [field for field in Settings.model_fields if field not in (*free, "eval_points", "recipe")]
+    values = {field: getattr(run.spec, field) for field in fixed}
+    rows = where(table, base=run.provenance.base, **values)
+    return rows[rows.status.isin(FINAL)].drop_duplicates(["order", "seed", *free])

@@ -1,0 +1,108 @@
+"""The paper's Tables 1 to 8 beside the same settings as measured here."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import pandas as pd
+
+from explorer import catalog
+from explorer.analysis import grids, lookup
+from explorer.analysis.claims import Family
+from explorer.analysis.results import spread
+from explorer.analysis.series import name
+from explorer.paths import CACHE
+from explorer.recipes import recipe_for
+
+
+@dataclass(frozen=True)
+class PaperTable:
+    title: str
+    axis: str | None = None
+    caveat: str | None = None
+
+
+TABLES = {
+    1: PaperTable("CIFAR-10, ResNet-18", None, "At this same rate the paper's Table 7 gives Random 0.4, not 33.27."),
+    2: PaperTable("Tiny ImageNet, ViT-B/16"),
+    3: PaperTable("Each class of CIFAR-10", "forget_class"),
+    4: PaperTable("CIFAR-10, ViT-B/16"),
+    5: PaperTable("Tiny ImageNet, ResNet-18"),
+    6: PaperTable(
+        "Batch sizes",
+        "batch_size",
+        "The paper does not give this table's rates, and at batch size 1 its Random is not between the other two.",
+    ),
+    7: PaperTable(
+        "Learning rates",
+        "lr",
+        "The paper's Table 1, said to use 1e-5, resembles this table's 1e-6 row and not its 1e-5 row.",
+    ),
+    8: PaperTable("Proxies", "proxy"),
+}
+
+
+@cache
+def reported(number: int) -> pd.DataFrame:
+    rows = pd.read_csv(CACHE / "paper.csv", dtype={"mean": str, "std": str})
+    return rows[rows.table == number]
+
+
+def counterpart(number: int, families: list[Family]) -> Family | None:
+    """The runs closest to a table's set-up: its data and model, SGD with momentum, and statistics that update."""
+    first = reported(number).iloc[0]
+    batchnorm = "update" if catalog.MODELS[first.model].batchnorm else "frozen"
+    wanted = {"dataset": first.dataset, "model": first.model, "optimizer": "sgd-momentum", "batchnorm": batchnorm}
+    matches = [family for family in families if len(lookup.where(family.table, **wanted))]
+    return max(matches, key=lambda family: (family.table.recipe.iloc[0] == "paper", len(family.table)), default=None)
+
+
+def side_by_side(number: int, family: Family | None) -> pd.DataFrame:
+    axis, paper = TABLES[number].axis, reported(number)
+    ours = family.along(axis) if family else None
+    rows = []
+    for (order, value), figures in paper.groupby(["order", axis or "table"], dropna=False, sort=False):
+        value = None if pd.isna(value) else int(value) if axis in ("forget_class", "batch_size") else value
+        runs = ours if ours is None or not axis or value is None else ours[ours[axis] == value]
+        row = {"Ordering": "Original" if order == "original" else catalog.label("order", order)}
+        if axis:
+            shown = (
+                "–" if value is None else catalog.label(axis, value) if runs is None else grids.tick(runs, axis, value)
+            )
+            row = {name(axis): shown} | row
+        seeds = "–"
+        for figure in figures.itertuples():
+            label, measured = catalog.ACCURACIES[figure.metric], []
+            if runs is not None and order == "original":
+                measured = runs[f"original_{figure.metric}"].head(1).tolist()
+            elif runs is not None:
+                measured = runs[runs["order"] == order].drop_duplicates("id")[figure.metric].dropna().tolist()
+                seeds = str(len(measured))
+            diverged = runs is not None and (runs.status[runs["order"] == order] == "diverged").any()
+            row[f"{label}, reported by the paper"] = figure.mean + ("" if pd.isna(figure.std) else f" ± {figure.std}")
+            row[f"{label}, measured"] = spread(measured) if measured else "diverged" if diverged else "not run"
+        rows.append(row | {"Our seeds": seeds})
+    return pd.DataFrame(rows)
+
+
+def set_ups(number: int, family: Family) -> pd.DataFrame:
+    """How the paper's set-up and ours differ."""
+    axis, paper = TABLES[number].axis, reported(number)
+    runs = family.along(axis)
+    run, rates = runs.iloc[0], paper.lr.dropna().unique()
+    recipe = recipe_for(run.dataset, run.model, run.recipe)
+    schedule = f"one cycle to {recipe.lr:g}" if recipe.one_cycle else f"at {recipe.lr:g}"
+    subset = f"; {run.subset}" if isinstance(run.subset, str) else ""
+    rows = [
+        ("Data", "the official files", f"{run.data_source}{subset}"),
+        ("Input", "224 px", f"{recipe.size} px"),
+        ("Fine-tuning", "10 epochs of Adam at 0.0001", f"{recipe.epochs} epoch(s) of Adam, {schedule}"),
+        ("Starting weights", "a standard pretrained checkpoint", run.weights_source),
+        (
+            "Ascent rate",
+            ", ".join(f"{r:g}" for r in rates) or "not stated",
+            ", ".join(f"{r:g}" for r in sorted(runs.lr.unique())),
+        ),
+        ("Train accuracies", "seemingly of augmented images", "of plain images, so not comparable"),
+        ("Precision", "not stated", run.precision),
+    ]
+    return pd.DataFrame(rows, columns=["Set-up", "The paper", "Here"])

@@ -1,0 +1,169 @@
+"""Comparing orderings on your own model and data, in this process. Nothing is stored."""
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+import torch
+from numpy.typing import ArrayLike
+from pydantic import ValidationError
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset
+
+from explorer import catalog, options
+from explorer.analysis import results, series
+from explorer.charts import comparison, histograms, style
+from explorer.engine import devices, layers, models, proxies
+from explorer.engine import runs as engine
+from explorer.engine.inputs import Samples
+from explorer.engine.problem import Problem
+from explorer.errors import UserError, some, unknown
+from explorer.recipes import sample_sizes
+from explorer.records import Point, Provenance, Scores, Step
+from explorer.spec import ENGINE_VERSION, Comparison, Origin
+from explorer.store import library, tensors
+from explorer.tasks import finish
+
+Data = tuple[ArrayLike, ArrayLike] | Dataset[Any]
+Scorer = Callable[[nn.Module, Tensor, Tensor], ArrayLike]
+_SETTINGS = [name for name in options.NAMES if name not in (*Origin.model_fields, "forget_class", "proxy", "scores")]
+
+
+@dataclass(frozen=True)
+class Result:
+    table: pd.DataFrame  # the paper's table, as text
+    runs: pd.DataFrame  # a row for each order and seed
+    points: pd.DataFrame  # a row for each evaluation
+    steps: pd.DataFrame  # a row for each step
+    scores: pd.DataFrame  # a row for each forget sample
+    figures: dict[str, go.Figure]
+    models: dict[tuple[str, int], nn.Module]  # the unlearned copies, on the CPU, by order and seed
+
+
+def _samples(data: Data, name: str, device: torch.device, dtype: torch.dtype) -> Samples:
+    if isinstance(data, Dataset):
+        batches = list(DataLoader(data, 512, generator=torch.Generator()))
+        data = torch.cat([batch[0] for batch in batches]), torch.cat([batch[1] for batch in batches])
+    x, y = (torch.as_tensor(part).detach() for part in data)
+    if y.ndim != 1 or len(x) != len(y) or y.is_floating_point() or not len(y) or y.min() < 0:
+        raise UserError(f"'{name}' needs inputs and as many labels, which are whole numbers from 0.")
+    x = x.to(device, dtype if x.is_floating_point() else None)
+    return Samples(x, y.long().cpu().numpy(), np.arange(len(y)), lambda batch: batch)
+
+
+def _own_scores(problem: Problem, scorer: Scorer) -> np.ndarray:
+    model = copy.deepcopy(problem.model)  # whatever the scorer does to it stays there
+    chunks = (scorer(model, *batch.tensors()) for batch in problem.forget.batches(problem.footprint.chunk))
+    values = torch.cat([torch.as_tensor(chunk).detach().cpu().double().flatten() for chunk in chunks]).numpy()
+    if len(values) != len(problem.forget) or not np.isfinite(values).all():
+        raise UserError("The scoring function must return one finite number for each sample that it is given.")
+    return values
+
+
+def _problem(
+    model: nn.Module, train: Data, test: Data, names: Sequence[str] | None, settings: Comparison, device: str
+) -> Problem:
+    place = devices.resolve(device)
+    base = models.place(copy.deepcopy(model), place)
+    base.zero_grad()
+    if not layers.trainable(base):
+        raise UserError("None of the model's parameters requires a gradient, so there is nothing to ascend.")
+    dtype = layers.trainable(base)[0].dtype
+    splits = [_samples(data, name, place, dtype) for name, data in (("train", train), ("test", test))]
+    with torch.no_grad():
+        count = base(splits[0][:2].tensors()[0]).shape[1]
+    classes = list(map(str, range(count) if names is None else names))
+    if len(classes) != count or max(split.labels.max() for split in splits) >= count:
+        raise UserError(f"The model has {count} outputs, which does not fit the labels or class names.")
+    if any(np.mean(split.labels == settings.forget_class) in (0, 1) for split in splits):
+        raise UserError(f"Both splits need samples of class {settings.forget_class} and of another class.")
+    provenance = Provenance(
+        data_source="your own data",
+        fingerprint=tensors.digest({"x": splits[0].inputs, "y": torch.from_numpy(splits[0].targets)}),
+        subset=None,
+        weights_source="your own model",
+        base=tensors.digest(base.state_dict()),
+        backend="local",
+        device=devices.describe(place),
+        engine=ENGINE_VERSION,
+        versions=devices.VERSIONS,
+    )
+    return Problem(
+        base,
+        splits[0],
+        splits[1],
+        classes,
+        settings.forget_class,
+        settings.precision,
+        sample_sizes("own"),
+        provenance,
+    )
+
+
+@torch.enable_grad()
+def compare(
+    model: nn.Module,
+    train: Data,
+    test: Data,
+    *,
+    forget_class: int,
+    proxy: str | Scorer = "mc-dropout",
+    class_names: Sequence[str] | None = None,
+    device: str = "auto",
+    **settings: Any,
+) -> Result:
+    """Run ordered ascent on copies of `model`, which is left untouched.
+
+    `train` and `test` are (inputs, labels) or a Dataset of such pairs, ready for the model. `proxy` is a built-in one
+    or a function (model, inputs, labels) → one score for each sample. `settings` are the ascent options of the
+    `run` command, with underscores.
+    """
+    if stray := [name for name in settings if name not in _SETTINGS]:
+        raise unknown("setting", some(stray), _SETTINGS)
+    if isinstance(proxy, str) and proxy not in catalog.PROXIES:
+        raise unknown("proxy", proxy, catalog.PROXIES)
+    given = {"lr": 1e-5, "batch_size": 32, "epochs": 1, "eval_points": 16} | options.cleaned(settings)
+    given |= {
+        "dataset": "own",
+        "forget_class": forget_class,
+        "proxy": proxy if isinstance(proxy, str) else catalog.OWN_SCORES,
+    }
+    try:
+        wanted = Comparison.model_validate(given)
+    except ValidationError as error:
+        raise options.explained(error) from None
+    problem = _problem(model, train, test, class_names, wanted, device)
+    options.check_steps(wanted, len(problem.forget))
+    problem.footprint.check(wanted, len(problem.forget))
+    values = finish(proxies.score(problem, wanted)) if isinstance(proxy, str) else _own_scores(problem, proxy)
+    scores = Scores(id="", proxy=str(wanted.proxy), samples=problem.forget.ids.tolist(), values=values.tolist())
+
+    events: list[object] = []
+    for event in engine.compare(problem, wanted.runs(), values):
+        events.append(event)
+        if isinstance(event, engine.Finished):
+            event.model.cpu().eval()
+    by_id = {event.run.id: event for event in events if isinstance(event, engine.Finished)}
+    finished = [by_id[spec.id] for spec in wanted.runs()]
+    runs = [each.run for each in finished]
+    points, steps = (
+        pd.DataFrame([e for e in events if isinstance(e, kind)], columns=kind._fields) for kind in (Point, Step)
+    )
+    figures = comparison.figures(runs, points, steps)
+    remembered = problem.footprint.updates_statistics(wanted)
+    figures["scores"] = histograms.by_ordering(series.group(runs), scores, remembered)
+    table = library.frame(runs).drop(columns=["model", "recipe", "dataset", "revision", "weights", "scores"])
+    labels = table[["id", "order", "seed"]].rename(columns={"id": "run"})
+    return Result(
+        table=results.table(runs),
+        runs=table,
+        points=labels.merge(points.drop(columns="sketch")),
+        steps=labels.merge(steps),
+        scores=pd.DataFrame({"sample": scores.samples, "score": scores.values}),
+        figures={name: go.Figure(style.titled(figure)) for name, figure in figures.items()},
+        models={(each.run.spec.order, each.run.spec.seed): each.model for each in finished},
+    )

@@ -1,0 +1,139 @@
+"""Where runs ended."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from explorer import catalog
+from explorer.analysis import text
+from explorer.analysis.series import Series
+from explorer.charts import style
+from explorer.charts.style import Figure, Trace, axis, figure, scatter
+
+MOST_CLASSES = 12
+
+
+def _bars(series: Series, x: Sequence[str], y: Iterable[float]) -> Trace:
+    look = style.look(series)
+    pattern = {"shape": "x\\+|-"[(series.variant - 1) % 5] if series.variant else style.PATTERNS[series.order]}
+    marker = {"color": style.COLOURS[series.order], "pattern": pattern | {"fillmode": "overlay", "size": 6}}
+    return {
+        "type": "bar",
+        "x": list(map(text.plotly, x)),
+        "y": style.numbers(y),
+        "name": look["name"],
+        "marker": marker,
+    }
+
+
+def split(series: Sequence[Series], parts: pd.DataFrame, measure: str = "forget") -> Figure:
+    rows = {each.label: parts[parts.series == each.label] for each in series}
+    traces = [_bars(each, rows[each.label].part, rows[each.label][measure]) for each in series if len(rows[each.label])]
+    y = axis(style.FORGET if measure == "forget" else style.RETAIN, range=[0, 103])
+    return figure(f"Weights or statistics? {measure.capitalize()}-test accuracy", traces, axis(), y)
+
+
+def _by_class(title: str, y_title: str, series: Sequence[Series], values: list[np.ndarray]) -> Figure:
+    """Bars for the classes with the largest values."""
+    classes = series[0].runs[0].classes
+    sizes = np.nan_to_num(np.abs(values), nan=-1).max(0)
+    shown = [index for index in np.sort(np.argsort(-sizes, kind="stable")[:MOST_CLASSES]) if sizes[index] >= 0]
+    traces = [_bars(each, [classes[i] for i in shown], row[shown]) for each, row in zip(series, values, strict=True)]
+    title += f" (the {MOST_CLASSES} largest of {len(classes)})" if len(classes) > MOST_CLASSES else ""
+    return figure(title, traces, axis(type="category"), axis(y_title), showlegend=True)
+
+
+def damage(series: Sequence[Series]) -> Figure:
+    changes = [
+        np.mean(
+            [
+                np.array(run.final.per_class, float) - np.array(run.original.per_class, float)
+                for run in each.runs
+                if run.final
+            ],
+            0,
+        )
+        for each in series
+    ]
+    for each, change in zip(series, changes, strict=True):
+        change[each.runs[0].spec.forget_class] = np.nan
+    return _by_class("Damage to each other class", "Change in test accuracy (points)", series, changes)
+
+
+def destinations(series: Sequence[Series]) -> Figure:
+    counts = [np.sum([run.final.predicted for run in each.runs if run.final], 0) for each in series]
+    shares = [100 * row / row.sum() for row in counts]
+    return _by_class("What the forgotten class is taken for", "Share of its test samples (%)", series, shares)
+
+
+def _ends(title: str, traces: list[Trace]) -> Figure:
+    return figure(
+        title,
+        traces,
+        axis("Forget-test accuracy (%)", range=style.PERCENT),
+        axis("Retain-test accuracy (%)"),
+        showlegend=True,
+    )
+
+
+def cloud(runs: pd.DataFrame) -> Figure:
+    """The end of every seed: many shuffles, with the sorted orders placed among them."""
+    traces = []
+    for order in catalog.ORDERS:
+        if len(rows := runs[(runs["order"] == order) & (runs.status == "done")]):
+            look = style.ordering(order, f"{catalog.label('order', order)} ({len(rows)})")
+            look["marker"] |= {"size": 9 if order == "random" else 14, "opacity": 0.65}
+            traces.append(scatter(rows.forget_test_acc, rows.retain_test_acc, "markers", **look))
+    return _ends("Where each seed ends", traces)
+
+
+def frontier(by_rate: pd.DataFrame) -> Figure:
+    """Each ordering's end points across learning rates."""
+    traces = [
+        scatter(
+            rows.forget,
+            rows.retain,
+            "lines+markers",
+            **style.ordering(order),
+            customdata=rows[["tick", "seeds"]].to_numpy().tolist(),
+        )
+        | {"hovertemplate": "rate %{customdata[0]}, %{customdata[1]} seed(s): %{x:.1f}, %{y:.1f}"}
+        for order, rows in by_rate.dropna(subset="forget").groupby("order", sort=False)
+    ]
+    return _ends("End points across learning rates", traces)
+
+
+def trials(tried: list[dict[str, Any]], target: float) -> Figure:
+    rows = pd.DataFrame(tried, dtype=float).assign(number=range(1, len(tried) + 1)).sort_values("lr")
+    ticks = [f"{row.lr:.3g}" + (" diverged" if np.isnan(row.forget_acc) else "") for row in rows.itertuples()]
+    traces = [
+        {"type": "scatter", "x": ticks, "y": style.numbers(rows[column]), "mode": "lines+markers", "name": name}
+        | {"line": {"color": colour, "dash": dash}, "hovertext": [f"trial {number}" for number in rows.number]}
+        for column, name, colour, dash in (
+            ("forget_acc", "Forget", style.PURPLE, "solid"),
+            ("retain_acc", "Retain", style.GREY, "dash"),
+        )
+    ]
+    x, y = axis("Learning rate", type="category"), axis("Training accuracy (%)", range=style.PERCENT)
+    return figure("The rates that were tried", traces, x, y, shapes=[style.rule(y=target)])
+
+
+def models(accuracies: dict[str, dict[str, float]]) -> Figure:
+    """Forget and retain test accuracy of a few named models."""
+    traces = [
+        {
+            "type": "bar",
+            "x": list(accuracies),
+            "y": style.numbers(each[metric] for each in accuracies.values()),
+            "name": name,
+        }
+        | {"marker": {"color": colour, "pattern": {"shape": shape, "fillmode": "overlay"}}}
+        | {"texttemplate": "%{y:.0f}", "textposition": "outside", "cliponaxis": False}
+        for metric, name, colour, shape in (
+            ("forget_test_acc", "The class to forget", style.PURPLE, ""),
+            ("retain_test_acc", "The other classes", style.GREY, "/"),
+        )
+    ]
+    return figure("Test accuracy of three models", traces, axis(), axis("Accuracy (%)", range=[0, 110]))

@@ -1,0 +1,71 @@
+"""Orderings against one setting."""
+
+import pandas as pd
+
+from explorer import catalog
+from explorer.analysis import text
+from explorer.analysis.series import name
+from explorer.charts import style
+from explorer.charts.style import Figure, Trace, axis, figure
+
+
+def _tick(tick: str) -> str:
+    return text.plotly(tick).replace(" (", "<br>(")
+
+
+def lines(along: pd.DataFrame, field: str, measure: str) -> Figure:
+    """Mean ± standard deviation over seeds. `meta.links` leads from each point to its runs in Compare."""
+    traces = [
+        {"type": "scatter", "x": list(map(_tick, rows.tick)), "y": style.numbers(rows[measure])}
+        | style.ordering(order)
+        | {
+            "mode": "lines+markers" if field in ("batch_size", "lr") else "markers",
+            "marker": style.ordering(order)["marker"] | {"size": 11},
+            "error_y": {
+                "array": style.numbers(rows[f"{measure}_sd"]),
+                "thickness": 1,
+                "color": style.COLOURS[order],
+            },
+            "customdata": rows.seeds.tolist(),
+            "hovertemplate": "%{y:.1f}, %{customdata} seed(s)",
+            "meta": {"links": [f"compare?runs={','.join(runs)}" for runs in rows.runs]},
+        }
+        for order, rows in along.groupby("order", sort=False)
+    ]
+    x = axis(name(field), type="category", categoryarray=list(map(_tick, along.tick.unique())))
+    y = axis(style.FORGET, range=style.PERCENT) if measure == "forget" else axis(style.RETAIN)
+    return figure(f"{measure.capitalize()}-test accuracy", traces, x, y, height=340)
+
+
+def _heat_map(title: str, grid: pd.DataFrame, x: str, y: str, **colours: object) -> Figure:
+    cells = {"x": list(map(_tick, grid.columns)), "y": list(map(text.plotly, grid.index))}
+    trace: Trace = {
+        "type": "heatmap",
+        "z": [style.numbers(row) for row in grid.to_numpy(float)],
+        "texttemplate": "%{z:.0f}",
+    }
+    trace |= {
+        "showscale": False,
+        "xgap": 2,
+        "ygap": 2,
+        "hovertemplate": "%{z:.1f}<extra></extra>",
+        "hoverongaps": False,
+    }
+    axes = axis(x, type="category", showgrid=False), axis(y, type="category", showgrid=False, autorange="reversed")
+    return figure(title, [trace | cells | colours], *axes, height=max(220, 90 + 30 * len(grid)))
+
+
+def accuracies(along: pd.DataFrame, field: str, measure: str) -> Figure:
+    grid = along.pivot(index="order", columns="tick", values=measure)
+    grid = grid.reindex(along["order"].unique(), columns=along.tick.unique()).rename(
+        lambda order: catalog.label("order", order)
+    )
+    return _heat_map(
+        f"{measure.capitalize()}-test accuracy (%)", grid, name(field), "", colorscale="Cividis", zmin=0, zmax=100
+    )
+
+
+def gaps(grid: pd.DataFrame, field: str, other: str) -> Figure:
+    scale = [[0, style.COLOURS["low-high"]], [0.5, "#F2F2F2"], [1, style.COLOURS["high-low"]]]
+    title = "How much more High → Low forgets than Low → High (points)"
+    return _heat_map(title, grid, name(field), name(other), colorscale=scale, zmid=0)

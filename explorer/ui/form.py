@@ -1,0 +1,140 @@
+"""The pickers for a comparison. They start from the page's link and keep it up to date."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import streamlit as st
+
+from explorer import catalog, options
+from explorer.analysis.series import name
+from explorer.analysis.text import markdown
+from explorer.data import datasets, scorefile
+from explorer.errors import UserError
+from explorer.spec import Comparison
+from explorer.ui import links
+
+_PAIR = ("dataset", "model")
+# A picker goes back to its default when one of the settings that the default depends on changes.
+_DEPENDS = {
+    "forget_class": ("dataset",),
+    "batch_size": ("dataset",),
+    "epochs": ("dataset",),
+    "eval_points": (*_PAIR, "recipe"),
+    "batchnorm": ("model",),
+    "lr": (*_PAIR, "recipe", "optimizer", "batchnorm"),
+    "weights": _PAIR,
+    "scores": (*_PAIR, "recipe", "forget_class"),
+}
+
+
+def _linked() -> dict[str, str]:
+    return {key: value for key, value in st.query_params.items() if key in options.NAMES}
+
+
+def _start(fallback: Comparison | None) -> Comparison:
+    """The settings of a link that this form did not write itself."""
+    state = st.session_state
+    if "form_start" not in state or _linked() != state.get("form_link"):
+        state.form_round = state.get("form_round", 0) + 1
+        try:
+            state.form_start = options.resolve(_linked()) if _linked() or not fallback else fallback
+        except UserError as error:
+            st.error(markdown(f"This link's settings cannot be used, so the defaults are shown. {error}"))
+            state.form_start = options.resolve({})
+        state.form_link = _linked()
+    return state.form_start
+
+
+class _Form:
+    def __init__(self, start: Comparison) -> None:
+        self.start = start
+        self.given: dict[str, Any] = {}
+
+    def initial(self, field: str) -> Any:
+        chosen = {other: self.given[other] for other in _DEPENDS.get(field, ())}
+        unchanged = all(getattr(self.start, other) == value for other, value in chosen.items())
+        return getattr(self.start if unchanged else options.resolve(chosen), field)
+
+    def key(self, field: str) -> str:
+        return f"form-{st.session_state.form_round}-{field}-{[self.given[other] for other in _DEPENDS.get(field, ())]}"
+
+    def ask(self, widget: Callable[..., Any], field: str, **more: Any) -> None:
+        choices = catalog.CHOICES.get(field, {}).values()
+        notes = [str(Comparison.model_fields[field].description), *(f"**{c.label}**: {c.help}" for c in choices)]
+        self.given[field] = widget(name(field), key=self.key(field), help="\n\n".join(notes), **more)
+
+    def select(
+        self, field: str, values: Sequence[Any] = (), shown: Callable[[Any], str] | None = None, **more: Any
+    ) -> None:
+        initial, values = self.initial(field), list(values or catalog.CHOICES[field])
+        values += [initial] * (initial not in values and field != "forget_class")
+        label = shown or (lambda value: catalog.label(field, value))
+        index = values.index(initial) if initial in values else 0
+        self.ask(st.selectbox, field, options=values, index=index, format_func=label, **more)
+
+    def typed(self, field: str, **more: Any) -> None:
+        """Numbers are typed as text, so that 1e-5 works and a mistake gets the same message as anywhere else."""
+        initial = self.initial(field)
+        text = "" if initial is None else ", ".join(map(str, initial)) if field == "seeds" else str(initial)
+        self.ask(st.text_input, field, value=text, max_chars=600, **more)
+        if "placeholder" in more:
+            self.given[field] = self.given[field].strip() or None
+
+
+def settings(fallback: Comparison | None = None) -> tuple[Comparison | None, Any]:
+    """Draw the form. Returns the comparison, None if it is not valid, and a place for the page's button."""
+    form = _Form(_start(fallback))
+    front, action, folded = st.container(gap="xsmall"), st.container(gap="xsmall"), st.expander("More settings")
+    try:
+        with front:
+            form.select("dataset", datasets.names())
+            form.select("model")
+        with folded:
+            form.select("recipe")
+            form.select("optimizer")
+            form.select("batchnorm", disabled=not catalog.model_choice(form.given["model"]).batchnorm)
+        with front:
+            usual = options.resolve({field: form.given[field] for field in (*_PAIR, "recipe")})
+            classes = datasets.describe(usual.dataset).classes[: usual.training.classes]
+            form.select("forget_class", range(len(classes)), classes.__getitem__)
+            form.select("proxy")
+            for column, field in zip(st.columns(2, gap="xsmall"), ("batch_size", "lr"), strict=True):
+                with column:
+                    form.typed(field)
+        with folded:
+            _rest(form)
+        with front:
+            chosen = _with_own_files(form)
+    except UserError as error:
+        action.error(markdown(str(error)))
+        return None, action
+    st.session_state.form_link = links.of_settings(chosen)
+    links.remember(st.session_state.form_link, dropping=options.NAMES)
+    return chosen, action
+
+
+def _rest(form: _Form) -> None:
+    orders = {"options": list(catalog.ORDERS), "format_func": lambda order: catalog.label("order", order)}
+    form.ask(st.multiselect, "order", default=form.initial("order"), **orders)
+    for field in ("seeds", "epochs", "dropout", "passes"):
+        form.typed(field)
+    form.ask(st.toggle, "ascent_dropout", value=form.initial("ascent_dropout"))
+    for field in ("bn_momentum", "eval_points", "base_seed"):
+        form.typed(field)
+    form.select("precision")
+    for field in ("stop_forget", "stop_retain"):
+        form.typed(field, placeholder="off; in percent")
+
+
+def _with_own_files(form: _Form) -> Comparison:
+    given = form.given | {"weights": form.initial("weights")}
+    if given["weights"]:
+        st.caption("Starts from your own weights.")
+    if given["proxy"] != catalog.OWN_SCORES:
+        return options.resolve(given)
+    upload = st.file_uploader("Score file", key=form.key("scores"), max_upload_size=scorefile.MAX_MB)
+    if upload:
+        return options.with_scores(options.resolve(given | {"proxy": None}), upload.getvalue())
+    if not form.initial("scores"):
+        raise UserError("Upload a CSV file of sample and score. The score download under any result is a template.")
+    return options.resolve(given | {"scores": form.initial("scores")})

@@ -1,0 +1,74 @@
+"""Choosing the runs to compare: from a link, or from a table of all there are."""
+
+from functools import partial
+
+import pandas as pd
+import streamlit as st
+
+from explorer import catalog
+from explorer.analysis import grids, tour
+from explorer.analysis.series import name
+from explorer.errors import UserError
+from explorer.records import SHIPPED, Run
+from explorer.store import library, queue
+from explorer.ui import links
+
+MAX_RUNS = 300
+_FILTERS = ("source", "dataset", "model", "batchnorm", "optimizer", "forget_class_name", "batch_size", "lr")
+_SHOWN = [*_FILTERS[:3], "order", "proxy", *_FILTERS[3:], "epochs", "recipe"]
+_TITLES = {
+    "forget_class_name": "Class",
+    "forget_test_acc": "Forget test",
+    "retain_test_acc": "Retain test",
+    "seed": "Seeds",
+}
+
+
+def _linked() -> list[str]:
+    return [run.strip() for run in st.query_params.get("runs", "").split(",") if run.strip()]
+
+
+def chosen() -> list[Run]:
+    """The runs of the link; without one, the latest comparison made here, or else a shipped one."""
+    if len(ids := _linked()) > MAX_RUNS:
+        raise UserError(f"That is {len(ids):,} runs; the limit for one comparison is {MAX_RUNS}.")
+    if ids:
+        return library.runs(ids)
+    latest = [spec.id for job in queue.recent_comparisons(1) for spec in job.request.settings.runs()]
+    runs = library.found(latest) or tour.opening()
+    links.remember(links.of_runs([run.id for run in runs]))
+    return runs
+
+
+def _everything() -> pd.DataFrame:
+    """One row for each series, local ones first."""
+    runs = pd.concat([table for table in (library.local_table(), library.shipped_table()) if len(table)])
+    runs["source"] = runs.id.str.startswith(SHIPPED).map({True: "shipped", False: "local"})
+    runs = runs.astype({"forget_test_acc": float, "retain_test_acc": float})
+    grouped = runs.groupby(list(dict.fromkeys([*_SHOWN, *grids.FIXED, "eval_points"])), dropna=False, sort=False)
+    return grouped.agg({"seed": "size", "forget_test_acc": "mean", "retain_test_acc": "mean", "id": list}).reset_index()
+
+
+def table() -> None:
+    rows = _everything()
+    for column, field in zip([*st.columns(4), *st.columns(4)], _FILTERS, strict=True):
+        label = _TITLES.get(field, name(field))
+        wanted = column.multiselect(
+            label, grids.values(rows, field), format_func=partial(catalog.label, field), placeholder="Any"
+        )
+        rows = rows[rows[field].isin(wanted)] if wanted else rows
+    shown = rows[[*_SHOWN, "seed", "forget_test_acc", "retain_test_acc"]].round(
+        {"forget_test_acc": 1, "retain_test_acc": 1}
+    )
+    for field in ("dataset", "model", "order", "proxy", "batchnorm", "optimizer", "lr"):
+        shown[field] = shown[field].map(partial(catalog.label, field), na_action="ignore")
+    shown = shown.rename(columns=lambda field: _TITLES.get(field, name(field)))
+    picked = st.dataframe(
+        shown, hide_index=True, height=300, on_select="rerun", selection_mode="multi-row", placeholder="–"
+    )
+    ids = [run for row in picked.selection.rows for run in rows.id.iloc[row]]
+    with st.container(horizontal=True):
+        if st.button("Compare the ticked rows", type="primary", disabled=not ids):
+            links.remember(links.of_runs(ids))
+        if st.button("Add them to the comparison", disabled=not ids):
+            links.remember(links.of_runs(list(dict.fromkeys(_linked() + ids))))

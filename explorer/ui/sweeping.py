@@ -1,0 +1,206 @@
+"""The views of the Sweeps page."""
+
+from functools import cache, partial
+
+import pandas as pd
+import streamlit as st
+
+from explorer import catalog, grid, options
+from explorer.analysis import claims, grids, lookup, paper, results, series, trajectories
+from explorer.analysis.series import name
+from explorer.analysis.text import markdown
+from explorer.charts import paths
+from explorer.charts import sweeps as charts
+from explorer.errors import UserError
+from explorer.jobs import client, estimate
+from explorer.records import FINAL, Run
+from explorer.request import Request
+from explorer.store import library, sweeps
+from explorer.ui import board, elements, form, links, result, visitor, work
+
+MAX_RUNS = 200  # of a sweep started on the page
+
+
+def _narrow(table: pd.DataFrame, axis: str | None) -> tuple[pd.DataFrame, dict[str, object]]:
+    """Ask for each other setting that varies, until only the axis, the order and the seed do."""
+    fixed = {}
+    for field in grids.FIXED:
+        values = grids.values(table, field)
+        if field != axis and len(values) > 1 and not (axis and grids.follows(table, field, axis)):
+            label = partial(grids.tick, table, field)
+            usual = grids.usual(table, field)
+            fixed[field] = links.choice(st.selectbox, name(field), f"at_{field}", values, usual, label, width=190)
+            table = table[lookup.equal(table[field], fixed[field])]
+    return table, fixed
+
+
+def _trajectories(runs: list[Run], x: str) -> None:
+    curves = trajectories.curves(series.group(runs), library.points([run.id for run in runs]))
+    figures = [
+        paths.over_time(curves, "forget_acc", x),
+        paths.over_time(curves, "retain_acc", x),
+        paths.plane(curves),
+    ]
+    board.show("cached", figures, runs[0].id, columns=3)
+    st.caption(
+        f"On a fixed sample of the test split: {runs[0].sizes.live_forget} forget and {runs[0].sizes.live_retain} "
+        "retain images."
+    )
+
+
+def _table(runs: list[Run]) -> None:
+    result.table(runs)
+    st.page_link(
+        links.COMPARE,
+        label="Open in Compare",
+        query_params=links.of_runs([run.id for run in runs]),
+        icon=":material/compare_arrows:",
+    )
+
+
+def experiment_view() -> None:
+    known = library.experiments()
+    controls = st.container(horizontal=True)
+    with controls:
+        titles = {key: each.title + " (made here)" * bool(each.jobs) for key, each in known.items()}
+        experiment = known[
+            links.choice(st.selectbox, "Experiment", "experiment", list(known), shown=titles.__getitem__, width=380)
+        ]
+    if experiment.jobs:
+        work.watch(experiment.jobs)
+    everything = library.local_table() if experiment.jobs else library.shipped_table()
+    whole = grids.for_each_proxy(everything[everything.id.isin(experiment.runs) & everything.status.isin(FINAL)])
+    if whole.empty:
+        st.caption("No run of this sweep has finished yet.")
+        return
+    with controls:
+        axis = links.choice(st.selectbox, "Against", "axis", [*grids.axes(whole), "epoch"], shown=name, width=150)
+        table, fixed = _narrow(whole, None if axis == "epoch" else axis)
+    if axis == "epoch":
+        _trajectories(runs := library.runs(table.id.tolist()), "epoch")
+        _table(runs)
+        return
+    along = grids.along(table, axis)
+    figures = [
+        draw(along, axis, measure) for draw in (charts.lines, charts.accuracies) for measure in ("forget", "retain")
+    ]
+    if other := next(
+        (field for field in grids.AXES if field in fixed and {"low-high", "high-low"} <= {*whole["order"]}), None
+    ):
+        rows = lookup.where(whole, **{field: value for field, value in fixed.items() if field != other})
+        figures.append(charts.gaps(grids.gaps(rows, axis, other), axis, other))
+    board.show("sweep", figures, f"{experiment.title}{axis}{fixed}")
+    seeds = sorted({*along.seeds[along.seeds > 0]}) or [0]
+    notes = [
+        f"Mean ± standard deviation over {seeds[0]}{f' to {seeds[-1]}' * (len(seeds) > 1)} seed(s). Click a point to "
+        "open it in Compare."
+    ]
+    notes += [f"{along.diverged.sum()} run(s) diverged and are left out."] * bool(along.diverged.any())
+    notes += [f"{name(f)} follows the axis." for f in ("lr", "epochs") if f != axis and table[f].nunique() > 1]
+    elements.caption(notes)
+    value = links.choice(
+        st.selectbox,
+        f"The table at {name(axis).lower()}",
+        "value",
+        grids.values(table, axis),
+        grids.usual(table, axis),
+        partial(grids.tick, table, axis),
+        width=260,
+    )
+    _table(library.runs(table[table[axis] == value].id.tolist()))
+
+
+def find_view() -> None:
+    left, right = st.columns([1, 3.3], gap="medium")
+    with left:
+        settings, action = form.settings()
+    if settings is None:
+        return
+    rows, differences = lookup.nearest(library.shipped_table(), settings)
+    with action:
+        if st.button("Launch", type="primary" if differences else "secondary", width="stretch"):
+            work.launch(settings)
+        st.caption(estimate.warning(settings) or estimate.forecast(Request(settings=settings)))
+    with right:
+        if differences:
+            st.warning(
+                markdown(
+                    f"No shipped run has these settings. Launch to run them; the nearest has {', '.join(differences)}."
+                )
+            )
+        else:
+            st.success("These settings are in the shipped cache.")
+        if runs := library.runs(rows.id.tolist()):
+            _trajectories(runs, "step")
+            _table(runs)
+
+
+@cache
+def _shipped_families() -> list[claims.Family]:
+    return claims.families(library.shipped_table())
+
+
+def paper_view() -> None:
+    local = library.local_table()
+    families = _shipped_families() + (claims.families(local[local.recipe != "quick"]) if len(local) else [])
+    st.subheader("The paper's claims", anchor=False)
+    labelled = {family.key: family for family in families}
+    family = labelled[
+        links.choice(st.selectbox, "Judged on", "family", list(labelled), shown=lambda key: labelled[key].label)
+    ]
+    elements.table(claims.judge(family, library.points), prose=True)
+    reference = ", ".join(
+        f"{name(field).lower()} {grids.tick(family.along(None), field, value)}"
+        for field, value in family.reference.items()
+    )
+    elements.caption(
+        [f"Around {reference}.", claims.RULE, *results.method(library.runs(family.along(None).id.tolist()))]
+    )
+
+    st.subheader("The paper's tables", anchor=False)
+    number = links.choice(
+        st.selectbox, "Table", "table", list(paper.TABLES), shown=lambda n: f"Table {n}: {paper.TABLES[n].title}"
+    )
+    ours = paper.counterpart(number, families)
+    elements.table(paper.side_by_side(number, ours))
+    if caveat := paper.TABLES[number].caveat:
+        st.info(caveat)
+    if ours:
+        elements.table(paper.set_ups(number, ours), prose=True)
+    else:
+        st.caption("This table has not been run here, so only the paper's figures are shown.")
+
+
+def new_view() -> None:
+    left, right = st.columns([1, 3.3], gap="medium")
+    with left:
+        settings, _ = form.settings()
+    if settings is None:
+        return
+    with right:
+        st.markdown("Run the settings on this page for several values of one of them. Single runs go ahead of a sweep.")
+        axis = st.selectbox("Vary", grids.AXES, format_func=name)
+        suggested = {"batch_size": "4, 16, 64", "forget_class": "0, 1", "proxy": ", ".join(catalog.PROXIES)}
+        suggested["lr"] = ", ".join(f"{settings.lr * factor:.3g}" for factor in (0, 1, 3))
+        typed = st.text_input("Values, separated by commas", suggested[axis], max_chars=1000)
+        shared = {field: value for field, value in settings.model_dump().items() if field in options.NAMES}
+        values = [value.strip() for value in typed.split(",") if value.strip()]
+        title = ", ".join([*(catalog.label(f, shared[f]) for f in ("dataset", "model")), f"by {name(axis).lower()}"])
+        sweep = grid.expand(title, [shared | {axis: values}], options.resolve)
+        if len(sweep.runs()) > MAX_RUNS:
+            raise UserError(
+                f"That is {len(sweep.runs()):,} runs; the page's limit is {MAX_RUNS}. Use the sweep command."
+            )
+        seconds = sum(sum(plan.values()) for plan in estimate.plans(sweep.requests))
+        st.caption(f"{len(sweep.runs())} runs, roughly {estimate.duration(seconds)}.")
+        if st.button("Launch the sweep", type="primary"):
+            jobs = client.submit(sweep.requests, visitor.identity(), background=True)
+            st.switch_page(links.SWEEPS, query_params={"experiment": sweeps.add(sweep.title, jobs)})
+
+
+VIEWS = {
+    "experiments": ("Experiments", experiment_view),
+    "find": ("Find a run", find_view),
+    "paper": ("Paper against measured", paper_view),
+    "new": ("New sweep", new_view),
+}

@@ -1,0 +1,237 @@
+"""The steps of the tour. Each has one question, one control, one chart and one link to try it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import streamlit as st
+
+from explorer import catalog, options
+from explorer.analysis import grids, results, series, tour, trajectories
+from explorer.analysis import scores as score_analysis
+from explorer.analysis.text import markdown
+from explorer.charts import histograms, outcomes, paths, sweeps
+from explorer.records import Run
+from explorer.store import library
+from explorer.ui import board, elements, links
+
+
+def _curves(runs: Sequence[Run]) -> list[trajectories.Curve]:
+    return trajectories.curves(series.group(runs), library.points([run.id for run in runs]))
+
+
+def _pick(label: str, values: Sequence[Any], default: Any = None, shown: Callable[[Any], str] = str) -> Any:
+    return links.choice(st.segmented_control, label, "choice", values, default, shown)
+
+
+def _try_run(**changes: Any) -> None:
+    settings = links.of_settings(options.resolve(tour.USUAL | changes))
+    st.page_link(links.RUN, label="Try it yourself", query_params=settings, icon=":material/play_arrow:")
+
+
+def _try_compare(runs: Sequence[Run], **more: str) -> None:
+    link = links.of_runs([run.id for run in runs]) | more
+    st.page_link(links.COMPARE, label="Try it yourself", query_params=link, icon=":material/compare_arrows:")
+
+
+def _source(runs: Sequence[Run]) -> None:
+    first, seeds = runs[0], len({run.spec.seed for run in runs})
+    st.caption(
+        f"Real runs: digits, {catalog.label('model', first.spec.model)}, forgetting the digit {first.class_name}. "
+        f"{f'Means of {seeds} seeds (repeats with other random draws)' if seeds > 1 else 'One seed'}, on "
+        f"{first.sizes.forget_test} + {first.sizes.retain_test} test images."
+    )
+
+
+def _race(runs: Sequence[Run]) -> None:
+    board.show("race", [paths.over_time(_curves(runs), "forget_acc")], runs[0].id, play=True)
+
+
+def _sides() -> Sequence[Any]:
+    return st.columns([2, 3], gap="large")
+
+
+def opening() -> None:
+    runs = tour.opening()
+    st.markdown(
+        "A classifier can be made to forget a class by **gradient ascent**: training in reverse, so that its error on "
+        "that class grows. Here one model gets the same images and the same number of steps in three different "
+        "orders, and ends up in three different places."
+    )
+    curves, first = _curves(runs), runs[0]
+    board.show("opening", [paths.over_time(curves, "forget_acc"), paths.plane(curves)], "opening", play=True)
+    st.caption(
+        markdown(
+            f"Real runs: ResNet-18 forgetting '{first.class_name}' in CIFAR-10 ({first.provenance.data_source}). "
+            f"Means of {len(curves[0].averaged)} seeds, on {first.sizes.live_forget} + {first.sizes.live_retain} test "
+            "images."
+        )
+    )
+
+
+def success() -> None:
+    words, chart = _sides()
+    with words:
+        st.markdown(
+            "To **unlearn** is to remove what some training data taught a model. Here that data, the **forget set**, "
+            "is every image of one digit; the rest is the **retain set**. Success is to behave like a model "
+            "**retrained** from the start without the forget set, which is sure but slow. Ascent is the shortcut."
+        )
+        order = _pick(
+            "The order of the shortcut's samples", list(catalog.ORDERS), shown=lambda o: catalog.label("order", o)
+        )
+        runs = tour.runs("digits-tour", order=order, seed=0)
+        audit = library.audit(runs[0].id) or {}
+        forget = {model: audit[model]["forget_test_acc"] for model in ("original", "unlearned", "retrained")}
+        st.markdown(
+            f"The original gets {forget['original']:.0f}% of unseen {runs[0].class_name}s right, the retrained model "
+            f"{forget['retrained']:.0f}%, and the model after ascent **{forget['unlearned']:.0f}%**."
+        )
+        _try_compare(tour.runs("digits-tour"), view="audit")
+    with chart:
+        names = {"original": "Original", "unlearned": "After ascent", "retrained": "Retrained"}
+        board.show("success", [outcomes.models({label: audit[model] for model, label in names.items()})])
+        _source(runs)
+
+
+def hardness() -> None:
+    words, chart = _sides()
+    with words:
+        st.markdown(
+            "Before any ascent, each forget sample gets a score. A **proxy** is a cheap stand-in for how hard the "
+            "model finds a sample. **Low → High** takes the easy samples first, **High → Low** the hard ones."
+        )
+        proxy = _pick("Proxy", list(catalog.PROXIES), shown=lambda each: catalog.label("proxy", each))
+        run = tour.runs("digits-classes", proxy=proxy, order="low-high", seed=0)[0]
+        scores = library.scores(run.spec, run.provenance.base)
+        assert scores  # shipped with the run
+        (_, lowest), (_, middle), (_, highest) = score_analysis.ladder(scores, 3)
+        st.markdown(
+            f"{catalog.PROXIES[proxy].help} The {len(scores.values)} scores run from {lowest:.2g} to {highest:.2g}; "
+            f"the middle one is {middle:.2g}."
+            + " **Dropout** switches off a random half of the model's features." * (proxy == "mc-dropout")
+            + " A **gradient** is the direction in which the weights would raise the error fastest."
+            * (proxy == "grad-norm")
+        )
+        _try_run(proxy=proxy)
+    with chart:
+        board.show("hardness", [histograms.plain(scores)], proxy)
+        elements.ladder(run, scores, 10)
+        st.caption(f"Training images of the digit {run.class_name}, from the lowest score to the highest.")
+
+
+def order_matters() -> None:
+    words, chart = _sides()
+    with words:
+        st.markdown(
+            "A **step** takes a **batch** of four forget samples and nudges the model towards getting them wrong. "
+            "One pass over all of them is an **epoch**. Only the order differs between these lines, yet each step "
+            "starts from where the last one left the model: that is **path dependence**."
+        )
+        digit = _pick("The digit to forget", range(10), tour.USUAL["forget_class"])
+        runs = tour.runs("digits-classes", forget_class=digit)
+        st.markdown(tour.ranking(runs))
+        _try_run(forget_class=digit)
+    with chart:
+        _race(runs)
+        _source(runs)
+
+
+def better_or_slower() -> None:
+    runs = tour.runs("digits-epochs", **tour.SET_UPS["No BatchNorm"] | {"lr": None, "epochs": None})
+    words, chart = _sides()
+    with words:
+        st.markdown(
+            "An order that forgets less also does less damage, so end points are no fair test. **Matched forgetting** "
+            "stops each run when it reaches the same forget accuracy, and asks what it still gets right of the rest."
+        )
+        target = links.choice(st.select_slider, "Stop at a forget accuracy of (%)", "choice", range(10, 100, 10), 70)
+        found = trajectories.arrivals(series.group(runs), library.points([run.id for run in runs]), target)
+        elements.table(trajectories.matched_table(found).iloc[:, :3])
+        st.markdown(markdown(trajectories.matched_verdict(found)))
+        _try_compare(runs, view="matched", target=str(target))
+    with chart:
+        board.show("matched", [paths.plane(_curves(runs), target=target)], "matched", play=False)
+        _source(runs)
+
+
+def rate_zero() -> None:
+    usual, still = tour.runs("digits-rates"), tour.runs("digits-rates", lr=0)
+    guesses = {
+        "ask": "No guess yet",
+        "none": "Nothing is forgotten",
+        "some": "A little is",
+        "most": "Most of it still is",
+    }
+    words, chart = _sides()
+    with words:
+        st.markdown("The **learning rate** is the size of a step. At 0, no weight of the model changes at all.")
+        guess = links.choice(st.radio, "Guess first", "choice", list(guesses), shown=guesses.__getitem__)
+        if guess != "ask":
+            st.markdown(
+                f"At rate 0, **{tour.share_without_weights(usual, still):.0%} of the forgetting** still happens. The "
+                "cause is **BatchNorm**, a layer that keeps running averages of the batches that it sees. Batches of "
+                "one class drag those statistics away, and they remember mostly the **last** batches: the dark bars."
+            )
+        _try_run(lr=0)
+    with chart:
+        if guess == "ask":
+            st.markdown(f"At the usual rate of {tour.USUAL['lr']:g}:")
+            _race(usual)
+        else:
+            scores = library.scores(still[-1].spec.but(proxy=tour.USUAL["proxy"]), still[-1].provenance.base)
+            assert scores  # shipped with the runs
+            race = paths.over_time(_curves(still), "forget_acc", behind=_curves(usual), behind_name="Usual rate")
+            race["layout"]["title"] = {"text": "Accuracy on the forgotten class, at rate 0"}
+            board.show(
+                "zero",
+                [race, histograms.by_ordering(series.group(still), scores, remembered=True)],
+                "zero",
+                play=True,
+            )
+        _source(usual)
+
+
+def what_is_left() -> None:
+    words, chart = _sides()
+    with words:
+        st.markdown(
+            "**Freezing** BatchNorm stops its statistics from moving, and a transformer has none, so only the weights "
+            "can forget. The **optimizer** turns gradients into steps: so far SGD, whose steps grow with the gradient. "
+            "**Adam** rescales them by the gradients that it has seen. Each set-up has a rate that suits it."
+        )
+        changes = tour.SET_UPS[_pick("Set-up", list(tour.SET_UPS))]
+        runs = tour.runs("digits-rates", **changes)
+        st.markdown(" ".join([tour.ranking(runs), *map(markdown, results.outcomes(runs))]))
+        _try_run(**changes)
+    with chart:
+        _race(runs)
+        _source(runs)
+
+
+def large_batches() -> None:
+    words, chart = _sides()
+    with words:
+        st.markdown(
+            "With larger batches an epoch has fewer steps, so the model hardly moves and every order ends alike. To "
+            "tell the two causes apart, give the larger batches more epochs, until all take about as many steps."
+        )
+        budgets = {"digits-batches": "One epoch each", "digits-equal-steps": "Equal steps"}
+        rows = tour.rows(_pick("Budget", list(budgets), shown=budgets.__getitem__), batch_size=None, epochs=None)
+        along = grids.along(rows, "batch_size")
+        st.markdown(tour.gap_by_batch(along))
+        _try_run(batch_size=32)
+    with chart:
+        board.show("batches", [sweeps.lines(along, "batch_size", "forget")], rows.id.iloc[-1])
+        _source(library.runs(rows.id.tolist()[:9]))
+
+
+STEPS = [
+    ("Same samples, another order, another model", opening),
+    ("What is unlearning, and what would success look like?", success),
+    ("Which samples are hard?", hardness),
+    ("Same samples, same steps: does the order matter?", order_matters),
+    ("Is an order better, or only slower?", better_or_slower),
+    ("What happens at a learning rate of 0?", rate_zero),
+    ("Without BatchNorm's help, what is left?", what_is_left),
+    ("Do large batches wash the order out, or just take fewer steps?", large_batches),
+]

@@ -1,0 +1,42 @@
+"""Who is asking. In a classroom that is a random token in a cookie, which no link ever carries."""
+
+import re
+import secrets
+
+import streamlit as st
+
+from explorer.jobs import classroom, client
+from explorer.ui.elements import plain_errors
+
+COOKIE = "explorer_visitor"
+_set_cookie = st.components.v2.component(
+    "cookie",
+    js="export default ({ data }) => { document.cookie = `${data}; path=/; max-age=86400; samesite=strict`; }",
+)
+
+
+def identity() -> str:
+    if not classroom.in_session():
+        return client.OWNER
+    if "visitor" not in st.session_state:
+        known = st.context.cookies.get(COOKIE, "")
+        st.session_state.visitor = known if re.fullmatch("[0-9a-f]{32}", known) else secrets.token_hex(16)
+    return st.session_state.visitor
+
+
+def door() -> None:
+    """In a classroom, a place to enter the code until it has been."""
+    if not classroom.in_session():
+        return
+    with st.container(key="door"):
+        _set_cookie(data=f"{COOKIE}={identity()}", key="cookie")
+        if not classroom.admitted(identity()):
+            with (
+                st.popover("Enter the class code to start runs", icon=":material/key:"),
+                st.form("code", border=False),
+            ):
+                typed = st.text_input("Class code", max_chars=40)
+                if st.form_submit_button("Join"):
+                    with plain_errors():
+                        classroom.admit(identity(), typed)
+                        st.rerun()

@@ -1,0 +1,5 @@
+"""Many runs at once: the shipped experiments, the paper's tables and claims, and sweeps made here."""
+
+from explorer.ui import links, sweeping
+
+links.views(sweeping.VIEWS)

@@ -1,0 +1,28 @@
+"""The guided tour. It needs nothing but the shipped results."""
+
+import streamlit as st
+
+from explorer.ui import links, touring
+
+with st.container(horizontal=True, vertical_alignment="center"):
+    step = links.choice(
+        st.segmented_control,
+        "Step",
+        "step",
+        range(len(touring.STEPS)),
+        shown=lambda number: str(number or "Start"),
+        resets=["choice"],
+        label_visibility="collapsed",
+    )
+    if step + 1 < len(touring.STEPS):
+        onward = {"step": str(step + 1)}
+        st.button(
+            "Next" if step else "Take the tour", type="primary", on_click=links.remember, args=(onward, ["choice"])
+        )
+    else:
+        st.page_link(links.THEORY, label="On to the theory", icon=":material/function:")
+
+question, draw = touring.STEPS[step]
+st.header(question if step else f"Unlearning Explorer: {question.lower()}", anchor=False)
+with st.container(key=f"step-{step}"):
+    draw()
