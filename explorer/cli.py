@@ -77,8 +77,11 @@ def _print_runs(jobs: Sequence[queue.Job]) -> None:
 @click.option("--classroom", "shared", is_flag=True, help="Listen on the network; starting work needs a class code.")
 def serve(port: int, shared: bool) -> None:
     """Start the app."""
+    from streamlit.runtime.pages_manager import PagesManager
     from streamlit.web.cli import main as streamlit
 
+    # Or, until app.py has run once, Streamlit looks a link up among the files of pages/ and says "Page not found".
+    PagesManager.uses_pages_directory = False
     os.environ.pop(classroom.CODE, None)
     if shared:
         os.environ[classroom.CODE] = classroom.new_code()

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from explorer import catalog
-from explorer.analysis import grids, lookup
+from explorer.analysis import grids, lookup, results
 from explorer.analysis.results import NOTICEABLE
 from explorer.records import FINAL, SHIPPED
 
@@ -195,8 +195,6 @@ def _count(cases: list[Case], unit: str, runs: pd.DataFrame | None) -> str:
     text = f"in {cases.count(True)} of {len(cases)} {unit}"
     if runs is not None:
         seeds = runs[runs["order"] == "high-low"].groupby(AXES).seed.nunique()
-        text += (
-            f", {seeds.min()}{f' to {seeds.max()}' if seeds.nunique() > 1 else ''} seed{'s' * (seeds.max() > 1)} each"
-        )
+        text += f", {results.span(seeds)} seed{'' if seeds.max() == 1 else 's'} each"
     others = [(cases.count(False), "against"), (cases.count(None), "cannot tell")]
     return text + "".join(f"; {count} {what}" for count, what in others if count)

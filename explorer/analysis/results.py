@@ -1,7 +1,7 @@
 """Where runs ended: the paper's table, the BatchNorm split, and how the figures were made."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from statistics import mean, stdev
 from typing import Any
 
@@ -21,6 +21,11 @@ def spread(values: Sequence[float], digits: int = 1) -> str:
     return f"{mean(values):.{digits}f}" + (f" ± {stdev(values):.{digits}f}" if len(values) > 1 else "")
 
 
+def span(values: Collection[int]) -> str:
+    """'3', or '1 to 3'."""
+    return str(min(values)) if min(values) == max(values) else f"{min(values)} to {max(values)}"
+
+
 def _four(parts: Sequence[Accuracies | None]) -> dict[str, str]:
     return {label: spread([getattr(p, metric) for p in parts if p]) for metric, label in catalog.ACCURACIES.items()}
 
@@ -35,12 +40,10 @@ def table(runs: Sequence[Run]) -> pd.DataFrame:
         for (base, name, precision), run in originals.items()
     ]
     for series in group(runs):
-        steps = sorted({run.steps for run in series.done or series.runs})
+        steps = span([run.steps for run in series.done or series.runs])
         seeds = str(len(series.done)) + (f" of {len(series.runs)}" if series.done != series.runs else "")
         rows.append(
-            {"Ordering": series.label}
-            | _four([run.final for run in series.done])
-            | {"Seeds": seeds, "Steps": str(steps[0]) if len(steps) == 1 else f"{steps[0]} to {steps[-1]}"}
+            {"Ordering": series.label} | _four([run.final for run in series.done]) | {"Seeds": seeds, "Steps": steps}
         )
     return pd.DataFrame(rows)
 

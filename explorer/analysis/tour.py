@@ -68,9 +68,9 @@ def share_without_weights(usual: Sequence[Run], still: Sequence[Run]) -> float:
 
 
 def gap_by_batch(along: pd.DataFrame) -> str:
-    """The gap between the sorted orders at batch size 4 and at the two largest sizes."""
+    """The gap between the sorted orders at a small, a middling and the largest batch size."""
     forget = along.pivot(index="tick", columns="order", values="forget").reindex(along.tick.unique())
     gap = (forget["low-high"] - forget["high-low"]).abs()
-    shown = [tick for tick in gap.index if tick.startswith("4 ")] + list(gap.index[-3:])
+    shown = [tick for tick in gap.index[:-1] if tick.split()[0] in ("4", "16")] + [gap.index[-1]]
     listed = "; ".join(f"**{gap[tick]:.0f}** at batch size {tick}" for tick in shown)
     return f"The two sorted orders end this many points apart: {listed}."

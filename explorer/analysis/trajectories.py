@@ -49,6 +49,15 @@ def curves(series: Sequence[Series], rows: pd.DataFrame) -> list[Curve]:
     return result
 
 
+def seed_by_seed(averaged: Sequence[Curve]) -> list[Curve]:
+    """The same runs with nothing averaged: seeds that collapse at different steps have a mean that none went near."""
+    return [
+        Curve(curve.series, first, first, first, [first], [*others, *curve.apart])
+        for curve in averaged
+        for first, *others in [curve.averaged]
+    ]
+
+
 def pareto(points: pd.DataFrame) -> pd.DataFrame:
     """The points that no other beats at both forgetting and retaining."""
     ordered = points.sort_values(["forget_acc", "retain_acc"], ascending=[True, False])

@@ -73,7 +73,7 @@ def _ends(title: str, traces: list[Trace]) -> Figure:
         title,
         traces,
         axis("Forget-test accuracy (%)", range=style.PERCENT),
-        axis("Retain-test accuracy (%)"),
+        style.retain_axis((y for trace in traces for y in trace["y"]), "Retain-test accuracy (%)"),
         showlegend=True,
     )
 

@@ -56,25 +56,14 @@ def _behind(curves: Sequence[Curve], x: str, y: str, name: str) -> list[Trace]:
     ]
 
 
-def _error_bars(curve: Curve, x: str, y: str) -> list[Trace]:
-    """On a plane a path doubles back, so the range over seeds is a pale cross at each point."""
-    colour = style.faint(style.COLOURS[curve.series.order], 0.22)
+def _halo(curve: Curve, x: str, y: str) -> list[Trace]:
+    """On a plane a path doubles back, so its band is each seed's own path, wide and pale."""
+    line = {"color": style.faint(style.COLOURS[curve.series.order], 0.3 / len(curve.averaged)), "width": 9}
+    return [_line(rows, x, y, line=line) for rows in curve.averaged]
 
-    def bars(column: str) -> dict[str, Any]:
-        above, below = curve.high[column] - curve.mean[column], curve.mean[column] - curve.low[column]
-        return {
-            "array": style.numbers(above),
-            "arrayminus": style.numbers(below),
-            "color": colour,
-            "width": 0,
-            "thickness": 4,
-        }
 
-    if len(curve.mean) > MOST_POINTS:
-        return []
-    return [
-        _line(curve.mean, x, y, mode="markers", marker={"size": 1, "color": colour}, error_x=bars(x), error_y=bars(y))
-    ]
+def _retain_axis(curves: Sequence[Curve]) -> dict[str, Any]:
+    return style.retain_axis(curve.mean.retain_acc.max() for curve in curves)
 
 
 def plane(
@@ -86,14 +75,16 @@ def plane(
     target: float | None = None,
 ) -> Figure:
     x, y = "forget_acc", "retain_acc"
-    traces = _behind(behind, x, y, behind_name) + _traces(curves, x, y, singles, lambda curve: _error_bars(curve, x, y))
+    traces = _behind(behind, x, y, behind_name) + _traces(curves, x, y, singles, lambda curve: _halo(curve, x, y))
     if front and curves:
-        best = pareto(pd.concat([curve.mean for curve in curves]))
+        best = pareto(pd.concat([rows for curve in curves for rows in (*curve.averaged, *curve.apart)]))
         line = {"color": style.faint(style.GREY, 0.45), "width": 6, "shape": "hv"}
         traces.insert(0, scatter(best[x], best[y], name="Pareto front", line=line, legendrank=2000, uid="front"))
     shapes = [] if target is None else [style.rule(x=target)]
     title = "Forgetting against retaining (top left is best)"
-    return figure(title, traces, axis(style.FORGET, range=style.PERCENT), axis(style.RETAIN), shapes=shapes)
+    return figure(
+        title, traces, axis(style.FORGET, range=style.PERCENT), _retain_axis([*curves, *behind]), shapes=shapes
+    )
 
 
 _MEASURES = {
@@ -126,12 +117,13 @@ def over_time(
         ]
 
     title, y = _MEASURES[measure]
+    y = _retain_axis([*curves, *behind]) if measure == "retain_acc" else y
     traces = _behind(behind, x, measure, behind_name) + _traces(curves, x, measure, singles, band)
     return figure(title, traces, axis(x.capitalize(), range=last and [-0.02 * last, 1.03 * last]), y)
 
 
 def weight_space(curves: Sequence[Curve], explained: np.ndarray, singles: bool = False) -> Figure:
-    traces = _traces(curves, "first", "second", singles, lambda curve: _error_bars(curve, "first", "second"))
+    traces = _traces(curves, "first", "second", singles, lambda curve: _halo(curve, "first", "second"))
     traces.append(scatter([0], [0], "markers", name="Base", marker={"color": style.GREY, "symbol": "star", "size": 13}))
     x, y = (axis(f"Axis {index + 1} ({share:.1%} of variance)") for index, share in enumerate(explained))
     return figure("Paths through weight space", traces, x, y)

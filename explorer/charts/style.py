@@ -54,8 +54,14 @@ def scatter(x: Iterable[float], y: Iterable[float], mode: str = "lines", **more:
 
 
 def axis(title: str = "", **more: Any) -> dict[str, Any]:
-    label = {"text": title, "standoff": 8}
+    label = {"text": title, "standoff": 6, "font": {"size": 13}}
     return {"title": label, "gridcolor": GRID, "zeroline": False, "automargin": True, "exponentformat": "e"} | more
+
+
+def retain_axis(values: Iterable[float], title: str = RETAIN) -> dict[str, Any]:
+    """It spans at least four points, or one test image more or less would look like a cliff."""
+    top = max((value for value in values if np.isfinite(value)), default=100)
+    return axis(title, autorangeoptions={"include": [float(top) - 4, float(top)]})
 
 
 def figure(title: str, traces: list[Trace], x: dict[str, Any], y: dict[str, Any], **layout: Any) -> Figure:
@@ -68,14 +74,14 @@ def figure(title: str, traces: list[Trace], x: dict[str, Any], y: dict[str, Any]
         "margin": {"l": 10, "r": 14, "t": 10, "b": 10},
         "paper_bgcolor": clear,
         "plot_bgcolor": clear,
-        "font": {"size": 13},
+        "font": {"size": 12},
         "legend": {
             "orientation": "h",
             "x": 0,
             "y": 1.02,
             "yanchor": "bottom",
             "bgcolor": clear,
-            "tracegroupgap": 0,
+            "traceorder": "normal",
         },
         "hovermode": "closest",
         "hoverlabel": {"namelength": -1},

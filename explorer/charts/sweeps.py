@@ -33,7 +33,7 @@ def lines(along: pd.DataFrame, field: str, measure: str) -> Figure:
         for order, rows in along.groupby("order", sort=False)
     ]
     x = axis(name(field), type="category", categoryarray=list(map(_tick, along.tick.unique())))
-    y = axis(style.FORGET, range=style.PERCENT) if measure == "forget" else axis(style.RETAIN)
+    y = axis(style.FORGET, range=style.PERCENT) if measure == "forget" else style.retain_axis(along.retain)
     return figure(f"{measure.capitalize()}-test accuracy", traces, x, y, height=340)
 
 

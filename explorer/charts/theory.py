@@ -28,7 +28,7 @@ def _toy_traces(toy: Toy) -> list[Trace]:
     traces.append(
         scatter(real[:, 0], real[:, 1], name="Real gap", line={"color": style.faint(style.GREY, 0.6), "width": 9})
     )
-    arrow = {"symbol": "arrow", "angleref": "previous", "size": [0, 15], "color": "#56B4E9", "opacity": 1}
+    arrow = {"symbol": "arrow", "angleref": "previous", "size": [0, 20], "color": "#56B4E9", "opacity": 1}
     predicted = np.array([start, start + toy.predicted])
     return [
         *traces,
@@ -45,17 +45,18 @@ def _toy_traces(toy: Toy) -> list[Trace]:
 
 def _square(centre: np.ndarray, half: float) -> tuple[dict[str, object], dict[str, object]]:
     x, y = ([float(value - half), float(value + half)] for value in centre)
-    return axis("θ₁", range=x, showgrid=False), axis("θ₂", range=y, showgrid=False, scaleanchor="x")
+    fixed = {"showgrid": False, "constrain": "domain"}
+    return axis("θ₁", range=x) | fixed, axis("θ₂", range=y, scaleanchor="x") | fixed
 
 
 def toy_landscape(toy: Toy) -> Figure:
-    half = max(1.0, 1.15 * float(np.abs(toy.paths).max()))
-    ticks = np.linspace(-2.4 * half, 2.4 * half, 60)
+    half = max(0.9, 1.15 * float(np.abs(toy.paths).max()))
+    ticks = np.linspace(-half, half, 50)
     grid, traces = np.stack(np.meshgrid(ticks, ticks), -1), []
     for loss, name, dash in zip(toy.losses, "ij", ("solid", "dot"), strict=True):
         levels = {
             "z": [style.numbers(row) for row in np.sqrt(loss.value(grid))],
-            "ncontours": 18,
+            "ncontours": 10,
             "contours": {"coloring": "none"},
         }
         look = {

@@ -4,6 +4,7 @@ import io
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -32,7 +33,7 @@ def _in_thread(request: Callable[[], T], fraction: Callable[[], float], reposito
 
 
 def dataset_files(repository: str) -> Task[list[str]]:
-    listing = lambda: huggingface_hub.list_repo_files(repository, repo_type="dataset")  # noqa: E731
+    listing = partial(huggingface_hub.HfApi().list_repo_files, repository, repo_type="dataset")
     return (yield from _in_thread(listing, float, repository))
 
 

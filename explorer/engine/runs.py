@@ -128,6 +128,7 @@ def _in_turn(tasks: list[Task[Finished]]) -> Task[None]:
 
 def compare(problem: Problem, specs: list[RunSpec], scores: np.ndarray) -> Task[None]:
     """Run the orderings one seed at a time. Yields Run, Step and Point records, and a Finished for each run."""
+    yield from part(problem.original(), "ascend", 0, 0)
     done = 0
     for _, same_seed in groupby(specs, key=lambda spec: spec.seed):
         waiting = list(same_seed)

@@ -48,6 +48,7 @@ def submit(
 ) -> list[str]:
     """Queue the requests and return their jobs' ids at once."""
     weights.cap_gb()  # a bad setting is reported now, not when the first run ends
+    supervision.tend()  # first, or a request would join the job of a dead worker and fail with it
     jobs = jobs_for(requests, device, background)
     if asker != OWNER:
         classroom.check(asker, jobs)

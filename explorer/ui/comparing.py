@@ -44,7 +44,7 @@ def trajectory_view(runs: Sequence[Run]) -> None:
         singles = links.choice(st.segmented_control, "Seeds", "seeds", list(seeds), shown=seeds.__getitem__, **hidden)
     figures = comparison.figures(runs, library.points(_ids(runs)), library.steps(_ids(runs)), x, singles == "single")
     board.show("paths", list(figures.values())[:6], f"{_ids(runs)}{x}", columns=3, play=False)
-    notes = [_live_note(runs), "Lines are means over seeds; bands and pale crosses span them."]
+    notes = [_live_note(runs), "Lines are means over seeds; the pale bands span them."]
     if "weight_space" in figures:
         notes.append("Weight space is a 64-number sketch of θ − θ₀ on its two principal axes, each to its own scale.")
     else:
@@ -65,7 +65,7 @@ def matched_view(runs: Sequence[Run]) -> None:
     elements.table(trajectories.matched_table(found))
     st.info(markdown(trajectories.matched_verdict(found)))
     by_rate, shuffles = _siblings(runs, ["lr"]), _siblings(runs, [])
-    figures = [paths.plane(trajectories.curves(groups, points), target=target)]
+    figures = [paths.plane(trajectories.seed_by_seed(trajectories.curves(groups, points)), target=target)]
     if len(by_rate):
         figures += [outcomes.frontier(grids.along(by_rate, "lr"))] + [outcomes.cloud(shuffles)] * bool(len(shuffles))
     board.show("matched", figures, str(_ids(runs)), columns=3)

@@ -54,7 +54,7 @@ def choice(
         asked = usual
     st.session_state[key] = asked
     if widget == st.segmented_control:
-        more["required"] = True
+        more |= {"required": True, "wrap": True}
     picked = widget(
         label,
         list(by_text),

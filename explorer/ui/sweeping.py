@@ -36,11 +36,7 @@ def _narrow(table: pd.DataFrame, axis: str | None) -> tuple[pd.DataFrame, dict[s
 
 def _trajectories(runs: list[Run], x: str) -> None:
     curves = trajectories.curves(series.group(runs), library.points([run.id for run in runs]))
-    figures = [
-        paths.over_time(curves, "forget_acc", x),
-        paths.over_time(curves, "retain_acc", x),
-        paths.plane(curves),
-    ]
+    figures = [paths.over_time(curves, "forget_acc", x), paths.plane(curves), paths.over_time(curves, "retain_acc", x)]
     board.show("cached", figures, runs[0].id, columns=3)
     st.caption(
         f"On a fixed sample of the test split: {runs[0].sizes.live_forget} forget and {runs[0].sizes.live_retain} "
@@ -90,10 +86,8 @@ def experiment_view() -> None:
         rows = lookup.where(whole, **{field: value for field, value in fixed.items() if field != other})
         figures.append(charts.gaps(grids.gaps(rows, axis, other), axis, other))
     board.show("sweep", figures, f"{experiment.title}{axis}{fixed}")
-    seeds = sorted({*along.seeds[along.seeds > 0]}) or [0]
     notes = [
-        f"Mean ± standard deviation over {seeds[0]}{f' to {seeds[-1]}' * (len(seeds) > 1)} seed(s). Click a point to "
-        "open it in Compare."
+        f"Mean ± standard deviation over {results.span(along.seeds)} seed(s). Click a point to open it in Compare."
     ]
     notes += [f"{along.diverged.sum()} run(s) diverged and are left out."] * bool(along.diverged.any())
     notes += [f"{name(f)} follows the axis." for f in ("lr", "epochs") if f != axis and table[f].nunique() > 1]

@@ -10,6 +10,7 @@ from explorer.analysis import grids, results, series, tour, trajectories
 from explorer.analysis import scores as score_analysis
 from explorer.analysis.text import markdown
 from explorer.charts import histograms, outcomes, paths, sweeps
+from explorer.charts.style import Figure
 from explorer.records import Run
 from explorer.store import library
 from explorer.ui import board, elements, links
@@ -33,17 +34,24 @@ def _try_compare(runs: Sequence[Run], **more: str) -> None:
     st.page_link(links.COMPARE, label="Try it yourself", query_params=link, icon=":material/compare_arrows:")
 
 
-def _source(runs: Sequence[Run]) -> None:
+def _source(runs: Sequence[Run], drawn: str = "Means") -> None:
     first, seeds = runs[0], len({run.spec.seed for run in runs})
     st.caption(
         f"Real runs: digits, {catalog.label('model', first.spec.model)}, forgetting the digit {first.class_name}. "
-        f"{f'Means of {seeds} seeds (repeats with other random draws)' if seeds > 1 else 'One seed'}, on "
+        f"{f'{drawn} of {seeds} seeds (repeats with other random draws)' if seeds > 1 else 'One seed'}, on "
         f"{first.sizes.forget_test} + {first.sizes.retain_test} test images."
     )
 
 
+def _chart(key: str, figures: list[Figure], revision: str = "", play: bool | None = None) -> None:
+    """Taller than elsewhere, for a projector."""
+    board.show(
+        key, [figure | {"layout": figure["layout"] | {"height": 360}} for figure in figures], revision, play=play
+    )
+
+
 def _race(runs: Sequence[Run]) -> None:
-    board.show("race", [paths.over_time(_curves(runs), "forget_acc")], runs[0].id, play=True)
+    _chart("race", [paths.over_time(_curves(runs), "forget_acc")], runs[0].id, play=True)
 
 
 def _sides() -> Sequence[Any]:
@@ -58,7 +66,7 @@ def opening() -> None:
         "orders, and ends up in three different places."
     )
     curves, first = _curves(runs), runs[0]
-    board.show("opening", [paths.over_time(curves, "forget_acc"), paths.plane(curves)], "opening", play=True)
+    _chart("opening", [paths.over_time(curves, "forget_acc"), paths.plane(curves)], "opening", play=True)
     st.caption(
         markdown(
             f"Real runs: ResNet-18 forgetting '{first.class_name}' in CIFAR-10 ({first.provenance.data_source}). "
@@ -89,7 +97,7 @@ def success() -> None:
         _try_compare(tour.runs("digits-tour"), view="audit")
     with chart:
         names = {"original": "Original", "unlearned": "After ascent", "retrained": "Retrained"}
-        board.show("success", [outcomes.models({label: audit[model] for model, label in names.items()})])
+        _chart("success", [outcomes.models({label: audit[model] for model, label in names.items()})])
         _source(runs)
 
 
@@ -114,7 +122,7 @@ def hardness() -> None:
         )
         _try_run(proxy=proxy)
     with chart:
-        board.show("hardness", [histograms.plain(scores)], proxy)
+        _chart("hardness", [histograms.plain(scores)], proxy)
         elements.ladder(run, scores, 10)
         st.caption(f"Training images of the digit {run.class_name}, from the lowest score to the highest.")
 
@@ -137,21 +145,21 @@ def order_matters() -> None:
 
 
 def better_or_slower() -> None:
-    runs = tour.runs("digits-epochs", **tour.SET_UPS["No BatchNorm"] | {"lr": None, "epochs": None})
+    runs = tour.experiment("digits-matched")
     words, chart = _sides()
     with words:
         st.markdown(
             "An order that forgets less also does less damage, so end points are no fair test. **Matched forgetting** "
             "stops each run when it reaches the same forget accuracy, and asks what it still gets right of the rest."
         )
-        target = links.choice(st.select_slider, "Stop at a forget accuracy of (%)", "choice", range(10, 100, 10), 70)
+        target = links.choice(st.select_slider, "Stop at a forget accuracy of (%)", "choice", range(10, 100, 10), 50)
         found = trajectories.arrivals(series.group(runs), library.points([run.id for run in runs]), target)
         elements.table(trajectories.matched_table(found).iloc[:, :3])
         st.markdown(markdown(trajectories.matched_verdict(found)))
         _try_compare(runs, view="matched", target=str(target))
     with chart:
-        board.show("matched", [paths.plane(_curves(runs), target=target)], "matched", play=False)
-        _source(runs)
+        _chart("matched", [paths.plane(trajectories.seed_by_seed(_curves(runs)), target=target)], "matched", play=False)
+        _source(runs, "A line for each")
 
 
 def rate_zero() -> None:
@@ -182,7 +190,7 @@ def rate_zero() -> None:
             assert scores  # shipped with the runs
             race = paths.over_time(_curves(still), "forget_acc", behind=_curves(usual), behind_name="Usual rate")
             race["layout"]["title"] = {"text": "Accuracy on the forgotten class, at rate 0"}
-            board.show(
+            _chart(
                 "zero",
                 [race, histograms.by_ordering(series.group(still), scores, remembered=True)],
                 "zero",
@@ -199,7 +207,7 @@ def what_is_left() -> None:
             "can forget. The **optimizer** turns gradients into steps: so far SGD, whose steps grow with the gradient. "
             "**Adam** rescales them by the gradients that it has seen. Each set-up has a rate that suits it."
         )
-        changes = tour.SET_UPS[_pick("Set-up", list(tour.SET_UPS))]
+        changes = tour.SET_UPS[links.choice(st.radio, "Set-up", "choice", list(tour.SET_UPS))]
         runs = tour.runs("digits-rates", **changes)
         st.markdown(" ".join([tour.ranking(runs), *map(markdown, results.outcomes(runs))]))
         _try_run(**changes)
@@ -218,10 +226,10 @@ def large_batches() -> None:
         budgets = {"digits-batches": "One epoch each", "digits-equal-steps": "Equal steps"}
         rows = tour.rows(_pick("Budget", list(budgets), shown=budgets.__getitem__), batch_size=None, epochs=None)
         along = grids.along(rows, "batch_size")
-        st.markdown(tour.gap_by_batch(along))
+        st.markdown(f"{tour.gap_by_batch(along)} The last is the whole forget set in one batch, which has no order.")
         _try_run(batch_size=32)
     with chart:
-        board.show("batches", [sweeps.lines(along, "batch_size", "forget")], rows.id.iloc[-1])
+        _chart("batches", [sweeps.lines(along, "batch_size", "forget")], rows.id.iloc[-1])
         _source(library.runs(rows.id.tolist()[:9]))
 
 

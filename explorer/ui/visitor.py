@@ -9,10 +9,11 @@ from explorer.jobs import classroom, client
 from explorer.ui.elements import plain_errors
 
 COOKIE = "explorer_visitor"
-_set_cookie = st.components.v2.component(
-    "cookie",
-    js="export default ({ data }) => { document.cookie = `${data}; path=/; max-age=86400; samesite=strict`; }",
-)
+_SCRIPT = """
+export default function ({ data }) {
+  document.cookie = `${data}; path=/; max-age=86400; samesite=strict`;
+}"""
+_set_cookie = st.components.v2.component("cookie", js=_SCRIPT)
 
 
 def identity() -> str:
