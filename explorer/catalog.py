@@ -125,14 +125,15 @@ ACCURACIES = {
 }
 
 # Default rates for SGD with momentum, plain SGD and Adam, and the number of steps that they suit. With frozen
-# statistics they are near where a rate search puts Random's forgetting at a half, on digits or standard CIFAR-10.
+# statistics they aim at partial forgetting, on digits or standard CIFAR-10. For the two pretrained models the rate
+# of plain SGD, and ViT-B/16's of Adam, are scaled from the others rather than searched for.
 _RATES = {
     ("cnn", "update"): ((1e-5, 1e-4, 1e-6), None),
     ("cnn", "frozen"): ((1.5e-5, 1.2e-4, 3.5e-6), 138),
     ("vit-micro", "frozen"): ((5e-5, 3.6e-4, 2.2e-5), 138),
     ("resnet18", "update"): ((1e-5, 1e-4, 2e-6), None),
-    ("resnet18", "frozen"): ((2e-5, 2e-4, 2e-6), 157),
-    ("vit-b16", "frozen"): ((1e-4, 1e-3, 2e-6), 16),
+    ("resnet18", "frozen"): ((2e-5, 1.6e-4, 2e-6), 157),
+    ("vit-b16", "frozen"): ((3e-4, 1.5e-3, 1e-5), 16),
 }
 
 
@@ -159,5 +160,5 @@ def defaults(dataset: str, model: str, optimizer: str, batchnorm: str, class_siz
         "lr": float(f"{rate:.2g}"),
         "batch_size": batch_size,
         "epochs": epochs,
-        "eval_points": min(16, steps // epochs // 2 + 1),
+        "eval_points": min(16, steps // epochs // 3 + 1),
     }

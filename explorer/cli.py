@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import psutil
 
 from explorer import catalog, grid, options, terminal
 from explorer.analysis import audits, results, text
@@ -85,7 +86,9 @@ def serve(port: int, shared: bool) -> None:
     os.environ.pop(classroom.CODE, None)
     if shared:
         os.environ[classroom.CODE] = classroom.new_code()
-        click.echo(f"Class code: {os.environ[classroom.CODE]}\nStudents open http://{socket.gethostname()}:{port}")
+        hosts = [a.address for each in psutil.net_if_addrs().values() for a in each if a.family == socket.AF_INET]
+        links = [f"http://{host}:{port}" for host in hosts if not host.startswith("127.")]
+        click.echo(f"Class code: {os.environ[classroom.CODE]}\nStudents open {' or '.join(links) or 'this machine'}")
     address = "0.0.0.0" if shared else "127.0.0.1"
     shown = [
         "--browser.serverAddress",

@@ -57,8 +57,7 @@ def resolve(options: Mapping[str, Any]) -> Comparison:
     try:
         origin = Origin(**{name: value for name, value in given.items() if name in Origin.model_fields})
         info = datasets.describe(origin.dataset, given.get("revision"))
-        known = catalog.DATASETS.get(info.name)
-        usual = known.forget_class if known and known.forget_class < len(info.classes) else 0
+        usual = datasets.usual_class(info)
         given["forget_class"] = datasets.class_index(info, origin.training, given.get("forget_class", usual))
         given["revision"] = info.revision
         if given.get("scores"):

@@ -14,7 +14,7 @@ supervision.start()  # so that it is warm by the time of Launch
 left, right = st.columns([1, 3.3], gap="medium")
 
 with left:
-    settings, action = form.settings(job.request.settings if job else None)
+    settings, action = form.settings("run", job.request.settings if job else None)
     with action:
         if st.button("Launch", type="primary", width="stretch", disabled=settings is None) and settings:
             work.launch(settings)

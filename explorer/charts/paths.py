@@ -119,7 +119,7 @@ def over_time(
     title, y = _MEASURES[measure]
     y = _retain_axis([*curves, *behind]) if measure == "retain_acc" else y
     traces = _behind(behind, x, measure, behind_name) + _traces(curves, x, measure, singles, band)
-    return figure(title, traces, axis(x.capitalize(), range=last and [-0.02 * last, 1.03 * last]), y)
+    return figure(title, traces, axis(x.capitalize()) | ({"range": [-0.02 * last, 1.03 * last]} if last else {}), y)
 
 
 def weight_space(curves: Sequence[Curve], explained: np.ndarray, singles: bool = False) -> Figure:

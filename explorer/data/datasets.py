@@ -147,6 +147,15 @@ def load(name: str, revision: str) -> Images:
     return Images(info.source, info.classes, **arrays, train_files=files, skipped=[])
 
 
+def usual_class(info: Info) -> int:
+    """The catalog's class to forget, or else the first that has images in both splits."""
+    usable = [
+        index for index, counts in enumerate(zip(info.train_counts, info.test_counts, strict=True)) if all(counts)
+    ]
+    known = catalog.DATASETS.get(info.name)
+    return known.forget_class if known and known.forget_class in usable else next(iter(usable), 0)
+
+
 def class_index(info: Info, recipe: Recipe, wanted: object) -> int:
     """The index of a class given by name or index. Text is tried as a name first."""
     folded = [name.casefold() for name in info.classes]

@@ -4,6 +4,7 @@ import os
 import platform
 from importlib.metadata import version
 
+import numpy as np
 import psutil
 import torch
 
@@ -52,6 +53,11 @@ def fastest_precision(device: torch.device) -> str:
 
 def autocast(device: torch.device, precision: str) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bfloat16")
+
+
+def upload(values: np.ndarray, device: torch.device) -> torch.Tensor:
+    """Without waiting for a CUDA card's queue to drain. On MPS that would be unsafe."""
+    return torch.from_numpy(values.copy()).to(device, non_blocking=device.type == "cuda")
 
 
 def free_memory(device: torch.device) -> int:

@@ -51,7 +51,7 @@ def fine_tune(
             optimizer.param_groups[0]["lr"] = recipe.lr * (_one_cycle(fraction) if recipe.one_cycle else 1)
             x, y = train[rows].tensors()
             if recipe.flips:
-                flip = torch.from_numpy(stream.random(len(rows)) < 0.5).to(x.device).view(-1, 1, 1, 1)
+                flip = devices.upload(stream.random(len(rows)) < 0.5, x.device).view(-1, 1, 1, 1)
                 x = torch.where(flip, x.flip(3), x).contiguous(memory_format=torch.channels_last)
             with devices.autocast(train.device, precision):
                 loss = F.cross_entropy(layers.forward(model, x, layers.dropout(DROPOUT, seed, epoch, index, 1)), y)

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from explorer.data import sampling
 from explorer.data.datasets import Images
+from explorer.engine.devices import upload
 from explorer.recipes import Recipe
 
 
@@ -58,8 +59,7 @@ class Samples:
         return self.inputs.device
 
     def tensors(self) -> tuple[Tensor, Tensor]:
-        ids, labels = (torch.tensor(a.copy()).to(self.device, non_blocking=True) for a in (self.ids, self.labels))
-        return self.prepare(self.inputs[ids]), labels
+        return self.prepare(self.inputs[upload(self.ids, self.device)]), upload(self.labels, self.device)
 
     def batches(self, size: int) -> list["Samples"]:
         return [self[start : start + size] for start in range(0, len(self), size)]

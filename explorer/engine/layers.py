@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from explorer.engine.devices import upload
 from explorer.errors import UserError
 
 
@@ -51,7 +51,6 @@ def dropout(rate: float, *seed: int) -> Callable[[Tensor], Tensor]:
     def apply(features: Tensor) -> Tensor:
         if rate == 0:
             return features
-        keep = torch.from_numpy(stream.random(features.shape, np.float32) >= rate)
-        return features * keep.to(features.device, non_blocking=True) / (1 - rate)
+        return features * upload(stream.random(features.shape, np.float32) >= rate, features.device) / (1 - rate)
 
     return apply

@@ -12,7 +12,6 @@ from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from explorer.engine.inputs import Samples
-from explorer.orderings import permutation
 from explorer.tasks import Progress, Task, part
 
 Loss = Callable[[Tensor], Tensor]
@@ -128,30 +127,26 @@ def retain_rise(retain: Loss, origin: Tensor, moves: list[Tensor], points: int =
     return rows
 
 
-def check(
-    model: nn.Module,
-    forget: Samples,
-    retain: Samples,
-    scores: np.ndarray,
-    pair: tuple[int, int],
-    size: int,
-    eta: float,
-) -> Task[dict[str, Any]]:
-    """Equations 9 to 12. `pair` gives two samples by their rank from the lowest score; `size` is the batch size."""
+def two_samples(model: nn.Module, samples: Samples) -> Task[dict[str, Any]]:
+    """Equations 9 and 10."""
     landscape = Landscape(model)
-    origin, ranked = landscape.origin, forget[permutation("low-high", scores, 0)]
-    first, second = (landscape.loss(ranked[rank : rank + 1]) for rank in pair)
-    # High → Low is the same batches backwards, so that the two orders' first-order terms cancel exactly.
-    high_low = [landscape.loss(batch) for batch in ranked.batches(size)][::-1]
-    sample = retain.stratified(RETAIN_SAMPLE)
-    moves = path(high_low, origin, eta)
+    first, second = map(landscape.loss, samples.batches(1))
     return {
-        "samples": [int(ranked.ids[rank]) for rank in pair],
-        "parameters": len(origin),
+        "samples": samples.ids.tolist(),
+        "parameters": len(landscape.origin),
+        "pair": (yield from order_gap([first, second], landscape.origin, PAIR_RATES)),
+        "bound": bound(first, second, landscape.origin),
+    }
+
+
+def one_epoch(model: nn.Module, low_high: list[Samples], retain: Samples, eta: float) -> Task[dict[str, Any]]:
+    """Equations 11 and 12. High → Low is the same batches backwards, so that the first-order terms cancel exactly."""
+    landscape = Landscape(model)
+    origin, high_low = landscape.origin, [landscape.loss(batch) for batch in reversed(low_high)]
+    sample, moves = retain.stratified(RETAIN_SAMPLE), path(high_low, origin, eta)
+    return {
         "steps": len(high_low),
         "retain_size": len(sample),
-        "pair": (yield from part(order_gap([first, second], origin, PAIR_RATES), "measure", 0, 0.1)),
-        "bound": bound(first, second, origin),
-        "epoch": (yield from part(order_gap(high_low, origin, EPOCH_RATES), "measure", 0.2, 0.7)),
+        "epoch": (yield from part(order_gap(high_low, origin, EPOCH_RATES), "measure", 0, 0.7)),
         "retain": (yield from part(retain_rise(landscape.loss(sample), origin, moves), "measure", 0.7, 1)),
     }

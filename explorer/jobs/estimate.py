@@ -50,7 +50,7 @@ def _plan(request: Request, runs: int, untrained: int, download: bool) -> dict[s
         "weights": {"ascend": ascent},
         "audit": {"audit": 6 * evaluation},
         "rate-search": {"score": scoring, "ascend": 7 * ascent},
-        "theory": {"measure": 10.0},
+        "theory": {"measure": 3.0 if request.pair else 10.0},
     }[request.kind]
     megabytes = catalog.DATASETS[settings.dataset].download_mb if download else 0
     training = untrained * recipe.epochs * sum(train) * (TRAINING_COST * image + step / recipe.batch_size)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import closing
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -12,6 +13,7 @@ from explorer.engine.ascent import Ascent
 from explorer.errors import UserError
 from explorer.jobs import bases, locks
 from explorer.jobs.workbench import Setup, Workbench, scores
+from explorer.orderings import permutation
 from explorer.records import Report, Run, audit_id
 from explorer.request import Request
 from explorer.store import local, tensors, weights
@@ -93,19 +95,18 @@ def _rate_search(request: Request, setup: Setup) -> Task[None]:
 
 
 def _theory(request: Request, setup: Setup) -> Task[None]:
+    """One pair of samples or, if none is named, the two extreme ones and all the rest of the appendix."""
     problem, settings = setup.problem, request.settings
     entropy = yield from scores(problem, settings.but(proxy="mc-dropout"))
-    norms = yield from scores(problem, settings.but(proxy="grad-norm"))
-    pair = request.pair or (0, len(entropy) - 1)
-    body = yield from theory.check(
-        problem.model, problem.forget, problem.retain, entropy, pair, settings.batch_size, settings.lr
-    )
-    facts = {
-        "entropy": entropy.tolist(),
-        "grad_norm": norms.tolist(),
-        "provenance": problem.provenance.model_dump(),
-    }
-    yield Report(id=request.id, body=body | facts)
+    ranked = problem.forget[permutation("low-high", entropy, 0)]
+    body = yield from theory.two_samples(problem.model, ranked[np.array(request.pair or (0, -1))])
+    if request.pair is None:
+        body |= yield from theory.one_epoch(
+            problem.model, ranked.batches(settings.batch_size), problem.retain, settings.lr
+        )
+        norms = yield from scores(problem, settings.but(proxy="grad-norm"))
+        body |= {"entropy": entropy.tolist(), "grad_norm": norms.tolist()}
+    yield Report(id=request.id, body=body | {"provenance": problem.provenance.model_dump()})
 
 
 _KINDS: dict[str, Callable[[Request, Setup], Task[None]]] = {

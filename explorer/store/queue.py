@@ -74,7 +74,9 @@ def several(ids: Sequence[str]) -> list[Job]:
 
 
 def recent_comparisons(most: int) -> list[Job]:
-    return _select("NOT background AND request ->> 'kind' = 'comparison' ORDER BY created DESC LIMIT ?", most)
+    return _select(
+        "NOT background AND json_extract(request, '$.kind') = 'comparison' ORDER BY created DESC LIMIT ?", most
+    )
 
 
 def asked_by(asker: str) -> set[str]:

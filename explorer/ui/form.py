@@ -31,17 +31,17 @@ def _linked() -> dict[str, str]:
     return {key: value for key, value in st.query_params.items() if key in options.NAMES}
 
 
-def _start(fallback: Comparison | None) -> Comparison:
-    """The settings of a link that this form did not write itself."""
+def _start(place: str, fallback: Comparison | None) -> Comparison:
+    """The settings of the link, read anew unless the form that is on screen wrote it."""
     state = st.session_state
-    if "form_start" not in state or _linked() != state.get("form_link"):
-        state.form_round = state.get("form_round", 0) + 1
+    on_screen = any(key.startswith(f"form-{state.get('form_round')}-") for key in map(str, state))
+    if not on_screen or (place, _linked()) != state.form_link:
+        state.form_round, state.form_link = state.get("form_round", 0) + 1, (place, _linked())
         try:
             state.form_start = options.resolve(_linked()) if _linked() or not fallback else fallback
         except UserError as error:
             st.error(markdown(f"This link's settings cannot be used, so the defaults are shown. {error}"))
             state.form_start = options.resolve({})
-        state.form_link = _linked()
     return state.form_start
 
 
@@ -81,9 +81,9 @@ class _Form:
             self.given[field] = self.given[field].strip() or None
 
 
-def settings(fallback: Comparison | None = None) -> tuple[Comparison | None, Any]:
+def settings(place: str, fallback: Comparison | None = None) -> tuple[Comparison | None, Any]:
     """Draw the form. Returns the comparison, None if it is not valid, and a place for the page's button."""
-    form = _Form(_start(fallback))
+    form = _Form(_start(place, fallback))
     front, action, folded = st.container(gap="xsmall"), st.container(gap="xsmall"), st.expander("More settings")
     try:
         with front:
@@ -108,8 +108,8 @@ def settings(fallback: Comparison | None = None) -> tuple[Comparison | None, Any
     except UserError as error:
         action.error(markdown(str(error)))
         return None, action
-    st.session_state.form_link = links.of_settings(chosen)
-    links.remember(st.session_state.form_link, dropping=options.NAMES)
+    st.session_state.form_link = place, links.of_settings(chosen)
+    links.remember(links.of_settings(chosen), dropping=options.NAMES)
     return chosen, action
 
 

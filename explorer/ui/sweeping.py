@@ -18,6 +18,7 @@ from explorer.request import Request
 from explorer.store import library, sweeps
 from explorer.ui import board, elements, form, links, result, visitor, work
 
+FIRST = "cifar10-frozen"  # the experiment to open with
 MAX_RUNS = 200  # of a sweep started on the page
 
 
@@ -59,9 +60,11 @@ def experiment_view() -> None:
     controls = st.container(horizontal=True)
     with controls:
         titles = {key: each.title + " (made here)" * bool(each.jobs) for key, each in known.items()}
-        experiment = known[
-            links.choice(st.selectbox, "Experiment", "experiment", list(known), shown=titles.__getitem__, width=380)
-        ]
+        below = ["axis", "value", *(f"at_{field}" for field in grids.FIXED)]
+        key = links.choice(
+            st.selectbox, "Experiment", "experiment", list(known), FIRST, titles.__getitem__, below, width=380
+        )
+        experiment = known[key]
     if experiment.jobs:
         work.watch(experiment.jobs)
     everything = library.local_table() if experiment.jobs else library.shipped_table()
@@ -70,7 +73,9 @@ def experiment_view() -> None:
         st.caption("No run of this sweep has finished yet.")
         return
     with controls:
-        axis = links.choice(st.selectbox, "Against", "axis", [*grids.axes(whole), "epoch"], shown=name, width=150)
+        axis = links.choice(
+            st.selectbox, "Against", "axis", [*grids.axes(whole), "epoch"], shown=name, resets=below[1:], width=150
+        )
         table, fixed = _narrow(whole, None if axis == "epoch" else axis)
     if axis == "epoch":
         _trajectories(runs := library.runs(table.id.tolist()), "epoch")
@@ -107,7 +112,7 @@ def experiment_view() -> None:
 def find_view() -> None:
     left, right = st.columns([1, 3.3], gap="medium")
     with left:
-        settings, action = form.settings()
+        settings, action = form.settings("find")
     if settings is None:
         return
     rows, differences = lookup.nearest(library.shipped_table(), settings)
@@ -168,7 +173,7 @@ def paper_view() -> None:
 def new_view() -> None:
     left, right = st.columns([1, 3.3], gap="medium")
     with left:
-        settings, _ = form.settings()
+        settings, _ = form.settings("new")
     if settings is None:
         return
     with right:

@@ -1,0 +1,70 @@
+"""The same work in plain PyTorch, as a researcher would write it. It uses nothing of the explorer."""
+
+import copy
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.utils.data import DataLoader, Dataset, Subset
+from torchvision import transforms
+
+
+class Pictures(Dataset[tuple[Tensor, int]]):
+    def __init__(self, images: np.ndarray, labels: np.ndarray, size: int, mean: Sequence[float], std: Sequence[float]):
+        self.images, self.labels = np.array(images), np.array(labels)
+        steps = [transforms.Resize(size), transforms.ToTensor(), transforms.Normalize(mean, std)]
+        self.transform = transforms.Compose(steps)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, index: int) -> tuple[Tensor, int]:
+        return self.transform(Image.fromarray(self.images[index])), int(self.labels[index])
+
+
+@torch.no_grad()
+def mc_dropout(model: nn.Module, data: Pictures, passes: int = 30) -> np.ndarray:
+    model.train()
+    for layer in model.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.eval()
+    scores = []
+    for x, _ in DataLoader(data, 128):
+        mean = torch.stack([model(x).softmax(1) for _ in range(passes)]).mean(0)
+        scores.append(-(mean * mean.clamp_min(1e-12).log()).sum(1))
+    return torch.cat(scores).numpy()
+
+
+def gradient_norms(model: nn.Module, data: Pictures) -> np.ndarray:
+    model.eval()
+    norms = []
+    for x, y in DataLoader(data, 1):
+        model.zero_grad()
+        F.cross_entropy(model(x), y).backward()
+        norms.append(float(nn.utils.get_total_norm([p.grad for p in model.parameters() if p.grad is not None])))
+    return np.array(norms)
+
+
+def ascend(base: nn.Module, data: Pictures, order: np.ndarray, lr: float, batch_size: int) -> nn.Module:
+    """One epoch, logging what the explorer logs: each step's loss, gradient norm and drift."""
+    model, log = copy.deepcopy(base).train(), []
+    optimizer = torch.optim.SGD(model.parameters(), lr, momentum=0.9)
+    for x, y in DataLoader(Subset(data, order.tolist()), batch_size):
+        optimizer.zero_grad()
+        loss = F.cross_entropy(model(x), y)
+        (-loss).backward()
+        grad_norm = nn.utils.get_total_norm([p.grad for p in model.parameters() if p.grad is not None])
+        optimizer.step()
+        with torch.no_grad():
+            moves = [(p - start).norm() for p, start in zip(model.parameters(), base.parameters(), strict=True)]
+        log.append((loss.item(), grad_norm.item(), torch.stack(moves).norm().item()))
+    return model
+
+
+@torch.no_grad()
+def accuracy(model: nn.Module, data: Pictures) -> float:
+    model.eval()
+    return 100 * sum(int((model(x).argmax(1) == y).sum()) for x, y in DataLoader(data, 128)) / len(data)

@@ -1,0 +1,43 @@
+"""Reading and driving the app's pages."""
+
+from playwright.sync_api import expect
+
+PLOTS = "[...document.querySelectorAll('.js-plotly-plot')]"
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def tab(page, name):
+    page.get_by_role("radio", name=name, exact=True).click()
+
+
+def chart(page, title):
+    found = page.locator(".board figure", has=page.get_by_text(title)).locator(".js-plotly-plot").first
+    expect(found.locator(".main-svg").first).to_be_visible()
+    return found
+
+
+def length(plot, line="high-low-0"):
+    """How many points of a line are drawn."""
+    return plot.evaluate("(plot, uid) => plot.data.find(trace => trace.uid === uid)?.x.length ?? 0", line)
+
+
+def choose(page, label, option):
+    box = page.get_by_role("combobox", name=label)
+    box.click()
+    box.fill(option)
+    page.get_by_role("option", name=option).first.click()
+
+
+def type_into(page, label, text):
+    box = page.get_by_role("textbox", name=label, exact=True)
+    box.fill(text)
+    box.press("Enter")
+
+
+def downloaded(page, name):
+    with page.expect_download() as download:
+        button(page, name).click()
+    return download.value.path().read_bytes()

@@ -1,0 +1,47 @@
+"""The app as a user installs it, away from the checkout. Its dependencies are borrowed from this environment."""
+
+import os
+import subprocess
+import sys
+import sysconfig
+import venv
+import zipfile
+from pathlib import Path
+
+import pytest
+from driving import button, chart
+from playwright.sync_api import expect
+from support import workers
+
+from explorer.paths import APP
+
+pytestmark = pytest.mark.skipif(not (APP / "pyproject.toml").exists(), reason="this is not a checkout")
+
+
+def test_a_wheel_shows_the_shipped_sweeps_and_launches_a_run(serve, visit, tmp_path, monkeypatch):
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=APP, check=True)
+    (wheel,) = tmp_path.glob("*.whl")
+    assert {name.split("/")[0] for name in zipfile.ZipFile(wheel).namelist() if "dist-info" not in name} == {"explorer"}
+
+    venv.create(fresh := tmp_path / "fresh")
+    paths = sysconfig.get_paths("venv", {"base": fresh, "platbase": fresh})
+    install = [
+        "--python",
+        Path(paths["scripts"], Path(sys.executable).name),
+        "install",
+        "--no-deps",
+        "--no-index",
+        wheel,
+    ]
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    subprocess.run([sys.executable, "-m", "pip", *install], check=True)
+    Path(paths["purelib"], "borrowed.pth").write_text(sysconfig.get_path("purelib") + os.linesep)
+
+    server = serve(program=[Path(paths["scripts"], "unlearning-explorer")])
+    page = visit(server.url + "/sweeps?experiment=digits-rates")
+    chart(page, "Forget-test accuracy")
+    page.goto(server.url + "/run?epochs=1")
+    button(page, "Launch").click()
+    expect(page.get_by_role("heading", name="Result")).to_be_visible()
+    assert workers(os.environ["EXPLORER_HOME"])[0].cwd() == str(Path(paths["purelib"]).resolve())

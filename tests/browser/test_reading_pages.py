@@ -1,0 +1,153 @@
+"""The pages that show finished runs."""
+
+import re
+
+from driving import PLOTS, button, chart, choose, downloaded, length, tab, type_into
+from playwright.sync_api import expect
+from safetensors.torch import load
+from support import compare, until
+
+from explorer.store import library
+
+
+def test_the_whole_tour_on_an_empty_home(serve, visit, tmp_path, monkeypatch):
+    monkeypatch.setenv("EXPLORER_HOME", str(tmp_path / "empty"))
+    page = visit(serve().url)
+    sent = []
+    plot = chart(page, "Accuracy on the forgotten class")
+    expect(page.get_by_text("step 157 of 157")).to_be_visible()  # it played by itself
+    assert page.evaluate(f"{PLOTS}.every(plot => plot.getBoundingClientRect().bottom <= innerHeight)")
+    page.context.set_offline(True)
+    page.on("request", lambda request: sent.append(request.url))
+    button(page, "Reset").click()
+    button(page, "Step").click()
+    assert length(plot) == 2 and not sent
+    page.context.set_offline(False)
+
+    steps = [
+        ("What is unlearning", "High → Low", "Test accuracy of three models"),
+        ("Which samples are hard?", "Gradient norm", "Gradient norm"),
+        ("does the order matter?", "8", "Accuracy on the forgotten class"),
+        ("better, or only slower?", None, "Forgetting against retaining"),
+        ("learning rate of 0?", "Nothing is forgotten", "shaded by their share"),
+        ("what is left?", "Frozen, Adam", "Accuracy on the forgotten class"),
+        ("Do large batches", "Equal steps", "Forget-test accuracy"),
+    ]
+    for number, (question, choice, title) in enumerate(steps, 1):
+        button(page, "Next" if number > 1 else "Take the tour").click()
+        expect(page.get_by_role("heading", name=question)).to_be_visible()
+        if choice:
+            page.locator(f".st-key-step-{number} :is(button, label)").get_by_text(choice, exact=True).click()
+            page.wait_for_url("**choice=*")
+        chart(page, title)
+        assert f"step={number}" in page.url
+        expect(page.get_by_role("link", name="Try it yourself")).to_have_attribute(
+            "href", re.compile("dataset=digits|runs=s")
+        )
+
+    page.goto(page.url.split("?")[0] + "?step=3&choice=8")
+    ends = library.experiment_table("digits-classes").query(
+        "model == 'cnn' and batchnorm == 'update' and forget_class == 8"
+    )
+    expect(page.get_by_text(f"Random {ends[ends['order'] == 'random'].forget_test_acc.mean():.0f}%")).to_be_visible()
+    page.get_by_role("link", name="Try it yourself").click()
+    expect(page.get_by_role("combobox", name="Forget class")).to_have_value("8")
+
+
+def test_compare(serve, visit):
+    runs = compare(seeds="0,1,2", batch_size=4, eval_points=7) + compare(order="random", lr=0)
+    page = visit(f"{serve().url}/compare?runs={','.join(run.id for run in runs)}")
+    expect(page.get_by_text("These runs have different budgets")).to_be_visible()
+    expect(page.get_by_text("Page not found")).to_have_count(0)  # though this link was the server's first request
+    page.goto(page.url.rsplit(",", 1)[0])
+    chart(page, "Paths through weight space")
+    page.get_by_role("slider", name="Ascent step").fill("2")
+    assert (
+        page.evaluate(
+            f"{PLOTS}.map(plot => plot.data.find(t => t.uid === 'random-0').customdata[plot.data.find(t => t.uid === "
+            "'random-0').x.length - 1])"
+        )
+        == [10] * 6
+    )
+    button(page, "Play").click()
+    expect(page.get_by_text("step 35 of 35")).to_be_visible()
+
+    tab(page, "Matched forgetting")
+    expect(page.get_by_text("On first getting there")).to_be_visible()
+    page.get_by_role("button", name=re.compile("Run 12 shuffles")).click()
+    expect(chart(page, "Where each seed ends").get_by_text("Random (12)")).to_be_visible()
+    tab(page, "Per-class damage")
+    chart(page, "What the forgotten class is taken for")
+    tab(page, "What did the forgetting?")
+    chart(page, "shaded by their share in the statistics")
+    tab(page, "Proxies")
+    page.get_by_role("button", name=re.compile("Score with every proxy")).click()
+    expect(page.get_by_text("Rank correlation")).to_be_visible()
+    expect(page.locator(".ladder img")).to_have_count(12)
+
+    tab(page, "Download")
+    assert "Low → High" in downloaded(page, "Table (CSV)").decode()
+    assert rb"Low $\rightarrow$ High" in downloaded(page, "Table (LaTeX)")
+    assert b"Paths through weight space" in downloaded(page, "Figures (HTML)")
+    assert load(downloaded(page, "Weights (safetensors)"))["12.weight"].shape == (10, 128)
+
+    page.get_by_text("Choose runs").click()
+    expect(grid := page.get_by_test_id("stDataFrame")).to_be_visible()
+    box = grid.bounding_box()
+    until(
+        lambda: (
+            page.mouse.click(box["x"] + 16, box["y"] + 50)
+            or page.wait_for_timeout(1500)
+            or button(page, "Compare the ticked rows").is_enabled()
+        )
+    )
+    before = page.url
+    button(page, "Compare the ticked rows").click()
+    page.wait_for_url(lambda url: url != before)
+
+
+def test_sweeps(serve, visit):
+    url = serve().url + "/sweeps"
+    page = visit(url + "?experiment=digits-batches")
+    plot = chart(page, "Forget-test accuracy")
+    expect(plot.get_by_text("(35 steps)")).to_be_visible()
+    plot.locator(".scatterlayer .point").nth(3).click(force=True)
+    page.wait_for_url("**/compare?runs=s*")
+    chart(page, "Paths through weight space")
+
+    page.goto(url + "?view=find")
+    expect(page.get_by_text("These settings are in the shipped cache.")).to_be_visible()
+    type_into(page, "Learning rate", "1.2e-5")
+    expect(page.get_by_text("the nearest has Learning rate 1e-05")).to_be_visible()
+
+    button(page, "Launch").click()
+    page.wait_for_url("**/run?*job=*")
+    expect(page.get_by_role("heading", name="Result")).to_be_visible()
+    expect(page.get_by_role("textbox", name="Learning rate")).to_have_value("1.2e-05")
+
+    page.goto(url + "?view=paper")
+    expect(page.locator(".figures tr", has_text="High → Low forgets most")).to_contain_text("of 3 seeds")
+    choose(page, "Table", "Table 7")
+    expect(page.get_by_text("resembles this table's 1e-6 row")).to_be_visible()
+
+    page.goto(url + "?view=new&batch_size=16&epochs=1")
+    type_into(page, "Values, separated by commas", "16, 32")
+    expect(page.get_by_text("6 runs, roughly")).to_be_visible()
+    button(page, "Launch the sweep").click()
+    expect(chart(page, "Forget-test accuracy").get_by_text("(5 steps)")).to_be_visible()
+
+
+def test_theory(serve, visit):
+    url = serve().url + "/theory"
+    page = visit(url + "?quartic=0.0")
+    expect(page.get_by_text("misses by 0.0%")).to_be_visible()
+    for view, title in (
+        ("A whole epoch (11)", "Gap between the ends"),
+        ("Retain loss (12)", "The change in retain loss"),
+        ("Uncertainty (A.1.5)", "Gradient norm against"),
+    ):
+        tab(page, view)
+        chart(page, title)
+    page.goto(url + "?view=pair&i=100&j=120")
+    page.get_by_role("button", name=re.compile("Measure this pair")).click()
+    expect(page.get_by_text(re.compile(r"slope of (2\.0|1\.9)"))).to_be_visible()

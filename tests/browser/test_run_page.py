@@ -1,0 +1,157 @@
+import re
+
+from driving import button, chart, choose, downloaded, length, type_into
+from playwright.sync_api import expect
+from support import command, image_folder, json_lines, stop_workers, until
+
+from explorer.data import sources
+from explorer.store import local
+from explorer.tasks import finish
+
+FORGETTING = "Accuracy on the forgotten class"
+LONG = "/run?epochs=200&lr=0"
+
+
+def test_launch_watch_refresh_restart_and_cancel(serve, visit, home):
+    server = serve()
+    page = visit(server.url + LONG)
+    button(page, "Launch").click()
+    expect(page.get_by_text(re.compile("Ascending · about .* left"))).to_be_visible()
+    plot = chart(page, FORGETTING)
+    until(lambda: length(plot))
+
+    plot.locator(".legendtoggle").nth(1).click()
+    area = plot.locator(".nsewdrag").bounding_box()
+    page.mouse.move(area["x"] + 20, area["y"] + 20)
+    page.mouse.down()
+    page.mouse.move(area["x"] + 150, area["y"] + 100, steps=4)
+    page.mouse.up()
+    view = "plot => [plot._fullLayout.xaxis.range[1], plot._fullData.find(trace => trace.uid === 'low-high-0').visible]"
+    until(lambda: plot.evaluate(view)[0] < 10_000 and plot.evaluate(view)[1] == "legendonly")
+    chosen, seen = plot.evaluate(view), length(plot)
+    until(lambda: length(plot) > seen + 5)
+    assert plot.evaluate(view) == chosen
+    expect(page.get_by_text("Scores consumed in this epoch")).to_be_visible()
+
+    server.stop()
+    server.start()
+    page.reload()
+    until(lambda: length(chart(page, FORGETTING)) > seen)
+    button(page, "Cancel").click()
+    expect(page.get_by_text("Cancelled. What was measured so far is kept.")).to_be_visible()
+    assert length(chart(page, FORGETTING)) > seen and {run.status for run in local.runs().values()} == {"cancelled"}
+
+    button(page, "Launch").click()
+    expect(page.get_by_text(re.compile("Ascending"))).to_be_visible()
+    stop_workers(home)
+    expect(
+        page.get_by_text(re.compile("Failed. The worker process was killed during the ascend phase"))
+    ).to_be_visible()
+
+
+def test_a_newcomer_from_launch_to_audit_and_an_own_ordering(serve, visit, home, tmp_path):
+    for base in home.glob("bases/*"):
+        base.unlink()
+    page = visit(serve().url + "/run")
+    expect(page.get_by_text("First it must train the base model once")).to_be_visible()
+    type_into(page, "Learning rate", "-1")
+    expect(page.get_by_text("it should be greater than or equal to 0")).to_be_visible()
+    expect(button(page, "Launch")).to_be_disabled()
+    type_into(page, "Learning rate", "1e-5")
+    button(page, "Launch").click()
+    expect(page.get_by_text("BatchNorm's running statistics did most of the forgetting")).to_be_visible()
+    expect(page.get_by_text("Device: CPU").or_(page.get_by_text(re.compile("Device: .*(cuda|mps)")))).to_be_visible()
+
+    runs = json_lines(command(*page.locator("pre code").inner_text().split()[1:], "--json"))
+    assert len(local.runs()) == 3  # the command line named the very same runs
+    row = page.locator(".figures tr", has_text="Low → High").first.locator("td").all_inner_texts()
+    assert row[1:5] == [f"{value:.1f}" for value in runs[1]["final"].values()]
+
+    scores = downloaded(page, "Download the scores").decode("utf-8-sig")
+    page.get_by_role("button", name=re.compile("^Audit")).click()
+    expect(page.locator(".figures th", has_text="High → Low, seed 0")).to_be_visible()
+    expect(page.locator("abbr", has_text="Tug of war")).to_have_attribute("title", re.compile("product of 1"))
+    button(page, "Again with rate 0").click()
+    expect(page.get_by_role("textbox", name="Learning rate")).to_have_value("0.0")
+    until(lambda: sum(run.drift == 0 for run in local.runs().values()) == 3)
+
+    choose(page, "Proxy", "Your own scores")
+    (tmp_path / "short.csv").write_text("\n".join(scores.splitlines()[:-1]))
+    (tmp_path / "excel.csv").write_text("My scores;\n" + scores.replace(",", ";").replace(".", ","))
+    page.locator("input[type=file]").set_input_files(tmp_path / "short.csv")
+    expect(page.get_by_text("Missing samples")).to_be_visible()
+    page.locator("input[type=file]").set_input_files(tmp_path / "excel.csv")
+    button(page, "Launch").click()
+    until(lambda: sum(run.spec.proxy == "file" and run.status == "done" for run in local.runs().values()) == 2)
+
+    choose(page, "Model", "Micro ViT")
+    choose(page, "Proxy", "Loss")
+    page.get_by_text("Find a rate", exact=True).click()
+    page.get_by_role("button", name=re.compile(r"^Find a rate \(")).click()
+    chart(page, "The rates that were tried")
+    expect(page.get_by_role("button", name=re.compile("Launch with rate"))).to_be_visible()
+
+
+def test_garbled_links_get_a_message_and_names_stay_text(serve, visit, tmp_path):
+    name = "![x](y) **b** <i>:red[c] :smile: $x$ www.a.example"
+    finish(sources.add("<b>*mine*", image_folder(tmp_path / "images", (name, "猫"))))
+    server = serve()
+    page = visit(server.url + "/run?lr=fast")
+    expect(page.get_by_text("This link's settings cannot be used")).to_be_visible()
+    for path, message in (
+        ("run?job=zzz", "is not on this machine"),
+        ("compare?runs=zzz", "There is no run zzz"),
+        ("?step=99", "is not on offer"),
+    ):
+        page.goto(f"{server.url}/{path}")
+        expect(page.get_by_text(message)).to_be_visible()
+
+    page.goto(server.url + "/run?dataset=%3Cb%3E*mine*&forget_class=0")
+    button(page, "Launch").click()
+    page.get_by_role("link", name="Open in Compare").click()
+    page.wait_for_url("**/compare?*")
+    page.goto(page.url + "&view=damage")
+    assert name in chart(page, "is taken for").locator(".xtick text").all_text_contents()
+    caption = page.get_by_test_id("stCaptionContainer").filter(has_text="Forgetting")
+    assert (
+        name in caption.inner_text().replace("\u2060", "")
+        and caption.locator("img, a, strong, em, .katex").count() == 0
+    )
+
+
+def test_a_classroom_beside_a_second_server_and_the_command_line(serve, visit):
+    classroom, private = serve("--classroom"), serve()
+    code = classroom.process.stdout.readline().split()[-1]
+
+    def join(page):
+        page.get_by_role("button", name="Enter the class code").click()
+        page.get_by_role("textbox", name="Class code").fill(code.lower())
+        button(page, "Join").click()
+        expect(page.get_by_role("button", name="Enter the class code")).to_have_count(0)
+
+    first = visit(classroom.url + "/run?epochs=150&lr=0")
+    button(first, "Launch").click()
+    expect(first.get_by_text("Starting work needs the class code")).to_be_visible()
+    join(first)
+    button(first, "Launch").click()
+    first.wait_for_url("**job=*")
+    first.reload()
+    expect(button(first, "Cancel")).to_be_enabled()
+    token = next(cookie["value"] for cookie in first.context.cookies() if cookie["name"] == "explorer_visitor")
+    assert code not in first.url.upper() and token not in first.url
+
+    second = visit(first.url)
+    until(lambda: length(chart(second, FORGETTING)))
+    expect(button(second, "Cancel").first).to_be_disabled()
+    second.close()
+    owner = visit(first.url.replace(classroom.url, private.url))
+    button(owner, "Launch").click()
+    expect(button(owner, "Cancel")).to_be_enabled()
+    button(first, "Cancel").click()
+    expect(button(first, "Cancel").first).to_be_disabled()
+    assert {run.status for run in local.runs().values()} == {"running"}
+    button(owner, "Cancel").click()
+    expect(first.get_by_text("Cancelled.")).to_be_visible()
+    assert [run["status"] for run in json_lines(command("run", "--order", "random", "--json"))] == ["done"]
+    owner.goto(private.url + "/compare")
+    expect(owner.locator(".figures tr", has_text="Random").first).to_contain_text("138")

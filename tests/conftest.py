@@ -1,0 +1,45 @@
+import os
+import shutil
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+from support import CPU, stop_workers
+
+from explorer import options
+from explorer.jobs.workbench import Workbench
+from explorer.tasks import finish
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def trained_home(tmp_path_factory):
+    """A home that holds the digits and their two bases, for each test to copy."""
+    os.environ["EXPLORER_HOME"] = str(folder := tmp_path_factory.mktemp("trained"))
+    for model in ("cnn", "vit-micro"):
+        finish(Workbench().setup(options.resolve({"model": model}), CPU))
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def home(trained_home, tmp_path, monkeypatch):
+    folder = shutil.copytree(trained_home, tmp_path / "home")
+    monkeypatch.setenv("EXPLORER_HOME", str(folder))
+    yield folder
+    stop_workers(folder)
+
+
+@pytest.fixture
+def bench():
+    return Workbench()
+
+
+@pytest.fixture
+def problem(bench):
+    """The small CNN, forgetting the digit 3."""
+    return finish(bench.setup(options.resolve({}), CPU)).problem

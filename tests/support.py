@@ -1,0 +1,101 @@
+"""Helpers that several test files use."""
+
+import json
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+import torch
+from PIL import Image
+
+from explorer import options
+from explorer.jobs.execute import execute
+from explorer.jobs.workbench import Workbench
+from explorer.records import Record
+from explorer.request import Request
+from explorer.store import library, local
+
+CPU = torch.device("cpu")
+SHORT = {"batch_size": 16, "epochs": 1, "eval_points": 3, "lr": 1e-4}
+COMMAND = [sys.executable, "-m", "explorer"]
+
+
+def request(kind="comparison", target=None, **given):
+    return Request(kind=kind, settings=options.resolve(SHORT | given), target=target)
+
+
+def perform(asked, bench=None, device=CPU):
+    """Carry out a request in this process, as a worker would. Returns its runs."""
+    pending = []
+    for event in execute(asked, bench or Workbench(), device):
+        if isinstance(event, Record):
+            pending.append(event)
+        if pending and not isinstance(pending[-1], tuple):
+            local.write(pending)
+            pending = []
+    return library.found([spec.id for spec in asked.settings.runs()])
+
+
+def compare(**given):
+    return perform(request(**given))
+
+
+def command(*words, **more):
+    return subprocess.run([*COMMAND, *map(str, words)], capture_output=True, encoding="utf-8", timeout=600, **more)
+
+
+def json_lines(result):
+    assert result.returncode == 0, result.stderr
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def until(condition, seconds=120):
+    """Wait for something to be true. The limit is there to end a hung test, not to time it."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return value
+
+
+def workers(home):
+    """The worker processes of one home."""
+    found = []
+    for process in psutil.process_iter(["cmdline"]):
+        with suppress(psutil.Error):
+            if "explorer.jobs.worker" in (process.info["cmdline"] or ()):
+                found += [process] * (process.environ().get("EXPLORER_HOME") == str(home))
+    return found
+
+
+def stop_workers(home):
+    for process in workers(home):
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    until(lambda: not workers(home))
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def picture(label, index, side=16):
+    """Noise whose tint gives its class away."""
+    pixels = np.random.RandomState(1000 * label + index).randint(0, 120, (side, side, 3), np.uint8)
+    pixels[..., label % 3] += 120
+    return Image.fromarray(pixels)
+
+
+def image_folder(root: Path, classes=("ant", "bee", "cow"), train=10, test=5, splits=("train", "test")):
+    for label, name in enumerate(classes):
+        for split, indices in zip(splits, (range(train), range(train, train + test)), strict=True):
+            (root / split / name).mkdir(parents=True, exist_ok=True)
+            for index in indices:
+                picture(label, index).save(root / split / name / f"{index:03}.png")
+    return root

@@ -1,0 +1,151 @@
+import csv
+import io
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+import pytest
+from support import compare, request
+
+from explorer import options
+from explorer.analysis import grids, lookup, results, scores, series, text, trajectories
+from explorer.analysis.trajectories import Arrival
+from explorer.charts import comparison, histograms, outcomes, style, sweeps
+from explorer.records import Run, Scores
+from explorer.store import library
+
+
+def path(forget, retain):
+    return pd.DataFrame({"forget_acc": forget, "retain_acc": retain}, index=range(0, 10 * len(forget), 10))
+
+
+def test_arrival_tells_first_from_staying_and_measures_the_rebound():
+    points = path([90, 40, 70, 50, 20], [99, 95, 96, 93, 90])
+    assert trajectories.arrival(points, 50) == Arrival((10, 95), (30, 93), 30)
+    assert trajectories.arrival(points, 10) == Arrival(None, None, 30)
+    assert trajectories.arrival(points[:3], 50) == Arrival((10, 95), None, 30)
+    row = trajectories.matched_table({"a": {0: trajectories.arrival(points[:3], 50)}}).iloc[0]
+    assert row.tolist() == ["a", "10", "95.0", "not reached", "–", "yes, up to 30 points"]
+
+
+@pytest.mark.parametrize(
+    ("gaps", "said"),
+    [
+        ([30], "Only 1 seed"),
+        ([5, 6, 7], "b retains 6.0 points more than a"),
+        ([5, -4, 9], "no difference"),
+        ([0.1] * 3, "no difference"),
+    ],
+)
+def test_a_difference_is_real_only_across_seeds(gaps, said):
+    found = {
+        name: {seed: Arrival((1, 50 + k * gap), None, 0) for seed, gap in enumerate(gaps)}
+        for k, name in enumerate("ab")
+    }
+    assert said in trajectories.matched_verdict(found)
+
+
+def test_the_pareto_front_keeps_what_nothing_beats():
+    front = trajectories.pareto(path([10, 10, 20, 30, 40], [70, 80, 75, 90, 90]))
+    assert front.to_numpy().tolist() == [[10, 80], [30, 90]]
+
+
+def test_weight_paths_recover_a_plane_and_its_variance():
+    flat = np.array([[0, 0], [4, 1], [4, -1], [8, 0]])
+    basis = np.linalg.qr(np.random.RandomState(0).randn(64, 2))[0].T
+    points = pd.DataFrame({"run": "a", "step": range(4), "sketch": (flat @ basis).tolist()})
+    paths, explained = trajectories.weight_paths(points)
+    np.testing.assert_allclose(paths[["first", "second"]].abs(), abs(flat), atol=1e-9)
+    assert explained == pytest.approx([32 / 34, 2 / 34])
+    assert trajectories.weight_paths(points.assign(sketch=[[0.0] * 64] * 4)) is None
+
+
+def test_consumption_and_shares_follow_the_batches():
+    scored = Scores(id="", proxy="loss", samples=[0, 1, 2, 3, 4], values=[5, 1, 4, 2, 3])
+    spec = request(order="high-low", batch_size=2, epochs=2, bn_momentum=0.5).run
+
+    def after(steps):
+        return Run.model_construct(spec=spec, steps=steps)
+
+    assert [scores.consumed(after(n), scored).sum() for n in range(7)] == [0, 2, 4, 5, 2, 4, 5]
+    assert scores.consumed(after(1), scored).tolist() == [True, False, True, False, False]
+    # Batches {0, 2}, {4, 3}, {1}, {0, 2} have shares 1/16, 1/8, 1/4, 1/2.
+    assert scores.statistics_share(after(4), scored).tolist() == [9 / 32, 1 / 4, 9 / 32, 1 / 16, 1 / 16]
+
+
+def test_only_seeds_are_averaged_and_unfair_comparisons_are_flagged():
+    seeds = compare(seeds="0,1", order="random,high-low")
+    assert [(group.label, len(group.runs)) for group in series.group(seeds)] == [("Random", 2), ("High → Low", 2)]
+    assert series.warnings(seeds) == []
+    faster = compare(order="random", lr=1e-3)
+    assert series.group(seeds + faster)[1].label == "Random · rate 0.001"
+    assert series.warnings(seeds + faster) == ["These runs have different budgets (learning rate)."]
+    assert list(series.differences(series.group(seeds + faster))) == ["Runs", "Seeds", "Learning rate"]
+    other = seeds[0].model_copy(update={"provenance": seeds[0].provenance.model_copy(update={"base": "ffffff"})})
+    assert len(series.group([other, seeds[2]])) == 2 and "different base" in series.warnings([other, seeds[2]])[0]
+
+
+def test_a_run_that_is_cut_short_stays_out_of_the_mean():
+    runs = compare(seeds="0,1,2", order="random")
+    points = library.points([run.id for run in runs])
+    (curve,) = trajectories.curves(series.group(runs), points[(points.run != runs[2].id) | (points.step < 5)])
+    both = points[points.run != runs[2].id].groupby("step").forget_loss
+    assert curve.mean.forget_loss.tolist() == pytest.approx(both.mean().tolist())
+    assert curve.high.forget_loss.tolist() == both.max().tolist() and [len(rows) for rows in curve.apart] == [2]
+
+
+def test_the_split_sentence_names_the_weights_when_statistics_are_frozen():
+    assert results.what_forgot(compare(batchnorm="frozen", optimizer="adam", lr=1e-4)).startswith(
+        "The weights did most"
+    )
+    assert results.what_forgot(compare(batchnorm="frozen", lr=0)).startswith("Hardly anything")
+    assert results.what_forgot(compare(model="vit-micro", order="random")) is None
+
+
+def test_shipped_runs_are_found_by_their_settings_or_else_the_nearest():
+    table, asked = (
+        library.shipped_table(),
+        {"batch_size": 4, "epochs": 1, "lr": 1e-4, "forget_class": 7, "proxy": "loss"},
+    )
+    rows, differences = lookup.nearest(table, options.resolve(asked))
+    assert (
+        differences == [] and len(rows) == 9 and set(rows.forget_class) == {7} and set(rows.proxy.dropna()) == {"loss"}
+    )
+    near, differences = lookup.nearest(table, options.resolve(asked | {"lr": 1.1e-4}))
+    assert differences == ["Learning rate 0.0001"] and near.id.tolist() == rows.id.tolist()
+
+
+def test_a_sweeps_lines_are_the_means_of_their_seeds():
+    table = lookup.where(library.experiment_table("digits-batches"), model="vit-micro")
+    point = grids.along(table, "batch_size").set_index(["tick", "order"]).loc["8 (18 steps)", "low-high"]
+    runs = table[(table.batch_size == 8) & (table["order"] == "low-high")]
+    assert (point.forget, point.seeds) == (pytest.approx(runs.forget_test_acc.mean()), 3)
+
+
+def test_every_figure_is_valid_plotly_and_orders_keep_their_look():
+    runs = compare(seeds="0,1") + compare(lr=1e6)
+    ids, groups = [run.id for run in runs], series.group(runs[:6])
+    scored, table = library.scores(runs[1].spec, runs[1].provenance.base), library.frame(runs)
+    along = grids.along(table, "lr")
+    figures = [
+        *comparison.figures(runs, library.points(ids), library.steps(ids), "epoch", singles=True).values(),
+        *(histograms.by_ordering(groups, scored, remembered) for remembered in (True, False)),
+        *(draw(groups) for draw in (outcomes.damage, outcomes.destinations)),
+        outcomes.split(groups, results.split(runs[:6])),
+        outcomes.cloud(table),
+        outcomes.frontier(along),
+        sweeps.lines(along, "lr", "forget"),
+        sweeps.accuracies(along, "lr", "retain"),
+    ]
+    lines = [trace for figure in figures for trace in go.Figure(figure).select_traces({"type": "scatter"})]
+    looks = {(t.line.color, t.line.dash) for t in lines if (t.name or "").startswith("Low → High")}
+    assert looks == {(style.COLOURS["low-high"], "dash")}
+
+
+def test_names_stay_text_in_latex_plotly_and_spreadsheets():
+    table = pd.DataFrame({"Class": ["=cmd()", " +1", r"50% of \input{x} & a_b", "猫"], "Change": [-1.5, 2, 3, 4]})
+    rows = list(csv.reader(io.StringIO(text.csv(table).decode("utf-8-sig"))))
+    assert rows[1:3] == [["'=cmd()", "-1.5"], ["' +1", "2.0"]] and rows[4][0] == "猫"
+    assert r"50\% of \textbackslash{}input\{x\} \& a\_b & 3.0 \\" in text.latex(table, [])
+    assert text.plotly("<b>$x$ %{y}") == "&lt;b&gt;&#36;x&#36; %&#123;y}"
+    assert "--forget-class '$(rm x); it'\"'\"'s'" in options.command_line(request().settings, "$(rm x); it's")

@@ -1,0 +1,114 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+from support import compare, perform, request
+
+from explorer.analysis import audits, results
+from explorer.engine import attacks, audit, rates
+from explorer.records import Evaluation
+from explorer.store import library, tensors, weights
+from explorer.tasks import finish
+
+
+def audited(**given):
+    (run,) = compare(order="high-low", batch_size=4, **given)
+    perform(request("audit", order="high-low", batch_size=4, **given))
+    return run, library.audit(run.id)
+
+
+def test_an_attack_on_identical_distributions_scores_chance():
+    found = [attacks.attack_auc(*np.random.RandomState(seed).lognormal(size=(2, 400))) for seed in range(20)]
+    assert np.mean([each["auc"] for each in found]) == pytest.approx(0.5, abs=0.02)
+    assert sum(each["low"] <= 0.5 <= each["high"] for each in found) >= 17
+
+
+def test_an_attack_finds_the_auc_of_two_shifted_normals():
+    members, others = np.exp(np.random.RandomState(0).randn(2, 4000) + np.array([[0], [1]]))
+    found = attacks.attack_auc(members, others)
+    assert found["low"] < 0.7602 < found["high"] < found["low"] + 0.03  # Φ(1 / √2)
+    assert attacks.attack_auc(members, others[:4]) is None
+
+
+def test_suspects_are_called_by_the_side_that_they_resemble():
+    members, others = np.full(50, 0.01), np.full(200, 2.0)
+    assert attacks.non_member_share(members, others, np.array([0.01, 0.02, 0.005, 5])) == 25
+
+
+def test_the_probe_reads_a_class_only_if_the_features_hold_it():
+    stream, labels = np.random.RandomState(0), np.arange(2000) % 4
+    noise, held_out = stream.randn(2000, 4), stream.randn(2000, 4)
+    assert attacks.probe_recall(noise + 10 * np.eye(4)[labels], labels, held_out + 10 * np.eye(4)[2], 2) == 100
+    assert attacks.probe_recall(noise, labels, held_out, 2) == pytest.approx(25, abs=12)
+
+
+def test_tug_of_war_is_the_product_of_one_minus_each_gap():
+    def figures(forget, retain, test):
+        return Evaluation.model_construct(forget_train_acc=forget, retain_train_acc=retain, test_acc=test)
+
+    assert audit.tug_of_war(figures(20, 90, 70), figures(0, 100, 65)) == pytest.approx(0.8 * 0.9 * 0.95)
+
+
+def test_recalibrated_statistics_are_the_retain_samples_own(problem):
+    model = finish(audit.recalibrated(problem, problem.model))
+    inputs = problem.model[0](problem.retain.tensors()[0])
+    torch.testing.assert_close(model[1].running_mean, inputs.mean((0, 2, 3)), rtol=0, atol=1e-3)
+    torch.testing.assert_close(model[1].running_var, inputs.var((0, 2, 3)), rtol=0.02, atol=0)
+
+
+def test_the_split_mixes_weights_and_statistics(problem):
+    (run,) = compare(order="high-low", batch_size=4, lr=3e-4)
+    new, old = tensors.load(weights.run_path(run.id))[0], problem.model.state_dict()
+    for reported, (parameters, statistics) in ((run.weights_only, (new, old)), (run.statistics_only, (old, new))):
+        mixed = copy.deepcopy(problem.model)
+        mixed.load_state_dict({name: (statistics if "running" in name else parameters)[name] for name in new})
+        assert reported.four() == finish(problem.evaluate(mixed)).four() != run.final.four()
+
+
+def test_at_rate_zero_the_statistics_did_it_all_and_recalibration_undoes_it():
+    run, report = audited(lr=0)
+    assert report["weights_only"] == report["original"] != report["unlearned"] == report["statistics_only"]
+    assert report["recalibrated"] == report["recalibrated_original"]
+    assert report["recalibrated"]["forget_test_acc"] > 80 > 40 > report["unlearned"]["forget_test_acc"]
+    assert report["retrained"]["forget_train_acc"] == 0 and report["retrained"]["retain_test_acc"] > 95
+    assert report["gaps"]["forget_train_acc"] == run.final.forget_train_acc
+    assert report["tug_of_war"]["retrained"] == 1 > report["tug_of_war"]["unlearned"] > report["tug_of_war"]["original"]
+    assert results.what_forgot([run]).startswith("BatchNorm's running statistics did most")
+
+
+def test_an_audit_repeats_a_run_whose_weights_were_dropped(monkeypatch):
+    monkeypatch.setenv("EXPLORER_WEIGHTS_GB", "0")
+    run, report = audited(model="vit-micro", lr=2e-4)
+    assert not weights.run_path(run.id).exists()
+    assert report["unlearned"] == run.final.four() != run.original.four()
+    assert report["weights_only"] is report["statistics_only"] is report["recalibrated"] is None
+
+
+def test_an_attack_that_fails_on_the_original_is_called_uninformative():
+    _, report = audited(batchnorm="frozen")
+    assert report["mia"]["auc_informative"] == (report["mia"]["auc"]["original"]["low"] > 0.5)
+    for informative in (True, False):
+        report["mia"]["auc_informative"] = informative
+        assert ("Attack AUC (uninformative)" in audits.table({"x": report}).Measure.tolist()) != informative
+
+
+@pytest.mark.parametrize("first", [1e-6, 3e-5, 1e-3])
+def test_the_rate_search_closes_in_on_a_narrow_window(first):
+    trials = []
+    while (rate := rates.next_rate(trials, 50, first)) is not None:
+        forget = None if rate > 2e-4 else 100 / (1 + (rate / 2e-5) ** 3)
+        trials.append({"lr": rate, "forget_acc": forget, "retain_acc": forget})
+    assert trials[0]["lr"] == 0 and trials[-1]["lr"] == pytest.approx(2e-5, rel=0.07)
+
+
+def test_a_found_rate_gives_what_the_search_said():
+    given = {"batchnorm": "frozen", "optimizer": "adam", "order": "random", "batch_size": 4}
+    perform(search := request("rate-search", target=50, **given))
+    rate, _ = results.best_rate(library.report(search.id).body, 50)
+    assert compare(**given, lr=rate)[0].final.forget_train_acc == pytest.approx(50, abs=rates.TOLERANCE)
+
+
+def test_the_search_says_when_rate_zero_is_already_too_much():
+    perform(search := request("rate-search", target=80, order="random", batch_size=4))
+    assert results.best_rate(library.report(search.id).body, 80)[1].startswith("Rate 0 is already past")

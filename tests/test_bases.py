@@ -1,0 +1,138 @@
+import copy
+import json
+
+import pytest
+import timm
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+from support import CPU, SHORT, compare, image_folder, perform, request
+
+from explorer import catalog, options
+from explorer.data import datasets, sources
+from explorer.engine import models, smallmaps
+from explorer.errors import UserError
+from explorer.jobs import bases
+from explorer.request import Request
+from explorer.store import tensors, weights
+from explorer.tasks import Progress, finish
+
+
+def test_an_interrupted_fine_tune_resumes_from_its_last_epoch(home):
+    spec = options.resolve({}).base
+    stock = finish(bases.materials(spec, CPU))
+    whole = finish(bases.base(spec, stock)).digest
+    weights.base_path(spec.id).unlink()
+
+    first = bases.base(spec, stock)
+    next(event for event in first if event.fraction > 0.55)
+    first.close()
+    fractions = []
+    assert finish(bases.base(spec, stock), fractions.append).digest == whole
+    assert 0.5 < fractions[0] < 0.51
+    assert not weights.checkpoint_path(spec.id).exists()
+    assert not [event for event in bases.base(spec, stock) if isinstance(event, Progress)]
+
+
+def test_a_truncated_base_gets_a_message_and_is_made_again():
+    (finished,) = compare(order="random")
+    path = weights.base_path(finished.spec.base.id)
+    path.write_bytes(path.read_bytes()[:5000])
+    with pytest.raises(UserError, match="cut short"):
+        compare(order="high-low")
+    assert compare(order="random,high-low")[0] == finished
+
+
+def test_plain_timm_loads_and_feeds_the_final_weights():
+    (run,) = compare(model="vit-micro", order="high-low", lr=3e-3)
+    with safe_open(weights.run_path(run.id), "pt") as file:
+        notes = {name: json.loads(value) for name, value in file.metadata().items()}
+    model = timm.create_model(notes["timm_name"], **notes["timm_arguments"]).eval()
+    model.load_state_dict(load_file(weights.run_path(run.id)))
+    images, how = datasets.load("digits", "published"), notes["preprocessing"]
+    x = (torch.tensor(images.test_images) / 255 - torch.tensor(how["mean"])) / torch.tensor(how["std"])
+    right = model(x.permute(0, 3, 1, 2)).argmax(1).numpy() == images.test_labels
+    assert 100 * right.mean() == pytest.approx(run.final.test_acc) != run.original.test_acc
+
+
+def with_weights(path, **given):
+    return perform(Request(settings=options.resolve_with_files(SHORT | {"order": "random", "weights": path} | given)))
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        save_file,
+        torch.save,
+        lambda state, path: torch.save({"epoch": 3, "state_dict": {f"module.{k}": v for k, v in state.items()}}, path),
+    ],
+)
+def test_own_weights_take_the_place_of_fine_tuning(home, tmp_path, save):
+    (usual,) = compare(order="random")
+    save(load_file(weights.base_path(usual.spec.base.id)), tmp_path / "mine")
+    before = set(home.glob("bases/*"))
+    (own,) = with_weights(tmp_path / "mine")
+    assert own.final == usual.final and own.id != usual.id
+    assert set(home.glob("bases/*")) == before
+
+
+def test_weights_that_do_not_fit_name_the_layer(problem, tmp_path):
+    torch.save(problem.model.state_dict() | {"12.weight": torch.zeros(7, 128)}, tmp_path / "mine.pt")
+    with pytest.raises(UserError, match=r"12\.weight has shape \(7, 128\) where the model has \(10, 128\)"):
+        with_weights(tmp_path / "mine.pt")
+
+
+def test_truncated_weights_and_pickled_models_are_refused(problem, tmp_path):
+    torch.save(problem.model, tmp_path / "whole-model.pt")
+    torch.save(problem.model.state_dict(), short := tmp_path / "short.pt")
+    short.write_bytes(short.read_bytes()[:9000])
+    for file in ("whole-model.pt", "short.pt"):
+        with pytest.raises(UserError, match="cut short, or is neither"):
+            with_weights(tmp_path / file)
+
+
+def test_any_timm_classifier_runs_on_own_images(tmp_path):
+    finish(sources.add("mine", image_folder(tmp_path / "images")))
+    torch.save(timm.create_model("test_efficientnet", num_classes=3).state_dict(), tmp_path / "mine.pt")
+    (run,) = with_weights(
+        tmp_path / "mine.pt", dataset="mine", model="timm:test_efficientnet", order="high-low", proxy="grad-norm"
+    )
+    assert run.status == "done" and run.drift > 0 and run.weights_only
+
+
+def test_a_misspelt_timm_model_is_named_with_the_nearest():
+    with pytest.raises(UserError, match="Did you mean 'resnet50'"):
+        compare(model="timm:resnet500")
+
+
+@pytest.mark.parametrize("recipe", catalog.RECIPES)
+@pytest.mark.parametrize("model", catalog.MODELS)
+@pytest.mark.parametrize("dataset", catalog.DATASETS)
+def test_every_model_takes_the_input_of_every_recipe(dataset, model, recipe):
+    plan = models.blueprint(request(dataset=dataset, model=model, recipe=recipe).settings, classes=7)
+    with torch.device("meta"):
+        size = plan.preprocessing.size
+        assert models.build(plan).eval()(torch.empty(2, 3, size, size)).shape == (2, 7)
+
+
+def test_final_weights_stay_under_the_cap_and_can_be_made_again(home, monkeypatch):
+    (first,) = compare(order="high-low")
+    bits = tensors.digest(tensors.load(weights.run_path(first.id))[0])
+    monkeypatch.setenv("EXPLORER_WEIGHTS_GB", "0.001")
+    compare(seeds="1,2")
+    assert 0 < sum(path.stat().st_size for path in home.glob("weights/*")) <= 1e6
+    assert not weights.run_path(first.id).exists()
+    perform(request("weights", order="high-low"))
+    assert tensors.digest(tensors.load(weights.run_path(first.id))[0]) == bits
+
+
+def test_the_small_map_convolution_equals_the_librarys():
+    torch.manual_seed(0)
+    plain, x = (
+        torch.nn.Conv2d(5, 7, 3, padding=1, bias=False).double(),
+        torch.randn(3, 5, 2, 2).double().requires_grad_(),
+    )
+    fast = smallmaps.speed_up(copy.deepcopy(plain))
+    results = [(layer(x), *torch.autograd.grad(layer(x).sin().sum(), [x, layer.weight])) for layer in (fast, plain)]
+    assert type(fast) is smallmaps.SmallMapConv
+    torch.testing.assert_close(*results)

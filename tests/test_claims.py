@@ -1,0 +1,84 @@
+"""The verdicts, on made-up runs whose answer is known."""
+
+import pandas as pd
+import pytest
+
+from explorer import catalog
+from explorer.analysis import claims, paper
+from explorer.store import library
+
+SETTINGS = {"forget_class": 1, "proxy": "mc-dropout", "batch_size": 32, "lr": 1e-5, "epochs": 1}
+AS_CLAIMED = {"forget": (30, 50, 10), "retain": (80, 85, 75)}
+
+
+def setting(forget=AS_CLAIMED["forget"], retain=AS_CLAIMED["retain"], seeds=1, wobble=0, **changes):
+    return [
+        SETTINGS
+        | changes
+        | {"id": f"{changes}{order}{seed}", "order": order, "seed": seed, "original_forget_test_acc": 95}
+        | {"forget_test_acc": f + wobble * seed * (order == "random"), "retain_test_acc": r}
+        for seed in range(seeds)
+        for order, f, r in zip(catalog.ORDERS, forget, retain, strict=True)
+    ]
+
+
+def judged(*settings, points=()):
+    family = claims.Family(pd.DataFrame([run for runs in settings for run in runs]))
+    table = claims.judge(family, lambda _: pd.DataFrame(points, columns=["run", "epoch", "forget_acc"]))
+    return {row.Claim: (row.Verdict, row.Count) for row in table.itertuples()}
+
+
+def test_the_first_claims_hold_fail_or_cannot_tell():
+    assert judged(setting(seeds=3))["High → Low forgets most"] == ("holds", "in 3 of 3 seeds")
+    assert judged(setting(seeds=2))["High → Low forgets most"][0] == "cannot tell"
+    reversed_ = judged(setting((30, 10, 50), (80, 75, 85), seeds=3))
+    assert [reversed_[claim][0] for claim in list(reversed_)[:3]] == ["does not hold", "does not hold", "holds"]
+
+
+@pytest.mark.parametrize("forget", [(1, 2, 0), (94, 95, 93.1)])
+def test_forgetting_everything_or_nothing_cannot_tell(forget):
+    assert judged(setting(forget, seeds=3))["High → Low forgets most"] == (
+        "cannot tell",
+        "in 0 of 3 seeds; 3 cannot tell",
+    )
+
+
+def test_one_class_against_sinks_the_claim_about_every_class():
+    nine = [setting(forget_class=c) for c in range(9)]
+    assert judged(*nine)["It holds for every class"][0] == "holds"
+    found = judged(*nine, setting((30, 10, 50), forget_class=9))["It holds for every class"]
+    assert found == ("does not hold", "in 9 of 10 classes, 1 seed each; 1 against")
+
+
+def test_the_gap_is_followed_across_batch_sizes_whatever_their_rates():
+    def sizes(gaps):
+        return (
+            setting((30, 30 + gap, 30 - gap), batch_size=2**n, lr=2**n, seeds=1 + (n == 0))
+            for n, gap in enumerate(gaps)
+        )
+
+    assert judged(*sizes([20, 15, 10, 5]))["The gap shrinks with batch size"][0] == "holds"
+    assert judged(*sizes([5, 10, 15, 20]))["The gap shrinks with batch size"][0] == "does not hold"
+
+
+def test_variation_needs_seeds_and_monotony_looks_at_the_ends_of_epochs():
+    assert judged(*(setting(seeds=3, wobble=2, lr=lr) for lr in (1, 2, 3)))["Random varies most"][0] == "holds"
+    assert judged(*(setting(wobble=2, lr=lr) for lr in (1, 2, 3)))["Random varies most"][0] == "cannot tell"
+    falling = [(run, epoch, value) for run in "abc" for epoch, value in ((0, 90), (0.5, 5), (1, 40), (2, 20))]
+    assert judged(setting(), points=falling)["Forgetting is monotonic over epochs"][0] == "holds"
+    assert (
+        judged(setting(), points=[*falling, ("a", 3, 30)])["Forgetting is monotonic over epochs"][0] == "does not hold"
+    )
+
+
+@pytest.mark.parametrize("number", paper.TABLES)
+def test_each_table_shows_every_reported_figure_labelled_as_the_papers(number):
+    family = paper.counterpart(number, claims.families(library.shipped_table()))
+    shown = paper.side_by_side(number, family).filter(like="reported by the paper")
+    assert sorted(cell.split(" ±")[0] for cell in shown.to_numpy().flat) == sorted(paper.reported(number)["mean"])
+
+
+def test_our_table_1_is_the_mean_of_the_shipped_runs():
+    row = paper.side_by_side(1, paper.counterpart(1, claims.families(library.shipped_table()))).iloc[3]
+    runs = library.experiment_table("cifar10-table1").query("order == 'high-low'").forget_test_acc
+    assert (row.Ordering, row["Forget test, measured"]) == ("High → Low", f"{runs.mean():.1f} ± {runs.std():.1f}")

@@ -1,0 +1,183 @@
+"""The built-in data sets in their published layouts, made small, and a local stand-in for Hugging Face."""
+
+import hashlib
+import io
+import json
+import pickle
+import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import huggingface_hub
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from support import picture, until
+
+from explorer import catalog
+from explorer.data import datasets, hub, sources
+from explorer.errors import UserError
+from explorer.tasks import finish
+
+CIFAR = list(catalog.DATASETS["cifar10"].classes)
+WNIDS = ["n01443537", "n01629819"]
+
+
+def parquet(column, names, side, indices):
+    rows = [(label, index) for index in indices for label in range(len(names))]
+    cells = []
+    for label, index in rows:
+        picture(label, index, side).save(png := io.BytesIO(), "png")
+        cells.append({"bytes": png.getvalue(), "path": None})
+    features = {column: {"_type": "Image"}, "label": {"names": names, "_type": "ClassLabel"}}
+    table = pa.table(
+        {column: cells, "label": [label for label, _ in rows]},
+        metadata={"huggingface": json.dumps({"info": {"features": features}})},
+    )
+    pq.write_table(table, file := io.BytesIO())
+    return file.getvalue()
+
+
+class Hub(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def do_HEAD(self):
+        self.answer()
+
+    def do_GET(self):
+        body = self.answer()
+        if "/resolve/" in self.path:
+            self.server.gate.wait(60)
+            body = body[: len(body) // 2] if self.server.broken else body
+        self.wfile.write(body)
+
+    def answer(self):
+        files, start = self.server.files, int(self.headers.get("Range", "bytes=0-")[6:].split("-")[0])
+        if "/tree/" in self.path:
+            body = json.dumps(
+                [{"type": "file", "path": name, "size": len(b), "oid": "0"} for name, b in files.items()]
+            ).encode()
+        else:
+            body = files.get(self.path.split("/resolve/")[-1].partition("/")[2].replace("%2F", "/"))
+        if body is None or (self.server.broken and start):
+            self.send_error(404)
+            return b""
+        self.send_response(206 if start else 200)
+        for header in (
+            ("ETag", hashlib.sha1(body).hexdigest()),
+            ("X-Repo-Commit", "a" * 40),
+            ("Content-Length", len(body) - start),
+        ):
+            self.send_header(*header)
+        self.end_headers()
+        return body[start:]
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as local:
+        local.broken, local.gate = False, threading.Event()
+        local.gate.set()
+        local.files = {
+            "README.md": b"about",
+            "plain_text/train-00000-of-00002.parquet": parquet("img", CIFAR, 32, [0, 1]),
+            "plain_text/train-00001-of-00002.parquet": parquet("img", CIFAR, 32, [2]),
+            "plain_text/test-00000-of-00001.parquet": parquet("img", CIFAR, 32, [3]),
+        }
+        threading.Thread(target=local.serve_forever, daemon=True).start()
+        address, constants = f"http://127.0.0.1:{local.server_port}", huggingface_hub.constants
+        monkeypatch.setattr(
+            constants, "HUGGINGFACE_CO_URL_TEMPLATE", address + "/{repo_id}/resolve/{revision}/{filename}"
+        )
+        monkeypatch.setattr(constants, "ENDPOINT", address)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+        yield local
+        local.gate.set()
+        local.shutdown()
+
+
+def test_cifar10_downloads_on_first_use_with_progress(server):
+    fractions = []
+    images = finish(sources.fetch("cifar10", "published"), fractions.append)
+    assert fractions == sorted(fractions) and fractions[-1] > 0.7
+    assert (images.classes, images.train_labels.tolist(), len(images.test_labels)) == (CIFAR, [*range(10)] * 3, 10)
+    np.testing.assert_array_equal(images.train_images[24], picture(4, 2, 32))
+    server.files = {}
+    assert len(finish(sources.fetch("cifar10", "published")).train_labels) == 30
+
+
+def test_tiny_imagenet_downloads_with_readable_names(server):
+    server.files = {
+        f"data/{split}-00000-of-00001-13f5.parquet": parquet("image", WNIDS, 64, [n])
+        for n, split in enumerate(("train", "valid"))
+    }
+    assert finish(sources.fetch("tiny-imagenet", "published")).classes == ["goldfish", "European fire salamander"]
+
+
+def test_a_broken_off_download_keeps_nothing_and_can_be_repeated(server):
+    server.broken = True
+    with pytest.raises(UserError, match=r"Could not download uoft-cs/cifar10.*data add cifar10 PATH"):
+        finish(sources.fetch("cifar10", "published"))
+    assert not datasets.present("cifar10", "published")
+    server.broken = False
+    np.testing.assert_array_equal(finish(sources.fetch("cifar10", "published")).train_images[0], picture(0, 0, 32))
+
+
+def test_a_cancelled_download_stops(server):
+    server.gate.clear()
+    download = hub.download("uoft-cs/cifar10", "README.md", "dataset")
+    next(download)
+    download.close()
+    server.gate.set()
+    until(lambda: not any(thread.name.startswith("ThreadPoolExecutor") for thread in threading.enumerate()))
+    assert huggingface_hub.try_to_load_from_cache("uoft-cs/cifar10", "README.md", repo_type="dataset") is None
+
+
+@pytest.mark.parametrize("files", [{"README.md": b"x"}, {"train.parquet": b"not parquet", "test.parquet": b"nor this"}])
+def test_an_unexpected_layout_names_the_way_out(server, files):
+    server.files = files
+    with pytest.raises(UserError, match="data add"):
+        finish(sources.fetch("cifar10", "published"))
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_the_official_cifar10_archives(tmp_path, binary):
+    (folder := tmp_path / "download" / "cifar-10-batches").mkdir(parents=True)
+    for index, name in enumerate([*(f"data_batch_{n}" for n in range(1, 6)), "test_batch"]):
+        rows = np.array([np.asarray(picture(label, index, 32)).transpose(2, 0, 1).flatten() for label in range(10)])
+        if binary:
+            np.column_stack([np.arange(10, dtype=np.uint8), rows]).tofile(folder / f"{name}.bin")
+        else:
+            (folder / name).write_bytes(pickle.dumps({"data": rows, "labels": list(range(10))}, protocol=2))
+    shutil.make_archive(tmp_path / "cifar", "gztar", folder.parent)
+    info, _ = finish(sources.add("cifar10", tmp_path / "cifar.tar.gz"))
+    assert (info.source, info.train_counts, info.classes) == ("the official files", [5] * 10, CIFAR)
+    np.testing.assert_array_equal(datasets.load("cifar10", info.revision).test_images[7], picture(7, 5, 32))
+
+
+def test_a_batch_that_is_not_plain_arrays_is_refused(tmp_path):
+    (tmp_path / "data_batch_1").write_bytes(pickle.dumps(print))
+    with pytest.raises(UserError, match=r"refers to builtins\.print"):
+        finish(sources.add("cifar10", tmp_path))
+
+
+def test_the_official_tiny_imagenet_zip(tmp_path):
+    root = tmp_path / "download" / "tiny-imagenet-200"
+    for folder in ("val/images", "test/images", *(f"train/{wnid}/images" for wnid in WNIDS)):
+        (root / folder).mkdir(parents=True)
+    for label, wnid in enumerate(WNIDS):
+        picture(label, 0, 64).save(root / f"train/{wnid}/images/{wnid}_0.JPEG")
+        picture(label, 1, 64).convert("L").save(root / f"train/{wnid}/images/{wnid}_1.JPEG")
+        picture(label, 2, 64).save(root / f"val/images/val_{1 - label}.JPEG")
+    (root / "wnids.txt").write_text("\n".join(reversed(WNIDS)))
+    (root / "words.txt").write_text(f"{WNIDS[0]}\tgoldfish, Carassius auratus\n{WNIDS[1]}\tsalamander\nn0\tother\n")
+    (root / "val/val_annotations.txt").write_text(
+        f"val_0.JPEG\t{WNIDS[1]}\t0\t0\t9\t9\nval_1.JPEG\t{WNIDS[0]}\t0\t0\t9\t9\n"
+    )
+    shutil.make_archive(tmp_path / "tiny", "zip", root.parent)
+    info, skipped = finish(sources.add("tiny-imagenet", tmp_path / "tiny.zip"))
+    images = datasets.load("tiny-imagenet", info.revision)
+    assert (info.classes, info.train_counts, skipped) == (["goldfish", "salamander"], [2, 2], [])
+    assert images.test_labels.tolist() == images.test_images.mean((1, 2)).argmax(1).tolist() == [1, 0]

@@ -1,0 +1,59 @@
+import json
+import subprocess
+
+import pytest
+from support import COMMAND, perform, until
+
+from explorer import grid
+from explorer.store import library, local
+
+cluster_utils = pytest.importorskip("ray.cluster_utils", reason="Ray is an optional extra")
+
+SWEEP = """
+batch_size = 8
+epochs = 2
+eval_points = 2
+
+[[grid]]
+proxy = ["loss", "grad-norm"]
+seeds = [0, 1, 2, 3, 4, 5]
+
+[[grid]]
+order = "high-low"
+audit = true
+"""
+
+
+def test_two_nodes_with_one_killed_give_the_local_results(home, tmp_path, monkeypatch):
+    (path := tmp_path / "sweep.toml").write_text(SWEEP)
+    sweep = grid.read(path)
+    ids = [run.id for run in sweep.runs()]
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # keeps every node on the loopback address
+    monkeypatch.setenv("EXPLORER_HOME", str(tmp_path / "not-for-nodes"))
+    node = {"num_cpus": 1, "object_store_memory": 10**8, "node_ip_address": "127.0.0.1"}
+    cluster = cluster_utils.Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+    try:
+        doomed = cluster.add_node(**node)
+        monkeypatch.setenv("EXPLORER_HOME", str(tmp_path / "driver"))
+        with subprocess.Popen(
+            [*COMMAND, "sweep", path, "--ray", cluster.address, "--json"], stdout=subprocess.PIPE
+        ) as driver:
+            until(lambda: len(local.finished(ids)) >= 6 or driver.poll() is not None, 300)
+            cluster.remove_node(doomed, allow_graceful=False)
+            assert len(local.finished(ids)) < len(ids)
+            printed = [json.loads(line) for line in driver.communicate(timeout=400)[0].splitlines()]
+    finally:
+        cluster.shutdown()
+    assert [(run["status"], run["backend"]) for run in printed] == [("done", "ray")] * len(ids)
+    assert not (tmp_path / "not-for-nodes").exists()
+
+    def results():
+        ends = [(run.final, run.drift, run.provenance.base) for run in library.runs(ids)]
+        return ends, local.steps(ids), local.points(ids), library.audit(ids[-1])
+
+    on_ray = results()
+    monkeypatch.setenv("EXPLORER_HOME", str(home))
+    for request in sweep.requests:
+        perform(request)
+    assert on_ray[:3] == results()[:3] and on_ray[3]["retrained"] == results()[3]["retrained"]

@@ -1,0 +1,52 @@
+"""Real images and real pretrained weights. EXPLORER_TEST_DATA names the folder that holds the two archives."""
+
+import os
+import tarfile
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+from support import perform, request
+
+from explorer import spec
+from explorer.data import datasets, hub, sources
+from explorer.engine import inputs, models
+from explorer.recipes import Recipe
+from explorer.tasks import finish
+
+DATA = os.environ.get("EXPLORER_TEST_DATA")
+pytestmark = pytest.mark.skipif(
+    not DATA, reason="EXPLORER_TEST_DATA is not set; these need real images and the network"
+)
+
+
+def test_cifar10_with_resnet18_shows_the_papers_order(tmp_path, monkeypatch):
+    with tarfile.open(Path(DATA, "cifar10-jpeg.tar.xz")) as archive:
+        archive.extractall(tmp_path, [m for m in archive if m.isfile() and int(Path(m.name).stem) < 600], filter="data")
+    info, skipped = finish(sources.add("cifar10", tmp_path / "cifar10-jpeg"))
+    assert "lossy re-encode" in info.source and not skipped
+    quick = spec.recipe_for("cifar10", "resnet18", "quick")
+    monkeypatch.setattr(spec, "recipe_for", lambda *_: replace(quick, epochs=2, test_per_class=100))
+    torch.set_num_threads(os.cpu_count())
+    try:
+        _, low_high, high_low = perform(request(dataset="cifar10", model="resnet18", batch_size=32, lr=0))
+    finally:
+        torch.set_num_threads(1)
+    assert low_high.original.test_acc > 55 and "1,000 of 6,000 test" in low_high.provenance.subset
+    assert high_low.final.forget_train_acc < low_high.final.forget_train_acc < low_high.original.forget_train_acc
+
+
+def test_googles_vit_recognizes_tiny_imagenet_at_another_input_size():
+    info, skipped = finish(sources.add("tiny-imagenet", Path(DATA, "tiny-imagenet-20.tar.xz")))
+    assert (info.train_counts, info.test_counts, skipped) == ([500] * 20, [50] * 20, [])
+    assert "Egyptian cat" in info.classes
+
+    plan = models.blueprint(request(dataset="tiny-imagenet", model="vit-b16").settings, 20)
+    model = models.build(plan, pretrained=finish(hub.download(models.GOOGLE_VIT, "model.safetensors"))).eval()
+    few = Recipe(plan.preprocessing.size, 1, 0, classes=5, train_per_class=10, test_per_class=10)
+    splits = inputs.splits(datasets.load("tiny-imagenet", info.revision), few, plan.preprocessing, torch.device("cpu"))
+    with torch.no_grad():
+        train, test = (model.forward_head(model.forward_features(s.tensors()[0]), pre_logits=True) for s in splits)
+    centres = torch.stack([train[splits[0].labels == label].mean(0) for label in range(5)])
+    assert (torch.cdist(test, centres).argmin(1).numpy() == splits[1].labels).mean() > 0.5  # chance is 0.2

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from support import compare, perform, request
+
+from explorer import options
+from explorer.analysis import scores, text
+from explorer.data import scorefile
+from explorer.errors import UserError
+from explorer.request import Request
+from explorer.store import library
+
+SAMPLES = [3, 8, 1200]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "sample,score\n3,0.5\n8,-1.25\n1200,2e-7\n",
+        "\ufeffsample,score\r\n3,0.5\r\n8,-1.25\r\n1200,2.00E-07\r\n",
+        "sample;score\n3;0,5\n8;-1,25\n1200;2,00E-07",
+        'sample,score\n3,"0,5"\n8,"-1,25"\n1200,"2e-7"',
+        "My scores, final;;\n;;\n Score ;file;SAMPLE\n\n2e-7;猫.png;1200\n;;\n0.5;a,b.png;3\n-1.25;;8.0\n;;\n",
+        "sep=;\rsample;score;\r3;0.5;\r8;−1.25;\r1200;2e-7;\r",
+        "sample\tscore\n3\t0.5\n8\t-1.25\n1200\t2e-7\n",
+    ],
+)
+def test_files_as_spreadsheets_save_them_give_the_same_scores(content):
+    assert scorefile.parse(content.encode(), SAMPLES) == {3: 0.5, 8: -1.25, 1200: 2e-7}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("sample,score\n3,1\n3,2\n9,1\n1200,1", r"Missing samples: 8\. Repeated samples: 3\. Unknown samples.*: 9\."),
+        ("sample,score\n3,1\n8,\n1200,1", "Line 3: the score '' is not"),
+        ("sample,score\n3,1\n8,inf\n1200,1", "Line 3: the score 'inf'"),
+        ("sample,score\n3,0,5\n8,1\n1200,1", "Line 2 has more cells"),
+        ('sample,score\n3,"1,234"\n8,1\n1200,1', "decimals or thousands"),
+        ("sample;score\n3;1.234,5\n8;1\n1200;1", "decimals or thousands"),
+        ("sample;score\n3;1\n8;1\n1.200;1", "Line 4: the sample '1.200'"),
+        ("id,value\n3,1", "header row"),
+        ("", "header row"),
+    ],
+)
+def test_a_faulty_or_ambiguous_file_is_explained(content, message):
+    with pytest.raises(UserError, match=message):
+        scorefile.parse(content.encode(), SAMPLES)
+
+
+def test_a_file_past_the_limit_is_refused():
+    with pytest.raises(UserError, match="limit of 20 MB"):
+        scorefile.parse(bytes(20_000_001), SAMPLES)
+
+
+def test_the_download_is_a_template_and_negating_it_swaps_the_orders():
+    _, low_high, high_low = compare()
+    template = scores.template(library.scores(low_high.spec, low_high.provenance.base), [])
+    settings = options.with_scores(request().settings, text.csv(template.assign(score=-template.score)))
+    _, own_low_high, own_high_low = perform(Request(settings=settings))
+    assert own_low_high.spec.proxy == "file" and own_low_high.drift == high_low.drift != low_high.drift
+    np.testing.assert_array_equal(own_high_low.final.per_class, low_high.final.per_class)
