@@ -66,7 +66,7 @@ DATASETS = {
 MODELS = {
     "cnn": ModelChoice("Small CNN", "Three convolutions with BatchNorm, trained from scratch.", True, 0.075, 2),
     "resnet18": ModelChoice("ResNet-18", "Pretrained on ImageNet; has BatchNorm.", True, 0.072, 35, 47),
-    "vit-b16": ModelChoice("ViT-B/16", "A transformer pretrained on ImageNet; no BatchNorm.", False, 1.7, 300, 346),
+    "vit-b16": ModelChoice("ViT-B/16", "A transformer pretrained on ImageNet; no BatchNorm.", False, 0.8, 300, 346),
     "vit-micro": ModelChoice("Micro ViT", "A small transformer trained from scratch; no BatchNorm.", False, 0.04, 3),
 }
 TIMM = "timm:"

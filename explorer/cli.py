@@ -6,6 +6,7 @@ import shutil
 import socket
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ import psutil
 from explorer import catalog, grid, options, terminal
 from explorer.analysis import audits, results, text
 from explorer.data import datasets, sources
-from explorer.errors import UserError, some
+from explorer.errors import UserError, reported, some
 from explorer.jobs import classroom, estimate
 from explorer.paths import APP, atomic
 from explorer.records import Run
@@ -36,7 +37,7 @@ def cli() -> None:
 
 
 def main() -> None:
-    with terminal.plain_errors():
+    with reported(terminal.refuse):
         cli(prog_name="unlearning-explorer")
 
 
@@ -140,7 +141,7 @@ def sweep(file: Path, address: str | None, dry_run: bool, device: str, as_json: 
     if address:
         from explorer.jobs import cluster  # Ray is optional
 
-        with terminal.progress() as show:
+        with terminal.progress() as show, redirect_stdout(sys.stderr):  # Ray prints its warnings to stdout
             jobs = cluster.sweep(wanted, address, show)
     else:
         jobs = terminal.run_jobs(wanted.requests, device, wanted.title)

@@ -3,7 +3,8 @@
 import difflib
 import errno
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 
 class UserError(ValueError):
@@ -38,3 +39,14 @@ def explain(error: BaseException) -> str | None:
     if isinstance(error, OSError) and error.filename:
         return f"Cannot use {error.filename}: {error.strerror}."
     return None
+
+
+@contextmanager
+def reported(show: Callable[[str], object]) -> Iterator[None]:
+    """End the block with a message where `explain` has one."""
+    try:
+        yield
+    except Exception as error:
+        if (message := explain(error)) is None:
+            raise
+        show(message)

@@ -73,6 +73,8 @@ def read(path: Path) -> Sweep:
         shared = tomllib.loads(path.read_text("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise UserError(f"{path.name} is not TOML in UTF-8: {error}") from error
+    if not shared:
+        raise UserError(f"{path.name} is empty. Give it at least one option of `run`, such as: lr = [0, 1e-5]")
     if (version := shared.pop("format", FORMAT)) != FORMAT:
         raise UserError(f"{path.name} has format {version!r}; this version reads format {FORMAT}. Upgrade to run it.")
     title, grids = str(shared.pop("title", path.stem)), shared.pop("grid", [{}])

@@ -4,7 +4,7 @@ import sys
 
 from explorer import grid, terminal
 from explorer.analysis import theory
-from explorer.errors import UserError
+from explorer.errors import UserError, reported
 from explorer.paths import CACHE
 from explorer.store import local, shipped
 
@@ -22,6 +22,6 @@ def rebuild(name: str) -> None:
 
 
 if __name__ == "__main__":
-    with terminal.plain_errors():
+    with reported(terminal.refuse):
         for name in sys.argv[1:] or experiments():
             rebuild(name)

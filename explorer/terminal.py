@@ -10,7 +10,6 @@ from rich.progress import BarColumn, TaskProgressColumn, TextColumn
 from rich.progress import Progress as Bar
 from rich.table import Table
 
-from explorer.errors import explain
 from explorer.jobs import client
 from explorer.request import Request
 from explorer.store import queue, sweeps
@@ -18,16 +17,9 @@ from explorer.store import queue, sweeps
 errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
-@contextmanager
-def plain_errors() -> Iterator[None]:
-    """Turn what a user can put right into a message and exit status 2."""
-    try:
-        yield
-    except Exception as error:
-        if (message := explain(error)) is None:
-            raise
-        errors.print(f"Error: {message}")
-        sys.exit(2)
+def refuse(message: str) -> None:
+    errors.print(f"Error: {message}")
+    sys.exit(2)
 
 
 @contextmanager

@@ -40,12 +40,7 @@ with right:
     if job and runs:
         st.subheader("Result", anchor=False)
         result.table(runs)
-        st.page_link(
-            links.COMPARE,
-            label="Open in Compare",
-            query_params=links.of_runs([run.id for run in runs]),
-            icon=":material/compare_arrows:",
-        )
+        links.to_compare("Open in Compare", runs)
         result.repeat(job.request.settings, runs)
         if any(run.weights_only for run in runs):
             st.subheader("What did the forgetting?", anchor=False)

@@ -30,6 +30,8 @@ def judged(*settings, points=()):
 
 def test_the_first_claims_hold_fail_or_cannot_tell():
     assert judged(setting(seeds=3))["High → Low forgets most"] == ("holds", "in 3 of 3 seeds")
+    extra_shuffle = setting(seeds=4)[9:10]
+    assert judged(setting(seeds=3), extra_shuffle)["High → Low forgets most"] == ("holds", "in 3 of 3 seeds")
     assert judged(setting(seeds=2))["High → Low forgets most"][0] == "cannot tell"
     reversed_ = judged(setting((30, 10, 50), (80, 75, 85), seeds=3))
     assert [reversed_[claim][0] for claim in list(reversed_)[:3]] == ["does not hold", "does not hold", "holds"]

@@ -16,7 +16,7 @@ eval_points = 2
 
 [[grid]]
 proxy = ["loss", "grad-norm"]
-seeds = [0, 1, 2, 3, 4, 5]
+seeds = [0, 1, 2, 3]
 
 [[grid]]
 order = "high-low"

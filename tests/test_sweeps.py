@@ -38,6 +38,7 @@ def test_lists_are_axes_and_several_grids_let_the_rate_follow_the_batch(file):
         ("seed = [1]", "Did you mean 'seeds'"),
         ('[[grid]]\noptimizer = ["adam", "sgd_momentum"]', "Did you mean 'sgd-momentum'"),
         ("lr = []", "empty"),
+        ("# nothing", "sweep.toml is empty"),
         ("lr = true", "true or false"),
         ("lr = 0,1", "not TOML"),
         ("format = 2", "format 2"),

@@ -164,6 +164,7 @@ def verdict(cases: list[Case], universal: bool) -> str:
 def judge(family: Family, points_of: Callable[[list[str]], pd.DataFrame]) -> pd.DataFrame:
     """A verdict on each claim, with the count behind it."""
     table, reference = family.table, family.along(None)
+    reference = reference[reference.groupby("seed")["order"].transform("nunique") == len(catalog.ORDERS)]
     sorted_seeds = table.seed.where(table["order"] == "high-low").groupby([table[axis] for axis in AXES])
     repeated = table[sorted_seeds.transform("nunique") >= LEAST_CASES]
     long = table[table.epochs >= 3].drop_duplicates("id")

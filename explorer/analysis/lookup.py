@@ -24,10 +24,10 @@ def equal(column: pd.Series, value: object) -> pd.Series:
 
 
 def where(table: pd.DataFrame, **values: Any) -> pd.DataFrame:
-    """Rows with these values. A random order has no proxy, so it goes with any."""
+    """Rows with these values. A row without a proxy, as a random order is, goes with any."""
     keep = pd.Series(True, table.index)
     for field, value in values.items():
-        keep &= equal(table[field], value) | (table["order"] == "random" if field in _SORTED_ONLY else False)
+        keep &= equal(table[field], value) | (table.proxy.isna() if field in _SORTED_ONLY else False)
     return table[keep]
 
 

@@ -44,6 +44,11 @@ class Series:
         return [run for run in self.runs if run.final]
 
 
+def lead(runs: Sequence[Run]) -> Run:
+    """The run whose settings stand for a comparison's: the first sorted one, since a random one has no proxy."""
+    return next((run for run in runs if run.spec.proxy), runs[0])
+
+
 def _settings(run: Run) -> dict[str, Any]:
     settings = run.spec.model_dump(exclude={"order", "seed", "revision", "weights"})
     source = "shipped" if run.shipped else "local"

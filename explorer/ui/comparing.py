@@ -27,10 +27,6 @@ def _ids(runs: Sequence[Run]) -> list[str]:
     return [run.id for run in runs]
 
 
-def _lead(runs: Sequence[Run]) -> Run:
-    return next((run for run in runs if run.spec.proxy), runs[0])
-
-
 def _live_note(runs: Sequence[Run]) -> str:
     sizes = dict.fromkeys(f"{run.sizes.live_forget} forget and {run.sizes.live_retain} retain" for run in runs)
     return f"Trajectories use a fixed sample of the test split: {', or '.join(sizes)} images."
@@ -53,14 +49,14 @@ def trajectory_view(runs: Sequence[Run]) -> None:
 
 
 def _siblings(runs: Sequence[Run], free: list[str]) -> pd.DataFrame:
-    lead = _lead(runs)
+    lead = series.lead(runs)
     return lookup.siblings(library.shipped_table() if lead.shipped else library.local_table(), lead, free)
 
 
 def matched_view(runs: Sequence[Run]) -> None:
     st.markdown("Is an ordering better, or only slower? Compare what each retains at the **same** forget accuracy.")
     target = links.choice(st.select_slider, "Forget accuracy (%)", "target", range(0, 100, 5), 50)
-    groups, points, lead = series.group(runs), library.points(_ids(runs)), _lead(runs)
+    groups, points, lead = series.group(runs), library.points(_ids(runs)), series.lead(runs)
     found = trajectories.arrivals(groups, points, target)
     elements.table(trajectories.matched_table(found))
     st.info(markdown(trajectories.matched_verdict(found)))
@@ -105,7 +101,7 @@ def damage_view(runs: Sequence[Run]) -> None:
 
 def cause_view(runs: Sequence[Run]) -> None:
     result.what_forgot(runs)
-    lead = _lead(runs)
+    lead = series.lead(runs)
     if scores := library.scores(result.settings_here(runs).but(revision=lead.spec.revision), lead.provenance.base):
         alike = [
             run for run in runs if (run.provenance.base, run.class_name) == (lead.provenance.base, lead.class_name)
@@ -114,12 +110,13 @@ def cause_view(runs: Sequence[Run]) -> None:
         if groups := series.group([run for run in alike if run.spec.proxy in (None, scores.proxy)]):
             board.show("remembered", [histograms.by_ordering(groups, scores, remembered=True)], str(_ids(runs)))
             st.caption(
-                "The running statistics remember the last batches: the darker a bar, the more its samples count."
+                "The running statistics remember the last batches: the stronger a bar's colour, the more its samples "
+                "count."
             )
 
 
 def proxy_view(runs: Sequence[Run]) -> None:
-    lead = _lead(runs)
+    lead = series.lead(runs)
     each = (library.scores(lead.spec.but(proxy=proxy), lead.provenance.base) for proxy in catalog.CHOICES["proxy"])
     scored = {scores.proxy: scores for scores in each if scores}
     board.show("proxies", [histograms.plain(scores) for scores in scored.values()], lead.id, columns=3)

@@ -3,8 +3,8 @@
 import base64
 import html
 import io
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 
 import pandas as pd
 import streamlit as st
@@ -13,20 +13,13 @@ from PIL import Image
 from explorer.analysis import scores as analysis
 from explorer.analysis.text import markdown
 from explorer.data import datasets, sources
-from explorer.errors import explain
+from explorer.errors import reported
 from explorer.records import Run, Scores
 from explorer.tasks import finish
 
 
-@contextmanager
-def plain_errors() -> Iterator[None]:
-    """Show what a user can put right as a message, in place of the rest of the block."""
-    try:
-        yield
-    except Exception as error:
-        if (message := explain(error)) is None:
-            raise
-        st.error(markdown(message))
+def plain_errors() -> AbstractContextManager[None]:
+    return reported(lambda message: st.error(markdown(message)))
 
 
 def caption(sentences: Iterable[str]) -> None:

@@ -7,6 +7,7 @@ import streamlit as st
 
 from explorer import options
 from explorer.analysis.text import markdown
+from explorer.records import Run
 from explorer.spec import Comparison
 
 T = TypeVar("T")
@@ -22,6 +23,15 @@ def of_settings(settings: Comparison) -> dict[str, str]:
 
 def of_runs(ids: Sequence[str]) -> dict[str, str]:
     return {"runs": ",".join(ids)}
+
+
+def to_run(label: str, settings: Comparison, **more: str) -> None:
+    st.page_link(RUN, label=label, query_params=of_settings(settings) | more, icon=":material/play_arrow:")
+
+
+def to_compare(label: str, runs: Sequence[Run], **more: str) -> None:
+    link = of_runs([run.id for run in runs]) | more
+    st.page_link(COMPARE, label=label, query_params=link, icon=":material/compare_arrows:")
 
 
 def remember(values: Mapping[str, str], dropping: Sequence[str] = ()) -> None:

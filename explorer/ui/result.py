@@ -24,10 +24,10 @@ def table(runs: Sequence[Run]) -> None:
 
 
 def settings_here(runs: Sequence[Run]) -> Comparison:
-    """The comparison that the first sorted run belongs to, on this machine's copy of the data."""
-    lead = next((run for run in runs if run.spec.proxy), runs[0])
+    """The comparison that runs belong to; for shipped ones, on this machine's copy of the data."""
+    lead = series.lead(runs)
     lists = {"order": [run.spec.order for run in runs], "seeds": sorted({run.spec.seed for run in runs})}
-    here = {"revision": None, "forget_class": lead.spec.forget_class} if lead.shipped else {}
+    here = {"revision": None} if lead.shipped else {}
     return options.resolve(lead.spec.shared() | lists | here)
 
 
@@ -74,12 +74,7 @@ def audit(runs: Sequence[Run]) -> None:
         work.offer("Audit", local)
     if shipped := [run for run in missing if run.shipped]:
         st.caption("These shipped runs carry no audit.")
-        st.page_link(
-            links.RUN,
-            label="Run the same settings here",
-            query_params=links.of_settings(settings_here(shipped)),
-            icon=":material/play_arrow:",
-        )
+        links.to_run("Run the same settings here", settings_here(shipped))
     if not groups:
         st.caption("Only a finished run can be audited.")
 

@@ -47,12 +47,7 @@ def _trajectories(runs: list[Run], x: str) -> None:
 
 def _table(runs: list[Run]) -> None:
     result.table(runs)
-    st.page_link(
-        links.COMPARE,
-        label="Open in Compare",
-        query_params=links.of_runs([run.id for run in runs]),
-        icon=":material/compare_arrows:",
-    )
+    links.to_compare("Open in Compare", runs)
 
 
 def experiment_view() -> None:

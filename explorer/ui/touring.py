@@ -15,6 +15,8 @@ from explorer.records import Run
 from explorer.store import library
 from explorer.ui import board, elements, links
 
+TRY = "Try it yourself"
+
 
 def _curves(runs: Sequence[Run]) -> list[trajectories.Curve]:
     return trajectories.curves(series.group(runs), library.points([run.id for run in runs]))
@@ -25,13 +27,7 @@ def _pick(label: str, values: Sequence[Any], default: Any = None, shown: Callabl
 
 
 def _try_run(**changes: Any) -> None:
-    settings = links.of_settings(options.resolve(tour.USUAL | changes))
-    st.page_link(links.RUN, label="Try it yourself", query_params=settings, icon=":material/play_arrow:")
-
-
-def _try_compare(runs: Sequence[Run], **more: str) -> None:
-    link = links.of_runs([run.id for run in runs]) | more
-    st.page_link(links.COMPARE, label="Try it yourself", query_params=link, icon=":material/compare_arrows:")
+    links.to_run(TRY, options.resolve(tour.USUAL | changes))
 
 
 def _source(runs: Sequence[Run], drawn: str = "Means") -> None:
@@ -94,7 +90,7 @@ def success() -> None:
             f"The original gets {forget['original']:.0f}% of unseen {runs[0].class_name}s right, the retrained model "
             f"{forget['retrained']:.0f}%, and the model after ascent **{forget['unlearned']:.0f}%**."
         )
-        _try_compare(tour.runs("digits-tour"), view="audit")
+        links.to_compare(TRY, tour.runs("digits-tour"), view="audit")
     with chart:
         names = {"original": "Original", "unlearned": "After ascent", "retrained": "Retrained"}
         _chart("success", [outcomes.models({label: audit[model] for model, label in names.items()})])
@@ -156,7 +152,7 @@ def better_or_slower() -> None:
         found = trajectories.arrivals(series.group(runs), library.points([run.id for run in runs]), target)
         elements.table(trajectories.matched_table(found).iloc[:, :3])
         st.markdown(markdown(trajectories.matched_verdict(found)))
-        _try_compare(runs, view="matched", target=str(target))
+        links.to_compare(TRY, runs, view="matched", target=str(target))
     with chart:
         _chart("matched", [paths.plane(trajectories.seed_by_seed(_curves(runs)), target=target)], "matched", play=False)
         _source(runs, "A line for each")
@@ -178,7 +174,8 @@ def rate_zero() -> None:
             st.markdown(
                 f"At rate 0, **{tour.share_without_weights(usual, still):.0%} of the forgetting** still happens. The "
                 "cause is **BatchNorm**, a layer that keeps running averages of the batches that it sees. Batches of "
-                "one class drag those statistics away, and they remember mostly the **last** batches: the dark bars."
+                "one class drag those statistics away, and they remember mostly the **last** batches: the strongly "
+                "coloured bars."
             )
         _try_run(lr=0)
     with chart:

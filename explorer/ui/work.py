@@ -85,4 +85,4 @@ def recent() -> None:
                     catalog.label(field, getattr(settings, field)) for field in ("dataset", "model", "batchnorm", "lr")
                 ]
                 label = markdown(f"{', '.join(shown)}: {job.status}")
-                st.page_link(links.RUN, label=label, query_params=links.of_settings(settings) | {"job": job.id})
+                links.to_run(label, settings, job=job.id)
