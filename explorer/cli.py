@@ -106,7 +106,7 @@ def run(device: str, as_json: bool, **given: str | None) -> None:
     """Run one comparison to its end. Batch size, rate, epochs and class default to what suits the rest."""
     settings = options.resolve_with_files(given)
     request = Request(settings=settings)
-    terminal.errors.print(estimate.warning(settings) or estimate.forecast(request))
+    terminal.errors.print(estimate.warning(request) or estimate.forecast(request))
     jobs = terminal.run_jobs([request], device)
     if as_json:
         _print_runs(jobs)
@@ -129,14 +129,14 @@ def sweep(file: Path, address: str | None, dry_run: bool, device: str, as_json: 
     ids = [spec.id for spec in wanted.runs()]
     left, seconds = (
         len(ids) - len(local.finished(ids)),
-        sum(sum(p.values()) for p in estimate.plans(wanted.requests)),
+        estimate.total(wanted.requests),
     )
     count = f"{len(ids):,} runs, {left:,} still to do, in roughly {estimate.duration(seconds)} on this machine."
     if dry_run:
         click.echo(json.dumps({"runs": len(ids), "to_do": left, "seconds": round(seconds)}) if as_json else count)
         return
     terminal.errors.print(count)
-    if warning := next(filter(None, (estimate.warning(request.settings) for request in wanted.requests)), None):
+    if warning := estimate.warning(*wanted.requests):
         terminal.errors.print(warning)
     if address:
         from explorer.jobs import cluster  # Ray is optional

@@ -19,7 +19,7 @@ with left:
         if st.button("Launch", type="primary", width="stretch", disabled=settings is None) and settings:
             work.launch(settings)
         if settings:
-            if warning := estimate.warning(settings):
+            if warning := estimate.warning(Request(settings=settings)):
                 st.warning(warning)
             device = database.note(estimate.DEVICES) or "chosen automatically: CUDA, else MPS, else CPU"
             st.caption(markdown(f"{estimate.forecast(Request(settings=settings))} Device: {device}."))

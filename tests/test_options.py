@@ -109,8 +109,8 @@ def test_the_forecast_says_what_must_come_first():
 
 
 def test_the_paper_recipe_warns_of_its_time_on_a_cpu():
-    assert "days" in estimate.warning(request(dataset="cifar10", model="vit-b16", recipe="paper").settings)
-    assert estimate.warning(request(dataset="cifar10", model="vit-b16").settings) is None
+    assert "days" in estimate.warning(request(dataset="cifar10", model="vit-b16", recipe="paper"))
+    assert estimate.warning(request(dataset="cifar10", model="vit-b16")) is None
 
 
 def test_a_malformed_device_is_refused_before_queuing():

@@ -86,6 +86,11 @@ def method(runs: Sequence[Run]) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
+def live_sample(runs: Sequence[Run]) -> str:
+    sizes = dict.fromkeys(f"{run.sizes.live_forget} forget and {run.sizes.live_retain} retain" for run in runs)
+    return f"Trajectories use a fixed sample of the test split: {', or '.join(sizes)} images."
+
+
 def split(runs: Sequence[Run]) -> pd.DataFrame:
     """Mean test accuracies with the change in the weights alone, in the statistics alone, and in both."""
     parts = {

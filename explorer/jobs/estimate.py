@@ -9,7 +9,7 @@ from explorer.data import datasets
 from explorer.recipes import sample_sizes
 from explorer.records import audit_id
 from explorer.request import Request
-from explorer.spec import Comparison, Settings
+from explorer.spec import Settings
 from explorer.store import database, local, queue, weights
 from explorer.tasks import Phase, Progress
 
@@ -79,6 +79,10 @@ def plans(requests: Sequence[Request]) -> list[dict[str, float]]:
     return result
 
 
+def total(requests: Sequence[Request]) -> float:
+    return sum(sum(plan.values()) for plan in plans(requests))
+
+
 def seconds_left(plan: dict[str, float], progress: Progress, spent: float) -> float:
     """The rest of this phase at its measured speed, once there is one, and the later phases as planned."""
     phases = get_args(Phase)
@@ -121,12 +125,8 @@ def forecast(request: Request) -> str:
     return f"{needs} Roughly {duration(sum(plan.values()))} in all."
 
 
-def warning(settings: Comparison) -> str | None:
-    if settings.recipe != "paper" or settings.training.size < 224 or on_gpu():
+def warning(*requests: Request) -> str | None:
+    if on_gpu() or all(request.settings.training.size < 224 for request in requests):
         return None
-    (plan,) = plans([Request(settings=settings)])
-    return (
-        f"The paper recipe is meant for a GPU. On a CPU this takes roughly {duration(sum(plan.values()))}."
-        if plan
-        else None
-    )
+    seconds = total(requests)
+    return f"The paper recipe is meant for a GPU. On a CPU this takes roughly {duration(seconds)}." if seconds else None

@@ -27,11 +27,6 @@ def _ids(runs: Sequence[Run]) -> list[str]:
     return [run.id for run in runs]
 
 
-def _live_note(runs: Sequence[Run]) -> str:
-    sizes = dict.fromkeys(f"{run.sizes.live_forget} forget and {run.sizes.live_retain} retain" for run in runs)
-    return f"Trajectories use a fixed sample of the test split: {', or '.join(sizes)} images."
-
-
 def trajectory_view(runs: Sequence[Run]) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         hidden: dict[str, Any] = {"label_visibility": "collapsed"}
@@ -40,7 +35,7 @@ def trajectory_view(runs: Sequence[Run]) -> None:
         singles = links.choice(st.segmented_control, "Seeds", "seeds", list(seeds), shown=seeds.__getitem__, **hidden)
     figures = comparison.figures(runs, library.points(_ids(runs)), library.steps(_ids(runs)), x, singles == "single")
     board.show("paths", list(figures.values())[:6], f"{_ids(runs)}{x}", columns=3, play=False)
-    notes = [_live_note(runs), "Lines are means over seeds; the pale bands span them."]
+    notes = [results.live_sample(runs), "Lines are means over seeds; the pale bands span them."]
     if "weight_space" in figures:
         notes.append("Weight space is a 64-number sketch of θ − θ₀ on its two principal axes, each to its own scale.")
     else:
@@ -67,7 +62,7 @@ def matched_view(runs: Sequence[Run]) -> None:
     board.show("matched", figures, str(_ids(runs)), columns=3)
     elements.caption(
         [
-            _live_note(runs),
+            results.live_sample(runs),
             "A run is seen only at its evaluation points, so a fast one overshoots the target. A rebound is forget "
             "accuracy coming back, as it can while BatchNorm updates. The other two charts show every finished run "
             f"from the same base with the settings of run {lead.id}, at {by_rate.lr.nunique()} rate(s).",

@@ -5,10 +5,11 @@ from functools import lru_cache
 
 import streamlit as st
 
-from explorer.analysis import lookup, series, trajectories
+from explorer.analysis import lookup, results, series, trajectories
 from explorer.analysis.text import markdown
 from explorer.charts import histograms, paths
 from explorer.data import datasets
+from explorer.records import Run
 from explorer.request import Request
 from explorer.spec import Comparison
 from explorer.store import library, queue
@@ -31,30 +32,26 @@ def _cached_curves(settings: Comparison) -> list[trajectories.Curve]:
     return trajectories.curves(series.group(runs), library.points([run.id for run in runs]))
 
 
+def _data(run: Run) -> str:
+    return f"data from {run.provenance.data_source}" + (f", {subset}" if (subset := run.provenance.subset) else "")
+
+
+def _caption(live: Run | None, shipped: Run | None) -> str:
+    notes = [f"{results.live_sample([live])} This run uses {_data(live)}."] if live else []
+    return " ".join(
+        notes + ([f"Faint lines are shipped runs with these settings ({_data(shipped)})."] if shipped else [])
+    )
+
+
 @st.cache_resource(max_entries=64, show_spinner=False)
-def _board(name: str, moment: tuple[str, float], _settings: Comparison, _launched: bool) -> tuple[str, str]:
-    """The charts and their caption, built once a moment for all who watch."""
-    runs = library.found([spec.id for spec in _settings.runs()]) if _launched else []
+def _board(name: str, status: str | None, moment: float, _settings: Comparison) -> tuple[str, str]:
+    """The charts and their caption, built once a moment for all who watch. Before a launch there is no status."""
+    runs = library.found([spec.id for spec in _settings.runs()]) if status else []
     groups, behind = series.group(runs), _cached_curves(_settings)
     curves = trajectories.curves(groups, library.points([run.id for run in runs]))
-    notes, behind_name = [], "Cached"
-    if runs:
-        sizes = runs[0].sizes
-        notes.append(
-            f"Curves use a fixed sample of the test split: {sizes.live_forget} forget and {sizes.live_retain} retain "
-            "images."
-        )
-    if behind:
-        shipped = behind[0].series.runs[0]
-        if runs and shipped.provenance.base != runs[0].provenance.base:
-            behind_name = "Cached, another base"
-        subset = f", on {shipped.provenance.subset}" if shipped.provenance.subset else ""
-        notes.append(
-            f"Faint lines are shipped runs with these settings (data from {shipped.provenance.data_source}{subset})."
-        )
-    if runs:
-        notes += [f"This run uses {runs[0].provenance.subset}."] * bool(runs[0].provenance.subset)
-        notes += [f"The data is {runs[0].provenance.data_source}."] * ("lossy" in runs[0].provenance.data_source)
+    live, shipped = runs[0] if runs else None, behind[0].series.runs[0] if behind else None
+    another_base = live and shipped and live.provenance.base != shipped.provenance.base
+    behind_name = "Cached, another base" if another_base else "Cached"
     counts = datasets.describe(_settings.dataset, _settings.revision).counts(_settings.training)[0]
     last = _settings.steps(counts[_settings.forget_class])
     figures = [
@@ -65,11 +62,11 @@ def _board(name: str, moment: tuple[str, float], _settings: Comparison, _launche
         ),
     ]
     if runs and (scores := library.scores(_settings, runs[0].provenance.base)):
-        remembered = all(run.weights_only for run in runs) and _settings.batchnorm == "update" and moment[0] == "done"
+        remembered = all(run.weights_only for run in runs) and _settings.batchnorm == "update" and status == "done"
         figures.insert(2, histograms.by_ordering(groups, scores, remembered))
     for figure in figures:
         figure["layout"]["height"] = 255
-    return board.content(figures, name), " ".join(notes)
+    return board.content(figures, name), _caption(live, shipped)
 
 
 def _show(prepared: str, notes: str) -> None:
@@ -79,10 +76,10 @@ def _show(prepared: str, notes: str) -> None:
 
 def charts(jobs: list[queue.Job]) -> None:
     (job,) = jobs
-    moment = job.status, time.time() // REFRESH_SECONDS if job.active else job.created
-    _show(*_board(job.id, moment, job.request.settings, True))
+    moment = time.time() // (REFRESH_SECONDS if job.status == "running" else 5)
+    _show(*_board(job.id, job.status, moment, job.request.settings))
 
 
 def preview(settings: Comparison) -> None:
     """Before any launch: the empty charts, with the shipped runs where there are some."""
-    _show(*_board(Request(settings=settings).id, ("preview", 0), settings, False))
+    _show(*_board(Request(settings=settings).id, None, 0, settings))

@@ -18,7 +18,7 @@ from explorer.request import Request
 from explorer.store import library, sweeps
 from explorer.ui import board, elements, form, links, result, visitor, work
 
-FIRST = "cifar10-frozen"  # the experiment to open with
+FIRST = "digits-rates"  # the experiment to open with
 MAX_RUNS = 200  # of a sweep started on the page
 
 
@@ -39,10 +39,7 @@ def _trajectories(runs: list[Run], x: str) -> None:
     curves = trajectories.curves(series.group(runs), library.points([run.id for run in runs]))
     figures = [paths.over_time(curves, "forget_acc", x), paths.plane(curves), paths.over_time(curves, "retain_acc", x)]
     board.show("cached", figures, runs[0].id, columns=3)
-    st.caption(
-        f"On a fixed sample of the test split: {runs[0].sizes.live_forget} forget and {runs[0].sizes.live_retain} "
-        "retain images."
-    )
+    st.caption(results.live_sample(runs))
 
 
 def _table(runs: list[Run]) -> None:
@@ -114,7 +111,8 @@ def find_view() -> None:
     with action:
         if st.button("Launch", type="primary" if differences else "secondary", width="stretch"):
             work.launch(settings)
-        st.caption(estimate.warning(settings) or estimate.forecast(Request(settings=settings)))
+        request = Request(settings=settings)
+        st.caption(markdown(estimate.warning(request) or estimate.forecast(request)))
     with right:
         if differences:
             st.warning(
@@ -185,7 +183,7 @@ def new_view() -> None:
             raise UserError(
                 f"That is {len(sweep.runs()):,} runs; the page's limit is {MAX_RUNS}. Use the sweep command."
             )
-        seconds = sum(sum(plan.values()) for plan in estimate.plans(sweep.requests))
+        seconds = estimate.total(sweep.requests)
         st.caption(f"{len(sweep.runs())} runs, roughly {estimate.duration(seconds)}.")
         if st.button("Launch the sweep", type="primary"):
             jobs = client.submit(sweep.requests, visitor.identity(), background=True)

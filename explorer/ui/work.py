@@ -67,7 +67,7 @@ def offer(label: str, requests: Sequence[Request], draw: Callable[[list[queue.Jo
     ids = [client.job_id(request) for request in requests]
     button = st.empty()
     if not any(job.active for job in queue.several(ids)):
-        seconds = sum(sum(plan.values()) for plan in estimate.plans(requests))
+        seconds = estimate.total(requests)
         if button.button(f"{label} (about {estimate.duration(seconds)})", key=f"offer-{ids[0]}-{len(ids)}"):
             with plain_errors():
                 client.submit(requests, visitor.identity())
