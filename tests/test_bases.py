@@ -1,4 +1,3 @@
-import copy
 import json
 
 import pytest
@@ -10,7 +9,7 @@ from support import CPU, SHORT, compare, image_folder, perform, request
 
 from explorer import catalog, options
 from explorer.data import datasets, sources
-from explorer.engine import models, smallmaps
+from explorer.engine import models
 from explorer.errors import UserError
 from explorer.jobs import bases
 from explorer.request import Request
@@ -124,15 +123,3 @@ def test_final_weights_stay_under_the_cap_and_can_be_made_again(home, monkeypatc
     assert not weights.run_path(first.id).exists()
     perform(request("weights", order="high-low"))
     assert tensors.digest(tensors.load(weights.run_path(first.id))[0]) == bits
-
-
-def test_the_small_map_convolution_equals_the_librarys():
-    torch.manual_seed(0)
-    plain, x = (
-        torch.nn.Conv2d(5, 7, 3, padding=1, bias=False).double(),
-        torch.randn(3, 5, 2, 2).double().requires_grad_(),
-    )
-    fast = smallmaps.speed_up(copy.deepcopy(plain))
-    results = [(layer(x), *torch.autograd.grad(layer(x).sin().sum(), [x, layer.weight])) for layer in (fast, plain)]
-    assert type(fast) is smallmaps.SmallMapConv
-    torch.testing.assert_close(*results)

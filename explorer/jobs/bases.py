@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from explorer.data import datasets, hub, sources
-from explorer.engine import devices, inputs, models, smallmaps
+from explorer.engine import devices, inputs, models
 from explorer.engine.finetune import Checkpoint, fine_tune
 from explorer.engine.inputs import Samples
 from explorer.errors import UserError
@@ -103,4 +103,4 @@ def base(spec: BaseSpec, stock: Materials) -> Task[Base]:
         source = notes["source"]
     model = models.build(stock.plan)
     models.load(model, state)
-    return Base(smallmaps.speed_up(models.place(model, stock.train.device)), source, tensors.digest(state))
+    return Base(models.place(model, stock.train.device), source, tensors.digest(state))
