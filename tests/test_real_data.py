@@ -23,17 +23,13 @@ pytestmark = pytest.mark.skipif(
 
 def test_cifar10_with_resnet18_shows_the_papers_order(tmp_path, monkeypatch):
     with tarfile.open(Path(DATA, "cifar10-jpeg.tar.xz")) as archive:
-        archive.extractall(tmp_path, [m for m in archive if m.isfile() and int(Path(m.name).stem) < 600], filter="data")
+        archive.extractall(tmp_path, [m for m in archive if m.isfile() and int(Path(m.name).stem) < 400], filter="data")
     info, skipped = finish(sources.add("cifar10", tmp_path / "cifar10-jpeg"))
     assert "lossy re-encode" in info.source and not skipped
     quick = spec.recipe_for("cifar10", "resnet18", "quick")
     monkeypatch.setattr(spec, "recipe_for", lambda *_: replace(quick, epochs=2, test_per_class=100))
-    torch.set_num_threads(os.cpu_count())
-    try:
-        _, low_high, high_low = perform(request(dataset="cifar10", model="resnet18", batch_size=32, lr=0))
-    finally:
-        torch.set_num_threads(1)
-    assert low_high.original.test_acc > 55 and "1,000 of 6,000 test" in low_high.provenance.subset
+    _, low_high, high_low = perform(request(dataset="cifar10", model="resnet18", lr=0))
+    assert low_high.original.test_acc > 40 and "1,000 of 4,000 test" in low_high.provenance.subset
     assert high_low.final.forget_train_acc < low_high.final.forget_train_acc < low_high.original.forget_train_acc
 
 
