@@ -35,6 +35,12 @@ function addCell(board) {
 }
 
 function draw(board) {
+  // A redraw would break off a drag or a legend click, so it waits until the gesture is over.
+  clearTimeout(board.retry);
+  if (performance.now() < board.busyUntil) {
+    board.retry = setTimeout(() => draw(board), 100);
+    return;
+  }
   const { figures, revision, steps } = board.content;
   while (board.grid.children.length > figures.length) board.grid.lastChild.remove();
   figures.forEach((figure, index) => {
@@ -78,6 +84,14 @@ function show(board, frame, playing) {
 function create(parent) {
   const root = element("div", parent, { className: "board" });
   const board = { root, player: element("div", root, { className: "player" }), grid: element("div", root, { className: "charts" }) };
+  board.grid.addEventListener(
+    "pointerdown",
+    () => {
+      board.busyUntil = performance.now() + 10_000;
+      addEventListener("pointerup", () => (board.busyUntil = performance.now() + 500), { once: true, capture: true });
+    },
+    true,
+  );
   const button = (textContent, onclick) => element("button", board.player, { textContent, onclick, type: "button" });
   const atEnd = () => board.frame === board.content.steps.length - 1;
   board.play = button("Play", () => show(board, atEnd() ? 0 : board.frame, !board.playing));

@@ -24,6 +24,11 @@ def length(plot, line="high-low-0"):
     return plot.evaluate("(plot, uid) => plot.data.find(trace => trace.uid === uid)?.x.length ?? 0", line)
 
 
+def reached(plot):
+    """The last step that is drawn. A long line is thinned, so its length stops growing."""
+    return plot.evaluate("plot => plot.data.find(trace => trace.uid === 'high-low-0')?.x.at(-1) ?? 0")
+
+
 def choose(page, label, option):
     box = page.get_by_role("combobox", name=label)
     box.click()

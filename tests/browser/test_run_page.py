@@ -1,6 +1,6 @@
 import re
 
-from driving import button, chart, choose, downloaded, length, type_into
+from driving import button, chart, choose, downloaded, reached, type_into
 from playwright.sync_api import expect
 from support import command, image_folder, json_lines, stop_workers, until
 
@@ -18,7 +18,7 @@ def test_launch_watch_refresh_restart_and_cancel(serve, visit, home):
     button(page, "Launch").click()
     expect(page.get_by_text(re.compile("Ascending · about .* left"))).to_be_visible()
     plot = chart(page, FORGETTING)
-    until(lambda: length(plot))
+    until(lambda: reached(plot))
 
     plot.locator(".legendtoggle").nth(1).click()
     area = plot.locator(".nsewdrag").bounding_box()
@@ -28,18 +28,18 @@ def test_launch_watch_refresh_restart_and_cancel(serve, visit, home):
     page.mouse.up()
     view = "plot => [plot._fullLayout.xaxis.range[1], plot._fullData.find(trace => trace.uid === 'low-high-0').visible]"
     until(lambda: plot.evaluate(view)[0] < 10_000 and plot.evaluate(view)[1] == "legendonly")
-    chosen, seen = plot.evaluate(view), length(plot)
-    until(lambda: length(plot) > seen + 5)
+    chosen, seen = plot.evaluate(view), reached(plot)
+    until(lambda: reached(plot) > seen + 5)
     assert plot.evaluate(view) == chosen
     expect(page.get_by_text("Scores consumed in this epoch")).to_be_visible()
 
     server.stop()
     server.start()
     page.reload()
-    until(lambda: length(chart(page, FORGETTING)) > seen)
+    until(lambda: reached(chart(page, FORGETTING)) > seen)
     button(page, "Cancel").click()
     expect(page.get_by_text("Cancelled. What was measured so far is kept.")).to_be_visible()
-    assert length(chart(page, FORGETTING)) > seen and {run.status for run in local.runs().values()} == {"cancelled"}
+    assert reached(chart(page, FORGETTING)) > seen and {run.status for run in local.runs().values()} == {"cancelled"}
 
     button(page, "Launch").click()
     expect(page.get_by_text(re.compile("Ascending"))).to_be_visible()
@@ -141,7 +141,7 @@ def test_a_classroom_beside_a_second_server_and_the_command_line(serve, visit):
     assert code not in first.url.upper() and token not in first.url
 
     second = visit(first.url)
-    until(lambda: length(chart(second, FORGETTING)))
+    until(lambda: reached(chart(second, FORGETTING)))
     expect(button(second, "Cancel").first).to_be_disabled()
     second.close()
     owner = visit(first.url.replace(classroom.url, private.url))
