@@ -10,7 +10,7 @@ CHECKS = [
     ["ruff", "format", "--check"],
     ["mypy"],
     ["lint-imports"],
-    ["pytest", "--numprocesses", "2", *sys.argv[1:]],
+    ["pytest", "--numprocesses", "2", "--dist", "worksteal", *sys.argv[1:]],
 ]
 
 for tool, *arguments in CHECKS:

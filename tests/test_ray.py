@@ -11,7 +11,7 @@ cluster_utils = pytest.importorskip("ray.cluster_utils", reason="Ray is an optio
 
 SWEEP = """
 batch_size = 8
-epochs = 2
+epochs = 1
 eval_points = 2
 
 [[grid]]

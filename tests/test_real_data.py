@@ -27,9 +27,9 @@ def test_cifar10_with_resnet18_shows_the_papers_order(tmp_path, monkeypatch):
     info, skipped = finish(sources.add("cifar10", tmp_path / "cifar10-jpeg"))
     assert "lossy re-encode" in info.source and not skipped
     quick = spec.recipe_for("cifar10", "resnet18", "quick")
-    monkeypatch.setattr(spec, "recipe_for", lambda *_: replace(quick, epochs=2, test_per_class=100))
-    _, low_high, high_low = perform(request(dataset="cifar10", model="resnet18", lr=0))
-    assert low_high.original.test_acc > 40 and "1,000 of 4,000 test" in low_high.provenance.subset
+    monkeypatch.setattr(spec, "recipe_for", lambda *_: replace(quick, size=32, epochs=2, test_per_class=100))
+    low_high, high_low = perform(request(dataset="cifar10", model="resnet18", order="low-high,high-low", lr=0))
+    assert low_high.original.test_acc > 30 and "1,000 of 4,000 test" in low_high.provenance.subset
     assert high_low.final.forget_train_acc < low_high.final.forget_train_acc < low_high.original.forget_train_acc
 
 

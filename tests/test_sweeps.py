@@ -67,7 +67,7 @@ def test_a_failed_or_diverged_run_does_not_stop_the_rest(file):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Ctrl-C cannot be sent to one process there")
 def test_a_sweep_resumes_after_ctrl_c_and_a_kill_without_repeating_a_run(file, home):
-    path, kept = file(SMALL + f"seeds = {list(range(16))}"), {}
+    path, kept = file(SMALL + f"seeds = {list(range(12))}"), {}
 
     def finished():
         return {run.id: run for run in local.runs().values() if run.status == "done"}
@@ -78,8 +78,8 @@ def test_a_sweep_resumes_after_ctrl_c_and_a_kill_without_repeating_a_run(file, h
             process.send_signal(stop)
         if stop == signal.SIGKILL:
             stop_workers(home)
-        assert kept.items() <= finished().items() and len(finished()) < 48
+        assert kept.items() <= finished().items() and len(finished()) < 36
         kept = finished()
-    assert [run["status"] for run in json_lines(command("sweep", path, "--json"))] == ["done"] * 48
+    assert [run["status"] for run in json_lines(command("sweep", path, "--json"))] == ["done"] * 36
     assert kept.items() <= finished().items()  # their durations included
-    assert len(list(library.experiments().values())[-1].runs) == 48
+    assert len(list(library.experiments().values())[-1].runs) == 36

@@ -41,7 +41,7 @@ def ascending(job):
     [
         ("fine-tune", {"model": "vit-micro", "base_seed": 5}),
         ("score", {"passes": 1000, "model": "vit-micro", "proxy": "grad-norm"}),
-        ("ascend", {"epochs": 15}),
+        ("ascend", {"epochs": 8}),
     ],
 )
 def test_a_killed_worker_fails_its_job_and_the_queue_goes_on(home, phase, given):

@@ -17,7 +17,7 @@ def browser():
     if not path and not os.environ.get("CI"):
         pytest.skip("Chromium is neither on PATH nor named by CHROMIUM")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
 
 
 @pytest.fixture

@@ -75,6 +75,7 @@ def test_a_newcomer_from_launch_to_audit_and_an_own_ordering(serve, visit, home,
     expect(page.get_by_role("textbox", name="Learning rate")).to_have_value("0.0")
     until(lambda: sum(run.drift == 0 for run in local.runs().values()) == 3)
 
+    type_into(page, "Batch size", "16")
     choose(page, "Proxy", "Your own scores")
     (tmp_path / "short.csv").write_text("\n".join(scores.splitlines()[:-1]))
     (tmp_path / "excel.csv").write_text("My scores;\n" + scores.replace(",", ";").replace(".", ","))
@@ -152,6 +153,8 @@ def test_a_classroom_beside_a_second_server_and_the_command_line(serve, visit):
     assert {run.status for run in local.runs().values()} == {"running"}
     button(owner, "Cancel").click()
     expect(first.get_by_text("Cancelled.")).to_be_visible()
-    assert [run["status"] for run in json_lines(command("run", "--order", "random", "--json"))] == ["done"]
+    assert [run["status"] for run in json_lines(command("run", "--order", "random", "--epochs", 1, "--json"))] == [
+        "done"
+    ]
     owner.goto(private.url + "/compare")
-    expect(owner.locator(".figures tr", has_text="Random").first).to_contain_text("138")
+    expect(owner.locator(".figures tr", has_text="Random").first).to_contain_text("69")
