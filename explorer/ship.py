@@ -1,27 +1,60 @@
-"""Rebuilds the shipped cache from its sweep files: `python -m explorer.ship [NAME ...]`. For maintainers."""
+"""Builds the shipped cache from its sweep files: `python -m explorer.ship [--add] [NAME ...]`. For maintainers."""
 
-import sys
+import click
 
 from explorer import grid, terminal
-from explorer.analysis import theory
+from explorer.analysis import lookup, theory
 from explorer.errors import UserError, reported
 from explorer.paths import CACHE
-from explorer.store import local, shipped
+from explorer.records import SHIPPED
+from explorer.request import Request
+from explorer.spec import Comparison, Origin
+from explorer.store import library, local, shipped, tensors, weights
 
 
-def experiments() -> list[str]:
-    return ["theory", *sorted(path.stem for path in (CACHE / "sweeps").glob("*.toml"))]
-
-
-def rebuild(name: str) -> None:
-    sweep = grid.Sweep("Theory", theory.shipped()) if name == "theory" else grid.read(CACHE / "sweeps" / f"{name}.toml")
-    jobs = terminal.run_jobs(sweep.requests, sweep_title=sweep.title)
+def _carry_out(requests: list[Request], title: str | None = None) -> None:
+    jobs = terminal.run_jobs(requests, sweep_title=title)
     if unfinished := [job for job in jobs if job.status != "done"]:
-        raise UserError(f"{name} is not complete: {unfinished[0].error or unfinished[0].status}")
-    shipped.write(shipped.RESULTS / name, sweep.title, local.everything(sweep.requests))
+        raise UserError(f"Nothing was written: {unfinished[0].error or unfinished[0].status}")
+
+
+def _check_base(settings: Comparison) -> None:
+    """Refuse a base whose weights differ from those that shipped runs started from, before hours go into it."""
+    if not (path := weights.base_path(settings.base.id)).exists():
+        _carry_out([Request(kind="scores", settings=settings)])
+    here = tensors.digest(tensors.load(path)[0])
+    runs = lookup.where(library.shipped_table(), **settings.model_dump(include=set(Origin.model_fields)))
+    if others := set(runs.base) - {here}:
+        raise UserError(
+            f"This machine trained base {here}, and the shipped runs of {settings.model} on {settings.dataset} start "
+            f"from {others.pop()}. Rebuild all of their experiments together, without --add."
+        )
+
+
+def adopt(sweep: grid.Sweep) -> None:
+    """Copy into the store the shipped experiments that hold some of a sweep's runs."""
+    for settings in {request.settings.base: request.settings for request in sweep.requests}.values():
+        _check_base(settings)
+    wanted = {SHIPPED + run.id for run in sweep.runs()}
+    for name, (_, ids) in shipped.experiments().items():
+        if not wanted.isdisjoint(ids):
+            local.write(shipped.read(shipped.RESULTS / name))
+
+
+@click.command()
+@click.argument("names", nargs=-1)
+@click.option("--add", is_flag=True, help="Keep the runs that are shipped already, and compute only the rest.")
+def main(names: tuple[str, ...], add: bool) -> None:
+    """Run the named sweep files of cache/sweeps, or all of them, and write their results to cache/results."""
+    files = CACHE / "sweeps"
+    with reported(terminal.refuse):
+        for name in names or ["theory", *sorted(path.stem for path in files.glob("*.toml"))]:
+            sweep = grid.Sweep("Theory", theory.shipped()) if name == "theory" else grid.read(files / f"{name}.toml")
+            if add:
+                adopt(sweep)
+            _carry_out(sweep.requests, sweep.title)
+            shipped.write(shipped.RESULTS / name, sweep.title, local.everything(sweep.requests))
 
 
 if __name__ == "__main__":
-    with reported(terminal.refuse):
-        for name in sys.argv[1:] or experiments():
-            rebuild(name)
+    main()

@@ -36,6 +36,11 @@ def test_the_cache_is_small_and_holds_nothing_else():
     assert set(shipped.experiments()) == {file.stem for file in FILES}
 
 
+def test_the_runs_of_one_model_and_data_set_start_from_the_same_weights():
+    runs = pd.concat(map(library.experiment_table, shipped.experiments()))
+    assert runs.groupby(["dataset", "model", "recipe"]).base.nunique().max() == 1
+
+
 def test_the_sweep_files_that_were_not_run_are_valid():
     others = set(CACHE.glob("*/*.toml")) - set(FILES)
     assert others and all(grid.read(file).runs() for file in others)

@@ -61,6 +61,24 @@ def _table(path: Path) -> pa.Table:
     return table
 
 
+def read(folder: Path) -> list[Record]:
+    """The records that `write` was given, at the precision that it kept."""
+
+    def rows(kind: str) -> list[dict[str, Any]]:
+        return _table(path).to_pylist() if (path := folder / f"{kind}.parquet").exists() else []
+
+    def unmarked(kind: str, column: str) -> list[dict[str, Any]]:
+        return [row | {column: row[column].removeprefix(SHIPPED)} for row in rows(kind)]
+
+    return [
+        *(Step(**row) for row in unmarked("step", "run")),
+        *(Point(**row) for row in unmarked("point", "run")),
+        *(Scores(**row) for row in rows("scores")),
+        *(Report(id=row["id"], body=json.loads(row["body"])) for row in rows("report")),
+        *(Run(**row) for row in unmarked("run", "id")),
+    ]
+
+
 def _files(kind: str) -> list[Path]:
     return sorted(RESULTS.glob(f"*/{kind}.parquet"))
 
