@@ -13,6 +13,8 @@ from explorer.store import queue
 from explorer.ui import links, visitor
 from explorer.ui.elements import plain_errors
 
+PAGE_RERUNS = 20  # at most, however many jobs are watched
+
 
 def launch(settings: Comparison) -> None:
     """Queue a comparison and go to it."""
@@ -39,15 +41,20 @@ def status(jobs: Sequence[queue.Job]) -> None:
         )
 
 
+def _stage(jobs: Sequence[queue.Job]) -> int:
+    return PAGE_RERUNS * sum(not job.active for job in jobs) // len(jobs)
+
+
 def watch(ids: Sequence[str], draw: Callable[[list[queue.Job]], None] | None = None, seconds: float = 1) -> None:
-    """Show jobs' status and `draw` them, again and again while any is unfinished; then rerun the page."""
-    active = any(job.active for job in client.look(ids))
+    """Show jobs' status and `draw` them, again and again while any is unfinished. The page reruns as they end."""
+    at_first = client.look(ids)
+    active = any(job.active for job in at_first)
 
     @st.fragment(run_every=(max(1, seconds) if classroom.in_session() else seconds) if active else None)
     def tick() -> None:
         with plain_errors():
             jobs = client.look(ids)
-            if active and not any(job.active for job in jobs):
+            if active and _stage(jobs) != _stage(at_first):
                 st.rerun()
             with st.container():
                 if active:
