@@ -33,22 +33,29 @@ class Point(NamedTuple):
     sketch: list[float]  # a fixed random projection of θ − θ₀
 
 
-class Accuracies(BaseModel):
-    """In percent."""
+class HeldOut(BaseModel):
+    """Accuracies on the whole test split, in percent."""
+
+    forget_test_acc: float
+    retain_test_acc: float
+
+
+class Evaluation(BaseModel):
+    """Accuracies in percent."""
 
     forget_train_acc: float
     retain_train_acc: float
     forget_test_acc: float
     retain_test_acc: float
+    test_acc: float
+    per_class: list[float | None]  # test accuracy; None for a class with no test image
+    predicted: list[int]  # how many forget-test samples were taken for each class
 
     def four(self) -> dict[str, float]:
         return {metric: getattr(self, metric) for metric in catalog.ACCURACIES}
 
-
-class Evaluation(Accuracies):
-    test_acc: float
-    per_class: list[float | None]  # test accuracy; None for a class with no test image
-    predicted: list[int]  # how many forget-test samples were taken for each class
+    def held_out(self) -> HeldOut:
+        return HeldOut(forget_test_acc=self.forget_test_acc, retain_test_acc=self.retain_test_acc)
 
 
 class Sizes(BaseModel):
@@ -88,8 +95,8 @@ class Run(BaseModel):
     stopped_by: str | None = None  # the stopping rule that ended it
     drift: float | None = None
     final: Evaluation | None = None
-    weights_only: Accuracies | None = None  # new weights with the old BatchNorm statistics
-    statistics_only: Accuracies | None = None  # old weights with the new statistics
+    weights_only: HeldOut | None = None  # new weights with the old BatchNorm statistics
+    statistics_only: HeldOut | None = None  # old weights with the new statistics
 
     @property
     def shipped(self) -> bool:
@@ -109,7 +116,7 @@ class Run(BaseModel):
             **{name: getattr(self, name) for name in _OUTCOME},
             **self.provenance.model_dump(),
             **{f"{name}_n": size for name, size in self.sizes.model_dump().items()},
-            **{name: (part := getattr(self, name)) and part.four() for name in _PARTS},
+            **{name: (part := getattr(self, name)) and part.model_dump(include={*_metrics(name)}) for name in _PARTS},
         }
 
     def row(self) -> dict[str, Any]:
@@ -117,7 +124,7 @@ class Run(BaseModel):
         row = self.summary()
         for name, prefix in _PARTS.items():
             part = row.pop(name) or {}
-            row |= {prefix + metric: part.get(metric) for metric in catalog.ACCURACIES}
+            row |= {prefix + metric: part.get(metric) for metric in _metrics(name)}
         return row
 
     @staticmethod
@@ -129,7 +136,7 @@ class Run(BaseModel):
     @staticmethod
     def columns() -> list[str]:
         """The keys of a row."""
-        accuracies = [prefix + metric for prefix in _PARTS.values() for metric in catalog.ACCURACIES]
+        accuracies = [prefix + metric for name, prefix in _PARTS.items() for metric in _metrics(name)]
         sizes = [f"{name}_n" for name in Sizes.model_fields]
         settings = ["id", "status", *RunSpec.model_fields, "forget_class_name"]
         return [*settings, *_OUTCOME, *accuracies, *Provenance.model_fields, *sizes]
@@ -142,6 +149,10 @@ _PARTS = {
     "weights_only": "weights_only_",
     "statistics_only": "statistics_only_",
 }
+
+
+def _metrics(part: str) -> list[str]:
+    return list(catalog.ACCURACIES if part in ("final", "original") else HeldOut.model_fields)
 
 
 class Scores(BaseModel):

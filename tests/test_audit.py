@@ -58,12 +58,14 @@ def test_recalibrated_statistics_are_the_retain_samples_own(problem):
 
 
 def test_the_split_mixes_weights_and_statistics(problem):
-    (run,) = compare(order="high-low", batch_size=4, lr=3e-4)
+    run, report = audited(lr=3e-4)
     new, old = tensors.load(weights.run_path(run.id))[0], problem.model.state_dict()
-    for reported, (parameters, statistics) in ((run.weights_only, (new, old)), (run.statistics_only, (old, new))):
+    for half, (parameters, statistics) in {"weights_only": (new, old), "statistics_only": (old, new)}.items():
         mixed = copy.deepcopy(problem.model)
         mixed.load_state_dict({name: (statistics if "running" in name else parameters)[name] for name in new})
-        assert reported.four() == finish(problem.evaluate(mixed)).four() != run.final.four()
+        expected = finish(problem.evaluate(mixed))
+        assert report[half] == expected.four() != run.final.four()
+        assert getattr(run, half) == expected.held_out()
 
 
 def test_at_rate_zero_the_statistics_did_it_all_and_recalibration_undoes_it():

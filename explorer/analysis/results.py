@@ -9,7 +9,7 @@ import pandas as pd
 
 from explorer import catalog
 from explorer.analysis.series import group
-from explorer.records import Accuracies, Run
+from explorer.records import Evaluation, Run
 
 NOTICEABLE = 2.0  # points of accuracy
 
@@ -26,7 +26,7 @@ def span(values: Collection[int]) -> str:
     return str(min(values)) if min(values) == max(values) else f"{min(values)} to {max(values)}"
 
 
-def _four(parts: Sequence[Accuracies | None]) -> dict[str, str]:
+def _four(parts: Sequence[Evaluation | None]) -> dict[str, str]:
     return {label: spread([getattr(p, metric) for p in parts if p]) for metric, label in catalog.ACCURACIES.items()}
 
 

@@ -70,7 +70,9 @@ def tug_of_war(model: Evaluation, retrained: Evaluation) -> float:
     return math.prod(1 - abs(getattr(model, metric) - getattr(retrained, metric)) / 100 for metric in metrics)
 
 
-def report(run: Run, original: Findings, unlearned: Findings, retrained: Findings) -> dict[str, Any]:
+def report(
+    run: Run, original: Findings, unlearned: Findings, retrained: Findings, halves: dict[str, Evaluation | None]
+) -> dict[str, Any]:
     """The object that `audit --json` prints."""
     models = {"original": original, "unlearned": unlearned, "retrained": retrained}
     gold = retrained.evaluation.four()
@@ -81,8 +83,7 @@ def report(run: Run, original: Findings, unlearned: Findings, retrained: Finding
     return {
         "sizes": run.sizes.model_dump(),
         **{name: found.evaluation.four() for name, found in models.items()},
-        "weights_only": run.weights_only and run.weights_only.four(),
-        "statistics_only": run.statistics_only and run.statistics_only.four(),
+        **{name: half and half.four() for name, half in halves.items()},
         "recalibrated": unlearned.recalibrated and unlearned.recalibrated.four(),
         "recalibrated_original": original.recalibrated and original.recalibrated.four(),
         "recalibrated_retrained": retrained.recalibrated and retrained.recalibrated.four(),

@@ -10,7 +10,7 @@ from explorer.engine.displacement import Displacement
 from explorer.engine.evaluation import Predictions, predict
 from explorer.engine.inputs import Samples
 from explorer.recipes import SampleSizes
-from explorer.records import Evaluation, Provenance, Run, Sizes
+from explorer.records import Evaluation, HeldOut, Provenance, Run, Sizes
 from explorer.spec import RunSpec
 from explorer.tasks import Task, part
 
@@ -90,6 +90,10 @@ class Problem:
 
     def evaluate(self, model: nn.Module) -> Task[Evaluation]:
         return self.summarize(*(yield from self.look_at_all(model)))
+
+    def held_out(self, model: nn.Module) -> Task[HeldOut]:
+        test = yield from self.look(model, self.test)
+        return HeldOut(forget_test_acc=test.forget.accuracy, retain_test_acc=test.retain.accuracy)
 
     def original(self) -> Task[tuple[Evaluation, Pair]]:
         """The base's final figures and its live point, measured once."""

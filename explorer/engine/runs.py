@@ -1,19 +1,17 @@
 """Whole runs: ascent that is watched, stopped and evaluated, several orderings at a time."""
 
-import copy
 import time
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
-import torch
 from torch import nn
 
-from explorer.engine import layers
+from explorer.engine import split
 from explorer.engine.ascent import Ascent
 from explorer.engine.problem import Pair, Problem
-from explorer.records import Accuracies, Evaluation, Point, Run
+from explorer.records import Point, Run
 from explorer.spec import RunSpec
 from explorer.tasks import Progress, Task, part
 
@@ -66,20 +64,6 @@ def climb(ascent: Ascent, watched: bool) -> Task[str | None]:
     return None
 
 
-def _split(problem: Problem, model: nn.Module, original: Evaluation, final: Evaluation) -> Task[list[Accuracies]]:
-    """Accuracies of the new weights with the old statistics, and of the old weights with the new statistics."""
-    if all(map(torch.equal, model.buffers(), problem.model.buffers())):
-        return [final, original]
-    if all(map(torch.equal, model.parameters(), problem.model.parameters())):
-        return [original, final]
-    halves: list[Accuracies] = []
-    for start, (weights, statistics) in ((0, (model, problem.model)), (0.5, (problem.model, model))):
-        mixed = copy.deepcopy(weights)
-        mixed.load_state_dict(dict(statistics.named_buffers()), strict=False)
-        halves.append((yield from part(problem.evaluate(mixed), "ascend", start, start + 0.5)))
-    return halves
-
-
 def _run(problem: Problem, spec: RunSpec, scores: np.ndarray) -> Task[Finished]:
     original, _ = yield from problem.original()
     run = problem.start(spec, original)
@@ -87,9 +71,10 @@ def _run(problem: Problem, spec: RunSpec, scores: np.ndarray) -> Task[Finished]:
     ascent = Ascent(problem, spec, scores)
     # Shares of the progress bar, counted in images: a step costs about four evaluations of each.
     climbing = spec.epochs * (4 * len(problem.forget) + spec.eval_points * len(problem.live_test))
-    closing_once = len(problem.train) + len(problem.test)
-    whole = climbing + closing_once * (3 if problem.footprint.updates_statistics(spec) and spec.lr else 1)
-    climbed, evaluated = climbing / whole, (climbing + closing_once) / whole
+    evaluating = len(problem.train) + len(problem.test)
+    splitting = 2 * len(problem.test) if problem.footprint.updates_statistics(spec) and spec.lr else 0
+    whole = climbing + evaluating + splitting
+    climbed, evaluated = climbing / whole, (climbing + evaluating) / whole
 
     rule = yield from part(climb(ascent, watched=True), "ascend", 0, climbed)
     outcome: dict[str, object] = {"status": "diverged", "steps": len(ascent.steps)}
@@ -98,10 +83,8 @@ def _run(problem: Problem, spec: RunSpec, scores: np.ndarray) -> Task[Finished]:
         if train.finite and test.finite:
             final = problem.summarize(train, test)
             outcome |= {"status": "done", "final": final, "drift": ascent.steps[-1].drift, "stopped_by": rule}
-            if layers.batchnorms(ascent.model):
-                halves = yield from part(_split(problem, ascent.model, original, final), "ascend", evaluated, 1)
-                weights_only, statistics_only = (Accuracies(**half.four()) for half in halves)
-                outcome |= {"weights_only": weights_only, "statistics_only": statistics_only}
+            halves = split.halves(problem.model, ascent.model, problem.held_out, original.held_out(), final.held_out())
+            outcome |= yield from part(halves, "ascend", evaluated, 1)
     return Finished(run.model_copy(update=outcome), ascent.model)
 
 

@@ -42,13 +42,13 @@ def _plan(request: Request, runs: int, untrained: int, download: bool) -> dict[s
     ascent = settings.epochs * forget * TRAINING_COST * image + settings.steps(forget) * step
     looks = settings.epochs * min(settings.eval_points, math.ceil(forget / settings.batch_size))
     live = looks * image * min(caps.live_forget + caps.live_retain, sum(test))
-    closing = evaluation * (3 if settings.batchnorm == "update" and settings.lr else 1)
+    closing = evaluation + (2 * image * sum(test) if settings.batchnorm == "update" and settings.lr else 0)
     scoring = forget * image * (4 if settings.proxy == "grad-norm" else 1)
     work = {
         "comparison": {"score": scoring + evaluation, "ascend": runs * (ascent + live + closing)},
         "scores": {"score": 6 * forget * image},
         "weights": {"ascend": ascent},
-        "audit": {"audit": 6 * evaluation},
+        "audit": {"audit": 8 * evaluation},
         "rate-search": {"score": scoring, "ascend": 7 * ascent},
         "theory": {"measure": 3.0 if request.pair else 10.0},
     }[request.kind]

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from explorer import catalog
-from explorer.engine import audit, models, rates, runs, theory
+from explorer.engine import audit, models, rates, runs, split, theory
 from explorer.engine.ascent import Ascent
 from explorer.errors import UserError
 from explorer.jobs import bases, locks
@@ -72,16 +72,19 @@ def _weights(request: Request, setup: Setup) -> Task[None]:
 
 def _audit(request: Request, setup: Setup) -> Task[None]:
     run, model = yield from _unlearned(request, setup)
-    start = 0.0
+    problem, start = setup.problem, 0.0
     if not setup.references:
         retrained = yield from bases.base(run.spec.retrained, setup.stock)
-        start = 2 / 3
+        start = 0.5
         setup.references = [
-            (yield from part(audit.examine(setup.problem, setup.base.model), "audit", 0, start / 2)),
-            (yield from part(audit.examine(setup.problem, retrained.model), "audit", start / 2, start)),
+            (yield from part(audit.examine(problem, setup.base.model), "audit", 0, start / 2)),
+            (yield from part(audit.examine(problem, retrained.model), "audit", start / 2, start)),
         ]
-    unlearned = yield from part(audit.examine(setup.problem, model), "audit", start, 1)
-    yield Report(id=audit_id(run.id), body=audit.report(run, setup.references[0], unlearned, setup.references[1]))
+    (original, gold), middle = setup.references, (start + 1) / 2
+    unlearned = yield from part(audit.examine(problem, model), "audit", start, middle)
+    splitting = split.halves(problem.model, model, problem.evaluate, original.evaluation, unlearned.evaluation)
+    halves = yield from part(splitting, "audit", middle, 1)
+    yield Report(id=audit_id(run.id), body=audit.report(run, original, unlearned, gold, halves))
 
 
 def _rate_search(request: Request, setup: Setup) -> Task[None]:
