@@ -137,10 +137,16 @@ _RATES = {
 }
 
 
+def number(value: float) -> str:
+    """Three significant digits, and small numbers as people type rates: 1e-4, 2.5e-6."""
+    mantissa, exponent = f"{value:.2e}".split("e")
+    return f"{float(mantissa):g}e{int(exponent)}" if int(exponent) < -2 else f"{value:.3g}"
+
+
 def label(field: str, value: object) -> str:
     """How a setting's value reads on a page."""
     if isinstance(value, float):
-        return f"{value:.3g}"
+        return number(value)
     choice = CHOICES.get(field, {}).get(str(value))
     return choice.label if choice else str(value)
 

@@ -77,7 +77,16 @@ def test_variation_needs_seeds_and_monotony_looks_at_the_ends_of_epochs():
 def test_each_table_shows_every_reported_figure_labelled_as_the_papers(number):
     family = paper.counterpart(number, claims.families(library.shipped_table()))
     shown = paper.side_by_side(number, family).filter(like="reported by the paper")
-    assert sorted(cell.split(" ±")[0] for cell in shown.to_numpy().flat) == sorted(paper.reported(number)["mean"])
+    figures = [cell.split(" ±")[0] for cell in shown.to_numpy().flat if cell != "–"]
+    assert sorted(figures) == sorted(paper.reported(number)["mean"])
+
+
+def test_table_7_also_shows_the_rates_that_the_paper_left_out():
+    table = paper.side_by_side(7, paper.counterpart(7, claims.families(library.shipped_table())))
+    assert table["Learning rate"].unique().tolist() == ["1e-5", "1e-6", "1e-7", "1e-8", "0", "1e-4", "1e-3"]
+    still = library.experiment_table("cifar10-rates").query("lr == 0 and order == 'random'").forget_test_acc.item()
+    row = table[table["Learning rate"] == "0"].iloc[0]
+    assert (row["Forget test, reported by the paper"], row["Forget test, measured"]) == ("–", f"{still:.1f}")
 
 
 def test_our_table_1_is_the_mean_of_the_shipped_runs():

@@ -196,6 +196,6 @@ def _count(cases: list[Case], unit: str, runs: pd.DataFrame | None) -> str:
     text = f"in {cases.count(True)} of {len(cases)} {unit}"
     if runs is not None:
         seeds = runs[runs["order"] == "high-low"].groupby(AXES).seed.nunique()
-        text += f", {results.span(seeds)} seed{'' if seeds.max() == 1 else 's'} each"
+        text += f", {results.counted(seeds, 'seed')} each"
     others = [(cases.count(False), "against"), (cases.count(None), "cannot tell")]
     return text + "".join(f"; {count} {what}" for count, what in others if count)

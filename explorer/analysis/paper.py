@@ -8,7 +8,7 @@ import pandas as pd
 from explorer import catalog
 from explorer.analysis import grids, lookup
 from explorer.analysis.claims import Family
-from explorer.analysis.results import spread
+from explorer.analysis.results import counted, spread
 from explorer.analysis.series import name
 from explorer.paths import CACHE
 from explorer.recipes import recipe_for
@@ -56,9 +56,18 @@ def counterpart(number: int, families: list[Family]) -> Family | None:
     return max(matches, key=lambda family: (family.table.recipe.iloc[0] == "paper", len(family.table)), default=None)
 
 
+def _widened(paper: pd.DataFrame, axis: str, ours: pd.DataFrame) -> pd.DataFrame:
+    """The paper's rows, and empty ones for the values that only we ran, such as a rate of 0."""
+    theirs = paper[axis].dropna()
+    blank = paper[paper[axis] == theirs.iloc[0]].assign(mean="–", std=None)
+    return pd.concat([paper, *(blank.assign(**{axis: value}) for value in sorted({*ours[axis]} - {*theirs}))])
+
+
 def side_by_side(number: int, family: Family | None) -> pd.DataFrame:
     axis, paper = TABLES[number].axis, reported(number)
     ours = family.along(axis) if family else None
+    if axis and ours is not None:
+        paper = _widened(paper, axis, ours)
     rows = []
     for (order, value), figures in paper.groupby(["order", axis or "table"], dropna=False, sort=False):
         value = None if pd.isna(value) else int(value) if axis in ("forget_class", "batch_size") else value
@@ -90,17 +99,17 @@ def set_ups(number: int, family: Family) -> pd.DataFrame:
     runs = family.along(axis)
     run, rates = runs.iloc[0], paper.lr.dropna().unique()
     recipe = recipe_for(run.dataset, run.model, run.recipe)
-    schedule = f"one cycle to {recipe.lr:g}" if recipe.one_cycle else f"at {recipe.lr:g}"
+    schedule = f"{'one cycle to' if recipe.one_cycle else 'at'} {catalog.number(recipe.lr)}"
     subset = f"; {run.subset}" if isinstance(run.subset, str) else ""
     rows = [
         ("Data", "the official files", f"{run.data_source}{subset}"),
         ("Input", "224 px", f"{recipe.size} px"),
-        ("Fine-tuning", "10 epochs of Adam at 0.0001", f"{recipe.epochs} epoch(s) of Adam, {schedule}"),
+        ("Fine-tuning", "10 epochs of Adam at 1e-4", f"{counted([recipe.epochs], 'epoch')} of Adam, {schedule}"),
         ("Starting weights", "a standard pretrained checkpoint", run.weights_source),
         (
             "Ascent rate",
-            ", ".join(f"{r:g}" for r in rates) or "not stated",
-            ", ".join(f"{r:g}" for r in sorted(runs.lr.unique())),
+            ", ".join(map(catalog.number, rates)) or "not stated",
+            ", ".join(map(catalog.number, sorted(runs.lr.unique()))),
         ),
         ("Train accuracies", "seemingly of augmented images", "of plain images, so not comparable"),
         ("Precision", "not stated", run.precision),

@@ -26,6 +26,11 @@ def span(values: Collection[int]) -> str:
     return str(min(values)) if min(values) == max(values) else f"{min(values)} to {max(values)}"
 
 
+def counted(values: Collection[int], noun: str) -> str:
+    """'1 seed', '3 seeds' or '1 to 3 seeds'."""
+    return f"{span(values)} {noun}{'s' * (max(values) != 1)}"
+
+
 def _four(parts: Sequence[Evaluation | None]) -> dict[str, str]:
     return {label: spread([getattr(p, metric) for p in parts if p]) for metric, label in catalog.ACCURACIES.items()}
 
@@ -148,10 +153,9 @@ def best_rate(search: dict[str, Any], target: float) -> tuple[float | None, str]
     best = min(finite, key=lambda trial: abs(trial["forget_acc"] - target))
     figures = f"forget accuracy {best['forget_acc']:.1f} and retain accuracy {best['retain_acc']:.1f}"
     figures += f" on {search['samples']} training samples"
+    rate = catalog.number(best["lr"])
     if abs(best["forget_acc"] - target) <= search["tolerance"]:
-        return best["lr"], f"Rate {best['lr']:g} gives {figures}."
+        return best["lr"], f"Rate {rate} gives {figures}."
     if finite[0]["lr"] == 0 and finite[0]["forget_acc"] < target:
         return 0, f"Rate 0 is already past the target, with {figures}. If BatchNorm is updating, freeze it."
-    return best[
-        "lr"
-    ], f"No trial came within {search['tolerance']:g} points. The closest, {best['lr']:g}, gives {figures}."
+    return best["lr"], f"No trial came within {search['tolerance']:g} points. The closest, {rate}, gives {figures}."

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from explorer.analysis.results import spread
+from explorer.analysis.results import counted, spread
 from explorer.analysis.series import Series
 
 REBOUND = 5.0  # points of forget accuracy regained
@@ -125,7 +125,7 @@ def matched_verdict(found: dict[str, dict[int, Arrival]]) -> str:
     if most == 0:
         return "Fewer than two of them get there, so there is nothing to match."
     if most < LEAST_SEEDS:
-        return f"Only {most} seed(s) can be paired. It takes {LEAST_SEEDS} before a difference is called real."
+        return f"Only {counted([most], 'seed')} can be paired. It takes {LEAST_SEEDS} to call a difference real."
     real = [
         f"{pair[bool(np.mean(gaps) < 0)]} retains {abs(np.mean(gaps)):.1f} points more than "
         f"{pair[bool(np.mean(gaps) > 0)]} ({len(gaps)} seeds)"

@@ -99,7 +99,7 @@ def frontier(by_rate: pd.DataFrame) -> Figure:
             **style.ordering(order),
             customdata=rows[["tick", "seeds"]].to_numpy().tolist(),
         )
-        | {"hovertemplate": "rate %{customdata[0]}, %{customdata[1]} seed(s): %{x:.1f}, %{y:.1f}"}
+        | {"hovertemplate": "rate %{customdata[0]}: %{x:.1f}, %{y:.1f} (seeds: %{customdata[1]})"}
         for order, rows in by_rate.dropna(subset="forget").groupby("order", sort=False)
     ]
     return _ends("End points across learning rates", traces)
@@ -107,7 +107,7 @@ def frontier(by_rate: pd.DataFrame) -> Figure:
 
 def trials(tried: list[dict[str, Any]], target: float) -> Figure:
     rows = pd.DataFrame(tried, dtype=float).assign(number=range(1, len(tried) + 1)).sort_values("lr")
-    ticks = [f"{row.lr:.3g}" + (" diverged" if np.isnan(row.forget_acc) else "") for row in rows.itertuples()]
+    ticks = [catalog.number(row.lr) + (" diverged" if np.isnan(row.forget_acc) else "") for row in rows.itertuples()]
     traces = [
         {"type": "scatter", "x": ticks, "y": style.numbers(rows[column]), "mode": "lines+markers", "name": name}
         | {"line": {"color": colour, "dash": dash}, "hovertext": [f"trial {number}" for number in rows.number]}

@@ -27,7 +27,7 @@ def lines(along: pd.DataFrame, field: str, measure: str) -> Figure:
                 "color": style.COLOURS[order],
             },
             "customdata": rows.seeds.tolist(),
-            "hovertemplate": "%{y:.1f}, %{customdata} seed(s)",
+            "hovertemplate": "%{y:.1f} (seeds: %{customdata})",
             "meta": {"links": [f"compare?runs={','.join(runs)}" for runs in rows.runs]},
         }
         for order, rows in along.groupby("order", sort=False)
@@ -43,6 +43,7 @@ def _heat_map(title: str, grid: pd.DataFrame, x: str, y: str, **colours: object)
         "type": "heatmap",
         "z": [style.numbers(row) for row in grid.to_numpy(float)],
         "texttemplate": "%{z:.0f}",
+        "textfont": {"color": "black"},
     }
     trace |= {
         "showscale": False,
@@ -60,8 +61,9 @@ def accuracies(along: pd.DataFrame, field: str, measure: str) -> Figure:
     grid = grid.reindex(along["order"].unique(), columns=along.tick.unique()).rename(
         lambda order: catalog.label("order", order)
     )
+    scale = [[0, "#F2F2F2"], [1, "#9488EE"]]  # pale throughout, so that every figure can be read
     return _heat_map(
-        f"{measure.capitalize()}-test accuracy (%)", grid, name(field), "", colorscale="Cividis", zmin=0, zmax=100
+        f"{measure.capitalize()}-test accuracy (%)", grid, name(field), "", colorscale=scale, zmin=0, zmax=100
     )
 
 

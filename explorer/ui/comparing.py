@@ -65,7 +65,8 @@ def matched_view(runs: Sequence[Run]) -> None:
             results.live_sample(runs),
             "A run is seen only at its evaluation points, so a fast one overshoots the target. A rebound is forget "
             "accuracy coming back, as it can while BatchNorm updates. The other two charts show every finished run "
-            f"from the same base with the settings of run {lead.id}, at {by_rate.lr.nunique()} rate(s).",
+            f"from the same base with the settings of run {lead.id}, "
+            f"at {results.counted([by_rate.lr.nunique()], 'rate')}.",
         ]
     )
     if not lead.shipped:

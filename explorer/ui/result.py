@@ -114,7 +114,7 @@ def find_rate(settings: Comparison) -> None:
         if not any(job.active for job in jobs):
             rate, sentence = results.best_rate(report.body, target)
             st.markdown(markdown(sentence))
-            if rate is not None and st.button(f"Launch with rate {rate:g}"):
+            if rate is not None and st.button(f"Launch with rate {catalog.number(rate)}"):
                 work.launch(settings.but(lr=rate))
 
     work.offer("Find a rate", [request], draw)

@@ -18,7 +18,7 @@ from explorer.request import Request
 from explorer.store import library, sweeps
 from explorer.ui import board, elements, form, links, result, visitor, work
 
-FIRST = "digits-rates"  # the experiment to open with
+FIRST = "cifar10-rates"  # the experiment to open with
 MAX_RUNS = 200  # of a sweep started on the page
 
 
@@ -83,10 +83,11 @@ def experiment_view() -> None:
         rows = lookup.where(whole, **{field: value for field, value in fixed.items() if field != other})
         figures.append(charts.gaps(grids.gaps(rows, axis, other), axis, other))
     board.show("sweep", figures, f"{experiment.title}{axis}{fixed}")
-    notes = [
-        f"Mean ± standard deviation over {results.span(along.seeds)} seed(s). Click a point to open it in Compare."
-    ]
-    notes += [f"{along.diverged.sum()} run(s) diverged and are left out."] * bool(along.diverged.any())
+    seeds = results.counted(along.seeds, "seed")
+    notes = [f"Mean ± standard deviation over {seeds}." if along.seeds.max() > 1 else f"{seeds} for each point."]
+    notes += ["Click a point to open it in Compare."]
+    if diverged := along.diverged.sum():
+        notes += [f"Left out, having diverged: {results.counted([diverged], 'run')}."]
     notes += [f"{name(f)} follows the axis." for f in ("lr", "epochs") if f != axis and table[f].nunique() > 1]
     elements.caption(notes)
     value = links.choice(
@@ -173,7 +174,7 @@ def new_view() -> None:
         st.markdown("Run the settings on this page for several values of one of them. Single runs go ahead of a sweep.")
         axis = st.selectbox("Vary", grids.AXES, format_func=name)
         suggested = {"batch_size": "4, 16, 64", "forget_class": "0, 1", "proxy": ", ".join(catalog.PROXIES)}
-        suggested["lr"] = ", ".join(f"{settings.lr * factor:.3g}" for factor in (0, 1, 3))
+        suggested["lr"] = ", ".join(catalog.number(settings.lr * factor) for factor in (0, 1, 3))
         typed = st.text_input("Values, separated by commas", suggested[axis], max_chars=1000)
         shared = {field: value for field, value in settings.model_dump().items() if field in options.NAMES}
         values = [value.strip() for value in typed.split(",") if value.strip()]

@@ -115,9 +115,9 @@ def _retain(request: Request, check: Check) -> None:
         f"give {last.first_order + last.second_order:.3g}."
     )
     st.caption(
-        f"On {check['retain_size']} retain training samples, at rate {request.settings.lr:g}. Dropping the "
-        "first-order term assumes that the base is a minimum of the retain loss; it was trained on the forget class "
-        "too."
+        f"On {check['retain_size']} retain training samples, at rate {catalog.number(request.settings.lr)}. Dropping "
+        "the first-order term assumes that the base is a minimum of the retain loss; it was trained on the forget "
+        "class too."
     )
 
 

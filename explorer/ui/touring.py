@@ -180,7 +180,7 @@ def rate_zero() -> None:
         _try_run(lr=0)
     with chart:
         if guess == "ask":
-            st.markdown(f"At the usual rate of {tour.USUAL['lr']:g}:")
+            st.markdown(f"At the usual rate of {catalog.label('lr', tour.USUAL['lr'])}:")
             _race(usual)
         else:
             scores = library.scores(still[-1].spec.but(proxy=tour.USUAL["proxy"]), still[-1].provenance.base)

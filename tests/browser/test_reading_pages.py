@@ -118,7 +118,7 @@ def test_sweeps(serve, visit):
     page.goto(url + "?view=find")
     expect(page.get_by_text("These settings are in the shipped cache.")).to_be_visible()
     type_into(page, "Learning rate", "1.2e-5")
-    expect(page.get_by_text("the nearest has Learning rate 1e-05")).to_be_visible()
+    expect(page.get_by_text("the nearest has Learning rate 1e-5")).to_be_visible()
 
     button(page, "Launch").click()
     page.wait_for_url("**/run?*job=*")
