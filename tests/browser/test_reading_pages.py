@@ -130,11 +130,14 @@ def test_sweeps(serve, visit):
     choose(page, "Table", "Table 7")
     expect(page.get_by_text("resembles this table's 1e-6 row")).to_be_visible()
 
-    page.goto(url + "?view=new&batch_size=16&epochs=1")
-    type_into(page, "Values, separated by commas", "16, 32")
-    expect(page.get_by_text("6 runs, roughly")).to_be_visible()
+    page.goto(url + "?view=new&epochs=100&eval_points=1&lr=0&order=random")
+    type_into(page, "Values, separated by commas", "69, 1")
+    expect(page.get_by_text("2 runs, roughly")).to_be_visible()
     button(page, "Launch the sweep").click()
-    expect(chart(page, "Forget-test accuracy").get_by_text("(5 steps)")).to_be_visible()
+    chart(page, "Accuracy on the forgotten class")  # of the short run, with the long one still to come
+    button(page, "Cancel").click()
+    expect(page.get_by_text("Cancelled. What was measured so far is kept.")).to_be_visible()
+    expect(page.locator(".figures tr", has_text="Random")).to_contain_text("200")
 
 
 def test_theory(serve, visit):
