@@ -7,7 +7,7 @@ import plotly.graph_objects as go
 import pytest
 from support import compare, request
 
-from explorer import options
+from explorer import catalog, options
 from explorer.analysis import grids, lookup, results, scores, series, text, trajectories
 from explorer.analysis.trajectories import Arrival
 from explorer.charts import comparison, histograms, outcomes, style, sweeps
@@ -73,12 +73,20 @@ def test_consumption_and_shares_follow_the_batches():
     assert scores.statistics_share(after(4), scored).tolist() == [9 / 32, 1 / 4, 9 / 32, 1 / 16, 1 / 16]
 
 
+@pytest.mark.parametrize(
+    ("value", "shown"),
+    [(0.0, "0"), (1e-4, "1e-4"), (2.5e-6, "2.5e-6"), (9.999e-4, "1e-3"), (0.01, "0.01"), (90.0, "90")],
+)
+def test_small_numbers_read_as_rates_are_typed(value, shown):
+    assert catalog.label("lr", value) == shown
+
+
 def test_only_seeds_are_averaged_and_unfair_comparisons_are_flagged():
     seeds = compare(seeds="0,1", order="random,high-low")
     assert [(group.label, len(group.runs)) for group in series.group(seeds)] == [("Random", 2), ("High → Low", 2)]
     assert series.warnings(seeds) == []
     faster = compare(order="random", lr=1e-3)
-    assert series.group(seeds + faster)[1].label == "Random · rate 0.001"
+    assert series.group(seeds + faster)[1].label == "Random · rate 1e-3"
     assert series.warnings(seeds + faster) == ["These runs have different budgets (learning rate)."]
     assert list(series.differences(series.group(seeds + faster))) == ["Runs", "Seeds", "Learning rate"]
     other = seeds[0].model_copy(update={"provenance": seeds[0].provenance.model_copy(update={"base": "ffffff"})})
@@ -112,7 +120,7 @@ def test_shipped_runs_are_found_by_their_settings_or_else_the_nearest():
         differences == [] and len(rows) == 9 and set(rows.forget_class) == {7} and set(rows.proxy.dropna()) == {"loss"}
     )
     near, differences = lookup.nearest(table, options.resolve(asked | {"lr": 1.1e-4}))
-    assert differences == ["Learning rate 0.0001"] and near.id.tolist() == rows.id.tolist()
+    assert differences == ["Learning rate 1e-4"] and near.id.tolist() == rows.id.tolist()
 
 
 def test_a_sweeps_lines_are_the_means_of_their_seeds():
