@@ -67,7 +67,10 @@ def test_variation_needs_seeds_and_monotony_looks_at_the_ends_of_epochs():
     assert judged(*(setting(seeds=3, wobble=2, lr=lr) for lr in (1, 2, 3)))["Random varies most"][0] == "holds"
     assert judged(*(setting(wobble=2, lr=lr) for lr in (1, 2, 3)))["Random varies most"][0] == "cannot tell"
     falling = [(run, epoch, value) for run in "abc" for epoch, value in ((0, 90), (0.5, 5), (1, 40), (2, 20))]
-    assert judged(setting(), points=falling)["Forgetting is monotonic over epochs"][0] == "holds"
+    assert judged(setting(), points=falling)["Forgetting is monotonic over epochs"] == (
+        "holds",
+        "in 3 of 3 runs, at the ends of epochs; at some step, forget accuracy rebounds in 3",
+    )
     assert (
         judged(setting(), points=[*falling, ("a", 3, 30)])["Forgetting is monotonic over epochs"][0] == "does not hold"
     )
@@ -87,6 +90,12 @@ def test_table_7_also_shows_the_rates_that_the_paper_left_out():
     still = library.experiment_table("cifar10-rates").query("lr == 0 and order == 'random'").forget_test_acc.item()
     row = table[table["Learning rate"] == "0"].iloc[0]
     assert (row["Forget test, reported by the paper"], row["Forget test, measured"]) == ("–", f"{still:.1f}")
+
+
+def test_the_count_says_when_settings_are_not_independent():
+    counts = claims.judge(claims.families(library.shipped_table())[0], library.points).set_index("Claim").Count
+    assert "share their shuffles" in counts["Random varies most"]
+    assert "share" not in judged(setting(seeds=3), setting(seeds=3, lr=1))["Random varies most"][1]
 
 
 def test_our_table_1_is_the_mean_of_the_shipped_runs():

@@ -10,6 +10,7 @@ import pandas as pd
 from explorer import catalog
 from explorer.analysis import grids, lookup, results
 from explorer.analysis.results import NOTICEABLE
+from explorer.analysis.trajectories import REBOUND, rebound
 from explorer.records import FINAL, SHIPPED
 
 MARGIN = 0.5  # points; a smaller difference is a tie
@@ -23,6 +24,7 @@ RULE = (
     f"needs {LEAST_CASES} cases that can. A claim holds if four in five are for it and fails if most are against; the "
     "last four claims fail on a single case against. 'It' is the first two claims together."
 )
+VARIES, MONOTONIC = "Random varies most", "Forgetting is monotonic over epochs"
 Case = bool | None  # for the claim, against it, or unable to tell
 
 
@@ -149,7 +151,7 @@ def _shrinking(table: pd.DataFrame) -> list[Case]:
 def _monotonic(points: pd.DataFrame) -> list[Case]:
     """Forget accuracy at the ends of epochs never rises noticeably, in a run where it falls at all."""
     ends = (run.forget_acc for _, run in points[points.epoch % 1 == 0].groupby("run"))
-    return [bool((f - f.cummin()).max() <= NOTICEABLE) if f.iloc[0] - f.min() > NOTICEABLE else None for f in ends]
+    return [rebound(f) <= NOTICEABLE if f.iloc[0] - f.min() > NOTICEABLE else None for f in ends]
 
 
 def verdict(cases: list[Case], universal: bool) -> str:
@@ -167,13 +169,13 @@ def judge(family: Family, points_of: Callable[[list[str]], pd.DataFrame]) -> pd.
     reference = reference[reference.groupby("seed")["order"].transform("nunique") == len(catalog.ORDERS)]
     sorted_seeds = table.seed.where(table["order"] == "high-low").groupby([table[axis] for axis in AXES])
     repeated = table[sorted_seeds.transform("nunique") >= LEAST_CASES]
-    long = table[table.epochs >= 3].drop_duplicates("id")
+    points = points_of(table.id[table.epochs >= 3].unique().tolist())
     by_batch = family.along("batch_size")
     claims: list[tuple[str, list[Case], str, pd.DataFrame | None, bool]] = [
         ("High → Low forgets most", _cases(reference, "seed", _forgets_most), "seeds", None, False),
         ("Low → High retains most", _cases(reference, "seed", _retains_most), "seeds", None, False),
         ("Random lies between", _cases(reference, "seed", _between), "seeds", None, False),
-        ("Random varies most", _cases(repeated, AXES, _varies_most), "settings", repeated, False),
+        (VARIES, _cases(repeated, AXES, _varies_most), "settings", repeated, False),
         ("The gap shrinks with batch size", _shrinking(by_batch), "moves to a larger batch", by_batch, False),
     ]
     for claim, axis, unit in (
@@ -183,10 +185,15 @@ def judge(family: Family, points_of: Callable[[list[str]], pd.DataFrame]) -> pd.
     ):
         rows = family.along(axis)
         claims.append((claim, _cases(rows, axis, _pattern), unit, rows, True))
-    claims.append(("Forgetting is monotonic over epochs", _monotonic(points_of(long.id.tolist())), "runs", None, True))
+    claims.append((MONOTONIC, _monotonic(points), "runs, at the ends of epochs", None, True))
+    caveats = {}
+    if repeated[repeated["order"] == "random"].id.duplicated().any():
+        caveats[VARIES] = "; settings that differ only in their proxy share their shuffles"
+    if rebounding := sum(rebound(run.forget_acc) >= REBOUND for _, run in points.groupby("run")):
+        caveats[MONOTONIC] = f"; at some step, forget accuracy rebounds in {rebounding}"
     return pd.DataFrame(
-        {"Claim": claim, "Verdict": verdict(cases, universal), "Count": _count(cases, unit, rows)}
-        for claim, cases, unit, rows, universal in claims
+        {"Claim": claim, "Verdict": verdict(cases, every), "Count": _count(cases, unit, rows) + caveats.get(claim, "")}
+        for claim, cases, unit, rows, every in claims
     )
 
 

@@ -70,7 +70,12 @@ class Arrival:
 
     first: tuple[int, float] | None
     stays: tuple[int, float] | None
-    rebound: float  # the most forget accuracy that it ever regained
+    rebound: float
+
+
+def rebound(forget: pd.Series) -> float:
+    """The most forget accuracy that a run ever regained."""
+    return float((forget - forget.cummin()).max())
 
 
 def arrival(points: pd.DataFrame, target: float) -> Arrival:
@@ -79,8 +84,7 @@ def arrival(points: pd.DataFrame, target: float) -> Arrival:
     def earliest(when: pd.Series) -> tuple[int, float] | None:
         return (int(when.idxmax()), float(points.retain_acc[when.idxmax()])) if when.any() else None
 
-    rebound = float((points.forget_acc - points.forget_acc.cummin()).max())
-    return Arrival(earliest(there), earliest(there[::-1].cummin()[::-1]), rebound)
+    return Arrival(earliest(there), earliest(there[::-1].cummin()[::-1]), rebound(points.forget_acc))
 
 
 def arrivals(series: Sequence[Series], points: pd.DataFrame, target: float) -> dict[str, dict[int, Arrival]]:

@@ -36,7 +36,19 @@ def _narrow(table: pd.DataFrame, axis: str | None) -> tuple[pd.DataFrame, dict[s
 
 
 def _trajectories(runs: list[Run], x: str) -> None:
-    curves = trajectories.curves(series.group(runs), library.points([run.id for run in runs]))
+    points = library.points([run.id for run in runs])
+    if x == "epoch" and points.epoch.max() > 2:
+        offered = {"all": "Every evaluation", "ends": "Ends of epochs only"}
+        chosen = links.choice(
+            st.segmented_control,
+            "Points",
+            "points",
+            list(offered),
+            shown=offered.__getitem__,
+            label_visibility="collapsed",
+        )
+        points = points[points.epoch % 1 == 0] if chosen == "ends" else points
+    curves = trajectories.curves(series.group(runs), points)
     figures = [paths.over_time(curves, "forget_acc", x), paths.plane(curves), paths.over_time(curves, "retain_acc", x)]
     board.show("cached", figures, runs[0].id, columns=3)
     st.caption(results.live_sample(runs))

@@ -115,6 +115,12 @@ def test_sweeps(serve, visit):
     page.wait_for_url("**/compare?runs=s*")
     chart(page, "Paths through weight space")
 
+    page.goto(url + "?experiment=cifar10-epochs")
+    plot = chart(page, "Accuracy on the forgotten class")
+    assert length(plot) == 41
+    tab(page, "Ends of epochs only")
+    until(lambda: length(plot) == 11)
+
     page.goto(url + "?view=find")
     expect(page.get_by_text("These settings are in the shipped cache.")).to_be_visible()
     type_into(page, "Learning rate", "1.2e-5")
