@@ -139,8 +139,10 @@ _RATES = {
 
 def number(value: float) -> str:
     """Three significant digits, and small numbers as people type rates: 1e-4, 2.5e-6."""
+    if not 0 < abs(value) < 0.01:
+        return f"{value:.3g}"
     mantissa, exponent = f"{value:.2e}".split("e")
-    return f"{float(mantissa):g}e{int(exponent)}" if int(exponent) < -2 else f"{value:.3g}"
+    return f"{float(mantissa):g}e{int(exponent)}"
 
 
 def label(field: str, value: object) -> str:

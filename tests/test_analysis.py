@@ -81,6 +81,10 @@ def test_small_numbers_read_as_rates_are_typed(value, shown):
     assert catalog.label("lr", value) == shown
 
 
+def test_a_missing_number_has_a_label():
+    assert catalog.label("lr", np.nan) == "nan"
+
+
 def test_only_seeds_are_averaged_and_unfair_comparisons_are_flagged():
     seeds = compare(seeds="0,1", order="random,high-low")
     assert [(group.label, len(group.runs)) for group in series.group(seeds)] == [("Random", 2), ("High → Low", 2)]
