@@ -1,6 +1,6 @@
 """What the engine reports. The store, the shipped cache and the Python API all hold these same records."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from pydantic import BaseModel
 
@@ -172,6 +172,14 @@ class Report(BaseModel):
 
     id: str
     body: dict[str, Any]
+
+
+class Auc(TypedDict):
+    """How well a membership attack does, with its 95% interval."""
+
+    auc: float
+    low: float
+    high: float
 
 
 def audit_id(run_id: str) -> str:

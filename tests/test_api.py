@@ -64,3 +64,8 @@ def test_the_web_process_and_the_command_line_load_no_torch():
         "explorer, explorer.cli, explorer.ui.touring, explorer.ui.comparing, explorer.ui.sweeping, explorer.ui.live"
     )
     subprocess.run([sys.executable, "-c", f"import sys, {modules}; assert 'torch' not in sys.modules"], check=True)
+
+
+def test_a_worker_starts_without_what_only_an_audit_needs():
+    program = "import sys, explorer.jobs.scheduler; assert not {'sklearn', 'pandas'} & {*sys.modules}"
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from typing import TypedDict
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -11,13 +10,9 @@ from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from explorer.records import Auc
+
 FOLDS = 5
-
-
-class Auc(TypedDict):
-    auc: float
-    low: float
-    high: float
 
 
 def _classifier() -> Pipeline:

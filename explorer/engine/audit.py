@@ -10,9 +10,9 @@ import torch
 from torch import nn
 
 from explorer.data import sampling
-from explorer.engine import attacks, devices, layers
+from explorer.engine import devices, layers
 from explorer.engine.problem import Problem
-from explorer.records import Evaluation, Run
+from explorer.records import Auc, Evaluation, Run
 from explorer.tasks import Progress, Task, part
 
 RECALIBRATION_BATCH = 64
@@ -22,8 +22,8 @@ RECALIBRATION_BATCH = 64
 class Findings:
     evaluation: Evaluation
     recalibrated: Evaluation | None
-    forget_attack: attacks.Auc | None  # forget-train against forget-test
-    retain_attack: attacks.Auc | None  # retain-train against retain-test
+    forget_attack: Auc | None  # forget-train against forget-test
+    retain_attack: Auc | None  # retain-train against retain-test
     non_members: float
     probe: float
 
@@ -45,6 +45,8 @@ def recalibrated(problem: Problem, model: nn.Module) -> Task[nn.Module]:
 
 
 def examine(problem: Problem, model: nn.Module) -> Task[Findings]:
+    from explorer.engine import attacks  # scikit-learn would be a third of every worker's start
+
     train, test = yield from part(problem.look_at_all(model, features=True), "audit", 0, 0.45)
     repaired = None
     if layers.batchnorms(model):
@@ -77,7 +79,7 @@ def report(
     models = {"original": original, "unlearned": unlearned, "retrained": retrained}
     gold = retrained.evaluation.four()
 
-    def beats_chance(attack: attacks.Auc | None) -> bool:
+    def beats_chance(attack: Auc | None) -> bool:
         return attack is not None and attack["low"] > 0.5
 
     return {

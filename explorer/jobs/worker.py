@@ -1,6 +1,7 @@
 """The worker process: `python -m explorer.jobs.worker SLOT`. There is one for each device, gone when idle."""
 
 import faulthandler
+import gc
 import os
 import sys
 
@@ -21,6 +22,7 @@ def main(slot: int) -> None:
         (home("locks") / f"{name}.starting").unlink(missing_ok=True)
         database.set_note(f"pid-{slot}", os.getpid())
         supervision.bury(name)
+        gc.disable()  # imports leave next to no garbage, and looking for it takes a sixth of their time
         try:
             from explorer.jobs.scheduler import Scheduler  # torch takes seconds to load, so the lock comes first
 
@@ -28,6 +30,8 @@ def main(slot: int) -> None:
         except Exception as error:
             queue.fail_queued(code, explain(error) or f"The worker could not start: {error!r}. Install the app again.")
             raise
+        gc.freeze()
+        gc.enable()
         scheduler.serve()
 
 
