@@ -14,7 +14,7 @@ import click
 import psutil
 
 from explorer import catalog, grid, options, terminal
-from explorer.analysis import audits, results, text
+from explorer.analysis import audits, lookup, results, text
 from explorer.data import datasets, sources
 from explorer.errors import UserError, reported, some
 from explorer.jobs import classroom, estimate
@@ -156,7 +156,7 @@ def sweep(file: Path, address: str | None, dry_run: bool, device: str, as_json: 
 def _local_run(run_id: str, lacking: str) -> Run:
     (run,) = library.runs([run_id.strip()])
     if run.shipped:
-        again = options.command_line(run.spec.comparison(), run.class_name)
+        again = options.command_line(run.spec.comparison(), lookup.class_here(run))
         raise UserError(f"This shipped run carries no {lacking}. Run the same settings here first:\n{again}")
     if run.status != "done":
         raise UserError(f"Run {run.id} has no final model: its status is {run.status}.")

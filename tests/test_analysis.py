@@ -5,14 +5,16 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 import pytest
-from support import compare, request
+from support import compare, image_folder, request
 
 from explorer import catalog, options
 from explorer.analysis import grids, lookup, results, scores, series, text, trajectories
 from explorer.analysis.trajectories import Arrival
 from explorer.charts import comparison, histograms, outcomes, style, sweeps
+from explorer.data import sources
 from explorer.records import Run, Scores
 from explorer.store import library
+from explorer.tasks import finish
 
 
 def path(forget, retain):
@@ -125,6 +127,27 @@ def test_shipped_runs_are_found_by_their_settings_or_else_the_nearest():
     )
     near, differences = lookup.nearest(table, options.resolve(asked | {"lr": 1.1e-4}))
     assert differences == ["Learning rate 1e-4"] and near.id.tolist() == rows.id.tolist()
+
+
+@pytest.mark.parametrize(
+    ("classes", "wanted", "differences", "asked_as"),
+    [
+        (None, 0, [], "0"),
+        (("ant", "goldfish"), "goldfish", [], "goldfish"),
+        (("ant", "goldfish"), "ant", ["Forget class goldfish"], "goldfish"),
+        (("ant", "bee"), "ant", ["Forget class goldfish"], "0"),
+    ],
+)
+def test_a_shipped_class_is_matched_by_name_in_another_copy_of_the_data(
+    tmp_path, classes, wanted, differences, asked_as
+):
+    if classes:
+        finish(sources.add("tiny-imagenet", image_folder(tmp_path / "copy", classes)))
+    given = {"dataset": "tiny-imagenet", "model": "resnet18", "recipe": "standard", "lr": 5e-6, "forget_class": wanted}
+    settings = options.resolve(given)
+    rows, found = lookup.nearest(lookup.renumbered(library.shipped_table(), settings), settings)
+    assert found == differences and set(rows.id) == set(library.experiment_table("tiny-imagenet-table5").id)
+    assert lookup.class_here(library.runs(rows.id.tolist())[0]) == asked_as
 
 
 def test_a_sweeps_lines_are_the_means_of_their_seeds():

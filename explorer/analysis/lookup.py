@@ -8,6 +8,7 @@ import pandas as pd
 
 from explorer import catalog
 from explorer.analysis.series import name
+from explorer.data import datasets
 from explorer.records import FINAL, Run
 from explorer.spec import Comparison, Settings
 
@@ -29,6 +30,22 @@ def where(table: pd.DataFrame, **values: Any) -> pd.DataFrame:
     for field, value in values.items():
         keep &= equal(table[field], value) | (table.proxy.isna() if field in _SORTED_ONLY else False)
     return table[keep]
+
+
+def renumbered(table: pd.DataFrame, settings: Settings) -> pd.DataFrame:
+    """Runs with their classes numbered as in the settings' copy of the data. A class that it lacks matches none."""
+    info = datasets.describe(settings.dataset, settings.revision)
+    if info.fingerprint is None:  # still to be downloaded, in the published order
+        return table
+    here = table.forget_class_name.map({label: index for index, label in enumerate(info.classes)})
+    here = here.fillna(table.forget_class + len(info.classes)).astype(int)
+    return table.assign(forget_class=here.where(table.dataset == settings.dataset, table.forget_class))
+
+
+def class_here(run: Run) -> str:
+    """How to ask for a shipped run's class on this machine: by name, if the data here has that name."""
+    named = run.class_name in datasets.describe(run.spec.dataset).classes
+    return run.class_name if named else str(run.spec.forget_class)
 
 
 def _distances(table: pd.DataFrame, settings: Comparison) -> pd.DataFrame:

@@ -21,15 +21,9 @@ REFRESH_SECONDS = 0.3
 @lru_cache(64)
 def _cached_curves(settings: Comparison) -> list[trajectories.Curve]:
     """Shipped runs with these settings. A run of more or fewer epochs follows the same path, so it counts."""
-    ids = lookup.with_settings(library.shipped_table(), settings, free=["epochs"]).id.tolist()
-    info = datasets.describe(settings.dataset, settings.revision)
-    # Another copy of the data may number its classes differently.
-    runs = [
-        run
-        for run in library.runs(ids)
-        if not info.fingerprint or run.class_name == info.classes[settings.forget_class]
-    ]
-    return trajectories.curves(series.group(runs), library.points([run.id for run in runs]))
+    shipped = lookup.renumbered(library.shipped_table(), settings)
+    ids = lookup.with_settings(shipped, settings, free=["epochs"]).id.tolist()
+    return trajectories.curves(series.group(library.runs(ids)), library.points(ids))
 
 
 def _data(run: Run) -> str:

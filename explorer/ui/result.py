@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import streamlit as st
 
 from explorer import catalog, options
-from explorer.analysis import audits, results, series, text
+from explorer.analysis import audits, lookup, results, series, text
 from explorer.analysis import scores as score_analysis
 from explorer.analysis.text import markdown
 from explorer.charts import outcomes
@@ -27,7 +27,7 @@ def settings_here(runs: Sequence[Run]) -> Comparison:
     """The comparison that runs belong to; for shipped ones, on this machine's copy of the data."""
     lead = series.lead(runs)
     lists = {"order": [run.spec.order for run in runs], "seeds": sorted({run.spec.seed for run in runs})}
-    here = {"revision": None} if lead.shipped else {}
+    here = {"revision": None, "forget_class": lookup.class_here(lead)} if lead.shipped else {}
     return options.resolve(lead.spec.shared() | lists | here)
 
 

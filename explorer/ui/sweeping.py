@@ -120,7 +120,7 @@ def find_view() -> None:
         settings, action = form.settings("find")
     if settings is None:
         return
-    rows, differences = lookup.nearest(library.shipped_table(), settings)
+    rows, differences = lookup.nearest(lookup.renumbered(library.shipped_table(), settings), settings)
     with action:
         if st.button("Launch", type="primary" if differences else "secondary", width="stretch"):
             work.launch(settings)
