@@ -32,13 +32,13 @@ def test_the_first_claims_hold_fail_or_cannot_tell():
     assert judged(setting(seeds=3))["High → Low forgets most"] == ("holds", "in 3 of 3 seeds")
     extra_shuffle = setting(seeds=4)[9:10]
     assert judged(setting(seeds=3), extra_shuffle)["High → Low forgets most"] == ("holds", "in 3 of 3 seeds")
-    assert judged(setting(seeds=2))["High → Low forgets most"][0] == "cannot tell"
+    assert judged(setting(seeds=2))["High → Low forgets most"] == ("cannot tell", "in 2 of 2 seeds; a verdict needs 3")
     reversed_ = judged(setting((30, 10, 50), (80, 75, 85), seeds=3))
     assert [reversed_[claim][0] for claim in list(reversed_)[:3]] == ["does not hold", "does not hold", "holds"]
 
 
-@pytest.mark.parametrize("forget", [(1, 2, 0), (94, 95, 93.1)])
-def test_forgetting_everything_or_nothing_cannot_tell(forget):
+@pytest.mark.parametrize("forget", [(1, 2, 0), (94, 95, 93.1), (30, 50, float("nan"))])
+def test_forgetting_everything_or_nothing_or_diverging_cannot_tell(forget):
     assert judged(setting(forget, seeds=3))["High → Low forgets most"] == (
         "cannot tell",
         "in 0 of 3 seeds; 3 cannot tell",

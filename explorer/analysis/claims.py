@@ -20,9 +20,10 @@ FAMILY = ["dataset", "model", "recipe", "batchnorm", "optimizer", "precision", "
 _AS_IN_THE_PAPER = {"dropout": 0.5, "passes": 30, "ascent_dropout": True, "bn_momentum": 0.1}
 RULE = (
     f"A case is for a claim if every paired difference exceeds {MARGIN} points the claimed way, and against it if one "
-    "does the other way; ties, and settings where every ordering forgets everything or nothing, cannot tell. A verdict "
-    f"needs {LEAST_CASES} cases that can. A claim holds if four in five are for it and fails if most are against; the "
-    "last four claims fail on a single case against. 'It' is the first two claims together."
+    "does the other way. Ties cannot tell, nor can a seed in which a run diverged, nor a setting where every ordering "
+    f"forgets everything or nothing. A verdict needs {LEAST_CASES} cases that can. A claim holds if four in five are "
+    "for it and fails if most are against; the last four claims fail on a single case against. 'It' is the first two "
+    "claims together."
 )
 VARIES, MONOTONIC = "Random varies most", "Forgetting is monotonic over epochs"
 Case = bool | None  # for the claim, against it, or unable to tell
@@ -205,4 +206,5 @@ def _count(cases: list[Case], unit: str, runs: pd.DataFrame | None) -> str:
         seeds = runs[runs["order"] == "high-low"].groupby(AXES).seed.nunique()
         text += f", {results.counted(seeds, 'seed')} each"
     others = [(cases.count(False), "against"), (cases.count(None), "cannot tell")]
-    return text + "".join(f"; {count} {what}" for count, what in others if count)
+    text += "".join(f"; {count} {what}" for count, what in others if count)
+    return text + f"; a verdict needs {LEAST_CASES}" * (len(cases) < LEAST_CASES)
