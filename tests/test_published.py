@@ -153,7 +153,7 @@ def test_the_official_cifar10_archives(tmp_path, binary):
             (folder / name).write_bytes(pickle.dumps({"data": rows, "labels": list(range(10))}, protocol=2))
     shutil.make_archive(tmp_path / "cifar", "gztar", folder.parent)
     info, _ = finish(sources.add("cifar10", tmp_path / "cifar.tar.gz"))
-    assert (info.source, info.train_counts, info.classes) == ("the official files", [5] * 10, CIFAR)
+    assert (info.source, info.train_counts, info.classes) == ("files in the official layout", [5] * 10, CIFAR)
     np.testing.assert_array_equal(datasets.load("cifar10", info.revision).test_images[7], picture(7, 5, 32))
 
 

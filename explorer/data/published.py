@@ -18,6 +18,8 @@ from explorer.data.datasets import Images
 from explorer.errors import UserError
 from explorer.tasks import Task, part
 
+OFFICIAL = "files in the official layout"  # their contents are not checked against the original archives
+
 
 def digits() -> Images:
     """scikit-learn's digits, with every fourth image of each class held out."""
@@ -61,7 +63,7 @@ def cifar_batches(first: Path) -> Images:
     images, labels = (np.concatenate(column) for column in zip(*train, strict=True))
     test_images, test_labels = _cifar_batch(first.with_stem("test_batch"))
     classes = list(catalog.DATASETS["cifar10"].classes)
-    return Images("the official files", classes, images, labels, test_images, test_labels)
+    return Images(OFFICIAL, classes, images, labels, test_images, test_labels)
 
 
 def _readable(ids: list[str], words: Path) -> list[str]:
@@ -80,7 +82,7 @@ def tiny_imagenet_folder(root: Path) -> Task[Images]:
     ]
     rows = sorted(line.split() for line in (root / "val" / "val_annotations.txt").read_text("utf-8-sig").splitlines())
     entries += [folders.Entry(root / "val" / "images" / row[0], row[1], True) for row in rows if {*row[1:2]} & {*ids}]
-    images = yield from folders.assemble(root, entries, "the official files", [])
+    images = yield from folders.assemble(root, entries, OFFICIAL, [])
     images.classes = _readable(images.classes, root / "words.txt")
     return images
 
