@@ -27,7 +27,8 @@ def _check_base(settings: Comparison) -> None:
     if others := set(runs.base) - {here}:
         raise UserError(
             f"This machine trained base {here}, and the shipped runs of {settings.model} on {settings.dataset} start "
-            f"from {others.pop()}. Rebuild all of their experiments together, without --add."
+            f"from {others.pop()}. Give the sweep another base_seed, or rebuild all of their experiments together, "
+            "without --add."
         )
 
 

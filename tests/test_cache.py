@@ -36,9 +36,9 @@ def test_the_cache_is_small_and_holds_nothing_else():
     assert set(shipped.experiments()) == {file.stem for file in FILES}
 
 
-def test_the_runs_of_one_model_and_data_set_start_from_the_same_weights():
+def test_the_runs_of_one_base_start_from_the_same_weights():
     runs = pd.concat(map(library.experiment_table, shipped.experiments()))
-    assert runs.groupby(["dataset", "model", "recipe"]).base.nunique().max() == 1
+    assert runs.groupby(["dataset", "model", "recipe", "base_seed"]).base.nunique().max() == 1
 
 
 def test_the_sweep_files_that_were_not_run_are_valid():

@@ -49,3 +49,5 @@ def test_adding_an_experiment_keeps_the_shipped_runs_and_needs_their_base(build,
     refused = build("third", "lr = 1e-3", "--add")
     assert refused.exit_code == 2 and "without --add" in refused.stderr
     assert set(shipped.experiments()) == {"first", "second"}
+    assert build("third", "lr = 1e-3\nbase_seed = 1", "--add").exit_code == 0
+    assert library.shipped_table().groupby("base_seed").base.nunique().to_dict() == {0: 1, 1: 1}
