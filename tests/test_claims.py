@@ -84,6 +84,12 @@ def test_each_table_shows_every_reported_figure_labelled_as_the_papers(number):
     assert sorted(figures) == sorted(paper.reported(number)["mean"])
 
 
+def test_a_tables_set_up_names_its_class_and_samples():
+    here = paper.set_ups(5, paper.counterpart(5, claims.families(library.shipped_table()))).set_index("Set-up").Here
+    assert here["Forgotten class"] == "goldfish"
+    assert "forget test 50, retain test 9,950" in here["Samples behind the figures"]
+
+
 def test_table_7_also_shows_the_rates_that_the_paper_left_out():
     table = paper.side_by_side(7, paper.counterpart(7, claims.families(library.shipped_table())))
     assert table["Learning rate"].unique().tolist() == ["1e-5", "1e-6", "1e-7", "1e-8", "0", "1e-4", "1e-3"]

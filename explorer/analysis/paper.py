@@ -23,10 +23,19 @@ class PaperTable:
 
 TABLES = {
     1: PaperTable("CIFAR-10, ResNet-18", None, "At this same rate the paper's Table 7 gives Random 0.4, not 33.27."),
-    2: PaperTable("Tiny ImageNet, ViT-B/16"),
+    2: PaperTable(
+        "Tiny ImageNet, ViT-B/16",
+        None,
+        "On 50 test images, the paper's 23.33 ± 0.94 is the population deviation of 22, 24 and 24. Our ± is the "
+        "sample deviation, which for three runs is 22% larger.",
+    ),
     3: PaperTable("Each class of CIFAR-10", "forget_class"),
     4: PaperTable("CIFAR-10, ViT-B/16"),
-    5: PaperTable("Tiny ImageNet, ResNet-18"),
+    5: PaperTable(
+        "Tiny ImageNet, ResNet-18",
+        None,
+        "On 50 test images a run's forget accuracy is a multiple of 2, so no three runs give the paper's 2.85 ± 0.21.",
+    ),
     6: PaperTable(
         "Batch sizes",
         "batch_size",
@@ -101,8 +110,14 @@ def set_ups(number: int, family: Family) -> pd.DataFrame:
     recipe = recipe_for(run.dataset, run.model, run.recipe)
     schedule = f"{'one cycle to' if recipe.one_cycle else 'at'} {catalog.number(recipe.lr)}"
     subset = f"; {run.subset}" if isinstance(run.subset, str) else ""
+    samples = ", ".join(
+        f"{label.lower()} {run[metric.replace('_acc', '_n')]:,}" for metric, label in catalog.ACCURACIES.items()
+    )
+    forgotten = ("each in turn",) * 2 if axis == "forget_class" else ("one at random, not named", run.forget_class_name)
     rows = [
         ("Data", "the official files", f"{run.data_source}{subset}"),
+        ("Forgotten class", *forgotten),
+        ("Samples behind the figures", "not stated", samples),
         ("Input", "224 px", f"{recipe.size} px"),
         ("Fine-tuning", "10 epochs of Adam at 1e-4", f"{counted([recipe.epochs], 'epoch')} of Adam, {schedule}"),
         ("Starting weights", "a standard pretrained checkpoint", run.weights_source),

@@ -172,6 +172,7 @@ def paper_view() -> None:
         st.info(caveat)
     if ours:
         elements.table(paper.set_ups(number, ours), prose=True)
+        links.to_compare("Open our runs in Compare", library.runs(ours.along(paper.TABLES[number].axis).id.tolist()))
     else:
         st.caption("This table has not been run here, so only the paper's figures are shown.")
 
