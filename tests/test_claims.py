@@ -84,6 +84,15 @@ def test_each_table_shows_every_reported_figure_labelled_as_the_papers(number):
     assert sorted(figures) == sorted(paper.reported(number)["mean"])
 
 
+@pytest.mark.parametrize(("number", "seeds"), {1: 3, 2: 3, 3: 1, 4: 3, 5: 3, 6: 1, 7: 1, 8: 3}.items())
+def test_each_table_has_been_run_in_full(number, seeds):
+    family = paper.counterpart(number, claims.families(library.shipped_table()))
+    table = paper.side_by_side(number, family)
+    assert not table.isin(["not run"]).any(axis=None)
+    assert table["Our seeds"][table.Ordering != "Original"].astype(int).min() >= seeds
+    assert family.table.forget_train_n.min() >= 500
+
+
 def test_a_tables_set_up_names_its_class_and_samples():
     here = paper.set_ups(5, paper.counterpart(5, claims.families(library.shipped_table()))).set_index("Set-up").Here
     assert here["Forgotten class"] == "goldfish"

@@ -56,13 +56,13 @@ def reported(number: int) -> pd.DataFrame:
     return rows[rows.table == number]
 
 
-def counterpart(number: int, families: list[Family]) -> Family | None:
+def counterpart(number: int, families: list[Family]) -> Family:
     """The runs closest to a table's set-up: its data and model, SGD with momentum, and statistics that update."""
     first = reported(number).iloc[0]
     batchnorm = "update" if catalog.MODELS[first.model].batchnorm else "frozen"
     wanted = {"dataset": first.dataset, "model": first.model, "optimizer": "sgd-momentum", "batchnorm": batchnorm}
     matches = [family for family in families if len(lookup.where(family.table, **wanted))]
-    return max(matches, key=lambda family: (family.table.recipe.iloc[0] == "paper", len(family.table)), default=None)
+    return max(matches, key=lambda family: (family.table.recipe.iloc[0] == "paper", len(family.table)))
 
 
 def _widened(paper: pd.DataFrame, axis: str, ours: pd.DataFrame) -> pd.DataFrame:
@@ -72,32 +72,26 @@ def _widened(paper: pd.DataFrame, axis: str, ours: pd.DataFrame) -> pd.DataFrame
     return pd.concat([paper, *(blank.assign(**{axis: value}) for value in sorted({*ours[axis]} - {*theirs}))])
 
 
-def side_by_side(number: int, family: Family | None) -> pd.DataFrame:
+def side_by_side(number: int, family: Family) -> pd.DataFrame:
     axis, paper = TABLES[number].axis, reported(number)
-    ours = family.along(axis) if family else None
-    if axis and ours is not None:
+    ours = family.along(axis)
+    if axis:
         paper = _widened(paper, axis, ours)
     rows = []
     for (order, value), figures in paper.groupby(["order", axis or "table"], dropna=False, sort=False):
         value = None if pd.isna(value) else int(value) if axis in ("forget_class", "batch_size") else value
-        runs = ours if ours is None or not axis or value is None else ours[ours[axis] == value]
+        runs = ours[ours[axis] == value] if axis and value is not None else ours
         row = {"Ordering": "Original" if order == "original" else catalog.label("order", order)}
         if axis:
-            shown = (
-                "–" if value is None else catalog.label(axis, value) if runs is None else grids.tick(runs, axis, value)
-            )
-            row = {name(axis): shown} | row
-        seeds = "–"
+            row = {name(axis): "–" if value is None else grids.tick(runs, axis, value)} | row
+        own = runs[runs["order"] == order].drop_duplicates("id")
+        seeds = "–" if order == "original" else str((own.status == "done").sum())
+        missing = "diverged" if (own.status == "diverged").any() else "not run"
         for figure in figures.itertuples():
-            label, measured = catalog.ACCURACIES[figure.metric], []
-            if runs is not None and order == "original":
-                measured = runs[f"original_{figure.metric}"].head(1).tolist()
-            elif runs is not None:
-                measured = runs[runs["order"] == order].drop_duplicates("id")[figure.metric].dropna().tolist()
-                seeds = str(len(measured))
-            diverged = runs is not None and (runs.status[runs["order"] == order] == "diverged").any()
+            label = catalog.ACCURACIES[figure.metric]
+            measured = runs[f"original_{figure.metric}"].head(1) if order == "original" else own[figure.metric].dropna()
             row[f"{label}, reported by the paper"] = figure.mean + ("" if pd.isna(figure.std) else f" ± {figure.std}")
-            row[f"{label}, measured"] = spread(measured) if measured else "diverged" if diverged else "not run"
+            row[f"{label}, measured"] = spread(measured.tolist()) if len(measured) else missing
         rows.append(row | {"Our seeds": seeds})
     return pd.DataFrame(rows)
 

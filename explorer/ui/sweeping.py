@@ -170,11 +170,8 @@ def paper_view() -> None:
     elements.table(paper.side_by_side(number, ours))
     if caveat := paper.TABLES[number].caveat:
         st.info(caveat)
-    if ours:
-        elements.table(paper.set_ups(number, ours), prose=True)
-        links.to_compare("Open our runs in Compare", library.runs(ours.along(paper.TABLES[number].axis).id.tolist()))
-    else:
-        st.caption("This table has not been run here, so only the paper's figures are shown.")
+    elements.table(paper.set_ups(number, ours), prose=True)
+    links.to_compare("Open our runs in Compare", library.runs(ours.along(paper.TABLES[number].axis).id.tolist()))
 
 
 def new_view() -> None:
