@@ -83,6 +83,12 @@ def test_small_numbers_read_as_rates_are_typed(value, shown):
     assert catalog.label("lr", value) == shown
 
 
+@pytest.mark.parametrize("kind", [list, np.array, pd.Series])
+@pytest.mark.parametrize(("values", "shown"), [([1], "1 run"), ([2, 2], "2 runs"), ([3, 1], "1 to 3 runs")])
+def test_counts_read_the_same_from_any_collection(kind, values, shown):
+    assert results.counted(kind(values), "run") == shown
+
+
 def test_a_missing_number_has_a_label():
     assert catalog.label("lr", np.nan) == "nan"
 

@@ -27,6 +27,11 @@ def test_each_experiment_can_be_seen_along_each_of_its_axes(name):
         assert ("in 20 of 200 classes" in text) == name.startswith("tiny-imagenet-vit")
 
 
+def test_an_experiment_says_how_many_runs_diverged():
+    text = shown("sweeps", experiment="cifar10-frozen-rates", axis="lr")
+    assert "having diverged: 2 runs" in text and "1 seed for each point" in text and "0 to 1" not in text
+
+
 def test_every_family_gets_a_verdict_on_all_nine_claims():
     for family in claims.families(library.shipped_table()):
         verdicts = claims.judge(family, library.points).Verdict

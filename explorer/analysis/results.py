@@ -28,7 +28,7 @@ def span(values: Collection[int]) -> str:
 
 def counted(values: Collection[int], noun: str) -> str:
     """'1 seed', '3 seeds' or '1 to 3 seeds'."""
-    return f"{span(values)} {noun}{'s' * (max(values) != 1)}"
+    return f"{span(values)} {noun}{'' if max(values) == 1 else 's'}"
 
 
 def _four(parts: Sequence[Evaluation | None]) -> dict[str, str]:

@@ -95,7 +95,7 @@ def experiment_view() -> None:
         rows = lookup.where(whole, **{field: value for field, value in fixed.items() if field != other})
         figures.append(charts.gaps(grids.gaps(rows, axis, other), axis, other))
     board.show("sweep", figures, f"{experiment.title}{axis}{fixed}")
-    seeds = results.counted(along.seeds, "seed")
+    seeds = results.counted([count for count in along.seeds if count] or [0], "seed")
     notes = [f"Mean ± standard deviation over {seeds}." if along.seeds.max() > 1 else f"{seeds} for each point."]
     notes += ["Click a point to open it in Compare."]
     if diverged := along.diverged.sum():
