@@ -31,7 +31,6 @@ function addCell(board) {
   element("figcaption", cell);
   const plot = element("div", cell);
   new ResizeObserver(() => plot.data && plot.offsetParent && Plotly.Plots.resize(plot)).observe(cell);
-  return cell;
 }
 
 function draw(board) {
@@ -43,8 +42,10 @@ function draw(board) {
   }
   const { figures, revision, steps } = board.content;
   while (board.grid.children.length > figures.length) board.grid.lastChild.remove();
+  // Cells share the width, so all must exist before any is drawn, or the first chart would jump.
+  while (board.grid.children.length < figures.length) addCell(board);
   figures.forEach((figure, index) => {
-    const [caption, plot] = (board.grid.children[index] ?? addCell(board)).children;
+    const [caption, plot] = board.grid.children[index].children;
     const { title, ...layout } = structuredClone(figure.layout);
     const traces = structuredClone(figure.data);
     const fresh = !plot.data;

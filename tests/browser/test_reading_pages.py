@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from driving import PLOTS, button, chart, choose, downloaded, length, tab, type_into
 from playwright.sync_api import expect
 from safetensors.torch import load
@@ -144,6 +145,18 @@ def test_sweeps(serve, visit):
     button(page, "Cancel").click()
     expect(page.get_by_text("Cancelled. What was measured so far is kept.")).to_be_visible()
     expect(page.locator(".figures tr", has_text="Random")).to_contain_text("200")
+
+
+def test_charts_are_first_drawn_at_the_width_they_keep(serve, visit):
+    page = visit("about:blank")
+    page.add_init_script("""window.widths = new Set();
+        new MutationObserver(() => {
+            const drawn = document.querySelector(".board .main-svg[width]");
+            if (drawn) widths.add(drawn.getBoundingClientRect().width);
+        }).observe(document, { subtree: true, childList: true, attributeFilter: ["width"] });""")
+    page.goto(serve().url + "/sweeps?experiment=digits-batches")
+    cell = chart(page, "Forget-test accuracy").bounding_box()
+    assert page.evaluate("[...widths]") == [pytest.approx(cell["width"], abs=1)]
 
 
 def test_theory(serve, visit):
