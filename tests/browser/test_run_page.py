@@ -20,17 +20,18 @@ def test_launch_watch_refresh_restart_and_cancel(serve, visit, home):
     plot = chart(page, FORGETTING)
     until(lambda: reached(plot))
 
+    view = "plot => [plot._fullLayout.xaxis.range[1], plot._fullData.find(trace => trace.uid === 'low-high-0').visible]"
     plot.locator(".legendtoggle").nth(1).click()
+    until(lambda: plot.evaluate(view)[1] == "legendonly")  # plotly waits for a double click, then redraws
     area = plot.locator(".nsewdrag").bounding_box()
     page.mouse.move(area["x"] + 20, area["y"] + 20)
     page.mouse.down()
     page.mouse.move(area["x"] + 150, area["y"] + 100, steps=4)
     page.mouse.up()
-    view = "plot => [plot._fullLayout.xaxis.range[1], plot._fullData.find(trace => trace.uid === 'low-high-0').visible]"
-    until(lambda: plot.evaluate(view)[0] < 10_000 and plot.evaluate(view)[1] == "legendonly")
+    until(lambda: plot.evaluate(view)[0] < 10_000)
     chosen, seen = plot.evaluate(view), reached(plot)
     until(lambda: reached(plot) > seen + 5)
-    assert plot.evaluate(view) == chosen
+    assert plot.evaluate(view) == chosen and chosen[1] == "legendonly"
     expect(page.get_by_text("Scores consumed in this epoch")).to_be_visible()
 
     server.stop()
