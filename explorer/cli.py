@@ -17,7 +17,7 @@ from explorer import catalog, grid, options, terminal
 from explorer.analysis import audits, lookup, results, text
 from explorer.data import datasets, sources
 from explorer.errors import UserError, reported, some
-from explorer.jobs import classroom, estimate
+from explorer.jobs import classroom, estimate, head
 from explorer.paths import APP, atomic
 from explorer.records import Run
 from explorer.request import Request
@@ -139,10 +139,11 @@ def sweep(file: Path, address: str | None, dry_run: bool, device: str, as_json: 
     if warning := estimate.warning(*wanted.requests):
         terminal.errors.print(warning)
     if address:
-        from explorer.jobs import cluster  # Ray is optional
+        # Ray prints its warnings to stdout.
+        with terminal.progress() as show, redirect_stdout(sys.stderr), head.connected(address):
+            from explorer.jobs import cluster
 
-        with terminal.progress() as show, redirect_stdout(sys.stderr):  # Ray prints its warnings to stdout
-            jobs = cluster.sweep(wanted, address, show)
+            jobs = cluster.sweep(wanted, show)
     else:
         jobs = terminal.run_jobs(wanted.requests, device, wanted.title)
     if as_json:

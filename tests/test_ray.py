@@ -5,9 +5,8 @@ import pytest
 from support import COMMAND, perform, until
 
 from explorer import grid
+from explorer.jobs import head
 from explorer.store import library, local
-
-cluster_utils = pytest.importorskip("ray.cluster_utils", reason="Ray is an optional extra")
 
 SWEEP = """
 batch_size = 8
@@ -28,8 +27,9 @@ def test_two_nodes_with_one_killed_give_the_local_results(home, tmp_path, monkey
     (path := tmp_path / "sweep.toml").write_text(SWEEP)
     sweep = grid.read(path)
     ids = [run.id for run in sweep.runs()]
-    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # keeps every node on the loopback address
+    for name, value in head.private_environment(tmp_path).items():
+        monkeypatch.setenv(name, value)
+    cluster_utils = pytest.importorskip("ray.cluster_utils", reason="Ray is an optional extra")
     monkeypatch.setenv("EXPLORER_HOME", str(tmp_path / "not-for-nodes"))
     node = {"num_cpus": 1, "object_store_memory": 10**8, "node_ip_address": "127.0.0.1"}
     cluster = cluster_utils.Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})

@@ -1,12 +1,12 @@
 """Running a sweep on Ray. Data and bases travel through the object store, and this process writes the results."""
 
-import os
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import ray
 
 from explorer.data import datasets, scorefile, sources
 from explorer.errors import UserError, explain
@@ -17,11 +17,6 @@ from explorer.request import Request
 from explorer.spec import BaseSpec
 from explorer.store import local, queue, sweeps, weights
 from explorer.tasks import finish
-
-try:
-    import ray
-except ImportError as error:
-    raise UserError('Ray is not installed. In the checkout, run: pip install ".[ray]"') from error
 
 MOST_CORES = 8  # for one task on a CPU
 Ref = Any
@@ -54,9 +49,9 @@ class _Graph:
             return ray.put(node.Data(datasets.describe(base.dataset, base.revision), replace(images, **plain)))
 
         cores = scheduler.threads(base.training.size, self.cores)
-        remote = self._once(function, lambda: ray.remote(function)).options(
-            num_cpus=cores, num_gpus=self.gpus, max_retries=5
-        )
+        # A worker that has used a GPU keeps its memory, so it must exit. Ray cannot be told that through `.options`.
+        declare = ray.remote(num_gpus=self.gpus, max_calls=1 if self.gpus else 0, max_retries=5)
+        remote = self._once(function, lambda: declare(function)).options(num_cpus=cores)
         return remote.remote(subject, cores, self._once((base.dataset, base.revision), data), *parcels)
 
     def _base(self, spec: BaseSpec) -> Ref:
@@ -86,19 +81,9 @@ class _Graph:
         return result
 
 
-def _connect(address: str) -> None:
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    local_only = {"include_dashboard": False, "_node_ip_address": "127.0.0.1"} if address == "local" else {}
-    try:
-        ray.init(address, logging_level="ERROR", log_to_driver=False, **local_only)
-    except (ConnectionError, ValueError, RuntimeError, OSError) as error:
-        raise UserError(f"Could not reach Ray at '{address}' ({error}). Check it with `ray status`.") from error
-
-
-def sweep(wanted: Sweep, address: str, show: Callable[[str, float], None]) -> list[queue.Job]:
+def sweep(wanted: Sweep, show: Callable[[str, float], None]) -> list[queue.Job]:
     """Run what is not done yet, storing each result as it arrives. Returns the jobs as they ended."""
     jobs = client.jobs_for(wanted.requests, "ray", background=True)
-    _connect(address)
     try:
         graph = _Graph()
         pending: dict[Ref, queue.Job | None] = {graph.add(job.request): job for job in jobs if job.active}
@@ -115,8 +100,6 @@ def sweep(wanted: Sweep, address: str, show: Callable[[str, float], None]) -> li
             )
     except KeyboardInterrupt:
         pass
-    finally:
-        ray.shutdown()
     for job in jobs:
         job.status = "cancelled" if job.active else job.status
     queue.add(jobs, client.OWNER)
