@@ -15,13 +15,13 @@ import numpy as np
 import psutil
 import torch
 
-from explorer import options
 from explorer.engine import proxies, runs
 from explorer.engine.inputs import Samples
 from explorer.engine.problem import Pair, Problem
 from explorer.jobs import scheduler
+from explorer.jobs.setups import Setups
 from explorer.jobs.supervision import ALLOCATOR
-from explorer.jobs.workbench import Workbench
+from explorer.spec import options
 from explorer.tasks import Task, finish
 
 
@@ -37,19 +37,19 @@ def main(dataset: str, model: str, recipe: str, forget_samples: str | None = Non
     settings = options.resolve({"dataset": dataset, "model": model, "recipe": recipe})
     torch.set_num_threads(scheduler.threads(settings.training.size, scheduler.CORES))
     torch.optim.SGD([torch.zeros(1)]).step()
-    problem = finish(Workbench().setup(settings, torch.device("cpu"))).problem
+    problem = finish(Setups().get(settings, torch.device("cpu"))).problem
     if forget_samples:
         problem.forget = problem.forget[np.arange(int(forget_samples))]
         problem.train = problem.forget + problem.retain
 
-    def timed_look(model: torch.nn.Module, samples: Samples, features: bool = False) -> Task[Pair]:
+    def timed_predict(model: torch.nn.Module, samples: Samples, features: bool = False) -> Task[Pair]:
         began = time.perf_counter()
-        pair = finish(Problem.look(problem, model, samples, features))
+        pair = finish(Problem.predict(problem, model, samples, features))
         seconds["live" if samples is problem.live_test else "final"] += time.perf_counter() - began
         yield from ()
         return pair
 
-    problem.look = timed_look  # type: ignore[method-assign]
+    problem.predict = timed_predict  # type: ignore[method-assign]
     began = time.perf_counter()
     finish(runs.compare(problem, settings.runs(), finish(proxies.score(problem, settings))))
     whole = time.perf_counter() - began

@@ -24,9 +24,9 @@ from streamlit.proto.Alert_pb2 import Alert
 from streamlit.proto.BackMsg_pb2 import BackMsg
 from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 
-from explorer import options
 from explorer.jobs import client
-from explorer.request import Request
+from explorer.spec import options
+from explorer.spec.request import Request
 from explorer.store import database
 
 STUDENTS, RUNS, SECONDS = 30, 10, 40

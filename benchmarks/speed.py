@@ -21,38 +21,40 @@ import timm
 import torch
 from scipy.stats import spearmanr
 
-from explorer import options
 from explorer.engine import devices, proxies, runs
 from explorer.engine.ascent import Ascent
 from explorer.engine.inputs import Samples
 from explorer.engine.problem import Problem
+from explorer.jobs.setups import Setups
 from explorer.jobs.supervision import ALLOCATOR
-from explorer.jobs.workbench import Workbench
-from explorer.orderings import permutation
-from explorer.recipes import SampleSizes, sample_sizes
+from explorer.spec import options
+from explorer.spec.orders import permutation
+from explorer.spec.recipes import SampleSizes, sample_sizes
 from explorer.tasks import finish
 
 Works = dict[str, Callable[[str], object]]  # each is given an order
 SETTINGS = options.resolve({"dataset": "cifar10", "model": "resnet18", "recipe": "standard"})
-SETUP = finish(Workbench().setup(SETTINGS, torch.device("cpu")))
+SETUP = finish(Setups().get(SETTINGS, torch.device("cpu")))
 
 
 def problem(share: float, precision: str = "float32") -> Problem:
-    train, test = (split.stratified(round(share * len(split))) for split in (SETUP.stock.train, SETUP.stock.test))
+    train, test = (
+        split.stratified(round(share * len(split))) for split in (SETUP.materials.train, SETUP.materials.test)
+    )
     caps = SampleSizes(*(round(share * cap) for cap in vars(sample_sizes(SETTINGS.model)).values()))
-    classes, provenance = SETUP.stock.classes, SETUP.problem.provenance
-    return Problem(SETUP.base.model, train, test, classes, SETTINGS.forget_class, precision, caps, provenance)
+    classes, provenance = SETUP.materials.classes, SETUP.problem.provenance
+    return Problem(SETUP.base.model, train, test, classes, SETTINGS.forget_set, precision, caps, provenance)
 
 
 def plain(share: float) -> Works:
-    task, how = problem(share), SETUP.stock.plan.preprocessing
+    task, how = problem(share), SETUP.materials.plan.preprocessing
     model = timm.create_model("resnet18", num_classes=10, drop_rate=SETTINGS.dropout)
     model.load_state_dict(SETUP.base.model.state_dict())
 
     def pictures(samples: Samples) -> baseline.Pictures:
         return baseline.Pictures(samples.inputs[samples.ids].numpy(), samples.labels, how.size, how.mean, how.std)
 
-    forgotten = task.test.labels == SETTINGS.forget_class
+    forgotten = SETTINGS.forget_set.test(task.test.labels)
     splits = [pictures(part) for part in (task.forget, task.retain, task.test[forgotten], task.test[~forgotten])]
     made: dict[str, Any] = {}
 

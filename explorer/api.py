@@ -14,7 +14,6 @@ from pydantic import ValidationError
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
-from explorer import catalog, options
 from explorer.analysis import results, series
 from explorer.charts import comparison, histograms, style
 from explorer.engine import devices, layers, models, proxies
@@ -22,9 +21,10 @@ from explorer.engine import runs as engine
 from explorer.engine.inputs import Samples
 from explorer.engine.problem import Problem
 from explorer.errors import UserError, some, unknown
-from explorer.recipes import sample_sizes
 from explorer.records import Point, Provenance, Scores, Step
-from explorer.spec import ENGINE_VERSION, Comparison, Origin
+from explorer.spec import catalog, options
+from explorer.spec.recipes import sample_sizes
+from explorer.spec.settings import ENGINE_VERSION, Comparison, Origin
 from explorer.store import library, tensors
 from explorer.tasks import finish
 
@@ -44,15 +44,20 @@ class Result:
     models: dict[tuple[str, int], nn.Module]  # the unlearned copies, on the CPU, by order and seed
 
 
-def _samples(data: Data, name: str, device: torch.device, dtype: torch.dtype) -> Samples:
+def _laid_out(batch: Tensor) -> Tensor:
+    """The caller's layout, but for MPS: see `devices.layout`."""
+    return batch.contiguous() if batch.is_mps else batch
+
+
+def _samples(data: Data, name: str, dtype: torch.dtype) -> Samples:
     if isinstance(data, Dataset):
         batches = list(DataLoader(data, 512, generator=torch.Generator()))
         data = torch.cat([batch[0] for batch in batches]), torch.cat([batch[1] for batch in batches])
     x, y = (torch.as_tensor(part).detach() for part in data)
     if y.ndim != 1 or len(x) != len(y) or y.is_floating_point() or not len(y) or y.min() < 0:
         raise UserError(f"'{name}' needs inputs and as many labels, which are whole numbers from 0.")
-    x = x.to(device, dtype if x.is_floating_point() else None)
-    return Samples(x, y.long().cpu().numpy(), np.arange(len(y)), lambda batch: batch)
+    x = x.to(dtype) if x.is_floating_point() else x
+    return Samples(x, y.long().cpu().numpy(), np.arange(len(y)), _laid_out)
 
 
 def _own_scores(problem: Problem, scorer: Scorer) -> np.ndarray:
@@ -65,22 +70,22 @@ def _own_scores(problem: Problem, scorer: Scorer) -> np.ndarray:
 
 
 def _problem(
-    model: nn.Module, train: Data, test: Data, names: Sequence[str] | None, settings: Comparison, device: str
+    model: nn.Module, train: Data, test: Data, names: Sequence[str] | None, settings: Comparison, place: torch.device
 ) -> Problem:
-    place = devices.resolve(device)
     base = models.place(copy.deepcopy(model), place)
     base.zero_grad()
     if not layers.trainable(base):
         raise UserError("None of the model's parameters requires a gradient, so there is nothing to ascend.")
     dtype = layers.trainable(base)[0].dtype
-    splits = [_samples(data, name, place, dtype) for name, data in (("train", train), ("test", test))]
+    splits = [_samples(data, name, dtype) for name, data in (("train", train), ("test", test))]
     with torch.no_grad():
-        count = base(splits[0][:2].tensors()[0]).shape[1]
+        count = base(splits[0][:2].on(place).tensors()[0]).shape[1]
     classes = list(map(str, range(count) if names is None else names))
     if len(classes) != count or max(split.labels.max() for split in splits) >= count:
         raise UserError(f"The model has {count} outputs, which does not fit the labels or class names.")
-    if any(np.mean(split.labels == settings.forget_class) in (0, 1) for split in splits):
-        raise UserError(f"Both splits need samples of class {settings.forget_class} and of another class.")
+    forget_set = settings.forget_set
+    if any(np.mean(rows) in (0, 1) for rows in (forget_set.train(splits[0].labels), forget_set.test(splits[1].labels))):
+        raise UserError(f"Both splits need samples of class {forget_set.label} and of another class.")
     provenance = Provenance(
         data_source="your own data",
         fingerprint=tensors.digest({"x": splits[0].inputs, "y": torch.from_numpy(splits[0].targets)}),
@@ -97,7 +102,7 @@ def _problem(
         splits[0],
         splits[1],
         classes,
-        settings.forget_class,
+        settings.forget_set,
         settings.precision,
         sample_sizes("own"),
         provenance,
@@ -136,7 +141,12 @@ def compare(
         wanted = Comparison.model_validate(given)
     except ValidationError as error:
         raise options.explained(error) from None
-    problem = _problem(model, train, test, class_names, wanted, device)
+    place = devices.resolve(device)
+    with devices.exact(place):
+        return _compare(_problem(model, train, test, class_names, wanted, place), wanted, proxy)
+
+
+def _compare(problem: Problem, wanted: Comparison, proxy: str | Scorer) -> Result:
     options.check_steps(wanted, len(problem.forget))
     problem.footprint.check(wanted, len(problem.forget))
     values = finish(proxies.score(problem, wanted)) if isinstance(proxy, str) else _own_scores(problem, proxy)

@@ -34,6 +34,8 @@ def explain(error: BaseException) -> str | None:
         return "The disk is full. Finished runs are intact; free some space under EXPLORER_HOME and try again."
     if isinstance(error, MemoryError) or "out of memory" in text or "can't allocate memory" in text:
         return "The device ran out of memory. Use a smaller batch size, a smaller recipe or bfloat16 precision."
+    if "no kernel image" in text or "nvidia driver" in text:
+        return "This build of torch cannot use the GPU. For the way out, run: unlearning-explorer doctor"
     if isinstance(error, sqlite3.OperationalError) or type(error) is sqlite3.DatabaseError:
         return f"The store cannot be used ({error}). Check that EXPLORER_HOME is on a writable disk that is not full."
     if isinstance(error, OSError) and error.filename:

@@ -1,11 +1,11 @@
 """What the engine reports. The store, the shipped cache and the Python API all hold these same records."""
 
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from explorer import catalog
-from explorer.spec import RunSpec, Settings, digest
+from explorer.spec import catalog
+from explorer.spec.settings import RunSpec, Settings, digest
 
 Status = Literal["queued", "running", "done", "diverged", "cancelled", "failed"]
 FINAL = ("done", "diverged")
@@ -40,19 +40,22 @@ class HeldOut(BaseModel):
     retain_test_acc: float
 
 
-class Evaluation(BaseModel):
-    """Accuracies in percent."""
+class Accuracies(BaseModel):
+    """In percent."""
 
     forget_train_acc: float
     retain_train_acc: float
     forget_test_acc: float
     retain_test_acc: float
+
+    def four(self) -> dict[str, float]:
+        return {metric: getattr(self, metric) for metric in Accuracies.model_fields}
+
+
+class Evaluation(Accuracies):
     test_acc: float
     per_class: list[float | None]  # test accuracy; None for a class with no test image
     predicted: list[int]  # how many forget-test samples were taken for each class
-
-    def four(self) -> dict[str, float]:
-        return {metric: getattr(self, metric) for metric in catalog.ACCURACIES}
 
     def held_out(self) -> HeldOut:
         return HeldOut(forget_test_acc=self.forget_test_acc, retain_test_acc=self.retain_test_acc)
@@ -104,7 +107,7 @@ class Run(BaseModel):
 
     @property
     def class_name(self) -> str:
-        return self.classes[self.spec.forget_class]
+        return self.spec.forget_set.name(self.classes)
 
     def summary(self) -> dict[str, Any]:
         """The object that `--json` prints."""
@@ -168,22 +171,15 @@ def scores_id(settings: Settings, base_digest: str) -> str:
 
 
 class Report(BaseModel):
-    """The result of an audit, a rate search or a theory check. A later one with the same id replaces it."""
+    """One of `explorer.reports`, as stored. A later one with the same id replaces it."""
 
     id: str
     body: dict[str, Any]
-
-
-class Auc(TypedDict):
-    """How well a membership attack does, with its 95% interval."""
-
-    auc: float
-    low: float
-    high: float
 
 
 def audit_id(run_id: str) -> str:
     return f"audit-{run_id}"
 
 
-Record = Run | Step | Point | Scores | Report
+Streamed = Step | Point  # what a run yields as it goes
+Record = Run | Streamed | Scores | Report

@@ -2,13 +2,14 @@
 
 import click
 
-from explorer import grid, terminal
 from explorer.analysis import lookup, theory
+from explorer.cli import terminal
 from explorer.errors import UserError, reported
 from explorer.paths import CACHE
 from explorer.records import SHIPPED
-from explorer.request import Request
-from explorer.spec import Comparison, Origin
+from explorer.spec import sweepfile
+from explorer.spec.request import Request
+from explorer.spec.settings import Comparison, Origin
 from explorer.store import library, local, shipped, tensors, weights
 
 
@@ -32,7 +33,7 @@ def _check_base(settings: Comparison) -> None:
         )
 
 
-def adopt(sweep: grid.Sweep) -> None:
+def adopt(sweep: sweepfile.Sweep) -> None:
     """Copy into the store the shipped experiments that hold some of a sweep's runs."""
     for settings in {request.settings.base: request.settings for request in sweep.requests}.values():
         _check_base(settings)
@@ -50,7 +51,11 @@ def main(names: tuple[str, ...], add: bool) -> None:
     files = CACHE / "sweeps"
     with reported(terminal.refuse):
         for name in names or ["theory", *sorted(path.stem for path in files.glob("*.toml"))]:
-            sweep = grid.Sweep("Theory", theory.shipped()) if name == "theory" else grid.read(files / f"{name}.toml")
+            sweep = (
+                sweepfile.Sweep("Theory", theory.shipped())
+                if name == "theory"
+                else sweepfile.read(files / f"{name}.toml")
+            )
             if add:
                 adopt(sweep)
             _carry_out(sweep.requests, sweep.title)

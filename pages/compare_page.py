@@ -3,8 +3,8 @@
 import streamlit as st
 
 from explorer.analysis import results, series
-from explorer.analysis.text import markdown
 from explorer.ui import comparing, elements, links, picker, result
+from explorer.wording.escaping import markdown
 
 with st.expander("Choose runs", key="picker", on_change="rerun") as choosing:
     if choosing.open:

@@ -2,11 +2,11 @@
 
 import streamlit as st
 
-from explorer.analysis.text import markdown
-from explorer.jobs import estimate, supervision
-from explorer.request import Request
-from explorer.store import database, library, queue
+from explorer.jobs import estimate, speeds, supervision
+from explorer.spec.request import Request
+from explorer.store import library, queue
 from explorer.ui import form, links, live, result, work
+from explorer.wording.escaping import markdown
 
 job = queue.get(st.query_params["job"]) if "job" in st.query_params else None
 job = job if job and job.request.kind == "comparison" else None
@@ -21,7 +21,7 @@ with left:
         if settings:
             if warning := estimate.warning(Request(settings=settings)):
                 st.warning(warning)
-            device = database.note(estimate.DEVICES) or "chosen automatically: CUDA, else MPS, else CPU"
+            device = speeds.devices() or "chosen automatically: CUDA, else MPS, else CPU"
             st.caption(markdown(f"{estimate.forecast(Request(settings=settings))} Device: {device}."))
     work.recent()
 

@@ -7,8 +7,8 @@ import torch
 from hypothesis import HealthCheck, settings
 from support import CPU, stop_workers
 
-from explorer import options
-from explorer.jobs.workbench import Workbench
+from explorer.jobs.setups import Setups
+from explorer.spec import options
 from explorer.tasks import finish
 
 settings.register_profile(
@@ -25,7 +25,7 @@ def trained_home(tmp_path_factory):
     """A home that holds the digits and their two bases, for each test to copy."""
     os.environ["EXPLORER_HOME"] = str(folder := tmp_path_factory.mktemp("trained"))
     for model in ("cnn", "vit-micro"):
-        finish(Workbench().setup(options.resolve({"model": model}), CPU))
+        finish(Setups().get(options.resolve({"model": model}), CPU))
     return folder
 
 
@@ -38,11 +38,11 @@ def home(trained_home, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def bench():
-    return Workbench()
+def setups():
+    return Setups()
 
 
 @pytest.fixture
-def problem(bench):
+def problem(setups):
     """The small CNN, forgetting the digit 3."""
-    return finish(bench.setup(options.resolve({}), CPU)).problem
+    return finish(setups.get(options.resolve({}), CPU)).problem

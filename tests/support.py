@@ -13,12 +13,13 @@ import psutil
 import torch
 from PIL import Image
 
-from explorer import options
+from explorer.engine import devices
 from explorer.jobs.execute import execute
-from explorer.jobs.workbench import Workbench
-from explorer.records import Record
-from explorer.request import Request
-from explorer.store import library, local
+from explorer.jobs.setups import Setups
+from explorer.spec import options
+from explorer.spec.request import Request
+from explorer.store import library
+from explorer.tasks import finish
 
 CPU = torch.device("cpu")
 SHORT = {"batch_size": 16, "epochs": 1, "eval_points": 3, "lr": 1e-4}
@@ -29,15 +30,10 @@ def request(kind="comparison", target=None, **given):
     return Request(kind=kind, settings=options.resolve(SHORT | given), target=target)
 
 
-def perform(asked, bench=None, device=CPU):
+def perform(asked, setups=None, device=CPU):
     """Carry out a request in this process, as a worker would. Returns its runs."""
-    pending = []
-    for event in execute(asked, bench or Workbench(), device):
-        if isinstance(event, Record):
-            pending.append(event)
-        if pending and not isinstance(pending[-1], tuple):
-            local.write(pending)
-            pending = []
+    with devices.exact(device):
+        finish(execute(asked, setups or Setups(), device))
     return library.found([spec.id for spec in asked.settings.runs()])
 
 

@@ -7,14 +7,15 @@ import plotly.graph_objects as go
 import pytest
 from support import compare, image_folder, request
 
-from explorer import catalog, options
-from explorer.analysis import grids, lookup, results, scores, series, text, trajectories
+from explorer.analysis import experiments, lookup, results, scores, series, trajectories
 from explorer.analysis.trajectories import Arrival
 from explorer.charts import comparison, histograms, outcomes, style, sweeps
 from explorer.data import sources
 from explorer.records import Run, Scores
+from explorer.spec import catalog, options
 from explorer.store import library
 from explorer.tasks import finish
+from explorer.wording import escaping
 
 
 def path(forget, retain):
@@ -158,7 +159,7 @@ def test_a_shipped_class_is_matched_by_name_in_another_copy_of_the_data(
 
 def test_a_sweeps_lines_are_the_means_of_their_seeds():
     table = lookup.where(library.experiment_table("digits-batches"), model="vit-micro")
-    point = grids.along(table, "batch_size").set_index(["tick", "order"]).loc["8 (18 steps)", "low-high"]
+    point = experiments.along(table, "batch_size").set_index(["tick", "order"]).loc["8 (18 steps)", "low-high"]
     runs = table[(table.batch_size == 8) & (table["order"] == "low-high")]
     assert (point.forget, point.seeds) == (pytest.approx(runs.forget_test_acc.mean()), 3)
 
@@ -167,7 +168,7 @@ def test_every_figure_is_valid_plotly_and_orders_keep_their_look():
     runs = compare(seeds="0,1") + compare(lr=1e6)
     ids, groups = [run.id for run in runs], series.group(runs[:6])
     scored, table = library.scores(runs[1].spec, runs[1].provenance.base), library.frame(runs)
-    along = grids.along(table, "lr")
+    along = experiments.along(table, "lr")
     figures = [
         *comparison.figures(runs, library.points(ids), library.steps(ids), "epoch", singles=True).values(),
         *(histograms.by_ordering(groups, scored, remembered) for remembered in (True, False)),
@@ -185,8 +186,8 @@ def test_every_figure_is_valid_plotly_and_orders_keep_their_look():
 
 def test_names_stay_text_in_latex_plotly_and_spreadsheets():
     table = pd.DataFrame({"Class": ["=cmd()", " +1", r"50% of \input{x} & a_b", "猫"], "Change": [-1.5, 2, 3, 4]})
-    rows = list(csv.reader(io.StringIO(text.csv(table).decode("utf-8-sig"))))
+    rows = list(csv.reader(io.StringIO(escaping.csv(table).decode("utf-8-sig"))))
     assert rows[1:3] == [["'=cmd()", "-1.5"], ["' +1", "2.0"]] and rows[4][0] == "猫"
-    assert r"50\% of \textbackslash{}input\{x\} \& a\_b & 3.0 \\" in text.latex(table, [])
-    assert text.plotly("<b>$x$ %{y}") == "&lt;b&gt;&#36;x&#36; %&#123;y}"
+    assert r"50\% of \textbackslash{}input\{x\} \& a\_b & 3.0 \\" in escaping.latex(table, [])
+    assert escaping.plotly("<b>$x$ %{y}") == "&lt;b&gt;&#36;x&#36; %&#123;y}"
     assert "--forget-class '$(rm x); it'\"'\"'s'" in options.command_line(request().settings, "$(rm x); it's")

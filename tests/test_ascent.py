@@ -10,12 +10,12 @@ from support import CPU, compare, perform, request
 from torch import nn
 
 import explorer
-from explorer import catalog
 from explorer.engine import devices, runs
 from explorer.engine.ascent import Ascent
 from explorer.errors import UserError
-from explorer.orderings import permutation
 from explorer.records import Point, Step
+from explorer.spec import catalog
+from explorer.spec.orders import permutation
 from explorer.store import library, tensors, weights
 from explorer.tasks import finish
 

@@ -5,29 +5,31 @@ import pytest
 import torch
 from support import compare, perform, request
 
-from explorer.analysis import audits, results
+from explorer.analysis import results
 from explorer.engine import attacks, audit, rates
+from explorer.errors import UserError
 from explorer.records import Evaluation
-from explorer.store import library, tensors, weights
+from explorer.store import library, local, tensors, weights
 from explorer.tasks import finish
+from explorer.wording import audits
 
 
 def audited(**given):
     (run,) = compare(order="high-low", batch_size=4, **given)
     perform(request("audit", order="high-low", batch_size=4, **given))
-    return run, library.audit(run.id)
+    return run, library.audit(run.id).model_dump()
 
 
 def test_an_attack_on_identical_distributions_scores_chance():
     found = [attacks.attack_auc(*np.random.RandomState(seed).lognormal(size=(2, 400))) for seed in range(20)]
-    assert np.mean([each["auc"] for each in found]) == pytest.approx(0.5, abs=0.02)
-    assert sum(each["low"] <= 0.5 <= each["high"] for each in found) >= 17
+    assert np.mean([each.auc for each in found]) == pytest.approx(0.5, abs=0.02)
+    assert sum(each.low <= 0.5 <= each.high for each in found) >= 17
 
 
 def test_an_attack_finds_the_auc_of_two_shifted_normals():
     members, others = np.exp(np.random.RandomState(0).randn(2, 4000) + np.array([[0], [1]]))
     found = attacks.attack_auc(members, others)
-    assert found["low"] < 0.7602 < found["high"] < found["low"] + 0.03  # Φ(1 / √2)
+    assert found.low < 0.7602 < found.high < found.low + 0.03  # Φ(1 / √2)
     assert attacks.attack_auc(members, others[:4]) is None
 
 
@@ -83,16 +85,39 @@ def test_an_audit_repeats_a_run_whose_weights_were_dropped(monkeypatch):
     monkeypatch.setenv("EXPLORER_WEIGHTS_GB", "0")
     run, report = audited(model="vit-micro", lr=2e-4)
     assert not weights.run_path(run.id).exists()
+    assert report["repeat"] == {"exact": True, "gap": 0}
     assert report["unlearned"] == run.final.four() != run.original.four()
     assert report["weights_only"] is report["statistics_only"] is report["recalibrated"] is None
 
 
-def test_an_attack_that_fails_on_the_original_is_called_uninformative():
-    _, report = audited(batchnorm="frozen")
-    assert report["mia"]["auc_informative"] == (report["mia"]["auc"]["original"]["low"] > 0.5)
-    for informative in (True, False):
-        report["mia"]["auc_informative"] = informative
-        assert ("Attack AUC (uninformative)" in audits.table({"x": report}).Measure.tolist()) != informative
+@pytest.mark.parametrize(("gap", "informative"), [(0, False), (3, True)])
+def test_an_attack_that_fails_on_the_original_is_called_uninformative(gap, informative):
+    """Members' and others' losses are the very same numbers, or three deviations apart."""
+    (run,), losses = compare(order="random"), np.random.RandomState(0).lognormal(size=300)
+    attack, chance = attacks.attack_auc(losses, losses * np.exp(gap)), attacks.attack_auc(losses, losses)
+    found = {name: audit.Findings(run.final, None, chance, chance, 0, 0) for name in ("unlearned", "retrained")}
+    found["original"] = audit.Findings(run.original, None, attack, chance, 0, 0)
+    report = audit.report(run, found, {"weights_only": None, "statistics_only": None}, None)
+    assert (report.mia.auc_informative, report.mia.non_members_informative) == (informative, False)
+    measures = audits.table({"x": report}).Measure.tolist()
+    assert ("Attack AUC" in measures) == informative and "Called non-members (uninformative)" in measures
+
+
+@pytest.mark.parametrize(("points", "outcome"), [(0, "exact"), (1, "noted"), (10, "refused")])
+def test_a_repeated_run_is_compared_with_the_stored_one(monkeypatch, points, outcome):
+    monkeypatch.setenv("EXPLORER_WEIGHTS_GB", "0")
+    (run,) = compare(order="random")
+    run.final.retain_test_acc -= points  # as if it had run on another device
+    local.write([run])
+    if outcome == "refused":
+        with pytest.raises(UserError, match="repeating it here gave another model: retain_test_acc"):
+            perform(request("weights", order="random"))
+        assert not weights.run_path(run.id).exists()
+        return
+    perform(request("weights", order="random"))
+    repeat = weights.repeat(run.id)
+    assert (repeat.exact, repeat.gap) == (outcome == "exact", pytest.approx(points))
+    assert any("by up to 1.0 points" in sentence for sentence in audits.repeated(repeat)) == (outcome == "noted")
 
 
 @pytest.mark.parametrize("first", [1e-6, 3e-5, 1e-3])
@@ -107,10 +132,10 @@ def test_the_rate_search_closes_in_on_a_narrow_window(first):
 def test_a_found_rate_gives_what_the_search_said():
     given = {"batchnorm": "frozen", "optimizer": "adam", "order": "random", "batch_size": 4}
     perform(search := request("rate-search", target=50, **given))
-    rate, _ = results.best_rate(library.report(search.id).body, 50)
+    rate, _ = results.best_rate(local.report(search.id).body, 50)
     assert compare(**given, lr=rate)[0].final.forget_train_acc == pytest.approx(50, abs=rates.TOLERANCE)
 
 
 def test_the_search_says_when_rate_zero_is_already_too_much():
     perform(search := request("rate-search", target=80, order="random", batch_size=4))
-    assert results.best_rate(library.report(search.id).body, 80)[1].startswith("Rate 0 is already past")
+    assert results.best_rate(local.report(search.id).body, 80)[1].startswith("Rate 0 is already past")

@@ -5,32 +5,32 @@ import timm
 import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
-from support import CPU, SHORT, compare, image_folder, perform, request
+from support import CPU, SHORT, compare, perform, request
 
-from explorer import catalog, options
-from explorer.data import datasets, sources
+from explorer.data import datasets
 from explorer.engine import models
 from explorer.errors import UserError
 from explorer.jobs import bases
-from explorer.request import Request
+from explorer.spec import catalog, options
+from explorer.spec.request import Request
 from explorer.store import tensors, weights
 from explorer.tasks import Progress, finish
 
 
 def test_an_interrupted_fine_tune_resumes_from_its_last_epoch(home):
     spec = options.resolve({}).base
-    stock = finish(bases.materials(spec, CPU))
-    whole = finish(bases.base(spec, stock)).digest
+    materials = finish(bases.gather(spec, CPU))
+    whole = finish(bases.base(spec, materials)).digest
     weights.base_path(spec.id).unlink()
 
-    first = bases.base(spec, stock)
+    first = bases.base(spec, materials)
     next(event for event in first if event.fraction > 0.55)
     first.close()
     fractions = []
-    assert finish(bases.base(spec, stock), fractions.append).digest == whole
+    assert finish(bases.base(spec, materials), fractions.append).digest == whole
     assert 0.5 < fractions[0] < 0.51
     assert not weights.checkpoint_path(spec.id).exists()
-    assert not [event for event in bases.base(spec, stock) if isinstance(event, Progress)]
+    assert not [event for event in bases.base(spec, materials) if isinstance(event, Progress)]
 
 
 def test_a_truncated_base_gets_a_message_and_is_made_again():
@@ -88,20 +88,6 @@ def test_truncated_weights_and_pickled_models_are_refused(problem, tmp_path):
     for file in ("whole-model.pt", "short.pt"):
         with pytest.raises(UserError, match="cut short, or is neither"):
             with_weights(tmp_path / file)
-
-
-def test_any_timm_classifier_runs_on_own_images(tmp_path):
-    finish(sources.add("mine", image_folder(tmp_path / "images")))
-    torch.save(timm.create_model("test_efficientnet", num_classes=3).state_dict(), tmp_path / "mine.pt")
-    (run,) = with_weights(
-        tmp_path / "mine.pt", dataset="mine", model="timm:test_efficientnet", order="high-low", proxy="grad-norm"
-    )
-    assert run.status == "done" and run.drift > 0 and run.weights_only
-
-
-def test_a_misspelt_timm_model_is_named_with_the_nearest():
-    with pytest.raises(UserError, match="Did you mean 'resnet50'"):
-        compare(model="timm:resnet500")
 
 
 @pytest.mark.parametrize("recipe", catalog.RECIPES)

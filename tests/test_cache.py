@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 from support import perform
 
-from explorer import grid, options
 from explorer.paths import CACHE
 from explorer.records import FINAL, Run
-from explorer.request import Request
+from explorer.spec import options, sweepfile
+from explorer.spec.request import Request
 from explorer.store import library, shipped
 
 FILES = sorted((CACHE / "sweeps").glob("*.toml"))
@@ -17,7 +17,7 @@ def test_the_cache_holds_all_that_its_sweep_files_ask_for(file):
     def settings(spec):
         return spec.model_dump_json(exclude={"revision"})
 
-    sweep, runs = grid.read(file), library.runs(shipped.experiments()[file.stem][1])
+    sweep, runs = sweepfile.read(file), library.runs(shipped.experiments()[file.stem][1])
     held = {settings(run.spec): run for run in runs}
     assert held.keys() == {settings(spec) for spec in sweep.runs()}
     ids = [run.id for run in runs]
@@ -43,7 +43,7 @@ def test_the_runs_of_one_base_start_from_the_same_weights():
 
 def test_the_sweep_files_that_were_not_run_are_valid():
     others = set(CACHE.glob("*/*.toml")) - set(FILES)
-    assert others and all(grid.read(file).runs() for file in others)
+    assert others and all(sweepfile.read(file).runs() for file in others)
 
 
 def test_shipped_and_local_tables_have_one_schema():

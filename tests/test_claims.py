@@ -3,8 +3,8 @@
 import pandas as pd
 import pytest
 
-from explorer import catalog
 from explorer.analysis import claims, paper
+from explorer.spec import catalog
 from explorer.store import library
 
 SETTINGS = {"forget_class": 1, "proxy": "mc-dropout", "batch_size": 32, "lr": 1e-5, "epochs": 1}

@@ -11,9 +11,9 @@ from click.testing import CliRunner
 from safetensors.torch import load_file
 from support import COMMAND, command, compare, image_folder, json_lines, until
 
-from explorer import catalog
 from explorer.cli import cli
 from explorer.errors import UserError
+from explorer.spec import catalog
 from explorer.store import library, local, weights
 
 SHORT = ("--batch-size", 16, "--epochs", 1)

@@ -8,9 +8,9 @@ import pytest
 from PIL import Image
 from support import compare, image_folder, picture
 
-from explorer import catalog, options
 from explorer.data import datasets, pictures, sampling, sources
 from explorer.errors import UserError
+from explorer.spec import catalog, options
 from explorer.tasks import finish
 
 CLASSES = ("café au lait", "dog", "猫")

@@ -1,12 +1,13 @@
-"""For a GPU's owner: `pytest tests/test_gpu.py` checks that the card gives the CPU's results on digits."""
+"""For a GPU's owner: `pytest tests/test_gpu.py` runs `doctor`'s checks on the card, then whole runs on digits."""
 
 import numpy as np
 import pytest
 from support import CPU, perform, request
 
-from explorer import catalog
-from explorer.engine import devices, proxies, runs
+from explorer.engine import devices, runs, selftest
+from explorer.jobs import doctor
 from explorer.records import Step
+from explorer.spec import catalog
 from explorer.store import library
 from explorer.tasks import finish
 
@@ -14,29 +15,27 @@ GPU = devices.available()[0]
 pytestmark = pytest.mark.skipif(GPU == CPU, reason="there is no GPU")
 
 
-@pytest.mark.parametrize("model", ["cnn", "vit-micro"])
-@pytest.mark.parametrize("proxy", catalog.PROXIES)
-def test_scores_equal_the_cpus(bench, model, proxy):
-    settings = request(model=model, proxy=proxy).settings
-    there, here = (finish(proxies.score(finish(bench.setup(settings, d)).problem, settings)) for d in (GPU, CPU))
-    np.testing.assert_allclose(there, here, rtol=5e-3)
+@pytest.mark.parametrize("name", selftest.NETWORKS)
+def test_the_doctors_checks_pass(name):
+    assert [check for check in doctor.network_checks(name, GPU) if check.status != "pass"] == []
 
 
 @pytest.mark.parametrize("optimizer", catalog.OPTIMIZERS)
 @pytest.mark.parametrize("given", [{}, {"batchnorm": "frozen"}, {"model": "vit-micro"}])
-def test_runs_equal_the_cpus(bench, given, optimizer):
+def test_runs_equal_the_cpus(setups, given, optimizer):
     settings, found = request(batch_size=4, lr=1e-5, optimizer=optimizer, order="random", **given).settings, []
     for device in (GPU, CPU):
-        events = list(runs.compare(finish(bench.setup(settings, device)).problem, settings.runs(), np.zeros(138)))
+        with devices.exact(device):
+            events = list(runs.compare(finish(setups.get(settings, device)).problem, settings.runs(), np.zeros(138)))
         (end,) = (event.run.final for event in events if isinstance(event, runs.Finished))
         found.append(([event[2:] for event in events if isinstance(event, Step)], end.four()))
     np.testing.assert_allclose(found[0][0], found[1][0], rtol=2e-2, atol=1e-6)
     assert found[0][1] == pytest.approx(found[1][1], abs=2.3)  # one forget-test image
 
 
-def test_fine_tuning_mixed_precision_divergence_and_the_audit_work(bench):
+def test_fine_tuning_mixed_precision_divergence_and_the_audit_work(setups):
     given = {"base_seed": 1, "order": "high-low", "precision": "bfloat16"}
-    (run,) = perform(request(**given), bench, GPU)
-    perform(request("audit", **given), bench, GPU)
-    assert run.original.test_acc > 95 and library.audit(run.id)["retrained"]["forget_test_acc"] == 0
-    assert perform(request(**given, lr=1e9), bench, GPU)[0].status == "diverged"
+    (run,) = perform(request(**given), setups, GPU)
+    perform(request("audit", **given), setups, GPU)
+    assert run.original.test_acc > 95 and library.audit(run.id).retrained.forget_test_acc == 0
+    assert perform(request(**given, lr=1e9), setups, GPU)[0].status == "diverged"

@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import compare, request
 
-from explorer import catalog, cli, options
+from explorer.cli import running
 from explorer.errors import UserError
 from explorer.jobs import client, estimate
+from explorer.spec import catalog, options
 
 valid = st.fixed_dictionaries(
     {},
@@ -38,7 +39,7 @@ def test_a_permalink_brings_back_the_same_comparison(asked):
 def test_the_shown_command_line_repeats_the_same_runs(asked):
     settings = options.resolve(asked)
     words = shlex.split(options.command_line(settings, str(settings.forget_class)))[2:]
-    parsed = cli.run.make_context("run", words).params
+    parsed = running.run.make_context("run", words).params
     assert options.resolve_with_files({name: parsed[name] for name in options.NAMES}) == settings
 
 

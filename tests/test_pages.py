@@ -3,7 +3,7 @@
 import pytest
 from streamlit.testing.v1 import AppTest
 
-from explorer.analysis import claims, grids, tour
+from explorer.analysis import claims, experiments, tour
 from explorer.paths import APP
 from explorer.store import library, shipped
 
@@ -19,7 +19,7 @@ def shown(page, **link):
 
 @pytest.mark.parametrize("name", shipped.experiments())
 def test_each_experiment_can_be_seen_along_each_of_its_axes(name):
-    for axis in [*grids.axes(grids.for_each_proxy(library.experiment_table(name))), "epoch"]:
+    for axis in [*experiments.axes(experiments.for_each_proxy(library.experiment_table(name))), "epoch"]:
         text = shown("sweeps", experiment=name, axis=axis)
         assert "Accuracy in percent" in text
         assert ("lossy re-encode" in text) == name.startswith("cifar10")

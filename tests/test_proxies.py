@@ -9,9 +9,9 @@ from torch import nn
 from torch.nn import functional as F
 
 import explorer
-from explorer import catalog
 from explorer.engine import gradnorm, layers, proxies
 from explorer.engine.inputs import Samples
+from explorer.spec import catalog
 from explorer.store import tensors
 from explorer.tasks import finish
 
@@ -29,7 +29,7 @@ def one_entropy(model, x, sample, passes, rate):
     def drop(_, inputs):
         return inputs[0] * torch.tensor(stream.random(inputs[0].shape, np.float32) >= rate) / (1 - rate)
 
-    with layers.head(model).register_forward_pre_hook(drop), torch.no_grad():
+    with layers.heads(model)[0].register_forward_pre_hook(drop), torch.no_grad():
         for _ in range(passes):
             total += model(x).softmax(1) / passes
     return -(total * total.log()).sum().item()
@@ -37,9 +37,9 @@ def one_entropy(model, x, sample, passes, rate):
 
 @pytest.mark.parametrize("model", ["cnn", "vit-micro"])
 @pytest.mark.parametrize("proxy", catalog.PROXIES)
-def test_each_proxy_equals_a_one_sample_at_a_time_version(bench, model, proxy):
+def test_each_proxy_equals_a_one_sample_at_a_time_version(setups, model, proxy):
     settings = request(model=model, proxy=proxy, passes=5, dropout=0.3).settings
-    problem = finish(bench.setup(settings, CPU)).problem
+    problem = finish(setups.get(settings, CPU)).problem
     before, stream = tensors.digest(problem.model.state_dict()), torch.get_rng_state()
     scores = finish(proxies.score(problem, settings))
     assert tensors.digest(problem.model.state_dict()) == before and torch.equal(torch.get_rng_state(), stream)

@@ -1,9 +1,14 @@
-"""The built-in data sets in their published layouts, made small, and a local stand-in for Hugging Face."""
+"""The built-in data sets in their published layouts, made small, and a local stand-in for Hugging Face.
+
+Its file names, columns, encodings and the key in `dataset_infos.json` are those that public code reads from
+uoft-cs/cifar10 and zh-plus/tiny-imagenet. Neither's Parquet files are relied on to name the classes.
+"""
 
 import hashlib
 import io
 import json
 import pickle
+import re
 import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -13,30 +18,51 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import picture, until
+import timm
+import torch
+from safetensors.torch import save
+from support import compare, picture, until
 
-from explorer import catalog
 from explorer.data import datasets, hub, sources
 from explorer.errors import UserError
+from explorer.spec import catalog
 from explorer.tasks import finish
 
 CIFAR = list(catalog.DATASETS["cifar10"].classes)
 WNIDS = ["n01443537", "n01629819"]
 
 
-def parquet(column, names, side, indices):
-    rows = [(label, index) for index in indices for label in range(len(names))]
+def parquet(column, classes, side, indices, encoding):
+    rows = [(label, index) for index in indices for label in range(classes)]
     cells = []
     for label, index in rows:
-        picture(label, index, side).save(png := io.BytesIO(), "png")
-        cells.append({"bytes": png.getvalue(), "path": None})
-    features = {column: {"_type": "Image"}, "label": {"names": names, "_type": "ClassLabel"}}
-    table = pa.table(
-        {column: cells, "label": [label for label, _ in rows]},
-        metadata={"huggingface": json.dumps({"info": {"features": features}})},
+        image = picture(label, index, side)
+        (image.convert("L") if (encoding, index) == ("jpeg", 1) else image).save(file := io.BytesIO(), encoding)
+        cells.append({"bytes": file.getvalue(), "path": None})
+    image = pa.struct({"bytes": pa.binary(), "path": pa.string()})
+    pq.write_table(
+        pa.table({column: pa.array(cells, image), "label": [label for label, _ in rows]}), file := io.BytesIO()
     )
-    pq.write_table(table, file := io.BytesIO())
     return file.getvalue()
+
+
+def repositories():
+    features = {"image": {"decode": True, "_type": "Image"}, "label": {"names": WNIDS, "_type": "ClassLabel"}}
+    both = {".gitattributes": b"*.parquet filter=lfs", "README.md": b"about"}
+    return {
+        "datasets/uoft-cs/cifar10": both
+        | {
+            "plain_text/train-00000-of-00001.parquet": parquet("img", 10, 32, [0, 1, 2], "png"),
+            "plain_text/test-00000-of-00001.parquet": parquet("img", 10, 32, [3], "png"),
+        },
+        "datasets/zh-plus/tiny-imagenet": both
+        | {
+            "classes.py": b"i2d = {}",
+            "dataset_infos.json": json.dumps({"Maysee--tiny-imagenet": {"features": features}}).encode(),
+            "data/train-00000-of-00001-1359597a978bc4fa.parquet": parquet("image", 2, 64, [0, 1, 2], "jpeg"),
+            "data/valid-00000-of-00001-70d52db3c749a935.parquet": parquet("image", 2, 64, [3], "jpeg"),
+        },
+    }
 
 
 class Hub(BaseHTTPRequestHandler):
@@ -54,7 +80,11 @@ class Hub(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def answer(self):
-        files, start = self.server.files, int(self.headers.get("Range", "bytes=0-")[6:].split("-")[0])
+        repository = re.split("/tree/|/resolve/", self.path)[0].removeprefix("/api").removeprefix("/")
+        files, start = (
+            self.server.files.get(repository, {}),
+            int(self.headers.get("Range", "bytes=0-")[6:].split("-")[0]),
+        )
         if "/tree/" in self.path:
             body = json.dumps(
                 [{"type": "file", "path": name, "size": len(b), "oid": "0"} for name, b in files.items()]
@@ -80,12 +110,7 @@ def server(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as local:
         local.broken, local.gate = False, threading.Event()
         local.gate.set()
-        local.files = {
-            "README.md": b"about",
-            "plain_text/train-00000-of-00002.parquet": parquet("img", CIFAR, 32, [0, 1]),
-            "plain_text/train-00001-of-00002.parquet": parquet("img", CIFAR, 32, [2]),
-            "plain_text/test-00000-of-00001.parquet": parquet("img", CIFAR, 32, [3]),
-        }
+        local.files = repositories()
         threading.Thread(target=local.serve_forever, daemon=True).start()
         address, constants = f"http://127.0.0.1:{local.server_port}", huggingface_hub.constants
         monkeypatch.setattr(
@@ -108,12 +133,14 @@ def test_cifar10_downloads_on_first_use_with_progress(server):
     assert len(finish(sources.fetch("cifar10", "published")).train_labels) == 30
 
 
-def test_tiny_imagenet_downloads_with_readable_names(server):
-    server.files = {
-        f"data/{split}-00000-of-00001-13f5.parquet": parquet("image", WNIDS, 64, [n])
-        for n, split in enumerate(("train", "valid"))
-    }
-    assert finish(sources.fetch("tiny-imagenet", "published")).classes == ["goldfish", "European fire salamander"]
+@pytest.mark.parametrize(("dataset", "name"), [("cifar10", "automobile"), ("tiny-imagenet", "goldfish")])
+def test_from_a_download_to_a_finished_comparison(server, dataset, name):
+    torch.manual_seed(0)
+    server.files["timm/resnet18.a1_in1k"] = {"model.safetensors": save(timm.create_model("resnet18").state_dict())}
+    runs = compare(dataset=dataset, model="resnet18")
+    assert [(run.status, run.class_name, run.sizes.forget_train) for run in runs] == [("done", name, 3)] * 3
+    assert runs[0].classes == {"cifar10": CIFAR, "tiny-imagenet": ["goldfish", "European fire salamander"]}[dataset]
+    assert runs[0].provenance.weights_source.startswith("timm/resnet18.a1_in1k")
 
 
 def test_a_broken_off_download_keeps_nothing_and_can_be_repeated(server):
@@ -137,7 +164,7 @@ def test_a_cancelled_download_stops(server):
 
 @pytest.mark.parametrize("files", [{"README.md": b"x"}, {"train.parquet": b"not parquet", "test.parquet": b"nor this"}])
 def test_an_unexpected_layout_names_the_way_out(server, files):
-    server.files = files
+    server.files = {"datasets/uoft-cs/cifar10": files}
     with pytest.raises(UserError, match="data add"):
         finish(sources.fetch("cifar10", "published"))
 

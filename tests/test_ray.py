@@ -4,8 +4,8 @@ import subprocess
 import pytest
 from support import COMMAND, perform, until
 
-from explorer import grid
 from explorer.jobs import head
+from explorer.spec import sweepfile
 from explorer.store import library, local
 
 SWEEP = """
@@ -25,7 +25,7 @@ audit = true
 
 def test_two_nodes_with_one_killed_give_the_local_results(home, tmp_path, monkeypatch):
     (path := tmp_path / "sweep.toml").write_text(SWEEP)
-    sweep = grid.read(path)
+    sweep = sweepfile.read(path)
     ids = [run.id for run in sweep.runs()]
     for name, value in head.private_environment(tmp_path).items():
         monkeypatch.setenv(name, value)
@@ -56,4 +56,4 @@ def test_two_nodes_with_one_killed_give_the_local_results(home, tmp_path, monkey
     monkeypatch.setenv("EXPLORER_HOME", str(home))
     for request in sweep.requests:
         perform(request)
-    assert on_ray[:3] == results()[:3] and on_ray[3]["retrained"] == results()[3]["retrained"]
+    assert on_ray[:3] == results()[:3] and on_ray[3].retrained == results()[3].retrained

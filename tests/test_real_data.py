@@ -9,10 +9,10 @@ import pytest
 import torch
 from support import perform, request
 
-from explorer import spec
 from explorer.data import datasets, hub, sources
 from explorer.engine import inputs, models
-from explorer.recipes import Recipe
+from explorer.spec import settings as spec
+from explorer.spec.recipes import Recipe
 from explorer.tasks import finish
 
 DATA = os.environ.get("EXPLORER_TEST_DATA")
@@ -41,7 +41,7 @@ def test_googles_vit_recognizes_tiny_imagenet_at_another_input_size():
     plan = models.blueprint(request(dataset="tiny-imagenet", model="vit-b16").settings, 20)
     model = models.build(plan, pretrained=finish(hub.download(models.GOOGLE_VIT, "model.safetensors"))).eval()
     few = Recipe(plan.preprocessing.size, 1, 0, classes=5, train_per_class=10, test_per_class=10)
-    splits = inputs.splits(datasets.load("tiny-imagenet", info.revision), few, plan.preprocessing, torch.device("cpu"))
+    splits = inputs.splits(datasets.load("tiny-imagenet", info.revision), few, plan.preprocessing)
     with torch.no_grad():
         train, test = (model.forward_head(model.forward_features(s.tensors()[0]), pre_logits=True) for s in splits)
     centres = torch.stack([train[splits[0].labels == label].mean(0) for label in range(5)])

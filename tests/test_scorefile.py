@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 from support import compare, perform, request
 
-from explorer import options
-from explorer.analysis import scores, text
+from explorer.analysis import scores
 from explorer.data import scorefile
 from explorer.errors import UserError
-from explorer.request import Request
+from explorer.spec import options
+from explorer.spec.request import Request
 from explorer.store import library
+from explorer.wording import escaping
 
 SAMPLES = [3, 8, 1200]
 
@@ -55,7 +56,7 @@ def test_a_file_past_the_limit_is_refused():
 def test_the_download_is_a_template_and_negating_it_swaps_the_orders():
     _, low_high, high_low = compare()
     template = scores.template(library.scores(low_high.spec, low_high.provenance.base), [])
-    settings = options.with_scores(request().settings, text.csv(template.assign(score=-template.score)))
+    settings = options.with_scores(request().settings, escaping.csv(template.assign(score=-template.score)))
     _, own_low_high, own_high_low = perform(Request(settings=settings))
     assert own_low_high.spec.proxy == "file" and own_low_high.drift == high_low.drift != low_high.drift
     np.testing.assert_array_equal(own_high_low.final.per_class, low_high.final.per_class)

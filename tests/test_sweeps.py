@@ -6,8 +6,8 @@ import sys
 import pytest
 from support import COMMAND, command, json_lines, stop_workers, until
 
-from explorer import grid
 from explorer.errors import UserError
+from explorer.spec import sweepfile
 from explorer.store import library, local
 
 SMALL = "batch_size = 16\nepochs = 1\neval_points = 2\n"
@@ -25,10 +25,10 @@ def file(tmp_path):
 def test_lists_are_axes_and_several_grids_let_the_rate_follow_the_batch(file):
     text = 'seeds = [0, 1]\nproxy = ["loss", "grad-norm"]\n'
     text += "[[grid]]\nbatch_size = 4\nlr = 1e-5\n[[grid]]\nbatch_size = 8\nlr = [2e-5, 0]"
-    runs = grid.read(file(text)).runs()
+    runs = sweepfile.read(file(text)).runs()
     assert len(runs) == 3 * 2 * 5  # the two proxies share their random run
     assert {(run.batch_size, run.lr) for run in runs} == {(4, 1e-5), (8, 2e-5), (8, 0)}
-    assert grid.read(file("\ufeff" + text.replace("\n", "\r\n"))).runs() == runs
+    assert sweepfile.read(file("\ufeff" + text.replace("\n", "\r\n"))).runs() == runs
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_lists_are_axes_and_several_grids_let_the_rate_follow_the_batch(file):
 )
 def test_a_faulty_file_is_explained(file, text, message):
     with pytest.raises(UserError, match=message):
-        grid.read(file(text))
+        sweepfile.read(file(text))
 
 
 def test_a_dry_run_counts_and_starts_nothing(file):

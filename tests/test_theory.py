@@ -31,7 +31,7 @@ def test_the_interaction_sum_equals_the_dense_double_sum(tiny):
 @pytest.mark.parametrize("count", [2, 5])
 def test_the_gap_grows_as_eta_squared_and_the_error_as_eta_cubed(tiny, count):
     losses, origin, *_ = tiny
-    gaps = pd.DataFrame(finish(theory.order_gap(losses[:count], origin, [1e-4, 1e-3, 1e-2])))
+    gaps = reading.frame(finish(theory.order_gap(losses[:count], origin, [1e-4, 1e-3, 1e-2])))
     slopes = np.polyfit(np.log(gaps.eta), np.log(gaps[["measured", "error"]]), 1)[0]
     assert slopes == pytest.approx([2, 3], abs=0.02)
     assert gaps.cosine.min() > 0.999
@@ -40,7 +40,7 @@ def test_the_gap_grows_as_eta_squared_and_the_error_as_eta_cubed(tiny, count):
 def test_equations_9_and_10_equal_their_dense_forms(tiny):
     losses, origin, g, H = tiny
     (gap,) = finish(theory.order_gap(losses[:2], origin, [0.1]))
-    assert gap["predicted"] == pytest.approx(0.01 * (H[1] @ g[0] - H[0] @ g[1]).norm().item())
+    assert gap.predicted == pytest.approx(0.01 * (H[1] @ g[0] - H[0] @ g[1]).norm().item())
     dense = torch.linalg.matrix_norm(H[1], 2) * g[0].norm() + torch.linalg.matrix_norm(H[0], 2) * g[1].norm()
     assert theory.bound(*losses[:2], origin) == pytest.approx(dense.item(), rel=1e-4)
 
@@ -49,9 +49,9 @@ def test_equation_12_and_its_dropped_term_add_up_to_the_measured_rise(tiny):
     losses, origin, g, H = tiny
     moves = theory.path(losses[1:], origin, 1e-3)
     last = finish(theory.retain_rise(losses[0], origin, moves))[-1]
-    assert last["first_order"] == pytest.approx((g[0] @ moves[-1]).item())
-    assert last["second_order"] == pytest.approx((moves[-1] @ H[0] @ moves[-1]).item() / 2)
-    assert last["measured"] - last["first_order"] == pytest.approx(last["second_order"], rel=0.05)
+    assert last.first_order == pytest.approx((g[0] @ moves[-1]).item())
+    assert last.second_order == pytest.approx((moves[-1] @ H[0] @ moves[-1]).item() / 2)
+    assert last.measured - last.first_order == pytest.approx(last.second_order, rel=0.05)
 
 
 def test_the_toy_is_exact_for_quadratics_and_off_by_eta_cubed_otherwise():

@@ -10,7 +10,7 @@ from support import command, compare, json_lines, request, stop_workers, until, 
 
 from explorer.errors import UserError
 from explorer.jobs import classroom, client, supervision
-from explorer.store import library, local, queue, weights
+from explorer.store import library, local, queue, surveys, weights
 
 LONG = {"epochs": 200, "batch_size": 1, "lr": 0}
 
@@ -20,7 +20,7 @@ def submit(asker=client.OWNER, background=False, **given):
 
 
 def state(job):
-    return client.look([job])[0]
+    return client.states([job])[0]
 
 
 def ended(job):
@@ -114,6 +114,7 @@ def test_a_shared_run_stops_only_when_all_who_asked_have_cancelled(students):
 
 def test_the_classroom_rules(students, monkeypatch):
     monkeypatch.setattr(supervision, "start", lambda: None)
+    monkeypatch.setattr(surveys, "_survey", lambda _: "")
     with pytest.raises(UserError, match="not the class code"):
         classroom.admit("stranger", "猫")
     refusals = [
@@ -136,7 +137,7 @@ def test_the_classroom_rules(students, monkeypatch):
 
 def test_a_worker_leaves_the_jobs_of_another_version_alone(monkeypatch):
     with monkeypatch.context() as older:
-        older.setattr(supervision, "code_version", lambda: "older")
+        older.setattr(supervision, "crew", lambda: "older")
         older.setattr(supervision, "start", lambda: None)
         stale = submit(seeds="1")
     with monkeypatch.context() as patient:
@@ -151,7 +152,7 @@ def test_each_gpu_has_its_own_jobs(monkeypatch):
     anywhere, second, absent = (client.submit([request()], device=d)[0] for d in ("auto", "cuda:1", "cuda:7"))
 
     def taken_by(slot):
-        job = queue.claim(f"worker-{slot}", supervision.code_version(), slot, 2, background_too=True)
+        job = queue.claim(f"worker-{slot}", supervision.crew(), slot, 2, background_too=True)
         return job and job.id
 
     assert [taken_by(slot) for slot in (0, 0, 0, 1, 1)] == [anywhere, absent, None, second, None]

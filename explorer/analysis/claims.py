@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from explorer import catalog
-from explorer.analysis import grids, lookup, results
+from explorer.analysis import experiments, lookup, results
 from explorer.analysis.results import NOTICEABLE
 from explorer.analysis.trajectories import REBOUND, rebound
 from explorer.records import FINAL, SHIPPED
+from explorer.spec import catalog
 
 MARGIN = 0.5  # points; a smaller difference is a tie
 LEAST_CASES = 3
@@ -92,7 +92,8 @@ def families(table: pd.DataFrame) -> list[Family]:
         )
 
     found = [
-        grids.for_each_proxy(rows).drop_duplicates([*AXES, "order", "seed"]) for rows in sorted(groups, key=precedence)
+        experiments.for_each_proxy(rows).drop_duplicates([*AXES, "order", "seed"])
+        for rows in sorted(groups, key=precedence)
     ]
     return [Family(rows) for rows in found]
 

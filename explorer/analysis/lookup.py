@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from explorer import catalog
 from explorer.analysis.series import name
 from explorer.data import datasets
 from explorer.records import FINAL, Run
-from explorer.spec import Comparison, Settings
+from explorer.spec import catalog
+from explorer.spec.settings import Comparison, Settings
 
 # How much a difference in each setting counts when the nearest run is wanted. Data copy, base seed, precision and
 # the number of evaluations do not count: a shipped run stands for its settings whatever those were.

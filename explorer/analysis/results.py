@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from explorer import catalog
 from explorer.analysis.series import group
 from explorer.records import Evaluation, Run
+from explorer.spec import catalog
 
 NOTICEABLE = 2.0  # points of accuracy
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from explorer import catalog
-from explorer.orderings import permutation
 from explorer.records import Run, Scores
+from explorer.spec import catalog
+from explorer.spec.orders import permutation
 
 BINS = 24
 

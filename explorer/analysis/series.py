@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from explorer import catalog
 from explorer.records import Run
+from explorer.spec import catalog
 
 NAMES = {
     "dataset": "Data set",

@@ -1,12 +1,14 @@
 """Reading a theory check, and the two-parameter toy, which needs no worker."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from explorer import options
-from explorer.request import Request
+from explorer.reports import Gap, PairCheck, Rise, TheoryCheck
+from explorer.spec import options
+from explorer.spec.request import Request
 
 MODELS = ("vit-micro", "cnn")
 ERROR_LIMIT = 0.1  # the approximation holds while its error is under this share of the measured gap
@@ -31,6 +33,20 @@ class Agreement:
     slope: float
     cosine: float
     breaks_at: float | None
+
+
+def frame(rows: Sequence[Gap | Rise]) -> pd.DataFrame:
+    return pd.DataFrame(row.model_dump() for row in rows)
+
+
+def looseness(check: PairCheck) -> float:
+    """Equation 10's bound as a multiple of equation 9's gap."""
+    return check.bound * check.pair[0].eta ** 2 / check.pair[0].predicted
+
+
+def rank_correlation(check: TheoryCheck) -> float:
+    """Between the forget samples' entropies and their gradient norms."""
+    return float(pd.Series(check.entropy).rank().corr(pd.Series(check.grad_norm).rank()))
 
 
 def agreement(gaps: pd.DataFrame) -> Agreement | None:
@@ -74,6 +90,15 @@ class Toy:
     @property
     def measured(self) -> np.ndarray:
         return self.paths[0][-1] - self.paths[1][-1]
+
+    @property
+    def gap(self) -> float:
+        return float(np.linalg.norm(self.measured))
+
+    @property
+    def miss(self) -> float:
+        """The prediction's error, as a share of the gap."""
+        return float(np.linalg.norm(self.measured - self.predicted) / np.linalg.norm(self.measured))
 
 
 def toy(eta: float, curvature_i: float, curvature_j: float, quartic: float) -> Toy:

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from explorer import catalog
 from explorer.analysis import scores as analysis
-from explorer.analysis import text
 from explorer.analysis.scores import Histogram
 from explorer.analysis.series import Series
 from explorer.charts import style
 from explorer.charts.style import Figure, Trace, axis, figure, scatter
 from explorer.records import Scores
+from explorer.spec import catalog
+from explorer.wording import escaping
 
 
 def _bars(bins: Histogram, heights: np.ndarray, marker: dict[str, Any], **more: Any) -> Trace:
@@ -64,7 +64,7 @@ def by_ordering(series: Sequence[Series], scores: Scores, remembered: bool) -> F
         top, bottom = 1 - index / len(series), 1 - (index + 0.94) / len(series)
         span = {"domain": [bottom, top], "range": [0, 1.35 * float(counts.max())]}
         rows[y.replace("y", "yaxis")] = axis(showticklabels=False, showgrid=False, fixedrange=True) | span
-        labels.append({"text": text.plotly(each.label), "x": 0, "y": top, "xanchor": "left", "yanchor": "top"})
+        labels.append({"text": escaping.plotly(each.label), "x": 0, "y": top, "xanchor": "left", "yanchor": "top"})
     title = "Scores, shaded by their share in the statistics" if remembered else "Scores consumed in this epoch"
     notes = [label | {"xref": "paper", "yref": "paper", "showarrow": False, "borderpad": 0} for label in labels]
     x = _score_axis(scores, bins) | {"anchor": "free", "position": 0}

@@ -6,22 +6,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from explorer import catalog
-from explorer.analysis import text
 from explorer.analysis.series import Series
 from explorer.charts import style
 from explorer.charts.style import Figure, Trace, axis, figure, scatter
+from explorer.records import Accuracies
+from explorer.spec import catalog
+from explorer.wording import escaping
 
 MOST_CLASSES = 12
 
 
 def _bars(series: Series, x: Sequence[str], y: Iterable[float]) -> Trace:
-    look = style.look(series)
+    look = style.of(series)
     pattern = {"shape": "x\\+|-"[(series.variant - 1) % 5] if series.variant else style.PATTERNS[series.order]}
     marker = {"color": style.COLOURS[series.order], "pattern": pattern | {"fillmode": "overlay", "size": 6}}
     return {
         "type": "bar",
-        "x": list(map(text.plotly, x)),
+        "x": list(map(escaping.plotly, x)),
         "y": style.numbers(y),
         "name": look["name"],
         "marker": marker,
@@ -58,7 +59,7 @@ def damage(series: Sequence[Series]) -> Figure:
         for each in series
     ]
     for each, change in zip(series, changes, strict=True):
-        change[each.runs[0].spec.forget_class] = np.nan
+        change[each.runs[0].spec.forget_set.test(np.arange(len(change)))] = np.nan
     return _by_class("Damage to each other class", "Change in test accuracy (points)", series, changes)
 
 
@@ -120,13 +121,13 @@ def trials(tried: list[dict[str, Any]], target: float) -> Figure:
     return figure("The rates that were tried", traces, x, y, shapes=[style.rule(y=target)])
 
 
-def models(accuracies: dict[str, dict[str, float]]) -> Figure:
+def models(accuracies: dict[str, Accuracies]) -> Figure:
     """Forget and retain test accuracy of a few named models."""
     traces = [
         {
             "type": "bar",
             "x": list(accuracies),
-            "y": style.numbers(each[metric] for each in accuracies.values()),
+            "y": style.numbers(getattr(each, metric) for each in accuracies.values()),
             "name": name,
         }
         | {"marker": {"color": colour, "pattern": {"shape": shape, "fillmode": "overlay"}}}

@@ -27,7 +27,7 @@ def _traces(
 ) -> list[Trace]:
     traces = []
     for curve in curves:
-        look, key = style.look(curve.series), f"{curve.series.order}-{curve.series.variant}"
+        look, key = style.of(curve.series), f"{curve.series.order}-{curve.series.variant}"
         quiet = look | {"showlegend": False}
         thin = quiet | {"line": look["line"] | {"width": 1.2}, "opacity": 0.7}
         mode = "lines+markers" if curve.series.variant else "lines"
@@ -51,7 +51,7 @@ def _behind(curves: Sequence[Curve], x: str, y: str, name: str) -> list[Trace]:
     """Other runs, drawn faintly under one legend entry."""
     return [
         _line(curve.mean, x, y, name=name, legendgroup=name, legendrank=2000, showlegend=index == 0, opacity=0.25)
-        | {"line": style.look(curve.series)["line"] | {"width": 2}, "uid": f"behind-{index}"}
+        | {"line": style.of(curve.series)["line"] | {"width": 2}, "uid": f"behind-{index}"}
         for index, curve in enumerate(curves)
     ]
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from explorer import catalog
-from explorer.analysis import text
 from explorer.analysis.series import Series
+from explorer.spec import catalog
+from explorer.wording import escaping
 
 Figure = dict[str, Any]
 Trace = dict[str, Any]
@@ -35,7 +35,7 @@ def faint(colour: str, opacity: float) -> str:
 
 def ordering(order: str, label: str | None = None, variant: int = 0) -> Trace:
     """The look of an ordering. Further series of the same ordering differ in their marker."""
-    name = text.plotly(label or catalog.label("order", order))
+    name = escaping.plotly(label or catalog.label("order", order))
     symbol = VARIANTS[(variant - 1) % len(VARIANTS)] if variant else SYMBOLS[order]
     return {
         "name": name,
@@ -45,7 +45,7 @@ def ordering(order: str, label: str | None = None, variant: int = 0) -> Trace:
     }
 
 
-def look(series: Series) -> Trace:
+def of(series: Series) -> Trace:
     return ordering(series.order, series.label, series.variant)
 
 

@@ -2,15 +2,15 @@
 
 import pandas as pd
 
-from explorer import catalog
-from explorer.analysis import text
 from explorer.analysis.series import name
 from explorer.charts import style
 from explorer.charts.style import Figure, Trace, axis, figure
+from explorer.spec import catalog
+from explorer.wording import escaping
 
 
 def _tick(tick: str) -> str:
-    return text.plotly(tick).replace(" (", "<br>(")
+    return escaping.plotly(tick).replace(" (", "<br>(")
 
 
 def lines(along: pd.DataFrame, field: str, measure: str) -> Figure:
@@ -38,7 +38,7 @@ def lines(along: pd.DataFrame, field: str, measure: str) -> Figure:
 
 
 def _heat_map(title: str, grid: pd.DataFrame, x: str, y: str, **colours: object) -> Figure:
-    cells = {"x": list(map(_tick, grid.columns)), "y": list(map(text.plotly, grid.index))}
+    cells = {"x": list(map(_tick, grid.columns)), "y": list(map(escaping.plotly, grid.index))}
     trace: Trace = {
         "type": "heatmap",
         "z": [style.numbers(row) for row in grid.to_numpy(float)],

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
-from explorer import catalog
 from explorer.errors import UserError, some, unknown
 from explorer.paths import atomic, home
-from explorer.recipes import Recipe
+from explorer.spec import catalog
+from explorer.spec.recipes import Recipe
 
 FORMAT = 1
 PUBLISHED = "published"  # the revision of a built-in data set as it is embedded or downloaded

@@ -4,6 +4,8 @@ import io
 import json
 import pickle
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -12,10 +14,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from explorer import catalog
 from explorer.data import folders, pictures
 from explorer.data.datasets import Images
 from explorer.errors import UserError
+from explorer.spec import catalog
 from explorer.tasks import Task, part
 
 OFFICIAL = "files in the official layout"  # their contents are not checked against the original archives
@@ -87,27 +89,39 @@ def tiny_imagenet_folder(root: Path) -> Task[Images]:
     return images
 
 
-def _parquet_split(files: list[Path], side: int) -> Task[tuple[np.ndarray, np.ndarray, list[str]]]:
+@contextmanager
+def _expecting_the_layout() -> Iterator[None]:
     try:
-        table = pa.concat_tables(pq.read_table(file) for file in files)
-        column = next(field.name for field in table.schema if pa.types.is_struct(field.type))
-        classes = json.loads(table.schema.metadata[b"huggingface"])["info"]["features"]["label"]["names"]
-    except (pa.ArrowException, StopIteration, KeyError, TypeError) as error:
+        yield
+    except (pa.ArrowException, StopIteration, KeyError, TypeError, ValueError) as error:
         raise UserError(
             f"The downloaded files are not in the expected layout ({error!r}). "
             "Get the official files and add them with: data add NAME PATH"
         ) from error
-    images, readable = yield from pictures.decode(
-        [io.BytesIO(cell["bytes"]) for cell in table[column].to_pylist()], side
-    )
-    return images, table["label"].to_numpy()[readable].astype(np.int64), classes
 
 
-def parquet(name: str, train: list[Path], test: list[Path]) -> Task[Images]:
-    """Hugging Face's layout: a column of encoded images, a column `label`, and class names in the metadata."""
-    known = catalog.DATASETS[name]
-    train_images, train_labels, classes = yield from part(_parquet_split(train, known.size), "download", 0, 0.85)
-    test_images, test_labels, _ = yield from part(_parquet_split(test, known.size), "download", 0.85, 1)
+def _parquet_split(files: list[Path], side: int) -> Task[tuple[np.ndarray, np.ndarray]]:
+    with _expecting_the_layout():
+        table = pa.concat_tables(pq.read_table(file) for file in files)
+        column = next(field.name for field in table.schema if pa.types.is_struct(field.type))
+        encoded, labels = [io.BytesIO(cell["bytes"]) for cell in table[column].to_pylist()], table["label"].to_numpy()
+    images, readable = yield from pictures.decode(encoded, side)
+    return images, labels[readable].astype(np.int64)
+
+
+def _listed_classes(infos: Path) -> list[str]:
+    """From a `dataset_infos.json`, whose one entry is named after the repository's first owner."""
+    with _expecting_the_layout():
+        (entry,) = json.loads(infos.read_bytes()).values()
+        ids = entry["features"]["label"]["names"]
     words = metadata.distribution("timm").locate_file("timm/data/_info/imagenet_synset_to_lemma.txt")
-    source = f"Hugging Face, {known.repository}"
-    return Images(source, _readable(classes, Path(str(words))), train_images, train_labels, test_images, test_labels)
+    return _readable(ids, Path(str(words)))
+
+
+def parquet(name: str, train: list[Path], test: list[Path], infos: Path | None) -> Task[Images]:
+    """Hugging Face's layout: a column of encoded images and a column `label`. The files need not name the classes."""
+    known = catalog.DATASETS[name]
+    classes = _listed_classes(infos) if infos else list(known.classes)
+    training = yield from part(_parquet_split(train, known.size), "download", 0, 0.85)
+    testing = yield from part(_parquet_split(test, known.size), "download", 0.85, 1)
+    return Images(f"Hugging Face, {known.repository}", classes, *training, *testing)

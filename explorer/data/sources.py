@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
-from explorer import catalog
 from explorer.data import datasets, folders, hub, published
 from explorer.data.datasets import Images, Info
 from explorer.errors import UserError
 from explorer.paths import home
+from explorer.spec import catalog
 from explorer.tasks import Task, part
 
 MAX_UNPACKED_GB = 20
@@ -26,20 +26,25 @@ def fetch(name: str, revision: str) -> Task[Images]:
 
 
 def _download(name: str) -> Task[Images]:
-    repository = str(catalog.DATASETS[name].repository)
+    repository, names_file = str(catalog.DATASETS[name].repository), catalog.DATASETS[name].names_file
     try:
         files = sorted(file for file in (yield from hub.dataset_files(repository)) if file.endswith(".parquet"))
         train = [file for file in files if PurePosixPath(file).name.startswith("train")]
         test = [file for file in files if PurePosixPath(file).name.startswith(("test", "val"))]
         if not (train and test):
             raise UserError(f"{repository} has no Parquet files of a training and a test split.")
+        infos = (
+            (yield from part(hub.download(repository, names_file, "dataset"), "download", 0, 0)) if names_file else None
+        )
         paths, share = [], 0.7 / len(train + test)
         for index, file in enumerate(train + test):
             download = hub.download(repository, file, "dataset")
             paths.append((yield from part(download, "download", index * share, (index + 1) * share)))
     except UserError as error:
         raise UserError(f"{error} Or use a local copy: data add {name} PATH") from error
-    return (yield from part(published.parquet(name, paths[: len(train)], paths[len(train) :]), "download", 0.7, 1))
+    return (
+        yield from part(published.parquet(name, paths[: len(train)], paths[len(train) :], infos), "download", 0.7, 1)
+    )
 
 
 def _check_size(sizes: Iterable[int]) -> None:

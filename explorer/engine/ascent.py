@@ -14,9 +14,9 @@ from explorer.engine import devices, layers
 from explorer.engine.displacement import norm
 from explorer.engine.inputs import Samples
 from explorer.engine.problem import Problem
-from explorer.orderings import permutation
 from explorer.records import Step
-from explorer.spec import RunSpec
+from explorer.spec.orders import permutation
+from explorer.spec.settings import RunSpec
 
 OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "sgd-momentum": partial(torch.optim.SGD, momentum=0.9),

@@ -2,8 +2,8 @@
 
 import copy
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +12,8 @@ from torch import nn
 from explorer.data import sampling
 from explorer.engine import devices, layers
 from explorer.engine.problem import Problem
-from explorer.records import Auc, Evaluation, Run
+from explorer.records import Evaluation, Run
+from explorer.reports import Auc, Audit, Repeat
 from explorer.tasks import Progress, Task, part
 
 RECALIBRATION_BATCH = 64
@@ -47,7 +48,7 @@ def recalibrated(problem: Problem, model: nn.Module) -> Task[nn.Module]:
 def examine(problem: Problem, model: nn.Module) -> Task[Findings]:
     from explorer.engine import attacks  # scikit-learn would be a third of every worker's start
 
-    train, test = yield from part(problem.look_at_all(model, features=True), "audit", 0, 0.45)
+    train, test = yield from part(problem.predict_all(model, features=True), "audit", 0, 0.45)
     repaired = None
     if layers.batchnorms(model):
         copied = yield from part(recalibrated(problem, model), "audit", 0.45, 0.55)
@@ -62,7 +63,7 @@ def examine(problem: Problem, model: nn.Module) -> Task[Findings]:
         attacks.attack_auc(train.forget.losses, test.forget.losses),
         attacks.attack_auc(train.retain.losses, test.retain.losses),
         attacks.non_member_share(train.retain.losses, test.retain.losses, train.forget.losses),
-        attacks.probe_recall(features, labels, test.forget.features, problem.forget_class),
+        attacks.probe_recall(features, labels, test.forget.features, problem.forget_set.label),
     )
 
 
@@ -72,30 +73,34 @@ def tug_of_war(model: Evaluation, retrained: Evaluation) -> float:
     return math.prod(1 - abs(getattr(model, metric) - getattr(retrained, metric)) / 100 for metric in metrics)
 
 
-def report(
-    run: Run, original: Findings, unlearned: Findings, retrained: Findings, halves: dict[str, Evaluation | None]
-) -> dict[str, Any]:
-    """The object that `audit --json` prints."""
-    models = {"original": original, "unlearned": unlearned, "retrained": retrained}
+def report(run: Run, models: dict[str, Findings], halves: dict[str, Evaluation | None], repeat: Repeat | None) -> Audit:
+    """From the findings on the original, the unlearned and the retrained model, under those names."""
+    original, unlearned, retrained = models["original"], models["unlearned"], models["retrained"]
     gold = retrained.evaluation.four()
 
-    def beats_chance(attack: Auc | None) -> bool:
-        return attack is not None and attack["low"] > 0.5
+    def each(measure: Callable[[Findings], object]) -> dict[str, object]:
+        return {name: measure(found) for name, found in models.items()}
 
-    return {
-        "sizes": run.sizes.model_dump(),
-        **{name: found.evaluation.four() for name, found in models.items()},
-        **{name: half and half.four() for name, half in halves.items()},
-        "recalibrated": unlearned.recalibrated and unlearned.recalibrated.four(),
-        "recalibrated_original": original.recalibrated and original.recalibrated.four(),
-        "recalibrated_retrained": retrained.recalibrated and retrained.recalibrated.four(),
-        "gaps": {metric: value - gold[metric] for metric, value in unlearned.evaluation.four().items()},
-        "tug_of_war": {name: tug_of_war(found.evaluation, retrained.evaluation) for name, found in models.items()},
-        "mia": {
-            "auc": {name: found.forget_attack for name, found in models.items()},
-            "auc_informative": beats_chance(original.forget_attack),
-            "non_members": {name: found.non_members for name, found in models.items()},
-            "non_members_informative": beats_chance(original.retain_attack),
-        },
-        "probe": {name: found.probe for name, found in models.items()} | {"excess": unlearned.probe - retrained.probe},
-    }
+    def beats_chance(attack: Auc | None) -> bool:
+        return attack is not None and attack.low > 0.5
+
+    return Audit.model_validate(
+        {
+            **each(lambda found: found.evaluation),
+            **halves,
+            "sizes": run.sizes,
+            "recalibrated": unlearned.recalibrated,
+            "recalibrated_original": original.recalibrated,
+            "recalibrated_retrained": retrained.recalibrated,
+            "gaps": {metric: value - gold[metric] for metric, value in unlearned.evaluation.four().items()},
+            "tug_of_war": each(lambda found: tug_of_war(found.evaluation, retrained.evaluation)),
+            "mia": {
+                "auc": each(lambda found: found.forget_attack),
+                "auc_informative": beats_chance(original.forget_attack),
+                "non_members": each(lambda found: found.non_members),
+                "non_members_informative": beats_chance(original.retain_attack),
+            },
+            "probe": each(lambda found: found.probe) | {"excess": unlearned.probe - retrained.probe},
+            "repeat": repeat,
+        }
+    )

@@ -2,11 +2,14 @@
 
 import os
 import platform
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 
 import numpy as np
 import psutil
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from explorer.errors import UserError
 
@@ -28,10 +31,38 @@ def resolve(name: str) -> torch.device:
     return device
 
 
-def be_exact() -> None:
-    """On CUDA, make float32 mean float32 (not TF32) and make a run repeatable."""
-    torch.backends.cudnn.allow_tf32 = False
-    torch.backends.cudnn.deterministic = True
+@contextmanager
+def _setting(owner: object, name: str, value: object) -> Iterator[None]:
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
+
+
+@contextmanager
+def exact(device: torch.device) -> Iterator[None]:
+    """Work on `device` such that float32 means float32, not TF32, and the same steps give the same bits."""
+    with ExitStack() as stack:
+        if device.type == "cuda":
+            stack.enter_context(torch.cuda.device(device))  # or stray allocations open a context on the first card
+            cudnn = torch.backends.cudnn
+            for operation in (cudnn.conv, cudnn.rnn, torch.backends.cuda.matmul):  # type: ignore[attr-defined]
+                stack.enter_context(_setting(operation, "fp32_precision", "ieee"))
+            stack.enter_context(_setting(cudnn, "deterministic", True))
+            stack.enter_context(_setting(cudnn, "benchmark", False))
+            stack.enter_context(sdpa_kernel(SDPBackend.MATH))  # the fused kernels add up gradients in no fixed order
+            if not torch.are_deterministic_algorithms_enabled():
+                os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+                torch.use_deterministic_algorithms(True, warn_only=True)
+                stack.callback(torch.use_deterministic_algorithms, False)
+        yield
+
+
+def layout(device: torch.device) -> torch.memory_format:
+    """Channels-last is fastest, but on MPS it makes BatchNorm's backward pass crash or go wrong (pytorch#175189)."""
+    return torch.contiguous_format if device.type == "mps" else torch.channels_last
 
 
 def describe(device: torch.device) -> str:

@@ -40,7 +40,7 @@ def predict(
         with torch.no_grad(), devices.autocast(samples.device, precision):
             logits, before_head = layers.logits_and_features(model, batch.tensors()[0])
         outputs.append(logits)
-        seen.append(before_head.flatten(1)[:, : None if features else 0].clone())
+        seen.append(torch.cat([each.flatten(1)[:, : None if features else 0] for each in before_head], 1))
         yield Progress("measure", index * chunk / len(samples))
     # In float32 the loss of every confident sample rounds to 0, and they would tie.
     logits = torch.cat(outputs).cpu().double()

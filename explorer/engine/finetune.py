@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from explorer.engine import devices, layers
 from explorer.engine.inputs import Samples
 from explorer.errors import UserError
-from explorer.recipes import Recipe
+from explorer.spec.recipes import Recipe
 from explorer.tasks import Progress, Task
 
 DROPOUT = 0.5
@@ -52,7 +52,7 @@ def fine_tune(
             x, y = train[rows].tensors()
             if recipe.flips:
                 flip = devices.upload(stream.random(len(rows)) < 0.5, x.device).view(-1, 1, 1, 1)
-                x = torch.where(flip, x.flip(3), x).contiguous(memory_format=torch.channels_last)
+                x = torch.where(flip, x.flip(3), x).contiguous(memory_format=devices.layout(x.device))
             with devices.autocast(train.device, precision):
                 loss = F.cross_entropy(layers.forward(model, x, layers.dropout(DROPOUT, seed, epoch, index, 1)), y)
             loss.backward()

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from explorer.engine import devices, layers
 from explorer.engine.inputs import Samples
 from explorer.errors import UserError
-from explorer.spec import Settings
+from explorer.spec.settings import Settings
 
 
 @dataclass(frozen=True)

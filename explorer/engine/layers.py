@@ -1,6 +1,7 @@
 """What the engine needs of any classifier: its head, its BatchNorm layers, and dropout before the head."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 
 import numpy as np
 from torch import Tensor, nn
@@ -10,12 +11,20 @@ from explorer.engine.devices import upload
 from explorer.errors import UserError
 
 
-def head(model: nn.Module) -> nn.Module:
-    """The layer that turns features into class scores: the last one with weights of a linear map."""
-    layers = [module for module in model.modules() if isinstance(module, nn.Linear | nn.Conv2d)]
+def _last_map(module: nn.Module) -> nn.Module:
+    layers = [layer for layer in module.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
     if not layers:
         raise UserError("The model has no Linear or Conv2d layer to serve as its head.")
     return layers[-1]
+
+
+def heads(model: nn.Module) -> list[nn.Module]:
+    """The layers that turn features into class scores: those that a timm model names, or else the last linear map.
+
+    A distilled model has two, and averages them.
+    """
+    named = getattr(model, "get_classifier", lambda: model)()
+    return [_last_map(module) for module in (named if isinstance(named, tuple) else [named])]
 
 
 def trainable(model: nn.Module) -> list[nn.Parameter]:
@@ -35,13 +44,16 @@ def set_mode(model: nn.Module, update_statistics: bool) -> None:
 
 def forward(model: nn.Module, x: Tensor, before_head: Callable[[Tensor], Tensor | None]) -> Tensor:
     """The logits, with `before_head` looking at the features or replacing them."""
-    with head(model).register_forward_pre_hook(lambda _, inputs: before_head(inputs[0])):
+    with ExitStack() as hooks:
+        for head in heads(model):
+            hooks.enter_context(head.register_forward_pre_hook(lambda _, inputs: before_head(inputs[0])))
         return model(x)
 
 
-def logits_and_features(model: nn.Module, x: Tensor) -> tuple[Tensor, Tensor]:
+def logits_and_features(model: nn.Module, x: Tensor) -> tuple[Tensor, list[Tensor]]:
+    """The logits, and what goes into each head."""
     features: list[Tensor] = []
-    return forward(model, x, features.append), features[-1]
+    return forward(model, x, features.append), features[-len(heads(model)) :]
 
 
 def dropout(rate: float, *seed: int) -> Callable[[Tensor], Tensor]:

@@ -1,7 +1,10 @@
 """Building the models, and giving them their starting weights."""
 
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +14,11 @@ from safetensors.torch import load_file
 from timm.models.vision_transformer import checkpoint_filter_fn
 from torch import Tensor, nn
 
-from explorer import catalog
+from explorer.engine import devices
 from explorer.engine.inputs import Preprocessing
 from explorer.errors import UserError, some, unknown
-from explorer.spec import Origin
+from explorer.spec import catalog
+from explorer.spec.settings import Origin
 
 GOOGLE_VIT = "google/vit-base-patch16-224"
 _HALF = (0.5, 0.5, 0.5)
@@ -24,10 +28,15 @@ _HALF = (0.5, 0.5, 0.5)
 class Blueprint:
     """All that it takes to build a model and feed it."""
 
-    timm_name: str | None  # None for the small CNN
+    network: str | Callable[..., nn.Module]  # a timm name, or a function
     arguments: dict[str, Any]
     preprocessing: Preprocessing
     pretrained: tuple[str, ...] = ()  # Hugging Face repositories, best first
+    elsewhere: str | None = None  # the address of pretrained weights that Hugging Face does not have
+
+    @property
+    def timm_name(self) -> str | None:
+        return self.network if isinstance(self.network, str) else None
 
 
 def _cnn(num_classes: int) -> nn.Module:
@@ -47,41 +56,67 @@ def _from_timm(name: str, size: int, arguments: dict[str, Any]) -> Blueprint:
         config = None
     if config is None:
         raise unknown("timm model", name, timm.list_models())
-    if config.fixed_input_size:
-        size = config.input_size[-1]
-    repositories = (config.hf_hub_id,) if config.hf_hub_id else ()
-    return Blueprint(name, arguments, Preprocessing(size, config.mean, config.std), repositories)
+    how = Preprocessing(config.input_size[-1] if config.fixed_input_size else size, config.mean, config.std)
+    if config.hf_hub_id:
+        return Blueprint(name, arguments, how, (config.hf_hub_id,))
+    return Blueprint(name, arguments, how, elsewhere=str(config.url) if config.url else None)
+
+
+@cache
+def _workable_size(name: str, size: int) -> int:
+    """`size`, or the first larger one that the model takes. Only trying tells."""
+    model = build(_from_timm(name, size, {})).eval()
+    own = timm.data.resolve_model_data_config(model)["input_size"][-1]
+    for tried in dict.fromkeys(max(size, each) for each in (size, 96, 128, 224, own)):
+        with suppress(RuntimeError, AssertionError, ValueError), torch.no_grad():
+            model(torch.zeros(1, 3, tried, tried))
+            return tried
+    raise UserError(f"timm:{name} takes no square RGB image from {size} px up to its own size. Choose another model.")
+
+
+def _any_timm(origin: Origin, size: int, arguments: dict[str, Any]) -> Blueprint:
+    name = origin.model.removeprefix(catalog.TIMM)
+    return _from_timm(name, _workable_size(name, _from_timm(name, size, {}).preprocessing.size), arguments)
+
+
+def _small_cnn(origin: Origin, size: int, arguments: dict[str, Any]) -> Blueprint:
+    return Blueprint(_cnn, arguments, Preprocessing(size, _HALF, _HALF))
+
+
+def _vit_micro(origin: Origin, size: int, arguments: dict[str, Any]) -> Blueprint:
+    shape = {"img_size": size, "patch_size": size // 4, "embed_dim": 48, "depth": 2, "num_heads": 4}
+    return Blueprint("vit_tiny_patch16_224", arguments | shape, Preprocessing(size, _HALF, _HALF))
+
+
+def _vit_b16(origin: Origin, size: int, arguments: dict[str, Any]) -> Blueprint:
+    how = Preprocessing(size, _HALF, _HALF)
+    return Blueprint("vit_base_patch16_224", arguments | {"img_size": size}, how, (GOOGLE_VIT,))
+
+
+def _resnet18(origin: Origin, size: int, arguments: dict[str, Any]) -> Blueprint:
+    # The paper started from torchvision's weights. A run's provenance names the ones that it got.
+    first = ("timm/resnet18.tv_in1k",) if origin.recipe == "paper" else ()
+    imagenet = _from_timm("resnet18.a1_in1k", size, arguments)
+    return Blueprint("resnet18", arguments, imagenet.preprocessing, first + imagenet.pretrained)
+
+
+MODELS = {"cnn": _small_cnn, "resnet18": _resnet18, "vit-b16": _vit_b16, "vit-micro": _vit_micro}
 
 
 def blueprint(origin: Origin, classes: int) -> Blueprint:
-    size, arguments = origin.training.size, {"num_classes": classes}
-    plain = Preprocessing(size, _HALF, _HALF)
-    match origin.model:
-        case "cnn":
-            return Blueprint(None, arguments, plain)
-        case "vit-micro":
-            shape = {"img_size": size, "patch_size": size // 4, "embed_dim": 48, "depth": 2, "num_heads": 4}
-            return Blueprint("vit_tiny_patch16_224", arguments | shape, plain)
-        case "vit-b16":
-            return Blueprint("vit_base_patch16_224", arguments | {"img_size": size}, plain, (GOOGLE_VIT,))
-        case "resnet18":
-            # The paper started from torchvision's weights. A run's provenance names the ones that it got.
-            first = ("timm/resnet18.tv_in1k",) if origin.recipe == "paper" else ()
-            imagenet = _from_timm("resnet18.a1_in1k", size, arguments)
-            return Blueprint("resnet18", arguments, imagenet.preprocessing, first + imagenet.pretrained)
-    return _from_timm(origin.model.removeprefix(catalog.TIMM), size, arguments)
+    return MODELS.get(origin.model, _any_timm)(origin, origin.training.size, {"num_classes": classes})
 
 
 def build(plan: Blueprint, seed: int = 0, pretrained: Path | None = None) -> nn.Module:
     """The model with seeded random weights or, given a checkpoint, with those under a new head."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        if plan.timm_name is None:
-            return _cnn(**plan.arguments)
+        if callable(plan.network):
+            return plan.network(**plan.arguments)
         if pretrained and GOOGLE_VIT not in plan.pretrained:
             source = {"file": str(pretrained), "custom_load": False}
-            return timm.create_model(plan.timm_name, pretrained=True, pretrained_cfg_overlay=source, **plan.arguments)
-        model = timm.create_model(plan.timm_name, **plan.arguments)
+            return timm.create_model(plan.network, pretrained=True, pretrained_cfg_overlay=source, **plan.arguments)
+        model = timm.create_model(plan.network, **plan.arguments)
     if pretrained:
         trunk = checkpoint_filter_fn(_timm_names(load_file(pretrained)), model)  # resizes the position embedding
         load(model, trunk | model.head.state_dict(prefix="head."))
@@ -135,6 +170,6 @@ def load(model: nn.Module, state: dict[str, Tensor]) -> None:
 def place(model: nn.Module, device: torch.device) -> nn.Module:
     """Move a model to its device, with convolution weights in the layout that is fastest there."""
     for layer in model.to(device).modules():
-        if isinstance(layer, nn.Conv2d) and device.type != "mps":
-            layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
+        if isinstance(layer, nn.Conv2d):
+            layer.weight.data = layer.weight.data.contiguous(memory_format=devices.layout(device))
     return model.eval()

@@ -1,6 +1,6 @@
-"""A base model and a class to forget: what the runs of a comparison have in common."""
+"""A base model and a forget set: what the runs of a comparison have in common."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from torch import nn
@@ -9,15 +9,16 @@ from explorer.engine import footprint
 from explorer.engine.displacement import Displacement
 from explorer.engine.evaluation import Predictions, predict
 from explorer.engine.inputs import Samples
-from explorer.recipes import SampleSizes
 from explorer.records import Evaluation, HeldOut, Provenance, Run, Sizes
-from explorer.spec import RunSpec
+from explorer.spec.forget import ForgetSet
+from explorer.spec.recipes import SampleSizes
+from explorer.spec.settings import RunSpec
 from explorer.tasks import Task, part
 
 
 @dataclass(frozen=True)
 class Pair:
-    """A model's predictions on the forget class and on the rest."""
+    """A model's predictions on the forget set's side of a split, and on the rest."""
 
     forget: Predictions
     retain: Predictions
@@ -34,23 +35,24 @@ class Problem:
         train: Samples,
         test: Samples,
         classes: list[str],
-        forget_class: int,
+        forget_set: ForgetSet,
         precision: str,
         caps: SampleSizes,
         provenance: Provenance,
     ) -> None:
-        self.model, self.classes, self.forget_class = model, classes, forget_class
+        self.model, self.classes, self.forget_set = model, classes, forget_set
         self.precision, self.provenance = precision, provenance
-        self.forget, retain = train[train.labels == forget_class], train[train.labels != forget_class]
-        self.retain = retain.stratified(caps.retain_train)
-        self.train, self.test = self.forget + self.retain, test
-
-        def live(split: Samples) -> Samples:
-            forgotten = split.labels == forget_class
-            return split[forgotten].stratified(caps.live_forget) + split[~forgotten].stratified(caps.live_retain)
-
-        self.live_train, self.live_test = live(train), live(test)
-        forget_test, live_forget = (int(np.sum(split.labels == forget_class)) for split in (test, self.live_test))
+        forget, retain = train[forget_set.train(train.labels)], train[forget_set.retained(train.labels)]
+        sample = retain.stratified(caps.retain_train)
+        live_train = forget.stratified(caps.live_forget) + retain.stratified(caps.live_retain)
+        # Only what is stepped on or evaluated goes to the device.
+        self.device = next(model.parameters()).device
+        held = (forget + sample + live_train).on(self.device)
+        self.forget, self.retain, self.live_train = (replace(held, ids=s.ids) for s in (forget, sample, live_train))
+        self.train, self.test = self.forget + self.retain, test.on(self.device)
+        unseen, others = self.test[forget_set.test(test.labels)], self.test[~forget_set.test(test.labels)]
+        self.live_test = unseen.stratified(caps.live_forget) + others.stratified(caps.live_retain)
+        forget_test, live_forget = len(unseen), min(len(unseen), caps.live_forget)
         self.sizes = Sizes(
             forget_train=len(self.forget),
             retain_train=len(self.retain),
@@ -60,19 +62,20 @@ class Problem:
             live_forget=live_forget,
             live_retain=len(self.live_test) - live_forget,
         )
-        self.footprint = footprint.measure(model, train)
+        self.footprint = footprint.measure(model, self.train)
         self.displacement = Displacement(model)
         self._original: tuple[Evaluation, Pair] | None = None
 
-    def look(self, model: nn.Module, samples: Samples, features: bool = False) -> Task[Pair]:
+    def predict(self, model: nn.Module, samples: Samples, features: bool = False) -> Task[Pair]:
         seen = yield from predict(model, samples, self.footprint.chunk, self.precision, features)
-        return Pair(seen[seen.labels == self.forget_class], seen[seen.labels != self.forget_class])
+        among = self.forget_set.test if samples.targets is self.test.targets else self.forget_set.train
+        return Pair(seen[among(seen.labels)], seen[~among(seen.labels)])
 
-    def look_at_all(self, model: nn.Module, features: bool = False) -> Task[tuple[Pair, Pair]]:
+    def predict_all(self, model: nn.Module, features: bool = False) -> Task[tuple[Pair, Pair]]:
         """Predictions on the forget set with the retain sample, and on the whole test split."""
         share = len(self.train) / (len(self.train) + len(self.test))
-        train = yield from part(self.look(model, self.train, features), "measure", 0, share)
-        return train, (yield from part(self.look(model, self.test, features), "measure", share, 1))
+        train = yield from part(self.predict(model, self.train, features), "measure", 0, share)
+        return train, (yield from part(self.predict(model, self.test, features), "measure", share, 1))
 
     def summarize(self, train: Pair, test: Pair) -> Evaluation:
         labels = np.concatenate([test.forget.labels, test.retain.labels])
@@ -89,16 +92,16 @@ class Problem:
         )
 
     def evaluate(self, model: nn.Module) -> Task[Evaluation]:
-        return self.summarize(*(yield from self.look_at_all(model)))
+        return self.summarize(*(yield from self.predict_all(model)))
 
     def held_out(self, model: nn.Module) -> Task[HeldOut]:
-        test = yield from self.look(model, self.test)
+        test = yield from self.predict(model, self.test)
         return HeldOut(forget_test_acc=test.forget.accuracy, retain_test_acc=test.retain.accuracy)
 
     def original(self) -> Task[tuple[Evaluation, Pair]]:
         """The base's final figures and its live point, measured once."""
         if self._original is None:
-            live = yield from part(self.look(self.model, self.live_test), "measure", 0, 0)
+            live = yield from part(self.predict(self.model, self.live_test), "measure", 0, 0)
             self._original = (yield from self.evaluate(self.model)), live
         return self._original
 

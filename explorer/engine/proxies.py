@@ -1,6 +1,6 @@
 """Scores of how hard each forget sample is, computed once, at the base weights and at their full precision."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import torch
@@ -11,27 +11,29 @@ from explorer.engine.evaluation import predict
 from explorer.engine.gradnorm import gradient_norms
 from explorer.engine.problem import Problem
 from explorer.errors import UserError
-from explorer.spec import Settings
+from explorer.spec.settings import Settings
 from explorer.tasks import Progress, Task, part
 
 
 def mc_dropout(problem: Problem, settings: Settings) -> Task[np.ndarray]:
     """The entropy of the mean softmax over dropout passes. Dropout sits before the head, so the trunk runs once."""
-    model, head = problem.model, layers.head(problem.model)
+    model, heads = problem.model, layers.heads(problem.model)
+
+    def from_features(features: Iterable[Tensor]) -> Tensor:
+        return torch.stack([head(each) for head, each in zip(heads, features, strict=True)]).mean(0)
+
+    def repeated(row: Tensor) -> Tensor:
+        return row.expand(settings.passes, *row.shape)
 
     @torch.no_grad()
     def entropies(x: Tensor, ids: list[int]) -> Tensor:
         logits, features = layers.logits_and_features(model, x)
-        masks = (layers.dropout(settings.dropout, settings.base_seed, sample) for sample in ids)
-        dropped = (mask(row.expand(settings.passes, *row.shape)) for mask, row in zip(masks, features, strict=True))
-        if torch.equal(head(features), logits):
-            passes = torch.stack([head(rows) for rows in dropped])
+        masks = [layers.dropout(settings.dropout, settings.base_seed, sample) for sample in ids]
+        if torch.equal(from_features(features), logits):
+            passes = [from_features(mask(repeated(each[row])) for each in features) for row, mask in enumerate(masks)]
         else:  # the model does more after its head, so every pass must go through all of it
-            passes = torch.stack([whole(image, rows) for image, rows in zip(x, dropped, strict=True)])
-        return torch.special.entr(passes.cpu().double().softmax(-1).mean(1)).sum(-1)
-
-    def whole(image: Tensor, features: Tensor) -> Tensor:
-        return layers.forward(model, image.expand(len(features), *image.shape), lambda _: features)
+            passes = [layers.forward(model, repeated(image), mask) for image, mask in zip(x, masks, strict=True)]
+        return torch.special.entr(torch.stack(passes).cpu().double().softmax(-1).mean(1)).sum(-1)
 
     scores = []
     for index, batch in enumerate(problem.forget.batches(problem.footprint.chunk)):

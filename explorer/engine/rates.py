@@ -9,7 +9,7 @@ import numpy as np
 from explorer.engine.ascent import Ascent
 from explorer.engine.problem import Problem
 from explorer.engine.runs import climb
-from explorer.spec import RunSpec
+from explorer.spec.settings import RunSpec
 from explorer.tasks import Progress, Task, part
 
 MAX_TRIALS = 10
@@ -50,7 +50,7 @@ def search(
         for event in part(climb(ascent, watched=False), "ascend", start, end):
             if isinstance(event, Progress):
                 yield event
-        train = yield from part(problem.look(ascent.model, problem.live_train), "ascend", end, end)
+        train = yield from part(problem.predict(ascent.model, problem.live_train), "ascend", end, end)
         if ascent.diverged or not train.finite:
             trials.append(Trial(lr=rate, forget_acc=None, retain_acc=None))
         else:

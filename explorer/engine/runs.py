@@ -12,7 +12,7 @@ from explorer.engine import split
 from explorer.engine.ascent import Ascent
 from explorer.engine.problem import Pair, Problem
 from explorer.records import Point, Run
-from explorer.spec import RunSpec
+from explorer.spec.settings import RunSpec
 from explorer.tasks import Progress, Task, part
 
 RULE_CHECKS = 16  # in each epoch; fixed, so that watching more often cannot change where a run stops
@@ -52,10 +52,10 @@ def climb(ascent: Ascent, watched: bool) -> Task[str | None]:
         if step % buffer == 0 or step in looks or step in checks or step == ascent.total:
             yield from ascent.read()
         if step in checks and not ascent.diverged:
-            train = yield from part(problem.look(ascent.model, problem.live_train), "ascend", done, done)
+            train = yield from part(problem.predict(ascent.model, problem.live_train), "ascend", done, done)
             rule = _stopping_rule(spec, train)
         if watched and (step in looks or rule) and not ascent.diverged:
-            live = yield from part(problem.look(ascent.model, problem.live_test), "ascend", done, done)
+            live = yield from part(problem.predict(ascent.model, problem.live_test), "ascend", done, done)
             if live.finite:
                 yield point(step, live)
         if rule or ascent.diverged:
@@ -79,7 +79,7 @@ def _run(problem: Problem, spec: RunSpec, scores: np.ndarray) -> Task[Finished]:
     rule = yield from part(climb(ascent, watched=True), "ascend", 0, climbed)
     outcome: dict[str, object] = {"status": "diverged", "steps": len(ascent.steps)}
     if not ascent.diverged:
-        train, test = yield from part(problem.look_at_all(ascent.model), "ascend", climbed, evaluated)
+        train, test = yield from part(problem.predict_all(ascent.model), "ascend", climbed, evaluated)
         if train.finite and test.finite:
             final = problem.summarize(train, test)
             outcome |= {"status": "done", "final": final, "drift": ascent.steps[-1].drift, "stopped_by": rule}

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,6 +11,8 @@ from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from explorer.engine.inputs import Samples
+from explorer.engine.problem import Problem
+from explorer.reports import Gap, PairCheck, Rise, TheoryCheck
 from explorer.tasks import Progress, Task, part
 
 Loss = Callable[[Tensor], Tensor]
@@ -80,7 +81,11 @@ def interaction(losses: list[Loss], origin: Tensor) -> Tensor:
     return total
 
 
-def order_gap(losses: list[Loss], origin: Tensor, rates: list[float]) -> Task[list[dict[str, float]]]:
+def _finite(row: Gap | Rise) -> bool:
+    return bool(np.isfinite(list(row.model_dump().values())).all())
+
+
+def order_gap(losses: list[Loss], origin: Tensor, rates: list[float]) -> Task[list[Gap]]:
     """The measured gap between an order's end point and its reverse's, against the second-order prediction.
 
     For two losses i, j the prediction is equation 9, η² (H_j g_i − H_i g_j).
@@ -90,14 +95,15 @@ def order_gap(losses: list[Loss], origin: Tensor, rates: list[float]) -> Task[li
     for index, eta in enumerate(rates):
         measured = path(losses, origin, eta)[-1] - path(losses[::-1], origin, eta)[-1]
         predicted = eta**2 * coefficient
-        row = {
-            "eta": eta,
-            "measured": float(measured.norm()),
-            "predicted": float(predicted.norm()),
-            "error": float((measured - predicted).norm()),
-            "cosine": float(F.cosine_similarity(measured, predicted, dim=0, eps=1e-300)),
-        }
-        rows += [row] if np.isfinite(list(row.values())).all() else []
+        row = Gap(
+            eta=eta,
+            measured=float(measured.norm()),
+            predicted=float(predicted.norm()),
+            error=float((measured - predicted).norm()),
+            cosine=float(F.cosine_similarity(measured, predicted, dim=0, eps=1e-300)),
+        )
+        if _finite(row):
+            rows.append(row)
         yield Progress("measure", index / len(rates))
     return rows
 
@@ -110,43 +116,50 @@ def bound(first: Loss, second: Loss, origin: Tensor) -> float:
     )
 
 
-def retain_rise(retain: Loss, origin: Tensor, moves: list[Tensor], points: int = 12) -> Task[list[dict[str, float]]]:
+def retain_rise(retain: Loss, origin: Tensor, moves: list[Tensor], points: int = 12) -> Task[list[Rise]]:
     """Along a path: the rise in retain loss, equation 12's ½ Δᵀ H Δ, and the first-order term gᵀ Δ that it drops."""
     g, product, start = gradient(retain, origin), hessian(retain, origin), float(retain(origin))
     rows = []
     for step in np.unique(np.linspace(0, len(moves) - 1, points).round().astype(int)).tolist():
         move = moves[step]
-        row = {
-            "step": step,
-            "measured": float(retain(origin + move)) - start,
-            "first_order": float(g @ move),
-            "second_order": float(move @ product(move)) / 2,
-        }
-        rows += [row] if np.isfinite(list(row.values())).all() else []
+        row = Rise(
+            step=step,
+            measured=float(retain(origin + move)) - start,
+            first_order=float(g @ move),
+            second_order=float(move @ product(move)) / 2,
+        )
+        if _finite(row):
+            rows.append(row)
         yield Progress("measure", step / len(moves))
     return rows
 
 
-def two_samples(model: nn.Module, samples: Samples) -> Task[dict[str, Any]]:
+def two_samples(problem: Problem, samples: Samples) -> Task[PairCheck]:
     """Equations 9 and 10."""
-    landscape = Landscape(model)
+    landscape = Landscape(problem.model)
     first, second = map(landscape.loss, samples.batches(1))
-    return {
-        "samples": samples.ids.tolist(),
-        "parameters": len(landscape.origin),
-        "pair": (yield from order_gap([first, second], landscape.origin, PAIR_RATES)),
-        "bound": bound(first, second, landscape.origin),
-    }
+    return PairCheck(
+        samples=samples.ids.tolist(),
+        parameters=len(landscape.origin),
+        pair=(yield from order_gap([first, second], landscape.origin, PAIR_RATES)),
+        bound=bound(first, second, landscape.origin),
+        provenance=problem.provenance,
+    )
 
 
-def one_epoch(model: nn.Module, low_high: list[Samples], retain: Samples, eta: float) -> Task[dict[str, Any]]:
+def appendix(
+    problem: Problem, pair: PairCheck, low_high: list[Samples], eta: float, entropy: np.ndarray, norms: np.ndarray
+) -> Task[TheoryCheck]:
     """Equations 11 and 12. High → Low is the same batches backwards, so that the first-order terms cancel exactly."""
-    landscape = Landscape(model)
+    landscape = Landscape(problem.model)
     origin, high_low = landscape.origin, [landscape.loss(batch) for batch in reversed(low_high)]
-    sample, moves = retain.stratified(RETAIN_SAMPLE), path(high_low, origin, eta)
-    return {
-        "steps": len(high_low),
-        "retain_size": len(sample),
-        "epoch": (yield from part(order_gap(high_low, origin, EPOCH_RATES), "measure", 0, 0.7)),
-        "retain": (yield from part(retain_rise(landscape.loss(sample), origin, moves), "measure", 0.7, 1)),
-    }
+    sample, moves = problem.retain.stratified(RETAIN_SAMPLE), path(high_low, origin, eta)
+    return TheoryCheck(
+        **dict(pair),
+        steps=len(high_low),
+        retain_size=len(sample),
+        epoch=(yield from part(order_gap(high_low, origin, EPOCH_RATES), "measure", 0, 0.7)),
+        retain=(yield from part(retain_rise(landscape.loss(sample), origin, moves), "measure", 0.7, 1)),
+        entropy=entropy.tolist(),
+        grad_norm=norms.tolist(),
+    )

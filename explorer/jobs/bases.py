@@ -15,20 +15,21 @@ from explorer.engine.inputs import Samples
 from explorer.errors import UserError
 from explorer.jobs import locks
 from explorer.paths import atomic
-from explorer.spec import BaseSpec, digest
+from explorer.spec.settings import BaseSpec, digest
 from explorer.store import tensors, weights
 from explorer.tasks import Task
 
 
 @dataclass(frozen=True)
 class Materials:
-    """A base's data on the device, and the plan of its model."""
+    """A base's data, the plan of its model, and the device that they are for."""
 
     info: datasets.Info
     classes: list[str]
     plan: models.Blueprint
     train: Samples
     test: Samples
+    device: torch.device
 
     def notes(self) -> dict[str, Any]:
         """What a weights file says of itself, so that plain timm can load and feed it."""
@@ -48,13 +49,13 @@ class Base:
     digest: str
 
 
-def materials(spec: BaseSpec, device: torch.device) -> Task[Materials]:
+def gather(spec: BaseSpec, device: torch.device) -> Task[Materials]:
     with (yield from locks.hold(f"data-{digest(spec.dataset, spec.revision)}")):
         images = yield from sources.fetch(spec.dataset, spec.revision)
     classes = images.classes[: spec.training.classes]
     plan = models.blueprint(spec, len(classes))
-    train, test = inputs.splits(images, spec.training, plan.preprocessing, device)
-    return Materials(datasets.describe(spec.dataset, spec.revision), classes, plan, train, test)
+    train, test = inputs.splits(images, spec.training, plan.preprocessing)
+    return Materials(datasets.describe(spec.dataset, spec.revision), classes, plan, train, test, device)
 
 
 def _pretrained(repositories: tuple[str, ...]) -> Task[tuple[Path | None, str]]:
@@ -68,17 +69,22 @@ def _pretrained(repositories: tuple[str, ...]) -> Task[tuple[Path | None, str]]:
     return None, "random weights"
 
 
-def _train(spec: BaseSpec, stock: Materials) -> Task[None]:
-    device, checkpoint = stock.train.device, weights.checkpoint_path(spec.id)
-    path, start = yield from _pretrained(stock.plan.pretrained)
-    model = models.place(models.build(stock.plan, spec.base_seed, path), device)
+def _train(spec: BaseSpec, materials: Materials) -> Task[None]:
+    device, checkpoint = materials.device, weights.checkpoint_path(spec.id)
+    if materials.plan.elsewhere:
+        raise UserError(
+            f"The pretrained weights of {spec.model} are not on Hugging Face, only at {materials.plan.elsewhere}. "
+            "Choose another model, or fine-tune this one yourself and give it with --weights."
+        )
+    path, start = yield from _pretrained(materials.plan.pretrained)
+    model = models.place(models.build(materials.plan, spec.base_seed, path), device)
     resume = None
     with suppress(OSError, RuntimeError, EOFError):  # with no checkpoint, or a damaged one, start over
         resume = Checkpoint(**torch.load(checkpoint, device, weights_only=True))
     # Tiny inputs gain nothing from mixed precision, and without it digits train alike on every machine.
-    precision = devices.fastest_precision(device) if stock.plan.preprocessing.size > 8 else "float32"
-    train = stock.train[stock.train.labels != spec.without_class]
-    with closing(fine_tune(model, train, spec.training, spec.base_seed, precision, resume)) as events:
+    precision = devices.fastest_precision(device) if materials.plan.preprocessing.size > 8 else "float32"
+    train = materials.train[spec.without.retained(materials.train.labels)] if spec.without else materials.train
+    with closing(fine_tune(model, train.on(device), spec.training, spec.base_seed, precision, resume)) as events:
         for event in events:
             if isinstance(event, Checkpoint):
                 with atomic(checkpoint) as scratch, scratch.open("wb") as file:
@@ -86,11 +92,11 @@ def _train(spec: BaseSpec, stock: Materials) -> Task[None]:
             else:
                 yield event
     source = f"{start}, fine-tuned in {precision}"
-    tensors.save(weights.base_path(spec.id), model.state_dict(), stock.notes() | {"source": source})
+    tensors.save(weights.base_path(spec.id), model.state_dict(), materials.notes() | {"source": source})
     checkpoint.unlink(missing_ok=True)
 
 
-def base(spec: BaseSpec, stock: Materials) -> Task[Base]:
+def base(spec: BaseSpec, materials: Materials) -> Task[Base]:
     if spec.weights:
         if not weights.own_path(spec.weights).exists():
             raise UserError("The weights that this run starts from are not on this machine. Give them with --weights.")
@@ -98,9 +104,9 @@ def base(spec: BaseSpec, stock: Materials) -> Task[Base]:
     else:
         with (yield from locks.hold(f"base-{spec.id}")):
             if not weights.base_path(spec.id).exists():
-                yield from _train(spec, stock)
+                yield from _train(spec, materials)
         state, notes = tensors.load(weights.base_path(spec.id))
         source = notes["source"]
-    model = models.build(stock.plan)
+    model = models.build(materials.plan)
     models.load(model, state)
-    return Base(models.place(model, stock.train.device), source, tensors.digest(state))
+    return Base(models.place(model, materials.device), source, tensors.digest(state))

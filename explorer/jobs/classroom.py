@@ -1,15 +1,15 @@
-"""The rules for visitors of `serve --classroom`. They are applied where jobs are submitted, not on a page."""
+"""The rules for visitors of a server on the network. They are applied where jobs are submitted, not on a page."""
 
 import os
 import secrets
 from collections.abc import Sequence
 
-from explorer import catalog
 from explorer.errors import UserError
 from explorer.jobs import estimate
+from explorer.spec import catalog
 from explorer.store import queue
 
-CODE = "EXPLORER_CLASS_CODE"  # the environment variable by which `serve` tells the app
+CODE = "EXPLORER_CLASS_CODE"  # the environment variable that holds it
 MAX_JOBS = 6
 MAX_SECONDS = 300
 _admitted: set[str] = set()
@@ -19,8 +19,14 @@ def in_session() -> bool:
     return CODE in os.environ
 
 
-def new_code() -> str:
+def _new_code() -> str:
     return "".join(secrets.choice("ABCDEFGHJKMNPQRSTUVWXYZ23456789") for _ in range(8))
+
+
+def begin() -> str:
+    """Make this process a classroom's server. Returns what to tell whoever started it."""
+    os.environ.setdefault(CODE, _new_code())
+    return f"Class code: {os.environ[CODE]}"
 
 
 def admit(visitor: str, typed: str) -> None:

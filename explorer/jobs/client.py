@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from explorer.errors import UserError
 from explorer.jobs import classroom, estimate, supervision
-from explorer.request import Request
-from explorer.spec import digest
+from explorer.spec.request import Request
+from explorer.spec.settings import digest
 from explorer.store import queue, weights
 
 OWNER = "owner"  # who asks from the command line, and from the pages outside a classroom
@@ -25,7 +25,7 @@ def _slot(device: str) -> int | None:
 
 def jobs_for(requests: Sequence[Request], device: str, background: bool) -> list[queue.Job]:
     """A job for each request: queued, or done if its results are there already."""
-    code, slot, now = supervision.code_version(), _slot(device), time.time()
+    code, slot, now = supervision.crew(), _slot(device), time.time()
     return [
         queue.Job.model_construct(
             id=job_id(request, device, background),
@@ -57,7 +57,7 @@ def submit(
     return [job.id for job in jobs]
 
 
-def look(ids: Sequence[str]) -> list[queue.Job]:
+def states(ids: Sequence[str]) -> list[queue.Job]:
     supervision.tend()
     return queue.several(ids)
 
@@ -74,7 +74,7 @@ def follow(ids: Sequence[str]) -> Iterator[list[queue.Job]]:
         moved = [
             job.id for job in jobs.values() if job.active and not (job.status == "queued" and job.id in still_queued)
         ]
-        jobs |= {job.id: job for job in look(moved)}
+        jobs |= {job.id: job for job in states(moved)}
 
 
 def seconds_left(jobs: Sequence[queue.Job]) -> float:

@@ -10,11 +10,11 @@ import ray
 
 from explorer.data import datasets, scorefile, sources
 from explorer.errors import UserError, explain
-from explorer.grid import Sweep
 from explorer.jobs import client, estimate, node, scheduler
 from explorer.records import scores_id
-from explorer.request import Request
-from explorer.spec import BaseSpec
+from explorer.spec.request import Request
+from explorer.spec.settings import BaseSpec
+from explorer.spec.sweepfile import Sweep
 from explorer.store import local, queue, sweeps, weights
 from explorer.tasks import finish
 

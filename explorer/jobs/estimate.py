@@ -1,42 +1,28 @@
-"""What a request needs first and roughly how long it takes: a cost model, corrected by this machine's last runs."""
+"""What a request needs first and roughly how long it takes: a cost model in images and steps."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import astuple
 from typing import get_args
 
-from explorer import catalog
 from explorer.data import datasets
-from explorer.recipes import sample_sizes
+from explorer.jobs import speeds
 from explorer.records import audit_id
-from explorer.request import Request
-from explorer.spec import Settings
-from explorer.store import database, local, queue, weights
+from explorer.spec import catalog
+from explorer.spec.recipes import sample_sizes
+from explorer.spec.request import Request
+from explorer.store import local, queue, surveys, weights
 from explorer.tasks import Phase, Progress
 
-DEVICES = "devices"  # the note in which the first worker names them
-CPU_GFLOPS, GPU_GFLOPS, DOWNLOAD_MB_PER_SECOND = 200, 8000, 5
+DOWNLOAD_MB_PER_SECOND = 5
 TRAINING_COST = 3.3  # of an image, in forward passes
-
-
-def on_gpu() -> bool:
-    return not (database.note(DEVICES) or "CPU").startswith("CPU")
-
-
-def _pace_note(settings: Settings) -> str:
-    return f"pace-{settings.model}-{settings.training.size}-{settings.precision}"
-
-
-def _pace(settings: Settings) -> float:
-    return float(database.note(_pace_note(settings)) or 1)
 
 
 def _plan(request: Request, runs: int, untrained: int, download: bool) -> dict[str, float]:
     settings, recipe = request.settings, request.settings.training
-    model, caps, pace = catalog.model_choice(settings.model), sample_sizes(settings.model), _pace(settings)
     train, test = datasets.describe(settings.dataset, settings.revision).counts(recipe)
-    forget, gpu = train[settings.forget_class], on_gpu()
-    image = pace * model.mflop_per_pixel * recipe.size**2 / 1e3 / (GPU_GFLOPS if gpu else CPU_GFLOPS)
-    step = pace * (5 if gpu else model.step_ms) / 1e3
+    forget, caps = settings.forget_set.size(train), sample_sizes(settings.model)
+    image, step = astuple(speeds.costs(settings, surveys.known(settings)))
 
     evaluation = image * (forget + min(caps.retain_train, sum(train) - forget) + sum(test))
     ascent = settings.epochs * forget * TRAINING_COST * image + settings.steps(forget) * step
@@ -93,10 +79,8 @@ def seconds_left(plan: dict[str, float], progress: Progress, spent: float) -> fl
 
 
 def learn(job: queue.Job, ascent_seconds: float) -> None:
-    """Move the pace half-way, on a log scale, towards what a finished comparison took."""
     if job.request.kind == "comparison" and not job.background and job.device == "auto" and ascent_seconds > 1:
-        ratio = ascent_seconds / job.plan.get("ascend", ascent_seconds)
-        database.set_note(_pace_note(job.request.settings), _pace(job.request.settings) * math.sqrt(ratio))
+        speeds.took(job.request.settings, ascent_seconds / job.plan.get("ascend", ascent_seconds))
 
 
 def duration(seconds: float) -> str:
@@ -116,9 +100,8 @@ def forecast(request: Request) -> str:
         dataset = catalog.DATASETS[settings.dataset]
         first.append(f"download {dataset.label} ({dataset.download_mb} MB)")
     if "fine-tune" in plan:
-        if megabytes := catalog.model_choice(settings.model).download_mb:
-            size = f" ({megabytes} MB)" if settings.model in catalog.MODELS else ""
-            first.append(f"download the pretrained weights{size} unless they are cached")
+        if megabytes := surveys.known(settings).download_mb:
+            first.append(f"download the pretrained weights ({megabytes} MB) unless they are cached")
         which = "a model without the class" if request.kind == "audit" else "the base model"
         first.append(f"train {which} once (about {duration(plan['fine-tune'])})")
     needs = f"First it must {', then '.join(first)}." if first else "Nothing needs downloading or training."
@@ -126,7 +109,9 @@ def forecast(request: Request) -> str:
 
 
 def warning(*requests: Request) -> str | None:
-    if on_gpu() or all(request.settings.training.size < 224 for request in requests):
+    if speeds.gpu_idle():
+        return "torch cannot use this machine's GPU, so runs use the CPU. To see why: unlearning-explorer doctor"
+    if speeds.on_gpu() or all(request.settings.training.size < 224 for request in requests):
         return None
     seconds = total(requests)
     return f"The paper recipe is meant for a GPU. On a CPU this takes roughly {duration(seconds)}." if seconds else None

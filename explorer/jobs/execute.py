@@ -5,23 +5,17 @@ from contextlib import closing
 
 import numpy as np
 import torch
-from torch import nn
 
-from explorer import catalog
-from explorer.engine import audit, models, rates, runs, split, theory
-from explorer.engine.ascent import Ascent
-from explorer.errors import UserError
-from explorer.jobs import bases, locks
-from explorer.jobs.workbench import Setup, Workbench, scores
-from explorer.orderings import permutation
-from explorer.records import Report, Run, audit_id
-from explorer.request import Request
-from explorer.store import local, tensors, weights
-from explorer.tasks import Progress, Task, part
-
-
-def _keep_weights(run: Run, model: nn.Module, setup: Setup) -> None:
-    tensors.save(weights.run_path(run.id), model.state_dict(), setup.stock.notes() | {"run": run.summary()})
+from explorer.engine import audit, rates, runs, split, theory
+from explorer.jobs import bases, finals, locks
+from explorer.jobs.setups import Setup, Setups, scores
+from explorer.jobs.storing import storing
+from explorer.records import Report, audit_id
+from explorer.spec import catalog
+from explorer.spec.orders import permutation
+from explorer.spec.request import Request
+from explorer.store import local, weights
+from explorer.tasks import Task, part
 
 
 def _comparison(request: Request, setup: Setup) -> Task[None]:
@@ -40,7 +34,7 @@ def _comparison(request: Request, setup: Setup) -> Task[None]:
                     continue
                 yield event.run
                 if event.run.status == "done" and cap:
-                    _keep_weights(event.run, event.model, setup)
+                    finals.keep(finals.Final(event.run, event.model), setup)
                     weights.prune(cap)
 
 
@@ -50,31 +44,16 @@ def _scores(request: Request, setup: Setup) -> Task[None]:
         yield from part(task, "score", index / len(catalog.PROXIES), (index + 1) / len(catalog.PROXIES))
 
 
-def _unlearned(request: Request, setup: Setup) -> Task[tuple[Run, nn.Module]]:
-    """A finished run and its final model; the run is repeated if its weights have been dropped."""
-    run = local.runs([request.run.id]).get(request.run.id)
-    if run is None or run.status != "done":
-        raise UserError(f"Run {request.run.id} has no final model: it is {run.status if run else 'not in the store'}.")
-    if run.provenance.base != setup.base.digest:
-        raise UserError("This run's base model has since been trained again. Launch it with another base seed.")
-    ascent = Ascent(setup.problem, run.spec, (yield from scores(setup.problem, request.settings)))
-    if weights.whole(weights.run_path(run.id)):
-        models.load(ascent.model, tensors.load(weights.run_path(run.id))[0])
-    else:
-        yield from (event for event in runs.climb(ascent, watched=False) if isinstance(event, Progress))
-    return run, ascent.model
-
-
 def _weights(request: Request, setup: Setup) -> Task[None]:
     """Whoever asked is about to read the file, so the cap is left to the next finished run."""
-    _keep_weights(*(yield from _unlearned(request, setup)), setup)
+    finals.keep((yield from finals.get(request, setup)), setup)
 
 
 def _audit(request: Request, setup: Setup) -> Task[None]:
-    run, model = yield from _unlearned(request, setup)
-    problem, start = setup.problem, 0.0
+    final = yield from finals.get(request, setup)
+    run, model, problem, start = final.run, final.model, setup.problem, 0.0
     if not setup.references:
-        retrained = yield from bases.base(run.spec.retrained, setup.stock)
+        retrained = yield from bases.base(run.spec.retrained, setup.materials)
         start = 0.5
         setup.references = [
             (yield from part(audit.examine(problem, setup.base.model), "audit", 0, start / 2)),
@@ -84,7 +63,8 @@ def _audit(request: Request, setup: Setup) -> Task[None]:
     unlearned = yield from part(audit.examine(problem, model), "audit", start, middle)
     splitting = split.halves(problem.model, model, problem.evaluate, original.evaluation, unlearned.evaluation)
     halves = yield from part(splitting, "audit", middle, 1)
-    yield Report(id=audit_id(run.id), body=audit.report(run, original, unlearned, gold, halves))
+    found = {"original": original, "unlearned": unlearned, "retrained": gold}
+    yield Report(id=audit_id(run.id), body=audit.report(run, found, halves, final.repeat).model_dump())
 
 
 def _rate_search(request: Request, setup: Setup) -> Task[None]:
@@ -102,14 +82,12 @@ def _theory(request: Request, setup: Setup) -> Task[None]:
     problem, settings = setup.problem, request.settings
     entropy = yield from scores(problem, settings.but(proxy="mc-dropout"))
     ranked = problem.forget[permutation("low-high", entropy, 0)]
-    body = yield from theory.two_samples(problem.model, ranked[np.array(request.pair or (0, -1))])
+    check = yield from theory.two_samples(problem, ranked[np.array(request.pair or (0, -1))])
     if request.pair is None:
-        body |= yield from theory.one_epoch(
-            problem.model, ranked.batches(settings.batch_size), problem.retain, settings.lr
-        )
         norms = yield from scores(problem, settings.but(proxy="grad-norm"))
-        body |= {"entropy": entropy.tolist(), "grad_norm": norms.tolist()}
-    yield Report(id=request.id, body=body | {"provenance": problem.provenance.model_dump()})
+        batches = ranked.batches(settings.batch_size)
+        check = yield from theory.appendix(problem, check, batches, settings.lr, entropy, norms)
+    yield Report(id=request.id, body=check.model_dump())
 
 
 _KINDS: dict[str, Callable[[Request, Setup], Task[None]]] = {
@@ -122,7 +100,10 @@ _KINDS: dict[str, Callable[[Request, Setup], Task[None]]] = {
 }
 
 
-def execute(request: Request, bench: Workbench, device: torch.device) -> Task[None]:
-    """Yields Progress and records. The caller stores a Run, Scores or Report before it asks for the next event."""
-    setup = yield from bench.setup(request.settings, device)
-    yield from _KINDS[request.kind](request, setup)
+def execute(request: Request, setups: Setups, device: torch.device, job: str | None = None) -> Task[None]:
+    """Do the work and store its records. Advance it inside `devices.exact`."""
+
+    def work() -> Task[None]:
+        yield from _KINDS[request.kind](request, (yield from setups.get(request.settings, device)))
+
+    return storing(work(), job)

@@ -4,6 +4,8 @@ import atexit
 import os
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -14,13 +16,14 @@ from explorer.data import datasets
 from explorer.engine import devices
 from explorer.jobs import bases, scheduler
 from explorer.jobs.execute import execute
-from explorer.jobs.workbench import Workbench, scores
+from explorer.jobs.setups import Setups, scores
+from explorer.jobs.storing import storing
 from explorer.paths import atomic, home
 from explorer.records import Record, scores_id
-from explorer.request import Request
-from explorer.spec import BaseSpec, Comparison
+from explorer.spec.request import Request
+from explorer.spec.settings import BaseSpec, Comparison
 from explorer.store import local, weights
-from explorer.tasks import Task, finish
+from explorer.tasks import finish
 
 
 @dataclass(frozen=True)
@@ -51,41 +54,39 @@ def unpack(parcel: Parcel) -> None:
 
 
 @cache
-def _bench() -> Workbench:
+def _setups() -> Setups:
     os.environ["EXPLORER_HOME"] = tempfile.mkdtemp(prefix="explorer-node-")
     atexit.register(shutil.rmtree, os.environ["EXPLORER_HOME"], ignore_errors=True)
-    return Workbench("ray")
+    return Setups("ray")
 
 
-def _prepare(spec: BaseSpec, cores: int, data: Data, parcels: tuple[Parcel, ...]) -> tuple[Workbench, torch.device]:
-    bench = _bench()
+@contextmanager
+def _prepared(spec: BaseSpec, cores: int, data: Data, parcels: tuple[Parcel, ...]) -> Iterator[torch.device]:
+    _setups()
     torch.set_num_threads(scheduler.threads(spec.training.size, cores))
     if not datasets.present(data.info.name, data.info.revision):
         datasets.save(data.info.name, data.images, data.info.revision)
     for parcel in parcels:
         unpack(parcel)
-    return bench, devices.available()[0]
-
-
-def _store(task: Task[object]) -> None:
-    local.write([event for event in task if isinstance(event, Record)])
+    with devices.exact(device := devices.available()[0]):
+        yield device
 
 
 def train(spec: BaseSpec, cores: int, data: Data) -> Parcel:
-    _, device = _prepare(spec, cores, data, ())
-    finish(bases.base(spec, finish(bases.materials(spec, device))))
+    with _prepared(spec, cores, data, ()) as device:
+        finish(bases.base(spec, finish(bases.gather(spec, device))))
     return pack(weights.base_path(spec.id))
 
 
 def score(settings: Comparison, cores: int, data: Data, *parcels: Parcel) -> Parcel:
-    bench, device = _prepare(settings.base, cores, data, parcels)
-    problem = finish(bench.setup(settings, device)).problem
-    _store(scores(problem, settings))
+    with _prepared(settings.base, cores, data, parcels) as device:
+        problem = finish(_setups().get(settings, device)).problem
+        finish(storing(scores(problem, settings)))
     scored = local.scores(scores_id(settings, problem.provenance.base))
     return Parcel({}, [scored] if scored else [])
 
 
 def perform(request: Request, cores: int, data: Data, *parcels: Parcel) -> Parcel:
-    bench, device = _prepare(request.settings.base, cores, data, parcels)
-    _store(execute(request, bench, device))
+    with _prepared(request.settings.base, cores, data, parcels) as device:
+        finish(execute(request, _setups(), device))
     return Parcel({}, local.everything([request]))

@@ -7,13 +7,12 @@ from collections import defaultdict
 import torch
 
 from explorer.engine import devices
-from explorer.errors import explain
-from explorer.jobs import estimate, supervision
+from explorer.errors import UserError, explain
+from explorer.jobs import estimate, speeds, supervision
 from explorer.jobs.execute import execute
-from explorer.jobs.workbench import Workbench
-from explorer.records import Point, Record, Step
-from explorer.store import database, local, queue
-from explorer.tasks import Progress, Task
+from explorer.jobs.setups import Setups
+from explorer.store import database, queue
+from explorer.tasks import Progress
 
 SLICE_SECONDS = 0.2
 IDLE_SECONDS = 180
@@ -33,11 +32,8 @@ def failure(error: BaseException) -> str:
 
 
 class OpenJob:
-    def __init__(self, job: queue.Job, bench: Workbench, default: torch.device) -> None:
-        def work() -> Task[None]:
-            yield from execute(job.request, bench, default if job.device == "auto" else devices.resolve(job.device))
-
-        self.job, self.task = job, work()
+    def __init__(self, job: queue.Job, setups: Setups, device: torch.device) -> None:
+        self.job, self.device, self.task = job, device, execute(job.request, setups, device, job.id)
         self.progress: Progress | None = None
         self.spent: defaultdict[str, float] = defaultdict(float)
         self.ended = False
@@ -53,22 +49,15 @@ class OpenJob:
         return PREPARING if self.progress and self.progress.phase in ("wait", "download", "fine-tune") else URGENT
 
     def _slice(self) -> bool:
-        """Work for a moment and store what came of it. Returns whether there is more to do."""
-        records: list[Record] = []
+        """Work for a moment. Returns whether there is more to do."""
         began, more = time.perf_counter(), False
-        try:
-            for event in self.task:
-                if isinstance(event, Progress):
-                    self.progress = event
-                elif isinstance(event, Record):
-                    records.append(event)
-                passing = isinstance(event, Progress | Step | Point) and not self.waiting
-                if not passing or time.perf_counter() - began > SLICE_SECONDS:
-                    more = True
-                    break
-        finally:
-            if records:
-                local.write(records, self.job.id)
+        for event in self.task:
+            moved_on = isinstance(event, Progress) and event.phase != (self.progress and self.progress.phase)
+            if isinstance(event, Progress):
+                self.progress = event
+            if moved_on or self.waiting or time.perf_counter() - began > SLICE_SECONDS:
+                more = True
+                break
         if self.progress:
             self.spent[self.progress.phase] += time.perf_counter() - began
             left = estimate.seconds_left(self.job.plan, self.progress, self.spent[self.progress.phase])
@@ -78,7 +67,9 @@ class OpenJob:
     def advance(self) -> None:
         torch.set_num_threads(threads(self.job.request.settings.training.size, CORES - self.job.spare_core))
         try:
-            if not self._slice():
+            with devices.exact(self.device):
+                more = self._slice()
+            if not more:
                 estimate.learn(self.job, self.spent["ascend"])
                 self.end("done")
         except Exception as error:
@@ -94,10 +85,12 @@ class Scheduler:
     def __init__(self, name: str, code: str, slot: int) -> None:
         self.name, self.code, self.slot = name, code, slot
         self.devices = devices.available()
-        self.bench = Workbench()
+        if self.devices[slot].type == "cuda":
+            torch.cuda.set_device(self.devices[slot])
+        self.setups = Setups()
         self.open: list[OpenJob] = []
         if slot == 0:
-            database.set_note(estimate.DEVICES, ", ".join(map(devices.describe, self.devices)))
+            speeds.found_devices(", ".join(map(devices.describe, self.devices)))
         torch.optim.SGD([torch.zeros(1)]).step()  # the first step of any optimizer spends a second on imports
 
     def _admit(self) -> None:
@@ -105,7 +98,12 @@ class Scheduler:
         if len(busy) >= MAX_OPEN or any(job.rank == URGENT for job in busy):
             return
         if job := queue.claim(self.name, self.code, self.slot, len(self.devices), background_too=not self.open):
-            self.open.append(OpenJob(job, self.bench, self.devices[self.slot]))
+            try:
+                device = self.devices[self.slot] if job.device == "auto" else devices.resolve(job.device)
+            except UserError as error:
+                queue.end(job.id, "failed", str(error))
+            else:
+                self.open.append(OpenJob(job, self.setups, device))
 
     def turn(self) -> bool:
         """Cancel what nobody wants, admit what is due, and advance the most urgent job that can move."""

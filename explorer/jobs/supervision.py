@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 
+from explorer import machine
 from explorer.jobs import locks
 from explorer.paths import PACKAGE, home
 from explorer.store import queue
@@ -15,10 +16,13 @@ ABANDONED_SECONDS = 60
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 
 
-def code_version() -> str:
-    """Changes whenever a source file does. Read afresh, since a new worker loads what is on disk now."""
+def crew() -> str:
+    """Names the workers that may take a job from this process: those of the same code, host and cards.
+
+    It changes whenever a source file does, and is read afresh, since a new worker loads what is on disk now.
+    """
     stamps = [(path.name, path.stat().st_mtime_ns) for path in sorted(PACKAGE.rglob("*.py"))]
-    return hashlib.sha256(repr(stamps).encode()).hexdigest()[:12]
+    return f"{hashlib.sha256(repr(stamps).encode()).hexdigest()[:12]}-{machine.place()}"
 
 
 def worker_name(code: str, slot: int) -> str:
@@ -37,9 +41,14 @@ def bury(worker: str) -> None:
         )
 
 
+def _windows_flags() -> int:
+    """Windows has no sessions. A detached process would do, but a venv's launcher then opens a console for Python."""
+    return getattr(subprocess, "CREATE_NO_WINDOW", 0) | getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
+
+
 def start(slot: int = 0) -> None:
     """Start a worker unless it is alive or on its way."""
-    name = worker_name(code_version(), slot)
+    name = worker_name(crew(), slot)
     if (free := locks.attempt([name])) is None:
         return
     with free:
@@ -56,7 +65,7 @@ def start(slot: int = 0) -> None:
             stdout=log,
             stderr=log,
             start_new_session=True,
-            creationflags=getattr(subprocess, "DETACHED_PROCESS", 0),  # Windows has this in place of sessions
+            creationflags=_windows_flags(),
         )
 
 
@@ -70,7 +79,8 @@ def tend() -> None:
         with free:
             if row["status"] == "running":
                 bury(row["worker"])
-            elif row["code"] != code_version() and time.time() - row["newest"] > ABANDONED_SECONDS:
-                queue.fail_queued(row["code"], "Another version of the program queued this job. Launch it again.")
-        if row["status"] == "queued" and row["code"] == code_version():
+            elif row["code"] != crew() and time.time() - row["newest"] > ABANDONED_SECONDS:
+                message = "Another version of the program, or another machine, queued this job. Launch it again."
+                queue.fail_queued(row["code"], message)
+        if row["status"] == "queued" and row["code"] == crew():
             start()

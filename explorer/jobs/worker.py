@@ -13,7 +13,7 @@ from explorer.store import database, queue
 
 def main(slot: int) -> None:
     faulthandler.enable()
-    code = supervision.code_version()
+    code = supervision.crew()
     name = supervision.worker_name(code, slot)
     # Others hold the lock for a moment when they check on it.
     if (held := locks.attempt([name], patience=2)) is None:

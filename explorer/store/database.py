@@ -3,61 +3,87 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 from filelock import FileLock
 
+from explorer import machine
 from explorer.errors import UserError
 from explorer.paths import home
 
-FORMAT = 1
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE runs (id TEXT PRIMARY KEY, job TEXT, status TEXT, body TEXT, updated REAL);
-CREATE INDEX runs_by_job ON runs (job);
-CREATE TABLE steps (
-    run TEXT, step INTEGER, loss REAL, grad_norm REAL, drift REAL, PRIMARY KEY (run, step)
-) WITHOUT ROWID;
-CREATE TABLE points (
-    run TEXT, step INTEGER, epoch REAL, forget_acc REAL, retain_acc REAL, forget_loss REAL, retain_loss REAL,
-    sketch BLOB, PRIMARY KEY (run, step)
-) WITHOUT ROWID;
-CREATE TABLE scores (id TEXT PRIMARY KEY, body TEXT);
-CREATE TABLE reports (id TEXT PRIMARY KEY, body TEXT);
-CREATE TABLE jobs (
-    id TEXT PRIMARY KEY, request TEXT, device TEXT, slot INTEGER, background INTEGER, spare_core INTEGER,
-    code TEXT, plan TEXT, status TEXT, created REAL, worker TEXT, phase TEXT, fraction REAL, seconds_left REAL,
-    error TEXT
-);
-CREATE INDEX jobs_by_status ON jobs (status, background, created);
-CREATE TABLE askers (job TEXT, asker TEXT, PRIMARY KEY (job, asker));
-CREATE TABLE sweeps (id TEXT PRIMARY KEY, title TEXT, jobs TEXT, created REAL);
-CREATE TABLE notes (name TEXT PRIMARY KEY, value TEXT);
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
+# Each takes the store from one format to the next, starting from an empty file. Never edit one that is released.
+MIGRATIONS = [
+    """
+    CREATE TABLE runs (id TEXT PRIMARY KEY, job TEXT, status TEXT, body TEXT, updated REAL);
+    CREATE INDEX runs_by_job ON runs (job);
+    CREATE TABLE steps (
+        run TEXT, step INTEGER, loss REAL, grad_norm REAL, drift REAL, PRIMARY KEY (run, step)
+    ) WITHOUT ROWID;
+    CREATE TABLE points (
+        run TEXT, step INTEGER, epoch REAL, forget_acc REAL, retain_acc REAL, forget_loss REAL, retain_loss REAL,
+        sketch BLOB, PRIMARY KEY (run, step)
+    ) WITHOUT ROWID;
+    CREATE TABLE scores (id TEXT PRIMARY KEY, body TEXT);
+    CREATE TABLE reports (id TEXT PRIMARY KEY, body TEXT);
+    CREATE TABLE jobs (
+        id TEXT PRIMARY KEY, request TEXT, device TEXT, slot INTEGER, background INTEGER, spare_core INTEGER,
+        code TEXT, plan TEXT, status TEXT, created REAL, worker TEXT, phase TEXT, fraction REAL, seconds_left REAL,
+        error TEXT
+    );
+    CREATE INDEX jobs_by_status ON jobs (status, background, created);
+    CREATE TABLE askers (job TEXT, asker TEXT, PRIMARY KEY (job, asker));
+    CREATE TABLE sweeps (id TEXT PRIMARY KEY, title TEXT, jobs TEXT, created REAL);
+    CREATE TABLE notes (name TEXT PRIMARY KEY, value TEXT)
+    """,
+]
+FORMAT = len(MIGRATIONS)
 
 
 def _version(db: sqlite3.Connection) -> int:
     return db.execute("PRAGMA user_version").fetchone()[0]
 
 
+def _migrate(db: sqlite3.Connection) -> None:
+    """In one transaction, so that a second process waits for it and a killed one leaves the file as it was."""
+    db.execute("BEGIN IMMEDIATE")
+    with db:
+        if pending := MIGRATIONS[_version(db) :]:
+            for statement in ";".join(pending).split(";"):
+                db.execute(statement)
+            db.execute(f"PRAGMA user_version = {FORMAT}")
+
+
+def journal_mode(folder: Path) -> str:
+    """The write-ahead log needs memory that all its users share, which hosts on a network file system do not."""
+    system = machine.file_system(folder)
+    if system.private_locks:
+        raise UserError(
+            f"{folder} is on a network file system ({system.kind}) whose locks other hosts cannot see "
+            f"({system.private_locks}), so they could damage the store. Set EXPLORER_HOME to a folder on a local disk, "
+            "and copy this one there to keep its results."
+        )
+    return "delete" if system.networked else "wal"
+
+
 @contextmanager
 def connect(write: bool = False) -> Iterator[sqlite3.Connection]:
     """One transaction, committed if the block succeeds."""
     path = home() / "store.sqlite"
+    journal = journal_mode(path.parent)
     with closing(sqlite3.connect(path, timeout=30, isolation_level=None)) as db:
-        if _version(db) == 0:
-            with FileLock(home("locks") / "schema.lock"):
-                if _version(db) == 0:
-                    db.execute("PRAGMA journal_mode = WAL")
-                    db.executescript(_SCHEMA)
         if (version := _version(db)) > FORMAT:
             raise UserError(
                 f"The store {path} was written by a newer version of Unlearning Explorer (format {version}; this "
                 f"version reads {FORMAT}) and has been left as it is. Upgrade, or set EXPLORER_HOME to another folder."
             )
+        # A store never goes back to the log: the host that serves a network folder sees it as a local one.
+        if version == 0 or (journal == "delete" and db.execute("PRAGMA journal_mode").fetchone()[0] == "wal"):
+            with FileLock(home("locks") / "schema.lock"):  # SQLite does not wait for its turn to change the mode
+                db.execute(f"PRAGMA journal_mode = {journal}")
+        if version < FORMAT:
+            _migrate(db)
         db.row_factory = sqlite3.Row
-        db.execute("PRAGMA synchronous = NORMAL")
+        db.execute(f"PRAGMA synchronous = {'NORMAL' if journal == 'wal' else 'FULL'}")
         db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
         with db:
             yield db
@@ -73,3 +99,8 @@ def note(name: str) -> str | None:
 def set_note(name: str, value: object) -> None:
     with connect(write=True) as db:
         db.execute("REPLACE INTO notes VALUES (?, ?)", [name, str(value)])
+
+
+def drop_notes(prefix: str) -> None:
+    with connect(write=True) as db:
+        db.execute("DELETE FROM notes WHERE instr(name, ?) = 1", [prefix])

@@ -3,14 +3,18 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import TypeVar
 
 import pandas as pd
+from pydantic import BaseModel
 
 from explorer.errors import UserError, some
-from explorer.records import SHIPPED, Point, Report, Run, Scores, Step, audit_id, scores_id
-from explorer.spec import RunSpec, Settings
+from explorer.records import SHIPPED, Point, Run, Scores, Step, audit_id, scores_id
+from explorer.reports import Audit
+from explorer.spec.settings import RunSpec, Settings
 from explorer.store import local, queue, shipped, sweeps
+
+Body = TypeVar("Body", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -68,14 +72,15 @@ def scores(settings: Settings, base_digest: str) -> Scores | None:
     return local.scores(wanted) or shipped.scores(wanted)
 
 
-def report(report_id: str) -> Report | None:
-    return local.report(report_id) or shipped.report(report_id)
+def report(report_id: str, kind: type[Body]) -> Body | None:
+    kept = local.report(report_id) or shipped.report(report_id)
+    return kind.model_validate(kept.body) if kept else None
 
 
-def audit(run_id: str) -> dict[str, Any] | None:
+def audit(run_id: str) -> Audit | None:
     source = shipped if run_id.startswith(SHIPPED) else local
     kept = source.report(audit_id(run_id.removeprefix(SHIPPED)))
-    return kept.body if kept else None
+    return Audit.model_validate(kept.body) if kept else None
 
 
 def experiments() -> dict[str, Experiment]:

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from explorer import catalog
 from explorer.records import FINAL, Point, Record, Report, Run, Scores, Step, audit_id, scores_id
-from explorer.request import Request
+from explorer.spec import catalog
+from explorer.spec.request import Request
 from explorer.store.database import connect
 
 _AMONG = "IN (SELECT value FROM json_each(?))"

@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Json
 
-from explorer.request import Request
+from explorer.spec.request import Request
 from explorer.store.database import connect
 from explorer.tasks import Phase
 
@@ -23,7 +23,7 @@ class Job(BaseModel):
     slot: int | None  # the worker that must take it; None for any
     background: bool  # part of a sweep, so it gives way to everything else
     spare_core: bool
-    code: str  # the version of the code that may run it
+    code: str  # the crew that may run it: a version of the code, on one host and set of cards
     plan: Json[dict[str, float]]  # estimated seconds of each phase
     status: JobStatus
     created: float
@@ -118,15 +118,16 @@ def overview() -> list[sqlite3.Row]:
 def claim(worker: str, code: str, slot: int, slots: int, background_too: bool) -> Job | None:
     """Take the next job. The first worker also takes those that name a GPU which has no worker, to fail them."""
     query = """
-        UPDATE jobs SET status = 'running', worker = ?1 WHERE id = (
-            SELECT id FROM jobs
-            WHERE status = 'queued' AND background <= ?5 AND code = ?2
-                AND (slot IS NULL OR slot = ?3 OR (?3 = 0 AND slot >= ?4))
-            ORDER BY background, created, rowid LIMIT 1
-        ) RETURNING *"""
+        SELECT * FROM jobs
+        WHERE status = 'queued' AND code = :code AND background <= :background
+            AND (slot IS NULL OR slot = :slot OR (:slot = 0 AND slot >= :slots))
+        ORDER BY background, created, rowid LIMIT 1"""
     with connect(write=True) as db:
-        rows = db.execute(query, (worker, code, slot, slots, background_too)).fetchall()
-    return Job(**rows[0]) if rows else None
+        row = db.execute(query, {"code": code, "slot": slot, "slots": slots, "background": background_too}).fetchone()
+        if row is None:
+            return None
+        db.execute("UPDATE jobs SET status = 'running', worker = ? WHERE id = ?", [worker, row["id"]])
+    return Job.model_validate(dict(row) | {"status": "running", "worker": worker})
 
 
 def report(job_id: str, phase: Phase, fraction: float, seconds_left: float) -> None:

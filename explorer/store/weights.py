@@ -6,10 +6,12 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from pydantic import TypeAdapter
 from safetensors import SafetensorError, safe_open
 
 from explorer.errors import UserError
 from explorer.paths import atomic, home
+from explorer.reports import Repeat
 
 FORMAT = 1
 DEFAULT_CAP_GB = 2.0
@@ -37,6 +39,12 @@ def whole(path: Path) -> bool:
     with suppress(FileNotFoundError, SafetensorError), safe_open(path, "numpy"):
         return True
     return False
+
+
+def repeat(run_id: str) -> Repeat | None:
+    """How a run's stored weights compare with those that it ended with, if they come from doing it again."""
+    with safe_open(run_path(run_id), "numpy") as file:
+        return TypeAdapter(Repeat | None).validate_json(file.metadata().get("repeat", "null"))
 
 
 def file_digest(path: Path) -> str:

@@ -9,16 +9,17 @@ import pandas as pd
 import plotly.io
 import streamlit as st
 
-from explorer import catalog
-from explorer.analysis import grids, lookup, results, series, text, trajectories
+from explorer.analysis import experiments, lookup, results, series, trajectories
 from explorer.analysis.scores import rank_correlations
-from explorer.analysis.text import markdown
 from explorer.charts import comparison, histograms, outcomes, paths
 from explorer.charts.style import Figure, titled
 from explorer.records import Run
-from explorer.request import Request
+from explorer.spec import catalog
+from explorer.spec.request import Request
 from explorer.store import library, weights
 from explorer.ui import board, elements, links, result, work
+from explorer.wording import escaping
+from explorer.wording.escaping import markdown
 
 SHUFFLES = 12
 
@@ -58,7 +59,9 @@ def matched_view(runs: Sequence[Run]) -> None:
     by_rate, shuffles = _siblings(runs, ["lr"]), _siblings(runs, [])
     figures = [paths.plane(trajectories.seed_by_seed(trajectories.curves(groups, points)), target=target)]
     if len(by_rate):
-        figures += [outcomes.frontier(grids.along(by_rate, "lr"))] + [outcomes.cloud(shuffles)] * bool(len(shuffles))
+        figures += [outcomes.frontier(experiments.along(by_rate, "lr"))] + [outcomes.cloud(shuffles)] * bool(
+            len(shuffles)
+        )
     board.show("matched", figures, str(_ids(runs)), columns=3)
     elements.caption(
         [
@@ -154,16 +157,17 @@ def _page_of_figures(runs: Sequence[Run]) -> str:
         plotly.io.to_html(titled(f), include_plotlyjs=i == 0, full_html=False, validate=False)
         for i, f in enumerate(figures)
     )
-    return f'<!doctype html><meta charset="utf-8"><p>{text.plotly(" ".join(results.method(runs)))}</p>{"".join(charts)}'
+    method = escaping.plotly(" ".join(results.method(runs)))
+    return f'<!doctype html><meta charset="utf-8"><p>{method}</p>{"".join(charts)}'
 
 
 def download_view(runs: Sequence[Run]) -> None:
     files: dict[str, tuple[str, Callable[[], str | bytes]]] = {
         "Figures (HTML)": ("figures.html", lambda: _page_of_figures(runs)),
-        "Table (CSV)": ("table.csv", lambda: text.csv(results.table(runs))),
-        "Table (LaTeX)": ("table.tex", lambda: text.latex(results.table(runs), results.method(runs))),
-        "Every run (CSV)": ("runs.csv", lambda: text.csv(library.frame(runs))),
-        "Trajectories (CSV)": ("points.csv", lambda: text.csv(library.points(_ids(runs)).drop(columns="sketch"))),
+        "Table (CSV)": ("table.csv", lambda: escaping.csv(results.table(runs))),
+        "Table (LaTeX)": ("table.tex", lambda: escaping.latex(results.table(runs), results.method(runs))),
+        "Every run (CSV)": ("runs.csv", lambda: escaping.csv(library.frame(runs))),
+        "Trajectories (CSV)": ("points.csv", lambda: escaping.csv(library.points(_ids(runs)).drop(columns="sketch"))),
     }
     with st.container(horizontal=True):
         for label, (file, make) in files.items():

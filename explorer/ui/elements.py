@@ -11,11 +11,11 @@ import streamlit as st
 from PIL import Image
 
 from explorer.analysis import scores as analysis
-from explorer.analysis.text import markdown
 from explorer.data import datasets, sources
 from explorer.errors import reported
 from explorer.records import Run, Scores
 from explorer.tasks import finish
+from explorer.wording.escaping import markdown
 
 
 def plain_errors() -> AbstractContextManager[None]:

@@ -5,13 +5,15 @@ from typing import Any
 
 import streamlit as st
 
-from explorer import catalog, options
 from explorer.analysis.series import name
-from explorer.analysis.text import markdown
 from explorer.data import datasets, scorefile
 from explorer.errors import UserError
-from explorer.spec import Comparison
-from explorer.ui import links
+from explorer.jobs import client
+from explorer.spec import catalog, options
+from explorer.spec.settings import Comparison, Origin
+from explorer.store import surveys
+from explorer.ui import links, visitor
+from explorer.wording.escaping import markdown
 
 _PAIR = ("dataset", "model")
 # A picker goes back to its default when one of the settings that the default depends on changes.
@@ -38,6 +40,8 @@ def _start(place: str, fallback: Comparison | None) -> Comparison:
     if not on_screen or (place, _linked()) != state.form_link:
         state.form_round, state.form_link = state.get("form_round", 0) + 1, (place, _linked())
         try:
+            if _linked().get("model", "").strip().startswith(catalog.TIMM) and visitor.identity() != client.OWNER:
+                raise UserError("In a classroom only the built-in models can be run.")  # looking one up builds it
             state.form_start = options.resolve(_linked()) if _linked() or not fallback else fallback
         except UserError as error:
             st.error(markdown(f"This link's settings cannot be used, so the defaults are shown. {error}"))
@@ -92,9 +96,10 @@ def settings(place: str, fallback: Comparison | None = None) -> tuple[Comparison
         with folded:
             form.select("recipe")
             form.select("optimizer")
-            form.select("batchnorm", disabled=not catalog.model_choice(form.given["model"]).batchnorm)
+            origin = {field: form.given[field] for field in (*_PAIR, "recipe")}
+            form.select("batchnorm", disabled=not surveys.known(Origin(**origin)).batchnorm)
         with front:
-            usual = options.resolve({field: form.given[field] for field in (*_PAIR, "recipe")})
+            usual = options.resolve(origin)
             classes = datasets.describe(usual.dataset).classes[: usual.training.classes]
             form.select("forget_class", range(len(classes)), classes.__getitem__)
             form.select("proxy")

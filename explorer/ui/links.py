@@ -5,10 +5,10 @@ from typing import Any, TypeVar
 
 import streamlit as st
 
-from explorer import options
-from explorer.analysis.text import markdown
 from explorer.records import Run
-from explorer.spec import Comparison
+from explorer.spec import options
+from explorer.spec.settings import Comparison
+from explorer.wording.escaping import markdown
 
 T = TypeVar("T")
 RUN, COMPARE, SWEEPS, THEORY, TOUR = (

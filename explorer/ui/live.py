@@ -6,14 +6,14 @@ from functools import lru_cache
 import streamlit as st
 
 from explorer.analysis import lookup, results, series, trajectories
-from explorer.analysis.text import markdown
 from explorer.charts import histograms, paths
 from explorer.data import datasets
 from explorer.records import Run
-from explorer.request import Request
-from explorer.spec import Comparison
+from explorer.spec.request import Request
+from explorer.spec.settings import Comparison
 from explorer.store import library, queue
 from explorer.ui import board
+from explorer.wording.escaping import markdown
 
 REFRESH_SECONDS = 0.3
 
@@ -47,7 +47,7 @@ def _board(name: str, status: str | None, moment: float, _settings: Comparison) 
     another_base = live and shipped and live.provenance.base != shipped.provenance.base
     behind_name = "Cached, another base" if another_base else "Cached"
     counts = datasets.describe(_settings.dataset, _settings.revision).counts(_settings.training)[0]
-    last = _settings.steps(counts[_settings.forget_class])
+    last = _settings.steps(_settings.forget_set.size(counts))
     figures = [
         paths.plane(curves, behind=behind, behind_name=behind_name),
         *(

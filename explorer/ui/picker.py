@@ -5,11 +5,11 @@ from functools import partial
 import pandas as pd
 import streamlit as st
 
-from explorer import catalog
-from explorer.analysis import grids, tour
+from explorer.analysis import experiments, tour
 from explorer.analysis.series import name
 from explorer.errors import UserError
 from explorer.records import SHIPPED, Run
+from explorer.spec import catalog
 from explorer.store import library, queue
 from explorer.ui import links
 
@@ -45,7 +45,7 @@ def _everything() -> pd.DataFrame:
     runs = pd.concat([table for table in (library.local_table(), library.shipped_table()) if len(table)])
     runs["source"] = runs.id.str.startswith(SHIPPED).map({True: "shipped", False: "local"})
     runs = runs.astype({"forget_test_acc": float, "retain_test_acc": float})
-    grouped = runs.groupby(list(dict.fromkeys([*_SHOWN, *grids.FIXED, "eval_points"])), dropna=False, sort=False)
+    grouped = runs.groupby(list(dict.fromkeys([*_SHOWN, *experiments.FIXED, "eval_points"])), dropna=False, sort=False)
     return grouped.agg({"seed": "size", "forget_test_acc": "mean", "retain_test_acc": "mean", "id": list}).reset_index()
 
 
@@ -54,7 +54,7 @@ def table() -> None:
     for column, field in zip([*st.columns(4), *st.columns(4)], _FILTERS, strict=True):
         label = _TITLES.get(field, name(field))
         wanted = column.multiselect(
-            label, grids.values(rows, field), format_func=partial(catalog.label, field), placeholder="Any"
+            label, experiments.values(rows, field), format_func=partial(catalog.label, field), placeholder="Any"
         )
         rows = rows[rows[field].isin(wanted)] if wanted else rows
     shown = rows[[*_SHOWN, "seed", "forget_test_acc", "retain_test_acc"]].round(

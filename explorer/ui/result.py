@@ -4,16 +4,17 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from explorer import catalog, options
-from explorer.analysis import audits, lookup, results, series, text
+from explorer.analysis import lookup, results, series
 from explorer.analysis import scores as score_analysis
-from explorer.analysis.text import markdown
 from explorer.charts import outcomes
 from explorer.records import Run
-from explorer.request import Request
-from explorer.spec import Comparison
-from explorer.store import library, queue
+from explorer.spec import catalog, options
+from explorer.spec.request import Request
+from explorer.spec.settings import Comparison
+from explorer.store import library, local, queue
 from explorer.ui import board, elements, links, work
+from explorer.wording import audits, escaping
+from explorer.wording.escaping import markdown
 
 
 def table(runs: Sequence[Run]) -> None:
@@ -66,12 +67,12 @@ def audit(runs: Sequence[Run]) -> None:
             ["Hover over a measure for its definition.", *audits.notes(chosen[labels[0]], found[labels[0]])]
         )
     missing = [run for label, run in chosen.items() if label not in found]
-    if local := [Request(kind="audit", settings=run.spec.comparison()) for run in missing if not run.shipped]:
+    if asked := [Request(kind="audit", settings=run.spec.comparison()) for run in missing if not run.shipped]:
         st.caption(
             "The audit recalibrates BatchNorm, compares with a model retrained without the class, and tries "
             "membership attacks and a linear probe."
         )
-        work.offer("Audit", local)
+        work.offer("Audit", asked)
     if shipped := [run for run in missing if run.shipped]:
         st.caption("These shipped runs carry no audit.")
         links.to_run("Run the same settings here", settings_here(shipped))
@@ -81,12 +82,12 @@ def audit(runs: Sequence[Run]) -> None:
 
 def repeat(settings: Comparison, runs: Sequence[Run]) -> None:
     """The command line that repeats a comparison, and its scores."""
-    st.code(options.command_line(settings, runs[0].class_name), "bash", wrap_lines=True)
+    st.code(options.command_line(settings, runs[0].class_name), options.SHELL, wrap_lines=True)
     if scores := library.scores(settings, runs[0].provenance.base):
 
         def scores_file() -> bytes:
             images = elements.same_data(runs[0])
-            return text.csv(score_analysis.template(scores, images.train_files if images else []))
+            return escaping.csv(score_analysis.template(scores, images.train_files if images else []))
 
         st.download_button(
             "Download the scores",
@@ -108,7 +109,7 @@ def find_rate(settings: Comparison) -> None:
     request = Request(kind="rate-search", settings=first, target=target)
 
     def draw(jobs: list[queue.Job]) -> None:
-        if (report := library.report(request.id)) is None:
+        if (report := local.report(request.id)) is None:
             return
         board.show("trials", [outcomes.trials(report.body["trials"], target)])
         if not any(job.active for job in jobs):

@@ -5,18 +5,18 @@ from functools import cache, partial
 import pandas as pd
 import streamlit as st
 
-from explorer import catalog, grid, options
-from explorer.analysis import claims, grids, lookup, paper, results, series, trajectories
+from explorer.analysis import claims, experiments, lookup, paper, results, series, trajectories
 from explorer.analysis.series import name
-from explorer.analysis.text import markdown
 from explorer.charts import paths
 from explorer.charts import sweeps as charts
 from explorer.errors import UserError
 from explorer.jobs import client, estimate
 from explorer.records import FINAL, Run
-from explorer.request import Request
+from explorer.spec import catalog, options, sweepfile
+from explorer.spec.request import Request
 from explorer.store import library, sweeps
 from explorer.ui import board, elements, form, links, result, visitor, work
+from explorer.wording.escaping import markdown
 
 FIRST = "cifar10-rates"  # the experiment to open with
 MAX_RUNS = 200  # of a sweep started on the page
@@ -25,11 +25,11 @@ MAX_RUNS = 200  # of a sweep started on the page
 def _narrow(table: pd.DataFrame, axis: str | None) -> tuple[pd.DataFrame, dict[str, object]]:
     """Ask for each other setting that varies, until only the axis, the order and the seed do."""
     fixed = {}
-    for field in grids.FIXED:
-        values = grids.values(table, field)
-        if field != axis and len(values) > 1 and not (axis and grids.follows(table, field, axis)):
-            label = partial(grids.tick, table, field)
-            usual = grids.usual(table, field)
+    for field in experiments.FIXED:
+        values = experiments.values(table, field)
+        if field != axis and len(values) > 1 and not (axis and experiments.follows(table, field, axis)):
+            label = partial(experiments.tick, table, field)
+            usual = experiments.usual(table, field)
             fixed[field] = links.choice(st.selectbox, name(field), f"at_{field}", values, usual, label, width=190)
             table = table[lookup.equal(table[field], fixed[field])]
     return table, fixed
@@ -64,7 +64,7 @@ def experiment_view() -> None:
     controls = st.container(horizontal=True)
     with controls:
         titles = {key: each.title + " (made here)" * bool(each.jobs) for key, each in known.items()}
-        below = ["axis", "value", *(f"at_{field}" for field in grids.FIXED)]
+        below = ["axis", "value", *(f"at_{field}" for field in experiments.FIXED)]
         key = links.choice(
             st.selectbox, "Experiment", "experiment", list(known), FIRST, titles.__getitem__, below, width=380
         )
@@ -72,28 +72,34 @@ def experiment_view() -> None:
     if experiment.jobs:
         work.watch(experiment.jobs)
     everything = library.local_table() if experiment.jobs else library.shipped_table()
-    whole = grids.for_each_proxy(everything[everything.id.isin(experiment.runs) & everything.status.isin(FINAL)])
+    whole = experiments.for_each_proxy(everything[everything.id.isin(experiment.runs) & everything.status.isin(FINAL)])
     if whole.empty:
         st.caption("No run of this sweep has finished yet.")
         return
     with controls:
         axis = links.choice(
-            st.selectbox, "Against", "axis", [*grids.axes(whole), "epoch"], shown=name, resets=below[1:], width=150
+            st.selectbox,
+            "Against",
+            "axis",
+            [*experiments.axes(whole), "epoch"],
+            shown=name,
+            resets=below[1:],
+            width=150,
         )
         table, fixed = _narrow(whole, None if axis == "epoch" else axis)
     if axis == "epoch":
         _trajectories(runs := library.runs(table.id.tolist()), "epoch")
         _table(runs)
         return
-    along = grids.along(table, axis)
+    along = experiments.along(table, axis)
     figures = [
         draw(along, axis, measure) for draw in (charts.lines, charts.accuracies) for measure in ("forget", "retain")
     ]
     if other := next(
-        (field for field in grids.AXES if field in fixed and {"low-high", "high-low"} <= {*whole["order"]}), None
+        (field for field in experiments.AXES if field in fixed and {"low-high", "high-low"} <= {*whole["order"]}), None
     ):
         rows = lookup.where(whole, **{field: value for field, value in fixed.items() if field != other})
-        figures.append(charts.gaps(grids.gaps(rows, axis, other), axis, other))
+        figures.append(charts.gaps(experiments.gaps(rows, axis, other), axis, other))
     board.show("sweep", figures, f"{experiment.title}{axis}{fixed}")
     seeds = results.counted([count for count in along.seeds if count] or [0], "seed")
     notes = [f"Mean ± standard deviation over {seeds}." if along.seeds.max() > 1 else f"{seeds} for each point."]
@@ -106,9 +112,9 @@ def experiment_view() -> None:
         st.selectbox,
         f"The table at {name(axis).lower()}",
         "value",
-        grids.values(table, axis),
-        grids.usual(table, axis),
-        partial(grids.tick, table, axis),
+        experiments.values(table, axis),
+        experiments.usual(table, axis),
+        partial(experiments.tick, table, axis),
         width=260,
     )
     _table(library.runs(table[table[axis] == value].id.tolist()))
@@ -155,7 +161,7 @@ def paper_view() -> None:
     ]
     elements.table(claims.judge(family, library.points), prose=True)
     reference = ", ".join(
-        f"{name(field).lower()} {grids.tick(family.along(None), field, value)}"
+        f"{name(field).lower()} {experiments.tick(family.along(None), field, value)}"
         for field, value in family.reference.items()
     )
     elements.caption(
@@ -182,14 +188,14 @@ def new_view() -> None:
         return
     with right:
         st.markdown("Run the settings on this page for several values of one of them. Single runs go ahead of a sweep.")
-        axis = st.selectbox("Vary", grids.AXES, format_func=name)
+        axis = st.selectbox("Vary", experiments.AXES, format_func=name)
         suggested = {"batch_size": "4, 16, 64", "forget_class": "0, 1", "proxy": ", ".join(catalog.PROXIES)}
         suggested["lr"] = ", ".join(catalog.number(settings.lr * factor) for factor in (0, 1, 3))
         typed = st.text_input("Values, separated by commas", suggested[axis], max_chars=1000)
         shared = {field: value for field, value in settings.model_dump().items() if field in options.NAMES}
         values = [value.strip() for value in typed.split(",") if value.strip()]
         title = ", ".join([*(catalog.label(f, shared[f]) for f in ("dataset", "model")), f"by {name(axis).lower()}"])
-        sweep = grid.expand(title, [shared | {axis: values}], options.resolve)
+        sweep = sweepfile.expand(title, [shared | {axis: values}], options.resolve)
         if len(sweep.runs()) > MAX_RUNS:
             raise UserError(
                 f"That is {len(sweep.runs()):,} runs; the page's limit is {MAX_RUNS}. Use the sweep command."

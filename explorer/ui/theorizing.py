@@ -1,21 +1,19 @@
 """The views of the Theory page."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-import pandas as pd
 import streamlit as st
 
-from explorer import catalog
 from explorer.analysis import theory
 from explorer.charts import histograms
 from explorer.charts import theory as charts
-from explorer.request import Request
+from explorer.reports import PairCheck, TheoryCheck
+from explorer.spec import catalog
+from explorer.spec.request import Request
 from explorer.store import library
 from explorer.ui import board, links, work
-
-Check = dict[str, Any]
+from explorer.wording import theory as wording
 
 
 def _slider(label: str, name: str, lowest: float, highest: float, step: float, default: float) -> float:
@@ -36,31 +34,12 @@ def toy_view() -> None:
     with chart:
         st.latex(r"\theta_{ij} - \theta_{ji} \approx \eta^2\,(H_j g_i - H_i g_j) \qquad (9)")
         board.show("toy", [charts.toy_landscape(toy), charts.toy_gap(toy)], str(toy.measured))
-        real, error = np.linalg.norm(toy.measured), np.linalg.norm(toy.measured - toy.predicted)
-        st.markdown(
-            f"The two orders land **{real:.3g}** apart, and the prediction misses by **{error / real:.1%}** of that. "
-            "Here g is a loss's gradient (slope) and H its Hessian (curvature) at the start. For quadratic losses it "
-            "is exact."
-        )
+        st.markdown(wording.toy(toy))
 
 
-def _agreement(gaps: pd.DataFrame) -> None:
-    if (found := theory.agreement(gaps)) is None:
-        st.info(
-            f"The prediction is not within {theory.ERROR_LIMIT:.0%} of the measured gap over any range of step sizes."
-        )
-        return
-    breaks = f"It breaks at η = {found.breaks_at:.1e}." if found.breaks_at else "It does not break in this range."
-    st.info(
-        f"From η = {found.lowest:.1e} to {found.highest:.1e} the prediction is within {theory.ERROR_LIMIT:.0%} of the "
-        f"measured gap, which has a slope of **{found.slope:.2f}** (theory: 2) and a cosine of at least "
-        f"{found.cosine:.3f} with it. {breaks}"
-    )
-
-
-def _pair(request: Request, shipped: Check) -> None:
+def _pair(request: Request, shipped: TheoryCheck) -> None:
     st.latex(r"\|\theta_{ij} - \theta_{ji}\| \le \eta^2\,(\|H_j\|\,\|g_i\| + \|H_i\|\,\|g_j\|) \qquad (10)")
-    ranks = range(len(shipped["entropy"]))
+    ranks = range(len(shipped.entropy))
     with st.container(horizontal=True):
         pair = tuple(
             links.choice(
@@ -78,60 +57,53 @@ def _pair(request: Request, shipped: Check) -> None:
         st.warning("A sample commutes with itself. Choose two different ones.")
         return
     asked = request if pair == (ranks[0], ranks[-1]) else request.model_copy(update={"pair": pair})
-    if (report := library.report(asked.id)) is None:
+    if (check := library.report(asked.id, PairCheck)) is None:
         work.offer("Measure this pair", [asked])
         return
-    gaps = pd.DataFrame(report.body["pair"])
-    title = "Gap between the two orders of training samples {} and {}".format(*report.body["samples"])
-    board.show("pair", [charts.gap(gaps, title, report.body["bound"]), charts.cosine(gaps)], asked.id)
-    _agreement(gaps)
-    loose = report.body["bound"] * gaps.eta[0] ** 2 / gaps.predicted[0]
+    gaps = theory.frame(check.pair)
+    title = "Gap between the two orders of training samples {} and {}".format(*check.samples)
+    board.show("pair", [charts.gap(gaps, title, check.bound), charts.cosine(gaps)], asked.id)
+    st.info(wording.agreement(theory.agreement(gaps)))
+    loose = theory.looseness(check)
     st.caption(f"Equation 10's bound, with ‖H‖ from power iteration, is {loose:.3g} times the predicted gap.")
 
 
-def _epoch(request: Request, check: Check) -> None:
+def _epoch(request: Request, check: TheoryCheck) -> None:
     st.latex(r"\textstyle\sum_{t<s} \eta^2\, H_{\pi(s)}\, g_{\pi(t)} \qquad (11)")
-    gaps = pd.DataFrame(check["epoch"])
+    gaps = theory.frame(check.epoch)
     board.show(
         "epoch",
         [charts.gap(gaps, "Gap between the ends of High → Low and Low → High"), charts.cosine(gaps)],
         request.id,
     )
-    _agreement(gaps)
+    st.info(wording.agreement(theory.agreement(gaps)))
     st.caption(
-        f"The prediction is the difference between the two orders' sums, over one epoch of {check['steps']} batches. "
+        f"The prediction is the difference between the two orders' sums, over one epoch of {check.steps} batches. "
         "High → Low takes Low → High's batches backwards, so that the first-order terms cancel."
     )
 
 
-def _retain(request: Request, check: Check) -> None:
+def _retain(request: Request, check: TheoryCheck) -> None:
     st.latex(r"\Delta\mathcal{L}_R \approx \tfrac12\, \Delta\theta^\top H_R\, \Delta\theta \qquad (12)")
-    rows = pd.DataFrame(check["retain"])
-    board.show("retain", [charts.retain_rise(rows)], request.id)
-    last = rows.iloc[-1]
-    st.info(
-        f"After {last.step:.0f} steps the retain loss has changed by **{last.measured:.3g}**. Equation 12 predicts "
-        f"{last.second_order:.3g}; the first-order term that it drops is {last.first_order:.3g}, and both together "
-        f"give {last.first_order + last.second_order:.3g}."
-    )
+    board.show("retain", [charts.retain_rise(theory.frame(check.retain))], request.id)
+    st.info(wording.rise(check.retain[-1]))
     st.caption(
-        f"On {check['retain_size']} retain training samples, at rate {catalog.number(request.settings.lr)}. Dropping "
+        f"On {check.retain_size} retain training samples, at rate {catalog.number(request.settings.lr)}. Dropping "
         "the first-order term assumes that the base is a minimum of the retain loss; it was trained on the forget "
         "class too."
     )
 
 
-def _uncertainty(request: Request, check: Check) -> None:
-    entropy, norms = check["entropy"], check["grad_norm"]
+def _uncertainty(request: Request, check: TheoryCheck) -> None:
+    entropy, norms = check.entropy, check.grad_norm
     board.show("uncertainty", [histograms.against(entropy, norms, ("mc-dropout", "grad-norm"))], request.id)
-    correlation = pd.Series(entropy).rank().corr(pd.Series(norms).rank())
     st.info(
         "Appendix A.1.5 takes uncertainty as a stand-in for the size of a sample's gradient. Over these "
-        f"{len(entropy)} forget samples their rank correlation is **{correlation:.2f}**."
+        f"{len(entropy)} forget samples their rank correlation is **{theory.rank_correlation(check):.2f}**."
     )
 
 
-def _on_a_network(draw: Callable[[Request, Check], None]) -> Callable[[], None]:
+def _on_a_network(draw: Callable[[Request, TheoryCheck], None]) -> Callable[[], None]:
     def view() -> None:
         names = {"vit-micro": "Micro ViT (smooth)", "cnn": "Small CNN (ReLU, with kinks)"}
         model = links.choice(
@@ -143,11 +115,11 @@ def _on_a_network(draw: Callable[[Request, Check], None]) -> Callable[[], None]:
             label_visibility="collapsed",
         )
         request = theory.request(model)
-        report = library.report(request.id)
-        assert report  # shipped
-        draw(request, report.body)
+        check = library.report(request.id, TheoryCheck)
+        assert check  # shipped
+        draw(request, check)
         st.caption(
-            f"{catalog.label('model', model)} with {report.body['parameters']:,} parameters, forgetting the digit "
+            f"{catalog.label('model', model)} with {check.parameters:,} parameters, forgetting the digit "
             f"{request.settings.forget_class}. These equations need plain SGD, frozen BatchNorm statistics, no "
             "dropout and a twice-differentiable loss, which ReLU and max-pooling are not at their kinks. The "
             "measurements are made under the first three conditions, with Hessian-vector products in float64; the "

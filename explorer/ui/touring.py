@@ -5,15 +5,15 @@ from typing import Any
 
 import streamlit as st
 
-from explorer import catalog, options
-from explorer.analysis import grids, results, series, tour, trajectories
+from explorer.analysis import experiments, results, series, tour, trajectories
 from explorer.analysis import scores as score_analysis
-from explorer.analysis.text import markdown
 from explorer.charts import histograms, outcomes, paths, sweeps
 from explorer.charts.style import Figure
 from explorer.records import Run
+from explorer.spec import catalog, options
 from explorer.store import library
 from explorer.ui import board, elements, links
+from explorer.wording.escaping import markdown
 
 TRY = "Try it yourself"
 
@@ -84,16 +84,17 @@ def success() -> None:
             "The order of the shortcut's samples", list(catalog.ORDERS), shown=lambda o: catalog.label("order", o)
         )
         runs = tour.runs("digits-tour", order=order, seed=0)
-        audit = library.audit(runs[0].id) or {}
-        forget = {model: audit[model]["forget_test_acc"] for model in ("original", "unlearned", "retrained")}
+        audit = library.audit(runs[0].id)
+        assert audit  # shipped with the run
         st.markdown(
-            f"The original gets {forget['original']:.0f}% of unseen {runs[0].class_name}s right, the retrained model "
-            f"{forget['retrained']:.0f}%, and the model after ascent **{forget['unlearned']:.0f}%**."
+            f"The original gets {audit.original.forget_test_acc:.0f}% of unseen {runs[0].class_name}s right, the "
+            f"retrained model {audit.retrained.forget_test_acc:.0f}%, and the model after ascent "
+            f"**{audit.unlearned.forget_test_acc:.0f}%**."
         )
         links.to_compare(TRY, tour.runs("digits-tour"), view="audit")
     with chart:
-        names = {"original": "Original", "unlearned": "After ascent", "retrained": "Retrained"}
-        _chart("success", [outcomes.models({label: audit[model] for model, label in names.items()})])
+        models = {"Original": audit.original, "After ascent": audit.unlearned, "Retrained": audit.retrained}
+        _chart("success", [outcomes.models(models)])
         _source(runs)
 
 
@@ -222,7 +223,7 @@ def large_batches() -> None:
         )
         budgets = {"digits-batches": "One epoch each", "digits-equal-steps": "Equal steps"}
         rows = tour.rows(_pick("Budget", list(budgets), shown=budgets.__getitem__), batch_size=None, epochs=None)
-        along = grids.along(rows, "batch_size")
+        along = experiments.along(rows, "batch_size")
         st.markdown(f"{tour.gap_by_batch(along)} The last is the whole forget set in one batch, which has no order.")
         _try_run(batch_size=32)
     with chart:

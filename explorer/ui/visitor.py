@@ -4,6 +4,7 @@ import re
 import secrets
 
 import streamlit as st
+from streamlit import runtime
 
 from explorer.jobs import classroom, client
 from explorer.ui.elements import plain_errors
@@ -16,6 +17,11 @@ export default function ({ data }) {
 _set_cookie = st.components.v2.component("cookie", js=_SCRIPT)
 
 
+def _listens_to_the_network() -> bool:
+    address = st.get_option("server.address") or "0.0.0.0"
+    return runtime.exists() and not re.fullmatch(r"localhost|127(\.\d+){3}|::1|unix://.*", address)
+
+
 def identity() -> str:
     if not classroom.in_session():
         return client.OWNER
@@ -26,7 +32,9 @@ def identity() -> str:
 
 
 def door() -> None:
-    """In a classroom, a place to enter the code until it has been."""
+    """In a classroom, a place to enter the code until it has been. Any server on the network is a classroom."""
+    if not classroom.in_session() and _listens_to_the_network():
+        print(classroom.begin(), flush=True)
     if not classroom.in_session():
         return
     with st.container(key="door"):

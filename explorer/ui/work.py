@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 
 import streamlit as st
 
-from explorer import catalog
-from explorer.analysis.text import markdown
 from explorer.jobs import classroom, client, estimate
-from explorer.request import Request
-from explorer.spec import Comparison
+from explorer.spec import catalog
+from explorer.spec.request import Request
+from explorer.spec.settings import Comparison
 from explorer.store import queue
 from explorer.ui import links, visitor
 from explorer.ui.elements import plain_errors
+from explorer.wording.escaping import markdown
 
 PAGE_RERUNS = 20  # at most, however many jobs are watched
 
@@ -47,13 +47,13 @@ def _stage(jobs: Sequence[queue.Job]) -> int:
 
 def watch(ids: Sequence[str], draw: Callable[[list[queue.Job]], None] | None = None, seconds: float = 1) -> None:
     """Show jobs' status and `draw` them, again and again while any is unfinished. The page reruns as they end."""
-    at_first = client.look(ids)
+    at_first = client.states(ids)
     active = any(job.active for job in at_first)
 
     @st.fragment(run_every=(max(1, seconds) if classroom.in_session() else seconds) if active else None)
     def tick() -> None:
         with plain_errors():
-            jobs = client.look(ids)
+            jobs = client.states(ids)
             if active and _stage(jobs) != _stage(at_first):
                 st.rerun()
             with st.container():

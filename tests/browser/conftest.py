@@ -9,6 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 from support import COMMAND, free_port, until
 
 expect.set_options(timeout=90_000)
+LOCAL = "http://127.0.0.1:", "http://hub.localhost:", "blob:", "data:"  # Chromium takes *.localhost as loopback
 
 
 @pytest.fixture(scope="session")
@@ -31,7 +32,7 @@ def visit(browser):
 
     def open_page(url, **options):
         contexts.append(browser.new_context(**{"viewport": {"width": 1280, "height": 720}} | options))
-        contexts[-1].route(lambda address: not address.startswith(("http://127.0.0.1:", "blob:", "data:")), guard)
+        contexts[-1].route(lambda address: not address.startswith(LOCAL), guard)
         page = contexts[-1].new_page()
         page.set_default_timeout(90_000)
         page.on("pageerror", lambda error: faults.append(error))
@@ -46,10 +47,10 @@ def visit(browser):
 
 
 class Server:
-    def __init__(self, *flags, program=COMMAND):
+    def __init__(self, *flags, program=(*COMMAND, "serve", "--port"), base=""):
         port = free_port()
-        self.command = [*program, "serve", "--port", str(port), *flags]
-        self.url = f"http://127.0.0.1:{port}"
+        self.command = [*program, str(port), *flags]
+        self.url = f"http://127.0.0.1:{port}{base}"
         self.start()
 
     def start(self):

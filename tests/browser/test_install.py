@@ -38,7 +38,7 @@ def test_a_wheel_shows_the_shipped_sweeps_and_launches_a_run(serve, visit, tmp_p
     subprocess.run([sys.executable, "-m", "pip", *install], check=True)
     Path(paths["purelib"], "borrowed.pth").write_text(sysconfig.get_path("purelib") + os.linesep)
 
-    server = serve(program=[Path(paths["scripts"], "unlearning-explorer")])
+    server = serve(program=[Path(paths["scripts"], "unlearning-explorer"), "serve", "--port"])
     page = visit(server.url + "/sweeps?experiment=digits-rates")
     chart(page, "Forget-test accuracy")
     page.goto(server.url + "/run?epochs=1")

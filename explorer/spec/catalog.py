@@ -19,6 +19,7 @@ class DatasetChoice(Choice):
     forget_class: int
     repository: str | None = None  # on Hugging Face
     download_mb: int = 0
+    names_file: str | None = None  # in the repository, if `classes` only counts them
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ DATASETS = {
         forget_class=0,
         repository="zh-plus/tiny-imagenet",
         download_mb=160,
+        names_file="dataset_infos.json",
     ),
 }
 
@@ -154,7 +156,7 @@ def label(field: str, value: object) -> str:
 
 
 def model_choice(name: str) -> ModelChoice:
-    """Nothing is known of a `timm:` model before it is built, so it is taken to be like ResNet-18."""
+    """The entry whose defaults a model has: for a `timm:` one, ResNet-18's."""
     return MODELS.get(name, MODELS["resnet18"])
 
 

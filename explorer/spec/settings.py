@@ -9,9 +9,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
-from explorer import catalog
 from explorer.errors import unknown
-from explorer.recipes import Recipe, recipe_for
+from explorer.spec import catalog
+from explorer.spec.forget import ForgetSet
+from explorer.spec.recipes import Recipe, recipe_for
 
 ENGINE_VERSION = 1  # raise it when the same spec would give other numbers
 MAX_EPOCHS = 200
@@ -59,6 +60,10 @@ class BaseSpec(Origin):
     without_class: int | None = None  # set for the retrained model that an audit compares with
 
     @property
+    def without(self) -> ForgetSet | None:
+        return None if self.without_class is None else ForgetSet(self.without_class)
+
+    @property
     def id(self) -> str:
         return digest(self.model_dump(), asdict(self.training), ENGINE_VERSION)
 
@@ -87,6 +92,10 @@ class Settings(Origin):
     @classmethod
     def _no_negative_zero(cls, value: float) -> float:
         return abs(value)
+
+    @property
+    def forget_set(self) -> ForgetSet:
+        return ForgetSet(self.forget_class)
 
     @property
     def base(self) -> BaseSpec:

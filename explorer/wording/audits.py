@@ -1,40 +1,39 @@
 """An audit as a table: the original, each unlearned model and the retrained one, side by side."""
 
 from collections.abc import Callable
-from typing import Any
 
 import pandas as pd
 
-from explorer import catalog
 from explorer.records import Run
+from explorer.reports import Audit, Model, Repeat
+from explorer.spec import catalog
 
-Audit = dict[str, Any]
-
-
-def _accuracy(metric: str) -> Callable[[Audit, str], str]:
-    def cell(audit: Audit, model: str) -> str:
-        gap = audit[model][metric] - audit["retrained"][metric]
-        return f"{audit[model][metric]:.1f}" + (f" ({gap:+.1f})" if model != "retrained" else "")
-
-    return cell
+Cell = Callable[[Audit, Model], str]
 
 
-def _recalibrated(audit: Audit, model: str) -> str:
-    found = audit["recalibrated" if model == "unlearned" else f"recalibrated_{model}"]
-    return f"{found['forget_test_acc']:.1f} / {found['retain_test_acc']:.1f}" if found else "no BatchNorm"
+def _with_gap(value: float, retrained: float, model: Model) -> str:
+    return f"{value:.1f}" if model == "retrained" else f"{value:.1f} ({value - retrained:+.1f})"
 
 
-def _auc(audit: Audit, model: str) -> str:
-    attack = audit["mia"]["auc"][model]
-    return f"{attack['auc']:.2f} ({attack['low']:.2f} to {attack['high']:.2f})" if attack else "too few samples"
+def _accuracy(metric: str) -> Cell:
+    return lambda audit, model: _with_gap(getattr(audit.of(model), metric), getattr(audit.retrained, metric), model)
 
 
-def _probe(audit: Audit, model: str) -> str:
-    excess = audit["probe"][model] - audit["probe"]["retrained"]
-    return f"{audit['probe'][model]:.1f}" + (f" ({excess:+.1f})" if model != "retrained" else "")
+def _recalibrated(audit: Audit, model: Model) -> str:
+    found = audit.recalibration(model)
+    return f"{found.forget_test_acc:.1f} / {found.retain_test_acc:.1f}" if found else "no BatchNorm"
 
 
-_MEASURES: dict[str, tuple[str, Callable[[Audit, str], str]]] = {
+def _auc(audit: Audit, model: Model) -> str:
+    attack = audit.mia.auc.of(model)
+    return f"{attack.auc:.2f} ({attack.low:.2f} to {attack.high:.2f})" if attack else "too few samples"
+
+
+def _probe(audit: Audit, model: Model) -> str:
+    return _with_gap(audit.probe.of(model), audit.probe.retrained, model)
+
+
+_MEASURES: dict[str, tuple[str, Cell]] = {
     **{
         f"{label} accuracy": (
             "In percent; in brackets, the gap to the model retrained without the class.",
@@ -49,7 +48,7 @@ _MEASURES: dict[str, tuple[str, Callable[[Audit, str], str]]] = {
     ),
     "Tug of war": (
         "The product of 1 − |accuracy gap to the retrained model| over forget-train, retain-train and test. 1 is best.",
-        lambda audit, model: f"{audit['tug_of_war'][model]:.3f}",
+        lambda audit, model: f"{audit.tug_of_war.of(model):.3f}",
     ),
     "Attack AUC": (
         "How well the loss tells forget-train from forget-test samples, cross-validated, with a 95% interval. "
@@ -59,7 +58,7 @@ _MEASURES: dict[str, tuple[str, Callable[[Audit, str], str]]] = {
     "Called non-members": (
         "The percentage of forget-train samples that an attack, fitted on the losses of retain-train against "
         "retain-test, takes for unseen data.",
-        lambda audit, model: f"{audit['mia']['non_members'][model]:.1f}",
+        lambda audit, model: f"{audit.mia.non_members.of(model):.1f}",
     ),
     "Linear probe": (
         "The percentage of forget-test samples that a new linear head on the frozen features gets right; in "
@@ -67,14 +66,18 @@ _MEASURES: dict[str, tuple[str, Callable[[Audit, str], str]]] = {
         _probe,
     ),
 }
-_NEEDS = {"Attack AUC": "auc_informative", "Called non-members": "non_members_informative"}
+
+
+def _uninformative(audit: Audit) -> list[str]:
+    informative = {"Attack AUC": audit.mia.auc_informative, "Called non-members": audit.mia.non_members_informative}
+    return [measure for measure, telling in informative.items() if not telling]
 
 
 def table(audits: dict[str, Audit]) -> pd.DataFrame:
     """One column for each audit, which must all be of one base and class."""
     first = next(iter(audits.values()))
     return pd.DataFrame(
-        {"Measure": measure + (" (uninformative)" if measure in _NEEDS and not first["mia"][_NEEDS[measure]] else "")}
+        {"Measure": f"{measure} (uninformative)" if measure in _uninformative(first) else measure}
         | {"Definition": definition, "Original": cell(first, "original")}
         | {label: cell(audit, "unlearned") for label, audit in audits.items()}
         | {"Retrained": cell(first, "retrained")}
@@ -82,9 +85,18 @@ def table(audits: dict[str, Audit]) -> pd.DataFrame:
     )
 
 
+def repeated(repeat: Repeat | None) -> list[str]:
+    if repeat is None or repeat.exact:
+        return []
+    return [
+        "The run's weights had been dropped, and repeating it here did not give the very same model: its accuracies "
+        f"differ from the stored ones by up to {repeat.gap:.1f} points."
+    ]
+
+
 def notes(run: Run, audit: Audit) -> list[str]:
-    found = []
-    if not all(audit["mia"][key] for key in _NEEDS.values()):
+    found = repeated(audit.repeat)
+    if _uninformative(audit):
         found.append(
             "An attack is uninformative, not passed, where it cannot beat chance on the original model either."
         )

@@ -5,15 +5,20 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import click
 from rich.console import Console
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn
 from rich.progress import Progress as Bar
 from rich.table import Table
 
+from explorer.errors import UserError
 from explorer.jobs import client
-from explorer.request import Request
+from explorer.spec.request import Request
 from explorer.store import queue, sweeps
 
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else, on stdout.")
+on_device = click.option("--device", default="auto", help="auto, or a torch device such as cpu or cuda:1.")
+INTERRUPTED = 130
 errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
@@ -54,6 +59,13 @@ def run_jobs(requests: Sequence[Request], device: str = "auto", sweep_title: str
             pass
         errors.print("Cancelled. What has finished is kept.")
     return queue.several(ids)
+
+
+def settle(jobs: Sequence[queue.Job]) -> None:
+    if failures := list(dict.fromkeys(str(job.error) for job in jobs if job.status == "failed")):
+        raise UserError("\n".join(failures))
+    if any(job.status != "done" for job in jobs):
+        sys.exit(INTERRUPTED)
 
 
 def print_table(rows: list[dict[str, Any]], caption: str = "") -> None:

@@ -9,10 +9,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from explorer import catalog, options
 from explorer.errors import UserError, unknown
-from explorer.request import Request
-from explorer.spec import Comparison, RunSpec
+from explorer.spec import catalog, options
+from explorer.spec.request import Request
+from explorer.spec.settings import Comparison, RunSpec
 
 FORMAT = 1
 MAX_RUNS = 20_000

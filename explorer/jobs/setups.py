@@ -6,14 +6,14 @@ from typing import Literal
 import numpy as np
 import torch
 
-from explorer import catalog
 from explorer.data import scorefile
 from explorer.engine import audit, devices, footprint, models, proxies
 from explorer.engine.problem import Problem
 from explorer.jobs import bases
-from explorer.recipes import sample_sizes
 from explorer.records import Provenance, Scores, scores_id
-from explorer.spec import ENGINE_VERSION, Settings
+from explorer.spec import catalog
+from explorer.spec.recipes import sample_sizes
+from explorer.spec.settings import ENGINE_VERSION, Settings
 from explorer.store import local, weights
 from explorer.tasks import Task
 
@@ -22,56 +22,57 @@ KEPT = 3
 
 @dataclass
 class Setup:
-    stock: bases.Materials
+    materials: bases.Materials
     base: bases.Base
     problem: Problem
     references: list[audit.Findings] = field(default_factory=list)  # of the original and the retrained model
 
 
-class Workbench:
+class Setups:
     def __init__(self, backend: Literal["local", "ray"] = "local") -> None:
         self.backend = backend
-        self._setups: dict[tuple[object, ...], Setup] = {}
-        devices.be_exact()
+        self._kept: dict[tuple[object, ...], Setup] = {}
 
-    def setup(self, settings: Settings, device: torch.device) -> Task[Setup]:
+    def get(self, settings: Settings, device: torch.device) -> Task[Setup]:
         where = settings.base.id, devices.describe(device)
-        key = (*where, settings.forget_class, settings.precision)
-        setup = self._setups.pop(key, None)
+        key = (*where, settings.forget_set, settings.precision)
+        setup = self._kept.pop(key, None)
         if setup is None:
-            sibling = next((kept for other, kept in self._setups.items() if other[:2] == where), None)
-            stock, base = (sibling.stock, sibling.base) if sibling else (yield from _load(settings, device))
-            setup = Setup(stock, base, self._problem(settings, stock, base))
-        self._setups[key] = setup
-        while len(self._setups) > KEPT:
-            del self._setups[next(iter(self._setups))]
+            sibling = next((kept for other, kept in self._kept.items() if other[:2] == where), None)
+            materials, base = (sibling.materials, sibling.base) if sibling else (yield from _load(settings, device))
+            setup = Setup(materials, base, self._problem(settings, materials, base))
+        self._kept[key] = setup
+        while len(self._kept) > KEPT:
+            del self._kept[next(iter(self._kept))]
         return setup
 
-    def _problem(self, settings: Settings, stock: bases.Materials, base: bases.Base) -> Problem:
+    def _problem(self, settings: Settings, materials: bases.Materials, base: bases.Base) -> Problem:
         provenance = Provenance(
-            data_source=stock.info.source,
-            fingerprint=str(stock.info.fingerprint),
-            subset=stock.info.subset(settings.training),
+            data_source=materials.info.source,
+            fingerprint=str(materials.info.fingerprint),
+            subset=materials.info.subset(settings.training),
             weights_source=base.source,
             base=base.digest,
             backend=self.backend,
-            device=devices.describe(stock.train.device),
+            device=devices.describe(materials.device),
             engine=ENGINE_VERSION,
             versions=devices.VERSIONS,
         )
-        splits, caps = (stock.train, stock.test), sample_sizes(settings.model)
-        return Problem(base.model, *splits, stock.classes, settings.forget_class, settings.precision, caps, provenance)
+        splits, caps = (materials.train, materials.test), sample_sizes(settings.model)
+        return Problem(
+            base.model, *splits, materials.classes, settings.forget_set, settings.precision, caps, provenance
+        )
 
 
 def _load(settings: Settings, device: torch.device) -> Task[tuple[bases.Materials, bases.Base]]:
-    stock = yield from bases.materials(settings.base, device)
+    materials = yield from bases.gather(settings.base, device)
     if settings.batchnorm == "update" and not weights.base_path(settings.base.id).exists():
         # An untrained model shows as well as a trained one whether the batches can be run.
-        untrained = models.place(models.build(stock.plan), device)
-        footprint.measure(untrained, stock.train).check(
-            settings, int(np.sum(stock.train.labels == settings.forget_class))
+        untrained = models.place(models.build(materials.plan), device)
+        footprint.measure(untrained, materials.train[:2].on(device)).check(
+            settings, int(settings.forget_set.train(materials.train.labels).sum())
         )
-    return stock, (yield from bases.base(settings.base, stock))
+    return materials, (yield from bases.base(settings.base, materials))
 
 
 def scores(problem: Problem, settings: Settings) -> Task[np.ndarray]:

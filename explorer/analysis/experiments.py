@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from explorer import catalog
+from explorer.spec import catalog
 
 AXES = ("batch_size", "lr", "forget_class", "proxy")
 # Settings that must be fixed before runs are averaged, broadest first.

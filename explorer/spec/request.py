@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from explorer.spec import Comparison, Frozen, Percent, RunSpec, digest
+from explorer.spec.settings import Comparison, Frozen, Percent, RunSpec, digest
 
 
 class Request(Frozen):

@@ -1,20 +1,23 @@
 """From what people ask for, on the command line, in a sweep file or in a link, to a validated comparison."""
 
+import re
 import shlex
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from explorer import catalog
 from explorer.data import datasets, sampling, scorefile, sources
 from explorer.errors import UserError, unknown
-from explorer.spec import MAX_STEPS, Comparison, Origin, Settings
-from explorer.store import weights
+from explorer.spec import catalog
+from explorer.spec.settings import MAX_STEPS, Comparison, Origin, Settings
+from explorer.store import surveys, weights
 from explorer.tasks import finish
 
 NAMES = [name for name in Comparison.model_fields if name != "revision"]
+SHELL = "powershell" if sys.platform == "win32" else "bash"
 LISTS = ("order", "seeds")
 
 
@@ -63,9 +66,10 @@ def resolve(options: Mapping[str, Any]) -> Comparison:
         if given.get("scores"):
             given.setdefault("proxy", catalog.OWN_SCORES)
         draft = Comparison.model_validate({"lr": 0, "batch_size": 1, "epochs": 1, "eval_points": 1} | given)
-        if not catalog.model_choice(draft.model).batchnorm:
+        # The default rate of a `timm:` model follows the mode that was asked for, whatever its layers.
+        batchnorm = draft.batchnorm if catalog.model_choice(draft.model).batchnorm else "frozen"
+        if not surveys.surveyed(origin).batchnorm:
             given["batchnorm"] = "frozen"  # there are no statistics to update
-        batchnorm = given.get("batchnorm", draft.batchnorm)
         sizes = info.counts(origin.training)[0]
         suited = catalog.defaults(draft.dataset, draft.model, draft.optimizer, batchnorm, max(sizes))
         settings = Comparison.model_validate(suited | given)
@@ -73,7 +77,7 @@ def resolve(options: Mapping[str, Any]) -> Comparison:
         raise explained(error) from None
     if (settings.proxy == catalog.OWN_SCORES) != bool(settings.scores):
         raise UserError("Your own scores take the place of a proxy: give a score file or choose a proxy, not both.")
-    check_steps(settings, sizes[settings.forget_class])
+    check_steps(settings, settings.forget_set.size(sizes))
     return settings
 
 
@@ -90,7 +94,7 @@ def with_scores(settings: Comparison, content: bytes) -> Comparison:
         )
     labels, recipe = finish(sources.fetch(settings.dataset, settings.revision)).train_labels, settings.training
     used = sampling.subset(labels, recipe.classes, recipe.train_per_class)
-    scores = scorefile.parse(content, used[labels[used] == settings.forget_class].tolist())
+    scores = scorefile.parse(content, used[settings.forget_set.train(labels[used])].tolist())
     return settings.but(proxy=catalog.OWN_SCORES, scores=scorefile.keep(scores))
 
 
@@ -127,4 +131,13 @@ def command_line(settings: Comparison, class_name: str) -> str:
         ):
             flag = f"--{name.replace('_', '-')}"
             words += [f"{flag}={values[name]}"] if values[name].startswith("-") else [flag, values[name]]
-    return shlex.join(words)
+    return " ".join(map(_for_powershell, words)) if SHELL == "powershell" else shlex.join(words)
+
+
+def _for_powershell(word: str) -> str:
+    """Where double quotes will do they are used, since cmd reads those too."""
+    if re.fullmatch(r"[\w.:=+-]+", word):
+        return word
+    if not re.search(r'[$`%!"“”„]', word):
+        return f'"{word}"'
+    return "'" + re.sub("['‘’‚‛]", r"\g<0>\g<0>", word) + "'"

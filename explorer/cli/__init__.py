@@ -1,0 +1,25 @@
+"""The `unlearning-explorer` command. It submits work and follows it, as a page does."""
+
+import io
+import sys
+
+import click
+
+from explorer.cli import data, machine, results, running, terminal
+from explorer.errors import reported
+
+COMMANDS = [machine.serve, machine.doctor, running.run, running.sweep, results.audit, results.export, data.data]
+
+
+@click.group(commands=COMMANDS, context_settings={"max_content_width": 110})
+@click.version_option(package_name="unlearning-explorer")
+def cli() -> None:
+    """See how the order of the samples steers gradient-ascent unlearning."""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # redirected on Windows, it would be cp1252, which has no arrows
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    with reported(terminal.refuse):
+        cli(prog_name="unlearning-explorer")

@@ -1,0 +1,174 @@
+"""Proving a machine, with no network and no data. Each failure says what to do."""
+
+import platform
+import shutil
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import cache, partial
+from importlib import metadata
+from typing import Literal
+
+import numpy as np
+import torch
+from packaging.requirements import Requirement
+
+from explorer import machine
+from explorer.engine import devices, layers, selftest
+from explorer.errors import UserError, explain
+from explorer.jobs import speeds
+from explorer.paths import home
+from explorer.store import database
+
+LEAST_FREE_GB = 1
+OLDEST_SQLITE = (3, 15)
+# Of the relative error. Float32 leaves about 1e-6 of a forward pass and TF32 1e-3, but rounding can flip a ReLU,
+# and that changes a gradient by up to 1e-2.
+FORWARD_TOLERANCE, GRADIENT_TOLERANCE = 2e-4, 1e-1
+_OTHER_BUILD = "Install the build of torch and torchvision that PyTorch's installation page gives for"
+_WAY_OUT = "Try another version of torch; until then use --device cpu, or another machine if this was the CPU."
+
+
+@dataclass(frozen=True)
+class Check:
+    check: str
+    status: Literal["pass", "fail", "skip"]
+    detail: str
+
+
+class Skipped(Exception):
+    """There is nothing to check, for the reason given."""
+
+
+def _attempt(name: str, check: Callable[[], str], remedy: str = "") -> Check:
+    try:
+        return Check(name, "pass", check())
+    except Skipped as reason:
+        return Check(name, "skip", str(reason))
+    except Exception as error:
+        return Check(name, "fail", explain(error) or f"{type(error).__name__}: {str(error)[:200]} {remedy}".strip())
+
+
+def _versions() -> str:
+    needs = [Requirement(line) for line in metadata.requires("unlearning-explorer") or [] if "extra ==" not in line]
+    found = {need: metadata.version(need.name) for need in needs}
+    if unmet := [f"{need} (found {had})" for need, had in found.items() if not need.specifier.contains(had, True)]:
+        raise UserError(f"This program needs {', '.join(unmet)}. In the checkout, run: pip install -e .")
+    return f"Python {platform.python_version()}, {devices.VERSIONS}"
+
+
+def _sqlite() -> str:
+    with closing(sqlite3.connect(":memory:")) as db, suppress(sqlite3.OperationalError):
+        db.execute("SELECT * FROM json_each('[]')")
+        if sqlite3.sqlite_version_info >= OLDEST_SQLITE:
+            return f"{sqlite3.sqlite_version}, with JSON"
+    raise UserError(
+        f"SQLite {sqlite3.sqlite_version} is older than {'.'.join(map(str, OLDEST_SQLITE))} or lacks JSON. "
+        "Use a Python that brings its own, such as conda's or uv's."
+    )
+
+
+def _file_system() -> str:
+    with database.connect(write=True) as db:
+        journal = db.execute("PRAGMA journal_mode").fetchone()[0]
+    system = machine.file_system(home())
+    note = ". A local disk would be quicker" if system.networked else ""
+    return f"{home()} is on {system.kind}, and the store can be written (journal mode {journal}){note}"
+
+
+def _free_space() -> str:
+    if (free := shutil.disk_usage(home()).free / 1e9) < LEAST_FREE_GB:
+        raise UserError(f"Only {free:.2f} GB is free under {home()}. Free {LEAST_FREE_GB} GB, or move EXPLORER_HOME.")
+    return f"{free:.0f} GB"
+
+
+def _cuda_works(device: torch.device) -> None:
+    try:
+        torch.ones(2, device=device).sum().item()
+    except RuntimeError as error:
+        if "no kernel image" not in str(error):
+            raise
+        (major, minor), built = torch.cuda.get_device_capability(device), torch.cuda.get_arch_list()
+        raise UserError(
+            f"torch {torch.__version__} has no code for {torch.cuda.get_device_name(device)} (sm_{major}{minor}), only "
+            f"for {', '.join(built)}. {_OTHER_BUILD} a CUDA version that supports this card: 12.6 for older ones."
+        ) from error
+
+
+def _gpu(asked: str) -> str:
+    if asked == "cpu":
+        raise Skipped("the CPU was asked for")
+    usable = [device for device in devices.available() if device.type != "cpu"]
+    for device in usable:
+        if device.type == "cuda":
+            _cuda_works(device)
+    if usable:
+        return ", ".join(map(devices.describe, usable))
+    if not machine.has_gpu():
+        raise Skipped("none was found, so runs use the CPU")
+    if not (cards := machine.nvidia_cards()):
+        raise UserError("torch cannot use this Mac's GPU. Update macOS, and install torch in a Python built for Arm.")
+    build, card = f"torch {torch.__version__} is built", cards[0]
+    if torch.version.cuda is None:
+        raise UserError(f"{build} without CUDA, so {card.name} is idle. {_OTHER_BUILD} CUDA.")
+    raise UserError(
+        f"{build} for CUDA {torch.version.cuda} and cannot start {card.name} with driver {card.driver}, so runs would "
+        f"use the CPU. CUDA 13 needs driver 580, and CUDA 12 needs 525. {_OTHER_BUILD} an older CUDA, or update the "
+        "driver. If it is new enough, check CUDA_VISIBLE_DEVICES."
+    )
+
+
+def network_checks(name: str, device: torch.device) -> Iterator[Check]:
+    """One of `selftest.NETWORKS` on a device."""
+    plan = selftest.NETWORKS[name]
+    model = selftest.network(plan)
+    reference = selftest.problem(model, plan, torch.device("cpu"), torch.float64)
+    there = cache(partial(selftest.problem, model, plan, device, torch.float32))
+    works = selftest.works(model)
+    ascents = [what for what in works if what.startswith("ascent")]
+
+    def on_device(what: str) -> np.ndarray:
+        with devices.exact(device):
+            return works[what](there())
+
+    first = cache(on_device)
+
+    def agrees(what: str) -> str:
+        most = GRADIENT_TOLERANCE if what.startswith(("ascent", "grad")) else FORWARD_TOLERANCE
+        exact = works[what](reference)
+        error = np.linalg.norm(first(what) - exact) / np.linalg.norm(exact)
+        if not error <= most:
+            raise UserError(f"Off by {error:.1e} of the float64 result, where {most:g} is allowed. {_WAY_OUT}")
+        return f"within {error:.1e} of float64 on the CPU"
+
+    def repeats() -> str:
+        if not all(np.array_equal(first(what), on_device(what)) for what in ascents):
+            raise UserError(f"The same steps gave other bits, so runs cannot be repeated exactly. {_WAY_OUT}")
+        return "the same steps gave the same bits"
+
+    def pace() -> str:
+        with devices.exact(device):
+            images, gflops = selftest.speed(model, plan, device)
+        speeds.measured(device.type != "cpu", bool(layers.batchnorms(model)), gflops)
+        size = plan.preprocessing.size
+        return f"{images:,.0f} images a second at {size} px ({gflops:,.0f} GFLOP/s); forecasts now use this"
+
+    for what in works:
+        yield _attempt(f"{name}: {what}", partial(agrees, what), _WAY_OUT)
+    yield _attempt(f"{name}: repeat", repeats, _WAY_OUT)
+    yield _attempt(f"{name}: speed", pace, _WAY_OUT)
+
+
+def checks(asked: str) -> Iterator[Check]:
+    yield _attempt("versions", _versions, "Install the app again.")
+    yield _attempt("SQLite", _sqlite)
+    yield _attempt("file system", _file_system, "Set EXPLORER_HOME to a folder that you can write to.")
+    yield _attempt("free space", _free_space)
+    yield _attempt("GPU", partial(_gpu, asked), "Check the card with nvidia-smi; until then use --device cpu.")
+    yield (chosen := _attempt("device", lambda: devices.describe(devices.resolve(asked))))
+    for name in selftest.NETWORKS:
+        if chosen.status == "pass":
+            yield from network_checks(name, devices.resolve(asked))
+        else:
+            yield Check(name, "skip", "there is no device to run it on")

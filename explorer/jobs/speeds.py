@@ -1,0 +1,70 @@
+"""How fast this machine is: a guess, until `doctor` measures it, and then corrected by each finished comparison."""
+
+import math
+import platform
+from dataclasses import dataclass
+
+from explorer import machine
+from explorer.spec.catalog import ModelChoice
+from explorer.spec.settings import Settings
+from explorer.store import database
+
+CPU_GFLOPS, GPU_GFLOPS, GPU_STEP_MS = 200, 8000, 5
+
+
+def devices() -> str | None:
+    """Those that a worker has found here."""
+    return database.note(f"devices-{machine.place()}")
+
+
+def found_devices(description: str) -> None:
+    database.set_note(f"devices-{machine.place()}", description)
+
+
+def on_gpu() -> bool:
+    return machine.has_gpu() if (found := devices()) is None else not found.startswith("CPU")
+
+
+def gpu_idle() -> bool:
+    return machine.has_gpu() and not on_gpu()
+
+
+def _prefix(gpu: bool) -> str:
+    """Several hosts may share a home."""
+    return f"speed-{platform.node()}-{'gpu' if gpu else 'cpu'}"
+
+
+def _gflops_note(gpu: bool, convolutional: bool) -> str:
+    return f"{_prefix(gpu)}-{'convolutions' if convolutional else 'attention'}"
+
+
+def _pace_note(gpu: bool, settings: Settings) -> str:
+    return f"{_prefix(gpu)}-pace-{settings.model}-{settings.training.size}-{settings.precision}"
+
+
+def measured(gpu: bool, convolutional: bool, gflops: float) -> None:
+    """The paces go, since they corrected the figure that this replaces."""
+    database.drop_notes(f"{_prefix(gpu)}-pace-")
+    database.set_note(_gflops_note(gpu, convolutional), gflops)
+
+
+def took(settings: Settings, ratio: float) -> None:
+    """Move the pace half-way, on a log scale, towards a comparison that took `ratio` times its forecast."""
+    name = _pace_note(on_gpu(), settings)
+    database.set_note(name, float(database.note(name) or 1) * math.sqrt(ratio))
+
+
+@dataclass(frozen=True)
+class Costs:
+    """In seconds."""
+
+    image: float  # one forward pass
+    step: float  # what a training step costs whatever its batch size
+
+
+def costs(settings: Settings, model: ModelChoice) -> Costs:
+    gpu = on_gpu()
+    pace = float(database.note(_pace_note(gpu, settings)) or 1)
+    gflops = float(database.note(_gflops_note(gpu, model.batchnorm)) or (GPU_GFLOPS if gpu else CPU_GFLOPS))
+    image = model.mflop_per_pixel * settings.training.size**2 / 1e3 / gflops
+    return Costs(pace * image, pace * (GPU_STEP_MS if gpu else model.step_ms) / 1e3)

@@ -1,0 +1,1 @@
+"""What can be asked for, and the ids of what is asked. Nothing here loads torch."""

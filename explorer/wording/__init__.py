@@ -1,0 +1,1 @@
+"""Sentences and tables of text about the numbers of `explorer.analysis`."""

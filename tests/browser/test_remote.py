@@ -1,0 +1,90 @@
+"""The app on another machine: through a tunnel, behind a real nginx, and on a public address. All on loopback."""
+
+import re
+import shutil
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+
+import pytest
+from driving import button, chart, downloaded, tab
+from playwright.sync_api import expect
+from support import compare, free_port, until
+
+from explorer.paths import APP
+from explorer.store import queue
+
+NGINX = """
+daemon off; master_process off; pid nginx.pid; events {}
+http {
+  access_log off;
+  client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
+  map $http_upgrade $connection { default upgrade; "" close; }
+  server {
+    listen 127.0.0.1:%d;
+    location %s/ {
+      proxy_pass %s;
+      proxy_http_version 1.1;
+      proxy_set_header Upgrade $http_upgrade;
+      proxy_set_header Connection $connection;
+      proxy_set_header Host %s;
+    }
+  }
+}"""
+
+
+@pytest.fixture
+def nginx(tmp_path):
+    if not (program := shutil.which("nginx")):
+        pytest.skip("nginx is not on PATH")
+    started = []
+
+    def start(prefix, upstream, host):
+        (tmp_path / "nginx.conf").write_text(NGINX % (port := free_port(), prefix, upstream, host))
+        started.append(subprocess.Popen([program, "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"]))
+
+        def listens():
+            with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                return True
+
+        until(listens)
+        return f"http://hub.localhost:{port}{prefix}"
+
+    yield start
+    for process in started:
+        process.terminate()
+        process.wait()
+
+
+# JupyterHub strips its prefix and keeps the Host header; Open OnDemand's /node/ keeps its prefix and may not.
+@pytest.mark.parametrize(("prefix", "strips"), [("/user/me/proxy/8501", True), ("/node/gpu7/8501", False)])
+def test_behind_a_proxy_with_a_base_path(serve, visit, nginx, prefix, strips):
+    compare(eval_points=1)
+    server = serve() if strips else serve("--base-path", prefix, "--proxy-host", "hub.localhost", base=prefix)
+    url = nginx(prefix, server.url + "/", "$http_host" if strips else "$proxy_host")
+    page = visit(url + "/run?batch_size=16&epochs=1&eval_points=1&lr=1e-4")
+    button(page, "Launch").click()
+    page.get_by_role("link", name="Open in Compare").click()
+    chart(page, "Paths through weight space")
+    tab(page, "Download")
+    assert "Low → High" in downloaded(page, "Table (CSV)").decode()
+
+    page.goto(url + "/sweeps?experiment=digits-batches")
+    chart(page, "Forget-test accuracy").locator(".scatterlayer .point").nth(3).click(force=True)
+    page.wait_for_url(f"{url}/compare?runs=s*")
+    page.goto(url + "/run?lr=fast")
+    page.get_by_role("link", name="Tour").click()
+    chart(page, "Accuracy on the forgotten class")
+    page.reload()
+    expect(page.get_by_role("button", name="Take the tour")).to_be_visible()
+
+
+def test_streamlit_run_on_a_public_address_makes_visitors(serve, visit):
+    flags = "--server.address", "0.0.0.0", "--browser.serverAddress", "localhost"
+    server = serve(*flags, program=[sys.executable, "-m", "streamlit", "run", APP / "app.py", "--server.port"])
+    page = visit(server.url + "/run?model=timm:resnet50")
+    expect(page.get_by_text("only the built-in models")).to_be_visible()
+    button(page, "Launch").click()
+    expect(page.get_by_text("Starting work needs the class code")).to_be_visible()
+    assert any(re.match(r"Class code: \w{8}", line) for line in server.process.stdout) and not queue.queued()

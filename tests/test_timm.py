@@ -1,0 +1,82 @@
+"""`timm:` models, one of each family, with random weights."""
+
+import json
+from dataclasses import asdict
+
+import pytest
+import timm
+import torch
+from support import compare, image_folder, perform, request
+
+from explorer.data import sources
+from explorer.engine import layers, models, survey
+from explorer.errors import UserError
+from explorer.jobs import estimate
+from explorer.spec import options
+from explorer.spec.request import Request
+from explorer.spec.settings import Origin
+from explorer.store import surveys
+from explorer.tasks import finish
+
+FAMILIES = {  # whether it has BatchNorm, and the input that it gets
+    "test_resnet": (True, 64),
+    "test_efficientnet": (True, 64),
+    "mobilenetv3_small_050": (True, 64),
+    "test_convnext": (False, 64),
+    "test_vit": (False, 160),
+    "inception_v3": (True, 96),
+    "deit_tiny_distilled_patch16_224": (False, 224),
+    "levit_128s": (True, 224),
+}
+
+
+@pytest.fixture
+def surveyed_here(monkeypatch):
+    """Spares each test a process that loads torch."""
+    monkeypatch.setattr(
+        surveys, "_survey", lambda given: json.dumps(asdict(survey.survey(Origin(**json.loads(given)))))
+    )
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_each_family_runs_on_own_images(tmp_path, surveyed_here, name):
+    finish(sources.add("mine", image_folder(tmp_path / "images", ("ant", "bee"), train=2, test=1)))
+    torch.manual_seed(0)
+    model = timm.create_model(name, num_classes=2).eval()
+    torch.save(model.state_dict(), tmp_path / "mine.pt")
+    given = {"dataset": "mine", "model": f"timm:{name}", "weights": tmp_path / "mine.pt", "order": "high-low"}
+    (run,) = perform(Request(settings=options.resolve_with_files(given | {"epochs": 2, "eval_points": 1, "lr": 1e-4})))
+    batchnorm, size = FAMILIES[name]
+    assert (run.status, run.steps, run.spec.batchnorm) == ("done", 2, "update" if batchnorm else "frozen")
+    assert run.drift > 0 and bool(run.weights_only) == batchnorm
+    assert models.blueprint(run.spec, 2).preprocessing.size == size
+
+
+@pytest.mark.parametrize("name", ["deit_tiny_distilled_patch16_224", "levit_128s"])
+def test_dropout_comes_before_both_heads(name):
+    torch.manual_seed(0)
+    model, x = timm.create_model(name, num_classes=3).eval(), torch.randn(2, 3, 224, 224)
+    first, second = layers.heads(model)
+    torch.testing.assert_close(layers.forward(model, x, torch.zeros_like)[1], (first.bias + second.bias) / 2)
+
+
+def test_a_model_is_surveyed_in_a_process_of_its_own_and_forecast_by_its_size():
+    given = {"dataset": "cifar10", "batch_size": None, "lr": None}
+    transformer, resnet = request(model="timm:vit_small_patch16_224", **given), request(model="resnet18", **given)
+    assert transformer.settings.batchnorm == "frozen" and transformer.settings.lr == resnet.settings.lr
+    # timm publishes 4.6 GMACs at 224 px for the one and 1.82 for the other, which runs at 64 px here.
+    ratio = estimate.total([transformer]) / estimate.total([resnet])
+    assert ratio == pytest.approx(4.6 / (1.82 * (64 / 224) ** 2), rel=0.25)
+
+
+def test_weights_that_only_a_url_has_are_refused_not_replaced_by_random_ones(home, surveyed_here):
+    before = set(home.glob("bases/*"))
+    with pytest.raises(UserError, match=r"not on Hugging Face, only at https://.*--weights"):
+        compare(model="timm:legacy_seresnet18")
+    assert set(home.glob("bases/*")) == before
+
+
+def test_a_misspelt_model_is_named_with_the_nearest(monkeypatch):
+    monkeypatch.setattr(surveys, "_survey", lambda _: "")
+    with pytest.raises(UserError, match="Did you mean 'resnet50'"):
+        compare(model="timm:resnet500")
