@@ -28,7 +28,7 @@ from explorer.engine.problem import Problem
 from explorer.jobs.setups import Setups
 from explorer.jobs.supervision import ALLOCATOR
 from explorer.spec import options
-from explorer.spec.orders import permutation
+from explorer.spec.orders import ORDERS
 from explorer.spec.recipes import SampleSizes, sample_sizes
 from explorer.tasks import finish
 
@@ -59,7 +59,7 @@ def plain(share: float) -> Works:
     made: dict[str, Any] = {}
 
     def ascend(order: str) -> None:
-        visits = permutation(order, made["scores"], 0)
+        visits = np.concatenate(ORDERS[order].arrange(made["scores"], SETTINGS.batch_size, 0, 0))
         made["model"] = baseline.ascend(model, splits[0], visits, SETTINGS.lr, SETTINGS.batch_size)
 
     return {

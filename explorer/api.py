@@ -21,10 +21,11 @@ from explorer.engine import runs as engine
 from explorer.engine.inputs import Samples
 from explorer.engine.problem import Problem
 from explorer.errors import UserError, some, unknown
-from explorer.records import Point, Provenance, Scores, Step
+from explorer.records import Point, Provenance, Scores, Step, Visit
 from explorer.spec import catalog, options
+from explorer.spec.identity import ENGINE_VERSION
 from explorer.spec.recipes import sample_sizes
-from explorer.spec.settings import ENGINE_VERSION, Comparison, Origin
+from explorer.spec.settings import Comparison, Origin
 from explorer.store import library, tensors
 from explorer.tasks import finish
 
@@ -165,7 +166,9 @@ def _compare(problem: Problem, wanted: Comparison, proxy: str | Scorer) -> Resul
     )
     figures = comparison.figures(runs, points, steps)
     remembered = problem.footprint.updates_statistics(wanted)
-    figures["scores"] = histograms.by_ordering(series.group(runs), scores, remembered)
+    figures["scores"] = histograms.by_ordering(
+        series.group(runs), scores, [e for e in events if isinstance(e, Visit)], remembered
+    )
     table = library.frame(runs).drop(columns=["model", "recipe", "dataset", "revision", "weights", "scores"])
     labels = table[["id", "order", "seed"]].rename(columns={"id": "run"})
     return Result(

@@ -5,7 +5,8 @@ from typing import Any, Literal, NamedTuple
 from pydantic import BaseModel
 
 from explorer.spec import catalog
-from explorer.spec.settings import RunSpec, Settings, digest
+from explorer.spec.identity import digest
+from explorer.spec.settings import RunSpec, Settings
 
 Status = Literal["queued", "running", "done", "diverged", "cancelled", "failed"]
 FINAL = ("done", "diverged")
@@ -31,6 +32,14 @@ class Point(NamedTuple):
     forget_loss: float
     retain_loss: float
     sketch: list[float]  # a fixed random projection of θ − θ₀
+
+
+class Visit(NamedTuple):
+    """The batches that a run stepped on from an epoch (counted from 0) onwards, until its next Visit."""
+
+    run: str
+    epoch: int
+    batches: list[list[int]]  # rows of the training split
 
 
 class HeldOut(BaseModel):
@@ -109,6 +118,10 @@ class Run(BaseModel):
     def class_name(self) -> str:
         return self.spec.forget_set.name(self.classes)
 
+    def _accuracies(self, name: str) -> dict[str, float] | None:
+        part = getattr(self, name)
+        return part.model_dump(include={*_metrics(name)}) if part else None
+
     def summary(self) -> dict[str, Any]:
         """The object that `--json` prints."""
         return {
@@ -119,7 +132,7 @@ class Run(BaseModel):
             **{name: getattr(self, name) for name in _OUTCOME},
             **self.provenance.model_dump(),
             **{f"{name}_n": size for name, size in self.sizes.model_dump().items()},
-            **{name: (part := getattr(self, name)) and part.model_dump(include={*_metrics(name)}) for name in _PARTS},
+            **{name: self._accuracies(name) for name in _PARTS},
         }
 
     def row(self) -> dict[str, Any]:
@@ -181,5 +194,5 @@ def audit_id(run_id: str) -> str:
     return f"audit-{run_id}"
 
 
-Streamed = Step | Point  # what a run yields as it goes
+Streamed = Step | Point | Visit  # what a run yields as it goes
 Record = Run | Streamed | Scores | Report

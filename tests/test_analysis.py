@@ -9,9 +9,9 @@ from support import compare, image_folder, request
 
 from explorer.analysis import experiments, lookup, results, scores, series, trajectories
 from explorer.analysis.trajectories import Arrival
-from explorer.charts import comparison, histograms, outcomes, style, sweeps
+from explorer.charts import comparison, histograms, outcomes, sweeps
 from explorer.data import sources
-from explorer.records import Run, Scores
+from explorer.records import Run, Scores, Visit
 from explorer.spec import catalog, options
 from explorer.store import library
 from explorer.tasks import finish
@@ -68,12 +68,15 @@ def test_consumption_and_shares_follow_the_batches():
     spec = request(order="high-low", batch_size=2, epochs=2, bn_momentum=0.5).run
 
     def after(steps):
-        return Run.model_construct(spec=spec, steps=steps)
+        return Run.model_construct(id="run", spec=spec, steps=steps)
 
-    assert [scores.consumed(after(n), scored).sum() for n in range(7)] == [0, 2, 4, 5, 2, 4, 5]
-    assert scores.consumed(after(1), scored).tolist() == [True, False, True, False, False]
+    assert [scores.consumed(after(n), scored, []).sum() for n in range(7)] == [0, 2, 4, 5, 2, 4, 5]
+    assert scores.consumed(after(1), scored, []).tolist() == [True, False, True, False, False]
     # Batches {0, 2}, {4, 3}, {1}, {0, 2} have shares 1/16, 1/8, 1/4, 1/2.
-    assert scores.statistics_share(after(4), scored).tolist() == [9 / 32, 1 / 4, 9 / 32, 1 / 16, 1 / 16]
+    assert scores.statistics_share(after(4), scored, []).tolist() == [9 / 32, 1 / 4, 9 / 32, 1 / 16, 1 / 16]
+    visits = [Visit("run", 0, [[0, 2], [4, 3], [1]]), Visit("run", 1, [[1], [0, 2], [4, 3]]), Visit("other", 1, [])]
+    assert scores.consumed(after(4), scored, visits).tolist() == [False, True, False, False, False]
+    assert scores.statistics_share(after(4), scored, visits).tolist() == [1 / 32, 3 / 4, 1 / 32, 1 / 16, 1 / 16]
 
 
 @pytest.mark.parametrize(
@@ -171,7 +174,7 @@ def test_every_figure_is_valid_plotly_and_orders_keep_their_look():
     along = experiments.along(table, "lr")
     figures = [
         *comparison.figures(runs, library.points(ids), library.steps(ids), "epoch", singles=True).values(),
-        *(histograms.by_ordering(groups, scored, remembered) for remembered in (True, False)),
+        *(histograms.by_ordering(groups, scored, library.visits(ids), remembered) for remembered in (True, False)),
         *(draw(groups) for draw in (outcomes.damage, outcomes.destinations)),
         outcomes.split(groups, results.split(runs[:6])),
         outcomes.cloud(table),
@@ -181,7 +184,7 @@ def test_every_figure_is_valid_plotly_and_orders_keep_their_look():
     ]
     lines = [trace for figure in figures for trace in go.Figure(figure).select_traces({"type": "scatter"})]
     looks = {(t.line.color, t.line.dash) for t in lines if (t.name or "").startswith("Low → High")}
-    assert looks == {(style.COLOURS["low-high"], "dash")}
+    assert looks == {("#2B8BD0", "dash")}
 
 
 def test_names_stay_text_in_latex_plotly_and_spreadsheets():

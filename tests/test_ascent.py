@@ -15,7 +15,7 @@ from explorer.engine.ascent import Ascent
 from explorer.errors import UserError
 from explorer.records import Point, Step
 from explorer.spec import catalog
-from explorer.spec.orders import permutation
+from explorer.spec.orders import ORDERS
 from explorer.store import library, tensors, weights
 from explorer.tasks import finish
 
@@ -210,6 +210,7 @@ def test_bfloat16_keeps_float32_weights_and_nearly_the_same_result():
 @given(st.lists(st.integers(-3, 3), min_size=1, max_size=40), st.integers(0, 2**32 - 1))
 def test_orders_visit_each_sample_once_and_break_ties_by_index(values, seed):
     scores, positions = np.array(values, float), range(len(values))
-    assert sorted(permutation("random", scores, seed)) == list(positions)
-    assert permutation("low-high", scores, seed).tolist() == sorted(positions, key=lambda i: (values[i], i))
-    assert permutation("high-low", scores, seed).tolist() == sorted(positions, key=lambda i: (-values[i], i))
+    visited = {name: np.concatenate(order.arrange(scores, 3, seed, 1)).tolist() for name, order in ORDERS.items()}
+    assert all(sorted(each) == list(positions) for each in visited.values())
+    assert visited["low-high"] == sorted(positions, key=lambda i: (values[i], i))
+    assert visited["high-low"] == sorted(positions, key=lambda i: (-values[i], i))

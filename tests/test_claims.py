@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from explorer.analysis import claims, paper
-from explorer.spec import catalog
+from explorer.spec.orders import PAPER
 from explorer.store import library
 
 SETTINGS = {"forget_class": 1, "proxy": "mc-dropout", "batch_size": 32, "lr": 1e-5, "epochs": 1}
@@ -18,7 +18,7 @@ def setting(forget=AS_CLAIMED["forget"], retain=AS_CLAIMED["retain"], seeds=1, w
         | {"id": f"{changes}{order}{seed}", "order": order, "seed": seed, "original_forget_test_acc": 95}
         | {"forget_test_acc": f + wobble * seed * (order == "random"), "retain_test_acc": r}
         for seed in range(seeds)
-        for order, f, r in zip(catalog.ORDERS, forget, retain, strict=True)
+        for order, f, r in zip(PAPER, forget, retain, strict=True)
     ]
 
 

@@ -14,7 +14,7 @@ from support import COMMAND, command, compare, image_folder, json_lines, until
 from explorer.cli import cli
 from explorer.errors import UserError
 from explorer.spec import catalog
-from explorer.store import library, local, weights
+from explorer.store import database, library, local, weights
 
 SHORT = ("--batch-size", 16, "--epochs", 1)
 
@@ -27,7 +27,7 @@ def here(*words):
 def test_run_audit_and_export(tmp_path):
     runs = json_lines(command("run", *SHORT, "--seeds", "0,1", "--json"))
     assert [(run["order"], run["seed"]) for run in runs] == [
-        (order, seed) for seed in (0, 1) for order in catalog.ORDERS
+        (order, seed) for seed in (0, 1) for order in ("random", "low-high", "high-low")
     ]
     for run in runs:
         assert (run["status"], run["dataset"], run["model"], run["steps"], run["backend"]) == (
@@ -121,5 +121,5 @@ def test_a_store_from_a_newer_version_is_left_alone(home):
         db.execute("PRAGMA user_version = 99")
         result = command("run")
         assert result.returncode == 2 and "newer version" in result.stderr
-        db.execute("PRAGMA user_version = 1")
+        db.execute(f"PRAGMA user_version = {database.FORMAT}")
     assert library.runs([run.id]) == [run]

@@ -10,6 +10,7 @@ from explorer.cli import running
 from explorer.errors import UserError
 from explorer.jobs import client, estimate
 from explorer.spec import catalog, options
+from explorer.spec.orders import ORDERS
 
 valid = st.fixed_dictionaries(
     {},
@@ -17,7 +18,7 @@ valid = st.fixed_dictionaries(
         **{name: st.sampled_from(list(catalog.CHOICES[name])) for name in ("dataset", "model", "recipe", "optimizer")},
         **{name: st.sampled_from(list(catalog.CHOICES[name])) for name in ("batchnorm", "precision")},
         "proxy": st.sampled_from(list(catalog.PROXIES)),
-        "order": st.lists(st.sampled_from(list(catalog.ORDERS)), min_size=1),
+        "order": st.lists(st.sampled_from(list(ORDERS)), min_size=1),
         "seeds": st.lists(st.integers(0, 2**32 - 1), min_size=1, max_size=4),
         "forget_class": st.integers(0, 9),
         "lr": st.floats(0, 10),

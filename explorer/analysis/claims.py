@@ -12,12 +12,16 @@ from explorer.analysis.results import NOTICEABLE
 from explorer.analysis.trajectories import REBOUND, rebound
 from explorer.records import FINAL, SHIPPED
 from explorer.spec import catalog
+from explorer.spec.orders import HIGH_LOW, LOW_HIGH, PAPER, RANDOM
+from explorer.spec.settings import DEFAULTS, Origin
 
 MARGIN = 0.5  # points; a smaller difference is a tie
 LEAST_CASES = 3
 AXES = ["forget_class", "proxy", "batch_size", "lr", "epochs"]
 FAMILY = ["dataset", "model", "recipe", "batchnorm", "optimizer", "precision", "base"]
-_AS_IN_THE_PAPER = {"dropout": 0.5, "passes": 30, "ascent_dropout": True, "bn_momentum": 0.1}
+_AS_IN_THE_PAPER = {
+    name: value for name, value in DEFAULTS.items() if name not in (*AXES, *FAMILY, *Origin.model_fields)
+}
 RULE = (
     f"A case is for a claim if every paired difference exceeds {MARGIN} points the claimed way, and against it if one "
     "does the other way. Ties cannot tell, nor can a seed in which a run diverged, nor a setting where every ordering "
@@ -55,7 +59,7 @@ class Family:
     @cached_property
     def reference(self) -> dict[str, object]:
         """The setting with the most seeds and then the most neighbours on one axis. No outcome enters into it."""
-        cells = self.table[self.table["order"] == "high-low"].groupby(AXES).seed.nunique().reset_index()
+        cells = self.table[self.table["order"] == HIGH_LOW].groupby(AXES).seed.nunique().reset_index()
         settings = cells[AXES].to_numpy()
         cells["neighbours"] = ((settings[:, None] != settings[None]).sum(2) == 1).sum(1)
         cells["first_proxy"] = cells.proxy == "mc-dropout"
@@ -75,10 +79,8 @@ class Family:
 
 def families(table: pd.DataFrame) -> list[Family]:
     """Those with all three orderings; the paper's own set-ups first."""
-    plain = lookup.where(
-        table[table.status.isin(FINAL)], scores=None, stop_forget=None, stop_retain=None, **_AS_IN_THE_PAPER
-    )
-    groups = [rows for _, rows in plain.groupby(FAMILY) if rows["order"].nunique() == len(catalog.ORDERS)]
+    plain = lookup.where(table[table.status.isin(FINAL) & table["order"].isin(PAPER)], **_AS_IN_THE_PAPER)
+    groups = [rows for _, rows in plain.groupby(FAMILY) if rows["order"].nunique() == len(PAPER)]
 
     def precedence(rows: pd.DataFrame) -> tuple[object, ...]:
         row = rows.iloc[0]
@@ -101,7 +103,7 @@ def families(table: pd.DataFrame) -> list[Family]:
 def _by_order(runs: pd.DataFrame, metric: str) -> pd.DataFrame:
     """A row for each seed that all three orderings finished, and a column for each ordering."""
     wide = runs.pivot(index="seed", columns="order", values=metric)
-    return wide.reindex(columns=list(catalog.ORDERS)).astype(float).dropna()
+    return wide.reindex(columns=list(PAPER)).astype(float).dropna()
 
 
 def _telling(runs: pd.DataFrame) -> bool:
@@ -117,23 +119,23 @@ def _case(*leads: float) -> Case:
 
 def _forgets_most(runs: pd.DataFrame) -> list[float]:
     forget = _by_order(runs, "forget_test_acc").mean()
-    return [forget["random"] - forget["high-low"], forget["low-high"] - forget["high-low"]]
+    return [forget[RANDOM] - forget[HIGH_LOW], forget[LOW_HIGH] - forget[HIGH_LOW]]
 
 
 def _retains_most(runs: pd.DataFrame) -> list[float]:
     retain = _by_order(runs, "retain_test_acc").mean()
-    return [retain["low-high"] - retain["random"], retain["low-high"] - retain["high-low"]]
+    return [retain[LOW_HIGH] - retain[RANDOM], retain[LOW_HIGH] - retain[HIGH_LOW]]
 
 
 def _between(runs: pd.DataFrame) -> list[float]:
     forget = _by_order(runs, "forget_test_acc").mean()
-    low, high = sorted([forget["low-high"], forget["high-low"]])
-    return [forget["random"] - low, high - forget["random"]]
+    low, high = sorted([forget[LOW_HIGH], forget[HIGH_LOW]])
+    return [forget[RANDOM] - low, high - forget[RANDOM]]
 
 
 def _varies_most(runs: pd.DataFrame) -> list[float]:
     deviation = _by_order(runs, "forget_test_acc").std()
-    return [deviation["random"] - deviation["low-high"], deviation["random"] - deviation["high-low"]]
+    return [deviation[RANDOM] - deviation[LOW_HIGH], deviation[RANDOM] - deviation[HIGH_LOW]]
 
 
 def _pattern(runs: pd.DataFrame) -> list[float]:
@@ -168,8 +170,8 @@ def verdict(cases: list[Case], universal: bool) -> str:
 def judge(family: Family, points_of: Callable[[list[str]], pd.DataFrame]) -> pd.DataFrame:
     """A verdict on each claim, with the count behind it."""
     table, reference = family.table, family.along(None)
-    reference = reference[reference.groupby("seed")["order"].transform("nunique") == len(catalog.ORDERS)]
-    sorted_seeds = table.seed.where(table["order"] == "high-low").groupby([table[axis] for axis in AXES])
+    reference = reference[reference.groupby("seed")["order"].transform("nunique") == len(PAPER)]
+    sorted_seeds = table.seed.where(table["order"] == HIGH_LOW).groupby([table[axis] for axis in AXES])
     repeated = table[sorted_seeds.transform("nunique") >= LEAST_CASES]
     points = points_of(table.id[table.epochs >= 3].unique().tolist())
     by_batch = family.along("batch_size")
@@ -189,7 +191,7 @@ def judge(family: Family, points_of: Callable[[list[str]], pd.DataFrame]) -> pd.
         claims.append((claim, _cases(rows, axis, _pattern), unit, rows, True))
     claims.append((MONOTONIC, _monotonic(points), "runs, at the ends of epochs", None, True))
     caveats = {}
-    if repeated[repeated["order"] == "random"].id.duplicated().any():
+    if repeated[repeated["order"] == RANDOM].id.duplicated().any():
         caveats[VARIES] = "; settings that differ only in their proxy share their shuffles"
     if rebounding := sum(rebound(run.forget_acc) >= REBOUND for _, run in points.groupby("run")):
         caveats[MONOTONIC] = f"; at some step, forget accuracy rebounds in {rebounding}"
@@ -204,7 +206,7 @@ def _count(cases: list[Case], unit: str, runs: pd.DataFrame | None) -> str:
         return "no runs vary this"
     text = f"in {cases.count(True)} of {len(cases)} {unit}"
     if runs is not None:
-        seeds = runs[runs["order"] == "high-low"].groupby(AXES).seed.nunique()
+        seeds = runs[runs["order"] == HIGH_LOW].groupby(AXES).seed.nunique()
         text += f", {results.counted(seeds, 'seed')} each"
     others = [(cases.count(False), "against"), (cases.count(None), "cannot tell")]
     text += "".join(f"; {count} {what}" for count, what in others if count)

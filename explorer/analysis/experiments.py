@@ -3,40 +3,20 @@
 import pandas as pd
 
 from explorer.spec import catalog
+from explorer.spec.orders import HIGH_LOW, LOW_HIGH
+from explorer.spec.settings import SCORED_ONLY, Origin, Settings
 
 AXES = ("batch_size", "lr", "forget_class", "proxy")
+_BROADEST = ("dataset", "model", "recipe", "batchnorm", "optimizer", "base", "precision", "forget_class")
+_NARROWEST = ("batch_size", "epochs", "lr")
+_ELSEWHERE = (*_BROADEST, *_NARROWEST, *Origin.model_fields, "eval_points")
 # Settings that must be fixed before runs are averaged, broadest first.
-FIXED = (
-    *(
-        "dataset",
-        "model",
-        "recipe",
-        "batchnorm",
-        "optimizer",
-        "base",
-        "precision",
-        "forget_class",
-        "proxy",
-        "scores",
-    ),
-    *(
-        "dropout",
-        "passes",
-        "ascent_dropout",
-        "bn_momentum",
-        "stop_forget",
-        "stop_retain",
-        "batch_size",
-        "epochs",
-        "lr",
-    ),
-)
+FIXED = (*_BROADEST, *(name for name in Settings.model_fields if name not in _ELSEWHERE), *_NARROWEST)
 
 
 def for_each_proxy(table: pd.DataFrame) -> pd.DataFrame:
     """A random order has no proxy, so it is repeated beside each one."""
-    own = ["proxy", "scores", "passes"]
-    random = table["order"] == "random"
+    own, random = SCORED_ONLY, table.proxy.isna()
     proxies = table[~random][own].drop_duplicates()
     if proxies.empty:
         return table
@@ -81,29 +61,27 @@ def tick(table: pd.DataFrame, field: str, value: object) -> str:
 def along(table: pd.DataFrame, axis: str) -> pd.DataFrame:
     """For each value of the axis and each order: test accuracies over the seeds, and the runs behind them."""
     table = table.drop_duplicates([axis, "order", "seed"])
-    rows = [
-        {
-            "tick": tick(table, axis, value),
-            "order": order,
-            "forget": runs.forget_test_acc.astype(float).mean(),
-            "forget_sd": runs.forget_test_acc.astype(float).std(),
-            "retain": runs.retain_test_acc.astype(float).mean(),
-            "retain_sd": runs.retain_test_acc.astype(float).std(),
-            "seeds": int((runs.status == "done").sum()),
-            "diverged": int((runs.status == "diverged").sum()),
-            "runs": at_value.id.tolist(),
-        }
-        for value in values(table, axis)
-        for at_value in [table[table[axis] == value]]
-        for order in catalog.ORDERS
-        for runs in [at_value[at_value["order"] == order]]
-        if len(runs)
-    ]
+    rows = []
+    for value in values(table, axis):
+        at_value = table[table[axis] == value]
+        for order in values(at_value, "order"):
+            runs = at_value[at_value["order"] == order]
+            forget, retain = runs.forget_test_acc.astype(float), runs.retain_test_acc.astype(float)
+            rows.append(
+                {"tick": tick(table, axis, value), "order": order, "runs": at_value.id.tolist()}
+                | {
+                    "forget": forget.mean(),
+                    "forget_sd": forget.std(),
+                    "retain": retain.mean(),
+                    "retain_sd": retain.std(),
+                }
+                | {"seeds": int((runs.status == "done").sum()), "diverged": int((runs.status == "diverged").sum())}
+            )
     return pd.DataFrame(rows)
 
 
 def gaps(table: pd.DataFrame, axis: str, other: str) -> pd.DataFrame:
     """Forget-test accuracy of Low → High minus High → Low, with `axis` across and `other` down."""
     means = table.astype({"forget_test_acc": float}).groupby(["order", other, axis]).forget_test_acc.mean()
-    grid = (means["low-high"] - means["high-low"]).unstack().reindex(values(table, other), columns=values(table, axis))
+    grid = (means[LOW_HIGH] - means[HIGH_LOW]).unstack().reindex(values(table, other), columns=values(table, axis))
     return grid.rename(index=lambda value: tick(table, other, value), columns=lambda value: tick(table, axis, value))

@@ -6,18 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from explorer.analysis.series import name
 from explorer.data import datasets
 from explorer.records import FINAL, Run
 from explorer.spec import catalog
-from explorer.spec.settings import Comparison, Settings
+from explorer.spec.orders import LOW_HIGH
+from explorer.spec.settings import SCORED_ONLY, Comparison, Settings, about, title
 
-# How much a difference in each setting counts when the nearest run is wanted. Data copy, base seed, precision and
-# the number of evaluations do not count: a shipped run stands for its settings whatever those were.
-_WEIGHTS = {"dataset": 1000, "model": 300, "batchnorm": 30, "optimizer": 30, "forget_class": 10, "recipe": 5}
-_WEIGHTS |= dict.fromkeys(("proxy", "scores", "weights", "dropout", "passes", "bn_momentum", "ascent_dropout"), 3)
-_WEIGHTS |= {"stop_forget": 3, "stop_retain": 3, "batch_size": 1, "lr": 1, "epochs": 1}
-_SORTED_ONLY = ("proxy", "scores", "passes")
+# Data copy, base seed, precision and the number of evaluations have none: a shipped run stands for its settings
+# whatever those were.
+_WEIGHTS = {name: about(name).distance for name in Settings.model_fields if about(name).distance}
 
 
 def equal(column: pd.Series, value: object) -> pd.Series:
@@ -28,7 +25,7 @@ def where(table: pd.DataFrame, **values: Any) -> pd.DataFrame:
     """Rows with these values. A row without a proxy, as a random order is, goes with any."""
     keep = pd.Series(True, table.index)
     for field, value in values.items():
-        keep &= equal(table[field], value) | (table.proxy.isna() if field in _SORTED_ONLY else False)
+        keep &= equal(table[field], value) | (table.proxy.isna() if field in SCORED_ONLY else False)
     return table[keep]
 
 
@@ -49,14 +46,14 @@ def class_here(run: Run) -> str:
 
 
 def _distances(table: pd.DataFrame, settings: Comparison) -> pd.DataFrame:
-    wanted = settings.but(order=["low-high"]).runs()[0]
+    wanted = settings.but(order=[LOW_HIGH]).runs()[0]
     same_recipe = [recipe for recipe in catalog.RECIPES if settings.but(recipe=recipe).training == settings.training]
     distances = {}
     for field, weight in _WEIGHTS.items():
         value, column = getattr(wanted, field), table[field]
         differs = ~column.isin(same_recipe) if field == "recipe" else ~equal(column, value)
-        if field in _SORTED_ONLY:
-            differs &= table["order"] != "random"
+        if field in SCORED_ONLY:
+            differs &= table.proxy.notna()
         ratio = abs(np.log((column.astype(float) + 1e-9) / (value + 1e-9))) if weight == 1 else 1
         distances[field] = weight * ratio * differs
     return pd.DataFrame(distances)
@@ -75,14 +72,16 @@ def with_settings(table: pd.DataFrame, settings: Comparison, free: Collection[st
 
 def nearest(table: pd.DataFrame, settings: Comparison) -> tuple[pd.DataFrame, list[str]]:
     """The rows of the closest comparison, and how it differs; no difference means that it is the one asked for."""
-    candidates = table[table["order"] != "random"]
+    candidates = table[table.proxy.notna()]
     distances = _distances(candidates, settings)
     best = distances.sum(axis=1).idxmin()
     row = {field: None if pd.isna(value) else value for field, value in candidates.loc[best].items()}
     differing = [field for field in _WEIGHTS if distances.loc[best, field]]
     shown = row | {"forget_class": row["forget_class_name"]}
     closest = settings.but(**{field: row[field] for field in _WEIGHTS})
-    return with_settings(table, closest), [f"{name(field)} {catalog.label(field, shown[field])}" for field in differing]
+    return with_settings(table, closest), [
+        f"{title(field)} {catalog.label(field, shown[field])}" for field in differing
+    ]
 
 
 def siblings(table: pd.DataFrame, run: Run, free: Collection[str]) -> pd.DataFrame:

@@ -8,10 +8,10 @@ import pandas as pd
 from explorer.analysis import experiments, lookup
 from explorer.analysis.claims import Family
 from explorer.analysis.results import counted, spread
-from explorer.analysis.series import name
 from explorer.paths import CACHE
 from explorer.spec import catalog
 from explorer.spec.recipes import recipe_for
+from explorer.spec.settings import title
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def side_by_side(number: int, family: Family) -> pd.DataFrame:
         runs = ours[ours[axis] == value] if axis and value is not None else ours
         row = {"Ordering": "Original" if order == "original" else catalog.label("order", order)}
         if axis:
-            row = {name(axis): "–" if value is None else experiments.tick(runs, axis, value)} | row
+            row = {title(axis): "–" if value is None else experiments.tick(runs, axis, value)} | row
         own = runs[runs["order"] == order].drop_duplicates("id")
         seeds = "–" if order == "original" else str((own.status == "done").sum())
         missing = "diverged" if (own.status == "diverged").any() else "not run"

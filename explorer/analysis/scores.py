@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from explorer.records import Run, Scores
+from explorer.records import Run, Scores, Visit
 from explorer.spec import catalog
-from explorer.spec.orders import permutation
+from explorer.spec.orders import ORDERS, Batches, ranked
 
 BINS = 24
 
@@ -34,23 +34,33 @@ def histogram(scores: Scores) -> Histogram:
     return Histogram(edges, np.digitize(values, edges[1:-1]), logarithmic)
 
 
-def _batches(run: Run, scores: Scores) -> np.ndarray:
-    """The batch of each sample, counted from 0 within an epoch."""
-    return np.argsort(permutation(run.spec.order, np.array(scores.values), run.spec.seed)) // run.spec.batch_size
+def epochs(run: Run, scores: Scores, visits: Sequence[Visit]) -> list[Batches]:
+    """The batches of each epoch that a run has begun. Runs from before visits were stored had one order throughout."""
+    spec, stored = run.spec, {visit.epoch: visit.batches for visit in visits if visit.run == run.id}
+    result = [ORDERS[spec.order].arrange(np.array(scores.values), spec.batch_size, spec.seed, 0)]
+    for epoch in range(max(1, math.ceil(run.steps / len(result[0])))):
+        result.append(
+            [np.searchsorted(scores.samples, rows) for rows in stored[epoch]] if epoch in stored else result[-1]
+        )
+    return result[1:]
 
 
-def consumed(run: Run, scores: Scores) -> np.ndarray:
+def consumed(run: Run, scores: Scores, visits: Sequence[Visit]) -> np.ndarray:
     """Which samples the run has seen in its current epoch."""
-    per_epoch = math.ceil(len(scores.values) / run.spec.batch_size)
-    return _batches(run, scores) < ((run.steps - 1) % per_epoch + 1 if run.steps else 0)
+    *earlier, current = epochs(run, scores, visits)
+    seen = np.zeros(len(scores.values), bool)
+    for batch in current[: run.steps - sum(map(len, earlier))]:
+        seen[batch] = True
+    return seen
 
 
-def statistics_share(run: Run, scores: Scores) -> np.ndarray:
+def statistics_share(run: Run, scores: Scores, visits: Sequence[Visit]) -> np.ndarray:
     """Each sample's share in the running statistics: a batch seen k steps ago has m (1 − m)ᵏ."""
-    batches, momentum = _batches(run, scores), run.spec.bn_momentum
-    sizes, steps = np.bincount(batches), np.arange(run.steps)
-    shares = np.bincount(steps % len(sizes), momentum * (1 - momentum) ** steps[::-1], len(sizes))
-    return (shares / sizes)[batches]
+    taken = [batch for epoch in epochs(run, scores, visits) for batch in epoch][: run.steps]
+    shares, momentum = np.zeros(len(scores.values)), run.spec.bn_momentum
+    for age, batch in enumerate(reversed(taken)):
+        shares[batch] += momentum * (1 - momentum) ** age / len(batch)
+    return shares
 
 
 def rank_correlations(scored: Sequence[Scores]) -> pd.DataFrame:
@@ -61,8 +71,8 @@ def rank_correlations(scored: Sequence[Scores]) -> pd.DataFrame:
 
 def ladder(scores: Scores, rungs: int) -> list[tuple[int, float]]:
     """Samples at evenly spaced ranks, from the lowest score to the highest, with their scores."""
-    ranked = permutation("low-high", np.array(scores.values), 0)
-    picks = ranked[np.unique(np.linspace(0, len(ranked) - 1, rungs).round().astype(int))]
+    ranks = np.unique(np.linspace(0, len(scores.values) - 1, rungs).round().astype(int))
+    picks = ranked(np.array(scores.values))[ranks]
     return [(scores.samples[index], scores.values[index]) for index in picks]
 
 

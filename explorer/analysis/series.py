@@ -9,24 +9,8 @@ import pandas as pd
 
 from explorer.records import Run
 from explorer.spec import catalog
-
-NAMES = {
-    "dataset": "Data set",
-    "forget_class": "Forget class",
-    "lr": "Learning rate",
-    "batchnorm": "BatchNorm",
-    "bn_momentum": "BatchNorm momentum",
-    "ascent_dropout": "Dropout during ascent",
-    "eval_points": "Evaluations an epoch",
-    "stop_forget": "Forget target",
-    "stop_retain": "Retain floor",
-    "base": "Base weights",
-}
-BUDGET = ("batch_size", "lr", "epochs", "optimizer", "stop_forget", "stop_retain")
-
-
-def name(field: str) -> str:
-    return NAMES.get(field, field.replace("_", " ").capitalize())
+from explorer.spec.orders import ORDERS
+from explorer.spec.settings import SCORED_ONLY, about, title
 
 
 @dataclass(frozen=True)
@@ -60,7 +44,7 @@ def varying(runs: Sequence[Run]) -> list[str]:
     values = defaultdict(set)
     for run in runs:
         for field, value in _settings(run).items():
-            if run.spec.order != "random" or field not in ("proxy", "scores", "passes"):
+            if ORDERS[run.spec.order].scored or field not in SCORED_ONLY:
                 values[field].add(value)
     return [field for field, seen in values.items() if len(seen) > 1]
 
@@ -69,7 +53,7 @@ def group(runs: Sequence[Run]) -> list[Series]:
     differing = varying(runs)
     explained = {"dataset", "model", "recipe", "base_seed", "source"} & {*differing}
     grouped = defaultdict(list)
-    for run in sorted(runs, key=lambda run: (list(catalog.ORDERS).index(run.spec.order), run.spec.seed)):
+    for run in sorted(runs, key=lambda run: (list(ORDERS).index(run.spec.order), run.spec.seed)):
         grouped[run.spec.order, tuple(_settings(run).items())].append(run)
     result: list[Series] = []
     for (order, items), members in grouped.items():
@@ -87,14 +71,14 @@ def _phrase(field: str, value: object) -> str:
     shown = catalog.label(field, value)
     if field in ("dataset", "model", "proxy", "optimizer", "precision", "source"):
         return shown
-    return f"{ {'lr': 'rate', 'batch_size': 'batch'}.get(field, name(field)) } {shown}"
+    return f"{ {'lr': 'rate', 'batch_size': 'batch'}.get(field, title(field)) } {shown}"
 
 
 def differences(series: Sequence[Series]) -> pd.DataFrame:
     fields = varying([run for each in series for run in each.runs])
     rows = [
         {"Runs": each.label, "Seeds": ", ".join(str(run.spec.seed) for run in each.runs)}
-        | {name(field): catalog.label(field, value) if value is not None else "–" for field, value in shown}
+        | {title(field): catalog.label(field, value) if value is not None else "–" for field, value in shown}
         for each in series
         for shown in [[(field, _settings(each.runs[0])[field]) for field in fields]]
     ]
@@ -107,7 +91,7 @@ def warnings(runs: Sequence[Run]) -> list[str]:
     if "base" in differing or "forget_class" in differing:
         what = "start from different base models" if "base" in differing else "forget different classes"
         found.append(f"These runs {what}, so their differences are not due to the order alone.")
-    if budget := [name(field).lower() for field in BUDGET if field in differing]:
+    if budget := [title(field).lower() for field in differing if about(field).budget]:
         found.append(f"These runs have different budgets ({', '.join(budget)}).")
     elif not found and len({run.steps for run in runs if run.final}) > 1:
         found.append("A stopping rule gave these runs different numbers of steps.")

@@ -9,6 +9,7 @@ import pandas as pd
 from explorer.analysis import lookup, series
 from explorer.analysis.results import NOTICEABLE
 from explorer.records import Run
+from explorer.spec.orders import HIGH_LOW, LOW_HIGH
 from explorer.store import library, shipped
 
 # One epoch on digits; every step varies one thing from here.
@@ -70,7 +71,7 @@ def share_without_weights(usual: Sequence[Run], still: Sequence[Run]) -> float:
 def gap_by_batch(along: pd.DataFrame) -> str:
     """The gap between the sorted orders at a small, a middling and the largest batch size."""
     forget = along.pivot(index="tick", columns="order", values="forget").reindex(along.tick.unique())
-    gap = (forget["low-high"] - forget["high-low"]).abs()
+    gap = (forget[LOW_HIGH] - forget[HIGH_LOW]).abs()
     shown = [tick for tick in gap.index[:-1] if tick.split()[0] in ("4", "16")] + [gap.index[-1]]
     listed = "; ".join(f"**{gap[tick]:.0f}** at batch size {tick}" for tick in shown)
     return f"The two sorted orders end this many points apart: {listed}."

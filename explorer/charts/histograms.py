@@ -10,8 +10,9 @@ from explorer.analysis.scores import Histogram
 from explorer.analysis.series import Series
 from explorer.charts import style
 from explorer.charts.style import Figure, Trace, axis, figure, scatter
-from explorer.records import Scores
+from explorer.records import Scores, Visit
 from explorer.spec import catalog
+from explorer.spec.orders import ORDERS
 from explorer.wording import escaping
 
 
@@ -42,14 +43,14 @@ def plain(scores: Scores) -> Figure:
     )
 
 
-def by_ordering(series: Sequence[Series], scores: Scores, remembered: bool) -> Figure:
+def by_ordering(series: Sequence[Series], scores: Scores, visits: Sequence[Visit], remembered: bool) -> Figure:
     """A row for each ordering, in its latest seed: what it has consumed, or what its statistics remember."""
     bins, traces, rows, labels = analysis.histogram(scores), [], {}, []
     counts = bins.count()
     for index, each in enumerate(series):
-        run, colour, y = each.runs[-1], style.COLOURS[each.order], f"y{index + 1}".replace("y1", "y", index == 0)
+        run, colour, y = each.runs[-1], ORDERS[each.order].colour, f"y{index + 1}" if index else "y"
         if remembered:
-            shares = bins.count(analysis.statistics_share(run, scores))
+            shares = bins.count(analysis.statistics_share(run, scores, visits))
             weight = shares / counts.clip(1)
             shades = [style.faint(colour, opacity) for opacity in weight / (weight.max() or 1)]
             hover = {
@@ -58,7 +59,7 @@ def by_ordering(series: Sequence[Series], scores: Scores, remembered: bool) -> F
             }
             front = _bars(bins, counts, {"color": shades}, **hover)
         else:
-            front = _bars(bins, bins.count(analysis.consumed(run, scores)), {"color": colour})
+            front = _bars(bins, bins.count(analysis.consumed(run, scores, visits)), {"color": colour})
         back = _bars(bins, counts, {"color": style.faint(style.GREY, 0.22)}, hoverinfo="skip", hovertemplate=None)
         traces += [back | {"yaxis": y}, front | {"yaxis": y}]
         top, bottom = 1 - index / len(series), 1 - (index + 0.94) / len(series)

@@ -11,6 +11,7 @@ from explorer.charts import style
 from explorer.charts.style import Figure, Trace, axis, figure, scatter
 from explorer.records import Accuracies
 from explorer.spec import catalog
+from explorer.spec.orders import ORDERS
 from explorer.wording import escaping
 
 MOST_CLASSES = 12
@@ -18,8 +19,8 @@ MOST_CLASSES = 12
 
 def _bars(series: Series, x: Sequence[str], y: Iterable[float]) -> Trace:
     look = style.of(series)
-    pattern = {"shape": "x\\+|-"[(series.variant - 1) % 5] if series.variant else style.PATTERNS[series.order]}
-    marker = {"color": style.COLOURS[series.order], "pattern": pattern | {"fillmode": "overlay", "size": 6}}
+    pattern = {"shape": "x\\+|-"[(series.variant - 1) % 5] if series.variant else ORDERS[series.order].pattern}
+    marker = {"color": ORDERS[series.order].colour, "pattern": pattern | {"fillmode": "overlay", "size": 6}}
     return {
         "type": "bar",
         "x": list(map(escaping.plotly, x)),
@@ -82,10 +83,10 @@ def _ends(title: str, traces: list[Trace]) -> Figure:
 def cloud(runs: pd.DataFrame) -> Figure:
     """The end of every seed: many shuffles, with the sorted orders placed among them."""
     traces = []
-    for order in catalog.ORDERS:
+    for order in ORDERS:
         if len(rows := runs[(runs["order"] == order) & (runs.status == "done")]):
             look = style.ordering(order, f"{catalog.label('order', order)} ({len(rows)})")
-            look["marker"] |= {"size": 9 if order == "random" else 14, "opacity": 0.65}
+            look["marker"] |= {"size": 14 if ORDERS[order].scored else 9, "opacity": 0.65}
             traces.append(scatter(rows.forget_test_acc, rows.retain_test_acc, "markers", **look))
     return _ends("Where each seed ends", traces)
 

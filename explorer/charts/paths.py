@@ -11,6 +11,7 @@ import pandas as pd
 from explorer.analysis.trajectories import Curve, pareto
 from explorer.charts import style
 from explorer.charts.style import Figure, Trace, axis, figure, scatter
+from explorer.spec.orders import ORDERS
 
 MOST_POINTS = 400
 
@@ -58,7 +59,7 @@ def _behind(curves: Sequence[Curve], x: str, y: str, name: str) -> list[Trace]:
 
 def _halo(curve: Curve, x: str, y: str) -> list[Trace]:
     """On a plane a path doubles back, so its band is each seed's own path, wide and pale."""
-    line = {"color": style.faint(style.COLOURS[curve.series.order], 0.3 / len(curve.averaged)), "width": 9}
+    line = {"color": style.faint(ORDERS[curve.series.order].colour, 0.3 / len(curve.averaged)), "width": 9}
     return [_line(rows, x, y, line=line) for rows in curve.averaged]
 
 
@@ -110,7 +111,7 @@ def over_time(
     """A measure by step or by epoch, with the range over seeds as a band."""
 
     def band(curve: Curve) -> list[Trace]:
-        fill = {"fill": "tonexty", "fillcolor": style.faint(style.COLOURS[curve.series.order], 0.16)}
+        fill = {"fill": "tonexty", "fillcolor": style.faint(ORDERS[curve.series.order].colour, 0.16)}
         return [
             _line(curve.low, x, measure, line={"width": 0}),
             _line(curve.high, x, measure, line={"width": 0}, **fill),

@@ -7,16 +7,12 @@ import numpy as np
 
 from explorer.analysis.series import Series
 from explorer.spec import catalog
+from explorer.spec.orders import ORDERS
 from explorer.wording import escaping
 
 Figure = dict[str, Any]
 Trace = dict[str, Any]
 
-# From Okabe and Ito's palette for colour-blind readers.
-COLOURS = {"random": "#009E73", "low-high": "#2B8BD0", "high-low": "#D55E00"}
-DASHES = {"random": "dot", "low-high": "dash", "high-low": "solid"}
-SYMBOLS = {"random": "circle", "low-high": "triangle-up", "high-low": "triangle-down"}
-PATTERNS = {"random": ".", "low-high": "/", "high-low": ""}
 VARIANTS = ("square", "diamond", "x", "star", "cross", "pentagon", "hourglass", "bowtie")
 GREY, PURPLE, GOLD = "#8A8F98", "#CC79A7", "#E69F00"
 GRID = "rgba(128,128,128,0.18)"
@@ -36,12 +32,12 @@ def faint(colour: str, opacity: float) -> str:
 def ordering(order: str, label: str | None = None, variant: int = 0) -> Trace:
     """The look of an ordering. Further series of the same ordering differ in their marker."""
     name = escaping.plotly(label or catalog.label("order", order))
-    symbol = VARIANTS[(variant - 1) % len(VARIANTS)] if variant else SYMBOLS[order]
+    symbol = VARIANTS[(variant - 1) % len(VARIANTS)] if variant else ORDERS[order].symbol
     return {
         "name": name,
         "legendgroup": name,
-        "line": {"color": COLOURS[order], "dash": DASHES[order], "width": 2.5},
-        "marker": {"color": COLOURS[order], "symbol": symbol, "size": 7},
+        "line": {"color": ORDERS[order].colour, "dash": ORDERS[order].dash, "width": 2.5},
+        "marker": {"color": ORDERS[order].colour, "symbol": symbol, "size": 7},
     }
 
 

@@ -2,10 +2,11 @@
 
 import pandas as pd
 
-from explorer.analysis.series import name
 from explorer.charts import style
 from explorer.charts.style import Figure, Trace, axis, figure
 from explorer.spec import catalog
+from explorer.spec.orders import HIGH_LOW, LOW_HIGH, ORDERS
+from explorer.spec.settings import title
 from explorer.wording import escaping
 
 
@@ -24,7 +25,7 @@ def lines(along: pd.DataFrame, field: str, measure: str) -> Figure:
             "error_y": {
                 "array": style.numbers(rows[f"{measure}_sd"]),
                 "thickness": 1,
-                "color": style.COLOURS[order],
+                "color": ORDERS[order].colour,
             },
             "customdata": rows.seeds.tolist(),
             "hovertemplate": "%{y:.1f} (seeds: %{customdata})",
@@ -32,12 +33,12 @@ def lines(along: pd.DataFrame, field: str, measure: str) -> Figure:
         }
         for order, rows in along.groupby("order", sort=False)
     ]
-    x = axis(name(field), type="category", categoryarray=list(map(_tick, along.tick.unique())))
+    x = axis(title(field), type="category", categoryarray=list(map(_tick, along.tick.unique())))
     y = axis(style.FORGET, range=style.PERCENT) if measure == "forget" else style.retain_axis(along.retain)
     return figure(f"{measure.capitalize()}-test accuracy", traces, x, y, height=340)
 
 
-def _heat_map(title: str, grid: pd.DataFrame, x: str, y: str, **colours: object) -> Figure:
+def _heat_map(heading: str, grid: pd.DataFrame, x: str, y: str, **colours: object) -> Figure:
     cells = {"x": list(map(_tick, grid.columns)), "y": list(map(escaping.plotly, grid.index))}
     trace: Trace = {
         "type": "heatmap",
@@ -53,7 +54,7 @@ def _heat_map(title: str, grid: pd.DataFrame, x: str, y: str, **colours: object)
         "hoverongaps": False,
     }
     axes = axis(x, type="category", showgrid=False), axis(y, type="category", showgrid=False, autorange="reversed")
-    return figure(title, [trace | cells | colours], *axes, height=max(220, 90 + 30 * len(grid)))
+    return figure(heading, [trace | cells | colours], *axes, height=max(220, 90 + 30 * len(grid)))
 
 
 def accuracies(along: pd.DataFrame, field: str, measure: str) -> Figure:
@@ -63,11 +64,11 @@ def accuracies(along: pd.DataFrame, field: str, measure: str) -> Figure:
     )
     scale = [[0, "#F2F2F2"], [1, "#9488EE"]]  # pale throughout, so that every figure can be read
     return _heat_map(
-        f"{measure.capitalize()}-test accuracy (%)", grid, name(field), "", colorscale=scale, zmin=0, zmax=100
+        f"{measure.capitalize()}-test accuracy (%)", grid, title(field), "", colorscale=scale, zmin=0, zmax=100
     )
 
 
 def gaps(grid: pd.DataFrame, field: str, other: str) -> Figure:
-    scale = [[0, style.COLOURS["low-high"]], [0.5, "#F2F2F2"], [1, style.COLOURS["high-low"]]]
-    title = "How much more High → Low forgets than Low → High (points)"
-    return _heat_map(title, grid, name(field), name(other), colorscale=scale, zmid=0)
+    scale = [[0, ORDERS[LOW_HIGH].colour], [0.5, "#F2F2F2"], [1, ORDERS[HIGH_LOW].colour]]
+    heading = "How much more High → Low forgets than Low → High (points)"
+    return _heat_map(heading, grid, title(field), title(other), colorscale=scale, zmid=0)

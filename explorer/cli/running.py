@@ -26,7 +26,7 @@ def _settings_options(command: Callable[..., None]) -> Callable[..., None]:
             notes += f" Of: {', '.join([*catalog.CHOICES[name], *more])}."
         if not field.is_required() and field.default is not None:
             notes += f" [default: {','.join(map(str, field.default)) if name in options.LISTS else field.default}]"
-        kind = "LIST" if name in options.LISTS else "FILE" if name in ("scores", "weights") else "VALUE"
+        kind = "LIST" if name in options.LISTS else "FILE" if name in options.FILES else "VALUE"
         command = click.option(f"--{name.replace('_', '-')}", metavar=kind, help=f"{field.description}{notes}")(command)
     return command
 

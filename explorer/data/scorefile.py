@@ -10,7 +10,7 @@ from pathlib import Path
 
 from explorer.errors import UserError, some
 from explorer.paths import atomic, home
-from explorer.spec.settings import digest
+from explorer.spec.identity import digest
 
 FORMAT = 1
 MAX_MB = 20

@@ -13,38 +13,50 @@ from torch.nn import functional as F
 from explorer.engine import devices, layers
 from explorer.engine.displacement import norm
 from explorer.engine.inputs import Samples
+from explorer.engine.methods import ASCENT, Method
 from explorer.engine.problem import Problem
-from explorer.records import Step
-from explorer.spec.orders import permutation
+from explorer.records import Step, Visit
+from explorer.spec.orders import ORDERS
 from explorer.spec.settings import RunSpec
+from explorer.tasks import Task
 
 OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
-    "sgd-momentum": partial(torch.optim.SGD, momentum=0.9),
-    "sgd": torch.optim.SGD,
-    "adam": torch.optim.Adam,
+    "sgd-momentum": partial(torch.optim.SGD, momentum=0.9, fused=True),
+    "sgd": partial(torch.optim.SGD, fused=True),
+    "adam": partial(torch.optim.Adam, fused=True),
 }
 
 
 class Ascent:
     """One run's own copy of the base model, and the steps that move it."""
 
-    def __init__(self, problem: Problem, spec: RunSpec, scores: np.ndarray) -> None:
-        self.problem, self.spec = problem, spec
+    def __init__(self, problem: Problem, spec: RunSpec, scores: np.ndarray, method: Method = ASCENT) -> None:
+        self.problem, self.spec, self.scores, self.method = problem, spec, scores, method
         self.model: nn.Module = copy.deepcopy(problem.model)
         for layer in layers.batchnorms(self.model):
             layer.momentum = spec.bn_momentum
-        self.optimizer = OPTIMIZERS[spec.optimizer](layers.trainable(self.model), spec.lr, maximize=True, fused=True)
-        self.batches: list[Samples] = problem.forget[permutation(spec.order, scores, spec.seed)].batches(
-            spec.batch_size
-        )
+        self.parameters = method.parameters(self.model)
+        self.optimizer = OPTIMIZERS[spec.optimizer](self.parameters, spec.lr)
+        self.batches = self._arranged(0)
         self.total = spec.steps(len(problem.forget))
         self.steps: list[Step] = []  # the finite ones that have been read back
         self.diverged = False
         self._id = spec.id
         self._unread: list[Tensor] = []
 
+    def _arranged(self, epoch: int) -> list[Samples]:
+        batches = ORDERS[self.spec.order].arrange(self.scores, self.spec.batch_size, self.spec.seed, epoch)
+        return [self.problem.forget[positions] for positions in batches]
+
+    def begin(self, epoch: int) -> Task[None]:
+        """Put an epoch's batches in order, and report them unless they are the last epoch's."""
+        before, self.batches = self.batches, self._arranged(epoch)
+        rows = [batch.ids.tolist() for batch in self.batches]
+        if epoch == 0 or rows != [batch.ids.tolist() for batch in before]:
+            yield Visit(self._id, epoch, rows)
+
     def step(self, number: int) -> None:
-        """θ ← θ + η ∇ℓ(θ; batch): the paper's equation 1 where the optimizer is plain SGD."""
+        """Lower the method's mean loss on the next batch. What is recorded is the batch's cross-entropy."""
         spec, batch = self.spec, self.batches[(number - 1) % len(self.batches)]
         dropout = layers.dropout(spec.dropout if spec.ascent_dropout else 0, spec.seed, number, 2)
         layers.set_mode(self.model, update_statistics=spec.batchnorm == "update")
@@ -52,10 +64,11 @@ class Ascent:
         for piece in batch.batches(self.problem.footprint.piece(spec)):
             x, y = piece.tensors()
             with devices.autocast(x.device, spec.precision):
-                loss = F.cross_entropy(layers.forward(self.model, x, dropout), y, reduction="sum") / len(batch)
-            loss.backward()
-            losses.append(loss.detach())
-        grad_norm = norm([parameter.grad for parameter in self.model.parameters() if parameter.grad is not None])
+                logits = layers.forward(self.model, x, dropout)
+                objective = self.method.loss(logits, y) / len(batch)
+                losses.append(F.cross_entropy(logits.detach(), y, reduction="sum") / len(batch))
+            objective.backward(inputs=self.parameters)
+        grad_norm = norm([parameter.grad for parameter in self.parameters if parameter.grad is not None])
         self.optimizer.step()
         self.optimizer.zero_grad()
         self._unread.append(

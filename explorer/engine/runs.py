@@ -47,6 +47,9 @@ def climb(ascent: Ascent, watched: bool) -> Task[str | None]:
     if watched:
         yield point(0, (yield from problem.original())[1])
     for step in range(1, ascent.total + 1):
+        epoch, within = divmod(step - 1, len(ascent.batches))
+        if within == 0:
+            yield from ascent.begin(epoch)
         ascent.step(step)
         done, rule = step / ascent.total, None
         if step % buffer == 0 or step in looks or step in checks or step == ascent.total:
@@ -110,7 +113,7 @@ def _in_turn(tasks: list[Task[Finished]]) -> Task[None]:
 
 
 def compare(problem: Problem, specs: list[RunSpec], scores: np.ndarray) -> Task[None]:
-    """Run the orderings one seed at a time. Yields Run, Step and Point records, and a Finished for each run."""
+    """Run the orderings one seed at a time. Yields their records, and a Finished for each run."""
     yield from part(problem.original(), "ascend", 0, 0)
     done = 0
     for _, same_seed in groupby(specs, key=lambda spec: spec.seed):

@@ -15,7 +15,8 @@ from explorer.engine.inputs import Samples
 from explorer.errors import UserError
 from explorer.jobs import locks
 from explorer.paths import atomic
-from explorer.spec.settings import BaseSpec, digest
+from explorer.spec.identity import digest
+from explorer.spec.settings import BaseSpec
 from explorer.store import tensors, weights
 from explorer.tasks import Task
 

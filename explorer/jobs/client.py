@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from explorer.errors import UserError
 from explorer.jobs import classroom, estimate, supervision
+from explorer.spec.identity import digest
 from explorer.spec.request import Request
-from explorer.spec.settings import digest
 from explorer.store import queue, weights
 
 OWNER = "owner"  # who asks from the command line, and from the pages outside a classroom

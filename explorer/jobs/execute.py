@@ -12,7 +12,7 @@ from explorer.jobs.setups import Setup, Setups, scores
 from explorer.jobs.storing import storing
 from explorer.records import Report, audit_id
 from explorer.spec import catalog
-from explorer.spec.orders import permutation
+from explorer.spec.orders import ranked
 from explorer.spec.request import Request
 from explorer.store import local, weights
 from explorer.tasks import Task, part
@@ -81,11 +81,11 @@ def _theory(request: Request, setup: Setup) -> Task[None]:
     """One pair of samples or, if none is named, the two extreme ones and all the rest of the appendix."""
     problem, settings = setup.problem, request.settings
     entropy = yield from scores(problem, settings.but(proxy="mc-dropout"))
-    ranked = problem.forget[permutation("low-high", entropy, 0)]
-    check = yield from theory.two_samples(problem, ranked[np.array(request.pair or (0, -1))])
+    easy_first = problem.forget[ranked(entropy)]
+    check = yield from theory.two_samples(problem, easy_first[np.array(request.pair or (0, -1))])
     if request.pair is None:
         norms = yield from scores(problem, settings.but(proxy="grad-norm"))
-        batches = ranked.batches(settings.batch_size)
+        batches = easy_first.batches(settings.batch_size)
         check = yield from theory.appendix(problem, check, batches, settings.lr, entropy, norms)
     yield Report(id=request.id, body=check.model_dump())
 

@@ -12,8 +12,9 @@ from explorer.engine.problem import Problem
 from explorer.jobs import bases
 from explorer.records import Provenance, Scores, scores_id
 from explorer.spec import catalog
+from explorer.spec.identity import ENGINE_VERSION
 from explorer.spec.recipes import sample_sizes
-from explorer.spec.settings import ENGINE_VERSION, Settings
+from explorer.spec.settings import Settings
 from explorer.store import local, weights
 from explorer.tasks import Task
 

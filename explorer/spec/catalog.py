@@ -1,7 +1,11 @@
 """What is on offer. The page's choices, the command line's and the tests' all come from here."""
 
 import math
+from collections import ChainMap
+from collections.abc import Mapping
 from dataclasses import dataclass
+
+from explorer.spec.orders import ORDERS, Order
 
 
 @dataclass(frozen=True)
@@ -86,12 +90,6 @@ PROXIES = {
 }
 OWN_SCORES = "file"  # the proxy of a run whose scores the user supplied
 
-ORDERS = {
-    "random": Choice("Random", "A shuffle drawn from the run's seed."),
-    "low-high": Choice("Low → High", "Lowest score first: easy samples, then hard ones."),
-    "high-low": Choice("High → Low", "Highest score first: hard samples, then easy ones."),
-}
-
 OPTIMIZERS = {
     "sgd-momentum": Choice("SGD with momentum", "Momentum 0.9, as in the paper's experiments."),
     "sgd": Choice("Plain SGD", "The paper's equation 1."),
@@ -108,11 +106,11 @@ PRECISIONS = {
     "bfloat16": Choice("bfloat16", "Mixed precision with float32 weights; faster where the hardware has it."),
 }
 
-CHOICES: dict[str, dict[str, Choice]] = {
-    "dataset": dict(DATASETS),
-    "model": dict(MODELS),
+CHOICES: dict[str, Mapping[str, Choice | Order]] = {
+    "dataset": DATASETS,
+    "model": MODELS,
     "recipe": RECIPES,
-    "proxy": PROXIES | {OWN_SCORES: Choice("Your own scores", "Scores from a CSV file.")},
+    "proxy": ChainMap[str, Choice]({OWN_SCORES: Choice("Your own scores", "Scores from a CSV file.")}, PROXIES),
     "order": ORDERS,
     "optimizer": OPTIMIZERS,
     "batchnorm": BATCHNORM,
@@ -126,16 +124,16 @@ ACCURACIES = {
     "retain_test_acc": "Retain test",
 }
 
-# Default rates for SGD with momentum, plain SGD and Adam, and the number of steps that they suit. With frozen
+# Default rates, and the number of steps that they suit; any other optimizer gets the lowest. With frozen
 # statistics they aim at partial forgetting, on digits or standard CIFAR-10. For the two pretrained models the rate
 # of plain SGD, and ViT-B/16's of Adam, are scaled from the others rather than searched for.
 _RATES = {
-    ("cnn", "update"): ((1e-5, 1e-4, 1e-6), None),
-    ("cnn", "frozen"): ((1.5e-5, 1.2e-4, 3.5e-6), 138),
-    ("vit-micro", "frozen"): ((5e-5, 3.6e-4, 2.2e-5), 138),
-    ("resnet18", "update"): ((1e-5, 1e-4, 2e-6), None),
-    ("resnet18", "frozen"): ((2e-5, 1.6e-4, 2e-6), 157),
-    ("vit-b16", "frozen"): ((3e-4, 1.5e-3, 1e-5), 16),
+    ("cnn", "update"): ({"sgd-momentum": 1e-5, "sgd": 1e-4, "adam": 1e-6}, None),
+    ("cnn", "frozen"): ({"sgd-momentum": 1.5e-5, "sgd": 1.2e-4, "adam": 3.5e-6}, 138),
+    ("vit-micro", "frozen"): ({"sgd-momentum": 5e-5, "sgd": 3.6e-4, "adam": 2.2e-5}, 138),
+    ("resnet18", "update"): ({"sgd-momentum": 1e-5, "sgd": 1e-4, "adam": 2e-6}, None),
+    ("resnet18", "frozen"): ({"sgd-momentum": 2e-5, "sgd": 1.6e-4, "adam": 2e-6}, 157),
+    ("vit-b16", "frozen"): ({"sgd-momentum": 3e-4, "sgd": 1.5e-3, "adam": 1e-5}, 16),
 }
 
 
@@ -165,7 +163,7 @@ def defaults(dataset: str, model: str, optimizer: str, batchnorm: str, class_siz
     batch_size, epochs = (2, 2) if dataset == "digits" else (32, 1)
     rates, suited = _RATES.get((model, batchnorm), _RATES["resnet18", batchnorm])
     steps = epochs * math.ceil(class_size / batch_size)
-    rate = rates[list(OPTIMIZERS).index(optimizer)] * (suited or steps) / steps
+    rate = rates.get(optimizer, min(rates.values())) * (suited or steps) / steps
     return {
         "lr": float(f"{rate:.2g}"),
         "batch_size": batch_size,

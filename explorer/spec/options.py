@@ -5,20 +5,21 @@ import shlex
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_origin
 
 from pydantic import ValidationError
 
 from explorer.data import datasets, sampling, scorefile, sources
 from explorer.errors import UserError, unknown
 from explorer.spec import catalog
-from explorer.spec.settings import MAX_STEPS, Comparison, Origin, Settings
+from explorer.spec.settings import MAX_STEPS, Comparison, Origin, Settings, about
 from explorer.store import surveys, weights
 from explorer.tasks import finish
 
 NAMES = [name for name in Comparison.model_fields if name != "revision"]
 SHELL = "powershell" if sys.platform == "win32" else "bash"
-LISTS = ("order", "seeds")
+LISTS = [name for name in NAMES if get_origin(Comparison.model_fields[name].annotation) is tuple]
+FILES = [name for name in NAMES if about(name).file]
 
 
 def explained(error: ValidationError) -> UserError:
@@ -44,7 +45,7 @@ def _clean(name: str, value: Any) -> Any:
             else [value]
         )
         return [item.strip().lower() if isinstance(item, str) else item for item in items if item != ""]
-    if isinstance(value, bool) and name != "ascent_dropout":
+    if isinstance(value, bool) and Comparison.model_fields[name].annotation is not bool:
         raise UserError(f"Invalid {name.replace('_', ' ')}: it should not be true or false.")
     return value.strip() if isinstance(value, str) else value
 
@@ -122,7 +123,7 @@ def as_text(settings: Comparison) -> dict[str, str]:
 def command_line(settings: Comparison, class_name: str) -> str:
     """The shell command that repeats a comparison."""
     values = as_text(settings) | {"forget_class": class_name}
-    values |= {name: f"YOUR_{name.upper()}_FILE" for name in ("scores", "weights") if name in values}
+    values |= {name: f"YOUR_{name.upper()}_FILE" for name in FILES if name in values}
     words = ["unlearning-explorer", "run"]
     for name in NAMES:
         field = Comparison.model_fields[name]

@@ -1,10 +1,69 @@
-"""The order in which ascent visits the forget samples."""
+"""The orders in which ascent can visit the forget samples. Each is one function and one entry of `ORDERS`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
+Batches = list[np.ndarray]  # of positions in the forget set, first visited first
 
-def permutation(order: str, scores: np.ndarray, seed: int) -> np.ndarray:
-    """Positions in the forget set, first visited first. Ties break by sample index."""
-    if order == "random":
-        return np.random.RandomState(seed).permutation(len(scores))  # NumPy never changes RandomState's stream
-    return np.argsort(scores if order == "low-high" else -scores, kind="stable")
+
+def ranked(scores: np.ndarray) -> np.ndarray:
+    """Positions from the lowest score to the highest. Ties break by sample index."""
+    return np.argsort(scores, kind="stable")
+
+
+def cut(positions: np.ndarray, size: int) -> Batches:
+    """A short last batch is kept."""
+    return [positions[start : start + size] for start in range(0, len(positions), size)]
+
+
+def _random(scores: np.ndarray, size: int, seed: int, epoch: int) -> Batches:
+    return cut(np.random.RandomState(seed).permutation(len(scores)), size)  # NumPy never changes RandomState's stream
+
+
+def _low_high(scores: np.ndarray, size: int, seed: int, epoch: int) -> Batches:
+    return cut(ranked(scores), size)
+
+
+def _high_low(scores: np.ndarray, size: int, seed: int, epoch: int) -> Batches:
+    return cut(ranked(-scores), size)
+
+
+@dataclass(frozen=True)
+class Order:
+    label: str
+    help: str
+    arrange: Callable[[np.ndarray, int, int, int], Batches]  # (scores, batch size, seed, epoch)
+    scored: bool = True  # whether the scores matter to it
+    # Its look on every chart, in plotly's terms. Colours are from Okabe and Ito's palette for colour-blind readers.
+    colour: str = "#8A8F98"
+    dash: str = "longdash"
+    symbol: str = "hexagon"
+    pattern: str = "+"
+
+
+PAPER = RANDOM, LOW_HIGH, HIGH_LOW = "random", "low-high", "high-low"  # the default, and what the claims are about
+ORDERS = {
+    RANDOM: Order("Random", "A shuffle drawn from the run's seed.", _random, False, "#009E73", "dot", "circle", "."),
+    LOW_HIGH: Order(
+        "Low → High",
+        "Lowest score first: easy samples, then hard ones.",
+        _low_high,
+        True,
+        "#2B8BD0",
+        "dash",
+        "triangle-up",
+        "/",
+    ),
+    HIGH_LOW: Order(
+        "High → Low",
+        "Highest score first: hard samples, then easy ones.",
+        _high_low,
+        True,
+        "#D55E00",
+        "solid",
+        "triangle-down",
+        "",
+    ),
+}

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+from explorer.spec.catalog import model_choice
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -31,7 +33,7 @@ def sample_sizes(model: str) -> SampleSizes:
 
 
 def recipe_for(dataset: str, model: str, name: str) -> Recipe:
-    from_scratch = model in ("cnn", "vit-micro")
+    from_scratch = not model_choice(model).download_mb
     if name == "paper":
         size = (8 if dataset == "digits" else 32) if from_scratch else 224
         return Recipe(size, epochs=10, lr=1e-4, one_cycle=False, flips=dataset != "digits")

@@ -2,7 +2,8 @@
 
 from typing import Literal
 
-from explorer.spec.settings import Comparison, Frozen, Percent, RunSpec, digest
+from explorer.spec.identity import digest
+from explorer.spec.settings import Comparison, Frozen, Percent, RunSpec
 
 
 class Request(Frozen):
@@ -15,7 +16,7 @@ class Request(Frozen):
 
     @property
     def id(self) -> str:
-        return digest(self.model_dump(), self.settings.base.id)
+        return digest(self, self.settings.base.id)
 
     @property
     def run(self) -> RunSpec:

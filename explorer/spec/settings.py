@@ -1,10 +1,12 @@
-"""What a base, a run and a comparison are: frozen, validated, and hashed into ids."""
+"""What a base, a run and a comparison are: frozen, validated, and hashed into ids.
 
-import hashlib
-import json
+A setting is one field. Its option, sweep key, link, picker, column and API argument follow from it, with its
+description as their help. A new field's default must mean what runs did before it: see `identity`.
+"""
+
 import math
 import re
-from dataclasses import asdict
+from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator
@@ -12,16 +14,25 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInf
 from explorer.errors import unknown
 from explorer.spec import catalog
 from explorer.spec.forget import ForgetSet
+from explorer.spec.identity import ENGINE_VERSION, digest
+from explorer.spec.orders import ORDERS, PAPER
 from explorer.spec.recipes import Recipe, recipe_for
 
-ENGINE_VERSION = 1  # raise it when the same spec would give other numbers
 MAX_EPOCHS = 200
 MAX_STEPS = 200_000
 MAX_SEEDS = 100
 
 
-def digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:12]
+@dataclass(frozen=True)
+class About:
+    """How the pages treat a setting. Most need none."""
+
+    label: str | None = None  # if not its name
+    distance: int = 3  # how much a difference counts when the nearest shipped run is wanted; 1 counts its ratio
+    budget: bool = False  # runs that differ in it did not get the same ascent
+    scored_only: bool = False  # it cannot matter to an order that ignores the scores
+    follows: tuple[str, ...] = ()  # its picker goes back to the default when one of these changes
+    file: bool = False  # people give a path, and the spec holds a digest
 
 
 def _on_offer(value: str, info: ValidationInfo) -> str:
@@ -35,6 +46,7 @@ Offered = Annotated[str, AfterValidator(_on_offer)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Digest = Annotated[str, Field(pattern=r"^[0-9a-z]{1,64}$")]
 Percent = Annotated[float, Field(ge=0, le=100)]
+_BASE = ("dataset", "model", "recipe")
 
 
 class Frozen(BaseModel):
@@ -44,12 +56,20 @@ class Frozen(BaseModel):
 class Origin(Frozen):
     """Where a base model comes from."""
 
-    dataset: str = Field("digits", description="The images to learn and then forget.")
-    revision: Digest = Field("published", description="Which copy of the data set.")
-    model: Offered = Field("cnn", description="The classifier.")
-    recipe: Offered = Field("quick", description="How the base model is fine-tuned: input size, data and epochs.")
-    base_seed: Seed = Field(0, description="Seeds the base model's training and its scores.")
-    weights: Digest | None = Field(None, description="Your own trained weights, used instead of fine-tuning.")
+    dataset: Annotated[str, About("Data set", 1000)] = Field(
+        default="digits", description="The images to learn and then forget."
+    )
+    revision: Annotated[Digest, About(distance=0)] = Field(default="published", description="Which copy of the data.")
+    model: Annotated[Offered, About(distance=300)] = Field(default="cnn", description="The classifier.")
+    recipe: Annotated[Offered, About(distance=5)] = Field(
+        default="quick", description="How the base model is fine-tuned: input size, data and epochs."
+    )
+    base_seed: Annotated[Seed, About(distance=0)] = Field(
+        default=0, description="Seeds the base model's training and its scores."
+    )
+    weights: Annotated[Digest | None, About(follows=("dataset", "model"), file=True)] = Field(
+        default=None, description="Your own trained weights, used instead of fine-tuning."
+    )
 
     @property
     def training(self) -> Recipe:
@@ -65,28 +85,60 @@ class BaseSpec(Origin):
 
     @property
     def id(self) -> str:
-        return digest(self.model_dump(), asdict(self.training), ENGINE_VERSION)
+        return digest(self, self.training, ENGINE_VERSION)
 
 
 class Settings(Origin):
-    """What the runs of one comparison share. A field's description is its help everywhere."""
+    """What the runs of one comparison share."""
 
-    forget_class: int = Field(ge=0, description="The class to forget.")
-    proxy: Offered | None = Field("mc-dropout", description="The score that sorts the forget samples.")
-    scores: Digest | None = Field(None, description="Your own ordering: a CSV file of sample and score.")
-    batch_size: int = Field(ge=1, le=1_000_000, description="Forget samples in each ascent step.")
-    lr: float = Field(ge=0, le=1e30, description="The size of an ascent step. At 0 no weight changes.")
-    epochs: int = Field(ge=1, le=MAX_EPOCHS, description="Passes over the forget set, each in the same order.")
-    optimizer: Offered = Field("sgd-momentum", description="How a gradient becomes a step.")
-    batchnorm: Offered = Field("update", description="Whether BatchNorm's running statistics move during ascent.")
-    bn_momentum: float = Field(0.1, gt=0, le=1, description="The newest batch's share in the running statistics.")
-    dropout: float = Field(0.5, ge=0, lt=1, description="The dropout rate before the head, in scoring and ascent.")
-    passes: int = Field(30, ge=1, le=1000, description="Dropout passes behind each MC-dropout score.")
-    ascent_dropout: bool = Field(True, description="Keep dropout on during ascent.")
-    precision: Offered = Field("float32", description="The arithmetic of the passes. Weights stay float32.")
-    eval_points: int = Field(ge=1, le=200, description="Evaluations in each epoch. They never change the result.")
-    stop_forget: Percent | None = Field(None, description="Stop once forget-train accuracy is down to this.")
-    stop_retain: Percent | None = Field(None, description="Stop once retain-train accuracy falls below this.")
+    forget_class: Annotated[int, About(distance=10, follows=("dataset",))] = Field(
+        ge=0, description="The class to forget."
+    )
+    proxy: Annotated[Offered | None, About(scored_only=True)] = Field(
+        default="mc-dropout", description="The score that sorts the forget samples."
+    )
+    scores: Annotated[Digest | None, About(scored_only=True, follows=(*_BASE, "forget_class"), file=True)] = Field(
+        default=None, description="Your own ordering: a CSV file of sample and score."
+    )
+    batch_size: Annotated[int, About(distance=1, budget=True, follows=("dataset",))] = Field(
+        ge=1, le=1_000_000, description="Forget samples in each ascent step."
+    )
+    lr: Annotated[float, About("Learning rate", 1, budget=True, follows=(*_BASE, "optimizer", "batchnorm"))] = Field(
+        ge=0, le=1e30, description="The size of an ascent step. At 0 no weight changes."
+    )
+    epochs: Annotated[int, About(distance=1, budget=True, follows=("dataset",))] = Field(
+        ge=1, le=MAX_EPOCHS, description="Passes over the forget set."
+    )
+    optimizer: Annotated[Offered, About(distance=30, budget=True)] = Field(
+        default="sgd-momentum", description="How a gradient becomes a step."
+    )
+    batchnorm: Annotated[Offered, About("BatchNorm", 30, follows=("model",))] = Field(
+        default="update", description="Whether BatchNorm's running statistics move during ascent."
+    )
+    bn_momentum: Annotated[float, About("BatchNorm momentum")] = Field(
+        default=0.1, gt=0, le=1, description="The newest batch's share in the running statistics."
+    )
+    dropout: float = Field(
+        default=0.5, ge=0, lt=1, description="The dropout rate before the head, in scoring and ascent."
+    )
+    passes: Annotated[int, About(scored_only=True)] = Field(
+        default=30, ge=1, le=1000, description="Dropout passes behind each MC-dropout score."
+    )
+    ascent_dropout: Annotated[bool, About("Dropout during ascent")] = Field(
+        default=True, description="Keep dropout on during ascent."
+    )
+    precision: Annotated[Offered, About(distance=0)] = Field(
+        default="float32", description="The arithmetic of the passes. Weights stay float32."
+    )
+    eval_points: Annotated[int, About("Evaluations an epoch", 0, follows=_BASE)] = Field(
+        ge=1, le=200, description="Evaluations in each epoch. They never change the result."
+    )
+    stop_forget: Annotated[Percent | None, About("Forget target", budget=True)] = Field(
+        default=None, description="Stop once forget-train accuracy is down to this percentage."
+    )
+    stop_retain: Annotated[Percent | None, About("Retain floor", budget=True)] = Field(
+        default=None, description="Stop once retain-train accuracy falls below this percentage."
+    )
 
     @field_validator("lr", "dropout")
     @classmethod
@@ -103,7 +155,7 @@ class Settings(Origin):
 
     @property
     def retrained(self) -> BaseSpec:
-        """The same recipe, trained without the forget class."""
+        """The same recipe, trained without the forget set."""
         return self.base.model_copy(update={"without_class": self.forget_class, "weights": None})
 
     def shared(self) -> dict[str, Any]:
@@ -122,7 +174,7 @@ class RunSpec(Settings):
 
     @property
     def id(self) -> str:
-        return digest(self.base.id, self.model_dump())
+        return digest(self.base.id, self)
 
     def comparison(self) -> "Comparison":
         """The comparison that consists of this run alone."""
@@ -131,9 +183,12 @@ class RunSpec(Settings):
 
 
 class Comparison(Settings):
-    order: tuple[Offered, ...] = Field(tuple(catalog.ORDERS), min_length=1, description="The orderings to compare.")
+    order: tuple[Offered, ...] = Field(default=PAPER, min_length=1, description="The orderings to compare.")
     seeds: tuple[Seed, ...] = Field(
-        (0,), min_length=1, max_length=MAX_SEEDS, description="Each seed draws its own shuffle and dropout masks."
+        default=(0,),
+        min_length=1,
+        max_length=MAX_SEEDS,
+        description="Each seed draws its own shuffle and dropout masks.",
     )
 
     @field_validator("order", "seeds")
@@ -141,17 +196,32 @@ class Comparison(Settings):
     def _once_each(cls, values: tuple[Any, ...]) -> tuple[Any, ...]:
         return tuple(dict.fromkeys(values))
 
+    def _shared_with(self, order: str) -> dict[str, Any]:
+        """Settings that cannot matter to a run are reset, so that it has one id."""
+        idle = [] if ORDERS[order].scored else [*SCORED_ONLY]
+        if self.proxy != "mc-dropout":
+            idle.append("passes")
+        if self.batchnorm == "frozen":
+            idle.append("bn_momentum")
+        shared = {name: value for name, value in self.shared().items() if name not in idle}
+        return {"proxy": None} | shared
+
     def runs(self) -> list[RunSpec]:
-        """One run for each seed and order. Settings that cannot matter to a run are reset, so that it has one id."""
-        runs = []
-        for seed in self.seeds:
-            for order in self.order:
-                shared = self.shared()
-                if order == "random":
-                    shared.update(proxy=None, scores=None)
-                if shared["proxy"] != "mc-dropout":
-                    del shared["passes"]
-                if self.batchnorm == "frozen":
-                    del shared["bn_momentum"]
-                runs.append(RunSpec(**shared, order=order, seed=seed))
-        return runs
+        """One run for each seed and order."""
+        return [
+            RunSpec(**self._shared_with(order), order=order, seed=seed) for seed in self.seeds for order in self.order
+        ]
+
+
+def about(name: str) -> About:
+    notes = Comparison.model_fields[name].metadata if name in Comparison.model_fields else []
+    return next((note for note in notes if isinstance(note, About)), About())
+
+
+def title(name: str) -> str:
+    """How a setting, or a column beside the settings, is named on a page."""
+    return about(name).label or {"base": "Base weights"}.get(name) or name.replace("_", " ").capitalize()
+
+
+SCORED_ONLY = [name for name in Settings.model_fields if about(name).scored_only]
+DEFAULTS = {name: field.default for name, field in Settings.model_fields.items() if not field.is_required()}

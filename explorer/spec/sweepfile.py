@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from explorer.errors import UserError, unknown
-from explorer.spec import catalog, options
+from explorer.spec import options
+from explorer.spec.orders import PAPER
 from explorer.spec.request import Request
 from explorer.spec.settings import Comparison, RunSpec
 
@@ -42,7 +43,7 @@ def _axes(grid: Mapping[str, Any]) -> dict[str, list[Any]]:
 
 def _size(axes: dict[str, list[Any]]) -> int:
     """Runs in a grid, counted without expanding it."""
-    lists = axes.get("order", [list(catalog.ORDERS)])[0], axes.get("seeds", [[0]])[0]
+    lists = axes.get("order", [list(PAPER)])[0], axes.get("seeds", [[0]])[0]
     each = math.prod(len(value) if isinstance(value, list) else str(value).count(",") + 1 for value in lists)
     return each * math.prod(map(len, axes.values()))
 

@@ -35,6 +35,7 @@ MIGRATIONS = [
     CREATE TABLE sweeps (id TEXT PRIMARY KEY, title TEXT, jobs TEXT, created REAL);
     CREATE TABLE notes (name TEXT PRIMARY KEY, value TEXT)
     """,
+    "CREATE TABLE visits (run TEXT, epoch INTEGER, batches TEXT, PRIMARY KEY (run, epoch)) WITHOUT ROWID",
 ]
 FORMAT = len(MIGRATIONS)
 

@@ -9,7 +9,7 @@ import pandas as pd
 from pydantic import BaseModel
 
 from explorer.errors import UserError, some
-from explorer.records import SHIPPED, Point, Run, Scores, Step, audit_id, scores_id
+from explorer.records import SHIPPED, Point, Run, Scores, Step, Visit, audit_id, scores_id
 from explorer.reports import Audit
 from explorer.spec.settings import RunSpec, Settings
 from explorer.store import local, queue, shipped, sweeps
@@ -65,6 +65,10 @@ def steps(ids: Sequence[str]) -> pd.DataFrame:
 
 def points(ids: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame([*local.points(ids), *shipped.points(ids)], columns=Point._fields)
+
+
+def visits(ids: Sequence[str]) -> list[Visit]:
+    return [*local.visits(ids), *shipped.visits(ids)]
 
 
 def scores(settings: Settings, base_digest: str) -> Scores | None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from explorer.records import FINAL, Point, Record, Report, Run, Scores, Step, audit_id, scores_id
+from explorer.records import FINAL, Point, Record, Report, Run, Scores, Step, Visit, audit_id, scores_id
 from explorer.spec import catalog
 from explorer.spec.request import Request
 from explorer.store.database import connect
@@ -25,10 +25,12 @@ def write(records: Iterable[Record], job: str | None = None) -> None:
                 case Point():
                     sketch = np.array(record.sketch, "<f4").tobytes()
                     db.execute("REPLACE INTO points VALUES (?, ?, ?, ?, ?, ?, ?, ?)", [*record[:-1], sketch])
+                case Visit():
+                    db.execute("REPLACE INTO visits VALUES (?, ?, ?)", [*record[:-1], json.dumps(record.batches)])
                 case Run():
                     if record.status == "running":
-                        db.execute("DELETE FROM steps WHERE run = ?", [record.id])
-                        db.execute("DELETE FROM points WHERE run = ?", [record.id])
+                        for table in ("steps", "points", "visits"):
+                            db.execute(f"DELETE FROM {table} WHERE run = ?", [record.id])
                     row = [record.id, job, record.status, record.model_dump_json(), time.time()]
                     db.execute("REPLACE INTO runs VALUES (?, ?, ?, ?, ?)", row)
                 case Scores():
@@ -58,7 +60,7 @@ def finished(ids: Sequence[str]) -> set[str]:
 
 def _trajectory(table: str, ids: Sequence[str]) -> list[sqlite3.Row]:
     with connect() as db:
-        return db.execute(f"SELECT * FROM {table} WHERE run {_AMONG} ORDER BY run, step", [json.dumps(ids)]).fetchall()
+        return db.execute(f"SELECT * FROM {table} WHERE run {_AMONG} ORDER BY 1, 2", [json.dumps(ids)]).fetchall()
 
 
 def steps(ids: Sequence[str]) -> list[Step]:
@@ -69,6 +71,10 @@ def points(ids: Sequence[str]) -> list[Point]:
     return [
         Point(*row)._replace(sketch=np.frombuffer(row["sketch"], "<f4").tolist()) for row in _trajectory("points", ids)
     ]
+
+
+def visits(ids: Sequence[str]) -> list[Visit]:
+    return [Visit(run, epoch, json.loads(batches)) for run, epoch, batches in _trajectory("visits", ids)]
 
 
 def _body(table: str, wanted: str) -> str | None:
@@ -96,4 +102,4 @@ def everything(requests: Sequence[Request]) -> list[Record]:
     }
     reports = dict.fromkeys([*map(audit_id, ids), *(request.id for request in requests)])
     extras = [*map(scores, sorted(scored)), *map(report, reports)]
-    return [*steps(ids), *points(ids), *filter(None, extras), *(kept[run] for run in ids)]
+    return [*steps(ids), *points(ids), *visits(ids), *filter(None, extras), *(kept[run] for run in ids)]

@@ -15,7 +15,8 @@ import pyarrow.parquet as pq
 
 from explorer.errors import UserError
 from explorer.paths import CACHE, atomic
-from explorer.records import SHIPPED, Point, Record, Report, Run, Scores, Step
+from explorer.records import SHIPPED, Point, Record, Report, Run, Scores, Step, Visit
+from explorer.spec.settings import DEFAULTS
 
 FORMAT = 1
 RESULTS = CACHE / "results"
@@ -24,7 +25,7 @@ _FLOATS = {"loss", "grad_norm", "drift", "forget_loss", "retain_loss"}  # float3
 
 def _row(record: Record) -> dict[str, Any]:
     match record:
-        case Step():
+        case Step() | Visit():
             return record._asdict() | {"run": SHIPPED + record.run}
         case Point():
             # A sketch is good to a tenth, so 8 bits of each value are plenty, and the zeros compress away.
@@ -73,6 +74,7 @@ def read(folder: Path) -> list[Record]:
     return [
         *(Step(**row) for row in unmarked("step", "run")),
         *(Point(**row) for row in unmarked("point", "run")),
+        *(Visit(**row) for row in unmarked("visit", "run")),
         *(Scores(**row) for row in rows("scores")),
         *(Report(id=row["id"], body=json.loads(row["body"])) for row in rows("report")),
         *(Run(**row) for row in unmarked("run", "id")),
@@ -113,8 +115,11 @@ def runs(ids: Sequence[str]) -> dict[str, Run]:
 
 
 def run_columns(experiment: str) -> pd.DataFrame:
-    """An experiment's runs, with a column for each path such as `spec.lr`."""
-    return _table(RESULTS / experiment / "run.parquet").flatten().to_pandas()
+    """An experiment's runs, with a column for each path such as `spec.lr`. A newer setting has its default."""
+    columns = _table(RESULTS / experiment / "run.parquet").flatten().to_pandas()
+    return columns.assign(
+        **{f"spec.{name}": value for name, value in DEFAULTS.items() if f"spec.{name}" not in columns}
+    )
 
 
 def steps(ids: Sequence[str]) -> list[Step]:
@@ -123,6 +128,10 @@ def steps(ids: Sequence[str]) -> list[Step]:
 
 def points(ids: Sequence[str]) -> list[Point]:
     return [Point(**row) for row in _of_runs("point", "run", ids)]
+
+
+def visits(ids: Sequence[str]) -> list[Visit]:
+    return [Visit(**row) for row in _of_runs("visit", "run", ids)]
 
 
 def scores(scores_id: str) -> Scores | None:

@@ -5,7 +5,7 @@ import time
 
 from pydantic import BaseModel, Json
 
-from explorer.spec.settings import digest
+from explorer.spec.identity import digest
 from explorer.store.database import connect
 
 

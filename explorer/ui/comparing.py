@@ -15,6 +15,7 @@ from explorer.charts import comparison, histograms, outcomes, paths
 from explorer.charts.style import Figure, titled
 from explorer.records import Run
 from explorer.spec import catalog
+from explorer.spec.orders import RANDOM
 from explorer.spec.request import Request
 from explorer.store import library, weights
 from explorer.ui import board, elements, links, result, work
@@ -79,10 +80,10 @@ def matched_view(runs: Sequence[Run]) -> None:
                 "Run four more rates",
                 [Request(settings=settings.but(lr=settings.lr * k)) for k in (0.25, 0.5, 2, 4)],
             )
-        if (shuffles["order"] == "random").sum() < SHUFFLES:
+        if (shuffles["order"] == RANDOM).sum() < SHUFFLES:
             work.offer(
                 f"Run {SHUFFLES} shuffles",
-                [Request(settings=settings.but(order=["random"], seeds=range(SHUFFLES)))],
+                [Request(settings=settings.but(order=[RANDOM], seeds=range(SHUFFLES)))],
             )
 
 
@@ -107,7 +108,11 @@ def cause_view(runs: Sequence[Run]) -> None:
         ]
         alike = [run for run in alike if run.weights_only and run.spec.batchnorm == "update"]
         if groups := series.group([run for run in alike if run.spec.proxy in (None, scores.proxy)]):
-            board.show("remembered", [histograms.by_ordering(groups, scores, remembered=True)], str(_ids(runs)))
+            board.show(
+                "remembered",
+                [histograms.by_ordering(groups, scores, library.visits(_ids(runs)), remembered=True)],
+                str(_ids(runs)),
+            )
             st.caption(
                 "The running statistics remember the last batches: the stronger a bar's colour, the more its samples "
                 "count."

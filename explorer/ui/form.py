@@ -5,28 +5,15 @@ from typing import Any
 
 import streamlit as st
 
-from explorer.analysis.series import name
 from explorer.data import datasets, scorefile
 from explorer.errors import UserError
 from explorer.jobs import client
 from explorer.spec import catalog, options
-from explorer.spec.settings import Comparison, Origin
+from explorer.spec.orders import ORDERS
+from explorer.spec.settings import Comparison, Origin, about, title
 from explorer.store import surveys
 from explorer.ui import links, visitor
 from explorer.wording.escaping import markdown
-
-_PAIR = ("dataset", "model")
-# A picker goes back to its default when one of the settings that the default depends on changes.
-_DEPENDS = {
-    "forget_class": ("dataset",),
-    "batch_size": ("dataset",),
-    "epochs": ("dataset",),
-    "eval_points": (*_PAIR, "recipe"),
-    "batchnorm": ("model",),
-    "lr": (*_PAIR, "recipe", "optimizer", "batchnorm"),
-    "weights": _PAIR,
-    "scores": (*_PAIR, "recipe", "forget_class"),
-}
 
 
 def _linked() -> dict[str, str]:
@@ -55,23 +42,24 @@ class _Form:
         self.given: dict[str, Any] = {}
 
     def initial(self, field: str) -> Any:
-        chosen = {other: self.given[other] for other in _DEPENDS.get(field, ())}
+        chosen = {other: self.given[other] for other in about(field).follows}
         unchanged = all(getattr(self.start, other) == value for other, value in chosen.items())
         return getattr(self.start if unchanged else options.resolve(chosen), field)
 
     def key(self, field: str) -> str:
-        return f"form-{st.session_state.form_round}-{field}-{[self.given[other] for other in _DEPENDS.get(field, ())]}"
+        return f"form-{st.session_state.form_round}-{field}-{[self.given[other] for other in about(field).follows]}"
 
     def ask(self, widget: Callable[..., Any], field: str, **more: Any) -> None:
         choices = catalog.CHOICES.get(field, {}).values()
         notes = [str(Comparison.model_fields[field].description), *(f"**{c.label}**: {c.help}" for c in choices)]
-        self.given[field] = widget(name(field), key=self.key(field), help="\n\n".join(notes), **more)
+        self.given[field] = widget(title(field), key=self.key(field), help="\n\n".join(notes), **more)
 
     def select(
         self, field: str, values: Sequence[Any] = (), shown: Callable[[Any], str] | None = None, **more: Any
     ) -> None:
         initial, values = self.initial(field), list(values or catalog.CHOICES[field])
-        values += [initial] * (initial not in values and field != "forget_class")
+        if initial not in values and field != "forget_class":
+            values.append(initial)
         label = shown or (lambda value: catalog.label(field, value))
         index = values.index(initial) if initial in values else 0
         self.ask(st.selectbox, field, options=values, index=index, format_func=label, **more)
@@ -96,7 +84,7 @@ def settings(place: str, fallback: Comparison | None = None) -> tuple[Comparison
         with folded:
             form.select("recipe")
             form.select("optimizer")
-            origin = {field: form.given[field] for field in (*_PAIR, "recipe")}
+            origin = {field: form.given[field] for field in ("dataset", "model", "recipe")}
             form.select("batchnorm", disabled=not surveys.known(Origin(**origin)).batchnorm)
         with front:
             usual = options.resolve(origin)
@@ -119,16 +107,21 @@ def settings(place: str, fallback: Comparison | None = None) -> tuple[Comparison
 
 
 def _rest(form: _Form) -> None:
-    orders = {"options": list(catalog.ORDERS), "format_func": lambda order: catalog.label("order", order)}
+    """A picker for every setting that has none yet, by its type."""
+    orders = {"options": list(ORDERS), "format_func": lambda order: catalog.label("order", order)}
     form.ask(st.multiselect, "order", default=form.initial("order"), **orders)
-    for field in ("seeds", "epochs", "dropout", "passes"):
-        form.typed(field)
-    form.ask(st.toggle, "ascent_dropout", value=form.initial("ascent_dropout"))
-    for field in ("bn_momentum", "eval_points", "base_seed"):
-        form.typed(field)
-    form.select("precision")
-    for field in ("stop_forget", "stop_retain"):
-        form.typed(field, placeholder="off; in percent")
+    form.typed("seeds")
+    for field in options.NAMES:
+        if field in form.given or field in options.FILES:
+            continue
+        if field in catalog.CHOICES:
+            form.select(field)
+        elif Comparison.model_fields[field].annotation is bool:
+            form.ask(st.toggle, field, value=form.initial(field))
+        elif Comparison.model_fields[field].default is None:
+            form.typed(field, placeholder="off")
+        else:
+            form.typed(field)
 
 
 def _with_own_files(form: _Form) -> Comparison:

@@ -57,7 +57,7 @@ def _board(name: str, status: str | None, moment: float, _settings: Comparison) 
     ]
     if runs and (scores := library.scores(_settings, runs[0].provenance.base)):
         remembered = all(run.weights_only for run in runs) and _settings.batchnorm == "update" and status == "done"
-        figures.insert(2, histograms.by_ordering(groups, scores, remembered))
+        figures.insert(2, histograms.by_ordering(groups, scores, library.visits([run.id for run in runs]), remembered))
     for figure in figures:
         figure["layout"]["height"] = 255
     return board.content(figures, name), _caption(live, shipped)

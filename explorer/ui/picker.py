@@ -6,10 +6,10 @@ import pandas as pd
 import streamlit as st
 
 from explorer.analysis import experiments, tour
-from explorer.analysis.series import name
 from explorer.errors import UserError
 from explorer.records import SHIPPED, Run
 from explorer.spec import catalog
+from explorer.spec.settings import title
 from explorer.store import library, queue
 from explorer.ui import links
 
@@ -52,7 +52,7 @@ def _everything() -> pd.DataFrame:
 def table() -> None:
     rows = _everything()
     for column, field in zip([*st.columns(4), *st.columns(4)], _FILTERS, strict=True):
-        label = _TITLES.get(field, name(field))
+        label = _TITLES.get(field, title(field))
         wanted = column.multiselect(
             label, experiments.values(rows, field), format_func=partial(catalog.label, field), placeholder="Any"
         )
@@ -62,7 +62,7 @@ def table() -> None:
     )
     for field in ("dataset", "model", "order", "proxy", "batchnorm", "optimizer", "lr"):
         shown[field] = shown[field].map(partial(catalog.label, field), na_action="ignore")
-    shown = shown.rename(columns=lambda field: _TITLES.get(field, name(field)))
+    shown = shown.rename(columns=lambda field: _TITLES.get(field, title(field)))
     picked = st.dataframe(
         shown, hide_index=True, height=300, on_select="rerun", selection_mode="multi-row", placeholder="–"
     )

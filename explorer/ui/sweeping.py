@@ -6,14 +6,15 @@ import pandas as pd
 import streamlit as st
 
 from explorer.analysis import claims, experiments, lookup, paper, results, series, trajectories
-from explorer.analysis.series import name
 from explorer.charts import paths
 from explorer.charts import sweeps as charts
 from explorer.errors import UserError
 from explorer.jobs import client, estimate
 from explorer.records import FINAL, Run
 from explorer.spec import catalog, options, sweepfile
+from explorer.spec.orders import HIGH_LOW, LOW_HIGH
 from explorer.spec.request import Request
+from explorer.spec.settings import title
 from explorer.store import library, sweeps
 from explorer.ui import board, elements, form, links, result, visitor, work
 from explorer.wording.escaping import markdown
@@ -30,7 +31,7 @@ def _narrow(table: pd.DataFrame, axis: str | None) -> tuple[pd.DataFrame, dict[s
         if field != axis and len(values) > 1 and not (axis and experiments.follows(table, field, axis)):
             label = partial(experiments.tick, table, field)
             usual = experiments.usual(table, field)
-            fixed[field] = links.choice(st.selectbox, name(field), f"at_{field}", values, usual, label, width=190)
+            fixed[field] = links.choice(st.selectbox, title(field), f"at_{field}", values, usual, label, width=190)
             table = table[lookup.equal(table[field], fixed[field])]
     return table, fixed
 
@@ -82,7 +83,7 @@ def experiment_view() -> None:
             "Against",
             "axis",
             [*experiments.axes(whole), "epoch"],
-            shown=name,
+            shown=title,
             resets=below[1:],
             width=150,
         )
@@ -96,7 +97,7 @@ def experiment_view() -> None:
         draw(along, axis, measure) for draw in (charts.lines, charts.accuracies) for measure in ("forget", "retain")
     ]
     if other := next(
-        (field for field in experiments.AXES if field in fixed and {"low-high", "high-low"} <= {*whole["order"]}), None
+        (field for field in experiments.AXES if field in fixed and {LOW_HIGH, HIGH_LOW} <= {*whole["order"]}), None
     ):
         rows = lookup.where(whole, **{field: value for field, value in fixed.items() if field != other})
         figures.append(charts.gaps(experiments.gaps(rows, axis, other), axis, other))
@@ -106,11 +107,11 @@ def experiment_view() -> None:
     notes += ["Click a point to open it in Compare."]
     if diverged := along.diverged.sum():
         notes += [f"Left out, having diverged: {results.counted([diverged], 'run')}."]
-    notes += [f"{name(f)} follows the axis." for f in ("lr", "epochs") if f != axis and table[f].nunique() > 1]
+    notes += [f"{title(f)} follows the axis." for f in ("lr", "epochs") if f != axis and table[f].nunique() > 1]
     elements.caption(notes)
     value = links.choice(
         st.selectbox,
-        f"The table at {name(axis).lower()}",
+        f"The table at {title(axis).lower()}",
         "value",
         experiments.values(table, axis),
         experiments.usual(table, axis),
@@ -161,7 +162,7 @@ def paper_view() -> None:
     ]
     elements.table(claims.judge(family, library.points), prose=True)
     reference = ", ".join(
-        f"{name(field).lower()} {experiments.tick(family.along(None), field, value)}"
+        f"{title(field).lower()} {experiments.tick(family.along(None), field, value)}"
         for field, value in family.reference.items()
     )
     elements.caption(
@@ -188,14 +189,14 @@ def new_view() -> None:
         return
     with right:
         st.markdown("Run the settings on this page for several values of one of them. Single runs go ahead of a sweep.")
-        axis = st.selectbox("Vary", experiments.AXES, format_func=name)
+        axis = st.selectbox("Vary", experiments.AXES, format_func=title)
         suggested = {"batch_size": "4, 16, 64", "forget_class": "0, 1", "proxy": ", ".join(catalog.PROXIES)}
         suggested["lr"] = ", ".join(catalog.number(settings.lr * factor) for factor in (0, 1, 3))
         typed = st.text_input("Values, separated by commas", suggested[axis], max_chars=1000)
         shared = {field: value for field, value in settings.model_dump().items() if field in options.NAMES}
         values = [value.strip() for value in typed.split(",") if value.strip()]
-        title = ", ".join([*(catalog.label(f, shared[f]) for f in ("dataset", "model")), f"by {name(axis).lower()}"])
-        sweep = sweepfile.expand(title, [shared | {axis: values}], options.resolve)
+        heading = ", ".join([*(catalog.label(f, shared[f]) for f in ("dataset", "model")), f"by {title(axis).lower()}"])
+        sweep = sweepfile.expand(heading, [shared | {axis: values}], options.resolve)
         if len(sweep.runs()) > MAX_RUNS:
             raise UserError(
                 f"That is {len(sweep.runs()):,} runs; the page's limit is {MAX_RUNS}. Use the sweep command."

@@ -11,6 +11,7 @@ from explorer.charts import histograms, outcomes, paths, sweeps
 from explorer.charts.style import Figure
 from explorer.records import Run
 from explorer.spec import catalog, options
+from explorer.spec.orders import LOW_HIGH, PAPER
 from explorer.store import library
 from explorer.ui import board, elements, links
 from explorer.wording.escaping import markdown
@@ -80,9 +81,7 @@ def success() -> None:
             "is every image of one digit; the rest is the **retain set**. Success is to behave like a model "
             "**retrained** from the start without the forget set, which is sure but slow. Ascent is the shortcut."
         )
-        order = _pick(
-            "The order of the shortcut's samples", list(catalog.ORDERS), shown=lambda o: catalog.label("order", o)
-        )
+        order = _pick("The order of the shortcut's samples", PAPER, shown=lambda o: catalog.label("order", o))
         runs = tour.runs("digits-tour", order=order, seed=0)
         audit = library.audit(runs[0].id)
         assert audit  # shipped with the run
@@ -106,7 +105,7 @@ def hardness() -> None:
             "model finds a sample. **Low → High** takes the easy samples first, **High → Low** the hard ones."
         )
         proxy = _pick("Proxy", list(catalog.PROXIES), shown=lambda each: catalog.label("proxy", each))
-        run = tour.runs("digits-classes", proxy=proxy, order="low-high", seed=0)[0]
+        run = tour.runs("digits-classes", proxy=proxy, order=LOW_HIGH, seed=0)[0]
         scores = library.scores(run.spec, run.provenance.base)
         assert scores  # shipped with the run
         (_, lowest), (_, middle), (_, highest) = score_analysis.ladder(scores, 3)
@@ -190,7 +189,12 @@ def rate_zero() -> None:
             race["layout"]["title"] = {"text": "Accuracy on the forgotten class, at rate 0"}
             _chart(
                 "zero",
-                [race, histograms.by_ordering(series.group(still), scores, remembered=True)],
+                [
+                    race,
+                    histograms.by_ordering(
+                        series.group(still), scores, library.visits([run.id for run in still]), remembered=True
+                    ),
+                ],
                 "zero",
                 play=True,
             )
