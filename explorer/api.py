@@ -1,7 +1,7 @@
 """Comparing orderings on your own model and data, in this process. Nothing is stored."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,23 +14,25 @@ from pydantic import ValidationError
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
-from explorer.analysis import results, series
+from explorer.analysis import equal, series
 from explorer.charts import comparison, histograms, style
-from explorer.engine import devices, layers, models, proxies
+from explorer.charts import equal as equal_charts
+from explorer.engine import devices, layers, models, proxies, search
 from explorer.engine import runs as engine
 from explorer.engine.inputs import Samples
-from explorer.engine.problem import Problem
+from explorer.engine.problem import Problem, Scorer
 from explorer.errors import UserError, some, unknown
 from explorer.records import Point, Provenance, Scores, Step, Visit
+from explorer.reports import Search, answers
 from explorer.spec import catalog, options
 from explorer.spec.identity import ENGINE_VERSION
 from explorer.spec.recipes import sample_sizes
 from explorer.spec.settings import Comparison, Origin
 from explorer.store import library, tensors
 from explorer.tasks import finish
+from explorer.wording import ends
 
 Data = tuple[ArrayLike, ArrayLike] | Dataset[Any]
-Scorer = Callable[[nn.Module, Tensor, Tensor], ArrayLike]
 _SETTINGS = [name for name in options.NAMES if name not in (*Origin.model_fields, "forget_class", "proxy", "scores")]
 
 
@@ -59,15 +61,6 @@ def _samples(data: Data, name: str, dtype: torch.dtype) -> Samples:
         raise UserError(f"'{name}' needs inputs and as many labels, which are whole numbers from 0.")
     x = x.to(dtype) if x.is_floating_point() else x
     return Samples(x, y.long().cpu().numpy(), np.arange(len(y)), _laid_out)
-
-
-def _own_scores(problem: Problem, scorer: Scorer) -> np.ndarray:
-    model = copy.deepcopy(problem.model)  # whatever the scorer does to it stays there
-    chunks = (scorer(model, *batch.tensors()) for batch in problem.forget.batches(problem.footprint.chunk))
-    values = torch.cat([torch.as_tensor(chunk).detach().cpu().double().flatten() for chunk in chunks]).numpy()
-    if len(values) != len(problem.forget) or not np.isfinite(values).all():
-        raise UserError("The scoring function must return one finite number for each sample that it is given.")
-    return values
 
 
 def _problem(
@@ -150,21 +143,28 @@ def compare(
 def _compare(problem: Problem, wanted: Comparison, proxy: str | Scorer) -> Result:
     options.check_steps(wanted, len(problem.forget))
     problem.footprint.check(wanted, len(problem.forget))
-    values = finish(proxies.score(problem, wanted)) if isinstance(proxy, str) else _own_scores(problem, proxy)
+    problem.scorer = None if isinstance(proxy, str) else proxy
+    values = finish(proxies.score(problem, wanted))
+    searches: dict[str, Search] = {}
+    for each in wanted.searches():
+        finish(search.find(problem, each, values, searches))
+    found = answers(wanted, searches)
     scores = Scores(id="", proxy=str(wanted.proxy), samples=problem.forget.ids.tolist(), values=values.tolist())
 
     events: list[object] = []
-    for event in engine.compare(problem, wanted.runs(), values):
+    for event in engine.compare(problem, [answer.spec for answer in found], values):
         events.append(event)
         if isinstance(event, engine.Finished):
             event.model.cpu().eval()
     by_id = {event.run.id: event for event in events if isinstance(event, engine.Finished)}
-    finished = [by_id[spec.id] for spec in wanted.runs()]
-    runs = [each.run for each in finished]
+    finished = [by_id[answer.spec.id] for answer in found]
+    runs = [by_id[spec.id].run.model_copy(update={"match": match}) for spec, match in found]
     points, steps = (
         pd.DataFrame([e for e in events if isinstance(e, kind)], columns=kind._fields) for kind in (Point, Step)
     )
     figures = comparison.figures(runs, points, steps)
+    if wanted.match_forget is not None:
+        figures["equal"] = equal_charts.curves(equal.curves(runs), wanted.match_forget)
     remembered = problem.footprint.updates_statistics(wanted)
     figures["scores"] = histograms.by_ordering(
         series.group(runs), scores, [e for e in events if isinstance(e, Visit)], remembered
@@ -172,7 +172,7 @@ def _compare(problem: Problem, wanted: Comparison, proxy: str | Scorer) -> Resul
     table = library.frame(runs).drop(columns=["model", "recipe", "dataset", "revision", "weights", "scores"])
     labels = table[["id", "order", "seed"]].rename(columns={"id": "run"})
     return Result(
-        table=results.table(runs),
+        table=ends.table(runs),
         runs=table,
         points=labels.merge(points.drop(columns="sketch")),
         steps=labels.merge(steps),

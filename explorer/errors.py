@@ -36,6 +36,8 @@ def explain(error: BaseException) -> str | None:
         return "The device ran out of memory. Use a smaller batch size, a smaller recipe or bfloat16 precision."
     if "no kernel image" in text or "nvidia driver" in text:
         return "This build of torch cannot use the GPU. For the way out, run: unlearning-explorer doctor"
+    if "database is locked" in text:
+        return "Another process holds the store and does not let go. If a worker was stopped, resume it or end it."
     if isinstance(error, sqlite3.OperationalError) or type(error) is sqlite3.DatabaseError:
         return f"The store cannot be used ({error}). Check that EXPLORER_HOME is on a writable disk that is not full."
     if isinstance(error, OSError) and error.filename:

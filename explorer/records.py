@@ -1,5 +1,7 @@
 """What the engine reports. The store, the shipped cache and the Python API all hold these same records."""
 
+import math
+from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
@@ -94,6 +96,18 @@ class Provenance(BaseModel):
     versions: str
 
 
+Outcome = Literal["matched", "past at rate 0", "jumps over", "out of reach"]
+
+
+class Match(BaseModel):
+    """How a run's rate was found. It is no part of the run: the same run can be asked for by its rate."""
+
+    match_forget: float | None  # None for a rate that all orders share, found for Random
+    matched: bool
+    trials: int
+    match_outcome: Outcome
+
+
 class Run(BaseModel):
     id: str
     spec: RunSpec
@@ -109,6 +123,7 @@ class Run(BaseModel):
     final: Evaluation | None = None
     weights_only: HeldOut | None = None  # new weights with the old BatchNorm statistics
     statistics_only: HeldOut | None = None  # old weights with the new statistics
+    match: Match | None = None  # set when it is read as the answer to a search
 
     @property
     def shipped(self) -> bool:
@@ -117,6 +132,18 @@ class Run(BaseModel):
     @property
     def class_name(self) -> str:
         return self.spec.forget_set.name(self.classes)
+
+    @property
+    def target(self) -> float | None:
+        """The forget-train accuracy that its own rate was searched for."""
+        return self.match.match_forget if self.match else None
+
+    @property
+    def collapsed(self) -> bool:
+        end = self.final.retain_test_acc if self.final else math.nan
+        return bool(
+            collapsed(self.original.retain_test_acc, end, sum(each is not None for each in self.original.per_class))
+        )
 
     def _accuracies(self, name: str) -> dict[str, float] | None:
         part = getattr(self, name)
@@ -130,6 +157,8 @@ class Run(BaseModel):
             **self.spec.model_dump(),
             "forget_class_name": self.class_name,
             **{name: getattr(self, name) for name in _OUTCOME},
+            "collapsed": self.collapsed,
+            **(self.match.model_dump() if self.match else dict.fromkeys(Match.model_fields)),
             **self.provenance.model_dump(),
             **{f"{name}_n": size for name, size in self.sizes.model_dump().items()},
             **{name: self._accuracies(name) for name in _PARTS},
@@ -155,7 +184,17 @@ class Run(BaseModel):
         accuracies = [prefix + metric for name, prefix in _PARTS.items() for metric in _metrics(name)]
         sizes = [f"{name}_n" for name in Sizes.model_fields]
         settings = ["id", "status", *RunSpec.model_fields, "forget_class_name"]
-        return [*settings, *_OUTCOME, *accuracies, *Provenance.model_fields, *sizes]
+        return [*settings, *_OUTCOME, *accuracies, *Provenance.model_fields, *sizes, "collapsed", *Match.model_fields]
+
+
+def ids(runs: Iterable[Run]) -> list[str]:
+    return [run.id for run in runs]
+
+
+def collapsed(original: Any, final: Any, classes: Any) -> Any:
+    """Whether retain accuracy has lost three quarters of its lead over always naming one class. Takes columns too."""
+    chance = 100 / (classes - 1)  # among the retained classes
+    return (original > chance + 10) & (final - chance < (original - chance) / 4)
 
 
 _OUTCOME = ("steps", "seconds", "stopped_by", "drift")

@@ -1,10 +1,12 @@
 """The bodies of reports: what an audit, a rate search and a theory check found. Their keys are a stored format."""
 
-from typing import Generic, Literal, TypeVar
+from collections.abc import Mapping
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel
 
-from explorer.records import Accuracies, Provenance, Sizes
+from explorer.records import Accuracies, Match, Outcome, Provenance, Sizes
+from explorer.spec.settings import Comparison, RunSpec
 
 T = TypeVar("T")
 Model = Literal["original", "unlearned", "retrained"]
@@ -64,6 +66,36 @@ class Audit(ByModel[Accuracies]):
         return self.recalibrated if model == "unlearned" else getattr(self, f"recalibrated_{model}")
 
 
+def tolerance(forget_size: int) -> float:
+    """Points of forget accuracy within which a target is matched: two, or one sample if that is more."""
+    return max(2.0, 100 / forget_size) + 1e-9
+
+
+class Trial(BaseModel):
+    """One ascent of a rate search, judged on the forget set."""
+
+    lr: float
+    forget_acc: float | None = None  # None if it diverged or was dropped
+    margins: list[float] = []  # evenly spaced quantiles of the forget samples' margins, the largest first
+    share: float = 1  # of its steps that were taken
+
+
+class Search(BaseModel):
+    order: str
+    seed: int
+    target: float
+    tolerance: float
+    trials: list[Trial]  # all that are known of this order and seed, the one at rate 0 first
+    made: int  # how many ascents this search has run
+    outcome: Outcome | None = None  # None while it goes on
+    lr: float | None = None  # of the match, or of the trial that came closest
+
+    def match(self, match_forget: float | None) -> Match:
+        assert self.outcome
+        matched = self.outcome == "matched"
+        return Match(match_forget=match_forget, matched=matched, trials=self.made, match_outcome=self.outcome)
+
+
 class Gap(BaseModel):
     """Between the ends of an order and of its reverse, at one step size."""
 
@@ -102,3 +134,21 @@ class TheoryCheck(PairCheck):
     retain: list[Rise]
     entropy: list[float]
     grad_norm: list[float]
+
+
+class Answer(NamedTuple):
+    spec: RunSpec
+    match: Match | None = None
+
+
+def answers(settings: Comparison, searches: Mapping[str, Search]) -> list[Answer]:
+    """A comparison's runs, and how each got its rate. One whose search has not ended is left out."""
+    if not (wanted := settings.searches()):
+        return list(map(Answer, settings.runs()))
+    result = []
+    for spec, search in zip(settings.runs(), (searches.get(each.id) for each in wanted), strict=True):
+        if search and search.outcome:
+            # Where the statistics alone pass the target, no one rate is better than the usual one.
+            lr = spec.lr if settings.auto_lr and search.outcome == "past at rate 0" else search.lr
+            result.append(Answer(spec.but(lr=lr), search.match(settings.match_forget)))
+    return result

@@ -6,7 +6,6 @@ from explorer.analysis import lookup, theory
 from explorer.cli import terminal
 from explorer.errors import UserError, reported
 from explorer.paths import CACHE
-from explorer.records import SHIPPED
 from explorer.spec import sweepfile
 from explorer.spec.request import Request
 from explorer.spec.settings import Comparison, Origin
@@ -34,12 +33,12 @@ def _check_base(settings: Comparison) -> None:
 
 
 def adopt(sweep: sweepfile.Sweep) -> None:
-    """Copy into the store the shipped experiments that hold some of a sweep's runs."""
+    """Copy into the store the shipped experiments that start from a sweep's bases, and so may hold its runs."""
     for settings in {request.settings.base: request.settings for request in sweep.requests}.values():
         _check_base(settings)
-    wanted = {SHIPPED + run.id for run in sweep.runs()}
+    bases = {request.settings.base for request in sweep.requests}
     for name, (_, ids) in shipped.experiments().items():
-        if not wanted.isdisjoint(ids):
+        if any(run.spec.base in bases for run in shipped.runs(ids).values()):
             local.write(shipped.read(shipped.RESULTS / name))
 
 

@@ -1,13 +1,13 @@
 """Long work is a generator: it yields events, and can be paused or stopped at any of them."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, TypeVar
 
 T = TypeVar("T")
 Task: TypeAlias = Generator[object, None, T]
-Phase = Literal["wait", "download", "fine-tune", "score", "ascend", "audit", "measure"]
+Phase = Literal["wait", "download", "fine-tune", "score", "search", "ascend", "audit", "measure"]
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,15 @@ def part(task: Task[T], phase: Phase, start: float = 0.0, end: float = 1.0) -> T
                 event = next(task)
             except StopIteration as stop:
                 return stop.value
-            yield Progress(phase, start + event.fraction * (end - start)) if isinstance(event, Progress) else event
+            if isinstance(event, Progress) and event.phase != "wait":
+                event = Progress(phase, start + event.fraction * (end - start))
+            yield event
+
+
+def in_sequence(tasks: Sequence[Task[object]], phase: Phase) -> Task[None]:
+    """Run tasks one after the other, each as an equal stretch of `phase`."""
+    for index, task in enumerate(tasks):
+        yield from part(task, phase, index / len(tasks), (index + 1) / len(tasks))
 
 
 def finish(task: Task[T], watch: Callable[[float], object] = float) -> T:

@@ -2,8 +2,11 @@
 
 import streamlit as st
 
-from explorer.analysis import results, series
-from explorer.ui import comparing, elements, links, picker, result
+from explorer.analysis import series
+from explorer.ui import elements, links, picker
+from explorer.ui.panels import table_panel
+from explorer.ui.views import compare
+from explorer.wording import cause, differences
 from explorer.wording.escaping import markdown
 
 with st.expander("Choose runs", key="picker", on_change="rerun") as choosing:
@@ -11,15 +14,15 @@ with st.expander("Choose runs", key="picker", on_change="rerun") as choosing:
         picker.table()
 runs = picker.chosen()
 
-for warning in series.warnings(runs):
+for warning in differences.warnings(runs):
     st.warning(markdown(warning))
-view = links.views(comparing.VIEWS, runs)
+view = links.views(compare.VIEWS, runs)
 
 st.subheader("Where they end", anchor=False)
-result.table(runs)
-if view != "cause" and (sentence := results.what_forgot(runs)):
+table_panel.show(runs)
+if view != "cause" and (sentence := cause.what_forgot(runs)):
     st.info(markdown(sentence))
 st.subheader("What differs", anchor=False)
 if not series.varying(runs):
     st.caption("Only the order and the seed.")
-elements.table(series.differences(series.group(runs)))
+elements.table(differences.table(series.group(runs)))

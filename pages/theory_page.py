@@ -1,5 +1,6 @@
 """The paper's appendix, turned into measurements."""
 
-from explorer.ui import links, theorizing
+from explorer.ui import links
+from explorer.ui.views import theory
 
-links.views(theorizing.VIEWS)
+links.views(theory.VIEWS)

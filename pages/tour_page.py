@@ -2,19 +2,20 @@
 
 import streamlit as st
 
-from explorer.ui import links, touring
+from explorer.ui import links
+from explorer.ui.views import tour
 
 with st.container(horizontal=True, vertical_alignment="center"):
     step = links.choice(
         st.segmented_control,
         "Step",
         "step",
-        range(len(touring.STEPS)),
+        range(len(tour.STEPS)),
         shown=lambda number: str(number or "Start"),
         resets=["choice"],
         label_visibility="collapsed",
     )
-    if step + 1 < len(touring.STEPS):
+    if step + 1 < len(tour.STEPS):
         onward = {"step": str(step + 1)}
         st.button(
             "Next" if step else "Take the tour", type="primary", on_click=links.remember, args=(onward, ["choice"])
@@ -22,7 +23,7 @@ with st.container(horizontal=True, vertical_alignment="center"):
     else:
         st.page_link(links.THEORY, label="On to the theory", icon=":material/function:")
 
-question, draw = touring.STEPS[step]
+question, draw = tour.STEPS[step]
 st.header(question if step else f"Unlearning Explorer: {question.lower()}", anchor=False)
 with st.container(key=f"step-{step}"):
     draw()

@@ -16,8 +16,10 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 torch.set_num_threads(1)
-# A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
+# A shell's background job ignores Ctrl-C, nohup a hang-up, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+if hasattr(signal, "SIGHUP"):
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(scope="session")

@@ -18,7 +18,7 @@ from explorer.jobs.execute import execute
 from explorer.jobs.setups import Setups
 from explorer.spec import options
 from explorer.spec.request import Request
-from explorer.store import library
+from explorer.store import local
 from explorer.tasks import finish
 
 CPU = torch.device("cpu")
@@ -26,15 +26,15 @@ SHORT = {"batch_size": 16, "epochs": 1, "eval_points": 3, "lr": 1e-4}
 COMMAND = [sys.executable, "-m", "explorer"]
 
 
-def request(kind="comparison", target=None, **given):
-    return Request(kind=kind, settings=options.resolve(SHORT | given), target=target)
+def request(kind="comparison", **given):
+    return Request(kind=kind, settings=options.resolve(SHORT | given))
 
 
 def perform(asked, setups=None, device=CPU):
     """Carry out a request in this process, as a worker would. Returns its runs."""
     with devices.exact(device):
         finish(execute(asked, setups or Setups(), device))
-    return library.found([spec.id for spec in asked.settings.runs()])
+    return local.results([asked.settings])
 
 
 def compare(**given):
@@ -65,7 +65,7 @@ def workers(home):
     for process in psutil.process_iter(["cmdline"]):
         with suppress(psutil.Error):
             if "explorer.jobs.worker" in (process.info["cmdline"] or ()):
-                found += [process] * (process.environ().get("EXPLORER_HOME") == str(home))
+                found += [process] if process.environ().get("EXPLORER_HOME") == str(home) else []
     return found
 
 

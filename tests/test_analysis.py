@@ -7,45 +7,20 @@ import plotly.graph_objects as go
 import pytest
 from support import compare, image_folder, request
 
-from explorer.analysis import experiments, lookup, results, scores, series, trajectories
-from explorer.analysis.trajectories import Arrival
+from explorer.analysis import cause, equal, experiments, lookup, scores, series, trajectories
 from explorer.charts import comparison, histograms, outcomes, sweeps
+from explorer.charts import equal as equal_charts
 from explorer.data import sources
 from explorer.records import Run, Scores, Visit
 from explorer.spec import catalog, options
 from explorer.store import library
 from explorer.tasks import finish
-from explorer.wording import escaping
+from explorer.wording import counts, differences, escaping
+from explorer.wording.cause import what_forgot
 
 
 def path(forget, retain):
     return pd.DataFrame({"forget_acc": forget, "retain_acc": retain}, index=range(0, 10 * len(forget), 10))
-
-
-def test_arrival_tells_first_from_staying_and_measures_the_rebound():
-    points = path([90, 40, 70, 50, 20], [99, 95, 96, 93, 90])
-    assert trajectories.arrival(points, 50) == Arrival((10, 95), (30, 93), 30)
-    assert trajectories.arrival(points, 10) == Arrival(None, None, 30)
-    assert trajectories.arrival(points[:3], 50) == Arrival((10, 95), None, 30)
-    row = trajectories.matched_table({"a": {0: trajectories.arrival(points[:3], 50)}}).iloc[0]
-    assert row.tolist() == ["a", "10", "95.0", "not reached", "–", "yes, up to 30 points"]
-
-
-@pytest.mark.parametrize(
-    ("gaps", "said"),
-    [
-        ([30], "Only 1 seed"),
-        ([5, 6, 7], "b retains 6.0 points more than a"),
-        ([5, -4, 9], "no difference"),
-        ([0.1] * 3, "no difference"),
-    ],
-)
-def test_a_difference_is_real_only_across_seeds(gaps, said):
-    found = {
-        name: {seed: Arrival((1, 50 + k * gap), None, 0) for seed, gap in enumerate(gaps)}
-        for k, name in enumerate("ab")
-    }
-    assert said in trajectories.matched_verdict(found)
 
 
 def test_the_pareto_front_keeps_what_nothing_beats():
@@ -90,23 +65,42 @@ def test_small_numbers_read_as_rates_are_typed(value, shown):
 @pytest.mark.parametrize("kind", [list, np.array, pd.Series])
 @pytest.mark.parametrize(("values", "shown"), [([1], "1 run"), ([2, 2], "2 runs"), ([3, 1], "1 to 3 runs")])
 def test_counts_read_the_same_from_any_collection(kind, values, shown):
-    assert results.counted(kind(values), "run") == shown
+    assert counts.counted(kind(values), "run") == shown
 
 
-def test_a_missing_number_has_a_label():
-    assert catalog.label("lr", np.nan) == "nan"
+def test_a_setting_that_some_runs_lack_reads_as_off_and_sorts_last():
+    table = pd.DataFrame({"stop_forget": [50.0, np.nan, 7.5, 50.0]})
+    ticks = [experiments.tick(table, "stop_forget", value) for value in experiments.values(table, "stop_forget")]
+    assert ticks == ["7.5", "50", "off"]
+
+
+@pytest.mark.parametrize(
+    ("values", "bars"),
+    [
+        ([0.3, 0.1 + 0.2, 0.3], [3]),
+        ([0, 0], [2]),
+        ([1e17, 1e17], [2]),
+        ([-1.7e308, 1.7e308, 1.7e308], [1, 2]),
+        ([5e-324, 0], [2]),
+        ([1.7e9, 1.7e9 + 100], [1, 1]),
+    ],
+)
+def test_any_finite_scores_have_a_histogram(values, bars):
+    scored = Scores(id="", proxy="file", samples=list(range(len(values))), values=values)
+    (trace,) = histograms.plain(scored)["data"]
+    assert [count for count in trace["y"] if count] == bars and len(set(trace["x"])) == scores.BINS
 
 
 def test_only_seeds_are_averaged_and_unfair_comparisons_are_flagged():
     seeds = compare(seeds="0,1", order="random,high-low")
     assert [(group.label, len(group.runs)) for group in series.group(seeds)] == [("Random", 2), ("High → Low", 2)]
-    assert series.warnings(seeds) == []
+    assert differences.warnings(seeds) == []
     faster = compare(order="random", lr=1e-3)
     assert series.group(seeds + faster)[1].label == "Random · rate 1e-3"
-    assert series.warnings(seeds + faster) == ["These runs have different budgets (learning rate)."]
-    assert list(series.differences(series.group(seeds + faster))) == ["Runs", "Seeds", "Learning rate"]
+    assert differences.warnings(seeds + faster) == ["These runs have different budgets (learning rate)."]
+    assert list(differences.table(series.group(seeds + faster))) == ["Runs", "Seeds", "Learning rate"]
     other = seeds[0].model_copy(update={"provenance": seeds[0].provenance.model_copy(update={"base": "ffffff"})})
-    assert len(series.group([other, seeds[2]])) == 2 and "different base" in series.warnings([other, seeds[2]])[0]
+    assert len(series.group([other, seeds[2]])) == 2 and "different base" in differences.warnings([other, seeds[2]])[0]
 
 
 def test_a_run_that_is_cut_short_stays_out_of_the_mean():
@@ -119,11 +113,9 @@ def test_a_run_that_is_cut_short_stays_out_of_the_mean():
 
 
 def test_the_split_sentence_names_the_weights_when_statistics_are_frozen():
-    assert results.what_forgot(compare(batchnorm="frozen", optimizer="adam", lr=1e-4)).startswith(
-        "The weights did most"
-    )
-    assert results.what_forgot(compare(batchnorm="frozen", lr=0)).startswith("Hardly anything")
-    assert results.what_forgot(compare(model="vit-micro", order="random")) is None
+    assert what_forgot(compare(batchnorm="frozen", optimizer="adam", lr=1e-4)).startswith("The weights did most")
+    assert what_forgot(compare(batchnorm="frozen", lr=0)).startswith("Hardly anything")
+    assert what_forgot(compare(model="vit-micro", order="random")) is None
 
 
 def test_shipped_runs_are_found_by_their_settings_or_else_the_nearest():
@@ -131,32 +123,28 @@ def test_shipped_runs_are_found_by_their_settings_or_else_the_nearest():
         library.shipped_table(),
         {"batch_size": 4, "epochs": 1, "lr": 1e-4, "forget_class": 7, "proxy": "loss"},
     )
-    rows, differences = lookup.nearest(table, options.resolve(asked))
-    assert (
-        differences == [] and len(rows) == 9 and set(rows.forget_class) == {7} and set(rows.proxy.dropna()) == {"loss"}
-    )
-    near, differences = lookup.nearest(table, options.resolve(asked | {"lr": 1.1e-4}))
-    assert differences == ["Learning rate 1e-4"] and near.id.tolist() == rows.id.tolist()
+    rows, apart = lookup.nearest(table, options.resolve(asked))
+    assert apart == {} and len(rows) == 9 and set(rows.forget_class) == {7} and set(rows.proxy.dropna()) == {"loss"}
+    near, apart = lookup.nearest(table, options.resolve(asked | {"lr": 1.1e-4}))
+    assert apart == {"lr": 1e-4} and near.id.tolist() == rows.id.tolist()
 
 
 @pytest.mark.parametrize(
-    ("classes", "wanted", "differences", "asked_as"),
+    ("classes", "wanted", "apart", "asked_as"),
     [
-        (None, 0, [], "0"),
-        (("ant", "goldfish"), "goldfish", [], "goldfish"),
-        (("ant", "goldfish"), "ant", ["Forget class goldfish"], "goldfish"),
-        (("ant", "bee"), "ant", ["Forget class goldfish"], "0"),
+        (None, 0, {}, "0"),
+        (("ant", "goldfish"), "goldfish", {}, "goldfish"),
+        (("ant", "goldfish"), "ant", {"forget_class": "goldfish"}, "goldfish"),
+        (("ant", "bee"), "ant", {"forget_class": "goldfish"}, "0"),
     ],
 )
-def test_a_shipped_class_is_matched_by_name_in_another_copy_of_the_data(
-    tmp_path, classes, wanted, differences, asked_as
-):
+def test_a_shipped_class_is_matched_by_name_in_another_copy_of_the_data(tmp_path, classes, wanted, apart, asked_as):
     if classes:
         finish(sources.add("tiny-imagenet", image_folder(tmp_path / "copy", classes)))
     given = {"dataset": "tiny-imagenet", "model": "resnet18", "recipe": "standard", "lr": 5e-6, "forget_class": wanted}
     settings = options.resolve(given)
     rows, found = lookup.nearest(lookup.renumbered(library.shipped_table(), settings), settings)
-    assert found == differences and set(rows.id) == set(library.experiment_table("tiny-imagenet-table5").id)
+    assert found == apart and set(rows.id) == set(library.experiment_table("tiny-imagenet-table5").id)
     assert lookup.class_here(library.runs(rows.id.tolist())[0]) == asked_as
 
 
@@ -176,9 +164,9 @@ def test_every_figure_is_valid_plotly_and_orders_keep_their_look():
         *comparison.figures(runs, library.points(ids), library.steps(ids), "epoch", singles=True).values(),
         *(histograms.by_ordering(groups, scored, library.visits(ids), remembered) for remembered in (True, False)),
         *(draw(groups) for draw in (outcomes.damage, outcomes.destinations)),
-        outcomes.split(groups, results.split(runs[:6])),
+        outcomes.split(groups, cause.split(runs[:6])),
         outcomes.cloud(table),
-        outcomes.frontier(along),
+        equal_charts.curves(equal.curves(runs), 50),
         sweeps.lines(along, "lr", "forget"),
         sweeps.accuracies(along, "lr", "retain"),
     ]

@@ -11,6 +11,8 @@ from torch.utils.data import TensorDataset
 
 import explorer
 
+VIEWS = "compare", "sweeps", "theory", "tour"
+
 
 @pytest.fixture
 def digits(problem):
@@ -60,9 +62,7 @@ def test_mistakes_raise_a_value_error_that_names_them(given, message):
 
 
 def test_the_web_process_and_the_command_line_load_no_torch():
-    modules = (
-        "explorer, explorer.cli, explorer.ui.touring, explorer.ui.comparing, explorer.ui.sweeping, explorer.ui.live"
-    )
+    modules = "explorer, explorer.cli, explorer.ui.views.tour, explorer.ui.views.compare, explorer.ui.views.sweeps, explorer.ui.live"
     subprocess.run([sys.executable, "-c", f"import sys, {modules}; assert 'torch' not in sys.modules"], check=True)
 
 

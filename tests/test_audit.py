@@ -5,13 +5,13 @@ import pytest
 import torch
 from support import compare, perform, request
 
-from explorer.analysis import results
-from explorer.engine import attacks, audit, rates
+from explorer.engine import attacks, audit
 from explorer.errors import UserError
 from explorer.records import Evaluation
 from explorer.store import library, local, tensors, weights
 from explorer.tasks import finish
 from explorer.wording import audits
+from explorer.wording.cause import what_forgot
 
 
 def audited(**given):
@@ -78,7 +78,7 @@ def test_at_rate_zero_the_statistics_did_it_all_and_recalibration_undoes_it():
     assert report["retrained"]["forget_train_acc"] == 0 and report["retrained"]["retain_test_acc"] > 95
     assert report["gaps"]["forget_train_acc"] == run.final.forget_train_acc
     assert report["tug_of_war"]["retrained"] == 1 > report["tug_of_war"]["unlearned"] > report["tug_of_war"]["original"]
-    assert results.what_forgot([run]).startswith("BatchNorm's running statistics did most")
+    assert what_forgot([run]).startswith("BatchNorm's running statistics did most")
 
 
 def test_an_audit_repeats_a_run_whose_weights_were_dropped(monkeypatch):
@@ -118,24 +118,3 @@ def test_a_repeated_run_is_compared_with_the_stored_one(monkeypatch, points, out
     repeat = weights.repeat(run.id)
     assert (repeat.exact, repeat.gap) == (outcome == "exact", pytest.approx(points))
     assert any("by up to 1.0 points" in sentence for sentence in audits.repeated(repeat)) == (outcome == "noted")
-
-
-@pytest.mark.parametrize("first", [1e-6, 3e-5, 1e-3])
-def test_the_rate_search_closes_in_on_a_narrow_window(first):
-    trials = []
-    while (rate := rates.next_rate(trials, 50, first)) is not None:
-        forget = None if rate > 2e-4 else 100 / (1 + (rate / 2e-5) ** 3)
-        trials.append({"lr": rate, "forget_acc": forget, "retain_acc": forget})
-    assert trials[0]["lr"] == 0 and trials[-1]["lr"] == pytest.approx(2e-5, rel=0.07)
-
-
-def test_a_found_rate_gives_what_the_search_said():
-    given = {"batchnorm": "frozen", "optimizer": "adam", "order": "random", "batch_size": 4}
-    perform(search := request("rate-search", target=50, **given))
-    rate, _ = results.best_rate(local.report(search.id).body, 50)
-    assert compare(**given, lr=rate)[0].final.forget_train_acc == pytest.approx(50, abs=rates.TOLERANCE)
-
-
-def test_the_search_says_when_rate_zero_is_already_too_much():
-    perform(search := request("rate-search", target=80, order="random", batch_size=4))
-    assert results.best_rate(local.report(search.id).body, 80)[1].startswith("Rate 0 is already past")

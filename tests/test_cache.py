@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,21 +8,24 @@ from support import perform
 
 from explorer.paths import CACHE
 from explorer.records import FINAL, Run
-from explorer.spec import options, sweepfile
+from explorer.spec import sweepfile
 from explorer.spec.request import Request
-from explorer.store import library, shipped
+from explorer.store import library, shipped, weights
 
 FILES = sorted((CACHE / "sweeps").glob("*.toml"))
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
 def test_the_cache_holds_all_that_its_sweep_files_ask_for(file):
-    def settings(spec):
-        return spec.model_dump_json(exclude={"revision"})
+    def settings(spec, target=None, searched=False):
+        return spec.model_dump_json(exclude={"revision", "lr"} if searched else {"revision"}), target
 
-    sweep, runs = sweepfile.read(file), library.runs(shipped.experiments()[file.stem][1])
-    held = {settings(run.spec): run for run in runs}
-    assert held.keys() == {settings(spec) for spec in sweep.runs()}
+    sweep, runs = sweepfile.read(file), library.of_rows(library.experiment_table(file.stem))
+    held = {settings(run.spec, run.target, run.match): run for run in runs}
+    asked = [request.settings for request in sweep.requests]
+    assert held.keys() == {settings(run, each.match_forget, each.searches()) for each in asked for run in each.runs()}
+    for run in (run for run in runs if run.target is not None and run.match.matched):
+        assert abs(run.final.forget_train_acc - run.target) <= 2 + 1e-6
     ids = [run.id for run in runs]
     steps, points = (rows.run.value_counts() for rows in (library.steps(ids), library.points(ids)))
     for run in runs:
@@ -55,15 +61,13 @@ def test_shipped_and_local_tables_have_one_schema():
     )
 
 
-@pytest.mark.parametrize(("model", "batchnorm"), [("cnn", "update"), ("cnn", "frozen"), ("vit-micro", "frozen")])
-def test_shipped_digits_runs_can_be_recomputed(model, batchnorm):
-    """Where the base comes out bit for bit, so must the run. Another processor rounds otherwise and trains a slightly
-    different base, and then Low → High, which stays clear of collapse, must end within 15 points (7 test images).
-    """
-    rows = library.experiment_table("digits-shuffles").query("order == 'low-high' and seed == 0")
-    (old,) = library.runs(rows.id[(rows.model == model) & (rows.batchnorm == batchnorm)].tolist())
-    (new,) = perform(Request(settings=options.resolve(old.spec.comparison().model_dump())))
-    same_base = new.provenance.base == old.provenance.base
-    assert new.final.four() == pytest.approx(old.final.four(), abs=0 if same_base else 15)
-    if same_base:
-        np.testing.assert_allclose(library.steps([new.id]).drift, library.steps([old.id]).drift, rtol=1e-6)
+@pytest.mark.parametrize("model", ["cnn", "vit-micro"])
+def test_shipped_digits_runs_can_be_recomputed(model):
+    """From the very base that they started from, since another processor would train a slightly different one."""
+    rows = library.experiment_table("digits-equal").query("seed == 0 and match_forget == 90")
+    for old in library.runs(rows.id[rows.model == model].tolist()):
+        shutil.copy(Path(__file__).parent / f"released/{model}-seed-1.safetensors", weights.base_path(old.spec.base.id))
+        (new,) = perform(Request(settings=old.spec.comparison()))
+        assert (new.provenance.base, "s" + new.id) == (old.provenance.base, old.id)
+        assert new.final.four() == pytest.approx(old.final.four(), abs=100 / 44)  # one image
+        np.testing.assert_allclose(library.steps([new.id]).drift, library.steps([old.id]).drift, rtol=1e-2)

@@ -6,6 +6,8 @@ import pytest
 from explorer.analysis import claims, paper
 from explorer.spec.orders import PAPER
 from explorer.store import library
+from explorer.wording import claims as verdicts
+from explorer.wording import paper as tables
 
 SETTINGS = {"forget_class": 1, "proxy": "mc-dropout", "batch_size": 32, "lr": 1e-5, "epochs": 1}
 AS_CLAIMED = {"forget": (30, 50, 10), "retain": (80, 85, 75)}
@@ -25,7 +27,7 @@ def setting(forget=AS_CLAIMED["forget"], retain=AS_CLAIMED["retain"], seeds=1, w
 def judged(*settings, points=()):
     family = claims.Family(pd.DataFrame([run for runs in settings for run in runs]))
     table = claims.judge(family, lambda _: pd.DataFrame(points, columns=["run", "epoch", "forget_acc"]))
-    return {row.Claim: (row.Verdict, row.Count) for row in table.itertuples()}
+    return {row.Claim: (row.Verdict, row.Count) for row in verdicts.table(table).itertuples()}
 
 
 def test_the_first_claims_hold_fail_or_cannot_tell():
@@ -76,10 +78,10 @@ def test_variation_needs_seeds_and_monotony_looks_at_the_ends_of_epochs():
     )
 
 
-@pytest.mark.parametrize("number", paper.TABLES)
+@pytest.mark.parametrize("number", tables.TABLES)
 def test_each_table_shows_every_reported_figure_labelled_as_the_papers(number):
     family = paper.counterpart(number, claims.families(library.shipped_table()))
-    shown = paper.side_by_side(number, family).filter(like="reported by the paper")
+    shown = tables.side_by_side(number, family).filter(like="reported by the paper")
     figures = [cell.split(" ±")[0] for cell in shown.to_numpy().flat if cell != "–"]
     assert sorted(figures) == sorted(paper.reported(number)["mean"])
 
@@ -87,20 +89,20 @@ def test_each_table_shows_every_reported_figure_labelled_as_the_papers(number):
 @pytest.mark.parametrize(("number", "seeds"), {1: 3, 2: 3, 3: 1, 4: 3, 5: 3, 6: 1, 7: 1, 8: 3}.items())
 def test_each_table_has_been_run_in_full(number, seeds):
     family = paper.counterpart(number, claims.families(library.shipped_table()))
-    table = paper.side_by_side(number, family)
+    table = tables.side_by_side(number, family)
     assert not table.isin(["not run"]).any(axis=None)
     assert table["Our seeds"][table.Ordering != "Original"].astype(int).min() >= seeds
     assert family.table.forget_train_n.min() >= 500
 
 
 def test_a_tables_set_up_names_its_class_and_samples():
-    here = paper.set_ups(5, paper.counterpart(5, claims.families(library.shipped_table()))).set_index("Set-up").Here
+    here = tables.set_ups(5, paper.counterpart(5, claims.families(library.shipped_table()))).set_index("Set-up").Here
     assert here["Forgotten class"] == "goldfish"
     assert "forget test 50, retain test 9,950" in here["Samples behind the figures"]
 
 
 def test_table_7_also_shows_the_rates_that_the_paper_left_out():
-    table = paper.side_by_side(7, paper.counterpart(7, claims.families(library.shipped_table())))
+    table = tables.side_by_side(7, paper.counterpart(7, claims.families(library.shipped_table())))
     assert table["Learning rate"].unique().tolist() == ["1e-5", "1e-6", "1e-7", "1e-8", "0", "1e-4", "1e-3"]
     still = library.experiment_table("cifar10-rates").query("lr == 0 and order == 'random'").forget_test_acc.item()
     row = table[table["Learning rate"] == "0"].iloc[0]
@@ -108,12 +110,16 @@ def test_table_7_also_shows_the_rates_that_the_paper_left_out():
 
 
 def test_the_count_says_when_settings_are_not_independent():
-    counts = claims.judge(claims.families(library.shipped_table())[0], library.points).set_index("Claim").Count
+    counts = (
+        verdicts.table(claims.judge(claims.families(library.shipped_table())[0], library.points))
+        .set_index("Claim")
+        .Count
+    )
     assert "share their shuffles" in counts["Random varies most"]
     assert "share" not in judged(setting(seeds=3), setting(seeds=3, lr=1))["Random varies most"][1]
 
 
 def test_our_table_1_is_the_mean_of_the_shipped_runs():
-    row = paper.side_by_side(1, paper.counterpart(1, claims.families(library.shipped_table()))).iloc[3]
+    row = tables.side_by_side(1, paper.counterpart(1, claims.families(library.shipped_table()))).iloc[3]
     runs = library.experiment_table("cifar10-table1").query("order == 'high-low'").forget_test_acc
     assert (row.Ordering, row["Forget test, measured"]) == ("High → Low", f"{runs.mean():.1f} ± {runs.std():.1f}")

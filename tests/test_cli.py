@@ -5,14 +5,16 @@ import sqlite3
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
 from safetensors.torch import load_file
-from support import COMMAND, command, compare, image_folder, json_lines, until
+from support import COMMAND, command, compare, image_folder, json_lines, until, workers
 
 from explorer.cli import cli
 from explorer.errors import UserError
+from explorer.paths import CACHE
 from explorer.spec import catalog
 from explorer.store import database, library, local, weights
 
@@ -79,14 +81,33 @@ def test_a_mistake_exits_2_with_a_message(words, message):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Ctrl-C cannot be sent to one process there")
-def test_ctrl_c_cancels_and_keeps_the_points():
-    with subprocess.Popen([*COMMAND, "run", "--epochs", "200", "--json"], stdout=subprocess.PIPE) as process:
-        until(lambda: len(local.points(list(local.runs()))) > 6)
-        process.send_signal(signal.SIGINT)
-        runs = [json.loads(line) for line in process.communicate(timeout=120)[0].splitlines()]
-    assert process.returncode == 130
-    assert [(run["status"], run["final"]) for run in runs] == [("cancelled", None)] * 3
-    assert all(0 < run["steps"] == len(library.steps([run["id"]])) for run in runs)
+def test_ctrl_c_and_a_schedulers_signals_cancel_and_keep_the_points(home):
+    def stopped_by(number, seed, before=lambda _: None):
+        words = [*COMMAND, "run", "--epochs", "200", "--seeds", str(seed), "--json"]
+        with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8") as process:
+            until(lambda: len(local.points([r.id for r in local.runs().values() if r.spec.seed == seed])) > 6)
+            before(process)
+            process.send_signal(number)
+            printed, said = process.communicate(timeout=120)
+        assert process.returncode == 130
+        return [json.loads(line) for line in printed.splitlines()], said
+
+    for seed, number in enumerate((signal.SIGINT, signal.SIGTERM, signal.SIGHUP)):
+        runs, _ = stopped_by(number, seed)
+        assert [(run["status"], run["final"]) for run in runs] == [("cancelled", None)] * 3
+        assert all(0 < run["steps"] == len(library.steps([run["id"]])) for run in runs)
+
+    (worker,) = workers(home)
+
+    def suspend(process):
+        with database.connect(write=True):  # so that the worker is not stopped in the middle of a write
+            worker.suspend()
+        next(line for line in process.stderr if f"process {worker.pid}, is not responding" in line)
+
+    _, said = stopped_by(signal.SIGINT, 9, suspend)
+    assert "Cancelling." in said and "It will do no more of this work" in said
+    worker.resume()
+    until(lambda: {run.status for run in local.runs().values()} == {"cancelled"})
 
 
 def test_own_data_from_folder_to_spreadsheet(tmp_path):
@@ -94,6 +115,7 @@ def test_own_data_from_folder_to_spreadsheet(tmp_path):
     (root / "train/猫/broken.png").touch()
     report = here("data", "add", "@pets", root).stdout
     assert "20 training and 10 test images" in report and "Skipped train/猫/broken.png" in report
+    assert "Took 'train' for training and 'test' for testing." in report
     assert "@pets" in here("data", "list").stdout
     shutil.rmtree(root)
     for name in ("=1+1", "猫"):
@@ -108,7 +130,11 @@ def test_shipped_runs_export_and_show_their_audit(tmp_path):
     here("export", "--cached", "--output", tmp_path / "cached.csv")
     here("export", "--output", tmp_path / "none.csv")
     cached, none = pd.read_csv(tmp_path / "cached.csv"), pd.read_csv(tmp_path / "none.csv")
-    assert len(cached) > 500 and none.empty and list(cached) == list(none)
+    files = [pd.read_parquet(file, columns=["id", "final"]) for file in CACHE.glob("results/*/run.parquet")]
+    ends = {run.id: run.final["retain_test_acc"] if run.final else np.nan for run in pd.concat(files).itertuples()}
+    assert len(cached) == len(ends)
+    assert cached.set_index("id").retain_test_acc.to_dict() == pytest.approx(ends, nan_ok=True)
+    assert none.empty and list(cached) == list(none)
     audited, plain = (library.experiment_table(name).id.iloc[-1] for name in ("digits-defaults", "digits-shuffles"))
     assert json.loads(here("audit", audited, "--json").stdout)["retrained"]["forget_test_acc"] == 0
     with pytest.raises(UserError, match=r"carries no audit.*\nunlearning-explorer run --dataset digits"):

@@ -2,19 +2,28 @@
 
 import pytest
 from streamlit.testing.v1 import AppTest
+from support import image_folder, request
 
 from explorer.analysis import claims, experiments, tour
+from explorer.data import sources
+from explorer.jobs import client, supervision
 from explorer.paths import APP
 from explorer.store import library, shipped
+from explorer.tasks import finish
 
 
-def shown(page, **link):
+def opened(page, **link):
     app = AppTest.from_file(str(APP / "app.py"), default_timeout=120).switch_page(f"pages/{page}_page.py")
     app.query_params.update({name: str(value) for name, value in link.items()})
     app.run()
     assert not app.exception and not app.error, link
     assert not [warning.value for warning in app.warning if "not on offer" in warning.value], link
-    return " ".join(element.value for element in (*app.markdown, *app.caption)).replace("\\", "")
+    return app
+
+
+def shown(page, **link):
+    app = opened(page, **link)
+    return " ".join(element.value for element in (*app.markdown, *app.caption, *app.info)).replace("\\", "")
 
 
 @pytest.mark.parametrize("name", shipped.experiments())
@@ -32,13 +41,30 @@ def test_an_experiment_says_how_many_runs_diverged():
     assert "having diverged: 2 runs" in text and "1 seed for each point" in text and "0 to 1" not in text
 
 
-def test_every_family_gets_a_verdict_on_all_nine_claims():
+def test_the_first_two_verdicts_on_every_family_follow_from_its_runs():
+    """Counted again here, seed by seed, from the stored accuracies."""
+    found = set()
     for family in claims.families(library.shipped_table()):
-        verdicts = claims.judge(family, library.points).Verdict
-        assert len(verdicts) == 9 and set(verdicts) <= {"holds", "does not hold", "cannot tell"}
+        judged, by_seed = claims.judge(family, library.points), {}
+        for run in library.runs(family.along(None).id.tolist()):
+            by_seed.setdefault(run.spec.seed, {})[run.spec.order] = run
+        for judgement, winner, score in (
+            (judged[0], "high-low", lambda run: -run.final.forget_test_acc),
+            (judged[1], "low-high", lambda run: run.final.retain_test_acc),
+        ):
+            leads = []
+            for runs in (runs for runs in by_seed.values() if len(runs) == 3 and all(r.final for r in runs.values())):
+                left = [run.final.forget_test_acc for run in runs.values()]
+                if max(left) > 2 and runs[winner].original.forget_test_acc - min(left) > 2:
+                    leads.append(score(runs[winner]) - max(score(run) for name, run in runs.items() if name != winner))
+            counts = sum(lead > 0.5 for lead in leads), sum(lead < -0.5 for lead in leads)
+            assert (judgement.cases.count(True), judgement.cases.count(False)) == counts
+            found.add(judgement.verdict)
+        assert len(judged) == 9
+    assert found == {"holds", "does not hold", "cannot tell"}
 
 
-@pytest.mark.parametrize("view", ["paths", "matched", "damage", "cause", "audit", "proxies", "download"])
+@pytest.mark.parametrize("view", ["paths", "equal", "matched", "damage", "cause", "audit", "proxies", "download"])
 def test_compare_takes_any_mixture_of_runs(view):
     table = library.shipped_table()
     mixture = table.groupby(["dataset", "model", "status", "order"]).id.first().tolist()
@@ -54,3 +80,26 @@ def test_the_tour_names_the_ordering_that_ends_lowest(set_up):
     assert (f"{names[ends.index[0]]} forgets most" if clear else "No one ordering") in shown(
         "tour", step=6, choice=set_up
     )
+
+
+@pytest.mark.parametrize("set_up", tour.MATCHED)
+def test_the_tour_gives_randoms_retain_accuracy_at_equal_forgetting(set_up):
+    runs = [run for run in tour.matched(set_up) if (run.target, run.spec.order) == (50, "random")]
+    retained = sum(run.final.retain_test_acc for run in runs) / 3
+    assert f"Random retains {retained:.1f}%" in shown("tour", step=8, choice=set_up)
+
+
+def test_a_link_names_a_class_as_the_command_line_does_and_an_old_one_keeps_its_runs_class(tmp_path, monkeypatch):
+    monkeypatch.setattr(supervision, "start", lambda: None)
+    finish(sources.add("numbered", image_folder(tmp_path / "images", list(map(str, range(12))), 2, 1)))
+
+    def form(**link):
+        app = opened("run", dataset="numbered", **link)
+        (picker,) = [box for box in app.selectbox if box.label == "Forget class"]
+        (rate,) = [box.value for box in app.text_input if box.label == "Learning rate"]
+        return picker.options[picker.index], app.query_params["forget_class"], rate
+
+    assert form(forget_class="2") == ("2", "index:4", "auto")  # and no default rate was measured for these images
+    assert form(forget_class="index:4", lr="0,001") == ("2", "index:4", "0.001")
+    (job,) = client.submit([request(dataset="numbered", forget_class="2")])
+    assert form(forget_class="4", job=job)[0] == "2"

@@ -29,7 +29,10 @@ def test_cifar10_with_resnet18_shows_the_papers_order(tmp_path, monkeypatch):
     quick = spec.recipe_for("cifar10", "resnet18", "quick")
     monkeypatch.setattr(spec, "recipe_for", lambda *_: replace(quick, size=32, epochs=2, test_per_class=100))
     low_high, high_low = perform(request(dataset="cifar10", model="resnet18", order="low-high,high-low", lr=0))
-    assert low_high.original.test_acc > 30 and "1,000 of 4,000 test" in low_high.provenance.subset
+    # Two epochs on 4,000 images at 32 px give about 40%, which rounding moves by several points. What matters is that
+    # the labels fit the images: chance is 10%, and a class with shuffled or shifted labels would stay near it.
+    assert low_high.original.test_acc > 30 and sum(each > 15 for each in low_high.original.per_class) >= 8
+    assert "1,000 of 4,000 test" in low_high.provenance.subset
     assert high_low.final.forget_train_acc < low_high.final.forget_train_acc < low_high.original.forget_train_acc
 
 

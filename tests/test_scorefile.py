@@ -39,6 +39,9 @@ def test_files_as_spreadsheets_save_them_give_the_same_scores(content):
         ('sample,score\n3,"1,234"\n8,1\n1200,1', "decimals or thousands"),
         ("sample;score\n3;1.234,5\n8;1\n1200;1", "decimals or thousands"),
         ("sample;score\n3;1\n8;1\n1.200;1", "Line 4: the sample '1.200'"),
+        ("sample;score\n3;990\n8;1,000\n1200;1,010", "Line 3: the comma in '1,000' could mark decimals or thousands"),
+        ("sample;score\n3;990\n8;1.000\n1200;1.010", "Line 3: the point in '1.000'"),
+        ("sample\tscore\n3\t990\n8\t−1,000\n1200\t5", "decimals or thousands"),
         ("id,value\n3,1", "header row"),
         ("", "header row"),
     ],
@@ -60,3 +63,7 @@ def test_the_download_is_a_template_and_negating_it_swaps_the_orders():
     _, own_low_high, own_high_low = perform(Request(settings=settings))
     assert own_low_high.spec.proxy == "file" and own_low_high.drift == high_low.drift != low_high.drift
     np.testing.assert_array_equal(own_high_low.final.per_class, low_high.final.per_class)
+
+
+def test_three_decimals_in_every_score_are_decimals():
+    assert scorefile.parse(b"sample;score\n3;1,250\n8;2,000\n1200;10,125", SAMPLES) == {3: 1.25, 8: 2, 1200: 10.125}

@@ -82,4 +82,4 @@ def test_a_sweep_resumes_after_ctrl_c_and_a_kill_without_repeating_a_run(file, h
         kept = finished()
     assert [run["status"] for run in json_lines(command("sweep", path, "--json"))] == ["done"] * 36
     assert kept.items() <= finished().items()  # their durations included
-    assert len(list(library.experiments().values())[-1].runs) == 36
+    assert len(library.table_of(*list(library.experiments().items())[-1])) == 36

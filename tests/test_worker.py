@@ -4,12 +4,13 @@ import os
 import shutil
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 from support import command, compare, json_lines, request, stop_workers, until, workers
 
 from explorer.errors import UserError
-from explorer.jobs import classroom, client, supervision
+from explorer.jobs import classroom, client, fairness, supervision
 from explorer.store import library, local, queue, surveys, weights
 
 LONG = {"epochs": 200, "batch_size": 1, "lr": 0}
@@ -60,41 +61,55 @@ def test_a_killed_worker_fails_its_job_and_the_queue_goes_on(home, phase, given)
     assert ended(submit(**given)).status == "done" and [run.status for run in runs_of(job)] == ["done"] * 3
 
 
-def test_cancelling_priorities_and_the_place_in_the_queue():
+def test_a_short_job_ends_and_every_long_one_moves_whatever_else_runs():
     sweep = submit(background=True, **LONG)
-    ascending(sweep)
-    assert ended(submit(seeds="1")).status == "done" and state(sweep).status == "running"
+    long = [submit(seeds=seed, **LONG) for seed in "23456"]
+    for job in (sweep, *long[:3]):
+        ascending(job)
+    places = [client.summary([state(job)])[0] for job in long[3:]]
+    assert places == ["Queued: next in line", "Queued: number 2 in line"]
+    before = [runs_of(job)[0].steps for job in (sweep, *long[:3])]
+    assert ended(submit(base_seed=7, order="random")).status == "done"  # though it had to train its base
+    assert ended(submit(background=True, order="random")).status == "done"
+    until(lambda: all(runs_of(job)[0].steps > steps for job, steps in zip((sweep, *long), before, strict=False)))
 
-    first, second, third = (submit(seeds=seed, **LONG) for seed in "234")
-    ascending(first)
-    assert [client.summary([state(job)])[0] for job in (second, third)] == [
-        f"Queued: number {n} in line" for n in (2, 3)
-    ]
-    queue.withdraw([sweep, first, second, third], client.OWNER)
-    assert [ended(job).status for job in (sweep, first, second, third)] == ["cancelled"] * 4
-    stopped = runs_of(first)
+    client.cancel([sweep, *long], client.OWNER)
+    assert [ended(job).status for job in (sweep, *long)] == ["cancelled"] * 6
+    stopped = runs_of(long[0])
     assert {run.status for run in stopped} == {"cancelled"} and len(library.points([stopped[0].id])) > 0
-    assert ended(submit(seeds="5")).status == "done" and runs_of(first) == stopped
+
+    # Jobs that need the same run share it, and one that needs a late seed of a long job does not wait for it.
+    many = submit(epochs=5, seeds="10-99")
+    ascending(many)
+    first, last = (submit(epochs=5, seeds=seed, proxy="loss") for seed in (10, 99))
+    assert (ended(first).status, ended(last).status, state(many).status) == ("done", "done", "running")
+    assert runs_of(first)[0] == runs_of(many)[0] and len(library.steps([runs_of(first)[0].id])) == 45
+    assert runs_of(long[0]) == stopped
 
 
-def test_a_live_run_goes_ahead_of_a_fine_tune_and_shares_runs_with_a_sweep():
-    training = submit(model="vit-micro", base_seed=3)
-    until(lambda: queue.get(training).phase == "fine-tune")
-    ended(submit(order="random"))
-    assert state(training).phase == "fine-tune"
-    queue.withdraw([training], client.OWNER)
+def test_the_job_nearest_its_end_gets_four_fifths_of_the_time_and_the_rest_share_the_fifth():
+    shares = [fairness.Share("single", 0, 300), fairness.Share("express", 1, 6), fairness.Share("sweep", 2, 1)]
+    turns = Counter()
+    for _ in range(1000):
+        fairness.charge(due := min(shares, key=lambda share: share.clock), 0.2, shares)
+        turns[due.lane] += 1
+    assert turns == pytest.approx({"express": 800, "single": 100, "sweep": 100}, abs=2)
 
-    sweep = submit(background=True, epochs=15)
-    ascending(sweep)
-    live = submit(epochs=15, proxy="loss")  # its random run is the sweep's
-    assert (ended(live).status, ended(sweep).status) == ("done", "done")
-    assert runs_of(live)[0] == runs_of(sweep)[0] and len(library.steps([runs_of(live)[0].id])) == 135
+
+def test_short_jobs_jump_the_line_without_taking_a_long_ones_place():
+    long, short = queue.Waiting("long", False, 1, 300), queue.Waiting("short", False, 2, 6)
+    running, express = [fairness.Share("single", 0, 200)] * 3, [fairness.Share("express", 0, 20)] * 3
+    assert fairness.admission([long], running) is None
+    assert fairness.admission([long, short], running) == ("short", "express")
+    assert fairness.admission([long, short], running[:2] + express) == ("long", "single")
+    assert fairness.admission([long, short], running + express) is None
 
 
 @pytest.fixture
 def students(monkeypatch):
     monkeypatch.setenv(classroom.CODE, "ABCD2345")
     monkeypatch.setattr(classroom, "_admitted", set())
+    monkeypatch.setattr(classroom, "_teachers", set())
     for name in ("first", "second", "third"):
         classroom.admit(name, " abcd-2345 ")
 
@@ -104,12 +119,17 @@ def test_a_shared_run_stops_only_when_all_who_asked_have_cancelled(students):
     job = submit("first", **given)
     assert submit("second", **given) == job and state(job).spare_core
     ascending(job)
-    queue.withdraw([job], "third")
-    queue.withdraw([job], "first")
+    client.cancel([job], "third")
+    client.cancel([job], "first")
     seen = runs_of(job)[0].steps
     until(lambda: runs_of(job)[0].steps > seen + 60)
-    queue.withdraw([job], "second")
+    client.cancel([job], "second")
     assert ended(job).status == "cancelled"
+
+    classroom.admit("teacher", classroom.begin().split()[-1])
+    for who in ("teacher", client.OWNER):
+        client.cancel([submit("first", **given)], who)
+        assert ended(job).status == "cancelled"
 
 
 def test_the_classroom_rules(students, monkeypatch):
@@ -152,8 +172,8 @@ def test_each_gpu_has_its_own_jobs(monkeypatch):
     anywhere, second, absent = (client.submit([request()], device=d)[0] for d in ("auto", "cuda:1", "cuda:7"))
 
     def taken_by(slot):
-        job = queue.claim(f"worker-{slot}", supervision.crew(), slot, 2, background_too=True)
-        return job and job.id
+        due = fairness.admission(queue.waiting(supervision.crew(), slot, 2), [])
+        return due and queue.claim(due[0], f"worker-{slot}").id
 
     assert [taken_by(slot) for slot in (0, 0, 0, 1, 1)] == [anywhere, absent, None, second, None]
 

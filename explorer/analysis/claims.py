@@ -7,11 +7,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from explorer.analysis import experiments, lookup, results
-from explorer.analysis.results import NOTICEABLE
+from explorer.analysis import experiments, lookup
+from explorer.analysis.cause import NOTICEABLE
 from explorer.analysis.trajectories import REBOUND, rebound
 from explorer.records import FINAL, SHIPPED
-from explorer.spec import catalog
 from explorer.spec.orders import HIGH_LOW, LOW_HIGH, PAPER, RANDOM
 from explorer.spec.settings import DEFAULTS, Origin
 
@@ -22,14 +21,8 @@ FAMILY = ["dataset", "model", "recipe", "batchnorm", "optimizer", "precision", "
 _AS_IN_THE_PAPER = {
     name: value for name, value in DEFAULTS.items() if name not in (*AXES, *FAMILY, *Origin.model_fields)
 }
-RULE = (
-    f"A case is for a claim if every paired difference exceeds {MARGIN} points the claimed way, and against it if one "
-    "does the other way. Ties cannot tell, nor can a seed in which a run diverged, nor a setting where every ordering "
-    f"forgets everything or nothing. A verdict needs {LEAST_CASES} cases that can. A claim holds if four in five are "
-    "for it and fails if most are against; the last four claims fail on a single case against. 'It' is the first two "
-    "claims together."
-)
 VARIES, MONOTONIC = "Random varies most", "Forgetting is monotonic over epochs"
+SHRINKS = "The gap shrinks with batch size"
 Case = bool | None  # for the claim, against it, or unable to tell
 
 
@@ -42,19 +35,13 @@ class Family:
     @property
     def key(self) -> str:
         row = self.table.iloc[0]
-        return "-".join([row.base, row.recipe, row.batchnorm, row.optimizer, row.precision] + ["local"] * self.local)
+        return "-".join(
+            [row.base, row.recipe, row.batchnorm, row.optimizer, row.precision, *(["local"] if self.local else [])]
+        )
 
     @property
     def local(self) -> bool:
         return not self.table.id.iloc[0].startswith(SHIPPED)
-
-    @property
-    def label(self) -> str:
-        row = self.table.iloc[0]
-        parts = [catalog.label(field, row[field]) for field in ("dataset", "model", "optimizer")]
-        if catalog.model_choice(row.model).batchnorm:
-            parts.insert(2, f"BatchNorm {catalog.label('batchnorm', row.batchnorm).lower()}")
-        return f"{', '.join(parts)} ({row.recipe}, {row.precision}, base {row.base[:6]}{', made here' * self.local})"
 
     @cached_property
     def reference(self) -> dict[str, object]:
@@ -80,6 +67,8 @@ class Family:
 def families(table: pd.DataFrame) -> list[Family]:
     """Those with all three orderings; the paper's own set-ups first."""
     plain = lookup.where(table[table.status.isin(FINAL) & table["order"].isin(PAPER)], **_AS_IN_THE_PAPER)
+    # The claims are about one rate for all orders, so a rate that was found for one order alone has no place.
+    plain = plain[plain.match_forget.isna().groupby([plain.base, plain.lr]).transform("any")]
     groups = [rows for _, rows in plain.groupby(FAMILY) if rows["order"].nunique() == len(PAPER)]
 
     def precedence(rows: pd.DataFrame) -> tuple[object, ...]:
@@ -167,47 +156,46 @@ def verdict(cases: list[Case], universal: bool) -> str:
     return "holds" if agree >= 4 * against else "cannot tell"
 
 
-def judge(family: Family, points_of: Callable[[list[str]], pd.DataFrame]) -> pd.DataFrame:
-    """A verdict on each claim, with the count behind it."""
+@dataclass(frozen=True)
+class Judgement:
+    claim: str
+    cases: list[Case]
+    unit: str  # what a case is
+    seeds: list[int]  # behind each setting, where a case is an average
+    universal: bool  # one case against sinks it
+    shared_shuffles: bool = False  # some of its settings differ only in their proxy
+    rebounding: int = 0  # runs whose forget accuracy comes back within an epoch
+
+    @property
+    def verdict(self) -> str:
+        return verdict(self.cases, self.universal)
+
+
+def _seeds(runs: pd.DataFrame) -> list[int]:
+    return runs[runs["order"] == HIGH_LOW].groupby(AXES).seed.nunique().tolist()
+
+
+def judge(family: Family, points_of: Callable[[list[str]], pd.DataFrame]) -> list[Judgement]:
     table, reference = family.table, family.along(None)
     reference = reference[reference.groupby("seed")["order"].transform("nunique") == len(PAPER)]
     sorted_seeds = table.seed.where(table["order"] == HIGH_LOW).groupby([table[axis] for axis in AXES])
     repeated = table[sorted_seeds.transform("nunique") >= LEAST_CASES]
     points = points_of(table.id[table.epochs >= 3].unique().tolist())
     by_batch = family.along("batch_size")
-    claims: list[tuple[str, list[Case], str, pd.DataFrame | None, bool]] = [
-        ("High → Low forgets most", _cases(reference, "seed", _forgets_most), "seeds", None, False),
-        ("Low → High retains most", _cases(reference, "seed", _retains_most), "seeds", None, False),
-        ("Random lies between", _cases(reference, "seed", _between), "seeds", None, False),
-        (VARIES, _cases(repeated, AXES, _varies_most), "settings", repeated, False),
-        ("The gap shrinks with batch size", _shrinking(by_batch), "moves to a larger batch", by_batch, False),
+    shared = bool(repeated[repeated["order"] == RANDOM].id.duplicated().any())
+    rebounding = sum(rebound(run.forget_acc) >= REBOUND for _, run in points.groupby("run"))
+
+    def across(claim: str, axis: str, unit: str) -> Judgement:
+        return Judgement(claim, _cases(rows := family.along(axis), axis, _pattern), unit, _seeds(rows), True)
+
+    return [
+        Judgement("High → Low forgets most", _cases(reference, "seed", _forgets_most), "seeds", [], False),
+        Judgement("Low → High retains most", _cases(reference, "seed", _retains_most), "seeds", [], False),
+        Judgement("Random lies between", _cases(reference, "seed", _between), "seeds", [], False),
+        Judgement(VARIES, _cases(repeated, AXES, _varies_most), "settings", _seeds(repeated), False, shared),
+        Judgement(SHRINKS, _shrinking(by_batch), "moves to a larger batch", _seeds(by_batch), False),
+        across("It holds for every class", "forget_class", "classes"),
+        across("It holds for every proxy", "proxy", "proxies"),
+        across("It holds across rates", "lr", "rates"),
+        Judgement(MONOTONIC, _monotonic(points), "runs, at the ends of epochs", [], True, rebounding=rebounding),
     ]
-    for claim, axis, unit in (
-        ("It holds for every class", "forget_class", "classes"),
-        ("It holds for every proxy", "proxy", "proxies"),
-        ("It holds across rates", "lr", "rates"),
-    ):
-        rows = family.along(axis)
-        claims.append((claim, _cases(rows, axis, _pattern), unit, rows, True))
-    claims.append((MONOTONIC, _monotonic(points), "runs, at the ends of epochs", None, True))
-    caveats = {}
-    if repeated[repeated["order"] == RANDOM].id.duplicated().any():
-        caveats[VARIES] = "; settings that differ only in their proxy share their shuffles"
-    if rebounding := sum(rebound(run.forget_acc) >= REBOUND for _, run in points.groupby("run")):
-        caveats[MONOTONIC] = f"; at some step, forget accuracy rebounds in {rebounding}"
-    return pd.DataFrame(
-        {"Claim": claim, "Verdict": verdict(cases, every), "Count": _count(cases, unit, rows) + caveats.get(claim, "")}
-        for claim, cases, unit, rows, every in claims
-    )
-
-
-def _count(cases: list[Case], unit: str, runs: pd.DataFrame | None) -> str:
-    if not cases:
-        return "no runs vary this"
-    text = f"in {cases.count(True)} of {len(cases)} {unit}"
-    if runs is not None:
-        seeds = runs[runs["order"] == HIGH_LOW].groupby(AXES).seed.nunique()
-        text += f", {results.counted(seeds, 'seed')} each"
-    others = [(cases.count(False), "against"), (cases.count(None), "cannot tell")]
-    text += "".join(f"; {count} {what}" for count, what in others if count)
-    return text + f"; a verdict needs {LEAST_CASES}" * (len(cases) < LEAST_CASES)

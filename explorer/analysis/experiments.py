@@ -4,11 +4,11 @@ import pandas as pd
 
 from explorer.spec import catalog
 from explorer.spec.orders import HIGH_LOW, LOW_HIGH
-from explorer.spec.settings import SCORED_ONLY, Origin, Settings
+from explorer.spec.settings import AUTO_TARGET, SCORED_ONLY, Origin, Settings
 
-AXES = ("batch_size", "lr", "forget_class", "proxy")
+AXES = ("batch_size", "lr", "forget_class", "proxy", "match_forget")
 _BROADEST = ("dataset", "model", "recipe", "batchnorm", "optimizer", "base", "precision", "forget_class")
-_NARROWEST = ("batch_size", "epochs", "lr")
+_NARROWEST = ("batch_size", "epochs", "match_forget", "lr")
 _ELSEWHERE = (*_BROADEST, *_NARROWEST, *Origin.model_fields, "eval_points")
 # Settings that must be fixed before runs are averaged, broadest first.
 FIXED = (*_BROADEST, *(name for name in Settings.model_fields if name not in _ELSEWHERE), *_NARROWEST)
@@ -23,29 +23,42 @@ def for_each_proxy(table: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([table[~random], table[random].drop(columns=own).merge(proxies, how="cross")], ignore_index=True)
 
 
+def matched_set_ups(table: pd.DataFrame) -> list[pd.DataFrame]:
+    """The matched runs of each base and optimizer, for the class that has the most."""
+    groups = table[table.match_forget.notna()].groupby(
+        ["dataset", "model", "base", "batchnorm", "optimizer"], sort=False
+    )
+    return [rows[rows.forget_class == rows.forget_class.mode().iloc[0]] for _, rows in groups]
+
+
 def values(table: pd.DataFrame, field: str) -> list[object]:
     """The values that a setting takes, in catalog or numerical order, with None last."""
     present = table[field].dropna().unique().tolist()
     listed = list(catalog.CHOICES.get(field, ()))
     present.sort(key=lambda value: (listed.index(value) if value in listed else len(listed), value))
-    return present + [None] * bool(table[field].isna().any())
+    return [*present, None] if table[field].isna().any() else present
 
 
 def axes(table: pd.DataFrame) -> list[str]:
     """The settings that an experiment varies for one model and optimizer, the one with the most values first."""
     counts = table.groupby(["base", "batchnorm", "optimizer"])[list(AXES)].nunique().max()
+    counts = counts.drop("lr") if table.match_outcome.notna().all() else counts  # a rate that was found is a result
     return counts[counts > 1].sort_values(ascending=False, kind="stable").index.tolist()
 
 
 def usual(table: pd.DataFrame, field: str) -> object:
-    """The value to show first: a middling number, or the first of a list."""
+    """The value to show first: the default, a middling number, or the first of a list."""
     present = values(table, field)
+    if field in ("clip_norm", "match_forget") and (plain := {"match_forget": AUTO_TARGET}.get(field)) in present:
+        return plain
     return present[(len(present) - 1) // 2 if field in ("batch_size", "lr") else 0]
 
 
-def follows(table: pd.DataFrame, field: str, axis: str) -> bool:
-    """Whether a setting is tied to the axis, as a rate may be to the batch size."""
-    return field in ("lr", "epochs") and bool((table.groupby(axis)[field].nunique() <= 1).all())
+def follows(table: pd.DataFrame, field: str, axis: str | None) -> bool:
+    """Whether a setting is tied to the axis, as a rate may be to the batch size, or is a result."""
+    if field == "lr" and table.match_forget.notna().all():
+        return True
+    return axis is not None and field in ("lr", "epochs") and bool((table.groupby(axis)[field].nunique() <= 1).all())
 
 
 def tick(table: pd.DataFrame, field: str, value: object) -> str:

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from explorer.data import datasets
+from explorer.data import classes, datasets
 from explorer.records import FINAL, Run
 from explorer.spec import catalog
 from explorer.spec.orders import LOW_HIGH
-from explorer.spec.settings import SCORED_ONLY, Comparison, Settings, about, title
+from explorer.spec.settings import SCORED_ONLY, Comparison, Settings, about
 
 # Data copy, base seed, precision and the number of evaluations have none: a shipped run stands for its settings
 # whatever those were.
@@ -41,8 +41,8 @@ def renumbered(table: pd.DataFrame, settings: Settings) -> pd.DataFrame:
 
 def class_here(run: Run) -> str:
     """How to ask for a shipped run's class on this machine: by name, if the data here has that name."""
-    named = run.class_name in datasets.describe(run.spec.dataset).classes
-    return run.class_name if named else str(run.spec.forget_class)
+    info = datasets.describe(run.spec.dataset)
+    return run.class_name if run.class_name in info.classes else classes.written(info, run.spec.forget_class)
 
 
 def _distances(table: pd.DataFrame, settings: Comparison) -> pd.DataFrame:
@@ -56,6 +56,9 @@ def _distances(table: pd.DataFrame, settings: Comparison) -> pd.DataFrame:
             differs &= table.proxy.notna()
         ratio = abs(np.log((column.astype(float) + 1e-9) / (value + 1e-9))) if weight == 1 else 1
         distances[field] = weight * ratio * differs
+    if settings.searches():  # the rate is then a result
+        distances["lr"] = table.match_outcome.isna().astype(float)
+    distances["match_forget"] = 3.0 * ~equal(table.match_forget, settings.match_forget)
     return pd.DataFrame(distances)
 
 
@@ -70,18 +73,16 @@ def with_settings(table: pd.DataFrame, settings: Comparison, free: Collection[st
     )
 
 
-def nearest(table: pd.DataFrame, settings: Comparison) -> tuple[pd.DataFrame, list[str]]:
-    """The rows of the closest comparison, and how it differs; no difference means that it is the one asked for."""
+def nearest(table: pd.DataFrame, settings: Comparison) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The rows of the closest comparison, and the settings in which it differs from the one asked for."""
     candidates = table[table.proxy.notna()]
     distances = _distances(candidates, settings)
     best = distances.sum(axis=1).idxmin()
     row = {field: None if pd.isna(value) else value for field, value in candidates.loc[best].items()}
-    differing = [field for field in _WEIGHTS if distances.loc[best, field]]
     shown = row | {"forget_class": row["forget_class_name"]}
-    closest = settings.but(**{field: row[field] for field in _WEIGHTS})
-    return with_settings(table, closest), [
-        f"{title(field)} {catalog.label(field, shown[field])}" for field in differing
-    ]
+    rate = {"match_forget": row["match_forget"], "auto_lr": settings.auto_lr and not distances.loc[best, "lr"]}
+    closest = settings.but(**{field: row[field] for field in _WEIGHTS}, **rate)
+    return with_settings(table, closest), {field: shown[field] for field in distances if distances.loc[best, field]}
 
 
 def siblings(table: pd.DataFrame, run: Run, free: Collection[str]) -> pd.DataFrame:

@@ -28,9 +28,13 @@ def histogram(scores: Scores) -> Histogram:
     """Scores crowd near 0, so positive ones that span two orders of magnitude get logarithmic bins."""
     values = np.array(scores.values)
     positive = values[values > 0]
-    logarithmic = bool(values.min() >= 0 and len(positive) and positive.max() > 100 * positive.min())
+    logarithmic = bool(values.min() >= 0 and len(positive) and positive.max() / 100 > positive.min())
     values = np.log10(values.clip(positive.min())) if logarithmic else values
-    edges = np.histogram_bin_edges(values, BINS)
+    middle, half = values.max() / 2 + values.min() / 2, values.max() / 2 - values.min() / 2  # these cannot overflow
+    if half <= 1e-9 * abs(middle):  # the scores differ by rounding alone, and share the middle of one bar
+        half = abs(middle) / 1000 or 0.5
+        middle -= half / BINS
+    edges = middle + half * np.linspace(-1, 1, BINS + 1)
     return Histogram(edges, np.digitize(values, edges[1:-1]), logarithmic)
 
 

@@ -17,7 +17,7 @@ from explorer.wording import escaping
 
 
 def _bars(bins: Histogram, heights: np.ndarray, marker: dict[str, Any], **more: Any) -> Trace:
-    centres = style.numbers((bins.edges[1:] + bins.edges[:-1]) / 2)
+    centres = (bins.edges[1:] / 2 + bins.edges[:-1] / 2).tolist()
     hover = {"hovertemplate": "%{y} samples<extra></extra>", "showlegend": False}
     return {"type": "bar", "x": centres, "y": style.numbers(heights), "marker": marker} | hover | more
 

@@ -1,7 +1,6 @@
 """Where runs ended."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -89,37 +88,6 @@ def cloud(runs: pd.DataFrame) -> Figure:
             look["marker"] |= {"size": 14 if ORDERS[order].scored else 9, "opacity": 0.65}
             traces.append(scatter(rows.forget_test_acc, rows.retain_test_acc, "markers", **look))
     return _ends("Where each seed ends", traces)
-
-
-def frontier(by_rate: pd.DataFrame) -> Figure:
-    """Each ordering's end points across learning rates."""
-    traces = [
-        scatter(
-            rows.forget,
-            rows.retain,
-            "lines+markers",
-            **style.ordering(order),
-            customdata=rows[["tick", "seeds"]].to_numpy().tolist(),
-        )
-        | {"hovertemplate": "rate %{customdata[0]}: %{x:.1f}, %{y:.1f} (seeds: %{customdata[1]})"}
-        for order, rows in by_rate.dropna(subset="forget").groupby("order", sort=False)
-    ]
-    return _ends("End points across learning rates", traces)
-
-
-def trials(tried: list[dict[str, Any]], target: float) -> Figure:
-    rows = pd.DataFrame(tried, dtype=float).assign(number=range(1, len(tried) + 1)).sort_values("lr")
-    ticks = [catalog.number(row.lr) + (" diverged" if np.isnan(row.forget_acc) else "") for row in rows.itertuples()]
-    traces = [
-        {"type": "scatter", "x": ticks, "y": style.numbers(rows[column]), "mode": "lines+markers", "name": name}
-        | {"line": {"color": colour, "dash": dash}, "hovertext": [f"trial {number}" for number in rows.number]}
-        for column, name, colour, dash in (
-            ("forget_acc", "Forget", style.PURPLE, "solid"),
-            ("retain_acc", "Retain", style.GREY, "dash"),
-        )
-    ]
-    x, y = axis("Learning rate", type="category"), axis("Training accuracy (%)", range=style.PERCENT)
-    return figure("The rates that were tried", traces, x, y, shapes=[style.rule(y=target)])
 
 
 def models(accuracies: dict[str, Accuracies]) -> Figure:

@@ -21,5 +21,6 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # redirected on Windows, it would be cp1252, which has no arrows
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    terminal.stop_on_signals()
     with reported(terminal.refuse):
         cli(prog_name="unlearning-explorer")

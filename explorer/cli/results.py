@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from explorer.analysis import lookup, results
+from explorer.analysis import lookup
 from explorer.cli import terminal
 from explorer.errors import UserError
 from explorer.jobs import estimate
@@ -15,7 +15,7 @@ from explorer.records import Run
 from explorer.spec import options
 from explorer.spec.request import Request
 from explorer.store import library, weights
-from explorer.wording import audits, escaping
+from explorer.wording import audits, ends, escaping
 
 
 def _local_run(run_id: str, lacking: str) -> Run:
@@ -47,7 +47,7 @@ def audit(run_id: str, device: str, as_json: bool) -> None:
             terminal.errors.print(sentence)
     else:
         rows = audits.table({"Unlearned": report}).drop(columns="Definition").to_dict("records")
-        terminal.print_table(rows, "\n".join([*audits.notes(run, report), *results.method([run])]))
+        terminal.print_table(rows, "\n".join([*audits.notes(run, report), *ends.method([run])]))
 
 
 @click.command()

@@ -2,19 +2,23 @@
 
 import json
 import sys
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 
 import click
 
-from explorer.analysis import results
+from explorer.analysis import equal
 from explorer.cli import terminal
 from explorer.jobs import estimate, head, speeds
+from explorer.records import Match, Run
 from explorer.spec import catalog, options, sweepfile
 from explorer.spec.request import Request
-from explorer.spec.settings import Comparison, RunSpec
-from explorer.store import library, local, queue
+from explorer.spec.settings import Comparison
+from explorer.store import local, queue
+from explorer.wording import cause, ends
+from explorer.wording import equal as equal_wording
 
 
 def _settings_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -32,15 +36,30 @@ def _settings_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _print_runs(jobs: Sequence[queue.Job]) -> None:
-    """One JSON object for each run, whether or not it got to start."""
-    specs: dict[str, tuple[RunSpec, str]] = {
-        spec.id: (spec, job.status) for job in jobs for spec in job.request.settings.runs()
-    }
-    runs = {run.id: run for run in library.found(list(specs))}
-    for run_id, (spec, status) in specs.items():
-        blank = {"id": run_id, "status": status, **spec.model_dump(), "steps": 0}
-        blank |= dict.fromkeys(("backend", "drift", "original", "final"))
-        click.echo(json.dumps(runs[run_id].summary() if run_id in runs else blank))
+    """One JSON object for each run, whether or not it got to start. One that has no rate yet has no id either."""
+    lines: dict[object, dict[str, object]] = {}
+    for job in jobs:
+        settings = job.request.settings
+        begun = {(run.spec.order, run.spec.seed): run for run in local.results([settings])}
+        for spec in settings.runs():
+            blank = {"id": spec.id, "status": job.status, **spec.model_dump(), "steps": 0}
+            blank |= dict.fromkeys(("backend", "drift", "original", "final", *Match.model_fields))
+            if settings.searches():
+                blank |= {"id": None, "lr": None, "match_forget": settings.match_forget, "matched": False}
+            run = begun.get((spec.order, spec.seed))
+            lines[spec.id, settings.match_forget, settings.auto_lr] = run.summary() if run else blank
+    for line in lines.values():
+        click.echo(json.dumps(line))
+
+
+def _print_result(runs: Sequence[Run]) -> None:
+    notes = [*ends.outcomes(runs)]
+    if runs[0].target is not None:
+        found = equal.verdict(equal.curves(runs), runs[0].target)
+        notes += [equal_wording.sentence(found), *equal_wording.equivalent_rates(found)]
+    notes += [*filter(None, [cause.what_forgot(runs)]), *ends.method(runs)]
+    notes.append("Runs: " + ", ".join(f"{run.id} ({run.spec.order}, seed {run.spec.seed})" for run in runs))
+    terminal.print_table(ends.table(runs).to_dict("records"), "\n".join(notes))
 
 
 @click.command()
@@ -58,10 +77,8 @@ def run(device: str, as_json: bool, **given: str | None) -> None:
         terminal.errors.print(warning)
     if as_json:
         _print_runs(jobs)
-    elif runs := library.found([spec.id for spec in settings.runs()]):
-        notes = [*results.outcomes(runs), results.what_forgot(runs), *results.method(runs)]
-        notes.append("Runs: " + ", ".join(f"{run.id} ({run.spec.order}, seed {run.spec.seed})" for run in runs))
-        terminal.print_table(results.table(runs).to_dict("records"), "\n".join(filter(None, notes)))
+    elif runs := local.results([settings]):
+        _print_result(runs)
     terminal.settle(jobs)
 
 
@@ -74,14 +91,10 @@ def run(device: str, as_json: bool, **given: str | None) -> None:
 def sweep(file: Path, address: str | None, dry_run: bool, device: str, as_json: bool) -> None:
     """Run the grid in a TOML file, skipping what is done."""
     wanted = sweepfile.read(file)
-    ids = [spec.id for spec in wanted.runs()]
-    left, seconds = (
-        len(ids) - len(local.finished(ids)),
-        estimate.total(wanted.requests),
-    )
-    count = f"{len(ids):,} runs, {left:,} still to do, in roughly {estimate.duration(seconds)} on this machine."
+    runs, left, seconds = len(wanted.runs()), estimate.to_do(wanted.requests), estimate.total(wanted.requests)
+    count = f"{runs:,} runs, {left:,} still to do, in roughly {estimate.duration(seconds)} on this machine."
     if dry_run:
-        click.echo(json.dumps({"runs": len(ids), "to_do": left, "seconds": round(seconds)}) if as_json else count)
+        click.echo(json.dumps({"runs": runs, "to_do": left, "seconds": round(seconds)}) if as_json else count)
         return
     terminal.errors.print(count)
     if warning := estimate.warning(*wanted.requests):
@@ -91,12 +104,16 @@ def sweep(file: Path, address: str | None, dry_run: bool, device: str, as_json: 
         with terminal.progress() as show, redirect_stdout(sys.stderr), head.connected(address):
             from explorer.jobs import cluster
 
+            terminal.stop_on_signals()  # Ray has put its own handler in place
             jobs = cluster.sweep(wanted, show)
     else:
         jobs = terminal.run_jobs(wanted.requests, device, wanted.title)
     if as_json:
         _print_runs(jobs)
     else:
-        statuses = library.frame(library.found(ids)).status.value_counts()
-        click.echo(", ".join(f"{n} {status}" for status, n in statuses.items()) + f" of {len(ids)} runs.")
+        begun = local.results(request.settings for request in wanted.requests)
+        statuses = Counter(run.status for run in begun).most_common()
+        click.echo(", ".join(f"{n} {status}" for status, n in statuses) + f" of {runs} runs.")
+        if missed := sum(not run.match.matched for run in begun if run.match):
+            click.echo(f"In {missed} of them no rate met the target. --json says why.")
     terminal.settle(jobs)

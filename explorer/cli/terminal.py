@@ -1,18 +1,19 @@
 """Following work in a terminal. Progress and messages go to stderr, so that stdout holds results alone."""
 
+import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import click
 from rich.console import Console
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn
 from rich.progress import Progress as Bar
-from rich.table import Table
+from rich.table import Column, Table
 
 from explorer.errors import UserError
-from explorer.jobs import client
+from explorer.jobs import client, supervision
 from explorer.spec.request import Request
 from explorer.store import queue, sweeps
 
@@ -30,7 +31,8 @@ def refuse(message: str) -> None:
 @contextmanager
 def progress() -> Iterator[Callable[[str, float], None]]:
     """A bar on a terminal; in a log, a line whenever the activity before the first '·' changes."""
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+    words = TextColumn("{task.description}", markup=False, table_column=Column(overflow="fold"))
+    columns = words, BarColumn(), TaskProgressColumn()
     with Bar(*columns, console=errors, transient=True, disable=not errors.is_terminal, redirect_stdout=False) as bar:
         task = bar.add_task("", total=1)
 
@@ -40,6 +42,25 @@ def progress() -> Iterator[Callable[[str, float], None]]:
             bar.update(task, description=text, completed=fraction)
 
         yield show
+
+
+def stop_on_signals() -> None:
+    """Schedulers end work with SIGTERM, and a closed terminal with SIGHUP unless under nohup. Both act as Ctrl-C."""
+    for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+
+
+def _cancelled(ids: Sequence[str]) -> list[queue.Job]:
+    with suppress(OSError):  # the terminal may be gone
+        errors.print("Cancelling.")
+    queue.withdraw(ids, client.OWNER)
+    for jobs in client.follow([job for job in ids if not queue.wanted(job)]):
+        if silence := supervision.silence(jobs):
+            errors.print(f"{silence} It will do no more of this work.")
+            break
+    errors.print("Cancelled. What has finished is kept.")
+    return [job.model_copy(update={"status": "cancelled"}) if job.active else job for job in queue.several(ids)]
 
 
 def run_jobs(requests: Sequence[Request], device: str = "auto", sweep_title: str | None = None) -> list[queue.Job]:
@@ -54,10 +75,7 @@ def run_jobs(requests: Sequence[Request], device: str = "auto", sweep_title: str
                 if any(job.active for job in jobs):
                     show(*client.summary(jobs))
     except KeyboardInterrupt:
-        queue.withdraw(ids, client.OWNER)
-        for _ in client.follow([job for job in ids if not queue.wanted(job)]):
-            pass
-        errors.print("Cancelled. What has finished is kept.")
+        return _cancelled(ids)
     return queue.several(ids)
 
 

@@ -2,13 +2,14 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 from pydantic import BaseModel
 
-from explorer.errors import UserError, some, unknown
+from explorer.errors import UserError, unknown
 from explorer.paths import atomic, home
 from explorer.spec import catalog
 from explorer.spec.recipes import Recipe
@@ -56,6 +57,7 @@ class Images:
     test_labels: np.ndarray
     train_files: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # how the files were understood
 
 
 _ARRAYS = ("train_images", "train_labels", "test_images", "test_labels")
@@ -66,11 +68,26 @@ def _folder(name: str, revision: str) -> Path:
     return home("data") / f"{hashlib.sha256(name.encode()).hexdigest()[:12]}-{revision}"
 
 
-def _read_info(path: Path) -> Info:
-    fields = json.loads(path.read_bytes())
-    if fields["format"] > FORMAT:
-        raise UserError(f"{path} was written by a newer version of Unlearning Explorer. Upgrade to open it.")
-    return Info(**fields)
+def _read_info(path: Path) -> Info | None:
+    """None if the file is missing or damaged."""
+    try:
+        fields = json.loads(path.read_bytes())
+        if fields["format"] <= FORMAT:
+            return Info(**fields)
+    except (FileNotFoundError, ValueError):
+        return None
+    raise UserError(f"{path} was written by a newer version of Unlearning Explorer. Upgrade to open it.")
+
+
+def _stored(name: str, revision: str) -> Images | None:
+    """None unless every file is there and whole."""
+    folder = _folder(name, revision)
+    info = _read_info(folder / "info.json")
+    with suppress(FileNotFoundError, ValueError, EOFError):
+        arrays = {array: np.load(folder / f"{array}.npy", mmap_mode="c") for array in _ARRAYS}
+        files = json.loads((folder / "files.json").read_bytes())
+        return Images(info.source, info.classes, **arrays, train_files=files) if info else None
+    return None
 
 
 def save(name: str, images: Images, revision: str | None = None) -> Info:
@@ -107,21 +124,22 @@ def select(info: Info) -> None:
 
 
 def present(name: str, revision: str) -> bool:
-    return (_folder(name, revision) / "info.json").exists()
+    return _stored(name, revision) is not None
 
 
 def names() -> list[str]:
-    added = sorted(_read_info(path).name for path in home("data").glob("*-current.json"))
+    added = sorted(info.name for info in map(_read_info, home("data").glob("*-current.json")) if info)
     return list(dict.fromkeys([*catalog.DATASETS, *added]))
 
 
 def describe(name: str, revision: str | None = None) -> Info:
     """A revision's classes and sizes, the current one by default. Built-in data need not be here yet."""
-    if revision is None and (current := _folder(name, "current.json")).exists():
-        return _read_info(current)
+    current = _read_info(_folder(name, "current.json"))
+    if current and revision in (None, current.revision):
+        return current
     revision = revision or PUBLISHED
-    if present(name, revision):
-        return _read_info(_folder(name, revision) / "info.json")
+    if kept := _read_info(_folder(name, revision) / "info.json"):
+        return kept
     if name not in names():
         raise unknown("data set", name, names())
     if name not in catalog.DATASETS or revision != PUBLISHED:
@@ -138,43 +156,9 @@ def describe(name: str, revision: str | None = None) -> Info:
 
 
 def load(name: str, revision: str) -> Images:
-    info, folder = describe(name, revision), _folder(name, revision)
-    try:
-        arrays = {array: np.load(folder / f"{array}.npy", mmap_mode="c") for array in _ARRAYS}
-    except (ValueError, EOFError) as error:
-        raise UserError(f"The stored copy of '{name}' is damaged. Delete {folder} and add it again.") from error
-    files = json.loads((folder / "files.json").read_bytes())
-    return Images(info.source, info.classes, **arrays, train_files=files, skipped=[])
-
-
-def usual_class(info: Info) -> int:
-    """The catalog's class to forget, or else the first that has images in both splits."""
-    usable = [
-        index for index, counts in enumerate(zip(info.train_counts, info.test_counts, strict=True)) if all(counts)
-    ]
-    known = catalog.DATASETS.get(info.name)
-    return known.forget_class if known and known.forget_class in usable else next(iter(usable), 0)
-
-
-def class_index(info: Info, recipe: Recipe, wanted: object) -> int:
-    """The index of a class given by name or index. Text is tried as a name first."""
-    folded = [name.casefold() for name in info.classes]
-    text = str(wanted).strip()
-    if isinstance(wanted, str) and (text in info.classes or text.casefold() in folded):
-        index = info.classes.index(text) if text in info.classes else folded.index(text.casefold())
-    elif text.isdecimal() and len(text) < 10 and int(text) < len(info.classes):
-        index = int(text)
-    elif info.name == "tiny-imagenet" and info.fingerprint is None:
-        raise UserError("Tiny ImageNet's class names come with its download. Until then give an index, 0 to 199.")
-    else:
-        raise unknown("class", wanted, info.classes)
-    train, test = info.counts(recipe)
-    if index >= len(train):
-        raise UserError(f"This recipe uses only the first {len(train)} classes: {some(info.classes[: len(train)])}.")
-    for split, counts in (("training", train), ("test", test)):
-        if counts[index] in (0, sum(counts)):
-            raise UserError(
-                f"Forgetting '{info.classes[index]}' needs {split} images of it and of another class. "
-                "Choose another class, or add the images."
-            )
-    return index
+    if (images := _stored(name, revision)) is None:
+        raise UserError(
+            f"Files of the stored copy of '{name}' are missing or damaged. Its runs are intact. "
+            f"To restore it, add the same images again: data add {name} PATH"
+        )
+    return images

@@ -1,28 +1,54 @@
 """Picture files, as people have them, to square RGB arrays."""
 
+import math
 import statistics
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageFile, ImageOps
 
+from explorer.data import depth
 from explorer.errors import UserError
 from explorer.tasks import Progress, Task
 
 MAX_SIDE = 224
 MAX_STORED_GB = 16
+MAX_PIXELS = 2 * (Image.MAX_IMAGE_PIXELS or 0)  # past which Pillow refuses; it warns from half of that
 _BROKEN = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
+File = Path | IO[bytes]
 
 
-def pixels(file: Path | IO[bytes], side: int) -> np.ndarray:
-    """The upright picture on white, cropped to its central square."""
-    with Image.open(file) as opened:
+@dataclass(frozen=True)
+class Decoded:
+    images: np.ndarray  # of the files that can be read
+    faults: dict[int, str]  # why each of the others cannot, by its place among the files
+    scales: list[depth.Scale]
+
+
+def _open(file: File) -> ImageFile.ImageFile:
+    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+        return Image.open(file)
+
+
+def _upright(file: File) -> Image.Image | np.ndarray:
+    """The picture or, where it has more than 8 bits a channel, its values."""
+    with _open(file) as opened:
+        deep_colour = depth.is_deep_colour(opened)
         image = ImageOps.exif_transpose(opened)
-    if image.mode.startswith("I"):  # Pillow would clip 16-bit values rather than scale them
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if deep_colour:
+        with _open(file) as again:
+            low = ImageOps.exif_transpose(depth.low_bytes(again))
+        return 256 * np.asarray(image, np.uint16) + np.asarray(low)
+    return np.asarray(image) if image.mode.startswith(("I", "F")) else image
+
+
+def _square(image: Image.Image, side: int) -> np.ndarray:
+    """On white, cropped to its central square."""
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return np.asarray(ImageOps.fit(image.convert("RGB"), (side, side)))
@@ -32,26 +58,33 @@ def usual_side(files: Sequence[Path]) -> int:
     """The median shorter side, up to MAX_SIDE."""
     sides = []
     for file in files[:: 1 + len(files) // 2000]:
-        with suppress(*_BROKEN), Image.open(file) as image:
+        with suppress(*_BROKEN), _open(file) as image:
             sides.append(min(image.size))
     return min(statistics.median_high(sides or [1]), MAX_SIDE)
 
 
-def decode(files: Sequence[Path | IO[bytes]], side: int) -> Task[tuple[np.ndarray, np.ndarray]]:
-    """The pictures that can be read, and a mask of which those are."""
+def decode(files: Sequence[File], side: int) -> Task[Decoded]:
     if (gigabytes := len(files) * side * side * 3 / 1e9) > MAX_STORED_GB:
         raise UserError(
-            f"{len(files):,} images of {side} px would take {gigabytes:.0f} GB; the limit is {MAX_STORED_GB} GB. "
-            "Use fewer or smaller images."
+            f"{len(files):,} images of {side} px would take {math.ceil(10 * gigabytes) / 10} GB; the limit is "
+            f"{MAX_STORED_GB} GB. Use fewer or smaller images."
         )
     images = np.empty((len(files), side, side, 3), np.uint8)
-    readable = np.zeros(len(files), bool)
-    kept = 0
+    faults: dict[int, str] = {}
+    deep: list[tuple[int, File, depth.Scale]] = []  # read again once the range of all of them is known
     for index, file in enumerate(files):
-        with suppress(*_BROKEN):
-            images[kept] = pixels(file, side)
-            readable[index] = True
-            kept += 1
+        try:
+            if isinstance(picture := _upright(file), np.ndarray):
+                deep.append((index - len(faults), file, depth.extent(picture)))
+            else:
+                images[index - len(faults)] = _square(picture, side)
+        except Image.DecompressionBombError:
+            faults[index] = f"larger than the limit of {MAX_PIXELS:,} pixels"
+        except _BROKEN:
+            faults[index] = "broken or empty"
         if index % 200 == 0:
             yield Progress("download", index / len(files))
-    return images[:kept], readable
+    scales = depth.scales([extent for *_, extent in deep])
+    for row, file, extent in deep:
+        images[row] = _square(scales[extent.kind].to_8_bits(np.asarray(_upright(file))), side)
+    return Decoded(images[: len(files) - len(faults)], faults, list(scales.values()))

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from explorer.data import folders, pictures
+from explorer.data import folders, layout, pictures
 from explorer.data.datasets import Images
 from explorer.errors import UserError
 from explorer.spec import catalog
@@ -80,7 +80,7 @@ def tiny_imagenet_folder(root: Path) -> Task[Images]:
     """The official layout. Its `test` folder has no labels, so `val` is the test split."""
     ids = sorted((root / "wnids.txt").read_text("utf-8-sig").split())
     entries = [
-        folders.Entry(file, wnid, False) for wnid in ids for file in folders.children(root / "train" / wnid / "images")
+        folders.Entry(file, wnid, False) for wnid in ids for file in layout.children(root / "train" / wnid / "images")
     ]
     rows = sorted(line.split() for line in (root / "val" / "val_annotations.txt").read_text("utf-8-sig").splitlines())
     entries += [folders.Entry(root / "val" / "images" / row[0], row[1], True) for row in rows if {*row[1:2]} & {*ids}]
@@ -105,8 +105,8 @@ def _parquet_split(files: list[Path], side: int) -> Task[tuple[np.ndarray, np.nd
         table = pa.concat_tables(pq.read_table(file) for file in files)
         column = next(field.name for field in table.schema if pa.types.is_struct(field.type))
         encoded, labels = [io.BytesIO(cell["bytes"]) for cell in table[column].to_pylist()], table["label"].to_numpy()
-    images, readable = yield from pictures.decode(encoded, side)
-    return images, labels[readable].astype(np.int64)
+    decoded = yield from pictures.decode(encoded, side)
+    return decoded.images, np.delete(labels, list(decoded.faults)).astype(np.int64)
 
 
 def _listed_classes(infos: Path) -> list[str]:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from explorer.errors import UserError, some
 from explorer.paths import atomic, home
+from explorer.spec import typed
 from explorer.spec.identity import digest
 
 FORMAT = 1
@@ -43,14 +44,24 @@ def _pick(header: list[str], line: int, cells: list[str]) -> tuple[int, str, str
     return line, cells[header.index("sample")], cells[header.index("score")]
 
 
+def _check_marks(rows: list[tuple[int, str, str]], delimiter: str) -> None:
+    """Refuse a comma or point that could mark thousands. One in every score cannot change their order."""
+    marked = {mark: [(line, text.replace("−", "-")) for line, _, text in rows if mark in text] for mark in ",."}
+    commas, points = (all(typed.may_be_thousands(text, mark) for _, text in marked[mark]) for mark in ",.")
+    if marked[","] and (marked["."] or (commas and (delimiter != ";" or len(marked[","]) < len(rows)))):
+        name, (line, text) = "comma", marked[","][0]
+    elif points and delimiter != "," and 0 < len(marked["."]) < len(rows):
+        name, (line, text) = "point", marked["."][0]
+    else:
+        return
+    raise UserError(
+        f"Line {line}: the {name} in '{text[:40]}' could mark decimals or thousands. "
+        "Write every score with the same number of decimals and no thousands separator."
+    )
+
+
 def _scores(rows: list[tuple[int, str, str]], delimiter: str) -> list[float]:
-    commas = [(line, text) for line, _, text in rows if "," in text]
-    may_be_thousands = all(re.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+", text) for _, text in commas)
-    if commas and (any("." in text for *_, text in rows) or (may_be_thousands and delimiter != ";")):
-        raise UserError(
-            f"Line {commas[0][0]}: the comma in '{commas[0][1][:40]}' could mark decimals or thousands. "
-            "Write every score with one kind of decimal mark and no thousands separator."
-        )
+    _check_marks(rows, delimiter)
     scores = []
     for line, _, text in rows:
         try:

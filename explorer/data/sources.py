@@ -3,13 +3,13 @@
 import tarfile
 import tempfile
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
-from explorer.data import datasets, folders, hub, published
+from explorer.data import datasets, folders, hub, layout, published
 from explorer.data.datasets import Images, Info
-from explorer.errors import UserError
+from explorer.errors import UserError, explain
 from explorer.paths import home
 from explorer.spec import catalog
 from explorer.tasks import Task, part
@@ -18,8 +18,8 @@ MAX_UNPACKED_GB = 20
 
 
 def fetch(name: str, revision: str) -> Task[Images]:
-    """A revision's images, downloading a built-in data set on first use."""
-    if datasets.describe(name, revision).fingerprint is None:
+    """A revision's images, downloading a built-in data set on first use, or again if its files are gone."""
+    if datasets.describe(name, revision).revision == datasets.PUBLISHED and not datasets.present(name, revision):
         images = published.digits() if name == "digits" else (yield from _download(name))
         datasets.save(name, images, datasets.PUBLISHED)
     return datasets.load(name, revision)
@@ -67,22 +67,28 @@ def _unpacked(path: Path) -> Iterator[Path]:
             if zipfile.is_zipfile(path):
                 with zipfile.ZipFile(path, metadata_encoding="utf-8") as zipped:
                     _check_size(member.file_size for member in zipped.infolist())
-                    zipped.extractall(scratch)
+                    for member in zipped.infolist():  # PowerShell's Compress-Archive writes backslashes
+                        member.filename = member.filename.replace("\\", "/")
+                    zipped.extractall(scratch, zipped.infolist())
             else:
                 with tarfile.open(path) as tarred:
                     _check_size(member.size for member in tarred)
                     tarred.extractall(scratch, filter="data")
         except UnicodeDecodeError as error:
             raise UserError(f"The names in {path.name} are not UTF-8. Unpack it and add the folder.") from error
-        except (zipfile.BadZipFile, tarfile.TarError, EOFError, RuntimeError) as error:
-            raise UserError(f"{path.name} is neither a folder nor a whole, unencrypted zip or tar archive.") from error
+        except Exception as error:  # each decompressor has errors of its own
+            if explain(error):
+                raise
+            raise UserError(
+                f"{path.name} is damaged or encrypted, or is no archive. Give a folder, or a whole zip or tar file."
+            ) from error
         yield Path(scratch)
 
 
 def _read(name: str, folder: Path) -> Task[Images]:
     if batches := [*folder.glob("data_batch_1*"), *folder.glob("*/data_batch_1*")]:
         return published.cifar_batches(batches[0])
-    root = folders.unwrapped(folder)
+    root = layout.unwrapped(folder)
     if (root / "wnids.txt").exists():
         return (yield from published.tiny_imagenet_folder(root))
     images = yield from folders.read(root)
@@ -94,12 +100,17 @@ def _read(name: str, folder: Path) -> Task[Images]:
     return images
 
 
-def add(name: str, path: Path) -> Task[tuple[Info, list[str]]]:
-    """Register the images at `path` as the current revision of `name`. Also returns what was skipped."""
+def add(name: str, path: Path, tell: Callable[[str], object] = str) -> Task[tuple[Info, list[str]]]:
+    """Register the images at `path` as the current revision of `name`. Also returns what was skipped.
+
+    `tell` is given a sentence on each choice that was made in reading them.
+    """
     if name == "digits" or not name.isprintable() or not 0 < len(name) <= 60 or name != name.strip():
         raise UserError("A data set's name is 1 to 60 printable characters, and 'digits' is taken.")
     with _unpacked(path) as folder:
         images = yield from _read(name, folder)
     info = datasets.save(name, images)
     datasets.select(info)
+    for note in images.notes:
+        tell(note)
     return info, images.skipped

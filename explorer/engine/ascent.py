@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from explorer.engine import devices, layers
+from explorer.engine import devices, layers, proxies
 from explorer.engine.displacement import norm
 from explorer.engine.inputs import Samples
 from explorer.engine.methods import ASCENT, Method
@@ -50,13 +50,15 @@ class Ascent:
 
     def begin(self, epoch: int) -> Task[None]:
         """Put an epoch's batches in order, and report them unless they are the last epoch's."""
+        if epoch and self.spec.rescore:
+            self.scores = yield from proxies.rescore(self.problem, self.model, self.spec)
         before, self.batches = self.batches, self._arranged(epoch)
         rows = [batch.ids.tolist() for batch in self.batches]
         if epoch == 0 or rows != [batch.ids.tolist() for batch in before]:
             yield Visit(self._id, epoch, rows)
 
     def step(self, number: int) -> None:
-        """Lower the method's mean loss on the next batch. What is recorded is the batch's cross-entropy."""
+        """Lower the method's mean loss on the next batch. Recorded are its cross-entropy and unclipped gradient."""
         spec, batch = self.spec, self.batches[(number - 1) % len(self.batches)]
         dropout = layers.dropout(spec.dropout if spec.ascent_dropout else 0, spec.seed, number, 2)
         layers.set_mode(self.model, update_statistics=spec.batchnorm == "update")
@@ -69,6 +71,8 @@ class Ascent:
                 losses.append(F.cross_entropy(logits.detach(), y, reduction="sum") / len(batch))
             objective.backward(inputs=self.parameters)
         grad_norm = norm([parameter.grad for parameter in self.parameters if parameter.grad is not None])
+        if spec.clip_norm is not None:
+            nn.utils.clip_grads_with_norm_(self.parameters, spec.clip_norm, grad_norm)
         self.optimizer.step()
         self.optimizer.zero_grad()
         self._unread.append(

@@ -17,10 +17,11 @@ class Predictions:
     labels: np.ndarray
     predicted: np.ndarray
     losses: np.ndarray
+    margins: np.ndarray  # the true class's logit less the best other one
     features: np.ndarray  # no columns unless asked for
 
     def __getitem__(self, which: np.ndarray) -> "Predictions":
-        return Predictions(self.labels[which], self.predicted[which], self.losses[which], self.features[which])
+        return Predictions(*(values[which] for values in vars(self).values()))
 
     @property
     def accuracy(self) -> float:
@@ -44,5 +45,8 @@ def predict(
         yield Progress("measure", index * chunk / len(samples))
     # In float32 the loss of every confident sample rounds to 0, and they would tie.
     logits = torch.cat(outputs).cpu().double()
-    losses = F.cross_entropy(logits, torch.from_numpy(samples.labels), reduction="none")
-    return Predictions(samples.labels, logits.argmax(1).numpy(), losses.numpy(), torch.cat(seen).cpu().float().numpy())
+    labels = torch.from_numpy(samples.labels)
+    losses = F.cross_entropy(logits, labels, reduction="none")
+    margins = logits.gather(1, labels[:, None])[:, 0] - logits.scatter(1, labels[:, None], -torch.inf).amax(1)
+    found = logits.argmax(1), losses, margins, torch.cat(seen).cpu().float()
+    return Predictions(samples.labels, *(each.numpy() for each in found))

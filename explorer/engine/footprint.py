@@ -1,5 +1,6 @@
 """What one sample costs a model, and whether a batch can be run at all."""
 
+import math
 from contextlib import ExitStack
 from dataclasses import dataclass
 
@@ -57,9 +58,9 @@ class Footprint:
         )
         if needed > free:
             raise UserError(
-                f"A batch of {settings.batch_size:,} needs about {needed / 1e9:.1f} GB of memory and {free / 1e9:.1f} "
-                "GB is free. It cannot be split while BatchNorm is updating: use a smaller batch, or freeze "
-                "BatchNorm."
+                f"A batch of {settings.batch_size:,} needs about {math.ceil(needed / 1e8) / 10} GB of memory and "
+                f"{free // 10**8 / 10} GB is free. It cannot be split while BatchNorm is updating: use a smaller "
+                "batch, or freeze BatchNorm."
             )
 
 

@@ -1,9 +1,11 @@
 """A base model and a forget set: what the runs of a comparison have in common."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from torch import nn
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
 
 from explorer.engine import footprint
 from explorer.engine.displacement import Displacement
@@ -14,6 +16,8 @@ from explorer.spec.forget import ForgetSet
 from explorer.spec.recipes import SampleSizes
 from explorer.spec.settings import RunSpec
 from explorer.tasks import Task, part
+
+Scorer = Callable[[nn.Module, Tensor, Tensor], ArrayLike]
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,8 @@ class Problem:
         )
         self.footprint = footprint.measure(model, self.train)
         self.displacement = Displacement(model)
+        self.scorer: Scorer | None = None  # the caller's own proxy
+        self._original_forget: Predictions | None = None
         self._original: tuple[Evaluation, Pair] | None = None
 
     def predict(self, model: nn.Module, samples: Samples, features: bool = False) -> Task[Pair]:
@@ -97,6 +103,12 @@ class Problem:
     def held_out(self, model: nn.Module) -> Task[HeldOut]:
         test = yield from self.predict(model, self.test)
         return HeldOut(forget_test_acc=test.forget.accuracy, retain_test_acc=test.retain.accuracy)
+
+    def original_forget(self) -> Task[Predictions]:
+        """The base's predictions on the forget set, made once."""
+        if self._original_forget is None:
+            self._original_forget = yield from predict(self.model, self.forget, self.footprint.chunk, self.precision)
+        return self._original_forget
 
     def original(self) -> Task[tuple[Evaluation, Pair]]:
         """The base's final figures and its live point, measured once."""

@@ -1,10 +1,11 @@
-"""Scores of how hard each forget sample is, computed once, at the base weights and at their full precision."""
+"""Scores of how hard each forget sample is, at the full precision of the weights."""
 
+import copy
 from collections.abc import Callable, Iterable
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from explorer.engine import layers
 from explorer.engine.evaluation import predict
@@ -13,6 +14,8 @@ from explorer.engine.problem import Problem
 from explorer.errors import UserError
 from explorer.spec.settings import Settings
 from explorer.tasks import Progress, Task, part
+
+_ONE_EACH = "The scoring function must return one finite number for each sample that it is given."
 
 
 def mc_dropout(problem: Problem, settings: Settings) -> Task[np.ndarray]:
@@ -57,8 +60,29 @@ PROXIES: dict[str, Callable[[Problem, Settings], Task[np.ndarray]]] = {
 }
 
 
+def _own(problem: Problem, settings: Settings) -> Task[np.ndarray]:
+    assert problem.scorer  # scores from a file are read, not computed
+    model, chunks = copy.deepcopy(problem.model), []  # whatever the scorer does to it stays there
+    for batch in problem.forget.batches(problem.footprint.chunk):
+        chunks.append(torch.as_tensor(problem.scorer(model, *batch.tensors())).detach().cpu().double().flatten())
+        yield Progress("score", sum(map(len, chunks)) / len(problem.forget))
+    if len(values := torch.cat(chunks).numpy()) != len(problem.forget):
+        raise UserError(_ONE_EACH)
+    return values
+
+
+def rescore(problem: Problem, model: nn.Module, settings: Settings) -> Task[np.ndarray]:
+    """The scores at a model's present weights. They need not be finite: the next step then finds the divergence."""
+    layers.set_mode(model, update_statistics=False)
+    moved = copy.copy(problem)
+    moved.model = model
+    return part(PROXIES.get(str(settings.proxy), _own)(moved, settings), "score")
+
+
 def score(problem: Problem, settings: Settings) -> Task[np.ndarray]:
-    values = yield from part(PROXIES[str(settings.proxy)](problem, settings), "score")
+    values = yield from rescore(problem, problem.model, settings)
+    if settings.proxy not in PROXIES and not np.isfinite(values).all():
+        raise UserError(_ONE_EACH)
     if not np.isfinite(values).all():
         raise UserError("The base model's outputs are not finite, so its samples cannot be scored. Check its weights.")
     return values

@@ -1,58 +1,119 @@
-"""Searching for the learning rate that reaches a chosen forget accuracy."""
+"""Choosing the next learning rate to try for a forget accuracy.
+
+Accuracy is a staircase with a cliff, so the search follows a margin instead: P% of the forget set is still recognized
+exactly where the P%-th largest margin crosses 0. Let r(η) be the share of that margin that rate η uses up. Ascent feeds
+on itself, so r is taken to be aη / (1 − bη), which makes 1/r a straight line in 1/η. The rate wanted is where r = 1.
+"""
 
 import math
-from collections.abc import Callable
-from typing import TypedDict
+from collections.abc import Sequence
+from statistics import NormalDist
 
 import numpy as np
 
-from explorer.engine.ascent import Ascent
-from explorer.engine.problem import Problem
-from explorer.engine.runs import climb
-from explorer.spec.settings import RunSpec
-from explorer.tasks import Progress, Task, part
+from explorer.records import Outcome
+from explorer.reports import Search, Trial
 
-MAX_TRIALS = 10
-TOLERANCE = 5.0  # points of forget accuracy
-STRIDE = 4  # the factor between trials until the target is bracketed
-
-
-class Trial(TypedDict):
-    lr: float
-    forget_acc: float | None  # None if it diverged
-    retain_acc: float | None
+MAX_TRIALS = 14
+QUANTILES = 41
+STRIDE = 8  # the most that the rate is multiplied or divided by, until the target is bracketed
+STEEPNESS = 2.5  # d log r / d log η at the target, until two trials have shown it
+NARROWEST = 1e-3  # of a bracket, relative to its rates; a target that is still skipped there is out of reach
 
 
-def next_rate(trials: list[Trial], target: float, first: float) -> float | None:
-    """Rate 0, then strides from `first` until the target is bracketed, then bisection on a log scale."""
-    if not trials:
-        return 0.0
-    last = trials[-1]["forget_acc"]
-    if len(trials) == MAX_TRIALS or (last is not None and abs(last - target) <= TOLERANCE):
+def _margin(trial: Trial, target: float) -> float:
+    return float(np.interp(target, np.linspace(0, 100, len(trial.margins)), trial.margins))
+
+
+def _used(trials: Sequence[Trial], target: float) -> list[tuple[float, float]]:
+    """(η, r) of the trials that ended and lowered the margin, the nearest to r = 1 first."""
+    start = _margin(trials[0], target)
+    shares = [(t.lr, 1 - _margin(t, target) / start) for t in trials if t.margins and start > 0]
+    return sorted(((lr, r) for lr, r in shares if r > 0), key=lambda each: abs(math.log(each[1])))
+
+
+def _line(used: list[tuple[float, float]], steepness: float) -> tuple[float, float]:
+    """The rate at r = 1 and the steepness there, through the two best trials if they make sense, or else the best."""
+    (lr, r), *others = used
+    slope = (1 / r - 1 / others[0][1]) / (1 / lr - 1 / others[0][0]) if others else 0
+    inverse = 1 / lr + (1 - 1 / r) / slope if slope > 0 else 0
+    if inverse > 0:
+        return 1 / inverse, slope * inverse
+    return lr * max(1 / STRIDE, 1 + (1 / r - 1) / steepness), steepness
+
+
+def _hint(search: Search, others: Sequence[Search]) -> tuple[float | None, float]:
+    """A rate and a steepness from the searches of this order or, failing that, of the others."""
+    for chosen in ([other for other in others if other.order == search.order], others):
+        lines = [_line(used, STEEPNESS) for other in chosen if (used := _used(other.trials, search.target))]
+        if lines:
+            rate, steepness = np.median(lines, axis=0).tolist()
+            return rate, steepness
+    return None, STEEPNESS
+
+
+def _bracket(search: Search) -> tuple[float, float]:
+    """The highest rate that forgets too little below the lowest that forgets too much."""
+    high = min((t.lr for t in search.trials if (t.forget_acc or 0) <= search.target), default=math.inf)
+    return max((t.lr for t in search.trials if t.lr < high), default=0), high
+
+
+def _short(rate: float, slack: float) -> float:
+    """With as few digits as keep it within `slack`, so that it can be read and typed."""
+    return next(short for digits in range(3, 18) if abs((short := float(f"{rate:.{digits}g}")) - rate) <= slack)
+
+
+def _between(search: Search, low: float, high: float) -> float | None:
+    """Where both ends of the bracket are on the cliff, the accuracies themselves are the better guide."""
+    above, below = (next(t.forget_acc for t in search.trials if t.lr == end) or 0 for end in (low, high))
+    if not (low and 0 < below < search.target < above < 100):
         return None
-    weak = max((t["lr"] for t in trials if t["forget_acc"] is not None and t["forget_acc"] > target), default=None)
-    strong = min((t["lr"] for t in trials if t["forget_acc"] is None or t["forget_acc"] <= target), default=None)
-    if weak is None:  # rate 0 already forgets more than was asked
+    start, wanted, end = (NormalDist().inv_cdf(share / 100) for share in (above, search.target, below))
+    return low * (high / low) ** ((start - wanted) / (start - end))
+
+
+def _closing_in(search: Search, used: list[tuple[float, float]]) -> bool:
+    """Whether the latest trial came clearly nearer than any before it. If not, the line is not to be trusted."""
+    misses = [abs(math.log(r)) for _, r in used] + [math.inf]
+    return bool(used) and (not search.made or (used[0][0] == search.trials[-1].lr and misses[0] < 0.7 * misses[1]))
+
+
+def next_rate(search: Search, others: Sequence[Search], first: float) -> float:
+    hinted, steepness = _hint(search, others)
+    (low, high), used = _bracket(search), _used(search.trials, search.target)
+    if len(search.trials) == 1:
+        return _short(hinted or first, math.inf)
+    rate = _line(used, steepness)[0] if used else math.nan
+    if high == math.inf:
+        least = low * (1.002 if _closing_in(search, used) else 1.2)
+        return _short(min(max(rate, least), low * STRIDE) if used else low * STRIDE, low / 1000)
+    if inside := _between(search, low, high):
+        rate = inside
+    elif not low < rate < high or not _closing_in(search, used):
+        # A trial that was dropped part of the way shows how far too strong it was.
+        share = next(t.share for t in search.trials if t.lr == high)
+        rate = math.sqrt(low * high) if low else high * (0.7 * share if share < 1 else 1 / 2)
+    return _short(rate, min(rate - low, high - rate) / 4)
+
+
+def _miss(trial: Trial, search: Search) -> float:
+    """Any rate high enough leaves 0%, so that counts only where the last sample has just gone."""
+    if trial.forget_acc is None:
+        return math.inf
+    beyond = trial.forget_acc == 0 and trial.lr and trial.margins[0] < -1
+    return abs(trial.forget_acc - search.target) + (search.tolerance + 1e-6 if beyond else 0)
+
+
+def conclusion(search: Search) -> tuple[Outcome, float] | None:
+    """How the search ends and its best rate, or None if it should go on."""
+    best, (low, high) = min(search.trials, key=lambda trial: (_miss(trial, search), trial.lr)), _bracket(search)
+    if _miss(best, search) <= search.tolerance:
+        return "matched", best.lr
+    if high == 0:
+        return "past at rate 0", 0
+    if search.made < MAX_TRIALS and low < high * (1 - NARROWEST):
         return None
-    rate = (weak * STRIDE or first) if strong is None else (math.sqrt(weak * strong) or strong / STRIDE)
-    rounded = float(f"{rate:.3g}")
-    return None if rounded in (weak, strong) else rounded
-
-
-def search(
-    problem: Problem, spec: RunSpec, scores: np.ndarray, target: float, report: Callable[[list[Trial]], object]
-) -> Task[None]:
-    """Try rates, judged on the live sample of the training split, and yield `report` of the trials after each."""
-    trials: list[Trial] = []
-    while (rate := next_rate(trials, target, spec.lr or 1e-5)) is not None:
-        start, end = len(trials) / MAX_TRIALS, (len(trials) + 1) / MAX_TRIALS
-        ascent = Ascent(problem, spec.but(lr=rate), scores)
-        for event in part(climb(ascent, watched=False), "ascend", start, end):
-            if isinstance(event, Progress):
-                yield event
-        train = yield from part(problem.predict(ascent.model, problem.live_train), "ascend", end, end)
-        if ascent.diverged or not train.finite:
-            trials.append(Trial(lr=rate, forget_acc=None, retain_acc=None))
-        else:
-            trials.append(Trial(lr=rate, forget_acc=train.forget.accuracy, retain_acc=train.retain.accuracy))
-        yield report(trials)
+    within = [t.lr for t in search.trials if t.forget_acc == 0 and search.target <= search.tolerance]
+    if within:
+        return "matched", min(within)
+    return ("jumps over" if low > 0.95 * high else "out of reach"), best.lr

@@ -49,7 +49,7 @@ def climb(ascent: Ascent, watched: bool) -> Task[str | None]:
     for step in range(1, ascent.total + 1):
         epoch, within = divmod(step - 1, len(ascent.batches))
         if within == 0:
-            yield from ascent.begin(epoch)
+            yield from part(ascent.begin(epoch), "ascend", (step - 1) / ascent.total, (step - 1) / ascent.total)
         ascent.step(step)
         done, rule = step / ascent.total, None
         if step % buffer == 0 or step in looks or step in checks or step == ascent.total:

@@ -3,6 +3,7 @@
 import os
 import secrets
 from collections.abc import Sequence
+from functools import cache
 
 from explorer.errors import UserError
 from explorer.jobs import estimate
@@ -13,6 +14,7 @@ CODE = "EXPLORER_CLASS_CODE"  # the environment variable that holds it
 MAX_JOBS = 6
 MAX_SECONDS = 300
 _admitted: set[str] = set()
+_teachers: set[str] = set()
 
 
 def in_session() -> bool:
@@ -23,17 +25,28 @@ def _new_code() -> str:
     return "".join(secrets.choice("ABCDEFGHJKMNPQRSTUVWXYZ23456789") for _ in range(8))
 
 
+@cache
+def _teachers_code() -> str:
+    return _new_code()
+
+
 def begin() -> str:
     """Make this process a classroom's server. Returns what to tell whoever started it."""
     os.environ.setdefault(CODE, _new_code())
-    return f"Class code: {os.environ[CODE]}"
+    return f"Class code: {os.environ[CODE]}\nTeacher's code, which can also cancel any job: {_teachers_code()}"
 
 
 def admit(visitor: str, typed: str) -> None:
-    cleaned = "".join(filter(str.isalnum, typed)).upper()
-    if not secrets.compare_digest(cleaned.encode(), os.environ[CODE].encode()):
+    cleaned = "".join(filter(str.isalnum, typed)).upper().encode()
+    if secrets.compare_digest(cleaned, _teachers_code().encode()):
+        _teachers.add(visitor)
+    elif not secrets.compare_digest(cleaned, os.environ[CODE].encode()):
         raise UserError("That is not the class code. Ask your teacher for it.")
     _admitted.add(visitor)
+
+
+def teaches(visitor: str) -> bool:
+    return visitor in _teachers
 
 
 def admitted(visitor: str) -> bool:
@@ -51,6 +64,6 @@ def check(visitor: str, jobs: Sequence[queue.Job]) -> None:
         raise UserError(f"You can have {MAX_JOBS} jobs at a time. Wait for one to end, or cancel one.")
     if (seconds := sum(sum(job.plan.values()) for job in jobs)) > MAX_SECONDS:
         raise UserError(
-            f"This would take about {estimate.duration(seconds)}; the classroom's limit is "
+            f"This would take {estimate.duration(seconds - MAX_SECONDS)} too long: the classroom's limit is "
             f"{estimate.duration(MAX_SECONDS)}. Use digits, or fewer epochs or seeds."
         )

@@ -57,6 +57,15 @@ def submit(
     return [job.id for job in jobs]
 
 
+def may_cancel_anything(asker: str) -> bool:
+    return asker == OWNER or classroom.teaches(asker)
+
+
+def cancel(ids: Sequence[str], asker: str) -> None:
+    """For everyone if the owner or the teacher asks; a student only stops asking."""
+    queue.withdraw(ids, None if may_cancel_anything(asker) else asker)
+
+
 def states(ids: Sequence[str]) -> list[queue.Job]:
     supervision.tend()
     return queue.several(ids)
@@ -86,6 +95,7 @@ _DOING = {
     "download": "Downloading",
     "fine-tune": "Fine-tuning the base model",
     "score": "Scoring the forget set",
+    "search": "Searching for rates",
     "ascend": "Ascending",
     "audit": "Auditing",
     "measure": "Measuring",
@@ -94,6 +104,8 @@ _DOING = {
 
 def summary(jobs: Sequence[queue.Job]) -> tuple[str, float]:
     """What unfinished work is doing, in words, and how far it is."""
+    if silence := supervision.silence(jobs):
+        return silence, 0
     left = f"about {estimate.duration(seconds_left(jobs))} left"
     if len(jobs) > 1:
         ended = sum(not job.active for job in jobs)

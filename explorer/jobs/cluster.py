@@ -65,7 +65,8 @@ class _Graph:
         return self._once(spec, make)
 
     def add(self, request: Request) -> Ref:
-        settings, ids = request.settings, [run.id for run in request.settings.runs()]
+        settings = request.settings
+        ids = [search.family for search in settings.searches()] or [run.id for run in settings.runs()]
         needs = [self._base(settings.base)]
         needs += [ray.put(node.pack(scorefile.path(settings.scores)))] if settings.scores else []
         needs += [self._once(scores_id(settings, ""), lambda: self._task(node.score, settings, settings.base, *needs))]

@@ -15,10 +15,11 @@ from explorer.store import local, queue, surveys, weights
 from explorer.tasks import Phase, Progress
 
 DOWNLOAD_MB_PER_SECOND = 5
+USUAL_TRIALS = 4  # of a rate search
 TRAINING_COST = 3.3  # of an image, in forward passes
 
 
-def _plan(request: Request, runs: int, untrained: int, download: bool) -> dict[str, float]:
+def _plan(request: Request, runs: int, searches: int, untrained: int, download: bool) -> dict[str, float]:
     settings, recipe = request.settings, request.settings.training
     train, test = datasets.describe(settings.dataset, settings.revision).counts(recipe)
     forget, caps = settings.forget_set.size(train), sample_sizes(settings.model)
@@ -30,12 +31,12 @@ def _plan(request: Request, runs: int, untrained: int, download: bool) -> dict[s
     live = looks * image * min(caps.live_forget + caps.live_retain, sum(test))
     closing = evaluation + (2 * image * sum(test) if settings.batchnorm == "update" and settings.lr else 0)
     scoring = forget * image * (4 if settings.proxy == "grad-norm" else 1)
+    searching = searches * USUAL_TRIALS * (ascent + forget * image)
     work = {
-        "comparison": {"score": scoring + evaluation, "ascend": runs * (ascent + live + closing)},
+        "comparison": {"score": scoring + evaluation, "search": searching, "ascend": runs * (ascent + live + closing)},
         "scores": {"score": 6 * forget * image},
         "weights": {"ascend": ascent},
         "audit": {"audit": 8 * evaluation},
-        "rate-search": {"score": scoring, "ascend": 7 * ascent},
         "theory": {"measure": 3.0 if request.pair else 10.0},
     }[request.kind]
     megabytes = catalog.DATASETS[settings.dataset].download_mb if download else 0
@@ -46,23 +47,36 @@ def _plan(request: Request, runs: int, untrained: int, download: bool) -> dict[s
 
 def plans(requests: Sequence[Request]) -> list[dict[str, float]]:
     """Seconds for each phase of each request, empty where it is done. Work that they share is counted once."""
-    have = local.finished([run.id for request in requests for run in request.settings.runs()])
+    answered = [[answer.spec.id for answer in local.answers(request.settings)] for request in requests]
+    have = local.finished([run for runs in answered for run in runs])
     result: list[dict[str, float]] = []
-    for request in requests:
-        settings = request.settings
-        runs = {run.id for run in settings.runs()} - have
-        if (request.kind == "comparison" and not runs) or (
-            request.kind == "audit" and local.report(audit_id(request.run.id))
-        ):
+    for request, known in zip(requests, answered, strict=True):
+        settings, runs = request.settings, set(known) - have
+        unknown = len(settings.order) * len(settings.seeds) - len(known)  # runs whose rate is still to be found
+        audited = request.kind == "audit" and known and local.report(audit_id(known[0]))
+        if audited or (request.kind == "comparison" and not runs and not unknown):
             result.append({})
             continue
         bases = [] if settings.weights else [settings.base]
         bases += [settings.retrained] if request.kind == "audit" else []
         untrained = {base.id for base in bases if not weights.base_path(base.id).exists()} - have
-        download = settings.dataset not in have and not datasets.present(settings.dataset, settings.revision)
-        result.append(_plan(request, len(runs), len(untrained), download))
+        published = settings.revision == datasets.PUBLISHED and settings.dataset not in have
+        download = published and not datasets.present(settings.dataset, settings.revision)
+        searches = min(unknown, 1) if settings.auto_lr else unknown
+        result.append(_plan(request, len(runs) + unknown, searches, len(untrained), download))
         have |= runs | untrained | {settings.dataset}
     return result
+
+
+def to_do(requests: Sequence[Request]) -> int:
+    """How many runs are not finished, each counted once."""
+    left: set[tuple[object, ...]] = set()
+    for settings in dict.fromkeys(request.settings for request in requests):
+        answered = {(each.spec.order, each.spec.seed): each.spec.id for each in local.answers(settings)}
+        done = local.finished(list(answered.values()))
+        waiting = (run for run in settings.runs() if answered.get((run.order, run.seed)) not in done)
+        left |= {(run.id, settings.match_forget, settings.auto_lr) for run in waiting}
+    return len(left)
 
 
 def total(requests: Sequence[Request]) -> float:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from itertools import groupby
 
 import numpy as np
 import torch
 
-from explorer.engine import audit, rates, runs, split, theory
+from explorer.engine import audit, runs, search, split, theory
 from explorer.jobs import bases, finals, locks
 from explorer.jobs.setups import Setup, Setups, scores
 from explorer.jobs.storing import storing
@@ -14,28 +15,45 @@ from explorer.records import Report, audit_id
 from explorer.spec import catalog
 from explorer.spec.orders import ranked
 from explorer.spec.request import Request
+from explorer.spec.settings import Comparison, RateSearch, RunSpec
 from explorer.store import local, weights
-from explorer.tasks import Task, part
+from explorer.tasks import Task, in_sequence, part
+
+
+def _missing(specs: list[RunSpec]) -> list[RunSpec]:
+    finished = local.finished([spec.id for spec in specs])
+    return [spec for spec in specs if spec.id not in finished]
+
+
+def _search(wanted: RateSearch, settings: Comparison, setup: Setup, values: np.ndarray) -> Task[None]:
+    with (yield from locks.hold(wanted.family)):
+        yield from search.find(setup.problem, wanted, values, local.searches(settings))
+
+
+def _one_seed(specs: list[RunSpec], setup: Setup, values: np.ndarray) -> Task[None]:
+    cap = weights.cap_gb()
+    held = yield from locks.hold(*(f"run-{spec.id}" for spec in _missing(specs)))
+    with held, closing(runs.compare(setup.problem, _missing(specs), values)) as events:
+        for event in events:
+            if not isinstance(event, runs.Finished):
+                yield event
+                continue
+            yield event.run
+            if event.run.status == "done" and cap:
+                finals.keep(finals.Final(event.run, event.model), setup)
+                weights.prune(cap)
 
 
 def _comparison(request: Request, setup: Setup) -> Task[None]:
-    problem, specs, cap = setup.problem, request.settings.runs(), weights.cap_gb()
-    problem.footprint.check(request.settings, len(problem.forget))
-    values = yield from part(scores(problem, request.settings), "score", 0, 0.4)
-    with (yield from locks.hold(*(f"run-{spec.id}" for spec in specs))):
-        finished = local.finished([spec.id for spec in specs])
-        if not (missing := [spec for spec in specs if spec.id not in finished]):
-            return
-        yield from part(problem.original(), "score", 0.4, 1)
-        with closing(runs.compare(problem, missing, values)) as events:
-            for event in events:
-                if not isinstance(event, runs.Finished):
-                    yield event
-                    continue
-                yield event.run
-                if event.run.status == "done" and cap:
-                    finals.keep(finals.Final(event.run, event.model), setup)
-                    weights.prune(cap)
+    problem, settings = setup.problem, request.settings
+    problem.footprint.check(settings, len(problem.forget))
+    values = yield from part(scores(problem, settings), "score", 0, 0.4)
+    yield from part(problem.original(), "score", 0.4, 1)
+    # Locks are taken piece by piece, so that a short job which shares a piece need not wait for all of a long one.
+    searches = [_search(wanted, settings, setup, values) for wanted in dict.fromkeys(settings.searches())]
+    yield from in_sequence(searches, "search")
+    by_seed = groupby(_missing([answer.spec for answer in local.answers(settings)]), lambda spec: spec.seed)
+    yield from in_sequence([_one_seed(list(specs), setup, values) for _, specs in by_seed], "ascend")
 
 
 def _scores(request: Request, setup: Setup) -> Task[None]:
@@ -44,13 +62,19 @@ def _scores(request: Request, setup: Setup) -> Task[None]:
         yield from part(task, "score", index / len(catalog.PROXIES), (index + 1) / len(catalog.PROXIES))
 
 
+def _final(request: Request, setup: Setup) -> Task[finals.Final]:
+    if request.settings.searches():  # of a sweep, where the run's rate was not known when it was asked for
+        yield from _comparison(request, setup)
+    return (yield from finals.get(local.answers(request.settings)[0].spec.comparison(), setup))
+
+
 def _weights(request: Request, setup: Setup) -> Task[None]:
     """Whoever asked is about to read the file, so the cap is left to the next finished run."""
-    finals.keep((yield from finals.get(request, setup)), setup)
+    finals.keep((yield from _final(request, setup)), setup)
 
 
 def _audit(request: Request, setup: Setup) -> Task[None]:
-    final = yield from finals.get(request, setup)
+    final = yield from _final(request, setup)
     run, model, problem, start = final.run, final.model, setup.problem, 0.0
     if not setup.references:
         retrained = yield from bases.base(run.spec.retrained, setup.materials)
@@ -65,16 +89,6 @@ def _audit(request: Request, setup: Setup) -> Task[None]:
     halves = yield from part(splitting, "audit", middle, 1)
     found = {"original": original, "unlearned": unlearned, "retrained": gold}
     yield Report(id=audit_id(run.id), body=audit.report(run, found, halves, final.repeat).model_dump())
-
-
-def _rate_search(request: Request, setup: Setup) -> Task[None]:
-    problem, target = setup.problem, request.target or 0.0
-    problem.footprint.check(request.settings, len(problem.forget))
-    values = yield from scores(problem, request.settings)
-    facts = {"tolerance": rates.TOLERANCE, "samples": len(problem.live_train)}
-    yield from rates.search(
-        problem, request.run, values, target, lambda trials: Report(id=request.id, body={"trials": trials} | facts)
-    )
 
 
 def _theory(request: Request, setup: Setup) -> Task[None]:
@@ -95,7 +109,6 @@ _KINDS: dict[str, Callable[[Request, Setup], Task[None]]] = {
     "scores": _scores,
     "weights": _weights,
     "audit": _audit,
-    "rate-search": _rate_search,
     "theory": _theory,
 }
 

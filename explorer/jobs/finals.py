@@ -10,7 +10,7 @@ from explorer.errors import UserError
 from explorer.jobs.setups import Setup, scores
 from explorer.records import Accuracies, Run
 from explorer.reports import Repeat
-from explorer.spec.request import Request
+from explorer.spec.settings import Comparison
 from explorer.store import local, tensors, weights
 from explorer.tasks import Progress, Task, part
 
@@ -45,13 +45,15 @@ def _compared(run: Run, stored: Accuracies, ascent: Ascent) -> Task[Repeat]:
     )
 
 
-def get(request: Request, setup: Setup) -> Task[Final]:
-    run = local.runs([request.run.id]).get(request.run.id)
+def get(settings: Comparison, setup: Setup) -> Task[Final]:
+    """Of the comparison's first run."""
+    wanted = settings.runs()[0].id
+    run = local.runs([wanted]).get(wanted)
     if run is None or run.final is None:
-        raise UserError(f"Run {request.run.id} has no final model: it is {run.status if run else 'not in the store'}.")
+        raise UserError(f"Run {wanted} has no final model: it is {run.status if run else 'not in the store'}.")
     if run.provenance.base != setup.base.digest:
         raise UserError("This run's base model has since been trained again. Launch it with another base seed.")
-    ascent = Ascent(setup.problem, run.spec, (yield from scores(setup.problem, request.settings)))
+    ascent = Ascent(setup.problem, run.spec, (yield from scores(setup.problem, settings)))
     if weights.whole(path := weights.run_path(run.id)):
         models.load(ascent.model, tensors.load(path)[0])
         return Final(run, ascent.model, weights.repeat(run.id))

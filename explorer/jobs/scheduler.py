@@ -1,4 +1,4 @@
-"""A worker's loop. Jobs are generators, so an urgent one can go ahead of another between two steps."""
+"""A worker's loop. Jobs are generators, so they can take turns between two steps."""
 
 import time
 import traceback
@@ -8,7 +8,7 @@ import torch
 
 from explorer.engine import devices
 from explorer.errors import UserError, explain
-from explorer.jobs import estimate, speeds, supervision
+from explorer.jobs import estimate, fairness, speeds, supervision
 from explorer.jobs.execute import execute
 from explorer.jobs.setups import Setups
 from explorer.store import database, queue
@@ -16,8 +16,6 @@ from explorer.tasks import Progress
 
 SLICE_SECONDS = 0.2
 IDLE_SECONDS = 180
-MAX_OPEN = 4  # jobs that hold a model in memory at once
-URGENT, PREPARING, BACKGROUND = range(3)
 CORES = torch.get_num_threads()
 
 
@@ -32,43 +30,36 @@ def failure(error: BaseException) -> str:
 
 
 class OpenJob:
-    def __init__(self, job: queue.Job, setups: Setups, device: torch.device) -> None:
+    def __init__(self, job: queue.Job, setups: Setups, device: torch.device, share: fairness.Share) -> None:
+        self.share = share
         self.job, self.device, self.task = job, device, execute(job.request, setups, device, job.id)
         self.progress: Progress | None = None
         self.spent: defaultdict[str, float] = defaultdict(float)
         self.ended = False
 
-    @property
-    def waiting(self) -> bool:
-        return self.progress is not None and self.progress.phase == "wait"
-
-    @property
-    def rank(self) -> int:
-        if self.job.background:
-            return BACKGROUND
-        return PREPARING if self.progress and self.progress.phase in ("wait", "download", "fine-tune") else URGENT
-
-    def _slice(self) -> bool:
+    def _slice(self, shares: list[fairness.Share]) -> bool:
         """Work for a moment. Returns whether there is more to do."""
         began, more = time.perf_counter(), False
         for event in self.task:
             moved_on = isinstance(event, Progress) and event.phase != (self.progress and self.progress.phase)
             if isinstance(event, Progress):
-                self.progress = event
-            if moved_on or self.waiting or time.perf_counter() - began > SLICE_SECONDS:
+                self.progress, self.share.blocked = event, event.phase == "wait"
+            if moved_on or self.share.blocked or time.perf_counter() - began > SLICE_SECONDS:
                 more = True
                 break
         if self.progress:
             self.spent[self.progress.phase] += time.perf_counter() - began
-            left = estimate.seconds_left(self.job.plan, self.progress, self.spent[self.progress.phase])
-            queue.report(self.job.id, self.progress.phase, self.progress.fraction, left)
+            self.share.left = estimate.seconds_left(self.job.plan, self.progress, self.spent[self.progress.phase])
+            queue.report(self.job.id, self.progress.phase, self.progress.fraction, fairness.wait(self.share, shares))
+        if not self.share.blocked:
+            fairness.charge(self.share, time.perf_counter() - began, shares)
         return more
 
-    def advance(self) -> None:
+    def advance(self, shares: list[fairness.Share]) -> None:
         torch.set_num_threads(threads(self.job.request.settings.training.size, CORES - self.job.spare_core))
         try:
             with devices.exact(self.device):
-                more = self._slice()
+                more = self._slice(shares)
             if not more:
                 estimate.learn(self.job, self.spent["ascend"])
                 self.end("done")
@@ -93,29 +84,41 @@ class Scheduler:
             speeds.found_devices(", ".join(map(devices.describe, self.devices)))
         torch.optim.SGD([torch.zeros(1)]).step()  # the first step of any optimizer spends a second on imports
 
+    def _shares(self) -> list[fairness.Share]:
+        return [job.share for job in self.open]
+
     def _admit(self) -> None:
-        busy = [job for job in self.open if not job.waiting]
-        if len(busy) >= MAX_OPEN or any(job.rank == URGENT for job in busy):
+        due = fairness.admission(queue.waiting(self.code, self.slot, len(self.devices)), self._shares())
+        if due is None or (job := queue.claim(due[0], self.name)) is None:
             return
-        if job := queue.claim(self.name, self.code, self.slot, len(self.devices), background_too=not self.open):
-            try:
-                device = self.devices[self.slot] if job.device == "auto" else devices.resolve(job.device)
-            except UserError as error:
-                queue.end(job.id, "failed", str(error))
-            else:
-                self.open.append(OpenJob(job, self.setups, device))
+        try:
+            device = self.devices[self.slot] if job.device == "auto" else devices.resolve(job.device)
+        except UserError as error:
+            queue.end(job.id, "failed", str(error))
+            return
+        now = min((share.clock for share in self._shares()), default=0)
+        share = fairness.Share(due[1], job.created, sum(job.plan.values()), clock=now)
+        self.open.append(OpenJob(job, self.setups, device, share))
+
+    def _another_is_idle(self) -> bool:
+        """Whether the jobs in line are better left to another card, which would not have to share its time."""
+        if len(self.devices) == 1 or queue.pinned_to(self.code, self.slot):
+            return False
+        working = {row["worker"] for row in queue.overview() if (row["status"], row["code"]) == ("running", self.code)}
+        return len(working) < len(self.devices)
 
     def turn(self) -> bool:
-        """Cancel what nobody wants, admit what is due, and advance the most urgent job that can move."""
+        """Cancel what nobody wants, admit what is due, and advance the job whose turn it is."""
         unwanted = queue.unwanted(self.name)
         for job in self.open:
             if job.job.id in unwanted:
                 job.end("cancelled")
         self.open = [job for job in self.open if not job.ended]
-        self._admit()
-        for job in sorted(self.open, key=lambda job: job.rank):
-            job.advance()
-            if job.ended or not job.waiting:
+        if not (self.open and self._another_is_idle()):
+            self._admit()
+        for job in sorted(self.open, key=lambda job: job.share.clock):
+            job.advance(self._shares())
+            if job.ended or not job.share.blocked:
                 return True
         return False
 

@@ -5,6 +5,9 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
 from explorer import machine
 from explorer.jobs import locks
@@ -12,6 +15,7 @@ from explorer.paths import PACKAGE, home
 from explorer.store import queue
 
 ABANDONED_SECONDS = 60
+SILENT_SECONDS = 5  # without a pulse, which a worker gives every second
 # glibc hands big freed blocks back to the system, and faulting them in again costs a fifth of every pass.
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 
@@ -27,6 +31,27 @@ def crew() -> str:
 
 def worker_name(code: str, slot: int) -> str:
     return f"worker-{code}-{slot}"
+
+
+def pulse(worker: str) -> Path:
+    """A file that holds a worker's process id, and that it touches for as long as it can run."""
+    return home("locks") / f"{worker}.pulse"
+
+
+def silence(jobs: Sequence[queue.Job]) -> str | None:
+    """What to say if one of these jobs depends on a worker that is alive but does not run."""
+    for worker in {job.worker or worker_name(job.code, 0) for job in jobs if job.active}:
+        with suppress(FileNotFoundError):
+            if time.time() - pulse(worker).stat().st_mtime < SILENT_SECONDS:
+                continue
+            if free := locks.attempt([worker]):
+                free.close()
+                continue
+            return (
+                f"The worker, process {pulse(worker).read_text('utf-8')}, is not responding: it is stopped, or the "
+                "machine is short of memory. Resume it (kill -CONT), or end it and launch again."
+            )
+    return None
 
 
 def bury(worker: str) -> None:
@@ -56,6 +81,7 @@ def start(slot: int = 0) -> None:
         if stamp.exists() and time.time() - stamp.stat().st_mtime < 10:
             return
         stamp.touch()
+        pulse(name).unlink(missing_ok=True)
     with (home("logs") / f"worker-{slot}.log").open("ab") as log:
         subprocess.Popen(
             [sys.executable, "-m", "explorer.jobs.worker", str(slot)],

@@ -4,11 +4,22 @@ import faulthandler
 import gc
 import os
 import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
 
 from explorer.errors import explain
 from explorer.jobs import locks, supervision
 from explorer.paths import home
 from explorer.store import database, queue
+
+
+def _beat(pulse: Path) -> None:
+    while True:
+        with suppress(OSError):  # a full disk is reported by the job that meets it
+            pulse.touch()
+        time.sleep(1)
 
 
 def main(slot: int) -> None:
@@ -20,6 +31,9 @@ def main(slot: int) -> None:
         return
     with held:
         (home("locks") / f"{name}.starting").unlink(missing_ok=True)
+        with suppress(OSError):
+            supervision.pulse(name).write_text(str(os.getpid()), "utf-8")
+        threading.Thread(target=_beat, args=[supervision.pulse(name)], daemon=True).start()
         database.set_note(f"pid-{slot}", os.getpid())
         supervision.bury(name)
         gc.disable()  # imports leave next to no garbage, and looking for it takes a sixth of their time

@@ -5,6 +5,8 @@ from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from explorer.spec.orders import ORDERS, Order
 
 
@@ -145,6 +147,13 @@ def number(value: float) -> str:
     return f"{float(mantissa):g}e{int(exponent)}"
 
 
+def in_full(rate: float) -> str:
+    """Like `number`, with every digit, so that typing it gives the same run."""
+    return (
+        np.format_float_scientific(rate, trim="-", exp_digits=1) if 0 < rate < 0.01 else repr(rate).removesuffix(".0")
+    )
+
+
 def label(field: str, value: object) -> str:
     """How a setting's value reads on a page."""
     if isinstance(value, float):
@@ -156,6 +165,16 @@ def label(field: str, value: object) -> str:
 def model_choice(name: str) -> ModelChoice:
     """The entry whose defaults a model has: for a `timm:` one, ResNet-18's."""
     return MODELS.get(name, MODELS["resnet18"])
+
+
+def rate_was_measured(dataset: str, model: str, recipe: str, optimizer: str, batchnorm: str) -> bool:
+    """Whether the default rate comes from runs of these very settings, or from the paper."""
+    if dataset == "digits":
+        return model in ("cnn", "vit-micro") and recipe != "paper"
+    if (model, batchnorm, optimizer) == ("resnet18", "update", "sgd-momentum"):
+        return dataset in DATASETS
+    tried = {("resnet18", "sgd-momentum"), ("resnet18", "adam"), ("vit-b16", "sgd-momentum")}
+    return (dataset, recipe, batchnorm) == ("cifar10", "standard", "frozen") and (model, optimizer) in tried
 
 
 def defaults(dataset: str, model: str, optimizer: str, batchnorm: str, class_size: int) -> dict[str, float]:

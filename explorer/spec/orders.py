@@ -30,6 +30,16 @@ def _high_low(scores: np.ndarray, size: int, seed: int, epoch: int) -> Batches:
     return cut(ranked(-scores), size)
 
 
+def _shuffled_batches(scores: np.ndarray, size: int, seed: int, epoch: int) -> Batches:
+    batches = _low_high(scores, size, seed, epoch)
+    return [batches[index] for index in np.random.RandomState(seed).permutation(len(batches))]
+
+
+def _reshuffled(scores: np.ndarray, size: int, seed: int, epoch: int) -> Batches:
+    """Its first epoch is Random's, so that the two differ only in what follows."""
+    return cut(np.random.RandomState([seed, epoch] if epoch else seed).permutation(len(scores)), size)
+
+
 @dataclass(frozen=True)
 class Order:
     label: str
@@ -65,5 +75,25 @@ ORDERS = {
         "solid",
         "triangle-down",
         "",
+    ),
+    "shuffled-batches": Order(
+        "Shuffled batches",
+        "Low → High's batches, in a random order.",
+        _shuffled_batches,
+        True,
+        "#CC79A7",
+        "dashdot",
+        "square",
+        "x",
+    ),
+    "reshuffled": Order(
+        "Reshuffled",
+        "A new shuffle in every epoch, as in training.",
+        _reshuffled,
+        False,
+        "#E69F00",
+        "longdash",
+        "diamond",
+        "-",
     ),
 }

@@ -7,11 +7,11 @@ from explorer.spec.settings import Comparison, Frozen, Percent, RunSpec
 
 
 class Request(Frozen):
-    """`audit`, `weights` and `rate-search` are about the first run of their settings."""
+    """`audit` and `weights` are about the first run of their settings. `rate-search` is only read from old stores."""
 
     kind: Literal["comparison", "scores", "audit", "weights", "rate-search", "theory"] = "comparison"
     settings: Comparison
-    target: Percent | None = None  # of a rate search: the forget accuracy to reach
+    target: Percent | None = None  # of a `rate-search`
     pair: tuple[int, int] | None = None  # of a theory check: two samples, by rank from the lowest score
 
     @property

@@ -15,12 +15,13 @@ from explorer.errors import unknown
 from explorer.spec import catalog
 from explorer.spec.forget import ForgetSet
 from explorer.spec.identity import ENGINE_VERSION, digest
-from explorer.spec.orders import ORDERS, PAPER
+from explorer.spec.orders import ORDERS, PAPER, RANDOM
 from explorer.spec.recipes import Recipe, recipe_for
 
 MAX_EPOCHS = 200
 MAX_STEPS = 200_000
 MAX_SEEDS = 100
+AUTO, AUTO_TARGET = "auto", 50.0  # as a rate: the one at which Random ends with this forget-train accuracy
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class About:
     budget: bool = False  # runs that differ in it did not get the same ascent
     scored_only: bool = False  # it cannot matter to an order that ignores the scores
     follows: tuple[str, ...] = ()  # its picker goes back to the default when one of these changes
+    percent: bool = False  # it may be typed with its sign
     file: bool = False  # people give a path, and the spec holds a digest
 
 
@@ -92,7 +94,7 @@ class Settings(Origin):
     """What the runs of one comparison share."""
 
     forget_class: Annotated[int, About(distance=10, follows=("dataset",))] = Field(
-        ge=0, description="The class to forget."
+        ge=0, description="The class to forget: its name, or index:N to count from 0."
     )
     proxy: Annotated[Offered | None, About(scored_only=True)] = Field(
         default="mc-dropout", description="The score that sorts the forget samples."
@@ -104,7 +106,9 @@ class Settings(Origin):
         ge=1, le=1_000_000, description="Forget samples in each ascent step."
     )
     lr: Annotated[float, About("Learning rate", 1, budget=True, follows=(*_BASE, "optimizer", "batchnorm"))] = Field(
-        ge=0, le=1e30, description="The size of an ascent step. At 0 no weight changes."
+        ge=0,
+        le=1e30,
+        description="The size of an ascent step; at 0 no weight changes. auto: where Random forgets half.",
     )
     epochs: Annotated[int, About(distance=1, budget=True, follows=("dataset",))] = Field(
         ge=1, le=MAX_EPOCHS, description="Passes over the forget set."
@@ -133,11 +137,17 @@ class Settings(Origin):
     eval_points: Annotated[int, About("Evaluations an epoch", 0, follows=_BASE)] = Field(
         ge=1, le=200, description="Evaluations in each epoch. They never change the result."
     )
-    stop_forget: Annotated[Percent | None, About("Forget target", budget=True)] = Field(
+    stop_forget: Annotated[Percent | None, About("Forget target", budget=True, percent=True)] = Field(
         default=None, description="Stop once forget-train accuracy is down to this percentage."
     )
-    stop_retain: Annotated[Percent | None, About("Retain floor", budget=True)] = Field(
+    stop_retain: Annotated[Percent | None, About("Retain floor", budget=True, percent=True)] = Field(
         default=None, description="Stop once retain-train accuracy falls below this percentage."
+    )
+    rescore: Annotated[bool, About(scored_only=True)] = Field(
+        default=False, description="Score and sort the samples again before each epoch."
+    )
+    clip_norm: Annotated[float | None, About("Gradient clipping", budget=True)] = Field(
+        default=None, gt=0, description="Shorten each batch's gradient to at most this length."
     )
 
     @field_validator("lr", "dropout")
@@ -191,6 +201,12 @@ class Comparison(Settings):
         description="Each seed draws its own shuffle and dropout masks.",
     )
 
+    # How the rate is found. The runs that come of it are ordinary ones, and know nothing of these two.
+    match_forget: Annotated[Percent | None, About("Equal forgetting", percent=True)] = Field(
+        default=None, description="Give each order and seed its own rate, which leaves this forget-train accuracy."
+    )
+    auto_lr: bool = Field(default=False, description="Asked for as `lr` = auto.")
+
     @field_validator("order", "seeds")
     @classmethod
     def _once_each(cls, values: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -201,16 +217,50 @@ class Comparison(Settings):
         idle = [] if ORDERS[order].scored else [*SCORED_ONLY]
         if self.proxy != "mc-dropout":
             idle.append("passes")
+        if self.epochs == 1:
+            idle.append("rescore")
         if self.batchnorm == "frozen":
             idle.append("bn_momentum")
         shared = {name: value for name, value in self.shared().items() if name not in idle}
         return {"proxy": None} | shared
 
     def runs(self) -> list[RunSpec]:
-        """One run for each seed and order."""
+        """One run for each seed and order. Where the rate is searched for, `lr` is only the first guess."""
         return [
             RunSpec(**self._shared_with(order), order=order, seed=seed) for seed in self.seeds for order in self.order
         ]
+
+    def searches(self) -> list["RateSearch"]:
+        """One for each of `runs`, in their order, or none if the rate is given."""
+        if self.match_forget is not None:
+            return [RateSearch(run, self.match_forget) for run in self.runs()]
+        if self.auto_lr:
+            (random,) = self.but(order=[RANDOM], seeds=[0]).runs()
+            return [RateSearch(random, AUTO_TARGET)] * len(self.runs())
+        return []
+
+
+@dataclass(frozen=True)
+class RateSearch:
+    """For the rate at which a run ends with `target` forget-train accuracy. Ids share a prefix where trials help."""
+
+    run: RunSpec
+    target: float
+
+    @property
+    def group(self) -> str:
+        """Any order, proxy, seed and target."""
+        anyone = {name: DEFAULTS[name] for name in SCORED_ONLY} | {"order": RANDOM, "seed": 0}
+        return f"search-{self.run.but(lr=0, eval_points=1, **anyone).id}-"
+
+    @property
+    def family(self) -> str:
+        """Any target: these have the very same trials."""
+        return f"{self.group}{self.run.but(lr=0, eval_points=1).id}-"
+
+    @property
+    def id(self) -> str:
+        return f"{self.family}{digest(self.target)}"
 
 
 def about(name: str) -> About:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ FORMAT = 1
 MAX_RUNS = 20_000
 MAX_KB = 1000
 _OWN_KEYS = ("format", "title", "grid", "audit")
+# tomllib's time grows with the square of a key's parts.
+_LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){32}""")
 
 
 @dataclass(frozen=True)
@@ -27,12 +30,16 @@ class Sweep:
     requests: list[Request]
 
     def runs(self) -> list[RunSpec]:
-        return list({run.id: run for request in self.requests for run in request.settings.runs()}.values())
+        """Each once. Where the rate is searched for, it is at its first guess, once for each search."""
+        asked = (request.settings for request in self.requests)
+        return list({(run.id, each.match_forget, each.auto_lr): run for each in asked for run in each.runs()}.values())
 
 
 def _axes(grid: Mapping[str, Any]) -> dict[str, list[Any]]:
     axes = {}
     for name, value in grid.items():
+        if name in ("format", "title", "grid"):
+            raise UserError(f"'{name}' is about the whole file. Move it to the top, above the first [[grid]].")
         if name not in (*options.NAMES, "audit"):
             raise unknown("key", name, [*options.NAMES, *_OWN_KEYS])
         if value == []:
@@ -43,12 +50,16 @@ def _axes(grid: Mapping[str, Any]) -> dict[str, list[Any]]:
 
 def _size(axes: dict[str, list[Any]]) -> int:
     """Runs in a grid, counted without expanding it."""
-    lists = axes.get("order", [list(PAPER)])[0], axes.get("seeds", [[0]])[0]
-    each = math.prod(len(value) if isinstance(value, list) else str(value).count(",") + 1 for value in lists)
+    lists = {"order": PAPER, "seeds": [0]} | options.cleaned(
+        {name: axes[name][0] for name in options.LISTS if name in axes}
+    )
+    each = math.prod(map(len, lists.values()))
     return each * math.prod(map(len, axes.values()))
 
 
 def expand(title: str, grids: list[dict[str, Any]], resolve: Callable[[dict[str, Any]], Comparison]) -> Sweep:
+    if len(grids) > MAX_RUNS:
+        raise UserError(f"This sweep has {len(grids):,} grids; the limit is {MAX_RUNS:,} runs. Split it.")
     every = [_axes(grid) for grid in grids]
     if (size := sum(map(_size, every))) > MAX_RUNS:
         raise UserError(f"This sweep has {size:,} runs; the limit is {MAX_RUNS:,}. Split it, or shorten its lists.")
@@ -62,18 +73,32 @@ def expand(title: str, grids: list[dict[str, Any]], resolve: Callable[[dict[str,
             # One job for each seed, so that several GPUs can share a cell.
             for one_seed in (settings.but(seeds=[seed]) for seed in settings.seeds):
                 requests.append(Request(settings=one_seed))
-                requests += [Request(kind="audit", settings=run.comparison()) for run in one_seed.runs() if audit]
+                searched = one_seed.model_dump(include={"match_forget", "auto_lr"})
+                audited = [run.comparison().but(**searched) for run in one_seed.runs() if audit]
+                requests += [Request(kind="audit", settings=each) for each in audited]
     return Sweep(title, list(dict.fromkeys(requests)))
+
+
+def _toml(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > MAX_KB * 1000:
+        raise UserError(f"{path.name} is larger than the limit of {MAX_KB} kB.")
+    try:
+        text = path.read_text("utf-8-sig")
+        repr(parsed := None if _LONG_KEY.search(text) else tomllib.loads(text))  # a message may have to quote it
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise UserError(f"{path.name} is not TOML in UTF-8: {error}") from error
+    except RecursionError as error:
+        raise UserError(f"{path.name} has lists or tables nested too deeply. An axis is one plain list.") from error
+    except ValueError as error:
+        raise UserError(f"{path.name} has a number of thousands of digits, which no setting takes.") from error
+    if parsed is None:
+        raise UserError(f"{path.name} has a key of many dotted parts. Its keys are plain names, such as: lr = 1e-5")
+    return parsed
 
 
 def read(path: Path) -> Sweep:
     """Top-level keys hold for every `[[grid]]` table; with no such table they are the grid."""
-    if path.stat().st_size > MAX_KB * 1000:
-        raise UserError(f"{path.name} is larger than the limit of {MAX_KB} kB.")
-    try:
-        shared = tomllib.loads(path.read_text("utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise UserError(f"{path.name} is not TOML in UTF-8: {error}") from error
+    shared = _toml(path)
     if not shared:
         raise UserError(f"{path.name} is empty. Give it at least one option of `run`, such as: lr = [0, 1e-5]")
     if (version := shared.pop("format", FORMAT)) != FORMAT:

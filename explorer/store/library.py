@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TypeVar
 
+import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
 from explorer.errors import UserError, some
-from explorer.records import SHIPPED, Point, Run, Scores, Step, Visit, audit_id, scores_id
+from explorer.records import SHIPPED, Match, Point, Run, Scores, Step, Visit, audit_id, collapsed, scores_id
 from explorer.reports import Audit
-from explorer.spec.settings import RunSpec, Settings
+from explorer.spec.settings import Settings
 from explorer.store import local, queue, shipped, sweeps
 
 Body = TypeVar("Body", bound=BaseModel)
@@ -20,7 +21,6 @@ Body = TypeVar("Body", bound=BaseModel)
 @dataclass(frozen=True)
 class Experiment:
     title: str
-    runs: list[str]
     jobs: list[str]  # none for a shipped one
 
 
@@ -37,6 +37,24 @@ def runs(ids: Sequence[str]) -> list[Run]:
     return result
 
 
+def with_matches(runs: Sequence[Run]) -> list[Run]:
+    """Local runs that were chosen by their ids, as the matches that they are, if all of them are."""
+    matches = local.matches(runs)
+    if not all(matches) or not any(run.spec.lr for run in runs):
+        return list(runs)
+    return [run.model_copy(update={"match": match}) for run, match in zip(runs, matches, strict=True)]
+
+
+def of_rows(table: pd.DataFrame) -> list[Run]:
+    """The runs of a table's rows, each with the match that its row records."""
+    known, result = {run.id: run for run in runs(table.id.tolist())}, {}
+    for row in table[["id", *Match.model_fields]].to_dict("records"):
+        fields = {name: None if pd.isna(value) else value for name, value in row.items()}
+        match = Match.model_validate(fields) if fields["match_outcome"] else None
+        result[row["id"], fields["match_forget"]] = known[row["id"]].model_copy(update={"match": match})
+    return list(result.values())
+
+
 def frame(runs: Iterable[Run]) -> pd.DataFrame:
     """One row for each run."""
     return pd.DataFrame([run.row() for run in runs] or None, columns=Run.columns())
@@ -47,16 +65,22 @@ def experiment_table(name: str) -> pd.DataFrame:
     """The runs of one shipped experiment. Read column by column, since a page may want thousands."""
     columns = shipped.run_columns(name).rename(columns=Run.column)
     names = [classes[index] for classes, index in zip(columns.classes, columns.forget_class, strict=True)]
-    return columns.assign(forget_class_name=names).reindex(columns=Run.columns())
+    table = columns.assign(forget_class_name=names).reindex(columns=Run.columns())
+    tested = np.array([np.isfinite(each).sum() for each in columns.original_per_class])
+    return table.assign(collapsed=collapsed(table.original_retain_test_acc, table.retain_test_acc, tested))
 
 
 @cache
 def shipped_table() -> pd.DataFrame:
-    return pd.concat(map(experiment_table, shipped.experiments())).drop_duplicates("id").reset_index(drop=True)
+    everything = pd.concat(map(experiment_table, shipped.experiments()))
+    return everything.drop_duplicates("id").reset_index(drop=True)
 
 
 def local_table() -> pd.DataFrame:
-    return frame(local.runs().values())
+    """A run that a search matched says so, however it was asked for."""
+    every = list(local.runs().values())
+    pairs = zip(every, local.matches(every), strict=True)
+    return frame(run.model_copy(update={"match": match}) if match and match.matched else run for run, match in pairs)
 
 
 def steps(ids: Sequence[str]) -> pd.DataFrame:
@@ -89,8 +113,12 @@ def audit(run_id: str) -> Audit | None:
 
 def experiments() -> dict[str, Experiment]:
     """The shipped experiments, then the sweeps that were started here."""
-    result = {name: Experiment(title, ids, []) for name, (title, ids) in shipped.experiments().items()}
-    for name, sweep in sweeps.listed().items():
-        specs: list[RunSpec] = [run for job in queue.several(sweep.jobs) for run in job.request.settings.runs()]
-        result[name] = Experiment(sweep.title, list(dict.fromkeys(spec.id for spec in specs)), sweep.jobs)
-    return result
+    result = {name: Experiment(title, []) for name, (title, _) in shipped.experiments().items()}
+    return result | {name: Experiment(sweep.title, sweep.jobs) for name, sweep in sweeps.listed().items()}
+
+
+def table_of(name: str, experiment: Experiment) -> pd.DataFrame:
+    """The runs of an experiment that have begun."""
+    if not experiment.jobs:
+        return experiment_table(name)
+    return frame(local.results(job.request.settings for job in queue.several(experiment.jobs)))

@@ -7,9 +7,12 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from explorer.records import FINAL, Point, Record, Report, Run, Scores, Step, Visit, audit_id, scores_id
+from explorer import reports
+from explorer.records import FINAL, Match, Point, Record, Report, Run, Scores, Step, Visit, audit_id, scores_id
+from explorer.reports import Answer, Search
 from explorer.spec import catalog
 from explorer.spec.request import Request
+from explorer.spec.settings import Comparison, RateSearch
 from explorer.store.database import connect
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
@@ -31,7 +34,7 @@ def write(records: Iterable[Record], job: str | None = None) -> None:
                     if record.status == "running":
                         for table in ("steps", "points", "visits"):
                             db.execute(f"DELETE FROM {table} WHERE run = ?", [record.id])
-                    row = [record.id, job, record.status, record.model_dump_json(), time.time()]
+                    row = [record.id, job, record.status, record.model_dump_json(exclude={"match"}), time.time()]
                     db.execute("REPLACE INTO runs VALUES (?, ?, ?, ?, ?)", row)
                 case Scores():
                     db.execute("REPLACE INTO scores VALUES (?, ?)", [record.id, record.model_dump_json()])
@@ -91,15 +94,49 @@ def report(report_id: str) -> Report | None:
     return Report.model_validate_json(body) if (body := _body("reports", report_id)) else None
 
 
+def searches(settings: Comparison) -> dict[str, Search]:
+    """Those that can help a comparison's own: of any order, seed and target. The oldest comes first."""
+    if not (wanted := settings.searches()):
+        return {}
+    with connect() as db:
+        rows = db.execute("SELECT body FROM reports WHERE id GLOB ? ORDER BY rowid", [f"{wanted[0].group}*"])
+        return {kept.id: Search(**kept.body) for kept in (Report.model_validate_json(row["body"]) for row in rows)}
+
+
+def matches(runs: Sequence[Run]) -> list[Match | None]:
+    """For each run, the latest search that ended at it."""
+    with connect() as db:
+        rows = db.execute("SELECT id, body FROM reports WHERE id GLOB 'search-*' ORDER BY rowid").fetchall()
+    ended = {}
+    for row in rows:
+        if (search := Search(**json.loads(row["body"])["body"])).outcome:
+            ended[row["id"].rpartition("-")[0] + "-", search.lr] = search.match(search.target)
+    rates = {lr for _, lr in ended}
+    return [ended.get((RateSearch(run.spec, 0).family, run.spec.lr)) if run.spec.lr in rates else None for run in runs]
+
+
+def answers(settings: Comparison) -> list[Answer]:
+    return reports.answers(settings, searches(settings))
+
+
+def results(comparisons: Iterable[Comparison]) -> list[Run]:
+    """The runs of some comparisons that have begun, each with how its rate was found."""
+    wanted = [(answer.spec.id, answer.match) for settings in comparisons for answer in answers(settings)]
+    kept = runs([run for run, _ in wanted])
+    distinct = {(run, match and match.match_forget): match for run, match in wanted if run in kept}
+    return [kept[run].model_copy(update={"match": match}) for (run, _), match in distinct.items()]
+
+
 def everything(requests: Sequence[Request]) -> list[Record]:
     """All that is stored for some requests, as records that `write` takes."""
-    kept = runs([spec.id for request in requests for spec in request.settings.runs()])
-    ids = sorted(run.id for run in kept.values() if run.status in FINAL)
+    ended = sorted((run for run in results(r.settings for r in requests) if run.status in FINAL), key=lambda r: r.id)
+    ids = list(dict.fromkeys(run.id for run in ended))
     scored = {
-        scores_id(kept[run].spec.model_copy(update={"proxy": proxy}), kept[run].provenance.base)
-        for run in ids
+        scores_id(run.spec.model_copy(update={"proxy": proxy}), run.provenance.base)
+        for run in ended
         for proxy in catalog.CHOICES["proxy"]
     }
-    reports = dict.fromkeys([*map(audit_id, ids), *(request.id for request in requests)])
-    extras = [*map(scores, sorted(scored)), *map(report, reports)]
-    return [*steps(ids), *points(ids), *visits(ids), *filter(None, extras), *(kept[run] for run in ids)]
+    searched = (search.id for request in requests for search in request.settings.searches())
+    named = dict.fromkeys([*map(audit_id, ids), *(request.id for request in requests), *searched])
+    extras = [*map(scores, sorted(scored)), *map(report, named)]
+    return [*steps(ids), *points(ids), *visits(ids), *filter(None, extras), *ended]

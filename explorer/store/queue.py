@@ -4,7 +4,7 @@ import json
 import sqlite3
 import time
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Json
 
@@ -21,7 +21,7 @@ class Job(BaseModel):
     request: Json[Request]
     device: str
     slot: int | None  # the worker that must take it; None for any
-    background: bool  # part of a sweep, so it gives way to everything else
+    background: bool  # part of a sweep, so it gives way to single jobs
     spare_core: bool
     code: str  # the crew that may run it: a version of the code, on one host and set of cards
     plan: Json[dict[str, float]]  # estimated seconds of each phase
@@ -51,10 +51,10 @@ def add(jobs: Sequence[Job], asker: str) -> None:
             db.execute("REPLACE INTO askers VALUES (?, ?)", [job.id, asker])
 
 
-def withdraw(ids: Sequence[str], asker: str) -> None:
-    """Stop asking. A queued job that nobody wants ends here; a running one is ended by its worker."""
+def withdraw(ids: Sequence[str], asker: str | None) -> None:
+    """Stop asking or, with no asker, cancel for all. A queued job ends here; a running one is ended by its worker."""
     with connect(write=True) as db:
-        db.executemany("DELETE FROM askers WHERE job = ? AND asker = ?", [(job, asker) for job in ids])
+        db.executemany("DELETE FROM askers WHERE job = ? AND asker = coalesce(?, asker)", [(job, asker) for job in ids])
         db.execute(
             "UPDATE jobs SET status = 'cancelled' WHERE status = 'queued' AND id NOT IN (SELECT job FROM askers)"
         )
@@ -77,6 +77,13 @@ def recent_comparisons(most: int) -> list[Job]:
     return _select(
         "NOT background AND json_extract(request, '$.kind') = 'comparison' ORDER BY created DESC LIMIT ?", most
     )
+
+
+def under_way() -> list[tuple[Job, list[str]]]:
+    """What was asked for at once and is not finished, such as a sweep: its first job, and the ids of all."""
+    query = f"SELECT *, min(rowid), group_concat(id) AS ids FROM jobs WHERE {_ACTIVE} GROUP BY created"
+    with connect() as db:
+        return [(Job(**row), row["ids"].split(",")) for row in db.execute(query)]
 
 
 def asked_by(asker: str) -> set[str]:
@@ -103,7 +110,7 @@ def unwanted(worker: str) -> set[str]:
 
 
 def ahead_of(job: Job) -> int:
-    query = f"SELECT count(*) FROM jobs WHERE {_ACTIVE} AND (background, created) < (?, ?)"
+    query = "SELECT count(*) FROM jobs WHERE status = 'queued' AND background = ? AND created < ?"
     with connect() as db:
         return db.execute(query, [job.background, job.created]).fetchone()[0]
 
@@ -115,19 +122,40 @@ def overview() -> list[sqlite3.Row]:
         return db.execute(query).fetchall()
 
 
-def claim(worker: str, code: str, slot: int, slots: int, background_too: bool) -> Job | None:
-    """Take the next job. The first worker also takes those that name a GPU which has no worker, to fail them."""
+class Waiting(NamedTuple):
+    id: str
+    background: bool
+    created: float  # the jobs of one sweep share it
+    seconds: float
+
+
+def waiting(code: str, slot: int, slots: int) -> list[Waiting]:
+    """What a worker could take, oldest first: every single job, and the next of each sweep.
+
+    The first worker also gets those that name a GPU which has no worker, to fail them.
+    """
     query = """
-        SELECT * FROM jobs
-        WHERE status = 'queued' AND code = :code AND background <= :background
-            AND (slot IS NULL OR slot = :slot OR (:slot = 0 AND slot >= :slots))
-        ORDER BY background, created, rowid LIMIT 1"""
+        SELECT id, background, created, plan, min(rowid) AS place FROM jobs
+        WHERE status = 'queued' AND code = :code AND (slot IS NULL OR slot = :slot OR (:slot = 0 AND slot >= :slots))
+        GROUP BY created, CASE WHEN background THEN '' ELSE id END ORDER BY created, place"""
+    with connect() as db:
+        rows = db.execute(query, {"code": code, "slot": slot, "slots": slots}).fetchall()
+    return [
+        Waiting(row["id"], row["background"], row["created"], sum(json.loads(row["plan"]).values())) for row in rows
+    ]
+
+
+def pinned_to(code: str, slot: int) -> bool:
+    """Whether a job waits that only this worker can take."""
+    return bool(_select("status = 'queued' AND code = ? AND slot = ? LIMIT 1", code, slot))
+
+
+def claim(job_id: str, worker: str) -> Job | None:
+    """Take a job, unless another worker has."""
     with connect(write=True) as db:
-        row = db.execute(query, {"code": code, "slot": slot, "slots": slots, "background": background_too}).fetchone()
-        if row is None:
-            return None
-        db.execute("UPDATE jobs SET status = 'running', worker = ? WHERE id = ?", [worker, row["id"]])
-    return Job.model_validate(dict(row) | {"status": "running", "worker": worker})
+        query = "UPDATE jobs SET status = 'running', worker = ? WHERE id = ? AND status = 'queued'"
+        taken = db.execute(query, [worker, job_id]).rowcount
+    return get(job_id) if taken else None
 
 
 def report(job_id: str, phase: Phase, fraction: float, seconds_left: float) -> None:

@@ -12,6 +12,7 @@ from safetensors import SafetensorError, safe_open
 from explorer.errors import UserError
 from explorer.paths import atomic, home
 from explorer.reports import Repeat
+from explorer.spec import typed
 
 FORMAT = 1
 DEFAULT_CAP_GB = 2.0
@@ -63,10 +64,10 @@ def keep_own(path: Path) -> str:
 
 
 def cap_gb() -> float:
-    setting = os.environ.get("EXPLORER_WEIGHTS_GB", DEFAULT_CAP_GB)
+    setting = os.environ.get("EXPLORER_WEIGHTS_GB", str(DEFAULT_CAP_GB))
     with suppress(ValueError):
-        if float(setting) >= 0:
-            return float(setting)
+        if (cap := float(typed.number(setting))) >= 0:
+            return cap
     raise UserError(f"EXPLORER_WEIGHTS_GB must be a number of gigabytes, 0 or more, not '{setting}'.")
 
 

@@ -36,7 +36,7 @@ def table(rows: pd.DataFrame, prose: bool = False) -> None:
         ]
     head = "".join(f"<th>{html.escape(name)}</th>" for name in shown)
     body = "".join(f"<tr><td>{'</td><td>'.join(cells)}</td></tr>" for cells in shown.to_numpy())
-    st.html(f'<div class="figures{" prose" * prose}"><table><tr>{head}</tr>{body}</table></div>')
+    st.html(f'<div class="figures{" prose" if prose else ""}"><table><tr>{head}</tr>{body}</table></div>')
 
 
 def same_data(run: Run) -> datasets.Images | None:

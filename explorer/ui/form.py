@@ -10,7 +10,7 @@ from explorer.errors import UserError
 from explorer.jobs import client
 from explorer.spec import catalog, options
 from explorer.spec.orders import ORDERS
-from explorer.spec.settings import Comparison, Origin, about, title
+from explorer.spec.settings import AUTO, AUTO_TARGET, Comparison, Origin, about, title
 from explorer.store import surveys
 from explorer.ui import links, visitor
 from explorer.wording.escaping import markdown
@@ -18,6 +18,21 @@ from explorer.wording.escaping import markdown
 
 def _linked() -> dict[str, str]:
     return {key: value for key, value in st.query_params.items() if key in options.NAMES}
+
+
+def _resolved(given: dict[str, Any]) -> Comparison:
+    """Where no rate is given and no default was measured, the page searches for one."""
+    settings = options.resolve(given)
+    set_up = settings.dataset, settings.model, settings.recipe, settings.optimizer, settings.batchnorm
+    return settings if "lr" in given or catalog.rate_was_measured(*set_up) else options.resolve(given | {"lr": AUTO})
+
+
+def _of_link(link: dict[str, str], launched: Comparison | None) -> Comparison:
+    if launched is None:
+        return _resolved(link)
+    # Links have given a job's class by its bare index, which may be the name of another.
+    same = (link.get("dataset"), link.get("forget_class")) == (launched.dataset, str(launched.forget_class))
+    return _resolved(link | ({"forget_class": launched.forget_class} if same else {})) if link else launched
 
 
 def _start(place: str, fallback: Comparison | None) -> Comparison:
@@ -29,7 +44,7 @@ def _start(place: str, fallback: Comparison | None) -> Comparison:
         try:
             if _linked().get("model", "").strip().startswith(catalog.TIMM) and visitor.identity() != client.OWNER:
                 raise UserError("In a classroom only the built-in models can be run.")  # looking one up builds it
-            state.form_start = options.resolve(_linked()) if _linked() or not fallback else fallback
+            state.form_start = _of_link(_linked(), fallback)
         except UserError as error:
             st.error(markdown(f"This link's settings cannot be used, so the defaults are shown. {error}"))
             state.form_start = options.resolve({})
@@ -44,7 +59,8 @@ class _Form:
     def initial(self, field: str) -> Any:
         chosen = {other: self.given[other] for other in about(field).follows}
         unchanged = all(getattr(self.start, other) == value for other, value in chosen.items())
-        return getattr(self.start if unchanged else options.resolve(chosen), field)
+        source = self.start if unchanged else _resolved(chosen)
+        return AUTO if field == "lr" and source.auto_lr else getattr(source, field)
 
     def key(self, field: str) -> str:
         return f"form-{st.session_state.form_round}-{field}-{[self.given[other] for other in about(field).follows]}"
@@ -91,9 +107,7 @@ def settings(place: str, fallback: Comparison | None = None) -> tuple[Comparison
             classes = datasets.describe(usual.dataset).classes[: usual.training.classes]
             form.select("forget_class", range(len(classes)), classes.__getitem__)
             form.select("proxy")
-            for column, field in zip(st.columns(2, gap="xsmall"), ("batch_size", "lr"), strict=True):
-                with column:
-                    form.typed(field)
+            _rate(form)
         with folded:
             _rest(form)
         with front:
@@ -104,6 +118,23 @@ def settings(place: str, fallback: Comparison | None = None) -> tuple[Comparison
     st.session_state.form_link = place, links.of_settings(chosen)
     links.remember(links.of_settings(chosen), dropping=options.NAMES)
     return chosen, action
+
+
+def _rate(form: _Form) -> None:
+    """One rate for all orders or, at the flick of a switch, a target in its place."""
+    (left, right), target = st.columns(2, gap="xsmall"), form.initial("match_forget")
+    help_text = Comparison.model_fields["match_forget"].description
+    matching = st.toggle(title("match_forget"), target is not None, key=form.key("auto_lr"), help=help_text)
+    with left:
+        form.typed("batch_size")
+    with right:
+        if matching:
+            shown = catalog.in_full(AUTO_TARGET if target is None else target)
+            typed = st.text_input("Forget to (%)", shown, max_chars=40, key=form.key("match_forget"))
+            form.given |= {"match_forget": typed, "lr": form.initial("lr")}
+        else:
+            form.typed("lr")
+            form.given["match_forget"] = None
 
 
 def _rest(form: _Form) -> None:

@@ -5,14 +5,15 @@ from functools import lru_cache
 
 import streamlit as st
 
-from explorer.analysis import lookup, results, series, trajectories
-from explorer.charts import histograms, paths
+from explorer.analysis import lookup, series, trajectories
+from explorer.charts import equal, histograms, paths
 from explorer.data import datasets
 from explorer.records import Run
 from explorer.spec.request import Request
 from explorer.spec.settings import Comparison
-from explorer.store import library, queue
+from explorer.store import library, local, queue
 from explorer.ui import board
+from explorer.wording import ends
 from explorer.wording.escaping import markdown
 
 REFRESH_SECONDS = 0.3
@@ -22,8 +23,8 @@ REFRESH_SECONDS = 0.3
 def _cached_curves(settings: Comparison) -> list[trajectories.Curve]:
     """Shipped runs with these settings. A run of more or fewer epochs follows the same path, so it counts."""
     shipped = lookup.renumbered(library.shipped_table(), settings)
-    ids = lookup.with_settings(shipped, settings, free=["epochs"]).id.tolist()
-    return trajectories.curves(series.group(library.runs(ids)), library.points(ids))
+    rows = lookup.with_settings(shipped, settings, free=[] if settings.searches() else ["epochs"])
+    return trajectories.curves(series.group(library.of_rows(rows)), library.points(rows.id.tolist()))
 
 
 def _data(run: Run) -> str:
@@ -31,7 +32,7 @@ def _data(run: Run) -> str:
 
 
 def _caption(live: Run | None, shipped: Run | None) -> str:
-    notes = [f"{results.live_sample([live])} This run uses {_data(live)}."] if live else []
+    notes = [f"{ends.live_sample([live])} This run uses {_data(live)}."] if live else []
     return " ".join(
         notes + ([f"Faint lines are shipped runs with these settings ({_data(shipped)})."] if shipped else [])
     )
@@ -40,7 +41,7 @@ def _caption(live: Run | None, shipped: Run | None) -> str:
 @st.cache_resource(max_entries=64, show_spinner=False)
 def _board(name: str, status: str | None, moment: float, _settings: Comparison) -> tuple[str, str]:
     """The charts and their caption, built once a moment for all who watch. Before a launch there is no status."""
-    runs = library.found([spec.id for spec in _settings.runs()]) if status else []
+    runs = local.results([_settings]) if status else []
     groups, behind = series.group(runs), _cached_curves(_settings)
     curves = trajectories.curves(groups, library.points([run.id for run in runs]))
     live, shipped = runs[0] if runs else None, behind[0].series.runs[0] if behind else None
@@ -58,6 +59,9 @@ def _board(name: str, status: str | None, moment: float, _settings: Comparison) 
     if runs and (scores := library.scores(_settings, runs[0].provenance.base)):
         remembered = all(run.weights_only for run in runs) and _settings.batchnorm == "update" and status == "done"
         figures.insert(2, histograms.by_ordering(groups, scores, library.visits([run.id for run in runs]), remembered))
+    known = local.searches(_settings) if status else {}
+    if searches := [known[each.id] for each in dict.fromkeys(_settings.searches()) if each.id in known]:
+        figures = [equal.trials(searches), *figures[:3]]
     for figure in figures:
         figure["layout"]["height"] = 255
     return board.content(figures, name), _caption(live, shipped)

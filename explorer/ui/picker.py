@@ -10,12 +10,12 @@ from explorer.errors import UserError
 from explorer.records import SHIPPED, Run
 from explorer.spec import catalog
 from explorer.spec.settings import title
-from explorer.store import library, queue
+from explorer.store import library, local, queue
 from explorer.ui import links
 
 MAX_RUNS = 300
 _FILTERS = ("source", "dataset", "model", "batchnorm", "optimizer", "forget_class_name", "batch_size", "lr")
-_SHOWN = [*_FILTERS[:3], "order", "proxy", *_FILTERS[3:], "epochs", "recipe"]
+_SHOWN = [*_FILTERS[:3], "order", "proxy", *_FILTERS[3:], "match_forget", "epochs", "recipe"]
 _TITLES = {
     "forget_class_name": "Class",
     "forget_test_acc": "Forget test",
@@ -33,9 +33,8 @@ def chosen() -> list[Run]:
     if len(ids := _linked()) > MAX_RUNS:
         raise UserError(f"That is {len(ids):,} runs; the limit for one comparison is {MAX_RUNS}.")
     if ids:
-        return library.runs(ids)
-    latest = [spec.id for job in queue.recent_comparisons(1) for spec in job.request.settings.runs()]
-    runs = library.found(latest) or tour.opening()
+        return library.with_matches(library.runs(ids))
+    runs = local.results(job.request.settings for job in queue.recent_comparisons(1)) or tour.opening()
     links.remember(links.of_runs([run.id for run in runs]))
     return runs
 
@@ -45,6 +44,7 @@ def _everything() -> pd.DataFrame:
     runs = pd.concat([table for table in (library.local_table(), library.shipped_table()) if len(table)])
     runs["source"] = runs.id.str.startswith(SHIPPED).map({True: "shipped", False: "local"})
     runs = runs.astype({"forget_test_acc": float, "retain_test_acc": float})
+    runs["lr"] = runs.lr.where(runs.match_forget.isna())  # each seed of a match has its own
     grouped = runs.groupby(list(dict.fromkeys([*_SHOWN, *experiments.FIXED, "eval_points"])), dropna=False, sort=False)
     return grouped.agg({"seed": "size", "forget_test_acc": "mean", "retain_test_acc": "mean", "id": list}).reset_index()
 
@@ -54,7 +54,10 @@ def table() -> None:
     for column, field in zip([*st.columns(4), *st.columns(4)], _FILTERS, strict=True):
         label = _TITLES.get(field, title(field))
         wanted = column.multiselect(
-            label, experiments.values(rows, field), format_func=partial(catalog.label, field), placeholder="Any"
+            label,
+            experiments.values(rows.dropna(subset=field), field),
+            format_func=partial(catalog.label, field),
+            placeholder="Any",
         )
         rows = rows[rows[field].isin(wanted)] if wanted else rows
     shown = rows[[*_SHOWN, "seed", "forget_test_acc", "retain_test_acc"]].round(

@@ -31,21 +31,28 @@ def identity() -> str:
     return st.session_state.visitor
 
 
+@st.cache_resource(show_spinner=False)
+def _announce() -> None:
+    print(classroom.begin(), flush=True)
+
+
+def code_form(label: str, button: str) -> None:
+    with st.form(label, border=False):
+        typed = st.text_input(label, max_chars=40)
+        if st.form_submit_button(button):
+            with plain_errors():
+                classroom.admit(identity(), typed)
+                st.rerun()
+
+
 def door() -> None:
     """In a classroom, a place to enter the code until it has been. Any server on the network is a classroom."""
-    if not classroom.in_session() and _listens_to_the_network():
-        print(classroom.begin(), flush=True)
+    if _listens_to_the_network():
+        _announce()
     if not classroom.in_session():
         return
     with st.container(key="door"):
         _set_cookie(data=f"{COOKIE}={identity()}", key="cookie")
         if not classroom.admitted(identity()):
-            with (
-                st.popover("Enter the class code to start runs", icon=":material/key:"),
-                st.form("code", border=False),
-            ):
-                typed = st.text_input("Class code", max_chars=40)
-                if st.form_submit_button("Join"):
-                    with plain_errors():
-                        classroom.admit(identity(), typed)
-                        st.rerun()
+            with st.popover("Enter the class code to start runs", icon=":material/key:"):
+                code_form("Class code", "Join")

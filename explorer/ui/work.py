@@ -24,19 +24,19 @@ def launch(settings: Comparison) -> None:
 
 
 def status(jobs: Sequence[queue.Job]) -> None:
-    """Phase, progress and time left of unfinished jobs, and Cancel for whoever asked for them."""
+    """Phase, progress and time left of unfinished jobs, and Cancel for whoever may."""
     ids, asker = [job.id for job in jobs], visitor.identity()
-    mine = not queue.asked_by(asker).isdisjoint(ids)
+    mine = client.may_cancel_anything(asker) or not queue.asked_by(asker).isdisjoint(ids)
     text, fraction = client.summary(jobs)
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        st.progress(min(1.0, fraction), text)
-        why = None if mine else "Only those who asked for this can cancel it. It stops when all of them have."
+        st.progress(min(1.0, fraction), markdown(text))
+        why = None if mine else "This stops when the teacher cancels it, or all who asked for it have."
         st.button(
             "Cancel",
             key=f"cancel-{ids[0]}",
             disabled=not mine,
             help=why,
-            on_click=queue.withdraw,
+            on_click=client.cancel,
             args=(ids, asker),
         )
 
@@ -82,14 +82,33 @@ def offer(label: str, requests: Sequence[Request], draw: Callable[[list[queue.Jo
     watch(ids, draw)
 
 
+def _described(settings: Comparison) -> str:
+    shown = [catalog.label(field, getattr(settings, field)) for field in ("dataset", "model", "batchnorm")]
+    if settings.match_forget is not None:
+        return ", ".join([*shown, f"matched at {settings.match_forget:g}%"])
+    return ", ".join([*shown, "auto" if settings.auto_lr else catalog.number(settings.lr)])
+
+
+def under_way() -> None:
+    """All unfinished work, for the owner or the teacher to cancel."""
+    asker, batches = visitor.identity(), queue.under_way()
+    if not batches:
+        return
+    with st.expander("All unfinished work", key="under-way"):
+        if not client.may_cancel_anything(asker):
+            visitor.code_form("Teacher's code", "Show")
+            return
+        for job, ids in batches:
+            what = f"Sweep, {len(ids)} left" if job.background else job.request.kind.capitalize()
+            left = estimate.duration(client.seconds_left([job]))
+            st.caption(markdown(f"{what}: {_described(job.request.settings)} ({job.status}, about {left})"))
+            st.button("Cancel for everyone", key=f"stop-{job.id}", on_click=client.cancel, args=(ids, asker))
+
+
 def recent() -> None:
     """The way back to a run whose tab was closed."""
     if jobs := queue.recent_comparisons(8):
         with st.expander("Recent runs"):
             for job in jobs:
                 settings = job.request.settings
-                shown = [
-                    catalog.label(field, getattr(settings, field)) for field in ("dataset", "model", "batchnorm", "lr")
-                ]
-                label = markdown(f"{', '.join(shown)}: {job.status}")
-                links.to_run(label, settings, job=job.id)
+                links.to_run(markdown(f"{_described(settings)}: {job.status}"), settings, job=job.id)

@@ -33,6 +33,7 @@ def test_the_whole_tour_on_an_empty_home(serve, visit, tmp_path, monkeypatch):
         ("learning rate of 0?", "Nothing is forgotten", "shaded by their share"),
         ("what is left?", "Frozen, Adam", "Accuracy on the forgotten class"),
         ("Do large batches", "Equal steps", "Forget-test accuracy"),
+        ("does the order still matter?", "CIFAR-10, ResNet-18", "What each order retains"),
     ]
     for number, (question, choice, title) in enumerate(steps, 1):
         button(page, "Next" if number > 1 else "Take the tour").click()
@@ -73,10 +74,12 @@ def test_compare(serve, visit):
     button(page, "Play").click()
     expect(page.get_by_text("step 35 of 35")).to_be_visible()
 
-    tab(page, "Matched forgetting")
+    tab(page, "Along the run")
     expect(page.get_by_text("On first getting there")).to_be_visible()
+    tab(page, "Equal forgetting")
     page.get_by_role("button", name=re.compile("Run 12 shuffles")).click()
     expect(chart(page, "Where each seed ends").get_by_text("Random (12)")).to_be_visible()
+    expect(page.get_by_text(re.compile(r"Low → High \(seed 0\) .* 12 shuffles"))).to_be_visible()
     tab(page, "Per-class damage")
     chart(page, "What the forgotten class is taken for")
     tab(page, "What did the forgetting?")

@@ -1,11 +1,12 @@
 import re
 
-from driving import button, chart, choose, downloaded, reached, type_into
+from driving import button, chart, choose, downloaded, reached, tab, type_into
 from playwright.sync_api import expect
 from support import command, image_folder, json_lines, stop_workers, until
 
 from explorer.data import sources
-from explorer.store import local
+from explorer.jobs import client
+from explorer.store import local, queue
 from explorer.tasks import finish
 
 FORGETTING = "Accuracy on the forgotten class"
@@ -86,12 +87,27 @@ def test_a_newcomer_from_launch_to_audit_and_an_own_ordering(serve, visit, home,
     button(page, "Launch").click()
     until(lambda: sum(run.spec.proxy == "file" and run.status == "done" for run in local.runs().values()) == 2)
 
-    choose(page, "Model", "Micro ViT")
-    choose(page, "Proxy", "Loss")
+
+def test_equal_forgetting_from_the_defaults(serve, visit):
+    page = visit(serve().url + "/run?batch_size=4&epochs=1&eval_points=2&order=random,high-low&target=80")
     page.get_by_text("Find a rate", exact=True).click()
     page.get_by_role("button", name=re.compile(r"^Find a rate \(")).click()
+    expect(page.get_by_text(re.compile("Cannot tell at 80%.*statistics alone already pass"))).to_be_visible()
+    expect(page.get_by_role("textbox", name="Forget to (%)")).to_have_value("80")
+    button(page, "Search with BatchNorm frozen").click()
+    expect(page.get_by_text(re.compile("High → Low acts like Random at"))).to_be_visible()
     chart(page, "The rates that were tried")
-    expect(page.get_by_role("button", name=re.compile("Launch with rate"))).to_be_visible()
+    random, high_low = sorted(
+        (run for run in local.runs().values() if run.spec.lr), key=lambda run: -ord(run.spec.order[0])
+    )
+    expect(page.get_by_text(f"Random retains {random.final.retain_test_acc:.1f}%")).to_be_visible()
+    expect(page.get_by_text(f"at {random.spec.lr / high_low.spec.lr:.2g} times the rate")).to_be_visible()
+
+    page.get_by_role("link", name="Open in Compare").click()
+    expect(page.get_by_text("Only the order and the seed.")).to_be_visible()
+    tab(page, "Equal forgetting")
+    chart(page, "What each order retains at equal forgetting")
+    expect(page.get_by_role("button", name=re.compile("Trace the curves"))).to_be_visible()
 
 
 def test_garbled_links_get_a_message_and_names_stay_text(serve, visit, tmp_path):
@@ -123,7 +139,7 @@ def test_garbled_links_get_a_message_and_names_stay_text(serve, visit, tmp_path)
 
 def test_a_classroom_beside_a_second_server_and_the_command_line(serve, visit):
     classroom, private = serve("--classroom"), serve()
-    code = classroom.process.stdout.readline().split()[-1]
+    code, teachers = (classroom.process.stdout.readline().split()[-1] for _ in range(2))
 
     def join(page):
         page.get_by_role("button", name="Enter the class code").click()
@@ -145,14 +161,17 @@ def test_a_classroom_beside_a_second_server_and_the_command_line(serve, visit):
     second = visit(first.url)
     until(lambda: reached(chart(second, FORGETTING)))
     expect(button(second, "Cancel").first).to_be_disabled()
-    second.close()
+    assert teachers != code
     owner = visit(first.url.replace(classroom.url, private.url))
     button(owner, "Launch").click()
-    expect(button(owner, "Cancel")).to_be_enabled()
+    until(lambda: queue.asked_by(client.OWNER))
     button(first, "Cancel").click()
     expect(button(first, "Cancel").first).to_be_disabled()
     assert {run.status for run in local.runs().values()} == {"running"}
-    button(owner, "Cancel").click()
+    second.get_by_text("All unfinished work").click()
+    second.get_by_role("textbox", name="Teacher's code").fill(teachers)
+    button(second, "Show").click()
+    button(second, "Cancel for everyone").click()
     expect(first.get_by_text("Cancelled.")).to_be_visible()
     assert [run["status"] for run in json_lines(command("run", "--order", "random", "--epochs", 1, "--json"))] == [
         "done"

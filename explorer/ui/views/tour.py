@@ -5,8 +5,9 @@ from typing import Any
 
 import streamlit as st
 
-from explorer.analysis import experiments, results, series, tour, trajectories
+from explorer.analysis import along, equal, experiments, series, tour, trajectories
 from explorer.analysis import scores as score_analysis
+from explorer.charts import equal as equal_charts
 from explorer.charts import histograms, outcomes, paths, sweeps
 from explorer.charts.style import Figure
 from explorer.records import Run
@@ -14,9 +15,17 @@ from explorer.spec import catalog, options
 from explorer.spec.orders import LOW_HIGH, PAPER
 from explorer.store import library
 from explorer.ui import board, elements, links
+from explorer.wording import along as along_wording
+from explorer.wording import ends
+from explorer.wording import equal as equal_wording
+from explorer.wording import tour as wording
 from explorer.wording.escaping import markdown
 
 TRY = "Try it yourself"
+_TERMS = {
+    "mc-dropout": "**Dropout** switches off a random half of the model's features.",
+    "grad-norm": "A **gradient** is the direction in which the weights would raise the error fastest.",
+}
 
 
 def _curves(runs: Sequence[Run]) -> list[trajectories.Curve]:
@@ -111,10 +120,7 @@ def hardness() -> None:
         (_, lowest), (_, middle), (_, highest) = score_analysis.ladder(scores, 3)
         st.markdown(
             f"{catalog.PROXIES[proxy].help} The {len(scores.values)} scores run from {lowest:.2g} to {highest:.2g}; "
-            f"the middle one is {middle:.2g}."
-            + " **Dropout** switches off a random half of the model's features." * (proxy == "mc-dropout")
-            + " A **gradient** is the direction in which the weights would raise the error fastest."
-            * (proxy == "grad-norm")
+            f"the middle one is {middle:.2g}. {_TERMS.get(proxy, '')}"
         )
         _try_run(proxy=proxy)
     with chart:
@@ -133,7 +139,7 @@ def order_matters() -> None:
         )
         digit = _pick("The digit to forget", range(10), tour.USUAL["forget_class"])
         runs = tour.runs("digits-classes", forget_class=digit)
-        st.markdown(tour.ranking(runs))
+        st.markdown(wording.ranking(runs))
         _try_run(forget_class=digit)
     with chart:
         _race(runs)
@@ -145,13 +151,13 @@ def better_or_slower() -> None:
     words, chart = _sides()
     with words:
         st.markdown(
-            "An order that forgets less also does less damage, so end points are no fair test. **Matched forgetting** "
-            "stops each run when it reaches the same forget accuracy, and asks what it still gets right of the rest."
+            "An order that forgets less also does less damage, so end points are no fair test. So look "
+            "**along the run**: stop each as it passes the same forget accuracy, and see what it still retains."
         )
         target = links.choice(st.select_slider, "Stop at a forget accuracy of (%)", "choice", range(10, 100, 10), 50)
-        found = trajectories.arrivals(series.group(runs), library.points([run.id for run in runs]), target)
-        elements.table(trajectories.matched_table(found).iloc[:, :3])
-        st.markdown(markdown(trajectories.matched_verdict(found)))
+        found = along.arrivals(series.group(runs), library.points([run.id for run in runs]), target)
+        elements.table(along_wording.table(found).iloc[:, :3])
+        st.markdown(markdown(along_wording.verdict(found)))
         links.to_compare(TRY, runs, view="matched", target=str(target))
     with chart:
         _chart("matched", [paths.plane(trajectories.seed_by_seed(_curves(runs)), target=target)], "matched", play=False)
@@ -211,7 +217,7 @@ def what_is_left() -> None:
         )
         changes = tour.SET_UPS[links.choice(st.radio, "Set-up", "choice", list(tour.SET_UPS))]
         runs = tour.runs("digits-rates", **changes)
-        st.markdown(" ".join([tour.ranking(runs), *map(markdown, results.outcomes(runs))]))
+        st.markdown(" ".join([wording.ranking(runs), *map(markdown, ends.outcomes(runs))]))
         _try_run(**changes)
     with chart:
         _race(runs)
@@ -227,12 +233,31 @@ def large_batches() -> None:
         )
         budgets = {"digits-batches": "One epoch each", "digits-equal-steps": "Equal steps"}
         rows = tour.rows(_pick("Budget", list(budgets), shown=budgets.__getitem__), batch_size=None, epochs=None)
-        along = experiments.along(rows, "batch_size")
-        st.markdown(f"{tour.gap_by_batch(along)} The last is the whole forget set in one batch, which has no order.")
+        by_batch = experiments.along(rows, "batch_size")
+        st.markdown(
+            f"{wording.gap_by_batch(by_batch)} The last is the whole forget set in one batch, which has no order."
+        )
         _try_run(batch_size=32)
     with chart:
-        _chart("batches", [sweeps.lines(along, "batch_size", "forget")], rows.id.iloc[-1])
+        _chart("batches", [sweeps.lines(by_batch, "batch_size", "forget")], rows.id.iloc[-1])
         _source(library.runs(rows.id.tolist()[:9]))
+
+
+def own_rates() -> None:
+    words, chart = _sides()
+    with words:
+        st.markdown(
+            "Whoever wants to forget a class tunes the rate anyway. So give each order **its own rate**, until all "
+            "forget the same, with BatchNorm frozen. Where the curves coincide, the order was only a rate in disguise."
+        )
+        chosen = links.choice(st.radio, "Set-up", "choice", list(tour.MATCHED))
+        drawn = equal.curves(runs := tour.matched(chosen))
+        found = equal.verdict(drawn, 50)
+        st.markdown(markdown(" ".join([equal_wording.sentence(found), *equal_wording.equivalent_rates(found)])))
+        _try_run(batchnorm="frozen", batch_size=8, match_forget=50)
+    with chart:
+        _chart("equal", [equal_charts.curves(drawn, 50)], chosen)
+        elements.caption([equal_wording.METHOD, *ends.method(runs)[:2]])
 
 
 STEPS = [
@@ -244,4 +269,5 @@ STEPS = [
     ("What happens at a learning rate of 0?", rate_zero),
     ("Without BatchNorm's help, what is left?", what_is_left),
     ("Do large batches wash the order out, or just take fewer steps?", large_batches),
+    ("At equal forgetting, does the order still matter?", own_rates),
 ]

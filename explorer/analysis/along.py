@@ -1,0 +1,69 @@
+"""Along the run: what each run retains as it passes a forget accuracy."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from explorer.analysis import leads
+from explorer.analysis.series import Series
+from explorer.analysis.trajectories import each_run, rebound
+
+
+@dataclass(frozen=True)
+class Crossing:
+    """On the straight line between two live points."""
+
+    step: float
+    retain: float
+    gap: float  # between those points, in forget accuracy
+
+    @property
+    def sure(self) -> bool:
+        return self.gap <= leads.WIDEST_GAP
+
+
+@dataclass(frozen=True)
+class Arrival:
+    first: Crossing | None
+    stays: Crossing | None  # from here on it is never above the target
+    rebound: float
+
+
+Arrivals = dict[str, dict[int, Arrival]]  # by series and seed
+
+
+def _crossing(points: pd.DataFrame, there: pd.Series, target: float) -> Crossing | None:
+    if not there.any():
+        return None
+    at = int(there.argmax())
+    steps, forget, retain = (
+        np.asarray(each)[[at, at - 1]] for each in (points.index, points.forget_acc, points.retain_acc)
+    )
+    if forget[0] == target:
+        return Crossing(float(steps[0]), float(retain[0]), 0)
+    if at == 0:  # it began below the target, and so never passed it
+        return None
+    step, retained = (float(np.interp(target, forget, each)) for each in (steps, retain))
+    return Crossing(step, retained, float(np.ptp(forget)))
+
+
+def arrival(points: pd.DataFrame, target: float) -> Arrival:
+    there = points.forget_acc <= target
+    first, stays = (_crossing(points, when, target) for when in (there, there[::-1].cummin()[::-1]))
+    return Arrival(first, stays, rebound(points.forget_acc))
+
+
+def arrivals(series: Sequence[Series], points: pd.DataFrame, target: float) -> Arrivals:
+    return {each.label: {seed: arrival(own, target) for seed, own in each_run(each, points).items()} for each in series}
+
+
+def compared(found: Arrivals) -> list[leads.Lead]:
+    """Each two series on first getting there, in the seeds whose points are close enough to tell."""
+    retained = {
+        label: {seed: each.first.retain for seed, each in seeds.items() if each.first and each.first.sure}
+        for label, seeds in found.items()
+    }
+    return [lead for one, other in combinations(retained, 2) if (lead := leads.between(one, other, retained))]

@@ -1,0 +1,50 @@
+"""What did the forgetting: the weights, or BatchNorm's running statistics."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import mean
+
+import pandas as pd
+
+from explorer.analysis.series import group
+from explorer.records import Run
+
+NOTICEABLE = 2.0  # points of accuracy
+_PARTS = {"Original": "original", "Weights only": "weights_only", "Statistics only": "statistics_only", "Both": "final"}
+
+
+def split(runs: Sequence[Run]) -> pd.DataFrame:
+    """Mean test accuracies with the change in the weights alone, in the statistics alone, and in both."""
+    rows = []
+    for series in group([run for run in runs if run.weights_only]):
+        for label, part in _PARTS.items():
+            found = [getattr(run, part) for run in series.runs]
+            forget, retain = mean(each.forget_test_acc for each in found), mean(each.retain_test_acc for each in found)
+            rows.append((series.label, label, forget, retain))
+    return pd.DataFrame(rows, columns=["series", "part", "forget", "retain"])
+
+
+@dataclass(frozen=True)
+class Cause:
+    """Forget-test accuracies, averaged over the orderings."""
+
+    original: float
+    weights_only: float
+    statistics_only: float
+    both: float
+
+    def most(self, alone: float) -> bool:
+        """Whether a half of the change gives more than half of the fall."""
+        return self.original - alone > (self.original - self.both) / 2
+
+
+def alike(runs: Sequence[Run]) -> bool:
+    """Whether one average can speak for these runs."""
+    budgets = (run.match.match_forget if run.match else run.spec.lr for run in runs)
+    setups = ((run.provenance.base, run.class_name, run.spec.batchnorm) for run in runs)
+    return len(set(zip(setups, budgets, strict=True))) == 1
+
+
+def of(runs: Sequence[Run]) -> Cause:
+    forget = split(runs).groupby("part").forget.mean()
+    return Cause(*(float(forget[part]) for part in _PARTS))

@@ -1,0 +1,44 @@
+"""Whether one series retains more than another, seed by seed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+LEAST_SEEDS = 3
+LEAST_DIFFERENCE = 0.5  # points of retain accuracy
+WIDEST_GAP = 35.0  # points of forget accuracy; a straight line between measurements further apart shows nothing
+
+
+@dataclass(frozen=True)
+class Lead:
+    """How much more `label` retains than `other`, in points."""
+
+    label: str
+    other: str
+    gaps: list[float]  # one for each seed that both have
+
+    @property
+    def mean(self) -> float:
+        return float(np.mean(self.gaps))
+
+    @property
+    def margin(self) -> float:
+        """Half of the 95% t-interval over seeds, which fewer than three cannot give."""
+        if (count := len(self.gaps)) < LEAST_SEEDS:
+            return np.inf
+        return float(stdtrit(count - 1, 0.975) * np.std(self.gaps, ddof=1) / np.sqrt(count))
+
+    @property
+    def real(self) -> bool:
+        return abs(self.mean) > max(self.margin, LEAST_DIFFERENCE)
+
+
+def between(label: str, other: str, retained: Mapping[str, Mapping[int, float]]) -> Lead | None:
+    """None if no seed pairs, or if the seeds that do point the other way than all of them, which a chart shows."""
+    own, theirs = retained[label], retained[other]
+    if not (gaps := [own[seed] - theirs[seed] for seed in sorted(own.keys() & theirs.keys())]):
+        return None
+    overall = np.mean(list(own.values())) - np.mean(list(theirs.values()))
+    return Lead(label, other, gaps) if overall * np.mean(gaps) >= -1e-9 else None

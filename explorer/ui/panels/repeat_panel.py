@@ -1,0 +1,41 @@
+"""What it takes to do a comparison again."""
+
+from collections.abc import Sequence
+
+import streamlit as st
+
+from explorer.analysis import lookup, series
+from explorer.analysis import scores as score_analysis
+from explorer.records import Run
+from explorer.spec import options
+from explorer.spec.settings import Comparison
+from explorer.store import library
+from explorer.ui import elements
+from explorer.wording import escaping
+
+
+def settings_here(runs: Sequence[Run]) -> Comparison:
+    """The comparison that runs belong to; for shipped ones, on this machine's copy of the data."""
+    lead = series.lead(runs)
+    lists = {"order": [run.spec.order for run in runs], "seeds": sorted({run.spec.seed for run in runs})}
+    here = {"revision": None, "forget_class": lookup.class_here(lead)} if lead.shipped else {}
+    matched = {"match_forget": lead.target if all(run.target == lead.target for run in runs) else None}
+    return options.resolve(lead.spec.shared() | lists | here | matched)
+
+
+def show(settings: Comparison, runs: Sequence[Run]) -> None:
+    """The command line that repeats a comparison, and its scores."""
+    st.code(options.command_line(settings, runs[0].class_name), options.SHELL, wrap_lines=True)
+    if scores := library.scores(settings, runs[0].provenance.base):
+
+        def scores_file() -> bytes:
+            images = elements.same_data(runs[0])
+            return escaping.csv(score_analysis.template(scores, images.train_files if images else []))
+
+        st.download_button(
+            "Download the scores",
+            scores_file,
+            "scores.csv",
+            help="A template for your own ordering.",
+            on_click="ignore",
+        )

@@ -1,0 +1,34 @@
+"""What did the forgetting, and what BatchNorm's statistics remember."""
+
+from collections.abc import Sequence
+
+import streamlit as st
+
+from explorer.analysis import series
+from explorer.charts import histograms
+from explorer.records import Run, ids
+from explorer.store import library
+from explorer.ui import board
+from explorer.ui.panels import cause_panel, repeat_panel
+
+
+def show(runs: Sequence[Run]) -> None:
+    cause_panel.show(runs)
+    lead = series.lead(runs)
+    if scores := library.scores(
+        repeat_panel.settings_here(runs).but(revision=lead.spec.revision), lead.provenance.base
+    ):
+        alike = [
+            run for run in runs if (run.provenance.base, run.class_name) == (lead.provenance.base, lead.class_name)
+        ]
+        alike = [run for run in alike if run.weights_only and run.spec.batchnorm == "update"]
+        if groups := series.group([run for run in alike if run.spec.proxy in (None, scores.proxy)]):
+            board.show(
+                "remembered",
+                [histograms.by_ordering(groups, scores, library.visits(ids(runs)), remembered=True)],
+                str(ids(runs)),
+            )
+            st.caption(
+                "The running statistics remember the last batches: the stronger a bar's colour, the more its samples "
+                "count."
+            )

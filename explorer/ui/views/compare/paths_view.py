@@ -1,0 +1,28 @@
+"""Trajectories, side by side."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import streamlit as st
+
+from explorer.charts import comparison
+from explorer.records import Run, ids
+from explorer.store import library
+from explorer.ui import board, elements, links
+from explorer.wording import ends
+
+
+def show(runs: Sequence[Run]) -> None:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        hidden: dict[str, Any] = {"label_visibility": "collapsed"}
+        x = links.choice(st.segmented_control, "Time", "x", ["step", "epoch"], shown="By {}".format, **hidden)
+        seeds = {"band": "Seeds as a band", "single": "Each seed"}
+        singles = links.choice(st.segmented_control, "Seeds", "seeds", list(seeds), shown=seeds.__getitem__, **hidden)
+    figures = comparison.figures(runs, library.points(ids(runs)), library.steps(ids(runs)), x, singles == "single")
+    board.show("paths", list(figures.values())[:6], f"{ids(runs)}{x}", columns=3, play=False)
+    notes = [ends.live_sample(runs), "Lines are means over seeds; the pale bands span them."]
+    if "weight_space" in figures:
+        notes.append("Weight space is a 64-number sketch of θ − θ₀ on its two principal axes, each to its own scale.")
+    else:
+        notes.append("There is no picture of weight space: it needs runs from one base whose weights moved.")
+    elements.caption(notes)

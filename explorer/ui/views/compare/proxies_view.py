@@ -1,0 +1,50 @@
+"""The scores of each proxy, and how they agree."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import combinations
+
+import streamlit as st
+
+from explorer.analysis import series
+from explorer.analysis.scores import rank_correlations
+from explorer.charts import histograms
+from explorer.records import Run
+from explorer.spec import catalog
+from explorer.spec.request import Request
+from explorer.store import library
+from explorer.ui import board, elements, links, work
+
+
+def show(runs: Sequence[Run]) -> None:
+    lead = series.lead(runs)
+    each = (library.scores(lead.spec.but(proxy=proxy), lead.provenance.base) for proxy in catalog.CHOICES["proxy"])
+    scored = {scores.proxy: scores for scores in each if scores}
+    board.show("proxies", [histograms.plain(scores) for scores in scored.values()], lead.id, columns=3)
+    if not scored.keys() >= catalog.PROXIES.keys():
+        if lead.shipped:
+            st.caption("The shipped results hold only these proxies for this base and class.")
+        else:
+            work.offer("Score with every proxy", [Request(kind="scores", settings=lead.spec.comparison())])
+    if len(scored) > 1:
+        pairs = combinations(scored.values(), 2)
+        board.show(
+            "pairs",
+            [histograms.against(a.values, b.values, (a.proxy, b.proxy)) for a, b in pairs],
+            lead.id,
+            columns=3,
+        )
+        elements.table(
+            rank_correlations(list(scored.values())).map("{:.3f}".format).reset_index(names="Rank correlation")
+        )
+    if scored:
+        shown = partial(catalog.label, "proxy")
+        proxy = links.choice(
+            st.segmented_control,
+            "Images from the lowest score to the highest",
+            "proxy",
+            list(scored),
+            lead.spec.proxy,
+            shown,
+        )
+        elements.ladder(lead, scored[proxy])

@@ -1,0 +1,10 @@
+"""The tabs of the Sweeps page, by their names in a link."""
+
+from explorer.ui.views.sweeps import experiment_view, find_view, new_view, paper_view
+
+VIEWS = {
+    "experiments": ("Experiments", experiment_view.show),
+    "find": ("Find a run", find_view.show),
+    "paper": ("Paper against measured", paper_view.show),
+    "new": ("New sweep", new_view.show),
+}

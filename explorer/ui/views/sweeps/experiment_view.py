@@ -1,0 +1,116 @@
+"""One experiment, along one of its settings."""
+
+from functools import partial
+
+import pandas as pd
+import streamlit as st
+
+from explorer.analysis import equal, experiments, lookup
+from explorer.charts import sweeps as charts
+from explorer.records import FINAL
+from explorer.spec.orders import HIGH_LOW, LOW_HIGH, RANDOM
+from explorer.spec.settings import title
+from explorer.store import library
+from explorer.ui import board, elements, links, work
+from explorer.ui.panels import equal_panel, runs_panel
+from explorer.wording import equal as equal_wording
+from explorer.wording.counts import counted
+from explorer.wording.escaping import markdown
+
+FIRST = "cifar10-rates"  # the experiment to open with
+
+
+def _narrow(table: pd.DataFrame, axis: str | None) -> tuple[pd.DataFrame, dict[str, object]]:
+    """Ask for each other setting that varies, until only the axis, the order and the seed do."""
+    fixed = {}
+    for field in experiments.FIXED:
+        values = experiments.values(table, field)
+        if field != axis and len(values) > 1 and not experiments.follows(table, field, axis):
+            label = partial(experiments.tick, table, field)
+            usual = experiments.usual(table, field)
+            fixed[field] = links.choice(st.selectbox, title(field), f"at_{field}", values, usual, label, width=190)
+            table = table[lookup.equal(table[field], fixed[field])]
+    return table, fixed
+
+
+def _against(whole: pd.DataFrame, table: pd.DataFrame, axis: str, fixed: dict[str, object]) -> None:
+    """Each order's accuracies along the axis, and their gap across a second one."""
+    along = experiments.along(table, axis)
+    figures = [
+        draw(along, axis, measure) for draw in (charts.lines, charts.accuracies) for measure in ("forget", "retain")
+    ]
+    other = next((field for field in experiments.AXES if field in fixed), None)
+    if other and {LOW_HIGH, HIGH_LOW} <= {*whole["order"]}:
+        rows = lookup.where(whole, **{field: value for field, value in fixed.items() if field != other})
+        figures.append(charts.gaps(experiments.gaps(rows, axis, other), axis, other))
+    board.show("sweep", figures, f"{table.id.iloc[0]}{axis}")
+    seeds = counted([count for count in along.seeds if count] or [0], "seed")
+    notes = [f"Mean ± standard deviation over {seeds}." if along.seeds.max() > 1 else f"{seeds} for each point."]
+    notes += ["Click a point to open it in Compare."]
+    if diverged := along.diverged.sum():
+        notes += [f"Left out, having diverged: {counted([diverged], 'run')}."]
+    notes += [f"{title(f)} follows the axis." for f in ("lr", "epochs") if f != axis and table[f].nunique() > 1]
+    elements.caption(notes)
+
+
+def _verdicts(table: pd.DataFrame, axis: str) -> None:
+    """At equal forgetting, for each value of the axis."""
+    verdicts = {}
+    for value in experiments.values(table, axis):
+        rows = table[table[axis] == value]
+        drawn = equal.curves(library.of_rows(table if axis == "match_forget" else rows))
+        verdicts[experiments.tick(table, axis, value)] = equal.verdict(drawn, rows.match_forget.iloc[0])
+    elements.table(equal_wording.table(title(axis), verdicts), prose=True)
+    st.caption(equal_wording.TABLE)
+
+
+def _along(whole: pd.DataFrame, table: pd.DataFrame, axis: str, fixed: dict[str, object]) -> None:
+    top, values, usual = st.container(), experiments.values(table, axis), experiments.usual(table, axis)
+    label, shown = f"The table at {title(axis).lower()}", partial(experiments.tick, table, axis)
+    value = links.choice(st.selectbox, label, "value", values, usual, shown, width=260)
+    with top:
+        if axis == "match_forget":
+            equal_panel.show(equal.curves(library.of_rows(table)), float(str(value)))
+        if table.match_forget.notna().all():
+            _verdicts(table, axis)
+        else:
+            _against(whole, table, axis, fixed)
+        if axis == "lr":
+            drawn = equal.curves(library.of_rows(table))
+            equal_panel.show(drawn, equal.usual_level(drawn))
+    runs_panel.table(library.of_rows(table[table[axis] == value]))
+
+
+def _one_setting(table: pd.DataFrame) -> None:
+    runs = library.of_rows(table)
+    if runs[0].target is not None:
+        equal_panel.show(equal.curves(runs), runs[0].target)
+    runs_panel.paths_by(runs, "epoch")
+    if runs[0].target is None and (table["order"] == RANDOM).sum() >= 10:
+        st.markdown(markdown(" ".join(map(equal_wording.rank, equal.ranks(table)))))
+    runs_panel.table(runs)
+
+
+def show() -> None:
+    known, controls = library.experiments(), st.container(horizontal=True)
+    titles = {key: f"{each.title} (made here)" if each.jobs else each.title for key, each in known.items()}
+    below = ["axis", "value", *(f"at_{field}" for field in experiments.FIXED)]
+    with controls:
+        key = links.choice(
+            st.selectbox, "Experiment", "experiment", list(known), FIRST, titles.__getitem__, below, width=380
+        )
+    if known[key].jobs:
+        work.watch(known[key].jobs)
+    begun = library.table_of(key, known[key])
+    whole = experiments.for_each_proxy(begun[begun.status.isin(FINAL)])
+    if whole.empty:
+        st.caption("No run of this sweep has finished yet.")
+        return
+    with controls:
+        axes = [*experiments.axes(whole), "epoch"]
+        axis = links.choice(st.selectbox, "Against", "axis", axes, shown=title, resets=below[1:], width=170)
+        table, fixed = _narrow(whole, None if axis == "epoch" else axis)
+    if axis == "epoch":
+        _one_setting(table)
+    else:
+        _along(whole, table, axis, fixed)

@@ -1,0 +1,37 @@
+"""The shipped run that is nearest to some settings."""
+
+import streamlit as st
+
+from explorer.analysis import lookup
+from explorer.jobs import estimate
+from explorer.spec import catalog
+from explorer.spec.request import Request
+from explorer.spec.settings import title
+from explorer.store import library
+from explorer.ui import form, work
+from explorer.ui.panels import runs_panel
+from explorer.wording.escaping import markdown
+
+
+def show() -> None:
+    left, right = st.columns([1, 3.3], gap="medium")
+    with left:
+        settings, action = form.settings("find")
+    if settings is None:
+        return
+    rows, differences = lookup.nearest(lookup.renumbered(library.shipped_table(), settings), settings)
+    with action:
+        if st.button("Launch", type="primary" if differences else "secondary", width="stretch"):
+            work.launch(settings)
+        request = Request(settings=settings)
+        st.caption(markdown(estimate.warning(request) or estimate.forecast(request)))
+    with right:
+        if differences:
+            shown = {title(field): "off" if v is None else catalog.label(field, v) for field, v in differences.items()}
+            nearest = ", ".join(f"{name} {value}" for name, value in shown.items())
+            st.warning(markdown(f"No shipped run has these settings. Launch to run them; the nearest has {nearest}."))
+        else:
+            st.success("These settings are in the shipped cache.")
+        if runs := library.of_rows(rows):
+            runs_panel.paths_by(runs, "step")
+            runs_panel.table(runs)

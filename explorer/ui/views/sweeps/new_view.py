@@ -1,0 +1,51 @@
+"""Starting a sweep over one setting."""
+
+from typing import Any
+
+import streamlit as st
+
+from explorer.analysis import equal, experiments
+from explorer.data import datasets
+from explorer.errors import UserError
+from explorer.jobs import client, estimate
+from explorer.spec import catalog, options, sweepfile
+from explorer.spec.settings import title
+from explorer.store import sweeps
+from explorer.ui import elements, form, links, visitor
+
+MAX_RUNS = 200  # of a sweep started on the page
+
+
+def show() -> None:
+    left, right = st.columns([1, 3.3], gap="medium")
+    with left:
+        settings, _ = form.settings("new")
+    if settings is None:
+        return
+    with right:
+        st.markdown(
+            "Run the settings on this page for several values of one of them. A sweep gives way to single runs."
+        )
+        axis = st.selectbox("Vary", experiments.AXES, format_func=title)
+        suggested = {
+            "batch_size": "4, 16, 64",
+            "lr": ", ".join(catalog.number(settings.lr * factor) for factor in (0, 1, 3)),
+            "forget_class": ", ".join(datasets.describe(settings.dataset).classes[:2]),
+            "proxy": ", ".join(catalog.PROXIES),
+            "match_forget": ", ".join(map(str, equal.SPREAD)),
+        }
+        values = options.values(axis, st.text_input("Values, separated by commas", suggested[axis], max_chars=1000))
+        shared: dict[str, Any] = links.of_settings(settings) | ({"match_forget": None} if axis == "lr" else {})
+        heading = ", ".join([*(catalog.label(f, shared[f]) for f in ("dataset", "model")), f"by {title(axis).lower()}"])
+        sweep = sweepfile.expand(heading, [shared | {axis: values}], options.resolve)
+        if len(sweep.runs()) > MAX_RUNS:
+            raise UserError(
+                f"That is {len(sweep.runs()):,} runs; the page's limit is {MAX_RUNS}. Use the sweep command."
+            )
+        seconds = estimate.total(sweep.requests)
+        elements.caption(
+            [f"{len(sweep.runs())} runs, roughly {estimate.duration(seconds)}.", f"Read as: {'; '.join(values)}."]
+        )
+        if st.button("Launch the sweep", type="primary"):
+            jobs = client.submit(sweep.requests, visitor.identity(), background=True)
+            st.switch_page(links.SWEEPS, query_params={"experiment": sweeps.add(sweep.title, jobs)})

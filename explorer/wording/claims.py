@@ -1,0 +1,48 @@
+"""The verdicts on the paper's claims, with the counts behind them."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from explorer.analysis.claims import LEAST_CASES, MARGIN, Family, Judgement
+from explorer.spec import catalog
+from explorer.wording.counts import counted
+
+RULE = (
+    f"A case is for a claim if every paired difference exceeds {MARGIN} points the claimed way, and against it if one "
+    "does the other way. Ties cannot tell, nor can a seed in which a run diverged, nor a setting where every ordering "
+    f"forgets everything or nothing. A verdict needs {LEAST_CASES} cases that can. A claim holds if four in five are "
+    "for it and fails if most are against; the last four claims fail on a single case against. 'It' is the first two "
+    "claims together."
+)
+
+
+def set_up(row: pd.Series) -> str:
+    parts = [catalog.label(field, row[field]) for field in ("dataset", "model", "optimizer")]
+    if catalog.model_choice(row.model).batchnorm:
+        parts.insert(2, f"BatchNorm {catalog.label('batchnorm', row.batchnorm).lower()}")
+    return ", ".join(parts)
+
+
+def label(family: Family) -> str:
+    row, where = family.table.iloc[0], ", made here" if family.local else ""
+    return f"{set_up(row)} ({row.recipe}, {row.precision}, base {row.base[:6]}{where})"
+
+
+def _count(judged: Judgement) -> str:
+    if not (cases := judged.cases):
+        return "no runs vary this"
+    each = f", {counted(judged.seeds, 'seed')} each" if judged.seeds else ""
+    clauses = {
+        f"in {cases.count(True)} of {len(cases)} {judged.unit}{each}": True,
+        f"{cases.count(False)} against": False in cases,
+        f"{cases.count(None)} cannot tell": None in cases,
+        f"a verdict needs {LEAST_CASES}": len(cases) < LEAST_CASES,
+        "settings that differ only in their proxy share their shuffles": judged.shared_shuffles,
+        f"at some step, forget accuracy rebounds in {judged.rebounding}": judged.rebounding > 0,
+    }
+    return "; ".join(clause for clause, applies in clauses.items() if applies)
+
+
+def table(judgements: Sequence[Judgement]) -> pd.DataFrame:
+    return pd.DataFrame({"Claim": each.claim, "Verdict": each.verdict, "Count": _count(each)} for each in judgements)

@@ -1,0 +1,129 @@
+"""Where runs ended: the paper's table, what went amiss, and how the figures were made."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from statistics import mean
+
+import pandas as pd
+
+from explorer.analysis.series import Series, group
+from explorer.records import Evaluation, Run
+from explorer.spec import catalog
+from explorer.spec.settings import AUTO_TARGET
+from explorer.wording.counts import counted, listed, span, spread
+
+WHY_NOT = {
+    "past at rate 0": "BatchNorm's statistics alone already pass the target, even at rate 0. Freeze BatchNorm.",
+    "jumps over": "Accuracy jumps over the target between two almost equal rates.",
+    "out of reach": "The search ran out of trials before it came close enough.",
+}
+
+
+def _four(parts: Sequence[Evaluation | None]) -> dict[str, str]:
+    return {label: spread([getattr(p, metric) for p in parts if p]) for metric, label in catalog.ACCURACIES.items()}
+
+
+def _found(series: Series) -> dict[str, str]:
+    """The columns of a series whose rates were searched for."""
+    if not (matches := [run.match for run in series.runs if run.match]):
+        return {}
+    rates = sorted(run.spec.lr for run in series.runs)
+    found = {"Rate": " to ".join(dict.fromkeys(map(catalog.in_full, (rates[0], rates[-1]))))}
+    if matches[0].match_forget is None:
+        return found
+    hits = sum(match.matched for match in matches)
+    return found | {"Matched": "yes" if hits == len(matches) else f"{hits} of {len(matches)}" if hits else "no"}
+
+
+def _way_out(run: Run) -> str:
+    if run.spec.lr == 0:
+        return "Freeze BatchNorm."
+    if run.match and run.match.match_forget is not None:
+        return "Aim at a higher forget accuracy."
+    return "Lower the rate, or give each order its own with equal forgetting." if run.match else "Use the rate auto."
+
+
+def missed(runs: Sequence[Run]) -> list[str]:
+    """Why searches did not end in a match."""
+    misses: dict[tuple[str, float | None], list[Run]] = defaultdict(list)
+    for run in runs:
+        if run.match and not run.match.matched:
+            misses[run.match.match_outcome, run.match.match_forget].append(run)
+    sentences = []
+    for (outcome, target), own in misses.items():
+        if target is None:
+            used = "the default rate" if outcome == "past at rate 0" else "the nearest rate"
+            who = f"No rate leaves Random near {AUTO_TARGET:g}% forget-train accuracy, so {used} is used"
+        else:
+            names = [f"{each.label} ({counted([len(each.runs)], 'seed')})" for each in group(own)]
+            who = f"Not matched at {target:g}%, and shown at the nearest rate tried: {listed(names)}"
+        frozen = outcome == "past at rate 0" and own[0].spec.batchnorm == "frozen"
+        sentences.append(f"{who}. {'The original model is already below that.' if frozen else WHY_NOT[outcome]}")
+    return sentences
+
+
+def table(runs: Sequence[Run]) -> pd.DataFrame:
+    """Accuracies in percent of the original and of each ordering."""
+    originals = {(run.provenance.base, run.class_name, run.spec.precision): run for run in runs}
+    rows = [
+        {"Ordering": "Original" if len(originals) == 1 else f"Original · base {base[:6]} · {name} · {precision}"}
+        | _four([run.original])
+        | {"Seeds": "–", "Steps": "0"}
+        for (base, name, precision), run in originals.items()
+    ]
+    for series in group(runs):
+        steps = span([run.steps for run in series.done or series.runs])
+        seeds = str(len(series.done)) + (f" of {len(series.runs)}" if series.done != series.runs else "")
+        accuracies = _four([run.final for run in series.done])
+        rows.append({"Ordering": series.label} | accuracies | {"Seeds": seeds, "Steps": steps} | _found(series))
+    return pd.DataFrame(rows).fillna("–")
+
+
+def outcomes(runs: Sequence[Run]) -> list[str]:
+    """A sentence for each series whose runs did not simply end as asked."""
+    sentences = missed(runs)
+    for series in group(runs):
+        if ruined := [run for run in series.runs if run.collapsed]:
+            end = mean(run.final.retain_test_acc for run in ruined if run.final)
+            sentences.append(
+                f"{series.label} collapsed in {len(ruined)} of {len(series.runs)} seeds: retain-test accuracy fell "
+                f"from {ruined[0].original.retain_test_acc:.1f} to {end:.1f}. That is damage, not forgetting. "
+                + _way_out(ruined[0])
+            )
+        if diverged := [run for run in series.runs if run.status == "diverged"]:
+            sentences.append(
+                f"{series.label} diverged in {len(diverged)} of {len(series.runs)} seeds: a loss or weight stopped "
+                f"being finite after step {min(run.steps for run in diverged)}. Try a lower learning rate."
+            )
+        for rule, count in Counter(run.stopped_by for run in series.runs if run.stopped_by).items():
+            sentences.append(f"{series.label} stopped at the {rule} in {count} of {len(series.runs)} seeds.")
+    return sentences
+
+
+def method(runs: Sequence[Run]) -> list[str]:
+    """Where the figures come from, and the samples behind them."""
+    notes = []
+    for run in runs:
+        spec, origin, n = run.spec, run.provenance, run.sizes
+        retain = f"{n.retain_train:,}" + (
+            f" of {n.retain_train_total:,}" if n.retain_train < n.retain_train_total else ""
+        )
+        notes += [
+            f"{catalog.label('dataset', spec.dataset)} from {origin.data_source} (fingerprint {origin.fingerprint}); "
+            f"{catalog.label('model', spec.model)} from {origin.weights_source}; {spec.recipe} recipe"
+            f"{f', on {origin.subset}' if origin.subset else ''}.",
+            f"Forgetting '{run.class_name}'. Samples: forget train {n.forget_train:,}, retain train {retain}, "
+            f"forget test {n.forget_test:,}, retain test {n.retain_test:,}.",
+            f"{'Shipped; run' if run.shipped else 'Run'} in {spec.precision} on {origin.device}, engine "
+            f"{origin.engine}.",
+        ]
+    if len({run.spec.seed for run in runs}) > 1:
+        notes.append("± is the standard deviation over seeds, for one base; sorted orders vary only by dropout.")
+    else:
+        notes.append("One seed, so no difference here is shown to be more than chance.")
+    return list(dict.fromkeys(notes))
+
+
+def live_sample(runs: Sequence[Run]) -> str:
+    sizes = dict.fromkeys(f"{run.sizes.live_forget} forget and {run.sizes.live_retain} retain" for run in runs)
+    return f"Trajectories use a fixed sample of the test split: {', or '.join(sizes)} images."

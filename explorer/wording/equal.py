@@ -1,0 +1,87 @@
+"""Whether the order matters at equal forgetting, in words."""
+
+from collections.abc import Mapping
+from functools import partial
+from statistics import mean
+
+import numpy as np
+import pandas as pd
+
+from explorer.analysis.equal import SAME, Rank, Standing, Verdict
+from explorer.analysis.leads import LEAST_SEEDS, WIDEST_GAP
+from explorer.spec import catalog
+from explorer.wording.counts import counted, listed, span
+
+METHOD = (
+    "Dots are runs, each at a rate of its own. Lines are means over seeds and bands span them; none is drawn between "
+    f"runs more than {WIDEST_GAP:g} points apart, or to one that forgot everything."
+)
+_name = partial(catalog.label, "order")
+
+
+def headline(found: Verdict) -> str:
+    if not found.standings:
+        return "Cannot tell"
+    if any(each.lead.real and abs(each.lead.mean) >= SAME for each in found.standings):
+        return "The order matters"
+    if found.spread < SAME:
+        return "The orders coincide" if found.missing else "The order acts only as a rate"
+    if max(len(each.lead.gaps) for each in found.standings) < LEAST_SEEDS:
+        return "Too few seeds to tell"
+    return "No gap to " + _name(found.reference) + f" of {SAME:g} point or more stands out from the seeds' spread"
+
+
+def _gap(standing: Standing) -> str:
+    lead = standing.lead
+    interval = f" ± {lead.margin:.1f}" if np.isfinite(lead.margin) else ""
+    return f"{_name(lead.label)} {abs(lead.mean):.1f}{interval} points {'less' if lead.mean < 0 else 'more'}"
+
+
+def sentence(found: Verdict) -> str:
+    where = f"at {found.level:g}% forget-train accuracy"
+    if not found.standings:
+        return f"{headline(found)} {where}: no two orders have runs that end near it."
+    seeds = [len(each.lead.gaps) for each in found.standings]
+    interval = "; ± is a 95% interval over them" if max(seeds) >= LEAST_SEEDS else ""
+    missing = f" Not compared there: {listed([*map(_name, found.missing)])}." if found.missing else ""
+    return (
+        f"{headline(found)} {where}. {_name(found.reference)} retains "
+        f"{mean(found.retained[found.reference].values()):.1f}%, {listed([*map(_gap, found.standings)])} "
+        f"({counted(seeds, 'seed')}{interval}).{missing}"
+    )
+
+
+def equivalent_rates(found: Verdict) -> list[str]:
+    return [
+        f"{_name(each.lead.label)} acts like {_name(found.reference)} at {each.rate:.2g} times the rate."
+        for each in found.standings
+        if each.rate
+    ]
+
+
+def table(heading: str, verdicts: Mapping[str, Verdict]) -> pd.DataFrame:
+    """A row for each verdict: every order's lead over the reference, and its equivalent rate."""
+    rows = []
+    for label, found in verdicts.items():
+        row = {heading: label, "Verdict": headline(found)}
+        for each in found.standings:
+            lead, rate = each.lead, f", {each.rate:.2g}×" if each.rate else ""
+            interval = f" ± {lead.margin:.1f}" if np.isfinite(lead.margin) else ""
+            row[f"{_name(lead.label)} against {_name(lead.other)}"] = f"{lead.mean:+.1f}{interval}{rate}"
+        rows.append(row | {"Seeds": span([len(each.lead.gaps) for each in found.standings] or [0])})
+    table = pd.DataFrame(rows).fillna("–")
+    return table[[*table.columns.drop("Seeds"), "Seeds"]]
+
+
+TABLE = (
+    "Points of retain-test accuracy, with a 95% interval over seeds where there are three, and the multiple of its "
+    "own rate at which the other order forgets as much."
+)
+
+
+def rank(found: Rank) -> str:
+    who, count = f"{_name(found.order)} (seed {found.seed})", found.shuffles
+    if count in (found.forget_less, found.forget_more):
+        side = "more" if found.forget_less else "less"
+        return f"{who} forgets {side} than all {count} shuffles, as luck would 1 time in {count + 1}."
+    return f"{who} is among the {count} shuffles: {found.forget_more} forget more, and {found.forget_less} less."
