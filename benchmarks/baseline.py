@@ -27,10 +27,7 @@ class Pictures(Dataset[tuple[Tensor, int]]):
 
 @torch.no_grad()
 def mc_dropout(model: nn.Module, data: Pictures, passes: int = 30) -> np.ndarray:
-    model.train()
-    for layer in model.modules():
-        if isinstance(layer, nn.BatchNorm2d):
-            layer.eval()
+    freeze_statistics(model.train())
     scores = []
     for x, _ in DataLoader(data, 128):
         mean = torch.stack([model(x).softmax(1) for _ in range(passes)]).mean(0)
@@ -48,9 +45,19 @@ def gradient_norms(model: nn.Module, data: Pictures) -> np.ndarray:
     return np.array(norms)
 
 
-def ascend(base: nn.Module, data: Pictures, order: np.ndarray, lr: float, batch_size: int) -> nn.Module:
+def freeze_statistics(model: nn.Module) -> None:
+    for layer in model.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.eval()
+
+
+def ascend(
+    base: nn.Module, data: Pictures, order: np.ndarray, lr: float, batch_size: int, frozen: bool = False
+) -> nn.Module:
     """One epoch, logging what the explorer logs: each step's loss, gradient norm and drift."""
     model, log = copy.deepcopy(base).train(), []
+    if frozen:
+        freeze_statistics(model)
     optimizer = torch.optim.SGD(model.parameters(), lr, momentum=0.9)
     for x, y in DataLoader(Subset(data, order.tolist()), batch_size):
         optimizer.zero_grad()
@@ -68,3 +75,16 @@ def ascend(base: nn.Module, data: Pictures, order: np.ndarray, lr: float, batch_
 def accuracy(model: nn.Module, data: Pictures) -> float:
     model.eval()
     return 100 * sum(int((model(x).argmax(1) == y).sum()) for x, y in DataLoader(data, 128)) / len(data)
+
+
+def bisect(
+    base: nn.Module, data: Pictures, order: np.ndarray, batch_size: int, target: float, within: float
+) -> tuple[nn.Module, int, float]:
+    """Halve the range of rates from 1e-6 to 1e-2 on a log scale. Returns the last model, the trials and its rate."""
+    low, high, trials = 1e-6, 1e-2, 0
+    while True:
+        lr, trials = (low * high) ** 0.5, trials + 1
+        model = ascend(base, data, order, lr, batch_size, frozen=True)
+        if abs((left := accuracy(model, data)) - target) <= within or trials == 14:
+            return model, trials, lr
+        low, high = (lr, high) if left > target else (low, lr)

@@ -4,6 +4,7 @@ import signal
 
 import pytest
 import torch
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 from support import CPU, stop_workers
 
@@ -24,11 +25,13 @@ if hasattr(signal, "SIGHUP"):
 
 @pytest.fixture(scope="session")
 def trained_home(tmp_path_factory):
-    """A home that holds the digits and their two bases, for each test to copy."""
-    os.environ["EXPLORER_HOME"] = str(folder := tmp_path_factory.mktemp("trained"))
-    for model in ("cnn", "vit-micro"):
-        finish(Setups().get(options.resolve({"model": model}), CPU))
-    return folder
+    """A home that holds the digits and their two bases, for each test to copy. Parallel processes train one each."""
+    process, root = os.environ.get("PYTEST_XDIST_WORKER"), tmp_path_factory.getbasetemp()
+    os.environ["EXPLORER_HOME"] = str(shared := (root.parent if process else root) / "trained")
+    for model in sorted(("cnn", "vit-micro"), reverse=process == "gw1"):
+        with FileLock(shared.with_name(f"{model}.lock")):
+            finish(Setups().get(options.resolve({"model": model}), CPU))
+    return shutil.copytree(shared, root / "kept", ignore=shutil.ignore_patterns("store.sqlite*", "locks"))
 
 
 @pytest.fixture(autouse=True)

@@ -62,7 +62,7 @@ def test_mistakes_raise_a_value_error_that_names_them(given, message):
 
 
 def test_the_web_process_and_the_command_line_load_no_torch():
-    modules = "explorer, explorer.cli, explorer.ui.views.tour, explorer.ui.views.compare, explorer.ui.views.sweeps, explorer.ui.live"
+    modules = ", ".join(["explorer.cli", "explorer.ui.live", *(f"explorer.ui.views.{page}" for page in VIEWS)])
     subprocess.run([sys.executable, "-c", f"import sys, {modules}; assert 'torch' not in sys.modules"], check=True)
 
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import CPU, compare, perform, request
+from support import CPU, SHORT, compare, perform, request
 from torch import nn
 
 import explorer
@@ -53,9 +53,10 @@ def test_ascent_equals_the_update_rule_written_by_hand_in_float64(optimizer):
 
 
 def test_ascent_with_batchnorm_equals_a_plain_training_mode_loop(problem):
-    spec = request(order="random", ascent_dropout=False, optimizer="sgd", lr=1e-3, bn_momentum=0.3).run
-    ascent = Ascent(problem, spec, np.zeros(len(problem.forget)))
-    finish(runs.climb(ascent, watched=True))
+    """Both in float64: in float32, rounding can flip a ReLU on one side."""
+    given = SHORT | {"order": "random", "ascent_dropout": False, "optimizer": "sgd", "lr": 1e-3, "bn_momentum": 0.3}
+    splits = problem.train.tensors(), problem.live_test.tensors()
+    result = explorer.compare(copy.deepcopy(problem.model).double(), *splits, forget_class=3, device="cpu", **given)
 
     plain = copy.deepcopy(problem.model).double().train()
     for layer in plain.modules():
@@ -67,7 +68,7 @@ def test_ascent_with_batchnorm_equals_a_plain_training_mode_loop(problem):
         for parameter in plain.parameters():
             parameter.data += 1e-3 * parameter.grad
     assert (flat(plain) - flat(problem.model)).norm() > 0.01
-    torch.testing.assert_close(ascent.model.state_dict(), plain.state_dict(), check_dtype=False, rtol=1e-4, atol=1e-5)
+    torch.testing.assert_close(result.models["random", 0].state_dict(), plain.state_dict(), rtol=1e-9, atol=1e-11)
 
 
 def test_one_full_batch_gives_the_same_result_in_any_order():

@@ -159,8 +159,8 @@ def test_a_job_is_left_to_the_workers_of_its_own_host_and_cards(monkeypatch, var
     else:
         monkeypatch.setenv(variable, "3")
     assert supervision.worker_name(supervision.crew(), 0) != supervision.worker_name(mine, 0)
-    assert queue.claim("theirs", supervision.crew(), 0, 1, True) is None
-    assert queue.claim("mine", mine, 0, 1, True).id == job
+    assert queue.waiting(supervision.crew(), 0, 1) == []
+    assert [each.id for each in queue.waiting(mine, 0, 1)] == [job]
 
 
 def mount(monkeypatch, folder, kind, flags):
@@ -200,7 +200,7 @@ def test_claiming_a_job_needs_nothing_of_sqlite_3_35(monkeypatch):
     monkeypatch.setattr(database.sqlite3, "connect", traced)
     monkeypatch.setattr(supervision, "start", lambda: None)
     client.submit([request()])
-    assert queue.claim("worker", supervision.crew(), 0, 1, True).status == "running"
+    assert queue.claim(queue.waiting(supervision.crew(), 0, 1)[0].id, "worker").status == "running"
     assert statements and not [each for each in statements if "RETURNING" in each.upper()]
 
 

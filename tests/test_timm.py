@@ -11,7 +11,7 @@ from support import compare, image_folder, perform, request
 from explorer.data import sources
 from explorer.engine import layers, models, survey
 from explorer.errors import UserError
-from explorer.jobs import estimate
+from explorer.jobs import estimate, speeds
 from explorer.spec import options
 from explorer.spec.request import Request
 from explorer.spec.settings import Origin
@@ -65,8 +65,9 @@ def test_a_model_is_surveyed_in_a_process_of_its_own_and_forecast_by_its_size():
     transformer, resnet = request(model="timm:vit_small_patch16_224", **given), request(model="resnet18", **given)
     assert transformer.settings.batchnorm == "frozen" and transformer.settings.lr == resnet.settings.lr
     # timm publishes 4.6 GMACs at 224 px for the one and 1.82 for the other, which runs at 64 px here.
-    ratio = estimate.total([transformer]) / estimate.total([resnet])
-    assert ratio == pytest.approx(4.6 / (1.82 * (64 / 224) ** 2), rel=0.25)
+    costs = [speeds.costs(each.settings, surveys.known(each.settings)).image for each in (transformer, resnet)]
+    assert costs[0] / costs[1] == pytest.approx(4.6 / (1.82 * (64 / 224) ** 2), rel=0.1)
+    assert estimate.total([transformer]) > 15 * estimate.total([resnet])  # the download takes as long for both
 
 
 def test_weights_that_only_a_url_has_are_refused_not_replaced_by_random_ones(home, surveyed_here):

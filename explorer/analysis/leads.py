@@ -41,4 +41,5 @@ def between(label: str, other: str, retained: Mapping[str, Mapping[int, float]])
     if not (gaps := [own[seed] - theirs[seed] for seed in sorted(own.keys() & theirs.keys())]):
         return None
     overall = np.mean(list(own.values())) - np.mean(list(theirs.values()))
-    return Lead(label, other, gaps) if overall * np.mean(gaps) >= -1e-9 else None
+    agree = np.sign(round(overall, 9)) == np.sign(round(np.mean(gaps), 9))
+    return Lead(label, other, gaps) if agree else None

@@ -95,6 +95,7 @@ def _splits(train: Path, others: list[Path]) -> Layout:
         spelt = {name.casefold(): name for name in layout.train.values()}
         for path, name in _classes(labelled[test]).items():
             layout.test[path] = name if name in layout.train.values() else spelt.get(name.casefold(), name)
+        layout.test = dict(sorted(layout.test.items(), key=lambda item: item[1]))
         layout.skipped += _loose(labelled[test])
     layout.notes.append(f"Took '{train.name}' for training" + (f" and '{test.name}' for testing." if test else "."))
     for path in (path for path in others if path != test):
@@ -126,7 +127,7 @@ def find(root: Path) -> Layout:
     shared = {name for name, count in Counter(name for names in inner.values() for name in names).items() if count > 1}
     alike = [folder for folder in folders if len(inner[folder] & shared) >= max(2, len(inner[folder]) / 2)]
     named = [folder for folder in folders if _role(folder)]
-    inner_roles = {_role(path) for folder in folders for path in subfolders(folder)}
+    inner_roles = {_role(path) for folder in folders for path in subfolders(unwrapped(folder))}
     if alike == folders and {"train"} < inner_roles <= {*_ROLES}:
         return _splits_in_classes(folders)
     # Without folders of its own, "train" is a class; and so is "toy train", unless something else speaks for a split.

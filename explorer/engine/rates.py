@@ -92,7 +92,7 @@ def next_rate(search: Search, others: Sequence[Search], first: float) -> float:
     elif not low < rate < high or not _closing_in(search, used):
         # A trial that was dropped part of the way shows how far too strong it was.
         share = next(t.share for t in search.trials if t.lr == high)
-        rate = math.sqrt(low * high) if low else high * (0.7 * share if share < 1 else 1 / 2)
+        rate = math.sqrt(low * high) if low else high * (0.7 * share if share < 1 else 2 / STRIDE)
     return _short(rate, min(rate - low, high - rate) / 4)
 
 

@@ -65,7 +65,8 @@ def experiment_table(name: str) -> pd.DataFrame:
     """The runs of one shipped experiment. Read column by column, since a page may want thousands."""
     columns = shipped.run_columns(name).rename(columns=Run.column)
     names = [classes[index] for classes, index in zip(columns.classes, columns.forget_class, strict=True)]
-    table = columns.assign(forget_class_name=names).reindex(columns=Run.columns())
+    unmatched = {name: None for name in Match.model_fields if name not in columns}
+    table = columns.assign(forget_class_name=names, **unmatched).reindex(columns=Run.columns())
     tested = np.array([np.isfinite(each).sum() for each in columns.original_per_class])
     return table.assign(collapsed=collapsed(table.original_retain_test_acc, table.retain_test_acc, tested))
 

@@ -8,7 +8,9 @@ from playwright.sync_api import expect
 from safetensors.torch import load
 from support import compare, until
 
+from explorer.analysis import along, series
 from explorer.store import library
+from explorer.wording.along import verdict
 
 
 def test_the_whole_tour_on_an_empty_home(serve, visit, tmp_path, monkeypatch):
@@ -75,7 +77,8 @@ def test_compare(serve, visit):
     expect(page.get_by_text("step 35 of 35")).to_be_visible()
 
     tab(page, "Along the run")
-    expect(page.get_by_text("On first getting there")).to_be_visible()
+    arrivals = along.arrivals(series.group(runs[:9]), library.points([run.id for run in runs]), 50)
+    expect(page.get_by_text(verdict(arrivals))).to_be_visible()
     tab(page, "Equal forgetting")
     page.get_by_role("button", name=re.compile("Run 12 shuffles")).click()
     expect(chart(page, "Where each seed ends").get_by_text("Random (12)")).to_be_visible()

@@ -20,14 +20,14 @@ daemon off; master_process off; pid nginx.pid; events {}
 http {
   access_log off;
   client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
-  map $http_upgrade $connection { default upgrade; "" close; }
+  map $http_upgrade $upgraded { default upgrade; "" close; }
   server {
     listen 127.0.0.1:%d;
     location %s/ {
       proxy_pass %s;
       proxy_http_version 1.1;
       proxy_set_header Upgrade $http_upgrade;
-      proxy_set_header Connection $connection;
+      proxy_set_header Connection $upgraded;
       proxy_set_header Host %s;
     }
   }
@@ -83,7 +83,9 @@ def test_behind_a_proxy_with_a_base_path(serve, visit, nginx, prefix, strips):
 def test_streamlit_run_on_a_public_address_makes_visitors(serve, visit):
     flags = "--server.address", "0.0.0.0", "--browser.serverAddress", "localhost"
     server = serve(*flags, program=[sys.executable, "-m", "streamlit", "run", APP / "app.py", "--server.port"])
-    page = visit(server.url + "/run?model=timm:resnet50")
+    page = visit(server.url)
+    expect(page.get_by_role("button", name="Enter the class code")).to_be_visible()
+    page.goto(server.url + "/run?model=timm:resnet50")
     expect(page.get_by_text("only the built-in models")).to_be_visible()
     button(page, "Launch").click()
     expect(page.get_by_text("Starting work needs the class code")).to_be_visible()
