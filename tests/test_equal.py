@@ -103,7 +103,7 @@ def test_auto_gives_all_orders_the_rate_that_halves_random_and_collapse_is_calle
     assert not any(run.collapsed for run in runs) and not ends.outcomes(runs)
     ruined = compare(**FROZEN | {"lr": 0.05}, order="random")
     assert ruined[0].final.retain_test_acc < 25 and library.local_table().collapsed.sum() == 1
-    assert re.search("Random collapsed .* Use the rate auto", ends.outcomes(ruined)[0])
+    assert re.search("Random collapsed .* set it to auto", ends.outcomes(ruined)[0])
     assert what_forgot(ruined).startswith("The model collapsed")
 
 
@@ -176,7 +176,7 @@ def test_the_verdict_and_the_equivalent_rate_are_read_off_the_curves():
         "The order matters at 50% forget-train accuracy. Random retains 85.1%, High → Low 4.0 ± 0.0 points less "
         "(3 seeds; ± is a 95% interval over them). High → Low acts like Random at 1.5 times the rate."
     )
-    assert said(81, 2).startswith("Too few seeds") and said(85.4, 3).startswith("The order acts only as a rate")
+    assert said(81, 2).startswith("Too few seeds") and said(85.4, 3).startswith("The orders end within a point")
 
 
 @pytest.mark.parametrize("ends", [[(1, 95, 90), (2, 5, 50)], [(1, 30, 90), (2, 0, 11)]])
@@ -192,7 +192,7 @@ def test_a_rank_counts_the_shuffles_on_each_side():
     rows += [("high-low", "loss", 1, 50), ("high-low", "loss", 0, 5), ("low-high", "loss", 0, 20)]
     table = pd.DataFrame(rows, columns=["order", "proxy", "seed", "forget_test_acc"]).assign(status="done")
     assert list(map(wording.rank, equal.ranks(table))) == [
-        "Low → High (seed 0) is among the 4 shuffles: 1 forget more, and 1 less.",
+        "Low → High (seed 0) is among the 4 shuffles: 1 forget more, 2 as much, 1 less.",
         "High → Low (seed 0) forgets more than all 4 shuffles, as luck would 1 time in 5.",
     ]
 

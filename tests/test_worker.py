@@ -108,6 +108,7 @@ def test_short_jobs_jump_the_line_without_taking_a_long_ones_place():
 @pytest.fixture
 def students(monkeypatch):
     monkeypatch.setenv(classroom.CODE, "ABCD2345")
+    monkeypatch.setenv(classroom._TEACHERS_CODE, "WXYZ6789")
     monkeypatch.setattr(classroom, "_admitted", set())
     monkeypatch.setattr(classroom, "_teachers", set())
     for name in ("first", "second", "third"):
@@ -126,7 +127,7 @@ def test_a_shared_run_stops_only_when_all_who_asked_have_cancelled(students):
     client.cancel([job], "second")
     assert ended(job).status == "cancelled"
 
-    classroom.admit("teacher", classroom.begin().split()[-1])
+    classroom.admit("teacher", "wxyz6789")
     for who in ("teacher", client.OWNER):
         client.cancel([submit("first", **given)], who)
         assert ended(job).status == "cancelled"

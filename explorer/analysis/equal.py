@@ -15,7 +15,7 @@ from explorer.spec.orders import ORDERS, RANDOM
 
 LEVELS = range(0, 101, 5)  # of forget-train accuracy
 SPREAD = (50, 10, 90, 70, 30)  # the targets whose matches trace a curve
-SAME = 1.0  # points of retain accuracy within which curves are said to coincide
+SAME = 1.0  # points of retain accuracy within which curves are said to coincide; the wording calls it a point
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,8 @@ def ranks(table: pd.DataFrame) -> list[Rank]:
     """From the rows of one setting. Each sorted order's first seed stands for it, as one draw among the rest."""
     done = table[table.status == "done"].sort_values("seed")
     shuffles = done.forget_test_acc[done["order"] == RANDOM].astype(float)
-    firsts = done[done.proxy.notna()].drop_duplicates("order").to_dict("records") if len(shuffles) else []
+    scored = done[done["order"].isin([name for name, order in ORDERS.items() if order.scored])]
+    firsts = scored.drop_duplicates("order").to_dict("records") if len(shuffles) else []
     return [
         Rank(
             run["order"],

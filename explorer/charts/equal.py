@@ -43,7 +43,13 @@ def _traces(curve: equal.Curve, levels: Sequence[float]) -> list[Trace]:
     return [
         band | quiet | {"line": {"color": pale, "width": 5}},
         scatter(levels, middle, **look, uid=curve.order) | counts | quiet,
-        dots | {"customdata": about, "hovertemplate": "%{customdata}: %{x:.1f}, %{y:.1f}"},
+        dots
+        | {
+            "marker": look["marker"] | {"size": 9},
+            "cliponaxis": False,
+            "customdata": about,
+            "hovertemplate": "%{customdata}: %{x:.1f}, %{y:.1f}",
+        },
     ]
 
 

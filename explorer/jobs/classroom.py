@@ -3,7 +3,6 @@
 import os
 import secrets
 from collections.abc import Sequence
-from functools import cache
 
 from explorer.errors import UserError
 from explorer.jobs import estimate
@@ -11,6 +10,7 @@ from explorer.spec import catalog
 from explorer.store import queue
 
 CODE = "EXPLORER_CLASS_CODE"  # the environment variable that holds it
+_TEACHERS_CODE = "EXPLORER_TEACHERS_CODE"
 MAX_JOBS = 6
 MAX_SECONDS = 300
 _admitted: set[str] = set()
@@ -25,20 +25,22 @@ def _new_code() -> str:
     return "".join(secrets.choice("ABCDEFGHJKMNPQRSTUVWXYZ23456789") for _ in range(8))
 
 
-@cache
-def _teachers_code() -> str:
-    return _new_code()
+def begun() -> bool:
+    return _TEACHERS_CODE in os.environ
 
 
 def begin() -> str:
     """Make this process a classroom's server. Returns what to tell whoever started it."""
     os.environ.setdefault(CODE, _new_code())
-    return f"Class code: {os.environ[CODE]}\nTeacher's code, which can also cancel any job: {_teachers_code()}"
+    os.environ[_TEACHERS_CODE] = _new_code()
+    return (
+        f"Class code: {os.environ[CODE]}\nTeacher's code, which can also cancel any job: {os.environ[_TEACHERS_CODE]}"
+    )
 
 
 def admit(visitor: str, typed: str) -> None:
     cleaned = "".join(filter(str.isalnum, typed)).upper().encode()
-    if secrets.compare_digest(cleaned, _teachers_code().encode()):
+    if begun() and secrets.compare_digest(cleaned, os.environ[_TEACHERS_CODE].encode()):
         _teachers.add(visitor)
     elif not secrets.compare_digest(cleaned, os.environ[CODE].encode()):
         raise UserError("That is not the class code. Ask your teacher for it.")

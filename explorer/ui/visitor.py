@@ -31,11 +31,6 @@ def identity() -> str:
     return st.session_state.visitor
 
 
-@st.cache_resource(show_spinner=False)
-def _announce() -> None:
-    print(classroom.begin(), flush=True)
-
-
 def code_form(label: str, button: str) -> None:
     with st.form(label, border=False):
         typed = st.text_input(label, max_chars=40)
@@ -47,8 +42,8 @@ def code_form(label: str, button: str) -> None:
 
 def door() -> None:
     """In a classroom, a place to enter the code until it has been. Any server on the network is a classroom."""
-    if _listens_to_the_network():
-        _announce()
+    if _listens_to_the_network() and not classroom.begun():
+        print(classroom.begin(), flush=True)
     if not classroom.in_session():
         return
     with st.container(key="door"):

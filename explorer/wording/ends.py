@@ -40,7 +40,11 @@ def _way_out(run: Run) -> str:
         return "Freeze BatchNorm."
     if run.match and run.match.match_forget is not None:
         return "Aim at a higher forget accuracy."
-    return "Lower the rate, or give each order its own with equal forgetting." if run.match else "Use the rate auto."
+    return (
+        "Lower the rate, or give each order its own with equal forgetting."
+        if run.match
+        else "Lower the rate, or set it to auto."
+    )
 
 
 def missed(runs: Sequence[Run]) -> list[str]:

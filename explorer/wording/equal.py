@@ -25,15 +25,17 @@ def headline(found: Verdict) -> str:
     if any(each.lead.real and abs(each.lead.mean) >= SAME for each in found.standings):
         return "The order matters"
     if found.spread < SAME:
-        return "The orders coincide" if found.missing else "The order acts only as a rate"
+        return "The orders end within a point of each other"
     if max(len(each.lead.gaps) for each in found.standings) < LEAST_SEEDS:
         return "Too few seeds to tell"
-    return "No gap to " + _name(found.reference) + f" of {SAME:g} point or more stands out from the seeds' spread"
+    return "No gap of a point or more stands out from the seeds' spread"
 
 
 def _gap(standing: Standing) -> str:
     lead = standing.lead
     interval = f" ± {lead.margin:.1f}" if np.isfinite(lead.margin) else ""
+    if round(lead.mean, 1) == 0:
+        return f"{_name(lead.label)} as much{interval}"
     return f"{_name(lead.label)} {abs(lead.mean):.1f}{interval} points {'less' if lead.mean < 0 else 'more'}"
 
 
@@ -67,15 +69,15 @@ def table(heading: str, verdicts: Mapping[str, Verdict]) -> pd.DataFrame:
         for each in found.standings:
             lead, rate = each.lead, f", {each.rate:.2g}×" if each.rate else ""
             interval = f" ± {lead.margin:.1f}" if np.isfinite(lead.margin) else ""
-            row[f"{_name(lead.label)} against {_name(lead.other)}"] = f"{lead.mean:+.1f}{interval}{rate}"
+            row[f"{_name(lead.label)} against {_name(lead.other)}"] = f"{lead.mean:+z.1f}{interval}{rate}"
         rows.append(row | {"Seeds": span([len(each.lead.gaps) for each in found.standings] or [0])})
     table = pd.DataFrame(rows).fillna("–")
     return table[[*table.columns.drop("Seeds"), "Seeds"]]
 
 
 TABLE = (
-    "Points of retain-test accuracy, with a 95% interval over seeds where there are three, and the multiple of its "
-    "own rate at which the other order forgets as much."
+    "Points of retain-test accuracy, with a 95% interval where there are three seeds. 1.5× means that the order "
+    "forgets as much as the other does at 1.5 times the rate."
 )
 
 
@@ -84,4 +86,6 @@ def rank(found: Rank) -> str:
     if count in (found.forget_less, found.forget_more):
         side = "more" if found.forget_less else "less"
         return f"{who} forgets {side} than all {count} shuffles, as luck would 1 time in {count + 1}."
-    return f"{who} is among the {count} shuffles: {found.forget_more} forget more, and {found.forget_less} less."
+    ties = count - found.forget_less - found.forget_more
+    sides = f"{found.forget_more} forget more, {ties} as much, {found.forget_less} less"
+    return f"{who} is among the {count} shuffles: {sides}."
