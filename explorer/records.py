@@ -24,7 +24,7 @@ class Step(NamedTuple):
 
 
 class Point(NamedTuple):
-    """An evaluation on the live sample of the test split."""
+    """An evaluation on the live sample of the test split and, where samples are forgotten, of those."""
 
     run: str
     step: int
@@ -44,11 +44,25 @@ class Visit(NamedTuple):
     batches: list[list[int]]  # rows of the training split
 
 
-class HeldOut(BaseModel):
-    """Accuracies on the whole test split, in percent."""
+class ByClass(NamedTuple):
+    """A live point's accuracy on one of several forgotten classes."""
 
-    forget_test_acc: float
+    run: str
+    step: int
+    label: int
+    accuracy: float
+
+
+class HeldOut(BaseModel):
+    """Accuracies on the whole test split, in percent. Forgotten samples stand for themselves."""
+
+    forget_test_acc: float | None
     retain_test_acc: float
+    forget_train_acc: float | None = None
+
+    @property
+    def forget_acc(self) -> float:
+        return (self.forget_train_acc or 0) if self.forget_test_acc is None else self.forget_test_acc
 
 
 class Accuracies(BaseModel):
@@ -56,20 +70,26 @@ class Accuracies(BaseModel):
 
     forget_train_acc: float
     retain_train_acc: float
-    forget_test_acc: float
+    forget_test_acc: float | None  # None where samples are forgotten, and not whole classes
     retain_test_acc: float
 
+    @property
+    def forget_acc(self) -> float:
+        return self.forget_train_acc if self.forget_test_acc is None else self.forget_test_acc
+
     def four(self) -> dict[str, float]:
-        return {metric: getattr(self, metric) for metric in Accuracies.model_fields}
+        """Or the three that there are."""
+        return self.model_dump(include=set(Accuracies.model_fields), exclude_none=True)
 
 
 class Evaluation(Accuracies):
     test_acc: float
     per_class: list[float | None]  # test accuracy; None for a class with no test image
-    predicted: list[int]  # how many forget-test samples were taken for each class
+    predicted: list[int]  # how many of the samples behind `forget_acc` were taken for each class
 
     def held_out(self) -> HeldOut:
-        return HeldOut(forget_test_acc=self.forget_test_acc, retain_test_acc=self.retain_test_acc)
+        own = self.forget_train_acc if self.forget_test_acc is None else None
+        return HeldOut(forget_test_acc=self.forget_test_acc, retain_test_acc=self.retain_test_acc, forget_train_acc=own)
 
 
 class Sizes(BaseModel):
@@ -108,6 +128,13 @@ class Match(BaseModel):
     match_outcome: Outcome
 
 
+class Draw(NamedTuple):
+    """What is random in a run. Runs are paired where it is the same."""
+
+    base_seed: int
+    seed: int
+
+
 class Run(BaseModel):
     id: str
     spec: RunSpec
@@ -123,6 +150,8 @@ class Run(BaseModel):
     final: Evaluation | None = None
     weights_only: HeldOut | None = None  # new weights with the old BatchNorm statistics
     statistics_only: HeldOut | None = None  # old weights with the new statistics
+    sequence: list[int] | None = None  # the size of each request, if there are several
+    aim: float | None = None  # for forgotten samples: the original's accuracy on test images of their classes
     match: Match | None = None  # set when it is read as the answer to a search
 
     @property
@@ -134,6 +163,19 @@ class Run(BaseModel):
         return self.spec.forget_set.name(self.classes)
 
     @property
+    def forget_split(self) -> str:
+        """Where forget accuracy is shown from."""
+        return "test" if self.sizes.forget_test else "train"
+
+    @property
+    def schedule(self) -> list[int]:
+        return self.spec.schedule(self.sequence or [self.sizes.forget_train])
+
+    @property
+    def draw(self) -> Draw:
+        return Draw(self.spec.base_seed, self.spec.seed)
+
+    @property
     def target(self) -> float | None:
         """The forget-train accuracy that its own rate was searched for."""
         return self.match.match_forget if self.match else None
@@ -141,12 +183,13 @@ class Run(BaseModel):
     @property
     def collapsed(self) -> bool:
         end = self.final.retain_test_acc if self.final else math.nan
-        return bool(
-            collapsed(self.original.retain_test_acc, end, sum(each is not None for each in self.original.per_class))
-        )
+        kept = sum(each is not None for each in self.original.per_class) - len(self.spec.forget_set.classes)
+        return bool(collapsed(self.original.retain_test_acc, end, kept))
 
     def _accuracies(self, name: str) -> dict[str, float] | None:
         part = getattr(self, name)
+        if isinstance(part, HeldOut) and part.forget_train_acc is None:
+            return part.model_dump(exclude_none=True)
         return part.model_dump(include={*_metrics(name)}) if part else None
 
     def summary(self) -> dict[str, Any]:
@@ -154,8 +197,9 @@ class Run(BaseModel):
         return {
             "id": self.id,
             "status": self.status,
-            **self.spec.model_dump(),
+            **self.spec.outward(self.classes),
             "forget_class_name": self.class_name,
+            "forget_size": self.sizes.forget_train,
             **{name: getattr(self, name) for name in _OUTCOME},
             "collapsed": self.collapsed,
             **(self.match.model_dump() if self.match else dict.fromkeys(Match.model_fields)),
@@ -165,8 +209,8 @@ class Run(BaseModel):
         }
 
     def row(self) -> dict[str, Any]:
-        """The summary as one flat row, with the final accuracies unprefixed."""
-        row = self.summary()
+        """The summary as one flat row, with the final accuracies unprefixed and the spec's own values."""
+        row = self.summary() | self.spec.model_dump()
         for name, prefix in _PARTS.items():
             part = row.pop(name) or {}
             row |= {prefix + metric: part.get(metric) for metric in _metrics(name)}
@@ -184,16 +228,17 @@ class Run(BaseModel):
         accuracies = [prefix + metric for name, prefix in _PARTS.items() for metric in _metrics(name)]
         sizes = [f"{name}_n" for name in Sizes.model_fields]
         settings = ["id", "status", *RunSpec.model_fields, "forget_class_name"]
-        return [*settings, *_OUTCOME, *accuracies, *Provenance.model_fields, *sizes, "collapsed", *Match.model_fields]
+        later = ["collapsed", *Match.model_fields, "forget_size"]
+        return [*settings, *_OUTCOME, *accuracies, *Provenance.model_fields, *sizes, *later]
 
 
 def ids(runs: Iterable[Run]) -> list[str]:
     return [run.id for run in runs]
 
 
-def collapsed(original: Any, final: Any, classes: Any) -> Any:
+def collapsed(original: Any, final: Any, retained_classes: Any) -> Any:
     """Whether retain accuracy has lost three quarters of its lead over always naming one class. Takes columns too."""
-    chance = 100 / (classes - 1)  # among the retained classes
+    chance = 100 / retained_classes
     return (original > chance + 10) & (final - chance < (original - chance) / 4)
 
 
@@ -219,7 +264,8 @@ class Scores(BaseModel):
 
 def scores_id(settings: Settings, base_digest: str) -> str:
     dropout = (settings.dropout, settings.passes) if settings.proxy == "mc-dropout" else None
-    return digest(settings.base.id, base_digest, settings.forget_class, settings.proxy, dropout, settings.scores)
+    forgotten = str(settings.forget_set.at_once) if settings.forget else settings.forget_class
+    return digest(settings.base.id, base_digest, forgotten, settings.proxy, dropout, settings.scores)
 
 
 class Report(BaseModel):
@@ -233,5 +279,5 @@ def audit_id(run_id: str) -> str:
     return f"audit-{run_id}"
 
 
-Streamed = Step | Point | Visit  # what a run yields as it goes
+Streamed = Step | Point | ByClass | Visit  # what a run yields as it goes
 Record = Run | Streamed | Scores | Report

@@ -40,6 +40,15 @@ class Probe(ByModel[float]):
     excess: float
 
 
+class Relearning(BaseModel):
+    """Forget accuracy after a short fine-tune."""
+
+    retain_only: ByModel[float]
+    few_shot: ByModel[float]  # with a few forget samples among the retain ones
+    samples: int  # those few
+    steps: int
+
+
 class Repeat(BaseModel):
     """A run that was done again because its weights had been dropped, against the stored one."""
 
@@ -59,8 +68,11 @@ class Audit(ByModel[Accuracies]):
     gaps: Accuracies
     tug_of_war: ByModel[float]
     mia: Attacks
-    probe: Probe
+    probe: Probe | None  # None where samples are forgotten: their classes are meant to stay
     repeat: Repeat | None = None
+    # An audit of format 1 has neither.
+    average_gap: ByModel[float] | None = None
+    relearn: Relearning | None = None
 
     def recalibration(self, model: Model) -> Accuracies | None:
         return self.recalibrated if model == "unlearned" else getattr(self, f"recalibrated_{model}")

@@ -198,8 +198,8 @@ def test_splitting_a_large_batch_is_exact(problem, monkeypatch):
 def test_a_batch_that_neither_fits_nor_can_be_split_is_refused(problem):
     huge = dataclasses.replace(problem.footprint, sample_bytes=devices.free_memory(CPU))
     with pytest.raises(UserError, match="smaller batch, or freeze BatchNorm"):
-        huge.check(request().settings, 138)
-    huge.check(request(batchnorm="frozen").settings, 138)
+        huge.check(request().settings, [138])
+    huge.check(request(batchnorm="frozen").settings, [138])
 
 
 def test_bfloat16_keeps_float32_weights_and_nearly_the_same_result():

@@ -12,7 +12,7 @@ from support import compare
 
 from explorer.analysis import claims, series
 from explorer.charts import comparison, histograms
-from explorer.engine import ascent, models, proxies
+from explorer.engine import ascent, methods, models, proxies
 from explorer.paths import PACKAGE
 from explorer.spec import catalog, options
 from explorer.spec.orders import ORDERS, Order, cut
@@ -55,6 +55,13 @@ def test_an_optimizer(monkeypatch):
     monkeypatch.setitem(catalog.OPTIMIZERS, "rms", catalog.Choice("RMSprop", ""))
     runs = compare(optimizer="rms", order="random", lr=None) + compare(order="random", lr=1e-6)
     assert legend(runs) == ["Random · RMSprop", "Random · SGD with momentum"] and runs[0].drift > runs[1].drift
+
+
+def test_a_method(monkeypatch):
+    monkeypatch.setitem(methods.METHODS, "shrink", methods.Method(lambda logits, _: logits.square().sum()))
+    monkeypatch.setitem(catalog.METHODS, "shrink", catalog.MethodChoice("Shrink", ""))
+    runs = compare(method="shrink", order="random") + compare(order="random")
+    assert legend(runs) == ["Random · Shrink", "Random · Ascent"] and runs[0].drift != runs[1].drift
 
 
 def test_a_model(monkeypatch):

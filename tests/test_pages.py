@@ -68,6 +68,7 @@ def test_the_first_two_verdicts_on_every_family_follow_from_its_runs():
 def test_compare_takes_any_mixture_of_runs(view):
     table = library.shipped_table()
     mixture = table.groupby(["dataset", "model", "status", "order"]).id.first().tolist()
+    mixture += [*table.groupby("forget").id.first(), *table.groupby("method").id.last()]
     assert "Accuracy in percent" in shown("compare", runs=",".join(mixture), view=view)
     assert "One seed" in shown("compare", runs=table[table.status == "diverged"].id.iloc[0], view=view)
 
@@ -89,13 +90,28 @@ def test_the_tour_gives_randoms_retain_accuracy_at_equal_forgetting(set_up):
     assert f"Random retains {retained:.1f}%" in shown("tour", step=8, choice=set_up)
 
 
+@pytest.mark.parametrize("view", ["paths", "equal", "matched", "damage", "cause", "audit", "proxies"])
+def test_forgotten_samples_are_never_held_to_zero(view):
+    rows = library.experiment_table("digits-samples").query("forget == '10%'")
+    text = shown("compare", runs=",".join(rows.id), view=view)
+    assert "the aim is not 0%" in text and "forget-test" not in text
+
+
+def test_the_table_of_methods_gives_each_orders_mean_and_opens_its_runs():
+    page, rows = opened("sweeps", experiment="digits-methods"), library.experiment_table("digits-methods")
+    own = rows.query("method == 'relabel' and `order` == 'high-low' and matched")
+    cell = f'<a href="compare?runs={",".join(own.id)}">{own.retain_test_acc.mean():.1f} ('
+    assert len(own) == 3 and any(cell in each.proto.body for each in page.get("html"))
+    assert page.info[0].value.replace("\\", "").startswith("At 50% forget-train accuracy the order")
+
+
 def test_a_link_names_a_class_as_the_command_line_does_and_an_old_one_keeps_its_runs_class(tmp_path, monkeypatch):
     monkeypatch.setattr(supervision, "start", lambda: None)
     finish(sources.add("numbered", image_folder(tmp_path / "images", list(map(str, range(12))), 2, 1)))
 
     def form(**link):
         app = opened("run", dataset="numbered", **link)
-        (picker,) = [box for box in app.selectbox if box.label == "Forget class"]
+        (picker,) = [box for box in app.selectbox if box.label == "Forget class or set"]
         (rate,) = [box.value for box in app.text_input if box.label == "Learning rate"]
         return picker.options[picker.index], app.query_params["forget_class"], rate
 

@@ -10,6 +10,7 @@ import pandas as pd
 from explorer.analysis import leads
 from explorer.analysis.series import Series
 from explorer.analysis.trajectories import each_run, rebound
+from explorer.records import Draw
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Arrival:
     rebound: float
 
 
-Arrivals = dict[str, dict[int, Arrival]]  # by series and seed
+Arrivals = dict[str, dict[Draw, Arrival]]  # by series
 
 
 def _crossing(points: pd.DataFrame, there: pd.Series, target: float) -> Crossing | None:

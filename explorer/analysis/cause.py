@@ -6,7 +6,7 @@ from statistics import mean
 
 import pandas as pd
 
-from explorer.analysis.series import group
+from explorer.analysis.series import across_bases, group
 from explorer.records import Run
 
 NOTICEABLE = 2.0  # points of accuracy
@@ -14,19 +14,19 @@ _PARTS = {"Original": "original", "Weights only": "weights_only", "Statistics on
 
 
 def split(runs: Sequence[Run]) -> pd.DataFrame:
-    """Mean test accuracies with the change in the weights alone, in the statistics alone, and in both."""
+    """Mean accuracies with the change in the weights alone, in the statistics alone, and in both."""
     rows = []
     for series in group([run for run in runs if run.weights_only]):
         for label, part in _PARTS.items():
             found = [getattr(run, part) for run in series.runs]
-            forget, retain = mean(each.forget_test_acc for each in found), mean(each.retain_test_acc for each in found)
+            forget, retain = mean(each.forget_acc for each in found), mean(each.retain_test_acc for each in found)
             rows.append((series.label, label, forget, retain))
     return pd.DataFrame(rows, columns=["series", "part", "forget", "retain"])
 
 
 @dataclass(frozen=True)
 class Cause:
-    """Forget-test accuracies, averaged over the orderings."""
+    """Forget accuracies, averaged over the orderings."""
 
     original: float
     weights_only: float
@@ -41,7 +41,8 @@ class Cause:
 def alike(runs: Sequence[Run]) -> bool:
     """Whether one average can speak for these runs."""
     budgets = (run.match.match_forget if run.match else run.spec.lr for run in runs)
-    setups = ((run.provenance.base, run.class_name, run.spec.batchnorm) for run in runs)
+    pooled = across_bases(runs)
+    setups = ((pooled or run.provenance.base, run.class_name, run.spec.batchnorm, run.spec.method) for run in runs)
     return len(set(zip(setups, budgets, strict=True))) == 1
 
 

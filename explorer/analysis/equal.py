@@ -8,8 +8,8 @@ from statistics import geometric_mean
 import numpy as np
 import pandas as pd
 
-from explorer.analysis import leads
-from explorer.records import Run
+from explorer.analysis import leads, lookup
+from explorer.records import Draw, Run
 from explorer.reports import tolerance
 from explorer.spec.orders import ORDERS, RANDOM
 
@@ -51,15 +51,15 @@ def _at(runs: Sequence[Run], level: float) -> End | None:
 
 @dataclass(frozen=True)
 class Curve:
-    """One order's finished runs, which differ only in rate and seed."""
+    """One order's finished runs, which differ only in rate, seed and base seed."""
 
     order: str
     runs: list[Run]
 
-    def at(self, level: float) -> dict[int, End]:
+    def at(self, level: float) -> dict[Draw, End]:
         """For each seed that can tell."""
-        seeds = sorted({run.spec.seed for run in self.runs})
-        found = {seed: _at([run for run in self.runs if run.spec.seed == seed], level) for seed in seeds}
+        seeds = sorted({run.draw for run in self.runs})
+        found = {seed: _at([run for run in self.runs if run.draw == seed], level) for seed in seeds}
         return {seed: each for seed, each in found.items() if each}
 
 
@@ -78,13 +78,18 @@ class Standing:
 class Verdict:
     level: float
     reference: str  # Random, where it is there
-    retained: dict[str, dict[int, float]]  # by order and seed
+    retained: dict[str, dict[Draw, float]]  # by order
     standings: list[Standing]
 
     @property
     def spread(self) -> float:
         """Between the orders that retain most and least."""
         return float(np.ptp([0, *(each.lead.mean for each in self.standings)]))
+
+    @property
+    def unit(self) -> str:
+        """What the intervals are over."""
+        return "base" if any(each.lead.unit == "base" for each in self.standings) else "seed"
 
     @property
     def missing(self) -> list[str]:
@@ -115,14 +120,15 @@ class Rank:
     order: str
     seed: int
     shuffles: int
-    forget_less: int  # shuffles that end with a higher forget-test accuracy
+    forget_less: int  # shuffles that end with a higher forget accuracy
     forget_more: int
 
 
 def ranks(table: pd.DataFrame) -> list[Rank]:
     """From the rows of one setting. Each sorted order's first seed stands for it, as one draw among the rest."""
     done = table[table.status == "done"].sort_values("seed")
-    shuffles = done.forget_test_acc[done["order"] == RANDOM].astype(float)
+    done = done.assign(forget=lookup.forget_acc(done))
+    shuffles = done.forget[done["order"] == RANDOM]
     scored = done[done["order"].isin([name for name, order in ORDERS.items() if order.scored])]
     firsts = scored.drop_duplicates("order").to_dict("records") if len(shuffles) else []
     return [
@@ -130,7 +136,7 @@ def ranks(table: pd.DataFrame) -> list[Rank]:
             run["order"],
             run["seed"],
             len(shuffles),
-            *(int(side(run["forget_test_acc"]).sum()) for side in (shuffles.gt, shuffles.lt)),
+            *(int(side(run["forget"]).sum()) for side in (shuffles.gt, shuffles.lt)),
         )
         for run in sorted(firsts, key=lambda run: list(ORDERS).index(run["order"]))
     ]

@@ -2,12 +2,13 @@
 
 import pandas as pd
 
+from explorer.analysis import lookup
 from explorer.spec import catalog
 from explorer.spec.orders import HIGH_LOW, LOW_HIGH
-from explorer.spec.settings import AUTO_TARGET, SCORED_ONLY, Origin, Settings
+from explorer.spec.settings import SCORED_ONLY, Origin, Settings
 
-AXES = ("batch_size", "lr", "forget_class", "proxy", "match_forget")
-_BROADEST = ("dataset", "model", "recipe", "batchnorm", "optimizer", "base", "precision", "forget_class")
+AXES = ("batch_size", "lr", "forget_class", "proxy", "match_forget", "method", "forget")
+_BROADEST = ("dataset", "model", "recipe", "batchnorm", "optimizer", "base", "precision", "forget_class", "forget")
 _NARROWEST = ("batch_size", "epochs", "match_forget", "lr")
 _ELSEWHERE = (*_BROADEST, *_NARROWEST, *Origin.model_fields, "eval_points")
 # Settings that must be fixed before runs are averaged, broadest first.
@@ -21,6 +22,16 @@ def for_each_proxy(table: pd.DataFrame) -> pd.DataFrame:
     if proxies.empty:
         return table
     return pd.concat([table[~random], table[random].drop(columns=own).merge(proxies, how="cross")], ignore_index=True)
+
+
+def with_named_sets(table: pd.DataFrame) -> pd.DataFrame:
+    """Where some runs forget other than one class, `forget` names every run's set, and stands in for the class."""
+    return table.assign(forget=table.forget_class_name, forget_class=0) if table.forget.notna().any() else table
+
+
+def pools_bases(table: pd.DataFrame) -> bool:
+    """Whether the bases are repeats of one matched comparison."""
+    return bool(table.match_forget.notna().all() and table.base.nunique() == table.base_seed.nunique())
 
 
 def matched_set_ups(table: pd.DataFrame) -> list[pd.DataFrame]:
@@ -49,7 +60,7 @@ def axes(table: pd.DataFrame) -> list[str]:
 def usual(table: pd.DataFrame, field: str) -> object:
     """The value to show first: the default, a middling number, or the first of a list."""
     present = values(table, field)
-    if field in ("clip_norm", "match_forget") and (plain := {"match_forget": AUTO_TARGET}.get(field)) in present:
+    if field in ("clip_norm", "match_forget") and (plain := {"match_forget": 50.0}.get(field)) in present:
         return plain
     return present[(len(present) - 1) // 2 if field in ("batch_size", "lr") else 0]
 
@@ -58,7 +69,10 @@ def follows(table: pd.DataFrame, field: str, axis: str | None) -> bool:
     """Whether a setting is tied to the axis, as a rate may be to the batch size, or is a result."""
     if field == "lr" and table.match_forget.notna().all():
         return True
-    return axis is not None and field in ("lr", "epochs") and bool((table.groupby(axis)[field].nunique() <= 1).all())
+    if field == "base":
+        return pools_bases(table)
+    tied = ("lr", "epochs", *(("retain_weight", "shared_pass", "ascent_dropout") if axis == "method" else ()))
+    return axis is not None and field in tied and bool((table.groupby(axis)[field].nunique() <= 1).all())
 
 
 def tick(table: pd.DataFrame, field: str, value: object) -> str:
@@ -72,16 +86,17 @@ def tick(table: pd.DataFrame, field: str, value: object) -> str:
 
 
 def along(table: pd.DataFrame, axis: str) -> pd.DataFrame:
-    """For each value of the axis and each order: test accuracies over the seeds, and the runs behind them."""
+    """For each value of the axis and each order: accuracies over the seeds, and the runs behind them."""
     table = table.drop_duplicates([axis, "order", "seed"])
     rows = []
     for value in values(table, axis):
         at_value = table[table[axis] == value]
         for order in values(at_value, "order"):
             runs = at_value[at_value["order"] == order]
-            forget, retain = runs.forget_test_acc.astype(float), runs.retain_test_acc.astype(float)
+            forget, retain = lookup.forget_acc(runs), runs.retain_test_acc.astype(float)
             rows.append(
                 {"tick": tick(table, axis, value), "order": order, "runs": at_value.id.tolist()}
+                | {"split": "test" if runs.forget_test_n.all() else "train"}
                 | {
                     "forget": forget.mean(),
                     "forget_sd": forget.std(),
@@ -94,7 +109,7 @@ def along(table: pd.DataFrame, axis: str) -> pd.DataFrame:
 
 
 def gaps(table: pd.DataFrame, axis: str, other: str) -> pd.DataFrame:
-    """Forget-test accuracy of Low → High minus High → Low, with `axis` across and `other` down."""
-    means = table.astype({"forget_test_acc": float}).groupby(["order", other, axis]).forget_test_acc.mean()
+    """Forget accuracy of Low → High minus High → Low, with `axis` across and `other` down."""
+    means = table.assign(left=lookup.forget_acc(table)).groupby(["order", other, axis]).left.mean()
     grid = (means[LOW_HIGH] - means[HIGH_LOW]).unstack().reindex(values(table, other), columns=values(table, axis))
     return grid.rename(index=lambda value: tick(table, other, value), columns=lambda value: tick(table, axis, value))

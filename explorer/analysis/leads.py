@@ -1,10 +1,12 @@
-"""Whether one series retains more than another, seed by seed."""
+"""Whether one series retains more than another, seed by seed within each base."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import stdtrit
+
+from explorer.records import Draw
 
 LEAST_SEEDS = 3
 LEAST_DIFFERENCE = 0.5  # points of retain accuracy
@@ -17,7 +19,8 @@ class Lead:
 
     label: str
     other: str
-    gaps: list[float]  # one for each seed that both have
+    gaps: list[float]  # one for each seed that both have or, if those are of several bases, each base's mean
+    unit: str = "seed"
 
     @property
     def mean(self) -> float:
@@ -25,7 +28,7 @@ class Lead:
 
     @property
     def margin(self) -> float:
-        """Half of the 95% t-interval over seeds, which fewer than three cannot give."""
+        """Half of the 95% t-interval over the gaps, which fewer than three cannot give."""
         if (count := len(self.gaps)) < LEAST_SEEDS:
             return np.inf
         return float(stdtrit(count - 1, 0.975) * np.std(self.gaps, ddof=1) / np.sqrt(count))
@@ -35,11 +38,14 @@ class Lead:
         return abs(self.mean) > max(self.margin, LEAST_DIFFERENCE)
 
 
-def between(label: str, other: str, retained: Mapping[str, Mapping[int, float]]) -> Lead | None:
+def between(label: str, other: str, retained: Mapping[str, Mapping[Draw, float]]) -> Lead | None:
     """None if no seed pairs, or if the seeds that do point the other way than all of them, which a chart shows."""
     own, theirs = retained[label], retained[other]
-    if not (gaps := [own[seed] - theirs[seed] for seed in sorted(own.keys() & theirs.keys())]):
+    if not (paired := {draw: own[draw] - theirs[draw] for draw in sorted(own.keys() & theirs.keys())}):
         return None
+    lead = Lead(label, other, list(paired.values()))
+    if len(bases := sorted({draw.base_seed for draw in paired})) > 1:
+        means = [float(np.mean([gap for draw, gap in paired.items() if draw.base_seed == base])) for base in bases]
+        lead = Lead(label, other, means, "base")
     overall = np.mean(list(own.values())) - np.mean(list(theirs.values()))
-    agree = np.sign(round(overall, 9)) == np.sign(round(np.mean(gaps), 9))
-    return Lead(label, other, gaps) if agree else None
+    return lead if np.sign(round(overall, 9)) == np.sign(round(lead.mean, 9)) else None

@@ -21,6 +21,12 @@ def equal(column: pd.Series, value: object) -> pd.Series:
     return column.isna() if value is None else column == value
 
 
+def forget_acc(table: pd.DataFrame) -> pd.Series:
+    """On the test split or, where samples are forgotten, on those."""
+    tested = table.forget_test_acc.astype(float)
+    return tested.where(tested.notna(), table.forget_train_acc.astype(float).to_numpy())
+
+
 def where(table: pd.DataFrame, **values: Any) -> pd.DataFrame:
     """Rows with these values. A row without a proxy, as a random order is, goes with any."""
     keep = pd.Series(True, table.index)
@@ -36,11 +42,15 @@ def renumbered(table: pd.DataFrame, settings: Settings) -> pd.DataFrame:
         return table
     here = table.forget_class_name.map({label: index for index, label in enumerate(info.classes)})
     here = here.fillna(table.forget_class + len(info.classes)).astype(int)
-    return table.assign(forget_class=here.where(table.dataset == settings.dataset, table.forget_class))
+    return table.assign(
+        forget_class=here.where((table.dataset == settings.dataset) & table.forget.isna(), table.forget_class)
+    )
 
 
 def class_here(run: Run) -> str:
-    """How to ask for a shipped run's class on this machine: by name, if the data here has that name."""
+    """How to ask for a shipped run's forget set on this machine: by name, if the data here has that name."""
+    if run.spec.forget:
+        return run.class_name
     info = datasets.describe(run.spec.dataset)
     return run.class_name if run.class_name in info.classes else classes.written(info, run.spec.forget_class)
 
@@ -58,6 +68,7 @@ def _distances(table: pd.DataFrame, settings: Comparison) -> pd.DataFrame:
         distances[field] = weight * ratio * differs
     if settings.searches():  # the rate is then a result
         distances["lr"] = table.match_outcome.isna().astype(float)
+    distances["forget_class"] *= distances["forget"] == 0  # one difference, counted once
     distances["match_forget"] = 3.0 * ~equal(table.match_forget, settings.match_forget)
     return pd.DataFrame(distances)
 
@@ -79,7 +90,7 @@ def nearest(table: pd.DataFrame, settings: Comparison) -> tuple[pd.DataFrame, di
     distances = _distances(candidates, settings)
     best = distances.sum(axis=1).idxmin()
     row = {field: None if pd.isna(value) else value for field, value in candidates.loc[best].items()}
-    shown = row | {"forget_class": row["forget_class_name"]}
+    shown = row | dict.fromkeys(("forget_class", "forget"), row["forget_class_name"])
     rate = {"match_forget": row["match_forget"], "auto_lr": settings.auto_lr and not distances.loc[best, "lr"]}
     closest = settings.but(**{field: row[field] for field in _WEIGHTS}, **rate)
     return with_settings(table, closest), {field: shown[field] for field in distances if distances.loc[best, field]}

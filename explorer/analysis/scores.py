@@ -1,6 +1,5 @@
 """The forget set by its scores: what an ordering has consumed, and what BatchNorm's statistics remember."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -42,7 +41,7 @@ def epochs(run: Run, scores: Scores, visits: Sequence[Visit]) -> list[Batches]:
     """The batches of each epoch that a run has begun. Runs from before visits were stored had one order throughout."""
     spec, stored = run.spec, {visit.epoch: visit.batches for visit in visits if visit.run == run.id}
     result = [ORDERS[spec.order].arrange(np.array(scores.values), spec.batch_size, spec.seed, 0)]
-    for epoch in range(max(1, math.ceil(run.steps / len(result[0])))):
+    for epoch in range(1 + int(np.searchsorted(np.cumsum(run.schedule), run.steps))):
         result.append(
             [np.searchsorted(scores.samples, rows) for rows in stored[epoch]] if epoch in stored else result[-1]
         )
@@ -53,17 +52,19 @@ def consumed(run: Run, scores: Scores, visits: Sequence[Visit]) -> np.ndarray:
     """Which samples the run has seen in its current epoch."""
     *earlier, current = epochs(run, scores, visits)
     seen = np.zeros(len(scores.values), bool)
-    for batch in current[: run.steps - sum(map(len, earlier))]:
+    for batch in current[: run.steps - sum(map(len, earlier))] if run.spec.alpha < 1 else []:
         seen[batch] = True
     return seen
 
 
 def statistics_share(run: Run, scores: Scores, visits: Sequence[Visit]) -> np.ndarray:
-    """Each sample's share in the running statistics: a batch seen k steps ago has m (1 − m)ᵏ."""
+    """Each sample's share in the running statistics: a pass k passes ago has m (1 − m)ᵏ."""
     taken = [batch for epoch in epochs(run, scores, visits) for batch in epoch][: run.steps]
-    shares, momentum = np.zeros(len(scores.values)), run.spec.bn_momentum
-    for age, batch in enumerate(reversed(taken)):
-        shares[batch] += momentum * (1 - momentum) ** age / len(batch)
+    spec, shares = run.spec, np.zeros(len(scores.values))
+    passes = 1 if spec.shared_pass else spec.batches_a_step
+    beside = max(map(len, taken), default=0) * (spec.batches_a_step - passes)  # retain samples in the same pass
+    for age, batch in enumerate(reversed(taken) if spec.alpha < 1 else []):
+        shares[batch] += spec.bn_momentum * (1 - spec.bn_momentum) ** (passes * age) / (len(batch) + beside)
     return shares
 
 

@@ -1,4 +1,4 @@
-"""Runs that differ only in their seed form a series. Nothing else is ever averaged."""
+"""Runs that differ only in their seed, or in their base's, form a series. Nothing else is ever averaged."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -31,14 +31,24 @@ def lead(runs: Sequence[Run]) -> Run:
     return next((run for run in runs if run.spec.proxy), runs[0])
 
 
+def across_bases(runs: Sequence[Run]) -> bool:
+    """Whether the runs repeat a comparison on bases that differ in their seed alone."""
+    bases = {(run.spec.base_seed, run.provenance.base) for run in runs}
+    origins = {(run.spec.dataset, run.spec.revision, run.spec.model, run.spec.recipe, run.shipped) for run in runs}
+    repeated = len({(run.spec.order, run.spec.base_seed) for run in runs}) > len({run.spec.order for run in runs})
+    return repeated and len(origins) == 1 and len(bases) == len(dict(bases))
+
+
 def settings_of(runs: Sequence[Run]) -> list[dict[str, Any]]:
     """What tells series apart. Where every run was matched, the target takes the place of the rate."""
     matched, result = all(run.target is not None for run in runs), []
+    pooled, named = across_bases(runs), "forget" if any(run.spec.forget for run in runs) else "forget_class"
     for run in runs:
-        settings = run.spec.model_dump(exclude={"order", "seed", "revision", "weights"})
+        settings = run.spec.model_dump(exclude={"order", "seed", "revision", "weights", "forget"})
         settings |= {"lr": None if matched else run.spec.lr, "match_forget": run.target if matched else None}
         source = "shipped" if run.shipped else "local"
-        result.append(settings | {"forget_class": run.class_name, "base": run.provenance.base[:6], "source": source})
+        settings |= {"forget_class": None} | {named: run.class_name, "base": run.provenance.base[:6], "source": source}
+        result.append(settings | ({"base": None, "base_seed": None} if pooled else {}))
     return result
 
 
@@ -56,7 +66,7 @@ def group(runs: Sequence[Run]) -> list[Series]:
     differing = varying(runs)
     explained = {"dataset", "model", "recipe", "base_seed", "source"} & {*differing}
     grouped = defaultdict(list)
-    ordered = sorted(runs, key=lambda run: (list(ORDERS).index(run.spec.order), run.spec.seed))
+    ordered = sorted(runs, key=lambda run: (list(ORDERS).index(run.spec.order), run.draw))
     for run, settings in zip(ordered, settings_of(ordered), strict=True):
         grouped[run.spec.order, tuple(settings.items())].append(run)
     result: list[Series] = []
@@ -75,6 +85,6 @@ def _phrase(field: str, value: Any) -> str:
     if field == "match_forget":
         return f"at {value:g}%"
     shown = catalog.in_full(value) if field == "lr" else catalog.label(field, value)
-    if field in ("dataset", "model", "proxy", "optimizer", "precision", "source"):
+    if field in ("dataset", "model", "proxy", "optimizer", "precision", "source", "method", "forget"):
         return shown
     return f"{ {'lr': 'rate', 'batch_size': 'batch'}.get(field, title(field)) } {shown}"

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from explorer.analysis.series import Series
+from explorer.records import Draw
 
 REBOUND = 5.0  # points of forget accuracy regained
 
@@ -23,8 +24,8 @@ class Curve:
     apart: list[pd.DataFrame]
 
 
-def each_run(series: Series, rows: pd.DataFrame) -> dict[int, pd.DataFrame]:
-    by_seed = {run.spec.seed: rows[rows.run == run.id].drop(columns="run").set_index("step") for run in series.runs}
+def each_run(series: Series, rows: pd.DataFrame) -> dict[Draw, pd.DataFrame]:
+    by_seed = {run.draw: rows[rows.run == run.id].drop(columns="run").set_index("step") for run in series.runs}
     return {seed: own for seed, own in by_seed.items() if len(own)}
 
 

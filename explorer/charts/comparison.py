@@ -20,7 +20,7 @@ def figures(
     # Sketches of different bases are not in one space.
     if len({run.provenance.base for run in runs}) == 1 and (projected := trajectories.weight_paths(points)):
         result["weight_space"] = paths.weight_space(trajectories.curves(groups, projected[0]), projected[1], singles)
-    per_epoch = {run.id: run.spec.steps(run.sizes.forget_train) / run.spec.epochs for run in runs}
+    per_epoch = {run.id: sum(run.schedule) / len(run.schedule) for run in runs}
     by_step = trajectories.curves(groups, steps.assign(epoch=steps.step / steps.run.map(per_epoch).astype(float)))
     result |= {measure: paths.over_time(by_step, measure, x, singles) for measure in ("drift", "grad_norm", "loss")}
     return result | {

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
+from explorer.analysis import lookup
 from explorer.analysis.series import Series
 from explorer.charts import style
 from explorer.charts.style import Figure, Trace, axis, figure, scatter
@@ -33,7 +34,8 @@ def split(series: Sequence[Series], parts: pd.DataFrame, measure: str = "forget"
     rows = {each.label: parts[parts.series == each.label] for each in series}
     traces = [_bars(each, rows[each.label].part, rows[each.label][measure]) for each in series if len(rows[each.label])]
     y = axis(style.FORGET if measure == "forget" else style.RETAIN, range=[0, 103])
-    return figure(f"Weights or statistics? {measure.capitalize()}-test accuracy", traces, axis(), y)
+    on = " or -".join(dict.fromkeys(each.runs[0].forget_split for each in series)) if measure == "forget" else "test"
+    return figure(f"Weights or statistics? {measure.capitalize()}-{on} accuracy", traces, axis(), y)
 
 
 def _by_class(title: str, y_title: str, series: Sequence[Series], values: list[np.ndarray]) -> Figure:
@@ -60,20 +62,20 @@ def damage(series: Sequence[Series]) -> Figure:
     ]
     for each, change in zip(series, changes, strict=True):
         change[each.runs[0].spec.forget_set.test(np.arange(len(change)))] = np.nan
-    return _by_class("Damage to each other class", "Change in test accuracy (points)", series, changes)
+    return _by_class("Damage to each retained class", "Change in test accuracy (points)", series, changes)
 
 
 def destinations(series: Sequence[Series]) -> Figure:
     counts = [np.sum([run.final.predicted for run in each.runs if run.final], 0) for each in series]
     shares = [100 * row / row.sum() for row in counts]
-    return _by_class("What the forgotten class is taken for", "Share of its test samples (%)", series, shares)
+    return _by_class("What the forgotten samples are taken for", "Share of them (%)", series, shares)
 
 
-def _ends(title: str, traces: list[Trace]) -> Figure:
+def _ends(title: str, traces: list[Trace], split: str) -> Figure:
     return figure(
         title,
         traces,
-        axis("Forget-test accuracy (%)", range=style.PERCENT),
+        axis(f"Forget-{split} accuracy (%)", range=style.PERCENT),
         style.retain_axis((y for trace in traces for y in trace["y"]), "Retain-test accuracy (%)"),
         showlegend=True,
     )
@@ -86,8 +88,8 @@ def cloud(runs: pd.DataFrame) -> Figure:
         if len(rows := runs[(runs["order"] == order) & (runs.status == "done")]):
             look = style.ordering(order, f"{catalog.label('order', order)} ({len(rows)})")
             look["marker"] |= {"size": 14 if ORDERS[order].scored else 9, "opacity": 0.65}
-            traces.append(scatter(rows.forget_test_acc, rows.retain_test_acc, "markers", **look))
-    return _ends("Where each seed ends", traces)
+            traces.append(scatter(lookup.forget_acc(rows), rows.retain_test_acc, "markers", **look))
+    return _ends("Where each seed ends", traces, "test" if runs.forget_test_n.all() else "train")
 
 
 def models(accuracies: dict[str, Accuracies]) -> Figure:

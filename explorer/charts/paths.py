@@ -12,6 +12,7 @@ from explorer.analysis.trajectories import Curve, pareto
 from explorer.charts import style
 from explorer.charts.style import Figure, Trace, axis, figure, scatter
 from explorer.spec.orders import ORDERS
+from explorer.wording import escaping
 
 MOST_POINTS = 400
 
@@ -67,6 +68,12 @@ def _retain_axis(curves: Sequence[Curve]) -> dict[str, Any]:
     return style.retain_axis(curve.mean.retain_acc.max() for curve in curves)
 
 
+def _aims(curves: Sequence[Curve]) -> list[float]:
+    """Where unseen images stand, if samples are forgotten: one level for each series' forget set."""
+    each = ([run.aim for run in curve.series.runs if run.aim is not None] for curve in curves)
+    return sorted({round(float(np.mean(aims)), 1) for aims in each if aims})
+
+
 def plane(
     curves: Sequence[Curve],
     singles: bool = False,
@@ -81,14 +88,23 @@ def plane(
         best = pareto(pd.concat([rows for curve in curves for rows in (*curve.averaged, *curve.apart)]))
         line = {"color": style.faint(style.GREY, 0.45), "width": 6, "shape": "hv"}
         traces.insert(0, scatter(best[x], best[y], name="Pareto front", line=line, legendrank=2000, uid="front"))
-    shapes = [] if target is None else [style.rule(x=target)]
-    title = "Forgetting against retaining (top left is best)"
+    aims = _aims([*curves, *behind])
+    shapes = [style.rule(x=level) for level in (aims if target is None else [target])]
+    best_place = "top left is best" if not aims else "best: high, on the line" if target is None else "of samples"
+    title = f"Forgetting against retaining ({best_place})"
     return figure(
         title, traces, axis(style.FORGET, range=style.PERCENT), _retain_axis([*curves, *behind]), shapes=shapes
     )
 
 
+_OF_SAMPLES = {
+    "forget_acc": "Accuracy on the forgotten samples (line: unseen ones)",
+    "retain_acc": "Accuracy on the test split",
+    "forget_loss": "Loss on the forgotten samples",
+    "retain_loss": "Loss on the test split",
+}
 _MEASURES = {
+    "accuracy": ("", axis("Accuracy (%)", range=style.PERCENT)),
     "forget_acc": ("Accuracy on the forgotten class", axis(style.FORGET, range=style.PERCENT)),
     "retain_acc": ("Accuracy on the other classes", axis(style.RETAIN)),
     "forget_loss": ("Loss on the forgotten class", axis("Forget loss")),
@@ -119,8 +135,21 @@ def over_time(
 
     title, y = _MEASURES[measure]
     y = _retain_axis([*curves, *behind]) if measure == "retain_acc" else y
+    if aims := _aims([*curves, *behind]):
+        title = _OF_SAMPLES.get(measure, title)
+    elif any(curve.series.runs[0].spec.forget for curve in (*curves, *behind)):
+        title = title.replace("forgotten class", "forgotten classes")
     traces = _behind(behind, x, measure, behind_name) + _traces(curves, x, measure, singles, band)
-    return figure(title, traces, axis(x.capitalize()) | ({"range": [-0.02 * last, 1.03 * last]} if last else {}), y)
+    along = axis(x.capitalize()) | ({"range": [-0.02 * last, 1.03 * last]} if last else {})
+    return figure(title, traces, along, y, shapes=[style.rule(y=aim) for aim in aims if measure == "forget_acc"])
+
+
+def of_class(curves: Sequence[Curve], label: int, arrivals: Sequence[int]) -> Figure:
+    """One of several forgotten classes, with a line where each further request begins."""
+    run, chart = curves[0].series.runs[0], over_time(curves, "accuracy")
+    title = escaping.plotly(f"Forgetting {run.class_name}: accuracy on {run.classes[label]}")
+    chart["layout"] |= {"title": {"text": title}, "shapes": [style.rule(x=step) for step in arrivals], "height": 260}
+    return chart
 
 
 def weight_space(curves: Sequence[Curve], explained: np.ndarray, singles: bool = False) -> Figure:

@@ -14,6 +14,11 @@ def _tick(tick: str) -> str:
     return escaping.plotly(tick).replace(" (", "<br>(")
 
 
+def _measured(along: pd.DataFrame, measure: str) -> str:
+    splits = " or -".join(along.split.unique()) if measure == "forget" else "test"
+    return f"{measure.capitalize()}-{splits} accuracy"
+
+
 def lines(along: pd.DataFrame, field: str, measure: str) -> Figure:
     """Mean ± standard deviation over seeds. `meta.links` leads from each point to its runs in Compare."""
     traces = [
@@ -35,7 +40,7 @@ def lines(along: pd.DataFrame, field: str, measure: str) -> Figure:
     ]
     x = axis(title(field), type="category", categoryarray=list(map(_tick, along.tick.unique())))
     y = axis(style.FORGET, range=style.PERCENT) if measure == "forget" else style.retain_axis(along.retain)
-    return figure(f"{measure.capitalize()}-test accuracy", traces, x, y, height=340)
+    return figure(_measured(along, measure), traces, x, y, height=340)
 
 
 def _heat_map(heading: str, grid: pd.DataFrame, x: str, y: str, **colours: object) -> Figure:
@@ -63,9 +68,7 @@ def accuracies(along: pd.DataFrame, field: str, measure: str) -> Figure:
         lambda order: catalog.label("order", order)
     )
     scale = [[0, "#F2F2F2"], [1, "#9488EE"]]  # pale throughout, so that every figure can be read
-    return _heat_map(
-        f"{measure.capitalize()}-test accuracy (%)", grid, title(field), "", colorscale=scale, zmin=0, zmax=100
-    )
+    return _heat_map(f"{_measured(along, measure)} (%)", grid, title(field), "", colorscale=scale, zmin=0, zmax=100)
 
 
 def gaps(grid: pd.DataFrame, field: str, other: str) -> Figure:

@@ -30,12 +30,13 @@ def _local_run(run_id: str, lacking: str) -> Run:
 
 @click.command()
 @click.argument("run_id")
+@click.option("--again", is_flag=True, help="Repeat an audit that is too old to have relearning.")
 @terminal.on_device
 @terminal.as_json
-def audit(run_id: str, device: str, as_json: bool) -> None:
+def audit(run_id: str, again: bool, device: str, as_json: bool) -> None:
     """Test whether a run really forgot."""
     run_id = run_id.strip()
-    if library.audit(run_id) is None:
+    if again or library.audit(run_id) is None:
         request = Request(kind="audit", settings=_local_run(run_id, "audit").spec.comparison())
         terminal.errors.print(estimate.forecast(request))
         terminal.settle(terminal.run_jobs([request], device))
@@ -62,7 +63,9 @@ def export(run_id: str | None, cached: bool, output: Path) -> None:
         raise UserError(f"There is no folder {output.parent}. Create it first.")
     with atomic(output) as scratch:
         if run_id is None:
-            scratch.write_bytes(escaping.csv(library.shipped_table() if cached else library.local_table()))
+            scratch.write_bytes(
+                escaping.csv(library.outward(library.shipped_table() if cached else library.local_table()))
+            )
             return
         run = _local_run(run_id, "weights")
         if not weights.whole(weights.run_path(run.id)):

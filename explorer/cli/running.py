@@ -9,16 +9,18 @@ from pathlib import Path
 
 import click
 
-from explorer.analysis import equal
+from explorer.analysis import equal, requests
 from explorer.cli import terminal
+from explorer.data import datasets
 from explorer.jobs import estimate, head, speeds
-from explorer.records import Match, Run
+from explorer.records import Match, Run, ids
 from explorer.spec import catalog, options, sweepfile
-from explorer.spec.request import Request
+from explorer.spec.request import for_each_base
 from explorer.spec.settings import Comparison
-from explorer.store import local, queue
+from explorer.store import library, local, queue
 from explorer.wording import cause, ends
 from explorer.wording import equal as equal_wording
+from explorer.wording.requests import came_back
 
 
 def _settings_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -40,9 +42,11 @@ def _print_runs(jobs: Sequence[queue.Job]) -> None:
     lines: dict[object, dict[str, object]] = {}
     for job in jobs:
         settings = job.request.settings
+        info = datasets.describe(settings.dataset, settings.revision)
         begun = {(run.spec.order, run.spec.seed): run for run in local.results([settings])}
         for spec in settings.runs():
-            blank = {"id": spec.id, "status": job.status, **spec.model_dump(), "steps": 0}
+            blank = {"id": spec.id, "status": job.status, **spec.outward(info.classes), "steps": 0}
+            blank["forget_size"] = sum(spec.forget_set.sizes(info.counts(spec.training)[0]))
             blank |= dict.fromkeys(("backend", "drift", "original", "final", *Match.model_fields))
             if settings.searches():
                 blank |= {"id": None, "lr": None, "match_forget": settings.match_forget, "matched": False}
@@ -53,7 +57,8 @@ def _print_runs(jobs: Sequence[queue.Job]) -> None:
 
 
 def _print_result(runs: Sequence[Run]) -> None:
-    notes = [*ends.outcomes(runs)]
+    notes = [*ends.outcomes(runs), *ends.aims(runs)]
+    notes += filter(None, [came_back(requests.returns(runs, library.by_class(ids(runs))))])
     if runs[0].target is not None:
         found = equal.verdict(equal.curves(runs), runs[0].target)
         notes += [equal_wording.sentence(found), *equal_wording.equivalent_rates(found)]
@@ -69,15 +74,15 @@ def _print_result(runs: Sequence[Run]) -> None:
 def run(device: str, as_json: bool, **given: str | None) -> None:
     """Run one comparison to its end. Batch size, rate, epochs and class default to what suits the rest."""
     settings = options.resolve_with_files(given)
-    request = Request(settings=settings)
-    warned = estimate.warning(request)
-    terminal.errors.print(warned or estimate.forecast(request))
-    jobs = terminal.run_jobs([request], device)
-    if speeds.gpu_idle() and (warning := estimate.warning(request)) != warned:  # only a worker can find that out
+    asked = for_each_base(settings)
+    warned = estimate.warning(*asked)
+    terminal.errors.print(warned or estimate.forecast(*asked))
+    jobs = terminal.run_jobs(asked, device)
+    if speeds.gpu_idle() and (warning := estimate.warning(*asked)) != warned:  # only a worker can find that out
         terminal.errors.print(warning)
     if as_json:
         _print_runs(jobs)
-    elif runs := local.results([settings]):
+    elif runs := local.results(settings.each_base()):
         _print_result(runs)
     terminal.settle(jobs)
 

@@ -45,6 +45,10 @@ def _candidates(names: list[str], wanted: object) -> list[int]:
     return counted if only_an_index else list(dict.fromkeys(_namesakes(names, number) + counted))
 
 
+def exists(info: Info, text: str) -> bool:
+    return bool(_candidates(info.classes, text))
+
+
 def written(info: Info, index: int) -> str:
     """An index as text that can mean no other class."""
     return f"{INDEX}{index}" if set(_namesakes(info.classes, index)) - {index} else str(index)

@@ -44,7 +44,7 @@ def non_member_share(members: np.ndarray, others: np.ndarray, suspects: np.ndarr
     return 100 * float(np.mean(_classifier().fit(*_labelled(members, others)).predict(_feature(suspects)) == 0))
 
 
-def probe_recall(features: np.ndarray, labels: np.ndarray, held_out: np.ndarray, label: int) -> float:
-    """The percentage of `held_out` that a linear classifier, fitted anew on all classes, gives `label`."""
+def probe_recall(features: np.ndarray, labels: np.ndarray, held_out: np.ndarray, truth: np.ndarray) -> float:
+    """The percentage of `held_out` that a linear classifier, fitted anew on all classes, gets right."""
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # every model gets the same budget
-        return 100 * float(np.mean(_classifier().fit(features, labels).predict(held_out) == label))
+        return 100 * float(np.mean(_classifier().fit(features, labels).predict(held_out) == truth))

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -11,22 +11,27 @@ from torch import nn
 
 from explorer.data import sampling
 from explorer.engine import devices, layers
-from explorer.engine.problem import Problem
+from explorer.engine.finetune import fine_tune
+from explorer.engine.problem import Pair, Problem
 from explorer.records import Evaluation, Run
 from explorer.reports import Auc, Audit, Repeat
+from explorer.spec.recipes import Recipe
 from explorer.tasks import Progress, Task, part
 
 RECALIBRATION_BATCH = 64
+RELEARNING_STEPS, RELEARNING_BATCH = 30, 32
+FEW = 5  # forget samples for each forgotten class, or in all where samples are forgotten
 
 
 @dataclass(frozen=True)
 class Findings:
     evaluation: Evaluation
     recalibrated: Evaluation | None
-    forget_attack: Auc | None  # forget-train against forget-test
+    forget_attack: Auc | None  # forget-train against test samples of the same classes
     retain_attack: Auc | None  # retain-train against retain-test
     non_members: float
-    probe: float
+    probe: float | None
+    relearned: tuple[float, float]  # from retain data alone, and with a few forget samples
 
 
 def recalibrated(problem: Problem, model: nn.Module) -> Task[nn.Module]:
@@ -45,25 +50,57 @@ def recalibrated(problem: Problem, model: nn.Module) -> Task[nn.Module]:
     return model
 
 
-def examine(problem: Problem, model: nn.Module) -> Task[Findings]:
-    from explorer.engine import attacks  # scikit-learn would be a third of every worker's start
+def _few(problem: Problem) -> np.ndarray:
+    """Positions in the forget set; never more than half of it."""
+    most = min(FEW * max(1, len(problem.forget_set.classes)), len(problem.forget) // 2)
+    return sampling.stratified(problem.forget.labels, most)
 
-    train, test = yield from part(problem.predict_all(model, features=True), "audit", 0, 0.45)
-    repaired = None
-    if layers.batchnorms(model):
-        copied = yield from part(recalibrated(problem, model), "audit", 0.45, 0.55)
-        repaired = yield from part(problem.evaluate(copied), "audit", 0.55, 1)
-    # The probe gets no more of the forget class than of any other.
-    forget = train.forget[sampling.stratified(train.forget.labels, np.bincount(train.retain.labels).max())]
+
+def relearned(problem: Problem, model: nn.Module, recipe: Recipe, reminded: bool) -> Task[float]:
+    """Forget accuracy after ordinary training at a tenth of the recipe's rate, on samples that it did not see."""
+    model, few = copy.deepcopy(model), problem.forget.ids[_few(problem)]
+    count = RELEARNING_STEPS * RELEARNING_BATCH
+    rows = np.resize(problem.retained.stratified(count).ids, count)
+    rows = np.concatenate([rows, np.tile(few, RELEARNING_STEPS if reminded else 0)])
+    short = Recipe(recipe.size, 1, recipe.lr / 10, len(rows) // RELEARNING_STEPS, one_cycle=False, flips=False)
+    lessons = replace(problem.retained, ids=rows).on(problem.device)
+    yield from part(fine_tune(model, lessons, short, 0, problem.precision), "audit", 0, 0.9)
+    unseen = problem.judged if problem.sizes.forget_test else problem.forget[~np.isin(problem.forget.ids, few)]
+    return (yield from part(problem.predict(model, unseen), "audit", 0.9, 1)).forget.accuracy
+
+
+def _probe(problem: Problem, train: Pair, test: Pair) -> float | None:
+    from explorer.engine import attacks
+
+    if not problem.sizes.forget_test:
+        return None
+    # The probe gets no more of a forgotten class than of any other.
+    most = np.bincount(train.retain.labels).max() * len(problem.forget_set.classes)
+    forget = train.forget[sampling.stratified(train.forget.labels, most)]
     features = np.concatenate([forget.features, train.retain.features])
     labels = np.concatenate([forget.labels, train.retain.labels])
+    return attacks.probe_recall(features, labels, test.forget.features, test.forget.labels)
+
+
+def examine(problem: Problem, model: nn.Module, recipe: Recipe) -> Task[Findings]:
+    from explorer.engine import attacks  # scikit-learn would be a third of every worker's start
+
+    train, test = yield from part(problem.predict_all(model, features=True), "audit", 0, 0.25)
+    repaired = None
+    if layers.batchnorms(model):
+        copied = yield from part(recalibrated(problem, model), "audit", 0.25, 0.35)
+        repaired = yield from part(problem.evaluate(copied), "audit", 0.35, 0.6)
+    alone = yield from part(relearned(problem, model, recipe, reminded=False), "audit", 0.6, 0.8)
+    reminded = yield from part(relearned(problem, model, recipe, reminded=True), "audit", 0.8, 1)
+    alike = test.forget if problem.sizes.forget_test else test.retain[np.isin(test.retain.labels, train.forget.labels)]
     return Findings(
         problem.summarize(train, test),
         repaired,
-        attacks.attack_auc(train.forget.losses, test.forget.losses),
+        attacks.attack_auc(train.forget.losses, alike.losses),
         attacks.attack_auc(train.retain.losses, test.retain.losses),
         attacks.non_member_share(train.retain.losses, test.retain.losses, train.forget.losses),
-        attacks.probe_recall(features, labels, test.forget.features, problem.forget_set.label),
+        _probe(problem, train, test),
+        (alone, reminded),
     )
 
 
@@ -73,7 +110,16 @@ def tug_of_war(model: Evaluation, retrained: Evaluation) -> float:
     return math.prod(1 - abs(getattr(model, metric) - getattr(retrained, metric)) / 100 for metric in metrics)
 
 
-def report(run: Run, models: dict[str, Findings], halves: dict[str, Evaluation | None], repeat: Repeat | None) -> Audit:
+def average_gap(model: Findings, retrained: Findings) -> float:
+    """The mean |gap| in forget-train, retain-train and retain-test accuracy and the share called non-members."""
+    metrics = ("forget_train_acc", "retain_train_acc", "retain_test_acc")
+    gaps = [getattr(model.evaluation, metric) - getattr(retrained.evaluation, metric) for metric in metrics]
+    return float(np.abs([*gaps, model.non_members - retrained.non_members]).mean())
+
+
+def report(
+    problem: Problem, run: Run, models: dict[str, Findings], halves: dict[str, Evaluation | None], repeat: Repeat | None
+) -> Audit:
     """From the findings on the original, the unlearned and the retrained model, under those names."""
     original, unlearned, retrained = models["original"], models["unlearned"], models["retrained"]
     gold = retrained.evaluation.four()
@@ -84,6 +130,10 @@ def report(run: Run, models: dict[str, Findings], halves: dict[str, Evaluation |
     def beats_chance(attack: Auc | None) -> bool:
         return attack is not None and attack.low > 0.5
 
+    probe = None
+    if unlearned.probe is not None and retrained.probe is not None:
+        probe = each(lambda found: found.probe) | {"excess": unlearned.probe - retrained.probe}
+    gaps = {metric: value - gold[metric] for metric, value in unlearned.evaluation.four().items()}
     return Audit.model_validate(
         {
             **each(lambda found: found.evaluation),
@@ -92,7 +142,8 @@ def report(run: Run, models: dict[str, Findings], halves: dict[str, Evaluation |
             "recalibrated": unlearned.recalibrated,
             "recalibrated_original": original.recalibrated,
             "recalibrated_retrained": retrained.recalibrated,
-            "gaps": {metric: value - gold[metric] for metric, value in unlearned.evaluation.four().items()},
+            "gaps": {"forget_test_acc": None} | gaps,
+            "average_gap": each(lambda found: average_gap(found, retrained)),
             "tug_of_war": each(lambda found: tug_of_war(found.evaluation, retrained.evaluation)),
             "mia": {
                 "auc": each(lambda found: found.forget_attack),
@@ -100,7 +151,13 @@ def report(run: Run, models: dict[str, Findings], halves: dict[str, Evaluation |
                 "non_members": each(lambda found: found.non_members),
                 "non_members_informative": beats_chance(original.retain_attack),
             },
-            "probe": each(lambda found: found.probe) | {"excess": unlearned.probe - retrained.probe},
+            "probe": probe,
+            "relearn": {
+                "retain_only": each(lambda found: found.relearned[0]),
+                "few_shot": each(lambda found: found.relearned[1]),
+                "samples": len(_few(problem)),
+                "steps": RELEARNING_STEPS,
+            },
             "repeat": repeat,
         }
     )

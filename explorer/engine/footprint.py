@@ -39,10 +39,12 @@ class Footprint:
         """How many runs fit in half the free memory, each with weights, gradients and two Adam moments."""
         return max(1, min(runs, devices.free_memory(self.device) // 2 // (4 * self.weight_bytes)))
 
-    def check(self, settings: Settings, forget_size: int) -> None:
-        if not self.updates_statistics(settings):
-            return
-        if self.smallest_map == 1 and (settings.batch_size == 1 or forget_size % settings.batch_size == 1):
+    def check(self, settings: Settings, request_sizes: list[int]) -> None:
+        for size in request_sizes if self.updates_statistics(settings) else []:
+            self._check(settings, size, settings.batches_a_step if settings.shared_pass else 1)
+
+    def _check(self, settings: Settings, forget_size: int, joined: int) -> None:
+        if self.smallest_map == joined == 1 and (settings.batch_size == 1 or forget_size % settings.batch_size == 1):
             cause = "A batch size of 1"
             if settings.batch_size > 1:
                 cause = (
@@ -53,7 +55,7 @@ class Footprint:
                 "1×1 at this input size. Freeze BatchNorm, change the batch size, or use a recipe with a larger input."
             )
         needed, free = (
-            1.5 * min(settings.batch_size, forget_size) * self.sample_bytes,
+            1.5 * joined * min(settings.batch_size, forget_size) * self.sample_bytes,
             devices.free_memory(self.device),
         )
         if needed > free:

@@ -11,8 +11,11 @@ from explorer.engine import footprint
 from explorer.engine.displacement import Displacement
 from explorer.engine.evaluation import Predictions, predict
 from explorer.engine.inputs import Samples
+from explorer.engine.reference import Reference
+from explorer.errors import UserError
 from explorer.records import Evaluation, HeldOut, Provenance, Run, Sizes
 from explorer.spec.forget import ForgetSet
+from explorer.spec.orders import cut
 from explorer.spec.recipes import SampleSizes
 from explorer.spec.settings import RunSpec
 from explorer.tasks import Task, part
@@ -29,7 +32,7 @@ class Pair:
 
     @property
     def finite(self) -> bool:
-        return bool(np.isfinite(self.forget.loss + self.retain.loss))
+        return bool(np.isfinite(self.forget.losses.sum() + self.retain.losses.sum()))
 
 
 class Problem:
@@ -43,12 +46,25 @@ class Problem:
         precision: str,
         caps: SampleSizes,
         provenance: Provenance,
+        rehearsed: bool = False,
     ) -> None:
+        """If `rehearsed`, retain samples are trained on, so at most half of them are set aside to be reported on."""
         self.model, self.classes, self.forget_set = model, classes, forget_set
         self.precision, self.provenance = precision, provenance
-        forget, retain = train[forget_set.train(train.labels)], train[forget_set.retained(train.labels)]
-        sample = retain.stratified(caps.retain_train)
-        live_train = forget.stratified(caps.live_forget) + retain.stratified(caps.live_retain)
+        masks, forgotten = forget_set.masks(train.ids, train.labels), forget_set.train(train.ids, train.labels)
+        forget, retain = train[forgotten], train[~forgotten]
+        if [mask.sum() for mask in masks] != forget_set.sizes(
+            np.bincount(train.labels, minlength=len(classes)).tolist()
+        ):
+            raise UserError("This list of samples was made for another data set or recipe. Give its file again.")
+        if rehearsed and len(retain) < 2:
+            raise UserError("This method needs two retain samples or more: to train on, and to report on.")
+        self.requests = [np.flatnonzero(mask[forgotten]) for mask in masks]  # of positions in the forget set
+        self.request_sizes = list(map(len, self.requests))
+        reported = min(caps.retain_train, len(retain) // 2) if rehearsed else caps.retain_train
+        sample = retain.stratified(reported)
+        self.retained, self._rehearsal = retain, retain[~np.isin(retain.ids, sample.ids)]  # these stay on the host
+        live_train = forget.stratified(caps.live_forget) + retain.stratified(min(caps.live_retain, reported))
         # Only what is stepped on or evaluated goes to the device.
         self.device = next(model.parameters()).device
         held = (forget + sample + live_train).on(self.device)
@@ -56,26 +72,45 @@ class Problem:
         self.train, self.test = self.forget + self.retain, test.on(self.device)
         unseen, others = self.test[forget_set.test(test.labels)], self.test[~forget_set.test(test.labels)]
         self.live_test = unseen.stratified(caps.live_forget) + others.stratified(caps.live_retain)
-        forget_test, live_forget = len(unseen), min(len(unseen), caps.live_forget)
+        # Forgotten samples have no part of the test split, so they stand for themselves.
+        self.judged = unseen if len(unseen) else self.forget
+        self._live_judged = self.judged.stratified(caps.live_forget)
         self.sizes = Sizes(
             forget_train=len(self.forget),
             retain_train=len(self.retain),
             retain_train_total=len(retain),
-            forget_test=forget_test,
-            retain_test=len(test) - forget_test,
-            live_forget=live_forget,
-            live_retain=len(self.live_test) - live_forget,
+            forget_test=len(unseen),
+            retain_test=len(others),
+            live_forget=len(self._live_judged),
+            live_retain=min(len(others), caps.live_retain),
         )
         self.footprint = footprint.measure(model, self.train)
         self.displacement = Displacement(model)
+        self.reference = self.refer_to(model, 0)
         self.scorer: Scorer | None = None  # the caller's own proxy
         self._original_forget: Predictions | None = None
         self._original: tuple[Evaluation, Pair] | None = None
 
+    def refer_to(self, model: nn.Module, request: int) -> Reference:
+        return Reference(model, self.forget[self.requests[request]], self.footprint.chunk, self.precision)
+
+    def retain_batches(self, batch_size: int, seed: int) -> list[Samples]:
+        """To go round and round, one beside each forget batch. They are all full, and know nothing of the order."""
+        size = min(batch_size, max(self.request_sizes), len(self._rehearsal))
+        shuffled = np.random.RandomState([seed, 4]).permutation(len(self._rehearsal))
+        return [self._rehearsal[rows] for rows in cut(shuffled, size) if len(rows) == size]
+
     def predict(self, model: nn.Module, samples: Samples, features: bool = False) -> Task[Pair]:
         seen = yield from predict(model, samples, self.footprint.chunk, self.precision, features)
-        among = self.forget_set.test if samples.targets is self.test.targets else self.forget_set.train
-        return Pair(seen[among(seen.labels)], seen[~among(seen.labels)])
+        tested = samples.targets is self.test.targets
+        among = self.forget_set.test(seen.labels) if tested else np.isin(samples.ids, self.forget.ids)
+        return Pair(seen[among], seen[~among])
+
+    def live(self, model: nn.Module) -> Task[Pair]:
+        test = yield from self.predict(model, self.live_test)
+        if self.sizes.forget_test:
+            return test
+        return Pair((yield from self.predict(model, self._live_judged)).forget, test.retain)
 
     def predict_all(self, model: nn.Module, features: bool = False) -> Task[tuple[Pair, Pair]]:
         """Predictions on the forget set with the retain sample, and on the whole test split."""
@@ -87,14 +122,15 @@ class Problem:
         labels = np.concatenate([test.forget.labels, test.retain.labels])
         right = np.concatenate([test.forget.predicted, test.retain.predicted]) == labels
         counts, hits = (np.bincount(rows, minlength=len(self.classes)) for rows in (labels, labels[right]))
+        judged = test.forget if self.sizes.forget_test else train.forget
         return Evaluation(
             forget_train_acc=train.forget.accuracy,
             retain_train_acc=train.retain.accuracy,
-            forget_test_acc=test.forget.accuracy,
+            forget_test_acc=test.forget.accuracy if self.sizes.forget_test else None,
             retain_test_acc=test.retain.accuracy,
             test_acc=100 * right.mean(),
             per_class=[100 * hit / count if count else None for hit, count in zip(hits, counts, strict=True)],
-            predicted=np.bincount(test.forget.predicted, minlength=len(self.classes)).tolist(),
+            predicted=np.bincount(judged.predicted, minlength=len(self.classes)).tolist(),
         )
 
     def evaluate(self, model: nn.Module) -> Task[Evaluation]:
@@ -102,7 +138,10 @@ class Problem:
 
     def held_out(self, model: nn.Module) -> Task[HeldOut]:
         test = yield from self.predict(model, self.test)
-        return HeldOut(forget_test_acc=test.forget.accuracy, retain_test_acc=test.retain.accuracy)
+        if self.sizes.forget_test:
+            return HeldOut(forget_test_acc=test.forget.accuracy, retain_test_acc=test.retain.accuracy)
+        own = (yield from part(self.predict(model, self.forget), "measure", 1, 1)).forget
+        return HeldOut(forget_test_acc=None, retain_test_acc=test.retain.accuracy, forget_train_acc=own.accuracy)
 
     def original_forget(self) -> Task[Predictions]:
         """The base's predictions on the forget set, made once."""
@@ -113,10 +152,20 @@ class Problem:
     def original(self) -> Task[tuple[Evaluation, Pair]]:
         """The base's final figures and its live point, measured once."""
         if self._original is None:
-            live = yield from part(self.predict(self.model, self.live_test), "measure", 0, 0)
+            live = yield from part(self.live(self.model), "measure", 0, 0)
             self._original = (yield from self.evaluate(self.model)), live
         return self._original
 
     def start(self, spec: RunSpec, original: Evaluation) -> Run:
-        facts = {"classes": self.classes, "sizes": self.sizes, "provenance": self.provenance}
-        return Run.model_validate({"id": spec.id, "spec": spec, "status": "running", "original": original} | facts)
+        alike = [each for label in self.forget.labels if (each := original.per_class[label]) is not None]
+        return Run(
+            id=spec.id,
+            spec=spec,
+            status="running",
+            classes=self.classes,
+            sizes=self.sizes,
+            provenance=self.provenance,
+            original=original,
+            sequence=self.request_sizes if len(self.requests) > 1 else None,
+            aim=None if self.sizes.forget_test else float(np.mean(alike or original.test_acc)),
+        )

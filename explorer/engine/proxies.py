@@ -71,6 +71,11 @@ def _own(problem: Problem, settings: Settings) -> Task[np.ndarray]:
     return values
 
 
+def computable(problem: Problem, settings: Settings) -> bool:
+    """Whether there are scores at other weights: not from a file, nor for an order that has no proxy."""
+    return settings.proxy in PROXIES or bool(settings.proxy and problem.scorer)
+
+
 def rescore(problem: Problem, model: nn.Module, settings: Settings) -> Task[np.ndarray]:
     """The scores at a model's present weights. They need not be finite: the next step then finds the divergence."""
     layers.set_mode(model, update_statistics=False)

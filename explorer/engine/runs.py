@@ -1,6 +1,7 @@
 """Whole runs: ascent that is watched, stopped and evaluated, several orderings at a time."""
 
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from itertools import groupby
@@ -11,7 +12,7 @@ from torch import nn
 from explorer.engine import split
 from explorer.engine.ascent import Ascent
 from explorer.engine.problem import Pair, Problem
-from explorer.records import Point, Run
+from explorer.records import ByClass, Point, Run
 from explorer.spec.settings import RunSpec
 from explorer.tasks import Progress, Task, part
 
@@ -37,17 +38,19 @@ def climb(ascent: Ascent, watched: bool) -> Task[str | None]:
     """Take the steps, yielding them and, if `watched`, live points. Returns the rule that stopped the run."""
     problem, spec = ascent.problem, ascent.spec
 
-    def point(step: int, live: Pair) -> Point:
+    def point(step: int, epoch: float, live: Pair) -> Iterator[Point | ByClass]:
         figures = live.forget.accuracy, live.retain.accuracy, live.forget.loss, live.retain.loss
-        return Point(spec.id, step, step / len(ascent.batches), *figures, problem.displacement.sketch(ascent.model))
+        yield Point(spec.id, step, epoch, *figures, problem.displacement.sketch(ascent.model))
+        for label in np.unique(live.forget.labels).tolist() if len(problem.forget_set.classes) > 1 else []:
+            yield ByClass(spec.id, step, label, live.forget[live.forget.labels == label].accuracy)
 
     looks = ascent.marks(spec.eval_points) if watched else set()
     checks = set() if spec.stop_forget is None and spec.stop_retain is None else ascent.marks(RULE_CHECKS)
     buffer = 1 if problem.forget.device.type == "cpu" else GPU_BUFFER
     if watched:
-        yield point(0, (yield from problem.original())[1])
-    for step in range(1, ascent.total + 1):
-        epoch, within = divmod(step - 1, len(ascent.batches))
+        yield from point(0, 0, (yield from problem.original())[1])
+    places = ((epoch, within, size) for epoch, size in enumerate(ascent.schedule) for within in range(size))
+    for step, (epoch, within, size) in enumerate(places, 1):
         if within == 0:
             yield from part(ascent.begin(epoch), "ascend", (step - 1) / ascent.total, (step - 1) / ascent.total)
         ascent.step(step)
@@ -58,9 +61,9 @@ def climb(ascent: Ascent, watched: bool) -> Task[str | None]:
             train = yield from part(problem.predict(ascent.model, problem.live_train), "ascend", done, done)
             rule = _stopping_rule(spec, train)
         if watched and (step in looks or rule) and not ascent.diverged:
-            live = yield from part(problem.predict(ascent.model, problem.live_test), "ascend", done, done)
+            live = yield from part(problem.live(ascent.model), "ascend", done, done)
             if live.finite:
-                yield point(step, live)
+                yield from point(step, (epoch * size + within + 1) / size, live)
         if rule or ascent.diverged:
             return rule
         yield Progress("ascend", done)
@@ -73,7 +76,7 @@ def _run(problem: Problem, spec: RunSpec, scores: np.ndarray) -> Task[Finished]:
     yield run
     ascent = Ascent(problem, spec, scores)
     # Shares of the progress bar, counted in images: a step costs about four evaluations of each.
-    climbing = spec.epochs * (4 * len(problem.forget) + spec.eval_points * len(problem.live_test))
+    climbing = spec.epochs * (4 * spec.batches_a_step * len(problem.forget) + spec.eval_points * len(problem.live_test))
     evaluating = len(problem.train) + len(problem.test)
     splitting = 2 * len(problem.test) if problem.footprint.updates_statistics(spec) and spec.lr else 0
     whole = climbing + evaluating + splitting

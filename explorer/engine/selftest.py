@@ -50,7 +50,9 @@ def network(plan: models.Blueprint) -> nn.Module:
 def problem(model: nn.Module, plan: models.Blueprint, device: torch.device, dtype: torch.dtype) -> Problem:
     placed, images = models.place(copy.deepcopy(model).to(dtype), device), _images(plan, IMAGES, dtype)
     caps, classes = SampleSizes(2, 2, 2), list(map(str, range(CLASSES)))
-    return Problem(placed, images, images[:4], classes, ForgetSet(0), "float32", caps, Provenance.model_construct())
+    return Problem(
+        placed, images, images[:4], classes, ForgetSet.of(None), "float32", caps, Provenance.model_construct()
+    )
 
 
 def _scores(proxy: str, task: Problem) -> np.ndarray:

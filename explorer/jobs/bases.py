@@ -84,7 +84,9 @@ def _train(spec: BaseSpec, materials: Materials) -> Task[None]:
         resume = Checkpoint(**torch.load(checkpoint, device, weights_only=True))
     # Tiny inputs gain nothing from mixed precision, and without it digits train alike on every machine.
     precision = devices.fastest_precision(device) if materials.plan.preprocessing.size > 8 else "float32"
-    train = materials.train[spec.without.retained(materials.train.labels)] if spec.without else materials.train
+    train = materials.train
+    if spec.without:
+        train = train[~spec.without.train(train.ids, train.labels)]
     with closing(fine_tune(model, train.on(device), spec.training, spec.base_seed, precision, resume)) as events:
         for event in events:
             if isinstance(event, Checkpoint):

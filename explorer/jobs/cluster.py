@@ -12,6 +12,8 @@ from explorer.data import datasets, scorefile, sources
 from explorer.errors import UserError, explain
 from explorer.jobs import client, estimate, node, scheduler
 from explorer.records import scores_id
+from explorer.spec import lists
+from explorer.spec.forget import ForgetSet
 from explorer.spec.request import Request
 from explorer.spec.settings import BaseSpec
 from explorer.spec.sweepfile import Sweep
@@ -20,6 +22,10 @@ from explorer.tasks import finish
 
 MOST_CORES = 8  # for one task on a CPU
 Ref = Any
+
+
+def _list_of(forgotten: ForgetSet | None) -> list[Ref]:
+    return [ray.put(node.pack(lists.path(forgotten.listed)))] if forgotten and forgotten.listed else []
 
 
 class _Graph:
@@ -59,7 +65,7 @@ class _Graph:
             path = weights.own_path(spec.weights) if spec.weights else weights.base_path(spec.id)
             if path.exists():
                 return ray.put(node.pack(path))
-            self.made.append(self._task(node.train, spec, spec))
+            self.made.append(self._task(node.train, spec, spec, *_list_of(spec.without)))
             return self.made[-1]
 
         return self._once(spec, make)
@@ -67,7 +73,7 @@ class _Graph:
     def add(self, request: Request) -> Ref:
         settings = request.settings
         ids = [search.family for search in settings.searches()] or [run.id for run in settings.runs()]
-        needs = [self._base(settings.base)]
+        needs = [self._base(settings.base), *_list_of(settings.forget_set)]
         needs += [ray.put(node.pack(scorefile.path(settings.scores)))] if settings.scores else []
         needs += [self._once(scores_id(settings, ""), lambda: self._task(node.score, settings, settings.base, *needs))]
         needs += [self._base(settings.retrained)] if request.kind == "audit" else []

@@ -1,6 +1,6 @@
 """What a request needs first and roughly how long it takes: a cost model in images and steps."""
 
-import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import astuple
 from typing import get_args
@@ -16,18 +16,21 @@ from explorer.tasks import Phase, Progress
 
 DOWNLOAD_MB_PER_SECOND = 5
 USUAL_TRIALS = 4  # of a rate search
+RELEARNING_IMAGES = 1000
 TRAINING_COST = 3.3  # of an image, in forward passes
 
 
 def _plan(request: Request, runs: int, searches: int, untrained: int, download: bool) -> dict[str, float]:
     settings, recipe = request.settings, request.settings.training
     train, test = datasets.describe(settings.dataset, settings.revision).counts(recipe)
-    forget, caps = settings.forget_set.size(train), sample_sizes(settings.model)
+    requests, caps = settings.forget_set.sizes(train), sample_sizes(settings.model)
+    forget = sum(requests)
     image, step = astuple(speeds.costs(settings, surveys.known(settings)))
 
     evaluation = image * (forget + min(caps.retain_train, sum(train) - forget) + sum(test))
-    ascent = settings.epochs * forget * TRAINING_COST * image + settings.steps(forget) * step
-    looks = settings.epochs * min(settings.eval_points, math.ceil(forget / settings.batch_size))
+    ascent = settings.epochs * forget * TRAINING_COST * image + settings.steps(requests) * step
+    ascent *= settings.batches_a_step
+    looks = sum(min(settings.eval_points, steps) for steps in settings.schedule(requests))
     live = looks * image * min(caps.live_forget + caps.live_retain, sum(test))
     closing = evaluation + (2 * image * sum(test) if settings.batchnorm == "update" and settings.lr else 0)
     scoring = forget * image * (4 if settings.proxy == "grad-norm" else 1)
@@ -36,7 +39,7 @@ def _plan(request: Request, runs: int, searches: int, untrained: int, download: 
         "comparison": {"score": scoring + evaluation, "search": searching, "ascend": runs * (ascent + live + closing)},
         "scores": {"score": 6 * forget * image},
         "weights": {"ascend": ascent},
-        "audit": {"audit": 8 * evaluation},
+        "audit": {"audit": 8 * evaluation + 6 * RELEARNING_IMAGES * TRAINING_COST * image},
         "theory": {"measure": 3.0 if request.pair else 10.0},
     }[request.kind]
     megabytes = catalog.DATASETS[settings.dataset].download_mb if download else 0
@@ -53,7 +56,8 @@ def plans(requests: Sequence[Request]) -> list[dict[str, float]]:
     for request, known in zip(requests, answered, strict=True):
         settings, runs = request.settings, set(known) - have
         unknown = len(settings.order) * len(settings.seeds) - len(known)  # runs whose rate is still to be found
-        audited = request.kind == "audit" and known and local.report(audit_id(known[0]))
+        report = local.report(audit_id(known[0])) if request.kind == "audit" and known else None
+        audited = report and "relearn" in report.body
         if audited or (request.kind == "comparison" and not runs and not unknown):
             result.append({})
             continue
@@ -62,7 +66,7 @@ def plans(requests: Sequence[Request]) -> list[dict[str, float]]:
         untrained = {base.id for base in bases if not weights.base_path(base.id).exists()} - have
         published = settings.revision == datasets.PUBLISHED and settings.dataset not in have
         download = published and not datasets.present(settings.dataset, settings.revision)
-        searches = min(unknown, 1) if settings.auto_lr else unknown
+        searches = min(unknown, len(settings.distinct_searches()))
         result.append(_plan(request, len(runs) + unknown, searches, len(untrained), download))
         have |= runs | untrained | {settings.dataset}
     return result
@@ -104,9 +108,9 @@ def duration(seconds: float) -> str:
     return f"{max(1, seconds):.0f} s"
 
 
-def forecast(request: Request) -> str:
+def forecast(request: Request, *on_other_bases: Request) -> str:
     """What must be downloaded or trained first, and roughly how long it all takes."""
-    (plan,) = plans([request])
+    plan: Counter[str] = sum(map(Counter, plans([request, *on_other_bases])), Counter())
     if not plan:
         return "This has been run before, so the result appears at once."
     settings, first = request.settings, []
@@ -116,7 +120,8 @@ def forecast(request: Request) -> str:
     if "fine-tune" in plan:
         if megabytes := surveys.known(settings).download_mb:
             first.append(f"download the pretrained weights ({megabytes} MB) unless they are cached")
-        which = "a model without the class" if request.kind == "audit" else "the base model"
+        which = "a model without the forget set" if request.kind == "audit" else "the base model"
+        which = "each base model" if on_other_bases else which
         first.append(f"train {which} once (about {duration(plan['fine-tune'])})")
     needs = f"First it must {', then '.join(first)}." if first else "Nothing needs downloading or training."
     return f"{needs} Roughly {duration(sum(plan.values()))} in all."

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from itertools import groupby
 
 import numpy as np
@@ -46,11 +47,11 @@ def _one_seed(specs: list[RunSpec], setup: Setup, values: np.ndarray) -> Task[No
 
 def _comparison(request: Request, setup: Setup) -> Task[None]:
     problem, settings = setup.problem, request.settings
-    problem.footprint.check(settings, len(problem.forget))
+    problem.footprint.check(settings, problem.request_sizes)
     values = yield from part(scores(problem, settings), "score", 0, 0.4)
     yield from part(problem.original(), "score", 0.4, 1)
     # Locks are taken piece by piece, so that a short job which shares a piece need not wait for all of a long one.
-    searches = [_search(wanted, settings, setup, values) for wanted in dict.fromkeys(settings.searches())]
+    searches = [_search(wanted, settings, setup, values) for wanted in settings.distinct_searches()]
     yield from in_sequence(searches, "search")
     by_seed = groupby(_missing([answer.spec for answer in local.answers(settings)]), lambda spec: spec.seed)
     yield from in_sequence([_one_seed(list(specs), setup, values) for _, specs in by_seed], "ascend")
@@ -76,19 +77,20 @@ def _weights(request: Request, setup: Setup) -> Task[None]:
 def _audit(request: Request, setup: Setup) -> Task[None]:
     final = yield from _final(request, setup)
     run, model, problem, start = final.run, final.model, setup.problem, 0.0
+    examine = partial(audit.examine, problem, recipe=run.spec.training)
     if not setup.references:
         retrained = yield from bases.base(run.spec.retrained, setup.materials)
         start = 0.5
         setup.references = [
-            (yield from part(audit.examine(problem, setup.base.model), "audit", 0, start / 2)),
-            (yield from part(audit.examine(problem, retrained.model), "audit", start / 2, start)),
+            (yield from part(examine(setup.base.model), "audit", 0, start / 2)),
+            (yield from part(examine(retrained.model), "audit", start / 2, start)),
         ]
     (original, gold), middle = setup.references, (start + 1) / 2
-    unlearned = yield from part(audit.examine(problem, model), "audit", start, middle)
+    unlearned = yield from part(examine(model), "audit", start, middle)
     splitting = split.halves(problem.model, model, problem.evaluate, original.evaluation, unlearned.evaluation)
     halves = yield from part(splitting, "audit", middle, 1)
     found = {"original": original, "unlearned": unlearned, "retrained": gold}
-    yield Report(id=audit_id(run.id), body=audit.report(run, found, halves, final.repeat).model_dump())
+    yield Report(id=audit_id(run.id), body=audit.report(problem, run, found, halves, final.repeat).model_dump())
 
 
 def _theory(request: Request, setup: Setup) -> Task[None]:

@@ -72,8 +72,8 @@ def _prepared(spec: BaseSpec, cores: int, data: Data, parcels: tuple[Parcel, ...
         yield device
 
 
-def train(spec: BaseSpec, cores: int, data: Data) -> Parcel:
-    with _prepared(spec, cores, data, ()) as device:
+def train(spec: BaseSpec, cores: int, data: Data, *parcels: Parcel) -> Parcel:
+    with _prepared(spec, cores, data, parcels) as device:
         finish(bases.base(spec, finish(bases.gather(spec, device))))
     return pack(weights.base_path(spec.id))
 

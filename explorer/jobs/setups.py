@@ -36,7 +36,7 @@ class Setups:
 
     def get(self, settings: Settings, device: torch.device) -> Task[Setup]:
         where = settings.base.id, devices.describe(device)
-        key = (*where, settings.forget_set, settings.precision)
+        key = (*where, settings.forget_set, settings.precision, settings.alpha > 0)
         setup = self._kept.pop(key, None)
         if setup is None:
             sibling = next((kept for other, kept in self._kept.items() if other[:2] == where), None)
@@ -60,8 +60,9 @@ class Setups:
             versions=devices.VERSIONS,
         )
         splits, caps = (materials.train, materials.test), sample_sizes(settings.model)
+        forgotten, rehearsed = settings.forget_set, settings.alpha > 0
         return Problem(
-            base.model, *splits, materials.classes, settings.forget_set, settings.precision, caps, provenance
+            base.model, *splits, materials.classes, forgotten, settings.precision, caps, provenance, rehearsed
         )
 
 
@@ -71,7 +72,7 @@ def _load(settings: Settings, device: torch.device) -> Task[tuple[bases.Material
         # An untrained model shows as well as a trained one whether the batches can be run.
         untrained = models.place(models.build(materials.plan), device)
         footprint.measure(untrained, materials.train[:2].on(device)).check(
-            settings, int(settings.forget_set.train(materials.train.labels).sum())
+            settings, settings.forget_set.sizes(materials.info.counts(settings.training)[0])
         )
     return materials, (yield from bases.base(settings.base, materials))
 

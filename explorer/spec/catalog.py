@@ -36,6 +36,12 @@ class ModelChoice(Choice):
     download_mb: int = 0
 
 
+@dataclass(frozen=True)
+class MethodChoice(Choice):
+    retain_weight: float | None = None  # if it is no setting
+    dropout: bool = True  # by default
+
+
 DATASETS = {
     "digits": DatasetChoice(
         "Digits",
@@ -92,6 +98,19 @@ PROXIES = {
 }
 OWN_SCORES = "file"  # the proxy of a run whose scores the user supplied
 
+ASCENT = "ascent"
+METHODS = {
+    ASCENT: MethodChoice("Ascent", "Raises the error on the forget samples, and does nothing else.", 0),
+    "neggrad+": MethodChoice("NegGrad+", "Ascent, while training on retain samples."),
+    "relabel": MethodChoice("Relabel", "Trains forget samples towards wrong labels, and retain samples as usual."),
+    "salun": MethodChoice("SalUn", "Relabel, on the half of the weights that the forget set pulls at most."),
+    "scrub": MethodChoice(
+        "SCRUB", "Moves from the original's answers on forget samples, and keeps to them on others.", dropout=False
+    ),
+    "npo": MethodChoice("NPO", "Like NegGrad+, but a sample's pull fades as it is forgotten."),
+    "finetune": MethodChoice("Fine-tune", "Trains on retain samples alone, so no order can matter.", 1),
+}
+
 OPTIMIZERS = {
     "sgd-momentum": Choice("SGD with momentum", "Momentum 0.9, as in the paper's experiments."),
     "sgd": Choice("Plain SGD", "The paper's equation 1."),
@@ -114,6 +133,7 @@ CHOICES: dict[str, Mapping[str, Choice | Order]] = {
     "recipe": RECIPES,
     "proxy": ChainMap[str, Choice]({OWN_SCORES: Choice("Your own scores", "Scores from a CSV file.")}, PROXIES),
     "order": ORDERS,
+    "method": METHODS,
     "optimizer": OPTIMIZERS,
     "batchnorm": BATCHNORM,
     "precision": PRECISIONS,
@@ -136,6 +156,19 @@ _RATES = {
     ("resnet18", "update"): ({"sgd-momentum": 1e-5, "sgd": 1e-4, "adam": 2e-6}, None),
     ("resnet18", "frozen"): ({"sgd-momentum": 2e-5, "sgd": 1.6e-4, "adam": 2e-6}, 157),
     ("vit-b16", "frozen"): ({"sgd-momentum": 3e-4, "sgd": 1.5e-3, "adam": 1e-5}, 16),
+}
+
+
+# Each other method's rate on digits as a multiple of ascent's, with SGD and with Adam: see benchmarks/defaults.py.
+# Fine-tuning forgets only once its steps are unstable, so its rates lie a little beyond where that begins.
+_SET_UPS = ("cnn", "update"), ("cnn", "frozen"), ("vit-micro", "frozen")
+_FACTORS = {
+    "neggrad+": ((8.1, 56), (1.6, 1.3), (1.1, 1.2)),
+    "relabel": ((12, 130), (0.11, 2.2), (3.3, 7.5)),
+    "salun": ((12, 130), (0.11, 2.2), (3.3, 7.5)),
+    "scrub": ((2.6, 40), (0.57, 0.86), (0.65, 0.75)),
+    "npo": ((19, 61), (1.8, 1.4), (1.9, 1.4)),
+    "finetune": ((500, 2000), (75, 400), (25, 100)),
 }
 
 
@@ -177,15 +210,20 @@ def rate_was_measured(dataset: str, model: str, recipe: str, optimizer: str, bat
     return (dataset, recipe, batchnorm) == ("cifar10", "standard", "frozen") and (model, optimizer) in tried
 
 
-def defaults(dataset: str, model: str, optimizer: str, batchnorm: str, class_size: int) -> dict[str, float]:
-    """Ascent settings that suit a data set, model, optimizer and BatchNorm mode."""
+def defaults(
+    dataset: str, model: str, optimizer: str, batchnorm: str, class_size: int, method: str = ASCENT
+) -> dict[str, float]:
+    """Settings that suit a data set, model, optimizer, BatchNorm mode and method."""
     batch_size, epochs = (2, 2) if dataset == "digits" else (32, 1)
     rates, suited = _RATES.get((model, batchnorm), _RATES["resnet18", batchnorm])
     steps = epochs * math.ceil(class_size / batch_size)
     rate = rates.get(optimizer, min(rates.values())) * (suited or steps) / steps
+    if method in _FACTORS and (model, batchnorm) in _SET_UPS:
+        rate *= _FACTORS[method][_SET_UPS.index((model, batchnorm))][optimizer == "adam"]
     return {
         "lr": float(f"{rate:.2g}"),
         "batch_size": batch_size,
         "epochs": epochs,
         "eval_points": min(16, steps // epochs // 3 + 1),
+        "ascent_dropout": METHODS[method].dropout,
     }

@@ -1,32 +1,100 @@
 """What is to be forgotten. Nothing else decides which rows those are, or what they are called."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+
+from explorer.spec import lists
+
+THEN = " then "
+_CLASS = r"index:\d{1,9}"
+_SHARE = r"\d[\d.e-]{0,12}%"
+PATTERN = rf"^(@[0-9a-f]{{12}}|({_CLASS}:)?{_SHARE}|{_CLASS}((\+|{THEN}){_CLASS})*)$"
 
 
 @dataclass(frozen=True)
 class ForgetSet:
-    """One whole class. A method that takes a split's labels returns a mask over those rows."""
+    """Whole classes in one request or several; a share of one class or of all; or listed samples."""
 
-    label: int
+    requests: tuple[tuple[int, ...], ...] = ()  # of classes, in the order of their arrival
+    share: float | None = None  # in percent
+    listed: str | None = None  # the name of a kept list
+    rows: tuple[int, ...] = field(default=(), compare=False)  # of a list that is not kept
 
-    def train(self, labels: np.ndarray) -> np.ndarray:
-        """The training rows that are forgotten."""
-        return labels == self.label
+    @classmethod
+    def of(cls, text: str | None, forget_class: int = 0) -> "ForgetSet":
+        """From the two fields of a spec: `text` as `str` gives it or, without one, a single class."""
+        if text is None:
+            return cls(((forget_class,),))
+        if text.startswith("@"):
+            return cls(listed=text[1:])
+        requests = (tuple(map(int, re.findall(r"index:(\d+)", request))) for request in text.split(THEN))
+        share = float(text[:-1].rpartition(":")[2]) if text.endswith("%") else None
+        return cls(tuple(filter(None, requests)), share)
 
-    def retained(self, labels: np.ndarray) -> np.ndarray:
-        """The training rows that are kept."""
-        return ~self.train(labels)
+    def fields(self) -> dict[str, int | str | None]:
+        """Those two fields. One class is never text, so that it has one id however it was asked for."""
+        if len(self.classes) == 1:
+            return {"forget_class": self.classes[0], "forget": None}
+        return {"forget_class": 0, "forget": str(self)}
+
+    @property
+    def classes(self) -> list[int]:
+        """Those that go as a whole; none where samples are forgotten."""
+        return [label for request in self.requests for label in request] if self.share is None else []
+
+    @property
+    def at_once(self) -> "ForgetSet":
+        return replace(self, requests=(tuple(sorted(self.classes)),)) if self.classes else self
+
+    @property
+    def usual_target(self) -> float:
+        """A forget-train accuracy to aim at. Samples are not meant to end far below unseen ones."""
+        return 50.0 if self.classes else 90.0
+
+    def _drawn(self, among: int) -> int:
+        return max(1, round(among * (self.share or 0) / 100))
+
+    def masks(self, rows: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
+        """For each request, which of a recipe's training rows it forgets."""
+        if self.listed:
+            return [np.isin(rows, self.rows or lists.kept(self.listed))]
+        masks = [np.isin(labels, request) for request in self.requests]
+        if self.share is None:
+            return masks
+        among = rows[masks[0]] if masks else rows
+        return [np.isin(rows, np.random.RandomState(1).permutation(among)[: self._drawn(len(among))])]
+
+    def train(self, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Which of them any request forgets. The others are retained, from the first request on."""
+        return np.logical_or.reduce(self.masks(rows, labels))
 
     def test(self, labels: np.ndarray) -> np.ndarray:
-        """The test rows that stand for the forgotten ones. The others stand for the retained."""
-        return labels == self.label
+        """Which test rows stand for the forgotten ones. The others stand for the retained."""
+        return np.isin(labels, self.classes)
 
-    def size(self, train_counts: Sequence[int]) -> int:
-        """How many training rows are forgotten, from the classes' sizes alone: the data need not be here."""
-        return train_counts[self.label]
+    def sizes(self, train_counts: Sequence[int]) -> list[int]:
+        """How many rows each request forgets, from the classes' sizes alone: the data need not be here."""
+        if self.listed:
+            return [len(self.rows or lists.kept(self.listed))]
+        whole = [sum(train_counts[label] for label in request) for request in self.requests]
+        return whole if self.share is None else [self._drawn(sum(whole or train_counts))]
+
+    def _spelt(self, name: Callable[[int], str]) -> str:
+        classes = THEN.join("+".join(map(name, request)) for request in self.requests)
+        share = "" if self.share is None else f"{self.share:g}%"
+        return f"@{self.listed}" if self.listed else ":".join(filter(None, [classes, share]))
+
+    def __str__(self) -> str:
+        return self._spelt("index:{}".format)
 
     def name(self, classes: Sequence[str]) -> str:
-        return classes[self.label]
+        """As one would type it. A class whose name would read as more than a name goes by its index."""
+        if len(self.classes) == 1:
+            return classes[self.classes[0]]
+        plain = self._spelt(
+            lambda label: f"index:{label}" if re.search(r"(?i)[+%]|^@|\bthen\b", classes[label]) else classes[label]
+        )
+        return str(self) if plain.casefold() in map(str.casefold, classes) else plain

@@ -9,16 +9,18 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
+import numpy as np
 from pydantic import ValidationError
 
-from explorer.data import classes, datasets, sampling, scorefile, sources
+from explorer.data import classes, datasets, listfile, sampling, scorefile, sources
 from explorer.errors import UserError, unknown
-from explorer.spec import catalog, typed
+from explorer.spec import catalog, forgetting, lists, typed
+from explorer.spec.forget import ForgetSet
 from explorer.spec.settings import AUTO, MAX_STEPS, Comparison, Origin, Settings, about
 from explorer.store import surveys, weights
 from explorer.tasks import finish
 
-NAMES = [name for name in Comparison.model_fields if name not in ("revision", "auto_lr")]
+NAMES = [name for name in Comparison.model_fields if name not in ("revision", "auto_lr", "more_bases")]
 _NO_RESCORING = "Scores from a file cannot be computed again. Choose a proxy, or turn rescoring off."
 SHELL = "powershell" if sys.platform == "win32" else "bash"
 LISTS = [name for name in NAMES if get_origin(Comparison.model_fields[name].annotation) is tuple]
@@ -31,7 +33,7 @@ def explained(error: ValidationError) -> UserError:
         cause = fault.get("ctx", {}).get("error")
         remedy = fault["msg"].replace("Input", "it", 1).replace("Tuple", "it", 1).replace(" after validation", "")
         name = str(fault["loc"][0])
-        name = "learning rate (lr)" if name == "lr" else name.replace("_", " ")
+        name = {"lr": "learning rate (lr)", "more_bases": "base seed"}.get(name, name.replace("_", " "))
         faults.append(str(cause) if cause else f"Invalid {name} '{str(fault['input'])[:40]}': {remedy}.")
     return UserError(" ".join(dict.fromkeys(faults)))
 
@@ -47,7 +49,7 @@ def _holds(name: str, kind: type) -> bool:
 
 def values(name: str, text: str) -> list[str]:
     """A typed list of values for a setting."""
-    if name == "forget_class":
+    if name in ("forget_class", "forget"):
         return typed.names(text)
     if _holds(name, int):
         return typed.wholes(text)
@@ -63,7 +65,7 @@ def _clean(name: str, value: Any) -> Any:
     if name in LISTS:
         read = (values(name, item.lower()) if isinstance(item, str) else [item] for item in items)
         return list(islice(chain.from_iterable(read), typed.MOST_ITEMS + 1))
-    if not isinstance(value, str):
+    if not isinstance(value, str) or name in ("base_seed", "forget"):
         return value
     if _holds(name, float):
         return typed.number(value.strip().removesuffix("%") if about(name).percent else value)
@@ -73,57 +75,83 @@ def _clean(name: str, value: Any) -> Any:
 def cleaned(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options that have a value, with typed numbers and lists read."""
     given = {name: _clean(name, value) for name, value in options.items() if value is not None}
+    if isinstance(given.get("base_seed"), str):
+        given["base_seed"], *more = values("base_seed", given["base_seed"]) or [""]
+        given |= {"more_bases": more} if more else {}
     if str(given.get("lr")).lower() == AUTO:
         del given["lr"]
         given["auto_lr"] = "match_forget" not in given
     return given
 
 
+def _suited(draft: Comparison, sizes: list[int]) -> dict[str, Any]:
+    """Where no rate was measured for a method or a forget set, the default is to search for one."""
+    # The default rate of a `timm:` model follows the mode that was asked for, whatever its layers.
+    batchnorm = draft.batchnorm if catalog.model_choice(draft.model).batchnorm else "frozen"
+    method = catalog.ASCENT if (draft.method, draft.alpha) == ("neggrad+", 0) else draft.method
+    size = max(draft.forget_set.sizes(sizes) if draft.forget else sizes)
+    suited = catalog.defaults(draft.dataset, draft.model, draft.optimizer, batchnorm, size, method)
+    if method == catalog.ASCENT:
+        return suited | {"auto_lr": bool(draft.forget) and batchnorm == "frozen"}
+    measured = catalog.rate_was_measured(draft.dataset, draft.model, draft.recipe, draft.optimizer, batchnorm)
+    measured &= draft.dataset == "digits" and draft.optimizer != "sgd" and not draft.forget
+    return suited | {"auto_lr": not measured}
+
+
 def resolve(options: Mapping[str, Any]) -> Comparison:
-    """Fill in the defaults, look up the data set and the class, and check every value and limit."""
+    """Fill in the defaults, look up the data set and the forget set, and check every value and limit."""
     given = cleaned(options)
     try:
         origin = Origin(**{name: value for name, value in given.items() if name in Origin.model_fields})
         info = datasets.describe(origin.dataset, given.get("revision"))
-        usual = classes.usual(info)
-        given["forget_class"] = classes.index(info, origin.training, given.get("forget_class", usual))
+        if "forget" in given:
+            given |= forgetting.read(info, origin.training, given["forget"]).fields()
+        else:
+            given["forget_class"] = classes.index(info, origin.training, given.get("forget_class", classes.usual(info)))
         given["revision"] = info.revision
         if given.get("scores"):
             given.setdefault("proxy", catalog.OWN_SCORES)
         draft = Comparison.model_validate({"lr": 0, "batch_size": 1, "epochs": 1, "eval_points": 1} | given)
-        # The default rate of a `timm:` model follows the mode that was asked for, whatever its layers.
-        batchnorm = draft.batchnorm if catalog.model_choice(draft.model).batchnorm else "frozen"
         if not surveys.surveyed(origin).batchnorm:
             given["batchnorm"] = "frozen"  # there are no statistics to update
         sizes = info.counts(origin.training)[0]
-        suited = catalog.defaults(draft.dataset, draft.model, draft.optimizer, batchnorm, max(sizes))
-        settings = Comparison.model_validate(suited | given)
+        asked_for_a_rate = {"auto_lr": False} if "lr" in given or "match_forget" in given else {}
+        settings = Comparison.model_validate(_suited(draft, sizes) | asked_for_a_rate | given)
     except ValidationError as error:
         raise explained(error) from None
     if (settings.proxy == catalog.OWN_SCORES) != bool(settings.scores):
         raise UserError("Your own scores take the place of a proxy: give a score file or choose a proxy, not both.")
     if settings.scores and settings.rescore:
         raise UserError(_NO_RESCORING)
-    check_steps(settings, settings.forget_set.size(sizes))
+    check_steps(settings, settings.forget_set.sizes(sizes))
     return settings
 
 
-def check_steps(settings: Settings, forget_size: int) -> None:
-    if (steps := settings.steps(forget_size)) > MAX_STEPS:
+def check_steps(settings: Settings, request_sizes: list[int]) -> None:
+    if (steps := settings.steps(request_sizes)) > MAX_STEPS:
         raise UserError(f"That is {steps:,} steps; the limit is {MAX_STEPS:,}. Use fewer epochs or larger batches.")
+
+
+def _training(origin: Origin, what: str) -> tuple[np.ndarray, datasets.Images]:
+    """The rows that a recipe trains on, and the data."""
+    if origin.dataset != "digits" and not datasets.present(origin.dataset, origin.revision):
+        raise UserError(f"{what} samples of a data set that is not here yet. Run it once with the built-in choices.")
+    images, recipe = finish(sources.fetch(origin.dataset, origin.revision)), origin.training
+    return sampling.subset(images.train_labels, recipe.classes, recipe.train_per_class), images
+
+
+def kept_list(origin: Origin, content: bytes) -> str:
+    """The forget set that a CSV file lists, as `resolve` reads it."""
+    used, images = _training(origin, "A list refers to")
+    return str(ForgetSet(listed=lists.keep(listfile.parse(content, used.tolist(), images.train_files))))
 
 
 def with_scores(settings: Comparison, content: bytes) -> Comparison:
     """The same comparison, sorted by the scores in a CSV file."""
     if settings.rescore:
         raise UserError(_NO_RESCORING)
-    if settings.dataset != "digits" and not datasets.present(settings.dataset, settings.revision):
-        raise UserError(
-            "Scores refer to samples of a data set that is not here yet. Run it once with a built-in proxy."
-        )
-    labels, recipe = finish(sources.fetch(settings.dataset, settings.revision)).train_labels, settings.training
-    used = sampling.subset(labels, recipe.classes, recipe.train_per_class)
-    scores = scorefile.parse(content, used[settings.forget_set.train(labels[used])].tolist())
+    used, images = _training(settings, "Scores refer to")
+    scores = scorefile.parse(content, used[settings.forget_set.train(used, images.train_labels[used])].tolist())
     return settings.but(proxy=catalog.OWN_SCORES, scores=scorefile.keep(scores))
 
 
@@ -134,20 +162,34 @@ def _file(folder: Path, name: object) -> Path:
         raise UserError(f"{str(name)[:100]!r} is not the path of a file.") from error
 
 
+def read_file(folder: Path, name: object, most_mb: int) -> bytes:
+    """No more than it takes to see that it is past a limit."""
+    with _file(folder, name).open("rb") as file:
+        return file.read(most_mb * 10**6 + 1)
+
+
 def resolve_with_files(options: Mapping[str, Any], folder: Path = Path()) -> Comparison:
-    """Like `resolve`, where `scores` and `weights` are paths. No page calls this: a visitor cannot name a path."""
+    """Like `resolve`, where `scores`, `weights` and an @list are paths. No page calls this: a visitor names no path."""
     given = {name: value for name, value in options.items() if value is not None}
     scores, own = (given.pop(name, None) for name in ("scores", "weights"))
     if scores and given.pop("proxy", catalog.OWN_SCORES) != catalog.OWN_SCORES:
         raise UserError("Your own scores take the place of a proxy: give a score file or choose a proxy, not both.")
-    if type(given.get("forget_class")) is int:
-        given["forget_class"] = classes.Unquoted(given["forget_class"])
+    if "forget" in given and "forget_class" in given:
+        raise UserError("Give either forget or forget class, not both. The first takes a class too.")
+    given |= {
+        name: classes.Unquoted(given[name]) for name in ("forget", "forget_class") if type(given.get(name)) is int
+    }
+    if "@" in str(given.get("forget")):
+        origin = resolve({name: value for name, value in given.items() if name in Origin.model_fields})
+        if forgetting.names_a_file(datasets.describe(origin.dataset), given["forget"]):
+            given["forget"] = kept_list(origin, read_file(folder, str(given["forget"]).strip()[1:], listfile.MAX_MB))
     settings = resolve(given)
+    if own and settings.more_bases:
+        raise UserError("Your own weights are one base, whatever its seed. Give one base seed.")
     if own:
         settings = settings.but(weights=weights.keep_own(_file(folder, own)))
     if scores:
-        with _file(folder, scores).open("rb") as file:
-            settings = with_scores(settings, file.read(scorefile.MAX_MB * 10**6 + 1))
+        settings = with_scores(settings, read_file(folder, scores, scorefile.MAX_MB))
     return settings
 
 
@@ -156,18 +198,23 @@ def as_text(settings: Comparison) -> dict[str, str]:
     fields = settings.model_dump(exclude_none=True)
     if fields.pop("auto_lr"):
         fields["lr"] = AUTO
+    fields["base_seed"] = ",".join(map(str, (settings.base_seed, *fields.pop("more_bases"))))
     with suppress(UserError):  # the data is gone, and the link will say so
         fields["forget_class"] = classes.written(datasets.describe(settings.dataset), settings.forget_class)
+    if settings.forget:
+        del fields["forget_class"]
     return {name: ",".join(map(str, value)) if name in LISTS else str(value) for name, value in fields.items()}
 
 
-def command_line(settings: Comparison, class_name: str) -> str:
+def command_line(settings: Comparison, forgotten: str) -> str:
     """The shell command that repeats a comparison."""
-    texts = as_text(settings) | {"forget_class": class_name}
+    texts = as_text(settings) | {"forget" if settings.forget else "forget_class": forgotten}
     texts |= {name: f"YOUR_{name.upper()}_FILE" for name in FILES if name in texts}
     words = ["unlearning-explorer", "run"]
     for name in NAMES:
         usual = getattr(settings, name) == Comparison.model_fields[name].default
+        usual &= not (name == "base_seed" and settings.more_bases)
+        usual &= name != "ascent_dropout" or catalog.METHODS[settings.method].dropout
         if name in texts and (name in ("dataset", "model", "recipe", "proxy") or not usual):
             flag = f"--{name.replace('_', '-')}"
             words += [f"{flag}={texts[name]}"] if texts[name].startswith("-") else [flag, texts[name]]

@@ -1,9 +1,10 @@
 """What a job is asked to do."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from explorer.spec.identity import digest
-from explorer.spec.settings import Comparison, Frozen, Percent, RunSpec
+from explorer.spec.settings import MAX_BASES, Comparison, Frozen, Percent, RunSpec
 
 
 class Request(Frozen):
@@ -21,3 +22,15 @@ class Request(Frozen):
     @property
     def run(self) -> RunSpec:
         return self.settings.runs()[0]
+
+
+def for_each_base(settings: Comparison) -> list[Request]:
+    """A job has one base."""
+    return [Request(settings=each) for each in settings.each_base()]
+
+
+def of_jobs(requests: Sequence[Request]) -> Comparison:
+    """The comparison that `for_each_base` split."""
+    first, *others = (request.settings for request in requests)
+    more = [each.base_seed for each in others if each.but(base_seed=first.base_seed) == first]
+    return first.but(more_bases=more[: MAX_BASES - 1])

@@ -6,6 +6,7 @@ description as their help. A new field's default must mean what runs did before 
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
@@ -13,7 +14,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInf
 
 from explorer.errors import unknown
 from explorer.spec import catalog
-from explorer.spec.forget import ForgetSet
+from explorer.spec.forget import PATTERN, ForgetSet
 from explorer.spec.identity import ENGINE_VERSION, digest
 from explorer.spec.orders import ORDERS, PAPER, RANDOM
 from explorer.spec.recipes import Recipe, recipe_for
@@ -21,7 +22,8 @@ from explorer.spec.recipes import Recipe, recipe_for
 MAX_EPOCHS = 200
 MAX_STEPS = 200_000
 MAX_SEEDS = 100
-AUTO, AUTO_TARGET = "auto", 50.0  # as a rate: the one at which Random ends with this forget-train accuracy
+MAX_BASES = 20
+AUTO = "auto"  # as a rate: the one at which Random ends with the forget set's usual target
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,9 @@ Offered = Annotated[str, AfterValidator(_on_offer)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Digest = Annotated[str, Field(pattern=r"^[0-9a-z]{1,64}$")]
 Percent = Annotated[float, Field(ge=0, le=100)]
+Forget = Annotated[str, Field(pattern=PATTERN)]
 _BASE = ("dataset", "model", "recipe")
+_RATE_FOLLOWS = (*_BASE, "optimizer", "batchnorm", "method", "forget")
 
 
 class Frozen(BaseModel):
@@ -67,7 +71,7 @@ class Origin(Frozen):
         default="quick", description="How the base model is fine-tuned: input size, data and epochs."
     )
     base_seed: Annotated[Seed, About(distance=0)] = Field(
-        default=0, description="Seeds the base model's training and its scores."
+        default=0, description="Seeds the base model's training and its scores. A list repeats all on several bases."
     )
     weights: Annotated[Digest | None, About(follows=("dataset", "model"), file=True)] = Field(
         default=None, description="Your own trained weights, used instead of fine-tuning."
@@ -79,11 +83,13 @@ class Origin(Frozen):
 
 
 class BaseSpec(Origin):
-    without_class: int | None = None  # set for the retrained model that an audit compares with
+    # Set for the retrained model that an audit compares with, as `forget_class` and `forget` are.
+    without_class: int | None = None
+    without_set: Forget | None = None
 
     @property
     def without(self) -> ForgetSet | None:
-        return None if self.without_class is None else ForgetSet(self.without_class)
+        return None if self.without_class is None else ForgetSet.of(self.without_set, self.without_class)
 
     @property
     def id(self) -> str:
@@ -99,13 +105,13 @@ class Settings(Origin):
     proxy: Annotated[Offered | None, About(scored_only=True)] = Field(
         default="mc-dropout", description="The score that sorts the forget samples."
     )
-    scores: Annotated[Digest | None, About(scored_only=True, follows=(*_BASE, "forget_class"), file=True)] = Field(
-        default=None, description="Your own ordering: a CSV file of sample and score."
+    scores: Annotated[Digest | None, About(scored_only=True, follows=(*_BASE, "forget_class", "forget"), file=True)] = (
+        Field(default=None, description="Your own ordering: a CSV file of sample and score.")
     )
     batch_size: Annotated[int, About(distance=1, budget=True, follows=("dataset",))] = Field(
         ge=1, le=1_000_000, description="Forget samples in each ascent step."
     )
-    lr: Annotated[float, About("Learning rate", 1, budget=True, follows=(*_BASE, "optimizer", "batchnorm"))] = Field(
+    lr: Annotated[float, About("Learning rate", 1, budget=True, follows=_RATE_FOLLOWS)] = Field(
         ge=0,
         le=1e30,
         description="The size of an ascent step; at 0 no weight changes. auto: where Random forgets half.",
@@ -128,8 +134,8 @@ class Settings(Origin):
     passes: Annotated[int, About(scored_only=True)] = Field(
         default=30, ge=1, le=1000, description="Dropout passes behind each MC-dropout score."
     )
-    ascent_dropout: Annotated[bool, About("Dropout during ascent")] = Field(
-        default=True, description="Keep dropout on during ascent."
+    ascent_dropout: Annotated[bool, About("Dropout during ascent", follows=("method",))] = Field(
+        default=True, description="Keep dropout on during ascent. For SCRUB it is off unless asked for."
     )
     precision: Annotated[Offered, About(distance=0)] = Field(
         default="float32", description="The arithmetic of the passes. Weights stay float32."
@@ -149,15 +155,35 @@ class Settings(Origin):
     clip_norm: Annotated[float | None, About("Gradient clipping", budget=True)] = Field(
         default=None, gt=0, description="Shorten each batch's gradient to at most this length."
     )
+    method: Annotated[Offered, About(distance=100)] = Field(default=catalog.ASCENT, description="What a step lowers.")
+    retain_weight: float = Field(
+        default=0.5, ge=0, le=1, description="The retain batch's share of the loss, in a method that has both."
+    )
+    shared_pass: Annotated[bool, About("Forget and retain in one pass")] = Field(
+        default=True, description="While BatchNorm updates: take its statistics of both batches together, not in turn."
+    )
+    forget: Annotated[Forget | None, About("Forget set", 10, follows=("dataset",))] = Field(
+        default=None, description="What to forget: cat, cat+dog, cat then dog, 10%, cat:20% or @ids.csv."
+    )
 
-    @field_validator("lr", "dropout")
+    @field_validator("lr", "dropout", "retain_weight")
     @classmethod
     def _no_negative_zero(cls, value: float) -> float:
         return abs(value)
 
     @property
     def forget_set(self) -> ForgetSet:
-        return ForgetSet(self.forget_class)
+        return ForgetSet.of(self.forget, self.forget_class)
+
+    @property
+    def alpha(self) -> float:
+        """The retain term's weight. A term of weight 0 is left out, and so cannot move BatchNorm's statistics."""
+        fixed = catalog.METHODS[self.method].retain_weight
+        return self.retain_weight if fixed is None else fixed
+
+    @property
+    def batches_a_step(self) -> int:
+        return 1 if self.alpha in (0, 1) else 2
 
     @property
     def base(self) -> BaseSpec:
@@ -166,13 +192,23 @@ class Settings(Origin):
     @property
     def retrained(self) -> BaseSpec:
         """The same recipe, trained without the forget set."""
-        return self.base.model_copy(update={"without_class": self.forget_class, "weights": None})
+        without = {"without_class": self.forget_class, "without_set": self.forget and str(self.forget_set.at_once)}
+        return self.base.model_copy(update=without | {"weights": None})
 
     def shared(self) -> dict[str, Any]:
         return self.model_dump(include=set(Settings.model_fields))
 
-    def steps(self, forget_size: int) -> int:
-        return self.epochs * math.ceil(forget_size / self.batch_size)
+    def schedule(self, request_sizes: Sequence[int]) -> list[int]:
+        """The steps of each epoch. Every request gets all the epochs."""
+        return [math.ceil(size / self.batch_size) for size in request_sizes for _ in range(self.epochs)]
+
+    def steps(self, request_sizes: Sequence[int]) -> int:
+        return sum(self.schedule(request_sizes))
+
+    def outward(self, classes: Sequence[str]) -> dict[str, Any]:
+        """The settings as results give them: the forget set by name, and a class only if it is one."""
+        named = {"forget": self.forget_set.name(classes), "forget_class": None if self.forget else self.forget_class}
+        return self.model_dump() | named
 
     def but(self, **changes: Any) -> Self:
         return self.model_validate(self.model_dump() | changes)
@@ -206,11 +242,17 @@ class Comparison(Settings):
         default=None, description="Give each order and seed its own rate, which leaves this forget-train accuracy."
     )
     auto_lr: bool = Field(default=False, description="Asked for as `lr` = auto.")
+    more_bases: tuple[Seed, ...] = Field(
+        default=(), max_length=MAX_BASES - 1, description="The rest of a list of base seeds."
+    )
 
     @field_validator("order", "seeds")
     @classmethod
     def _once_each(cls, values: tuple[Any, ...]) -> tuple[Any, ...]:
         return tuple(dict.fromkeys(values))
+
+    def each_base(self) -> list[Self]:
+        return [self.but(base_seed=seed, more_bases=()) for seed in dict.fromkeys((self.base_seed, *self.more_bases))]
 
     def _shared_with(self, order: str) -> dict[str, Any]:
         """Settings that cannot matter to a run are reset, so that it has one id."""
@@ -221,11 +263,15 @@ class Comparison(Settings):
             idle.append("rescore")
         if self.batchnorm == "frozen":
             idle.append("bn_momentum")
+        if self.batchnorm == "frozen" or self.batches_a_step == 1:
+            idle.append("shared_pass")
+        if catalog.METHODS[self.method].retain_weight is not None:
+            idle.append("retain_weight")
         shared = {name: value for name, value in self.shared().items() if name not in idle}
         return {"proxy": None} | shared
 
     def runs(self) -> list[RunSpec]:
-        """One run for each seed and order. Where the rate is searched for, `lr` is only the first guess."""
+        """One for each seed and order, on the first base. Where the rate is searched for, `lr` is a first guess."""
         return [
             RunSpec(**self._shared_with(order), order=order, seed=seed) for seed in self.seeds for order in self.order
         ]
@@ -236,8 +282,11 @@ class Comparison(Settings):
             return [RateSearch(run, self.match_forget) for run in self.runs()]
         if self.auto_lr:
             (random,) = self.but(order=[RANDOM], seeds=[0]).runs()
-            return [RateSearch(random, AUTO_TARGET)] * len(self.runs())
+            return [RateSearch(random, self.forget_set.usual_target)] * len(self.runs())
         return []
+
+    def distinct_searches(self) -> list["RateSearch"]:
+        return list({search.id: search for search in self.searches()}.values())
 
 
 @dataclass(frozen=True)
@@ -248,15 +297,19 @@ class RateSearch:
     target: float
 
     @property
+    def _any_order(self) -> RunSpec:
+        return self.run.but(lr=0, eval_points=1, order=RANDOM, **{name: DEFAULTS[name] for name in SCORED_ONLY})
+
+    @property
     def group(self) -> str:
         """Any order, proxy, seed and target."""
-        anyone = {name: DEFAULTS[name] for name in SCORED_ONLY} | {"order": RANDOM, "seed": 0}
-        return f"search-{self.run.but(lr=0, eval_points=1, **anyone).id}-"
+        return f"search-{self._any_order.but(seed=0).id}-"
 
     @property
     def family(self) -> str:
-        """Any target: these have the very same trials."""
-        return f"{self.group}{self.run.but(lr=0, eval_points=1).id}-"
+        """Any target: these have the very same trials. So have all orders, where no forget sample is stepped on."""
+        alike = self._any_order if self.run.alpha == 1 else self.run.but(lr=0, eval_points=1)
+        return f"{self.group}{alike.id}-"
 
     @property
     def id(self) -> str:

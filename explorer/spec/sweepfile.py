@@ -53,8 +53,9 @@ def _size(axes: dict[str, list[Any]]) -> int:
     lists = {"order": PAPER, "seeds": [0]} | options.cleaned(
         {name: axes[name][0] for name in options.LISTS if name in axes}
     )
-    each = math.prod(map(len, lists.values()))
-    return each * math.prod(map(len, axes.values()))
+    bases = [len(options.values("base_seed", str(each))) or 1 for each in axes.get("base_seed", [0])[: MAX_RUNS + 1]]
+    others = [values for name, values in axes.items() if name != "base_seed"]
+    return sum(bases) * math.prod(map(len, [*lists.values(), *others]))
 
 
 def expand(title: str, grids: list[dict[str, Any]], resolve: Callable[[dict[str, Any]], Comparison]) -> Sweep:
@@ -70,8 +71,8 @@ def expand(title: str, grids: list[dict[str, Any]], resolve: Callable[[dict[str,
             if not isinstance(audit := cell.pop("audit", False), bool):
                 raise UserError("'audit' is true or false, without quotes.")
             settings = resolve(cell)
-            # One job for each seed, so that several GPUs can share a cell.
-            for one_seed in (settings.but(seeds=[seed]) for seed in settings.seeds):
+            # One job for each base and seed, so that several GPUs can share a cell.
+            for one_seed in (base.but(seeds=[seed]) for base in settings.each_base() for seed in settings.seeds):
                 requests.append(Request(settings=one_seed))
                 searched = one_seed.model_dump(include={"match_forget", "auto_lr"})
                 audited = [run.comparison().but(**searched) for run in one_seed.runs() if audit]

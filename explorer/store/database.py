@@ -35,7 +35,12 @@ MIGRATIONS = [
     CREATE TABLE sweeps (id TEXT PRIMARY KEY, title TEXT, jobs TEXT, created REAL);
     CREATE TABLE notes (name TEXT PRIMARY KEY, value TEXT)
     """,
-    "CREATE TABLE visits (run TEXT, epoch INTEGER, batches TEXT, PRIMARY KEY (run, epoch)) WITHOUT ROWID",
+    """
+    CREATE TABLE visits (run TEXT, epoch INTEGER, batches TEXT, PRIMARY KEY (run, epoch)) WITHOUT ROWID;
+    CREATE TABLE by_class (
+        run TEXT, step INTEGER, label INTEGER, accuracy REAL, PRIMARY KEY (run, step, label)
+    ) WITHOUT ROWID
+    """,
 ]
 FORMAT = len(MIGRATIONS)
 

@@ -10,8 +10,9 @@ import pandas as pd
 from pydantic import BaseModel
 
 from explorer.errors import UserError, some
-from explorer.records import SHIPPED, Match, Point, Run, Scores, Step, Visit, audit_id, collapsed, scores_id
+from explorer.records import SHIPPED, ByClass, Match, Point, Run, Scores, Step, Visit, audit_id, collapsed, scores_id
 from explorer.reports import Audit
+from explorer.spec.forget import ForgetSet
 from explorer.spec.settings import Settings
 from explorer.store import local, queue, shipped, sweeps
 
@@ -64,11 +65,22 @@ def frame(runs: Iterable[Run]) -> pd.DataFrame:
 def experiment_table(name: str) -> pd.DataFrame:
     """The runs of one shipped experiment. Read column by column, since a page may want thousands."""
     columns = shipped.run_columns(name).rename(columns=Run.column)
-    names = [classes[index] for classes, index in zip(columns.classes, columns.forget_class, strict=True)]
+    texts = [None if pd.isna(text) else text for text in columns.forget]
+    sets = list(map(ForgetSet.of, texts, columns.forget_class))
+    names = list(map(ForgetSet.name, sets, columns.classes))
     unmatched = {name: None for name in Match.model_fields if name not in columns}
-    table = columns.assign(forget_class_name=names, **unmatched).reindex(columns=Run.columns())
+    table = columns.assign(forget_class_name=names, forget_size=columns.forget_train_n, **unmatched)
     tested = np.array([np.isfinite(each).sum() for each in columns.original_per_class])
-    return table.assign(collapsed=collapsed(table.original_retain_test_acc, table.retain_test_acc, tested))
+    kept = tested - [len(each.classes) for each in sets]
+    table = table.reindex(columns=Run.columns())
+    return table.assign(collapsed=collapsed(table.original_retain_test_acc, table.retain_test_acc, kept))
+
+
+def outward(table: pd.DataFrame) -> pd.DataFrame:
+    """For export, as `Settings.outward` has it."""
+    if table.forget.notna().any():
+        table = table.assign(forget_class=table.forget_class.astype("Int64").where(table.forget.isna()))
+    return table.assign(forget=table.forget_class_name)
 
 
 @cache
@@ -90,6 +102,10 @@ def steps(ids: Sequence[str]) -> pd.DataFrame:
 
 def points(ids: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame([*local.points(ids), *shipped.points(ids)], columns=Point._fields)
+
+
+def by_class(ids: Sequence[str]) -> pd.DataFrame:
+    return pd.DataFrame([*local.by_class(ids), *shipped.by_class(ids)], columns=ByClass._fields)
 
 
 def visits(ids: Sequence[str]) -> list[Visit]:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from explorer import reports
-from explorer.records import FINAL, Match, Point, Record, Report, Run, Scores, Step, Visit, audit_id, scores_id
+from explorer.records import FINAL, ByClass, Match, Point, Record, Report, Run, Scores, Step, Visit, audit_id, scores_id
 from explorer.reports import Answer, Search
 from explorer.spec import catalog
 from explorer.spec.request import Request
@@ -28,11 +28,13 @@ def write(records: Iterable[Record], job: str | None = None) -> None:
                 case Point():
                     sketch = np.array(record.sketch, "<f4").tobytes()
                     db.execute("REPLACE INTO points VALUES (?, ?, ?, ?, ?, ?, ?, ?)", [*record[:-1], sketch])
+                case ByClass():
+                    db.execute("REPLACE INTO by_class VALUES (?, ?, ?, ?)", record)
                 case Visit():
                     db.execute("REPLACE INTO visits VALUES (?, ?, ?)", [*record[:-1], json.dumps(record.batches)])
                 case Run():
                     if record.status == "running":
-                        for table in ("steps", "points", "visits"):
+                        for table in ("steps", "points", "by_class", "visits"):
                             db.execute(f"DELETE FROM {table} WHERE run = ?", [record.id])
                     row = [record.id, job, record.status, record.model_dump_json(exclude={"match"}), time.time()]
                     db.execute("REPLACE INTO runs VALUES (?, ?, ?, ?, ?)", row)
@@ -74,6 +76,10 @@ def points(ids: Sequence[str]) -> list[Point]:
     return [
         Point(*row)._replace(sketch=np.frombuffer(row["sketch"], "<f4").tolist()) for row in _trajectory("points", ids)
     ]
+
+
+def by_class(ids: Sequence[str]) -> list[ByClass]:
+    return [ByClass(*row) for row in _trajectory("by_class", ids)]
 
 
 def visits(ids: Sequence[str]) -> list[Visit]:
@@ -139,4 +145,4 @@ def everything(requests: Sequence[Request]) -> list[Record]:
     searched = (search.id for request in requests for search in request.settings.searches())
     named = dict.fromkeys([*map(audit_id, ids), *(request.id for request in requests), *searched])
     extras = [*map(scores, sorted(scored)), *map(report, named)]
-    return [*steps(ids), *points(ids), *visits(ids), *filter(None, extras), *ended]
+    return [*steps(ids), *points(ids), *by_class(ids), *visits(ids), *filter(None, extras), *ended]

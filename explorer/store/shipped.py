@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from explorer.errors import UserError
 from explorer.paths import CACHE, atomic
-from explorer.records import SHIPPED, Point, Record, Report, Run, Scores, Step, Visit
+from explorer.records import SHIPPED, ByClass, Point, Record, Report, Run, Scores, Step, Visit
 from explorer.spec.settings import DEFAULTS
 
 FORMAT = 1
@@ -25,7 +25,7 @@ _FLOATS = {"loss", "grad_norm", "drift", "forget_loss", "retain_loss"}  # float3
 
 def _row(record: Record) -> dict[str, Any]:
     match record:
-        case Step() | Visit():
+        case Step() | ByClass() | Visit():
             return record._asdict() | {"run": SHIPPED + record.run}
         case Point():
             # A sketch is good to a tenth, so 8 bits of each value are plenty, and the zeros compress away.
@@ -74,6 +74,7 @@ def read(folder: Path) -> list[Record]:
     return [
         *(Step(**row) for row in unmarked("step", "run")),
         *(Point(**row) for row in unmarked("point", "run")),
+        *(ByClass(**row) for row in unmarked("byclass", "run")),
         *(Visit(**row) for row in unmarked("visit", "run")),
         *(Scores(**row) for row in rows("scores")),
         *(Report(id=row["id"], body=json.loads(row["body"])) for row in rows("report")),
@@ -128,6 +129,10 @@ def steps(ids: Sequence[str]) -> list[Step]:
 
 def points(ids: Sequence[str]) -> list[Point]:
     return [Point(**row) for row in _of_runs("point", "run", ids)]
+
+
+def by_class(ids: Sequence[str]) -> list[ByClass]:
+    return [ByClass(**row) for row in _of_runs("byclass", "run", ids)]
 
 
 def visits(ids: Sequence[str]) -> list[Visit]:

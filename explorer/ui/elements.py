@@ -3,7 +3,7 @@
 import base64
 import html
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 
 import pandas as pd
@@ -26,13 +26,18 @@ def caption(sentences: Iterable[str]) -> None:
     st.caption(markdown(" ".join(sentences)))
 
 
-def table(rows: pd.DataFrame, prose: bool = False) -> None:
-    """A column named Definition is not shown; it appears on hovering over its row's first cell."""
+def table(rows: pd.DataFrame, prose: bool = False, links: Sequence[Sequence[str | None]] = ()) -> None:
+    """A column named Definition appears only on hovering over its row's first cell. `links` has one for each cell."""
     shown = rows.drop(columns="Definition", errors="ignore").map(lambda cell: html.escape(str(cell)))
     if "Definition" in rows:
         titles = map(html.escape, rows.Definition)
         shown.iloc[:, 0] = [
             f'<abbr title="{title}">{cell}</abbr>' for title, cell in zip(titles, shown.iloc[:, 0], strict=True)
+        ]
+    for row, addresses in enumerate(links):
+        shown.iloc[row] = [
+            f'<a href="{html.escape(address)}">{cell}</a>' if address else cell
+            for address, cell in zip(addresses, shown.iloc[row], strict=True)
         ]
     head = "".join(f"<th>{html.escape(name)}</th>" for name in shown)
     body = "".join(f"<tr><td>{'</td><td>'.join(cells)}</td></tr>" for cells in shown.to_numpy())

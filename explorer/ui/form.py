@@ -5,15 +5,18 @@ from typing import Any
 
 import streamlit as st
 
-from explorer.data import datasets, scorefile
+from explorer.data import datasets, listfile, scorefile
 from explorer.errors import UserError
 from explorer.jobs import client
-from explorer.spec import catalog, options
+from explorer.spec import catalog, forgetting, options
+from explorer.spec.forget import ForgetSet
 from explorer.spec.orders import ORDERS
-from explorer.spec.settings import AUTO, AUTO_TARGET, Comparison, Origin, about, title
+from explorer.spec.settings import AUTO, Comparison, Origin, about, title
 from explorer.store import surveys
 from explorer.ui import links, visitor
 from explorer.wording.escaping import markdown
+
+_LISTED = "Listed samples…"
 
 
 def _linked() -> dict[str, str]:
@@ -60,6 +63,8 @@ class _Form:
         chosen = {other: self.given[other] for other in about(field).follows}
         unchanged = all(getattr(self.start, other) == value for other, value in chosen.items())
         source = self.start if unchanged else _resolved(chosen)
+        if field == "base_seed":
+            return links.of_settings(source)[field]
         return AUTO if field == "lr" and source.auto_lr else getattr(source, field)
 
     def key(self, field: str) -> str:
@@ -74,7 +79,7 @@ class _Form:
         self, field: str, values: Sequence[Any] = (), shown: Callable[[Any], str] | None = None, **more: Any
     ) -> None:
         initial, values = self.initial(field), list(values or catalog.CHOICES[field])
-        if initial not in values and field != "forget_class":
+        if initial not in values:
             values.append(initial)
         label = shown or (lambda value: catalog.label(field, value))
         index = values.index(initial) if initial in values else 0
@@ -96,16 +101,18 @@ def settings(place: str, fallback: Comparison | None = None) -> tuple[Comparison
     try:
         with front:
             form.select("dataset", datasets.names())
+            left, right = st.columns(2, gap="xsmall")
+        with left:
             form.select("model")
+        with right:
+            form.select("method")
         with folded:
             form.select("recipe")
             form.select("optimizer")
             origin = {field: form.given[field] for field in ("dataset", "model", "recipe")}
             form.select("batchnorm", disabled=not surveys.known(Origin(**origin)).batchnorm)
         with front:
-            usual = options.resolve(origin)
-            classes = datasets.describe(usual.dataset).classes[: usual.training.classes]
-            form.select("forget_class", range(len(classes)), classes.__getitem__)
+            _forget_set(form, options.resolve(origin))
             form.select("proxy")
             _rate(form)
         with folded:
@@ -120,6 +127,31 @@ def settings(place: str, fallback: Comparison | None = None) -> tuple[Comparison
     return chosen, action
 
 
+def _forget_set(form: _Form, usual: Comparison) -> None:
+    """The classes, an example of each other form, and whatever is typed."""
+    info = datasets.describe(usual.dataset)
+    names = info.classes[: usual.training.classes]
+    start = form.start if form.start.dataset == usual.dataset else usual
+    within = all(label < len(names) for request in start.forget_set.requests for label in request)
+    initial, (a, b) = (start if within else usual).forget_set, names[:2]
+    examples = [f"{a}+{b}", f"{a} then {b}"] if len(names) > 2 else []
+    offered = list(dict.fromkeys([*names, initial.name(names), *examples, "10%", f"{a}:20%", _LISTED]))
+    typed = st.selectbox(
+        "Forget class or set",
+        offered,
+        offered.index(initial.name(names)),
+        key=form.key("forget"),
+        help="Choose a class, or type: cat+dog together, cat then dog in turn, 10% of all, cat:20% of one class.",
+        accept_new_options=True,
+    )
+    if typed == _LISTED:
+        upload = st.file_uploader("List of samples", key=form.key("forget_class"), max_upload_size=listfile.MAX_MB)
+        if not upload:
+            raise UserError("Upload a CSV file with a row of the training split, or a file name, on each line.")
+        typed = options.kept_list(usual, upload.getvalue())
+    form.given |= forgetting.read(info, usual.training, typed).fields()
+
+
 def _rate(form: _Form) -> None:
     """One rate for all orders or, at the flick of a switch, a target in its place."""
     (left, right), target = st.columns(2, gap="xsmall"), form.initial("match_forget")
@@ -129,7 +161,7 @@ def _rate(form: _Form) -> None:
         form.typed("batch_size")
     with right:
         if matching:
-            shown = catalog.in_full(AUTO_TARGET if target is None else target)
+            shown = catalog.in_full(ForgetSet.of(form.given["forget"]).usual_target if target is None else target)
             typed = st.text_input("Forget to (%)", shown, max_chars=40, key=form.key("match_forget"))
             form.given |= {"match_forget": typed, "lr": form.initial("lr")}
         else:

@@ -9,7 +9,7 @@ from explorer.analysis import lookup, series, trajectories
 from explorer.charts import equal, histograms, paths
 from explorer.data import datasets
 from explorer.records import Run
-from explorer.spec.request import Request
+from explorer.spec.request import Request, of_jobs
 from explorer.spec.settings import Comparison
 from explorer.store import library, local, queue
 from explorer.ui import board
@@ -41,14 +41,14 @@ def _caption(live: Run | None, shipped: Run | None) -> str:
 @st.cache_resource(max_entries=64, show_spinner=False)
 def _board(name: str, status: str | None, moment: float, _settings: Comparison) -> tuple[str, str]:
     """The charts and their caption, built once a moment for all who watch. Before a launch there is no status."""
-    runs = local.results([_settings]) if status else []
+    runs = local.results(_settings.each_base()) if status else []
     groups, behind = series.group(runs), _cached_curves(_settings)
     curves = trajectories.curves(groups, library.points([run.id for run in runs]))
     live, shipped = runs[0] if runs else None, behind[0].series.runs[0] if behind else None
     another_base = live and shipped and live.provenance.base != shipped.provenance.base
     behind_name = "Cached, another base" if another_base else "Cached"
     counts = datasets.describe(_settings.dataset, _settings.revision).counts(_settings.training)[0]
-    last = _settings.steps(_settings.forget_set.size(counts))
+    last = _settings.steps(_settings.forget_set.sizes(counts))
     figures = [
         paths.plane(curves, behind=behind, behind_name=behind_name),
         *(
@@ -56,11 +56,12 @@ def _board(name: str, status: str | None, moment: float, _settings: Comparison) 
             for y in ("forget_acc", "retain_acc")
         ),
     ]
-    if runs and (scores := library.scores(_settings, runs[0].provenance.base)):
+    latest = _settings.but(base_seed=runs[-1].spec.base_seed) if runs else _settings
+    if runs and (scores := library.scores(latest, runs[-1].provenance.base)):
         remembered = all(run.weights_only for run in runs) and _settings.batchnorm == "update" and status == "done"
         figures.insert(2, histograms.by_ordering(groups, scores, library.visits([run.id for run in runs]), remembered))
-    known = local.searches(_settings) if status else {}
-    if searches := [known[each.id] for each in dict.fromkeys(_settings.searches()) if each.id in known]:
+    known = local.searches(latest) if status else {}
+    if searches := [known[each.id] for each in latest.distinct_searches() if each.id in known]:
         figures = [equal.trials(searches), *figures[:3]]
     for figure in figures:
         figure["layout"]["height"] = 255
@@ -73,9 +74,9 @@ def _show(prepared: str, notes: str) -> None:
 
 
 def charts(jobs: list[queue.Job]) -> None:
-    (job,) = jobs
-    moment = time.time() // (REFRESH_SECONDS if job.status == "running" else 5)
-    _show(*_board(job.id, job.status, moment, job.request.settings))
+    status = next((job.status for job in jobs if job.active), jobs[-1].status)
+    moment = time.time() // (REFRESH_SECONDS if any(job.status == "running" for job in jobs) else 5)
+    _show(*_board(",".join(job.id for job in jobs), status, moment, of_jobs([job.request for job in jobs])))
 
 
 def preview(settings: Comparison) -> None:

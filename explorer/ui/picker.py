@@ -5,7 +5,7 @@ from functools import partial
 import pandas as pd
 import streamlit as st
 
-from explorer.analysis import experiments, tour
+from explorer.analysis import experiments, lookup, tour
 from explorer.errors import UserError
 from explorer.records import SHIPPED, Run
 from explorer.spec import catalog
@@ -14,11 +14,11 @@ from explorer.store import library, local, queue
 from explorer.ui import links
 
 MAX_RUNS = 300
-_FILTERS = ("source", "dataset", "model", "batchnorm", "optimizer", "forget_class_name", "batch_size", "lr")
-_SHOWN = [*_FILTERS[:3], "order", "proxy", *_FILTERS[3:], "match_forget", "epochs", "recipe"]
+_FILTERS = ("source", "dataset", "model", "method", "batchnorm", "optimizer", "forget_class_name", "batch_size", "lr")
+_SHOWN = [*_FILTERS[:4], "order", "proxy", *_FILTERS[4:], "match_forget", "epochs", "recipe"]
 _TITLES = {
-    "forget_class_name": "Class",
-    "forget_test_acc": "Forget test",
+    "forget_class_name": "Forget set",
+    "forget_test_acc": "Forget",
     "retain_test_acc": "Retain test",
     "seed": "Seeds",
 }
@@ -41,9 +41,11 @@ def chosen() -> list[Run]:
 
 def _everything() -> pd.DataFrame:
     """One row for each series, local ones first."""
-    runs = pd.concat([table for table in (library.local_table(), library.shipped_table()) if len(table)])
+    runs = pd.concat(
+        [table for table in (library.local_table(), library.shipped_table()) if len(table)], ignore_index=True
+    )
     runs["source"] = runs.id.str.startswith(SHIPPED).map({True: "shipped", False: "local"})
-    runs = runs.astype({"forget_test_acc": float, "retain_test_acc": float})
+    runs = runs.assign(forget_test_acc=lookup.forget_acc(runs)).astype({"retain_test_acc": float})
     runs["lr"] = runs.lr.where(runs.match_forget.isna())  # each seed of a match has its own
     grouped = runs.groupby(list(dict.fromkeys([*_SHOWN, *experiments.FIXED, "eval_points"])), dropna=False, sort=False)
     return grouped.agg({"seed": "size", "forget_test_acc": "mean", "retain_test_acc": "mean", "id": list}).reset_index()
@@ -51,7 +53,7 @@ def _everything() -> pd.DataFrame:
 
 def table() -> None:
     rows = _everything()
-    for column, field in zip([*st.columns(4), *st.columns(4)], _FILTERS, strict=True):
+    for column, field in zip([*st.columns(5), *st.columns(4)], _FILTERS, strict=True):
         label = _TITLES.get(field, title(field))
         wanted = column.multiselect(
             label,
@@ -63,7 +65,7 @@ def table() -> None:
     shown = rows[[*_SHOWN, "seed", "forget_test_acc", "retain_test_acc"]].round(
         {"forget_test_acc": 1, "retain_test_acc": 1}
     )
-    for field in ("dataset", "model", "order", "proxy", "batchnorm", "optimizer", "lr"):
+    for field in ("dataset", "model", "method", "order", "proxy", "batchnorm", "optimizer", "lr"):
         shown[field] = shown[field].map(partial(catalog.label, field), na_action="ignore")
     shown = shown.rename(columns=lambda field: _TITLES.get(field, title(field)))
     picked = st.dataframe(

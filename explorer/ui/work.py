@@ -6,7 +6,7 @@ import streamlit as st
 
 from explorer.jobs import classroom, client, estimate
 from explorer.spec import catalog
-from explorer.spec.request import Request
+from explorer.spec.request import Request, for_each_base
 from explorer.spec.settings import Comparison
 from explorer.store import queue
 from explorer.ui import links, visitor
@@ -19,8 +19,8 @@ PAGE_RERUNS = 20  # at most, however many jobs are watched
 def launch(settings: Comparison) -> None:
     """Queue a comparison and go to it."""
     with plain_errors():
-        (job,) = client.submit([Request(settings=settings)], visitor.identity())
-        st.switch_page(links.RUN, query_params=links.of_settings(settings) | {"job": job})
+        jobs = client.submit(for_each_base(settings), visitor.identity())
+        st.switch_page(links.RUN, query_params=links.of_settings(settings) | {"job": ",".join(jobs)})
 
 
 def status(jobs: Sequence[queue.Job]) -> None:
@@ -83,7 +83,7 @@ def offer(label: str, requests: Sequence[Request], draw: Callable[[list[queue.Jo
 
 
 def _described(settings: Comparison) -> str:
-    shown = [catalog.label(field, getattr(settings, field)) for field in ("dataset", "model", "batchnorm")]
+    shown = [catalog.label(field, getattr(settings, field)) for field in ("dataset", "model", "method", "batchnorm")]
     if settings.match_forget is not None:
         return ", ".join([*shown, f"matched at {settings.match_forget:g}%"])
     return ", ".join([*shown, "auto" if settings.auto_lr else catalog.number(settings.lr)])

@@ -36,17 +36,17 @@ def table(found: Arrivals) -> pd.DataFrame:
 
 def _ahead(lead: Lead) -> str:
     better, worse = (lead.label, lead.other) if lead.mean > 0 else (lead.other, lead.label)
-    return f"{better} retains {abs(lead.mean):.1f} points more than {worse} ({len(lead.gaps)} seeds)"
+    return f"{better} retains {abs(lead.mean):.1f} points more than {worse} ({len(lead.gaps)} {lead.unit}s)"
 
 
 def _finding(leads: list[Lead]) -> str:
     if not leads:
         return "No two of them can be compared there."
     if (most := max(len(lead.gaps) for lead in leads)) < LEAST_SEEDS:
-        return f"Only {counted([most], 'seed')} can be paired. It takes {LEAST_SEEDS} to call a difference real."
+        return f"Only {counted([most], leads[0].unit)} can be paired. It takes {LEAST_SEEDS} to call a difference real."
     if real := [_ahead(lead) for lead in leads if lead.real]:
         return f"On first getting there, {'; '.join(real)}."
-    return "On first getting there, no difference in retain accuracy stands out from the spread over seeds."
+    return f"On first getting there, no difference in retain accuracy stands out from the spread over {leads[0].unit}s."
 
 
 def verdict(found: Arrivals) -> str:

@@ -5,13 +5,15 @@ from collections.abc import Callable
 import pandas as pd
 
 from explorer.records import Run
-from explorer.reports import Audit, Model, Repeat
+from explorer.reports import Audit, ByModel, Model, Repeat
 from explorer.spec import catalog
 
-Cell = Callable[[Audit, Model], str]
+Cell = Callable[[Audit, Model], str | None]  # None where the audit has no such measure
 
 
-def _with_gap(value: float, retrained: float, model: Model) -> str:
+def _with_gap(value: float | None, retrained: float | None, model: Model) -> str | None:
+    if value is None or retrained is None:
+        return None
     return f"{value:.1f}" if model == "retrained" else f"{value:.1f} ({value - retrained:+.1f})"
 
 
@@ -21,7 +23,7 @@ def _accuracy(metric: str) -> Cell:
 
 def _recalibrated(audit: Audit, model: Model) -> str:
     found = audit.recalibration(model)
-    return f"{found.forget_test_acc:.1f} / {found.retain_test_acc:.1f}" if found else "no BatchNorm"
+    return f"{found.forget_acc:.1f} / {found.retain_test_acc:.1f}" if found else "no BatchNorm"
 
 
 def _auc(audit: Audit, model: Model) -> str:
@@ -29,20 +31,23 @@ def _auc(audit: Audit, model: Model) -> str:
     return f"{attack.auc:.2f} ({attack.low:.2f} to {attack.high:.2f})" if attack else "too few samples"
 
 
-def _probe(audit: Audit, model: Model) -> str:
-    return _with_gap(audit.probe.of(model), audit.probe.retrained, model)
+def _beside_retrained(measure: Callable[[Audit], ByModel[float] | None]) -> Cell:
+    def cell(audit: Audit, model: Model) -> str | None:
+        return _with_gap(found.of(model), found.retrained, model) if (found := measure(audit)) else None
+
+    return cell
 
 
 _MEASURES: dict[str, tuple[str, Cell]] = {
     **{
         f"{label} accuracy": (
-            "In percent; in brackets, the gap to the model retrained without the class.",
+            "In percent; in brackets, the gap to the model retrained without the forget set.",
             _accuracy(metric),
         )
         for metric, label in catalog.ACCURACIES.items()
     },
     "Recalibrated forget / retain": (
-        "Test accuracies after BatchNorm's statistics are taken anew from retain data alone. No weight changes, "
+        "Accuracies after BatchNorm's statistics are taken anew from retain data alone. No weight changes, "
         "so whatever comes back was never forgotten.",
         _recalibrated,
     ),
@@ -50,9 +55,14 @@ _MEASURES: dict[str, tuple[str, Cell]] = {
         "The product of 1 − |accuracy gap to the retrained model| over forget-train, retain-train and test. 1 is best.",
         lambda audit, model: f"{audit.tug_of_war.of(model):.3f}",
     ),
+    "Average gap": (
+        "The mean distance to the retrained model, in points, over forget-train, retain-train and retain-test "
+        "accuracy and the share called non-members. 0 is best.",
+        lambda audit, model: f"{audit.average_gap.of(model):.1f}" if audit.average_gap else None,
+    ),
     "Attack AUC": (
-        "How well the loss tells forget-train from forget-test samples, cross-validated, with a 95% interval. "
-        "0.5 is chance.",
+        "How well the loss tells forget-train from test samples of their classes, cross-validated, with a 95% "
+        "interval. 0.5 is chance.",
         _auc,
     ),
     "Called non-members": (
@@ -63,7 +73,16 @@ _MEASURES: dict[str, tuple[str, Cell]] = {
     "Linear probe": (
         "The percentage of forget-test samples that a new linear head on the frozen features gets right; in "
         "brackets, how much more than on the retrained model's features.",
-        _probe,
+        _beside_retrained(lambda audit: audit.probe),
+    ),
+    "Relearned from retain data": (
+        "Forget accuracy after a short fine-tune that sees no forget sample. What the retrained model does not get "
+        "back was still there.",
+        _beside_retrained(lambda audit: audit.relearn.retain_only if audit.relearn else None),
+    ),
+    "Relearned from a few samples": (
+        "The same with a few forget samples among the retain ones.",
+        _beside_retrained(lambda audit: audit.relearn.few_shot if audit.relearn else None),
     ),
 }
 
@@ -74,14 +93,15 @@ def _uninformative(audit: Audit) -> list[str]:
 
 
 def table(audits: dict[str, Audit]) -> pd.DataFrame:
-    """One column for each audit, which must all be of one base and class."""
-    first = next(iter(audits.values()))
+    """One column for each audit, which must all be of one base and forget set."""
+    first = max(audits.values(), key=lambda audit: audit.relearn is not None)
     return pd.DataFrame(
         {"Measure": f"{measure} (uninformative)" if measure in _uninformative(first) else measure}
         | {"Definition": definition, "Original": cell(first, "original")}
-        | {label: cell(audit, "unlearned") for label, audit in audits.items()}
+        | {label: cell(audit, "unlearned") or "–" for label, audit in audits.items()}
         | {"Retrained": cell(first, "retrained")}
         for measure, (definition, cell) in _MEASURES.items()
+        if cell(first, "original")
     )
 
 
@@ -96,6 +116,8 @@ def repeated(repeat: Repeat | None) -> list[str]:
 
 def notes(run: Run, audit: Audit) -> list[str]:
     found = repeated(audit.repeat)
+    if audit.relearn:
+        found.append(f"Relearning takes {audit.relearn.steps} steps; the few are {audit.relearn.samples} samples.")
     if _uninformative(audit):
         found.append(
             "An attack is uninformative, not passed, where it cannot beat chance on the original model either."

@@ -17,15 +17,15 @@ def what_forgot(runs: Sequence[Run]) -> str | None:
     if not (split := [run for run in runs if run.weights_only]):
         return None
     if not (whole := [run for run in split if not run.collapsed]):
-        return "The model collapsed: it lost the other classes too, so nothing was forgotten in particular."
+        return "The model collapsed: it lost what it should retain too, so nothing was forgotten in particular."
     if not cause.alike(split):
-        return "These runs differ in base, class, rate or BatchNorm mode, so read the split for each on its own."
-    found = cause.of(whole)
+        return "These runs differ in base, forget set, method, rate or BatchNorm mode, so read each split on its own."
+    found, measure = cause.of(whole), f"forget-{whole[0].forget_split}"
     which = "these runs" if whole == split else "the runs that did not collapse"
     if (change := found.both - found.original) > -cause.NOTICEABLE:
-        return f"Hardly anything was forgotten in {which}: forget-test accuracy changed by {change:+.1f} points."
+        return f"Hardly anything was forgotten in {which}: {measure} accuracy changed by {change:+.1f} points."
     return (
         f"{_VERDICTS[found.most(found.weights_only), found.most(found.statistics_only)]}: averaged over {which}, "
-        f"forget-test accuracy fell from {found.original:.1f} to {found.both:.1f}; it is {found.statistics_only:.1f} "
+        f"{measure} accuracy fell from {found.original:.1f} to {found.both:.1f}; it is {found.statistics_only:.1f} "
         f"with the new statistics alone and {found.weights_only:.1f} with the new weights alone."
     )

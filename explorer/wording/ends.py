@@ -6,10 +6,9 @@ from statistics import mean
 
 import pandas as pd
 
-from explorer.analysis.series import Series, group
+from explorer.analysis.series import Series, across_bases, group
 from explorer.records import Evaluation, Run
 from explorer.spec import catalog
-from explorer.spec.settings import AUTO_TARGET
 from explorer.wording.counts import counted, listed, span, spread
 
 WHY_NOT = {
@@ -20,7 +19,8 @@ WHY_NOT = {
 
 
 def _four(parts: Sequence[Evaluation | None]) -> dict[str, str]:
-    return {label: spread([getattr(p, metric) for p in parts if p]) for metric, label in catalog.ACCURACIES.items()}
+    found = [part.four() for part in parts if part]
+    return {label: spread([f[metric] for f in found if metric in f]) for metric, label in catalog.ACCURACIES.items()}
 
 
 def _found(series: Series) -> dict[str, str]:
@@ -56,8 +56,9 @@ def missed(runs: Sequence[Run]) -> list[str]:
     sentences = []
     for (outcome, target), own in misses.items():
         if target is None:
+            usual = own[0].spec.forget_set.usual_target
             used = "the default rate" if outcome == "past at rate 0" else "the nearest rate"
-            who = f"No rate leaves Random near {AUTO_TARGET:g}% forget-train accuracy, so {used} is used"
+            who = f"No rate leaves Random near {usual:g}% forget-train accuracy, so {used} is used"
         else:
             names = [f"{each.label} ({counted([len(each.runs)], 'seed')})" for each in group(own)]
             who = f"Not matched at {target:g}%, and shown at the nearest rate tried: {listed(names)}"
@@ -68,16 +69,21 @@ def missed(runs: Sequence[Run]) -> list[str]:
 
 def table(runs: Sequence[Run]) -> pd.DataFrame:
     """Accuracies in percent of the original and of each ordering."""
-    originals = {(run.provenance.base, run.class_name, run.spec.precision): run for run in runs}
+    originals: dict[str, dict[str, Evaluation]] = defaultdict(dict)
+    pooled = across_bases(runs)
+    for run in runs:
+        base = "all bases" if pooled else f"base {run.provenance.base[:6]}"
+        originals[f"Original · {base} · {run.class_name} · {run.spec.precision}"][run.provenance.base] = run.original
     rows = [
-        {"Ordering": "Original" if len(originals) == 1 else f"Original · base {base[:6]} · {name} · {precision}"}
-        | _four([run.original])
+        {"Ordering": "Original" if len(originals) == 1 else label}
+        | _four(list(by_base.values()))
         | {"Seeds": "–", "Steps": "0"}
-        for (base, name, precision), run in originals.items()
+        for label, by_base in originals.items()
     ]
     for series in group(runs):
         steps = span([run.steps for run in series.done or series.runs])
         seeds = str(len(series.done)) + (f" of {len(series.runs)}" if series.done != series.runs else "")
+        seeds += f" on {counted([len({run.spec.base_seed for run in series.runs})], 'base')}" if pooled else ""
         accuracies = _four([run.final for run in series.done])
         rows.append({"Ordering": series.label} | accuracies | {"Seeds": seeds, "Steps": steps} | _found(series))
     return pd.DataFrame(rows).fillna("–")
@@ -104,6 +110,21 @@ def outcomes(runs: Sequence[Run]) -> list[str]:
     return sentences
 
 
+def aims(runs: Sequence[Run]) -> list[str]:
+    """For each set of forgotten samples: what a model that never saw them would get, and who ends nearest."""
+    sentences = []
+    for name in dict.fromkeys(run.class_name for run in runs if run.final and run.aim is not None):
+        own = [run for run in runs if run.final and run.class_name == name]
+        aim, start = mean(run.aim or 0 for run in own), mean(run.original.forget_acc for run in own)
+        ends = [f"{each.label} at {mean(r.final.forget_acc for r in each.runs if r.final):.1f}" for each in group(own)]
+        sentences.append(
+            f"'{name}' is a set of samples, so the aim is not 0% but a model retrained without them. Going by test "
+            f"images of their classes, it would get about {aim:.0f}% of them right; the audit measures that. The "
+            f"original gets {start:.1f}%, and the runs end: {listed(ends)}."
+        )
+    return sentences
+
+
 def method(runs: Sequence[Run]) -> list[str]:
     """Where the figures come from, and the samples behind them."""
     notes = []
@@ -112,16 +133,19 @@ def method(runs: Sequence[Run]) -> list[str]:
         retain = f"{n.retain_train:,}" + (
             f" of {n.retain_train_total:,}" if n.retain_train < n.retain_train_total else ""
         )
+        how = "" if spec.method == catalog.ASCENT else f" by {catalog.label('method', spec.method)}"
         notes += [
             f"{catalog.label('dataset', spec.dataset)} from {origin.data_source} (fingerprint {origin.fingerprint}); "
             f"{catalog.label('model', spec.model)} from {origin.weights_source}; {spec.recipe} recipe"
             f"{f', on {origin.subset}' if origin.subset else ''}.",
-            f"Forgetting '{run.class_name}'. Samples: forget train {n.forget_train:,}, retain train {retain}, "
+            f"Forgetting '{run.class_name}'{how}. Samples: forget train {n.forget_train:,}, retain train {retain}, "
             f"forget test {n.forget_test:,}, retain test {n.retain_test:,}.",
             f"{'Shipped; run' if run.shipped else 'Run'} in {spec.precision} on {origin.device}, engine "
             f"{origin.engine}.",
         ]
-    if len({run.spec.seed for run in runs}) > 1:
+    if across_bases(runs):
+        notes.append("± in this table is the standard deviation over all seeds and bases.")
+    elif len({run.spec.seed for run in runs}) > 1:
         notes.append("± is the standard deviation over seeds, for one base; sorted orders vary only by dropout.")
     else:
         notes.append("One seed, so no difference here is shown to be more than chance.")
@@ -130,4 +154,5 @@ def method(runs: Sequence[Run]) -> list[str]:
 
 def live_sample(runs: Sequence[Run]) -> str:
     sizes = dict.fromkeys(f"{run.sizes.live_forget} forget and {run.sizes.live_retain} retain" for run in runs)
-    return f"Trajectories use a fixed sample of the test split: {', or '.join(sizes)} images."
+    own = " Forgotten samples are from the training split." if any(run.aim is not None for run in runs) else ""
+    return f"Trajectories use a fixed sample of the test split: {', or '.join(sizes)} images.{own}"

@@ -8,27 +8,28 @@ import numpy as np
 import pandas as pd
 
 from explorer.analysis.equal import SAME, Rank, Standing, Verdict
-from explorer.analysis.leads import LEAST_SEEDS, WIDEST_GAP
+from explorer.analysis.leads import LEAST_SEEDS, WIDEST_GAP, Lead
 from explorer.spec import catalog
-from explorer.wording.counts import counted, listed, span
+from explorer.wording.counts import counted, listed
 
 METHOD = (
     "Dots are runs, each at a rate of its own. Lines are means over seeds and bands span them; none is drawn between "
     f"runs more than {WIDEST_GAP:g} points apart, or to one that forgot everything."
 )
 _name = partial(catalog.label, "order")
+MATTERS, ALIKE = "The order matters", "The orders end within a point of each other"
 
 
 def headline(found: Verdict) -> str:
     if not found.standings:
         return "Cannot tell"
     if any(each.lead.real and abs(each.lead.mean) >= SAME for each in found.standings):
-        return "The order matters"
+        return MATTERS
     if found.spread < SAME:
-        return "The orders end within a point of each other"
+        return ALIKE
     if max(len(each.lead.gaps) for each in found.standings) < LEAST_SEEDS:
-        return "Too few seeds to tell"
-    return "No gap of a point or more stands out from the seeds' spread"
+        return f"Too few {found.unit}s to tell"
+    return f"No gap of a point or more stands out from the {found.unit}s' spread"
 
 
 def _gap(standing: Standing) -> str:
@@ -49,7 +50,7 @@ def sentence(found: Verdict) -> str:
     return (
         f"{headline(found)} {where}. {_name(found.reference)} retains "
         f"{mean(found.retained[found.reference].values()):.1f}%, {listed([*map(_gap, found.standings)])} "
-        f"({counted(seeds, 'seed')}{interval}).{missing}"
+        f"({counted(seeds, found.unit)}{interval}).{missing}"
     )
 
 
@@ -61,6 +62,14 @@ def equivalent_rates(found: Verdict) -> list[str]:
     ]
 
 
+def _over(found: Verdict) -> str:
+    return counted([len(each.lead.gaps) for each in found.standings] or [0], found.unit)
+
+
+def _lead(lead: Lead) -> str:
+    return f"{lead.mean:+z.1f}" + (f" ± {lead.margin:.1f}" if np.isfinite(lead.margin) else "")
+
+
 def table(heading: str, verdicts: Mapping[str, Verdict]) -> pd.DataFrame:
     """A row for each verdict: every order's lead over the reference, and its equivalent rate."""
     rows = []
@@ -68,17 +77,50 @@ def table(heading: str, verdicts: Mapping[str, Verdict]) -> pd.DataFrame:
         row = {heading: label, "Verdict": headline(found)}
         for each in found.standings:
             lead, rate = each.lead, f", {each.rate:.2g}×" if each.rate else ""
-            interval = f" ± {lead.margin:.1f}" if np.isfinite(lead.margin) else ""
-            row[f"{_name(lead.label)} against {_name(lead.other)}"] = f"{lead.mean:+z.1f}{interval}{rate}"
-        rows.append(row | {"Seeds": span([len(each.lead.gaps) for each in found.standings] or [0])})
+            row[f"{_name(lead.label)} against {_name(lead.other)}"] = _lead(lead) + rate
+        rows.append(row | {"Over": _over(found)})
     table = pd.DataFrame(rows).fillna("–")
-    return table[[*table.columns.drop("Seeds"), "Seeds"]]
+    return table[[*table.columns.drop("Over"), "Over"]]
 
 
 TABLE = (
-    "Points of retain-test accuracy, with a 95% interval where there are three seeds. 1.5× means that the order "
+    "Points of retain-test accuracy, with a 95% interval over three or more. 1.5× means that the order "
     "forgets as much as the other does at 1.5 times the rate."
 )
+
+
+def by_order(heading: str, verdicts: Mapping[str, Verdict]) -> pd.DataFrame:
+    """A row for each verdict: what every order retains and, in brackets, its lead over the reference."""
+    rows = []
+    for label, found in verdicts.items():
+        leads = {each.lead.label: f" ({_lead(each.lead)})" for each in found.standings}
+        cells = {
+            _name(order): f"{mean(own.values()):.1f}{leads.get(order, '')}" if own else "not matched"
+            for order, own in found.retained.items()
+        }
+        rows.append({heading: label} | cells | {"Verdict": headline(found), "Over": _over(found)})
+    table = pd.DataFrame(rows).fillna("–")
+    return table[[*table.columns.drop(["Verdict", "Over"]), "Verdict", "Over"]]
+
+
+def by_order_caption(verdicts: Mapping[str, Verdict]) -> str:
+    first = next(iter(verdicts.values()))
+    return (
+        f"Retain-test accuracy of the runs that are matched at {first.level:g}% forget-train accuracy. In brackets, "
+        f"the paired lead over {_name(first.reference)}, with a 95% interval over three or more. A cell opens its runs."
+    )
+
+
+def for_which_methods(verdicts: Mapping[str, Verdict]) -> str:
+    said = {label: headline(found) for label, found in verdicts.items()}
+    matters, alike = ([label for label in said if said[label] == wanted] for wanted in (MATTERS, ALIKE))
+    unsure = [label for label in said if label not in (*matters, *alike)]
+    level = next(iter(verdicts.values())).level
+    which = f"still matters for {listed(matters)}" if matters else "is not shown to matter for any of these methods"
+    sentences = [f"At {level:g}% forget-train accuracy the order {which}."]
+    sentences += [f"The orders end within a point of each other for {listed(alike)}."] if alike else []
+    sentences += [f"These runs cannot tell for {listed(unsure)}."] if unsure else []
+    return " ".join(sentences)
 
 
 def rank(found: Rank) -> str:

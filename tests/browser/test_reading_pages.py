@@ -84,7 +84,7 @@ def test_compare(serve, visit):
     expect(chart(page, "Where each seed ends").get_by_text("Random (12)")).to_be_visible()
     expect(page.get_by_text(re.compile(r"Low → High \(seed 0\) .* 12 shuffles"))).to_be_visible()
     tab(page, "Per-class damage")
-    chart(page, "What the forgotten class is taken for")
+    chart(page, "What the forgotten samples are taken for")
     tab(page, "What did the forgetting?")
     chart(page, "shaded by their share in the statistics")
     tab(page, "Proxies")

@@ -110,6 +110,21 @@ def test_equal_forgetting_from_the_defaults(serve, visit):
     expect(page.get_by_role("button", name=re.compile("Trace the curves"))).to_be_visible()
 
 
+def test_a_method_and_a_typed_sequence(serve, visit):
+    page = visit(serve().url + "/run?batch_size=16&epochs=1&eval_points=2&order=random")
+    choose(page, "Method", "Relabel")
+    page.wait_for_url("**method=relabel*")
+    choose(page, "Forget class or set", "5 then 3")
+    expect(page.get_by_role("textbox", name="Learning rate")).to_have_value("auto")
+    type_into(page, "Learning rate", "1e-3")
+    page.wait_for_url("**lr=0.001*")
+    button(page, "Launch").click()
+    chart(page, "Forgetting 5 then 3: accuracy on 5")
+    (run,) = local.runs().values()
+    expect(page.get_by_text(f"to {run.final.per_class[5]:.0f}% at the end")).to_be_visible()
+    expect(page.locator("pre code")).to_contain_text("--method relabel --forget '5 then 3'")
+
+
 def test_garbled_links_get_a_message_and_names_stay_text(serve, visit, tmp_path):
     name = "![x](y) **b** <i>:red[c] :smile: $x$ www.a.example"
     finish(sources.add("<b>*mine*", image_folder(tmp_path / "images", (name, "猫"))))
@@ -129,7 +144,7 @@ def test_garbled_links_get_a_message_and_names_stay_text(serve, visit, tmp_path)
     page.get_by_role("link", name="Open in Compare").click()
     page.wait_for_url("**/compare?*")
     page.goto(page.url + "&view=damage")
-    assert name in chart(page, "is taken for").locator(".xtick text").all_text_contents()
+    assert name in chart(page, "are taken for").locator(".xtick text").all_text_contents()
     caption = page.get_by_test_id("stCaptionContainer").filter(has_text="Forgetting")
     assert (
         name in caption.inner_text().replace("\u2060", "")

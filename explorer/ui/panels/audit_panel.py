@@ -19,8 +19,13 @@ def show(runs: Sequence[Run]) -> None:
     chosen = {g.label: next((run for run in g.done if library.audit(run.id)), g.done[0]) for g in groups}
     found = {label: report for label, run in chosen.items() if (report := library.audit(run.id))}
     references = {
-        label: (chosen[label].provenance.base, chosen[label].class_name, chosen[label].spec.precision)
-        for label in found
+        label: (
+            chosen[label].provenance.base,
+            chosen[label].class_name,
+            chosen[label].spec.precision,
+            report.sizes.retain_train,
+        )
+        for label, report in found.items()
     }
     for reference in dict.fromkeys(references.values()):
         labels = [label for label in found if references[label] == reference]
@@ -29,10 +34,11 @@ def show(runs: Sequence[Run]) -> None:
             ["Hover over a measure for its definition.", *audits.notes(chosen[labels[0]], found[labels[0]])]
         )
     missing = [run for label, run in chosen.items() if label not in found]
-    if asked := [Request(kind="audit", settings=run.spec.comparison()) for run in missing if not run.shipped]:
+    dated = [chosen[label] for label, report in found.items() if not report.relearn]
+    if asked := [Request(kind="audit", settings=run.spec.comparison()) for run in missing + dated if not run.shipped]:
         st.caption(
-            "The audit recalibrates BatchNorm, compares with a model retrained without the class, and tries "
-            "membership attacks and a linear probe."
+            "The audit recalibrates BatchNorm, compares with a model retrained without the forget set, and tries "
+            "membership attacks, a linear probe and relearning."
         )
         work.offer("Audit", asked)
     if shipped := [run for run in missing if run.shipped]:

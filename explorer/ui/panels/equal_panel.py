@@ -9,7 +9,7 @@ from explorer.analysis import equal, lookup, series
 from explorer.charts import equal as equal_charts
 from explorer.jobs import estimate
 from explorer.records import Run
-from explorer.spec.request import Request
+from explorer.spec.request import for_each_base
 from explorer.spec.settings import Comparison
 from explorer.store import library, local
 from explorer.ui import board, work
@@ -19,8 +19,15 @@ from explorer.wording.escaping import markdown
 
 
 def siblings(runs: Sequence[Run], free: list[str]) -> pd.DataFrame:
+    """On the first sorted run's base and, where the rate is free, on the bases that repeat it."""
     lead = series.lead(runs)
-    return lookup.siblings(library.shipped_table() if lead.shipped else library.local_table(), lead, free)
+    table = library.shipped_table() if lead.shipped else library.local_table()
+    bases = {run.provenance.base: run for run in (runs if free and series.across_bases(runs) else [lead])}
+    leads = (
+        lead.model_copy(update={"spec": lead.spec.but(base_seed=run.spec.base_seed), "provenance": run.provenance})
+        for run in bases.values()
+    )
+    return pd.concat([lookup.siblings(table, each, free) for each in leads])
 
 
 def curves(runs: Sequence[Run]) -> list[equal.Curve]:
@@ -41,10 +48,11 @@ def show(drawn: Sequence[equal.Curve], level: float) -> None:
 
 def offer_more(settings: Comparison) -> None:
     """Matches over the whole range or, where the statistics have put one out of reach, the same with them frozen."""
-    searched = settings.but(match_forget=50 if settings.match_forget is None else settings.match_forget, auto_lr=False)
+    target = settings.forget_set.usual_target if settings.match_forget is None else settings.match_forget
+    searched = settings.but(match_forget=target, auto_lr=False)
     passed = any(search.outcome == "past at rate 0" for search in local.searches(searched).values())
     if settings.batchnorm == "update" and passed and st.button("Search with BatchNorm frozen", type="primary"):
         work.launch(searched.but(batchnorm="frozen"))
-    requests = [Request(settings=searched.but(match_forget=target)) for target in equal.SPREAD]
+    requests = [each for target in equal.SPREAD for each in for_each_base(searched.but(match_forget=target))]
     if estimate.to_do(requests):
-        work.offer(f"Trace the curves: match at {len(requests)} targets", requests)
+        work.offer(f"Trace the curves: match at {len(equal.SPREAD)} targets", requests)

@@ -5,7 +5,7 @@ import streamlit as st
 
 from explorer.jobs import estimate
 from explorer.spec import catalog
-from explorer.spec.request import Request
+from explorer.spec.request import Request, for_each_base
 from explorer.spec.settings import Comparison
 from explorer.store import local
 from explorer.ui import elements, links, work
@@ -13,7 +13,9 @@ from explorer.ui import elements, links, work
 
 def _earlier(settings: Comparison, target: int) -> None:
     """The trials of a search that a store in format 1 holds."""
-    first = settings.but(order=settings.order[:1], seeds=settings.seeds[:1], match_forget=None, auto_lr=False)
+    first = settings.but(
+        order=settings.order[:1], seeds=settings.seeds[:1], more_bases=(), match_forget=None, auto_lr=False
+    )
     if report := local.report(Request(kind="rate-search", settings=first, target=target).id):
         st.caption(
             f"An earlier search for {catalog.label('order', first.order[0])}, on a sample of the training split:"
@@ -26,6 +28,6 @@ def show(settings: Comparison) -> None:
     st.caption("Finds each order's own rate for a final accuracy on the forget set, and runs it at that rate.")
     target = links.choice(st.select_slider, "Forget accuracy to reach (%)", "target", range(0, 100, 5), 50)
     matched = settings.but(match_forget=target, auto_lr=False)
-    if st.button(f"Find a rate (about {estimate.duration(estimate.total([Request(settings=matched)]))})"):
+    if st.button(f"Find a rate (about {estimate.duration(estimate.total(for_each_base(matched)))})"):
         work.launch(matched)
     _earlier(settings, target)

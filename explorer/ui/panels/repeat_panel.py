@@ -18,7 +18,9 @@ def settings_here(runs: Sequence[Run]) -> Comparison:
     """The comparison that runs belong to; for shipped ones, on this machine's copy of the data."""
     lead = series.lead(runs)
     lists = {"order": [run.spec.order for run in runs], "seeds": sorted({run.spec.seed for run in runs})}
-    here = {"revision": None, "forget_class": lookup.class_here(lead)} if lead.shipped else {}
+    here = {"revision": None, "forget": lookup.class_here(lead)} if lead.shipped else {}
+    if series.across_bases(runs):
+        here["base_seed"] = ",".join(map(str, sorted({run.spec.base_seed for run in runs})))
     matched = {"match_forget": lead.target if all(run.target == lead.target for run in runs) else None}
     return options.resolve(lead.spec.shared() | lists | here | matched)
 

@@ -13,5 +13,7 @@ from explorer.wording.escaping import markdown
 def show(runs: Sequence[Run]) -> None:
     for sentence in ends.outcomes(runs):
         st.warning(markdown(sentence))
+    for sentence in ends.aims(runs):
+        st.info(markdown(sentence))
     elements.table(ends.table(runs))
     elements.caption(["Accuracy in percent.", *ends.method(runs)])

@@ -9,15 +9,13 @@ from explorer.charts import histograms
 from explorer.records import Run, ids
 from explorer.store import library
 from explorer.ui import board
-from explorer.ui.panels import cause_panel, repeat_panel
+from explorer.ui.panels import cause_panel
 
 
 def show(runs: Sequence[Run]) -> None:
     cause_panel.show(runs)
     lead = series.lead(runs)
-    if scores := library.scores(
-        repeat_panel.settings_here(runs).but(revision=lead.spec.revision), lead.provenance.base
-    ):
+    if scores := library.scores(lead.spec.comparison(), lead.provenance.base):
         alike = [
             run for run in runs if (run.provenance.base, run.class_name) == (lead.provenance.base, lead.class_name)
         ]

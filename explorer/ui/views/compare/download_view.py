@@ -34,14 +34,19 @@ def show(runs: Sequence[Run]) -> None:
         "Figures (HTML)": ("figures.html", lambda: _page_of_figures(runs)),
         "Table (CSV)": ("table.csv", lambda: escaping.csv(ends.table(runs))),
         "Table (LaTeX)": ("table.tex", lambda: escaping.latex(ends.table(runs), ends.method(runs))),
-        "Every run (CSV)": ("runs.csv", lambda: escaping.csv(library.frame(runs))),
+        "Every run (CSV)": ("runs.csv", lambda: escaping.csv(library.outward(library.frame(runs)))),
         "Trajectories (CSV)": ("points.csv", lambda: escaping.csv(library.points(ids(runs)).drop(columns="sketch"))),
     }
     with st.container(horizontal=True):
         for label, (file, make) in files.items():
             st.download_button(label, make, file, on_click="ignore")
     st.caption("The camera button on any chart saves it as SVG.")
-    own = {f"{g.label}, seed {run.spec.seed}": run for g in series.group(runs) for run in g.done if not run.shipped}
+    own = {
+        f"{g.label}, seed {run.spec.seed} ({run.id})": run
+        for g in series.group(runs)
+        for run in g.done
+        if not run.shipped
+    }
     if not own:
         st.caption("Only finished runs made on this machine have weights to download.")
         return

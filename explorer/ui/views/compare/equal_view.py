@@ -27,7 +27,7 @@ def _luck(runs: Sequence[Run]) -> None:
     if shuffles > 1:
         st.markdown(markdown(" ".join(map(equal_wording.rank, equal.ranks(rows)))))
     if shuffles < SHUFFLES and not series.lead(runs).shipped:
-        many = repeat_panel.settings_here(runs).but(order=[RANDOM], seeds=range(SHUFFLES))
+        many = repeat_panel.settings_here([series.lead(runs)]).but(order=[RANDOM], seeds=range(SHUFFLES))
         work.offer(f"Run {SHUFFLES} shuffles", [Request(settings=many)])
 
 
@@ -38,7 +38,7 @@ def show(runs: Sequence[Run]) -> None:
     equal_panel.show(
         drawn, links.choice(st.select_slider, "Forget-train accuracy (%)", "level", levels, usual, "{:g}".format)
     )
-    st.caption(f"Every finished run from the same base with the settings of run {lead.id}, but for the rate.")
+    st.caption(f"Every finished run from the same base or bases with the settings of run {lead.id}, but for the rate.")
     if lead.shipped:
         links.to_run("Match them here", repeat_panel.settings_here(runs).but(match_forget=usual))
     else:

@@ -9,10 +9,12 @@ from explorer.charts import comparison
 from explorer.records import Run, ids
 from explorer.store import library
 from explorer.ui import board, elements, links
+from explorer.ui.panels import classes_panel
 from explorer.wording import ends
 
 
 def show(runs: Sequence[Run]) -> None:
+    classes_panel.show(runs)
     with st.container(horizontal=True, vertical_alignment="center"):
         hidden: dict[str, Any] = {"label_visibility": "collapsed"}
         x = links.choice(st.segmented_control, "Time", "x", ["step", "epoch"], shown="By {}".format, **hidden)

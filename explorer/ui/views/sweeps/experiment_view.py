@@ -12,7 +12,7 @@ from explorer.spec.orders import HIGH_LOW, LOW_HIGH, RANDOM
 from explorer.spec.settings import title
 from explorer.store import library
 from explorer.ui import board, elements, links, work
-from explorer.ui.panels import equal_panel, runs_panel
+from explorer.ui.panels import classes_panel, equal_panel, methods_panel, runs_panel
 from explorer.wording import equal as equal_wording
 from explorer.wording.counts import counted
 from explorer.wording.escaping import markdown
@@ -71,7 +71,11 @@ def _along(whole: pd.DataFrame, table: pd.DataFrame, axis: str, fixed: dict[str,
     with top:
         if axis == "match_forget":
             equal_panel.show(equal.curves(library.of_rows(table)), float(str(value)))
-        if table.match_forget.notna().all():
+        if axis == "forget":
+            classes_panel.show(library.of_rows(table))
+        if table.match_forget.notna().all() and axis == "method":
+            methods_panel.show(table)
+        elif table.match_forget.notna().all():
             _verdicts(table, axis)
         else:
             _against(whole, table, axis, fixed)
@@ -85,6 +89,7 @@ def _one_setting(table: pd.DataFrame) -> None:
     runs = library.of_rows(table)
     if runs[0].target is not None:
         equal_panel.show(equal.curves(runs), runs[0].target)
+    classes_panel.show(runs)
     runs_panel.paths_by(runs, "epoch")
     if runs[0].target is None and (table["order"] == RANDOM).sum() >= 10:
         st.markdown(markdown(" ".join(map(equal_wording.rank, equal.ranks(table)))))
@@ -102,7 +107,7 @@ def show() -> None:
     if known[key].jobs:
         work.watch(known[key].jobs)
     begun = library.table_of(key, known[key])
-    whole = experiments.for_each_proxy(begun[begun.status.isin(FINAL)])
+    whole = experiments.with_named_sets(experiments.for_each_proxy(begun[begun.status.isin(FINAL)]))
     if whole.empty:
         st.caption("No run of this sweep has finished yet.")
         return

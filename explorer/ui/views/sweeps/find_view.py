@@ -5,7 +5,7 @@ import streamlit as st
 from explorer.analysis import lookup
 from explorer.jobs import estimate
 from explorer.spec import catalog
-from explorer.spec.request import Request
+from explorer.spec.request import for_each_base
 from explorer.spec.settings import title
 from explorer.store import library
 from explorer.ui import form, work
@@ -23,8 +23,8 @@ def show() -> None:
     with action:
         if st.button("Launch", type="primary" if differences else "secondary", width="stretch"):
             work.launch(settings)
-        request = Request(settings=settings)
-        st.caption(markdown(estimate.warning(request) or estimate.forecast(request)))
+        requests = for_each_base(settings)
+        st.caption(markdown(estimate.warning(*requests) or estimate.forecast(*requests)))
     with right:
         if differences:
             shown = {title(field): "off" if v is None else catalog.label(field, v) for field, v in differences.items()}

@@ -14,6 +14,8 @@ from explorer.store import sweeps
 from explorer.ui import elements, form, links, visitor
 
 MAX_RUNS = 200  # of a sweep started on the page
+# What would override an axis, or suits only one of its values.
+_RESETS = {"lr": ["match_forget"], "forget_class": ["forget"], "method": ["lr", "ascent_dropout"]}
 
 
 def show() -> None:
@@ -27,15 +29,19 @@ def show() -> None:
             "Run the settings on this page for several values of one of them. A sweep gives way to single runs."
         )
         axis = st.selectbox("Vary", experiments.AXES, format_func=title)
+        first, second = datasets.describe(settings.dataset).classes[:2]
         suggested = {
             "batch_size": "4, 16, 64",
             "lr": ", ".join(catalog.number(settings.lr * factor) for factor in (0, 1, 3)),
-            "forget_class": ", ".join(datasets.describe(settings.dataset).classes[:2]),
+            "forget_class": f"{first}, {second}",
+            "forget": f"{first} then {second}, {second} then {first}, {first}+{second}",
+            "method": ", ".join(catalog.METHODS),
             "proxy": ", ".join(catalog.PROXIES),
             "match_forget": ", ".join(map(str, equal.SPREAD)),
         }
         values = options.values(axis, st.text_input("Values, separated by commas", suggested[axis], max_chars=1000))
-        shared: dict[str, Any] = links.of_settings(settings) | ({"match_forget": None} if axis == "lr" else {})
+        shared: dict[str, Any] = {**links.of_settings(settings)}
+        shared |= dict.fromkeys(_RESETS.get(axis, ()))
         heading = ", ".join([*(catalog.label(f, shared[f]) for f in ("dataset", "model")), f"by {title(axis).lower()}"])
         sweep = sweepfile.expand(heading, [shared | {axis: values}], options.resolve)
         if len(sweep.runs()) > MAX_RUNS:

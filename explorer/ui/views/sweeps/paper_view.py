@@ -14,6 +14,8 @@ from explorer.wording import ends
 from explorer.wording import equal as equal_wording
 from explorer.wording import paper as paper_wording
 
+_MATCHED = ("cifar10-equal", "cifar10-equal-vit", "digits-equal")
+
 
 @cache
 def _shipped_families() -> list[claims.Family]:
@@ -23,7 +25,7 @@ def _shipped_families() -> list[claims.Family]:
 @cache
 def _matched_verdicts() -> pd.DataFrame:
     verdicts: dict[str, equal.Verdict] = {}
-    for rows in experiments.matched_set_ups(library.shipped_table()):
+    for rows in experiments.matched_set_ups(pd.concat(map(library.experiment_table, _MATCHED))):
         drawn, label = equal.curves(library.of_rows(rows)), claims_wording.set_up(rows.iloc[0])
         verdicts |= {
             f"{label}, at {at}%": equal.verdict(drawn, at) for at in (50, 10) if (rows.match_forget == at).any()

@@ -1,0 +1,54 @@
+"""Several classes, at once or one request after another: each class's own accuracy along the way."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from explorer.analysis.series import group
+from explorer.analysis.trajectories import Curve, curves
+from explorer.records import Run
+
+
+def by_forget_set(runs: Sequence[Run]) -> dict[str, list[Run]]:
+    """The runs that forget several classes, sequences first."""
+    several = sorted((run for run in runs if len(run.spec.forget_set.classes) > 1), key=lambda run: not run.sequence)
+    return {name: [run for run in several if run.class_name == name] for name in (run.class_name for run in several)}
+
+
+def arrivals(run: Run) -> list[int]:
+    """The steps after which a further request begins."""
+    return np.cumsum(run.schedule)[run.spec.epochs - 1 : -1 : run.spec.epochs].tolist()
+
+
+def class_curves(runs: Sequence[Run], by_class: pd.DataFrame, label: int) -> list[Curve]:
+    return curves(group(runs), by_class[by_class.label == label].drop(columns="label"))
+
+
+@dataclass(frozen=True)
+class Return:
+    """How a class of an earlier request fared during the later ones, as a mean over a series' seeds."""
+
+    forget_set: str
+    series: str
+    name: str
+    after_its_request: float
+    at_the_end: float
+
+    @property
+    def regained(self) -> float:
+        return self.at_the_end - self.after_its_request
+
+
+def returns(runs: Sequence[Run], by_class: pd.DataFrame) -> list[Return]:
+    found = []
+    for name, own in by_forget_set([run for run in runs if run.final and not run.stopped_by]).items():
+        for request, step in zip(own[0].spec.forget_set.requests, arrivals(own[0]), strict=False):
+            for label in request:
+                found += [
+                    Return(name, each.series.label, own[0].classes[label], *each.mean.accuracy.iloc[[at, -1]])
+                    for each in class_curves(own, by_class, label)
+                    if (at := each.mean.index.get_indexer([step])[0]) >= 0
+                ]
+    return found

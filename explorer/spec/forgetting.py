@@ -1,0 +1,71 @@
+"""A forget set as people type it: cat, cat+dog, cat then dog, 10% or cat:20%. An exact class name always wins."""
+
+import re
+
+from explorer.data import classes
+from explorer.data.datasets import Info
+from explorer.errors import UserError
+from explorer.spec import lists, typed
+from explorer.spec.forget import ForgetSet
+from explorer.spec.recipes import Recipe
+
+MOST_CHARACTERS = 5000
+KEPT_LIST = r"@[0-9a-f]{12}"
+
+
+def names_a_file(info: Info, wanted: object) -> bool:
+    text = str(wanted).strip()
+    kept = re.fullmatch(KEPT_LIST, text) and lists.path(text[1:]).exists()
+    return text.startswith("@") and not kept and not classes.exists(info, text)
+
+
+def _share(info: Info, recipe: Recipe, text: str) -> ForgetSet:
+    of, colon, number = text.removesuffix("%").rpartition(":")
+    try:
+        share = float(f"{float(typed.number(number)):g}")
+    except ValueError:
+        share = 0
+    if not 0 < share <= 100 or (colon and not classes.exists(info, of) and re.search(r"(?i)[+%]|\bthen\b", of)):
+        raise UserError(
+            f"'{text[:80]}' is no share. Write one such as 10%, or CLASS:20% for part of one class. Only whole "
+            "classes can be joined by + or 'then'."
+        )
+    requests = ((classes.index(info, recipe, of.strip()),),) if colon else ()
+    return ForgetSet(requests, None if colon and share == 100 else share)
+
+
+def _whole_classes(info: Info, recipe: Recipe, text: str) -> ForgetSet:
+    requests = []
+    for request in re.split(r"(?i),? then ", " ".join(text.split())):
+        names = [request] if classes.exists(info, request) else [name.strip() for name in request.split("+")]
+        if any(name.endswith("%") and not classes.exists(info, name) for name in names):
+            raise UserError("Only whole classes can be joined by + or 'then'. Forget a share on its own.")
+        if "," in request and not all(classes.exists(info, name) for name in names):
+            raise UserError(f"Join the classes in '{request[:80]}' by + to forget them together, or by 'then' in turn.")
+        requests.append(tuple(sorted(classes.index(info, recipe, name) for name in names)))
+    found = ForgetSet(tuple(requests))
+    if len({*found.classes}) < len(found.classes):
+        raise UserError(f"'{text[:80]}' names a class twice. Name each once.")
+    return found
+
+
+def checked(info: Info, recipe: Recipe, found: ForgetSet) -> ForgetSet:
+    train, test = info.counts(recipe)
+    if sum(found.sizes(train)) >= sum(train) or sum(test[label] for label in found.classes) == sum(test):
+        raise UserError("That would leave nothing to retain, or nothing to test it on. Forget less.")
+    return found
+
+
+def read(info: Info, recipe: Recipe, wanted: object) -> ForgetSet:
+    """Of lists it takes only those that are kept: a visitor cannot name a path."""
+    if not isinstance(wanted, str) or classes.exists(info, wanted):
+        return ForgetSet.of(None, classes.index(info, recipe, wanted))
+    if len(text := wanted.strip()) > MOST_CHARACTERS:
+        raise UserError(f"A forget set can be at most {MOST_CHARACTERS:,} characters long. Use a list: @FILE.csv")
+    if re.fullmatch(KEPT_LIST, text):
+        return checked(info, recipe, ForgetSet(listed=text[1:]))
+    if text.startswith("@"):
+        raise UserError("A page reads no file by its path. Choose 'Listed samples', and upload it.")
+    last = text.rpartition("+")[2].rpartition(" then ")[2]
+    shared = text.endswith("%") and not classes.exists(info, last)
+    return checked(info, recipe, (_share if shared else _whole_classes)(info, recipe, text))

@@ -1,0 +1,19 @@
+"""Whether a class came back while a later one was forgotten."""
+
+from collections.abc import Sequence
+
+from explorer.analysis.requests import Return
+from explorer.analysis.trajectories import REBOUND
+
+
+def came_back(found: Sequence[Return]) -> str | None:
+    if not found:
+        return None
+    most = max(found, key=lambda each: each.regained)
+    figures = (
+        f"in '{most.forget_set}' under {most.series}, {most.name} goes from {most.after_its_request:.0f}% after its "
+        f"own request to {most.at_the_end:.0f}% at the end"
+    )
+    if back := sum(each.regained >= REBOUND for each in found):
+        return f"An earlier class comes back in {back} of {len(found)} cases. Most of all, {figures}."
+    return f"No earlier class regains {REBOUND:g} points. At most, {figures}."

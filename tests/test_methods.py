@@ -1,0 +1,158 @@
+"""Each method against a slow float64 version that is written from its formula, one sample at a time."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from support import CPU, compare, perform, request
+
+from explorer.analysis import equal
+from explorer.engine import runs
+from explorer.engine.ascent import Ascent
+from explorer.engine.problem import Problem
+from explorer.spec import catalog, options
+from explorer.spec.forget import ForgetSet
+from explorer.spec.recipes import SampleSizes
+from explorer.spec.request import Request
+from explorer.store import library
+from explorer.tasks import finish
+from explorer.wording import equal as wording
+
+OTHERS = [name for name in catalog.METHODS if name != "ascent"]
+
+
+@pytest.fixture
+def small(setups):
+    """In float64: 12 threes to forget, among 120 digits."""
+    setup = finish(setups.get(options.resolve({}), CPU))
+    train, test = (
+        replace(split.stratified(size), prepare=lambda x: setup.materials.plan.preprocessing(x).double())
+        for split, size in ((setup.materials.train, 120), (setup.materials.test, 20))
+    )
+    model, facts = copy.deepcopy(setup.base.model).double(), setup.problem.provenance
+    return Problem(
+        model, train, test, list("0123456789"), ForgetSet.of(None, 3), "float32", SampleSizes(99, 9, 9), facts, True
+    )
+
+
+def spec_of(**given):
+    return options.resolve({"lr": 0.01, "batch_size": 4, "epochs": 1, "optimizer": "sgd"} | given).runs()[0]
+
+
+def climbed(problem, **given):
+    ascent = Ascent(problem, spec_of(**given), np.arange(len(problem.forget), dtype=float))
+    finish(runs.climb(ascent, watched=False))
+    return ascent
+
+
+def flat(tensors):
+    return torch.cat([tensor.detach().flatten() for tensor in tensors])
+
+
+def slow_losses(method, logits, original, label, wrong):
+    """One sample's loss as a forget sample, and as a retain sample."""
+    p, p0, soft, soft0 = logits.softmax(0), original.softmax(0), (logits / 4).softmax(0), (original / 4).softmax(0)
+    entropy, divergence = -p[label].log(), 16 * (soft0 * (soft0 / soft).log()).sum()
+    return {
+        "neggrad+": (-entropy, entropy),
+        "relabel": (-p[wrong].log(), entropy),
+        "salun": (-p[wrong].log(), entropy),
+        "scrub": (-divergence, divergence + entropy),
+        "npo": (2 * (1 + p[label] / p0[label]).log(), entropy),
+        "finetune": (0 * entropy, entropy),
+    }[method]
+
+
+@pytest.mark.parametrize("method", OTHERS)
+def test_three_steps_are_those_of_the_formula(small, method):
+    ascent = climbed(small, method=method, retain_weight=0.3, batchnorm="frozen", ascent_dropout=False)
+    base, model, alpha = small.model, copy.deepcopy(small.model).eval(), 1 if method == "finetune" else 0.3
+    wrong = dict(zip(small.forget.ids, ascent._wrong(small.forget).tolist(), strict=True))
+    assert 3 not in wrong.values() and len(set(wrong.values())) > 3
+
+    def mean_loss(batch, side):
+        losses = []
+        for one in batch.batches(1):
+            x, y = one.tensors()
+            losses.append(slow_losses(method, model(x)[0], base(x)[0].detach(), y[0], wrong.get(one.ids[0], 0))[side])
+        return sum(losses) / len(losses)
+
+    x, y = small.forget.tensors()
+    pull = flat(torch.autograd.grad(torch.nn.functional.cross_entropy(model(x), y), model.parameters())).abs()
+    moves = pull > pull.sort().values[(len(pull) - 1) // 2] if method == "salun" else torch.ones_like(pull)
+    for forget, retain, step in zip(ascent.batches, ascent.retain_batches, ascent.steps, strict=False):
+        loss = (1 - alpha) * mean_loss(forget, 0) + alpha * mean_loss(retain, 1)
+        gradient = flat(torch.autograd.grad(loss, model.parameters())) * moves
+        assert step.grad_norm == pytest.approx(gradient.norm().item(), rel=1e-8)
+        sizes = [parameter.numel() for parameter in model.parameters()]
+        for parameter, piece in zip(model.parameters(), gradient.split(sizes), strict=True):
+            parameter.data -= 0.01 * piece.view(parameter.shape)
+    moved = flat(ascent.model.parameters()) - flat(base.parameters())
+    torch.testing.assert_close(moved, flat(model.parameters()) - flat(base.parameters()), rtol=1e-6, atol=1e-13)
+    assert len(ascent.steps) == 3 and moved.norm() > 1e-6
+    if method == "salun":
+        assert 0.45 < (moved != 0).double().mean() <= 0.5
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_the_statistics_see_both_batches_together_or_in_turn(small, shared):
+    ascent, model = climbed(small, method="neggrad+", lr=0, shared_pass=shared), copy.deepcopy(small.model).train()
+    for forget, retain in zip(ascent.batches, ascent.retain_batches, strict=False):
+        for batch in [retain + forget] if shared else [retain, forget]:
+            model(batch.tensors()[0])
+    torch.testing.assert_close(flat(ascent.model.buffers()), flat(model.buffers()))
+
+
+def test_retain_batches_ignore_the_order_and_hold_no_sample_that_is_reported_on(small):
+    given = {"method": "finetune", "batch_size": 5, "epochs": 2}
+    first, *others = (climbed(small, order=order, **given) for order in ("random", "high-low", "shuffled-batches"))
+    assert all(torch.equal(flat(each.model.parameters()), flat(first.model.parameters())) for each in others)
+    trained = {row for batch in first.retain_batches for row in batch.ids}
+    assert len(trained) == 50 and len(small.retain) == 54
+    assert trained.isdisjoint([*small.retain.ids, *small.live_train.ids, *small.forget.ids])
+
+
+def test_neggrad_without_its_retain_term_is_ascent(setups):
+    plain, same = (
+        perform(request(order="high-low", lr=None, **given), setups)[0]
+        for given in ({}, {"method": "neggrad+", "retain_weight": 0})
+    )
+    assert plain.id != same.id and plain.spec.lr == same.spec.lr
+    assert (plain.final, plain.drift, plain.statistics_only) == (same.final, same.drift, same.statistics_only)
+
+
+def test_settings_that_cannot_matter_leave_one_id():
+    assert spec_of(retain_weight=0.9, shared_pass=False).id == spec_of().id
+    frozen = {"method": "npo", "batchnorm": "frozen"}
+    assert spec_of(**frozen, shared_pass=False).id == spec_of(**frozen).id != spec_of(**frozen, retain_weight=0.9).id
+
+
+@pytest.mark.parametrize("method", OTHERS)
+def test_a_methods_defaults_forget_something_and_ruin_nothing(method):
+    given = {"method": method, "order": "random", "eval_points": 1}
+    (run,) = perform(Request(settings=options.resolve(given)))
+    assert run.spec.lr > 0 and run.match is None and not run.collapsed
+    assert run.final.forget_train_acc < 90 and run.weights_only and run.statistics_only
+
+
+def test_a_rate_is_searched_for_where_none_was_measured():
+    def searched(**given):
+        return options.resolve(given).auto_lr
+
+    assert searched(method="npo", dataset="cifar10") and searched(forget="3+5", batchnorm="frozen")
+    assert not (searched(method="npo") or searched(dataset="cifar10") or searched(forget="10%", method="npo", lr=1))
+
+
+def test_methods_match_and_fine_tuning_gives_every_order_one_rate():
+    verdicts = {}
+    for method in ("scrub", "finetune"):
+        given = {"optimizer": "adam", "batchnorm": "frozen", "order": "random,high-low", "lr": None}
+        found = compare(method=method, match_forget=50, **given)
+        assert all(abs(run.final.forget_train_acc - 50) <= 2 for run in found if run.match.matched)
+        verdicts[method] = equal.verdict(equal.curves(found), 50)
+    assert found[0].spec.lr == found[1].spec.lr and found[0].final == found[1].final
+    assert all(verdicts["scrub"].retained.values())
+    assert library.local_table().method.tolist() == ["finetune", "finetune", "scrub", "scrub"]
+    assert "not shown to matter" in wording.for_which_methods(verdicts)
