@@ -24,5 +24,5 @@ if view != "cause" and (sentence := cause.what_forgot(runs)):
     st.info(markdown(sentence))
 st.subheader("What differs", anchor=False)
 if not series.varying(runs):
-    st.caption("Only the order and the seed.")
+    st.caption(f"Only the order{', the base seed' if series.across_bases(runs) else ''} and the seed.")
 elements.table(differences.table(series.group(runs)))

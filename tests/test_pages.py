@@ -105,6 +105,11 @@ def test_the_table_of_methods_gives_each_orders_mean_and_opens_its_runs():
     assert page.info[0].value.replace("\\", "").startswith("At 50% forget-train accuracy the order")
 
 
+def test_matched_runs_open_at_their_own_target():
+    rows = library.experiment_table("digits-methods").query("method == 'npo'")
+    assert "of each other at 50% forget-train" in shown("compare", runs=",".join(rows.id), view="equal")
+
+
 def test_a_link_names_a_class_as_the_command_line_does_and_an_old_one_keeps_its_runs_class(tmp_path, monkeypatch):
     monkeypatch.setattr(supervision, "start", lambda: None)
     finish(sources.add("numbered", image_folder(tmp_path / "images", list(map(str, range(12))), 2, 1)))

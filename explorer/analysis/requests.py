@@ -13,7 +13,8 @@ from explorer.records import Run
 
 def by_forget_set(runs: Sequence[Run]) -> dict[str, list[Run]]:
     """The runs that forget several classes, sequences first."""
-    several = sorted((run for run in runs if len(run.spec.forget_set.classes) > 1), key=lambda run: not run.sequence)
+    several = [run for run in runs if len(run.spec.forget_set.classes) > 1]
+    several.sort(key=lambda run: (not run.sequence, run.class_name))
     return {name: [run for run in several if run.class_name == name] for name in (run.class_name for run in several)}
 
 

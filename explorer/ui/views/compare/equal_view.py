@@ -34,6 +34,7 @@ def _luck(runs: Sequence[Run]) -> None:
 def show(runs: Sequence[Run]) -> None:
     lead, drawn = series.lead(runs), equal_panel.curves(runs)
     usual = equal.usual_level(drawn) if lead.target is None else lead.target
+    usual = int(usual) if usual % 1 == 0 else usual  # as a link has it
     levels = sorted({*equal.LEVELS, usual})
     equal_panel.show(
         drawn, links.choice(st.select_slider, "Forget-train accuracy (%)", "level", levels, usual, "{:g}".format)
