@@ -11,7 +11,7 @@ from explorer.analysis import cause, equal, experiments, lookup, scores, series,
 from explorer.charts import comparison, histograms, outcomes, sweeps
 from explorer.charts import equal as equal_charts
 from explorer.data import sources
-from explorer.records import Run, Scores, Visit
+from explorer.records import Run, Scores, Sizes, Visit
 from explorer.spec import catalog, options
 from explorer.store import library
 from explorer.tasks import finish
@@ -43,7 +43,7 @@ def test_consumption_and_shares_follow_the_batches():
     spec = request(order="high-low", batch_size=2, epochs=2, bn_momentum=0.5).run
 
     def after(steps):
-        return Run.model_construct(id="run", spec=spec, steps=steps)
+        return Run.model_construct(id="run", spec=spec, steps=steps, sizes=Sizes.model_construct(forget_train=5))
 
     assert [scores.consumed(after(n), scored, []).sum() for n in range(7)] == [0, 2, 4, 5, 2, 4, 5]
     assert scores.consumed(after(1), scored, []).tolist() == [True, False, True, False, False]

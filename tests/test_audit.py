@@ -78,6 +78,8 @@ def test_at_rate_zero_the_statistics_did_it_all_and_recalibration_undoes_it():
     assert report["retrained"]["forget_train_acc"] == 0 and report["retrained"]["retain_test_acc"] > 95
     assert report["gaps"]["forget_train_acc"] == run.final.forget_train_acc
     assert report["tug_of_war"]["retrained"] == 1 > report["tug_of_war"]["unlearned"] > report["tug_of_war"]["original"]
+    alone, reminded = report["relearn"]["retain_only"], report["relearn"]["few_shot"]
+    assert alone["unlearned"] > 80 and alone["retrained"] == 0 < reminded["retrained"]
     assert what_forgot([run]).startswith("BatchNorm's running statistics did most")
 
 
@@ -91,13 +93,13 @@ def test_an_audit_repeats_a_run_whose_weights_were_dropped(monkeypatch):
 
 
 @pytest.mark.parametrize(("gap", "informative"), [(0, False), (3, True)])
-def test_an_attack_that_fails_on_the_original_is_called_uninformative(gap, informative):
+def test_an_attack_that_fails_on_the_original_is_called_uninformative(problem, gap, informative):
     """Members' and others' losses are the very same numbers, or three deviations apart."""
     (run,), losses = compare(order="random"), np.random.RandomState(0).lognormal(size=300)
     attack, chance = attacks.attack_auc(losses, losses * np.exp(gap)), attacks.attack_auc(losses, losses)
-    found = {name: audit.Findings(run.final, None, chance, chance, 0, 0) for name in ("unlearned", "retrained")}
-    found["original"] = audit.Findings(run.original, None, attack, chance, 0, 0)
-    report = audit.report(run, found, {"weights_only": None, "statistics_only": None}, None)
+    found = {name: audit.Findings(run.final, None, chance, chance, 0, 0, (0, 0)) for name in ("unlearned", "retrained")}
+    found["original"] = audit.Findings(run.original, None, attack, chance, 0, 0, (0, 0))
+    report = audit.report(problem, run, found, {"weights_only": None, "statistics_only": None}, None)
     assert (report.mia.auc_informative, report.mia.non_members_informative) == (informative, False)
     measures = audits.table({"x": report}).Measure.tolist()
     assert ("Attack AUC" in measures) == informative and "Called non-members (uninformative)" in measures

@@ -25,7 +25,7 @@ def test_the_cache_holds_all_that_its_sweep_files_ask_for(file):
     asked = [request.settings for request in sweep.requests]
     assert held.keys() == {settings(run, each.match_forget, each.searches()) for each in asked for run in each.runs()}
     for run in (run for run in runs if run.target is not None and run.match.matched):
-        assert abs(run.final.forget_train_acc - run.target) <= 2 + 1e-6
+        assert abs(run.final.forget_train_acc - run.target) <= max(2, 100 / run.sizes.forget_train) + 1e-6
     ids = [run.id for run in runs]
     steps, points = (rows.run.value_counts() for rows in (library.steps(ids), library.points(ids)))
     for run in runs:

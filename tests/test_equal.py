@@ -20,7 +20,7 @@ from explorer.charts import equal as charts
 from explorer.charts import paths
 from explorer.cli import cli
 from explorer.engine import rates
-from explorer.records import Evaluation, Run, Sizes
+from explorer.records import Draw, Evaluation, Run, Sizes
 from explorer.reports import Search, Trial
 from explorer.spec import catalog, sweepfile
 from explorer.store import library, local, shipped, tensors, weights
@@ -190,7 +190,8 @@ def test_nothing_is_drawn_or_said_across_a_wide_gap_or_down_to_zero(ends):
 def test_a_rank_counts_the_shuffles_on_each_side():
     rows = [("random", None, seed, forget) for seed, forget in enumerate([10, 20, 20, 30])]
     rows += [("high-low", "loss", 1, 50), ("high-low", "loss", 0, 5), ("low-high", "loss", 0, 20)]
-    table = pd.DataFrame(rows, columns=["order", "proxy", "seed", "forget_test_acc"]).assign(status="done")
+    table = pd.DataFrame(rows, columns=["order", "proxy", "seed", "forget_test_acc"])
+    table = table.assign(status="done", forget_train_acc=100)
     assert list(map(wording.rank, equal.ranks(table))) == [
         "Low → High (seed 0) is among the 4 shuffles: 1 forget more, 2 as much, 1 less.",
         "High → Low (seed 0) forgets more than all 4 shuffles, as luck would 1 time in 5.",
@@ -217,7 +218,7 @@ def test_along_the_run_interpolates_and_tells_first_from_staying():
 )
 def test_a_difference_is_real_only_across_seeds_and_close_points(gaps, jump, said):
     found = {
-        name: {seed: Arrival(Crossing(1, 50 + k * gap, jump), None, 0) for seed, gap in enumerate(gaps)}
+        name: {Draw(0, seed): Arrival(Crossing(1, 50 + k * gap, jump), None, 0) for seed, gap in enumerate(gaps)}
         for k, name in enumerate("ab")
     }
     assert said in along_wording.verdict(found)
@@ -270,7 +271,8 @@ def test_no_verdict_at_equal_forgetting_disagrees_with_its_chart():
             said = wording.sentence(equal.verdict(drawn, level))
             for reference, retained, gaps in re.findall(r"\. ([^.]+) retains ([\d.]+)%, (.*)", said):
                 assert lines[reference][level] == pytest.approx(float(retained), abs=0.051)
-                for name, side in re.findall(r"([A-Z][^\d]+) [\d.± ]+ points (less|more)", gaps):
+                unequal = re.sub(r"[A-Z][^\d]*? as much", "", gaps)
+                for name, side in re.findall(r"([A-Z][^\d]+) [\d.± ]+ points (less|more)", unequal):
                     lead = lines[name][level] - lines[reference][level]
                     assert lead < 1e-3 if side == "less" else lead > -1e-3
                     checked += 1

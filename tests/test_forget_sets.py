@@ -1,3 +1,4 @@
+import copy
 import json
 
 import numpy as np
@@ -156,7 +157,10 @@ def test_samples_have_no_forget_test_split_and_are_judged_against_the_retrained_
     assert summary["final"]["forget_test_acc"] is None and run.sizes.retain_test == 445
     assert set(problem.forget.labels) == {3} and (problem.retained.labels == 3).sum() == 110
     assert library.points([run.id]).forget_acc.iloc[-1] == run.final.forget_train_acc
-    assert run.statistics_only.forget_acc < 90 < run.weights_only.forget_acc
+    model = copy.deepcopy(problem.model)
+    model.load_state_dict(tensors.load(weights.run_path(run.id))[0] | dict(problem.model.named_parameters()))
+    x, y = problem.forget.tensors()
+    assert run.statistics_only.forget_acc == pytest.approx(100 * (model(x).argmax(1) == y).double().mean().item())
     assert run.aim == pytest.approx(run.original.per_class[3]) and "the aim is not 0%" in ends.aims([run])[0]
 
     perform(request("audit", forget="3:20%", order="random"), setups)

@@ -147,12 +147,12 @@ def test_a_rate_is_searched_for_where_none_was_measured():
 
 def test_methods_match_and_fine_tuning_gives_every_order_one_rate():
     verdicts = {}
-    for method in ("scrub", "finetune"):
+    for method in ("npo", "finetune"):
         given = {"optimizer": "adam", "batchnorm": "frozen", "order": "random,high-low", "lr": None}
         found = compare(method=method, match_forget=50, **given)
         assert all(abs(run.final.forget_train_acc - 50) <= 2 for run in found if run.match.matched)
         verdicts[method] = equal.verdict(equal.curves(found), 50)
     assert found[0].spec.lr == found[1].spec.lr and found[0].final == found[1].final
-    assert all(verdicts["scrub"].retained.values())
-    assert library.local_table().method.tolist() == ["finetune", "finetune", "scrub", "scrub"]
+    assert all(verdicts["npo"].retained.values())
+    assert library.local_table().method.tolist() == ["finetune", "finetune", "npo", "npo"]
     assert "not shown to matter" in wording.for_which_methods(verdicts)

@@ -15,7 +15,7 @@ eval_points = 2
 
 [[grid]]
 proxy = ["loss", "grad-norm"]
-seeds = [0, 1, 2, 3]
+seeds = [0, 1, 2]
 
 [[grid]]
 order = "high-low"

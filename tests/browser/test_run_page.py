@@ -10,7 +10,7 @@ from explorer.store import local, queue
 from explorer.tasks import finish
 
 FORGETTING = "Accuracy on the forgotten class"
-LONG = "/run?epochs=200&lr=0"
+LONG = "/run?epochs=200&lr=0&eval_points=1"
 
 
 def test_launch_watch_refresh_restart_and_cancel(serve, visit, home):
@@ -113,8 +113,10 @@ def test_equal_forgetting_from_the_defaults(serve, visit):
 def test_a_method_and_a_typed_sequence(serve, visit):
     page = visit(serve().url + "/run?batch_size=16&epochs=1&eval_points=2&order=random")
     choose(page, "Method", "Relabel")
-    page.wait_for_url("**method=relabel*")
-    choose(page, "Forget class or set", "5 then 3")
+    expect(page.get_by_role("textbox", name="Learning rate")).to_have_value("0.00012")
+    page.get_by_role("combobox", name="Forget class or set").click()
+    page.keyboard.type("5 then 3")
+    page.get_by_role("option", name="Add: 5 then 3").click()
     expect(page.get_by_role("textbox", name="Learning rate")).to_have_value("auto")
     type_into(page, "Learning rate", "1e-3")
     page.wait_for_url("**lr=0.001*")
@@ -139,7 +141,7 @@ def test_garbled_links_get_a_message_and_names_stay_text(serve, visit, tmp_path)
         page.goto(f"{server.url}/{path}")
         expect(page.get_by_text(message)).to_be_visible()
 
-    page.goto(server.url + "/run?dataset=%3Cb%3E*mine*&forget_class=0")
+    page.goto(server.url + "/run?dataset=%3Cb%3E*mine*&forget_class=0&lr=1e-5")
     button(page, "Launch").click()
     page.get_by_role("link", name="Open in Compare").click()
     page.wait_for_url("**/compare?*")
@@ -162,7 +164,7 @@ def test_a_classroom_beside_a_second_server_and_the_command_line(serve, visit):
         button(page, "Join").click()
         expect(page.get_by_role("button", name="Enter the class code")).to_have_count(0)
 
-    first = visit(classroom.url + "/run?epochs=150&lr=0")
+    first = visit(classroom.url + "/run?epochs=150&lr=0&eval_points=1")
     button(first, "Launch").click()
     expect(first.get_by_text("Starting work needs the class code")).to_be_visible()
     join(first)
