@@ -100,7 +100,14 @@ def test_a_list_as_people_save_it(text):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("", "no sample"), ("1.png", "could be"), ("0,1\n2,3", "several columns"), ("4", "not among"), ("x\n1", "header")],
+    [
+        ("", "no sample"),
+        ("1.png", "could be"),
+        ("0,1\n2,3", "several columns"),
+        ("4", "not among"),
+        ("x\n1", "header"),
+        ("sample,note\n1,a\n,b", "nothing under 'sample'"),
+    ],
 )
 def test_a_list_that_could_be_misread_is_refused(text, cause):
     with pytest.raises(UserError, match=cause):

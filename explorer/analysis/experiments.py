@@ -8,7 +8,18 @@ from explorer.spec.orders import HIGH_LOW, LOW_HIGH
 from explorer.spec.settings import SCORED_ONLY, Origin, Settings
 
 AXES = ("batch_size", "lr", "forget_class", "proxy", "match_forget", "method", "forget")
-_BROADEST = ("dataset", "model", "recipe", "batchnorm", "optimizer", "base", "precision", "forget_class", "forget")
+_BROADEST = (
+    "dataset",
+    "model",
+    "recipe",
+    "method",
+    "batchnorm",
+    "optimizer",
+    "base",
+    "precision",
+    "forget_class",
+    "forget",
+)
 _NARROWEST = ("batch_size", "epochs", "match_forget", "lr")
 _ELSEWHERE = (*_BROADEST, *_NARROWEST, *Origin.model_fields, "eval_points")
 # Settings that must be fixed before runs are averaged, broadest first.
@@ -35,11 +46,8 @@ def pools_bases(table: pd.DataFrame) -> bool:
 
 
 def matched_set_ups(table: pd.DataFrame) -> list[pd.DataFrame]:
-    """The matched runs of each base and optimizer, for the class that has the most."""
-    groups = table[table.match_forget.notna()].groupby(
-        ["dataset", "model", "base", "batchnorm", "optimizer"], sort=False
-    )
-    return [rows[rows.forget_class == rows.forget_class.mode().iloc[0]] for _, rows in groups]
+    """The runs of each base and optimizer."""
+    return [rows for _, rows in table.groupby(["base", "optimizer"], sort=False)]
 
 
 def values(table: pd.DataFrame, field: str) -> list[object]:

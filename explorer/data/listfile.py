@@ -28,7 +28,9 @@ def _entries(text: str) -> list[str]:
             if named := [header.index(name) for name in COLUMNS if name in header]:
                 if any(any(row[len(header) :]) for row in rows[index + 1 :]):
                     raise UserError("A line of the list has more cells than its header. Put one sample on each line.")
-                return [cell for row in rows[index + 1 :] for cell in row[named[0] : named[0] + 1] if cell]
+                if not all(entries := ["".join(row[named[0] : named[0] + 1]) for row in rows[index + 1 :]]):
+                    raise UserError(f"A line of the list has nothing under '{cells[named[0]]}'. Fill it in or drop it.")
+                return entries
     filled = [[cell for cell in row if cell] for row in tables[0]]
     if len(filled) > 1 and any(len(row) > 1 for row in filled):
         raise UserError("The list has several columns. Name the one to read 'sample' (rows) or 'file' (file names).")
