@@ -79,8 +79,18 @@ def test_at_rate_zero_the_statistics_did_it_all_and_recalibration_undoes_it():
     assert report["gaps"]["forget_train_acc"] == run.final.forget_train_acc
     assert report["tug_of_war"]["retrained"] == 1 > report["tug_of_war"]["unlearned"] > report["tug_of_war"]["original"]
     alone, reminded = report["relearn"]["retain_only"], report["relearn"]["few_shot"]
-    assert alone["unlearned"] > 80 and alone["retrained"] == 0 < reminded["retrained"]
+    assert min(alone["unlearned"], reminded["unlearned"]) > 80 and alone["retrained"] == 0
     assert what_forgot([run]).startswith("BatchNorm's running statistics did most")
+
+
+@pytest.mark.parametrize(("reminded", "shown"), [(False, []), (True, [30] * 5)])
+def test_relearning_sees_no_forget_sample_or_five_of_them_thirty_times(problem, monkeypatch, reminded, shown):
+    def lessons(model, samples, recipe, *_):
+        assert len(samples) == 30 * recipe.batch_size and recipe.lr == pytest.approx(3e-4)
+        yield np.unique(samples.ids[samples.labels == 3], return_counts=True)[1].tolist()
+
+    monkeypatch.setattr(audit, "fine_tune", lessons)
+    assert next(audit.relearned(problem, problem.model, request().settings.training, reminded)) == shown
 
 
 def test_an_audit_repeats_a_run_whose_weights_were_dropped(monkeypatch):
