@@ -31,7 +31,7 @@ for method, (model, batchnorm), optimizer in product(asked.methods, MODES, ("sgd
     spec, scores, known = settings.runs()[0], np.zeros(len(problem.forget)), dict[str, Search]()
     if asked.search:
         spec = spec.but(lr=finish(search.find(problem, settings.but(match_forget=30).searches()[0], scores, known)).lr)
-    finish(runs.climb(ascent := Ascent(problem, spec, scores), watched=False))
+    finish(runs.climb(ascent := Ascent(problem, spec, scores)))
     end = finish(problem.evaluate(ascent.model))
     tried = [f"{t.lr:g}: {t.forget_acc or 0:.0f}" for each in known.values() for t in each.trials]
     figures = f"{spec.lr / options.resolve(usual).lr:.3g}×, {end.forget_train_acc:.0f} / {end.retain_test_acc:.0f}"

@@ -98,7 +98,7 @@ def explorer(share: float, precision: str) -> Works:
 
     def ascend(order: str) -> None:
         made["ascent"] = Ascent(task, settings.but(order=[order]).runs()[0], made["scores"])
-        finish(runs.climb(made["ascent"], watched=False))
+        finish(runs.climb(made["ascent"]))
 
     known: dict[str, Search] = {}
 
@@ -107,7 +107,7 @@ def explorer(share: float, precision: str) -> Works:
         (wanted,) = settings.but(order=[order], match_forget=TARGET).searches()
         found = finish(search.find(task, wanted, made["scores"], known))
         made["ascent"] = Ascent(task, wanted.run.but(lr=found.lr), made["scores"])
-        finish(runs.climb(made["ascent"], watched=False))
+        finish(runs.climb(made["ascent"]))
         return found.made, made["ascent"].spec.lr
 
     return {

@@ -53,6 +53,34 @@ class ByClass(NamedTuple):
     accuracy: float
 
 
+class Frame(NamedTuple):
+    """What a live point saw of single samples. The run's Cast says which they are."""
+
+    run: str
+    step: int
+    predicted: list[int]  # for each followed sample
+    belief: list[int]  # the probability of its true class, in percent
+    kept: list[int]  # for each class, its live retain samples that are still right
+    places: list[int]  # if the map was drawn: each mapped sample's features on the base's first axes, in `unit`s
+    unit: float
+    spread: float  # the squared distance of their whole features from the base's centre
+
+
+class Cast(BaseModel):
+    """Every forget sample at a run's two ends, and which samples its frames follow in between."""
+
+    run: str
+    samples: list[int]  # rows of the training split, ascending
+    labels: list[int]
+    first: list[int]  # what the base calls them
+    last: list[int] | None = None
+    followed: list[int]  # positions among `samples`
+    mapped: list[int]  # likewise. On the map they come before the bystanders
+    bystanders: list[int]  # rows of the test split
+    bystander_labels: list[int]
+    live_counts: list[int]  # for each class, its live retain samples
+
+
 class HeldOut(BaseModel):
     """Accuracies on the whole test split, in percent. Forgotten samples stand for themselves."""
 
@@ -86,6 +114,17 @@ class Evaluation(Accuracies):
     test_acc: float
     per_class: list[float | None]  # test accuracy; None for a class with no test image
     predicted: list[int]  # how many of the samples behind `forget_acc` were taken for each class
+
+    def near_chance(self) -> str | None:
+        """What to tell people if a base is no better than this."""
+        chance = 100 / sum(each is not None for each in self.per_class)
+        if self.test_acc >= chance + min(10, max(2, chance)):
+            return None
+        return (
+            f"The base model's test accuracy is {self.test_acc:.1f}%, near chance ({chance:.3g}%), so it has next to "
+            "nothing to forget. Likely causes: it is fed otherwise than it was trained (input size, mean, std), its "
+            "classes are in another order than the data set's, or its weights are untrained or for other data."
+        )
 
     def held_out(self) -> HeldOut:
         own = self.forget_train_acc if self.forget_test_acc is None else None
@@ -265,7 +304,8 @@ class Scores(BaseModel):
 def scores_id(settings: Settings, base_digest: str) -> str:
     dropout = (settings.dropout, settings.passes) if settings.proxy == "mc-dropout" else None
     forgotten = str(settings.forget_set.at_once) if settings.forget else settings.forget_class
-    return digest(settings.base.id, base_digest, forgotten, settings.proxy, dropout, settings.scores)
+    own = settings.scores if settings.proxy == catalog.OWN_SCORES else None
+    return digest(settings.base.id, base_digest, forgotten, settings.proxy, dropout, own)
 
 
 class Report(BaseModel):
@@ -275,9 +315,13 @@ class Report(BaseModel):
     body: dict[str, Any]
 
 
+def notice_id(base_id: str) -> str:
+    return f"notice-{base_id}"
+
+
 def audit_id(run_id: str) -> str:
     return f"audit-{run_id}"
 
 
-Streamed = Step | Point | ByClass | Visit  # what a run yields as it goes
-Record = Run | Streamed | Scores | Report
+Streamed = Step | Point | ByClass | Visit | Frame  # what a run yields as it goes
+Record = Run | Streamed | Cast | Scores | Report

@@ -49,6 +49,19 @@ class Relearning(BaseModel):
     steps: int
 
 
+class Likeness(BaseModel):
+    """Linear CKA of one block's outputs in two models. None where they do not vary."""
+
+    forget: float | None
+    retain: float | None
+
+
+class Similarity(BaseModel):
+    original: Likeness  # the unlearned model against the original
+    retrained: Likeness  # and against the retrained one
+    between: Likeness  # those two against each other
+
+
 class Repeat(BaseModel):
     """A run that was done again because its weights had been dropped, against the stored one."""
 
@@ -70,9 +83,12 @@ class Audit(ByModel[Accuracies]):
     mia: Attacks
     probe: Probe | None  # None where samples are forgotten: their classes are meant to stay
     repeat: Repeat | None = None
-    # An audit of format 1 has neither.
+    # An audit of format 1 has none of these.
     average_gap: ByModel[float] | None = None
     relearn: Relearning | None = None
+    cka: dict[str, Similarity] | None = None  # by block, first to last
+    retrained_weights: str | None = None  # the digest of the user's own, if the retrained model is theirs
+    retrained_places: list[list[float]] | None = None  # on the map; `--json` leaves them out
 
     def recalibration(self, model: Model) -> Accuracies | None:
         return self.recalibrated if model == "unlearned" else getattr(self, f"recalibrated_{model}")

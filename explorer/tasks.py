@@ -10,6 +10,18 @@ Task: TypeAlias = Generator[object, None, T]
 Phase = Literal["wait", "download", "fine-tune", "score", "search", "ascend", "audit", "measure"]
 
 
+DOING = {
+    "wait": "Waiting for another job that needs the same model",
+    "download": "Downloading",
+    "fine-tune": "Fine-tuning the base model",
+    "score": "Scoring the forget set",
+    "search": "Searching for rates",
+    "ascend": "Ascending",
+    "audit": "Auditing",
+    "measure": "Measuring",
+}
+
+
 @dataclass(frozen=True)
 class Progress:
     phase: Phase

@@ -4,7 +4,7 @@ import streamlit as st
 
 from explorer.analysis import series
 from explorer.ui import elements, links, picker
-from explorer.ui.panels import table_panel
+from explorer.ui.panels import storage_panel, table_panel
 from explorer.ui.views import compare
 from explorer.wording import cause, differences
 from explorer.wording.escaping import markdown
@@ -12,8 +12,12 @@ from explorer.wording.escaping import markdown
 with st.expander("Choose runs", key="picker", on_change="rerun") as choosing:
     if choosing.open:
         picker.table()
+        storage_panel.show()
+    else:
+        picker.forget()
 runs = picker.chosen()
 
+st.markdown(markdown(differences.shared(runs)))
 for warning in differences.warnings(runs):
     st.warning(markdown(warning))
 view = links.views(compare.VIEWS, runs)
@@ -22,7 +26,6 @@ st.subheader("Where they end", anchor=False)
 table_panel.show(runs)
 if view != "cause" and (sentence := cause.what_forgot(runs)):
     st.info(markdown(sentence))
-st.subheader("What differs", anchor=False)
-if not series.varying(runs):
-    st.caption(f"Only the order{', the base seed' if series.across_bases(runs) else ''} and the seed.")
-elements.table(differences.table(series.group(runs)))
+if series.varying(runs):
+    st.subheader("What differs", anchor=False)
+    elements.table(differences.table(series.group(runs)), "What differs between the runs")

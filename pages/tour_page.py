@@ -2,10 +2,11 @@
 
 import streamlit as st
 
-from explorer.ui import links
+from explorer.ui import board, links
 from explorer.ui.views import tour
 
-with st.container(horizontal=True, vertical_alignment="center"):
+top = st.container()
+with top, st.container(horizontal=True, vertical_alignment="center"):
     step = links.choice(
         st.segmented_control,
         "Step",
@@ -23,7 +24,11 @@ with st.container(horizontal=True, vertical_alignment="center"):
     else:
         st.page_link(links.THEORY, label="On to the theory", icon=":material/function:")
 
+with top:
+    board.reveal(f"step {step}")
 question, draw = tour.STEPS[step]
 st.header(question if step else f"Unlearning Explorer: {question.lower()}", anchor=False)
 with st.container(key=f"step-{step}"):
     draw()
+if step + 1 < len(tour.STEPS):
+    st.button(f"On to step {step + 1}", on_click=links.remember, args=({"step": str(step + 1)}, ["choice"]))

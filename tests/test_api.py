@@ -1,4 +1,6 @@
 import copy
+import pickle
+import re
 import subprocess
 import sys
 
@@ -6,10 +8,13 @@ import plotly.graph_objects as go
 import pytest
 import torch
 from support import SHORT, compare
+from test_pages import shown
 from torch import nn
 from torch.utils.data import TensorDataset
 
 import explorer
+from explorer.paths import APP
+from explorer.store import library, local, sweeps
 
 VIEWS = "compare", "sweeps", "theory", "tour"
 
@@ -69,3 +74,62 @@ def test_the_web_process_and_the_command_line_load_no_torch():
 def test_a_worker_starts_without_what_only_an_audit_needs():
     program = "import sys, explorer.jobs.scheduler; assert not {'sklearn', 'pandas'} & {*sys.modules}"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("wrap", [lambda z, h: (z, h), lambda z, h: {"features": h, "logits": z}])
+def test_a_model_that_views_and_returns_features_too(problem, digits, wrap):
+    class Ordinary(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layers = copy.deepcopy(problem.model).to(memory_format=torch.contiguous_format)
+
+        def forward(self, x):
+            early = self.layers[:3](x.contiguous())
+            return wrap(self.layers[3:](early), early.view(len(x), -1))
+
+    plain, own = (explorer.compare(each, *digits, forget_class=3, **SHORT) for each in (problem.model, Ordinary()))
+    assert own.table.equals(plain.table)
+    assert not isinstance(own.models["random", 0](digits[1][0]), torch.Tensor)
+
+
+def test_an_own_loss_and_order_are_the_built_in_ones_when_they_say_the_same(problem, digits):
+    def ascent(logits, labels):
+        return -nn.functional.cross_entropy(logits, labels)
+
+    def downwards(scores):
+        return (-scores).argsort(kind="stable")
+
+    given = {"forget": [0, 3, 5, 8, 13, 21], **SHORT, "batch_size": 2}
+    built_in = explorer.compare(problem.model, *digits, order="high-low", **given)
+    own = explorer.compare(problem.model, *digits, order=downwards, method=ascent, **given)
+    assert own.steps.drift.tolist() == pytest.approx(built_in.steps.drift.tolist(), rel=1e-4)
+    assert own.samples["sample"].tolist() == built_in.samples["sample"].tolist() and ("downwards", 0) in own.models
+    for bad, message in (({"order": lambda s: [0, 0]}, "each position"), ({"method": lambda z, y: 1}, "a tensor")):
+        with pytest.raises(ValueError, match=message):
+            explorer.compare(problem.model, *digits, **given | bad)
+
+    # Other weights must not hide behind the same id, and saving twice adds nothing.
+    other = explorer.compare(own.models["downwards", 0], *digits, order="high-low", **given)
+    again = pickle.loads(pickle.dumps(built_in))
+    assert built_in.save("a") == again.save("a") != other.save("b") and len(local.runs()) == 2
+
+
+def test_the_example_in_the_manual(problem, digits, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (example,) = re.findall(r"```python\n(import explorer.*?)```", (APP / "docs/usage.md").read_text("utf-8"), re.S)
+    exec(example, names := {"model": problem.model, "train": digits[0], "test": digits[1]})
+    result, (sweep,) = names["result"], sweeps.listed().values()
+    assert result.runs.matched.all() and "Searching for rates" in capsys.readouterr().err
+    assert (tmp_path / "figures/equal.pdf").read_bytes().startswith(b"%PDF") and (
+        tmp_path / "figures/table.tex"
+    ).exists()
+    saved = library.of_sweep(sweep)
+    assert [run.final.retain_test_acc for run in saved] == result.runs.retain_test_acc.tolist()
+    assert (
+        library.audit(saved[0].id).retrained.forget_test_acc
+        == 0
+        < library.audit(saved[0].id).retrained.retain_test_acc - 90
+    )
+    assert "outside_in" in shown("sweeps", experiment=sweep.id)
+    for view in ("paths", "pictures", "equal", "matched", "damage", "cause", "audit", "proxies", "download"):
+        assert "Accuracy in percent" in shown("compare", runs=",".join(run.id for run in saved), view=view)

@@ -157,7 +157,7 @@ def test_a_diverged_run_keeps_its_finite_trajectory():
 def test_buffered_steps_stop_at_the_same_divergence_as_unbuffered_ones(problem):
     spec, scores = request(lr=1e6, batchnorm="frozen", batch_size=4).run, np.zeros(len(problem.forget))
     eager, buffered = Ascent(problem, spec, scores), Ascent(problem, spec, scores)
-    finish(runs.climb(eager, watched=False))
+    finish(runs.climb(eager))
     for step in range(1, 17):
         buffered.step(step)
     assert list(buffered.read()) == eager.steps and buffered.diverged
@@ -189,7 +189,7 @@ def test_splitting_a_large_batch_is_exact(problem, monkeypatch):
     spec, ends = request(batch_size=138, batchnorm="frozen", lr=1e-2, epochs=2).run, []
     for budget in (2**30, 10 * problem.footprint.sample_bytes):
         monkeypatch.setattr(devices, "activation_budget", lambda _, budget=budget: budget)
-        finish(runs.climb(ascent := Ascent(problem, spec, np.zeros(138)), watched=False))
+        finish(runs.climb(ascent := Ascent(problem, spec, np.zeros(138))))
         ends.append(flat(ascent.model) - flat(problem.model))
     assert problem.footprint.piece(spec) == 10
     assert (ends[0] - ends[1]).norm() < 1e-3 * ends[0].norm()

@@ -32,7 +32,8 @@ def test_the_cache_holds_all_that_its_sweep_files_ask_for(file):
         assert run.status in FINAL and steps.get(run.id, 0) == run.steps and points[run.id] > 0
     for spec, base in {(run.spec.but(seed=0, lr=0), run.provenance.base) for run in runs if run.spec.proxy}:
         assert library.scores(spec, base)
-    assert all(library.audit(held[settings(each.run)].id) for each in sweep.requests if each.kind == "audit")
+    for each in (request.settings for request in sweep.requests if request.kind == "audit"):
+        assert library.audit(held[settings(each.runs()[0], each.match_forget, each.searches())].id)
 
 
 def test_the_cache_is_small_and_holds_nothing_else():

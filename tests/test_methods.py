@@ -33,7 +33,7 @@ def small(setups):
     )
     model, facts = copy.deepcopy(setup.base.model).double(), setup.problem.provenance
     return Problem(
-        model, train, test, list("0123456789"), ForgetSet.of(None, 3), "float32", SampleSizes(99, 9, 9), facts, True
+        model, train, test, list("0123456789"), ForgetSet.of(None, 3), "float32", SampleSizes(99, 9, 9, 9), facts, True
     )
 
 
@@ -43,7 +43,7 @@ def spec_of(**given):
 
 def climbed(problem, **given):
     ascent = Ascent(problem, spec_of(**given), np.arange(len(problem.forget), dtype=float))
-    finish(runs.climb(ascent, watched=False))
+    finish(runs.climb(ascent))
     return ascent
 
 

@@ -32,7 +32,7 @@ def test_each_experiment_can_be_seen_along_each_of_its_axes(name):
         text = shown("sweeps", experiment=name, axis=axis)
         assert "Accuracy in percent" in text
         assert ("lossy re-encode" in text) == name.startswith("cifar10")
-        assert ("a subset: 5,000 of 50,000" in text) == name.startswith("cifar10-vit")
+        assert ("a subset: 5,000 of 50,000" in text) == (name.startswith("cifar10-vit"))
         assert ("in 20 of 200 classes" in text) == name.startswith("tiny-imagenet-vit")
 
 
@@ -64,7 +64,9 @@ def test_the_first_two_verdicts_on_every_family_follow_from_its_runs():
     assert found == {"holds", "does not hold", "cannot tell"}
 
 
-@pytest.mark.parametrize("view", ["paths", "equal", "matched", "damage", "cause", "audit", "proxies", "download"])
+@pytest.mark.parametrize(
+    "view", ["paths", "pictures", "equal", "matched", "damage", "cause", "audit", "proxies", "download"]
+)
 def test_compare_takes_any_mixture_of_runs(view):
     table = library.shipped_table()
     mixture = table.groupby(["dataset", "model", "status", "order"]).id.first().tolist()
@@ -77,7 +79,9 @@ def test_compare_takes_any_mixture_of_runs(view):
 def test_the_tour_names_the_ordering_that_ends_lowest(set_up):
     ends = tour.rows("digits-rates", **tour.SET_UPS[set_up]).groupby("order").forget_test_acc.mean().sort_values()
     names = {"random": "Random", "low-high": "Low → High", "high-low": "High → Low"}
-    clear = ends.iloc[1] - ends.iloc[0] > 2
+    rows = tour.rows("digits-rates", **tour.SET_UPS[set_up])
+    lowest = rows["order"] == ends.index[0]
+    clear = ends.iloc[1] - ends.iloc[0] > 2 and rows.forget_test_acc[lowest].max() < rows.forget_test_acc[~lowest].min()
     assert (f"{names[ends.index[0]]} forgets most" if clear else "No one ordering") in shown(
         "tour", step=6, choice=set_up
     )

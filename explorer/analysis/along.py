@@ -31,6 +31,7 @@ class Arrival:
     first: Crossing | None
     stays: Crossing | None  # from here on it is never above the target
     rebound: float
+    seeded: bool = True
 
 
 Arrivals = dict[str, dict[Draw, Arrival]]  # by series
@@ -51,14 +52,19 @@ def _crossing(points: pd.DataFrame, there: pd.Series, target: float) -> Crossing
     return Crossing(step, retained, float(np.ptp(forget)))
 
 
-def arrival(points: pd.DataFrame, target: float) -> Arrival:
+def arrival(points: pd.DataFrame, target: float, seeded: bool = True) -> Arrival:
     there = points.forget_acc <= target
     first, stays = (_crossing(points, when, target) for when in (there, there[::-1].cummin()[::-1]))
-    return Arrival(first, stays, rebound(points.forget_acc))
+    return Arrival(first, stays, rebound(points.forget_acc), seeded)
 
 
 def arrivals(series: Sequence[Series], points: pd.DataFrame, target: float) -> Arrivals:
-    return {each.label: {seed: arrival(own, target) for seed, own in each_run(each, points).items()} for each in series}
+    return {
+        each.label: {
+            seed: arrival(own, target, each.runs[0].spec.seeded) for seed, own in each_run(each, points).items()
+        }
+        for each in series
+    }
 
 
 def compared(found: Arrivals) -> list[leads.Lead]:
@@ -67,4 +73,5 @@ def compared(found: Arrivals) -> list[leads.Lead]:
         label: {seed: each.first.retain for seed, each in seeds.items() if each.first and each.first.sure}
         for label, seeds in found.items()
     }
-    return [lead for one, other in combinations(retained, 2) if (lead := leads.between(one, other, retained))]
+    seeded = [label for label, seeds in found.items() if any(each.seeded for each in seeds.values())]
+    return [lead for one, other in combinations(retained, 2) if (lead := leads.between(one, other, retained, seeded))]

@@ -199,3 +199,14 @@ def judge(family: Family, points_of: Callable[[list[str]], pd.DataFrame]) -> lis
         across("It holds across rates", "lr", "rates"),
         Judgement(MONOTONIC, _monotonic(points), "runs, at the ends of epochs", [], True, rebounding=rebounding),
     ]
+
+
+def with_half(family: Family, half: str, points_of: Callable[[list[str]], pd.DataFrame]) -> list[Judgement] | None:
+    """The claims about end points again, on the `weights_only` or `statistics_only` accuracies.
+
+    None where only the weights can have moved.
+    """
+    if (family.table.batchnorm == "frozen").all():
+        return None
+    columns = {metric: family.table[f"{half}_{metric}"] for metric in ("forget_test_acc", "retain_test_acc")}
+    return [each for each in judge(Family(family.table.assign(**columns)), points_of) if each.claim != MONOTONIC]

@@ -64,7 +64,8 @@ class Curve:
 
 
 def curves(runs: Sequence[Run]) -> list[Curve]:
-    by_order = {order: [run for run in runs if run.final and run.spec.order == order] for order in ORDERS}
+    orders = [*ORDERS, *(run.spec.order for run in runs)]  # users' own come last
+    by_order = {order: [run for run in runs if run.final and run.spec.order == order] for order in orders}
     return [Curve(order, own) for order, own in by_order.items() if own]
 
 
@@ -89,7 +90,8 @@ class Verdict:
     @property
     def unit(self) -> str:
         """What the intervals are over."""
-        return "base" if any(each.lead.unit == "base" for each in self.standings) else "seed"
+        units = {each.lead.unit for each in self.standings}
+        return next((unit for unit in ("base", "seed") if unit in units), "distinct run" if units else "seed")
 
     @property
     def missing(self) -> list[str]:
@@ -101,8 +103,9 @@ def verdict(drawn: Sequence[Curve], level: float) -> Verdict:
     ends = {curve.order: curve.at(level) for curve in drawn}
     retained = {order: {seed: each.retain for seed, each in seeds.items()} for order, seeds in ends.items()}
     reference, standings = next((order for order in ends if ends[order]), RANDOM), []
+    seeded = [curve.order for curve in drawn if any(run.spec.seeded for run in curve.runs)]
     for order, own in ends.items():
-        if own and order != reference and (lead := leads.between(order, reference, retained)):
+        if own and order != reference and (lead := leads.between(order, reference, retained, seeded)):
             pairs = [(ends[reference][seed].lr, own[seed].lr) for seed in own.keys() & ends[reference]]
             standings.append(Standing(lead, geometric_mean(a / b for a, b in pairs) if np.all(pairs) else None))
     return Verdict(level, reference, retained, standings)

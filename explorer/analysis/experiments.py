@@ -90,12 +90,17 @@ def tick(table: pd.DataFrame, field: str, value: object) -> str:
         return str(rows.forget_class_name.iloc[0])
     if field == "batch_size" and rows.steps[rows.status == "done"].nunique() == 1:
         return f"{value} ({rows.steps[rows.status == 'done'].iloc[0]:,} steps)".replace("(1 steps", "(1 step")
-    return "off" if value is None else catalog.label(field, value)
+    return (
+        "off" if value is None else catalog.in_full(value) if isinstance(value, float) else catalog.label(field, value)
+    )
 
 
 def along(table: pd.DataFrame, axis: str) -> pd.DataFrame:
     """For each value of the axis and each order: accuracies over the seeds, and the runs behind them."""
-    table = table.drop_duplicates([axis, "order", "seed"])
+    measured = ["forget_test_acc", "forget_train_acc", "retain_test_acc", "forget_test_n", "forget_class_name"]
+    table = table[list({axis, "order", "seed", "id", "status", "steps", *measured})].drop_duplicates(
+        [axis, "order", "seed"]
+    )
     rows = []
     for value in values(table, axis):
         at_value = table[table[axis] == value]
@@ -103,7 +108,12 @@ def along(table: pd.DataFrame, axis: str) -> pd.DataFrame:
             runs = at_value[at_value["order"] == order]
             forget, retain = lookup.forget_acc(runs), runs.retain_test_acc.astype(float)
             rows.append(
-                {"tick": tick(table, axis, value), "order": order, "runs": at_value.id.tolist()}
+                {
+                    "tick": tick(table, axis, value),
+                    "order": order,
+                    "runs": at_value.id.tolist(),
+                    "own": runs.id.tolist(),
+                }
                 | {"split": "test" if runs.forget_test_n.all() else "train"}
                 | {
                     "forget": forget.mean(),
@@ -116,8 +126,12 @@ def along(table: pd.DataFrame, axis: str) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def gaps(table: pd.DataFrame, axis: str, other: str) -> pd.DataFrame:
-    """Forget accuracy of Low → High minus High → Low, with `axis` across and `other` down."""
+def gaps(table: pd.DataFrame, axis: str, other: str) -> list[pd.DataFrame]:
+    """Forget accuracy of Low → High minus High → Low, with `axis` across and `other` down; and each cell's runs."""
     means = table.assign(left=lookup.forget_acc(table)).groupby(["order", other, axis]).left.mean()
-    grid = (means[LOW_HIGH] - means[HIGH_LOW]).unstack().reindex(values(table, other), columns=values(table, axis))
-    return grid.rename(index=lambda value: tick(table, other, value), columns=lambda value: tick(table, axis, value))
+    return [
+        cells.unstack()
+        .reindex(values(table, other), columns=values(table, axis))
+        .rename(index=lambda value: tick(table, other, value), columns=lambda value: tick(table, axis, value))
+        for cells in (means[LOW_HIGH] - means[HIGH_LOW], table.groupby([other, axis]).id.agg(list))
+    ]

@@ -1,6 +1,6 @@
 """Whether one series retains more than another, seed by seed within each base."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,12 +38,19 @@ class Lead:
         return abs(self.mean) > max(self.margin, LEAST_DIFFERENCE)
 
 
-def between(label: str, other: str, retained: Mapping[str, Mapping[Draw, float]]) -> Lead | None:
-    """None if no seed pairs, or if the seeds that do point the other way than all of them, which a chart shows."""
+def between(
+    label: str, other: str, retained: Mapping[str, Mapping[Draw, float]], seeded: Collection[str]
+) -> Lead | None:
+    """None if no seed pairs, or if the seeds that do point the other way than all of them, which a chart shows.
+
+    Where neither is among the `seeded`, every seed is the same run, and so they are one observation.
+    """
     own, theirs = retained[label], retained[other]
     if not (paired := {draw: own[draw] - theirs[draw] for draw in sorted(own.keys() & theirs.keys())}):
         return None
     lead = Lead(label, other, list(paired.values()))
+    if label not in seeded and other not in seeded and len(paired) > 1:
+        lead = Lead(label, other, [lead.mean], "distinct run")
     if len(bases := sorted({draw.base_seed for draw in paired})) > 1:
         means = [float(np.mean([gap for draw, gap in paired.items() if draw.base_seed == base])) for base in bases]
         lead = Lead(label, other, means, "base")

@@ -2,13 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+import pandas as pd
 
 from explorer.records import Run
 from explorer.spec import catalog
 from explorer.spec.orders import ORDERS
 from explorer.spec.settings import SCORED_ONLY, title
+
+MOST_COMPARED = 300  # runs on one page
 
 
 @dataclass(frozen=True)
@@ -66,19 +70,29 @@ def group(runs: Sequence[Run]) -> list[Series]:
     differing = varying(runs)
     explained = {"dataset", "model", "recipe", "base_seed", "source"} & {*differing}
     grouped = defaultdict(list)
-    ordered = sorted(runs, key=lambda run: (list(ORDERS).index(run.spec.order), run.draw))
+    ordered = sorted(runs, key=lambda run: run.draw)
     for run, settings in zip(ordered, settings_of(ordered), strict=True):
         grouped[run.spec.order, tuple(settings.items())].append(run)
     result: list[Series] = []
-    for (order, items), members in grouped.items():
+    for (order, items), members in sorted(grouped.items(), key=lambda each: _place(each[0][0], each[0][1], differing)):
         parts = [
             _phrase(field, value)
             for field, value in items
             if field in differing and value is not None and not (field == "base" and explained)
         ]
-        variant = sum(series.order == order for series in result)
+        # Users' own orders have one colour between them.
+        variant = sum(series.order == order or not {series.order, order} & ORDERS.keys() for series in result)
         result.append(Series(" · ".join([catalog.label("order", order), *parts]), members, variant))
-    return result
+    labels = catalog.distinct(each.label for each in result)
+    return [replace(each, label=label) for each, label in zip(result, labels, strict=True)]
+
+
+def _place(order: str, settings: Sequence[tuple[str, Any]], differing: Sequence[str]) -> list[object]:
+    """By order, and then by each setting that varies: as the catalog has its values, or ascending."""
+    varied = [("order", order), *((field, value) for field, value in settings if field in differing)]
+    return [
+        (value is not None, [*catalog.CHOICES.get(field, ()), value].index(value), value) for field, value in varied
+    ]
 
 
 def _phrase(field: str, value: Any) -> str:
@@ -88,3 +102,11 @@ def _phrase(field: str, value: Any) -> str:
     if field in ("dataset", "model", "proxy", "optimizer", "precision", "source", "method", "forget"):
         return shown
     return f"{ {'lr': 'rate', 'batch_size': 'batch'}.get(field, title(field)) } {shown}"
+
+
+def with_settings(rows: pd.DataFrame, runs: Sequence[Run]) -> pd.DataFrame:
+    """Rows that have a `run` column, with each one's order, seed and the settings in which the runs differ."""
+    specs = pd.DataFrame({"run": run.id} | run.spec.model_dump() | {"forget": run.class_name} for run in runs)
+    differing = [name for name in specs if name in ("order", "seed") or specs[name].nunique(dropna=False) > 1]
+    added = ["run", *(name for name in differing if name not in rows)]
+    return rows.merge(specs[added].drop_duplicates("run"), "left", "run")

@@ -44,6 +44,12 @@ def experiment(name: str) -> list[Run]:
     return library.runs(shipped.experiments()[name][1])
 
 
+def pictured() -> list[Run]:
+    """The Run page's opening example."""
+    table = library.experiment_table("digits-pictures")
+    return library.of_rows(lookup.where(table, batchnorm="frozen", method="ascent", match_forget=None))
+
+
 def opening() -> list[Run]:
     return experiment("cifar10-table1")
 

@@ -22,6 +22,7 @@ class Curve:
     high: pd.DataFrame
     averaged: list[pd.DataFrame]
     apart: list[pd.DataFrame]
+    draws: list[Draw]  # of the averaged runs, and then of those apart
 
 
 def each_run(series: Series, rows: pd.DataFrame) -> dict[Draw, pd.DataFrame]:
@@ -33,15 +34,14 @@ def curves(series: Sequence[Series], rows: pd.DataFrame) -> list[Curve]:
     """From the points, or the steps, of runs."""
     result, numeric = [], rows.drop(columns="sketch", errors="ignore")
     for each in series:
-        if singles := list(each_run(each, numeric).values()):
-            longest = max(singles, key=len)
-            whole = [single for single in singles if single.index.equals(longest.index)]
-            stack = np.array([single.to_numpy(float) for single in whole])
+        if singles := each_run(each, numeric):
+            longest = max(singles.values(), key=len)
+            whole = {draw: single for draw, single in singles.items() if single.index.equals(longest.index)}
+            apart = {draw: single for draw, single in singles.items() if draw not in whole}
+            stack = np.array([single.to_numpy(float) for single in whole.values()])
             summary = (pd.DataFrame(how(stack, 0), longest.index, longest.columns) for how in (np.mean, np.min, np.max))
             mean, low, high = summary
-            result.append(
-                Curve(each, mean, low, high, whole, [s for s in singles if not s.index.equals(longest.index)])
-            )
+            result.append(Curve(each, mean, low, high, [*whole.values()], [*apart.values()], [*whole, *apart]))
     return result
 
 
@@ -50,7 +50,7 @@ def seed_by_seed(averaged: Sequence[Curve]) -> list[Curve]:
     result = []
     for curve in averaged:
         first, *others = curve.averaged
-        result.append(Curve(curve.series, first, first, first, [first], [*others, *curve.apart]))
+        result.append(Curve(curve.series, first, first, first, [first], [*others, *curve.apart], curve.draws))
     return result
 
 

@@ -18,7 +18,7 @@ from explorer.wording import escaping
 
 def _bars(bins: Histogram, heights: np.ndarray, marker: dict[str, Any], **more: Any) -> Trace:
     centres = (bins.edges[1:] / 2 + bins.edges[:-1] / 2).tolist()
-    hover = {"hovertemplate": "%{y} samples<extra></extra>", "showlegend": False}
+    hover = {"hovertemplate": "%{y} samples<extra></extra>", "showlegend": False, "meta": {"bins": True}}
     return {"type": "bar", "x": centres, "y": style.numbers(heights), "marker": marker} | hover | more
 
 
@@ -60,7 +60,7 @@ def by_ordering(series: Sequence[Series], scores: Scores, visits: Sequence[Visit
             front = _bars(bins, counts, {"color": shades}, **hover)
         else:
             front = _bars(bins, bins.count(analysis.consumed(run, scores, visits)), {"color": colour})
-        back = _bars(bins, counts, {"color": style.faint(style.GREY, 0.22)}, hoverinfo="skip", hovertemplate=None)
+        back = _bars(bins, counts, {"color": style.faint(style.GREY, 0.22)}, hoverinfo="none", hovertemplate=None)
         traces += [back | {"yaxis": y}, front | {"yaxis": y}]
         top, bottom = 1 - index / len(series), 1 - (index + 0.94) / len(series)
         span = {"domain": [bottom, top], "range": [0, 1.35 * float(counts.max())]}

@@ -1,6 +1,7 @@
 """Where runs ended."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from explorer.analysis.series import Series
 from explorer.charts import style
 from explorer.charts.style import Figure, Trace, axis, figure, scatter
 from explorer.records import Accuracies
+from explorer.reports import Audit, Similarity
 from explorer.spec import catalog
 from explorer.spec.orders import ORDERS
 from explorer.wording import escaping
@@ -84,10 +86,11 @@ def _ends(title: str, traces: list[Trace], split: str) -> Figure:
 def cloud(runs: pd.DataFrame) -> Figure:
     """The end of every seed: many shuffles, with the sorted orders placed among them."""
     traces = []
-    for order in ORDERS:
+    for order in dict.fromkeys([*ORDERS, *runs["order"]]):
         if len(rows := runs[(runs["order"] == order) & (runs.status == "done")]):
             look = style.ordering(order, f"{catalog.label('order', order)} ({len(rows)})")
             look["marker"] |= {"size": 14 if ORDERS[order].scored else 9, "opacity": 0.65}
+            look |= {"customdata": rows.seed.tolist(), "hovertemplate": "seed %{customdata}: %{x:.1f}, %{y:.1f}"}
             traces.append(scatter(lookup.forget_acc(rows), rows.retain_test_acc, "markers", **look))
     return _ends("Where each seed ends", traces, "test" if runs.forget_test_n.all() else "train")
 
@@ -109,3 +112,21 @@ def models(accuracies: dict[str, Accuracies]) -> Figure:
         )
     ]
     return figure("Test accuracy of three models", traces, axis(), axis("Accuracy (%)", range=[0, 110]))
+
+
+def layers(audits: Mapping[str, tuple[Series, Audit]]) -> list[Figure]:
+    """Each block's likeness to the original and to the retrained model, on forget and on retain samples."""
+    measured = [(series, audit.cka) for series, audit in audits.values() if audit.cka]
+
+    def line(cka: dict[str, Similarity], against: str, on: str) -> Trace:
+        values = [getattr(getattr(each, against), on) for each in cka.values()]
+        return {"type": "scatter", "mode": "lines+markers", "x": list(map(escaping.plotly, cka)), "y": values}
+
+    figures = []
+    for against, on in product(("original", "retrained"), ("forget", "retain")) if measured else ():
+        traces = [line(cka, against, on) | style.of(series) for series, cka in measured]
+        if against == "retrained":
+            traces.append(line(measured[0][1], "between", on) | {"name": "Original", "line": {"color": style.GREY}})
+        x, y = axis("Block", type="category"), axis("CKA", range=[0, 1.03])
+        figures.append(figure(f"Against the {against} model, on {on} samples", traces, x, y, showlegend=True))
+    return figures

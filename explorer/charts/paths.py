@@ -17,10 +17,10 @@ from explorer.wording import escaping
 MOST_POINTS = 400
 
 
-def _line(rows: pd.DataFrame, x: str, y: str, **more: Any) -> Trace:
+def _line(rows: pd.DataFrame, x: str, y: str, who: str = "", **more: Any) -> Trace:
     rows = rows.iloc[np.unique(np.linspace(0, len(rows) - 1, min(len(rows), MOST_POINTS)).astype(int))]
     steps = rows.index.tolist()
-    hover = {"customdata": steps, "hovertemplate": "step %{customdata}: %{x:.4~g}, %{y:.4~g}"}
+    hover = {"customdata": steps, "hovertemplate": who + "step %{customdata}: %{x:.4~g}, %{y:.4~g}"}
     return scatter(steps if x == "step" else rows[x], rows[y], meta={"at": steps}, **hover) | more
 
 
@@ -33,13 +33,17 @@ def _traces(
         quiet = look | {"showlegend": False}
         thin = quiet | {"line": look["line"] | {"width": 1.2}, "opacity": 0.7}
         mode = "lines+markers" if curve.series.variant else "lines"
+        bases = len({draw.base_seed for draw in curve.draws}) > 1
+        seeds = [f"seed {draw.seed}" + (f" on base {draw.base_seed}, " if bases else ", ") for draw in curve.draws]
+        who = seeds[0] if len(curve.averaged) == 1 else f"mean of {len(curve.averaged)} seeds, "
         traces.append(
-            _line(curve.mean, x, y, **look, mode=mode, uid=key, showlegend=True)
+            _line(curve.mean, x, y, who, **look, mode=mode, uid=key, showlegend=True)
             | {"marker": look["marker"] | {"maxdisplayed": 10}}
         )
-        head = _line(curve.mean[-1:], x, y, **quiet, mode="markers", uid=f"{key}-head")
+        head = _line(curve.mean[-1:], x, y, who, **quiet, mode="markers", uid=f"{key}-head")
         traces.append(head | {"marker": look["marker"] | {"size": 13}, "meta": {"head_of": key}})
-        extras = [_line(rows, x, y, **thin) for rows in [*curve.apart, *(curve.averaged if singles else [])]]
+        each = list(zip([*curve.averaged, *curve.apart], seeds, strict=True))
+        extras = [_line(rows, x, y, seed, **thin) for rows, seed in each[0 if singles else len(curve.averaged) :]]
         if len(curve.averaged) > 1:
             extras += [
                 trace | {"legendgroup": look["name"], "showlegend": False, "hoverinfo": "skip", "hovertemplate": None}
@@ -52,7 +56,7 @@ def _traces(
 def _behind(curves: Sequence[Curve], x: str, y: str, name: str) -> list[Trace]:
     """Other runs, drawn faintly under one legend entry."""
     return [
-        _line(curve.mean, x, y, name=name, legendgroup=name, legendrank=2000, showlegend=index == 0, opacity=0.25)
+        _line(curve.mean, x, y, name=name, legendgroup=name, legendrank=2000, showlegend=index == 0, opacity=0.45)
         | {"line": style.of(curve.series)["line"] | {"width": 2}, "uid": f"behind-{index}"}
         for index, curve in enumerate(curves)
     ]
@@ -86,8 +90,8 @@ def plane(
     traces = _behind(behind, x, y, behind_name) + _traces(curves, x, y, singles, lambda curve: _halo(curve, x, y))
     if front and curves:
         best = pareto(pd.concat([rows for curve in curves for rows in (*curve.averaged, *curve.apart)]))
-        line = {"color": style.faint(style.GREY, 0.45), "width": 6, "shape": "hv"}
-        traces.insert(0, scatter(best[x], best[y], name="Pareto front", line=line, legendrank=2000, uid="front"))
+        rings = {"marker": {"color": style.GREY, "symbol": "circle-open", "size": 11}, "legendrank": 2000}
+        traces.insert(0, scatter(best[x], best[y], "markers", name="Unbeaten points", uid="front", **rings))
     aims = _aims([*curves, *behind])
     shapes = [style.rule(x=level) for level in (aims if target is None else [target])]
     best_place = "top left is best" if not aims else "best: high, on the line" if target is None else "of samples"

@@ -45,13 +45,21 @@ def of(series: Series) -> Trace:
     return ordering(series.order, series.label, series.variant)
 
 
+def of_class(rank: int) -> Trace:
+    """In colours that no order has: Paul Tol's muted ones."""
+    colour = ("#AA4499", "#999933", "#6A5ACD", "#CC6677", "#44AA99", "#B8860B", "#88CCEE")[rank % 7]
+    marker = {"color": colour, "symbol": VARIANTS[rank % len(VARIANTS)], "size": 7, "maxdisplayed": 8}
+    return {"line": {"color": colour, "width": 2}, "marker": marker}
+
+
 def scatter(x: Iterable[float], y: Iterable[float], mode: str = "lines", **more: Any) -> Trace:
     return {"type": "scatter", "x": numbers(x), "y": numbers(y), "mode": mode} | more
 
 
 def axis(title: str = "", **more: Any) -> dict[str, Any]:
     label = {"text": title, "standoff": 6, "font": {"size": 13}}
-    return {"title": label, "gridcolor": GRID, "zeroline": False, "automargin": True, "exponentformat": "e"} | more
+    ticks = {"exponentformat": "e", "minorloglabels": "complete"}  # or 0.03 would read as 3
+    return {"title": label, "gridcolor": GRID, "zeroline": False, "automargin": True} | ticks | more
 
 
 def retain_axis(values: Iterable[float], title: str = RETAIN) -> dict[str, Any]:

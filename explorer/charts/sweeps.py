@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from explorer.analysis.series import MOST_COMPARED
 from explorer.charts import style
 from explorer.charts.style import Figure, Trace, axis, figure
 from explorer.spec import catalog
@@ -12,6 +13,10 @@ from explorer.wording import escaping
 
 def _tick(tick: str) -> str:
     return escaping.plotly(tick).replace(" (", "<br>(")
+
+
+def _link(runs: list[str]) -> str:
+    return f"compare?runs={','.join(runs[:MOST_COMPARED])}"
 
 
 def _measured(along: pd.DataFrame, measure: str) -> str:
@@ -34,7 +39,7 @@ def lines(along: pd.DataFrame, field: str, measure: str) -> Figure:
             },
             "customdata": rows.seeds.tolist(),
             "hovertemplate": "%{y:.1f} (seeds: %{customdata})",
-            "meta": {"links": [f"compare?runs={','.join(runs)}" for runs in rows.runs]},
+            "meta": {"links": list(map(_link, rows.runs))},
         }
         for order, rows in along.groupby("order", sort=False)
     ]
@@ -43,7 +48,7 @@ def lines(along: pd.DataFrame, field: str, measure: str) -> Figure:
     return figure(_measured(along, measure), traces, x, y, height=340)
 
 
-def _heat_map(heading: str, grid: pd.DataFrame, x: str, y: str, **colours: object) -> Figure:
+def _heat_map(heading: str, grid: pd.DataFrame, runs: pd.DataFrame, x: str, y: str, **colours: object) -> Figure:
     cells = {"x": list(map(_tick, grid.columns)), "y": list(map(escaping.plotly, grid.index))}
     trace: Trace = {
         "type": "heatmap",
@@ -52,6 +57,7 @@ def _heat_map(heading: str, grid: pd.DataFrame, x: str, y: str, **colours: objec
         "textfont": {"color": "black"},
     }
     trace |= {
+        "meta": {"links": runs.map(lambda ids: _link(ids) if isinstance(ids, list) else "").to_numpy().tolist()},
         "showscale": False,
         "xgap": 2,
         "ygap": 2,
@@ -63,15 +69,19 @@ def _heat_map(heading: str, grid: pd.DataFrame, x: str, y: str, **colours: objec
 
 
 def accuracies(along: pd.DataFrame, field: str, measure: str) -> Figure:
-    grid = along.pivot(index="order", columns="tick", values=measure)
-    grid = grid.reindex(along["order"].unique(), columns=along.tick.unique()).rename(
-        lambda order: catalog.label("order", order)
+    grid, runs = (
+        along.pivot(index="order", columns="tick", values=values)
+        .reindex(along["order"].unique(), columns=along.tick.unique())
+        .rename(lambda order: catalog.label("order", order))
+        for values in (measure, "own")
     )
     scale = [[0, "#F2F2F2"], [1, "#9488EE"]]  # pale throughout, so that every figure can be read
-    return _heat_map(f"{_measured(along, measure)} (%)", grid, title(field), "", colorscale=scale, zmin=0, zmax=100)
+    return _heat_map(
+        f"{_measured(along, measure)} (%)", grid, runs, title(field), "", colorscale=scale, zmin=0, zmax=100
+    )
 
 
-def gaps(grid: pd.DataFrame, field: str, other: str) -> Figure:
+def gaps(grid: pd.DataFrame, runs: pd.DataFrame, field: str, other: str) -> Figure:
     scale = [[0, ORDERS[LOW_HIGH].colour], [0.5, "#F2F2F2"], [1, ORDERS[HIGH_LOW].colour]]
     heading = "How much more High → Low forgets than Low → High (points)"
-    return _heat_map(heading, grid, title(field), title(other), colorscale=scale, zmid=0)
+    return _heat_map(heading, grid, runs, title(field), title(other), colorscale=scale, zmid=0)

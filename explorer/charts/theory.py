@@ -89,9 +89,11 @@ def _rate_axis() -> dict[str, object]:
     return axis("Step size η", type="log", dtick=1)
 
 
-def gap(rows: pd.DataFrame, title: str, bound: float | None = None) -> Figure:
+def gap(rows: pd.DataFrame, title: str, equation: int, bound: float | None = None) -> Figure:
     traces = [
-        scatter(rows.eta, rows.predicted, name="Predicted", line={"color": "#56B4E9", "width": 2.5}),
+        scatter(
+            rows.eta, rows.predicted, name=f"Predicted by equation {equation}", line={"color": "#56B4E9", "width": 2.5}
+        ),
         scatter(rows.eta, rows.measured, "markers", **_MEASURED),
         scatter(rows.eta, rows.error, name="Their difference", line={"color": style.GREY, "dash": "dot"}),
     ]

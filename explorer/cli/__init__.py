@@ -5,10 +5,11 @@ import sys
 
 import click
 
-from explorer.cli import data, machine, results, running, terminal
+from explorer.cli import data, machine, results, running, sharing, terminal
 from explorer.errors import reported
 
-COMMANDS = [machine.serve, machine.doctor, running.run, running.sweep, results.audit, results.export, data.data]
+COMMANDS = [machine.serve, machine.doctor, running.run, running.sweep, results.audit, results.list_runs]
+COMMANDS += [results.delete, sharing.export, sharing.take, data.data, data.model]
 
 
 @click.group(commands=COMMANDS, context_settings={"max_content_width": 110})

@@ -1,4 +1,4 @@
-"""The commands about data sets."""
+"""The commands about data sets and models."""
 
 from pathlib import Path
 from typing import Any
@@ -6,8 +6,11 @@ from typing import Any
 import click
 
 from explorer.cli import terminal
+from explorer.console import progress
 from explorer.data import datasets, sources
-from explorer.errors import some
+from explorer.errors import UserError, some
+from explorer.jobs import removal
+from explorer.spec import options, ownmodels
 from explorer.tasks import finish
 
 
@@ -22,7 +25,7 @@ def data() -> None:
 def add(name: str, path: Path) -> None:
     """Register a folder or archive: a copy of cifar10 or tiny-imagenet, or your own images under a new name."""
     notes: list[str] = []
-    with terminal.progress() as show:
+    with progress() as show:
         info, skipped = finish(sources.add(name, path, notes.append), lambda fraction: show("Reading images", fraction))
     click.echo(f"Added {info.name} from {info.source}, fingerprint {info.fingerprint}.")
     click.echo(f"{sum(info.train_counts):,} training and {sum(info.test_counts):,} test images.")
@@ -49,3 +52,30 @@ def list_data() -> None:
         for info in map(datasets.describe, datasets.names())
     ]
     terminal.print_table(rows)
+
+
+@data.command()
+@click.argument("name")
+@terminal.sure
+def remove(name: str, yes: bool) -> None:
+    """Free the space of a data set. Its runs stay."""
+    terminal.confirm(removal.of_data(name), yes)
+    removal.remove_data(name)
+
+
+@click.group()
+def model() -> None:
+    """Manage your own models."""
+
+
+@model.command("add")
+@click.argument("code")
+@click.option("--dataset", help="The data set to try it on.  [default: digits]")
+@click.option("--input-size", metavar="PIXELS")
+@click.option("--mean", metavar="NUMBERS")
+@click.option("--std", metavar="NUMBERS")
+def add_model(code: str, **given: str | None) -> None:
+    """Have the app offer FILE.py:NAME or MODULE:NAME. `run --model` does that too."""
+    if not ownmodels.names_code(code):
+        raise UserError("Give a model as FILE.py:NAME or MODULE:NAME, where NAME is its class or a function.")
+    click.echo(f"Added {options.register(given | {'model': code}, Path())}.")

@@ -11,13 +11,14 @@ import click
 
 from explorer.analysis import equal, requests
 from explorer.cli import terminal
+from explorer.console import errors, progress
 from explorer.data import datasets
 from explorer.jobs import estimate, head, speeds
 from explorer.records import Match, Run, ids
 from explorer.spec import catalog, options, sweepfile
 from explorer.spec.request import for_each_base
 from explorer.spec.settings import Comparison
-from explorer.store import library, local, queue
+from explorer.store import library, local, queue, sweeps
 from explorer.wording import cause, ends
 from explorer.wording import equal as equal_wording
 from explorer.wording.requests import came_back
@@ -28,7 +29,7 @@ def _settings_options(command: Callable[..., None]) -> Callable[..., None]:
     for name in reversed(options.NAMES):
         field, notes = Comparison.model_fields[name], ""
         if name in catalog.CHOICES:
-            more = {"dataset": ["an added one"], "model": ["timm:NAME"]}.get(name, [])
+            more = {"dataset": ["an added one"], "model": ["timm:NAME", "FILE.py:NAME", "MODULE:NAME"]}.get(name, [])
             notes += f" Of: {', '.join([*catalog.CHOICES[name], *more])}."
         if not field.is_required() and field.default is not None:
             notes += f" [default: {','.join(map(str, field.default)) if name in options.LISTS else field.default}]"
@@ -76,10 +77,10 @@ def run(device: str, as_json: bool, **given: str | None) -> None:
     settings = options.resolve_with_files(given)
     asked = for_each_base(settings)
     warned = estimate.warning(*asked)
-    terminal.errors.print(warned or estimate.forecast(*asked))
+    errors.print(warned or estimate.forecast(*asked))
     jobs = terminal.run_jobs(asked, device)
     if speeds.gpu_idle() and (warning := estimate.warning(*asked)) != warned:  # only a worker can find that out
-        terminal.errors.print(warning)
+        errors.print(warning)
     if as_json:
         _print_runs(jobs)
     elif runs := local.results(settings.each_base()):
@@ -101,18 +102,21 @@ def sweep(file: Path, address: str | None, dry_run: bool, device: str, as_json: 
     if dry_run:
         click.echo(json.dumps({"runs": runs, "to_do": left, "seconds": round(seconds)}) if as_json else count)
         return
-    terminal.errors.print(count)
+    errors.print(count)
     if warning := estimate.warning(*wanted.requests):
-        terminal.errors.print(warning)
+        errors.print(warning)
     if address:
         # Ray prints its warnings to stdout.
-        with terminal.progress() as show, redirect_stdout(sys.stderr), head.connected(address):
+        with progress() as show, redirect_stdout(sys.stderr), head.connected(address):
             from explorer.jobs import cluster
 
             terminal.stop_on_signals()  # Ray has put its own handler in place
             jobs = cluster.sweep(wanted, show)
     else:
         jobs = terminal.run_jobs(wanted.requests, device, wanted.title)
+    for kept in sweeps.listed().values():
+        if {*kept.jobs} == {job.id for job in jobs}:
+            library.sweep_table(kept)  # so that its page opens at once
     if as_json:
         _print_runs(jobs)
     else:

@@ -1,17 +1,16 @@
-"""Following work in a terminal. Progress and messages go to stderr, so that stdout holds results alone."""
+"""Following work in a terminal."""
 
 import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import click
 from rich.console import Console
-from rich.progress import BarColumn, TaskProgressColumn, TextColumn
-from rich.progress import Progress as Bar
-from rich.table import Column, Table
+from rich.table import Table
 
+from explorer.console import errors, progress
 from explorer.errors import UserError
 from explorer.jobs import client, supervision
 from explorer.spec.request import Request
@@ -19,29 +18,13 @@ from explorer.store import queue, sweeps
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else, on stdout.")
 on_device = click.option("--device", default="auto", help="auto, or a torch device such as cpu or cuda:1.")
+sure = click.option("--yes", is_flag=True, help="Do not ask first.")
 INTERRUPTED = 130
-errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def refuse(message: str) -> None:
     errors.print(f"Error: {message}")
     sys.exit(2)
-
-
-@contextmanager
-def progress() -> Iterator[Callable[[str, float], None]]:
-    """A bar on a terminal; in a log, a line whenever the activity before the first '·' changes."""
-    words = TextColumn("{task.description}", markup=False, table_column=Column(overflow="fold"))
-    columns = words, BarColumn(), TaskProgressColumn()
-    with Bar(*columns, console=errors, transient=True, disable=not errors.is_terminal, redirect_stdout=False) as bar:
-        task = bar.add_task("", total=1)
-
-        def show(text: str, fraction: float) -> None:
-            if bar.disable and text.split("·")[0] != bar.tasks[0].description.split("·")[0]:
-                errors.print(text)
-            bar.update(task, description=text, completed=fraction)
-
-        yield show
 
 
 def stop_on_signals() -> None:
@@ -70,8 +53,12 @@ def run_jobs(requests: Sequence[Request], device: str = "auto", sweep_title: str
         client.submit(requests, device=device, background=sweep_title is not None)
         if sweep_title is not None:
             sweeps.add(sweep_title, ids)
+        told: set[str] = set()
         with progress() as show:
             for jobs in client.follow(ids):
+                for notice in set(client.notices([job for job in jobs if job.status == "running"] or jobs[:1])) - told:
+                    errors.print(f"Warning: {notice}")
+                    told.add(notice)
                 if any(job.active for job in jobs):
                     show(*client.summary(jobs))
     except KeyboardInterrupt:
@@ -84,6 +71,13 @@ def settle(jobs: Sequence[queue.Job]) -> None:
         raise UserError("\n".join(failures))
     if any(job.status != "done" for job in jobs):
         sys.exit(INTERRUPTED)
+
+
+def confirm(losses: Sequence[str], yes: bool) -> None:
+    """Say what would be lost, and go on only with consent."""
+    errors.print("\n".join(losses))
+    if not (yes or click.confirm("Go on?", err=True)):
+        raise click.Abort
 
 
 def print_table(rows: list[dict[str, Any]], caption: str = "") -> None:

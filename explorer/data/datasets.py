@@ -127,6 +127,11 @@ def present(name: str, revision: str) -> bool:
     return _stored(name, revision) is not None
 
 
+def paths(name: str) -> list[Path]:
+    """All that is stored of a data set."""
+    return list(home("data").glob(_folder(name, "*").name))
+
+
 def names() -> list[str]:
     added = sorted(info.name for info in map(_read_info, home("data").glob("*-current.json")) if info)
     return list(dict.fromkeys([*catalog.DATASETS, *added]))

@@ -104,12 +104,20 @@ def path(name: str) -> Path:
     return home("own") / f"{name}.scores-v{FORMAT}.json"
 
 
-def keep(scores: dict[int, float]) -> str:
+def keep(scores: dict[int, float], file_name: str = "") -> str:
     """Store scores so that a run outlives the file. Returns the name by which a spec refers to them."""
     name = digest(list(scores.items()))
     with atomic(path(name)) as scratch:
         scratch.write_text(json.dumps(list(scores.items())), encoding="utf-8")
+    if file_name:
+        path(name).with_suffix(".name").write_text(file_name[:200], "utf-8", "replace")
     return name
+
+
+def described(name: str) -> str:
+    """By the name that the file last had, if that is known."""
+    note = path(name).with_suffix(".name")
+    return f"the scores of {note.read_text('utf-8')} ({name})" if note.exists() else f"the kept scores {name}"
 
 
 def kept(name: str, samples: list[int]) -> list[float]:

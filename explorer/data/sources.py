@@ -12,7 +12,7 @@ from explorer.data.datasets import Images, Info
 from explorer.errors import UserError, explain
 from explorer.paths import home
 from explorer.spec import catalog
-from explorer.tasks import Task, part
+from explorer.tasks import Task, finish, part
 
 MAX_UNPACKED_GB = 20
 
@@ -114,3 +114,13 @@ def add(name: str, path: Path, tell: Callable[[str], object] = str) -> Task[tupl
     for note in images.notes:
         tell(note)
     return info, images.skipped
+
+
+def of_run(name: str, fingerprint: str) -> Images | None:
+    """A run's images, if that very copy of the data is on this machine."""
+    if name == "digits":
+        finish(fetch(name, datasets.PUBLISHED))
+    for revision in (fingerprint, datasets.PUBLISHED):
+        if datasets.present(name, revision) and datasets.describe(name, revision).fingerprint == fingerprint:
+            return datasets.load(name, revision)
+    return None

@@ -44,7 +44,9 @@ class Ascent:
     """One run's own copy of the base model, and the steps that move it."""
 
     def __init__(self, problem: Problem, spec: RunSpec, scores: np.ndarray) -> None:
-        self.problem, self.spec, self.scores, self.method = problem, spec, scores, METHODS[spec.method]
+        self.problem, self.spec, self.scores = problem, spec, scores
+        self.method = problem.own_methods.get(spec.method) or METHODS[spec.method]
+        self._arrange = problem.own_orders.get(spec.order) or ORDERS[spec.order].arrange
         self.model: nn.Module = copy.deepcopy(problem.model)
         for layer in layers.batchnorms(self.model):
             layer.momentum = spec.bn_momentum
@@ -63,7 +65,7 @@ class Ascent:
     def _arranged(self, epoch: int) -> list[Samples]:
         request, within = divmod(epoch, self.spec.epochs)
         own = self.problem.requests[request]
-        batches = ORDERS[self.spec.order].arrange(self.scores[own], self.spec.batch_size, self.spec.seed, within)
+        batches = self._arrange(self.scores[own], self.spec.batch_size, self.spec.seed, within)
         return [self.problem.forget[own[positions]] for positions in batches]
 
     def begin(self, epoch: int) -> Task[None]:

@@ -4,17 +4,19 @@ import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import nn
 
 from explorer.data import sampling
-from explorer.engine import devices, layers
+from explorer.engine import devices, layers, similarity, split
 from explorer.engine.finetune import fine_tune
 from explorer.engine.problem import Pair, Problem
+from explorer.engine.watching import Watch
 from explorer.records import Evaluation, Run
-from explorer.reports import Auc, Audit, Repeat
+from explorer.reports import Auc, Audit
 from explorer.spec.recipes import Recipe
 from explorer.tasks import Progress, Task, part
 
@@ -32,6 +34,7 @@ class Findings:
     non_members: float
     probe: float | None
     relearned: tuple[float, float]  # from retain data alone, and with a few forget samples
+    grams: tuple[similarity.Grams, similarity.Grams]  # on forget and on retain samples
 
 
 def recalibrated(problem: Problem, model: nn.Module) -> Task[nn.Module]:
@@ -93,6 +96,8 @@ def examine(problem: Problem, model: nn.Module, recipe: Recipe) -> Task[Findings
     alone = yield from part(relearned(problem, model, recipe, reminded=False), "audit", 0.6, 0.8)
     reminded = yield from part(relearned(problem, model, recipe, reminded=True), "audit", 0.8, 1)
     alike = test.forget if problem.sizes.forget_test else test.retain[np.isin(test.retain.labels, train.forget.labels)]
+    some = (each.stratified(problem.caps.followed) for each in (problem.forget, problem.retain))
+    forget, retain = (part(similarity.grams(problem, model, each), "audit", 1, 1) for each in some)
     return Findings(
         problem.summarize(train, test),
         repaired,
@@ -101,6 +106,7 @@ def examine(problem: Problem, model: nn.Module, recipe: Recipe) -> Task[Findings
         attacks.non_member_share(train.retain.losses, test.retain.losses, train.forget.losses),
         _probe(problem, train, test),
         (alone, reminded),
+        ((yield from forget), (yield from retain)),
     )
 
 
@@ -117,9 +123,30 @@ def average_gap(model: Findings, retrained: Findings) -> float:
     return float(np.abs([*gaps, model.non_members - retrained.non_members]).mean())
 
 
-def report(
-    problem: Problem, run: Run, models: dict[str, Findings], halves: dict[str, Evaluation | None], repeat: Repeat | None
-) -> Audit:
+class References(NamedTuple):
+    """What the audits of one problem share."""
+
+    original: Findings
+    retrained: Findings
+    places: list[list[float]]  # the retrained model's, on the map
+
+
+def references(problem: Problem, retrained: nn.Module, recipe: Recipe) -> Task[References]:
+    original = yield from part(examine(problem, problem.model, recipe), "audit", 0, 0.5)
+    gold = yield from part(examine(problem, retrained, recipe), "audit", 0.5, 1)
+    watch = yield from part(Watch(problem).begin(), "audit", 1, 1)
+    return References(original, gold, (yield from part(similarity.aligned(watch, retrained), "audit", 1, 1)))
+
+
+def of(problem: Problem, run: Run, model: nn.Module, known: References, recipe: Recipe) -> Task[Audit]:
+    unlearned = yield from part(examine(problem, model, recipe), "audit", 0, 0.5)
+    splitting = split.halves(problem.model, model, problem.evaluate, known.original.evaluation, unlearned.evaluation)
+    halves = yield from part(splitting, "audit", 0.5, 1)
+    found = {"original": known.original, "unlearned": unlearned, "retrained": known.retrained}
+    return _report(problem, run, found, halves).model_copy(update={"retrained_places": known.places})
+
+
+def _report(problem: Problem, run: Run, models: dict[str, Findings], halves: dict[str, Evaluation | None]) -> Audit:
     """From the findings on the original, the unlearned and the retrained model, under those names."""
     original, unlearned, retrained = models["original"], models["unlearned"], models["retrained"]
     gold = retrained.evaluation.four()
@@ -158,6 +185,6 @@ def report(
                 "samples": len(_few(problem)),
                 "steps": RELEARNING_STEPS,
             },
-            "repeat": repeat,
+            "cka": similarity.compared({name: found.grams for name, found in models.items()}),
         }
     )

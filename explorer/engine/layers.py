@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor, nn
@@ -9,6 +10,20 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from explorer.engine.devices import upload
 from explorer.errors import UserError
+
+GUEST = "_explorer_guest"
+
+
+class Guest(NamedTuple):
+    """What `guests.welcome` leaves on a user's model."""
+
+    head: str | None  # if it is not the last linear map
+    before: int  # the ids of its hooks
+    after: int
+
+
+def guest(model: nn.Module) -> Guest | None:
+    return vars(model).get(GUEST)
 
 
 def _last_map(module: nn.Module) -> nn.Module:
@@ -23,6 +38,8 @@ def heads(model: nn.Module) -> list[nn.Module]:
 
     A distilled model has two, and averages them.
     """
+    if (own := guest(model)) and own.head is not None:
+        return [model.get_submodule(own.head)]
     named = getattr(model, "get_classifier", lambda: model)()
     return [_last_map(module) for module in (named if isinstance(named, tuple) else [named])]
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,11 @@ from safetensors.torch import load_file
 from timm.models.vision_transformer import checkpoint_filter_fn
 from torch import Tensor, nn
 
-from explorer.engine import devices
+from explorer.engine import devices, guests, layers
 from explorer.engine.inputs import Preprocessing
 from explorer.errors import UserError, some, unknown
-from explorer.spec import catalog
-from explorer.spec.settings import Origin
+from explorer.spec import catalog, ownmodels
+from explorer.spec.settings import Origin, channels
 
 GOOGLE_VIT = "google/vit-base-patch16-224"
 _HALF = (0.5, 0.5, 0.5)
@@ -100,11 +100,41 @@ def _resnet18(origin: Origin, size: int, arguments: dict[str, Any]) -> Blueprint
     return Blueprint("resnet18", arguments, imagenet.preprocessing, first + imagenet.pretrained)
 
 
-MODELS = {"cnn": _small_cnn, "resnet18": _resnet18, "vit-b16": _vit_b16, "vit-micro": _vit_micro}
+def _with_small_stem(num_classes: int) -> nn.Module:
+    model = timm.create_model("resnet18", num_classes=num_classes)
+    model.conv1, model.maxpool = nn.Conv2d(3, 64, 3, padding=1, bias=False), nn.Identity()
+    return model
+
+
+def _resnet18_cifar(origin: Origin, size: int, arguments: dict[str, Any]) -> Blueprint:
+    # These deviations are not quite CIFAR-10's, but most checkpoints were trained with them.
+    return Blueprint(
+        _with_small_stem, arguments, Preprocessing(size, (0.4914, 0.4822, 0.4465), (0.2023, 0.1994, 0.201))
+    )
+
+
+def _own(origin: Origin, size: int, arguments: dict[str, Any]) -> Blueprint:
+    return Blueprint(partial(guests.build, origin.model, size), arguments, Preprocessing(size, _HALF, _HALF))
+
+
+MODELS = {
+    "cnn": _small_cnn,
+    "resnet18": _resnet18,
+    "resnet18-cifar": _resnet18_cifar,
+    "vit-b16": _vit_b16,
+    "vit-micro": _vit_micro,
+}
 
 
 def blueprint(origin: Origin, classes: int) -> Blueprint:
-    return MODELS.get(origin.model, _any_timm)(origin, origin.training.size, {"num_classes": classes})
+    make = MODELS.get(origin.model, _own if ownmodels.is_own(origin.model) else _any_timm)
+    plan = make(origin, origin.training.size, {"num_classes": classes})
+    if origin.input_size not in (None, size := plan.preprocessing.size):
+        raise UserError(f"{origin.model} cannot take images of {origin.input_size} px. It takes {size} px.")
+    how = plan.preprocessing
+    return replace(
+        plan, preprocessing=replace(how, mean=channels(origin.mean) or how.mean, std=channels(origin.std) or how.std)
+    )
 
 
 def build(plan: Blueprint, seed: int = 0, pretrained: Path | None = None) -> nn.Module:
@@ -169,7 +199,8 @@ def load(model: nn.Module, state: dict[str, Tensor]) -> None:
 
 def place(model: nn.Module, device: torch.device) -> nn.Module:
     """Move a model to its device, with convolution weights in the layout that is fastest there."""
+    layout = torch.contiguous_format if layers.guest(model) else devices.layout(device)
     for layer in model.to(device).modules():
         if isinstance(layer, nn.Conv2d):
-            layer.weight.data = layer.weight.data.contiguous(memory_format=devices.layout(device))
+            layer.weight.data = layer.weight.data.contiguous(memory_format=layout)
     return model.eval()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,11 +12,12 @@ from explorer.engine import footprint
 from explorer.engine.displacement import Displacement
 from explorer.engine.evaluation import Predictions, predict
 from explorer.engine.inputs import Samples
+from explorer.engine.methods import Method
 from explorer.engine.reference import Reference
 from explorer.errors import UserError
 from explorer.records import Evaluation, HeldOut, Provenance, Run, Sizes
 from explorer.spec.forget import ForgetSet
-from explorer.spec.orders import cut
+from explorer.spec.orders import Arrange, cut
 from explorer.spec.recipes import SampleSizes
 from explorer.spec.settings import RunSpec
 from explorer.tasks import Task, part
@@ -35,6 +37,14 @@ class Pair:
         return bool(np.isfinite(self.forget.losses.sum() + self.retain.losses.sum()))
 
 
+class Start(NamedTuple):
+    """What the base does."""
+
+    evaluation: Evaluation
+    live: Pair
+    forget: Predictions  # on the whole forget set
+
+
 class Problem:
     def __init__(
         self,
@@ -50,7 +60,7 @@ class Problem:
     ) -> None:
         """If `rehearsed`, retain samples are trained on, so at most half of them are set aside to be reported on."""
         self.model, self.classes, self.forget_set = model, classes, forget_set
-        self.precision, self.provenance = precision, provenance
+        self.precision, self.caps, self.provenance = precision, caps, provenance
         masks, forgotten = forget_set.masks(train.ids, train.labels), forget_set.train(train.ids, train.labels)
         forget, retain = train[forgotten], train[~forgotten]
         if [mask.sum() for mask in masks] != forget_set.sizes(
@@ -88,8 +98,10 @@ class Problem:
         self.displacement = Displacement(model)
         self.reference = self.refer_to(model, 0)
         self.scorer: Scorer | None = None  # the caller's own proxy
+        self.own_orders: dict[str, Arrange] = {}  # and orders and methods, by their names in a spec
+        self.own_methods: dict[str, Method] = {}
         self._original_forget: Predictions | None = None
-        self._original: tuple[Evaluation, Pair] | None = None
+        self._original: Start | None = None
 
     def refer_to(self, model: nn.Module, request: int) -> Reference:
         return Reference(model, self.forget[self.requests[request]], self.footprint.chunk, self.precision)
@@ -107,7 +119,7 @@ class Problem:
         return Pair(seen[among], seen[~among])
 
     def live(self, model: nn.Module) -> Task[Pair]:
-        test = yield from self.predict(model, self.live_test)
+        test = yield from self.predict(model, self.live_test, features=True)
         if self.sizes.forget_test:
             return test
         return Pair((yield from self.predict(model, self._live_judged)).forget, test.retain)
@@ -149,11 +161,12 @@ class Problem:
             self._original_forget = yield from predict(self.model, self.forget, self.footprint.chunk, self.precision)
         return self._original_forget
 
-    def original(self) -> Task[tuple[Evaluation, Pair]]:
-        """The base's final figures and its live point, measured once."""
+    def original(self) -> Task[Start]:
+        """Measured once."""
         if self._original is None:
             live = yield from part(self.live(self.model), "measure", 0, 0)
-            self._original = (yield from self.evaluate(self.model)), live
+            train, test = yield from self.predict_all(self.model)
+            self._original = Start(self.summarize(train, test), live, train.forget)
         return self._original
 
     def start(self, spec: RunSpec, original: Evaluation) -> Run:

@@ -12,6 +12,7 @@ from torch import nn
 from explorer.engine import split
 from explorer.engine.ascent import Ascent
 from explorer.engine.problem import Pair, Problem
+from explorer.engine.watching import MOST_FRAMES, MOST_MAPS, Watch, thinned
 from explorer.records import ByClass, Point, Run
 from explorer.spec.settings import RunSpec
 from explorer.tasks import Progress, Task, part
@@ -34,8 +35,8 @@ def _stopping_rule(spec: RunSpec, train: Pair) -> str | None:
     return None
 
 
-def climb(ascent: Ascent, watched: bool) -> Task[str | None]:
-    """Take the steps, yielding them and, if `watched`, live points. Returns the rule that stopped the run."""
+def climb(ascent: Ascent, watch: Watch | None = None) -> Task[str | None]:
+    """Take the steps, yielding them and, if watched, live points and frames. Returns the rule that stopped the run."""
     problem, spec = ascent.problem, ascent.spec
 
     def point(step: int, epoch: float, live: Pair) -> Iterator[Point | ByClass]:
@@ -44,11 +45,14 @@ def climb(ascent: Ascent, watched: bool) -> Task[str | None]:
         for label in np.unique(live.forget.labels).tolist() if len(problem.forget_set.classes) > 1 else []:
             yield ByClass(spec.id, step, label, live.forget[live.forget.labels == label].accuracy)
 
-    looks = ascent.marks(spec.eval_points) if watched else set()
+    looks = ascent.marks(spec.eval_points) if watch else set()
+    frames = thinned(looks, MOST_FRAMES)
+    maps = thinned(frames, MOST_MAPS)
     checks = set() if spec.stop_forget is None and spec.stop_retain is None else ascent.marks(RULE_CHECKS)
     buffer = 1 if problem.forget.device.type == "cpu" else GPU_BUFFER
-    if watched:
-        yield from point(0, 0, (yield from problem.original())[1])
+    if watch:
+        yield from point(0, 0, (yield from problem.original()).live)
+        yield watch.opening._replace(run=spec.id)
     places = ((epoch, within, size) for epoch, size in enumerate(ascent.schedule) for within in range(size))
     for step, (epoch, within, size) in enumerate(places, 1):
         if within == 0:
@@ -60,20 +64,24 @@ def climb(ascent: Ascent, watched: bool) -> Task[str | None]:
         if step in checks and not ascent.diverged:
             train = yield from part(problem.predict(ascent.model, problem.live_train), "ascend", done, done)
             rule = _stopping_rule(spec, train)
-        if watched and (step in looks or rule) and not ascent.diverged:
+        if watch and (step in looks or rule) and not ascent.diverged:
             live = yield from part(problem.live(ascent.model), "ascend", done, done)
             if live.finite:
                 yield from point(step, (epoch * size + within + 1) / size, live)
+            if live.finite and (step in frames or rule):
+                framing = watch.frame(spec.id, step, ascent.model, live, mapped=step in maps or bool(rule))
+                yield (yield from part(framing, "ascend", done, done))
         if rule or ascent.diverged:
             return rule
         yield Progress("ascend", done)
     return None
 
 
-def _run(problem: Problem, spec: RunSpec, scores: np.ndarray) -> Task[Finished]:
-    original, _ = yield from problem.original()
+def _run(problem: Problem, spec: RunSpec, scores: np.ndarray, watch: Watch) -> Task[Finished]:
+    original = (yield from problem.original()).evaluation
     run = problem.start(spec, original)
     yield run
+    yield watch.cast_of(run.id)
     ascent = Ascent(problem, spec, scores)
     # Shares of the progress bar, counted in images: a step costs about four evaluations of each.
     climbing = spec.epochs * (4 * spec.batches_a_step * len(problem.forget) + spec.eval_points * len(problem.live_test))
@@ -82,12 +90,13 @@ def _run(problem: Problem, spec: RunSpec, scores: np.ndarray) -> Task[Finished]:
     whole = climbing + evaluating + splitting
     climbed, evaluated = climbing / whole, (climbing + evaluating) / whole
 
-    rule = yield from part(climb(ascent, watched=True), "ascend", 0, climbed)
+    rule = yield from part(climb(ascent, watch), "ascend", 0, climbed)
     outcome: dict[str, object] = {"status": "diverged", "steps": len(ascent.steps)}
     if not ascent.diverged:
         train, test = yield from part(problem.predict_all(ascent.model), "ascend", climbed, evaluated)
         if train.finite and test.finite:
             final = problem.summarize(train, test)
+            yield watch.cast_of(run.id, train.forget)
             outcome |= {"status": "done", "final": final, "drift": ascent.steps[-1].drift, "stopped_by": rule}
             halves = split.halves(problem.model, ascent.model, problem.held_out, original.held_out(), final.held_out())
             outcome |= yield from part(halves, "ascend", evaluated, 1)
@@ -117,12 +126,12 @@ def _in_turn(tasks: list[Task[Finished]]) -> Task[None]:
 
 def compare(problem: Problem, specs: list[RunSpec], scores: np.ndarray) -> Task[None]:
     """Run the orderings one seed at a time. Yields their records, and a Finished for each run."""
-    yield from part(problem.original(), "ascend", 0, 0)
+    watch = yield from part(Watch(problem).begin(), "ascend", 0, 0)
     done = 0
     for _, same_seed in groupby(specs, key=lambda spec: spec.seed):
         waiting = list(same_seed)
         while waiting:
             together = problem.footprint.together(len(waiting))
-            tasks, waiting = [_run(problem, spec, scores) for spec in waiting[:together]], waiting[together:]
+            tasks, waiting = [_run(problem, spec, scores, watch) for spec in waiting[:together]], waiting[together:]
             yield from part(_in_turn(tasks), "ascend", done / len(specs), (done + together) / len(specs))
             done += together

@@ -49,7 +49,7 @@ def trial(problem: Problem, spec: RunSpec, scores: np.ndarray) -> Task[Trial]:
     ascent = Ascent(problem, spec, scores)
     # While the statistics update, a class can be lost and come back within an epoch.
     checks = ascent.marks(RULE_CHECKS) - {ascent.total} if frozen else set()
-    with closing(part(climb(ascent, watched=False), "search")) as events:
+    with closing(part(climb(ascent), "search")) as events:
         for event in events:
             if isinstance(event, Progress):
                 yield event

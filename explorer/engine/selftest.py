@@ -49,7 +49,7 @@ def network(plan: models.Blueprint) -> nn.Module:
 
 def problem(model: nn.Module, plan: models.Blueprint, device: torch.device, dtype: torch.dtype) -> Problem:
     placed, images = models.place(copy.deepcopy(model).to(dtype), device), _images(plan, IMAGES, dtype)
-    caps, classes = SampleSizes(2, 2, 2), list(map(str, range(CLASSES)))
+    caps, classes = SampleSizes(2, 2, 2, 2), list(map(str, range(CLASSES)))
     return Problem(
         placed, images, images[:4], classes, ForgetSet.of(None), "float32", caps, Provenance.model_construct()
     )
@@ -62,7 +62,7 @@ def _scores(proxy: str, task: Problem) -> np.ndarray:
 def _ascent(batchnorm: str, task: Problem) -> np.ndarray:
     """How three steps moved the weights. Where the statistics update, every gradient passes through them."""
     ascent = Ascent(task, _SETTINGS.but(batchnorm=batchnorm).runs()[0], np.zeros(len(task.forget)))
-    finish(runs.climb(ascent, watched=False))
+    finish(runs.climb(ascent))
     pairs = zip(ascent.model.parameters(), task.model.parameters(), strict=True)
     return torch.cat([(now - before).detach().cpu().flatten() for now, before in pairs]).numpy()
 

@@ -1,4 +1,4 @@
-"""What a `timm:` model is like, for processes without torch: `python -m explorer.engine.survey ORIGIN` prints it."""
+"""What a model is like, for processes without torch: `python -m explorer.engine.survey ORIGIN CLASSES` prints it."""
 
 import json
 import sys
@@ -20,13 +20,13 @@ def forward_flop(model: nn.Module, size: int) -> int:
     return counter.get_total_flops()
 
 
-def survey(origin: Origin) -> catalog.ModelChoice:
-    plan = models.blueprint(origin, classes=10)
+def survey(origin: Origin, classes: int = 10) -> catalog.ModelChoice:
+    plan = models.blueprint(origin, classes)
     model = models.build(plan).eval()
     megabytes = sum(parameter.nbytes for parameter in model.parameters()) / 1e6
     return catalog.ModelChoice(
         label=origin.model,
-        help="From timm.",
+        help="",
         batchnorm=bool(layers.batchnorms(model)),
         # By the recipe's pixels, so that a model with an input size of its own is charged for that.
         mflop_per_pixel=forward_flop(model, plan.preprocessing.size) / 1e6 / origin.training.size**2,
@@ -36,4 +36,4 @@ def survey(origin: Origin) -> catalog.ModelChoice:
 
 
 if __name__ == "__main__":
-    print(json.dumps(asdict(survey(Origin.model_validate_json(sys.argv[1])))))
+    print("\n" + json.dumps(asdict(survey(Origin.model_validate_json(sys.argv[1]), int(sys.argv[2])))))

@@ -17,7 +17,7 @@ from explorer.jobs import locks
 from explorer.paths import atomic
 from explorer.spec.identity import digest
 from explorer.spec.settings import BaseSpec
-from explorer.store import tensors, weights
+from explorer.store import checkpoints, tensors, weights
 from explorer.tasks import Task
 
 
@@ -99,17 +99,28 @@ def _train(spec: BaseSpec, materials: Materials) -> Task[None]:
     checkpoint.unlink(missing_ok=True)
 
 
+def _own_state(name: str, model: nn.Module, how: inputs.Preprocessing) -> tensors.State:
+    if not weights.own_path(name).exists():
+        raise UserError("The weights that this run starts from are not on this machine. Give them with --weights.")
+    state, feeding = checkpoints.renamed(checkpoints.read(weights.own_path(name)), model.state_dict())
+    stated = {
+        option: tensor.flatten().double() for option, tensor in sorted(feeding.items()) if tensor.numel() in (1, 3)
+    }
+    if any((values - torch.tensor(getattr(how, option))).abs().max() > 1e-3 for option, values in stated.items()):
+        flags = [f"--{option} {','.join(f'{value:.4g}' for value in values)}" for option, values in stated.items()]
+        raise UserError(f"These weights come with a normalizing layer that the model lacks. Add: {' '.join(flags)}")
+    return state
+
+
 def base(spec: BaseSpec, materials: Materials) -> Task[Base]:
+    model = models.build(materials.plan)
     if spec.weights:
-        if not weights.own_path(spec.weights).exists():
-            raise UserError("The weights that this run starts from are not on this machine. Give them with --weights.")
-        state, source = tensors.load_own(weights.own_path(spec.weights)), "the user's own weights"
+        state, source = _own_state(spec.weights, model, materials.plan.preprocessing), "the user's own weights"
     else:
         with (yield from locks.hold(f"base-{spec.id}")):
             if not weights.base_path(spec.id).exists():
                 yield from _train(spec, materials)
         state, notes = tensors.load(weights.base_path(spec.id))
         source = notes["source"]
-    model = models.build(materials.plan)
     models.load(model, state)
     return Base(models.place(model, materials.device), source, tensors.digest(state))

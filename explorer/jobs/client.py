@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from explorer.errors import UserError
 from explorer.jobs import classroom, estimate, supervision
+from explorer.records import notice_id
 from explorer.spec.identity import digest
 from explorer.spec.request import Request
-from explorer.store import queue, weights
+from explorer.store import local, queue, weights
+from explorer.tasks import DOING
 
 OWNER = "owner"  # who asks from the command line, and from the pages outside a classroom
 
@@ -86,20 +88,14 @@ def follow(ids: Sequence[str]) -> Iterator[list[queue.Job]]:
         jobs |= {job.id: job for job in states(moved)}
 
 
+def notices(jobs: Sequence[queue.Job]) -> list[str]:
+    """What workers have found amiss with these jobs' bases."""
+    reports = (local.report(notice_id(base.id)) for base in {job.request.settings.base for job in jobs})
+    return [report.body["text"] for report in reports if report]
+
+
 def seconds_left(jobs: Sequence[queue.Job]) -> float:
     return sum(sum(job.plan.values()) if job.seconds_left is None else job.seconds_left for job in jobs if job.active)
-
-
-_DOING = {
-    "wait": "Waiting for another job that needs the same model",
-    "download": "Downloading",
-    "fine-tune": "Fine-tuning the base model",
-    "score": "Scoring the forget set",
-    "search": "Searching for rates",
-    "ascend": "Ascending",
-    "audit": "Auditing",
-    "measure": "Measuring",
-}
 
 
 def summary(jobs: Sequence[queue.Job]) -> tuple[str, float]:
@@ -113,4 +109,4 @@ def summary(jobs: Sequence[queue.Job]) -> tuple[str, float]:
     if jobs[0].status == "queued":
         ahead = queue.ahead_of(jobs[0])
         return f"Queued: number {ahead + 1} in line" if ahead else "Queued: next in line", 0
-    return f"{_DOING.get(jobs[0].phase or '', 'Starting')} · {left}", jobs[0].fraction or 0
+    return f"{DOING.get(jobs[0].phase or '', 'Starting')} · {left}", jobs[0].fraction or 0

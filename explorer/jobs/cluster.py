@@ -12,7 +12,7 @@ from explorer.data import datasets, scorefile, sources
 from explorer.errors import UserError, explain
 from explorer.jobs import client, estimate, node, scheduler
 from explorer.records import scores_id
-from explorer.spec import lists
+from explorer.spec import lists, ownmodels
 from explorer.spec.forget import ForgetSet
 from explorer.spec.request import Request
 from explorer.spec.settings import BaseSpec
@@ -58,6 +58,8 @@ class _Graph:
         # A worker that has used a GPU keeps its memory, so it must exit. Ray cannot be told that through `.options`.
         declare = ray.remote(num_gpus=self.gpus, max_calls=1 if self.gpus else 0, max_retries=5)
         remote = self._once(function, lambda: declare(function)).options(num_cpus=cores)
+        if ownmodels.is_own(base.model):
+            parcels += (self._once(base.model, lambda: ray.put(node.pack(ownmodels.path(base.model)))),)
         return remote.remote(subject, cores, self._once((base.dataset, base.revision), data), *parcels)
 
     def _base(self, spec: BaseSpec) -> Ref:

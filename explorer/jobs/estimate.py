@@ -31,7 +31,8 @@ def _plan(request: Request, runs: int, searches: int, untrained: int, download: 
     ascent = settings.epochs * forget * TRAINING_COST * image + settings.steps(requests) * step
     ascent *= settings.batches_a_step
     looks = sum(min(settings.eval_points, steps) for steps in settings.schedule(requests))
-    live = looks * image * min(caps.live_forget + caps.live_retain, sum(test))
+    followed = min(forget, request.followed or caps.followed)
+    live = looks * image * (min(caps.live_forget + caps.live_retain, sum(test)) + followed)
     closing = evaluation + (2 * image * sum(test) if settings.batchnorm == "update" and settings.lr else 0)
     scoring = forget * image * (4 if settings.proxy == "grad-norm" else 1)
     searching = searches * USUAL_TRIALS * (ascent + forget * image)
@@ -39,6 +40,7 @@ def _plan(request: Request, runs: int, searches: int, untrained: int, download: 
         "comparison": {"score": scoring + evaluation, "search": searching, "ascend": runs * (ascent + live + closing)},
         "scores": {"score": 6 * forget * image},
         "weights": {"ascend": ascent},
+        "pictures": {"ascend": ascent + live + 2 * evaluation},
         "audit": {"audit": 8 * evaluation + 6 * RELEARNING_IMAGES * TRAINING_COST * image},
         "theory": {"measure": 3.0 if request.pair else 10.0},
     }[request.kind]
@@ -57,12 +59,12 @@ def plans(requests: Sequence[Request]) -> list[dict[str, float]]:
         settings, runs = request.settings, set(known) - have
         unknown = len(settings.order) * len(settings.seeds) - len(known)  # runs whose rate is still to be found
         report = local.report(audit_id(known[0])) if request.kind == "audit" and known else None
-        audited = report and "relearn" in report.body
+        audited = report and "cka" in report.body and request.retrained in (None, report.body.get("retrained_weights"))
         if audited or (request.kind == "comparison" and not runs and not unknown):
             result.append({})
             continue
         bases = [] if settings.weights else [settings.base]
-        bases += [settings.retrained] if request.kind == "audit" else []
+        bases += [settings.retrained] if request.kind == "audit" and not request.retrained else []
         untrained = {base.id for base in bases if not weights.base_path(base.id).exists()} - have
         published = settings.revision == datasets.PUBLISHED and settings.dataset not in have
         download = published and not datasets.present(settings.dataset, settings.revision)
@@ -133,4 +135,5 @@ def warning(*requests: Request) -> str | None:
     if speeds.on_gpu() or all(request.settings.training.size < 224 for request in requests):
         return None
     seconds = total(requests)
-    return f"The paper recipe is meant for a GPU. On a CPU this takes roughly {duration(seconds)}." if seconds else None
+    what = "An input this large" if requests[0].settings.input_size else "The paper recipe"
+    return f"{what} is meant for a GPU. On a CPU this takes roughly {duration(seconds)}." if seconds else None

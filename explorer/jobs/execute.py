@@ -2,17 +2,16 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from functools import partial
 from itertools import groupby
 
 import numpy as np
 import torch
 
-from explorer.engine import audit, runs, search, split, theory
+from explorer.engine import audit, runs, search, theory
 from explorer.jobs import bases, finals, locks
 from explorer.jobs.setups import Setup, Setups, scores
 from explorer.jobs.storing import storing
-from explorer.records import Report, audit_id
+from explorer.records import Report, audit_id, notice_id
 from explorer.spec import catalog
 from explorer.spec.orders import ranked
 from explorer.spec.request import Request
@@ -49,7 +48,9 @@ def _comparison(request: Request, setup: Setup) -> Task[None]:
     problem, settings = setup.problem, request.settings
     problem.footprint.check(settings, problem.request_sizes)
     values = yield from part(scores(problem, settings), "score", 0, 0.4)
-    yield from part(problem.original(), "score", 0.4, 1)
+    start = yield from part(problem.original(), "score", 0.4, 1)
+    if notice := start.evaluation.near_chance():
+        yield Report(id=notice_id(settings.base.id), body={"text": notice})
     # Locks are taken piece by piece, so that a short job which shares a piece need not wait for all of a long one.
     searches = [_search(wanted, settings, setup, values) for wanted in settings.distinct_searches()]
     yield from in_sequence(searches, "search")
@@ -74,23 +75,22 @@ def _weights(request: Request, setup: Setup) -> Task[None]:
     finals.keep((yield from _final(request, setup)), setup)
 
 
+def _pictures(request: Request, setup: Setup) -> Task[None]:
+    return finals.record(request.settings, setup, request.followed)
+
+
 def _audit(request: Request, setup: Setup) -> Task[None]:
     final = yield from _final(request, setup)
-    run, model, problem, start = final.run, final.model, setup.problem, 0.0
-    examine = partial(audit.examine, problem, recipe=run.spec.training)
-    if not setup.references:
-        retrained = yield from bases.base(run.spec.retrained, setup.materials)
-        start = 0.5
-        setup.references = [
-            (yield from part(examine(setup.base.model), "audit", 0, start / 2)),
-            (yield from part(examine(retrained.model), "audit", start / 2, start)),
-        ]
-    (original, gold), middle = setup.references, (start + 1) / 2
-    unlearned = yield from part(examine(model), "audit", start, middle)
-    splitting = split.halves(problem.model, model, problem.evaluate, original.evaluation, unlearned.evaluation)
-    halves = yield from part(splitting, "audit", middle, 1)
-    found = {"original": original, "unlearned": unlearned, "retrained": gold}
-    yield Report(id=audit_id(run.id), body=audit.report(problem, run, found, halves, final.repeat).model_dump())
+    run, problem, start = final.run, setup.problem, 0.0
+    if request.retrained not in setup.references:
+        spec = run.spec.retrained.model_copy(update={"weights": request.retrained})
+        retrained, start = (yield from bases.base(spec, setup.materials)), 0.5
+        examining = audit.references(problem, retrained.model, run.spec.training)
+        setup.references[request.retrained] = yield from part(examining, "audit", 0, start)
+    auditing = audit.of(problem, run, final.model, setup.references[request.retrained], run.spec.training)
+    report = yield from part(auditing, "audit", start, 1)
+    report.repeat, report.retrained_weights = final.repeat, request.retrained
+    yield Report(id=audit_id(run.id), body=report.model_dump())
 
 
 def _theory(request: Request, setup: Setup) -> Task[None]:
@@ -110,6 +110,7 @@ _KINDS: dict[str, Callable[[Request, Setup], Task[None]]] = {
     "comparison": _comparison,
     "scores": _scores,
     "weights": _weights,
+    "pictures": _pictures,
     "audit": _audit,
     "theory": _theory,
 }

@@ -26,7 +26,8 @@ class Setup:
     materials: bases.Materials
     base: bases.Base
     problem: Problem
-    references: list[audit.Findings] = field(default_factory=list)  # of the original and the retrained model
+    # By the user's weights for the retrained model, if any.
+    references: dict[str | None, audit.References] = field(default_factory=dict)
 
 
 class Setups:

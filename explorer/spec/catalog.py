@@ -2,12 +2,13 @@
 
 import math
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain, count
 
 import numpy as np
 
-from explorer.spec.orders import ORDERS, Order
+from explorer.spec.orders import NOTEBOOK, ORDERS, Order, WithOwn
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class ModelChoice(Choice):
 class MethodChoice(Choice):
     retain_weight: float | None = None  # if it is no setting
     dropout: bool = True  # by default
+    seeded: bool = False  # its forget loss draws something
 
 
 DATASETS = {
@@ -80,10 +82,14 @@ DATASETS = {
 MODELS = {
     "cnn": ModelChoice("Small CNN", "Three convolutions with BatchNorm, trained from scratch.", True, 0.075, 2),
     "resnet18": ModelChoice("ResNet-18", "Pretrained on ImageNet; has BatchNorm.", True, 0.072, 35, 47),
+    "resnet18-cifar": ModelChoice(
+        "CIFAR ResNet-18", "With a 3×3 stem, at 32 px, trained from scratch.", True, 1.09, 35
+    ),
     "vit-b16": ModelChoice("ViT-B/16", "A transformer pretrained on ImageNet; no BatchNorm.", False, 0.8, 300, 346),
     "vit-micro": ModelChoice("Micro ViT", "A small transformer trained from scratch; no BatchNorm.", False, 0.04, 3),
 }
 TIMM = "timm:"
+_OWN_MODEL = ModelChoice("Your own", "From your own code.", True, 0.1, 5)
 
 RECIPES = {
     "quick": Choice("Quick", "A small input and, where needed, a subset: a base in a few minutes on two cores."),
@@ -99,11 +105,16 @@ PROXIES = {
 OWN_SCORES = "file"  # the proxy of a run whose scores the user supplied
 
 ASCENT = "ascent"
-METHODS = {
+METHODS = WithOwn(lambda name: MethodChoice(name, "A loss of your own."))
+METHODS |= {
     ASCENT: MethodChoice("Ascent", "Raises the error on the forget samples, and does nothing else.", 0),
     "neggrad+": MethodChoice("NegGrad+", "Ascent, while training on retain samples."),
-    "relabel": MethodChoice("Relabel", "Trains forget samples towards wrong labels, and retain samples as usual."),
-    "salun": MethodChoice("SalUn", "Relabel, on the half of the weights that the forget set pulls at most."),
+    "relabel": MethodChoice(
+        "Relabel", "Trains forget samples towards wrong labels, and retain samples as usual.", seeded=True
+    ),
+    "salun": MethodChoice(
+        "SalUn", "Relabel, on the half of the weights that the forget set pulls at most.", seeded=True
+    ),
     "scrub": MethodChoice(
         "SCRUB", "Moves from the original's answers on forget samples, and keeps to them on others.", dropout=False
     ),
@@ -191,13 +202,24 @@ def label(field: str, value: object) -> str:
     """How a setting's value reads on a page."""
     if isinstance(value, float):
         return number(value)
+    if field in ("model", "method", "order") and str(value).startswith(NOTEBOOK) and "@" not in str(value):
+        return str(value).removeprefix(NOTEBOOK)
     choice = CHOICES.get(field, {}).get(str(value))
     return choice.label if choice else str(value)
 
 
+def distinct(labels: Iterable[str]) -> list[str]:
+    """With a number after each that would repeat an earlier one."""
+    result: dict[str, None] = {}
+    for label in labels:
+        numbered = (f"{label} ({number})" for number in count(2))
+        result[next(each for each in chain([label], numbered) if each not in result)] = None
+    return list(result)
+
+
 def model_choice(name: str) -> ModelChoice:
     """The entry whose defaults a model has: for a `timm:` one, ResNet-18's."""
-    return MODELS.get(name, MODELS["resnet18"])
+    return MODELS.get(name, MODELS["resnet18"] if name.startswith(TIMM) else _OWN_MODEL)
 
 
 def rate_was_measured(dataset: str, model: str, recipe: str, optimizer: str, batchnorm: str) -> bool:

@@ -14,16 +14,19 @@ from pydantic import ValidationError
 
 from explorer.data import classes, datasets, listfile, sampling, scorefile, sources
 from explorer.errors import UserError, unknown
-from explorer.spec import catalog, forgetting, lists, typed
+from explorer.spec import catalog, forgetting, lists, ownmodels, typed
 from explorer.spec.forget import ForgetSet
-from explorer.spec.settings import AUTO, MAX_STEPS, Comparison, Origin, Settings, about
+from explorer.spec.orders import NOTEBOOK
+from explorer.spec.settings import AUTO, MAX_STEPS, PER_CHANNEL, Comparison, Origin, Settings, about
 from explorer.store import surveys, weights
 from explorer.tasks import finish
 
 NAMES = [name for name in Comparison.model_fields if name not in ("revision", "auto_lr", "more_bases")]
 _NO_RESCORING = "Scores from a file cannot be computed again. Choose a proxy, or turn rescoring off."
+_FROM_A_NOTEBOOK = "What was given to explorer.compare can be run again only there."
 SHELL = "powershell" if sys.platform == "win32" else "bash"
 LISTS = [name for name in NAMES if get_origin(Comparison.model_fields[name].annotation) is tuple]
+_BUILT_BY = ("dataset", "recipe", *ownmodels.FEEDING)
 FILES = [name for name in NAMES if about(name).file]
 
 
@@ -65,6 +68,9 @@ def _clean(name: str, value: Any) -> Any:
     if name in LISTS:
         read = (values(name, item.lower()) if isinstance(item, str) else [item] for item in items)
         return list(islice(chain.from_iterable(read), typed.MOST_ITEMS + 1))
+    if name in PER_CHANNEL:
+        text = " ".join(map(str, value[:4])) if isinstance(value, list | tuple) else str(value).strip("()[] ")
+        return ",".join(typed.numbers(text))
     if not isinstance(value, str) or name in ("base_seed", "forget"):
         return value
     if _holds(name, float):
@@ -112,6 +118,12 @@ def resolve(options: Mapping[str, Any]) -> Comparison:
         if given.get("scores"):
             given.setdefault("proxy", catalog.OWN_SCORES)
         draft = Comparison.model_validate({"lr": 0, "batch_size": 1, "epochs": 1, "eval_points": 1} | given)
+        if ownmodels.is_own(draft.model):
+            ownmodels.kept(draft.model)
+        elif draft.model.startswith(NOTEBOOK):
+            raise UserError(_FROM_A_NOTEBOOK)
+        if any(name.startswith(NOTEBOOK) for name in (draft.method, *draft.order)):
+            raise UserError(_FROM_A_NOTEBOOK)
         if not surveys.surveyed(origin).batchnorm:
             given["batchnorm"] = "frozen"  # there are no statistics to update
         sizes = info.counts(origin.training)[0]
@@ -146,13 +158,13 @@ def kept_list(origin: Origin, content: bytes) -> str:
     return str(ForgetSet(listed=lists.keep(listfile.parse(content, used.tolist(), images.train_files))))
 
 
-def with_scores(settings: Comparison, content: bytes) -> Comparison:
+def with_scores(settings: Comparison, content: bytes, name: str = "") -> Comparison:
     """The same comparison, sorted by the scores in a CSV file."""
     if settings.rescore:
         raise UserError(_NO_RESCORING)
     used, images = _training(settings, "Scores refer to")
     scores = scorefile.parse(content, used[settings.forget_set.train(used, images.train_labels[used])].tolist())
-    return settings.but(proxy=catalog.OWN_SCORES, scores=scorefile.keep(scores))
+    return settings.but(proxy=catalog.OWN_SCORES, scores=scorefile.keep(scores, name))
 
 
 def _file(folder: Path, name: object) -> Path:
@@ -168,9 +180,30 @@ def read_file(folder: Path, name: object, most_mb: int) -> bytes:
         return file.read(most_mb * 10**6 + 1)
 
 
+def register(given: Mapping[str, Any], folder: Path) -> str:
+    """Keep a user's model code, once it is seen to work on this data and input size. Returns its name."""
+    own = ownmodels.read(given["model"], folder)
+    try:
+        origin = Origin(**cleaned({name: given.get(name) for name in _BUILT_BY}), model=own.name)
+    except ValidationError as error:
+        raise explained(error) from None
+    classes = len(datasets.describe(origin.dataset).classes[: origin.training.classes])
+    new, own.feeding = not ownmodels.path(own.name).exists(), origin.model_dump(include=set(ownmodels.FEEDING))
+    ownmodels.keep(own)
+    try:
+        surveys.of_own(origin, classes)
+    except UserError:
+        if new:
+            ownmodels.path(own.name).unlink()
+        raise
+    return own.name
+
+
 def resolve_with_files(options: Mapping[str, Any], folder: Path = Path()) -> Comparison:
-    """Like `resolve`, where `scores`, `weights` and an @list are paths. No page calls this: a visitor names no path."""
+    """Like `resolve`, where a model's code, `scores`, `weights` and an @list are paths. No page calls this."""
     given = {name: value for name, value in options.items() if value is not None}
+    if ownmodels.names_code(given.get("model")):
+        given["model"] = register(given, folder)
     scores, own = (given.pop(name, None) for name in ("scores", "weights"))
     if scores and given.pop("proxy", catalog.OWN_SCORES) != catalog.OWN_SCORES:
         raise UserError("Your own scores take the place of a proxy: give a score file or choose a proxy, not both.")
@@ -189,7 +222,7 @@ def resolve_with_files(options: Mapping[str, Any], folder: Path = Path()) -> Com
     if own:
         settings = settings.but(weights=weights.keep_own(_file(folder, own)))
     if scores:
-        settings = with_scores(settings, read_file(folder, scores, scorefile.MAX_MB))
+        settings = with_scores(settings, read_file(folder, scores, scorefile.MAX_MB), Path(str(scores)).name)
     return settings
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 Batches = list[np.ndarray]  # of positions in the forget set, first visited first
+Arrange = Callable[[np.ndarray, int, int, int], Batches]  # (scores, batch size, seed, epoch)
 
 
 def ranked(scores: np.ndarray) -> np.ndarray:
@@ -44,17 +46,35 @@ def _reshuffled(scores: np.ndarray, size: int, seed: int, epoch: int) -> Batches
 class Order:
     label: str
     help: str
-    arrange: Callable[[np.ndarray, int, int, int], Batches]  # (scores, batch size, seed, epoch)
+    arrange: Arrange
     scored: bool = True  # whether the scores matter to it
     # Its look on every chart, in plotly's terms. Colours are from Okabe and Ito's palette for colour-blind readers.
     colour: str = "#8A8F98"
     dash: str = "longdash"
     symbol: str = "hexagon"
     pattern: str = "+"
+    seeded: bool = True  # whether the seed can matter to it
+
+
+NOTEBOOK = "notebook:"  # before the name of a model, loss or order that was given to the Python API
+T = TypeVar("T")
+
+
+class WithOwn(dict[str, T]):
+    """A catalog that also describes what was given to the Python API, without offering it."""
+
+    def __init__(self, describe: Callable[[str], T]) -> None:
+        self.describe = describe
+
+    def __missing__(self, name: str) -> T:
+        if not name.startswith(NOTEBOOK):
+            raise KeyError(name)
+        return self.describe(name.removeprefix(NOTEBOOK))
 
 
 PAPER = RANDOM, LOW_HIGH, HIGH_LOW = "random", "low-high", "high-low"  # the default, and what the claims are about
-ORDERS = {
+ORDERS = WithOwn(lambda name: Order(name, "An order of your own.", _low_high))  # its visits are stored
+ORDERS |= {
     RANDOM: Order("Random", "A shuffle drawn from the run's seed.", _random, False, "#009E73", "dot", "circle", "."),
     LOW_HIGH: Order(
         "Low → High",
@@ -65,6 +85,7 @@ ORDERS = {
         "dash",
         "triangle-up",
         "/",
+        seeded=False,
     ),
     HIGH_LOW: Order(
         "High → Low",
@@ -75,6 +96,7 @@ ORDERS = {
         "solid",
         "triangle-down",
         "",
+        seeded=False,
     ),
     "shuffled-batches": Order(
         "Shuffled batches",

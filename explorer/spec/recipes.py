@@ -25,14 +25,17 @@ class SampleSizes:
     retain_train: int  # in final figures
     live_forget: int  # in live points and stopping rules
     live_retain: int
+    followed: int  # forget samples whose fate each live point records
 
 
 def sample_sizes(model: str) -> SampleSizes:
     """Small enough that watching a run costs less than the run."""
-    return SampleSizes(500, 50, 100) if model == "vit-b16" else SampleSizes(2000, 200, 400)
+    return SampleSizes(500, 50, 100, 32) if model == "vit-b16" else SampleSizes(2000, 200, 400, 140)
 
 
 def recipe_for(dataset: str, model: str, name: str) -> Recipe:
+    if model == "resnet18-cifar":
+        return replace(recipe_for(dataset, "resnet18", name), size=32)
     from_scratch = not model_choice(model).download_mb
     if name == "paper":
         size = (8 if dataset == "digits" else 32) if from_scratch else 224

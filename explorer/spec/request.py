@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from typing import Literal
 
 from explorer.spec.identity import digest
-from explorer.spec.settings import MAX_BASES, Comparison, Frozen, Percent, RunSpec
+from explorer.spec.settings import MAX_BASES, Comparison, Digest, Frozen, Percent, RunSpec
 
 
 class Request(Frozen):
-    """`audit` and `weights` are about the first run of their settings. `rate-search` is only read from old stores."""
+    """`audit`, `weights` and `pictures` are about their settings' first run. `rate-search` is only in old stores."""
 
-    kind: Literal["comparison", "scores", "audit", "weights", "rate-search", "theory"] = "comparison"
+    kind: Literal["comparison", "scores", "audit", "weights", "pictures", "rate-search", "theory"] = "comparison"
     settings: Comparison
     target: Percent | None = None  # of a `rate-search`
     pair: tuple[int, int] | None = None  # of a theory check: two samples, by rank from the lowest score
+    followed: int | None = None  # of `pictures`: this many samples, if more than usual
+    retrained: Digest | None = None  # of an `audit`: the user's own retrained weights
 
     @property
     def id(self) -> str:

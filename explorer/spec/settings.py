@@ -7,22 +7,24 @@ description as their help. A new field's default must mean what runs did before 
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
-from explorer.errors import unknown
-from explorer.spec import catalog
+from explorer.errors import UserError, unknown
+from explorer.spec import catalog, ownmodels
 from explorer.spec.forget import PATTERN, ForgetSet
 from explorer.spec.identity import ENGINE_VERSION, digest
-from explorer.spec.orders import ORDERS, PAPER, RANDOM
+from explorer.spec.orders import NOTEBOOK, ORDERS, PAPER, RANDOM
 from explorer.spec.recipes import Recipe, recipe_for
 
 MAX_EPOCHS = 200
 MAX_STEPS = 200_000
 MAX_SEEDS = 100
 MAX_BASES = 20
+PER_CHANNEL = ("mean", "std")
 AUTO = "auto"  # as a rate: the one at which Random ends with the forget set's usual target
 
 
@@ -43,10 +45,32 @@ def _on_offer(value: str, info: ValidationInfo) -> str:
     field = str(info.field_name)
     if value in catalog.CHOICES[field] or (field == "model" and re.fullmatch(r"timm:\w[\w.-]{0,99}", value)):
         return value
-    raise unknown(field, value, [*catalog.CHOICES[field], *(["timm:NAME"] if field == "model" else [])])
+    if field in ("model", "method", "order") and re.fullmatch(NOTEBOOK + r"[\w-]{1,80}", value):
+        return value
+    if field == "model" and ownmodels.is_own(value):
+        return value
+    if field == "model" and ownmodels.names_code(value):
+        raise UserError("A page or a link never loads code. Register a model in a terminal first, with: model add")
+    raise unknown(field, value, [*catalog.CHOICES[field], *(["timm:NAME", "FILE.py:NAME"] if field == "model" else [])])
+
+
+def channels(text: str | None) -> tuple[float, ...]:
+    return tuple(map(float, text.split(","))) if text else ()
+
+
+def _per_channel(text: str, info: ValidationInfo) -> str:
+    with suppress(ValueError):
+        values = channels(text)
+        if len(values) in (1, 3) and all(0 <= each <= 1 and (each or info.field_name == "mean") for each in values):
+            return ",".join(map(repr, (values * 3)[:3]))
+    raise UserError(
+        f"Invalid {info.field_name} '{text[:40]}': give one number, or three for red, green and blue, for pixels that "
+        "go from 0 to 1. Divide figures such as 123.7 by 255."
+    )
 
 
 Offered = Annotated[str, AfterValidator(_on_offer)]
+Channels = Annotated[str, AfterValidator(_per_channel)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Digest = Annotated[str, Field(pattern=r"^[0-9a-z]{1,64}$")]
 Percent = Annotated[float, Field(ge=0, le=100)]
@@ -76,10 +100,20 @@ class Origin(Frozen):
     weights: Annotated[Digest | None, About(follows=("dataset", "model"), file=True)] = Field(
         default=None, description="Your own trained weights, used instead of fine-tuning."
     )
+    input_size: Annotated[int | None, About(follows=("model",))] = Field(
+        default=None, ge=4, le=1024, description="The side of the model's input in pixels, if not the recipe's."
+    )
+    mean: Annotated[Channels | None, About("Input mean", follows=("model",))] = Field(
+        default=None, description="Taken from pixels of 0 to 1, if not the model's usual: one number or three."
+    )
+    std: Annotated[Channels | None, About("Input deviation", follows=("model",))] = Field(
+        default=None, description="What they are then divided by: one number or three."
+    )
 
     @property
     def training(self) -> Recipe:
-        return recipe_for(self.dataset, self.model, self.recipe)
+        recipe = recipe_for(self.dataset, self.model, self.recipe)
+        return replace(recipe, size=self.input_size) if self.input_size else recipe
 
 
 class BaseSpec(Origin):
@@ -208,7 +242,7 @@ class Settings(Origin):
     def outward(self, classes: Sequence[str]) -> dict[str, Any]:
         """The settings as results give them: the forget set by name, and a class only if it is one."""
         named = {"forget": self.forget_set.name(classes), "forget_class": None if self.forget else self.forget_class}
-        return self.model_dump() | named
+        return self.model_dump() | named | {name: list(channels(getattr(self, name))) or None for name in PER_CHANNEL}
 
     def but(self, **changes: Any) -> Self:
         return self.model_validate(self.model_dump() | changes)
@@ -221,6 +255,12 @@ class RunSpec(Settings):
     @property
     def id(self) -> str:
         return digest(self.base.id, self)
+
+    @property
+    def seeded(self) -> bool:
+        """Whether another seed can give another run: by its order, dropout, retain batches or wrong labels."""
+        masked = self.ascent_dropout and self.dropout > 0
+        return ORDERS[self.order].seeded or masked or self.alpha > 0 or catalog.METHODS[self.method].seeded
 
     def comparison(self) -> "Comparison":
         """The comparison that consists of this run alone."""

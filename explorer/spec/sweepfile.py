@@ -14,7 +14,7 @@ from explorer.errors import UserError, unknown
 from explorer.spec import options
 from explorer.spec.orders import PAPER
 from explorer.spec.request import Request
-from explorer.spec.settings import Comparison, RunSpec
+from explorer.spec.settings import PER_CHANNEL, Comparison, RunSpec
 
 FORMAT = 1
 MAX_RUNS = 20_000
@@ -44,7 +44,8 @@ def _axes(grid: Mapping[str, Any]) -> dict[str, list[Any]]:
             raise unknown("key", name, [*options.NAMES, *_OWN_KEYS])
         if value == []:
             raise UserError(f"The list for '{name}' is empty. Give it a value, or leave it out.")
-        axes[name] = value if isinstance(value, list) and name not in options.LISTS else [value]
+        channels = name in PER_CHANNEL and isinstance(value, list) and isinstance(value[0], int | float)
+        axes[name] = value if isinstance(value, list) and name not in options.LISTS and not channels else [value]
     return axes
 
 

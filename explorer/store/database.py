@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -40,6 +40,11 @@ MIGRATIONS = [
     CREATE TABLE by_class (
         run TEXT, step INTEGER, label INTEGER, accuracy REAL, PRIMARY KEY (run, step, label)
     ) WITHOUT ROWID
+    """,
+    """
+    CREATE TABLE frames (run TEXT, step INTEGER, body BLOB, UNIQUE (run, step));
+    CREATE TABLE casts (run TEXT PRIMARY KEY, body BLOB);
+    ALTER TABLE sweeps ADD COLUMN members TEXT NOT NULL DEFAULT '[]'
     """,
 ]
 FORMAT = len(MIGRATIONS)
@@ -93,6 +98,12 @@ def connect(write: bool = False) -> Iterator[sqlite3.Connection]:
         db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
         with db:
             yield db
+
+
+def shrink() -> None:
+    """Give the pages of deleted rows back to the disk, unless the store is in use. Then later rows fill them."""
+    with suppress(sqlite3.OperationalError), closing(sqlite3.connect(home() / "store.sqlite", 2)) as db:
+        db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def note(name: str) -> str | None:

@@ -1,7 +1,7 @@
 """Reading results. Shipped and local runs come through here alike, with one schema."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
 from functools import cache
 from typing import TypeVar
 
@@ -9,20 +9,33 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
+from explorer.data import datasets
 from explorer.errors import UserError, some
-from explorer.records import SHIPPED, ByClass, Match, Point, Run, Scores, Step, Visit, audit_id, collapsed, scores_id
+from explorer.paths import atomic, home
+from explorer.records import (
+    FINAL,
+    SHIPPED,
+    ByClass,
+    Cast,
+    Frame,
+    Match,
+    Point,
+    Run,
+    Scores,
+    Step,
+    Visit,
+    audit_id,
+    collapsed,
+    scores_id,
+)
 from explorer.reports import Audit
+from explorer.spec import catalog, ownmodels
 from explorer.spec.forget import ForgetSet
+from explorer.spec.identity import digest
 from explorer.spec.settings import Settings
 from explorer.store import local, queue, shipped, sweeps
 
 Body = TypeVar("Body", bound=BaseModel)
-
-
-@dataclass(frozen=True)
-class Experiment:
-    title: str
-    jobs: list[str]  # none for a shipped one
 
 
 def found(ids: Sequence[str]) -> list[Run]:
@@ -89,11 +102,15 @@ def shipped_table() -> pd.DataFrame:
     return everything.drop_duplicates("id").reset_index(drop=True)
 
 
-def local_table() -> pd.DataFrame:
+def local_runs() -> list[Run]:
     """A run that a search matched says so, however it was asked for."""
     every = list(local.runs().values())
     pairs = zip(every, local.matches(every), strict=True)
-    return frame(run.model_copy(update={"match": match}) if match and match.matched else run for run, match in pairs)
+    return [run.model_copy(update={"match": match}) if match and match.matched else run for run, match in pairs]
+
+
+def local_table() -> pd.DataFrame:
+    return frame(local_runs())
 
 
 def steps(ids: Sequence[str]) -> pd.DataFrame:
@@ -112,9 +129,23 @@ def visits(ids: Sequence[str]) -> list[Visit]:
     return [*local.visits(ids), *shipped.visits(ids)]
 
 
+def frames(ids: Sequence[str]) -> list[Frame]:
+    return [*local.frames(ids), *shipped.frames(ids)]
+
+
+def casts(ids: Sequence[str]) -> dict[str, Cast]:
+    return {cast.run: cast for cast in (*local.casts(ids), *shipped.casts(ids))}
+
+
 def scores(settings: Settings, base_digest: str) -> Scores | None:
     wanted = scores_id(settings, base_digest)
     return local.scores(wanted) or shipped.scores(wanted)
+
+
+def scores_beside(run: Run) -> Scores | None:
+    """Those that sorted a run or, if its order takes none, the first proxy's that are stored."""
+    proxies = [run.spec.proxy] if run.spec.proxy else catalog.PROXIES
+    return next(filter(None, (scores(run.spec.but(proxy=proxy), run.provenance.base) for proxy in proxies)), None)
 
 
 def report(report_id: str, kind: type[Body]) -> Body | None:
@@ -128,14 +159,37 @@ def audit(run_id: str) -> Audit | None:
     return Audit.model_validate(kept.body) if kept else None
 
 
-def experiments() -> dict[str, Experiment]:
-    """The shipped experiments, then the sweeps that were started here."""
-    result = {name: Experiment(title, []) for name, (title, _) in shipped.experiments().items()}
-    return result | {name: Experiment(sweep.title, sweep.jobs) for name, sweep in sweeps.listed().items()}
+def of_sweep(sweep: sweeps.LocalSweep) -> list[Run]:
+    """Its runs that have begun."""
+    kept = local.runs([run for run, _ in sweep.members])
+    brought = [kept[run].model_copy(update={"match": match}) for run, match in sweep.members if run in kept]
+    return brought + local.results(job.request.settings for job in queue.several(sweep.jobs))
 
 
-def table_of(name: str, experiment: Experiment) -> pd.DataFrame:
-    """The runs of an experiment that have begun."""
-    if not experiment.jobs:
-        return experiment_table(name)
-    return frame(local.results(job.request.settings for job in queue.several(experiment.jobs)))
+def sweep_table(sweep: sweeps.LocalSweep) -> pd.DataFrame:
+    """A finished sweep's is kept in a file, since it takes seconds for thousands of runs. Deleting runs drops it."""
+    if queue.not_done(sweep.jobs):
+        return frame(of_sweep(sweep))
+    path = home("tables") / f"{digest(sweep.id, sweep.created, Run.columns())}.parquet"
+    with suppress(OSError, ValueError):
+        return pd.read_parquet(path)
+    table = frame(of_sweep(sweep))
+    # Runs that were deleted may be made again, so a table that lacks some is not kept.
+    wanted = [answer.spec.id for job in queue.several(sweep.jobs) for answer in local.answers(job.request.settings)]
+    if {*wanted, *(run for run, _ in sweep.members)} == {*table.id[table.status.isin(FINAL)]}:
+        with suppress(OSError), atomic(path) as scratch:
+            table.to_parquet(scratch)
+    return table
+
+
+def drop_tables() -> None:
+    for path in home("tables").glob("*.parquet"):
+        path.unlink(missing_ok=True)
+
+
+def runnable(run: Run) -> bool:
+    """Whether more can be done with a run here: it was not shipped, and its data and its model's code are known."""
+    with suppress(UserError):
+        datasets.describe(run.spec.dataset, run.spec.revision)
+        return run.id == run.spec.id and (not ownmodels.is_own(run.spec.model) or bool(ownmodels.kept(run.spec.model)))
+    return False

@@ -3,12 +3,28 @@
 import json
 import sqlite3
 import time
+import zlib
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from explorer import reports
-from explorer.records import FINAL, ByClass, Match, Point, Record, Report, Run, Scores, Step, Visit, audit_id, scores_id
+from explorer.records import (
+    FINAL,
+    ByClass,
+    Cast,
+    Frame,
+    Match,
+    Point,
+    Record,
+    Report,
+    Run,
+    Scores,
+    Step,
+    Visit,
+    audit_id,
+    scores_id,
+)
 from explorer.reports import Answer, Search
 from explorer.spec import catalog
 from explorer.spec.request import Request
@@ -16,10 +32,18 @@ from explorer.spec.settings import Comparison, RateSearch
 from explorer.store.database import connect
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
+_OF_A_RUN = ("steps", "points", "by_class", "visits", "frames", "casts")
 
 
-def write(records: Iterable[Record], job: str | None = None) -> None:
-    """Store records in one transaction. A run that starts again drops its old trajectory."""
+def _packed(value: object) -> bytes:
+    return zlib.compress(json.dumps(value, separators=(",", ":")).encode())
+
+
+def write(records: Iterable[Record], job: str | None = None, from_elsewhere: bool = False) -> None:
+    """Store records in one transaction. A run that starts again drops its old trajectory.
+
+    A run from elsewhere keeps its match, since its search stays there: trials on another base would mislead ours.
+    """
     with connect(write=True) as db:
         for record in records:
             match record:
@@ -32,16 +56,29 @@ def write(records: Iterable[Record], job: str | None = None) -> None:
                     db.execute("REPLACE INTO by_class VALUES (?, ?, ?, ?)", record)
                 case Visit():
                     db.execute("REPLACE INTO visits VALUES (?, ?, ?)", [*record[:-1], json.dumps(record.batches)])
+                case Frame():
+                    db.execute("REPLACE INTO frames VALUES (?, ?, ?)", [*record[:2], _packed(record[2:])])
+                case Cast():
+                    db.execute("REPLACE INTO casts VALUES (?, ?)", [record.run, _packed(record.model_dump())])
                 case Run():
                     if record.status == "running":
-                        for table in ("steps", "points", "by_class", "visits"):
+                        for table in _OF_A_RUN:
                             db.execute(f"DELETE FROM {table} WHERE run = ?", [record.id])
-                    row = [record.id, job, record.status, record.model_dump_json(exclude={"match"}), time.time()]
+                    body = record.model_dump_json(exclude=None if from_elsewhere else {"match"})
+                    row = [record.id, job, record.status, body, time.time()]
                     db.execute("REPLACE INTO runs VALUES (?, ?, ?, ?, ?)", row)
                 case Scores():
                     db.execute("REPLACE INTO scores VALUES (?, ?)", [record.id, record.model_dump_json()])
                 case Report():
                     db.execute("REPLACE INTO reports VALUES (?, ?)", [record.id, record.model_dump_json()])
+
+
+def delete(ids: Sequence[str]) -> None:
+    with connect(write=True) as db:
+        for table in _OF_A_RUN:
+            db.execute(f"DELETE FROM {table} WHERE run {_AMONG}", [json.dumps(ids)])
+        db.execute(f"DELETE FROM runs WHERE id {_AMONG}", [json.dumps(ids)])
+        db.execute(f"DELETE FROM reports WHERE id {_AMONG}", [json.dumps(list(map(audit_id, ids)))])
 
 
 def _run(row: sqlite3.Row) -> Run:
@@ -86,6 +123,14 @@ def visits(ids: Sequence[str]) -> list[Visit]:
     return [Visit(run, epoch, json.loads(batches)) for run, epoch, batches in _trajectory("visits", ids)]
 
 
+def frames(ids: Sequence[str]) -> list[Frame]:
+    return [Frame(run, step, *json.loads(zlib.decompress(body))) for run, step, body in _trajectory("frames", ids)]
+
+
+def casts(ids: Sequence[str]) -> list[Cast]:
+    return [Cast.model_validate_json(zlib.decompress(body)) for _, body in _trajectory("casts", ids)]
+
+
 def _body(table: str, wanted: str) -> str | None:
     with connect() as db:
         row = db.execute(f"SELECT body FROM {table} WHERE id = ?", [wanted]).fetchone()
@@ -118,7 +163,10 @@ def matches(runs: Sequence[Run]) -> list[Match | None]:
         if (search := Search(**json.loads(row["body"])["body"])).outcome:
             ended[row["id"].rpartition("-")[0] + "-", search.lr] = search.match(search.target)
     rates = {lr for _, lr in ended}
-    return [ended.get((RateSearch(run.spec, 0).family, run.spec.lr)) if run.spec.lr in rates else None for run in runs]
+    return [
+        run.match or (ended.get((RateSearch(run.spec, 0).family, run.spec.lr)) if run.spec.lr in rates else None)
+        for run in runs
+    ]
 
 
 def answers(settings: Comparison) -> list[Answer]:
@@ -145,4 +193,13 @@ def everything(requests: Sequence[Request]) -> list[Record]:
     searched = (search.id for request in requests for search in request.settings.searches())
     named = dict.fromkeys([*map(audit_id, ids), *(request.id for request in requests), *searched])
     extras = [*map(scores, sorted(scored)), *map(report, named)]
-    return [*steps(ids), *points(ids), *by_class(ids), *visits(ids), *filter(None, extras), *ended]
+    return [
+        *steps(ids),
+        *points(ids),
+        *by_class(ids),
+        *visits(ids),
+        *frames(ids),
+        *casts(ids),
+        *filter(None, extras),
+        *ended,
+    ]

@@ -73,6 +73,12 @@ def several(ids: Sequence[str]) -> list[Job]:
     return _select("id IN (SELECT value FROM json_each(?)) ORDER BY created, rowid", json.dumps(ids))
 
 
+def not_done(ids: Sequence[str]) -> list[str]:
+    query = "SELECT id FROM jobs WHERE id IN (SELECT value FROM json_each(?)) AND status != 'done'"
+    with connect() as db:
+        return [row["id"] for row in db.execute(query, [json.dumps(ids)])]
+
+
 def recent_comparisons(most: int) -> list[Job]:
     return _select(
         "NOT background AND json_extract(request, '$.kind') = 'comparison' ORDER BY created DESC LIMIT ?", most

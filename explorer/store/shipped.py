@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from explorer.errors import UserError
 from explorer.paths import CACHE, atomic
-from explorer.records import SHIPPED, ByClass, Point, Record, Report, Run, Scores, Step, Visit
+from explorer.records import SHIPPED, ByClass, Cast, Frame, Point, Record, Report, Run, Scores, Step, Visit
 from explorer.spec.settings import DEFAULTS
 
 FORMAT = 1
@@ -25,12 +25,14 @@ _FLOATS = {"loss", "grad_norm", "drift", "forget_loss", "retain_loss"}  # float3
 
 def _row(record: Record) -> dict[str, Any]:
     match record:
-        case Step() | ByClass() | Visit():
+        case Step() | ByClass() | Visit() | Frame():
             return record._asdict() | {"run": SHIPPED + record.run}
         case Point():
             # A sketch is good to a tenth, so 8 bits of each value are plenty, and the zeros compress away.
             sketch = (np.array(record.sketch, np.float32).view(np.uint32) & 0xFFFF8000).view(np.float32)
             return record._asdict() | {"run": SHIPPED + record.run, "sketch": sketch}
+        case Cast():
+            return record.model_dump() | {"run": SHIPPED + record.run}
         case Run():
             return record.model_dump() | {"id": SHIPPED + record.id}
         case Report():
@@ -76,6 +78,8 @@ def read(folder: Path) -> list[Record]:
         *(Point(**row) for row in unmarked("point", "run")),
         *(ByClass(**row) for row in unmarked("byclass", "run")),
         *(Visit(**row) for row in unmarked("visit", "run")),
+        *(Frame(**row) for row in unmarked("frame", "run")),
+        *(Cast(**row) for row in unmarked("cast", "run")),
         *(Scores(**row) for row in rows("scores")),
         *(Report(id=row["id"], body=json.loads(row["body"])) for row in rows("report")),
         *(Run(**row) for row in unmarked("run", "id")),
@@ -100,8 +104,9 @@ def experiments() -> dict[str, tuple[str, list[str]]]:
 
 @cache
 def _homes() -> dict[str, str]:
-    """One experiment for each run; several may hold it."""
-    return {run: name for name, (_, ids) in experiments().items() for run in ids}
+    """One experiment for each run. Of several that hold it, one with its pictures."""
+    pictured = {path.parent.name for path in _files("cast")}
+    return {run: name for name in sorted(experiments(), key=pictured.__contains__) for run in experiments()[name][1]}
 
 
 def _of_runs(kind: str, column: str, ids: Sequence[str]) -> list[dict[str, Any]]:
@@ -137,6 +142,14 @@ def by_class(ids: Sequence[str]) -> list[ByClass]:
 
 def visits(ids: Sequence[str]) -> list[Visit]:
     return [Visit(**row) for row in _of_runs("visit", "run", ids)]
+
+
+def frames(ids: Sequence[str]) -> list[Frame]:
+    return [Frame(**row) for row in _of_runs("frame", "run", ids)]
+
+
+def casts(ids: Sequence[str]) -> list[Cast]:
+    return [Cast(**row) for row in _of_runs("cast", "run", ids)]
 
 
 def scores(scores_id: str) -> Scores | None:

@@ -1,10 +1,11 @@
-"""What is known of a model. A `timm:` one is built once, in a process of its own, and the findings are kept."""
+"""What is known of a model. One that is not built in is built once, in a process of its own."""
 
 import json
 import subprocess
 import sys
 from functools import lru_cache
 
+from explorer.errors import UserError
 from explorer.paths import PACKAGE
 from explorer.spec import catalog
 from explorer.spec.settings import Origin
@@ -16,22 +17,35 @@ def note_name(origin: Origin) -> str:
 
 
 @lru_cache(256)
-def _survey(origin: str) -> str:
-    command = [sys.executable, "-m", "explorer.engine.survey", origin]
-    return subprocess.run(command, cwd=PACKAGE.parent, capture_output=True, text=True).stdout
+def _survey(origin: str, classes: int = 10) -> subprocess.CompletedProcess[str]:
+    command = [sys.executable, "-m", "explorer.engine.survey", origin, str(classes)]
+    return subprocess.run(command, cwd=PACKAGE.parent, capture_output=True, text=True)
+
+
+def _asked(origin: Origin) -> str:
+    return origin.model_dump_json(include={"dataset", "model", "recipe", "input_size"})
 
 
 def known(origin: Origin) -> catalog.ModelChoice:
     """Without waiting. Until it is surveyed, a `timm:` model is taken to be like ResNet-18."""
     if origin.model in catalog.MODELS:
         return catalog.MODELS[origin.model]
-    found = database.note(note_name(origin))
-    return catalog.ModelChoice(**json.loads(found)) if found else catalog.MODELS["resnet18"]
+    found = database.note(note_name(origin)) or database.note(f"model-{origin.model}")
+    return catalog.ModelChoice(**json.loads(found)) if found else catalog.model_choice(origin.model)
 
 
 def surveyed(origin: Origin) -> catalog.ModelChoice:
-    """A model that cannot be built stays unknown; its job will fail with the cause."""
-    new = origin.model not in catalog.MODELS and not database.note(note_name(origin))
-    if new and (found := _survey(origin.model_dump_json(include={"dataset", "model", "recipe"}))):
-        database.set_note(note_name(origin), found.splitlines()[-1])
+    """A model that cannot be built stays unknown; its job will fail with the cause. Users' code is not run here."""
+    new = origin.model.startswith(catalog.TIMM) and not database.note(note_name(origin))
+    if new and (found := _survey(_asked(origin))).returncode == 0:
+        database.set_note(note_name(origin), found.stdout.splitlines()[-1])
     return known(origin)
+
+
+def of_own(origin: Origin, classes: int) -> None:
+    if database.note(note_name(origin)):
+        return
+    if (found := _survey(_asked(origin), classes)).returncode:
+        raise UserError(found.stderr.rpartition("UserError: ")[2].strip()[-600:] or "Building the model ended Python.")
+    for name in (note_name(origin), f"model-{origin.model}"):
+        database.set_note(name, found.stdout.splitlines()[-1])

@@ -1,25 +1,56 @@
-"""Sweeps that were started on this machine. A sweep is a titled list of jobs."""
+"""Sweeps on this machine: a titled list of jobs or, for one that was imported or saved, of finished runs."""
 
 import json
 import time
+from typing import NamedTuple
 
-from pydantic import BaseModel, Json
+from pydantic import BaseModel, Json, TypeAdapter
 
+from explorer.records import Match
 from explorer.spec.identity import digest
 from explorer.store.database import connect
+
+
+class Member(NamedTuple):
+    run: str
+    match: Match | None
 
 
 class LocalSweep(BaseModel):
     id: str
     title: str
     jobs: Json[list[str]]
+    members: Json[list[Member]]
+    created: float
 
 
 def add(title: str, jobs: list[str]) -> str:
     sweep_id = digest(title, jobs)
     with connect(write=True) as db:
-        db.execute("REPLACE INTO sweeps VALUES (?, ?, ?, ?)", [sweep_id, title, json.dumps(jobs), time.time()])
+        db.execute("REPLACE INTO sweeps VALUES (?, ?, ?, ?, '[]')", [sweep_id, title, json.dumps(jobs), time.time()])
     return sweep_id
+
+
+def add_finished(title: str, members: list[Member]) -> str:
+    sweep_id, text = (
+        digest(title, sorted(run for run, _ in members)),
+        TypeAdapter(list[Member]).dump_json(members).decode(),
+    )
+    with connect(write=True) as db:
+        db.execute("INSERT OR IGNORE INTO sweeps VALUES (?, ?, '[]', ?, ?)", [sweep_id, title, time.time(), text])
+    return sweep_id
+
+
+def replace_jobs(sweep: LocalSweep, new: dict[str, str]) -> None:
+    """The same request is another job on another device."""
+    jobs = json.dumps([new.get(job, job) for job in sweep.jobs])
+    with connect(write=True) as db:
+        db.execute("UPDATE sweeps SET jobs = ? WHERE id = ?", [jobs, sweep.id])
+
+
+def remove(sweep_id: str) -> None:
+    with connect(write=True) as db:
+        db.execute("DELETE FROM sweeps WHERE id = ?", [sweep_id])
 
 
 def listed() -> dict[str, LocalSweep]:

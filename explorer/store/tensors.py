@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +28,9 @@ def save(path: Path, state: State, notes: dict[str, Any]) -> None:
     """Write a safetensors file whose metadata holds each note as JSON."""
     metadata = {name: json.dumps(value) for name, value in (notes | {"explorer_format": FORMAT}).items()}
     with atomic(path) as scratch:
-        save_file({name: tensor.detach().cpu().contiguous() for name, tensor in state.items()}, scratch, metadata)
+        save_file(
+            {name: tensor.detach().cpu().contiguous().clone() for name, tensor in state.items()}, scratch, metadata
+        )
 
 
 def load(path: Path) -> tuple[State, dict[str, Any]]:
@@ -45,20 +46,3 @@ def load(path: Path) -> tuple[State, dict[str, Any]]:
     if notes["explorer_format"] > FORMAT:
         raise UserError(f"{path.name} was written by a newer version of Unlearning Explorer. Upgrade to open it.")
     return load_file(path), notes
-
-
-def load_own(path: Path) -> State:
-    """A user's safetensors file or state dict. No code in the file is run."""
-    try:
-        state = torch.load(path, "cpu", weights_only=True) if zipfile.is_zipfile(path) else load_file(path)
-    except Exception as error:
-        raise UserError(
-            "The weights file is cut short, or is neither safetensors nor a plain state dict. "
-            "Save it again with torch.save(model.state_dict(), FILE)."
-        ) from error
-    for wrapper in ("state_dict", "model_state_dict", "model"):  # as training scripts save their checkpoints
-        if isinstance(state, dict) and isinstance(state.get(wrapper), dict):
-            state = state[wrapper]
-    if not isinstance(state, dict) or not all(isinstance(value, Tensor) for value in state.values()):
-        raise UserError("The weights file holds no state dict. Save it with torch.save(model.state_dict(), FILE).")
-    return {name.removeprefix("module.").removeprefix("_orig_mod."): tensor for name, tensor in state.items()}

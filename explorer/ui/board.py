@@ -1,17 +1,25 @@
 """Charts that update in place. `st.plotly_chart` would remount on every change, and lose zoom and legend choices."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import plotly
 import streamlit as st
 from streamlit.components import v1
 
+from explorer.charts import printing
 from explorer.charts.style import Figure
+from explorer.ui import elements
 
-_SCRIPT = Path(__file__).with_suffix(".js").read_text("utf-8")
-_component = st.components.v2.component("board", js=_SCRIPT, isolate_styles=False)
+
+def component(*scripts: str) -> Callable[..., object]:
+    """From files of `scripts/`, of which the last has its name and its entry point."""
+    texts = ((Path(__file__).parent / "scripts" / f"{name}.js").read_text("utf-8") for name in scripts)
+    return st.components.v2.component(scripts[-1], js="\n".join(texts), isolate_styles=False)
+
+
+_component, _reveal = component("player", "board"), component("reveal")
 
 
 @st.cache_resource(show_spinner=False)
@@ -21,11 +29,17 @@ def _plotly_url() -> str:
     return f"component/{folder.name}/plotly.min.js"
 
 
-def content(figures: Sequence[Figure], revision: str = "", columns: int = 2, play: bool | None = None) -> str:
-    """Zoom and legend choices last while `revision` does. With `play` there is a player; if true, it starts itself."""
+def content(
+    figures: Sequence[Figure], revision: str = "", columns: int = 2, play: bool | None = None, led: bool = False
+) -> str:
+    """Zoom and legend choices last while `revision` does. With `play` there is a player; if true, it starts itself.
+
+    If `led`, the charts follow the player of the page's walls instead.
+    """
     lines = [trace for trace in figures[0]["data"] if "at" in trace.get("meta", ())] if play is not None else []
     steps = sorted({step for trace in lines for step in trace["meta"]["at"]}) or None
-    return json.dumps({"figures": figures, "revision": revision, "columns": columns, "steps": steps, "autoplay": play})
+    player = {"steps": steps, "autoplay": play, "led": led}
+    return json.dumps({"figures": figures, "revision": revision, "columns": columns} | player)
 
 
 def mount(key: str, prepared: str) -> None:
@@ -34,3 +48,15 @@ def mount(key: str, prepared: str) -> None:
 
 def show(key: str, figures: Sequence[Figure], revision: str = "", columns: int = 2, play: bool | None = None) -> None:
     mount(key, content(figures, revision, columns, play))
+    download(key, figures)
+
+
+def download(key: str, figures: Sequence[Figure]) -> None:
+    if figures:
+        with st.container(key=f"downloads-{key}", horizontal=True, horizontal_alignment="right"):
+            elements.download("PDF", lambda: printing.pdfs(figures), f"{key}.zip", key)
+
+
+def reveal(news: str) -> None:
+    """Scroll to this place if it is off the screen, once for each piece of news."""
+    _reveal(key="reveal", data=news)

@@ -3,7 +3,8 @@
 import base64
 import html
 import io
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 
 import pandas as pd
@@ -11,10 +12,10 @@ import streamlit as st
 from PIL import Image
 
 from explorer.analysis import scores as analysis
-from explorer.data import datasets, sources
+from explorer.data import sources
 from explorer.errors import reported
 from explorer.records import Run, Scores
-from explorer.tasks import finish
+from explorer.wording import escaping, latex
 from explorer.wording.escaping import markdown
 
 
@@ -26,8 +27,23 @@ def caption(sentences: Iterable[str]) -> None:
     st.caption(markdown(" ".join(sentences)))
 
 
-def table(rows: pd.DataFrame, prose: bool = False, links: Sequence[Sequence[str | None]] = ()) -> None:
-    """A column named Definition appears only on hovering over its row's first cell. `links` has one for each cell."""
+def download(kind: str, make: Callable[[], str | bytes], file: str, key: str) -> None:
+    st.download_button(
+        kind, make, file, key=f"{kind}-{key}", on_click="ignore", type="tertiary", icon=":material/download:"
+    )
+
+
+def table(
+    rows: pd.DataFrame,
+    title: str,
+    notes: Sequence[str] = (),
+    prose: bool = False,
+    links: Sequence[Sequence[str | None]] = (),
+) -> None:
+    """A column named Definition appears only on hovering over its row's first cell. `links` has one for each cell.
+
+    The title names its downloads and, with the notes, is the caption in LaTeX. No two tables of a page share one.
+    """
     shown = rows.drop(columns="Definition", errors="ignore").map(lambda cell: html.escape(str(cell)))
     if "Definition" in rows:
         titles = map(html.escape, rows.Definition)
@@ -42,22 +58,15 @@ def table(rows: pd.DataFrame, prose: bool = False, links: Sequence[Sequence[str 
     head = "".join(f"<th>{html.escape(name)}</th>" for name in shown)
     body = "".join(f"<tr><td>{'</td><td>'.join(cells)}</td></tr>" for cells in shown.to_numpy())
     st.html(f'<div class="figures{" prose" if prose else ""}"><table><tr>{head}</tr>{body}</table></div>')
-
-
-def same_data(run: Run) -> datasets.Images | None:
-    """The run's images, if that very copy of the data is on this machine."""
-    if run.spec.dataset == "digits":
-        finish(sources.fetch("digits", datasets.PUBLISHED))
-    for revision in (run.provenance.fingerprint, datasets.PUBLISHED):
-        here = datasets.present(run.spec.dataset, revision)
-        if here and datasets.describe(run.spec.dataset, revision).fingerprint == run.provenance.fingerprint:
-            return datasets.load(run.spec.dataset, revision)
-    return None
+    plain, name = rows.drop(columns="Definition", errors="ignore"), re.sub(r"\W+", "-", title.lower())
+    with st.container(key=f"downloads-{name}", horizontal=True, horizontal_alignment="right"):
+        download("CSV", lambda: escaping.csv(plain), f"{name}.csv", name)
+        download("LaTeX", lambda: latex.table(plain, title, notes), f"{name}.tex", name)
 
 
 def ladder(run: Run, scores: Scores, rungs: int = 12) -> None:
     """Forget samples from the lowest score to the highest."""
-    if (images := same_data(run)) is None:
+    if (images := sources.of_run(run.spec.dataset, run.provenance.fingerprint)) is None:
         st.caption("The images appear here when the very copy of the data that this run used is on this machine.")
         return
     cells = []

@@ -8,7 +8,7 @@ import streamlit as st
 from explorer.data import datasets, listfile, scorefile
 from explorer.errors import UserError
 from explorer.jobs import client
-from explorer.spec import catalog, forgetting, options
+from explorer.spec import catalog, forgetting, options, ownmodels
 from explorer.spec.forget import ForgetSet
 from explorer.spec.orders import ORDERS
 from explorer.spec.settings import AUTO, Comparison, Origin, about, title
@@ -38,16 +38,23 @@ def _of_link(link: dict[str, str], launched: Comparison | None) -> Comparison:
     return _resolved(link | ({"forget_class": launched.forget_class} if same else {})) if link else launched
 
 
-def _start(place: str, fallback: Comparison | None) -> Comparison:
-    """The settings of the link, read anew unless the form that is on screen wrote it."""
+def visit(place: str) -> int:
+    """The number of the form that is on screen, if it wrote the link, or else 0."""
     state = st.session_state
     on_screen = any(key.startswith(f"form-{state.get('form_round')}-") for key in map(str, state))
-    if not on_screen or (place, _linked()) != state.form_link:
+    return state.form_round if on_screen and (place, _linked()) == state.form_link else 0
+
+
+def _start(place: str, fallback: Comparison | None, example: dict[str, str]) -> Comparison:
+    """The settings of the link, read anew unless the form that is on screen wrote it."""
+    state = st.session_state
+    if not visit(place):
         state.form_round, state.form_link = state.get("form_round", 0) + 1, (place, _linked())
+        state.form_typed = {}
         try:
-            if _linked().get("model", "").strip().startswith(catalog.TIMM) and visitor.identity() != client.OWNER:
+            if ":" in _linked().get("model", "") and visitor.identity() != client.OWNER:
                 raise UserError("In a classroom only the built-in models can be run.")  # looking one up builds it
-            state.form_start = _of_link(_linked(), fallback)
+            state.form_start = _of_link(_linked() or ({} if fallback else example), fallback)
         except UserError as error:
             st.error(markdown(f"This link's settings cannot be used, so the defaults are shown. {error}"))
             state.form_start = options.resolve({})
@@ -63,6 +70,10 @@ class _Form:
         chosen = {other: self.given[other] for other in about(field).follows}
         unchanged = all(getattr(self.start, other) == value for other, value in chosen.items())
         source = self.start if unchanged else _resolved(chosen)
+        if field in st.session_state.form_typed:
+            return st.session_state.form_typed[field]
+        if not unchanged and field in ownmodels.FEEDING and ownmodels.is_own(source.model):
+            return ownmodels.kept(source.model).feeding.get(field)
         if field == "base_seed":
             return links.of_settings(source)[field]
         return AUTO if field == "lr" and source.auto_lr else getattr(source, field)
@@ -75,35 +86,41 @@ class _Form:
         notes = [str(Comparison.model_fields[field].description), *(f"**{c.label}**: {c.help}" for c in choices)]
         self.given[field] = widget(title(field), key=self.key(field), help="\n\n".join(notes), **more)
 
-    def select(
-        self, field: str, values: Sequence[Any] = (), shown: Callable[[Any], str] | None = None, **more: Any
-    ) -> None:
+    def select(self, field: str, values: Sequence[Any] = (), **more: Any) -> None:
         initial, values = self.initial(field), list(values or catalog.CHOICES[field])
         if initial not in values:
             values.append(initial)
-        label = shown or (lambda value: catalog.label(field, value))
+        label = dict(zip(values, catalog.distinct(catalog.label(field, value) for value in values), strict=True)).get
         index = values.index(initial) if initial in values else 0
         self.ask(st.selectbox, field, options=values, index=index, format_func=label, **more)
 
     def typed(self, field: str, **more: Any) -> None:
         """Numbers are typed as text, so that 1e-5 works and a mistake gets the same message as anywhere else."""
         initial = self.initial(field)
-        text = "" if initial is None else ", ".join(map(str, initial)) if field == "seeds" else str(initial)
-        self.ask(st.text_input, field, value=text, max_chars=600, **more)
+        text = "" if initial is None else ", ".join(map(str, initial)) if isinstance(initial, tuple) else str(initial)
+        state, key = st.session_state, self.key(field)
+
+        def keep() -> None:
+            """A default follows the model and the data. What a person typed stays."""
+            state.form_typed[field] = state[key]
+
+        self.ask(st.text_input, field, value=text, max_chars=600, on_change=keep, **more)
         if "placeholder" in more:
             self.given[field] = self.given[field].strip() or None
 
 
-def settings(place: str, fallback: Comparison | None = None) -> tuple[Comparison | None, Any]:
+def settings(
+    place: str, fallback: Comparison | None = None, example: dict[str, str] | None = None
+) -> tuple[Comparison | None, Any]:
     """Draw the form. Returns the comparison, None if it is not valid, and a place for the page's button."""
-    form = _Form(_start(place, fallback))
+    form = _Form(_start(place, fallback, example or {}))
     front, action, folded = st.container(gap="xsmall"), st.container(gap="xsmall"), st.expander("More settings")
     try:
         with front:
             form.select("dataset", datasets.names())
             left, right = st.columns(2, gap="xsmall")
         with left:
-            form.select("model")
+            form.select("model", [*catalog.MODELS, *(ownmodels.names() if visitor.identity() == client.OWNER else [])])
         with right:
             form.select("method")
         with folded:
@@ -182,7 +199,7 @@ def _rest(form: _Form) -> None:
         elif Comparison.model_fields[field].annotation is bool:
             form.ask(st.toggle, field, value=form.initial(field))
         elif Comparison.model_fields[field].default is None:
-            form.typed(field, placeholder="off")
+            form.typed(field, placeholder="as usual" if field in ownmodels.FEEDING else "off")
         else:
             form.typed(field)
 
@@ -195,7 +212,8 @@ def _with_own_files(form: _Form) -> Comparison:
         return options.resolve(given)
     upload = st.file_uploader("Score file", key=form.key("scores"), max_upload_size=scorefile.MAX_MB)
     if upload:
-        return options.with_scores(options.resolve(given | {"proxy": None}), upload.getvalue())
-    if not form.initial("scores"):
+        return options.with_scores(options.resolve(given | {"proxy": None}), upload.getvalue(), upload.name)
+    if not (kept := form.initial("scores")):
         raise UserError("Upload a CSV file of sample and score. The score download under any result is a template.")
-    return options.resolve(given | {"scores": form.initial("scores")})
+    st.caption(markdown(f"In use: {scorefile.described(kept)}. Upload another to replace it."))
+    return options.resolve(given | {"scores": kept})

@@ -7,6 +7,7 @@ import streamlit as st
 
 from explorer.records import Run
 from explorer.spec import options
+from explorer.spec.catalog import distinct
 from explorer.spec.settings import Comparison
 from explorer.wording.escaping import markdown
 
@@ -63,12 +64,15 @@ def choice(
         del st.query_params[name]
         asked = usual
     st.session_state[key] = asked
+    labels = dict(
+        zip(by_text, distinct(map(shown, by_text.values())), strict=True)
+    )  # Streamlit finds a choice by its label
     if widget == st.segmented_control:
         more |= {"required": True, "wrap": True}
     picked = widget(
         label,
         list(by_text),
-        format_func=lambda text: shown(by_text[text]),
+        format_func=labels.__getitem__,
         key=key,
         on_change=lambda: remember({name: st.session_state[key]}, dropping=resets),
         **more,

@@ -2,6 +2,7 @@
 
 import time
 from functools import lru_cache
+from typing import NamedTuple
 
 import streamlit as st
 
@@ -12,11 +13,17 @@ from explorer.records import Run
 from explorer.spec.request import Request, of_jobs
 from explorer.spec.settings import Comparison
 from explorer.store import library, local, queue
-from explorer.ui import board
+from explorer.ui import board, wall
 from explorer.wording import ends
 from explorer.wording.escaping import markdown
 
 REFRESH_SECONDS = 0.3
+
+
+class _Moment(NamedTuple):
+    walls: wall.Prepared | None
+    charts: str
+    caption: str
 
 
 @lru_cache(64)
@@ -33,22 +40,26 @@ def _data(run: Run) -> str:
 
 def _caption(live: Run | None, shipped: Run | None) -> str:
     notes = [f"{ends.live_sample([live])} This run uses {_data(live)}."] if live else []
-    return " ".join(
-        notes + ([f"Faint lines are shipped runs with these settings ({_data(shipped)})."] if shipped else [])
-    )
+    which = "Faint lines" if live else "The lines"
+    return " ".join(notes + ([f"{which} are shipped runs with these settings ({_data(shipped)})."] if shipped else []))
 
 
 @st.cache_resource(max_entries=64, show_spinner=False)
-def _board(name: str, status: str | None, moment: float, _settings: Comparison) -> tuple[str, str]:
-    """The charts and their caption, built once a moment for all who watch. Before a launch there is no status."""
+def _board(name: str, status: str | None, moment: float, _settings: Comparison) -> _Moment:
+    """Built once a moment for all who watch. Before a launch there is no status."""
     runs = local.results(_settings.each_base()) if status else []
     groups, behind = series.group(runs), _cached_curves(_settings)
     curves = trajectories.curves(groups, library.points([run.id for run in runs]))
     live, shipped = runs[0] if runs else None, behind[0].series.runs[0] if behind else None
+    if status is None:  # with nothing in front of them, they need not be faint
+        curves, behind = behind, []
     another_base = live and shipped and live.provenance.base != shipped.provenance.base
     behind_name = "Cached, another base" if another_base else "Cached"
     counts = datasets.describe(_settings.dataset, _settings.revision).counts(_settings.training)[0]
+    ended = status not in (None, "queued", "running")
     last = _settings.steps(_settings.forget_set.sizes(counts))
+    if ended and status != "done" and runs:  # cut short
+        last, behind = max(run.steps for run in runs), []
     figures = [
         paths.plane(curves, behind=behind, behind_name=behind_name),
         *(
@@ -65,20 +76,34 @@ def _board(name: str, status: str | None, moment: float, _settings: Comparison) 
         figures = [equal.trials(searches), *figures[:3]]
     for figure in figures:
         figure["layout"]["height"] = 255
-    return board.content(figures, name), _caption(live, shipped)
+    fates = (
+        wall.recorded(runs, latest=not ended)
+        if status
+        else wall.recorded([run for curve in curves for run in curve.series.runs])
+    )
+    walls = wall.prepare(fates, play=False if ended else None if status else True) if fates else None
+    return _Moment(
+        walls, board.content(figures, name, led=True), _caption(live, shipped if behind or not status else None)
+    )
 
 
-def _show(prepared: str, notes: str) -> None:
-    board.mount("live", prepared)
-    st.caption(markdown(notes))
+def _show(moment: _Moment) -> None:
+    with st.container():
+        if moment.walls:
+            wall.mount(moment.walls)
+    board.mount("live", moment.charts)
+    st.caption(markdown(moment.caption))
 
 
 def charts(jobs: list[queue.Job]) -> None:
     status = next((job.status for job in jobs if job.active), jobs[-1].status)
     moment = time.time() // (REFRESH_SECONDS if any(job.status == "running" for job in jobs) else 5)
-    _show(*_board(",".join(job.id for job in jobs), status, moment, of_jobs([job.request for job in jobs])))
+    _show(_board(",".join(job.id for job in jobs), status, moment, of_jobs([job.request for job in jobs])))
 
 
 def preview(settings: Comparison) -> None:
     """Before any launch: the empty charts, with the shipped runs where there are some."""
-    _show(*_board(Request(settings=settings).id, None, 0, settings))
+    moment = _board(Request(settings=settings).id, None, 0, settings)
+    shipped = " Until then, these are shipped runs with these settings." if moment.walls else ""
+    st.markdown(f"Press **Launch** to make a model forget in each order, and watch them part.{shipped}")
+    _show(moment)

@@ -1,11 +1,13 @@
 """Choosing the runs to compare: from a link, or from a table of all there are."""
 
+import secrets
 from functools import partial
 
 import pandas as pd
 import streamlit as st
 
 from explorer.analysis import experiments, lookup, tour
+from explorer.analysis.series import MOST_COMPARED
 from explorer.errors import UserError
 from explorer.records import SHIPPED, Run
 from explorer.spec import catalog
@@ -13,7 +15,6 @@ from explorer.spec.settings import title
 from explorer.store import library, local, queue
 from explorer.ui import links
 
-MAX_RUNS = 300
 _FILTERS = ("source", "dataset", "model", "method", "batchnorm", "optimizer", "forget_class_name", "batch_size", "lr")
 _SHOWN = [*_FILTERS[:4], "order", "proxy", *_FILTERS[4:], "match_forget", "epochs", "recipe"]
 _TITLES = {
@@ -30,8 +31,8 @@ def _linked() -> list[str]:
 
 def chosen() -> list[Run]:
     """The runs of the link; without one, the latest comparison made here, or else a shipped one."""
-    if len(ids := _linked()) > MAX_RUNS:
-        raise UserError(f"That is {len(ids):,} runs; the limit for one comparison is {MAX_RUNS}.")
+    if len(ids := _linked()) > MOST_COMPARED:
+        raise UserError(f"That is {len(ids):,} runs; the limit for one comparison is {MOST_COMPARED}.")
     if ids:
         return library.with_matches(library.runs(ids))
     runs = local.results(job.request.settings for job in queue.recent_comparisons(1)) or tour.opening()
@@ -51,29 +52,47 @@ def _everything() -> pd.DataFrame:
     return grouped.agg({"seed": "size", "forget_test_acc": "mean", "retain_test_acc": "mean", "id": list}).reset_index()
 
 
+def forget() -> None:
+    st.session_state.pop("picking", None)
+
+
 def table() -> None:
-    rows = _everything()
+    """The rows stay as they were when the picker was opened, so that runs which finish cannot move the ticks."""
+    if "picking" not in st.session_state:
+        st.session_state.picking = _everything(), set(), secrets.token_hex(4)
+    everything, ticked, opening = st.session_state.picking
+    rows, filters = everything, ""
     for column, field in zip([*st.columns(5), *st.columns(4)], _FILTERS, strict=True):
-        label = _TITLES.get(field, title(field))
         wanted = column.multiselect(
-            label,
-            experiments.values(rows.dropna(subset=field), field),
-            format_func=partial(catalog.label, field),
+            _TITLES.get(field, title(field)),
+            experiments.values(everything.dropna(subset=field), field),
+            format_func=catalog.in_full if field == "lr" else partial(catalog.label, field),
             placeholder="Any",
+            key=f"filter-{field}",
         )
-        rows = rows[rows[field].isin(wanted)] if wanted else rows
+        rows, filters = rows[rows[field].isin(wanted)] if wanted else rows, f"{filters}{wanted}"
     shown = rows[[*_SHOWN, "seed", "forget_test_acc", "retain_test_acc"]].round(
         {"forget_test_acc": 1, "retain_test_acc": 1}
     )
     for field in ("dataset", "model", "method", "order", "proxy", "batchnorm", "optimizer", "lr"):
         shown[field] = shown[field].map(partial(catalog.label, field), na_action="ignore")
-    shown = shown.rename(columns=lambda field: _TITLES.get(field, title(field)))
     picked = st.dataframe(
-        shown, hide_index=True, height=300, on_select="rerun", selection_mode="multi-row", placeholder="–"
+        shown.rename(columns=lambda field: _TITLES.get(field, title(field))),
+        hide_index=True,
+        height=300,
+        on_select="rerun",
+        selection_mode="multi-row",
+        selection_default={"selection": {"rows": [place for place, row in enumerate(rows.index) if row in ticked]}},
+        placeholder="–",
+        key=f"rows-{opening}-{filters}",
     )
-    ids = [run for row in picked.selection.rows for run in rows.id.iloc[row]]
-    with st.container(horizontal=True):
+    ticked -= set(rows.index)
+    ticked |= set(rows.index[picked.selection.rows])
+    ids = [run for row in sorted(ticked) for run in everything.id[row]]
+    with st.container(horizontal=True, vertical_alignment="center"):
         if st.button("Compare the ticked rows", type="primary", disabled=not ids):
             links.remember(links.of_runs(ids))
         if st.button("Add them to the comparison", disabled=not ids):
             links.remember(links.of_runs(list(dict.fromkeys(_linked() + ids))))
+        hidden = len(ticked - set(rows.index))
+        st.caption(f"Ticked: {len(ticked)}" + (f", of which the filters hide {hidden}." if hidden else "."))

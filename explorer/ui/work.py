@@ -5,14 +5,16 @@ from collections.abc import Callable, Sequence
 import streamlit as st
 
 from explorer.jobs import classroom, client, estimate
-from explorer.spec import catalog
+from explorer.spec import catalog, options
 from explorer.spec.request import Request, for_each_base
 from explorer.spec.settings import Comparison
 from explorer.store import queue
 from explorer.ui import links, visitor
 from explorer.ui.elements import plain_errors
+from explorer.wording import differences
 from explorer.wording.escaping import markdown
 
+RECENT = 8
 PAGE_RERUNS = 20  # at most, however many jobs are watched
 
 
@@ -30,15 +32,15 @@ def status(jobs: Sequence[queue.Job]) -> None:
     text, fraction = client.summary(jobs)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         st.progress(min(1.0, fraction), markdown(text))
-        why = None if mine else "This stops when the teacher cancels it, or all who asked for it have."
         st.button(
             "Cancel",
             key=f"cancel-{ids[0]}",
             disabled=not mine,
-            help=why,
             on_click=client.cancel,
             args=(ids, asker),
         )
+    if not mine:
+        st.caption("Others have asked for this too, so it goes on until the teacher cancels it, or all of them have.")
 
 
 def _stage(jobs: Sequence[queue.Job]) -> int:
@@ -59,6 +61,8 @@ def watch(ids: Sequence[str], draw: Callable[[list[queue.Job]], None] | None = N
             with st.container():
                 if active:
                     status(jobs)
+                    for notice in client.notices(jobs[:1]):
+                        st.warning(markdown(notice))
                 elif any(job.status == "cancelled" for job in jobs):
                     st.info("Cancelled. What was measured so far is kept.")
                 for error in list(dict.fromkeys(job.error for job in jobs if job.status == "failed"))[:3]:
@@ -106,9 +110,19 @@ def under_way() -> None:
 
 
 def recent() -> None:
-    """The way back to a run whose tab was closed."""
-    if jobs := queue.recent_comparisons(8):
-        with st.expander("Recent runs"):
-            for job in jobs:
-                settings = job.request.settings
-                links.to_run(markdown(f"{_described(settings)}: {job.status}"), settings, job=job.id)
+    """The way back to a run whose tab was closed. Each names the settings in which the listed ones differ."""
+    most = st.session_state.get("recent_shown", RECENT)
+    if not (jobs := queue.recent_comparisons(most + 1)):
+        return
+    with st.expander("Recent runs", key="recent", on_change="rerun") as listing:
+        if not listing.open:
+            return
+        texts = [links.of_settings(job.request.settings) for job in jobs]
+        differing = [name for name in options.NAMES if len({text.get(name) for text in texts}) > 1]
+        for job in jobs[:most]:
+            told = differences.of_comparison(
+                job.request.settings, list(dict.fromkeys(["dataset", "model", *differing]))
+            )
+            links.to_run(markdown(f"{job.status.capitalize()}: {told}"), job.request.settings, job=job.id)
+        if len(jobs) > most:
+            st.button("Older ones", on_click=lambda: st.session_state.update(recent_shown=most + RECENT))

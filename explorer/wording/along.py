@@ -7,6 +7,7 @@ from explorer.analysis.along import Arrivals, Crossing
 from explorer.analysis.leads import LEAST_SEEDS, WIDEST_GAP, Lead
 from explorer.analysis.trajectories import REBOUND
 from explorer.wording.counts import counted, listed, spread
+from explorer.wording.equal import why_unpaired
 
 
 def _cells(title: str, crossings: list[Crossing | None]) -> dict[str, str]:
@@ -39,18 +40,20 @@ def _ahead(lead: Lead) -> str:
     return f"{better} retains {abs(lead.mean):.1f} points more than {worse} ({len(lead.gaps)} {lead.unit}s)"
 
 
-def _finding(leads: list[Lead]) -> str:
-    if not leads:
-        return "No two of them can be compared there."
+def _finding(found: Arrivals) -> str:
+    if not (leads := along.compared(found)):
+        there = [[seed for seed, each in seeds.items() if each.first and each.first.sure] for seeds in found.values()]
+        return f"Cannot tell: {why_unpaired(there)}."
     if (most := max(len(lead.gaps) for lead in leads)) < LEAST_SEEDS:
         return f"Only {counted([most], leads[0].unit)} can be paired. It takes {LEAST_SEEDS} to call a difference real."
+    leads = [lead for lead in leads if len(lead.gaps) >= LEAST_SEEDS]
     if real := [_ahead(lead) for lead in leads if lead.real]:
         return f"On first getting there, {'; '.join(real)}."
     return f"On first getting there, no difference in retain accuracy stands out from the spread over {leads[0].unit}s."
 
 
 def verdict(found: Arrivals) -> str:
-    sentence = _finding(along.compared(found))
+    sentence = _finding(found)
     if hasty := [label for label, seeds in found.items() if any(a.first and not a.first.sure for a in seeds.values())]:
         sentence += (
             f" Left out: runs of {listed(hasty)} that fall over {WIDEST_GAP:g} points between two evaluations there."

@@ -4,11 +4,22 @@ from collections.abc import Callable
 
 import pandas as pd
 
+from explorer.analysis import audits as verdicts
 from explorer.records import Run
 from explorer.reports import Audit, ByModel, Model, Repeat
 from explorer.spec import catalog
+from explorer.store import library
+from explorer.wording.counts import listed
 
 Cell = Callable[[Audit, Model], str | None]  # None where the audit has no such measure
+
+
+_SIGNS = {
+    "recalibrated": "recalibrating BatchNorm gives",
+    "retain_only": "a short fine-tune on retain data gives",
+    "few_shot": "relearning from a few samples gives",
+    "probe": "a linear probe reads",
+}
 
 
 def _with_gap(value: float | None, retrained: float | None, model: Model) -> str | None:
@@ -89,6 +100,7 @@ _MEASURES: dict[str, tuple[str, Cell]] = {
 
 def _uninformative(audit: Audit) -> list[str]:
     informative = {"Attack AUC": audit.mia.auc_informative, "Called non-members": audit.mia.non_members_informative}
+    informative["Linear probe"] = verdicts.probe_informative(audit)
     return [measure for measure, telling in informative.items() if not telling]
 
 
@@ -118,15 +130,49 @@ def notes(run: Run, audit: Audit) -> list[str]:
     found = repeated(audit.repeat)
     if audit.relearn:
         found.append(f"Relearning takes {audit.relearn.steps} steps; the few are {audit.relearn.samples} samples.")
-    if _uninformative(audit):
+    if not verdicts.probe_informative(audit):
+        found.append(
+            "The linear probe is uninformative: it reads the class about as well in a model that never saw it."
+        )
+    if not (audit.mia.auc_informative and audit.mia.non_members_informative):
         found.append(
             "An attack is uninformative, not passed, where it cannot beat chance on the original model either."
         )
-    if catalog.model_choice(run.spec.model).download_mb:
+    if catalog.model_choice(run.spec.model).download_mb and not audit.retrained_weights:
         found.append(
             "The retrained model starts from pretrained weights that have seen ImageNet, and so Tiny ImageNet's "
             "classes and others like the one forgotten."
         )
-    if run.spec.weights:
-        found.append("The retrained model follows this program's recipe, which may differ from how yours was trained.")
-    return found
+    return [*reference(run, audit), *found]
+
+
+def reference(run: Run, audit: Audit) -> list[str]:
+    """Whose retrained model it is, where that matters."""
+    if audit.retrained_weights:
+        return [f"The retrained model is your own ({audit.retrained_weights})."]
+    if run.spec.weights or run.spec.dataset == "own":
+        how = "audit RUN_ID --retrained FILE" if library.runnable(run) else "result.audit(retrained=model)"
+        return [
+            "The retrained model follows this program's recipe and not yours, so the comparison is not like for like. "
+            f"Give your own with: {how}"
+        ]
+    return []
+
+
+def conclusion(audit: Audit) -> str:
+    """Whether the forget set is gone or hidden, and which test shows it."""
+    found, own = verdicts.of(audit), audit.unlearned.forget_test_acc is None
+    what = "The samples are" if own else "The class is"
+    left = f"forget accuracy is {audit.unlearned.forget_acc:.0f}% (retrained: {audit.retrained.forget_acc:.0f}%)"
+    signs = listed([f"{_SIGNS[name]} {mine:.0f}% (retrained: {gold:.0f}%)" for name, mine, gold in found.signs] or [""])
+    return {
+        "damaged": f"The model is damaged, so nothing can be said of forgetting: it retains "
+        f"{audit.unlearned.retain_test_acc:.0f}% "
+        f"where the retrained model has {audit.retrained.retain_test_acc:.0f}%.",
+        "no trace": f"This audit cannot tell: the original, at {audit.original.forget_acc:.0f}%, hardly differs from "
+        f"the retrained model, and {left}.",
+        "overshot": f"{what} pushed too far, which marks them out: {left}.",
+        "hidden": f"{what} hidden, not gone: {left}, but {signs}.",
+        "there": f"{what} not gone: {left}.",
+        "gone": f"{what} gone as far as these tests can tell: {left}, and none finds clearly more.",
+    }[found.state]

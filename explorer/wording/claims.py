@@ -44,5 +44,33 @@ def _count(judged: Judgement) -> str:
     return "; ".join(clause for clause, applies in clauses.items() if applies)
 
 
-def table(judgements: Sequence[Judgement]) -> pd.DataFrame:
-    return pd.DataFrame({"Claim": each.claim, "Verdict": each.verdict, "Count": _count(each)} for each in judgements)
+def _cause(judged: Judgement, weights: Sequence[Judgement] | None, statistics: Sequence[Judgement] | None) -> str:
+    if judged.verdict == "cannot tell":
+        return "–"
+    if weights is None or statistics is None:
+        return "The weights: no statistics move"
+    alone = [{each.claim: each.verdict for each in half}.get(judged.claim) for half in (statistics, weights)]
+    if None in alone:
+        return "Not split along the run; the statistics move too"
+    cause = {
+        (True, False): "BatchNorm's statistics",
+        (False, True): "The weights",
+        (True, True): "Either half",
+        (False, False): "Both together",
+    }[alone[0] == judged.verdict, alone[1] == judged.verdict]
+    return f"{cause} (statistics alone: {alone[0]}; weights alone: {alone[1]})"
+
+
+def table(
+    judgements: Sequence[Judgement], weights: Sequence[Judgement] | None, statistics: Sequence[Judgement] | None
+) -> pd.DataFrame:
+    """With the same claims judged on each half of the change."""
+    return pd.DataFrame(
+        {
+            "Claim": each.claim,
+            "Verdict": each.verdict,
+            "Cause": _cause(each, weights, statistics),
+            "Count": _count(each),
+        }
+        for each in judgements
+    )

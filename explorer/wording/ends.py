@@ -11,6 +11,7 @@ from explorer.records import Evaluation, Run
 from explorer.spec import catalog
 from explorer.wording.counts import counted, listed, span, spread
 
+TITLE = "Accuracy in percent where the runs end"
 WHY_NOT = {
     "past at rate 0": "BatchNorm's statistics alone already pass the target, even at rate 0. Freeze BatchNorm.",
     "jumps over": "Accuracy jumps over the target between two almost equal rates.",
@@ -83,6 +84,7 @@ def table(runs: Sequence[Run]) -> pd.DataFrame:
     for series in group(runs):
         steps = span([run.steps for run in series.done or series.runs])
         seeds = str(len(series.done)) + (f" of {len(series.runs)}" if series.done != series.runs else "")
+        seeds += " (identical)" if len(series.done) > 1 and not (pooled or series.runs[0].spec.seeded) else ""
         seeds += f" on {counted([len({run.spec.base_seed for run in series.runs})], 'base')}" if pooled else ""
         accuracies = _four([run.final for run in series.done])
         rows.append({"Ordering": series.label} | accuracies | {"Seeds": seeds, "Steps": steps} | _found(series))
@@ -91,8 +93,10 @@ def table(runs: Sequence[Run]) -> pd.DataFrame:
 
 def outcomes(runs: Sequence[Run]) -> list[str]:
     """A sentence for each series whose runs did not simply end as asked."""
-    sentences = missed(runs)
+    sentences = [*filter(None, dict.fromkeys(run.original.near_chance() for run in runs)), *missed(runs)]
     for series in group(runs):
+        if all(run.spec.lr == 0 and run.spec.batchnorm == "frozen" and not run.match for run in series.runs):
+            sentences.append(f"{series.label} has rate 0 and no statistics that move, so nothing can change.")
         if ruined := [run for run in series.runs if run.collapsed]:
             end = mean(run.final.retain_test_acc for run in ruined if run.final)
             sentences.append(

@@ -1,7 +1,8 @@
 """Whether the order matters at equal forgetting, in words."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
+from itertools import combinations
 from statistics import mean
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 
 from explorer.analysis.equal import SAME, Rank, Standing, Verdict
 from explorer.analysis.leads import LEAST_SEEDS, WIDEST_GAP, Lead
+from explorer.records import Draw
 from explorer.spec import catalog
 from explorer.wording.counts import counted, listed
 
@@ -40,10 +42,19 @@ def _gap(standing: Standing) -> str:
     return f"{_name(lead.label)} {abs(lead.mean):.1f}{interval} points {'less' if lead.mean < 0 else 'more'}"
 
 
+def why_unpaired(there: Sequence[Collection[Draw]]) -> str:
+    """From the seeds in which each side got to the target."""
+    if sum(map(bool, there)) < 2:
+        return "no two of them have runs that can be read there"
+    if all({*one}.isdisjoint(other) for one, other in combinations(there, 2)):
+        return "they got there, but in no seed that two of them share, and differences are paired by seed"
+    return "the seeds that they share point the other way than all of their seeds do"
+
+
 def sentence(found: Verdict) -> str:
     where = f"at {found.level:g}% forget-train accuracy"
     if not found.standings:
-        return f"{headline(found)} {where}: no two orders have runs that end near it."
+        return f"{headline(found)} {where}: {why_unpaired(list(found.retained.values()))}."
     seeds = [len(each.lead.gaps) for each in found.standings]
     interval = "; ± is a 95% interval over them" if max(seeds) >= LEAST_SEEDS else ""
     missing = f" Not compared there: {listed([*map(_name, found.missing)])}." if found.missing else ""

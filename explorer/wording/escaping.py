@@ -17,6 +17,14 @@ _LATEX = {
     "→": r"$\rightarrow$",
     "±": r"$\pm$",
     "·": r"$\cdot$",
+    "×": r"$\times$",
+    "−": "$-$",
+    "–": "--",
+    "‖": r"$\|$",
+    "θ": r"$\theta$",
+    "η": r"$\eta$",
+    "≈": r"$\approx$",
+    "\n": " ",
 } | {character: f"\\{character}" for character in "&%$#_{}"}
 
 
@@ -30,14 +38,12 @@ def plotly(text: str) -> str:
     return html.escape(text, quote=False).replace("$", "&#36;").replace("%{", "%&#123;")
 
 
-def latex(table: pd.DataFrame, notes: list[str]) -> str:
-    def escaped(text: object) -> str:
-        return str(text).translate(str.maketrans(_LATEX))
-
-    head, *body = (" & ".join(map(escaped, cells)) + r" \\" for cells in (table.columns, *table.to_numpy()))
-    columns = "l" + "r" * (len(table.columns) - 1)
-    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}"]
-    return "\n".join([r"\begin{table}", *lines, rf"\caption{{{escaped(' '.join(notes))}}}", r"\end{table}", ""])
+def latex(text: str) -> str:
+    """A character that pdfLaTeX's default fonts lack is written as its code."""
+    return "".join(
+        _LATEX.get(each, each if re.match("[ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]", each) else f"(U+{ord(each):04X})")
+        for each in text
+    )
 
 
 def csv(table: pd.DataFrame) -> bytes:

@@ -1,7 +1,7 @@
 """What the theory checks found, in Markdown."""
 
-from explorer.analysis.theory import ERROR_LIMIT, Agreement, Toy
-from explorer.reports import Rise
+from explorer.analysis.theory import ERROR_LIMIT, Agreement, Toy, looseness
+from explorer.reports import PairCheck, Rise
 
 
 def toy(found: Toy) -> str:
@@ -28,4 +28,14 @@ def rise(last: Rise) -> str:
         f"After {last.step} steps the retain loss has changed by **{last.measured:.3g}**. Equation 12 predicts "
         f"{last.second_order:.3g}; the first-order term that it drops is {last.first_order:.3g}, and both together "
         f"give {last.first_order + last.second_order:.3g}."
+    )
+
+
+def bound(check: PairCheck) -> str:
+    sentence = f"Equation 10's bound, with ‖H‖ from power iteration, is {looseness(check):.3g} times the predicted gap."
+    if not (above := sum(gap.measured > check.bound * gap.eta**2 for gap in check.pair)):
+        return sentence
+    return (
+        f"{sentence} The measured gap lies above it at {above} of {len(check.pair)} step sizes: it bounds only the η² "
+        "term of equation 9, not the higher terms that large steps bring, nor a jump at a kink."
     )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from explorer.analysis import tour
+from explorer.analysis import series, tour
 from explorer.analysis.cause import NOTICEABLE
 from explorer.records import Run
 from explorer.spec.orders import HIGH_LOW, LOW_HIGH
@@ -15,7 +15,10 @@ def ranking(chosen: Sequence[Run]) -> str:
     final, start = tour.ends(chosen), chosen[0].original.forget_test_acc
     listed = ", ".join(f"{label} {value:.0f}%" for label, value in final.items())
     (lowest, least), (_, second), *_ = sorted(final.items(), key=lambda item: item[1])
-    lead = f"**{lowest} forgets most.**" if second - least > NOTICEABLE else "No one ordering clearly forgets most."
+    seeds = {each.label: [run.final.forget_acc for run in each.runs if run.final] for each in series.group(chosen)}
+    apart = max(seeds.pop(lowest)) < min(value for own in seeds.values() for value in own)  # as the bands show
+    clear = apart and second - least > NOTICEABLE
+    lead = f"**{lowest} forgets most**, in every seed." if clear else "No one ordering clearly forgets most."
     return f"Accuracy on the forgotten class starts at {start:.0f}% and ends at: {listed}. {lead}"
 
 

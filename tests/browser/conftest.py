@@ -1,10 +1,10 @@
 import os
-import shutil
 import subprocess
 import urllib.request
 from contextlib import suppress
 
 import pytest
+from driving import CHROMIUM
 from playwright.sync_api import expect, sync_playwright
 from support import COMMAND, free_port, until
 
@@ -14,11 +14,10 @@ LOCAL = "http://127.0.0.1:", "http://hub.localhost:", "blob:", "data:"  # Chromi
 
 @pytest.fixture(scope="session")
 def browser():
-    path = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
-    if not path and not os.environ.get("CI"):
+    if not CHROMIUM and not os.environ.get("CI"):
         pytest.skip("Chromium is neither on PATH nor named by CHROMIUM")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu"])
 
 
 @pytest.fixture

@@ -1,12 +1,21 @@
 """Reading and driving the app's pages."""
 
+import os
+import re
+import shutil
+
 from playwright.sync_api import expect
 
+CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
 PLOTS = "[...document.querySelectorAll('.js-plotly-plot')]"
 
 
 def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
+
+
+def said(page, pattern):
+    expect(page.get_by_text(re.compile(pattern)).first).to_be_visible()
 
 
 def tab(page, name):

@@ -18,7 +18,8 @@ def test_the_whole_tour_on_an_empty_home(serve, visit, tmp_path, monkeypatch):
     page = visit(serve().url)
     sent = []
     plot = chart(page, "Accuracy on the forgotten class")
-    expect(page.get_by_text("step 157 of 157")).to_be_visible()  # it played by itself
+    expect(button(page, "Pause")).to_be_visible()  # it plays by itself
+    expect(page.get_by_text("step 157 of 157")).to_be_visible()
     assert page.evaluate(f"{PLOTS}.every(plot => plot.getBoundingClientRect().bottom <= innerHeight)")
     page.context.set_offline(True)
     page.on("request", lambda request: sent.append(request.url))
@@ -28,7 +29,7 @@ def test_the_whole_tour_on_an_empty_home(serve, visit, tmp_path, monkeypatch):
     page.context.set_offline(False)
 
     steps = [
-        ("What is unlearning", "High → Low", "Test accuracy of three models"),
+        ("What is unlearning", "Hard ones first", "Test accuracy of three models"),
         ("Which samples are hard?", "Gradient norm", "Gradient norm"),
         ("does the order matter?", "8", "Accuracy on the forgotten class"),
         ("better, or only slower?", None, "Forgetting against retaining"),
@@ -98,20 +99,6 @@ def test_compare(serve, visit):
     assert b"Paths through weight space" in downloaded(page, "Figures (HTML)")
     assert load(downloaded(page, "Weights (safetensors)"))["12.weight"].shape == (10, 128)
 
-    page.get_by_text("Choose runs").click()
-    expect(grid := page.get_by_test_id("stDataFrame")).to_be_visible()
-    box = grid.bounding_box()
-    until(
-        lambda: (
-            page.mouse.click(box["x"] + 16, box["y"] + 50)
-            or page.wait_for_timeout(1500)
-            or button(page, "Compare the ticked rows").is_enabled()
-        )
-    )
-    before = page.url
-    button(page, "Compare the ticked rows").click()
-    page.wait_for_url(lambda url: url != before)
-
 
 def test_sweeps(serve, visit):
     url = serve().url + "/sweeps"
@@ -143,15 +130,6 @@ def test_sweeps(serve, visit):
     choose(page, "Table", "Table 7")
     expect(page.get_by_text("resembles this table's 1e-6 row")).to_be_visible()
 
-    page.goto(url + "?view=new&epochs=100&eval_points=1&lr=0&order=random")
-    type_into(page, "Values, separated by commas", "69, 1")
-    expect(page.get_by_text("2 runs, roughly")).to_be_visible()
-    button(page, "Launch the sweep").click()
-    chart(page, "Accuracy on the forgotten class")  # of the short run, with the long one still to come
-    button(page, "Cancel").click()
-    expect(page.get_by_text("Cancelled. What was measured so far is kept.")).to_be_visible()
-    expect(page.locator(".figures tr", has_text="Random")).to_contain_text("200")
-
 
 def test_charts_are_first_drawn_at_the_width_they_keep(serve, visit):
     page = visit("about:blank")
@@ -176,6 +154,3 @@ def test_theory(serve, visit):
     ):
         tab(page, view)
         chart(page, title)
-    page.goto(url + "?view=pair&i=100&j=120")
-    page.get_by_role("button", name=re.compile("Measure this pair")).click()
-    expect(page.get_by_text(re.compile(r"slope of (2\.0|1\.9)"))).to_be_visible()

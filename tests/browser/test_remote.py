@@ -1,14 +1,15 @@
-"""The app on another machine: through a tunnel, behind a real nginx, and on a public address. All on loopback."""
+"""The app on another machine: through a tunnel, behind a real nginx, on a public address, and in a classroom."""
 
+import os
 import re
 import shutil
 import socket
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import pytest
-from driving import button, chart, downloaded, tab
+from driving import CHROMIUM, button, chart, downloaded, tab
 from playwright.sync_api import expect
 from support import compare, free_port, until
 
@@ -90,3 +91,50 @@ def test_streamlit_run_on_a_public_address_makes_visitors(serve, visit):
     button(page, "Launch").click()
     expect(page.get_by_text("Starting work needs the class code")).to_be_visible()
     assert any(re.match(r"Class code: \w{8}", line) for line in server.process.stdout) and not queue.queued()
+
+
+@pytest.fixture
+def second_host(tmp_path):
+    """A network namespace of our own, joined to this one by a cable. Gives our address there, and its Chromium."""
+    name, ours, theirs = f"class{os.getpid()}", "198.18.7.1", "198.18.7.2"
+    if not shutil.which("ip") or subprocess.call(["ip", "netns", "add", name]):
+        pytest.skip("a network namespace cannot be made here")
+    try:
+        for words in (
+            f"link add {name} type veth peer name eth0 netns {name}",
+            f"addr add {ours}/30 dev {name}",
+            f"link set {name} up",
+            f"-n {name} addr add {theirs}/30 dev eth0",
+            f"-n {name} link set eth0 up",
+        ):
+            subprocess.run(["ip", *words.split()], check=True)
+        (program := tmp_path / "chromium").write_text(f'#!/bin/sh\nexec ip netns exec {name} "{CHROMIUM}" "$@"\n')
+        program.chmod(0o755)
+        yield ours, program
+    finally:
+        subprocess.call(["ip", "link", "delete", name])
+        subprocess.call(["ip", "netns", "delete", name])
+
+
+def test_a_student_on_another_host(serve, browser, second_host):
+    address, program = second_host
+    server = serve("--classroom")
+    code, _, links = (server.process.stdout.readline() for _ in range(3))
+    assert (url := server.url.replace("127.0.0.1", address)) in links
+    with closing(
+        browser.browser_type.launch(executable_path=program, args=["--disable-gpu", "--no-proxy-server"])
+    ) as remote:
+        page = remote.new_page()
+        page.set_default_timeout(90_000)
+        page.goto(f"{url}/run?batch_size=16&epochs=1&eval_points=2&lr=1e-4")
+        assert not page.evaluate("isSecureContext")  # which loopback always is
+        page.get_by_role("button", name="Enter the class code").click()
+        page.get_by_role("textbox", name="Class code").fill(code.split()[-1])
+        button(page, "Join").click()
+        expect(page.get_by_role("button", name="Enter the class code")).to_have_count(0)
+        button(page, "Launch").click()
+        page.get_by_role("link", name="See the map").click()
+        expect(page.locator(".maps canvas")).to_have_count(3)
+        tab(page, "Download")
+        assert "Low → High" in downloaded(page, "Table (CSV)").decode()
+        expect(page.get_by_role("button", name="Delete these runs")).to_have_count(0)

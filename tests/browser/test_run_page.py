@@ -43,6 +43,8 @@ def test_launch_watch_refresh_restart_and_cancel(serve, visit, home):
     expect(page.get_by_text("Cancelled. What was measured so far is kept.")).to_be_visible()
     assert reached(chart(page, FORGETTING)) > seen and {run.status for run in local.runs().values()} == {"cancelled"}
 
+    assert chart(page, FORGETTING).evaluate("plot => plot._fullLayout.xaxis.range[1]") < 10_000
+    expect(page.get_by_text("Launch starts them over, and replaces the points that were kept")).to_be_visible()
     button(page, "Launch").click()
     expect(page.get_by_text(re.compile("Ascending"))).to_be_visible()
     stop_workers(home)
@@ -54,7 +56,7 @@ def test_launch_watch_refresh_restart_and_cancel(serve, visit, home):
 def test_a_newcomer_from_launch_to_audit_and_an_own_ordering(serve, visit, home, tmp_path):
     for base in home.glob("bases/*"):
         base.unlink()
-    page = visit(serve().url + "/run")
+    page = visit(serve().url + "/run?dataset=digits")
     expect(page.get_by_text("First it must train the base model once")).to_be_visible()
     type_into(page, "Learning rate", "-1")
     expect(page.get_by_text("it should be greater than or equal to 0")).to_be_visible()
@@ -85,7 +87,13 @@ def test_a_newcomer_from_launch_to_audit_and_an_own_ordering(serve, visit, home,
     expect(page.get_by_text("Missing samples")).to_be_visible()
     page.locator("input[type=file]").set_input_files(tmp_path / "excel.csv")
     button(page, "Launch").click()
+    expect(page.get_by_role("heading", name="Result")).to_be_visible()
     until(lambda: sum(run.spec.proxy == "file" and run.status == "done" for run in local.runs().values()) == 2)
+    page.reload()
+    expect(page.get_by_text("In use: the scores of excel.csv")).to_be_visible()
+    page.goto(page.get_by_role("link", name="Open in Compare").evaluate("link => link.href") + "&view=proxies")
+    page.get_by_role("button", name=re.compile("Score with every proxy")).click()
+    expect(page.locator(".figures th", has_text="Gradient norm")).to_be_visible()
 
 
 def test_equal_forgetting_from_the_defaults(serve, visit):
@@ -104,7 +112,7 @@ def test_equal_forgetting_from_the_defaults(serve, visit):
     expect(page.get_by_text(f"at {random.spec.lr / high_low.spec.lr:.2g} times the rate")).to_be_visible()
 
     page.get_by_role("link", name="Open in Compare").click()
-    expect(page.get_by_text("Only the order and the seed.")).to_be_visible()
+    expect(page.get_by_text("They differ in order.")).to_be_visible()
     tab(page, "Equal forgetting")
     chart(page, "What each order retains at equal forgetting")
     expect(page.get_by_role("button", name=re.compile("Trace the curves"))).to_be_visible()
@@ -184,6 +192,7 @@ def test_a_classroom_beside_a_second_server_and_the_command_line(serve, visit):
     until(lambda: queue.asked_by(client.OWNER))
     button(first, "Cancel").click()
     expect(button(first, "Cancel").first).to_be_disabled()
+    expect(first.get_by_text("Others have asked for this too")).to_be_visible()
     assert {run.status for run in local.runs().values()} == {"running"}
     second.get_by_text("All unfinished work").click()
     second.get_by_role("textbox", name="Teacher's code").fill(teachers)

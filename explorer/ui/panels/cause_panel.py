@@ -7,6 +7,8 @@ import streamlit as st
 from explorer.analysis import cause, series
 from explorer.charts import outcomes
 from explorer.records import Run
+from explorer.spec import options
+from explorer.spec.settings import Comparison
 from explorer.ui import board, work
 from explorer.ui.panels import repeat_panel
 from explorer.wording.cause import what_forgot
@@ -24,9 +26,22 @@ def show(runs: Sequence[Run]) -> None:
     st.caption(
         "Weights only: the new weights with the old statistics. Statistics only: the old weights with the new ones."
     )
-    settings = repeat_panel.settings_here(runs)
-    with st.container(horizontal=True):
-        frozen = st.button("Again with BatchNorm frozen", disabled=settings.batchnorm == "frozen")
-        still = st.button("Again with rate 0", disabled=settings.lr == 0)
-    if frozen or still:
-        work.launch(settings.but(batchnorm="frozen") if frozen else settings.but(lr=0, match_forget=None))
+    if settings := repeat_panel.possible_here(runs):
+        with st.container(horizontal=True):
+            asked = [again for label, again in _tests(settings).items() if st.button(label)]
+        for again in asked:
+            work.launch(again)
+
+
+def _tests(settings: Comparison) -> dict[str, Comparison]:
+    """One run in which only the weights move, and one in which only the statistics do. Never one with neither."""
+    tests, frozen, still = {}, settings.batchnorm == "frozen", settings.lr == 0
+    if still:
+        usual = options.resolve(options.as_text(settings) | {"batchnorm": "frozen", "lr": "auto"})
+        tests["Again with BatchNorm frozen, at a rate that suits it"] = usual
+    elif not frozen:
+        tests["Again with BatchNorm frozen"] = settings.but(batchnorm="frozen")
+    if frozen or not still:
+        label = "Again with rate 0" + (" and BatchNorm updating" if frozen else "")
+        tests[label] = settings.but(batchnorm="update", lr=0, match_forget=None)
+    return tests

@@ -23,5 +23,5 @@ def show(table: pd.DataFrame) -> None:
     st.info(markdown(equal_wording.for_which_methods(verdicts)))
     cells = equal_wording.by_order("Method", verdicts)
     where = [[links.get(row if name == "Method" else f"{row}/{name}") for name in cells] for row in verdicts]
-    elements.table(cells, prose=True, links=where)
+    elements.table(cells, "Methods by orders", [equal_wording.by_order_caption(verdicts)], prose=True, links=where)
     st.caption(equal_wording.by_order_caption(verdicts))

@@ -21,7 +21,10 @@ def _earlier(settings: Comparison, target: int) -> None:
             f"An earlier search for {catalog.label('order', first.order[0])}, on a sample of the training split:"
         )
         names = {"lr": "Rate", "forget_acc": "Forget accuracy", "retain_acc": "Retain accuracy"}
-        elements.table(pd.DataFrame(report.body["trials"], dtype=float).map(catalog.number).rename(columns=names))
+        elements.table(
+            pd.DataFrame(report.body["trials"], dtype=float).map(catalog.number).rename(columns=names),
+            "An earlier search",
+        )
 
 
 def show(settings: Comparison) -> None:

@@ -6,23 +6,39 @@ import streamlit as st
 
 from explorer.analysis import lookup, series
 from explorer.analysis import scores as score_analysis
+from explorer.data import sources
+from explorer.errors import UserError
 from explorer.records import Run
 from explorer.spec import options
 from explorer.spec.settings import Comparison
 from explorer.store import library
-from explorer.ui import elements
+from explorer.ui import links
 from explorer.wording import escaping
 
 
 def settings_here(runs: Sequence[Run]) -> Comparison:
-    """The comparison that runs belong to; for shipped ones, on this machine's copy of the data."""
+    """The comparison that runs belong to; for those from elsewhere, on this machine's copy of the data."""
     lead = series.lead(runs)
     lists = {"order": [run.spec.order for run in runs], "seeds": sorted({run.spec.seed for run in runs})}
-    here = {"revision": None, "forget": lookup.class_here(lead)} if lead.shipped else {}
+    here = {"revision": None, "forget": lookup.class_here(lead)} if not library.runnable(lead) else {}
     if series.across_bases(runs):
         here["base_seed"] = ",".join(map(str, sorted({run.spec.base_seed for run in runs})))
     matched = {"match_forget": lead.target if all(run.target == lead.target for run in runs) else None}
     return options.resolve(lead.spec.shared() | lists | here | matched)
+
+
+def possible_here(runs: Sequence[Run]) -> Comparison | None:
+    """The same or, with a word on the page, None."""
+    try:
+        return settings_here(runs)
+    except UserError:
+        st.caption("These runs cannot be repeated on this machine: it lacks their data, model or list of samples.")
+        return None
+
+
+def offer_here(label: str, runs: Sequence[Run], **changes: object) -> None:
+    if settings := possible_here(runs):
+        links.to_run(label, settings.but(**changes))
 
 
 def show(settings: Comparison, runs: Sequence[Run]) -> None:
@@ -31,7 +47,7 @@ def show(settings: Comparison, runs: Sequence[Run]) -> None:
     if scores := library.scores(settings, runs[0].provenance.base):
 
         def scores_file() -> bytes:
-            images = elements.same_data(runs[0])
+            images = sources.of_run(runs[0].spec.dataset, runs[0].provenance.fingerprint)
             return escaping.csv(score_analysis.template(scores, images.train_files if images else []))
 
         st.download_button(

@@ -15,5 +15,5 @@ def show(runs: Sequence[Run]) -> None:
         st.warning(markdown(sentence))
     for sentence in ends.aims(runs):
         st.info(markdown(sentence))
-    elements.table(ends.table(runs))
+    elements.table(ends.table(runs), ends.TITLE, ends.method(runs))
     elements.caption(["Accuracy in percent.", *ends.method(runs)])

@@ -38,6 +38,7 @@ def toy_view() -> None:
 
 
 def _pair(request: Request, shipped: TheoryCheck) -> None:
+    st.latex(r"\theta_{ij} - \theta_{ji} \approx \eta^2\,(H_j g_i - H_i g_j) \qquad (9)")
     st.latex(r"\|\theta_{ij} - \theta_{ji}\| \le \eta^2\,(\|H_j\|\,\|g_i\| + \|H_i\|\,\|g_j\|) \qquad (10)")
     ranks = range(len(shipped.entropy))
     with st.container(horizontal=True):
@@ -61,11 +62,10 @@ def _pair(request: Request, shipped: TheoryCheck) -> None:
         work.offer("Measure this pair", [asked])
         return
     gaps = theory.frame(check.pair)
-    title = "Gap between the two orders of training samples {} and {}".format(*check.samples)
-    board.show("pair", [charts.gap(gaps, title, check.bound), charts.cosine(gaps)], asked.id)
+    title = f"Gap between the two orders of number {pair[0] + 1} and number {pair[1] + 1}"
+    board.show("pair", [charts.gap(gaps, title, 9, check.bound), charts.cosine(gaps)], asked.id)
     st.info(wording.agreement(theory.agreement(gaps)))
-    loose = theory.looseness(check)
-    st.caption(f"Equation 10's bound, with ‖H‖ from power iteration, is {loose:.3g} times the predicted gap.")
+    st.caption(wording.bound(check))
 
 
 def _epoch(request: Request, check: TheoryCheck) -> None:
@@ -73,7 +73,7 @@ def _epoch(request: Request, check: TheoryCheck) -> None:
     gaps = theory.frame(check.epoch)
     board.show(
         "epoch",
-        [charts.gap(gaps, "Gap between the ends of High → Low and Low → High"), charts.cosine(gaps)],
+        [charts.gap(gaps, "Gap between the ends of High → Low and Low → High", 11), charts.cosine(gaps)],
         request.id,
     )
     st.info(wording.agreement(theory.agreement(gaps)))

@@ -12,14 +12,15 @@ from explorer.charts import histograms, outcomes, paths, sweeps
 from explorer.charts.style import Figure
 from explorer.records import Run
 from explorer.spec import catalog, options
-from explorer.spec.orders import LOW_HIGH, PAPER
+from explorer.spec.orders import HIGH_LOW, LOW_HIGH, PAPER, RANDOM
 from explorer.store import library
-from explorer.ui import board, elements, links
+from explorer.ui import board, elements, links, wall
 from explorer.wording import along as along_wording
 from explorer.wording import ends
 from explorer.wording import equal as equal_wording
 from explorer.wording import tour as wording
 from explorer.wording.escaping import markdown
+from explorer.wording.fates import timing
 
 TRY = "Try it yourself"
 _TERMS = {
@@ -51,9 +52,8 @@ def _source(runs: Sequence[Run], drawn: str = "Means") -> None:
 
 def _chart(key: str, figures: list[Figure], revision: str = "", play: bool | None = None) -> None:
     """Taller than elsewhere, for a projector."""
-    board.show(
-        key, [figure | {"layout": figure["layout"] | {"height": 360}} for figure in figures], revision, play=play
-    )
+    taller = [figure | {"layout": figure["layout"] | {"height": 360}} for figure in figures]
+    board.mount(key, board.content(taller, revision, play=play))
 
 
 def _race(runs: Sequence[Run]) -> None:
@@ -69,7 +69,7 @@ def opening() -> None:
     st.markdown(
         "A classifier can be made to forget a class by **gradient ascent**: training in reverse, so that its error on "
         "that class grows. Here one model gets the same images and the same number of steps in three different "
-        "orders, and ends up in three different places."
+        "orders (shuffled, from easy to hard, and from hard to easy), and ends up in three different places."
     )
     curves, first = _curves(runs), runs[0]
     _chart("opening", [paths.over_time(curves, "forget_acc"), paths.plane(curves)], "opening", play=True)
@@ -90,7 +90,8 @@ def success() -> None:
             "is every image of one digit; the rest is the **retain set**. Success is to behave like a model "
             "**retrained** from the start without the forget set, which is sure but slow. Ascent is the shortcut."
         )
-        order = _pick("The order of the shortcut's samples", PAPER, shown=lambda o: catalog.label("order", o))
+        named = {RANDOM: "Shuffled", LOW_HIGH: "Easy ones first", HIGH_LOW: "Hard ones first"}
+        order = _pick("The order of the shortcut's samples", PAPER, shown=named.__getitem__)
         runs = tour.runs("digits-tour", order=order, seed=0)
         audit = library.audit(runs[0].id)
         assert audit  # shipped with the run
@@ -111,7 +112,8 @@ def hardness() -> None:
     with words:
         st.markdown(
             "Before any ascent, each forget sample gets a score. A **proxy** is a cheap stand-in for how hard the "
-            "model finds a sample. **Low → High** takes the easy samples first, **High → Low** the hard ones."
+            "model finds a sample. **Low → High** takes the easy samples first, **High → Low** the hard ones, and "
+            "**Random** shuffles them."
         )
         proxy = _pick("Proxy", list(catalog.PROXIES), shown=lambda each: catalog.label("proxy", each))
         run = tour.runs("digits-classes", proxy=proxy, order=LOW_HIGH, seed=0)[0]
@@ -144,6 +146,12 @@ def order_matters() -> None:
     with chart:
         _race(runs)
         _source(runs)
+    fates = wall.recorded(tour.pictured())
+    st.markdown(
+        f"**Are pictures lost when they are visited?** Here the digit {tour.USUAL['forget_class']} is forgotten at a "
+        f"rate that leaves about half of it under Random. {markdown(timing(fates))}"
+    )
+    wall.mount(wall.prepare(fates, play=True))
 
 
 def better_or_slower() -> None:
@@ -156,7 +164,7 @@ def better_or_slower() -> None:
         )
         target = links.choice(st.select_slider, "Stop at a forget accuracy of (%)", "choice", range(10, 100, 10), 50)
         found = along.arrivals(series.group(runs), library.points([run.id for run in runs]), target)
-        elements.table(along_wording.table(found).iloc[:, :3])
+        elements.table(along_wording.table(found).iloc[:, :3], "On first passing the target")
         st.markdown(markdown(along_wording.verdict(found)))
         links.to_compare(TRY, runs, view="matched", target=str(target))
     with chart:
@@ -175,7 +183,13 @@ def rate_zero() -> None:
     words, chart = _sides()
     with words:
         st.markdown("The **learning rate** is the size of a step. At 0, no weight of the model changes at all.")
-        guess = links.choice(st.radio, "Guess first", "choice", list(guesses), shown=guesses.__getitem__)
+        guess = links.choice(
+            st.radio,
+            "Guess first: how much of the digit is still forgotten at rate 0?",
+            "choice",
+            list(guesses),
+            shown=guesses.__getitem__,
+        )
         if guess != "ask":
             st.markdown(
                 f"At rate 0, **{tour.share_without_weights(usual, still):.0%} of the forgetting** still happens. The "
@@ -237,7 +251,8 @@ def large_batches() -> None:
         st.markdown(
             f"{wording.gap_by_batch(by_batch)} The last is the whole forget set in one batch, which has no order."
         )
-        _try_run(batch_size=32)
+        large = rows[rows.batch_size == 32].iloc[0]
+        _try_run(batch_size=32, epochs=int(large.epochs))
     with chart:
         _chart("batches", [sweeps.lines(by_batch, "batch_size", "forget")], rows.id.iloc[-1])
         _source(library.runs(rows.id.tolist()[:9]))

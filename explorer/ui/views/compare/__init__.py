@@ -8,11 +8,13 @@ from explorer.ui.views.compare import (
     download_view,
     equal_view,
     paths_view,
+    pictures_view,
     proxies_view,
 )
 
 VIEWS = {
     "paths": ("Trajectories", paths_view.show),
+    "pictures": ("Pictures", pictures_view.show),
     "equal": ("Equal forgetting", equal_view.show),
     "matched": ("Along the run", along_view.show),
     "damage": ("Per-class damage", damage_view.show),

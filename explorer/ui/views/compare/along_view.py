@@ -22,7 +22,7 @@ def show(runs: Sequence[Run]) -> None:
     st.info(markdown(along_wording.verdict(found)))
     plane = paths.plane(trajectories.seed_by_seed(trajectories.curves(groups, points)), target=target)
     board.show("along", [plane], str(ids(runs)))
-    elements.table(along_wording.table(found))
+    elements.table(along_wording.table(found), f"On passing {target} percent", [ends.live_sample(runs)])
     elements.caption(
         [
             ends.live_sample(runs),

@@ -1,4 +1,4 @@
-"""Figures, tables and weights to take away."""
+"""Figures, tables, bundles and weights to take away."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,53 +6,66 @@ import plotly.io
 import streamlit as st
 
 from explorer.analysis import series
-from explorer.charts import comparison
-from explorer.charts.style import titled
-from explorer.records import Run, ids
+from explorer.charts import printing
+from explorer.charts.style import Figure, titled
+from explorer.records import FINAL, Run, ids
 from explorer.spec.request import Request
 from explorer.store import library, weights
 from explorer.ui import work
-from explorer.ui.views.compare import damage_view
-from explorer.wording import ends, escaping
+from explorer.ui.panels import storage_panel
+from explorer.ui.views.compare import damage_view, paths_view
+from explorer.wording import ends, escaping, latex
 
 
-def _page_of_figures(runs: Sequence[Run]) -> str:
-    figures = [
-        *comparison.figures(runs, library.points(ids(runs)), library.steps(ids(runs))).values(),
-        *damage_view.figures(runs),
-    ]
+def _page(figures: Sequence[Figure], runs: Sequence[Run]) -> str:
     charts = (
         plotly.io.to_html(titled(f), include_plotlyjs=i == 0, full_html=False, validate=False)
         for i, f in enumerate(figures)
     )
-    method = escaping.plotly(" ".join(ends.method(runs)))
-    return f'<!doctype html><meta charset="utf-8"><p>{method}</p>{"".join(charts)}'
+    above = escaping.plotly(f"{ends.live_sample(runs)} The bars by class are of the whole test split.")
+    method = escaping.plotly(" ".join(["For the final figures:", *ends.method(runs)]))
+    return f'<!doctype html><meta charset="utf-8"><p>{above}</p>{"".join(charts)}<p>{method}</p>'
 
 
-def show(runs: Sequence[Run]) -> None:
-    files: dict[str, tuple[str, Callable[[], str | bytes]]] = {
-        "Figures (HTML)": ("figures.html", lambda: _page_of_figures(runs)),
-        "Table (CSV)": ("table.csv", lambda: escaping.csv(ends.table(runs))),
-        "Table (LaTeX)": ("table.tex", lambda: escaping.latex(ends.table(runs), ends.method(runs))),
-        "Every run (CSV)": ("runs.csv", lambda: escaping.csv(library.outward(library.frame(runs)))),
-        "Trajectories (CSV)": ("points.csv", lambda: escaping.csv(library.points(ids(runs)).drop(columns="sketch"))),
-    }
-    with st.container(horizontal=True):
-        for label, (file, make) in files.items():
-            st.download_button(label, make, file, on_click="ignore")
-    st.caption("The camera button on any chart saves it as SVG.")
-    own = {
-        f"{g.label}, seed {run.spec.seed} ({run.id})": run
-        for g in series.group(runs)
-        for run in g.done
-        if not run.shipped
-    }
+def _weights(runs: Sequence[Run]) -> None:
+    own = {run.id: (g.label, run) for g in series.group(runs) for run in g.done if library.runnable(run)}
     if not own:
         st.caption("Only finished runs made on this machine have weights to download.")
         return
-    run = own[st.selectbox("Final weights of", list(own))]
+    shown = {name: f"{label}, seed {run.spec.seed} ({name})" for name, (label, run) in own.items()}
+    _, run = own[st.selectbox("Final weights of", list(own), format_func=shown.__getitem__)]
     if weights.whole(path := weights.run_path(run.id)):
         st.download_button("Weights (safetensors)", path.read_bytes, path.name, on_click="ignore")
     else:
-        st.caption("These weights were dropped to stay under the disk cap.")
+        st.caption("These weights were dropped to stay under the disk cap, or stayed on another machine.")
         work.offer("Repeat the run to get them", [Request(kind="weights", settings=run.spec.comparison())])
+
+
+def show(runs: Sequence[Run]) -> None:
+    drawn = paths_view.controls()
+
+    def figures() -> list[Figure]:
+        return [*paths_view.figures(runs, *drawn).values(), *damage_view.figures(runs)]
+
+    def points() -> bytes:
+        return escaping.csv(series.with_settings(library.points(ids(runs)).drop(columns="sketch"), runs))
+
+    files: dict[str, tuple[str, Callable[[], str | bytes]]] = {
+        "Figures (PDF)": ("figures.zip", lambda: printing.pdfs(figures())),
+        "Figures (HTML)": ("figures.html", lambda: _page(figures(), runs)),
+        "Table (CSV)": ("table.csv", lambda: escaping.csv(ends.table(runs))),
+        "Table (LaTeX)": ("table.tex", lambda: latex.table(ends.table(runs), ends.TITLE, ends.method(runs))),
+        "Every run (CSV)": ("runs.csv", lambda: escaping.csv(library.outward(library.frame(runs)))),
+        "Trajectories (CSV)": ("points.csv", points),
+    }
+    if any(run.status in FINAL for run in runs):
+        files["Bundle (zip)"] = "runs.zip", lambda: storage_panel.bundle(runs)
+    with st.container(horizontal=True):
+        for label, (file, make) in files.items():
+            st.download_button(label, make, file, on_click="ignore")
+    st.caption(
+        "The PDF figures are a column wide, and the LaTeX table needs booktabs. A bundle opens these runs on another "
+        "machine. Every other chart and table has its own download beneath it."
+    )
+    _weights(runs)
+    storage_panel.delete(runs)

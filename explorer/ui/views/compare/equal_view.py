@@ -9,6 +9,7 @@ from explorer.charts import outcomes
 from explorer.records import Run
 from explorer.spec.orders import RANDOM
 from explorer.spec.request import Request
+from explorer.store import library
 from explorer.ui import board, links, work
 from explorer.ui.panels import equal_panel, repeat_panel
 from explorer.wording import equal as equal_wording
@@ -26,7 +27,7 @@ def _luck(runs: Sequence[Run]) -> None:
     shuffles = (rows["order"] == RANDOM).sum()
     if shuffles > 1:
         st.markdown(markdown(" ".join(map(equal_wording.rank, equal.ranks(rows)))))
-    if shuffles < SHUFFLES and not series.lead(runs).shipped:
+    if shuffles < SHUFFLES and library.runnable(series.lead(runs)):
         many = repeat_panel.settings_here([series.lead(runs)]).but(order=[RANDOM], seeds=range(SHUFFLES))
         work.offer(f"Run {SHUFFLES} shuffles", [Request(settings=many)])
 
@@ -40,8 +41,8 @@ def show(runs: Sequence[Run]) -> None:
         drawn, links.choice(st.select_slider, "Forget-train accuracy (%)", "level", levels, usual, "{:g}".format)
     )
     st.caption(f"Every finished run from the same base or bases with the settings of run {lead.id}, but for the rate.")
-    if lead.shipped:
-        links.to_run("Match them here", repeat_panel.settings_here(runs).but(match_forget=usual))
-    else:
-        equal_panel.offer_more(repeat_panel.settings_here(runs))
+    if not library.runnable(lead):
+        repeat_panel.offer_here("Match them here", runs, match_forget=usual)
+    elif settings := repeat_panel.possible_here(runs):
+        equal_panel.offer_more(settings)
     _luck(runs)

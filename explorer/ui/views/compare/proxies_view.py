@@ -22,8 +22,8 @@ def show(runs: Sequence[Run]) -> None:
     scored = {scores.proxy: scores for scores in each if scores}
     board.show("proxies", [histograms.plain(scores) for scores in scored.values()], lead.id, columns=3)
     if not scored.keys() >= catalog.PROXIES.keys():
-        if lead.shipped:
-            st.caption("The shipped results hold only these proxies for this base and class.")
+        if not library.runnable(lead):
+            st.caption("These results hold only these proxies for this base and class.")
         else:
             work.offer("Score with every proxy", [Request(kind="scores", settings=lead.spec.comparison())])
     if len(scored) > 1:
@@ -35,7 +35,8 @@ def show(runs: Sequence[Run]) -> None:
             columns=3,
         )
         elements.table(
-            rank_correlations(list(scored.values())).map("{:.3f}".format).reset_index(names="Rank correlation")
+            rank_correlations(list(scored.values())).map("{:.3f}".format).reset_index(names="Rank correlation"),
+            "Rank correlations of the proxies",
         )
     if scored:
         shown = partial(catalog.label, "proxy")

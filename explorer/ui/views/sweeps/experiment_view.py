@@ -7,12 +7,14 @@ import streamlit as st
 
 from explorer.analysis import equal, experiments, lookup
 from explorer.charts import sweeps as charts
+from explorer.jobs import client
 from explorer.records import FINAL
 from explorer.spec.orders import HIGH_LOW, LOW_HIGH, RANDOM
 from explorer.spec.settings import title
-from explorer.store import library
-from explorer.ui import board, elements, links, work
-from explorer.ui.panels import classes_panel, equal_panel, methods_panel, runs_panel
+from explorer.store import library, queue, shipped, sweeps
+from explorer.ui import board, elements, links, visitor, work
+from explorer.ui.panels import classes_panel, equal_panel, methods_panel, runs_panel, storage_panel
+from explorer.wording import differences
 from explorer.wording import equal as equal_wording
 from explorer.wording.counts import counted
 from explorer.wording.escaping import markdown
@@ -40,16 +42,16 @@ def _against(whole: pd.DataFrame, table: pd.DataFrame, axis: str, fixed: dict[st
         draw(along, axis, measure) for draw in (charts.lines, charts.accuracies) for measure in ("forget", "retain")
     ]
     other = next((field for field in experiments.AXES if field in fixed), None)
-    if other and {LOW_HIGH, HIGH_LOW} <= {*whole["order"]}:
-        rows = lookup.where(whole, **{field: value for field, value in fixed.items() if field != other})
-        figures.append(charts.gaps(experiments.gaps(rows, axis, other), axis, other))
+    rows = lookup.where(whole, **{field: value for field, value in fixed.items() if field != other})
+    if other and {LOW_HIGH, HIGH_LOW} <= {*rows["order"]}:
+        gaps, runs = experiments.gaps(rows, axis, other)
+        figures.append(charts.gaps(gaps, runs, axis, other))
     board.show("sweep", figures, f"{table.id.iloc[0]}{axis}")
     seeds = counted([count for count in along.seeds if count] or [0], "seed")
     notes = [f"Mean ± standard deviation over {seeds}." if along.seeds.max() > 1 else f"{seeds} for each point."]
-    notes += ["Click a point to open it in Compare."]
+    notes += ["Click a point or a cell to open it in Compare."]
     if diverged := along.diverged.sum():
         notes += [f"Left out, having diverged: {counted([diverged], 'run')}."]
-    notes += [f"{title(f)} follows the axis." for f in ("lr", "epochs") if f != axis and table[f].nunique() > 1]
     elements.caption(notes)
 
 
@@ -60,7 +62,7 @@ def _verdicts(table: pd.DataFrame, axis: str) -> None:
         rows = table[table[axis] == value]
         drawn = equal.curves(library.of_rows(table if axis == "match_forget" else rows))
         verdicts[experiments.tick(table, axis, value)] = equal.verdict(drawn, rows.match_forget.iloc[0])
-    elements.table(equal_wording.table(title(axis), verdicts), prose=True)
+    elements.table(equal_wording.table(title(axis), verdicts), "At equal forgetting", [equal_wording.TABLE], prose=True)
     st.caption(equal_wording.TABLE)
 
 
@@ -96,17 +98,30 @@ def _one_setting(table: pd.DataFrame) -> None:
     runs_panel.table(runs)
 
 
+def _of_this_machine(sweep: sweeps.LocalSweep) -> pd.DataFrame:
+    """Its progress, and the way on if it was cut short."""
+    if unfinished := queue.not_done(sweep.jobs):
+        work.watch(sweep.jobs)
+        jobs = queue.several(unfinished)
+        if not any(job.active for job in jobs) and st.button(f"Run the rest ({counted([len(jobs)], 'job')})"):
+            again = client.submit([job.request for job in jobs], visitor.identity(), background=True)
+            sweeps.replace_jobs(sweep, dict(zip([job.id for job in jobs], again, strict=True)))
+            st.rerun()
+    return library.sweep_table(sweep)
+
+
 def show() -> None:
-    known, controls = library.experiments(), st.container(horizontal=True)
-    titles = {key: f"{each.title} (made here)" if each.jobs else each.title for key, each in known.items()}
+    own, controls = sweeps.listed(), st.container(horizontal=True)
+    titles = {name: heading for name, (heading, _) in shipped.experiments().items()}
+    titles |= {
+        name: f"{each.title} ({'made here' if each.jobs else 'brought here'})" for name, each in reversed(own.items())
+    }
     below = ["axis", "value", *(f"at_{field}" for field in experiments.FIXED)]
     with controls:
         key = links.choice(
-            st.selectbox, "Experiment", "experiment", list(known), FIRST, titles.__getitem__, below, width=380
+            st.selectbox, "Experiment", "experiment", list(titles), FIRST, titles.__getitem__, below, width=380
         )
-    if known[key].jobs:
-        work.watch(known[key].jobs)
-    begun = library.table_of(key, known[key])
+    begun = _of_this_machine(own[key]) if key in own else library.experiment_table(key)
     whole = experiments.with_named_sets(experiments.for_each_proxy(begun[begun.status.isin(FINAL)]))
     if whole.empty:
         st.caption("No run of this sweep has finished yet.")
@@ -115,7 +130,16 @@ def show() -> None:
         axes = [*experiments.axes(whole), "epoch"]
         axis = links.choice(st.selectbox, "Against", "axis", axes, shown=title, resets=below[1:], width=170)
         table, fixed = _narrow(whole, None if axis == "epoch" else axis)
+    st.caption(markdown(differences.of_experiment(table, axis)))
     if axis == "epoch":
         _one_setting(table)
     else:
         _along(whole, table, axis, fixed)
+    if key in own:
+        sweep = own[key]
+        st.download_button(
+            "This sweep as a bundle (zip)",
+            lambda: storage_panel.bundle(library.of_sweep(sweep), sweep.title),
+            "sweep.zip",
+            on_click="ignore",
+        )

@@ -9,9 +9,10 @@ from explorer.data import datasets
 from explorer.errors import UserError
 from explorer.jobs import client, estimate
 from explorer.spec import catalog, options, sweepfile
-from explorer.spec.settings import title
+from explorer.spec.settings import DEFAULTS, title
 from explorer.store import sweeps
 from explorer.ui import elements, form, links, visitor
+from explorer.wording import differences
 
 MAX_RUNS = 200  # of a sweep started on the page
 # What would override an axis, or suits only one of its values.
@@ -39,10 +40,25 @@ def show() -> None:
             "proxy": ", ".join(catalog.PROXIES),
             "match_forget": ", ".join(map(str, equal.SPREAD)),
         }
-        values = options.values(axis, st.text_input("Values, separated by commas", suggested[axis], max_chars=1000))
+        key, state = f"values-{axis}", st.session_state
+        state[key] = state.get(f"typed-{key}", suggested[axis])  # a suggestion follows the form; what was typed stays
+        typed = st.text_input(
+            "Values, separated by commas",
+            max_chars=1000,
+            key=key,
+            on_change=lambda: state.update({f"typed-{key}": state[key]}),
+        )
+        values = options.values(axis, typed)
         shared: dict[str, Any] = {**links.of_settings(settings)}
         shared |= dict.fromkeys(_RESETS.get(axis, ()))
-        heading = ", ".join([*(catalog.label(f, shared[f]) for f in ("dataset", "model")), f"by {title(axis).lower()}"])
+        unusual = [
+            name
+            for name, usual in DEFAULTS.items()
+            if name in shared and name != axis and getattr(settings, name) != usual
+        ]
+        told = differences.of_comparison(settings, [name for name in unusual if name not in ("dataset", "model")])
+        parts = [*(catalog.label(f, shared[f]) for f in ("dataset", "model")), f"by {title(axis).lower()}", told]
+        heading = ", ".join(filter(None, parts))
         sweep = sweepfile.expand(heading, [shared | {axis: values}], options.resolve)
         if len(sweep.runs()) > MAX_RUNS:
             raise UserError(

@@ -1,56 +1,42 @@
-"""Comparing orderings on your own model and data, in this process. Nothing is stored."""
+"""Comparing orderings on your own model and data, in this process."""
 
 import copy
+import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import plotly.graph_objects as go
 import torch
 from numpy.typing import ArrayLike
 from pydantic import ValidationError
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
-from explorer.analysis import equal, series
-from explorer.charts import comparison, histograms, style
-from explorer.charts import equal as equal_charts
+from explorer.api import ideas
+from explorer.api.result import Made, Result, key, result
+from explorer.console import followed
 from explorer.data import datasets, listfile
-from explorer.engine import devices, layers, models, proxies, search
+from explorer.engine import devices, guests, layers, proxies, search
 from explorer.engine import runs as engine
 from explorer.engine.inputs import Samples
 from explorer.engine.problem import Problem, Scorer
 from explorer.errors import UserError, some, unknown
-from explorer.records import ByClass, Point, Provenance, Scores, Step, Visit
+from explorer.records import Provenance, Scores
 from explorer.reports import Search, answers
 from explorer.spec import catalog, forgetting, options
 from explorer.spec.forget import ForgetSet
 from explorer.spec.identity import ENGINE_VERSION, digest
+from explorer.spec.orders import NOTEBOOK
 from explorer.spec.recipes import Recipe, sample_sizes
 from explorer.spec.settings import Comparison, Origin
-from explorer.store import library, tensors
-from explorer.tasks import finish
-from explorer.wording import ends
+from explorer.store import tensors
+from explorer.tasks import Progress, Task, in_sequence, part
 
 Data = tuple[ArrayLike, ArrayLike] | Dataset[Any]
 Forget = str | ArrayLike
 _ELSEWHERE = (*Origin.model_fields, "forget_class", "forget", "proxy", "scores")
 _SETTINGS = [name for name in options.NAMES if name not in _ELSEWHERE]
-
-
-@dataclass(frozen=True)
-class Result:
-    table: pd.DataFrame  # the paper's table, as text
-    runs: pd.DataFrame  # a row for each order and seed
-    points: pd.DataFrame  # a row for each evaluation
-    steps: pd.DataFrame  # a row for each step
-    scores: pd.DataFrame  # a row for each forget sample
-    figures: dict[str, go.Figure]
-    models: dict[tuple[str, int], nn.Module]  # the unlearned copies, on the CPU, by order and seed
-    by_class: pd.DataFrame | None = None  # where several classes are forgotten: a row for each at each evaluation
 
 
 def _laid_out(batch: Tensor) -> Tensor:
@@ -98,14 +84,15 @@ def _problem(
     settings: Comparison,
     place: torch.device,
 ) -> Problem:
-    base = models.place(copy.deepcopy(model), place)
+    base = copy.deepcopy(model).to(place)
     base.zero_grad()
     if not layers.trainable(base):
         raise UserError("None of the model's parameters requires a gradient, so there is nothing to ascend.")
     dtype = layers.trainable(base)[0].dtype
     splits = [_samples(data, name, dtype) for name, data in (("train", train), ("test", test))]
+    batch = splits[0][:2].on(place).tensors()[0]
     with torch.no_grad():
-        count = base(splits[0][:2].on(place).tensors()[0]).shape[1]
+        count = guests.welcome(base, batch, None)(batch).shape[1]
     classes = list(map(str, range(count) if names is None else names))
     if len(classes) != count or max(split.labels.max() for split in splits) >= count:
         raise UserError(f"The model has {count} outputs, which does not fit the labels or class names.")
@@ -151,6 +138,8 @@ def compare(
     `train` and `test` are (inputs, labels) or a Dataset of such pairs, ready for the model. `proxy` is a built-in one
     or a function (model, inputs, labels) → one score for each sample. `forget` takes the place of `forget_class`: text
     as for the `run` command, or rows of `train`. `settings` are that command's ascent options, with underscores.
+    Among them, `method` may be a function (logits, labels) → the loss to lower on a forget batch, and an `order` a
+    function from the scores to their positions, first visited first. It is given `seed` and `epoch` if it takes them.
     """
     if (forget is None) == (forget_class is None):
         raise UserError("Give either forget_class or forget.")
@@ -158,9 +147,13 @@ def compare(
         raise unknown("setting", some(stray), _SETTINGS)
     if isinstance(proxy, str) and proxy not in catalog.PROXIES:
         raise unknown("proxy", proxy, catalog.PROXIES)
-    given = options.cleaned(settings)
+    order, own_orders = ideas.orders(settings.get("order"))
+    own_methods = {ideas.name(loss): ideas.method(loss)} if callable(loss := settings.get("method")) else {}
+    own = {"method": next(iter(own_methods)), "retain_weight": settings.get("retain_weight", 0)} if own_methods else {}
+    given = options.cleaned(settings | own | {"order": order})
     # No one rate suits the other methods, so theirs is searched for.
     searched = given.get("method", catalog.ASCENT) != catalog.ASCENT and given.get("retain_weight") != 0
+    searched |= bool(own_methods)
     searched &= not given.keys() & {"lr", "match_forget"}
     given = {"lr": 1e-5, "batch_size": 32, "epochs": 1, "eval_points": 16, "auto_lr": searched} | given
     given |= {
@@ -174,53 +167,44 @@ def compare(
         wanted = Comparison.model_validate(given)
     except ValidationError as error:
         raise options.explained(error) from None
+    if stray := [
+        n for n in (wanted.method, *wanted.order) if n.startswith(NOTEBOOK) and n not in own_orders | own_methods
+    ]:
+        raise UserError(f"Give {stray[0]} as the function itself.")
     place = devices.resolve(device)
     with devices.exact(place):
         problem = _problem(model, train, test, class_names, forget, wanted, place)
-        return _compare(problem, wanted.but(**problem.forget_set.fields()), proxy)
+        problem.scorer = None if isinstance(proxy, str) else proxy
+        problem.own_orders, problem.own_methods = own_orders, own_methods
+        return followed(_compare(problem, wanted.but(**problem.forget_set.fields())))
 
 
-def _compare(problem: Problem, wanted: Comparison, proxy: str | Scorer) -> Result:
+def _compare(problem: Problem, wanted: Comparison) -> Task[Result]:
     options.check_steps(wanted, problem.request_sizes)
     problem.footprint.check(wanted, problem.request_sizes)
-    problem.scorer = None if isinstance(proxy, str) else proxy
-    values = finish(proxies.score(problem, wanted))
+    values = yield from part(proxies.score(problem, wanted), "score", 0, 0.4)
+    if notice := (yield from part(problem.original(), "score", 0.4, 1)).evaluation.near_chance():
+        warnings.warn(notice, stacklevel=1)
     searches: dict[str, Search] = {}
-    for each in wanted.searches():
-        finish(search.find(problem, each, values, searches))
+    yield from in_sequence([search.find(problem, each, values, searches) for each in wanted.searches()], "search")
     found = answers(wanted, searches)
     scores = Scores(id="", proxy=str(wanted.proxy), samples=problem.forget.ids.tolist(), values=values.tolist())
 
     events: list[object] = []
+    finished = {}
     for event in engine.compare(problem, [answer.spec for answer in found], values):
-        events.append(event)
         if isinstance(event, engine.Finished):
-            event.model.cpu().eval()
-    by_id = {event.run.id: event for event in events if isinstance(event, engine.Finished)}
-    finished = [by_id[answer.spec.id] for answer in found]
-    runs = [by_id[spec.id].run.model_copy(update={"match": match}) for spec, match in found]
-    points, steps, by_class = (
-        pd.DataFrame([e for e in events if isinstance(e, kind)], columns=kind._fields)
-        for kind in (Point, Step, ByClass)
-    )
-    figures = comparison.figures(runs, points, steps)
-    if wanted.match_forget is not None:
-        figures["equal"] = equal_charts.curves(equal.curves(runs), wanted.match_forget)
-    remembered = problem.footprint.updates_statistics(wanted)
-    figures["scores"] = histograms.by_ordering(
-        series.group(runs), scores, [e for e in events if isinstance(e, Visit)], remembered
-    )
-    table = library.outward(library.frame(runs)).drop(
-        columns=["model", "recipe", "dataset", "revision", "weights", "scores"]
-    )
-    labels = table[["id", "order", "seed"]].rename(columns={"id": "run"})
-    return Result(
-        table=ends.table(runs),
-        runs=table,
-        points=labels.merge(points.drop(columns="sketch")),
-        steps=labels.merge(steps),
-        scores=pd.DataFrame({"sample": scores.samples, "score": scores.values}),
-        figures={name: go.Figure(style.titled(figure)) for name, figure in figures.items()},
-        models={(each.run.spec.order, each.run.spec.seed): each.model for each in finished},
-        by_class=labels.merge(by_class) if len(by_class) else None,
-    )
+            finished[event.run.id] = event.run, guests.farewell(event.model.cpu().eval())
+        elif isinstance(event, Progress):
+            yield event
+        else:
+            events.append(event)
+    runs = [finished[spec.id][0].model_copy(update={"match": match}) for spec, match in found]
+    test = tensors.digest({"x": problem.test.inputs, "y": torch.from_numpy(problem.test.targets)})
+    saved_as = {
+        "dataset": "Your own data",
+        "revision": digest(problem.provenance.fingerprint, test, problem.classes),
+        "model": ideas.name(type(problem.model)),
+        "weights": problem.provenance.base,
+    }
+    return result(Made(runs, events, scores, problem, saved_as), {key(run): finished[run.id][1] for run in runs})

@@ -1,8 +1,6 @@
 // A grid of plotly charts that are updated in place, so zoom and legend choices survive, with an optional player.
 
-function element(tag, parent, properties = {}) {
-  return parent.appendChild(Object.assign(document.createElement(tag), properties));
-}
+const TOUCH = matchMedia("(pointer: coarse)").matches; // there a swipe must scroll the page
 
 function loadPlotly(source) {
   window.explorerPlotly ??= new Promise((onload) => element("script", document.head, { src: source, onload }));
@@ -33,6 +31,20 @@ function addCell(board) {
   new ResizeObserver(() => plot.data && plot.offsetParent && Plotly.Plots.resize(plot)).observe(cell);
 }
 
+// The pixels that a legend needs beyond its first two rows. Left to itself, plotly takes them from the plot, then clips.
+function legendRoom(traces, width) {
+  const names = traces.filter((trace) => trace.name && trace.showlegend !== false).map((trace) => trace.name);
+  const columns = Math.max(1, Math.floor((width - 70) / (45 + 6.6 * Math.max(0, ...names.map((name) => name.length)))));
+  return 19 * Math.max(0, Math.ceil(names.length / columns) - 2);
+}
+
+function follow({ points: [point] }) {
+  const { links, bins } = point.data.meta ?? {};
+  const link = Array.isArray(point.pointIndex) ? links?.[point.pointIndex[0]][point.pointIndex[1]] : links?.[point.pointIndex];
+  if (link) window.location.assign(link);
+  if (bins) announce("bin", point.pointIndex);
+}
+
 function draw(board) {
   // A redraw would break off a drag or a legend click, so it waits until the gesture is over.
   clearTimeout(board.retry);
@@ -41,6 +53,7 @@ function draw(board) {
     return;
   }
   const { figures, revision, steps } = board.content;
+  const step = Math.min(board.player.step, board.ledTo ?? Infinity);
   while (board.grid.children.length > figures.length) board.grid.lastChild.remove();
   // Cells share the width, so all must exist before any is drawn, or the first chart would jump.
   while (board.grid.children.length < figures.length) addCell(board);
@@ -50,57 +63,51 @@ function draw(board) {
     const traces = structuredClone(figure.data);
     const fresh = !plot.data;
     caption.textContent = title.text;
-    plot.style.height = `${layout.height}px`;
+    const height = `${layout.height + legendRoom(traces, plot.offsetWidth)}px`;
+    const grown = !fresh && plot.style.height !== height;
+    plot.style.height = height;
     Plotly.react(
       plot,
-      steps ? upTo(traces, steps[board.frame]) : traces,
-      { ...layout, height: undefined, uirevision: revision + title.text, font: { ...layout.font, family: getComputedStyle(plot).fontFamily } },
+      steps || step < Infinity ? upTo(traces, step) : traces,
+      {
+        ...layout,
+        height: undefined,
+        uirevision: `${revision}${title.text}${board.resets}`,
+        font: { ...layout.font, family: getComputedStyle(plot).fontFamily },
+        legend: { ...layout.legend, maxheight: 5000 },
+        ...(TOUCH && { dragmode: false }),
+      },
       {
         displaylogo: false,
+        ...(TOUCH && { displayModeBar: false }),
         modeBarButtons: [["toImage", "zoom2d", "pan2d", "resetScale2d"]],
-        toImageButtonOptions: { format: "svg", filename: title.text },
+        toImageButtonOptions: { format: "svg", filename: title.text, width: null, height: null },
       },
     );
-    if (fresh) {
-      plot.on("plotly_click", ({ points: [point] }) => {
-        const link = point.data.meta?.links?.[point.pointIndex];
-        if (link) window.location.assign(link);
-      });
-    }
+    if (grown && plot.offsetParent) Plotly.Plots.resize(plot);
+    if (fresh) plot.on("plotly_click", follow);
   });
 }
 
-function show(board, frame, playing) {
-  const { steps } = board.content;
-  clearTimeout(board.timer);
-  board.frame = Math.min(frame, steps.length - 1);
-  board.playing = playing && board.frame < steps.length - 1 && board.root.isConnected;
-  board.play.textContent = board.playing ? "Pause" : "Play";
-  Object.assign(board.slider, { max: steps.length - 1, value: board.frame });
-  board.counter.textContent = `step ${steps[board.frame]} of ${steps.at(-1)}`;
-  draw(board);
-  if (board.playing) board.timer = setTimeout(() => show(board, board.frame + 1, true), Math.min(280, 5000 / steps.length));
-}
-
 function create(parent) {
-  const root = element("div", parent, { className: "board" });
-  const board = { root, player: element("div", root, { className: "player" }), grid: element("div", root, { className: "charts" }) };
+  const board = { root: element("div", parent, { className: "board" }), resets: 0 };
+  board.player = new Player(board.root, () => draw(board), () => board.resets++);
+  board.grid = element("div", board.root, { className: "charts" });
+  const hold = (milliseconds) => () => board.busyUntil > performance.now() && (board.busyUntil = performance.now() + milliseconds);
   board.grid.addEventListener(
     "pointerdown",
     () => {
       board.busyUntil = performance.now() + 10_000;
-      addEventListener("pointerup", () => (board.busyUntil = performance.now() + 500), { once: true, capture: true });
+      addEventListener("pointerup", hold(500), { once: true, capture: true });
+      addEventListener("pointercancel", hold(0), { once: true, capture: true }); // the browser has taken it to scroll
     },
     true,
   );
-  const button = (textContent, onclick) => element("button", board.player, { textContent, onclick, type: "button" });
-  const atEnd = () => board.frame === board.content.steps.length - 1;
-  board.play = button("Play", () => show(board, atEnd() ? 0 : board.frame, !board.playing));
-  button("Step", () => show(board, board.frame + 1, false));
-  button("Reset", () => show(board, 0, false));
-  board.slider = element("input", board.player, { type: "range", min: 0, ariaLabel: "Ascent step" });
-  board.slider.oninput = () => show(board, Number(board.slider.value), false);
-  board.counter = element("output", board.player);
+  listen(board.root, "step", (step) => {
+    if (!board.content.led || step === (board.ledTo ?? Infinity)) return;
+    board.ledTo = step; // by the player of a wall
+    if (window.Plotly) draw(board);
+  });
   return board;
 }
 
@@ -110,14 +117,9 @@ export default function ({ data, parentElement }) {
   const before = board.content?.revision;
   board.text = data.content;
   board.content = JSON.parse(data.content);
-  const { steps, autoplay, revision, columns, figures } = board.content;
-  board.player.hidden = !steps;
-  board.grid.style.setProperty("--columns", columns);
-  board.grid.style.minHeight = `${figures[0]?.layout.height ?? 0}px`;
-  loadPlotly(data.plotly).then(() => {
-    if (!steps) return draw(board);
-    if (before === revision && board.frame !== undefined) return show(board, board.frame, board.playing);
-    const moving = autoplay && !matchMedia("(prefers-reduced-motion: reduce)").matches;
-    show(board, moving ? 0 : steps.length - 1, moving);
-  });
+  if (board.content.revision !== before) board.ledTo = Infinity;
+  board.player.bar.hidden = !board.content.steps;
+  board.grid.style.setProperty("--columns", board.content.columns);
+  board.grid.style.minHeight = `${board.content.figures[0]?.layout.height ?? 0}px`;
+  loadPlotly(data.plotly).then(() => board.player.load(board.content.steps, board.content.revision, board.content.autoplay));
 }

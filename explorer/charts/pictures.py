@@ -1,0 +1,142 @@
+"""What the browser needs to draw walls and maps: a scene that is sent once, and each run's states."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from explorer.analysis import fates as analysis
+from explorer.analysis import scores as score_analysis
+from explorer.analysis.fates import Fates
+from explorer.charts import style
+from explorer.charts.style import Figure, axis, figure, scatter
+from explorer.data.datasets import Images
+from explorer.records import Scores
+from explorer.spec.orders import ORDERS
+from explorer.wording import escaping
+
+MOST_CLASSES = 4
+FURTHEST = 2.5  # the map's rim, in multiples of the original's reach
+_DASHES = {"solid": "none", "dot": "2 3", "dash": "6 4", "longdash": "10 4", "dashdot": "7 3 2 3"}
+
+
+def shown(fates: Sequence[Fates]) -> np.ndarray:
+    """The positions in the forget set that all these runs followed."""
+    return reduce(np.intersect1d, (np.array(each.cast.followed) for each in fates))
+
+
+def _sheet(pictures: np.ndarray) -> dict[str, Any]:
+    """All of them in one image. Sides are multiples of 8, so that JPEG's blocks stay within a picture."""
+    side = min(-(-pictures.shape[1] // 8) * 8, 64 if len(pictures) < 500 else 32)
+    across = int(np.ceil(np.sqrt(len(pictures))))
+    sheet = Image.new("RGB", (across * side, -(-len(pictures) // across) * side))
+    for index, picture in enumerate(pictures):
+        sheet.paste(Image.fromarray(picture).resize((side, side)), (index % across * side, index // across * side))
+    kind = "png" if side == 8 else "jpeg"
+    sheet.save(file := io.BytesIO(), kind, quality=88)
+    return {
+        "sheet": f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}",
+        "side": side,
+        "across": across,
+    }
+
+
+def scene(fates: Sequence[Fates], scores: Scores | None, images: Images | None) -> dict[str, Any]:
+    cast, who = fates[0].cast, shown(fates)
+    rows = np.array(cast.samples)[who]
+    result: dict[str, Any] = {
+        "classes": fates[0].run.classes,
+        "samples": rows.tolist(),
+        "labels": np.array(cast.labels)[who].tolist(),
+        "files": [images.train_files[row] for row in rows] if images and images.train_files else [],
+        "mapped": np.searchsorted(who, cast.mapped).tolist(),
+        "bystanders": cast.bystanders,
+        "bystanderLabels": cast.bystander_labels,
+    } | {name: [] for name in ("scores", "bins", "ranges")}
+    if scores:
+        histogram = score_analysis.histogram(scores)
+        edges = 10**histogram.edges if histogram.logarithmic else histogram.edges
+        result["scores"] = [f"{scores.values[index]:.3g}" for index in who]
+        result |= {"bins": histogram.bins[who].tolist(), "ranges": [f"{a:.3g} to {b:.3g}" for a, b in pairwise(edges)]}
+    if images:
+        result |= _sheet(np.concatenate([images.train_images[rows], images.test_images[cast.bystanders]]))
+    return result
+
+
+def _states(label: str, fates: Fates, who: np.ndarray) -> dict[str, Any]:
+    columns, order = np.searchsorted(fates.cast.followed, who), ORDERS[fates.run.spec.order]
+
+    def packed(field: str, kind: str) -> str:
+        values = np.array([getattr(frame, field) for frame in fates.frames], kind)[:, columns]
+        return base64.b64encode(values.tobytes()).decode()
+
+    changes = [visit.epoch for visit in fates.visits]
+    return {
+        "id": fates.run.id,
+        "label": label,
+        "colour": order.colour,
+        "dashes": _DASHES[order.dash],
+        "steps": fates.steps,
+        "order": np.argsort(fates.position[who]).tolist(),
+        "visited": style.numbers(fates.visited_at[who]),
+        "predicted": packed("predicted", "<u2"),
+        "belief": packed("belief", "u1"),
+        "turns": [fates.turns(visit)[who].tolist() for visit in fates.visits],
+        "epochs": [[start, sum(at <= epoch for at in changes) - 1] for epoch, start in enumerate(fates.starts)],
+    }
+
+
+def walls(fates: Mapping[str, Fates]) -> dict[str, Any]:
+    who = shown(list(fates.values()))
+    return {"runs": [_states(label, each, who) for label, each in fates.items()]}
+
+
+def with_maps(fates: Mapping[str, Fates], retrained: list[list[float]] | None) -> dict[str, Any]:
+    """The walls, with every run's places under one projection and within one extent."""
+    result, (axes, _) = walls(fates), analysis.shared_map(list(fates.values()))
+    drawn = []
+    for run, each in zip(result["runs"], fates.values(), strict=True):
+        frames = [frame for frame in each.frames if frame.places]
+        run["mapSteps"] = [frame.step for frame in frames]
+        drawn.append((run, np.array([analysis.places(frame, each.cast) for frame in frames]) @ axes))
+    if retrained:
+        result["retrained"] = {"label": "Retrained", "colour": style.PURPLE}
+        drawn.append((result["retrained"], np.array([retrained]) @ axes))
+    # A model that collapses can throw its features so far that the rest would be one dot.
+    reach = FURTHEST * abs(drawn[0][1][0]).max()
+    everything = np.concatenate([places.reshape(-1, 2) for _, places in drawn]).clip(-reach, reach)
+    unit = (np.ptp(everything, axis=0).max() or 1) / 999
+    for panel, places in drawn:
+        panel["places"] = (places / unit).round().astype(int).tolist()
+    (left, bottom), (right, top) = everything.min(0) / unit, everything.max(0) / unit
+    return result | {"extent": [left, right, bottom, top]}
+
+
+def by_class(fates: Mapping[str, Fates], hurt: bool) -> list[Figure]:
+    """For each run, along it: the classes that forget samples are taken for, or the retained ones that lose most."""
+    tables = {label: each.damage() if hurt else each.destinations() for label, each in fates.items()}
+    peaks = {label: (-table if hurt else table).max().nlargest(MOST_CLASSES) for label, table in tables.items()}
+    named = {label: peak.index[peak > 0].tolist() for label, peak in peaks.items()}
+    every = sorted({each for own in named.values() for each in own})
+    values = np.concatenate([table.to_numpy().ravel() for table in tables.values()])
+    y = axis(
+        "Change in accuracy (points)" if hurt else "Share of forget samples (%)",
+        range=[values.min() - 2, values.max() + 2],
+    )
+    figures = []
+    for label, table in tables.items():
+        classes = fates[label].run.classes
+        traces = [
+            scatter(table.index, table[each], "lines+markers", name=escaping.plotly(classes[each]), uid=f"class-{each}")
+            | style.of_class(every.index(each))
+            | {"meta": {"at": table.index.tolist()}}
+            for each in named[label]
+        ]
+        title = f"{label}: {'who was hurt' if hurt else 'where they went'}"
+        figures.append(figure(title, traces, axis("Step"), y, showlegend=True, height=250))
+    return figures

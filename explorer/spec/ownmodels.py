@@ -1,0 +1,119 @@
+"""Users' own model code. Only the command line registers it, by keeping its source; nothing here runs it."""
+
+import ast
+import re
+import sys
+import sysconfig
+from importlib.machinery import PathFinder
+from importlib.util import decode_source
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from explorer.errors import UserError
+from explorer.paths import atomic, home
+from explorer.spec.identity import digest
+
+FORMAT = 1
+MAX_MB = 5
+REGISTERED = r"[\w. -]{1,150}:\w{1,100}@[0-9a-f]{12}"  # as a spec names one: nets.py:Net@DIGEST
+FEEDING = ("input_size", "mean", "std")
+
+
+class OwnModel(BaseModel):
+    name: str
+    module: str
+    attribute: str
+    sources: dict[str, str]  # the module and the local ones that it imports, by path from their root
+    installed: bool  # then it is imported from where it is, and `sources` only identifies it
+    feeding: dict[str, int | str | None] = {}  # as it was last used, for the page to start from
+
+
+def path(name: str) -> Path:
+    return home("own") / f"{name[-12:]}.model-v{FORMAT}.json"
+
+
+def is_own(name: str) -> bool:
+    return bool(re.fullmatch(REGISTERED, name))
+
+
+def names_code(text: object) -> bool:
+    named = re.fullmatch(r"(.+\.py|\w+(\.\w+)*):\w+", str(text).strip())
+    return bool(named) and not str(text).strip().startswith("timm:")
+
+
+def _files(root: Path, module: str) -> list[Path]:
+    """What importing a module from `root` reads: its packages' `__init__.py`, and its own file."""
+    parts = module.split(".")
+    folders = [root.joinpath(*parts[: end + 1]) for end in range(len(parts))]
+    candidates = [*(folder / "__init__.py" for folder in folders), folders[-1].with_name(f"{parts[-1]}.py")]
+    return [file for file in candidates if file.is_file()]
+
+
+def _read(file: Path) -> tuple[str, ast.AST]:
+    if file.stat().st_size > MAX_MB * 1e6:
+        raise UserError(f"{file.name} is larger than the limit of {MAX_MB} MB for a model's source.")
+    try:
+        return (text := decode_source(file.read_bytes())), ast.parse(text, file.name)
+    except (SyntaxError, ValueError) as error:
+        raise UserError(f"{file.name} is not valid Python: {error}") from error
+
+
+def _sources(root: Path, first: list[Path], follow: bool) -> dict[str, str]:
+    found, waiting = {}, list(first)
+    while waiting:
+        if (name := (file := waiting.pop()).relative_to(root).as_posix()) in found:
+            continue
+        found[name], tree = _read(file)
+        for node in ast.walk(tree) if follow else ():
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                level, start = getattr(node, "level", 0), getattr(node, "module", None)
+                within = [*(name.split("/")[:-level] if level else []), *filter(None, [start])]
+                wanted = [within, *([*within, alias.name] for alias in node.names)]
+                waiting += [each for parts in wanted if parts for each in _files(root, ".".join(parts))]
+    return found
+
+
+def _located(where: str, folder: Path) -> tuple[Path, str, list[Path]]:
+    """The folder to import from, the module's name, and its files."""
+    if where.endswith(".py"):
+        if not (file := (folder / Path(where).expanduser()).resolve()).is_file():
+            raise UserError(f"There is no file {file}. Give the model as FILE.py:NAME.")
+        root = next(parent for parent in file.parents if not (parent / "__init__.py").exists())
+        module = ".".join(file.relative_to(root).with_suffix("").parts)
+        return root, module, [file, *_files(root, module)]
+    for root in (folder.resolve(), *map(Path, filter(None, sys.path))):
+        files = _files(root, where) if PathFinder.find_spec(where.partition(".")[0], [str(root)]) else []
+        if files and files[-1].relative_to(root).as_posix().count("/") >= where.count("."):
+            return root, where, files
+    raise UserError(f"There is no module '{where}' in {folder.resolve()} or on Python's path.")
+
+
+def read(text: str, folder: Path = Path()) -> OwnModel:
+    """From FILE.py:NAME or MODULE:NAME."""
+    where, _, attribute = text.strip().rpartition(":")
+    root, module, files = _located(where, folder)
+    installed = str(root) in (sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
+    sources = _sources(root, files, follow=not installed)
+    shown = re.sub(r"[^\w. -]", "_", Path(where).name)[-150:]
+    name = f"{shown}:{attribute[:100]}@{digest(module, attribute, sources)}"
+    return OwnModel(name=name, module=module, attribute=attribute, sources=sources, installed=installed)
+
+
+def keep(model: OwnModel) -> None:
+    with atomic(path(model.name)) as scratch:
+        scratch.write_text(model.model_dump_json(), encoding="utf-8")
+
+
+def kept(name: str) -> OwnModel:
+    if not path(name).exists():
+        raise UserError(
+            f"The code of {name} is not on this machine. Register it in a terminal: unlearning-explorer model add "
+            f"{name.partition('@')[0]}"
+        )
+    return OwnModel.model_validate_json(path(name).read_bytes())
+
+
+def names() -> list[str]:
+    files = home("own").glob(f"*.model-v{FORMAT}.json")
+    return sorted(OwnModel.model_validate_json(file.read_bytes()).name for file in files)

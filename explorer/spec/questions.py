@@ -1,0 +1,10 @@
+"""The Run page's opening example, and the questions that one click asks of it. Each is a link's settings."""
+
+# With frozen statistics few rates forget in part, and they move with the base. So the rate is searched for.
+EXAMPLE = {"batchnorm": "frozen", "batch_size": "4", "epochs": "1", "eval_points": "18", "lr": "auto"}
+QUESTIONS = {
+    "Does the order matter?": EXAMPLE,
+    "Is it only BatchNorm?": EXAMPLE | {"batchnorm": "update", "lr": "0"},
+    "Is it only the rate?": EXAMPLE | {"match_forget": "50"},
+    "And with another method?": EXAMPLE | {"method": "neggrad+"},
+}

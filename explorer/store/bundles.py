@@ -1,0 +1,180 @@
+"""Runs on their way to another machine: a zip file of JSON, with no weights, images or code."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO, Annotated, NamedTuple, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from explorer.errors import UserError
+from explorer.records import FINAL, ByClass, Cast, Frame, Point, Record, Report, Run, Scores, Step, Visit, audit_id
+from explorer.reports import Audit
+from explorer.spec import catalog
+from explorer.spec.identity import digest
+from explorer.store import library, local, sweeps
+
+FORMAT = 1
+MAX_RUNS = 20_000
+MAX_MB, MAX_RUN_MB = 2000, 100  # unpacked
+MANIFEST = "manifest.json"
+
+
+class Packed(BaseModel):
+    """A run with all that is stored of it."""
+
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+    run: Run
+    steps: list[Step]
+    points: Annotated[list[Point], Field(min_length=1)]
+    by_class: list[ByClass]
+    visits: list[Visit]
+    frames: list[Frame]
+    cast: Cast | None
+    audit: Audit | None
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        run, classes = self.run, range(len(self.run.classes))
+        ends = list(filter(None, [run.original, run.final]))
+        facts = {
+            "it has not ended": run.status in FINAL and (run.status == "done") == bool(run.final),
+            "its steps are not all there": [step.step for step in self.steps] == list(range(1, len(self.steps) + 1))
+            and len(self.steps) == run.steps,
+            "it has rows of another run": {row.run for row in self._rows()} == {run.id},
+            "its classes do not fit": all(len(each.per_class) == len(each.predicted) == len(classes) for each in ends)
+            and all(label in classes for request in run.spec.forget_set.requests for label in request),
+            "an accuracy is no percentage": all(0 <= value <= 100 for each in ends for value in each.four().values()),
+            "its points differ in shape": len({len(point.sketch) for point in self.points}) == 1,
+            "its pictures do not fit": self._pictures_fit(classes),
+        }
+        if faults := [fault for fault, holds in facts.items() if not holds]:
+            raise ValueError(faults[0])
+        return self
+
+    def _pictures_fit(self, classes: range) -> bool:
+        if (cast := self.cast) is None:
+            return not self.frames
+        called = [cast.labels, cast.first, cast.last or cast.first]
+        visited = {row for visit in self.visits for batch in visit.batches for row in batch}
+        return (
+            {len(each) for each in called} == {len(cast.samples)}
+            and {len(each) for frame in self.frames for each in (frame.predicted, frame.belief)} <= {len(cast.followed)}
+            and all(label in classes for each in (*called, *(f.predicted for f in self.frames)) for label in each)
+            and {*cast.mapped} <= {*cast.followed} <= {*range(len(cast.samples))}
+            and visited <= {*cast.samples}
+        )
+
+    def _rows(self) -> list[Step | Point | ByClass | Visit | Frame | Cast]:
+        return [*self.steps, *self.points, *self.by_class, *self.visits, *self.frames, *filter(None, [self.cast])]
+
+    def named(self, new: str) -> Self:
+        lists = ("steps", "points", "by_class", "visits", "frames")
+        rows = {name: [row._replace(run=new) for row in getattr(self, name)] for name in lists}
+        cast = self.cast and self.cast.model_copy(update={"run": new})
+        return self.model_copy(update=rows | {"run": self.run.model_copy(update={"id": new}), "cast": cast})
+
+    def records(self) -> list[Record]:
+        audit = [Report(id=audit_id(self.run.id), body=self.audit.model_dump())] if self.audit else []
+        return [*self._rows(), *audit, self.run]
+
+
+class Bundle(BaseModel):
+    format: int = FORMAT
+    title: Annotated[str, Field(max_length=1000)] | None = None
+    scores: list[Scores]
+    runs: list[Packed] = []  # each in a file of its own
+
+
+def _packed(run: Run) -> Packed:
+    ids = [run.id]
+    points, steps, by_class = library.points(ids), library.steps(ids), library.by_class(ids)
+    return Packed.model_validate(
+        {
+            name: rows.to_numpy(object).tolist()
+            for name, rows in (("points", points), ("steps", steps), ("by_class", by_class))
+        }
+        | {"run": run, "visits": library.visits(ids), "frames": library.frames(ids)}
+        | {"cast": library.casts(ids).get(run.id), "audit": library.audit(run.id)}
+    )
+
+
+def write(file: Path | IO[bytes], runs: Sequence[Run], title: str | None = None) -> None:
+    if unfinished := [run for run in runs if run.status not in FINAL]:
+        raise UserError(f"Run {unfinished[0].id} is {unfinished[0].status}. Only runs that have ended can be bundled.")
+    if not 0 < len(runs) <= MAX_RUNS:
+        raise UserError(f"A bundle holds 1 to {MAX_RUNS:,} finished runs, and that is {len(runs):,}.")
+    wanted = {
+        (run.spec.but(proxy=proxy, seed=0, lr=0), run.provenance.base)
+        for run in runs
+        for proxy in catalog.CHOICES["proxy"]
+    }
+    scores = {found.id: found for each in wanted if (found := library.scores(*each))}
+    manifest = Bundle(title=title, scores=[scores[name] for name in sorted(scores)])
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(MANIFEST, manifest.model_dump_json(exclude={"runs"}))
+        for index, run in enumerate(runs):
+            archive.writestr(f"runs/{index}.json", _packed(run).model_dump_json())
+
+
+def _read(archive: zipfile.ZipFile) -> Bundle:
+    members = [each for each in archive.infolist() if not each.filename.startswith("__MACOSX")]
+    sizes = [each.file_size / 1e6 for each in members]
+    if sum(sizes) > MAX_MB or max(sizes, default=0) > MAX_RUN_MB or len(members) > MAX_RUNS + 5:
+        raise UserError(f"A bundle may hold {MAX_RUNS:,} runs of {MAX_RUN_MB} MB each, and {MAX_MB:,} MB in all.")
+    # It may have been unpacked and zipped again, inside a folder.
+    manifests = [each.filename for each in members if each.filename.rpartition("/")[2] == MANIFEST]
+    if len(manifests) != 1 or not isinstance(head := json.loads(archive.read(manifests[0])), dict):
+        raise UserError(f"This zip file is not a bundle of runs: it needs one {MANIFEST}. Make one with export.")
+    if (version := head.get("format")) != FORMAT:
+        raise UserError(f"This bundle has format {str(version)[:20]}; this version reads {FORMAT}. Upgrade to open it.")
+    folder = manifests[0].removesuffix(MANIFEST) + "runs/"
+    files = [each for each in members if each.filename.startswith(folder) and each.filename.endswith(".json")]
+    runs = [Packed.model_validate_json(archive.read(each)) for each in files]
+    if not runs:
+        raise UserError("This bundle holds no runs.")
+    return Bundle.model_validate(head | {"runs": runs})
+
+
+def read(file: Path | IO[bytes]) -> Bundle:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return _read(archive)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        where = ".".join(map(str, fault["loc"]))[:80] or "a run"
+        raise UserError(f"Nothing was imported: the bundle is not valid at {where}. {fault['msg'][:200]}.") from None
+    except UserError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError) as error:
+        raise UserError(f"Nothing was imported: the file is not a zip file, or is damaged ({error}).") from None
+
+
+class Taken(NamedTuple):
+    ids: list[str]  # of the runs, as they are known here
+    added: int
+    renamed: int  # of those, since their ids meant other results here
+    sweep: str | None
+
+
+def _result(run: Run) -> str:
+    return digest(run.spec.id, run.provenance.base, run.provenance.fingerprint, run.steps, run.drift, run.final)
+
+
+def take(bundle: Bundle) -> Taken:
+    """Store what is new, in one transaction. Nothing that is here changes."""
+    choices = [(each.run.spec.id, _result(each.run)) for each in bundle.runs]
+    here = {run.id: _result(run) for run in library.found([name for pair in choices for name in pair])}
+    ids, new = [], []
+    for each, (own, result) in zip(bundle.runs, choices, strict=True):
+        ids.append(name := own if here.get(own, result) == result and result not in here else result)
+        if name not in here:
+            here[name] = result
+            new.append(each.named(name))
+    scores = [each for each in bundle.scores if not local.scores(each.id)]
+    local.write([*scores, *(record for each in new for record in each.records())], from_elsewhere=True)
+    members = [sweeps.Member(name, each.run.match) for name, each in zip(ids, bundle.runs, strict=True)]
+    sweep = sweeps.add_finished(bundle.title, members) if bundle.title else None
+    return Taken(ids, len(new), sum(each.run.id != each.run.spec.id for each in new), sweep)

@@ -1,0 +1,104 @@
+// Walls, maps and chosen samples, under one player and one selection.
+
+const MOST_CARDS = 12;
+
+function svg(tag, parent, attributes) {
+  const made = parent.appendChild(document.createElementNS("http://www.w3.org/2000/svg", tag));
+  Object.entries(attributes).forEach(([name, value]) => made.setAttribute(name, value));
+  return made;
+}
+
+// A sample, and the probability of its true class along each run. A dot marks its first visit.
+function card(parent, scene, runs, tile, step) {
+  const root = element("div", parent, { className: "card" });
+  paint(surface(element("canvas", root), 56, 56), scene, tile, 0, 0, 56);
+  const facts = [scene.files[tile], scene.scores[tile] && `score ${scene.scores[tile]}`].filter(Boolean);
+  element("b", element("div", root), { textContent: `Sample ${scene.samples[tile]}` }).after(...facts.map((fact) => ` · ${fact}`));
+  const chart = svg("svg", root, { viewBox: "-24 -6 230 72", role: "img", "aria-label": "The probability of its true class" });
+  svg("path", chart, { d: "M0 0V60H200", stroke: "#8A8F98", fill: "none" });
+  [100, 0].forEach((percent) => (svg("text", chart, { x: -3, y: 63 - 0.6 * percent }).textContent = percent));
+  const last = Math.max(1, ...runs.map((run) => run.steps.at(-1)));
+  const legend = element("ul", root);
+  for (const run of runs) {
+    const belief = (frame) => run.belief[frame * scene.samples.length + tile];
+    const points = run.steps.map((at, frame) => [(200 * at) / last, 60 - 0.6 * belief(frame)]);
+    const pen = { stroke: run.colour, fill: "none", "stroke-width": 2, "stroke-dasharray": run.dashes };
+    svg("polyline", chart, { points, ...pen });
+    const [cx, cy] = points[run.steps.findIndex((at) => at >= run.visited[tile])] ?? [];
+    if (cx !== undefined) svg("circle", chart, { cx, cy, r: 3.5, fill: run.colour });
+    const entry = element("li", legend);
+    svg("path", svg("svg", entry, { viewBox: "0 0 24 8", width: 24 }), { d: "M0 4H24", ...pen });
+    const now = state(scene, run, step);
+    entry.append(` ${run.label}: called ${scene.classes[now.called[tile]]}, ${belief(latest(run.steps, step))}% for its own class`);
+  }
+}
+
+function drawBars(view, scene) {
+  if (view.barsOf !== scene.key) {
+    view.barsOf = scene.key;
+    view.bars.replaceChildren();
+    const counts = scene.ranges.map((_, bin) => scene.bins.filter((own) => own === bin).length);
+    scene.ranges.forEach((range, bin) => {
+      const name = `Scores ${range}: ${counts[bin]} samples`;
+      const bar = element("button", view.bars, { type: "button", title: name, ariaLabel: name, disabled: !counts[bin] });
+      element("span", bar).style.height = `${(100 * counts[bin]) / Math.max(...counts)}%`;
+      bar.onclick = () => view.selectBin(bin);
+    });
+    view.bars.parentElement.hidden = !scene.ranges.length;
+  }
+  const chosen = new Set(view.selected.map((tile) => scene.bins[tile]));
+  [...view.bars.children].forEach((bar, bin) => (bar.ariaPressed = chosen.has(bin)));
+}
+
+function panels(kept, count, make) {
+  while (kept.length > count) kept.pop().figure.remove();
+  while (kept.length < count) kept.push(make());
+  return kept;
+}
+
+function draw(view) {
+  const scene = window.explorerScenes?.[view.content.scene];
+  if (!scene) return;
+  const [{ runs, retrained, extent }, { step }, { selected }] = [view.content, view.player, view];
+  panels(view.walls, runs.length, () => new Wall(view.wallGrid, view.select)).forEach((wall, index) => wall.draw(scene, runs[index], step, selected));
+  const mapped = extent ? [...runs, ...(retrained ? [retrained] : [])] : [];
+  panels(view.maps, mapped.length, () => new FeatureMap(view.mapGrid, view.select)).forEach((map, index) => map.draw(scene, mapped[index], step, selected, extent));
+  drawBars(view, scene);
+  view.cards.replaceChildren();
+  selected.slice(0, MOST_CARDS).forEach((tile) => card(view.cards, scene, runs, tile, step));
+  if (selected.length > MOST_CARDS) element("p", view.cards, { textContent: `And ${selected.length - MOST_CARDS} more, marked on the walls.` });
+  announce("step", step);
+}
+
+function create(parent) {
+  const root = element("div", parent, { className: "pictures" });
+  const view = { root, walls: [], maps: [], selected: [], player: new Player(root, () => draw(view)) };
+  view.wallGrid = element("div", root, { className: "panels walls" });
+  const scores = element("div", root, { className: "scores", hidden: true });
+  element("span", scores, { textContent: "Choose a picture, or a bar of scores (easy → hard):" });
+  view.bars = element("div", scores);
+  view.cards = element("div", root, { className: "cards" });
+  view.mapGrid = element("div", root, { className: "panels maps" });
+  view.select = (tiles) => {
+    view.selected = String(tiles) === String(view.selected) ? [] : tiles;
+    draw(view);
+  };
+  view.selectBin = (bin) => view.select(explorerScenes[view.content.scene].bins.flatMap((own, tile) => (own === bin ? [tile] : [])));
+  listen(root, "scene", () => draw(view));
+  listen(root, "bin", view.selectBin);
+  new ResizeObserver(() => view.width !== (view.width = root.clientWidth) && requestAnimationFrame(() => draw(view))).observe(root);
+  return view;
+}
+
+export default function ({ data, parentElement }) {
+  const view = (parentElement.explorerPictures ??= create(parentElement));
+  if (view.text === data) return;
+  const content = JSON.parse(data);
+  for (const run of content.runs) {
+    Object.assign(run, { predicted: decoded(run.predicted, Uint16Array), belief: decoded(run.belief, Uint8Array) });
+    run.visited = run.visited.map((step) => step ?? Infinity);
+  }
+  if (content.scene !== view.content?.scene) view.selected = [];
+  Object.assign(view, { text: data, content });
+  view.player.load(content.steps, content.revision, content.autoplay);
+}

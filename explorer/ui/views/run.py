@@ -1,0 +1,102 @@
+"""The parts of the Run page."""
+
+from collections.abc import Sequence
+
+import streamlit as st
+
+from explorer.jobs import estimate, speeds
+from explorer.records import Run, ids
+from explorer.spec import options
+from explorer.spec.questions import QUESTIONS
+from explorer.spec.request import for_each_base
+from explorer.spec.settings import Comparison
+from explorer.store import library, local, queue
+from explorer.ui import board, form, links, live, work
+from explorer.ui.panels import (
+    audit_panel,
+    cause_panel,
+    classes_panel,
+    equal_panel,
+    pictures_panel,
+    repeat_panel,
+    table_panel,
+)
+from explorer.wording import differences
+from explorer.wording.escaping import markdown
+
+
+def job_ids() -> list[str]:
+    """Those of the link or, while the form that is on screen differs from them, those that the link had."""
+    visit, earlier = st.session_state.get("left_behind", (None, ""))
+    return st.query_params.get("job", earlier if visit == form.visit("run") else "").split(",")
+
+
+def launcher(settings: Comparison | None) -> None:
+    if st.button("Launch", type="primary", width="stretch", disabled=settings is None) and settings:
+        work.launch(settings)
+    if settings is None:
+        return
+    if any(run.steps and run.status in ("cancelled", "failed") for run in local.results(settings.each_base())):
+        st.warning("These runs were cut short. Launch starts them over, and replaces the points that were kept.")
+    if warning := estimate.warning(*for_each_base(settings)):
+        st.warning(warning)
+    device = speeds.devices() or "chosen automatically: CUDA, else MPS, else CPU"
+    st.caption(markdown(f"{estimate.forecast(*for_each_base(settings))} Device: {device}."))
+
+
+def questions() -> None:
+    with st.container(horizontal=True, gap="xsmall"):
+        asked = [given for text, given in QUESTIONS.items() if st.button(text, help="Launches it, on digits.")]
+    for given in asked:
+        work.launch(options.resolve(given))
+
+
+def _changed(jobs: Sequence[queue.Job], launched: Comparison, settings: Comparison | None) -> None:
+    """Keep a link from pairing a result with other settings, and say so where the page does."""
+    shown, before = ",".join(job.id for job in jobs), links.of_settings(launched)
+    now = links.of_settings(settings) if settings else before
+    if changed := [name for name in before | now if before.get(name) != now.get(name)]:
+        st.session_state.left_behind = form.visit("run"), shown
+        links.remember({}, dropping=["job"])
+        had = differences.of_comparison(launched, changed)
+        st.warning(markdown(f"The settings have changed. What is below is the earlier run, with {had}."))
+    else:
+        links.remember({"job": shown})
+
+
+def _figures(launched: Comparison, runs: Sequence[Run]) -> None:
+    st.subheader("Result", anchor=False)
+    classes_panel.show(runs)
+    table_panel.show(runs)
+    links.to_compare("Open in Compare", runs)
+    links.to_compare("See the map, and where the pictures went", runs, view="pictures")
+    if launched.match_forget is None and len(launched.order) > 1:
+        links.to_compare("Is an order better, or only faster? Compare at equal forgetting", runs, view="equal")
+    repeat_panel.show(launched, runs)
+    if any(run.weights_only for run in runs):
+        st.subheader("What did the forgetting?", anchor=False)
+        cause_panel.show(runs)
+    if any(run.final for run in runs):
+        st.subheader("Did it really forget?", anchor=False)
+        audit_panel.show(runs)
+
+
+def result(jobs: Sequence[queue.Job], launched: Comparison, settings: Comparison | None) -> None:
+    board.reveal(f"{jobs[0].id} {jobs[0].created}")
+    answer = st.container()
+    with answer:
+        _changed(jobs, launched, settings)
+    work.watch([job.id for job in jobs], live.charts, live.REFRESH_SECONDS)
+    if any(job.active for job in jobs):
+        return
+    if not (runs := local.results(launched.each_base())):
+        if jobs[0].status == "done":
+            answer.info("These runs have been deleted. Launch to make them again.")
+        return
+    if launched.match_forget is not None:
+        with answer:
+            equal_panel.show(equal_panel.curves(runs), launched.match_forget)
+            equal_panel.offer_more(launched)
+    if not library.casts(ids(runs)):
+        pictures_panel.offer(runs)
+    _figures(launched, runs)

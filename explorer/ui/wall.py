@@ -1,0 +1,65 @@
+"""Walls of pictures and maps of features, drawn in the browser by `scripts/pictures.js`."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import streamlit as st
+
+from explorer.analysis import fates as analysis
+from explorer.analysis import series
+from explorer.analysis.fates import Fates
+from explorer.charts import pictures
+from explorer.data import sources
+from explorer.records import Run
+from explorer.spec.identity import digest
+from explorer.store import library
+from explorer.ui import board
+from explorer.wording import fates as wording
+from explorer.wording.escaping import markdown
+
+_scene, _walls = board.component("scene"), board.component("player", "wall", "pictures")
+
+
+class Prepared(NamedTuple):
+    scene: dict[str, str]
+    states: str
+    caption: str
+
+
+def recorded(runs: Sequence[Run], latest: bool = False) -> dict[str, Fates]:
+    """Those of the runs that can stand side by side and have pictures, by their labels."""
+    chosen = analysis.side_by_side(runs, latest) if runs else {}
+    found = {each.run.id: each for each in analysis.of(list(chosen.values()))}
+    return {label: found[run.id] for label, run in chosen.items() if run.id in found}
+
+
+@st.cache_resource(max_entries=16, show_spinner=False)
+def _scene_text(key: str, _make: Callable[[], object]) -> str:
+    return json.dumps(_make())
+
+
+def prepare(fates: Mapping[str, Fates], play: bool | None, maps: bool = False) -> Prepared:
+    """`play` is as for a board. Without a player the walls show their latest state."""
+    every = list(fates.values())
+    lead = series.lead([each.run for each in every])
+    scores, images = library.scores_beside(lead), sources.of_run(lead.spec.dataset, lead.provenance.fingerprint)
+    cast, who = every[0].cast, pictures.shown(every)
+    key = digest(
+        lead.provenance.fingerprint, cast.samples, who.tolist(), cast.bystanders, scores and scores.id, bool(images)
+    )
+    audits = (library.audit(each.run.id) for each in every if maps)
+    retrained = next((audit.retrained_places for audit in audits if audit and audit.retrained_places), None)
+    states = pictures.with_maps(fates, retrained) if maps else pictures.walls(fates)
+    steps = None if play is None else sorted({step for each in every for step in each.steps})
+    states |= {"scene": key, "steps": steps, "autoplay": play, "revision": digest([each.run.id for each in every])}
+    notes = wording.walls(every, len(who), pictured=bool(images))
+    notes += wording.maps(every, analysis.shared_map(every)[1], bool(retrained)) if maps else []
+    scene = {"key": key, "content": _scene_text(key, lambda: pictures.scene(every, scores, images))}
+    return Prepared(scene, json.dumps(states), " ".join(notes))
+
+
+def mount(prepared: Prepared) -> None:
+    _scene(key="scene", data=prepared.scene)
+    _walls(key="walls", data=prepared.states)
+    st.caption(markdown(prepared.caption))

@@ -1,0 +1,88 @@
+"""The exercises of docs/teaching.md, as they are written, and the walls that they begin with."""
+
+import re
+
+from driving import button, chart, choose, reached, said, tab, type_into
+from playwright.sync_api import expect
+from support import until
+
+from explorer.analysis import fates
+from explorer.store import local
+
+PALE = """canvas => {
+    const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+    return data.filter((red, at) => at % 4 === 0 && red > 200 && data[at + 1] > 170 && data[at + 2] < 150).length;
+}"""
+
+
+def test_the_three_exercises_on_run(serve, visit):
+    page = visit("about:blank")
+    sheets = []
+    page.on("websocket", lambda socket: socket.on("framereceived", lambda sent: sheets.append(b"data:image" in sent)))
+    page.goto(serve().url + "/run")
+    said(page, "these are shipped runs")
+    wall = page.locator(".walls figure", has_text="High → Low")
+    expect(wall).to_be_visible()
+
+    button(page, "Does the order matter?").click()
+    expect(page.get_by_role("heading", name="Result")).to_be_visible()
+    assert sum(sheets) <= 3  # of the shipped runs and of these, however many updates there were
+    (own,) = fates.of([run for run in local.runs().values() if run.spec.order == "high-low"])
+    for frame in (own.frames[-1], own.frames[12]):
+        page.get_by_role("slider", name="Ascent step").fill(str(own.steps.index(frame.step)))
+        expect(wall.locator("output")).to_contain_text(f"{sum(each != 3 for each in frame.predicted)} of 138 wrong")
+        until(lambda step=frame.step: reached(chart(page, "Accuracy on the forgotten class")) == step)
+    page.get_by_role("slider", name="Ascent step").fill("18")
+    assert wall.locator("canvas").evaluate(PALE) > 5000
+    button(page, "Reset").click()
+    assert wall.locator("canvas").evaluate(PALE) < 500
+    hardest = f"Sample {own.visits[0].batches[0][0]}"
+    page.locator(".scores button").last.click()
+    expect(page.locator(".card", has_text=hardest).locator("polyline")).to_have_count(3)
+    wall.locator("canvas").press("Escape")
+    wall.locator("canvas").press("ArrowRight")
+    wall.locator("canvas").press("ArrowRight")
+    expect(page.locator(".card b")).to_have_text(f"Sample {own.visits[0].batches[0][1]}")
+
+    button(page, "Is it only BatchNorm?").click()
+    said(page, "BatchNorm's running statistics did most of the forgetting")
+    page.get_by_role("button", name=re.compile("^Audit")).click()
+    said(page, r"The class is hidden, not gone.*recalibrating BatchNorm gives \d+% \(retrained: 0%\)")
+    said(page, r"Linear probe \(uninformative\)")
+    page.get_by_text("Which layers changed").click()
+    chart(page, "Against the retrained model, on forget samples")
+    maps = visit(page.get_by_role("link", name="See the map").evaluate("link => link.href"))
+    expect(maps.locator(".maps figcaption").last).to_have_text("Retrained: features")
+    said(maps, r"one linear projection, which keeps \d+%")
+    chart(maps, "High → Low: who was hurt")
+    button(page, "Again with BatchNorm frozen, at a rate that suits it").click()
+    said(page, "The weights did most of the forgetting")
+    expect(button(page, "Again with rate 0 and BatchNorm updating")).to_be_visible()
+
+    button(page, "Is it only the rate?").click()
+    said(page, r"at 50% forget-train accuracy.*\(1 seed\)")
+    page.get_by_text("More settings").click()
+    type_into(page, "Seeds", "0, 1, 2")
+    said(page, "The settings have changed.*seeds 0")
+    button(page, "Launch").click()
+    said(page, r"3 seeds; ± is a 95% interval.*acts like Random at")
+
+
+def test_the_exercise_on_theory(serve, visit):
+    page = visit(serve().url + "/theory")
+    breaks = []
+    tab(page, "Two samples (9, 10)")
+    for network, parameters in (
+        ("Small CNN (ReLU, with kinks)", "Small CNN with"),
+        ("Micro ViT (smooth)", "Micro ViT with"),
+    ):
+        tab(page, network)
+        said(page, parameters)
+        text = page.get_by_text(re.compile(r"slope of (2\.0|1\.9)")).inner_text()
+        breaks.append(float(re.search(r"breaks at η = (\S+)\.", text)[1]))
+    assert breaks[0] < breaks[1]
+    expect(chart(page, "of number 1 and number 138").get_by_text("Predicted by equation 9")).to_be_visible()
+    choose(page, "Sample i", "number 137")
+    page.get_by_role("button", name=re.compile("Measure this pair")).click()
+    chart(page, "of number 137 and number 138")
+    said(page, r"slope of (2\.0|1\.9)")

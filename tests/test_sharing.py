@@ -1,0 +1,152 @@
+"""Results leaving and arriving: bundles, deletion, LaTeX and PDF."""
+
+import io
+import json
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pandas as pd
+import pytest
+from support import command, compare, image_folder, json_lines, perform, request
+from test_pages import opened, shown
+
+from explorer.analysis import claims, fates, paper, series
+from explorer.charts import comparison, printing
+from explorer.data import datasets, sources
+from explorer.errors import UserError
+from explorer.jobs import client
+from explorer.records import ids
+from explorer.store import bundles, library, local, queue, sweeps, weights
+from explorer.tasks import finish
+from explorer.wording import audits, ends, latex
+from explorer.wording import claims as claims_wording
+from explorer.wording import paper as paper_wording
+
+WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; from explorer.cli import main; main()"
+
+
+def everything(runs):
+    return [bundles._packed(run) for run in library.with_matches(library.runs(ids(runs)))]
+
+
+def test_a_sweep_travels_whole_to_a_machine_without_its_data_or_torch(tmp_path, monkeypatch):
+    finish(sources.add("mine", image_folder(tmp_path / "images")))
+    asked = [
+        request(dataset="mine", batchnorm="frozen", match_forget=50, input_size=8),
+        request(dataset="mine", input_size=8),
+    ]
+    runs = [run for each in asked for run in perform(each)]
+    perform(request("audit", dataset="mine", input_size=8))
+    queue.add(jobs := client.jobs_for(asked, "auto", True), client.OWNER)
+    sweeps.add("From the cluster", ids(jobs))
+    before, table = everything(runs[:3]) + everything(runs[3:]), library.frame(runs)
+    assert command("export", "--sweep", "From the cluster", "--output", tmp_path / "s.zip").returncode == 0
+
+    monkeypatch.setenv("EXPLORER_HOME", str(tmp_path / "laptop"))
+    for said in ("Imported 6 runs.", "Imported 0 runs; 6 already here."):
+        done = subprocess.run([sys.executable, "-c", WITHOUT_TORCH, "import", tmp_path / "s.zip"], capture_output=True)
+        assert said in done.stdout.decode()
+        (sweep,) = sweeps.listed().values()
+        assert everything(runs[:3]) + everything(runs[3:]) == before
+    pd.testing.assert_frame_equal(library.frame(library.of_sweep(sweep)), table)
+    assert "Accuracy in percent" in shown("sweeps", experiment=sweep.id)
+    for view in ("paths", "pictures", "equal", "cause", "audit", "proxies", "download"):
+        assert "Accuracy in percent" in shown("compare", runs=",".join(ids(runs[3:])), view=view)
+
+
+def rezipped(content, change):
+    with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(file := io.BytesIO(), "w") as new:
+        for name in old.namelist():
+            change(name, body := json.loads(old.read(name)))
+            new.writestr(f"unpacked/{name}", json.dumps(body))
+    return file
+
+
+def test_an_import_never_overwrites_and_refuses_what_is_not_valid(monkeypatch):
+    (run,) = compare(order="random")
+    bundles.write(file := io.BytesIO(), [run])
+
+    def other_base(name, body):
+        if "run" in body:
+            body["run"]["provenance"]["base"] = "0" * 12
+
+    first, second = (bundles.take(bundles.read(rezipped(file.getvalue(), other_base))) for _ in range(2))
+    assert (first.added, first.renamed, second.added, second.ids) == (1, 1, 0, first.ids)
+    (theirs,) = library.runs(first.ids)
+    assert library.runs([run.id]) == [run] and theirs.id != run.id and not library.runnable(theirs)
+    assert len(library.points(first.ids)) == 4 and fates.of([theirs])
+
+    for change, message in (
+        (lambda name, body: body.update(format=2), "format 2.*Upgrade"),
+        (lambda name, body: body.get("steps", [0]).pop(), "steps are not all there"),
+        (lambda name, body: body.get("run", {}).update(classes=["a"]), "classes do not fit"),
+        (lambda name, body: body.get("cast", {}).update(followed=[999]), "pictures do not fit"),
+        (lambda name, body: body.get("run", {}).pop("spec", 0), "not valid at run.spec"),
+    ):
+        with pytest.raises(UserError, match=message):
+            bundles.read(rezipped(file.getvalue(), change))
+    with pytest.raises(UserError, match="not a zip file, or is damaged"):
+        bundles.read(io.BytesIO(file.getvalue()[:-50]))
+    monkeypatch.setattr(bundles, "MAX_RUN_MB", 0.001)
+    with pytest.raises(UserError, match="A bundle may hold"):
+        bundles.read(file)
+
+
+def test_list_and_delete_say_first_what_is_lost(tmp_path):
+    finish(sources.add("mine", image_folder(tmp_path / "images")))
+    gone, kept = perform(asked := request(dataset="mine", order="random,high-low", input_size=8))
+    queue.add(jobs := client.jobs_for([asked], "auto", True), client.OWNER)
+    sweeps.add("Mine", ids(jobs))
+    (sweep,) = sweeps.listed().values()
+    assert len(library.sweep_table(sweep)) == len(library.sweep_table(sweep)) == 2
+    refused = command("delete", gone.id, input="n\n")
+    assert refused.returncode and "'Mine' loses 1 of its 2 runs" in refused.stderr and len(local.runs()) == 2
+    assert command("delete", gone.id, "--yes").returncode == 0
+    assert json_lines(command("list", "--json")) == [kept.summary()] and len(library.sweep_table(sweep)) == 1
+    assert not (weights.run_path(gone.id).exists() or local.steps([gone.id]) or local.frames([gone.id]))
+    perform(asked)
+    assert len(library.sweep_table(sweep)) == 2
+
+    assert "Runs that use it: 2" in command("data", "remove", "mine", input="y\n").stderr
+    assert "mine" not in datasets.names() and not datasets.paths("mine")
+    opened("compare", runs=kept.id, view="audit")
+
+
+def test_a_csv_names_order_seed_and_what_differs():
+    runs = library.runs(library.experiment_table("digits-batches").query("model == 'vit-micro'").id.tolist())
+    rows = series.with_settings(library.points(ids(runs)), runs)
+    assert {"order", "seed", "batch_size"} <= set(rows) and "model" not in rows
+    assert rows.set_index("run").batch_size.to_dict() == {run.id: run.spec.batch_size for run in runs}
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not on PATH")
+def test_tables_and_figures_compile_and_fit_a_plain_article(tmp_path):
+    def of(name):
+        return library.of_rows(library.experiment_table(name))
+
+    runs, family = of("cifar10-table1"), paper.counterpart(6, claims.families(library.shipped_table()))
+    odd = pd.DataFrame({"Name": ["a_b & 100% {x} #1 \\ ~^ $ 猫 é", "W" * 60], "n": ["1", "2"]})
+    tables = [odd, *(ends.table(of(name)) for name in ("cifar10-table1", "cifar10-equal", "digits-batches"))]
+    tables += [
+        audits.table({run.id: library.audit(run.id) for run in of("digits-pictures")}).drop(columns="Definition")
+    ]
+    tables += [
+        paper_wording.side_by_side(1, family),
+        claims_wording.table(claims.judge(family, library.points), None, None),
+    ]
+    text = "\\clearpage\n".join(latex.table(each, f"Table {i}", ends.method(runs)) for i, each in enumerate(tables))
+    figure = comparison.figures(runs, library.points(ids(runs)), library.steps(ids(runs)))["plane"]
+    (tmp_path / "plane.pdf").write_bytes(content := printing.pdf(figure))
+    assert b"/Image" not in content.replace(b"/ImageB /ImageC /ImageI", b"") and b"/MediaBox [ 0 0 234 " in content
+    (tmp_path / "a.tex").write_text(
+        rf"\documentclass{{article}}\usepackage{{booktabs,graphicx}}\begin{{document}}\includegraphics{{plane}}"
+        f"\n\n{text}\\end{{document}}",
+        "utf-8",
+    )
+    done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "a.tex"], cwd=tmp_path, capture_output=True)
+    log = done.stdout.decode(errors="replace")
+    assert done.returncode == 0 and not re.findall(r"Overfull.*|Float too large.*|multiply defined", log), log[-3000:]
+    assert r"\label{tab:table-1}" in text and r"\toprule" in text
