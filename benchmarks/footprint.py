@@ -1,6 +1,6 @@
-"""Time and peak memory of one comparison, in a process like the worker's:
+"""Where a comparison's time goes, what recording adds, and the peak memory, in a process like the worker's:
 
-    python benchmarks/footprint.py DATASET MODEL RECIPE [FORGET_SAMPLES]
+    python benchmarks/footprint.py DATASET MODEL RECIPE [ROUNDS]
 
 The base is fine-tuned first if need be, and then counts towards the peak. Nothing else is stored.
 """
@@ -10,53 +10,64 @@ import subprocess
 import sys
 import threading
 import time
+from collections import defaultdict
+from contextlib import ExitStack
+from unittest.mock import patch
 
 import numpy as np
 import psutil
 import torch
 
-from explorer.engine import proxies, runs
-from explorer.engine.inputs import Samples
-from explorer.engine.problem import Pair, Problem
+from explorer.engine import devices, proxies, runs
+from explorer.engine.ascent import Ascent
+from explorer.engine.problem import Problem
 from explorer.jobs import scheduler
 from explorer.jobs.setups import Setups
 from explorer.jobs.supervision import ALLOCATOR
 from explorer.spec import options
-from explorer.tasks import Task, finish
+from explorer.spec.settings import Comparison
+from explorer.tasks import finish
 
 
-def main(dataset: str, model: str, recipe: str, forget_samples: str | None = None) -> None:
-    peak, seconds = [0], {"live": 0.0, "final": 0.0}
+def timed(problem: Problem, settings: Comparison, recorded: bool) -> tuple[float, float]:
+    """The seconds of a comparison, and of its steps alone."""
+    stepping, step = [], Ascent.step
+
+    def timed_step(ascent: Ascent, number: int) -> None:
+        began = time.perf_counter()
+        step(ascent, number)
+        stepping.append(time.perf_counter() - began)
+
+    with ExitStack() as stack:
+        stack.enter_context(patch.object(Ascent, "step", timed_step))
+        if not recorded:
+            stack.enter_context(patch.object(runs, "MOST_FRAMES", 0))
+        began = time.perf_counter()
+        finish(runs.compare(problem, settings.runs(), finish(proxies.score(problem, settings))))
+    return time.perf_counter() - began, sum(stepping)
+
+
+def main(dataset: str, model: str, recipe: str, rounds: str = "5") -> None:
+    peak = [0]
 
     def sample_memory() -> None:
         while True:
             peak[0] = max(peak[0], psutil.Process().memory_info().rss)
-            time.sleep(0.02)
+            time.sleep(0.1)
 
     threading.Thread(target=sample_memory, daemon=True).start()
     settings = options.resolve({"dataset": dataset, "model": model, "recipe": recipe})
-    torch.set_num_threads(scheduler.threads(settings.training.size, scheduler.CORES))
+    torch.set_num_threads(used := scheduler.threads(settings.training.size, scheduler.CORES))
     torch.optim.SGD([torch.zeros(1)]).step()
-    problem = finish(Setups().get(settings, torch.device("cpu"))).problem
-    if forget_samples:
-        problem.forget = problem.forget[np.arange(int(forget_samples))]
-        problem.train = problem.forget + problem.retain
-
-    def timed_predict(model: torch.nn.Module, samples: Samples, features: bool = False) -> Task[Pair]:
-        began = time.perf_counter()
-        pair = finish(Problem.predict(problem, model, samples, features))
-        seconds["live" if samples is problem.live_test else "final"] += time.perf_counter() - began
-        yield from ()
-        return pair
-
-    problem.predict = timed_predict  # type: ignore[method-assign]
-    began = time.perf_counter()
-    finish(runs.compare(problem, settings.runs(), finish(proxies.score(problem, settings))))
-    whole = time.perf_counter() - began
+    problem, seconds = finish(Setups().get(settings, torch.device("cpu"))).problem, defaultdict(list)
+    finish(problem.original())
+    with devices.side_by_side(scheduler.CORES if used == 1 else 1):
+        for recorded in (True, False) * int(rounds):
+            seconds[recorded].append(timed(problem, settings, recorded))
+    (whole, steps), (bare, _) = (np.median(seconds[recorded], 0) for recorded in (True, False))
     print(
-        f"{dataset}, {model}, {recipe}, {len(problem.forget)} forget samples: {whole:.1f} s, of which live evaluation "
-        f"{seconds['live'] / whole:.0%} and final evaluation {seconds['final'] / whole:.0%}; peak {peak[0] / 1e9:.2f} "
-        "GB"
+        f"{dataset}, {model}, {recipe}, on {scheduler.CORES} cores: {whole:.1f} s, of which the steps take {steps:.1f} "
+        f"s; recording adds {whole / bare - 1:.0%}; peak {peak[0] / 1e9:.2f} GB"
     )
 
 

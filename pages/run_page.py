@@ -12,7 +12,6 @@ from explorer.ui.views import run
 
 jobs = [job for job in queue.several(run.job_ids()) if job.request.kind == "comparison"]
 launched = of_jobs([job.request for job in jobs]) if jobs else None
-supervision.start()  # so that it is warm by the time of Launch
 left, right = st.columns([1, 3.3], gap="medium")
 
 with left:
@@ -36,3 +35,4 @@ with right, st.container(key="result"):
         with st.expander("Find a rate", key="find-rate", on_change="rerun") as finding:
             if finding.open:
                 rate_panel.show(settings)
+supervision.start()  # so that it is warm by the time of Launch

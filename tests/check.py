@@ -1,4 +1,7 @@
-"""Every check, the same here and in CI: `python tests/check.py`. Further arguments go to pytest."""
+"""Every check, the same here and in CI: `python tests/check.py`. Further arguments go to pytest.
+
+With `--quick`, only the linters and the tests that need no browser, worker or large model.
+"""
 
 import os
 import subprocess
@@ -10,16 +13,17 @@ from explorer.jobs.supervision import ALLOCATOR
 
 # As in a worker: threads that spin while they wait, and fresh pages for every tensor, would add two thirds to an audit.
 os.environ |= ALLOCATOR | {"OMP_NUM_THREADS": "1"}
+QUICK = "analysis ascent audit claims formats methods options pictures proxies scorefile sweeps theory"
+arguments = [each for each in sys.argv[1:] if each != "--quick"]
+arguments += [f"tests/test_{name}.py" for name in QUICK.split() if "--quick" in sys.argv]
 CHECKS = [
     ["ruff", "check"],
     ["ruff", "format", "--check"],
     ["mypy"],
     ["lint-imports"],
-    ["pytest", "--numprocesses", "2", "--dist", "worksteal", *sys.argv[1:]],
+    ["pytest", "--numprocesses", "2", "--dist", "worksteal", *arguments],
 ]
 
-for tool, *arguments in CHECKS:
-    if status := subprocess.call(
-        [Path(sysconfig.get_path("scripts"), tool), *arguments], cwd=Path(__file__).parents[1]
-    ):
+for tool, *words in CHECKS:
+    if status := subprocess.call([Path(sysconfig.get_path("scripts"), tool), *words], cwd=Path(__file__).parents[1]):
         sys.exit(status)

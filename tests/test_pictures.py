@@ -11,8 +11,8 @@ import torch
 from support import command, compare, perform, request
 
 from explorer.analysis import fates
+from explorer.engine import devices, similarity
 from explorer.engine import runs as engine
-from explorer.engine import similarity
 from explorer.engine.ascent import Ascent
 from explorer.engine.watching import MOST_FRAMES, Watch, thinned
 from explorer.records import Cast, Frame
@@ -129,3 +129,13 @@ def test_a_long_runs_recording_stays_under_100_kb(home):
                 db.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()[0]
             )
     assert 20_000 < pages[0] - pages[1] < 100_000
+
+
+def test_sharing_evaluations_among_cores_changes_no_bit(setups):
+    stored = []
+    for cores in (1, 2):
+        with devices.side_by_side(cores):
+            (run,) = perform(request(order="random", forget="10%"), setups)
+        stored.append([run.final, local.points([run.id]), local.frames([run.id])])
+        local.delete([run.id])
+    assert stored[0] == stored[1]

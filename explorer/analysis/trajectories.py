@@ -26,8 +26,8 @@ class Curve:
 
 
 def each_run(series: Series, rows: pd.DataFrame) -> dict[Draw, pd.DataFrame]:
-    by_seed = {run.draw: rows[rows.run == run.id].drop(columns="run").set_index("step") for run in series.runs}
-    return {seed: own for seed, own in by_seed.items() if len(own)}
+    places, by_step = rows.groupby("run").indices, rows.drop(columns="run").set_index("step")
+    return {run.draw: by_step.iloc[places[run.id]] for run in series.runs if run.id in places}
 
 
 def curves(series: Sequence[Series], rows: pd.DataFrame) -> list[Curve]:

@@ -1,7 +1,7 @@
 """What the engine needs of any classifier: its head, its BatchNorm layers, and dropout before the head."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -59,11 +59,17 @@ def set_mode(model: nn.Module, update_statistics: bool) -> None:
         layer.training = True
 
 
-def forward(model: nn.Module, x: Tensor, before_head: Callable[[Tensor], Tensor | None]) -> Tensor:
-    """The logits, with `before_head` looking at the features or replacing them."""
+@contextmanager
+def before_heads(model: nn.Module, look: Callable[[Tensor], Tensor | None]) -> Iterator[None]:
+    """Have `look` see the features, or replace them."""
     with ExitStack() as hooks:
         for head in heads(model):
-            hooks.enter_context(head.register_forward_pre_hook(lambda _, inputs: before_head(inputs[0])))
+            hooks.enter_context(head.register_forward_pre_hook(lambda _, inputs: look(inputs[0])))
+        yield
+
+
+def forward(model: nn.Module, x: Tensor, before_head: Callable[[Tensor], Tensor | None]) -> Tensor:
+    with before_heads(model, before_head):
         return model(x)
 
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from explorer.engine import footprint
 from explorer.engine.displacement import Displacement
-from explorer.engine.evaluation import Predictions, predict
+from explorer.engine.evaluation import Predictions, predict, predict_each
 from explorer.engine.inputs import Samples
 from explorer.engine.methods import Method
 from explorer.engine.reference import Reference
@@ -118,11 +118,12 @@ class Problem:
         among = self.forget_set.test(seen.labels) if tested else np.isin(samples.ids, self.forget.ids)
         return Pair(seen[among], seen[~among])
 
-    def live(self, model: nn.Module) -> Task[Pair]:
-        test = yield from self.predict(model, self.live_test, features=True)
-        if self.sizes.forget_test:
-            return test
-        return Pair((yield from self.predict(model, self._live_judged)).forget, test.retain)
+    def live(self, model: nn.Module, *more: Samples) -> Task[tuple[Pair, list[Predictions]]]:
+        """A live point, and the predictions on some more samples."""
+        parts = [self.live_test, *([] if self.sizes.forget_test else [self._live_judged]), *more]
+        test, *rest = yield from predict_each(model, parts, self.footprint.chunk, self.precision, features=True)
+        unseen = self.forget_set.test(test.labels)
+        return Pair(test[unseen] if self.sizes.forget_test else rest.pop(0), test[~unseen]), rest
 
     def predict_all(self, model: nn.Module, features: bool = False) -> Task[tuple[Pair, Pair]]:
         """Predictions on the forget set with the retain sample, and on the whole test split."""
@@ -164,7 +165,7 @@ class Problem:
     def original(self) -> Task[Start]:
         """Measured once."""
         if self._original is None:
-            live = yield from part(self.live(self.model), "measure", 0, 0)
+            live, _ = yield from part(self.live(self.model), "measure", 0, 0)
             train, test = yield from self.predict_all(self.model)
             self._original = Start(self.summarize(train, test), live, train.forget)
         return self._original

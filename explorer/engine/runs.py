@@ -65,12 +65,11 @@ def climb(ascent: Ascent, watch: Watch | None = None) -> Task[str | None]:
             train = yield from part(problem.predict(ascent.model, problem.live_train), "ascend", done, done)
             rule = _stopping_rule(spec, train)
         if watch and (step in looks or rule) and not ascent.diverged:
-            live = yield from part(problem.live(ascent.model), "ascend", done, done)
+            followed = [watch.samples] if step in frames or rule else []
+            live, seen = yield from part(problem.live(ascent.model, *followed), "ascend", done, done)
             if live.finite:
                 yield from point(step, (epoch * size + within + 1) / size, live)
-            if live.finite and (step in frames or rule):
-                framing = watch.frame(spec.id, step, ascent.model, live, mapped=step in maps or bool(rule))
-                yield (yield from part(framing, "ascend", done, done))
+                yield from (watch.frame(spec.id, step, each, live, step in maps or bool(rule)) for each in seen)
         if rule or ascent.diverged:
             return rule
         yield Progress("ascend", done)

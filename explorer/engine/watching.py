@@ -1,7 +1,6 @@
 """Following single samples through a run: what each is called, and where its features lie. It changes no result."""
 
 import numpy as np
-from torch import nn
 
 from explorer.data import sampling
 from explorer.engine.evaluation import Predictions, predict
@@ -28,27 +27,25 @@ class Watch:
         usual = sampling.stratified(labels, problem.caps.followed)
         self.followed = np.union1d(usual, sampling.stratified(labels, most)) if most else np.sort(usual)
         self.mapped = np.sort(usual[sampling.stratified(labels[usual], MAPPED)])
+        self.samples = problem.forget[self.followed]
         retained = problem.live_test[~problem.forget_set.test(problem.live_test.labels)]
         self._standing_by = sampling.stratified(retained.labels, BYSTANDERS)
         self.bystanders = retained[self._standing_by]
-
-    def _followed(self, model: nn.Module) -> Task[Predictions]:
-        problem = self.problem
-        return predict(model, problem.forget[self.followed], problem.footprint.chunk, problem.precision, features=True)
 
     def _features(self, seen: Predictions, live: Pair) -> np.ndarray:
         own = seen.features[np.searchsorted(self.followed, self.mapped)]
         return np.nan_to_num(np.concatenate([own, live.retain.features[self._standing_by]]).astype(float))
 
     def begin(self) -> Task["Watch"]:
-        start = yield from self.problem.original()
-        seen = yield from part(self._followed(self.problem.model), "measure", 1, 1)
+        problem, start = self.problem, (yield from self.problem.original())
+        seeing = predict(problem.model, self.samples, problem.footprint.chunk, problem.precision, features=True)
+        seen = yield from part(seeing, "measure", 1, 1)
         features = self._features(seen, start.live)
         self.centre = features.mean(0)
         axes = np.linalg.svd(features - self.centre, full_matrices=False)[2][:AXES]
         axes *= np.sign(axes[np.arange(len(axes)), abs(axes).argmax(1)])[:, None]
         self.axes = np.pad(axes, ((0, AXES - len(axes)), (0, 0)))
-        self.opening = self._frame("", 0, seen, start.live, mapped=True)
+        self.opening = self.frame("", 0, seen, start.live, mapped=True)
         self.cast = Cast(
             run="",
             samples=self.problem.forget.ids.tolist(),
@@ -68,7 +65,7 @@ class Watch:
     def place(self, features: np.ndarray) -> np.ndarray:
         return (features - self.centre) @ self.axes.T
 
-    def _frame(self, run: str, step: int, seen: Predictions, live: Pair, mapped: bool) -> Frame:
+    def frame(self, run: str, step: int, seen: Predictions, live: Pair, mapped: bool) -> Frame:
         belief = np.nan_to_num(100 * np.exp(-seen.losses)).round().astype(int).tolist()
         kept = self._by_class(live.retain.labels[live.retain.predicted == live.retain.labels])
         frame = Frame(run, step, seen.predicted.tolist(), belief, kept, [], 0.0, 0.0)
@@ -78,9 +75,6 @@ class Watch:
         unit = float(abs(places).max()) / 127 or 1.0
         spread = float(np.square(features - self.centre).sum())
         return frame._replace(places=(places / unit).round().astype(int).ravel().tolist(), unit=unit, spread=spread)
-
-    def frame(self, run: str, step: int, model: nn.Module, live: Pair, mapped: bool) -> Task[Frame]:
-        return self._frame(run, step, (yield from self._followed(model)), live, mapped)
 
     def cast_of(self, run: str, final: Predictions | None = None) -> Cast:
         return self.cast.model_copy(update={"run": run, "last": final.predicted.tolist() if final else None})

@@ -3,6 +3,8 @@
 import time
 import traceback
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
 
 import torch
 
@@ -11,8 +13,10 @@ from explorer.errors import UserError, explain
 from explorer.jobs import estimate, fairness, speeds, supervision
 from explorer.jobs.execute import execute
 from explorer.jobs.setups import Setups
+from explorer.spec import catalog, options
+from explorer.spec.questions import EXAMPLE
 from explorer.store import database, queue
-from explorer.tasks import Progress
+from explorer.tasks import Progress, Task
 
 SLICE_SECONDS = 0.2
 IDLE_SECONDS = 180
@@ -56,9 +60,12 @@ class OpenJob:
         return more
 
     def advance(self, shares: list[fairness.Share]) -> None:
-        torch.set_num_threads(threads(self.job.request.settings.training.size, CORES - self.job.spare_core))
+        settings, cores = self.job.request.settings, CORES - self.job.spare_core
+        torch.set_num_threads(used := threads(settings.training.size, cores))
+        # Cores that a tiny model leaves idle share its evaluations. Only our own models are known to allow that.
+        idle = self.device.type == "cpu" and used == 1 and settings.model in catalog.MODELS
         try:
-            with devices.exact(self.device):
+            with devices.exact(self.device), devices.side_by_side(min(cores, 4) if idle else 1):
                 more = self._slice(shares)
             if not more:
                 estimate.learn(self.job, self.spent["ascend"])
@@ -82,7 +89,21 @@ class Scheduler:
         self.open: list[OpenJob] = []
         if slot == 0:
             speeds.found_devices(", ".join(map(devices.describe, self.devices)))
+        # A worker that was started for a job has no visitor to get ready for.
+        self.warming: Iterator[object] = self._warm_up() if slot == 0 and not queue.overview() else iter(())
         torch.optim.SGD([torch.zeros(1)]).step()  # the first step of any optimizer spends a second on imports
+
+    def _warm_up(self) -> Task[None]:
+        """Get ready for the Run page's example, whose base takes seconds to train. Any job goes first."""
+        with suppress(UserError, OSError):  # the job that meets the same will report it
+            problem = (yield from self.setups.get(options.resolve(EXAMPLE), self.devices[self.slot])).problem
+            yield from problem.original()
+
+    def _idle(self) -> None:
+        torch.set_num_threads(1)
+        with devices.exact(self.devices[self.slot]):
+            if next(self.warming, None) is None:
+                time.sleep(0.05)
 
     def _shares(self) -> list[fairness.Share]:
         return [job.share for job in self.open]
@@ -130,7 +151,7 @@ class Scheduler:
                 if self.turn():
                     last_busy = time.monotonic()
                 else:
-                    time.sleep(0.05)
+                    self._idle()
                 if self.slot == 0 and len(self.devices) > 1 and time.monotonic() - last_check > 1:
                     last_check = time.monotonic()
                     self._start_others()

@@ -29,9 +29,14 @@ def _plotly_url() -> str:
     return f"component/{folder.name}/plotly.min.js"
 
 
+def packed(value: object) -> bytes:
+    """Streamlit passes bytes on as they are. Anything else it would encode again for every viewer."""
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
 def content(
     figures: Sequence[Figure], revision: str = "", columns: int = 2, play: bool | None = None, led: bool = False
-) -> str:
+) -> bytes:
     """Zoom and legend choices last while `revision` does. With `play` there is a player; if true, it starts itself.
 
     If `led`, the charts follow the player of the page's walls instead.
@@ -39,11 +44,11 @@ def content(
     lines = [trace for trace in figures[0]["data"] if "at" in trace.get("meta", ())] if play is not None else []
     steps = sorted({step for trace in lines for step in trace["meta"]["at"]}) or None
     player = {"steps": steps, "autoplay": play, "led": led}
-    return json.dumps({"figures": figures, "revision": revision, "columns": columns} | player)
+    return packed({"figures": figures, "revision": revision, "columns": columns, "plotly": _plotly_url()} | player)
 
 
-def mount(key: str, prepared: str) -> None:
-    _component(key=f"board-{key}", data={"content": prepared, "plotly": _plotly_url()})
+def mount(key: str, prepared: bytes) -> None:
+    _component(key=f"board-{key}", data=prepared)
 
 
 def show(key: str, figures: Sequence[Figure], revision: str = "", columns: int = 2, play: bool | None = None) -> None:

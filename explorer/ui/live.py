@@ -1,6 +1,5 @@
 """A comparison as it runs."""
 
-import time
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,11 +8,12 @@ import streamlit as st
 from explorer.analysis import lookup, series, trajectories
 from explorer.charts import equal, histograms, paths
 from explorer.data import datasets
+from explorer.jobs import classroom
 from explorer.records import Run
 from explorer.spec.request import Request, of_jobs
 from explorer.spec.settings import Comparison
 from explorer.store import library, local, queue
-from explorer.ui import board, wall
+from explorer.ui import board, shared, wall
 from explorer.wording import ends
 from explorer.wording.escaping import markdown
 
@@ -22,7 +22,7 @@ REFRESH_SECONDS = 0.3
 
 class _Moment(NamedTuple):
     walls: wall.Prepared | None
-    charts: str
+    charts: bytes
     caption: str
 
 
@@ -44,20 +44,19 @@ def _caption(live: Run | None, shipped: Run | None) -> str:
     return " ".join(notes + ([f"{which} are shipped runs with these settings ({_data(shipped)})."] if shipped else []))
 
 
-@st.cache_resource(max_entries=64, show_spinner=False)
-def _board(name: str, status: str | None, moment: float, _settings: Comparison) -> _Moment:
-    """Built once a moment for all who watch. Before a launch there is no status."""
-    runs = local.results(_settings.each_base()) if status else []
-    groups, behind = series.group(runs), _cached_curves(_settings)
+def _board(name: str, status: str | None, settings: Comparison) -> _Moment:
+    """Before a launch there is no status."""
+    runs = local.results(settings.each_base()) if status else []
+    groups, behind = series.group(runs), _cached_curves(settings)
     curves = trajectories.curves(groups, library.points([run.id for run in runs]))
     live, shipped = runs[0] if runs else None, behind[0].series.runs[0] if behind else None
     if status is None:  # with nothing in front of them, they need not be faint
         curves, behind = behind, []
     another_base = live and shipped and live.provenance.base != shipped.provenance.base
     behind_name = "Cached, another base" if another_base else "Cached"
-    counts = datasets.describe(_settings.dataset, _settings.revision).counts(_settings.training)[0]
+    counts = datasets.describe(settings.dataset, settings.revision).counts(settings.training)[0]
     ended = status not in (None, "queued", "running")
-    last = _settings.steps(_settings.forget_set.sizes(counts))
+    last = settings.steps(settings.forget_set.sizes(counts))
     if ended and status != "done" and runs:  # cut short
         last, behind = max(run.steps for run in runs), []
     figures = [
@@ -67,9 +66,9 @@ def _board(name: str, status: str | None, moment: float, _settings: Comparison) 
             for y in ("forget_acc", "retain_acc")
         ),
     ]
-    latest = _settings.but(base_seed=runs[-1].spec.base_seed) if runs else _settings
+    latest = settings.but(base_seed=runs[-1].spec.base_seed) if runs else settings
     if runs and (scores := library.scores(latest, runs[-1].provenance.base)):
-        remembered = all(run.weights_only for run in runs) and _settings.batchnorm == "update" and status == "done"
+        remembered = all(run.weights_only for run in runs) and settings.batchnorm == "update" and status == "done"
         figures.insert(2, histograms.by_ordering(groups, scores, library.visits([run.id for run in runs]), remembered))
     known = local.searches(latest) if status else {}
     if searches := [known[each.id] for each in latest.distinct_searches() if each.id in known]:
@@ -96,14 +95,17 @@ def _show(moment: _Moment) -> None:
 
 
 def charts(jobs: list[queue.Job]) -> None:
-    status = next((job.status for job in jobs if job.active), jobs[-1].status)
-    moment = time.time() // (REFRESH_SECONDS if any(job.status == "running" for job in jobs) else 5)
-    _show(_board(",".join(job.id for job in jobs), status, moment, of_jobs([job.request for job in jobs])))
+    status, name = next((job.status for job in jobs if job.active), jobs[-1].status), ",".join(job.id for job in jobs)
+    running = any(job.status == "running" for job in jobs)
+    seconds = 5 if not running else 1 if classroom.in_session() else REFRESH_SECONDS / 2
+    key = name, status, jobs[0].created
+    _show(shared.recent(key, seconds, lambda: _board(name, status, of_jobs([job.request for job in jobs]))))
 
 
 def preview(settings: Comparison) -> None:
     """Before any launch: the empty charts, with the shipped runs where there are some."""
-    moment = _board(Request(settings=settings).id, None, 0, settings)
+    name = Request(settings=settings).id
+    moment = shared.recent(name, 60, lambda: _board(name, None, settings))
     shipped = " Until then, these are shipped runs with these settings." if moment.walls else ""
     st.markdown(f"Press **Launch** to make a model forget in each order, and watch them part.{shipped}")
     _show(moment)

@@ -1,7 +1,8 @@
 """Walls of pictures and maps of features, drawn in the browser by `scripts/pictures.js`."""
 
-import json
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import streamlit as st
@@ -14,16 +15,17 @@ from explorer.data import sources
 from explorer.records import Run
 from explorer.spec.identity import digest
 from explorer.store import library
-from explorer.ui import board
+from explorer.ui import board, shared
 from explorer.wording import fates as wording
 from explorer.wording.escaping import markdown
 
+LIVE_FRAMES = 12
 _scene, _walls = board.component("scene"), board.component("player", "wall", "pictures")
 
 
 class Prepared(NamedTuple):
-    scene: dict[str, str]
-    states: str
+    scene: bytes
+    states: bytes
     caption: str
 
 
@@ -34,19 +36,25 @@ def recorded(runs: Sequence[Run], latest: bool = False) -> dict[str, Fates]:
     return {label: found[run.id] for label, run in chosen.items() if run.id in found}
 
 
-@st.cache_resource(max_entries=16, show_spinner=False)
-def _scene_text(key: str, _make: Callable[[], object]) -> str:
-    return json.dumps(_make())
-
-
 def prepare(fates: Mapping[str, Fates], play: bool | None, maps: bool = False) -> Prepared:
-    """`play` is as for a board. Without a player the walls show their latest state."""
+    """`play` is as for a board. Without a player the walls show their latest state, and little of the way there."""
+    if play is None:
+        fates = {
+            label: replace(each, frames=each.frames[:: -1 - len(each.frames) // LIVE_FRAMES][::-1])
+            for label, each in fates.items()
+        }
     every = list(fates.values())
     lead = series.lead([each.run for each in every])
     scores, images = library.scores_beside(lead), sources.of_run(lead.spec.dataset, lead.provenance.fingerprint)
     cast, who = every[0].cast, pictures.shown(every)
     key = digest(
-        lead.provenance.fingerprint, cast.samples, who.tolist(), cast.bystanders, scores and scores.id, bool(images)
+        lead.provenance.fingerprint,
+        lead.classes,
+        cast.samples,
+        who.tolist(),
+        cast.bystanders,
+        scores and scores.id,
+        bool(images),
     )
     audits = (library.audit(each.run.id) for each in every if maps)
     retrained = next((audit.retrained_places for audit in audits if audit and audit.retrained_places), None)
@@ -55,8 +63,8 @@ def prepare(fates: Mapping[str, Fates], play: bool | None, maps: bool = False) -
     states |= {"scene": key, "steps": steps, "autoplay": play, "revision": digest([each.run.id for each in every])}
     notes = wording.walls(every, len(who), pictured=bool(images))
     notes += wording.maps(every, analysis.shared_map(every)[1], bool(retrained)) if maps else []
-    scene = {"key": key, "content": _scene_text(key, lambda: pictures.scene(every, scores, images))}
-    return Prepared(scene, json.dumps(states), " ".join(notes))
+    scene = shared.recent(key, math.inf, lambda: board.packed(pictures.scene(every, scores, images) | {"key": key}))
+    return Prepared(scene, board.packed(states), " ".join(notes))
 
 
 def mount(prepared: Prepared) -> None:

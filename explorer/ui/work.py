@@ -9,7 +9,7 @@ from explorer.spec import catalog, options
 from explorer.spec.request import Request, for_each_base
 from explorer.spec.settings import Comparison
 from explorer.store import queue
-from explorer.ui import links, visitor
+from explorer.ui import links, shared, visitor
 from explorer.ui.elements import plain_errors
 from explorer.wording import differences
 from explorer.wording.escaping import markdown
@@ -25,11 +25,12 @@ def launch(settings: Comparison) -> None:
         st.switch_page(links.RUN, query_params=links.of_settings(settings) | {"job": ",".join(jobs)})
 
 
-def status(jobs: Sequence[queue.Job]) -> None:
+def status(jobs: Sequence[queue.Job], text: str, fraction: float) -> None:
     """Phase, progress and time left of unfinished jobs, and Cancel for whoever may."""
     ids, asker = [job.id for job in jobs], visitor.identity()
-    mine = client.may_cancel_anything(asker) or not queue.asked_by(asker).isdisjoint(ids)
-    text, fraction = client.summary(jobs)
+    mine = client.may_cancel_anything(asker) or (
+        classroom.admitted(asker) and not queue.asked_by(asker).isdisjoint(ids)
+    )
     with st.container(horizontal=True, vertical_alignment="bottom"):
         st.progress(min(1.0, fraction), markdown(text))
         st.button(
@@ -39,7 +40,7 @@ def status(jobs: Sequence[queue.Job]) -> None:
             on_click=client.cancel,
             args=(ids, asker),
         )
-    if not mine:
+    if not mine and classroom.admitted(asker):
         st.caption("Others have asked for this too, so it goes on until the teacher cancels it, or all of them have.")
 
 
@@ -52,16 +53,23 @@ def watch(ids: Sequence[str], draw: Callable[[list[queue.Job]], None] | None = N
     at_first = client.states(ids)
     active = any(job.active for job in at_first)
 
+    def look() -> tuple[list[queue.Job], tuple[str, float], list[str]]:
+        jobs = client.states(ids)
+        return jobs, client.summary(jobs), client.notices(jobs[:1])
+
+    key = tuple((job.id, job.created, job.active) for job in at_first)
+
     @st.fragment(run_every=(max(1, seconds) if classroom.in_session() else seconds) if active else None)
     def tick() -> None:
         with plain_errors():
-            jobs = client.states(ids)
+            age = 0.5 if classroom.in_session() else 0
+            jobs, summary, notices = shared.recent(key, age, look) if active else (at_first, ("", 0), [])
             if active and _stage(jobs) != _stage(at_first):
                 st.rerun()
             with st.container():
                 if active:
-                    status(jobs)
-                    for notice in client.notices(jobs[:1]):
+                    status(jobs, *summary)
+                    for notice in notices:
                         st.warning(markdown(notice))
                 elif any(job.status == "cancelled" for job in jobs):
                     st.info("Cancelled. What was measured so far is kept.")

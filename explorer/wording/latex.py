@@ -95,7 +95,7 @@ def table(rows: pd.DataFrame, title: str, notes: Sequence[str] = ()) -> str:
             r"\begin{table}[htbp]",
             rf"\caption{{\sloppy {_breakable(caption)}}}",
             rf"\label{{tab:{label}{f'-{index + 1}' if index else ''}}}",
-            rf"\centering\footnotesize\setlength{{\tabcolsep}}{{{GAP // 2}pt}}",
+            rf"\medskip\centering\footnotesize\setlength{{\tabcolsep}}{{{GAP // 2}pt}}",
             tabular,
             r"\end{table}",
         ]

@@ -1,6 +1,8 @@
 """The pages that show finished runs."""
 
 import re
+from io import BytesIO
+from zipfile import ZipFile
 
 import pytest
 from driving import PLOTS, button, chart, choose, downloaded, length, tab, type_into
@@ -97,6 +99,7 @@ def test_compare(serve, visit):
     assert "Low → High" in downloaded(page, "Table (CSV)").decode()
     assert rb"Low $\rightarrow$ High" in downloaded(page, "Table (LaTeX)")
     assert b"Paths through weight space" in downloaded(page, "Figures (HTML)")
+    assert "4-paths-through-weight-space.pdf" in ZipFile(BytesIO(downloaded(page, "Figures (PDF)"))).namelist()
     assert load(downloaded(page, "Weights (safetensors)"))["12.weight"].shape == (10, 128)
 
 

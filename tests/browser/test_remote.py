@@ -120,7 +120,8 @@ def test_a_student_on_another_host(serve, browser, second_host):
     address, program = second_host
     server = serve("--classroom")
     code, _, links = (server.process.stdout.readline() for _ in range(3))
-    assert (url := server.url.replace("127.0.0.1", address)) in links
+    url = server.url.replace("127.0.0.1", address)
+    assert url in links
     with closing(
         browser.browser_type.launch(executable_path=program, args=["--disable-gpu", "--no-proxy-server"])
     ) as remote:

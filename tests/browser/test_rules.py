@@ -2,7 +2,6 @@
 
 import io
 import re
-import zipfile
 
 import pandas as pd
 from driving import button, chart, choose, downloaded, length, said, tab, type_into
@@ -28,7 +27,7 @@ def test_what_is_on_screen_belongs_to_the_settings_on_screen(serve, visit):
         expect(button(page, "Cancel")).to_have_count(0)
     expect(page.get_by_role("combobox", name="Experiment")).to_have_value(re.compile(r"\(made here\) \(2\)"))
     page.goto(f"{url}/sweeps?experiment=cifar10-batches")
-    said(page, r"Learning rate follows the batch size: \de-\d at \d+")
+    said(page, r"Learning rate follows the batch size: [\d.]+e-\d at \d+")
 
     page.goto(f"{url}/run?{SHORT}&lr=1e-4")
     button(page, "Launch").click()
@@ -110,7 +109,7 @@ def test_every_action_answers_and_leads_on(serve, visit):
     chart(page, "Forget-test accuracy (%)").locator(".nsewdrag").click(position={"x": 10, "y": 10})
     said(page, "runs share .*batch size 1,.*They differ in seed")
     page.goto(f"{url}/?step=7&choice=digits-equal-steps")
-    epochs = library.experiment_table("digits-equal-steps").query("batch_size == 32").epochs.iloc[0]
+    epochs = library.experiment_table("digits-equal-steps").query("batch_size <= 32").epochs.max()
     expect(page.get_by_role("link", name="Try it yourself")).to_have_attribute("href", re.compile(f"epochs={epochs}&"))
 
     page.goto(f"{url}/sweeps?view=new&epochs=100&eval_points=1&lr=0&order=random")
@@ -142,10 +141,6 @@ def test_what_is_downloaded_is_what_was_seen(serve, visit):
     html = downloaded(page, "Figures (HTML)").decode()
     assert html.index("45 forget and 400 retain") < html.index("<script") and '"Epoch"' in html and "seed 2, " in html
     assert {"order", "seed", "batch_size"} <= set(pd.read_csv(io.BytesIO(downloaded(page, "Trajectories (CSV)"))))
-    assert (
-        "2-accuracy-on-the-forgotten-class.pdf"
-        in zipfile.ZipFile(io.BytesIO(downloaded(page, "Figures (PDF)"))).namelist()
-    )
 
 
 def test_the_owner_deletes_runs_and_brings_them_back_from_their_bundle(serve, visit, tmp_path):

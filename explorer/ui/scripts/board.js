@@ -113,13 +113,14 @@ function create(parent) {
 
 export default function ({ data, parentElement }) {
   const board = (parentElement.explorerBoard ??= create(parentElement));
-  if (board.text === data.content) return;
+  const text = new TextDecoder().decode(data);
+  if (board.text === text) return;
   const before = board.content?.revision;
-  board.text = data.content;
-  board.content = JSON.parse(data.content);
+  board.text = text;
+  board.content = JSON.parse(text);
   if (board.content.revision !== before) board.ledTo = Infinity;
   board.player.bar.hidden = !board.content.steps;
   board.grid.style.setProperty("--columns", board.content.columns);
   board.grid.style.minHeight = `${board.content.figures[0]?.layout.height ?? 0}px`;
-  loadPlotly(data.plotly).then(() => board.player.load(board.content.steps, board.content.revision, board.content.autoplay));
+  loadPlotly(board.content.plotly).then(() => board.player.load(board.content.steps, board.content.revision, board.content.autoplay));
 }

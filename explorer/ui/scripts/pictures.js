@@ -92,13 +92,14 @@ function create(parent) {
 
 export default function ({ data, parentElement }) {
   const view = (parentElement.explorerPictures ??= create(parentElement));
-  if (view.text === data) return;
-  const content = JSON.parse(data);
+  const text = new TextDecoder().decode(data);
+  if (view.text === text) return;
+  const content = JSON.parse(text);
   for (const run of content.runs) {
     Object.assign(run, { predicted: decoded(run.predicted, Uint16Array), belief: decoded(run.belief, Uint8Array) });
     run.visited = run.visited.map((step) => step ?? Infinity);
   }
   if (content.scene !== view.content?.scene) view.selected = [];
-  Object.assign(view, { text: data, content });
+  Object.assign(view, { text, content });
   view.player.load(content.steps, content.revision, content.autoplay);
 }

@@ -2,8 +2,9 @@
 
 export default function ({ data }) {
   const scenes = (window.explorerScenes ??= {});
-  if (scenes[data.key]) return;
-  const scene = (scenes[data.key] = { ...JSON.parse(data.content), key: data.key });
+  const scene = JSON.parse(new TextDecoder().decode(data));
+  if (scenes[scene.key]) return;
+  scenes[scene.key] = scene;
   const ready = () => dispatchEvent(new CustomEvent("explorer-scene"));
   if (scene.sheet) scene.sheet = Object.assign(new Image(), { onload: ready, src: scene.sheet });
   ready();

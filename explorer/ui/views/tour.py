@@ -251,8 +251,8 @@ def large_batches() -> None:
         st.markdown(
             f"{wording.gap_by_batch(by_batch)} The last is the whole forget set in one batch, which has no order."
         )
-        large = rows[rows.batch_size == 32].iloc[0]
-        _try_run(batch_size=32, epochs=int(large.epochs))
+        large = rows[rows.batch_size <= 32].nlargest(1, "batch_size").iloc[0]
+        _try_run(batch_size=int(large.batch_size), epochs=int(large.epochs))
     with chart:
         _chart("batches", [sweeps.lines(by_batch, "batch_size", "forget")], rows.id.iloc[-1])
         _source(library.runs(rows.id.tolist()[:9]))
