@@ -77,7 +77,7 @@ def visitor() -> None:
             firsts.append(opened(page, f"http://{address}/"))
     print(f"A new server's first page, empty browser cache: {np.median(firsts):.2f} s")
     with browser() as page, server() as address:
-        launches = []
+        launches: list[tuple[float, float]] = []
         for seed in range(7, 8 + ROUNDS):
             opened(page, f"http://{address}/run?seeds={seed}")
             time.sleep(1 if launches else 20)  # the visitor reads

@@ -65,6 +65,16 @@ def test_own_code_runs_outlives_its_file_and_is_part_of_the_id(code):
         assert models.build(models.blueprint(options.resolve({"model": name}), 10)).conv.out_channels == width
 
 
+@pytest.mark.parametrize("package", [True, False])
+def test_a_file_imports_its_neighbours_and_the_projects_modules(code, package):
+    (code / "zoo").mkdir()
+    (code / "zoo/net.py").write_text("import near, zoo.near\nfrom nets import Viewing as Net")
+    for name in ("near", "__init__") if package else ("near",):
+        (code / f"zoo/{name}.py").touch()
+    ownmodels.keep(own := ownmodels.read("zoo/net.py:Net", code))
+    assert models.build(models.blueprint(options.resolve({"model": own.name}), 10)).out.out_features == 10
+
+
 def test_code_that_does_not_work_is_refused_with_its_cause_and_not_offered(code):
     with pytest.raises(UserError, match=r"cannot take RGB images of 16×16 px.*--input-size"):
         resolved(code, model="nets.py:Viewing", input_size=16)

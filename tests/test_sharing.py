@@ -13,7 +13,7 @@ import pytest
 from support import command, compare, image_folder, json_lines, perform, request
 from test_pages import opened, shown
 
-from explorer.analysis import claims, fates, paper, series
+from explorer.analysis import claims, fates, paper, series, tour
 from explorer.charts import comparison, printing
 from explorer.data import datasets, sources
 from explorer.errors import UserError
@@ -78,6 +78,12 @@ def test_an_import_never_overwrites_and_refuses_what_is_not_valid(monkeypatch):
     (theirs,) = library.runs(first.ids)
     assert library.runs([run.id]) == [run] and theirs.id != run.id and not library.runnable(theirs)
     assert len(library.points(first.ids)) == 4 and fates.of([theirs])
+
+    perform(request("audit", order="random"))
+    bundles.write(audited := io.BytesIO(), [run, shipped := tour.pictured()[0]])
+    assert bundles.take(bundles.read(rezipped(audited.getvalue(), other_base))).ids[0] == theirs.id
+    assert library.audit(theirs.id) == library.audit(run.id) is not None
+    assert bundles.take(bundles.read(audited))[:2] == ([run.id, shipped.id], 0)
 
     for change, message in (
         (lambda name, body: body.update(format=2), "format 2.*Upgrade"),

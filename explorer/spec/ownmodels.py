@@ -59,10 +59,12 @@ def _read(file: Path) -> tuple[str, ast.AST]:
         raise UserError(f"{file.name} is not valid Python: {error}") from error
 
 
-def _sources(root: Path, first: list[Path], follow: bool) -> dict[str, str]:
-    found, waiting = {}, list(first)
+def _sources(first: list[Path], roots: list[Path], follow: bool) -> dict[str, str]:
+    """An import is looked for in each root in turn, as on Python's path."""
+    found, waiting = {}, [(roots[0], file) for file in first]
     while waiting:
-        if (name := (file := waiting.pop()).relative_to(root).as_posix()) in found:
+        root, file = waiting.pop()
+        if (name := file.relative_to(root).as_posix()) in found:
             continue
         found[name], tree = _read(file)
         for node in ast.walk(tree) if follow else ():
@@ -70,7 +72,9 @@ def _sources(root: Path, first: list[Path], follow: bool) -> dict[str, str]:
                 level, start = getattr(node, "level", 0), getattr(node, "module", None)
                 within = [*(name.split("/")[:-level] if level else []), *filter(None, [start])]
                 wanted = [within, *([*within, alias.name] for alias in node.names)]
-                waiting += [each for parts in wanted if parts for each in _files(root, ".".join(parts))]
+                for module in map(".".join, filter(None, wanted)):
+                    root = next((each for each in roots if _files(each, module)), root)
+                    waiting += [(root, each) for each in _files(root, module)]
     return found
 
 
@@ -94,7 +98,8 @@ def read(text: str, folder: Path = Path()) -> OwnModel:
     where, _, attribute = text.strip().rpartition(":")
     root, module, files = _located(where, folder)
     installed = str(root) in (sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
-    sources = _sources(root, files, follow=not installed)
+    beside = [files[0].parent] if where.endswith(".py") else []
+    sources = _sources(files, [root, *beside, folder.resolve()], follow=not installed)
     shown = re.sub(r"[^\w. -]", "_", Path(where).name)[-150:]
     name = f"{shown}:{attribute[:100]}@{digest(module, attribute, sources)}"
     return OwnModel(name=name, module=module, attribute=attribute, sources=sources, installed=installed)

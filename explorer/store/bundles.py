@@ -163,18 +163,30 @@ def _result(run: Run) -> str:
     return digest(run.spec.id, run.provenance.base, run.provenance.fingerprint, run.steps, run.drift, run.final)
 
 
+def _additions(known: Packed) -> list[Record]:
+    """What has been found out elsewhere about a run that is here, and that this machine lacks."""
+    run = known.run
+    wanted: tuple[type, ...] = () if run.shipped or local.casts([run.id]) else (Frame, Cast, Visit)
+    wanted += () if run.shipped or library.audit(run.id) else (Report,)
+    return [record for record in known.records() if isinstance(record, wanted)]
+
+
 def take(bundle: Bundle) -> Taken:
     """Store what is new, in one transaction. Nothing that is here changes."""
-    choices = [(each.run.spec.id, _result(each.run)) for each in bundle.runs]
-    here = {run.id: _result(run) for run in library.found([name for pair in choices for name in pair])}
-    ids, new = [], []
-    for each, (own, result) in zip(bundle.runs, choices, strict=True):
-        ids.append(name := own if here.get(own, result) == result and result not in here else result)
-        if name not in here:
+    # A run's own id, or else one made from its result. A shipped one may be here already as that.
+    choices = [(each.run.id, each.run.spec.id, _result(each.run)) for each in bundle.runs]
+    here = {run.id: _result(run) for run in library.found([name for names in choices for name in names])}
+    ids, new, additions = [], [], []
+    for each, (came_as, own, result) in zip(bundle.runs, choices, strict=True):
+        same = next((name for name in (came_as, own, result) if here.get(name) == result), None)
+        ids.append(name := same or (result if own in here else own))
+        if same:
+            additions += _additions(each.named(name))
+        else:
             here[name] = result
             new.append(each.named(name))
     scores = [each for each in bundle.scores if not local.scores(each.id)]
-    local.write([*scores, *(record for each in new for record in each.records())], from_elsewhere=True)
+    local.write([*scores, *additions, *(record for each in new for record in each.records())], from_elsewhere=True)
     members = [sweeps.Member(name, each.run.match) for name, each in zip(ids, bundle.runs, strict=True)]
     sweep = sweeps.add_finished(bundle.title, members) if bundle.title else None
     return Taken(ids, len(new), sum(each.run.id != each.run.spec.id for each in new), sweep)

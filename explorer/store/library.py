@@ -161,7 +161,7 @@ def audit(run_id: str) -> Audit | None:
 
 def of_sweep(sweep: sweeps.LocalSweep) -> list[Run]:
     """Its runs that have begun."""
-    kept = local.runs([run for run, _ in sweep.members])
+    kept = {run.id: run for run in found([run for run, _ in sweep.members])}
     brought = [kept[run].model_copy(update={"match": match}) for run, match in sweep.members if run in kept]
     return brought + local.results(job.request.settings for job in queue.several(sweep.jobs))
 

@@ -96,8 +96,7 @@ def _show(moment: _Moment) -> None:
 
 def charts(jobs: list[queue.Job]) -> None:
     status, name = next((job.status for job in jobs if job.active), jobs[-1].status), ",".join(job.id for job in jobs)
-    running = any(job.status == "running" for job in jobs)
-    seconds = 5 if not running else 1 if classroom.in_session() else REFRESH_SECONDS / 2
+    seconds = 1 if classroom.in_session() else REFRESH_SECONDS / 2
     key = name, status, jobs[0].created
     _show(shared.recent(key, seconds, lambda: _board(name, status, of_jobs([job.request for job in jobs]))))
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import streamlit as st
 
+from explorer.analysis import series
 from explorer.jobs import estimate, speeds
 from explorer.records import Run, ids
 from explorer.spec import options
@@ -66,6 +67,8 @@ def _changed(jobs: Sequence[queue.Job], launched: Comparison, settings: Comparis
 
 def _figures(launched: Comparison, runs: Sequence[Run]) -> None:
     st.subheader("Result", anchor=False)
+    if "base" in series.varying(runs):  # some were imported
+        st.warning(markdown(" ".join(differences.warnings(runs))))
     classes_panel.show(runs)
     table_panel.show(runs)
     links.to_compare("Open in Compare", runs)
