@@ -15,7 +15,7 @@ from explorer.records import Run, Scores, Sizes, Visit
 from explorer.spec import catalog, options
 from explorer.store import library
 from explorer.tasks import finish
-from explorer.wording import counts, differences, escaping
+from explorer.wording import counts, differences, escaping, latex
 from explorer.wording.cause import what_forgot
 
 
@@ -179,6 +179,7 @@ def test_names_stay_text_in_latex_plotly_and_spreadsheets():
     table = pd.DataFrame({"Class": ["=cmd()", " +1", r"50% of \input{x} & a_b", "猫"], "Change": [-1.5, 2, 3, 4]})
     rows = list(csv.reader(io.StringIO(escaping.csv(table).decode("utf-8-sig"))))
     assert rows[1:3] == [["'=cmd()", "-1.5"], ["' +1", "2.0"]] and rows[4][0] == "猫"
-    assert r"50\% of \textbackslash{}input\{x\} \& a\_b & 3.0 \\" in escaping.latex(table, [])
+    assert escaping.latex(table.Class[2]) == r"50\% of \textbackslash{}input\{x\} \& a\_b"
+    assert r"\input" not in latex.table(table, table.Class[2], table.Class.tolist())
     assert escaping.plotly("<b>$x$ %{y}") == "&lt;b&gt;&#36;x&#36; %&#123;y}"
     assert "--forget-class '$(rm x); it'\"'\"'s'" in options.command_line(request().settings, "$(rm x); it's")

@@ -107,9 +107,12 @@ def test_an_attack_that_fails_on_the_original_is_called_uninformative(problem, g
     """Members' and others' losses are the very same numbers, or three deviations apart."""
     (run,), losses = compare(order="random"), np.random.RandomState(0).lognormal(size=300)
     attack, chance = attacks.attack_auc(losses, losses * np.exp(gap)), attacks.attack_auc(losses, losses)
-    found = {name: audit.Findings(run.final, None, chance, chance, 0, 0, (0, 0)) for name in ("unlearned", "retrained")}
-    found["original"] = audit.Findings(run.original, None, attack, chance, 0, 0, (0, 0))
-    report = audit.report(problem, run, found, {"weights_only": None, "statistics_only": None}, None)
+    found = {
+        name: audit.Findings(run.final, None, chance, chance, 0, 0, (0, 0), ({}, {}))
+        for name in ("unlearned", "retrained")
+    }
+    found["original"] = audit.Findings(run.original, None, attack, chance, 0, 0, (0, 0), ({}, {}))
+    report = audit._report(problem, run, found, {"weights_only": None, "statistics_only": None})
     assert (report.mia.auc_informative, report.mia.non_members_informative) == (informative, False)
     measures = audits.table({"x": report}).Measure.tolist()
     assert ("Attack AUC" in measures) == informative and "Called non-members (uninformative)" in measures
@@ -122,7 +125,7 @@ def test_a_repeated_run_is_compared_with_the_stored_one(monkeypatch, points, out
     run.final.retain_test_acc -= points  # as if it had run on another device
     local.write([run])
     if outcome == "refused":
-        with pytest.raises(UserError, match="repeating it here gave another model: retain_test_acc"):
+        with pytest.raises(UserError, match="here that gave another model: retain_test_acc"):
             perform(request("weights", order="random"))
         assert not weights.run_path(run.id).exists()
         return
@@ -130,3 +133,21 @@ def test_a_repeated_run_is_compared_with_the_stored_one(monkeypatch, points, out
     repeat = weights.repeat(run.id)
     assert (repeat.exact, repeat.gap) == (outcome == "exact", pytest.approx(points))
     assert any("by up to 1.0 points" in sentence for sentence in audits.repeated(repeat)) == (outcome == "noted")
+
+
+@pytest.mark.parametrize(
+    ("unlearned", "recalibrated", "retained", "conclusion"),
+    [
+        (0, 0, 99, "The class is gone as far as these tests can tell"),
+        (0, 90, 99, "hidden, not gone: forget accuracy is 0% (retrained: 0%), but recalibrating BatchNorm gives 90%"),
+        (60, 62, 99, "The class is not gone: forget accuracy is 60%"),
+        (0, 90, 11, "The model is damaged"),
+    ],
+)
+def test_the_conclusion_follows_from_the_figures(unlearned, recalibrated, retained, conclusion):
+    shipped = library.audit(library.experiment_table("digits-tour").id.iloc[0])
+    changed = {
+        "unlearned": shipped.unlearned.model_copy(update={"forget_test_acc": unlearned, "retain_test_acc": retained}),
+        "recalibrated": shipped.recalibrated.model_copy(update={"forget_test_acc": recalibrated}),
+    }
+    assert shipped.probe.retrained > 90 and conclusion in audits.conclusion(shipped.model_copy(update=changed))

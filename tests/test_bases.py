@@ -85,8 +85,8 @@ def test_truncated_weights_and_pickled_models_are_refused(problem, tmp_path):
     torch.save(problem.model, tmp_path / "whole-model.pt")
     torch.save(problem.model.state_dict(), short := tmp_path / "short.pt")
     short.write_bytes(short.read_bytes()[:9000])
-    for file in ("whole-model.pt", "short.pt"):
-        with pytest.raises(UserError, match="cut short, or is neither"):
+    for file, cause in (("whole-model.pt", "whole pickled model"), ("short.pt", "cut short")):
+        with pytest.raises(UserError, match=cause):
             with_weights(tmp_path / file)
 
 

@@ -27,7 +27,7 @@ def setting(forget=AS_CLAIMED["forget"], retain=AS_CLAIMED["retain"], seeds=1, w
 def judged(*settings, points=()):
     family = claims.Family(pd.DataFrame([run for runs in settings for run in runs]))
     table = claims.judge(family, lambda _: pd.DataFrame(points, columns=["run", "epoch", "forget_acc"]))
-    return {row.Claim: (row.Verdict, row.Count) for row in verdicts.table(table).itertuples()}
+    return {row.Claim: (row.Verdict, row.Count) for row in verdicts.table(table, None, None).itertuples()}
 
 
 def test_the_first_claims_hold_fail_or_cannot_tell():
@@ -111,7 +111,7 @@ def test_table_7_also_shows_the_rates_that_the_paper_left_out():
 
 def test_the_count_says_when_settings_are_not_independent():
     counts = (
-        verdicts.table(claims.judge(claims.families(library.shipped_table())[0], library.points))
+        verdicts.table(claims.judge(claims.families(library.shipped_table())[0], library.points), None, None)
         .set_index("Claim")
         .Count
     )

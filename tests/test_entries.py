@@ -54,14 +54,14 @@ def test_an_optimizer(monkeypatch):
     monkeypatch.setitem(ascent.OPTIMIZERS, "rms", partial(torch.optim.RMSprop, alpha=0.5))
     monkeypatch.setitem(catalog.OPTIMIZERS, "rms", catalog.Choice("RMSprop", ""))
     runs = compare(optimizer="rms", order="random", lr=None) + compare(order="random", lr=1e-6)
-    assert legend(runs) == ["Random · RMSprop", "Random · SGD with momentum"] and runs[0].drift > runs[1].drift
+    assert legend(runs) == ["Random · SGD with momentum", "Random · RMSprop"] and runs[0].drift > runs[1].drift
 
 
 def test_a_method(monkeypatch):
     monkeypatch.setitem(methods.METHODS, "shrink", methods.Method(lambda logits, _: logits.square().sum()))
     monkeypatch.setitem(catalog.METHODS, "shrink", catalog.MethodChoice("Shrink", ""))
     runs = compare(method="shrink", order="random") + compare(order="random")
-    assert legend(runs) == ["Random · Shrink", "Random · Ascent"] and runs[0].drift != runs[1].drift
+    assert legend(runs) == ["Random · Ascent", "Random · Shrink"] and runs[0].drift != runs[1].drift
 
 
 def test_a_model(monkeypatch):

@@ -211,7 +211,7 @@ def test_along_the_run_interpolates_and_tells_first_from_staying():
     [
         ([30], 5, "Only 1 seed"),
         ([5, 6, 7], 5, "b retains 6.0 points more than a"),
-        ([5, 6, 7], 49, "No two of them can be compared"),
+        ([5, 6, 7], 49, "no two of them have runs that can be read there"),
         ([5, -4, 9], 5, "no difference"),
         ([0.1] * 3, 5, "no difference"),
     ],

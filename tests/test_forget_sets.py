@@ -203,7 +203,7 @@ def test_a_list_of_file_names_on_several_bases_from_the_command_line(tmp_path):
 
 def test_over_several_bases_the_interval_is_over_bases_and_says_so():
     ahead = {Draw(base, seed): 80.0 + base + 10 * seed for base in range(3) for seed in (0, 1)}
-    lead = leads.between("a", "b", {"a": ahead, "b": dict.fromkeys(ahead, 80.0)})
+    lead = leads.between("a", "b", {"a": ahead, "b": dict.fromkeys(ahead, 80.0)}, seeded=["a"])
     assert (lead.gaps, lead.unit) == ([5, 6, 7], "base") and lead.margin == pytest.approx(4.303 / 3**0.5, abs=1e-3)
 
     found = library.of_rows(library.experiment_table("digits-methods").query("model == 'cnn' and method == 'npo'"))

@@ -32,7 +32,7 @@ def test_each_experiment_can_be_seen_along_each_of_its_axes(name):
         text = shown("sweeps", experiment=name, axis=axis)
         assert "Accuracy in percent" in text
         assert ("lossy re-encode" in text) == name.startswith("cifar10")
-        assert ("a subset: 5,000 of 50,000" in text) == (name.startswith("cifar10-vit"))
+        assert ("a subset: 5,000 of 50,000" in text) == name.startswith("cifar10-vit")
         assert ("in 20 of 200 classes" in text) == name.startswith("tiny-imagenet-vit")
 
 

@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 from support import COMMAND, perform, until
+from test_own_models import NETS
 
 from explorer.jobs import head
 from explorer.spec import sweepfile
@@ -18,6 +19,12 @@ proxy = ["loss", "grad-norm"]
 seeds = [0, 1, 2]
 
 [[grid]]
+model = "nets.py:Viewing"
+forget = "@rows.csv"
+order = "random"
+lr = 1e-3
+
+[[grid]]
 order = "high-low"
 audit = true
 """
@@ -25,6 +32,8 @@ audit = true
 
 def test_two_nodes_with_one_killed_give_the_local_results(home, tmp_path, monkeypatch):
     (path := tmp_path / "sweep.toml").write_text(SWEEP)
+    for name, text in {"nets.py": NETS, "parts.py": "WIDTH = 2", "rows.csv": "5\n9\n12\n"}.items():
+        (tmp_path / name).write_text(text)
     sweep = sweepfile.read(path)
     ids = [run.id for run in sweep.runs()]
     for name, value in head.private_environment(tmp_path).items():

@@ -8,7 +8,7 @@ from support import COMMAND, command, json_lines, stop_workers, until
 
 from explorer.errors import UserError
 from explorer.spec import sweepfile
-from explorer.store import library, local
+from explorer.store import library, local, sweeps
 
 SMALL = "batch_size = 16\nepochs = 1\neval_points = 2\n"
 
@@ -82,4 +82,4 @@ def test_a_sweep_resumes_after_ctrl_c_and_a_kill_without_repeating_a_run(file, h
         kept = finished()
     assert [run["status"] for run in json_lines(command("sweep", path, "--json"))] == ["done"] * 36
     assert kept.items() <= finished().items()  # their durations included
-    assert len(library.table_of(*list(library.experiments().items())[-1])) == 36
+    assert len(library.sweep_table(*sweeps.listed().values())) == 36

@@ -79,7 +79,7 @@ def side_by_side(cores: int) -> Iterator[None]:
 
 @cache
 def _pool(cores: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,))
+    return ThreadPoolExecutor(cores, "evaluation", initializer=torch.set_num_threads, initargs=(1,))
 
 
 def some_of(work: Callable[[A], B], items: Sequence[A]) -> list[B]:

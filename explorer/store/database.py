@@ -44,7 +44,7 @@ MIGRATIONS = [
     """
     CREATE TABLE frames (run TEXT, step INTEGER, body BLOB, UNIQUE (run, step));
     CREATE TABLE casts (run TEXT PRIMARY KEY, body BLOB);
-    ALTER TABLE sweeps ADD COLUMN members TEXT NOT NULL DEFAULT '[]'
+    CREATE TABLE members (sweep TEXT PRIMARY KEY, runs TEXT)
     """,
 ]
 FORMAT = len(MIGRATIONS)

@@ -16,10 +16,14 @@ def note_name(origin: Origin) -> str:
     return f"model-{origin.model}-{origin.training.size}"
 
 
-@lru_cache(256)
-def _survey(origin: str, classes: int = 10) -> subprocess.CompletedProcess[str]:
+def _built(origin: str, classes: int) -> subprocess.CompletedProcess[str]:
     command = [sys.executable, "-m", "explorer.engine.survey", origin, str(classes)]
     return subprocess.run(command, cwd=PACKAGE.parent, capture_output=True, text=True)
+
+
+@lru_cache(256)
+def _survey(origin: str) -> str:
+    return _built(origin, 10).stdout.strip()
 
 
 def _asked(origin: Origin) -> str:
@@ -37,15 +41,15 @@ def known(origin: Origin) -> catalog.ModelChoice:
 def surveyed(origin: Origin) -> catalog.ModelChoice:
     """A model that cannot be built stays unknown; its job will fail with the cause. Users' code is not run here."""
     new = origin.model.startswith(catalog.TIMM) and not database.note(note_name(origin))
-    if new and (found := _survey(_asked(origin))).returncode == 0:
-        database.set_note(note_name(origin), found.stdout.splitlines()[-1])
+    if new and (found := _survey(_asked(origin))):
+        database.set_note(note_name(origin), found.splitlines()[-1])
     return known(origin)
 
 
 def of_own(origin: Origin, classes: int) -> None:
     if database.note(note_name(origin)):
         return
-    if (found := _survey(_asked(origin), classes)).returncode:
+    if (found := _built(_asked(origin), classes)).returncode:
         raise UserError(found.stderr.rpartition("UserError: ")[2].strip()[-600:] or "Building the model ended Python.")
     for name in (note_name(origin), f"model-{origin.model}"):
         database.set_note(name, found.stdout.splitlines()[-1])

@@ -27,7 +27,7 @@ class LocalSweep(BaseModel):
 def add(title: str, jobs: list[str]) -> str:
     sweep_id = digest(title, jobs)
     with connect(write=True) as db:
-        db.execute("REPLACE INTO sweeps VALUES (?, ?, ?, ?, '[]')", [sweep_id, title, json.dumps(jobs), time.time()])
+        db.execute("REPLACE INTO sweeps VALUES (?, ?, ?, ?)", [sweep_id, title, json.dumps(jobs), time.time()])
     return sweep_id
 
 
@@ -37,7 +37,8 @@ def add_finished(title: str, members: list[Member]) -> str:
         TypeAdapter(list[Member]).dump_json(members).decode(),
     )
     with connect(write=True) as db:
-        db.execute("INSERT OR IGNORE INTO sweeps VALUES (?, ?, '[]', ?, ?)", [sweep_id, title, time.time(), text])
+        db.execute("INSERT OR IGNORE INTO sweeps VALUES (?, ?, '[]', ?)", [sweep_id, title, time.time()])
+        db.execute("INSERT OR IGNORE INTO members VALUES (?, ?)", [sweep_id, text])
     return sweep_id
 
 
@@ -51,8 +52,10 @@ def replace_jobs(sweep: LocalSweep, new: dict[str, str]) -> None:
 def remove(sweep_id: str) -> None:
     with connect(write=True) as db:
         db.execute("DELETE FROM sweeps WHERE id = ?", [sweep_id])
+        db.execute("DELETE FROM members WHERE sweep = ?", [sweep_id])
 
 
 def listed() -> dict[str, LocalSweep]:
+    query = "SELECT *, coalesce(runs, '[]') AS members FROM sweeps LEFT JOIN members ON sweep = id"
     with connect() as db:
-        return {row["id"]: LocalSweep(**row) for row in db.execute("SELECT * FROM sweeps ORDER BY created DESC")}
+        return {row["id"]: LocalSweep(**row) for row in db.execute(f"{query} ORDER BY created DESC")}
