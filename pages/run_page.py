@@ -32,7 +32,6 @@ with right, st.container(key="result"):
     elif settings:
         live.preview(settings)
     if settings:
-        with st.expander("Find a rate", key="find-rate", on_change="rerun") as finding:
-            if finding.open:
-                rate_panel.show(settings)
+        with st.expander("Find a rate", key="find-rate"):
+            rate_panel.show(settings)
 supervision.start()  # so that it is warm by the time of Launch

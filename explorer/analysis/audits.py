@@ -35,4 +35,5 @@ def of(audit: Audit) -> Verdict:
         return Verdict("overshot", signs)
     if audit.original.forget_acc - gold < margin:
         return Verdict("no trace", signs)
-    return Verdict("hidden" if signs else "there" if left - gold >= margin else "gone", signs)
+    looks_gone = left - gold < (audit.original.forget_acc - gold) / 2
+    return Verdict("hidden" if signs and looks_gone else "there" if left - gold >= margin else "gone", signs)

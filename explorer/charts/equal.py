@@ -75,6 +75,6 @@ def trials(searches: Sequence[Search]) -> Figure:
         traces.append(level | {"showlegend": first, "hovertemplate": "rate 0: %{y:.1f}"})
         dots = scatter((t.lr for t in tried), (t.forget_acc or 0 for t in tried), "markers", **look, showlegend=False)
         traces.append(dots | {"marker": look["marker"] | {"symbol": symbols, "size": 10}})
-    x, y = axis("Learning rate", type="log"), axis(FORGET_TRAIN, range=style.PERCENT)
+    x, y = axis("Learning rate", type="log", dtick="D2"), axis(FORGET_TRAIN, range=style.PERCENT)
     title = "The rates that were tried (lines: rate 0; hollow: overshot)"
     return figure(title, traces, x, y, shapes=[style.rule(y=searches[0].target)], showlegend=True)

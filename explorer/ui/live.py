@@ -72,7 +72,7 @@ def _board(name: str, status: str | None, settings: Comparison) -> _Moment:
         figures.insert(2, histograms.by_ordering(groups, scores, library.visits([run.id for run in runs]), remembered))
     known = local.searches(latest) if status else {}
     if searches := [known[each.id] for each in latest.distinct_searches() if each.id in known]:
-        figures = [equal.trials(searches), *figures[:3]]
+        figures.insert(len(figures) if runs else 0, equal.trials(searches))
     for figure in figures:
         figure["layout"]["height"] = 255
     fates = (

@@ -173,6 +173,6 @@ def conclusion(audit: Audit) -> str:
         f"the retrained model, and {left}.",
         "overshot": f"{what} pushed too far, which marks them out: {left}.",
         "hidden": f"{what} hidden, not gone: {left}, but {signs}.",
-        "there": f"{what} not gone: {left}.",
+        "there": f"{what} not gone: {left}" + (f"; {signs}." if signs else "."),
         "gone": f"{what} gone as far as these tests can tell: {left}, and none finds clearly more.",
     }[found.state]

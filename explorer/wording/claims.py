@@ -56,7 +56,7 @@ def _cause(judged: Judgement, weights: Sequence[Judgement] | None, statistics: S
         (True, False): "BatchNorm's statistics",
         (False, True): "The weights",
         (True, True): "Either half",
-        (False, False): "Both together",
+        (False, False): "Neither half alone shows it",
     }[alone[0] == judged.verdict, alone[1] == judged.verdict]
     return f"{cause} (statistics alone: {alone[0]}; weights alone: {alone[1]})"
 

@@ -148,8 +148,8 @@ def order_matters() -> None:
         _source(runs)
     fates = wall.recorded(tour.pictured())
     st.markdown(
-        f"**Are pictures lost when they are visited?** Here the digit {tour.USUAL['forget_class']} is forgotten at a "
-        f"rate that leaves about half of it under Random. {markdown(timing(fates))}"
+        f"**Are pictures lost when they are visited?** Here the digit {tour.USUAL['forget_class']} is forgotten in "
+        f"another set-up, that of step 6, tuned so that Random leaves about half. {markdown(timing(fates))}"
     )
     wall.mount(wall.prepare(fates, play=True))
 
