@@ -36,6 +36,7 @@ from explorer.store import database, local, queue, sweeps
 _SPEC = "explorer.spec" if hasattr(import_module("explorer.spec"), "__path__") else "explorer"
 options, Request = import_module(f"{_SPEC}.options"), import_module(f"{_SPEC}.request").Request
 STUDENTS, SECONDS, ROUNDS = 100, 30, 3
+ENDED = "() => [...document.querySelectorAll('h3')].some(heading => heading.textContent === 'Result')"
 DRAWN = (
     "() => [...document.querySelectorAll('.js-plotly-plot')].some(plot => plot.data.some(t => t.uid === 'random-0'))"
 )
@@ -88,7 +89,7 @@ def visitor() -> None:
                 time.sleep(0.05)
             page.wait_for_function(DRAWN)
             first = time.perf_counter() - began
-            page.get_by_role("heading", name="Result").wait_for()
+            page.wait_for_function(ENDED, polling=50)
             launches.append((first, time.perf_counter() - began))
         print(f"The first Launch, after 20 s on the page, to the first point: {launches[0][0]:.2f} s")
         print("Launch with a warm worker: first point {:.2f} s, result {:.2f} s".format(*np.median(launches[1:], 0)))

@@ -4,7 +4,6 @@ import json
 import os
 import socket
 import sys
-import threading
 from dataclasses import asdict
 
 import click
@@ -13,12 +12,6 @@ import psutil
 from explorer.cli import terminal
 from explorer.jobs import classroom
 from explorer.paths import APP
-from explorer.store import library
-
-
-def _warm_up() -> None:
-    """Read what the first page needs while the browser is still loading its scripts."""
-    library.shipped_table()
 
 
 @click.command()
@@ -49,7 +42,6 @@ def serve(port: int, shared: bool, base_path: str | None, proxy_host: str | None
         "server.corsAllowedOrigins": proxy_host and f"https://{proxy_host.split('://')[-1]}",
         "browser.serverAddress": "localhost",
     }
-    threading.Thread(target=_warm_up, daemon=True).start()
     streamlit(["run", str(APP / "app.py"), *(f"--{name}={value}" for name, value in settings.items() if value)])
 
 

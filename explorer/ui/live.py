@@ -17,7 +17,7 @@ from explorer.ui import board, shared, wall
 from explorer.wording import ends
 from explorer.wording.escaping import markdown
 
-REFRESH_SECONDS = 0.3
+REFRESH_SECONDS = 0.4
 
 
 class _Moment(NamedTuple):

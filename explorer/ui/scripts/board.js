@@ -111,6 +111,13 @@ function create(parent) {
   return board;
 }
 
+// Live charts rest after drawing, since the browser often shares its processor with the run that it shows.
+function update(board) {
+  const began = performance.now();
+  board.player.load(board.content.steps, board.content.revision, board.content.autoplay);
+  board.rested = performance.now() + Math.min(1000, 6 * (performance.now() - began));
+}
+
 export default function ({ data, parentElement }) {
   const board = (parentElement.explorerBoard ??= create(parentElement));
   const text = new TextDecoder().decode(data);
@@ -122,5 +129,8 @@ export default function ({ data, parentElement }) {
   board.player.bar.hidden = !board.content.steps;
   board.grid.style.setProperty("--columns", board.content.columns);
   board.grid.style.minHeight = `${board.content.figures[0]?.layout.height ?? 0}px`;
-  loadPlotly(board.content.plotly).then(() => board.player.load(board.content.steps, board.content.revision, board.content.autoplay));
+  loadPlotly(board.content.plotly).then(() => {
+    clearTimeout(board.update);
+    board.update = setTimeout(() => update(board), board.content.led ? (board.rested ?? 0) - performance.now() : 0);
+  });
 }
