@@ -108,7 +108,7 @@ def test_an_old_home_opens_whole_and_prints_what_it_printed(old_home, tmp_path):
     page = opened("run", **link)
     assert any("Forgetting '2'" in each.value.replace("\\", "") for each in page.caption)
     assert any("An earlier search" in each.value for each in page.caption)
-    ((name, _),) = [(name, each) for name, each in library.experiments().items() if each.title == "Two rates"]
+    ((name, _),) = [(name, each) for name, each in sweeps.listed().items() if each.title == "Two rates"]
     assert any("Accuracy in percent" in each.value for each in opened("sweeps", experiment=name).caption)
 
 

@@ -76,6 +76,7 @@ def families(table: pd.DataFrame) -> list[Family]:
         return (
             row.dataset == "digits",
             row.recipe != "paper",
+            row.recipe == "quick",
             row.optimizer != "sgd-momentum",
             row.model,
             row.batchnorm != "update",
