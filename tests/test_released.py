@@ -27,7 +27,7 @@ from explorer.spec import options
 from explorer.spec.identity import digest
 from explorer.spec.request import Request
 from explorer.spec.settings import BaseSpec, RunSpec
-from explorer.store import database, library, local, queue, shipped, weights
+from explorer.store import database, library, local, queue, shipped, sweeps, weights
 from explorer.tasks import finish
 
 RELEASED = Path(__file__).parent / "released"

@@ -41,7 +41,10 @@ def _at_equal_forgetting() -> None:
     elements.table(_matched_verdicts(), "Each set-up at equal forgetting", [equal_wording.TABLE], prose=True)
     st.caption(f"{equal_wording.TABLE} CIFAR-10 is a lossy JPEG copy, under the quick recipe.")
     st.page_link(
-        links.SWEEPS, label="See the curves", query_params={"experiment": "cifar10-equal"}, icon=":material/show_chart:"
+        links.SWEEPS,
+        label="See the curves",
+        query_params={"experiment": "cifar10-equal-curves"},
+        icon=":material/show_chart:",
     )
 
 
