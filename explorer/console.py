@@ -8,7 +8,7 @@ from rich.progress import BarColumn, TaskProgressColumn, TextColumn
 from rich.progress import Progress as Bar
 from rich.table import Column
 
-from explorer.tasks import DOING, Progress, T, Task
+from explorer.tasks import DOING, T, Task, drive
 
 errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -33,10 +33,4 @@ def progress() -> Iterator[Callable[[str, float], None]]:
 def followed(task: Task[T]) -> T:
     """Run a task to its end, showing how far it is."""
     with progress() as show, closing(task):
-        while True:
-            try:
-                event = next(task)
-            except StopIteration as stop:
-                return stop.value
-            if isinstance(event, Progress):
-                show(DOING[event.phase], event.fraction)
+        return drive(task, lambda event: show(DOING[event.phase], event.fraction))

@@ -47,12 +47,17 @@ def in_sequence(tasks: Sequence[Task[object]], phase: Phase) -> Task[None]:
         yield from part(task, phase, index / len(tasks), (index + 1) / len(tasks))
 
 
-def finish(task: Task[T], watch: Callable[[float], object] = float) -> T:
-    """Run `task` to its end, telling `watch` how far it is."""
+def drive(task: Task[T], watch: Callable[[Progress], object]) -> T:
+    """Run `task` to its end, showing `watch` its progress."""
     while True:
         try:
             event = next(task)
         except StopIteration as stop:
             return stop.value
         if isinstance(event, Progress):
-            watch(event.fraction)
+            watch(event)
+
+
+def finish(task: Task[T], watch: Callable[[float], object] = float) -> T:
+    """The same, where at most the fraction is of interest."""
+    return drive(task, lambda progress: watch(progress.fraction))
