@@ -105,6 +105,6 @@ def preview(settings: Comparison) -> None:
     """Before any launch: the empty charts, with the shipped runs where there are some."""
     name = Request(settings=settings).id
     moment = shared.recent(name, 60, lambda: _board(name, None, settings))
-    shipped = " Until then, these are shipped runs with these settings." if moment.walls else ""
+    shipped = " Until then, these are shipped runs with these settings." if moment.caption else ""
     st.markdown(f"Press **Launch** to make a model forget in each order, and watch them part.{shipped}")
     _show(moment)
