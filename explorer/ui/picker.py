@@ -76,7 +76,8 @@ def table() -> None:
     )
     for field in ("dataset", "model", "method", "order", "proxy", "batchnorm", "optimizer", "lr"):
         shown[field] = shown[field].map(partial(catalog.label, field), na_action="ignore")
-    picked = st.dataframe(
+    # Streamlit keeps the last filter's table beneath the new one until the page is done, which would move the rest.
+    picked = st.container(height=300, border=False).dataframe(
         shown.rename(columns=lambda field: _TITLES.get(field, title(field))),
         hide_index=True,
         height=300,

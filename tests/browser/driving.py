@@ -18,8 +18,14 @@ def said(page, pattern):
     expect(page.get_by_text(re.compile(pattern)).first).to_be_visible()
 
 
+def settled(page):
+    """Until a rerun has ended, what it replaces may still stand beside what it has drawn."""
+    expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
+
+
 def tab(page, name):
     page.get_by_role("radio", name=name, exact=True).click()
+    settled(page)
 
 
 def chart(page, title):
@@ -43,12 +49,14 @@ def choose(page, label, option):
     box.click()
     box.fill(option)
     page.get_by_role("option", name=option).first.click()
+    settled(page)
 
 
 def type_into(page, label, text):
     box = page.get_by_role("textbox", name=label, exact=True)
     box.fill(text)
     box.press("Enter")
+    settled(page)
 
 
 def downloaded(page, name):

@@ -4,7 +4,7 @@ import io
 import re
 
 import pandas as pd
-from driving import button, chart, choose, downloaded, length, said, tab, type_into
+from driving import button, chart, choose, downloaded, length, said, settled, tab, type_into
 from playwright.sync_api import expect
 from support import compare, until
 
@@ -87,14 +87,11 @@ def test_what_a_person_typed_ticked_or_measured_stays(serve, visit):
     page.get_by_text("Choose runs").click()
     choose(page, "Optimizer", "Adam")
     page.keyboard.press("Escape")
-    grid = page.get_by_test_id("stDataFrame")
-
-    def ticked():
-        grid.click(position={"x": 16, "y": 50})
-        page.wait_for_timeout(1500)
-        return page.get_by_text("Ticked: 1").is_visible()
-
-    until(ticked)
+    grid = page.locator("[class*=st-key-rows][class*=adam]")
+    expect(grid.get_by_test_id("glide-cell-1-0")).to_be_attached()
+    settled(page)
+    grid.click(position={"x": 16, "y": 50}, delay=100)
+    said(page, "Ticked: 1")
     compare(order="random")  # a new first row
     choose(page, "Data set", "Digits")
     said(page, "Ticked: 1, of which the filters hide 1")
