@@ -4,13 +4,11 @@ import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import plotly
 import streamlit as st
-from streamlit.components import v1
 
 from explorer.charts import printing
 from explorer.charts.style import Figure
-from explorer.ui import elements
+from explorer.ui import elements, plotlyjs
 
 
 def component(*scripts: str) -> Callable[..., object]:
@@ -19,14 +17,7 @@ def component(*scripts: str) -> Callable[..., object]:
     return st.components.v2.component(scripts[-1], js="\n".join(texts), isolate_styles=False)
 
 
-_component, _reveal = component("player", "board"), component("reveal")
-
-
-@st.cache_resource(show_spinner=False)
-def _plotly_url() -> str:
-    """Declaring a component is the one public way to have Streamlit serve a folder: here, plotly's own script."""
-    folder = v1.declare_component("plotly", path=Path(plotly.__file__).parent / "package_data")
-    return f"component/{folder.name}/plotly.min.js"
+_component, _reveal = component("player", "plotly", "board"), component("reveal")
 
 
 def packed(value: object) -> bytes:
@@ -44,7 +35,7 @@ def content(
     lines = [trace for trace in figures[0]["data"] if "at" in trace.get("meta", ())] if play is not None else []
     steps = sorted({step for trace in lines for step in trace["meta"]["at"]}) or None
     player = {"steps": steps, "autoplay": play, "led": led}
-    return packed({"figures": figures, "revision": revision, "columns": columns, "plotly": _plotly_url()} | player)
+    return packed({"figures": figures, "revision": revision, "columns": columns, "plotly": plotlyjs.url()} | player)
 
 
 def mount(key: str, prepared: bytes) -> None:

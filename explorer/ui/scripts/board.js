@@ -2,15 +2,12 @@
 
 const TOUCH = matchMedia("(pointer: coarse)").matches; // there a swipe must scroll the page
 
-function loadPlotly(source) {
-  window.explorerPlotly ??= new Promise((onload) => element("script", document.head, { src: source, onload }));
-  return window.explorerPlotly;
-}
+const isLine = (trace) => trace.meta?.at;
 
 // The traces as they stood at a step. An invisible copy of each whole line holds the axes still.
 function upTo(traces, step) {
   const cut = traces.map((trace) => {
-    if (!trace.meta?.at) return trace;
+    if (!isLine(trace)) return trace;
     const count = trace.meta.at.filter((at) => at <= step).length;
     return { ...trace, x: trace.x.slice(0, count), y: trace.y.slice(0, count) };
   });
@@ -20,7 +17,7 @@ function upTo(traces, step) {
     return { ...trace, x: line.x.slice(-1), y: line.y.slice(-1), customdata: [line.customdata[line.x.length - 1]] };
   });
   const hidden = { opacity: 0, fill: "none", mode: "markers", showlegend: false, hoverinfo: "skip", hovertemplate: null };
-  const extents = traces.filter((trace) => trace.meta?.at).map((trace) => ({ ...trace, ...hidden, uid: `${trace.uid}-all` }));
+  const extents = traces.filter(isLine).map((trace) => ({ ...trace, ...hidden, uid: `${trace.uid}-all` }));
   return [...shown, ...extents];
 }
 
@@ -45,6 +42,28 @@ function follow({ points: [point] }) {
   if (bins) announce("bin", point.pointIndex);
 }
 
+function react(plot, { data, layout: { title, ...layout } }, step, revision) {
+  data.forEach((trace) => setUp(trace.type));
+  Plotly.react(
+    plot,
+    step === null ? data : upTo(data, step),
+    {
+      ...layout,
+      height: undefined,
+      uirevision: `${revision}${title.text}`,
+      font: { ...layout.font, family: getComputedStyle(plot).fontFamily },
+      legend: { ...layout.legend, maxheight: 5000 },
+      ...(TOUCH && { dragmode: false }),
+    },
+    {
+      displaylogo: false,
+      ...(TOUCH && { displayModeBar: false }),
+      modeBarButtons: [["toImage", "zoom2d", "pan2d", "resetScale2d"]],
+      toImageButtonOptions: { format: "svg", filename: title.text, width: null, height: null },
+    },
+  );
+}
+
 function draw(board) {
   // A redraw would break off a drag or a legend click, so it waits until the gesture is over.
   clearTimeout(board.retry);
@@ -57,36 +76,25 @@ function draw(board) {
   while (board.grid.children.length > figures.length) board.grid.lastChild.remove();
   // Cells share the width, so all must exist before any is drawn, or the first chart would jump.
   while (board.grid.children.length < figures.length) addCell(board);
-  figures.forEach((figure, index) => {
-    const [caption, plot] = board.grid.children[index].children;
-    const { title, ...layout } = structuredClone(figure.layout);
-    const traces = structuredClone(figure.data);
-    const fresh = !plot.data;
-    caption.textContent = title.text;
-    const height = `${layout.height + legendRoom(traces, plot.offsetWidth)}px`;
-    const grown = !fresh && plot.style.height !== height;
+  const cells = figures.map((figure, index) => [figure, ...board.grid.children[index].children]);
+  for (const [{ data, layout }, caption, plot] of cells) {
+    caption.textContent = layout.title.text;
+    const height = `${layout.height + legendRoom(data, plot.offsetWidth)}px`;
+    if (plot.style.height === height) continue;
     plot.style.height = height;
-    Plotly.react(
-      plot,
-      steps || step < Infinity ? upTo(traces, step) : traces,
-      {
-        ...layout,
-        height: undefined,
-        uirevision: `${revision}${title.text}${board.resets}`,
-        font: { ...layout.font, family: getComputedStyle(plot).fontFamily },
-        legend: { ...layout.legend, maxheight: 5000 },
-        ...(TOUCH && { dragmode: false }),
-      },
-      {
-        displaylogo: false,
-        ...(TOUCH && { displayModeBar: false }),
-        modeBarButtons: [["toImage", "zoom2d", "pan2d", "resetScale2d"]],
-        toImageButtonOptions: { format: "svg", filename: title.text, width: null, height: null },
-      },
-    );
-    if (grown && plot.offsetParent) Plotly.Plots.resize(plot);
-    if (fresh) plot.on("plotly_click", follow);
-  });
+    if (plot.data && plot.offsetParent) Plotly.Plots.resize(plot);
+  }
+  for (const [figure, , plot] of cells) {
+    const until = (steps || step < Infinity) && figure.data.some(isLine) ? step : null;
+    const state = JSON.stringify([figure, revision, board.resets, String(until)]);
+    if (plot.drawn === (plot.drawn = state)) continue;
+    const fresh = !plot.data;
+    react(plot, structuredClone(figure), until, `${revision}${board.resets}`);
+    if (!fresh) continue;
+    plot.on("plotly_click", follow);
+    board.retry = setTimeout(() => draw(board)); // a new chart takes long, so it is shown before the next is begun
+    return;
+  }
 }
 
 function create(parent) {
