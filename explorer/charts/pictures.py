@@ -96,10 +96,9 @@ def walls(fates: Mapping[str, Fates]) -> dict[str, Any]:
     return {"runs": [_states(label, each, who) for label, each in fates.items()]}
 
 
-def with_maps(fates: Mapping[str, Fates], retrained: list[list[float]] | None) -> dict[str, Any]:
+def with_maps(fates: Mapping[str, Fates], axes: np.ndarray, retrained: list[list[float]] | None) -> dict[str, Any]:
     """The walls, with every run's places under one projection and within one extent."""
-    result, (axes, _) = walls(fates), analysis.shared_map(list(fates.values()))
-    drawn = []
+    result, drawn = walls(fates), []
     for run, each in zip(result["runs"], fates.values(), strict=True):
         frames = [frame for frame in each.frames if frame.places]
         run["mapSteps"] = [frame.step for frame in frames]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import streamlit as st
 
@@ -36,6 +36,14 @@ def recorded(runs: Sequence[Run], latest: bool = False) -> dict[str, Fates]:
     return {label: found[run.id] for label, run in chosen.items() if run.id in found}
 
 
+def _with_maps(fates: Mapping[str, Fates]) -> tuple[dict[str, Any], list[str]]:
+    every = list(fates.values())
+    audits = (library.audit(each.run.id) for each in every)
+    retrained = next((audit.retrained_places for audit in audits if audit and audit.retrained_places), None)
+    axes, kept = analysis.shared_map(every)
+    return pictures.with_maps(fates, axes, retrained), wording.maps(every, kept, bool(retrained))
+
+
 def prepare(fates: Mapping[str, Fates], play: bool | None, maps: bool = False) -> Prepared:
     """`play` is as for a board. Without a player the walls show their latest state, and little of the way there."""
     if play is None:
@@ -56,13 +64,10 @@ def prepare(fates: Mapping[str, Fates], play: bool | None, maps: bool = False) -
         scores and scores.id,
         bool(images),
     )
-    audits = (library.audit(each.run.id) for each in every if maps)
-    retrained = next((audit.retrained_places for audit in audits if audit and audit.retrained_places), None)
-    states = pictures.with_maps(fates, retrained) if maps else pictures.walls(fates)
+    states, about_maps = _with_maps(fates) if maps else (pictures.walls(fates), [])
     steps = None if play is None else sorted({step for each in every for step in each.steps})
     states |= {"scene": key, "steps": steps, "autoplay": play, "revision": digest([each.run.id for each in every])}
-    notes = wording.walls(every, len(who), pictured=bool(images))
-    notes += wording.maps(every, analysis.shared_map(every)[1], bool(retrained)) if maps else []
+    notes = wording.walls(every, len(who), pictured=bool(images)) + about_maps
     scene = shared.recent(key, math.inf, lambda: board.packed(pictures.scene(every, scores, images) | {"key": key}))
     return Prepared(scene, board.packed(states), " ".join(notes))
 
