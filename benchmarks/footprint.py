@@ -18,7 +18,7 @@ import numpy as np
 import psutil
 import torch
 
-from explorer.engine import devices, proxies, runs
+from explorer.engine import proxies, runs, sidelines
 from explorer.engine.ascent import Ascent
 from explorer.engine.problem import Problem
 from explorer.jobs import scheduler
@@ -61,7 +61,7 @@ def main(dataset: str, model: str, recipe: str, rounds: str = "5") -> None:
     torch.optim.SGD([torch.zeros(1)]).step()
     problem, seconds = finish(Setups().get(settings, torch.device("cpu"))).problem, defaultdict(list)
     finish(problem.original())
-    with devices.side_by_side(scheduler.CORES if used == 1 else 1):
+    with sidelines.using(scheduler.CORES if used == 1 else 1):
         for recorded in (True, False) * int(rounds):
             seconds[recorded].append(timed(problem, settings, recorded))
     (whole, steps), (bare, _) = (np.median(seconds[recorded], 0) for recorded in (True, False))

@@ -189,6 +189,7 @@ class Run(BaseModel):
     final: Evaluation | None = None
     weights_only: HeldOut | None = None  # new weights with the old BatchNorm statistics
     statistics_only: HeldOut | None = None  # old weights with the new statistics
+    split_due: bool = False  # those two are still to be measured, or were cut short
     sequence: list[int] | None = None  # the size of each request, if there are several
     aim: float | None = None  # for forgotten samples: the original's accuracy on test images of their classes
     match: Match | None = None  # set when it is read as the answer to a search

@@ -1,15 +1,22 @@
-"""The bodies of reports: what an audit, a rate search and a theory check found. Their keys are a stored format."""
+"""The bodies of reports: what an audit, a search, a theory check or a base gave. Their keys are a stored format."""
 
 from collections.abc import Mapping
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel
 
-from explorer.records import Accuracies, Match, Outcome, Provenance, Sizes
+from explorer.records import Accuracies, Evaluation, Match, Outcome, Provenance, Sizes
 from explorer.spec.settings import Comparison, RunSpec
 
 T = TypeVar("T")
 Model = Literal["original", "unlearned", "retrained"]
+
+
+class Original(BaseModel):
+    """What a base does before it forgets a set."""
+
+    evaluation: Evaluation
+    called: list[int]  # each forget sample
 
 
 class ByModel(BaseModel, Generic[T]):

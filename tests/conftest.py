@@ -38,6 +38,7 @@ def trained_home(tmp_path_factory):
 def home(trained_home, tmp_path, monkeypatch):
     folder = shutil.copytree(trained_home, tmp_path / "home")
     monkeypatch.setenv("EXPLORER_HOME", str(folder))
+    torch.manual_seed(0)
     yield folder
     stop_workers(folder)
 

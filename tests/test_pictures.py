@@ -11,8 +11,8 @@ import torch
 from support import command, compare, perform, request
 
 from explorer.analysis import fates
-from explorer.engine import devices, similarity
 from explorer.engine import runs as engine
+from explorer.engine import sidelines, similarity
 from explorer.engine.ascent import Ascent
 from explorer.engine.watching import MOST_FRAMES, Watch, thinned
 from explorer.records import Cast, Frame
@@ -134,7 +134,7 @@ def test_a_long_runs_recording_stays_under_100_kb(home):
 def test_sharing_evaluations_among_cores_changes_no_bit(setups):
     stored = []
     for cores in (1, 2):
-        with devices.side_by_side(cores):
+        with sidelines.using(cores):
             (run,) = perform(request(order="random", forget="10%"), setups)
         stored.append([run.final, local.points([run.id]), local.frames([run.id])])
         local.delete([run.id])

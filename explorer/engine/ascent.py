@@ -58,7 +58,7 @@ class Ascent:
         self.batches, self.total = self._arranged(0), sum(self.schedule)
         self.steps: list[Step] = []  # the finite ones that have been read back
         self.diverged = False
-        self._id, self._earlier = spec.id, 0  # steps of the requests before this one
+        self.id, self._earlier = spec.id, 0  # steps of the requests before this one
         self._shifts: np.ndarray | None = None
         self._unread: list[Tensor] = []
 
@@ -84,7 +84,7 @@ class Ascent:
         before, self.batches = self.batches, self._arranged(epoch)
         rows = [batch.ids.tolist() for batch in self.batches]
         if epoch == 0 or rows != [batch.ids.tolist() for batch in before]:
-            yield Visit(self._id, epoch, rows)
+            yield Visit(self.id, epoch, rows)
 
     def _wrong(self, samples: Samples) -> Tensor:
         """Drawn once for each sample, from the seed."""
@@ -145,7 +145,7 @@ class Ascent:
         for row in torch.stack(self._unread).tolist() if self._unread else []:
             self.diverged = self.diverged or not all(map(math.isfinite, row))
             if not self.diverged:
-                self.steps.append(Step(self._id, len(self.steps) + 1, *row))
+                self.steps.append(Step(self.id, len(self.steps) + 1, *row))
         self._unread.clear()
         return self.steps[known:]
 

@@ -2,13 +2,9 @@
 
 import os
 import platform
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
-from functools import cache
 from importlib.metadata import version
-from typing import TypeVar
 
 import numpy as np
 import psutil
@@ -17,9 +13,6 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from explorer.errors import UserError
 
-A = TypeVar("A")
-B = TypeVar("B")
-_cores = ContextVar("cores", default=1)
 VERSIONS = ", ".join(f"{name} {version(name)}" for name in ("torch", "timm", "numpy", "scikit-learn"))
 
 
@@ -65,28 +58,6 @@ def exact(device: torch.device) -> Iterator[None]:
                 torch.use_deterministic_algorithms(True, warn_only=True)
                 stack.callback(torch.use_deterministic_algorithms, False)
         yield
-
-
-@contextmanager
-def side_by_side(cores: int) -> Iterator[None]:
-    """Let `some_of` use these cores, a whole piece of work on each. Unlike splitting one, that changes no bit."""
-    token = _cores.set(cores)
-    try:
-        yield
-    finally:
-        _cores.reset(token)
-
-
-@cache
-def _pool(cores: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(cores, "evaluation", initializer=torch.set_num_threads, initargs=(1,))
-
-
-def some_of(work: Callable[[A], B], items: Sequence[A]) -> list[B]:
-    """The results of the first item, or of the first few."""
-    if (cores := _cores.get()) < 2 or len(items) < 2:
-        return [work(items[0])]
-    return list(_pool(cores).map(work, items[: 2 * cores]))
 
 
 def layout(device: torch.device) -> torch.memory_format:

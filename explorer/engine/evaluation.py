@@ -1,7 +1,7 @@
 """Looking at a model without changing it."""
 
-import threading
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from explorer.engine import devices, layers
+from explorer.engine import devices, layers, smallmaps
 from explorer.engine.inputs import Samples
 from explorer.tasks import Progress, Task
 
@@ -34,40 +34,27 @@ class Predictions:
         return float(self.losses.mean())
 
 
-def _judged(samples: Samples, outputs: Sequence[tuple[Tensor, Tensor]]) -> Predictions:
-    logits, features = (torch.cat(each).cpu() for each in zip(*outputs, strict=True))
-    logits = logits.double()  # in float32 the loss of every confident sample rounds to 0, and they would tie
+def judged(samples: Samples, logits: Sequence[Tensor], features: Sequence[Tensor] = ()) -> Predictions:
+    """From the outputs of the samples' chunks."""
+    scores = torch.cat([*logits]).cpu().double()  # in float32 every confident sample's loss rounds to 0, and they tie
     labels = torch.from_numpy(samples.labels)
-    losses = F.cross_entropy(logits, labels, reduction="none")
-    margins = logits.gather(1, labels[:, None])[:, 0] - logits.scatter(1, labels[:, None], -torch.inf).amax(1)
-    return Predictions(
-        samples.labels, *(each.numpy() for each in (logits.argmax(1), losses, margins, features.float()))
-    )
-
-
-def predict_each(
-    model: nn.Module, parts: Sequence[Samples], chunk: int, precision: str, features: bool = False
-) -> Task[list[Predictions]]:
-    """No chunk mixes parts, so a part's figures do not depend on what is evaluated beside it."""
-    own, heads = threading.local(), len(layers.heads(model))
-
-    def through(batch: Samples) -> tuple[Tensor, Tensor]:
-        own.seen = []
-        with torch.no_grad(), devices.autocast(batch.device, precision):
-            logits = model(batch.tensors()[0])
-        return logits, torch.cat([each.flatten(1)[:, : None if features else 0] for each in own.seen[-heads:]], 1)
-
-    layers.set_mode(model, update_statistics=False)
-    batches, outputs = [batch for part in parts for batch in part.batches(chunk)], list[tuple[Tensor, Tensor]]()
-    while len(outputs) < len(batches):
-        with layers.before_heads(model, lambda seen: own.seen.append(seen)):
-            outputs += devices.some_of(through, batches[len(outputs) :])
-        yield Progress("measure", (len(outputs) - 1) / len(batches))
-    ordered = iter(outputs)
-    return [_judged(part, [next(ordered) for _ in range(0, len(part), chunk)]) for part in parts]
+    losses = F.cross_entropy(scores, labels, reduction="none")
+    margins = scores.gather(1, labels[:, None])[:, 0] - scores.scatter(1, labels[:, None], -torch.inf).amax(1)
+    seen = torch.cat([*features]).cpu().float() if features else torch.empty(len(samples), 0)
+    return Predictions(samples.labels, *(each.numpy() for each in (scores.argmax(1), losses, margins, seen)))
 
 
 def predict(
-    model: nn.Module, samples: Samples, chunk: int, precision: str, features: bool = False
+    model: nn.Module, samples: Samples, chunk: int, precision: str, features: bool = False, scoring: bool = False
 ) -> Task[Predictions]:
-    return (yield from predict_each(model, [samples], chunk, precision, features))[0]
+    """If `scoring`, an order may follow from the losses, so they are computed as a step would compute them."""
+    layers.set_mode(model, update_statistics=False)
+    shortcut = nullcontext if scoring else smallmaps.shortcut(model, samples.device, precision)
+    logits, seen = [], []
+    for index, batch in enumerate(samples.batches(chunk)):
+        with torch.no_grad(), devices.autocast(batch.device, precision), shortcut():
+            output, before_heads = layers.logits_and_features(model, batch.tensors()[0])
+        logits.append(output)
+        seen += [torch.cat([each.flatten(1) for each in before_heads], 1)] if features else []
+        yield Progress("measure", index * chunk / len(samples))
+    return judged(samples, logits, seen)

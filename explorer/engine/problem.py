@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,12 +9,13 @@ from torch import Tensor, nn
 
 from explorer.engine import footprint
 from explorer.engine.displacement import Displacement
-from explorer.engine.evaluation import Predictions, predict, predict_each
+from explorer.engine.evaluation import Predictions, predict
 from explorer.engine.inputs import Samples
 from explorer.engine.methods import Method
 from explorer.engine.reference import Reference
 from explorer.errors import UserError
 from explorer.records import Evaluation, HeldOut, Provenance, Run, Sizes
+from explorer.reports import Original
 from explorer.spec.forget import ForgetSet
 from explorer.spec.orders import Arrange, cut
 from explorer.spec.recipes import SampleSizes
@@ -35,14 +35,6 @@ class Pair:
     @property
     def finite(self) -> bool:
         return bool(np.isfinite(self.forget.losses.sum() + self.retain.losses.sum()))
-
-
-class Start(NamedTuple):
-    """What the base does."""
-
-    evaluation: Evaluation
-    live: Pair
-    forget: Predictions  # on the whole forget set
 
 
 class Problem:
@@ -100,8 +92,10 @@ class Problem:
         self.scorer: Scorer | None = None  # the caller's own proxy
         self.own_orders: dict[str, Arrange] = {}  # and orders and methods, by their names in a spec
         self.own_methods: dict[str, Method] = {}
-        self._original_forget: Predictions | None = None
-        self._original: Start | None = None
+        # What the base does is measured once. Whoever has these two already may hand them in.
+        self.known: Original | None = None
+        self.known_forget: Predictions | None = None
+        self._opening: Pair | None = None
 
     def refer_to(self, model: nn.Module, request: int) -> Reference:
         return Reference(model, self.forget[self.requests[request]], self.footprint.chunk, self.precision)
@@ -118,12 +112,11 @@ class Problem:
         among = self.forget_set.test(seen.labels) if tested else np.isin(samples.ids, self.forget.ids)
         return Pair(seen[among], seen[~among])
 
-    def live(self, model: nn.Module, *more: Samples) -> Task[tuple[Pair, list[Predictions]]]:
-        """A live point, and the predictions on some more samples."""
-        parts = [self.live_test, *([] if self.sizes.forget_test else [self._live_judged]), *more]
-        test, *rest = yield from predict_each(model, parts, self.footprint.chunk, self.precision, features=True)
-        unseen = self.forget_set.test(test.labels)
-        return Pair(test[unseen] if self.sizes.forget_test else rest.pop(0), test[~unseen]), rest
+    def live(self, model: nn.Module) -> Task[Pair]:
+        test = yield from self.predict(model, self.live_test, features=True)
+        if self.sizes.forget_test:
+            return test
+        return Pair((yield from self.predict(model, self._live_judged, features=True)).forget, test.retain)
 
     def predict_all(self, model: nn.Module, features: bool = False) -> Task[tuple[Pair, Pair]]:
         """Predictions on the forget set with the retain sample, and on the whole test split."""
@@ -157,18 +150,27 @@ class Problem:
         return HeldOut(forget_test_acc=None, retain_test_acc=test.retain.accuracy, forget_train_acc=own.accuracy)
 
     def original_forget(self) -> Task[Predictions]:
-        """The base's predictions on the forget set, made once."""
-        if self._original_forget is None:
-            self._original_forget = yield from predict(self.model, self.forget, self.footprint.chunk, self.precision)
-        return self._original_forget
+        if self.known_forget is None:
+            chunk = self.footprint.chunk
+            self.known_forget = yield from predict(self.model, self.forget, chunk, self.precision, scoring=True)
+        return self.known_forget
 
-    def original(self) -> Task[Start]:
-        """Measured once."""
-        if self._original is None:
-            live, _ = yield from part(self.live(self.model), "measure", 0, 0)
-            train, test = yield from self.predict_all(self.model)
-            self._original = Start(self.summarize(train, test), live, train.forget)
-        return self._original
+    def original(self) -> Task[Original]:
+        if self.known is None:
+            share = len(self.train) / (len(self.train) + len(self.test))
+            forget = yield from part(self.original_forget(), "measure", 0, share / 2)
+            retain = (yield from part(self.predict(self.model, self.retain), "measure", share / 2, share)).retain
+            test = yield from part(self.predict(self.model, self.test), "measure", share, 1)
+            self.known = Original(
+                evaluation=self.summarize(Pair(forget, retain), test), called=forget.predicted.tolist()
+            )
+        return self.known
+
+    def opening(self) -> Task[Pair]:
+        """Every run's first live point."""
+        if self._opening is None:
+            self._opening = yield from part(self.live(self.model), "measure", 1, 1)
+        return self._opening
 
     def start(self, spec: RunSpec, original: Evaluation) -> Run:
         alike = [each for label in self.forget.labels if (each := original.per_class[label]) is not None]

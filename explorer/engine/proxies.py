@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from explorer.engine import layers
-from explorer.engine.evaluation import predict
+from explorer.engine.evaluation import Predictions, judged, predict
 from explorer.engine.gradnorm import gradient_norms
 from explorer.engine.problem import Problem
 from explorer.errors import UserError
@@ -18,9 +18,15 @@ from explorer.tasks import Progress, Task, part
 _ONE_EACH = "The scoring function must return one finite number for each sample that it is given."
 
 
+def _share(problem: Problem, seen: Predictions) -> None:
+    """The pass that scores the forget set also evaluates it."""
+    if problem.precision == "float32":
+        problem.known_forget = seen
+
+
 def mc_dropout(problem: Problem, settings: Settings) -> Task[np.ndarray]:
     """The entropy of the mean softmax over dropout passes. Dropout sits before the head, so the trunk runs once."""
-    model, heads = problem.model, layers.heads(problem.model)
+    model, heads, outputs = problem.model, layers.heads(problem.model), list[Tensor]()
 
     def from_features(features: Iterable[Tensor]) -> Tensor:
         return torch.stack([head(each) for head, each in zip(heads, features, strict=True)]).mean(0)
@@ -31,6 +37,7 @@ def mc_dropout(problem: Problem, settings: Settings) -> Task[np.ndarray]:
     @torch.no_grad()
     def entropies(x: Tensor, ids: list[int]) -> Tensor:
         logits, features = layers.logits_and_features(model, x)
+        outputs.append(logits)
         masks = [layers.dropout(settings.dropout, settings.base_seed, sample) for sample in ids]
         if torch.equal(from_features(features), logits):
             passes = [from_features(mask(repeated(each[row])) for each in features) for row, mask in enumerate(masks)]
@@ -42,11 +49,14 @@ def mc_dropout(problem: Problem, settings: Settings) -> Task[np.ndarray]:
     for index, batch in enumerate(problem.forget.batches(problem.footprint.chunk)):
         scores.append(entropies(batch.tensors()[0], batch.ids.tolist()))
         yield Progress("score", index * problem.footprint.chunk / len(problem.forget))
+    _share(problem, judged(problem.forget, outputs))
     return torch.cat(scores).numpy()
 
 
 def loss(problem: Problem, settings: Settings) -> Task[np.ndarray]:
-    return (yield from predict(problem.model, problem.forget, problem.footprint.chunk, "float32")).losses
+    seen = yield from predict(problem.model, problem.forget, problem.footprint.chunk, "float32", scoring=True)
+    _share(problem, seen)
+    return seen.losses
 
 
 def grad_norm(problem: Problem, settings: Settings) -> Task[np.ndarray]:
@@ -71,6 +81,11 @@ def _own(problem: Problem, settings: Settings) -> Task[np.ndarray]:
     return values
 
 
+def _scores(problem: Problem, settings: Settings) -> Task[np.ndarray]:
+    layers.set_mode(problem.model, update_statistics=False)
+    return part(PROXIES.get(str(settings.proxy), _own)(problem, settings), "score")
+
+
 def computable(problem: Problem, settings: Settings) -> bool:
     """Whether there are scores at other weights: not from a file, nor for an order that has no proxy."""
     return settings.proxy in PROXIES or bool(settings.proxy and problem.scorer)
@@ -78,14 +93,13 @@ def computable(problem: Problem, settings: Settings) -> bool:
 
 def rescore(problem: Problem, model: nn.Module, settings: Settings) -> Task[np.ndarray]:
     """The scores at a model's present weights. They need not be finite: the next step then finds the divergence."""
-    layers.set_mode(model, update_statistics=False)
     moved = copy.copy(problem)
     moved.model = model
-    return part(PROXIES.get(str(settings.proxy), _own)(moved, settings), "score")
+    return _scores(moved, settings)
 
 
 def score(problem: Problem, settings: Settings) -> Task[np.ndarray]:
-    values = yield from rescore(problem, problem.model, settings)
+    values = yield from _scores(problem, settings)
     if settings.proxy not in PROXIES and not np.isfinite(values).all():
         raise UserError(_ONE_EACH)
     if not np.isfinite(values).all():

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch import nn
 from explorer.engine import split
 from explorer.engine.ascent import Ascent
 from explorer.engine.problem import Pair, Problem
+from explorer.engine.sidelines import Sideline
 from explorer.engine.watching import MOST_FRAMES, MOST_MAPS, Watch, thinned
 from explorer.records import ByClass, Point, Run
 from explorer.spec.settings import RunSpec
@@ -35,45 +37,54 @@ def _stopping_rule(spec: RunSpec, train: Pair) -> str | None:
     return None
 
 
+def _point(ascent: Ascent, model: nn.Module, step: int, epoch: float, live: Pair) -> Iterator[Point | ByClass]:
+    problem, figures = ascent.problem, (live.forget.accuracy, live.retain.accuracy, live.forget.loss, live.retain.loss)
+    yield Point(ascent.id, step, epoch, *figures, problem.displacement.sketch(model))
+    for label in np.unique(live.forget.labels).tolist() if len(problem.forget_set.classes) > 1 else []:
+        yield ByClass(ascent.id, step, label, live.forget[live.forget.labels == label].accuracy)
+
+
 def climb(ascent: Ascent, watch: Watch | None = None) -> Task[str | None]:
     """Take the steps, yielding them and, if watched, live points and frames. Returns the rule that stopped the run."""
-    problem, spec = ascent.problem, ascent.spec
-
-    def point(step: int, epoch: float, live: Pair) -> Iterator[Point | ByClass]:
-        figures = live.forget.accuracy, live.retain.accuracy, live.forget.loss, live.retain.loss
-        yield Point(spec.id, step, epoch, *figures, problem.displacement.sketch(ascent.model))
-        for label in np.unique(live.forget.labels).tolist() if len(problem.forget_set.classes) > 1 else []:
-            yield ByClass(spec.id, step, label, live.forget[live.forget.labels == label].accuracy)
-
+    problem, spec, sideline, rule = ascent.problem, ascent.spec, Sideline(), None
     looks = ascent.marks(spec.eval_points) if watch else set()
     frames = thinned(looks, MOST_FRAMES)
     maps = thinned(frames, MOST_MAPS)
+
+    def look(watch: Watch, step: int, epoch: float, last: bool, model: nn.Module) -> Task[None]:
+        done = step / ascent.total
+        live = yield from part(problem.live(model), "ascend", done, done)
+        if live.finite:
+            yield from _point(ascent, model, step, epoch, live)
+            if step in frames or last:
+                seen = yield from part(watch.see(model), "ascend", done, done)
+                yield watch.frame(ascent.id, step, seen, live, step in maps or last)
+
     checks = set() if spec.stop_forget is None and spec.stop_retain is None else ascent.marks(RULE_CHECKS)
     buffer = 1 if problem.forget.device.type == "cpu" else GPU_BUFFER
     if watch:
-        yield from point(0, 0, (yield from problem.original()).live)
-        yield watch.opening._replace(run=spec.id)
+        yield from _point(ascent, ascent.model, 0, 0, (yield from problem.opening()))
+        yield watch.opening._replace(run=ascent.id)
     places = ((epoch, within, size) for epoch, size in enumerate(ascent.schedule) for within in range(size))
     for step, (epoch, within, size) in enumerate(places, 1):
         if within == 0:
             yield from part(ascent.begin(epoch), "ascend", (step - 1) / ascent.total, (step - 1) / ascent.total)
         ascent.step(step)
-        done, rule = step / ascent.total, None
+        done = step / ascent.total
         if step % buffer == 0 or step in looks or step in checks or step == ascent.total:
             yield from ascent.read()
         if step in checks and not ascent.diverged:
             train = yield from part(problem.predict(ascent.model, problem.live_train), "ascend", done, done)
             rule = _stopping_rule(spec, train)
         if watch and (step in looks or rule) and not ascent.diverged:
-            followed = [watch.samples] if step in frames or rule else []
-            live, seen = yield from part(problem.live(ascent.model, *followed), "ascend", done, done)
-            if live.finite:
-                yield from point(step, (epoch * size + within + 1) / size, live)
-                yield from (watch.frame(spec.id, step, each, live, step in maps or bool(rule)) for each in seen)
+            epochs = (epoch * size + within + 1) / size
+            yield from sideline.look(partial(look, watch, step, epochs, bool(rule)), ascent.model)
         if rule or ascent.diverged:
-            return rule
+            break
+        yield from sideline.collect(leaving=len(looks))
         yield Progress("ascend", done)
-    return None
+    yield from sideline.collect()
+    return rule
 
 
 def _run(problem: Problem, spec: RunSpec, scores: np.ndarray, watch: Watch) -> Task[Finished]:
@@ -97,6 +108,8 @@ def _run(problem: Problem, spec: RunSpec, scores: np.ndarray, watch: Watch) -> T
             final = problem.summarize(train, test)
             yield watch.cast_of(run.id, train.forget)
             outcome |= {"status": "done", "final": final, "drift": ascent.steps[-1].drift, "stopped_by": rule}
+            if splitting:  # it is a third of the work, and no one need wait for it
+                yield run.model_copy(update=outcome | {"split_due": True})
             halves = split.halves(problem.model, ascent.model, problem.held_out, original.held_out(), final.held_out())
             outcome |= yield from part(halves, "ascend", evaluated, 1)
     return Finished(run.model_copy(update=outcome), ascent.model)

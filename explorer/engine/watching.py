@@ -1,6 +1,7 @@
 """Following single samples through a run: what each is called, and where its features lie. It changes no result."""
 
 import numpy as np
+from torch import nn
 
 from explorer.data import sampling
 from explorer.engine.evaluation import Predictions, predict
@@ -36,26 +37,28 @@ class Watch:
         own = seen.features[np.searchsorted(self.followed, self.mapped)]
         return np.nan_to_num(np.concatenate([own, live.retain.features[self._standing_by]]).astype(float))
 
+    def see(self, model: nn.Module) -> Task[Predictions]:
+        return predict(model, self.samples, self.problem.footprint.chunk, self.problem.precision, features=True)
+
     def begin(self) -> Task["Watch"]:
-        problem, start = self.problem, (yield from self.problem.original())
-        seeing = predict(problem.model, self.samples, problem.footprint.chunk, problem.precision, features=True)
-        seen = yield from part(seeing, "measure", 1, 1)
-        features = self._features(seen, start.live)
+        original, live = (yield from self.problem.original()), (yield from self.problem.opening())
+        seen = yield from part(self.see(self.problem.model), "measure", 1, 1)
+        features = self._features(seen, live)
         self.centre = features.mean(0)
         axes = np.linalg.svd(features - self.centre, full_matrices=False)[2][:AXES]
         axes *= np.sign(axes[np.arange(len(axes)), abs(axes).argmax(1)])[:, None]
         self.axes = np.pad(axes, ((0, AXES - len(axes)), (0, 0)))
-        self.opening = self.frame("", 0, seen, start.live, mapped=True)
+        self.opening = self.frame("", 0, seen, live, mapped=True)
         self.cast = Cast(
             run="",
             samples=self.problem.forget.ids.tolist(),
-            labels=start.forget.labels.tolist(),
-            first=start.forget.predicted.tolist(),
+            labels=self.problem.forget.labels.tolist(),
+            first=original.called,
             followed=self.followed.tolist(),
             mapped=self.mapped.tolist(),
             bystanders=self.bystanders.ids.tolist(),
             bystander_labels=self.bystanders.labels.tolist(),
-            live_counts=self._by_class(start.live.retain.labels),
+            live_counts=self._by_class(live.retain.labels),
         )
         return self
 

@@ -9,7 +9,7 @@ import torch
 
 from explorer.engine import audit, runs, search, theory
 from explorer.jobs import bases, finals, locks
-from explorer.jobs.setups import Setup, Setups, scores
+from explorer.jobs.setups import Setup, Setups, original, scores
 from explorer.jobs.storing import storing
 from explorer.records import Report, audit_id, notice_id
 from explorer.spec import catalog
@@ -48,7 +48,7 @@ def _comparison(request: Request, setup: Setup) -> Task[None]:
     problem, settings = setup.problem, request.settings
     problem.footprint.check(settings, problem.request_sizes)
     values = yield from part(scores(problem, settings), "score", 0, 0.4)
-    start = yield from part(problem.original(), "score", 0.4, 1)
+    start = yield from part(original(problem, settings), "score", 0.4, 1)
     if notice := start.evaluation.near_chance():
         yield Report(id=notice_id(settings.base.id), body={"text": notice})
     # Locks are taken piece by piece, so that a short job which shares a piece need not wait for all of a long one.

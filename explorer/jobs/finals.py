@@ -9,7 +9,7 @@ from explorer.engine.ascent import Ascent
 from explorer.engine.evaluation import Predictions
 from explorer.engine.watching import Watch
 from explorer.errors import UserError
-from explorer.jobs.setups import Setup, scores
+from explorer.jobs.setups import Setup, original, scores
 from explorer.records import Frame, Run, Visit
 from explorer.reports import Repeat
 from explorer.spec.settings import Comparison
@@ -76,6 +76,7 @@ def get(settings: Comparison, setup: Setup) -> Task[Final]:
 def record(settings: Comparison, setup: Setup, most: int | None) -> Task[None]:
     """Repeat a run to follow its samples. Nothing is kept unless it ends where it did."""
     run, ascent = yield from _restarted(settings, setup)
+    yield from part(original(setup.problem, settings), "ascend", 0, 0)
     watch = yield from part(Watch(setup.problem, most).begin(), "ascend", 0, 0)
     seen = []
     for event in runs.climb(ascent, watch):

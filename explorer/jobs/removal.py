@@ -21,7 +21,7 @@ def _sweeps_with(runs: Sequence[Run]) -> list[tuple[sweeps.LocalSweep, set[str]]
 def of_runs(runs: Sequence[Run]) -> list[str]:
     if shipped := [run.id for run in runs if run.shipped]:
         raise UserError(f"Shipped runs are part of the program, and cannot be deleted: {some(shipped, 3)}.")
-    if running := [run.id for run in runs if run.status == "running"]:
+    if running := local.under_way(ids(runs)):
         raise UserError(f"Still running: {some(running, 3)}. Cancel that first.")
     files = [path for run in runs if (path := weights.run_path(run.id)).exists()]
     audits = sum(library.audit(run.id) is not None for run in runs)

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import torch
 
-from explorer.engine import devices
+from explorer.engine import devices, sidelines
 from explorer.errors import UserError, explain
 from explorer.jobs import estimate, fairness, speeds, supervision
 from explorer.jobs.execute import execute
@@ -62,10 +62,10 @@ class OpenJob:
     def advance(self, shares: list[fairness.Share]) -> None:
         settings, cores = self.job.request.settings, CORES - self.job.spare_core
         torch.set_num_threads(used := threads(settings.training.size, cores))
-        # Cores that a tiny model leaves idle share its evaluations. Only our own models are known to allow that.
+        # Cores that a tiny model leaves idle take its live points. Only our own models are known to allow that.
         idle = self.device.type == "cpu" and used == 1 and settings.model in catalog.MODELS
         try:
-            with devices.exact(self.device), devices.side_by_side(min(cores, 4) if idle else 1):
+            with devices.exact(self.device), sidelines.using(min(cores, 4) if idle else 1):
                 more = self._slice(shares)
             if not more:
                 estimate.learn(self.job, self.spent["ascend"])
@@ -98,6 +98,7 @@ class Scheduler:
         with suppress(UserError, OSError):  # the job that meets the same will report it
             problem = (yield from self.setups.get(options.resolve(EXAMPLE), self.devices[self.slot])).problem
             yield from problem.original()
+            yield from problem.opening()
 
     def _idle(self) -> None:
         torch.set_num_threads(1)

@@ -10,9 +10,10 @@ from explorer.data import scorefile
 from explorer.engine import audit, devices, footprint, models, proxies
 from explorer.engine.problem import Problem
 from explorer.jobs import bases
-from explorer.records import Provenance, Scores, scores_id
+from explorer.records import Provenance, Report, Scores, scores_id
+from explorer.reports import Original
 from explorer.spec import catalog
-from explorer.spec.identity import ENGINE_VERSION
+from explorer.spec.identity import ENGINE_VERSION, digest
 from explorer.spec.recipes import sample_sizes
 from explorer.spec.settings import Settings
 from explorer.store import local, weights
@@ -91,3 +92,14 @@ def scores(problem: Problem, settings: Settings) -> Task[np.ndarray]:
         found = Scores(id=wanted, proxy=str(settings.proxy), samples=samples, values=values)
         yield found
     return np.array(found.values)
+
+
+def original(problem: Problem, settings: Settings) -> Task[Original]:
+    """The base's evaluation, likewise. A worker that has been idle would otherwise start with seconds of it."""
+    facts = settings.base.id, problem.provenance, str(settings.forget_set), problem.precision, problem.sizes
+    if found := local.report(wanted := f"original-{digest(*facts)}"):
+        problem.known = Original(**found.body)
+    known = yield from problem.original()
+    if not found:
+        yield Report(id=wanted, body=known.model_dump())
+    return known

@@ -159,11 +159,17 @@ def audit(run_id: str) -> Audit | None:
     return Audit.model_validate(kept.body) if kept else None
 
 
+def _members(sweep: sweeps.LocalSweep) -> list[tuple[str, Match | None]]:
+    return [*sweep.members, *local.wanted(job.request.settings for job in queue.several(sweep.jobs))]
+
+
+def _begun(members: Sequence[tuple[str, Match | None]]) -> list[Run]:
+    return local.matched(members, {run.id: run for run in found([run for run, _ in members])})
+
+
 def of_sweep(sweep: sweeps.LocalSweep) -> list[Run]:
     """Its runs that have begun."""
-    kept = {run.id: run for run in found([run for run, _ in sweep.members])}
-    brought = [kept[run].model_copy(update={"match": match}) for run, match in sweep.members if run in kept]
-    return brought + local.results(job.request.settings for job in queue.several(sweep.jobs))
+    return _begun(_members(sweep))
 
 
 def sweep_table(sweep: sweeps.LocalSweep) -> pd.DataFrame:
@@ -173,10 +179,9 @@ def sweep_table(sweep: sweeps.LocalSweep) -> pd.DataFrame:
     path = home("tables") / f"{digest(sweep.id, sweep.created, Run.columns())}.parquet"
     with suppress(OSError, ValueError):
         return pd.read_parquet(path)
-    table = frame(of_sweep(sweep))
+    table = frame(_begun(members := _members(sweep)))
     # Runs that were deleted may be made again, so a table that lacks some is not kept.
-    wanted = [answer.spec.id for job in queue.several(sweep.jobs) for answer in local.answers(job.request.settings)]
-    if {*wanted, *(run for run, _ in sweep.members)} == {*table.id[table.status.isin(FINAL)]}:
+    if {run for run, _ in members} == {*table.id[table.status.isin(FINAL)]}:
         with suppress(OSError), atomic(path) as scratch:
             table.to_parquet(scratch)
     return table

@@ -4,7 +4,7 @@ import json
 import sqlite3
 import time
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -95,9 +95,19 @@ def runs(ids: Sequence[str] | None = None) -> dict[str, Run]:
 
 
 def finished(ids: Sequence[str]) -> set[str]:
+    """Those of the runs about which nothing is left to do."""
+    ended = "status IN (?, ?) AND json_extract(body, '$.split_due') IS NOT 1"
     with connect() as db:
-        rows = db.execute(f"SELECT id FROM runs WHERE id {_AMONG} AND status IN (?, ?)", [json.dumps(ids), *FINAL])
+        rows = db.execute(f"SELECT id FROM runs WHERE id {_AMONG} AND {ended}", [json.dumps(ids), *FINAL])
         return {row["id"] for row in rows}
+
+
+def under_way(ids: Sequence[str]) -> list[str]:
+    """Those of the runs that a job will write again."""
+    splitting = "json_extract(body, '$.split_due') AND job IN (SELECT id FROM jobs WHERE status = 'running')"
+    with connect() as db:
+        query = f"SELECT id FROM runs WHERE id {_AMONG} AND (status = 'running' OR {splitting})"
+        return [row["id"] for row in db.execute(query, [json.dumps(ids)])]
 
 
 def _trajectory(table: str, ids: Sequence[str]) -> list[sqlite3.Row]:
@@ -173,12 +183,20 @@ def answers(settings: Comparison) -> list[Answer]:
     return reports.answers(settings, searches(settings))
 
 
+def wanted(comparisons: Iterable[Comparison]) -> list[tuple[str, Match | None]]:
+    """The id of each of their runs whose rate is known, and how that was found."""
+    return [(answer.spec.id, answer.match) for settings in comparisons for answer in answers(settings)]
+
+
+def matched(members: Sequence[tuple[str, Match | None]], kept: Mapping[str, Run]) -> list[Run]:
+    distinct = {(run, match and match.match_forget): match for run, match in members if run in kept}
+    return [kept[run].model_copy(update={"match": match}) for (run, _), match in distinct.items()]
+
+
 def results(comparisons: Iterable[Comparison]) -> list[Run]:
     """The runs of some comparisons that have begun, each with how its rate was found."""
-    wanted = [(answer.spec.id, answer.match) for settings in comparisons for answer in answers(settings)]
-    kept = runs([run for run, _ in wanted])
-    distinct = {(run, match and match.match_forget): match for run, match in wanted if run in kept}
-    return [kept[run].model_copy(update={"match": match}) for (run, _), match in distinct.items()]
+    members = wanted(comparisons)
+    return matched(members, runs([run for run, _ in members]))
 
 
 def everything(requests: Sequence[Request]) -> list[Record]:

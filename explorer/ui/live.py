@@ -1,15 +1,17 @@
 """A comparison as it runs."""
 
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import streamlit as st
 
 from explorer.analysis import lookup, series, trajectories
 from explorer.charts import equal, histograms, paths
+from explorer.charts.style import Figure
 from explorer.data import datasets
-from explorer.jobs import classroom
-from explorer.records import Run
+from explorer.jobs import classroom, client
+from explorer.records import FINAL, Run, ids
 from explorer.spec.request import Request, of_jobs
 from explorer.spec.settings import Comparison
 from explorer.store import library, local, queue
@@ -18,6 +20,7 @@ from explorer.wording import ends
 from explorer.wording.escaping import markdown
 
 REFRESH_SECONDS = 0.4
+WORTH_WAITING_SECONDS = 2
 
 
 class _Moment(NamedTuple):
@@ -38,52 +41,54 @@ def _data(run: Run) -> str:
     return f"data from {run.provenance.data_source}" + (f", {subset}" if (subset := run.provenance.subset) else "")
 
 
-def _caption(live: Run | None, shipped: Run | None) -> str:
+def _caption(live: Run | None, cached: list[trajectories.Curve]) -> str:
+    shipped = cached[0].series.runs[0] if cached else None
     notes = [f"{ends.live_sample([live])} This run uses {_data(live)}."] if live else []
     which = "Faint lines" if live else "The lines"
     return " ".join(notes + ([f"{which} are shipped runs with these settings ({_data(shipped)})."] if shipped else []))
 
 
-def _board(name: str, status: str | None, settings: Comparison) -> _Moment:
-    """Before a launch there is no status."""
-    runs = local.results(settings.each_base()) if status else []
-    groups, behind = series.group(runs), _cached_curves(settings)
-    curves = trajectories.curves(groups, library.points([run.id for run in runs]))
-    live, shipped = runs[0] if runs else None, behind[0].series.runs[0] if behind else None
-    if status is None:  # with nothing in front of them, they need not be faint
-        curves, behind = behind, []
-    another_base = live and shipped and live.provenance.base != shipped.provenance.base
-    behind_name = "Cached, another base" if another_base else "Cached"
+def _planned_steps(settings: Comparison) -> int:
     counts = datasets.describe(settings.dataset, settings.revision).counts(settings.training)[0]
-    ended = status not in (None, "queued", "running")
-    last = settings.steps(settings.forget_set.sizes(counts))
+    return settings.steps(settings.forget_set.sizes(counts))
+
+
+def _paths(curves: list[trajectories.Curve], last: int, **behind: Any) -> list[Figure]:
+    along = [paths.over_time(curves, y, last=last, **behind) for y in ("forget_acc", "retain_acc")]
+    return [paths.plane(curves, **behind), *along]
+
+
+def _content(figures: list[Figure], name: str) -> bytes:
+    for figure in figures:
+        figure["layout"]["height"] = 255
+    return board.content(figures, name, led=True)
+
+
+def _before(name: str, settings: Comparison) -> _Moment:
+    curves = _cached_curves(settings)
+    runs = [run for curve in curves for run in curve.series.runs]
+    walls = wall.prepare(fates, play=True) if (fates := wall.recorded(runs)) else None
+    return _Moment(walls, _content(_paths(curves, _planned_steps(settings)), name), _caption(None, curves))
+
+
+def _launched(name: str, status: str, settings: Comparison) -> _Moment:
+    runs, behind, last = local.results(settings.each_base()), _cached_curves(settings), _planned_steps(settings)
+    groups, ended = series.group(runs), status not in ("queued", "running")
     if ended and status != "done" and runs:  # cut short
         last, behind = max(run.steps for run in runs), []
-    figures = [
-        paths.plane(curves, behind=behind, behind_name=behind_name),
-        *(
-            paths.over_time(curves, y, last=last, behind=behind, behind_name=behind_name)
-            for y in ("forget_acc", "retain_acc")
-        ),
-    ]
+    another_base = runs and behind and runs[0].provenance.base != behind[0].series.runs[0].provenance.base
+    curves = trajectories.curves(groups, library.points(ids(runs)))
+    figures = _paths(curves, last, behind=behind, behind_name="Cached, another base" if another_base else "Cached")
     latest = settings.but(base_seed=runs[-1].spec.base_seed) if runs else settings
     if runs and (scores := library.scores(latest, runs[-1].provenance.base)):
         remembered = all(run.weights_only for run in runs) and settings.batchnorm == "update" and status == "done"
-        figures.insert(2, histograms.by_ordering(groups, scores, library.visits([run.id for run in runs]), remembered))
-    known = local.searches(latest) if status else {}
+        figures.insert(2, histograms.by_ordering(groups, scores, library.visits(ids(runs)), remembered))
+    known = local.searches(latest)
     if searches := [known[each.id] for each in latest.distinct_searches() if each.id in known]:
         figures.insert(len(figures) if runs else 0, equal.trials(searches))
-    for figure in figures:
-        figure["layout"]["height"] = 255
-    fates = (
-        wall.recorded(runs, latest=not ended)
-        if status
-        else wall.recorded([run for curve in curves for run in curve.series.runs])
-    )
-    walls = wall.prepare(fates, play=False if ended else None if status else True) if fates else None
-    return _Moment(
-        walls, board.content(figures, name, led=True), _caption(live, shipped if behind or not status else None)
-    )
+    fates = wall.recorded(runs, latest=not ended)
+    walls = wall.prepare(fates, play=False if ended else None) if fates else None
+    return _Moment(walls, _content(figures, name), _caption(runs[0] if runs else None, behind))
 
 
 def _show(moment: _Moment) -> None:
@@ -98,13 +103,28 @@ def charts(jobs: list[queue.Job]) -> None:
     status, name = next((job.status for job in jobs if job.active), jobs[-1].status), ",".join(job.id for job in jobs)
     seconds = 1 if classroom.in_session() else REFRESH_SECONDS / 2
     key = name, status, jobs[0].created
-    _show(shared.recent(key, seconds, lambda: _board(name, status, of_jobs([job.request for job in jobs]))))
+    _show(shared.recent(key, seconds, lambda: _launched(name, status, of_jobs([job.request for job in jobs]))))
+
+
+def only_splitting(jobs: Sequence[queue.Job]) -> bool:
+    """Whether all runs have their result, though not their split."""
+
+    def look() -> bool:
+        runs = local.results(job.request.settings for job in jobs)
+        wanted = sum(len(job.request.settings.runs()) for job in jobs)
+        return len(runs) == wanted and all(run.status in FINAL for run in runs) and any(run.split_due for run in runs)
+
+    return shared.recent(("splitting", *((job.id, job.created) for job in jobs)), 1, look)
+
+
+def worth_showing(jobs: Sequence[queue.Job]) -> bool:
+    return client.seconds_left(jobs) > WORTH_WAITING_SECONDS and only_splitting(jobs)
 
 
 def preview(settings: Comparison) -> None:
     """Before any launch: the empty charts, with the shipped runs where there are some."""
     name = Request(settings=settings).id
-    moment = shared.recent(name, 60, lambda: _board(name, None, settings))
+    moment = shared.recent(name, 60, lambda: _before(name, settings))
     shipped = " Until then, these are shipped runs with these settings." if moment.caption else ""
     st.markdown(f"Press **Launch** to make a model forget in each order, and watch them part.{shipped}")
     _show(moment)

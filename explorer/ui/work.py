@@ -48,8 +48,13 @@ def _stage(jobs: Sequence[queue.Job]) -> int:
     return PAGE_RERUNS * sum(not job.active for job in jobs) // len(jobs)
 
 
-def watch(ids: Sequence[str], draw: Callable[[list[queue.Job]], None] | None = None, seconds: float = 1) -> None:
-    """Show jobs' status and `draw` them, again and again while any is unfinished. The page reruns as they end."""
+def watch(
+    ids: Sequence[str],
+    draw: Callable[[list[queue.Job]], None] | None = None,
+    seconds: float = 1,
+    news: Callable[[list[queue.Job]], bool] | None = None,
+) -> None:
+    """Show jobs' status and `draw` them while any is unfinished. The page reruns as they end, or if there is `news`."""
     at_first = client.states(ids)
     active = any(job.active for job in at_first)
 
@@ -64,7 +69,7 @@ def watch(ids: Sequence[str], draw: Callable[[list[queue.Job]], None] | None = N
         with plain_errors():
             age = 0.5 if classroom.in_session() else 0
             jobs, summary, notices = shared.recent(key, age, look) if active else (at_first, ("", 0), [])
-            if active and _stage(jobs) != _stage(at_first):
+            if active and (_stage(jobs) != _stage(at_first) or (news and news(jobs))):
                 st.rerun()
             with st.container():
                 if active:

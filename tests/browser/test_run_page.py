@@ -1,11 +1,14 @@
 import re
 
-from driving import button, chart, choose, downloaded, reached, tab, type_into
+from driving import button, chart, choose, downloaded, reached, said, tab, type_into
 from playwright.sync_api import expect
-from support import command, image_folder, json_lines, stop_workers, until
+from support import CPU, command, image_folder, json_lines, request, stop_workers, until
 
 from explorer.data import sources
-from explorer.jobs import client
+from explorer.jobs import client, locks
+from explorer.jobs.execute import execute
+from explorer.jobs.setups import Setups
+from explorer.records import Run
 from explorer.store import local, queue
 from explorer.tasks import finish
 
@@ -204,3 +207,25 @@ def test_a_classroom_beside_a_second_server_and_the_command_line(serve, visit):
     ]
     owner.goto(private.url + "/compare")
     expect(owner.locator(".figures tr", has_text="Random").first).to_contain_text("69")
+
+
+def test_the_result_is_shown_while_its_split_is_measured(serve, visit):
+    asked = request(order="random")
+    (job,) = client.jobs_for([asked], "auto", False)
+    queue.add([job], client.OWNER)
+    queue.claim(job.id, "this-test")
+    queue.report(job.id, "ascend", 0.5, 60)
+    with locks.attempt(["this-test"]):
+        page = visit(f"{serve().url}/run?job={job.id}")
+        said(page, "Ascending")
+        events = execute(asked, Setups(), CPU, job.id)
+        early = next(event for event in events if isinstance(event, Run) and event.split_due)
+        said(page, "is measured last, and is not there yet")
+        expect(page.locator(".figures tr", has_text="Random")).to_contain_text(f"{early.final.forget_test_acc:.1f}")
+        expect(page.get_by_text("These runs were cut short")).to_have_count(0)
+        finish(events)
+        queue.end(job.id, "done")
+    said(page, "with the new statistics alone")
+    bars = page.locator(".st-key-board-split .bars .point")
+    expect(bars.first).to_be_attached()
+    assert page.evaluate("Plotly.waiting.length") > 40  # the kinds of chart that no page draws

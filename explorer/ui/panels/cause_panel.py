@@ -21,6 +21,8 @@ def show(runs: Sequence[Run]) -> None:
         st.caption("There is no split to show: it needs a finished run of a model with BatchNorm.")
         return
     st.info(markdown(sentence))
+    if any(run.split_due for run in runs):
+        return
     groups, parts = series.group([run for run in runs if run.weights_only]), cause.split(runs)
     board.show("split", [outcomes.split(groups, parts, measure) for measure in ("forget", "retain")])
     st.caption(

@@ -37,7 +37,9 @@ def launcher(settings: Comparison | None) -> None:
         work.launch(settings)
     if settings is None:
         return
-    if any(run.steps and run.status in ("cancelled", "failed") for run in local.results(settings.each_base())):
+    kept = local.results(settings.each_base())
+    unsplit = {run.id for run in kept if run.split_due} - {*local.under_way(ids(kept))}
+    if unsplit or any(run.steps and run.status in ("cancelled", "failed") for run in kept):
         st.warning("These runs were cut short. Launch starts them over, and replaces the points that were kept.")
     if warning := estimate.warning(*for_each_base(settings)):
         st.warning(warning)
@@ -76,7 +78,7 @@ def _figures(launched: Comparison, runs: Sequence[Run]) -> None:
     if launched.match_forget is None and len(launched.order) > 1:
         links.to_compare("Is an order better, or only faster? Compare at equal forgetting", runs, view="equal")
     repeat_panel.show(launched, runs)
-    if any(run.weights_only for run in runs):
+    if any(run.weights_only or run.split_due for run in runs):
         st.subheader("What did the forgetting?", anchor=False)
         cause_panel.show(runs)
     if any(run.final for run in runs):
@@ -89,8 +91,9 @@ def result(jobs: Sequence[queue.Job], launched: Comparison, settings: Comparison
     answer = st.container()
     with answer:
         _changed(jobs, launched, settings)
-    work.watch([job.id for job in jobs], live.charts, live.REFRESH_SECONDS)
-    if any(job.active for job in jobs):
+    ended = not any(job.active for job in jobs) or live.only_splitting(jobs)
+    work.watch([job.id for job in jobs], live.charts, live.REFRESH_SECONDS, None if ended else live.worth_showing)
+    if not ended:
         return
     if not (runs := local.results(launched.each_base())):
         if jobs[0].status == "done":
