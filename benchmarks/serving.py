@@ -3,17 +3,17 @@
 The parts are `visitor` (one real browser opens each page and launches a run), `sweeps` (the page of a large sweep) and
 `classroom` (websocket clients, which speak Streamlit's protocol as a browser does, watch a live run). With `--beside`,
 an older commit is measured after each part, by this same script. Needs Chromium on PATH; all stays on this machine.
+The part `cifar10`, only if named, follows two comparisons on the data and the `quick` base of the present home.
 """
 
 import argparse
 import asyncio
-import compileall
+import hashlib
 import os
 import shutil
 import socket
 import subprocess
 import sys
-import tempfile
 import time
 import urllib.request
 from collections.abc import Iterator
@@ -22,6 +22,7 @@ from importlib import import_module
 from pathlib import Path
 
 import numpy as np
+import older
 import psutil
 import websockets
 from playwright.sync_api import Page, sync_playwright
@@ -30,16 +31,20 @@ from streamlit.proto.BackMsg_pb2 import BackMsg
 from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 
 from explorer.jobs import client
-from explorer.store import database, local, queue, sweeps
+from explorer.store import local, queue, sweeps
 
 # 070d564 had these two at the top of the package.
 _SPEC = "explorer.spec" if hasattr(import_module("explorer.spec"), "__path__") else "explorer"
 options, Request = import_module(f"{_SPEC}.options"), import_module(f"{_SPEC}.request").Request
-STUDENTS, SECONDS, ROUNDS = 100, 30, 3
+STUDENTS, SECONDS, ROUNDS = 100, 30, 5
 ENDED = "() => [...document.querySelectorAll('h3')].some(heading => heading.textContent === 'Result')"
-DRAWN = (
-    "() => [...document.querySelectorAll('.js-plotly-plot')].some(plot => plot.data.some(t => t.uid === 'random-0'))"
-)
+DRAWN = """() => !document.body.textContent.includes("Press Launch") &&
+  [...document.querySelectorAll(".js-plotly-plot")].some(plot => plot.data.some(trace => trace.uid === "random-0"))"""
+WHEN_SHOWN = """window.shown = {};
+new MutationObserver(() => {
+  for (const part of ["h2", ".board"]) if (document.querySelector(part)) shown[part] ??= performance.now() / 1000;
+}).observe(document, { childList: true, subtree: true });"""
+PROGRAMS = {"worker": "explorer.jobs.worker", "server": "explorer serve", "browser": "chromium"}
 
 
 @contextmanager
@@ -67,22 +72,37 @@ def browser() -> Iterator[Page]:
 def opened(page: Page, url: str) -> float:
     began = time.perf_counter()
     page.goto(url)
-    page.wait_for_selector(".js-plotly-plot .main-svg", timeout=300_000)
+    # Waiting for a selector would look only every half second.
+    page.wait_for_function("document.querySelector('.js-plotly-plot .main-svg')", polling=20, timeout=300_000)
     return time.perf_counter() - began
+
+
+def processor_seconds() -> np.ndarray:
+    """So far, for each of PROGRAMS."""
+    spent = np.zeros(len(PROGRAMS))
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            spent += [
+                sum(process.cpu_times()[:2]) * (word in " ".join(process.cmdline())) for word in PROGRAMS.values()
+            ]
+    return spent
 
 
 def visitor() -> None:
     firsts = []
     for _ in range(ROUNDS):
         with browser() as page, server() as address:
-            firsts.append(opened(page, f"http://{address}/"))
-    print(f"A new server's first page, empty browser cache: {np.median(firsts):.2f} s")
+            page.add_init_script(WHEN_SHOWN)
+            firsts.append([opened(page, f"http://{address}/"), *page.evaluate("[shown.h2, shown['.board']]")])
+    whole, text, figures = np.median(firsts, 0)
+    print(f"A new server's first page, empty browser cache: {whole:.2f} s")
+    print(f"  its text at {text:.2f} s, its figures received at {figures:.2f} s")
     with browser() as page, server() as address:
-        launches: list[tuple[float, float]] = []
+        launches: list[list[float]] = []
         for seed in range(7, 8 + ROUNDS):
             opened(page, f"http://{address}/run?seeds={seed}")
             time.sleep(1 if launches else 20)  # the visitor reads
-            began = time.perf_counter()
+            before, began = processor_seconds(), time.perf_counter()
             page.get_by_role("button", name="Launch", exact=True).click()
             page.wait_for_url("**job=*")
             while not local.points([run.id for run in options.resolve({"seeds": seed}).runs()]):
@@ -90,9 +110,11 @@ def visitor() -> None:
             page.wait_for_function(DRAWN)
             first = time.perf_counter() - began
             page.wait_for_function(ENDED, polling=50)
-            launches.append((first, time.perf_counter() - began))
+            launches.append([first, time.perf_counter() - began, *(processor_seconds() - before)])
         print(f"The first Launch, after 20 s on the page, to the first point: {launches[0][0]:.2f} s")
-        print("Launch with a warm worker: first point {:.2f} s, result {:.2f} s".format(*np.median(launches[1:], 0)))
+        first, whole, *spent = np.median(launches[1:], 0)
+        print(f"Launch with a warm worker: first point {first:.2f} s, result {whole:.2f} s")
+        print("  processor seconds:", ", ".join(map("{} {:.1f}".format, PROGRAMS, spent)))
         for path in ("", "compare", "sweeps", "theory", "run"):
             print(f"/{path}, to its first chart: {opened(page, f'http://{address}/{path}'):.2f} s")
 
@@ -174,37 +196,45 @@ def classroom() -> None:
     )
 
 
-PARTS = {"visitor": visitor, "sweeps": large_sweeps, "classroom": classroom}
+def cifar10() -> None:
+    """The second comparison has a new worker, as after a few idle minutes."""
+    for seed in (0, 1):
+        settings = options.resolve({"dataset": "cifar10", "model": "resnet18", "recipe": "quick", "seeds": seed})
+        wanted, began, marks = [run.id for run in settings.runs()], time.perf_counter(), dict[str, float]()
+        for _ in client.follow(client.submit([Request(settings=settings)])):
+            runs = local.runs(wanted)
+            if runs:
+                marks.setdefault("first point", time.perf_counter() - began)
+            if [run.status for run in runs.values()] == ["done"] * len(wanted):
+                marks.setdefault("result", time.perf_counter() - began)
+        marks["all"] = time.perf_counter() - began
+        print(f"CIFAR-10, seed {seed}:", ", ".join(f"{name} {seconds:.0f} s" for name, seconds in marks.items()))
+        parts = "original", "final", "weights_only", "statistics_only"
+        figures = [[runs[run].summary()[part] for part in parts] for run in wanted]
+        figures += [local.steps(wanted), [point[:5] for point in local.points(wanted)]]
+        print("  digest of its accuracies and steps:", hashlib.sha256(repr(figures).encode()).hexdigest()[:12])
+        older.end_worker()
 
 
-def on_an_empty_home(part: str) -> None:
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as os.environ["EXPLORER_HOME"]:
-        try:
-            PARTS[part]()
-        finally:
-            if worker := database.note("pid-0"):
-                psutil.Process(int(worker)).kill()
+PARTS = {"visitor": visitor, "sweeps": large_sweeps, "classroom": classroom, "cifar10": cifar10}
 
 
 def at_commit(commit: str, part: str) -> None:
-    with tempfile.TemporaryDirectory() as tree:
-        archive = subprocess.check_output(["git", "archive", commit], cwd=Path(__file__).parents[1])
-        subprocess.run(["tar", "-x"], input=archive, cwd=tree, check=True)
-        compileall.compile_dir(tree, quiet=1)
+    with older.tree(commit) as tree:
         print(f"At {commit}:", flush=True)
-        subprocess.run(
-            [sys.executable, Path(__file__).resolve(), part], cwd=tree, env=os.environ | {"PYTHONPATH": tree}
-        )
+        command = [sys.executable, str(Path(__file__).resolve()), part]
+        subprocess.run(command, cwd=tree, env=os.environ | {"PYTHONPATH": str(tree)})
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("parts", nargs="*", default=list(PARTS))
+    parser.add_argument("parts", nargs="*", default=list(PARTS)[:3])
     parser.add_argument("--beside", metavar="COMMIT")
     asked = parser.parse_args()
     for name in asked.parts:
         if asked.beside:
             print("Now:", flush=True)
-        on_an_empty_home(name)
+        with older.scratch_home(*(["data", "bases"] if name == "cifar10" else [])):
+            PARTS[name]()
         if asked.beside:
             at_commit(asked.beside, name)

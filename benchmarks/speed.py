@@ -3,21 +3,28 @@
 SHARE (default 0.08) scales every split alike, so the ratios are those of the full data. Each side has a process of its
 own, the explorer's with the worker's allocator settings. They take turns at each piece of work, round after round,
 because a shared machine's speed wanders; the medians are compared. With `--match`, the work is instead the whole answer
-at equal forgetting, once, in processor seconds.
+at equal forgetting, once, in processor seconds. With `--beside`, an older commit's sides take their turns too.
+
+Time does not depend on the weights, so the `quick` base stands in for the `standard` one, which trains far longer.
 """
 
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import nullcontext
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import baseline
 import numpy as np
+import older
 import pandas as pd
 import timm
 import torch
@@ -27,12 +34,13 @@ from explorer.engine import devices, proxies, runs, search
 from explorer.engine.ascent import Ascent
 from explorer.engine.inputs import Samples
 from explorer.engine.problem import Problem
-from explorer.jobs.setups import Setups
+from explorer.jobs.setups import Setup, Setups
 from explorer.jobs.supervision import ALLOCATOR
 from explorer.reports import Search, tolerance
 from explorer.spec import options
 from explorer.spec.orders import ORDERS
 from explorer.spec.recipes import SampleSizes, sample_sizes
+from explorer.store import weights
 from explorer.tasks import finish
 
 Works = dict[str, Callable[[str], object]]  # each is given an order
@@ -41,27 +49,32 @@ _parser = argparse.ArgumentParser(description=__doc__)
 _parser.add_argument("share", type=float, nargs="?", default=0.08)
 _parser.add_argument("--recipe", default="standard")
 _parser.add_argument("--match", action="store_true")
+_parser.add_argument("--beside", metavar="COMMIT")
 _parser.add_argument("--side", help=argparse.SUPPRESS)
 ASKED = _parser.parse_args()
 SETTINGS = options.resolve(
     {"dataset": "cifar10", "model": "resnet18", "recipe": ASKED.recipe, "batchnorm": "frozen" if ASKED.match else None}
 )
-SETUP = finish(Setups().get(SETTINGS, torch.device("cpu")))
+
+
+@cache
+def setup(recipe: str = ASKED.recipe) -> Setup:
+    return finish(Setups().get(SETTINGS.but(recipe=recipe), torch.device("cpu")))
 
 
 def problem(share: float, precision: str = "float32") -> Problem:
     train, test = (
-        split.stratified(round(share * len(split))) for split in (SETUP.materials.train, SETUP.materials.test)
+        split.stratified(round(share * len(split))) for split in (setup().materials.train, setup().materials.test)
     )
     caps = SampleSizes(*(round(share * cap) for cap in vars(sample_sizes(SETTINGS.model)).values()))
-    classes, provenance = SETUP.materials.classes, SETUP.problem.provenance
-    return Problem(SETUP.base.model, train, test, classes, SETTINGS.forget_set, precision, caps, provenance)
+    classes, provenance = setup().materials.classes, setup().problem.provenance
+    return Problem(setup().base.model, train, test, classes, SETTINGS.forget_set, precision, caps, provenance)
 
 
 def plain(share: float) -> Works:
-    task, how = problem(share), SETUP.materials.plan.preprocessing
+    task, how = problem(share), setup().materials.plan.preprocessing
     model = timm.create_model("resnet18", num_classes=10, drop_rate=SETTINGS.dropout)
-    model.load_state_dict(SETUP.base.model.state_dict())
+    model.load_state_dict(setup().base.model.state_dict())
 
     def pictures(samples: Samples) -> baseline.Pictures:
         return baseline.Pictures(samples.inputs[samples.ids].numpy(), samples.labels, how.size, how.mean, how.std)
@@ -110,7 +123,23 @@ def explorer(share: float, precision: str) -> Works:
         finish(runs.climb(made["ascent"]))
         return found.made, made["ascent"].spec.lr
 
+    def original(_: str) -> None:
+        """What is left of it after the scores."""
+        task.known, task.known_forget = None, task.known_forget if precision == "float32" else None
+        finish(task.original())
+
+    def kernels(order: str) -> float:
+        """The share of an ascent that is spent inside the library's convolutions."""
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+            began = time.perf_counter()
+            ascend(order)
+            took = time.perf_counter() - began
+        inside = ("aten::convolution", "aten::convolution_backward")
+        return sum(each.cpu_time_total for each in profile.key_averages() if each.key in inside) / 1e6 / took
+
     return {
+        "original": original,
+        "kernels": kernels,
         "mc-dropout": lambda _: made.setdefault("scores", finish(proxies.mc_dropout(task, settings))).tolist(),
         "grad-norm": lambda _: finish(proxies.grad_norm(task, settings)).tolist(),
         "match": match,
@@ -133,16 +162,25 @@ def serve(works: Works) -> None:
 Measured = dict[tuple[str, str], list[Any]]  # by side and work
 
 
-def measure(turns: list[tuple[str, str]]) -> tuple[Measured, Measured]:
+def start(words: list[str], environment: dict[str, str]) -> subprocess.Popen[str]:
+    pipe = subprocess.PIPE
+    return subprocess.Popen([sys.executable, *words], env=os.environ | environment, stdin=pipe, stdout=pipe, text=True)
+
+
+def measure(turns: list[tuple[str, str]], tree: Path | None = None) -> tuple[Measured, Measured]:
     """The seconds and the results of each (work, order)."""
-    sides = {}
-    for name in dict.fromkeys(["plain", "float32", devices.fastest_precision(torch.device("cpu"))]):
-        environment = dict(os.environ) | ({} if name == "plain" else ALLOCATOR)
-        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        sides[name] = subprocess.Popen([sys.executable, *sys.argv, "--side", name], env=environment, **pipes)
+    precisions = list(dict.fromkeys(["float32", devices.fastest_precision(torch.device("cpu"))]))
+    sides = {"plain": start([*sys.argv, "--side", "plain"], {})}
+    for name in precisions:
+        sides[name] = start([*sys.argv, "--side", name], ALLOCATOR)
+        if tree:
+            script = [str(tree / "benchmarks" / "speed.py"), str(ASKED.share), name]
+            sides[f"{name}, {ASKED.beside}"] = start(script, ALLOCATOR | {"PYTHONPATH": str(tree)})
     seconds, results = defaultdict(list), defaultdict(list)
     for work, order in turns:
         for name, side in sides.items():
+            if work in ("original", "kernels") and name not in precisions:
+                continue
             assert side.stdin and side.stdout
             print(work, order, file=side.stdin, flush=True)
             took, result = json.loads(side.stdout.readline())
@@ -159,13 +197,17 @@ def report(times: pd.DataFrame) -> None:
     print(pd.concat({"seconds": times, "times faster": ratios}, axis=1).round(2).to_string())
 
 
-def at_one_rate() -> None:
-    works = ("mc-dropout", "grad-norm", *("ascent", "evaluation") * 2)
-    seconds, results = measure([(work, order) for order in SETTINGS.order for work in works])
+def at_one_rate(tree: Path | None) -> None:
+    works = ("mc-dropout", "original", "grad-norm", *("ascent", "evaluation") * 2)
+    turns = [(work, order) for order in SETTINGS.order for work in works]
+    seconds, results = measure([*turns, ("kernels", SETTINGS.order[0])], tree)
     times = pd.Series({key: np.median(values) for key, values in seconds.items()}).unstack(0)
-    # Scores, three orderings, and the four accuracies of the original and of each ordering.
-    times.loc["whole comparison"] = times.loc["mc-dropout"] + 3 * times.loc["ascent"] + 4 * times.loc["evaluation"]
-    report(times)
+    times.loc["original"] = times.loc["original"].fillna(times.loc["evaluation"])
+    unevaluated = times.loc["mc-dropout"] + 3 * times.loc["ascent"]
+    times.loc["whole comparison"] = whole = unevaluated + times.loc["original"] + 3 * times.loc["evaluation"]
+    report(times.drop("kernels"))
+    print(f"If evaluation cost nothing, float32 would be {whole.plain / unevaluated.float32:.2f} times faster.")
+    print(f"Convolution kernels are {results['float32', 'kernels'][0]:.0%} of an ascent.")
     for name in times:
         print(f"{name}, four accuracies of each order:", np.round(results[name, "evaluation"][::2], 1).tolist())
     for work in ("mc-dropout", "grad-norm"):
@@ -187,7 +229,9 @@ def at_equal_forgetting() -> None:
 if __name__ == "__main__":
     if ASKED.side:
         serve(plain(ASKED.share) if ASKED.side == "plain" else explorer(ASKED.share, ASKED.side))
-    elif ASKED.match:
-        at_equal_forgetting()
     else:
-        at_one_rate()
+        setup("quick")
+        with older.scratch_home("data", "bases"), older.tree(ASKED.beside) if ASKED.beside else nullcontext() as tree:
+            if ASKED.recipe != "quick":
+                shutil.copy(*(weights.base_path(each.base.id) for each in (SETTINGS.but(recipe="quick"), SETTINGS)))
+            at_equal_forgetting() if ASKED.match else at_one_rate(tree)
