@@ -8,6 +8,8 @@ from playwright.sync_api import expect
 
 CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
 PLOTS = "[...document.querySelectorAll('.js-plotly-plot')]"
+DRAWN = """() => [...document.querySelectorAll("[class*=st-key-board-], .st-key-walls")].every(
+  (part) => part.querySelector(".board, canvas") && [...part.querySelectorAll("figure > div")].every((plot) => plot.data))"""
 
 
 def button(page, name):
@@ -23,8 +25,15 @@ def settled(page):
     expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
 
 
+def press(control):
+    """Once the charts and walls have their room. Until then it may move between the press and the release."""
+    control.wait_for()
+    control.page.wait_for_function(DRAWN)
+    control.click()
+
+
 def tab(page, name):
-    page.get_by_role("radio", name=name, exact=True).click()
+    press(page.get_by_role("radio", name=name, exact=True))
     settled(page)
 
 
@@ -61,5 +70,5 @@ def type_into(page, label, text):
 
 def downloaded(page, name):
     with page.expect_download() as download:
-        button(page, name).click()
+        press(button(page, name))
     return download.value.path().read_bytes()

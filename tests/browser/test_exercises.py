@@ -2,7 +2,7 @@
 
 import re
 
-from driving import button, chart, choose, reached, said, tab, type_into
+from driving import button, chart, choose, press, reached, said, tab, type_into
 from playwright.sync_api import expect
 from support import until
 
@@ -24,7 +24,7 @@ def test_the_three_exercises_on_run(serve, visit):
     wall = page.locator(".walls figure", has_text="High → Low")
     expect(wall).to_be_visible()
 
-    button(page, "Does the order matter?").click()
+    press(button(page, "Does the order matter?"))
     expect(page.get_by_role("heading", name="Result")).to_be_visible()
     assert sum(sheets) <= 3  # of the shipped runs and of these, however many updates there were
     (own,) = fates.of([run for run in local.runs().values() if run.spec.order == "high-low"])
@@ -34,37 +34,37 @@ def test_the_three_exercises_on_run(serve, visit):
         until(lambda step=frame.step: reached(chart(page, "Accuracy on the forgotten class")) == step)
     page.get_by_role("slider", name="Ascent step").fill("18")
     assert wall.locator("canvas").evaluate(PALE) > 5000
-    button(page, "Reset").click()
+    press(button(page, "Reset"))
     assert wall.locator("canvas").evaluate(PALE) < 500
     hardest = f"Sample {own.visits[0].batches[0][0]}"
-    page.locator(".scores button").last.click()
+    press(page.locator(".scores button").last)
     expect(page.locator(".card", has_text=hardest).locator("polyline")).to_have_count(3)
     wall.locator("canvas").press("Escape")
     wall.locator("canvas").press("ArrowRight")
     wall.locator("canvas").press("ArrowRight")
     expect(page.locator(".card b")).to_have_text(f"Sample {own.visits[0].batches[0][1]}")
 
-    button(page, "Is it only BatchNorm?").click()
+    press(button(page, "Is it only BatchNorm?"))
     said(page, "BatchNorm's running statistics did most of the forgetting")
-    page.get_by_role("button", name=re.compile("^Audit")).click()
+    press(page.get_by_role("button", name=re.compile("^Audit")))
     said(page, r"The class is hidden, not gone.*recalibrating BatchNorm gives \d+% \(retrained: 0%\)")
     said(page, r"Linear probe \(uninformative\)")
-    page.get_by_text("Which layers changed").click()
+    press(page.get_by_text("Which layers changed"))
     chart(page, "Against the retrained model, on forget samples")
     maps = visit(page.get_by_role("link", name="See the map").evaluate("link => link.href"))
     expect(maps.locator(".maps figcaption").last).to_have_text("Retrained: features")
     said(maps, r"one linear projection, which keeps \d+%")
     chart(maps, "High → Low: who was hurt")
-    button(page, "Again with BatchNorm frozen, at a rate that suits it").click()
+    press(button(page, "Again with BatchNorm frozen, at a rate that suits it"))
     said(page, "The weights did most of the forgetting")
     expect(button(page, "Again with rate 0 and BatchNorm updating")).to_be_visible()
 
-    button(page, "Is it only the rate?").click()
+    press(button(page, "Is it only the rate?"))
     said(page, r"at 50% forget-train accuracy.*\(1 seed\)")
-    page.get_by_text("More settings").click()
+    press(page.get_by_text("More settings"))
     type_into(page, "Seeds", "0, 1, 2")
     said(page, "The settings have changed.*seeds 0")
-    button(page, "Launch").click()
+    press(button(page, "Launch"))
     said(page, r"3 seeds; ± is a 95% interval.*acts like Random at")
 
 
@@ -83,6 +83,6 @@ def test_the_exercise_on_theory(serve, visit):
     assert breaks[0] < breaks[1]
     expect(chart(page, "of number 1 and number 138").get_by_text("Predicted by equation 9")).to_be_visible()
     choose(page, "Sample i", "number 137")
-    page.get_by_role("button", name=re.compile("Measure this pair")).click()
+    press(page.get_by_role("button", name=re.compile("Measure this pair")))
     chart(page, "of number 137 and number 138")
     said(page, r"slope of (2\.0|1\.9)")

@@ -5,7 +5,7 @@ from io import BytesIO
 from zipfile import ZipFile
 
 import pytest
-from driving import PLOTS, button, chart, choose, downloaded, length, tab, type_into
+from driving import PLOTS, button, chart, choose, downloaded, length, press, tab, type_into
 from playwright.sync_api import expect
 from safetensors.torch import load
 from support import compare, until
@@ -25,8 +25,8 @@ def test_the_whole_tour_on_an_empty_home(serve, visit, tmp_path, monkeypatch):
     assert page.evaluate(f"{PLOTS}.every(plot => plot.getBoundingClientRect().bottom <= innerHeight)")
     page.context.set_offline(True)
     page.on("request", lambda request: sent.append(request.url))
-    button(page, "Reset").click()
-    button(page, "Step").click()
+    press(button(page, "Reset"))
+    press(button(page, "Step"))
     assert length(plot) == 2 and not sent
     page.context.set_offline(False)
 
@@ -41,10 +41,10 @@ def test_the_whole_tour_on_an_empty_home(serve, visit, tmp_path, monkeypatch):
         ("does the order still matter?", "CIFAR-10, ResNet-18", "What each order retains"),
     ]
     for number, (question, choice, title) in enumerate(steps, 1):
-        button(page, "Next" if number > 1 else "Take the tour").click()
+        press(button(page, "Next" if number > 1 else "Take the tour"))
         expect(page.get_by_role("heading", name=question)).to_be_visible()
         if choice:
-            page.locator(f".st-key-step-{number} :is(button, label)").get_by_text(choice, exact=True).click()
+            press(page.locator(f".st-key-step-{number} :is(button, label)").get_by_text(choice, exact=True))
             page.wait_for_url("**choice=*")
         chart(page, title)
         assert f"step={number}" in page.url
@@ -57,7 +57,7 @@ def test_the_whole_tour_on_an_empty_home(serve, visit, tmp_path, monkeypatch):
         "model == 'cnn' and batchnorm == 'update' and forget_class == 8"
     )
     expect(page.get_by_text(f"Random {ends[ends['order'] == 'random'].forget_test_acc.mean():.0f}%")).to_be_visible()
-    page.get_by_role("link", name="Try it yourself").click()
+    press(page.get_by_role("link", name="Try it yourself"))
     expect(page.get_by_role("combobox", name="Forget class")).to_have_value("8")
 
 
@@ -76,14 +76,14 @@ def test_compare(serve, visit):
         )
         == [10] * 6
     )
-    button(page, "Play").click()
+    press(button(page, "Play"))
     expect(page.get_by_text("step 35 of 35")).to_be_visible()
 
     tab(page, "Along the run")
     arrivals = along.arrivals(series.group(runs[:9]), library.points([run.id for run in runs]), 50)
     expect(page.get_by_text(verdict(arrivals))).to_be_visible()
     tab(page, "Equal forgetting")
-    page.get_by_role("button", name=re.compile("Run 12 shuffles")).click()
+    press(page.get_by_role("button", name=re.compile("Run 12 shuffles")))
     expect(chart(page, "Where each seed ends").get_by_text("Random (12)")).to_be_visible()
     expect(page.get_by_text(re.compile(r"Low → High \(seed 0\) .* 12 shuffles"))).to_be_visible()
     tab(page, "Per-class damage")
@@ -91,7 +91,7 @@ def test_compare(serve, visit):
     tab(page, "What did the forgetting?")
     chart(page, "shaded by their share in the statistics")
     tab(page, "Proxies")
-    page.get_by_role("button", name=re.compile("Score with every proxy")).click()
+    press(page.get_by_role("button", name=re.compile("Score with every proxy")))
     expect(page.get_by_text("Rank correlation")).to_be_visible()
     expect(page.locator(".ladder img")).to_have_count(12)
 
@@ -123,7 +123,7 @@ def test_sweeps(serve, visit):
     type_into(page, "Learning rate", "1.2e-5")
     expect(page.get_by_text("the nearest has Learning rate 1e-5")).to_be_visible()
 
-    button(page, "Launch").click()
+    press(button(page, "Launch"))
     page.wait_for_url("**/run?*job=*")
     expect(page.get_by_role("heading", name="Result")).to_be_visible()
     expect(page.get_by_role("textbox", name="Learning rate")).to_have_value("1.2e-05")

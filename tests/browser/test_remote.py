@@ -9,7 +9,7 @@ import sys
 from contextlib import closing, suppress
 
 import pytest
-from driving import CHROMIUM, button, chart, downloaded, tab
+from driving import CHROMIUM, button, chart, downloaded, press, tab
 from playwright.sync_api import expect
 from support import compare, free_port, until
 
@@ -65,8 +65,8 @@ def test_behind_a_proxy_with_a_base_path(serve, visit, nginx, prefix, strips):
     server = serve() if strips else serve("--base-path", prefix, "--proxy-host", "hub.localhost", base=prefix)
     url = nginx(prefix, server.url + "/", "$http_host" if strips else "$proxy_host")
     page = visit(url + "/run?batch_size=16&epochs=1&eval_points=1&lr=1e-4")
-    button(page, "Launch").click()
-    page.get_by_role("link", name="Open in Compare").click()
+    press(button(page, "Launch"))
+    press(page.get_by_role("link", name="Open in Compare"))
     chart(page, "Paths through weight space")
     tab(page, "Download")
     assert "Low → High" in downloaded(page, "Table (CSV)").decode()
@@ -75,7 +75,7 @@ def test_behind_a_proxy_with_a_base_path(serve, visit, nginx, prefix, strips):
     chart(page, "Forget-test accuracy").locator(".scatterlayer .point").nth(3).click(force=True)
     page.wait_for_url(f"{url}/compare?runs=s*")
     page.goto(url + "/run?lr=fast")
-    page.get_by_role("link", name="Tour").click()
+    press(page.get_by_role("link", name="Tour"))
     chart(page, "Accuracy on the forgotten class")
     page.reload()
     expect(page.get_by_role("button", name="Take the tour")).to_be_visible()
@@ -88,7 +88,7 @@ def test_streamlit_run_on_a_public_address_makes_visitors(serve, visit):
     expect(page.get_by_role("button", name="Enter the class code")).to_be_visible()
     page.goto(server.url + "/run?model=timm:resnet50")
     expect(page.get_by_text("only the built-in models")).to_be_visible()
-    button(page, "Launch").click()
+    press(button(page, "Launch"))
     expect(page.get_by_text("Starting work needs the class code")).to_be_visible()
     assert any(re.match(r"Class code: \w{8}", line) for line in server.process.stdout) and not queue.queued()
 
@@ -129,12 +129,12 @@ def test_a_student_on_another_host(serve, browser, second_host):
         page.set_default_timeout(90_000)
         page.goto(f"{url}/run?batch_size=16&epochs=1&eval_points=2&lr=1e-4")
         assert not page.evaluate("isSecureContext")  # which loopback always is
-        page.get_by_role("button", name="Enter the class code").click()
+        press(page.get_by_role("button", name="Enter the class code"))
         page.get_by_role("textbox", name="Class code").fill(code.split()[-1])
-        button(page, "Join").click()
+        press(button(page, "Join"))
         expect(page.get_by_role("button", name="Enter the class code")).to_have_count(0)
-        button(page, "Launch").click()
-        page.get_by_role("link", name="See the map").click()
+        press(button(page, "Launch"))
+        press(page.get_by_role("link", name="See the map"))
         expect(page.locator(".maps canvas")).to_have_count(3)
         tab(page, "Download")
         assert "Low → High" in downloaded(page, "Table (CSV)").decode()

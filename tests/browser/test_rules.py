@@ -4,7 +4,7 @@ import io
 import re
 
 import pandas as pd
-from driving import button, chart, choose, downloaded, length, said, settled, tab, type_into
+from driving import button, chart, choose, downloaded, length, press, said, settled, tab, type_into
 from playwright.sync_api import expect
 from support import compare, until
 
@@ -22,7 +22,7 @@ def test_what_is_on_screen_belongs_to_the_settings_on_screen(serve, visit):
         page.goto(f"{url}/sweeps?view=new&{SHORT}&lr={rate}")
         type_into(page, VALUES, "46, 69")
         said(page, "Read as: 46; 69")
-        button(page, "Launch the sweep").click()
+        press(button(page, "Launch the sweep"))
         said(page, f"Fixed here: data set Digits.*learning rate {rate}")
         expect(button(page, "Cancel")).to_have_count(0)
     expect(page.get_by_role("combobox", name="Experiment")).to_have_value(re.compile(r"\(made here\) \(2\)"))
@@ -30,14 +30,14 @@ def test_what_is_on_screen_belongs_to_the_settings_on_screen(serve, visit):
     said(page, r"Learning rate follows the batch size: [\d.]+e-\d at \d+")
 
     page.goto(f"{url}/run?{SHORT}&lr=1e-4")
-    button(page, "Launch").click()
+    press(button(page, "Launch"))
     expect(page.get_by_role("heading", name="Result")).to_be_visible()
     choose(page, "Model", "Micro ViT")
     said(page, "The settings have changed. What is below is the earlier run, with model Small CNN")
     until(lambda: page.wait_for_timeout(50) or "job=" not in page.url)
-    page.get_by_text("Recent runs").click()
-    page.get_by_role("link", name="Done: data set Digits, model Small CNN").click()
-    page.get_by_role("link", name="Open in Compare").click()
+    press(page.get_by_text("Recent runs"))
+    press(page.get_by_role("link", name="Done: data set Digits, model Small CNN"))
+    press(page.get_by_role("link", name="Open in Compare"))
     said(page, "This run has data set Digits, model Small CNN.*batch size 69, learning rate 1e-4")
 
     page.goto(f"{url}/sweeps?view=paper")
@@ -84,7 +84,7 @@ def test_what_a_person_typed_ticked_or_measured_stays(serve, visit):
     expect(page.get_by_role("textbox", name=VALUES)).to_have_value("7e-5, 8e-5")
 
     page.goto(f"{url}/compare")
-    page.get_by_text("Choose runs").click()
+    press(page.get_by_text("Choose runs"))
     choose(page, "Optimizer", "Adam")
     page.keyboard.press("Escape")
     grid = page.locator("[class*=st-key-rows][class*=adam]")
@@ -96,7 +96,7 @@ def test_what_a_person_typed_ticked_or_measured_stays(serve, visit):
     choose(page, "Data set", "Digits")
     said(page, "Ticked: 1, of which the filters hide 1")
     page.keyboard.press("Escape")
-    button(page, "Compare the ticked rows").click()
+    press(button(page, "Compare the ticked rows"))
     said(page, "data set CIFAR-10.*optimizer Adam")
 
 
@@ -112,12 +112,12 @@ def test_every_action_answers_and_leads_on(serve, visit):
     page.goto(f"{url}/sweeps?view=new&epochs=100&eval_points=1&lr=0&order=random")
     type_into(page, VALUES, "138, 1")
     said(page, "2 runs, roughly")
-    button(page, "Launch the sweep").click()
+    press(button(page, "Launch the sweep"))
     chart(page, "Accuracy on the forgotten class")  # of the short run, with the long one still to come
-    button(page, "Cancel").click()
+    press(button(page, "Cancel"))
     said(page, "Cancelled. What was measured so far is kept.")
     expect(page.locator(".figures tr", has_text="Random")).to_contain_text("100")
-    button(page, "Run the rest (1 job)").click()
+    press(button(page, "Run the rest (1 job)"))
     said(page, "1 of 2 jobs")
 
 
@@ -132,7 +132,7 @@ def test_what_is_downloaded_is_what_was_seen(serve, visit):
     assert plot.evaluate("plot => plot.data.some(trace => trace.hovertemplate?.startsWith('seed 2, '))")
 
     with page.expect_download() as download:
-        page.locator(".st-key-downloads-what-differs-between-the-runs").get_by_role("button", name="CSV").click()
+        press(page.locator(".st-key-downloads-what-differs-between-the-runs").get_by_role("button", name="CSV"))
     assert pd.read_csv(download.value.path()).Runs.tolist() == names
     tab(page, "Download")
     html = downloaded(page, "Figures (HTML)").decode()
@@ -144,15 +144,15 @@ def test_the_owner_deletes_runs_and_brings_them_back_from_their_bundle(serve, vi
     (run,) = compare(order="random")
     page = visit(f"{serve().url}/compare?view=download&runs={run.id}")
     (tmp_path / "runs.zip").write_bytes(downloaded(page, "Bundle (zip)"))
-    page.get_by_role("button", name="Delete these runs").click()
+    press(page.get_by_role("button", name="Delete these runs"))
     said(page, "Final weights: 1")
-    button(page, "Yes, for good").click()
+    press(button(page, "Yes, for good"))
     said(page, "data set CIFAR-10")
     assert not local.runs()
-    page.get_by_text("Choose runs").click()
-    page.get_by_text("Import a bundle").click()
+    press(page.get_by_text("Choose runs"))
+    press(page.get_by_text("Import a bundle"))
     page.locator("input[type=file]").set_input_files(tmp_path / "runs.zip")
-    button(page, "Import").click()
+    press(button(page, "Import"))
     said(page, "This run has data set Digits")
     assert local.runs() == {run.id: run}
 
@@ -164,15 +164,15 @@ def test_a_phone_is_a_students_screen(serve, visit):
     plot = chart(page, "Accuracy on the forgotten class")
     assert plot.locator(".modebar-btn").count() == 0 and plot.evaluate("plot => plot._fullLayout.dragmode") is False
     expect(page.locator(".pictures .player output")).to_have_text("step 35 of 35")  # unseen, it has not begun
-    button(page, "Reset").first.click()
+    press(button(page, "Reset").first)
     for event in ("pointerdown", "pointercancel"):
         plot.dispatch_event(event)
-    button(page, "Step").first.click()
+    press(button(page, "Step").first)
     assert length(plot) == 2
-    button(page, "On to step 4").click()
+    press(button(page, "On to step 4"))
     expect(page.get_by_role("heading", name="only slower?")).to_be_in_viewport()
 
     page.goto(f"{url}/run?{SHORT}&lr=1e-4")
-    button(page, "Launch").click()
+    press(button(page, "Launch"))
     expect(page.locator(".walls canvas")).to_be_in_viewport()
     assert page.get_by_test_id("stMain").evaluate("main => main.scrollWidth <= main.clientWidth")

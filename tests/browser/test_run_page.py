@@ -1,6 +1,6 @@
 import re
 
-from driving import button, chart, choose, downloaded, reached, said, tab, type_into
+from driving import button, chart, choose, downloaded, press, reached, said, tab, type_into
 from playwright.sync_api import expect
 from support import CPU, command, image_folder, json_lines, request, stop_workers, until
 
@@ -19,7 +19,7 @@ LONG = "/run?epochs=200&lr=0&eval_points=1"
 def test_launch_watch_refresh_restart_and_cancel(serve, visit, home):
     server = serve()
     page = visit(server.url + LONG)
-    button(page, "Launch").click()
+    press(button(page, "Launch"))
     expect(page.get_by_text(re.compile("Ascending · about .* left"))).to_be_visible()
     plot = chart(page, FORGETTING)
     until(lambda: reached(plot))
@@ -42,13 +42,13 @@ def test_launch_watch_refresh_restart_and_cancel(serve, visit, home):
     server.start()
     page.reload()
     until(lambda: reached(chart(page, FORGETTING)) > seen)
-    button(page, "Cancel").click()
+    press(button(page, "Cancel"))
     expect(page.get_by_text("Cancelled. What was measured so far is kept.")).to_be_visible()
     assert reached(chart(page, FORGETTING)) > seen and {run.status for run in local.runs().values()} == {"cancelled"}
 
     assert chart(page, FORGETTING).evaluate("plot => plot._fullLayout.xaxis.range[1]") < 10_000
     expect(page.get_by_text("Launch starts them over, and replaces the points that were kept")).to_be_visible()
-    button(page, "Launch").click()
+    press(button(page, "Launch"))
     expect(page.get_by_text(re.compile("Ascending"))).to_be_visible()
     stop_workers(home)
     expect(
@@ -65,7 +65,7 @@ def test_a_newcomer_from_launch_to_audit_and_an_own_ordering(serve, visit, home,
     expect(page.get_by_text("it should be greater than or equal to 0")).to_be_visible()
     expect(button(page, "Launch")).to_be_disabled()
     type_into(page, "Learning rate", "1e-5")
-    button(page, "Launch").click()
+    press(button(page, "Launch"))
     expect(page.get_by_text("BatchNorm's running statistics did most of the forgetting")).to_be_visible()
     expect(page.get_by_text("Device: CPU").or_(page.get_by_text(re.compile("Device: .*(cuda|mps)")))).to_be_visible()
 
@@ -75,10 +75,10 @@ def test_a_newcomer_from_launch_to_audit_and_an_own_ordering(serve, visit, home,
     assert row[1:5] == [f"{value:.1f}" for value in runs[1]["final"].values()]
 
     scores = downloaded(page, "Download the scores").decode("utf-8-sig")
-    page.get_by_role("button", name=re.compile("^Audit")).click()
+    press(page.get_by_role("button", name=re.compile("^Audit")))
     expect(page.locator(".figures th", has_text="High → Low, seed 0")).to_be_visible()
     expect(page.locator("abbr", has_text="Tug of war")).to_have_attribute("title", re.compile("product of 1"))
-    button(page, "Again with rate 0").click()
+    press(button(page, "Again with rate 0"))
     expect(page.get_by_role("textbox", name="Learning rate")).to_have_value("0.0")
     until(lambda: sum(run.drift == 0 for run in local.runs().values()) == 3)
 
@@ -89,23 +89,23 @@ def test_a_newcomer_from_launch_to_audit_and_an_own_ordering(serve, visit, home,
     page.locator("input[type=file]").set_input_files(tmp_path / "short.csv")
     expect(page.get_by_text("Missing samples")).to_be_visible()
     page.locator("input[type=file]").set_input_files(tmp_path / "excel.csv")
-    button(page, "Launch").click()
+    press(button(page, "Launch"))
     expect(page.get_by_role("heading", name="Result")).to_be_visible()
     until(lambda: sum(run.spec.proxy == "file" and run.status == "done" for run in local.runs().values()) == 2)
     page.reload()
     expect(page.get_by_text("In use: the scores of excel.csv")).to_be_visible()
     page.goto(page.get_by_role("link", name="Open in Compare").evaluate("link => link.href") + "&view=proxies")
-    page.get_by_role("button", name=re.compile("Score with every proxy")).click()
+    press(page.get_by_role("button", name=re.compile("Score with every proxy")))
     expect(page.locator(".figures th", has_text="Gradient norm")).to_be_visible()
 
 
 def test_equal_forgetting_from_the_defaults(serve, visit):
     page = visit(serve().url + "/run?batch_size=4&epochs=1&eval_points=2&order=random,high-low&target=80")
-    page.get_by_text("Find a rate", exact=True).click()
-    page.get_by_role("button", name=re.compile(r"^Find a rate \(")).click()
+    press(page.get_by_text("Find a rate", exact=True))
+    press(page.get_by_role("button", name=re.compile(r"^Find a rate \(")))
     expect(page.get_by_text(re.compile("Cannot tell at 80%.*statistics alone already pass"))).to_be_visible()
     expect(page.get_by_role("textbox", name="Forget to (%)")).to_have_value("80")
-    button(page, "Search with BatchNorm frozen").click()
+    press(button(page, "Search with BatchNorm frozen"))
     expect(page.get_by_text(re.compile("High → Low acts like Random at"))).to_be_visible()
     chart(page, "The rates that were tried")
     random, high_low = sorted(
@@ -114,7 +114,7 @@ def test_equal_forgetting_from_the_defaults(serve, visit):
     expect(page.get_by_text(f"Random retains {random.final.retain_test_acc:.1f}%")).to_be_visible()
     expect(page.get_by_text(f"at {random.spec.lr / high_low.spec.lr:.2g} times the rate")).to_be_visible()
 
-    page.get_by_role("link", name="Open in Compare").click()
+    press(page.get_by_role("link", name="Open in Compare"))
     expect(page.get_by_text("They differ in order.")).to_be_visible()
     tab(page, "Equal forgetting")
     chart(page, "What each order retains at equal forgetting")
@@ -131,7 +131,7 @@ def test_a_method_and_a_typed_sequence(serve, visit):
     expect(page.get_by_role("textbox", name="Learning rate")).to_have_value("auto")
     type_into(page, "Learning rate", "1e-3")
     page.wait_for_url("**lr=0.001*")
-    button(page, "Launch").click()
+    press(button(page, "Launch"))
     chart(page, "Forgetting 5 then 3: accuracy on 5")
     (run,) = local.runs().values()
     expect(page.get_by_text(f"to {run.final.per_class[5]:.0f}% at the end")).to_be_visible()
@@ -153,8 +153,8 @@ def test_garbled_links_get_a_message_and_names_stay_text(serve, visit, tmp_path)
         expect(page.get_by_text(message)).to_be_visible()
 
     page.goto(server.url + "/run?dataset=%3Cb%3E*mine*&forget_class=0&lr=1e-5")
-    button(page, "Launch").click()
-    page.get_by_role("link", name="Open in Compare").click()
+    press(button(page, "Launch"))
+    press(page.get_by_role("link", name="Open in Compare"))
     page.wait_for_url("**/compare?*")
     page.goto(page.url + "&view=damage")
     assert name in chart(page, "are taken for").locator(".xtick text").all_text_contents()
@@ -170,16 +170,16 @@ def test_a_classroom_beside_a_second_server_and_the_command_line(serve, visit):
     code, teachers = (classroom.process.stdout.readline().split()[-1] for _ in range(2))
 
     def join(page):
-        page.get_by_role("button", name="Enter the class code").click()
+        press(page.get_by_role("button", name="Enter the class code"))
         page.get_by_role("textbox", name="Class code").fill(code.lower())
-        button(page, "Join").click()
+        press(button(page, "Join"))
         expect(page.get_by_role("button", name="Enter the class code")).to_have_count(0)
 
     first = visit(classroom.url + "/run?epochs=150&lr=0&eval_points=1")
-    button(first, "Launch").click()
+    press(button(first, "Launch"))
     expect(first.get_by_text("Starting work needs the class code")).to_be_visible()
     join(first)
-    button(first, "Launch").click()
+    press(button(first, "Launch"))
     first.wait_for_url("**job=*")
     first.reload()
     expect(button(first, "Cancel")).to_be_enabled()
@@ -191,16 +191,16 @@ def test_a_classroom_beside_a_second_server_and_the_command_line(serve, visit):
     expect(button(second, "Cancel").first).to_be_disabled()
     assert teachers != code
     owner = visit(first.url.replace(classroom.url, private.url))
-    button(owner, "Launch").click()
+    press(button(owner, "Launch"))
     until(lambda: queue.asked_by(client.OWNER))
-    button(first, "Cancel").click()
+    press(button(first, "Cancel"))
     expect(button(first, "Cancel").first).to_be_disabled()
     expect(first.get_by_text("Others have asked for this too")).to_be_visible()
     assert {run.status for run in local.runs().values()} == {"running"}
-    second.get_by_text("All unfinished work").click()
+    press(second.get_by_text("All unfinished work"))
     second.get_by_role("textbox", name="Teacher's code").fill(teachers)
-    button(second, "Show").click()
-    button(second, "Cancel for everyone").click()
+    press(button(second, "Show"))
+    press(button(second, "Cancel for everyone"))
     expect(first.get_by_text("Cancelled.")).to_be_visible()
     assert [run["status"] for run in json_lines(command("run", "--order", "random", "--epochs", 1, "--json"))] == [
         "done"
@@ -218,11 +218,10 @@ def test_the_result_is_shown_while_its_split_is_measured(serve, visit):
     with locks.attempt(["this-test"]):
         page = visit(f"{serve().url}/run?job={job.id}")
         said(page, "Ascending")
-        events = execute(asked, Setups(), CPU, job.id)
+        events = execute(asked, Setups(), CPU, job.id, early=True)
         early = next(event for event in events if isinstance(event, Run) and event.split_due)
         said(page, "is measured last, and is not there yet")
         expect(page.locator(".figures tr", has_text="Random")).to_contain_text(f"{early.final.forget_test_acc:.1f}")
-        expect(page.get_by_text("These runs were cut short")).to_have_count(0)
         finish(events)
         queue.end(job.id, "done")
     said(page, "with the new statistics alone")

@@ -64,17 +64,10 @@ function react(plot, { data, layout: { title, ...layout } }, step, revision) {
   );
 }
 
-function draw(board) {
-  // A redraw would break off a drag or a legend click, so it waits until the gesture is over.
-  clearTimeout(board.retry);
-  if (performance.now() < board.busyUntil) {
-    board.retry = setTimeout(() => draw(board), 100);
-    return;
-  }
-  const { figures, revision, steps } = board.content;
-  const step = Math.min(board.player.step, board.ledTo ?? Infinity);
+// Each figure, with its caption and its plot. They have their room before any is drawn, so that nothing jumps.
+function lay(board) {
+  const { figures } = board.content;
   while (board.grid.children.length > figures.length) board.grid.lastChild.remove();
-  // Cells share the width, so all must exist before any is drawn, or the first chart would jump.
   while (board.grid.children.length < figures.length) addCell(board);
   const cells = figures.map((figure, index) => [figure, ...board.grid.children[index].children]);
   for (const [{ data, layout }, caption, plot] of cells) {
@@ -84,7 +77,19 @@ function draw(board) {
     plot.style.height = height;
     if (plot.data && plot.offsetParent) Plotly.Plots.resize(plot);
   }
-  for (const [figure, , plot] of cells) {
+  return cells;
+}
+
+function draw(board) {
+  // A redraw would break off a drag or a legend click, so it waits until the gesture is over.
+  clearTimeout(board.retry);
+  if (performance.now() < board.busyUntil) {
+    board.retry = setTimeout(() => draw(board), 100);
+    return;
+  }
+  const { revision, steps } = board.content;
+  const step = Math.min(board.player.step, board.ledTo ?? Infinity);
+  for (const [figure, , plot] of lay(board)) {
     const until = (steps || step < Infinity) && figure.data.some(isLine) ? step : null;
     const state = JSON.stringify([figure, revision, board.resets, String(until)]);
     if (plot.drawn === (plot.drawn = state)) continue;
@@ -136,7 +141,7 @@ export default function ({ data, parentElement }) {
   if (board.content.revision !== before) board.ledTo = Infinity;
   board.player.bar.hidden = !board.content.steps;
   board.grid.style.setProperty("--columns", board.content.columns);
-  board.grid.style.minHeight = `${board.content.figures[0]?.layout.height ?? 0}px`;
+  if (!board.grid.children.length) lay(board);
   loadPlotly(board.content.plotly).then(() => {
     clearTimeout(board.update);
     board.update = setTimeout(() => update(board), board.content.led ? (board.rested ?? 0) - performance.now() : 0);
