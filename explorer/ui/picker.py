@@ -47,9 +47,10 @@ def _everything() -> pd.DataFrame:
     )
     runs["source"] = runs.id.str.startswith(SHIPPED).map({True: "shipped", False: "local"})
     runs = runs.assign(forget_test_acc=lookup.forget_acc(runs)).astype({"retain_test_acc": float})
-    runs["lr"] = runs.lr.where(runs.match_forget.isna())  # each seed of a match has its own
+    runs = runs.assign(rate=runs.lr, lr=runs.lr.where(runs.match_forget.isna()))  # each seed of a match has its own
     grouped = runs.groupby(list(dict.fromkeys([*_SHOWN, *experiments.FIXED, "eval_points"])), dropna=False, sort=False)
-    return grouped.agg({"seed": "size", "forget_test_acc": "mean", "retain_test_acc": "mean", "id": list}).reset_index()
+    rows = grouped.agg({"seed": "size", "forget_test_acc": "mean", "retain_test_acc": "mean", "id": list}).reset_index()
+    return rows.assign(lr=grouped.rate.first().where(grouped.rate.nunique() == 1).to_numpy())
 
 
 def forget() -> None:

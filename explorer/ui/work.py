@@ -1,6 +1,7 @@
 """Starting background work from a page, and watching it."""
 
 from collections.abc import Callable, Sequence
+from statistics import mode
 
 import streamlit as st
 
@@ -123,7 +124,7 @@ def under_way() -> None:
 
 
 def recent() -> None:
-    """The way back to a run whose tab was closed. Each names the settings in which the listed ones differ."""
+    """The way back to a run whose tab was closed. Each names the settings in which it is unlike most listed ones."""
     most = st.session_state.get("recent_shown", RECENT)
     if not (jobs := queue.recent_comparisons(most + 1)):
         return
@@ -131,8 +132,9 @@ def recent() -> None:
         if not listing.open:
             return
         texts = [links.of_settings(job.request.settings) for job in jobs]
-        differing = [name for name in options.NAMES if len({text.get(name) for text in texts}) > 1]
-        for job in jobs[:most]:
+        usual = {name: mode(text.get(name) for text in texts) for name in options.NAMES}
+        for job, text in zip(jobs[:most], texts, strict=False):
+            differing = [name for name in options.NAMES if text.get(name) != usual[name]]
             told = differences.of_comparison(
                 job.request.settings, list(dict.fromkeys(["dataset", "model", *differing]))
             )
