@@ -220,3 +220,10 @@ def test_the_api_takes_methods_sequences_and_rows(problem):
     result = explorer.compare(problem.model, train, test, forget=torch.tensor([7, 200, 7]), **given)
     assert result.scores["sample"].tolist() == [7, 200] and result.runs.forget_test_acc.isna().all()
     assert "unseen" in json.dumps(result.figures["forget_acc"].layout.title.text)
+
+
+def test_a_set_so_small_that_the_original_meets_the_target_says_so():
+    given = {"forget": "3:4%", "order": "random", "batchnorm": "frozen"}
+    (still,), (moved,) = compare(lr="auto", **given), compare(match_forget=40, **given)
+    assert still.spec.lr == 0 and "the rate found is 0" in " ".join(ends.missed([still]))
+    assert moved.spec.lr > 0 and "the rate found is 0" not in " ".join(ends.missed([moved]))

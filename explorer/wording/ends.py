@@ -49,7 +49,7 @@ def _way_out(run: Run) -> str:
 
 
 def missed(runs: Sequence[Run]) -> list[str]:
-    """Why searches did not end in a match."""
+    """Why searches did not end in a match, or in one worth having."""
     misses: dict[tuple[str, float | None], list[Run]] = defaultdict(list)
     for run in runs:
         if run.match and not run.match.matched:
@@ -65,6 +65,11 @@ def missed(runs: Sequence[Run]) -> list[str]:
             who = f"Not matched at {target:g}%, and shown at the nearest rate tried: {listed(names)}"
         frozen = outcome == "past at rate 0" and own[0].spec.batchnorm == "frozen"
         sentences.append(f"{who}. {'The original model is already below that.' if frozen else WHY_NOT[outcome]}")
+    if any(run.match and run.match.matched and run.spec.batchnorm == "frozen" and not run.spec.lr for run in runs):
+        sentences.append(
+            "The original model is already within 2 points, or one sample, of the target, so the rate found is 0 and "
+            "nothing changes. Give a rate, or a lower target under Equal forgetting."
+        )
     return sentences
 
 
