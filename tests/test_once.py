@@ -1,5 +1,6 @@
 """Work that is done once, or sooner, gives what doing it plainly gives."""
 
+import io
 from contextlib import closing
 
 import numpy as np
@@ -19,7 +20,7 @@ from explorer.jobs import client, estimate, removal
 from explorer.jobs.execute import execute
 from explorer.jobs.setups import Setups
 from explorer.records import Run, ids
-from explorer.store import local, queue
+from explorer.store import bundles, local, queue
 from explorer.tasks import finish
 from explorer.wording.cause import what_forgot
 
@@ -92,7 +93,7 @@ def test_a_result_is_stored_before_its_split_and_a_split_cut_short_is_made_up():
     (job,) = client.jobs_for([asked], "auto", False)
     queue.add([job], client.OWNER)
     queue.claim(job.id, "a worker")
-    with closing(execute(asked, Setups(), CPU, job.id)) as events:
+    with closing(execute(asked, Setups(), CPU, job.id, early=True)) as events:
         next(event for event in events if isinstance(event, Run) and event.split_due)
         (early,) = local.results([asked.settings])
         with pytest.raises(UserError, match="Still running"):
@@ -100,7 +101,11 @@ def test_a_result_is_stored_before_its_split_and_a_split_cut_short_is_made_up():
         queue.end(job.id, "failed")
     assert local.results([asked.settings]) == [early] and (early.status, early.weights_only) == ("done", None)
     assert "not there yet" in what_forgot([early]) and removal.of_runs([early]) and estimate.total([asked])
+    bundles.write(file := io.BytesIO(), [early])
+    assert not bundles.read(file).runs[0].run.split_due
 
     (whole,) = perform(asked)
-    assert whole.final == early.final and whole.weights_only and not whole.split_due
+    assert whole.model_copy(update={"weights_only": None, "statistics_only": None, "split_due": True}) == early
     assert local.finished(ids([whole])) and not estimate.total([asked])
+    local.delete([whole.id])
+    assert perform(asked)[0].model_copy(update={"seconds": early.seconds}) == whole

@@ -130,6 +130,8 @@ def _in_turn(tasks: list[Task[Finished]]) -> Task[None]:
                 event = stop.value
                 event.run.seconds = seconds[task]
             seconds[task] += time.perf_counter() - began
+            if isinstance(event, Run) and event.final:
+                event.seconds = seconds[task]
             if isinstance(event, Progress):
                 progress[task] = event.fraction
                 event = Progress("ascend", 1 - sum(1 - fraction for fraction in progress.values()) / len(tasks))

@@ -30,10 +30,9 @@ def _search(wanted: RateSearch, settings: Comparison, setup: Setup, values: np.n
         yield from search.find(setup.problem, wanted, values, local.searches(settings))
 
 
-def _one_seed(specs: list[RunSpec], setup: Setup, values: np.ndarray) -> Task[None]:
+def _anew(specs: list[RunSpec], setup: Setup, values: np.ndarray) -> Task[None]:
     cap = weights.cap_gb()
-    held = yield from locks.hold(*(f"run-{spec.id}" for spec in _missing(specs)))
-    with held, closing(runs.compare(setup.problem, _missing(specs), values)) as events:
+    with closing(runs.compare(setup.problem, specs, values)) as events:
         for event in events:
             if not isinstance(event, runs.Finished):
                 yield event
@@ -42,6 +41,14 @@ def _one_seed(specs: list[RunSpec], setup: Setup, values: np.ndarray) -> Task[No
             if event.run.status == "done" and cap:
                 finals.keep(finals.Final(event.run, event.model), setup)
                 weights.prune(cap)
+
+
+def _one_seed(specs: list[RunSpec], setup: Setup, values: np.ndarray) -> Task[None]:
+    with (yield from locks.hold(*(f"run-{spec.id}" for spec in _missing(specs)))):
+        for run in local.runs([spec.id for spec in specs]).values():
+            if run.split_due:
+                yield (yield from part(finals.with_split(run, setup), "ascend", 0, 0))
+        yield from _anew(_missing(specs), setup, values)
 
 
 def _comparison(request: Request, setup: Setup) -> Task[None]:
@@ -116,10 +123,12 @@ _KINDS: dict[str, Callable[[Request, Setup], Task[None]]] = {
 }
 
 
-def execute(request: Request, setups: Setups, device: torch.device, job: str | None = None) -> Task[None]:
+def execute(
+    request: Request, setups: Setups, device: torch.device, job: str | None = None, early: bool = False
+) -> Task[None]:
     """Do the work and store its records. Advance it inside `devices.exact`."""
 
     def work() -> Task[None]:
         yield from _KINDS[request.kind](request, (yield from setups.get(request.settings, device)))
 
-    return storing(work(), job)
+    return storing(work(), job, early)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from torch import nn
 
-from explorer.engine import models, runs
+from explorer.engine import models, runs, split
 from explorer.engine.ascent import Ascent
 from explorer.engine.evaluation import Predictions
 from explorer.engine.watching import Watch
@@ -71,6 +71,16 @@ def get(settings: Comparison, setup: Setup) -> Task[Final]:
         return Final(run, ascent.model, weights.repeat(run.id))
     yield from (event for event in runs.climb(ascent) if isinstance(event, Progress))
     return Final(run, ascent.model, (yield from _compared(run, ascent))[0])
+
+
+def with_split(run: Run, setup: Setup) -> Task[Run]:
+    """A run whose split was cut short, with nothing changed but that."""
+    assert run.final
+    problem, model = setup.problem, (yield from get(run.spec.comparison(), setup)).model
+    halves = yield from split.halves(
+        problem.model, model, problem.held_out, run.original.held_out(), run.final.held_out()
+    )
+    return run.model_copy(update=halves | {"split_due": False})
 
 
 def record(settings: Comparison, setup: Setup, most: int | None) -> Task[None]:

@@ -36,7 +36,8 @@ def failure(error: BaseException) -> str:
 class OpenJob:
     def __init__(self, job: queue.Job, setups: Setups, device: torch.device, share: fairness.Share) -> None:
         self.share = share
-        self.job, self.device, self.task = job, device, execute(job.request, setups, device, job.id)
+        self.job, self.device = job, device
+        self.task = execute(job.request, setups, device, job.id, early=not job.background)
         self.progress: Progress | None = None
         self.spent: defaultdict[str, float] = defaultdict(float)
         self.ended = False

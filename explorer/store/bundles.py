@@ -89,6 +89,7 @@ class Bundle(BaseModel):
 
 
 def _packed(run: Run) -> Packed:
+    """A split that is missing is not due elsewhere: making it up needs this machine's base."""
     ids = [run.id]
     points, steps, by_class = library.points(ids), library.steps(ids), library.by_class(ids)
     return Packed.model_validate(
@@ -96,7 +97,11 @@ def _packed(run: Run) -> Packed:
             name: rows.to_numpy(object).tolist()
             for name, rows in (("points", points), ("steps", steps), ("by_class", by_class))
         }
-        | {"run": run, "visits": library.visits(ids), "frames": library.frames(ids)}
+        | {
+            "run": run.model_copy(update={"split_due": False}),
+            "visits": library.visits(ids),
+            "frames": library.frames(ids),
+        }
         | {"cast": library.casts(ids).get(run.id), "audit": library.audit(run.id)}
     )
 

@@ -37,9 +37,7 @@ def launcher(settings: Comparison | None) -> None:
         work.launch(settings)
     if settings is None:
         return
-    kept = local.results(settings.each_base())
-    unsplit = {run.id for run in kept if run.split_due} - {*local.under_way(ids(kept))}
-    if unsplit or any(run.steps and run.status in ("cancelled", "failed") for run in kept):
+    if any(run.steps and run.status in ("cancelled", "failed") for run in local.results(settings.each_base())):
         st.warning("These runs were cut short. Launch starts them over, and replaces the points that were kept.")
     if warning := estimate.warning(*for_each_base(settings)):
         st.warning(warning)
