@@ -8,8 +8,8 @@ from playwright.sync_api import expect
 
 CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
 PLOTS = "[...document.querySelectorAll('.js-plotly-plot')]"
-DRAWN = """() => [...document.querySelectorAll("[class*=st-key-board-], .st-key-walls")].every(
-  (part) => part.querySelector(".board, canvas") && [...part.querySelectorAll("figure > div")].every((plot) => plot.data))"""
+DRAWN = """() => [...document.querySelectorAll("[class*=st-key-board-], .st-key-walls")].every((part) =>
+  part.querySelector(".board, canvas") && [...part.querySelectorAll("figure > div")].every((plot) => plot.data))"""
 
 
 def button(page, name):
