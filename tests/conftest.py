@@ -1,15 +1,20 @@
 import os
 import shutil
 import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 import torch
-from filelock import FileLock
 from hypothesis import HealthCheck, settings
 from support import CPU, stop_workers
 
+from explorer.jobs import bases, locks, supervision
+from explorer.jobs.scheduler import Scheduler
 from explorer.jobs.setups import Setups
 from explorer.spec import options
+from explorer.store import database
 from explorer.tasks import finish
 
 settings.register_profile(
@@ -25,12 +30,12 @@ if hasattr(signal, "SIGHUP"):
 
 @pytest.fixture(scope="session")
 def trained_home(tmp_path_factory):
-    """A home that holds the digits and their two bases, for each test to copy. Parallel processes train one each."""
+    """A home that holds the digits, their two bases and one to audit against. Parallel processes share the training."""
     process, root = os.environ.get("PYTEST_XDIST_WORKER"), tmp_path_factory.getbasetemp()
     os.environ["EXPLORER_HOME"] = str(shared := (root.parent if process else root) / "trained")
-    for model in sorted(("cnn", "vit-micro"), reverse=process == "gw1"):
-        with FileLock(shared.with_name(f"{model}.lock")):
-            finish(Setups().get(options.resolve({"model": model}), CPU))
+    cnn, vit = options.resolve({}), options.resolve({"model": "vit-micro"})
+    for spec in (vit.base, cnn.retrained, cnn.base) if process == "gw1" else (cnn.base, cnn.retrained, vit.base):
+        finish(bases.base(spec, finish(bases.gather(spec, CPU))))
     return shutil.copytree(shared, root / "kept", ignore=shutil.ignore_patterns("store.sqlite*", "locks"))
 
 
@@ -41,6 +46,28 @@ def home(trained_home, tmp_path, monkeypatch):
     torch.manual_seed(0)
     yield folder
     stop_workers(folder)
+
+
+@pytest.fixture
+def worker(home):
+    """The home's worker as a thread of this process, since a new process spends longer on imports than on most jobs.
+
+    A test that only watches a job sets `rest`, the seconds between two turns, to leave the cores to the browser.
+    """
+    name, over = supervision.worker_name(supervision.crew(), 0), threading.Event()
+    scheduler, pace = Scheduler(name, supervision.crew(), 0), SimpleNamespace(rest=0)
+
+    def serve():
+        while not over.is_set():
+            over.wait(pace.rest if scheduler.turn() else 0.05)
+        for job in scheduler.open:
+            job.task.close()
+
+    with locks.attempt([name]), database.connect(), ThreadPoolExecutor() as pool:
+        serving = pool.submit(serve)
+        yield pace
+        over.set()
+        serving.result()
 
 
 @pytest.fixture

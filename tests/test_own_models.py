@@ -188,7 +188,7 @@ def test_the_cifar_resnet_is_the_usual_one_under_both_namings(tmp_path):
         torch.testing.assert_close(base_from(tmp_path / file, model="resnet18-cifar").model(x), usual(x))
 
 
-def test_how_a_model_was_fed_and_a_word_when_it_is_near_chance(problem, tmp_path):
+def test_how_a_model_was_fed_and_a_word_when_it_is_near_chance(problem, tmp_path, worker):
     torch.save(problem.model.state_dict(), tmp_path / "m.pth")
     (tmp_path / "s.toml").write_text("mean = [0.5, 0.5, 0.5]\nstd = [[0.5], [0.1, 0.2, 0.3]]")
     asked = [(each.settings.mean, each.settings.std) for each in sweepfile.read(tmp_path / "s.toml").requests]
@@ -201,12 +201,14 @@ def test_how_a_model_was_fed_and_a_word_when_it_is_near_chance(problem, tmp_path
     assert same.original == finish(problem.original()).evaluation and same.summary()["std"] == [0.5] * 3
     assert not client.notices(client.jobs_for([job], "auto", False))
 
-    wrong = command("run", "--weights", tmp_path / "m.pth", "--mean", 1, "--std", 0.01, "--order", "random", "--json")
+    problem.model[-1].weight.data.zero_()  # one answer to every image, whatever base this machine trained
+    torch.save(problem.model.state_dict(), tmp_path / "blind.pth")
+    wrong = command("run", "--weights", tmp_path / "blind.pth", "--order", "random", "--json")
     assert "near chance" in wrong.stderr and "mean, std" in wrong.stderr and json.loads(wrong.stdout)["final"]
     assert "Ascending" not in wrong.stderr.partition("near chance")[0]
 
 
-def test_an_audit_takes_the_users_own_retrained_model(problem, setups, tmp_path):
+def test_an_audit_takes_the_users_own_retrained_model(problem, setups, tmp_path, worker):
     torch.save(problem.model.state_dict(), tmp_path / "m.pth")
     (run,) = perform(Request(settings=resolved(weights=tmp_path / "m.pth")), setups)
     perform(Request(kind="audit", settings=run.spec.comparison()), setups)
