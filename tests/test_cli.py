@@ -26,7 +26,7 @@ def here(*words):
     return CliRunner().invoke(cli, list(map(str, words)), catch_exceptions=False)
 
 
-def test_run_audit_and_export(tmp_path):
+def test_run_audit_and_export(tmp_path, worker):
     runs = json_lines(command("run", *SHORT, "--seeds", "0,1", "--json"))
     assert [(run["order"], run["seed"]) for run in runs] == [
         (order, seed) for seed in (0, 1) for order in ("random", "low-high", "high-low")

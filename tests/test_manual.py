@@ -10,7 +10,7 @@ from explorer.paths import APP
 from explorer.store import local
 
 
-def test_the_commands_run_in_their_order(tmp_path):
+def test_the_commands_run_in_their_order(tmp_path, worker):
     manual = (APP / "docs/usage.md").read_text("utf-8")
     (sweep,) = re.findall(r"```toml\n(.*?)```", manual, re.S)
     for name, text in {"sweep.toml": sweep, "nets.py": f"{NETS}\nNet = Viewing", "parts.py": "WIDTH = 2"}.items():

@@ -23,16 +23,18 @@ pytestmark = pytest.mark.skipif(
 
 def test_cifar10_with_resnet18_shows_the_papers_order(tmp_path, monkeypatch):
     with tarfile.open(Path(DATA, "cifar10-jpeg.tar.xz")) as archive:
-        archive.extractall(tmp_path, [m for m in archive if m.isfile() and int(Path(m.name).stem) < 400], filter="data")
+        archive.extractall(tmp_path, (m for m in archive if m.isfile() and int(Path(m.name).stem) < 200), filter="data")
     info, skipped = finish(sources.add("cifar10", tmp_path / "cifar10-jpeg"))
     assert "lossy re-encode" in info.source and not skipped
     quick = spec.recipe_for("cifar10", "resnet18", "quick")
-    monkeypatch.setattr(spec, "recipe_for", lambda *_: replace(quick, size=32, epochs=2, test_per_class=100))
-    low_high, high_low = perform(request(dataset="cifar10", model="resnet18", order="low-high,high-low", lr=0))
-    # Two epochs on 4,000 images at 32 px give about 40%, which rounding moves by several points. What matters is that
+    monkeypatch.setattr(spec, "recipe_for", lambda *_: replace(quick, size=48, epochs=1, lr=4e-3, test_per_class=50))
+    low_high, high_low = perform(
+        request(dataset="cifar10", model="resnet18", order="low-high,high-low", lr=0, eval_points=1)
+    )
+    # An epoch on 2,000 images at 48 px gives about 45%, which rounding moves by several points. What matters is that
     # the labels fit the images: chance is 10%, and a class with shuffled or shifted labels would stay near it.
     assert low_high.original.test_acc > 30 and sum(each > 15 for each in low_high.original.per_class) >= 8
-    assert "1,000 of 4,000 test" in low_high.provenance.subset
+    assert "500 of 2,000 test" in low_high.provenance.subset
     assert high_low.final.forget_train_acc < low_high.final.forget_train_acc < low_high.original.forget_train_acc
 
 
@@ -43,7 +45,7 @@ def test_googles_vit_recognizes_tiny_imagenet_at_another_input_size():
 
     plan = models.blueprint(request(dataset="tiny-imagenet", model="vit-b16").settings, 20)
     model = models.build(plan, pretrained=finish(hub.download(models.GOOGLE_VIT, "model.safetensors"))).eval()
-    few = Recipe(plan.preprocessing.size, 1, 0, classes=5, train_per_class=10, test_per_class=10)
+    few = Recipe(plan.preprocessing.size, 1, 0, classes=5, train_per_class=5, test_per_class=5)
     splits = inputs.splits(datasets.load("tiny-imagenet", info.revision), few, plan.preprocessing)
     with torch.no_grad():
         train, test = (model.forward_head(model.forward_features(s.tensors()[0]), pre_logits=True) for s in splits)

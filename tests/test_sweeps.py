@@ -58,7 +58,7 @@ def test_a_dry_run_counts_and_starts_nothing(file):
     assert (plan["runs"], plan["to_do"]) == (6, 6) and not local.runs()
 
 
-def test_a_failed_or_diverged_run_does_not_stop_the_rest(file):
+def test_a_failed_or_diverged_run_does_not_stop_the_rest(file, worker):
     grids = '[[grid]]\nmodel = "timm:absent"\n[[grid]]\nlr = [1e20, 1e-4]'
     result = command("sweep", file(SMALL + 'order = "random"\n' + grids), "--json")
     assert [json.loads(line)["status"] for line in result.stdout.splitlines()] == ["failed", "diverged", "done"]

@@ -10,6 +10,7 @@ from support import COMMAND, free_port, until
 
 expect.set_options(timeout=90_000)
 LOCAL = "http://127.0.0.1:", "http://hub.localhost:", "blob:", "data:"  # Chromium takes *.localhost as loopback
+NO_OTHER_HOST = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE hub.localhost"
 
 
 @pytest.fixture(scope="session")
@@ -17,7 +18,7 @@ def browser():
     if not CHROMIUM and not os.environ.get("CI"):
         pytest.skip("Chromium is neither on PATH nor named by CHROMIUM")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu"])
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu", NO_OTHER_HOST])
 
 
 @pytest.fixture
@@ -25,13 +26,13 @@ def visit(browser):
     """Opens a page as a new visitor. No page may throw, show a traceback or ask anything of another host."""
     contexts, faults = [], []
 
-    def guard(route):
-        faults.append(route.request.url)
-        route.abort()
+    def note(request):  # to intercept requests would turn off the browser's cache
+        if not request.url.startswith(LOCAL):
+            faults.append(request.url)
 
     def open_page(url, **options):
         contexts.append(browser.new_context(**{"viewport": {"width": 1280, "height": 720}} | options))
-        contexts[-1].route(lambda address: not address.startswith(LOCAL), guard)
+        contexts[-1].on("request", note)
         page = contexts[-1].new_page()
         page.set_default_timeout(90_000)
         page.on("pageerror", lambda error: faults.append(error))

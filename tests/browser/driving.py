@@ -6,7 +6,8 @@ import shutil
 
 from playwright.sync_api import expect
 
-CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
+_PROGRAMS = "chromium-headless-shell", "chromium", "google-chrome"  # the first opens a page in two thirds of the time
+CHROMIUM = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, _PROGRAMS)), None)
 PLOTS = "[...document.querySelectorAll('.js-plotly-plot')]"
 DRAWN = """() => [...document.querySelectorAll("[class*=st-key-board-], .st-key-walls")].every((part) =>
   part.querySelector(".board, canvas") && [...part.querySelectorAll("figure > div")].every((plot) => plot.data))"""

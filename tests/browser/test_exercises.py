@@ -15,7 +15,7 @@ PALE = """canvas => {
 }"""
 
 
-def test_the_three_exercises_on_run(serve, visit):
+def test_the_three_exercises_on_run(serve, visit, worker):
     page = visit("about:blank")
     sheets = []
     page.on("websocket", lambda socket: socket.on("framereceived", lambda sent: sheets.append(b"data:image" in sent)))
@@ -68,7 +68,7 @@ def test_the_three_exercises_on_run(serve, visit):
     said(page, r"3 seeds; ± is a 95% interval.*acts like Random at")
 
 
-def test_the_exercise_on_theory(serve, visit):
+def test_the_exercise_on_theory(serve, visit, worker):
     page = visit(serve().url + "/theory")
     breaks = []
     tab(page, "Two samples (9, 10)")

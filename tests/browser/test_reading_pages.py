@@ -61,7 +61,7 @@ def test_the_whole_tour_on_an_empty_home(serve, visit, tmp_path, monkeypatch):
     expect(page.get_by_role("combobox", name="Forget class")).to_have_value("8")
 
 
-def test_compare(serve, visit):
+def test_compare(serve, visit, worker):
     runs = compare(seeds="0,1,2", batch_size=4, eval_points=7) + compare(order="random", lr=0)
     page = visit(f"{serve().url}/compare?runs={','.join(run.id for run in runs)}")
     expect(page.get_by_text("These runs have different budgets")).to_be_visible()
@@ -103,7 +103,7 @@ def test_compare(serve, visit):
     assert load(downloaded(page, "Weights (safetensors)"))["12.weight"].shape == (10, 128)
 
 
-def test_sweeps(serve, visit):
+def test_sweeps(serve, visit, worker):
     url = serve().url + "/sweeps"
     page = visit(url + "?experiment=digits-batches")
     plot = chart(page, "Forget-test accuracy")

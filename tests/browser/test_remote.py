@@ -60,7 +60,7 @@ def nginx(tmp_path):
 
 # JupyterHub strips its prefix and keeps the Host header; Open OnDemand's /node/ keeps its prefix and may not.
 @pytest.mark.parametrize(("prefix", "strips"), [("/user/me/proxy/8501", True), ("/node/gpu7/8501", False)])
-def test_behind_a_proxy_with_a_base_path(serve, visit, nginx, prefix, strips):
+def test_behind_a_proxy_with_a_base_path(serve, visit, nginx, prefix, strips, worker):
     compare(eval_points=1)
     server = serve() if strips else serve("--base-path", prefix, "--proxy-host", "hub.localhost", base=prefix)
     url = nginx(prefix, server.url + "/", "$http_host" if strips else "$proxy_host")
@@ -116,7 +116,7 @@ def second_host(tmp_path):
         subprocess.call(["ip", "netns", "delete", name])
 
 
-def test_a_student_on_another_host(serve, browser, second_host):
+def test_a_student_on_another_host(serve, browser, second_host, worker):
     address, program = second_host
     server = serve("--classroom")
     code, _, links = (server.process.stdout.readline() for _ in range(3))

@@ -15,7 +15,7 @@ SHORT = "batch_size=69&epochs=1&eval_points=1&order=random"
 VALUES = "Values, separated by commas"
 
 
-def test_what_is_on_screen_belongs_to_the_settings_on_screen(serve, visit):
+def test_what_is_on_screen_belongs_to_the_settings_on_screen(serve, visit, worker):
     url = serve().url
     page = visit("about:blank")
     for rate in ("1e-4", "2e-4"):  # their titles are the same
@@ -100,7 +100,7 @@ def test_what_a_person_typed_ticked_or_measured_stays(serve, visit):
     said(page, "data set CIFAR-10.*optimizer Adam")
 
 
-def test_every_action_answers_and_leads_on(serve, visit):
+def test_every_action_answers_and_leads_on(serve, visit, worker):
     url = serve().url
     page = visit(f"{url}/sweeps?experiment=digits-batches")
     chart(page, "Forget-test accuracy (%)").locator(".nsewdrag").click(position={"x": 10, "y": 10})
@@ -109,6 +109,7 @@ def test_every_action_answers_and_leads_on(serve, visit):
     epochs = library.experiment_table("digits-equal-steps").query("batch_size <= 32").epochs.max()
     expect(page.get_by_role("link", name="Try it yourself")).to_have_attribute("href", re.compile(f"epochs={epochs}&"))
 
+    worker.rest = 0.2
     page.goto(f"{url}/sweeps?view=new&epochs=100&eval_points=1&lr=0&order=random")
     type_into(page, VALUES, "138, 1")
     said(page, "2 runs, roughly")
@@ -157,7 +158,7 @@ def test_the_owner_deletes_runs_and_brings_them_back_from_their_bundle(serve, vi
     assert local.runs() == {run.id: run}
 
 
-def test_a_phone_is_a_students_screen(serve, visit):
+def test_a_phone_is_a_students_screen(serve, visit, worker):
     url = serve().url
     phone = {"viewport": {"width": 390, "height": 700}, "has_touch": True, "is_mobile": True, "color_scheme": "dark"}
     page = visit(f"{url}/?step=3", **phone)

@@ -56,7 +56,7 @@ def test_launch_watch_refresh_restart_and_cancel(serve, visit, home):
     ).to_be_visible()
 
 
-def test_a_newcomer_from_launch_to_audit_and_an_own_ordering(serve, visit, home, tmp_path):
+def test_a_newcomer_from_launch_to_audit_and_an_own_ordering(serve, visit, home, tmp_path, worker):
     for base in home.glob("bases/*"):
         base.unlink()
     page = visit(serve().url + "/run?dataset=digits")
@@ -99,7 +99,7 @@ def test_a_newcomer_from_launch_to_audit_and_an_own_ordering(serve, visit, home,
     expect(page.locator(".figures th", has_text="Gradient norm")).to_be_visible()
 
 
-def test_equal_forgetting_from_the_defaults(serve, visit):
+def test_equal_forgetting_from_the_defaults(serve, visit, worker):
     page = visit(serve().url + "/run?batch_size=4&epochs=1&eval_points=2&order=random,high-low&target=80")
     press(page.get_by_text("Find a rate", exact=True))
     press(page.get_by_role("button", name=re.compile(r"^Find a rate \(")))
@@ -121,7 +121,7 @@ def test_equal_forgetting_from_the_defaults(serve, visit):
     expect(page.get_by_role("button", name=re.compile("Trace the curves"))).to_be_visible()
 
 
-def test_a_method_and_a_typed_sequence(serve, visit):
+def test_a_method_and_a_typed_sequence(serve, visit, worker):
     page = visit(serve().url + "/run?batch_size=16&epochs=1&eval_points=2&order=random")
     choose(page, "Method", "Relabel")
     expect(page.get_by_role("textbox", name="Learning rate")).to_have_value("0.00012")
@@ -138,7 +138,7 @@ def test_a_method_and_a_typed_sequence(serve, visit):
     expect(page.locator("pre code")).to_contain_text("--method relabel --forget '5 then 3'")
 
 
-def test_garbled_links_get_a_message_and_names_stay_text(serve, visit, tmp_path):
+def test_garbled_links_get_a_message_and_names_stay_text(serve, visit, tmp_path, worker):
     name = "![x](y) **b** <i>:red[c] :smile: $x$ www.a.example"
     finish(sources.add("<b>*mine*", image_folder(tmp_path / "images", (name, "猫"))))
     server = serve()
@@ -165,7 +165,7 @@ def test_garbled_links_get_a_message_and_names_stay_text(serve, visit, tmp_path)
     )
 
 
-def test_a_classroom_beside_a_second_server_and_the_command_line(serve, visit):
+def test_a_classroom_beside_a_second_server_and_the_command_line(serve, visit, worker):
     classroom, private = serve("--classroom"), serve()
     code, teachers = (classroom.process.stdout.readline().split()[-1] for _ in range(2))
 
@@ -175,6 +175,7 @@ def test_a_classroom_beside_a_second_server_and_the_command_line(serve, visit):
         press(button(page, "Join"))
         expect(page.get_by_role("button", name="Enter the class code")).to_have_count(0)
 
+    worker.rest = 1
     first = visit(classroom.url + "/run?epochs=150&lr=0&eval_points=1")
     press(button(first, "Launch"))
     expect(first.get_by_text("Starting work needs the class code")).to_be_visible()
@@ -202,6 +203,7 @@ def test_a_classroom_beside_a_second_server_and_the_command_line(serve, visit):
     press(button(second, "Show"))
     press(button(second, "Cancel for everyone"))
     expect(first.get_by_text("Cancelled.")).to_be_visible()
+    worker.rest = 0
     assert [run["status"] for run in json_lines(command("run", "--order", "random", "--epochs", 1, "--json"))] == [
         "done"
     ]
@@ -209,7 +211,7 @@ def test_a_classroom_beside_a_second_server_and_the_command_line(serve, visit):
     expect(owner.locator(".figures tr", has_text="Random").first).to_contain_text("69")
 
 
-def test_the_result_is_shown_while_its_split_is_measured(serve, visit):
+def test_the_result_is_shown_while_its_split_is_measured(serve, visit, worker):
     asked = request(order="random")
     (job,) = client.jobs_for([asked], "auto", False)
     queue.add([job], client.OWNER)
