@@ -208,6 +208,14 @@ def test_how_a_model_was_fed_and_a_word_when_it_is_near_chance(problem, tmp_path
     assert "Ascending" not in wrong.stderr.partition("near chance")[0]
 
 
+def test_the_given_mean_and_std_reach_the_model(problem, setups, tmp_path):
+    torch.save(problem.model.state_dict(), tmp_path / "m.pth")
+    settings = resolved(weights=tmp_path / "m.pth", mean="0.1, 0.2, 0.3", std=0.25)
+    forget = finish(setups.get(settings, CPU)).problem.forget
+    expected = (forget.inputs[forget.ids] / 255 - torch.tensor([0.1, 0.2, 0.3])) / 0.25
+    torch.testing.assert_close(forget.tensors()[0], expected.permute(0, 3, 1, 2))
+
+
 def test_an_audit_takes_the_users_own_retrained_model(problem, setups, tmp_path, worker):
     torch.save(problem.model.state_dict(), tmp_path / "m.pth")
     (run,) = perform(Request(settings=resolved(weights=tmp_path / "m.pth")), setups)
