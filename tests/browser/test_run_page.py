@@ -46,7 +46,7 @@ def test_launch_watch_refresh_restart_and_cancel(serve, visit, home):
     expect(page.get_by_text("Cancelled. What was measured so far is kept.")).to_be_visible()
     assert reached(chart(page, FORGETTING)) > seen and {run.status for run in local.runs().values()} == {"cancelled"}
 
-    assert chart(page, FORGETTING).evaluate("plot => plot._fullLayout.xaxis.range[1]") < 10_000
+    until(lambda: plot.evaluate(view)[0] < 10_000)  # live charts rest between draws, so the text can come first
     expect(page.get_by_text("Launch starts them over, and replaces the points that were kept")).to_be_visible()
     press(button(page, "Launch"))
     expect(page.get_by_text(re.compile("Ascending"))).to_be_visible()
