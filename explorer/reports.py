@@ -36,22 +36,27 @@ class Auc(BaseModel):
     high: float
 
 
+# Pickle can find a generic model only if its type was filled in at the top level of a module.
+Figures = ByModel[float]
+Aucs = ByModel[Auc | None]
+
+
 class Attacks(BaseModel):
-    auc: ByModel[Auc | None]
+    auc: Aucs
     auc_informative: bool
-    non_members: ByModel[float]
+    non_members: Figures
     non_members_informative: bool
 
 
-class Probe(ByModel[float]):
+class Probe(Figures):
     excess: float
 
 
 class Relearning(BaseModel):
     """Forget accuracy after a short fine-tune."""
 
-    retain_only: ByModel[float]
-    few_shot: ByModel[float]  # with a few forget samples among the retain ones
+    retain_only: Figures
+    few_shot: Figures  # with a few forget samples among the retain ones
     samples: int  # those few
     steps: int
 
@@ -86,12 +91,12 @@ class Audit(ByModel[Accuracies]):
     recalibrated_original: Accuracies | None
     recalibrated_retrained: Accuracies | None
     gaps: Accuracies
-    tug_of_war: ByModel[float]
+    tug_of_war: Figures
     mia: Attacks
     probe: Probe | None  # None where samples are forgotten: their classes are meant to stay
     repeat: Repeat | None = None
     # An audit of format 1 has none of these.
-    average_gap: ByModel[float] | None = None
+    average_gap: Figures | None = None
     relearn: Relearning | None = None
     cka: dict[str, Similarity] | None = None  # by block, first to last
     retrained_weights: str | None = None  # the digest of the user's own, if the retrained model is theirs
