@@ -33,6 +33,7 @@ from scipy.stats import spearmanr
 from explorer.engine import devices, proxies, runs, search
 from explorer.engine.ascent import Ascent
 from explorer.engine.inputs import Samples
+from explorer.engine.precision import supports_bfloat16
 from explorer.engine.problem import Problem
 from explorer.jobs.setups import Setup, Setups
 from explorer.jobs.supervision import ALLOCATOR
@@ -169,7 +170,7 @@ def start(words: list[str], environment: dict[str, str]) -> subprocess.Popen[str
 
 def measure(turns: list[tuple[str, str]], tree: Path | None = None) -> tuple[Measured, Measured]:
     """The seconds and the results of each (work, order)."""
-    precisions = list(dict.fromkeys(["float32", devices.fastest_precision(torch.device("cpu"))]))
+    precisions = ["float32", "bfloat16"] if supports_bfloat16(torch.device("cpu")) else ["float32"]
     sides = {"plain": start([*sys.argv, "--side", "plain"], {})}
     for name in precisions:
         sides[name] = start([*sys.argv, "--side", name], ALLOCATOR)

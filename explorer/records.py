@@ -143,6 +143,9 @@ class Sizes(BaseModel):
     live_retain: int
 
 
+Arithmetic = Literal["strict", "fast"]  # fast allows TF32 convolutions and fused attention
+
+
 class Provenance(BaseModel):
     data_source: str
     fingerprint: str
@@ -153,6 +156,7 @@ class Provenance(BaseModel):
     device: str
     engine: int
     versions: str
+    arithmetic: Arithmetic = "strict"
 
 
 Outcome = Literal["matched", "past at rate 0", "jumps over", "out of reach"]

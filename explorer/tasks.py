@@ -1,7 +1,7 @@
 """Long work is a generator: it yields events, and can be paused or stopped at any of them."""
 
 from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, TypeVar
 
@@ -61,3 +61,15 @@ def drive(task: Task[T], watch: Callable[[Progress], object]) -> T:
 def finish(task: Task[T], watch: Callable[[float], object] = float) -> T:
     """The same, where at most the fraction is of interest."""
     return drive(task, lambda progress: watch(progress.fraction))
+
+
+def inside(context: Callable[[], AbstractContextManager[object]], task: Task[T]) -> Task[T]:
+    """Run a task within a context that is left at every pause, so that other jobs do not run within it."""
+    with closing(task):
+        while True:
+            try:
+                with context():
+                    event = next(task)
+            except StopIteration as stop:
+                return stop.value
+            yield event

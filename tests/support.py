@@ -13,7 +13,6 @@ import psutil
 import torch
 from PIL import Image
 
-from explorer.engine import devices
 from explorer.jobs.execute import execute
 from explorer.jobs.setups import Setups
 from explorer.spec import options
@@ -32,8 +31,7 @@ def request(kind="comparison", **given):
 
 def perform(asked, setups=None, device=CPU):
     """Carry out a request in this process, as a worker would. Returns its runs."""
-    with devices.exact(device):
-        finish(execute(asked, setups or Setups(), device))
+    finish(execute(asked, setups or Setups(), device))
     return local.results([asked.settings])
 
 

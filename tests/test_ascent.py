@@ -203,7 +203,7 @@ def test_a_batch_that_neither_fits_nor_can_be_split_is_refused(problem):
 
 
 def test_bfloat16_keeps_float32_weights_and_nearly_the_same_result():
-    exact, mixed = (compare(order="random", precision=precision)[0] for precision in catalog.PRECISIONS)
+    exact, mixed = (compare(order="random", precision=precision)[0] for precision in ("float32", "bfloat16"))
     assert {tensor.dtype for tensor in final_weights(mixed).values()} == {torch.float32, torch.int64}
     assert mixed.drift != exact.drift and mixed.drift == pytest.approx(exact.drift, rel=0.05)
 

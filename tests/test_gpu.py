@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import CPU, perform, request
 
-from explorer.engine import devices, runs, selftest
+from explorer.engine import devices, precision, runs, selftest
 from explorer.jobs import doctor
 from explorer.records import Step
 from explorer.spec import catalog
@@ -25,7 +25,7 @@ def test_the_doctors_checks_pass(name):
 def test_runs_equal_the_cpus(setups, given, optimizer):
     settings, found = request(batch_size=4, lr=1e-5, optimizer=optimizer, order="random", **given).settings, []
     for device in (GPU, CPU):
-        with devices.exact(device):
+        with precision.configured(device, catalog.STRICT):
             events = list(runs.compare(finish(setups.get(settings, device)).problem, settings.runs(), np.zeros(138)))
         (end,) = (event.run.final for event in events if isinstance(event, runs.Finished))
         found.append(([event[2:] for event in events if isinstance(event, Step)], end.four()))

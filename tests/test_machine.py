@@ -18,11 +18,12 @@ from support import CPU, command, compare, request
 
 import explorer
 from explorer import machine
-from explorer.engine import devices, selftest
+from explorer.engine import devices, precision, selftest
 from explorer.engine.inputs import Samples
 from explorer.errors import UserError, explain
 from explorer.jobs import client, doctor, estimate, speeds, supervision
 from explorer.spec import options
+from explorer.spec.catalog import STRICT
 from explorer.store import database, library, queue
 
 PAPER = {"dataset": "cifar10", "model": "resnet18", "recipe": "paper"}
@@ -109,27 +110,25 @@ def test_the_first_forecast_on_a_gpu_machine_is_for_the_gpu_until_a_worker_finds
     assert estimate.total([request(**PAPER)]) > 8 * 3600 and "doctor" in estimate.warning(request())
 
 
-def test_on_cuda_arithmetic_is_exact_inside_and_as_the_caller_had_it_outside(monkeypatch):
+@pytest.mark.parametrize(
+    ("asked", "expected"),
+    [("float32", ("tf32", "ieee", True, False, True, False)), (STRICT, ("ieee", "ieee", True, False, False, True))],
+)
+def test_on_cuda_the_flags_are_those_asked_for_inside_and_the_callers_outside(monkeypatch, asked, expected):
     def flags():
         cudnn, cuda = torch.backends.cudnn, torch.backends.cuda
         fused = cuda.flash_sdp_enabled() or cuda.mem_efficient_sdp_enabled() or cuda.cudnn_sdp_enabled()
-        return cudnn.conv.fp32_precision, cuda.matmul.fp32_precision, cudnn.deterministic, cudnn.benchmark, fused
+        precisions = cudnn.conv.fp32_precision, cuda.matmul.fp32_precision
+        return *precisions, cudnn.deterministic, cudnn.benchmark, fused, torch.are_deterministic_algorithms_enabled()
 
     current = []
     monkeypatch.setattr(torch.cuda, "_exchange_device", lambda index: current.append(index) or 0)
     monkeypatch.setattr(torch.cuda, "_maybe_exchange_device", lambda index: current.append(index) or 0)
     monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
     before = flags()
-    with devices.exact(torch.device("cuda", 1)):
-        assert flags() == ("ieee", "ieee", True, False, False) and current == [1]
-    assert flags() == before and current == [1, 0] and not torch.are_deterministic_algorithms_enabled()
-
-
-def test_the_api_asks_for_exact_arithmetic(monkeypatch):
-    asked, exact, data = [], devices.exact, (torch.zeros(6, 3), [0, 1] * 3)
-    monkeypatch.setattr(devices, "exact", lambda device: asked.append(device) or exact(device))
-    explorer.compare(torch.nn.Linear(3, 2), data, data, forget_class=0, device="cpu")
-    assert asked == [CPU]
+    with precision.configured(torch.device("cuda", 1), asked):
+        assert flags() == expected and current == [1]
+    assert flags() == before and current == [1, 0]
 
 
 def test_mps_is_never_given_channels_last():

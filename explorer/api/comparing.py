@@ -17,7 +17,7 @@ from explorer.api import ideas
 from explorer.api.result import Made, Result, key, result
 from explorer.console import followed
 from explorer.data import datasets, listfile
-from explorer.engine import devices, guests, layers, proxies, search
+from explorer.engine import devices, guests, layers, precision, proxies, search
 from explorer.engine import runs as engine
 from explorer.engine.inputs import Samples
 from explorer.engine.problem import Problem, Scorer
@@ -106,6 +106,7 @@ def _problem(
         device=devices.describe(place),
         engine=ENGINE_VERSION,
         versions=devices.VERSIONS,
+        arithmetic=precision.arithmetic(place, settings.precision),
     )
     return Problem(
         base,
@@ -172,7 +173,7 @@ def compare(
     ]:
         raise UserError(f"Give {stray[0]} as the function itself.")
     place = devices.resolve(device)
-    with devices.exact(place):
+    with precision.configured(place, wanted.precision):
         problem = _problem(model, train, test, class_names, forget, wanted, place)
         problem.scorer = None if isinstance(proxy, str) else proxy
         problem.own_orders, problem.own_methods = own_orders, own_methods

@@ -16,7 +16,7 @@ from explorer.analysis import equal, fates, series
 from explorer.charts import comparison, histograms, printing, style
 from explorer.charts import equal as equal_charts
 from explorer.console import followed
-from explorer.engine import audit, devices, guests
+from explorer.engine import audit, guests, precision
 from explorer.engine.finetune import fine_tune
 from explorer.engine.problem import Problem
 from explorer.errors import UserError
@@ -81,7 +81,7 @@ class Result:
         if (problem := made.problem) is None:
             raise UserError("A result that was pickled has no data to audit on. Run compare again.")
         done = [(run, self.models[key(run)]) for run in made.runs if run.final]
-        with devices.exact(problem.device):
+        with precision.configured(problem.device, problem.precision):
             made.audits = followed(_audits(problem, done, retrained))
         rows = []
         for run, _ in done:

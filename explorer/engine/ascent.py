@@ -16,6 +16,7 @@ from explorer.engine import devices, layers, proxies
 from explorer.engine.displacement import norm
 from explorer.engine.inputs import Samples
 from explorer.engine.methods import METHODS, Loss, Targets
+from explorer.engine.precision import autocast
 from explorer.engine.problem import Problem
 from explorer.records import Step, Visit
 from explorer.spec.orders import ORDERS
@@ -61,6 +62,7 @@ class Ascent:
         self.id, self._earlier = spec.id, 0  # steps of the requests before this one
         self._shifts: np.ndarray | None = None
         self._unread: list[Tensor] = []
+        self._one = torch.ones((), device=problem.device)  # or every backward pass would fill a new one
 
     def _arranged(self, epoch: int) -> list[Samples]:
         request, within = divmod(epoch, self.spec.epochs)
@@ -111,13 +113,13 @@ class Ascent:
         """Add the gradient of one pass. Returns each term's part of its batch's cross-entropy."""
         inputs, labels = zip(*(term.samples.tensors() for term in terms), strict=True)
         objectives, entropies = [], []
-        with devices.autocast(self.problem.device, self.spec.precision):
+        with autocast(self.problem.device, self.spec.precision):
             logits = layers.forward(self.model, torch.cat(inputs) if len(terms) > 1 else inputs[0], dropout)
             for term, own, y in zip(terms, logits.split(list(map(len, labels))), labels, strict=True):
                 targets = Targets(y, partial(self._wrong, term.samples), partial(term.original, term.samples))
                 objectives.append(term.weight * term.loss(own, targets) / term.size)
                 entropies.append((term.loss, F.cross_entropy(own.detach(), y, reduction="sum") / term.size))
-        sum(objectives[1:], objectives[0]).backward(inputs=self.parameters)
+        sum(objectives[1:], objectives[0]).backward(self._one, inputs=self.parameters)
         return entropies
 
     def step(self, number: int) -> None:

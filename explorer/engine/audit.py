@@ -11,8 +11,9 @@ import torch
 from torch import nn
 
 from explorer.data import sampling
-from explorer.engine import devices, layers, similarity, split
+from explorer.engine import layers, similarity, split
 from explorer.engine.finetune import fine_tune
+from explorer.engine.precision import autocast
 from explorer.engine.problem import Pair, Problem
 from explorer.engine.watching import Watch
 from explorer.records import Evaluation, Run
@@ -47,7 +48,7 @@ def recalibrated(problem: Problem, model: nn.Module) -> Task[nn.Module]:
     shuffled = np.random.RandomState(0).permutation(len(problem.retain))
     batches = np.array_split(shuffled, math.ceil(len(shuffled) / RECALIBRATION_BATCH))
     for index, rows in enumerate(batches):
-        with torch.no_grad(), devices.autocast(problem.retain.device, problem.precision):
+        with torch.no_grad(), autocast(problem.retain.device, problem.precision):
             model(problem.retain[rows].tensors()[0])
         yield Progress("audit", index / len(batches))
     return model

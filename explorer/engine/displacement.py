@@ -27,7 +27,7 @@ class Displacement:
     def drift(self, model: nn.Module) -> Tensor:
         """‖θ − θ₀‖, left on the device."""
         now: list[Tensor] = [*layers.trainable(model)]
-        if now[0].is_cuda:
+        if not now[0].is_cpu:
             return norm([*torch._foreach_sub(now, self.origin)])
         # One difference at a time stays in the processor's cache.
         return norm([torch.dist(parameter, start) for parameter, start in zip(now, self.origin, strict=True)])

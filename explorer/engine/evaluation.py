@@ -9,8 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from explorer.engine import devices, layers, smallmaps
+from explorer.engine import layers, smallmaps
 from explorer.engine.inputs import Samples
+from explorer.engine.precision import autocast
 from explorer.tasks import Progress, Task
 
 
@@ -52,7 +53,7 @@ def predict(
     shortcut = nullcontext if scoring else smallmaps.shortcut(model, samples.device, precision)
     logits, seen = [], []
     for index, batch in enumerate(samples.batches(chunk)):
-        with torch.no_grad(), devices.autocast(batch.device, precision), shortcut():
+        with torch.no_grad(), autocast(batch.device, precision), shortcut():
             output, before_heads = layers.logits_and_features(model, batch.tensors()[0])
         logits.append(output)
         seen += [torch.cat([each.flatten(1) for each in before_heads], 1)] if features else []

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from explorer.engine import devices, layers
 from explorer.engine.inputs import Samples
+from explorer.engine.precision import autocast
 from explorer.errors import UserError
 from explorer.spec.recipes import Recipe
 from explorer.tasks import Progress, Task
@@ -53,7 +54,7 @@ def fine_tune(
             if recipe.flips:
                 flip = devices.upload(stream.random(len(rows)) < 0.5, x.device).view(-1, 1, 1, 1)
                 x = torch.where(flip, x.flip(3), x).contiguous(memory_format=devices.layout(x.device))
-            with devices.autocast(train.device, precision):
+            with autocast(train.device, precision):
                 loss = F.cross_entropy(layers.forward(model, x, layers.dropout(DROPOUT, seed, epoch, index, 1)), y)
             loss.backward()
             optimizer.step()

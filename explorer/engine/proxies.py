@@ -7,20 +7,21 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from explorer.engine import layers
+from explorer.engine import layers, precision
 from explorer.engine.evaluation import Predictions, judged, predict
 from explorer.engine.gradnorm import gradient_norms
 from explorer.engine.problem import Problem
 from explorer.errors import UserError
+from explorer.spec.catalog import STRICT
 from explorer.spec.settings import Settings
-from explorer.tasks import Progress, Task, part
+from explorer.tasks import Progress, Task, inside, part
 
 _ONE_EACH = "The scoring function must return one finite number for each sample that it is given."
 
 
 def _share(problem: Problem, seen: Predictions) -> None:
     """The pass that scores the forget set also evaluates it."""
-    if problem.precision == "float32":
+    if problem.precision != "bfloat16" and precision.arithmetic(problem.device, problem.precision) == "strict":
         problem.known_forget = seen
 
 
@@ -83,7 +84,8 @@ def _own(problem: Problem, settings: Settings) -> Task[np.ndarray]:
 
 def _scores(problem: Problem, settings: Settings) -> Task[np.ndarray]:
     layers.set_mode(problem.model, update_statistics=False)
-    return part(PROXIES.get(str(settings.proxy), _own)(problem, settings), "score")
+    scoring = part(PROXIES.get(str(settings.proxy), _own)(problem, settings), "score")
+    return inside(lambda: precision.configured(problem.device, STRICT), scoring)
 
 
 def computable(problem: Problem, settings: Settings) -> bool:

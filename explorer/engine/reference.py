@@ -7,6 +7,7 @@ from torch.nn import functional as F
 
 from explorer.engine import devices, layers
 from explorer.engine.inputs import Samples
+from explorer.engine.precision import autocast
 from explorer.tasks import Progress, Task
 
 MOST_KEPT = 200_000  # retain samples whose logits are kept
@@ -21,7 +22,7 @@ class Reference:
 
     def _logits(self, samples: Samples) -> Tensor:
         layers.set_mode(self.model, update_statistics=False)
-        with torch.no_grad(), devices.autocast(samples.device, self.precision):
+        with torch.no_grad(), autocast(samples.device, self.precision):
             return self.model(samples.tensors()[0])
 
     def consult(self) -> Task[None]:

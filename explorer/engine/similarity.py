@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from explorer.engine import devices, layers
+from explorer.engine import layers
 from explorer.engine.evaluation import predict
 from explorer.engine.inputs import Samples
+from explorer.engine.precision import autocast
 from explorer.engine.problem import Problem
 from explorer.engine.watching import Watch
 from explorer.reports import Likeness, Similarity
@@ -42,7 +43,7 @@ def grams(problem: Problem, model: nn.Module, samples: Samples) -> Task[Grams]:
     layers.set_mode(model, update_statistics=False)
     batches = samples.batches(problem.footprint.chunk)
     for index, batch in enumerate(batches):
-        with ExitStack() as hooks, torch.no_grad(), devices.autocast(samples.device, problem.precision):
+        with ExitStack() as hooks, torch.no_grad(), autocast(samples.device, problem.precision):
             for name, block in blocks(model).items():
                 hooks.enter_context(block.register_forward_hook(partial(keep, name)))
             model(batch.tensors()[0])

@@ -56,5 +56,5 @@ class _AsProducts(TorchFunctionMode):
 def shortcut(model: nn.Module, device: torch.device, precision: str) -> Callable[[], AbstractContextManager[object]]:
     """What to evaluate a model in. A user's own is left as it was written."""
     wide = any(isinstance(layer, nn.Conv2d) and layer.in_channels >= WIDE for layer in model.modules())
-    suited = wide and device.type == "cpu" and precision == "float32" and not layers.guest(model)
+    suited = wide and device.type == "cpu" and precision != "bfloat16" and not layers.guest(model)
     return _AsProducts if suited else nullcontext

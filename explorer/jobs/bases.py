@@ -9,9 +9,10 @@ import torch
 from torch import nn
 
 from explorer.data import datasets, hub, sources
-from explorer.engine import devices, inputs, models
+from explorer.engine import inputs, models
 from explorer.engine.finetune import Checkpoint, fine_tune
 from explorer.engine.inputs import Samples
+from explorer.engine.precision import supports_bfloat16
 from explorer.errors import UserError
 from explorer.jobs import locks
 from explorer.paths import atomic
@@ -81,9 +82,9 @@ def _train(spec: BaseSpec, materials: Materials) -> Task[None]:
     model = models.place(models.build(materials.plan, spec.base_seed, path), device)
     resume = None
     with suppress(OSError, RuntimeError, EOFError):  # with no checkpoint, or a damaged one, start over
-        resume = Checkpoint(**torch.load(checkpoint, device, weights_only=True))
+        resume = Checkpoint(**torch.load(checkpoint, "cpu", weights_only=True))
     # Tiny inputs gain nothing from mixed precision, and without it digits train alike on every machine.
-    precision = devices.fastest_precision(device) if materials.plan.preprocessing.size > 8 else "float32"
+    precision = "bfloat16" if materials.plan.preprocessing.size > 8 and supports_bfloat16(device) else "float32"
     train = materials.train
     if spec.without:
         train = train[~spec.without.train(train.ids, train.labels)]

@@ -15,10 +15,11 @@ import torch
 from packaging.requirements import Requirement
 
 from explorer import machine
-from explorer.engine import devices, layers, selftest
+from explorer.engine import devices, layers, precision, selftest
 from explorer.errors import UserError, explain
 from explorer.jobs import speeds
 from explorer.paths import home
+from explorer.spec.catalog import STRICT
 from explorer.store import database
 
 LEAST_FREE_GB = 1
@@ -129,7 +130,7 @@ def network_checks(name: str, device: torch.device) -> Iterator[Check]:
     ascents = [what for what in works if what.startswith("ascent")]
 
     def on_device(what: str) -> np.ndarray:
-        with devices.exact(device):
+        with precision.configured(device, STRICT):
             return works[what](there())
 
     first = cache(on_device)
@@ -148,7 +149,7 @@ def network_checks(name: str, device: torch.device) -> Iterator[Check]:
         return "the same steps gave the same bits"
 
     def pace() -> str:
-        with devices.exact(device):
+        with precision.configured(device, "float32"):
             images, gflops = selftest.speed(model, plan, device)
         speeds.measured(device.type != "cpu", bool(layers.batchnorms(model)), gflops)
         size = plan.preprocessing.size

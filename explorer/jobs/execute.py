@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 import torch
 
-from explorer.engine import audit, runs, search, theory
+from explorer.engine import audit, precision, runs, search, theory
 from explorer.jobs import bases, finals, locks
 from explorer.jobs.setups import Setup, Setups, original, scores
 from explorer.jobs.storing import storing
@@ -17,7 +17,7 @@ from explorer.spec.orders import ranked
 from explorer.spec.request import Request
 from explorer.spec.settings import Comparison, RateSearch, RunSpec
 from explorer.store import local, weights
-from explorer.tasks import Task, in_sequence, part
+from explorer.tasks import Task, in_sequence, inside, part
 
 
 def _missing(specs: list[RunSpec]) -> list[RunSpec]:
@@ -126,9 +126,10 @@ _KINDS: dict[str, Callable[[Request, Setup], Task[None]]] = {
 def execute(
     request: Request, setups: Setups, device: torch.device, job: str | None = None, early: bool = False
 ) -> Task[None]:
-    """Do the work and store its records. Advance it inside `devices.exact`."""
+    """Do the work and store its records."""
 
     def work() -> Task[None]:
         yield from _KINDS[request.kind](request, (yield from setups.get(request.settings, device)))
 
-    return storing(work(), job, early)
+    arithmetic = catalog.STRICT if request.kind == "theory" else request.settings.precision
+    return storing(inside(lambda: precision.configured(device, arithmetic), work()), job, early)

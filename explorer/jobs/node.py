@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 
 from explorer.data import datasets
-from explorer.engine import devices
+from explorer.engine import devices, precision
 from explorer.jobs import bases, scheduler
 from explorer.jobs.execute import execute
 from explorer.jobs.setups import Setups, scores
@@ -68,7 +68,7 @@ def _prepared(spec: BaseSpec, cores: int, data: Data, parcels: tuple[Parcel, ...
         datasets.save(data.info.name, data.images, data.info.revision)
     for parcel in parcels:
         unpack(parcel)
-    with devices.exact(device := devices.available()[0]):
+    with precision.configured(device := devices.available()[0], "float32"):
         yield device
 
 

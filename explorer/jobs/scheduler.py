@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import torch
 
-from explorer.engine import devices, sidelines
+from explorer.engine import devices, precision, sidelines
 from explorer.errors import UserError, explain
 from explorer.jobs import estimate, fairness, speeds, supervision
 from explorer.jobs.execute import execute
@@ -66,7 +66,7 @@ class OpenJob:
         # Cores that a tiny model leaves idle take its live points. Only our own models are known to allow that.
         idle = self.device.type == "cpu" and used == 1 and settings.model in catalog.MODELS
         try:
-            with devices.exact(self.device), sidelines.using(min(cores, 4) if idle else 1):
+            with sidelines.using(min(cores, 4) if idle else 1):
                 more = self._slice(shares)
             if not more:
                 estimate.learn(self.job, self.spent["ascend"])
@@ -103,7 +103,7 @@ class Scheduler:
 
     def _idle(self) -> None:
         torch.set_num_threads(1)
-        with devices.exact(self.devices[self.slot]):
+        with precision.configured(self.devices[self.slot], "float32"):
             if next(self.warming, None) is None:
                 time.sleep(0.05)
 

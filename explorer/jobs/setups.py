@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from explorer.data import scorefile
-from explorer.engine import audit, devices, footprint, models, proxies
+from explorer.engine import audit, devices, footprint, models, precision, proxies
 from explorer.engine.problem import Problem
 from explorer.jobs import bases
 from explorer.records import Provenance, Report, Scores, scores_id
@@ -60,6 +60,7 @@ class Setups:
             device=devices.describe(materials.device),
             engine=ENGINE_VERSION,
             versions=devices.VERSIONS,
+            arithmetic=precision.arithmetic(materials.device, settings.precision),
         )
         splits, caps = (materials.train, materials.test), sample_sizes(settings.model)
         forgotten, rehearsed = settings.forget_set, settings.alpha > 0

@@ -133,8 +133,10 @@ BATCHNORM = {
     "frozen": Choice("Frozen", "The statistics stay as they are, so only the weights can forget."),
 }
 
+STRICT = "strict-float32"
 PRECISIONS = {
-    "float32": Choice("float32", "Full precision everywhere."),
+    "float32": Choice("float32", "As in plain PyTorch: on an NVIDIA card, TF32 convolutions and fused attention."),
+    STRICT: Choice("Strict float32", "No TF32 and only deterministic kernels. It is slower on an NVIDIA card."),
     "bfloat16": Choice("bfloat16", "Mixed precision with float32 weights; faster where the hardware has it."),
 }
 

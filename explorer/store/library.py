@@ -82,6 +82,8 @@ def experiment_table(name: str) -> pd.DataFrame:
     sets = list(map(ForgetSet.of, texts, columns.forget_class))
     names = list(map(ForgetSet.name, sets, columns.classes))
     unmatched = {name: None for name in Match.model_fields if name not in columns}
+    if "arithmetic" not in columns:  # only runs on a graphics card can have another
+        columns = columns.assign(arithmetic="strict")
     table = columns.assign(forget_class_name=names, forget_size=columns.forget_train_n, **unmatched)
     tested = np.array([np.isfinite(each).sum() for each in columns.original_per_class])
     kept = tested - [len(each.classes) for each in sets]

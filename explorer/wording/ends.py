@@ -142,6 +142,7 @@ def method(runs: Sequence[Run]) -> list[str]:
         retain = f"{n.retain_train:,}" + (
             f" of {n.retain_train_total:,}" if n.retain_train < n.retain_train_total else ""
         )
+        fast = " with TF32 convolutions and fused attention" if origin.arithmetic == "fast" else ""
         how = "" if spec.method == catalog.ASCENT else f" by {catalog.label('method', spec.method)}"
         notes += [
             f"{catalog.label('dataset', spec.dataset)} from {origin.data_source} (fingerprint {origin.fingerprint}); "
@@ -149,7 +150,7 @@ def method(runs: Sequence[Run]) -> list[str]:
             f"{f', on {origin.subset}' if origin.subset else ''}.",
             f"Forgetting '{run.class_name}'{how}. Samples: forget train {n.forget_train:,}, retain train {retain}, "
             f"forget test {n.forget_test:,}, retain test {n.retain_test:,}.",
-            f"{'Shipped; run' if run.shipped else 'Run'} in {spec.precision} on {origin.device}, engine "
+            f"{'Shipped; run' if run.shipped else 'Run'} in {spec.precision}{fast} on {origin.device}, engine "
             f"{origin.engine}.",
         ]
     if across_bases(runs):
