@@ -1,11 +1,13 @@
+import multiprocessing
 import os
 import shutil
 import signal
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
+import simulation
 import torch
 from hypothesis import HealthCheck, settings
 from support import CPU, stop_workers
@@ -79,3 +81,19 @@ def setups():
 def problem(setups):
     """The small CNN, forgetting the digit 3."""
     return finish(setups.get(options.resolve({}), CPU)).problem
+
+
+@pytest.fixture(scope="session")
+def simulated_process():
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), simulation.start) as process:
+        yield process
+
+
+@pytest.fixture
+def simulated(simulated_process, home):
+    """Call a function in a process whose only accelerator is the simulated device, and return its result."""
+
+    def call(function, *arguments, **keywords):
+        return simulated_process.submit(simulation.call, dict(os.environ), function, *arguments, **keywords).result()
+
+    return call

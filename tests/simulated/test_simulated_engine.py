@@ -1,0 +1,212 @@
+"""The whole engine on the simulated device, against the same work on the CPU."""
+
+import shutil
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+import simulated_device
+import simulation
+import torch
+from support import CPU, SHORT, perform, request
+from test_own_models import NETS
+from torch import nn
+
+import explorer
+from explorer.analysis import theory
+from explorer.jobs import doctor
+from explorer.spec import catalog, ownmodels
+from explorer.store import library, local
+
+FEW_STEPS = {"batch_size": 46, "eval_points": 1, "order": "high-low"}
+
+
+@pytest.fixture
+def on_cpu(home, tmp_path, monkeypatch):
+    """A context with a home of its own, so that the CPU finds none of the simulated device's results."""
+
+    @contextmanager
+    def other_home():
+        with monkeypatch.context() as patch:
+            ignored = shutil.ignore_patterns("store.sqlite*", "weights", "locks")
+            patch.setenv("EXPLORER_HOME", str(shutil.copytree(home, tmp_path / "cpu", ignore=ignored)))
+            yield
+
+    return other_home
+
+
+def results(device=None, **given):
+    (run,) = perform(request(**FEW_STEPS | given), device=device or simulation.device())
+    return run, [step[2:] for step in local.steps([run.id])], library.scores_beside(run).values
+
+
+def assert_alike(on_device, on_host):
+    (run, steps, scores), (expected, expected_steps, expected_scores) = on_device, on_host
+    assert (run.provenance.device, run.provenance.arithmetic) == ("sim:0", "fast")
+    assert (expected.provenance.device[:3], expected.provenance.arithmetic) == ("CPU", "strict")
+    np.testing.assert_allclose(scores, expected_scores, rtol=1e-3)
+    np.testing.assert_allclose(steps, expected_steps, rtol=2e-3)
+    assert run.drift > 0
+    assert (run.id, run.final, run.weights_only) == (
+        expected.id,
+        expected.final,
+        expected.weights_only,
+    )
+
+
+def test_the_simulated_device_refuses_what_a_card_refuses_and_counts_what_it_does(simulated):
+    assert simulated(misuse_the_device, float64=False) == ({"mul": 1, "sum": 1, "_local_scalar_dense": 1}, 1, 2)
+
+
+def misuse_the_device():
+    with simulated_device.logged() as log:
+        values = torch.ones(3).to(simulation.device())
+        assert (values * values).sum().item() == 3
+    with pytest.raises(RuntimeError, match="same device"):
+        values + torch.ones(3)
+    with pytest.raises(TypeError, match="float64"):
+        values.double()
+    return dict(log.operators), log.uploads, log.host_syncs
+
+
+# The device lacks float64 here, as MPS does. What works without it works with it.
+@pytest.mark.parametrize(
+    "given",
+    [
+        *({"proxy": proxy, "model": model} for proxy in catalog.PROXIES for model in ("cnn", "vit-micro")),
+        *({"method": name, "batchnorm": mode} for name in catalog.METHODS for mode in catalog.BATCHNORM),
+        {"optimizer": "adam", "clip_norm": 0.1, "stop_forget": 1},
+        {"optimizer": "sgd", "forget": "3 then 5", "rescore": True, "epochs": 2, "batch_size": 69},
+        {"forget": "10%", "method": "neggrad+", "shared_pass": False},
+    ],
+    ids=lambda given: "-".join(map(str, given.values())),
+)
+def test_a_simulated_run_equals_the_cpus(simulated, on_cpu, given):
+    on_device = simulated(results, float64=False, **given)
+    with on_cpu():
+        assert_alike(on_device, results(CPU, **given))
+
+
+def test_a_simulated_search_finds_the_cpus_rate(simulated, on_cpu):
+    given = {"batchnorm": "frozen", "optimizer": "adam", "match_forget": 50}
+    on_device = simulated(results, float64=False, **given)
+    with on_cpu():
+        assert_alike(on_device, results(CPU, **given))
+    assert on_device[0].match.matched and on_device[0].match.trials > 1
+
+
+def test_a_simulated_run_of_a_users_own_model_trains_it_and_equals_the_cpus(simulated, on_cpu, tmp_path):
+    (tmp_path / "nets.py").write_text(NETS)
+    (tmp_path / "parts.py").write_text("WIDTH = 4\n")
+    ownmodels.keep(own := ownmodels.read("nets.py:Viewing", tmp_path))
+    given = {"model": own.name, "recipe": "paper", "proxy": "grad-norm", "batchnorm": "frozen"}
+    on_device = simulated(results, float64=False, **given)
+    with on_cpu():
+        assert_alike(on_device, results(CPU, **given))
+    assert on_device[0].original.test_acc > 30
+
+
+def audit_of(device=None):
+    device = device or simulation.device()
+    run, *_ = results(device)
+    perform(request("audit", **FEW_STEPS), device=device)
+    return library.audit(run.id)
+
+
+def test_a_simulated_audit_repeats_its_run_and_equals_the_cpus(simulated, on_cpu, monkeypatch):
+    monkeypatch.setenv("EXPLORER_WEIGHTS_GB", "0")
+    found = simulated(audit_of, float64=False)
+    with on_cpu():
+        expected = audit_of(CPU)
+    assert found.repeat.exact and (found.recalibrated, found.gaps) == (expected.recalibrated, expected.gaps)
+    assert found.relearn.few_shot.unlearned == pytest.approx(expected.relearn.few_shot.unlearned, abs=2.3)
+    assert found.cka["12"].retrained.forget == pytest.approx(expected.cka["12"].retrained.forget, rel=1e-3)
+
+
+def theory_of(device=None):
+    perform(asked := theory.request("vit-micro", (0, 1)), device=device or simulation.device())
+    return local.report(asked.id).body
+
+
+def test_the_simulated_theory_equals_the_cpus_without_float64_on_the_device(simulated, on_cpu):
+    found = simulated(theory_of, float64=False)
+    with on_cpu():
+        assert found["pair"] == theory_of(CPU)["pair"] and found["provenance"]["device"] == "sim:0"
+
+
+def test_simulated_bfloat16_is_near_float32(simulated):
+    (exact, *_), (mixed, *_) = (simulated(results, precision=precision) for precision in ("float32", "bfloat16"))
+    assert mixed.drift != exact.drift and mixed.drift == pytest.approx(exact.drift, rel=0.05)
+
+
+def compare_in_a_notebook(device):
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(5, 8), nn.BatchNorm1d(8), nn.Tanh(), nn.Linear(8, 3))
+    data = torch.randn(60, 5), torch.arange(60) % 3
+    own = {"proxy": lambda model, x, y: model(x).amax(1), "method": lambda logits, y: logits[:, 0].mean()}
+    result = explorer.compare(model, data, data, forget_class=0, order="high-low", device=device, **own, **SHORT)
+    unlearned = result.models["high-low", 0]
+    assert unlearned[0].weight.is_cpu and model[0].weight.is_cpu
+    return result.runs.device[0], result.steps.drift.tolist(), result.audit(model)["recalibrated.retain_test_acc"][0]
+
+
+def test_the_api_on_the_simulated_device_equals_the_cpu(simulated):
+    device, drifts, recalibrated = simulated(compare_in_a_notebook, "auto", float64=False)
+    _, expected_drifts, expected_recalibrated = compare_in_a_notebook("cpu")
+    assert (device, recalibrated) == ("sim:0", expected_recalibrated) and drifts == pytest.approx(expected_drifts)
+
+
+def doctors_checks():
+    return {check.check: check.status for check in doctor.network_checks("ViT", simulation.device())}
+
+
+def test_the_doctor_passes_the_simulated_device(simulated):
+    checks = simulated(doctors_checks, float64=False)
+    assert len(checks) == 7 and set(checks.values()) == {"pass"}
+
+
+def convolution_flags(through_api, **given):
+    """The arithmetic of each convolution: first in the scores' pass, and then in the backward passes of the steps."""
+    seen = {"convolution": [], "convolution_backward": []}
+
+    def note(name, _arguments):
+        seen.get(name, []).append(torch.backends.cudnn.conv.fp32_precision)
+
+    simulated_device.state.before_operator = note
+    if through_api:
+        data = torch.randn(8, 3, 4, 4), torch.arange(8) % 2
+        model = nn.Sequential(nn.Conv2d(3, 2, 4), nn.Flatten(), nn.Linear(2, 2))
+        recorded = explorer.compare(model, data, data, forget_class=0, **SHORT, **given).runs.arithmetic[0]
+    else:
+        recorded = results(**given)[0].provenance.arithmetic
+    return "ieee" in seen["convolution"], set(seen["convolution_backward"]), recorded
+
+
+@pytest.mark.parametrize("through_api", [False, True])
+def test_simulated_steps_use_tf32_unless_told_otherwise_and_scores_never_do(simulated, through_api):
+    assert simulated(convolution_flags, through_api) == (True, {"tf32"}, "fast")
+    assert simulated(convolution_flags, through_api, precision=catalog.STRICT) == (True, {"ieee"}, "strict")
+
+
+def work_of_steps(precision, counts):
+    """The device's log of runs that differ only in their number of steps."""
+    from explorer.engine import precision as precisions
+    from explorer.engine import selftest
+    from explorer.engine.ascent import Ascent
+
+    plan = selftest.NETWORKS["ResNet-18"]
+    problem = selftest.problem(selftest.network(plan), plan, simulation.device(), torch.float32)
+    with precisions.configured(simulation.device(), precision):
+        ascent = Ascent(problem, request(batch_size=2, forget_class=0).run, np.zeros(9))
+        ascent.step(1)
+        with simulated_device.logged() as log:
+            ascent.step(2)
+    return log
+
+
+@pytest.mark.parametrize("precision", ["float32", catalog.STRICT])
+def test_a_simulated_resnet_step_makes_at_most_190_calls_and_no_fill_or_host_sync(simulated, precision):
+    log = simulated(work_of_steps, precision, ())
+    print(log)
+    assert log.operators["convolution_backward"] == 20
+    assert (log.operators.total() <= 190, log.fills, log.host_syncs, log.downloads) == (True, 0, 0, 0), log
