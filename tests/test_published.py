@@ -80,6 +80,7 @@ class Hub(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def answer(self):
+        self.server.requests.append(self.path)
         repository = re.split("/tree/|/resolve/", self.path)[0].removeprefix("/api").removeprefix("/")
         files, start = (
             self.server.files.get(repository, {}),
@@ -110,7 +111,7 @@ def server(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as local:
         local.broken, local.gate = False, threading.Event()
         local.gate.set()
-        local.files = repositories()
+        local.files, local.requests = repositories(), []
         threading.Thread(target=local.serve_forever, daemon=True).start()
         address, constants = f"http://127.0.0.1:{local.server_port}", huggingface_hub.constants
         monkeypatch.setattr(
@@ -141,6 +142,29 @@ def test_from_a_download_to_a_finished_comparison(server, dataset, name):
     assert [(run.status, run.class_name, run.sizes.forget_train) for run in runs] == [("done", name, 3)] * 3
     assert runs[0].classes == {"cifar10": CIFAR, "tiny-imagenet": ["goldfish", "European fire salamander"]}[dataset]
     assert runs[0].provenance.weights_source.startswith("timm/resnet18.a1_in1k")
+
+
+@pytest.mark.parametrize("dataset", ["cifar10", "tiny-imagenet"])
+def test_a_filled_cache_is_enough_without_any_request(server, dataset):
+    """The cache is filled by Hugging Face's own client, and by commit, as its `datasets` library does."""
+    repository = catalog.DATASETS[dataset].repository
+    for file in server.files[f"datasets/{repository}"]:
+        huggingface_hub.hf_hub_download(repository, file, repo_type="dataset", revision="a" * 40)
+    server.files["timm/resnet18.a1_in1k"] = {"model.safetensors": b"weights"}
+    weights = huggingface_hub.hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")
+    server.requests.clear()
+    assert len(finish(sources.fetch(dataset, "published")).test_labels) == {"cifar10": 10, "tiny-imagenet": 2}[dataset]
+    assert str(finish(hub.download("timm/resnet18.a1_in1k", "model.safetensors"))) == weights
+    assert server.requests == []
+
+
+def test_a_cache_with_only_some_shards_is_completed(server):
+    files = server.files["datasets/uoft-cs/cifar10"]
+    shard = files.pop("plain_text/train-00000-of-00001.parquet")
+    files |= {f"plain_text/train-0000{index}-of-00002.parquet": shard for index in (0, 1)}
+    for file in list(files)[:-1]:
+        huggingface_hub.hf_hub_download("uoft-cs/cifar10", file, repo_type="dataset")
+    assert len(finish(sources.fetch("cifar10", "published")).train_labels) == 60
 
 
 def test_a_broken_off_download_keeps_nothing_and_can_be_repeated(server):

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import huggingface_hub
+from huggingface_hub.file_download import repo_folder_name
 from huggingface_hub.utils import tqdm
 
 from explorer.errors import UserError, explain
@@ -35,6 +36,13 @@ def _in_thread(request: Callable[[], T], fraction: Callable[[], float], reposito
 def dataset_files(repository: str) -> Task[list[str]]:
     listing = partial(huggingface_hub.HfApi().list_repo_files, repository, repo_type="dataset")
     return (yield from _in_thread(listing, float, repository))
+
+
+def cached_snapshots(repository: str) -> list[Path]:
+    """Return the folders in which Hugging Face's cache holds files of a dataset, the newest first."""
+    folder = repo_folder_name(repo_id=repository, repo_type="dataset")
+    snapshots = Path(huggingface_hub.constants.HF_HUB_CACHE, folder).glob("snapshots/*")
+    return sorted(snapshots, key=lambda path: path.stat().st_mtime, reverse=True)
 
 
 def download(repository: str, file: str, repo_type: str = "model") -> Task[Path]:

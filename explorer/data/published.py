@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -118,10 +118,16 @@ def _listed_classes(infos: Path) -> list[str]:
     return _readable(ids, Path(str(words)))
 
 
-def parquet(name: str, train: list[Path], test: list[Path], infos: Path | None) -> Task[Images]:
+class ParquetFiles(NamedTuple):
+    train: list[Path]
+    test: list[Path]
+    class_names: Path | None
+
+
+def parquet(name: str, files: ParquetFiles) -> Task[Images]:
     """Hugging Face's layout: a column of encoded images and a column `label`. The files need not name the classes."""
     known = catalog.DATASETS[name]
-    classes = _listed_classes(infos) if infos else list(known.classes)
-    training = yield from part(_parquet_split(train, known.size), "download", 0, 0.85)
-    testing = yield from part(_parquet_split(test, known.size), "download", 0.85, 1)
+    classes = _listed_classes(files.class_names) if files.class_names else list(known.classes)
+    training = yield from part(_parquet_split(files.train, known.size), "download", 0, 0.85)
+    testing = yield from part(_parquet_split(files.test, known.size), "download", 0.85, 1)
     return Images(f"Hugging Face, {known.repository}", classes, *training, *testing)

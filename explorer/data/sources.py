@@ -1,5 +1,6 @@
 """Getting a data set onto this machine: by download, or from a folder or archive."""
 
+import re
 import tarfile
 import tempfile
 import zipfile
@@ -25,26 +26,53 @@ def fetch(name: str, revision: str) -> Task[Images]:
     return datasets.load(name, revision)
 
 
+def _shards(files: Iterable[str]) -> tuple[list[str], list[str]]:
+    """Return those of a repository's files that hold the training split, and those that hold the test split."""
+    parquet = sorted(file for file in files if file.endswith(".parquet"))
+    train = [file for file in parquet if PurePosixPath(file).name.startswith("train")]
+    test = [file for file in parquet if PurePosixPath(file).name.startswith(("test", "val"))]
+    return train, test
+
+
+def _is_complete(shards: list[str]) -> bool:
+    """Return whether these are all the shards of a split, going by names such as train-00000-of-00002."""
+    total = re.search(r"-\d+-of-(\d+)", shards[0]) if shards else None
+    return total is not None and int(total[1]) == len(shards)
+
+
+def _cached_files(repository: str, names_file: str | None) -> published.ParquetFiles | None:
+    """Return a dataset's files if Hugging Face's cache has all of them, so that no network is needed."""
+    for folder in hub.cached_snapshots(repository):
+        files = [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]
+        train, test = _shards(files)
+        if _is_complete(train) and _is_complete(test) and (names_file is None or names_file in files):
+            names = folder / names_file if names_file else None
+            return published.ParquetFiles([folder / file for file in train], [folder / file for file in test], names)
+    return None
+
+
+def _downloaded_files(repository: str, names_file: str | None) -> Task[published.ParquetFiles]:
+    train, test = _shards((yield from hub.dataset_files(repository)))
+    if not (train and test):
+        raise UserError(f"{repository} has no Parquet files of a training and a test split.")
+    wanted = [*train, *test, *([names_file] if names_file else [])]
+    paths = {}
+    for index, file in enumerate(wanted):
+        download = hub.download(repository, file, "dataset")
+        paths[file] = yield from part(download, "download", index / len(wanted), (index + 1) / len(wanted))
+    names = paths[names_file] if names_file else None
+    return published.ParquetFiles([paths[file] for file in train], [paths[file] for file in test], names)
+
+
 def _download(name: str) -> Task[Images]:
     repository, names_file = str(catalog.DATASETS[name].repository), catalog.DATASETS[name].names_file
-    try:
-        files = sorted(file for file in (yield from hub.dataset_files(repository)) if file.endswith(".parquet"))
-        train = [file for file in files if PurePosixPath(file).name.startswith("train")]
-        test = [file for file in files if PurePosixPath(file).name.startswith(("test", "val"))]
-        if not (train and test):
-            raise UserError(f"{repository} has no Parquet files of a training and a test split.")
-        infos = (
-            (yield from part(hub.download(repository, names_file, "dataset"), "download", 0, 0)) if names_file else None
-        )
-        paths, share = [], 0.7 / len(train + test)
-        for index, file in enumerate(train + test):
-            download = hub.download(repository, file, "dataset")
-            paths.append((yield from part(download, "download", index * share, (index + 1) * share)))
-    except UserError as error:
-        raise UserError(f"{error} Or use a local copy: data add {name} PATH") from error
-    return (
-        yield from part(published.parquet(name, paths[: len(train)], paths[len(train) :], infos), "download", 0.7, 1)
-    )
+    files = _cached_files(repository, names_file)
+    if files is None:
+        try:
+            files = yield from part(_downloaded_files(repository, names_file), "download", 0, 0.7)
+        except UserError as error:
+            raise UserError(f"{error} Or use a local copy: data add {name} PATH") from error
+    return (yield from part(published.parquet(name, files), "download", 0.7, 1))
 
 
 def _check_size(sizes: Iterable[int]) -> None:
