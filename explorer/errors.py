@@ -11,6 +11,16 @@ class UserError(ValueError):
     """Something that the user can put right."""
 
 
+class NotEnoughMemory(UserError):
+    """Work that was refused because it would not fit into the memory that is free now."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    text = str(error).lower()
+    signs = ("out of memory", "can't allocate memory", "status_alloc_failed")
+    return isinstance(error, MemoryError | NotEnoughMemory) or any(sign in text for sign in signs)
+
+
 def unknown(kind: str, value: object, valid: Iterable[str]) -> UserError:
     """The error for a misspelt name, with the nearest valid one."""
     names = list(valid)
@@ -32,8 +42,11 @@ def explain(error: BaseException) -> str | None:
     text = str(error).lower()
     if getattr(error, "errno", None) == errno.ENOSPC or "disk is full" in text or "no space left" in text:
         return "The disk is full. Finished runs are intact; free some space under EXPLORER_HOME and try again."
-    if isinstance(error, MemoryError) or "out of memory" in text or "can't allocate memory" in text:
-        return "The device ran out of memory. Use a smaller batch size, a smaller recipe or bfloat16 precision."
+    if is_out_of_memory(error):
+        return (
+            "The device ran out of memory, which other processes may be using too. Try again when it is free, or use "
+            "a smaller batch size, a smaller recipe or bfloat16 precision."
+        )
     if "no kernel image" in text or "nvidia driver" in text:
         return "This build of torch cannot use the GPU. For the way out, run: unlearning-explorer doctor"
     if "database is locked" in text:

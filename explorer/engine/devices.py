@@ -1,7 +1,9 @@
 """Choosing a device, and what it can do."""
 
+import gc
 import os
 import platform
+from contextlib import suppress
 from importlib.metadata import version
 
 import numpy as np
@@ -10,6 +12,7 @@ import torch
 
 from explorer.errors import UserError
 
+LEAST_FREE_BYTES = 2**28
 VERSIONS = ", ".join(f"{name} {version(name)}" for name in ("torch", "timm", "numpy", "scikit-learn"))
 
 
@@ -21,11 +24,40 @@ def available() -> list[torch.device]:
 
 
 def resolve(name: str) -> torch.device:
-    present = {str(device): device for device in (*available(), torch.device("cpu"))}
-    device = available()[0] if name == "auto" else present.get(name, present.get(f"{name}:0"))
+    """Return the device with this name. `auto` is the first one that can be used now."""
+    devices = available()
+    if name == "auto":
+        return next((device for device in devices if find_fault(device) is None), devices[0])
+    present = {str(device): device for device in (*devices, torch.device("cpu"))}
+    device = present.get(name, present.get(f"{name}:0"))
     if device is None:
         raise UserError(f"There is no device '{name}' on this machine. Use auto or one of: {', '.join(present)}.")
     return device
+
+
+def find_fault(device: torch.device) -> str | None:
+    """Return why a device cannot take work now, if it is broken, full or held exclusively by another process."""
+    if device.type == "cpu":
+        return None
+    try:
+        torch.ones(2, device=device).sum().item()
+        free = free_memory(device)
+    except RuntimeError as error:
+        return str(error).partition("\n")[0][:200].rstrip(".")
+    return f"only {free / 1e9:.1f} GB of its memory is free" if free < LEAST_FREE_BYTES else None
+
+
+def share_held_by_others(device: torch.device) -> float:
+    """Return the share of a card's memory that other processes hold."""
+    if device.type != "cuda":
+        return 0.0
+    return 1 - free_memory(device) / torch.cuda.mem_get_info(device)[1]
+
+
+def release_memory() -> None:
+    """Give unused memory back to the card."""
+    gc.collect()
+    torch.cuda.empty_cache()
 
 
 def layout(device: torch.device) -> torch.memory_format:
@@ -35,7 +67,8 @@ def layout(device: torch.device) -> torch.memory_format:
 
 def describe(device: torch.device) -> str:
     if device.type == "cuda":
-        return f"{torch.cuda.get_device_name(device)} ({device})"
+        with suppress(RuntimeError):  # a broken card may not even tell its name
+            return f"{torch.cuda.get_device_name(device)} ({device})"
     if device.type == "mps":
         return "Apple GPU (mps)"
     if device.type != "cpu":

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from explorer.engine import devices, layers
 from explorer.engine.inputs import Samples
-from explorer.errors import UserError
+from explorer.errors import NotEnoughMemory, UserError
 from explorer.spec.settings import Settings
 
 
@@ -59,7 +59,7 @@ class Footprint:
             devices.free_memory(self.device),
         )
         if needed > free:
-            raise UserError(
+            raise NotEnoughMemory(
                 f"A batch of {settings.batch_size:,} needs about {math.ceil(needed / 1e8) / 10} GB of memory and "
                 f"{free // 10**8 / 10} GB is free. It cannot be split while BatchNorm is updating: use a smaller "
                 "batch, or freeze BatchNorm."

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from explorer.errors import UserError
-from explorer.jobs import classroom, estimate, supervision
+from explorer.jobs import cards, classroom, estimate, supervision
 from explorer.records import notice_id
 from explorer.spec.identity import digest
 from explorer.spec.request import Request
@@ -89,9 +89,9 @@ def follow(ids: Sequence[str]) -> Iterator[list[queue.Job]]:
 
 
 def notices(jobs: Sequence[queue.Job]) -> list[str]:
-    """What workers have found amiss with these jobs' bases."""
+    """What workers have found amiss with these jobs' original models, or with the graphics cards."""
     reports = (local.report(notice_id(base.id)) for base in {job.request.settings.base for job in jobs})
-    return [report.body["text"] for report in reports if report]
+    return [report.body["text"] for report in reports if report] + cards.notices()
 
 
 def seconds_left(jobs: Sequence[queue.Job]) -> float:

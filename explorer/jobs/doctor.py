@@ -84,28 +84,27 @@ def _free_space() -> str:
     return f"{free:.0f} GB"
 
 
-def _cuda_works(device: torch.device) -> None:
-    try:
-        torch.ones(2, device=device).sum().item()
-    except RuntimeError as error:
-        if "no kernel image" not in str(error):
-            raise
+def _card_fault(device: torch.device) -> str | None:
+    fault = devices.find_fault(device)
+    if fault and "no kernel image" in fault:
         (major, minor), built = torch.cuda.get_device_capability(device), torch.cuda.get_arch_list()
-        raise UserError(
+        return (
             f"torch {torch.__version__} has no code for {torch.cuda.get_device_name(device)} (sm_{major}{minor}), only "
             f"for {', '.join(built)}. {_OTHER_BUILD} a CUDA version that supports this card: 12.6 for older ones."
-        ) from error
+        )
+    return fault and f"{devices.describe(device)} cannot be used: {fault}. Check it with nvidia-smi."
 
 
 def _gpu(asked: str) -> str:
     if asked == "cpu":
         raise Skipped("the CPU was asked for")
-    usable = [device for device in devices.available() if device.type != "cpu"]
-    for device in usable:
-        if device.type == "cuda":
-            _cuda_works(device)
-    if usable:
-        return ", ".join(map(devices.describe, usable))
+    present = [device for device in devices.available() if device.type != "cpu"]
+    if faults := {device: fault for device in present if (fault := _card_fault(device))}:
+        others = ", ".join(devices.describe(device) for device in devices.available() if device not in faults)
+        way_on = f"Its worker steps aside, and jobs go to {others}." if others else "Until then use --device cpu."
+        raise UserError(" ".join([*faults.values(), way_on]))
+    if present:
+        return ", ".join(map(devices.describe, present))
     if not machine.has_gpu():
         raise Skipped("none was found, so runs use the CPU")
     if not (cards := machine.nvidia_cards()):

@@ -20,6 +20,13 @@ def attempt(names: Iterable[str], patience: float = 0) -> ExitStack | None:
         return held.pop_all()
 
 
+def is_held(name: str) -> bool:
+    lock = attempt([name])
+    if lock:
+        lock.close()
+    return lock is None
+
+
 def hold(*names: str) -> Task[ExitStack]:
     """Wait for the locks without blocking the worker, which may itself be running their holder."""
     while (held := attempt(names)) is None:

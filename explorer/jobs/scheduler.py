@@ -9,14 +9,15 @@ from contextlib import suppress
 import torch
 
 from explorer.engine import devices, precision, sidelines
-from explorer.errors import UserError, explain
-from explorer.jobs import estimate, fairness, speeds, supervision
+from explorer.errors import UserError, explain, is_out_of_memory
+from explorer.jobs import cards, estimate, fairness, speeds, supervision
 from explorer.jobs.execute import execute
+from explorer.jobs.health import DeviceHealth
 from explorer.jobs.setups import Setups
 from explorer.spec import catalog, options
 from explorer.spec.questions import EXAMPLE
 from explorer.store import database, queue
-from explorer.tasks import Progress, Task
+from explorer.tasks import Progress, Task, inside
 
 SLICE_SECONDS = 0.2
 IDLE_SECONDS = 180
@@ -65,14 +66,16 @@ class OpenJob:
         torch.set_num_threads(used := threads(settings.training.size, cores))
         # Cores that a tiny model leaves idle take its live points. Only our own models are known to allow that.
         idle = self.device.type == "cpu" and used == 1 and settings.model in catalog.MODELS
-        try:
-            with sidelines.using(min(cores, 4) if idle else 1):
-                more = self._slice(shares)
-            if not more:
-                estimate.learn(self.job, self.spent["ascend"])
-                self.end("done")
-        except Exception as error:
-            self.end("failed", failure(error))
+        with sidelines.using(min(cores, 4) if idle else 1):
+            more = self._slice(shares)
+        if not more:
+            estimate.learn(self.job, self.spent["ascend"])
+            self.end("done")
+
+    def hand_back(self, error: str | None = None) -> None:
+        self.ended = True
+        queue.hand_back(self.job.id, error or self.job.error)
+        self.task.close()
 
     def end(self, status: queue.JobStatus, error: str | None = None) -> None:
         self.ended = True
@@ -84,38 +87,58 @@ class Scheduler:
     def __init__(self, name: str, code: str, slot: int) -> None:
         self.name, self.code, self.slot = name, code, slot
         self.devices = devices.available()
-        if self.devices[slot].type == "cuda":
-            torch.cuda.set_device(self.devices[slot])
+        self.health = DeviceHealth(self.devices[slot], code, slot, len(self.devices))
+        self.health.check()
+        self.short_of_memory = False  # then no job is opened until the open ones have ended
+        self.must_restart = False  # after some CUDA errors, a process can never use the card again
         self.setups = Setups()
         self.open: list[OpenJob] = []
         if slot == 0:
             speeds.found_devices(", ".join(map(devices.describe, self.devices)))
         # A worker that was started for a job has no visitor to get ready for.
-        self.warming: Iterator[object] = self._warm_up() if slot == 0 and not queue.overview() else iter(())
+        self.warming: Iterator[object] = (
+            self._warm_up() if slot == 0 and not (queue.overview() or self.health.fault) else iter(())
+        )
         torch.optim.SGD([torch.zeros(1)]).step()  # the first step of any optimizer spends a second on imports
 
     def _warm_up(self) -> Task[None]:
         """Get ready for the Run page's example, whose base takes seconds to train. Any job goes first."""
-        with suppress(UserError, OSError):  # the job that meets the same will report it
-            problem = (yield from self.setups.get(options.resolve(EXAMPLE), self.devices[self.slot])).problem
+        settings, device = options.resolve(EXAMPLE), self.devices[self.slot]
+
+        def prepare() -> Task[None]:
+            problem = (yield from self.setups.get(settings, device)).problem
             yield from problem.original()
             yield from problem.opening()
 
+        with suppress(UserError, OSError, RuntimeError):  # the job that meets the same will report it
+            yield from inside(lambda: precision.configured(device, settings.precision), prepare())
+
     def _idle(self) -> None:
         torch.set_num_threads(1)
-        with precision.configured(self.devices[self.slot], "float32"):
-            if next(self.warming, None) is None:
-                time.sleep(0.05)
+        if next(self.warming, None) is None:
+            time.sleep(0.05)
 
     def _shares(self) -> list[fairness.Share]:
         return [job.share for job in self.open]
 
+    def _device_for(self, job: queue.Job) -> torch.device:
+        device = self.health.device if job.device == "auto" else devices.resolve(job.device)
+        if self.health.fault and device == self.health.device:
+            faults = cards.faults(self.code).values() if job.device == "auto" else [self.health.fault]
+            raise UserError(f"{' '.join(faults)} Launch again when that has changed, or use another --device.")
+        return device
+
     def _admit(self) -> None:
-        due = fairness.admission(queue.waiting(self.code, self.slot, len(self.devices)), self._shares())
+        waiting = queue.waiting(self.code, self.slot, len(self.devices))
+        if not self.open and (waiting or self.health.fault):
+            self.health.check()
+        if self.health.fault and self.health.usable_others():
+            waiting = [job for job in waiting if job.pinned]
+        due = fairness.admission(waiting, self._shares())
         if due is None or (job := queue.claim(due[0], self.name)) is None:
             return
         try:
-            device = self.devices[self.slot] if job.device == "auto" else devices.resolve(job.device)
+            device = self._device_for(job)
         except UserError as error:
             queue.end(job.id, "failed", str(error))
             return
@@ -128,7 +151,34 @@ class Scheduler:
         if len(self.devices) == 1 or queue.pinned_to(self.code, self.slot):
             return False
         working = {row["worker"] for row in queue.overview() if (row["status"], row["code"]) == ("running", self.code)}
-        return len(working) < len(self.devices)
+        return len(working - {self.name}) < self.health.usable_others()
+
+    def _recover(self, job: OpenJob, message: str, out_of_memory: bool) -> None:
+        """Deal with a job's error. If the device may be the cause, the job gets one more attempt, here or elsewhere."""
+        others = [other for other in self.open if other is not job and not other.ended]
+        if out_of_memory:
+            self.setups.clear()
+            devices.release_memory()
+        elif devices.find_fault(job.device):
+            self.must_restart = True
+            for other in others:
+                other.hand_back()
+        if out_of_memory and others:
+            self.short_of_memory = True
+            job.hand_back()
+        elif (out_of_memory or self.must_restart) and job.job.error is None:
+            self.health.ran_out_of_memory = out_of_memory
+            job.hand_back(message)
+        else:
+            job.end("failed", message)
+
+    def _advance(self, job: OpenJob) -> None:
+        try:
+            job.advance(self._shares())
+            return
+        except Exception as error:
+            message, out_of_memory = failure(error), is_out_of_memory(error)
+        self._recover(job, message, out_of_memory)  # only now has the traceback let go of the job's tensors
 
     def turn(self) -> bool:
         """Cancel what nobody wants, admit what is due, and advance the job whose turn it is."""
@@ -137,10 +187,11 @@ class Scheduler:
             if job.job.id in unwanted:
                 job.end("cancelled")
         self.open = [job for job in self.open if not job.ended]
-        if not (self.open and self._another_is_idle()):
+        self.short_of_memory &= bool(self.open)
+        if not (self.open and (self.short_of_memory or self._another_is_idle())):
             self._admit()
         for job in sorted(self.open, key=lambda job: job.share.clock):
-            job.advance(self._shares())
+            self._advance(job)
             if job.ended or not job.share.blocked:
                 return True
         return False
@@ -149,7 +200,7 @@ class Scheduler:
         last_busy = last_check = time.monotonic()
         with database.connect() as held:  # with no connection open, SQLite rebuilds its log at every write
             held.commit()
-            while self.open or time.monotonic() - last_busy < IDLE_SECONDS:
+            while not self.must_restart and (self.open or time.monotonic() - last_busy < IDLE_SECONDS):
                 if self.turn():
                     last_busy = time.monotonic()
                 else:

@@ -49,6 +49,9 @@ class Setups:
             del self._kept[next(iter(self._kept))]
         return setup
 
+    def clear(self) -> None:
+        self._kept.clear()
+
     def _problem(self, settings: Settings, materials: bases.Materials, base: bases.Base) -> Problem:
         provenance = Provenance(
             data_source=materials.info.source,

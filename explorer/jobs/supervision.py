@@ -44,8 +44,7 @@ def silence(jobs: Sequence[queue.Job]) -> str | None:
         with suppress(FileNotFoundError):
             if time.time() - pulse(worker).stat().st_mtime < SILENT_SECONDS:
                 continue
-            if free := locks.attempt([worker]):
-                free.close()
+            if not locks.is_held(worker):
                 continue
             return (
                 f"The worker, process {pulse(worker).read_text('utf-8')}, is not responding: it is stopped, or the "

@@ -42,7 +42,9 @@ def main(slot: int) -> None:
 
             scheduler = Scheduler(name, code, slot)
         except Exception as error:
-            queue.fail_queued(code, explain(error) or f"The worker could not start: {error!r}. Install the app again.")
+            if slot == 0:  # the first worker has started the others, so it can still take their jobs
+                message = f"The worker could not start: {error!r}. Install the app again."
+                queue.fail_queued(code, explain(error) or message)
             raise
         gc.freeze()
         gc.enable()

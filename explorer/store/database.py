@@ -113,6 +113,13 @@ def note(name: str) -> str | None:
     return row and row["value"]
 
 
+def notes(prefix: str) -> dict[str, str]:
+    """Return the notes whose names start with `prefix`, by the rest of their names."""
+    with connect() as db:
+        rows = db.execute("SELECT * FROM notes WHERE instr(name, ?) = 1 ORDER BY name", [prefix])
+        return {row["name"].removeprefix(prefix): row["value"] for row in rows}
+
+
 def set_note(name: str, value: object) -> None:
     with connect(write=True) as db:
         db.execute("REPLACE INTO notes VALUES (?, ?)", [name, str(value)])

@@ -133,6 +133,7 @@ class Waiting(NamedTuple):
     background: bool
     created: float  # the jobs of one sweep share it
     seconds: float
+    pinned: bool = False  # it names a device
 
 
 def waiting(code: str, slot: int, slots: int) -> list[Waiting]:
@@ -141,13 +142,14 @@ def waiting(code: str, slot: int, slots: int) -> list[Waiting]:
     The first worker also gets those that name a GPU which has no worker, to fail them.
     """
     query = """
-        SELECT id, background, created, plan, min(rowid) AS place FROM jobs
+        SELECT id, background, created, plan, slot IS NOT NULL AS pinned, min(rowid) AS place FROM jobs
         WHERE status = 'queued' AND code = :code AND (slot IS NULL OR slot = :slot OR (:slot = 0 AND slot >= :slots))
         GROUP BY created, CASE WHEN background THEN '' ELSE id END ORDER BY created, place"""
     with connect() as db:
         rows = db.execute(query, {"code": code, "slot": slot, "slots": slots}).fetchall()
     return [
-        Waiting(row["id"], row["background"], row["created"], sum(json.loads(row["plan"]).values())) for row in rows
+        Waiting(row["id"], row["background"], row["created"], sum(json.loads(row["plan"]).values()), row["pinned"])
+        for row in rows
     ]
 
 
@@ -180,6 +182,11 @@ def end(job_id: str, status: JobStatus, error: str | None = None) -> None:
         if status == "cancelled" and db.execute("SELECT 1 FROM askers WHERE job = ?", [job_id]).fetchone():
             status = "queued"  # someone asked again while it was stopping
         db.execute("UPDATE jobs SET status = ?, error = ? WHERE id = ?", [status, error, job_id])
+
+
+def hand_back(job_id: str, error: str | None) -> None:
+    """Put a running job back in line, unless nobody wants it any more. `error` is what its attempt ended with."""
+    end(job_id, "cancelled", error)
 
 
 def running_on(worker: str) -> list[Job]:

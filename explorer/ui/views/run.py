@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import streamlit as st
 
 from explorer.analysis import series
-from explorer.jobs import estimate, speeds
+from explorer.jobs import cards, estimate, speeds
 from explorer.records import Run, ids
 from explorer.spec import options
 from explorer.spec.questions import QUESTIONS
@@ -41,6 +41,8 @@ def launcher(settings: Comparison | None) -> None:
         st.warning("These runs were cut short. Launch starts them over, and replaces the points that were kept.")
     if warning := estimate.warning(*for_each_base(settings)):
         st.warning(warning)
+    for notice in cards.notices():
+        st.warning(markdown(notice))
     device = speeds.devices() or "chosen automatically: CUDA, else MPS, else CPU"
     st.caption(markdown(f"{estimate.forecast(*for_each_base(settings))} Device: {device}."))
 
