@@ -1,4 +1,4 @@
-"""What was released at 070d564 stays. That version wrote `released/ids.csv`, `outputs.json` and `home-1.tar.xz`."""
+"""What was released at 070d564 stays. That version wrote `released/ids.csv`, `outputs-1.json` and `home-1.tar.xz`."""
 
 import json
 import sqlite3
@@ -31,7 +31,7 @@ from explorer.store import database, library, local, queue, shipped, sweeps, wei
 from explorer.tasks import finish
 
 RELEASED = Path(__file__).parent / "released"
-OUTPUTS = json.loads((RELEASED / "outputs.json").read_text("utf-8"))
+OUTPUTS = json.loads((RELEASED / "outputs-1.json").read_text("utf-8"))
 
 
 @pytest.fixture
