@@ -19,5 +19,5 @@ page = st.navigation(
 )
 st.html(PACKAGE / "ui" / "style.css")
 with elements.plain_errors():
-    visitor.door()
+    visitor.class_code_prompt()
     page.run()

@@ -30,7 +30,9 @@ for method, (model, batchnorm), optimizer in product(asked.methods, MODES, ("sgd
     problem = finish(setups.get(settings, torch.device("cpu"))).problem
     spec, scores, known = settings.runs()[0], np.zeros(len(problem.forget)), dict[str, Search]()
     if asked.search:
-        spec = spec.but(lr=finish(search.find(problem, settings.but(match_forget=30).searches()[0], scores, known)).lr)
+        spec = spec.replace(
+            lr=finish(search.find(problem, settings.replace(match_forget=30).searches()[0], scores, known)).lr
+        )
     finish(runs.climb(ascent := Ascent(problem, spec, scores)))
     end = finish(problem.evaluate(ascent.model))
     tried = [f"{t.lr:g}: {t.forget_acc or 0:.0f}" for each in known.values() for t in each.trials]

@@ -60,7 +60,7 @@ SETTINGS = options.resolve(
 
 @cache
 def setup(recipe: str = ASKED.recipe) -> Setup:
-    return finish(Setups().get(SETTINGS.but(recipe=recipe), torch.device("cpu")))
+    return finish(Setups().get(SETTINGS.replace(recipe=recipe), torch.device("cpu")))
 
 
 def problem(share: float, precision: str = "float32") -> Problem:
@@ -107,20 +107,20 @@ def plain(share: float) -> Works:
 
 
 def explorer(share: float, precision: str) -> Works:
-    task, settings = problem(share, precision), SETTINGS.but(precision=precision)
+    task, settings = problem(share, precision), SETTINGS.replace(precision=precision)
     made: dict[str, Any] = {}
 
     def ascend(order: str) -> None:
-        made["ascent"] = Ascent(task, settings.but(order=[order]).runs()[0], made["scores"])
+        made["ascent"] = Ascent(task, settings.replace(order=[order]).runs()[0], made["scores"])
         finish(runs.climb(made["ascent"]))
 
     known: dict[str, Search] = {}
 
     def match(order: str) -> tuple[int, float]:
         """The search, and then the run at its rate."""
-        (wanted,) = settings.but(order=[order], match_forget=TARGET).searches()
+        (wanted,) = settings.replace(order=[order], match_forget=TARGET).searches()
         found = finish(search.find(task, wanted, made["scores"], known))
-        made["ascent"] = Ascent(task, wanted.run.but(lr=found.lr), made["scores"])
+        made["ascent"] = Ascent(task, wanted.run.replace(lr=found.lr), made["scores"])
         finish(runs.climb(made["ascent"]))
         return found.made, made["ascent"].spec.lr
 
@@ -145,7 +145,7 @@ def explorer(share: float, precision: str) -> Works:
         "grad-norm": lambda _: finish(proxies.grad_norm(task, settings)).tolist(),
         "match": match,
         "ascent": ascend,
-        "evaluation": lambda _: list(finish(task.evaluate(made["ascent"].model)).four().values()),
+        "evaluation": lambda _: list(finish(task.evaluate(made["ascent"].model)).as_dict().values()),
     }
 
 
@@ -234,5 +234,5 @@ if __name__ == "__main__":
         setup("quick")
         with older.scratch_home("data", "bases"), older.tree(ASKED.beside) if ASKED.beside else nullcontext() as tree:
             if ASKED.recipe != "quick":
-                shutil.copy(*(weights.base_path(each.base.id) for each in (SETTINGS.but(recipe="quick"), SETTINGS)))
+                shutil.copy(*(weights.base_path(each.base.id) for each in (SETTINGS.replace(recipe="quick"), SETTINGS)))
             at_equal_forgetting() if ASKED.match else at_one_rate(tree)

@@ -26,10 +26,10 @@ def unknown(kind: str, value: object, valid: Iterable[str]) -> UserError:
     names = list(valid)
     nearest = difflib.get_close_matches(str(value).lower()[:100], names, n=1, cutoff=0.5)
     hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
-    return UserError(f"Unknown {kind} '{str(value)[:100]}'.{hint} Choose from: {some(names, 30)}.")
+    return UserError(f"Unknown {kind} '{str(value)[:100]}'.{hint} Choose from: {first_few(names, 30)}.")
 
 
-def some(items: Sequence[object], most: int = 8) -> str:
+def first_few(items: Sequence[object], most: int = 8) -> str:
     """The first few items, and how many more there are."""
     listed = ", ".join(str(item) for item in items[:most])
     return listed if len(items) <= most else f"{listed} and {len(items) - most:,} more"

@@ -18,7 +18,7 @@ _PRIVATE_LOCKS = {"nolock", "nolocks", "locallocks", "localflock", "noflock", "n
 _PRIVATE_LOCKS |= {f"local_lock={which}" for which in ("all", "flock", "posix")}
 
 
-def place() -> str:
+def host_id() -> str:
     """Names this host and the cards that this process may see. A scheduler calls every job's first card 0."""
     where = platform.node(), os.environ.get("CUDA_VISIBLE_DEVICES"), os.environ.get("SLURM_JOB_ID")
     return hashlib.sha256(repr(where).encode()).hexdigest()[:8]

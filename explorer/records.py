@@ -53,7 +53,7 @@ class ByClass(NamedTuple):
     accuracy: float
 
 
-class Frame(NamedTuple):
+class Snapshot(NamedTuple):
     """What a live point saw of single samples. The run's Cast says which they are."""
 
     run: str
@@ -66,7 +66,7 @@ class Frame(NamedTuple):
     spread: float  # the squared distance of their whole features from the base's centre
 
 
-class Cast(BaseModel):
+class TrackedSamples(BaseModel):
     """Every forget sample at a run's two ends, and which samples its frames follow in between."""
 
     run: str
@@ -105,7 +105,7 @@ class Accuracies(BaseModel):
     def forget_acc(self) -> float:
         return self.forget_train_acc if self.forget_test_acc is None else self.forget_test_acc
 
-    def four(self) -> dict[str, float]:
+    def as_dict(self) -> dict[str, float]:
         """Or the three that there are."""
         return self.model_dump(include=set(Accuracies.model_fields), exclude_none=True)
 
@@ -115,7 +115,7 @@ class Evaluation(Accuracies):
     per_class: list[float | None]  # test accuracy; None for a class with no test image
     predicted: list[int]  # how many of the samples behind `forget_acc` were taken for each class
 
-    def near_chance(self) -> str | None:
+    def near_chance_notice(self) -> str | None:
         """What to tell people if a base is no better than this."""
         chance = 100 / sum(each is not None for each in self.per_class)
         if self.test_acc >= chance + min(10, max(2, chance)):
@@ -171,7 +171,7 @@ class Match(BaseModel):
     match_outcome: Outcome
 
 
-class Draw(NamedTuple):
+class Seeds(NamedTuple):
     """What is random in a run. Runs are paired where it is the same."""
 
     base_seed: int
@@ -203,7 +203,7 @@ class Run(BaseModel):
         return self.id.startswith(SHIPPED)
 
     @property
-    def class_name(self) -> str:
+    def forget_name(self) -> str:
         return self.spec.forget_set.name(self.classes)
 
     @property
@@ -216,8 +216,8 @@ class Run(BaseModel):
         return self.spec.schedule(self.sequence or [self.sizes.forget_train])
 
     @property
-    def draw(self) -> Draw:
-        return Draw(self.spec.base_seed, self.spec.seed)
+    def seeds(self) -> Seeds:
+        return Seeds(self.spec.base_seed, self.spec.seed)
 
     @property
     def target(self) -> float | None:
@@ -241,8 +241,8 @@ class Run(BaseModel):
         return {
             "id": self.id,
             "status": self.status,
-            **self.spec.outward(self.classes),
-            "forget_class_name": self.class_name,
+            **self.spec.for_export(self.classes),
+            "forget_class_name": self.forget_name,
             "forget_size": self.sizes.forget_train,
             **{name: getattr(self, name) for name in _OUTCOME},
             "collapsed": self.collapsed,
@@ -308,7 +308,7 @@ class Scores(BaseModel):
 
 def scores_id(settings: Settings, base_digest: str) -> str:
     dropout = (settings.dropout, settings.passes) if settings.proxy == "mc-dropout" else None
-    forgotten = str(settings.forget_set.at_once) if settings.forget else settings.forget_class
+    forgotten = str(settings.forget_set.merged) if settings.forget else settings.forget_class
     own = settings.scores if settings.proxy == catalog.OWN_SCORES else None
     return digest(settings.base.id, base_digest, forgotten, settings.proxy, dropout, own)
 
@@ -328,5 +328,5 @@ def audit_id(run_id: str) -> str:
     return f"audit-{run_id}"
 
 
-Streamed = Step | Point | ByClass | Visit | Frame  # what a run yields as it goes
-Record = Run | Streamed | Cast | Scores | Report
+Streamed = Step | Point | ByClass | Visit | Snapshot  # what a run yields as it goes
+Record = Run | Streamed | TrackedSamples | Scores | Report

@@ -24,7 +24,7 @@ class ByModel(BaseModel, Generic[T]):
     unlearned: T
     retrained: T
 
-    def of(self, model: Model) -> T:
+    def for_model(self, model: Model) -> T:
         return getattr(self, model)
 
 
@@ -190,5 +190,5 @@ def answers(settings: Comparison, searches: Mapping[str, Search]) -> list[Answer
         if search and search.outcome:
             # Where the statistics alone pass the target, no one rate is better than the usual one.
             lr = spec.lr if settings.auto_lr and search.outcome == "past at rate 0" else search.lr
-            result.append(Answer(spec.but(lr=lr), search.match(settings.match_forget)))
+            result.append(Answer(spec.replace(lr=lr), search.match(settings.match_forget)))
     return result

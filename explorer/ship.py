@@ -48,7 +48,7 @@ def adopt(sweep: sweepfile.Sweep) -> None:
 def main(names: tuple[str, ...], add: bool) -> None:
     """Run the named sweep files of cache/sweeps, or all of them, and write their results to cache/results."""
     files = CACHE / "sweeps"
-    with reported(terminal.refuse):
+    with reported(terminal.exit_with_error):
         for name in names or ["theory", *sorted(path.stem for path in files.glob("*.toml"))]:
             sweep = (
                 sweepfile.Sweep("Theory", theory.shipped())
@@ -58,7 +58,7 @@ def main(names: tuple[str, ...], add: bool) -> None:
             if add:
                 adopt(sweep)
             _carry_out(sweep.requests, sweep.title)
-            shipped.write(shipped.RESULTS / name, sweep.title, local.everything(sweep.requests))
+            shipped.write(shipped.RESULTS / name, sweep.title, local.all_records(sweep.requests))
 
 
 if __name__ == "__main__":

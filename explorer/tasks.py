@@ -10,7 +10,7 @@ Task: TypeAlias = Generator[object, None, T]
 Phase = Literal["wait", "download", "fine-tune", "score", "search", "ascend", "audit", "measure"]
 
 
-DOING = {
+PHASE_LABELS = {
     "wait": "Waiting for another job that needs the same model",
     "download": "Downloading",
     "fine-tune": "Fine-tuning the base model",
@@ -28,7 +28,7 @@ class Progress:
     fraction: float
 
 
-def part(task: Task[T], phase: Phase, start: float = 0.0, end: float = 1.0) -> Task[T]:
+def progress_span(task: Task[T], phase: Phase, start: float = 0.0, end: float = 1.0) -> Task[T]:
     """Run `task`, reporting its progress as the stretch from `start` to `end` of `phase`."""
     with closing(task):
         while True:
@@ -44,10 +44,10 @@ def part(task: Task[T], phase: Phase, start: float = 0.0, end: float = 1.0) -> T
 def in_sequence(tasks: Sequence[Task[object]], phase: Phase) -> Task[None]:
     """Run tasks one after the other, each as an equal stretch of `phase`."""
     for index, task in enumerate(tasks):
-        yield from part(task, phase, index / len(tasks), (index + 1) / len(tasks))
+        yield from progress_span(task, phase, index / len(tasks), (index + 1) / len(tasks))
 
 
-def drive(task: Task[T], watch: Callable[[Progress], object]) -> T:
+def run_to_end(task: Task[T], watch: Callable[[Progress], object]) -> T:
     """Run `task` to its end, showing `watch` its progress."""
     while True:
         try:
@@ -60,7 +60,7 @@ def drive(task: Task[T], watch: Callable[[Progress], object]) -> T:
 
 def finish(task: Task[T], watch: Callable[[float], object] = float) -> T:
     """The same, where at most the fraction is of interest."""
-    return drive(task, lambda progress: watch(progress.fraction))
+    return run_to_end(task, lambda progress: watch(progress.fraction))
 
 
 def inside(context: Callable[[], AbstractContextManager[object]], task: Task[T]) -> Task[T]:

@@ -6,7 +6,7 @@ from explorer.analysis import series
 from explorer.ui import elements, links, picker
 from explorer.ui.panels import storage_panel, table_panel
 from explorer.ui.views import compare
-from explorer.wording import cause, differences
+from explorer.wording import batchnorm_ablation, differences
 from explorer.wording.escaping import markdown
 
 with st.expander("Choose runs", key="picker", on_change="rerun") as choosing:
@@ -24,7 +24,7 @@ view = links.views(compare.VIEWS, runs)
 
 st.subheader("Where they end", anchor=False)
 table_panel.show(runs)
-if view != "cause" and (sentence := cause.what_forgot(runs)):
+if view != "cause" and (sentence := batchnorm_ablation.ablation_sentence(runs)):
     st.info(markdown(sentence))
 if series.varying(runs):
     st.subheader("What differs", anchor=False)

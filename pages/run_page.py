@@ -4,22 +4,22 @@ import streamlit as st
 
 from explorer.jobs import supervision
 from explorer.spec.questions import EXAMPLE
-from explorer.spec.request import of_jobs
+from explorer.spec.request import merge_bases
 from explorer.store import queue
-from explorer.ui import form, live, work
+from explorer.ui import form, job_controls, live
 from explorer.ui.panels import rate_panel
 from explorer.ui.views import run
 
 jobs = [job for job in queue.several(run.job_ids()) if job.request.kind == "comparison"]
-launched = of_jobs([job.request for job in jobs]) if jobs else None
+launched = merge_bases([job.request for job in jobs]) if jobs else None
 left, right = st.columns([1, 3.3], gap="medium")
 
 with left:
     settings, action = form.settings("run", launched, EXAMPLE)
     with action:
         run.launcher(settings)
-    work.recent()
-    work.under_way()
+    job_controls.recent()
+    job_controls.under_way()
 
 with right, st.container(key="result"):
     run.questions()
@@ -34,4 +34,4 @@ with right, st.container(key="result"):
     if settings:
         with st.expander("Find a rate", key="find-rate"):
             rate_panel.show(settings)
-supervision.start()  # so that it is warm by the time of Launch
+supervision.start_worker()  # so that it is warm by the time of Launch

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from explorer.ui import board, links
+from explorer.ui import chart_grid, links
 from explorer.ui.views import tour
 
 top = st.container()
@@ -19,16 +19,16 @@ with top, st.container(horizontal=True, vertical_alignment="center"):
     if step + 1 < len(tour.STEPS):
         onward = {"step": str(step + 1)}
         st.button(
-            "Next" if step else "Take the tour", type="primary", on_click=links.remember, args=(onward, ["choice"])
+            "Next" if step else "Take the tour", type="primary", on_click=links.update_query, args=(onward, ["choice"])
         )
     else:
         st.page_link(links.THEORY, label="On to the theory", icon=":material/function:")
 
 with top:
-    board.reveal(f"step {step}")
+    chart_grid.reveal(f"step {step}")
 question, draw = tour.STEPS[step]
 st.header(question if step else f"Unlearning Explorer: {question.lower()}", anchor=False)
 with st.container(key=f"step-{step}"):
     draw()
 if step + 1 < len(tour.STEPS):
-    st.button(f"On to step {step + 1}", on_click=links.remember, args=({"step": str(step + 1)}, ["choice"]))
+    st.button(f"On to step {step + 1}", on_click=links.update_query, args=({"step": str(step + 1)}, ["choice"]))

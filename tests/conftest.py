@@ -37,7 +37,7 @@ def trained_home(tmp_path_factory):
     os.environ["EXPLORER_HOME"] = str(shared := (root.parent if process else root) / "trained")
     cnn, vit = options.resolve({}), options.resolve({"model": "vit-micro"})
     for spec in (vit.base, cnn.retrained, cnn.base) if process == "gw1" else (cnn.base, cnn.retrained, vit.base):
-        finish(bases.base(spec, finish(bases.gather(spec, CPU))))
+        finish(bases.load_or_train(spec, finish(bases.load_materials(spec, CPU))))
     return shutil.copytree(shared, root / "kept", ignore=shutil.ignore_patterns("store.sqlite*", "locks"))
 
 
@@ -56,8 +56,8 @@ def worker(home):
 
     A test that only watches a job sets `rest`, the seconds between two turns, to leave the cores to the browser.
     """
-    name, over = supervision.worker_name(supervision.crew(), 0), threading.Event()
-    scheduler, pace = Scheduler(name, supervision.crew(), 0), SimpleNamespace(rest=0)
+    name, over = supervision.worker_name(supervision.pool_id(), 0), threading.Event()
+    scheduler, pace = Scheduler(name, supervision.pool_id(), 0), SimpleNamespace(rest=0)
 
     def serve():
         while not over.is_set():
@@ -65,7 +65,7 @@ def worker(home):
         for job in scheduler.open:
             job.task.close()
 
-    with locks.attempt([name]), database.connect(), ThreadPoolExecutor() as pool:
+    with locks.try_acquire([name]), database.connect(), ThreadPoolExecutor() as pool:
         serving = pool.submit(serve)
         yield pace
         over.set()

@@ -7,16 +7,16 @@ import plotly.graph_objects as go
 import pytest
 from support import compare, image_folder, request
 
-from explorer.analysis import cause, equal, experiments, lookup, scores, series, trajectories
+from explorer.analysis import batchnorm_ablation, experiments, lookup, matched_forgetting, scores, series, trajectories
 from explorer.charts import comparison, histograms, outcomes, sweeps
-from explorer.charts import equal as equal_charts
+from explorer.charts import matched_forgetting as matched_charts
 from explorer.data import sources
 from explorer.records import Run, Scores, Sizes, Visit
 from explorer.spec import catalog, options
 from explorer.store import library
 from explorer.tasks import finish
 from explorer.wording import counts, differences, escaping, latex
-from explorer.wording.cause import what_forgot
+from explorer.wording.batchnorm_ablation import ablation_sentence
 
 
 def path(forget, retain):
@@ -65,12 +65,12 @@ def test_small_numbers_read_as_rates_are_typed(value, shown):
 @pytest.mark.parametrize("kind", [list, np.array, pd.Series])
 @pytest.mark.parametrize(("values", "shown"), [([1], "1 run"), ([2, 2], "2 runs"), ([3, 1], "1 to 3 runs")])
 def test_counts_read_the_same_from_any_collection(kind, values, shown):
-    assert counts.counted(kind(values), "run") == shown
+    assert counts.count_with_noun(kind(values), "run") == shown
 
 
 def test_a_setting_that_some_runs_lack_reads_as_off_and_sorts_last():
     table = pd.DataFrame({"stop_forget": [50.0, np.nan, 7.5, 50.0]})
-    ticks = [experiments.tick(table, "stop_forget", value) for value in experiments.values(table, "stop_forget")]
+    ticks = [experiments.tick_label(table, "stop_forget", value) for value in experiments.values(table, "stop_forget")]
     assert ticks == ["7.5", "50", "off"]
 
 
@@ -113,9 +113,9 @@ def test_a_run_that_is_cut_short_stays_out_of_the_mean():
 
 
 def test_the_split_sentence_names_the_weights_when_statistics_are_frozen():
-    assert what_forgot(compare(batchnorm="frozen", optimizer="adam", lr=1e-4)).startswith("The weights did most")
-    assert what_forgot(compare(batchnorm="frozen", lr=0)).startswith("Hardly anything")
-    assert what_forgot(compare(model="vit-micro", order="random")) is None
+    assert ablation_sentence(compare(batchnorm="frozen", optimizer="adam", lr=1e-4)).startswith("The weights did most")
+    assert ablation_sentence(compare(batchnorm="frozen", lr=0)).startswith("Hardly anything")
+    assert ablation_sentence(compare(model="vit-micro", order="random")) is None
 
 
 def test_shipped_runs_are_found_by_their_settings_or_else_the_nearest():
@@ -145,12 +145,12 @@ def test_a_shipped_class_is_matched_by_name_in_another_copy_of_the_data(tmp_path
     settings = options.resolve(given)
     rows, found = lookup.nearest(lookup.renumbered(library.shipped_table(), settings), settings)
     assert found == apart and set(rows.id) == set(library.experiment_table("tiny-imagenet-table5").id)
-    assert lookup.class_here(library.runs(rows.id.tolist())[0]) == asked_as
+    assert lookup.local_forget_name(library.runs(rows.id.tolist())[0]) == asked_as
 
 
 def test_a_sweeps_lines_are_the_means_of_their_seeds():
     table = lookup.where(library.experiment_table("digits-batches"), model="vit-micro")
-    point = experiments.along(table, "batch_size").set_index(["tick", "order"]).loc["8 (18 steps)", "low-high"]
+    point = experiments.summarize_by(table, "batch_size").set_index(["tick", "order"]).loc["8 (18 steps)", "low-high"]
     runs = table[(table.batch_size == 8) & (table["order"] == "low-high")]
     assert (point.forget, point.seeds) == (pytest.approx(runs.forget_test_acc.mean()), 3)
 
@@ -158,15 +158,15 @@ def test_a_sweeps_lines_are_the_means_of_their_seeds():
 def test_every_figure_is_valid_plotly_and_orders_keep_their_look():
     runs = compare(seeds="0,1") + compare(lr=1e6)
     ids, groups = [run.id for run in runs], series.group(runs[:6])
-    scored, table = library.scores(runs[1].spec, runs[1].provenance.base), library.frame(runs)
-    along = experiments.along(table, "lr")
+    scored, table = library.scores(runs[1].spec, runs[1].provenance.base), library.runs_table(runs)
+    along = experiments.summarize_by(table, "lr")
     figures = [
         *comparison.figures(runs, library.points(ids), library.steps(ids), "epoch", singles=True).values(),
         *(histograms.by_ordering(groups, scored, library.visits(ids), remembered) for remembered in (True, False)),
         *(draw(groups) for draw in (outcomes.damage, outcomes.destinations)),
-        outcomes.split(groups, cause.split(runs[:6])),
+        outcomes.split(groups, batchnorm_ablation.ablation_table(runs[:6])),
         outcomes.cloud(table),
-        equal_charts.curves(equal.curves(runs), 50),
+        matched_charts.curves(matched_forgetting.curves(runs), 50),
         sweeps.lines(along, "lr", "forget"),
         sweeps.accuracies(along, "lr", "retain"),
     ]

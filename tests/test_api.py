@@ -123,7 +123,7 @@ def test_the_example_in_the_manual(problem, digits, tmp_path, monkeypatch, capsy
     assert (tmp_path / "figures/equal.pdf").read_bytes().startswith(b"%PDF") and (
         tmp_path / "figures/table.tex"
     ).exists()
-    saved = library.of_sweep(sweep)
+    saved = library.sweep_runs(sweep)
     assert [run.final.retain_test_acc for run in saved] == result.runs.retain_test_acc.tolist()
     assert (
         library.audit(saved[0].id).retrained.forget_test_acc

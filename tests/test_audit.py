@@ -11,7 +11,7 @@ from explorer.records import Evaluation
 from explorer.store import library, local, tensors, weights
 from explorer.tasks import finish
 from explorer.wording import audits
-from explorer.wording.cause import what_forgot
+from explorer.wording.batchnorm_ablation import ablation_sentence
 
 
 def audited(**given):
@@ -66,7 +66,7 @@ def test_the_split_mixes_weights_and_statistics(problem):
         mixed = copy.deepcopy(problem.model)
         mixed.load_state_dict({name: (statistics if "running" in name else parameters)[name] for name in new})
         expected = finish(problem.evaluate(mixed))
-        assert report[half] == expected.four() != run.final.four()
+        assert report[half] == expected.as_dict() != run.final.as_dict()
         assert getattr(run, half) == expected.held_out()
 
 
@@ -80,7 +80,7 @@ def test_at_rate_zero_the_statistics_did_it_all_and_recalibration_undoes_it():
     assert report["tug_of_war"]["retrained"] == 1 > report["tug_of_war"]["unlearned"] > report["tug_of_war"]["original"]
     alone, reminded = report["relearn"]["retain_only"], report["relearn"]["few_shot"]
     assert min(alone["unlearned"], reminded["unlearned"]) > 80 and alone["retrained"] == 0
-    assert what_forgot([run]).startswith("BatchNorm's running statistics did most")
+    assert ablation_sentence([run]).startswith("BatchNorm's running statistics did most")
 
 
 @pytest.mark.parametrize(("reminded", "shown"), [(False, []), (True, [30] * 5)])
@@ -98,7 +98,7 @@ def test_an_audit_repeats_a_run_whose_weights_were_dropped(monkeypatch):
     run, report = audited(model="vit-micro", lr=2e-4)
     assert not weights.run_path(run.id).exists()
     assert report["repeat"] == {"exact": True, "gap": 0}
-    assert report["unlearned"] == run.final.four() != run.original.four()
+    assert report["unlearned"] == run.final.as_dict() != run.original.as_dict()
     assert report["weights_only"] is report["statistics_only"] is report["recalibrated"] is None
 
 

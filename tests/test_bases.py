@@ -19,18 +19,18 @@ from explorer.tasks import Progress, finish
 
 def test_an_interrupted_fine_tune_resumes_from_its_last_epoch(home):
     spec = options.resolve({}).base
-    materials = finish(bases.gather(spec, CPU))
-    whole = finish(bases.base(spec, materials)).digest
+    materials = finish(bases.load_materials(spec, CPU))
+    whole = finish(bases.load_or_train(spec, materials)).digest
     weights.base_path(spec.id).unlink()
 
-    first = bases.base(spec, materials)
+    first = bases.load_or_train(spec, materials)
     next(event for event in first if event.fraction > 0.55)
     first.close()
     fractions = []
-    assert finish(bases.base(spec, materials), fractions.append).digest == whole
+    assert finish(bases.load_or_train(spec, materials), fractions.append).digest == whole
     assert 0.5 < fractions[0] < 0.51
     assert not weights.checkpoint_path(spec.id).exists()
-    assert not [event for event in bases.base(spec, materials) if isinstance(event, Progress)]
+    assert not [event for event in bases.load_or_train(spec, materials) if isinstance(event, Progress)]
 
 
 def test_a_truncated_base_gets_a_message_and_is_made_again():

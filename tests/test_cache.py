@@ -20,7 +20,7 @@ def test_the_cache_holds_all_that_its_sweep_files_ask_for(file):
     def settings(spec, target=None, searched=False):
         return spec.model_dump_json(exclude={"revision", "lr"} if searched else {"revision"}), target
 
-    sweep, runs = sweepfile.read(file), library.of_rows(library.experiment_table(file.stem))
+    sweep, runs = sweepfile.read(file), library.runs_from_table(library.experiment_table(file.stem))
     held = {settings(run.spec, run.target, run.match): run for run in runs}
     asked = [request.settings for request in sweep.requests]
     assert held.keys() == {settings(run, each.match_forget, each.searches()) for each in asked for run in each.runs()}
@@ -30,7 +30,7 @@ def test_the_cache_holds_all_that_its_sweep_files_ask_for(file):
     steps, points = (rows.run.value_counts() for rows in (library.steps(ids), library.points(ids)))
     for run in runs:
         assert run.status in FINAL and steps.get(run.id, 0) == run.steps and points[run.id] > 0
-    for spec, base in {(run.spec.but(seed=0, lr=0), run.provenance.base) for run in runs if run.spec.proxy}:
+    for spec, base in {(run.spec.replace(seed=0, lr=0), run.provenance.base) for run in runs if run.spec.proxy}:
         assert library.scores(spec, base)
     for each in (request.settings for request in sweep.requests if request.kind == "audit"):
         assert library.audit(held[settings(each.runs()[0], each.match_forget, each.searches())].id)
@@ -55,7 +55,7 @@ def test_the_sweep_files_that_were_not_run_are_valid():
 
 def test_shipped_and_local_tables_have_one_schema():
     runs = library.runs(shipped.experiments()["digits-epochs"][1])
-    by_row, by_column = library.frame(runs), library.experiment_table("digits-epochs")
+    by_row, by_column = library.runs_table(runs), library.experiment_table("digits-epochs")
     assert set(runs[0].row()) == set(Run.columns())
     pd.testing.assert_frame_equal(
         by_row.where(by_row.notna(), None).astype(object), by_column.where(by_column.notna(), None).astype(object)
@@ -70,5 +70,5 @@ def test_shipped_digits_runs_can_be_recomputed(model):
         shutil.copy(Path(__file__).parent / f"released/{model}-seed-1.safetensors", weights.base_path(old.spec.base.id))
         (new,) = perform(Request(settings=old.spec.comparison()))
         assert (new.provenance.base, "s" + new.id) == (old.provenance.base, old.id)
-        assert new.final.four() == pytest.approx(old.final.four(), abs=100 / 44)  # one image
+        assert new.final.as_dict() == pytest.approx(old.final.as_dict(), abs=100 / 44)  # one image
         np.testing.assert_allclose(library.steps([new.id]).drift, library.steps([old.id]).drift, rtol=1e-2)

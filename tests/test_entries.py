@@ -15,7 +15,7 @@ from explorer.charts import comparison, histograms
 from explorer.engine import ascent, methods, models, proxies
 from explorer.paths import PACKAGE
 from explorer.spec import catalog, options
-from explorer.spec.orders import ORDERS, Order, cut
+from explorer.spec.orders import ORDERS, Order, into_batches
 from explorer.store import library
 from explorer.tasks import Progress
 
@@ -27,7 +27,9 @@ def legend(runs):
 
 
 def test_an_order(monkeypatch, problem):
-    backwards = Order("Backwards", "", lambda scores, size, *_: cut(np.arange(len(scores))[::-1], size), scored=False)
+    backwards = Order(
+        "Backwards", "", lambda scores, size, *_: into_batches(np.arange(len(scores))[::-1], size), scored=False
+    )
     monkeypatch.setitem(ORDERS, "backwards", backwards)
     runs = compare(order="random,low-high,high-low,backwards")
     assert legend(runs) == ["Random", "Low → High", "High → Low", "Backwards"]

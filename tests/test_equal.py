@@ -13,21 +13,21 @@ from click.testing import CliRunner
 from support import SHORT, compare, perform, request
 
 import explorer
-from explorer.analysis import along, equal, series, trajectories
-from explorer.analysis.along import Arrival, Crossing
+from explorer.analysis import matched_forgetting, series, threshold_crossings, trajectories
 from explorer.analysis.experiments import FIXED, for_each_proxy
-from explorer.charts import equal as charts
+from explorer.analysis.threshold_crossings import Crossing, Crossings
+from explorer.charts import matched_forgetting as charts
 from explorer.charts import paths
 from explorer.cli import cli
 from explorer.engine import rates
-from explorer.records import Draw, Evaluation, Run, Sizes
+from explorer.records import Evaluation, Run, Seeds, Sizes
 from explorer.reports import Search, Trial
 from explorer.spec import catalog, sweepfile
 from explorer.store import library, local, shipped, tensors, weights
-from explorer.wording import along as along_wording
-from explorer.wording import ends
-from explorer.wording import equal as wording
-from explorer.wording.cause import what_forgot
+from explorer.wording import matched_forgetting as wording
+from explorer.wording import results_table
+from explorer.wording import threshold_crossings as crossings_wording
+from explorer.wording.batchnorm_ablation import ablation_sentence
 
 FROZEN = {"batchnorm": "frozen", "optimizer": "adam", "lr": 1e-5}
 
@@ -77,7 +77,7 @@ def test_each_order_and_seed_is_matched_by_an_ordinary_run(tmp_path, monkeypatch
     )
 
     monkeypatch.setenv("EXPLORER_HOME", str(tmp_path / "another"))
-    (again,) = compare(**FROZEN | {"lr": catalog.in_full(runs[5].spec.lr)}, order="high-low", seeds=1)
+    (again,) = compare(**FROZEN | {"lr": catalog.format_exact(runs[5].spec.lr)}, order="high-low", seeds=1)
     assert (again.id, again.final, again.match) == (runs[5].id, runs[5].final, None)
 
 
@@ -92,19 +92,19 @@ def test_the_api_searches_without_looking_at_the_test_split(problem):
 def test_where_the_statistics_alone_pass_the_target_nothing_is_called_a_match():
     (run,) = compare(order="random", batch_size=4, match_forget=80)
     assert (run.spec.lr, run.summary()["matched"], run.match.trials) == (0, False, 1)
-    assert "statistics alone already pass the target" in ends.outcomes([run])[0]
-    assert ends.table([run]).Matched.tolist() == ["–", "no"]
-    assert wording.sentence(equal.verdict(equal.curves([run]), 80)).startswith("Cannot tell")
+    assert "statistics alone already pass the target" in results_table.warnings([run])[0]
+    assert results_table.table([run]).Matched.tolist() == ["–", "no"]
+    assert wording.sentence(matched_forgetting.verdict(matched_forgetting.curves([run]), 80)).startswith("Cannot tell")
 
 
 def test_auto_gives_all_orders_the_rate_that_halves_random_and_collapse_is_called_so():
     runs = compare(**FROZEN | {"lr": "auto"})
     assert len({run.spec.lr for run in runs}) == 1 and runs[0].final.forget_train_acc == pytest.approx(50, abs=2)
-    assert not any(run.collapsed for run in runs) and not ends.outcomes(runs)
+    assert not any(run.collapsed for run in runs) and not results_table.warnings(runs)
     ruined = compare(**FROZEN | {"lr": 0.05}, order="random")
     assert ruined[0].final.retain_test_acc < 25 and library.local_table().collapsed.sum() == 1
-    assert re.search("Random collapsed .* set it to auto", ends.outcomes(ruined)[0])
-    assert what_forgot(ruined).startswith("The model collapsed")
+    assert re.search("Random collapsed .* set it to auto", results_table.warnings(ruined)[0])
+    assert ablation_sentence(ruined).startswith("The model collapsed")
 
 
 def test_a_sweep_over_targets_audits_the_runs_that_it_finds(tmp_path):
@@ -113,7 +113,10 @@ def test_a_sweep_over_targets_audits_the_runs_that_it_finds(tmp_path):
         text + "[[grid]]\nmatch_forget = 70\n[[grid]]\nmatch_forget = 30\naudit = true"
     )
     runs = {run.target: run for asked in sweepfile.read(path).requests for run in perform(asked)}
-    assert runs[70].spec.lr < runs[30].spec.lr and library.audit(runs[30].id).unlearned.four() == runs[30].final.four()
+    assert (
+        runs[70].spec.lr < runs[30].spec.lr
+        and library.audit(runs[30].id).unlearned.as_dict() == runs[30].final.as_dict()
+    )
     plan = json.loads(CliRunner().invoke(cli, ["sweep", str(path), "--dry-run", "--json"]).stdout)
     assert (plan["runs"], plan["to_do"]) == (2, 0)
 
@@ -155,7 +158,7 @@ def made_up(order, *ends, seeds=1):
     spec = request(order=order).run
     return [
         Run.model_construct(
-            spec=spec.but(lr=lr, seed=seed),
+            spec=spec.replace(lr=lr, seed=seed),
             sizes=Sizes.model_construct(forget_train=1000),
             final=Evaluation.model_construct(forget_train_acc=forget, retain_test_acc=retain + seed / 10),
         )
@@ -169,7 +172,7 @@ def test_the_verdict_and_the_equivalent_rate_are_read_off_the_curves():
         runs = made_up("random", (1, 60, 90), (2, 40, 80), seeds=seeds) + made_up(
             "high-low", (1, 51, retain), seeds=seeds
         )
-        found = equal.verdict(equal.curves(runs), 50)
+        found = matched_forgetting.verdict(matched_forgetting.curves(runs), 50)
         return " ".join([wording.sentence(found), *wording.equivalent_rates(found)])
 
     assert said(81, 3) == (
@@ -181,10 +184,10 @@ def test_the_verdict_and_the_equivalent_rate_are_read_off_the_curves():
 
 @pytest.mark.parametrize("ends", [[(1, 95, 90), (2, 5, 50)], [(1, 30, 90), (2, 0, 11)]])
 def test_nothing_is_drawn_or_said_across_a_wide_gap_or_down_to_zero(ends):
-    drawn = equal.curves(made_up("random", (1, 20, 80)) + made_up("low-high", *ends))
+    drawn = matched_forgetting.curves(made_up("random", (1, 20, 80)) + made_up("low-high", *ends))
     line = next(trace for trace in go.Figure(charts.curves(drawn, 20)).data if trace.uid == "low-high")
     assert [x for x, y in zip(line.x, line.y, strict=True) if y is not None] == sorted(f for _, f, _ in ends if f)
-    assert equal.verdict(drawn, 20).standings == []
+    assert matched_forgetting.verdict(drawn, 20).effects == []
 
 
 def test_a_rank_counts_the_shuffles_on_each_side():
@@ -192,7 +195,7 @@ def test_a_rank_counts_the_shuffles_on_each_side():
     rows += [("high-low", "loss", 1, 50), ("high-low", "loss", 0, 5), ("low-high", "loss", 0, 20)]
     table = pd.DataFrame(rows, columns=["order", "proxy", "seed", "forget_test_acc"])
     table = table.assign(status="done", forget_train_acc=100)
-    assert list(map(wording.rank, equal.ranks(table))) == [
+    assert list(map(wording.rank, matched_forgetting.ranks(table))) == [
         "Low → High (seed 0) is among the 4 shuffles: 1 forget more, 2 as much, 1 less.",
         "High → Low (seed 0) forgets more than all 4 shuffles, as luck would 1 time in 5.",
     ]
@@ -200,9 +203,13 @@ def test_a_rank_counts_the_shuffles_on_each_side():
 
 def test_along_the_run_interpolates_and_tells_first_from_staying():
     points = pd.DataFrame({"forget_acc": [90, 40, 70, 50, 20], "retain_acc": [99, 94, 96, 93, 90]}, range(0, 50, 10))
-    assert along.arrival(points, 50) == Arrival(Crossing(8, 95, 50), Crossing(30, 93, 0), 30)
-    assert along.arrival(points, 10) == along.arrival(points, 95) == Arrival(None, None, 30)
-    row = along_wording.table({"a": {0: along.arrival(points[:3], 50)}}).iloc[0]
+    assert threshold_crossings.find_crossings(points, 50) == Crossings(Crossing(8, 95, 50), Crossing(30, 93, 0), 30)
+    assert (
+        threshold_crossings.find_crossings(points, 10)
+        == threshold_crossings.find_crossings(points, 95)
+        == Crossings(None, None, 30)
+    )
+    row = crossings_wording.table({"a": {0: threshold_crossings.find_crossings(points[:3], 50)}}).iloc[0]
     assert row.tolist() == ["a", "8", "too fast to tell", "not reached", "–", "yes, up to 30 points"]
 
 
@@ -218,10 +225,10 @@ def test_along_the_run_interpolates_and_tells_first_from_staying():
 )
 def test_a_difference_is_real_only_across_seeds_and_close_points(gaps, jump, said):
     found = {
-        name: {Draw(0, seed): Arrival(Crossing(1, 50 + k * gap, jump), None, 0) for seed, gap in enumerate(gaps)}
+        name: {Seeds(0, seed): Crossings(Crossing(1, 50 + k * gap, jump), None, 0) for seed, gap in enumerate(gaps)}
         for k, name in enumerate("ab")
     }
-    assert said in along_wording.verdict(found)
+    assert said in crossings_wording.verdict(found)
 
 
 def shipped_groups(*free):
@@ -248,7 +255,7 @@ def test_no_verdict_along_a_shipped_run_disagrees_with_its_chart():
         lines, points = series.group([run for run in every if run.id in ids]), all_points[all_points.run.isin(ids)]
         drawn = paths.plane(trajectories.seed_by_seed(trajectories.curves(lines, points)))["data"]
         for target in (80, 50, 20):
-            said = along_wording.verdict(along.arrivals(lines, points, target))
+            said = crossings_wording.verdict(threshold_crossings.crossings_by_series(lines, points, target))
             for better, worse in re.findall(r"[,;] ([^;]+?) retains [\d.]+ points more than (.+?) \(", said):
                 high, low = (
                     np.nanmean([height(t, target) for t in drawn if t["name"] == name]) for name in (better, worse)
@@ -263,12 +270,12 @@ def test_no_verdict_at_equal_forgetting_disagrees_with_its_chart():
     for rows in shipped_groups("lr", "match_forget"):
         if rows.lr.nunique() < 2:
             continue
-        drawn = equal.curves(library.of_rows(rows))
+        drawn = matched_forgetting.curves(library.runs_from_table(rows))
         lines = {
             t["name"]: dict(zip(t["x"], t["y"], strict=True)) for t in charts.curves(drawn, 50)["data"] if "uid" in t
         }
-        for level in equal.LEVELS:
-            said = wording.sentence(equal.verdict(drawn, level))
+        for level in matched_forgetting.LEVELS:
+            said = wording.sentence(matched_forgetting.verdict(drawn, level))
             for reference, retained, gaps in re.findall(r"\. ([^.]+) retains ([\d.]+)%, (.*)", said):
                 assert lines[reference][level] == pytest.approx(float(retained), abs=0.051)
                 unequal = re.sub(r"[A-Z][^\d]*? as much", "", gaps)

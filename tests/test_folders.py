@@ -12,7 +12,7 @@ import pytest
 from PIL import Image, ImageOps
 from support import compare, image_folder, picture
 
-from explorer.data import datasets, pictures, sampling, sources
+from explorer.data import datasets, image_files, sampling, sources
 from explorer.errors import UserError
 from explorer.spec import catalog, options
 from explorer.tasks import finish
@@ -124,7 +124,7 @@ def test_every_kind_of_image_gives_its_true_pixels(tmp_path):
     for name, (image, how, expected) in cases.items():
         image.save(tmp_path / name, **how)
         np.testing.assert_array_equal(
-            finish(pictures.decode([tmp_path / name], 16)).images[0], expected.convert("RGB"), name
+            finish(image_files.decode([tmp_path / name], 16)).images[0], expected.convert("RGB"), name
         )
 
 
@@ -308,7 +308,7 @@ def test_limits_are_stated_so_that_they_can_be_seen_to_be_passed(tmp_path):
     Image.new("1", (20_000, 20_000)).save((root := image_folder(tmp_path / "images")) / "train/ant/vast.png")
     assert add(root)[1] == ["train/ant/vast.png: larger than the limit of 178,956,970 pixels"]
     with pytest.raises(UserError, match=r"would take 16\.1 GB; the limit is 16 GB"):
-        finish(pictures.decode([root] * 106_300, 224))
+        finish(image_files.decode([root] * 106_300, 224))
 
 
 @pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[:1])])

@@ -10,18 +10,18 @@ from hypothesis import strategies as st
 from support import CPU, command, compare, image_folder, json_lines, perform, request
 
 import explorer
-from explorer.analysis import equal, leads, requests, series
+from explorer.analysis import matched_forgetting, paired_differences, sequences, series
 from explorer.data import datasets, listfile, sources
 from explorer.errors import UserError
-from explorer.records import Draw, ids
-from explorer.spec import forgetting, options, sweepfile
+from explorer.records import Seeds, ids
+from explorer.spec import forget_parser, options, sweepfile
 from explorer.spec.forget import ForgetSet
 from explorer.spec.recipes import Recipe
 from explorer.store import library, tensors, weights
 from explorer.tasks import finish
-from explorer.wording import audits, ends
-from explorer.wording import equal as equal_wording
-from explorer.wording.requests import came_back
+from explorer.wording import audits, results_table
+from explorer.wording import matched_forgetting as matched_wording
+from explorer.wording.sequences import recovery_sentence
 
 NAMES = ["cat", "dog", "cat+dog", "10%", "C++", "now then", "Egyptian cat"]
 INFO = datasets.Info(name="x", revision="x", source="", classes=NAMES, train_counts=[10] * 7, test_counts=[2] * 7)
@@ -29,7 +29,7 @@ FILES = ["train/cat/1.png", "train/cat/é.png", "train/dog/1.png", "train/dog/a,
 
 
 def read(text):
-    return forgetting.read(INFO, Recipe(8, 1, 0), text)
+    return forget_parser.read(INFO, Recipe(8, 1, 0), text)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def read(text):
 def test_a_forget_set_as_people_type_it_and_an_exact_name_wins(text, meant, sizes):
     found = read(text)
     assert (str(found), found.sizes(INFO.train_counts)) == (meant, sizes)
-    assert read(found.name(NAMES)) == found == ForgetSet.of(meant)
+    assert read(found.name(NAMES)) == found == ForgetSet.parse(meant)
 
 
 @pytest.mark.parametrize(
@@ -128,7 +128,7 @@ def test_one_class_has_one_id_however_it_is_asked_for():
     assert request(forget="5 then 3").settings.retrained == request(forget="3+5").settings.retrained
     for text in ("3 then 5", "3:20%"):
         settings = request(forget=text, base_seed="0-2").settings
-        assert options.resolve(options.as_text(settings)) == settings
+        assert options.resolve(options.to_text(settings)) == settings
         assert "--base-seed 0,1,2 " in options.command_line(settings, text)
 
 
@@ -136,7 +136,7 @@ def test_one_class_has_one_id_however_it_is_asked_for():
 def test_a_later_request_is_a_run_of_its_own_from_the_last_ones_weights(setups, method):
     given = {"order": "high-low", "batchnorm": "frozen", "method": method, "retain_weight": 0, "lr": 3e-4}
     (both,), (first,) = (perform(request(forget=text, **given), setups) for text in ("5 then 3", "5"))
-    own = weights.keep_own(weights.run_path(first.id))
+    own = weights.save_user_weights(weights.run_path(first.id))
     (second,) = perform(request(forget="3", weights=own, **given), setups)
     ends = [tensors.load(weights.run_path(run.id))[0] for run in (both, second)]
     assert tensors.digest(ends[0]) == tensors.digest(ends[1]) and both.steps == first.steps + second.steps == 18
@@ -152,9 +152,11 @@ def test_a_later_request_is_a_run_of_its_own_from_the_last_ones_weights(setups, 
 def test_a_class_that_comes_back_is_named():
     """At rate 0 the statistics move on to the second class, and let go of the first."""
     found = compare(forget="3 then 5", lr=0, batch_size=4, order="random")
-    (back,) = requests.returns(found, library.by_class(ids(found)))
+    (back,) = sequences.recoveries(found, library.by_class(ids(found)))
     assert back.at_the_end == pytest.approx(found[0].final.per_class[3]) and back.regained > 5
-    assert came_back([back]).startswith("An earlier class comes back in 1 of 1 cases. Most of all, in '3 then 5'")
+    assert recovery_sentence([back]).startswith(
+        "An earlier class comes back in 1 of 1 cases. Most of all, in '3 then 5'"
+    )
 
 
 def test_samples_have_no_forget_test_split_and_are_judged_against_the_retrained_model(setups):
@@ -168,12 +170,15 @@ def test_samples_have_no_forget_test_split_and_are_judged_against_the_retrained_
     model.load_state_dict(tensors.load(weights.run_path(run.id))[0] | dict(problem.model.named_parameters()))
     x, y = problem.forget.tensors()
     assert run.statistics_only.forget_acc == pytest.approx(100 * (model(x).argmax(1) == y).double().mean().item())
-    assert run.aim == pytest.approx(run.original.per_class[3]) and "the aim is not 0%" in ends.aims([run])[0]
+    assert (
+        run.aim == pytest.approx(run.original.per_class[3])
+        and "the aim is not 0%" in results_table.sample_set_notes([run])[0]
+    )
 
     perform(request("audit", forget="3:20%", order="random"), setups)
     audit = library.audit(run.id)
     assert audit.probe is None and audit.gaps.forget_test_acc is None and audit.retrained.forget_train_acc > 80
-    gaps = [*audit.gaps.four().values(), audit.mia.non_members.unlearned - audit.mia.non_members.retrained]
+    gaps = [*audit.gaps.as_dict().values(), audit.mia.non_members.unlearned - audit.mia.non_members.retrained]
     assert audit.average_gap.unlearned == pytest.approx(np.abs(gaps).mean()) and len(gaps) == 4
     measures = audits.table({"Unlearned": audit}).Measure.tolist()
     assert "Average gap" in measures and not {"Linear probe", "Forget test accuracy"} & {*measures}
@@ -202,13 +207,17 @@ def test_a_list_of_file_names_on_several_bases_from_the_command_line(tmp_path, w
 
 
 def test_over_several_bases_the_interval_is_over_bases_and_says_so():
-    ahead = {Draw(base, seed): 80.0 + base + 10 * seed for base in range(3) for seed in (0, 1)}
-    lead = leads.between("a", "b", {"a": ahead, "b": dict.fromkeys(ahead, 80.0)}, seeded=["a"])
+    ahead = {Seeds(base, seed): 80.0 + base + 10 * seed for base in range(3) for seed in (0, 1)}
+    lead = paired_differences.paired_difference("a", "b", {"a": ahead, "b": dict.fromkeys(ahead, 80.0)}, seeded=["a"])
     assert (lead.gaps, lead.unit) == ([5, 6, 7], "base") and lead.margin == pytest.approx(4.303 / 3**0.5, abs=1e-3)
 
-    found = library.of_rows(library.experiment_table("digits-methods").query("model == 'cnn' and method == 'npo'"))
+    found = library.runs_from_table(
+        library.experiment_table("digits-methods").query("model == 'cnn' and method == 'npo'")
+    )
     assert [len(each.runs) for each in series.group(found)] == [3, 3, 3]
-    assert "3 bases; ± is a 95% interval over them" in equal_wording.sentence(equal.verdict(equal.curves(found), 50))
+    assert "3 bases; ± is a 95% interval over them" in matched_wording.sentence(
+        matched_forgetting.verdict(matched_forgetting.curves(found), 50)
+    )
 
 
 def test_the_api_takes_methods_sequences_and_rows(problem):
@@ -225,5 +234,5 @@ def test_the_api_takes_methods_sequences_and_rows(problem):
 def test_a_set_so_small_that_the_original_meets_the_target_says_so():
     given = {"forget": "3:4%", "order": "random", "batchnorm": "frozen"}
     (still,), (moved,) = compare(lr="auto", **given), compare(match_forget=40, **given)
-    assert still.spec.lr == 0 and "the rate found is 0" in " ".join(ends.missed([still]))
-    assert moved.spec.lr > 0 and "the rate found is 0" not in " ".join(ends.missed([moved]))
+    assert still.spec.lr == 0 and "the rate found is 0" in " ".join(results_table.unmatched_notes([still]))
+    assert moved.spec.lr > 0 and "the rate found is 0" not in " ".join(results_table.unmatched_notes([moved]))

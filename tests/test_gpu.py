@@ -28,7 +28,7 @@ def test_runs_equal_the_cpus(setups, given, optimizer):
         with precision.configured(device, catalog.STRICT):
             events = list(runs.compare(finish(setups.get(settings, device)).problem, settings.runs(), np.zeros(138)))
         (end,) = (event.run.final for event in events if isinstance(event, runs.Finished))
-        found.append(([event[2:] for event in events if isinstance(event, Step)], end.four()))
+        found.append(([event[2:] for event in events if isinstance(event, Step)], end.as_dict()))
     np.testing.assert_allclose(found[0][0], found[1][0], rtol=2e-2, atol=1e-6)
     assert found[0][1] == pytest.approx(found[1][1], abs=2.3)  # one forget-test image
 

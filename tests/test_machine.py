@@ -53,14 +53,14 @@ def gpu_check():
 
 def test_the_doctor_passes_here_on_an_empty_home_and_feeds_the_forecasts(tmp_path, monkeypatch):
     monkeypatch.setenv("EXPLORER_HOME", str(tmp_path / "empty"))
-    guess = estimate.total([request(**PAPER)])
+    guess = estimate.total_seconds([request(**PAPER)])
     result = command("doctor", "--json", env=os.environ | {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"})
     checks = {check["check"]: check for check in map(json.loads, result.stdout.splitlines())}
     assert result.returncode == 0 and {check["status"] for check in checks.values()} <= {"pass", "skip"}
     assert {"ResNet-18: ascent, BatchNorm update", "ViT: grad-norm scores", "ViT: repeat", "SQLite"} <= checks.keys()
     images = float(checks["ResNet-18: speed"]["detail"].split()[0].replace(",", ""))
     cost = speeds.costs(request(dataset="cifar10", model="resnet18").settings, explorer.spec.catalog.MODELS["resnet18"])
-    assert cost.image == pytest.approx(1 / images, rel=0.05) and estimate.total([request(**PAPER)]) != guess
+    assert cost.image == pytest.approx(1 / images, rel=0.05) and estimate.total_seconds([request(**PAPER)]) != guess
     assert not list((tmp_path / "empty").glob("data/*"))
 
 
@@ -105,9 +105,9 @@ def test_a_card_too_old_for_the_wheel_is_named(monkeypatch):
 
 
 def test_the_first_forecast_on_a_gpu_machine_is_for_the_gpu_until_a_worker_finds_it_idle(card):
-    assert estimate.total([request(**PAPER)]) < 1800 and estimate.warning(request(**PAPER)) is None
-    speeds.found_devices(devices.describe(CPU))
-    assert estimate.total([request(**PAPER)]) > 8 * 3600 and "doctor" in estimate.warning(request())
+    assert estimate.total_seconds([request(**PAPER)]) < 1800 and estimate.warning(request(**PAPER)) is None
+    speeds.record_devices(devices.describe(CPU))
+    assert estimate.total_seconds([request(**PAPER)]) > 8 * 3600 and "doctor" in estimate.warning(request())
 
 
 @pytest.mark.parametrize(
@@ -151,14 +151,14 @@ def test_only_the_samples_in_use_go_to_the_device(monkeypatch):
 
 @pytest.mark.parametrize("variable", ["CUDA_VISIBLE_DEVICES", "host"])
 def test_a_job_is_left_to_the_workers_of_its_own_host_and_cards(monkeypatch, variable):
-    monkeypatch.setattr(supervision, "start", lambda: None)
-    (job,), mine = client.submit([request()]), supervision.crew()
+    monkeypatch.setattr(supervision, "start_worker", lambda: None)
+    (job,), mine = client.submit([request()]), supervision.pool_id()
     if variable == "host":
         monkeypatch.setattr(machine.platform, "node", lambda: "another")
     else:
         monkeypatch.setenv(variable, "3")
-    assert supervision.worker_name(supervision.crew(), 0) != supervision.worker_name(mine, 0)
-    assert queue.waiting(supervision.crew(), 0, 1) == []
+    assert supervision.worker_name(supervision.pool_id(), 0) != supervision.worker_name(mine, 0)
+    assert queue.waiting(supervision.pool_id(), 0, 1) == []
     assert [each.id for each in queue.waiting(mine, 0, 1)] == [job]
 
 
@@ -197,9 +197,9 @@ def test_claiming_a_job_needs_nothing_of_sqlite_3_35(monkeypatch):
         return db
 
     monkeypatch.setattr(database.sqlite3, "connect", traced)
-    monkeypatch.setattr(supervision, "start", lambda: None)
+    monkeypatch.setattr(supervision, "start_worker", lambda: None)
     client.submit([request()])
-    assert queue.claim(queue.waiting(supervision.crew(), 0, 1)[0].id, "worker").status == "running"
+    assert queue.claim(queue.waiting(supervision.pool_id(), 0, 1)[0].id, "worker").status == "running"
     assert statements and not [each for each in statements if "RETURNING" in each.upper()]
 
 
@@ -219,7 +219,7 @@ def test_on_windows_the_worker_opens_no_console_and_outlives_ctrl_c(monkeypatch)
     }.items():
         monkeypatch.setattr(subprocess, name, flag, raising=False)
     monkeypatch.setattr(subprocess, "Popen", lambda *_, **given: started.append(given["creationflags"]))
-    supervision.start()
+    supervision.start_worker()
     assert started == [0x8000200]
 
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 from support import CPU, compare, perform, request
 
-from explorer.analysis import equal
+from explorer.analysis import matched_forgetting
 from explorer.engine import runs
 from explorer.engine.ascent import Ascent
 from explorer.engine.problem import Problem
@@ -18,7 +18,7 @@ from explorer.spec.recipes import SampleSizes
 from explorer.spec.request import Request
 from explorer.store import library
 from explorer.tasks import finish
-from explorer.wording import equal as wording
+from explorer.wording import matched_forgetting as wording
 
 OTHERS = [name for name in catalog.METHODS if name != "ascent"]
 
@@ -33,7 +33,15 @@ def small(setups):
     )
     model, facts = copy.deepcopy(setup.base.model).double(), setup.problem.provenance
     return Problem(
-        model, train, test, list("0123456789"), ForgetSet.of(None, 3), "float32", SampleSizes(99, 9, 9, 9), facts, True
+        model,
+        train,
+        test,
+        list("0123456789"),
+        ForgetSet.parse(None, 3),
+        "float32",
+        SampleSizes(99, 9, 9, 9),
+        facts,
+        True,
     )
 
 
@@ -151,7 +159,7 @@ def test_methods_match_and_fine_tuning_gives_every_order_one_rate():
         given = {"optimizer": "adam", "batchnorm": "frozen", "order": "random,high-low", "lr": None}
         found = compare(method=method, match_forget=50, **given)
         assert all(abs(run.final.forget_train_acc - 50) <= 2 for run in found if run.match.matched)
-        verdicts[method] = equal.verdict(equal.curves(found), 50)
+        verdicts[method] = matched_forgetting.verdict(matched_forgetting.curves(found), 50)
     assert found[0].spec.lr == found[1].spec.lr and found[0].final == found[1].final
     assert all(verdicts["npo"].retained.values())
     assert library.local_table().method.tolist() == ["finetune", "finetune", "npo", "npo"]

@@ -22,7 +22,7 @@ from explorer.jobs.setups import Setups
 from explorer.records import Run, ids
 from explorer.store import bundles, local, queue
 from explorer.tasks import finish
-from explorer.wording.cause import what_forgot
+from explorer.wording.batchnorm_ablation import ablation_sentence
 
 
 def counted(model):
@@ -80,7 +80,7 @@ def test_a_new_worker_does_not_evaluate_the_original_again():
     sizes = counted(problem.model)
     (second,) = perform(asked, setups)
     assert second.original == first.original and sum(sizes) == len(problem.live_test) + len(problem.forget)
-    assert len({tuple(cast.first) for cast in local.casts([first.id, second.id])}) == 1
+    assert len({tuple(cast.first) for cast in local.tracked_samples([first.id, second.id])}) == 1
 
     for other in ({"forget_class": 5}, {"method": "neggrad+"}, {"forget": "10%"}, {"model": "vit-micro"}):
         (run,) = perform(asked := request(order="random", **other), setups := Setups())
@@ -97,15 +97,19 @@ def test_a_result_is_stored_before_its_split_and_a_split_cut_short_is_made_up():
         next(event for event in events if isinstance(event, Run) and event.split_due)
         (early,) = local.results([asked.settings])
         with pytest.raises(UserError, match="Still running"):
-            removal.of_runs([early])
+            removal.describe_run_deletion([early])
         queue.end(job.id, "failed")
     assert local.results([asked.settings]) == [early] and (early.status, early.weights_only) == ("done", None)
-    assert "not there yet" in what_forgot([early]) and removal.of_runs([early]) and estimate.total([asked])
+    assert (
+        "not there yet" in ablation_sentence([early])
+        and removal.describe_run_deletion([early])
+        and estimate.total_seconds([asked])
+    )
     bundles.write(file := io.BytesIO(), [early])
     assert not bundles.read(file).runs[0].run.split_due
 
     (whole,) = perform(asked)
     assert whole.model_copy(update={"weights_only": None, "statistics_only": None, "split_due": True}) == early
-    assert local.finished(ids([whole])) and not estimate.total([asked])
+    assert local.finished(ids([whole])) and not estimate.total_seconds([asked])
     local.delete([whole.id])
     assert perform(asked)[0].model_copy(update={"seconds": early.seconds}) == whole

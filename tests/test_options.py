@@ -33,7 +33,7 @@ valid = st.fixed_dictionaries(
 @given(valid)
 def test_a_permalink_brings_back_the_same_comparison(asked):
     settings = options.resolve(asked)
-    assert options.resolve(dict(parse_qsl(urlencode(options.as_text(settings))))) == settings
+    assert options.resolve(dict(parse_qsl(urlencode(options.to_text(settings))))) == settings
 
 
 @given(valid)

@@ -17,9 +17,9 @@ from torch import nn
 from explorer.engine import models
 from explorer.errors import UserError
 from explorer.jobs import bases, client
-from explorer.spec import options, ownmodels, sweepfile
+from explorer.spec import options, sweepfile, user_models
 from explorer.spec.request import Request
-from explorer.store import library, surveys, tensors
+from explorer.store import library, model_profiles, tensors
 from explorer.tasks import finish
 from explorer.wording import audits
 
@@ -56,11 +56,11 @@ def test_own_code_runs_outlives_its_file_and_is_part_of_the_id(code):
     runs = json_lines(command("run", "--model", "nets.py:Viewing", "--input-size", 8, *flags, cwd=code))
     assert [run["status"] for run in runs] == ["done"] * 3 and runs[0]["original"]["retain_test_acc"] > 85
     assert runs[0]["final"]["forget_test_acc"] < runs[0]["original"]["forget_test_acc"]
-    assert ownmodels.names() == [runs[0]["model"]] and runs[0]["batchnorm"] == "frozen"
-    assert ownmodels.read("nets:Viewing", code).sources == ownmodels.kept(runs[0]["model"]).sources
+    assert user_models.names() == [runs[0]["model"]] and runs[0]["batchnorm"] == "frozen"
+    assert user_models.read("nets:Viewing", code).sources == user_models.load(runs[0]["model"]).sources
 
     (code / "parts.py").write_text("WIDTH = 5\n")
-    ownmodels.keep(wider := ownmodels.read("nets.py:Viewing", code))
+    user_models.save(wider := user_models.read("nets.py:Viewing", code))
     for name, width in ((runs[0]["model"], 4), (wider.name, 5), (runs[0]["model"], 4)):
         assert models.build(models.blueprint(options.resolve({"model": name}), 10)).conv.out_channels == width
 
@@ -71,22 +71,22 @@ def test_a_file_imports_its_neighbours_and_the_projects_modules(code, package):
     (code / "zoo/net.py").write_text("import near, zoo.near\nfrom nets import Viewing as Net")
     for name in ("near", "__init__") if package else ("near",):
         (code / f"zoo/{name}.py").touch()
-    ownmodels.keep(own := ownmodels.read("zoo/net.py:Net", code))
+    user_models.save(own := user_models.read("zoo/net.py:Net", code))
     assert models.build(models.blueprint(options.resolve({"model": own.name}), 10)).out.out_features == 10
 
 
 def test_code_that_does_not_work_is_refused_with_its_cause_and_not_offered(code):
     with pytest.raises(UserError, match=r"cannot take RGB images of 16×16 px.*--input-size"):
         resolved(code, model="nets.py:Viewing", input_size=16)
-    assert not ownmodels.names()
+    assert not user_models.names()
     for model, message in (("gone.py:Net", "no file"), ("gone.away:Net", "no module"), ("parts.py:Net", "no attr")):
         with pytest.raises(UserError, match=message):
-            ownmodels.keep(own := ownmodels.read(model, code))
+            user_models.save(own := user_models.read(model, code))
             models.build(models.blueprint(options.resolve({"model": own.name}), 10))
 
 
 def test_an_installed_function_gets_the_number_of_classes():
-    ownmodels.keep(own := ownmodels.read("torchvision.models:squeezenet1_1"))
+    user_models.save(own := user_models.read("torchvision.models:squeezenet1_1"))
     model = models.build(models.blueprint(options.resolve({"model": own.name, "input_size": 32}), 7))
     assert own.installed and model(torch.zeros(2, 3, 32, 32)).shape == (2, 7)
 
@@ -94,20 +94,20 @@ def test_an_installed_function_gets_the_number_of_classes():
 def test_a_link_or_a_visitor_never_runs_code(code, monkeypatch):
     (code / "trap.py").write_text(f"open({str(code / 'ran')!r}, 'w')")
     monkeypatch.chdir(code)
-    own = ownmodels.read("trap.py:Net")
+    own = user_models.read("trap.py:Net")
     for name in ("trap.py:Net", "trap:Net", own.name, "notebook:Net"):
         with pytest.raises(UserError, match=r"model add|only there"):
             options.resolve({"model": name})
-    ownmodels.keep(own)
-    monkeypatch.setattr("explorer.jobs.classroom.admitted", lambda _: True)
+    user_models.save(own)
+    monkeypatch.setattr("explorer.jobs.classroom.is_admitted", lambda _: True)
     with pytest.raises(UserError, match="only the built-in models"):
         client.submit([Request(settings=options.resolve({"model": own.name}))], "a student")
-    assert surveys.known(options.resolve({"model": own.name})) and not (code / "ran").exists()
+    assert model_profiles.lookup(options.resolve({"model": own.name})) and not (code / "ran").exists()
 
 
 def base_from(path, **given):
     spec = resolved(weights=path, **given).base
-    return finish(bases.base(spec, finish(bases.gather(spec, CPU))))
+    return finish(bases.load_or_train(spec, finish(bases.load_materials(spec, CPU))))
 
 
 def prefixed(prefix, state):

@@ -115,7 +115,7 @@ def test_matched_runs_open_at_their_own_target():
 
 
 def test_a_link_names_a_class_as_the_command_line_does_and_an_old_one_keeps_its_runs_class(tmp_path, monkeypatch):
-    monkeypatch.setattr(supervision, "start", lambda: None)
+    monkeypatch.setattr(supervision, "start_worker", lambda: None)
     finish(sources.add("numbered", image_folder(tmp_path / "images", list(map(str, range(12))), 2, 1)))
 
     def form(**link):

@@ -10,12 +10,12 @@ import pytest
 import torch
 from support import command, compare, perform, request
 
-from explorer.analysis import fates
+from explorer.analysis import sample_history
 from explorer.engine import runs as engine
 from explorer.engine import sidelines, similarity
 from explorer.engine.ascent import Ascent
 from explorer.engine.watching import MOST_FRAMES, Watch, thinned
-from explorer.records import Cast, Frame
+from explorer.records import Snapshot, TrackedSamples
 from explorer.spec.request import Request
 from explorer.store import database, library, local, tensors, weights
 from explorer.tasks import finish
@@ -32,10 +32,10 @@ def test_the_last_frame_and_the_export_are_what_the_final_weights_say(problem, t
     with torch.enable_grad():
         (run,) = compare(order="high-low", batch_size=4, eval_points=7)
     x = problem.forget.tensors()[0]
-    model, (own,) = final_model(problem, run), fates.of([run])
+    model, (own,) = final_model(problem, run), sample_history.load([run])
     assert own.steps == library.points([run.id]).step.tolist()
-    assert own.frames[-1].predicted == own.cast.last == model(x).argmax(1).tolist()
-    np.testing.assert_allclose(own.frames[-1].belief, 100 * model(x).softmax(1)[:, 3], atol=0.51)
+    assert own.snapshots[-1].predicted == own.tracked.last == model(x).argmax(1).tolist()
+    np.testing.assert_allclose(own.snapshots[-1].belief, 100 * model(x).softmax(1)[:, 3], atol=0.51)
     change = np.subtract(run.final.per_class, run.original.per_class)
     np.testing.assert_allclose(own.damage().iloc[-1], np.delete(change, 3), atol=2.3)  # the live sample lacks 1 in 401
     assert own.destinations().iloc[-1].sum() == pytest.approx(100 - run.final.forget_train_acc)
@@ -54,9 +54,11 @@ def test_a_sample_is_forgotten_from_the_step_after_which_it_never_returns():
     called = {0: [0, 0, 0, 1], 3: [1, 1, 0, 1], 6: [0, 1, 1, 1], 9: [1, 1, 0, 1]}
     nobody = {"mapped": [], "bystanders": [], "bystander_labels": [], "live_counts": []}
     ends = {"first": [*called[0], 0], "last": [*called[9], 1]}
-    cast = Cast(run=run.id, samples=range(5), labels=[0] * 5, followed=range(4), **ends, **nobody)
-    frames = [Frame(run.id, step, predicted, [], [], [], 0, 0) for step, predicted in called.items()]
-    np.testing.assert_array_equal(fates.Fates(run, cast, frames, []).forgotten_at, [9, 3, np.nan, 0, 9])
+    cast = TrackedSamples(run=run.id, samples=range(5), labels=[0] * 5, followed=range(4), **ends, **nobody)
+    frames = [Snapshot(run.id, step, predicted, [], [], [], 0, 0) for step, predicted in called.items()]
+    np.testing.assert_array_equal(
+        sample_history.SampleHistory(run, cast, frames, []).forgotten_at, [9, 3, np.nan, 0, 9]
+    )
 
 
 def test_watching_changes_no_weight(problem):
@@ -75,9 +77,11 @@ def test_the_map_is_one_linear_projection_and_says_what_it_keeps(problem):
     start = problem.model[:-1](x).double().numpy()
     dense = np.concatenate([each for run in runs for each in (start, final_model(problem, run)[:-1](x).numpy())])
     dense -= start.mean(0)
-    followed = fates.of(runs)
-    axes, kept = fates.shared_map(followed)
-    drawn = np.concatenate([fates.places(frame, each.cast) @ axes for each in followed for frame in each.frames])
+    followed = sample_history.load(runs)
+    axes, kept = sample_history.shared_map(followed)
+    drawn = np.concatenate(
+        [sample_history.places(frame, each.tracked) @ axes for each in followed for frame in each.snapshots]
+    )
     np.testing.assert_allclose(drawn, dense @ watch.axes.T @ axes, atol=abs(drawn).max() / 60)
     assert kept == pytest.approx(np.square(drawn).sum() / np.square(dense).sum(), rel=1e-3)
 
@@ -104,23 +108,23 @@ def test_cka_against_a_dense_float64_version(problem, setups):
 
 def test_an_older_run_is_repeated_for_its_pictures_and_a_large_set_is_sampled_until_asked(setups):
     (run,) = perform(request(order="reshuffled", forget="3+5", epochs=2), setups)
-    before = fates.of([run])
-    assert (len(before[0].cast.samples), len(before[0].cast.followed)) == (275, 140)
+    before = sample_history.load([run])
+    assert (len(before[0].tracked.samples), len(before[0].tracked.followed)) == (275, 140)
     with database.connect(write=True) as db:
         for table in ("frames", "casts", "visits"):
             db.execute(f"DELETE FROM {table}")
-    assert not fates.of([run])
+    assert not sample_history.load([run])
     perform(Request(kind="pictures", settings=run.spec.comparison()), setups)
-    assert fates.of([run]) == before and local.runs([run.id])[run.id] == run
+    assert sample_history.load([run]) == before and local.runs([run.id])[run.id] == run
     perform(Request(kind="pictures", settings=run.spec.comparison(), followed=5000), setups)
-    (whole,) = fates.of([run])
-    assert whole.frames[-1].predicted == before[0].cast.last and whole.cast.mapped == before[0].cast.mapped
+    (whole,) = sample_history.load([run])
+    assert whole.snapshots[-1].predicted == before[0].tracked.last and whole.tracked.mapped == before[0].tracked.mapped
 
 
 def test_a_long_runs_recording_stays_under_100_kb(home):
     assert thinned({1, 2, 3}, 8) == {1, 2, 3} and thinned(set(range(1, 101)), 4) == {25, 50, 75, 100}
     (run,) = compare(order="random", batch_size=1, epochs=1, eval_points=138, lr=1e-5)
-    assert len(local.frames([run.id])) == 1 + MOST_FRAMES
+    assert len(local.snapshots([run.id])) == 1 + MOST_FRAMES
     with closing(sqlite3.connect(home / "store.sqlite", isolation_level=None)) as db:
         pages = []
         for statement in ("VACUUM", "DELETE FROM frames; DELETE FROM casts; VACUUM"):
@@ -136,6 +140,6 @@ def test_sharing_evaluations_among_cores_changes_no_bit(setups):
     for cores in (1, 2):
         with sidelines.using(cores):
             (run,) = perform(request(order="random", forget="10%"), setups)
-        stored.append([run.final, local.points([run.id]), local.frames([run.id])])
+        stored.append([run.final, local.points([run.id]), local.snapshots([run.id])])
         local.delete([run.id])
     assert stored[0] == stored[1]

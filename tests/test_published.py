@@ -139,7 +139,7 @@ def test_from_a_download_to_a_finished_comparison(server, dataset, name):
     torch.manual_seed(0)
     server.files["timm/resnet18.a1_in1k"] = {"model.safetensors": save(timm.create_model("resnet18").state_dict())}
     runs = compare(dataset=dataset, model="resnet18")
-    assert [(run.status, run.class_name, run.sizes.forget_train) for run in runs] == [("done", name, 3)] * 3
+    assert [(run.status, run.forget_name, run.sizes.forget_train) for run in runs] == [("done", name, 3)] * 3
     assert runs[0].classes == {"cifar10": CIFAR, "tiny-imagenet": ["goldfish", "European fire salamander"]}[dataset]
     assert runs[0].provenance.weights_source.startswith("timm/resnet18.a1_in1k")
 

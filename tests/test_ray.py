@@ -5,7 +5,7 @@ import pytest
 from support import COMMAND, perform, until
 from test_own_models import NETS
 
-from explorer.jobs import head
+from explorer.jobs import ray_startup
 from explorer.spec import sweepfile
 from explorer.store import library, local
 
@@ -36,7 +36,7 @@ def test_two_nodes_with_one_killed_give_the_local_results(home, tmp_path, monkey
         (tmp_path / name).write_text(text)
     sweep = sweepfile.read(path)
     ids = [run.id for run in sweep.runs()]
-    for name, value in head.private_environment(tmp_path).items():
+    for name, value in ray_startup.private_environment(tmp_path).items():
         monkeypatch.setenv(name, value)
     cluster_utils = pytest.importorskip("ray.cluster_utils", reason="Ray is an optional extra")
     monkeypatch.setenv("EXPLORER_HOME", str(tmp_path / "not-for-nodes"))

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from explorer.errors import UserError
-from explorer.jobs import head
+from explorer.jobs import ray_startup
 from explorer.paths import home
 
 # What a process that Ray starts would find, by the calls that Ray, Hugging Face and Python itself make.
@@ -42,7 +42,7 @@ def test_a_local_head_finds_its_config_in_a_scratch_home_and_all_else_where_it_w
 
     monkeypatch.setitem(sys.modules, "ray", SimpleNamespace(init=init, shutdown=shutdown))
     before, (real_config, *rest) = dict(os.environ), found_by_a_child()
-    with suppress(UserError), head.connected("local"):
+    with suppress(UserError), ray_startup.connected("local"):
         assert starts and dict(os.environ) == before
     assert (seen["at the end"], seen["rest"], dict(os.environ)) == ("{}", rest, before)
     assert seen["config"] != real_config and not Path(seen["config"]).parent.exists()
@@ -54,5 +54,5 @@ def test_the_default_store_does_not_follow_the_scratch_home(monkeypatch, tmp_pat
     monkeypatch.setenv("HOME", str(real := tmp_path / "real"))
     seen = []
     monkeypatch.setitem(sys.modules, "ray", SimpleNamespace(init=lambda *_, **__: seen.append(home()), shutdown=list))
-    with head.connected("local"):
+    with ray_startup.connected("local"):
         assert seen == [home()] and not (real / "ray_bootstrap_config.yaml").exists()

@@ -87,7 +87,7 @@ def test_a_name_is_the_same_class_wherever_it_is_written(tmp_path, sweep):
     for name in info.classes:
         asked = options.resolve_with_files({"dataset": "numbered", "forget_class": name})
         assert info.classes[asked.forget_class] == name == in_a_file(f"'{name}'")
-        assert options.resolve(options.as_text(asked)) == asked
+        assert options.resolve(options.to_text(asked)) == asked
     assert (in_a_file(1), in_a_file("'index:2'")) == ("1", "10")
     with pytest.raises(UserError, match='"2" or "index:4" for the class named 2; "10" or "index:2" for'):
         in_a_file(2)
@@ -157,7 +157,7 @@ def test_any_link_gives_settings_that_link_back_or_a_message(link):
         asked = options.resolve(dict(parse_qsl(link)))
     except UserError:
         return
-    assert options.resolve(options.as_text(asked)) == asked
+    assert options.resolve(options.to_text(asked)) == asked
 
 
 VALUES = st.recursive(

@@ -39,7 +39,7 @@ def old_home(tmp_path, monkeypatch):
     with tarfile.open(RELEASED / "home-1.tar.xz") as archive:
         archive.extractall(tmp_path / "old", filter="data")
     monkeypatch.setenv("EXPLORER_HOME", str(tmp_path / "old/home"))
-    monkeypatch.setattr(supervision, "start", lambda: None)
+    monkeypatch.setattr(supervision, "start_worker", lambda: None)
     return tmp_path / "old/home"
 
 
@@ -103,7 +103,7 @@ def test_an_old_home_opens_whole_and_prints_what_it_printed(old_home, tmp_path):
     rows = pd.read_csv(tmp_path / "runs.csv")
     assert [name for name in rows if name in OUTPUTS["csv"]] == OUTPUTS["csv"] and "cancelled" in set(rows.status)
     command("export", OUTPUTS["audit"]["id"], "--output", tmp_path / "final.safetensors")
-    assert weights.whole(tmp_path / "final.safetensors")
+    assert weights.is_intact(tmp_path / "final.safetensors")
 
     page = opened("run", **link)
     assert any("Forgetting '2'" in each.value.replace("\\", "") for each in page.caption)
@@ -120,11 +120,11 @@ def test_old_runs_come_out_the_same_from_their_old_files(old_home, setups):
         db.execute("DELETE FROM runs")
     for run in old:
         (new,) = perform(Request(settings=run.spec.comparison()), setups)
-        assert (new.id, new.provenance.base, new.final.four()) == (run.id, run.provenance.base, run.final.four())
+        assert (new.id, new.provenance.base, new.final.as_dict()) == (run.id, run.provenance.base, run.final.as_dict())
         np.testing.assert_allclose([step.drift for step in local.steps([run.id])], drifts[run.id], rtol=1e-4)
     assert any(run.spec.weights for run in old) and any(run.spec.scores for run in old)
 
-    interrupted = old[0].spec.but(base_seed=1, weights=None)
+    interrupted = old[0].spec.replace(base_seed=1, weights=None)
     assert weights.checkpoint_path(interrupted.base.id).exists()
     seen = []
     finish(setups.get(interrupted, CPU), seen.append)

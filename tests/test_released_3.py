@@ -53,7 +53,7 @@ def test_the_exports_keep_their_columns_and_values(tmp_path):
 
 def test_its_links_and_sweeps_open():
     assert "Forgetting '3'" in shown("run", **OUTPUTS["link"])
-    sizes = {sweep.title: len(library.of_sweep(sweep)) for sweep in sweeps.listed().values()}
+    sizes = {sweep.title: len(library.sweep_runs(sweep)) for sweep in sweeps.listed().values()}
     assert sizes == {"Two methods": 4, "From a notebook": 1}
     assert library.runs([OUTPUTS["cancelled"]])[0].status == "cancelled"
     for view in ("pictures", "cause", "audit"):

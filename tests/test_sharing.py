@@ -13,7 +13,7 @@ import pytest
 from support import command, compare, image_folder, json_lines, perform, request
 from test_pages import opened, shown
 
-from explorer.analysis import claims, fates, paper, series, tour
+from explorer.analysis import claims, paper, sample_history, series, tour
 from explorer.charts import comparison, printing
 from explorer.data import datasets, sources
 from explorer.errors import UserError
@@ -21,7 +21,7 @@ from explorer.jobs import client
 from explorer.records import ids
 from explorer.store import bundles, library, local, queue, sweeps, weights
 from explorer.tasks import finish
-from explorer.wording import audits, ends, latex
+from explorer.wording import audits, latex, results_table
 from explorer.wording import claims as claims_wording
 from explorer.wording import paper as paper_wording
 
@@ -29,7 +29,7 @@ WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; from explorer.cli impo
 
 
 def everything(runs):
-    return [bundles._packed(run) for run in library.with_matches(library.runs(ids(runs)))]
+    return [bundles._bundled_run(run) for run in library.with_matches(library.runs(ids(runs)))]
 
 
 def test_a_sweep_travels_whole_to_a_machine_without_its_data_or_torch(tmp_path, monkeypatch):
@@ -42,7 +42,7 @@ def test_a_sweep_travels_whole_to_a_machine_without_its_data_or_torch(tmp_path, 
     perform(request("audit", dataset="mine", input_size=8))
     queue.add(jobs := client.jobs_for(asked, "auto", True), client.OWNER)
     sweeps.add("From the cluster", ids(jobs))
-    before, table = everything(runs[:3]) + everything(runs[3:]), library.frame(runs)
+    before, table = everything(runs[:3]) + everything(runs[3:]), library.runs_table(runs)
     assert command("export", "--sweep", "From the cluster", "--output", tmp_path / "s.zip").returncode == 0
 
     monkeypatch.setenv("EXPLORER_HOME", str(tmp_path / "laptop"))
@@ -51,7 +51,7 @@ def test_a_sweep_travels_whole_to_a_machine_without_its_data_or_torch(tmp_path, 
         assert said in done.stdout.decode()
         (sweep,) = sweeps.listed().values()
         assert everything(runs[:3]) + everything(runs[3:]) == before
-    pd.testing.assert_frame_equal(library.frame(library.of_sweep(sweep)), table)
+    pd.testing.assert_frame_equal(library.runs_table(library.sweep_runs(sweep)), table)
     assert "Accuracy in percent" in shown("sweeps", experiment=sweep.id)
     for view in ("paths", "pictures", "equal", "cause", "audit", "proxies", "download"):
         assert "Accuracy in percent" in shown("compare", runs=",".join(ids(runs[3:])), view=view)
@@ -73,17 +73,17 @@ def test_an_import_never_overwrites_and_refuses_what_is_not_valid(monkeypatch):
         if "run" in body:
             body["run"]["provenance"]["base"] = "0" * 12
 
-    first, second = (bundles.take(bundles.read(rezipped(file.getvalue(), other_base))) for _ in range(2))
+    first, second = (bundles.import_bundle(bundles.read(rezipped(file.getvalue(), other_base))) for _ in range(2))
     assert (first.added, first.renamed, second.added, second.ids) == (1, 1, 0, first.ids)
     (theirs,) = library.runs(first.ids)
-    assert library.runs([run.id]) == [run] and theirs.id != run.id and not library.runnable(theirs)
-    assert len(library.points(first.ids)) == 4 and fates.of([theirs])
+    assert library.runs([run.id]) == [run] and theirs.id != run.id and not library.is_runnable(theirs)
+    assert len(library.points(first.ids)) == 4 and sample_history.load([theirs])
 
     perform(request("audit", order="random"))
     bundles.write(audited := io.BytesIO(), [run, shipped := tour.pictured()[0]])
-    assert bundles.take(bundles.read(rezipped(audited.getvalue(), other_base))).ids[0] == theirs.id
+    assert bundles.import_bundle(bundles.read(rezipped(audited.getvalue(), other_base))).ids[0] == theirs.id
     assert library.audit(theirs.id) == library.audit(run.id) is not None
-    assert bundles.take(bundles.read(audited))[:2] == ([run.id, shipped.id], 0)
+    assert bundles.import_bundle(bundles.read(audited))[:2] == ([run.id, shipped.id], 0)
 
     for change, message in (
         (lambda name, body: body.update(format=2), "format 2.*Upgrade"),
@@ -112,7 +112,7 @@ def test_list_and_delete_say_first_what_is_lost(tmp_path):
     assert refused.returncode and "'Mine' loses 1 of its 2 runs" in refused.stderr and len(local.runs()) == 2
     assert command("delete", gone.id, "--yes").returncode == 0
     assert json_lines(command("list", "--json")) == [kept.summary()] and len(library.sweep_table(sweep)) == 1
-    assert not (weights.run_path(gone.id).exists() or local.steps([gone.id]) or local.frames([gone.id]))
+    assert not (weights.run_path(gone.id).exists() or local.steps([gone.id]) or local.snapshots([gone.id]))
     perform(asked)
     assert len(library.sweep_table(sweep)) == 2
 
@@ -131,11 +131,11 @@ def test_a_csv_names_order_seed_and_what_differs():
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not on PATH")
 def test_tables_and_figures_compile_and_fit_a_plain_article(tmp_path):
     def of(name):
-        return library.of_rows(library.experiment_table(name))
+        return library.runs_from_table(library.experiment_table(name))
 
     runs, family = of("cifar10-table1"), paper.counterpart(6, claims.families(library.shipped_table()))
     odd = pd.DataFrame({"Name": ["a_b & 100% {x} #1 \\ ~^ $ 猫 é", "W" * 60], "n": ["1", "2"]})
-    tables = [odd, *(ends.table(of(name)) for name in ("cifar10-table1", "cifar10-equal", "digits-batches"))]
+    tables = [odd, *(results_table.table(of(name)) for name in ("cifar10-table1", "cifar10-equal", "digits-batches"))]
     tables += [
         audits.table({run.id: library.audit(run.id) for run in of("digits-pictures")}).drop(columns="Definition")
     ]
@@ -143,7 +143,9 @@ def test_tables_and_figures_compile_and_fit_a_plain_article(tmp_path):
         paper_wording.side_by_side(1, family),
         claims_wording.table(claims.judge(family, library.points), None, None),
     ]
-    text = "\\clearpage\n".join(latex.table(each, f"Table {i}", ends.method(runs)) for i, each in enumerate(tables))
+    text = "\\clearpage\n".join(
+        latex.table(each, f"Table {i}", results_table.provenance_notes(runs)) for i, each in enumerate(tables)
+    )
     figure = comparison.figures(runs, library.points(ids(runs)), library.steps(ids(runs)))["plane"]
     (tmp_path / "plane.pdf").write_bytes(content := printing.pdf(figure))
     assert b"/Image" not in content.replace(b"/ImageB /ImageC /ImageI", b"") and b"/MediaBox [ 0 0 234 " in content

@@ -15,7 +15,7 @@ from explorer.jobs import estimate, speeds
 from explorer.spec import options
 from explorer.spec.request import Request
 from explorer.spec.settings import Origin
-from explorer.store import surveys
+from explorer.store import model_profiles
 from explorer.tasks import finish
 
 FAMILIES = {  # whether it has BatchNorm, and the input that it gets
@@ -34,7 +34,7 @@ FAMILIES = {  # whether it has BatchNorm, and the input that it gets
 def surveyed_here(monkeypatch):
     """Spares each test a process that loads torch."""
     monkeypatch.setattr(
-        surveys, "_survey", lambda given: json.dumps(asdict(survey.survey(Origin(**json.loads(given)))))
+        model_profiles, "_profile", lambda given: json.dumps(asdict(survey.survey(Origin(**json.loads(given)))))
     )
 
 
@@ -65,9 +65,11 @@ def test_a_model_is_surveyed_in_a_process_of_its_own_and_forecast_by_its_size():
     transformer, resnet = request(model="timm:vit_small_patch16_224", **given), request(model="resnet18", **given)
     assert transformer.settings.batchnorm == "frozen" and transformer.settings.lr == resnet.settings.lr
     # timm publishes 4.6 GMACs at 224 px for the one and 1.82 for the other, which runs at 64 px here.
-    costs = [speeds.costs(each.settings, surveys.known(each.settings)).image for each in (transformer, resnet)]
+    costs = [speeds.costs(each.settings, model_profiles.lookup(each.settings)).image for each in (transformer, resnet)]
     assert costs[0] / costs[1] == pytest.approx(4.6 / (1.82 * (64 / 224) ** 2), rel=0.1)
-    assert estimate.total([transformer]) > 15 * estimate.total([resnet])  # the download takes as long for both
+    assert estimate.total_seconds([transformer]) > 15 * estimate.total_seconds(
+        [resnet]
+    )  # the download takes as long for both
 
 
 def test_weights_that_only_a_url_has_are_refused_not_replaced_by_random_ones(home, surveyed_here):
@@ -78,6 +80,6 @@ def test_weights_that_only_a_url_has_are_refused_not_replaced_by_random_ones(hom
 
 
 def test_a_misspelt_model_is_named_with_the_nearest(monkeypatch):
-    monkeypatch.setattr(surveys, "_survey", lambda _: "")
+    monkeypatch.setattr(model_profiles, "_profile", lambda _: "")
     with pytest.raises(UserError, match="Did you mean 'resnet50'"):
         compare(model="timm:resnet500")

@@ -11,7 +11,7 @@ from support import command, compare, json_lines, request, stop_workers, until, 
 
 from explorer.errors import UserError
 from explorer.jobs import classroom, client, fairness, supervision
-from explorer.store import library, local, queue, surveys, weights
+from explorer.store import library, local, model_profiles, queue, weights
 
 LONG = {"epochs": 200, "batch_size": 1, "lr": 0}
 
@@ -30,7 +30,7 @@ def ended(job):
 
 
 def runs_of(job):
-    return library.found([spec.id for spec in state(job).request.settings.runs()])
+    return library.existing_runs([spec.id for spec in state(job).request.settings.runs()])
 
 
 def ascending(job):
@@ -134,8 +134,8 @@ def test_a_shared_run_stops_only_when_all_who_asked_have_cancelled(students):
 
 
 def test_the_classroom_rules(students, monkeypatch):
-    monkeypatch.setattr(supervision, "start", lambda: None)
-    monkeypatch.setattr(surveys, "_survey", lambda _: "")
+    monkeypatch.setattr(supervision, "start_worker", lambda: None)
+    monkeypatch.setattr(model_profiles, "_profile", lambda _: "")
     with pytest.raises(UserError, match="not the class code"):
         classroom.admit("stranger", "猫")
     refusals = [
@@ -158,8 +158,8 @@ def test_the_classroom_rules(students, monkeypatch):
 
 def test_a_worker_leaves_the_jobs_of_another_version_alone(monkeypatch):
     with monkeypatch.context() as older:
-        older.setattr(supervision, "crew", lambda: "older")
-        older.setattr(supervision, "start", lambda: None)
+        older.setattr(supervision, "pool_id", lambda: "older")
+        older.setattr(supervision, "start_worker", lambda: None)
         stale = submit(seeds="1")
     with monkeypatch.context() as patient:
         patient.setattr(supervision, "ABANDONED_SECONDS", 1e9)
@@ -169,11 +169,11 @@ def test_a_worker_leaves_the_jobs_of_another_version_alone(monkeypatch):
 
 
 def test_each_gpu_has_its_own_jobs(monkeypatch):
-    monkeypatch.setattr(supervision, "start", lambda: None)
+    monkeypatch.setattr(supervision, "start_worker", lambda: None)
     anywhere, second, absent = (client.submit([request()], device=d)[0] for d in ("auto", "cuda:1", "cuda:7"))
 
     def taken_by(slot):
-        due = fairness.admission(queue.waiting(supervision.crew(), slot, 2), [])
+        due = fairness.admission(queue.waiting(supervision.pool_id(), slot, 2), [])
         return due and queue.claim(due[0], f"worker-{slot}").id
 
     assert [taken_by(slot) for slot in (0, 0, 0, 1, 1)] == [anywhere, absent, None, second, None]

@@ -17,7 +17,7 @@ def probe_informative(audit: Audit) -> bool:
     return audit.probe is None or audit.probe.original - audit.probe.retrained >= MARGIN
 
 
-def of(audit: Audit) -> Verdict:
+def verdict(audit: Audit) -> Verdict:
     margin = SAMPLES_MARGIN if audit.unlearned.forget_test_acc is None else MARGIN
     left, gold = audit.unlearned.forget_acc, audit.retrained.forget_acc
     tests = {}

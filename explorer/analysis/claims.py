@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from explorer.analysis import experiments, lookup
-from explorer.analysis.cause import NOTICEABLE
+from explorer.analysis.batchnorm_ablation import NOTICEABLE
 from explorer.analysis.trajectories import REBOUND, rebound
 from explorer.records import FINAL, SHIPPED
 from explorer.spec.orders import HIGH_LOW, LOW_HIGH, PAPER, RANDOM
 from explorer.spec.settings import DEFAULTS, Origin
 
 MARGIN = 0.5  # points; a smaller difference is a tie
-LEAST_CASES = 3
+MIN_CASES = 3
 AXES = ["forget_class", "proxy", "batch_size", "lr", "epochs"]
 FAMILY = ["dataset", "model", "recipe", "batchnorm", "optimizer", "precision", "base"]
 _AS_IN_THE_PAPER = {
@@ -96,7 +96,7 @@ def _by_order(runs: pd.DataFrame, metric: str) -> pd.DataFrame:
     return wide.reindex(columns=list(PAPER)).astype(float).dropna()
 
 
-def _telling(runs: pd.DataFrame) -> bool:
+def _is_informative(runs: pd.DataFrame) -> bool:
     """A setting where every ordering forgets everything, or nothing, cannot tell."""
     forget = _by_order(runs, "forget_test_acc").mean()
     return bool((forget > NOTICEABLE).any() and (runs.original_forget_test_acc.mean() - forget > NOTICEABLE).any())
@@ -133,12 +133,12 @@ def _pattern(runs: pd.DataFrame) -> list[float]:
 
 
 def _cases(table: pd.DataFrame, by: str | list[str], leads: Callable[[pd.DataFrame], list[float]]) -> list[Case]:
-    return [_case(*leads(runs)) if _telling(runs) else None for _, runs in table.groupby(by)]
+    return [_case(*leads(runs)) if _is_informative(runs) else None for _, runs in table.groupby(by)]
 
 
 def _shrinking(table: pd.DataFrame) -> list[Case]:
     sizes = [runs for _, runs in table.groupby("batch_size")]
-    gaps = [abs(_forgets_most(runs)[1]) if _telling(runs) else np.nan for runs in sizes]
+    gaps = [abs(_forgets_most(runs)[1]) if _is_informative(runs) else np.nan for runs in sizes]
     return [_case(-step) for step in np.diff(gaps)]
 
 
@@ -150,7 +150,7 @@ def _monotonic(points: pd.DataFrame) -> list[Case]:
 
 def verdict(cases: list[Case], universal: bool) -> str:
     agree, against = cases.count(True), cases.count(False)
-    if agree + against < LEAST_CASES:
+    if agree + against < MIN_CASES:
         return "cannot tell"
     if against > (0 if universal else agree):
         return "does not hold"
@@ -180,7 +180,7 @@ def judge(family: Family, points_of: Callable[[list[str]], pd.DataFrame]) -> lis
     table, reference = family.table, family.along(None)
     reference = reference[reference.groupby("seed")["order"].transform("nunique") == len(PAPER)]
     sorted_seeds = table.seed.where(table["order"] == HIGH_LOW).groupby([table[axis] for axis in AXES])
-    repeated = table[sorted_seeds.transform("nunique") >= LEAST_CASES]
+    repeated = table[sorted_seeds.transform("nunique") >= MIN_CASES]
     points = points_of(table.id[table.epochs >= 3].unique().tolist())
     by_batch = family.along("batch_size")
     shared = bool(repeated[repeated["order"] == RANDOM].id.duplicated().any())
@@ -202,7 +202,7 @@ def judge(family: Family, points_of: Callable[[list[str]], pd.DataFrame]) -> lis
     ]
 
 
-def with_half(family: Family, half: str, points_of: Callable[[list[str]], pd.DataFrame]) -> list[Judgement] | None:
+def judge_ablated(family: Family, half: str, points_of: Callable[[list[str]], pd.DataFrame]) -> list[Judgement] | None:
     """The claims about end points again, on the `weights_only` or `statistics_only` accuracies.
 
     None where only the weights can have moved.

@@ -65,7 +65,7 @@ def axes(table: pd.DataFrame) -> list[str]:
     return counts[counts > 1].sort_values(ascending=False, kind="stable").index.tolist()
 
 
-def usual(table: pd.DataFrame, field: str) -> object:
+def default_value(table: pd.DataFrame, field: str) -> object:
     """The value to show first: the default, a middling number, or the first of a list."""
     present = values(table, field)
     if field in ("clip_norm", "match_forget") and (plain := {"match_forget": 50.0}.get(field)) in present:
@@ -83,7 +83,7 @@ def follows(table: pd.DataFrame, field: str, axis: str | None) -> bool:
     return axis is not None and field in tied and bool((table.groupby(axis)[field].nunique() <= 1).all())
 
 
-def tick(table: pd.DataFrame, field: str, value: object) -> str:
+def tick_label(table: pd.DataFrame, field: str, value: object) -> str:
     """A value as it reads on an axis; a batch size comes with its number of steps."""
     rows = table[table[field] == value]
     if field == "forget_class" and len(rows):
@@ -91,11 +91,15 @@ def tick(table: pd.DataFrame, field: str, value: object) -> str:
     if field == "batch_size" and rows.steps[rows.status == "done"].nunique() == 1:
         return f"{value} ({rows.steps[rows.status == 'done'].iloc[0]:,} steps)".replace("(1 steps", "(1 step")
     return (
-        "off" if value is None else catalog.in_full(value) if isinstance(value, float) else catalog.label(field, value)
+        "off"
+        if value is None
+        else catalog.format_exact(value)
+        if isinstance(value, float)
+        else catalog.label(field, value)
     )
 
 
-def along(table: pd.DataFrame, axis: str) -> pd.DataFrame:
+def summarize_by(table: pd.DataFrame, axis: str) -> pd.DataFrame:
     """For each value of the axis and each order: accuracies over the seeds, and the runs behind them."""
     measured = ["forget_test_acc", "forget_train_acc", "retain_test_acc", "forget_test_n", "forget_class_name"]
     table = table[list({axis, "order", "seed", "id", "status", "steps", *measured})].drop_duplicates(
@@ -109,7 +113,7 @@ def along(table: pd.DataFrame, axis: str) -> pd.DataFrame:
             forget, retain = lookup.forget_acc(runs), runs.retain_test_acc.astype(float)
             rows.append(
                 {
-                    "tick": tick(table, axis, value),
+                    "tick": tick_label(table, axis, value),
                     "order": order,
                     "runs": at_value.id.tolist(),
                     "own": runs.id.tolist(),
@@ -132,6 +136,8 @@ def gaps(table: pd.DataFrame, axis: str, other: str) -> list[pd.DataFrame]:
     return [
         cells.unstack()
         .reindex(values(table, other), columns=values(table, axis))
-        .rename(index=lambda value: tick(table, other, value), columns=lambda value: tick(table, axis, value))
+        .rename(
+            index=lambda value: tick_label(table, other, value), columns=lambda value: tick_label(table, axis, value)
+        )
         for cells in (means[LOW_HIGH] - means[HIGH_LOW], table.groupby([other, axis]).id.agg(list))
     ]

@@ -10,11 +10,11 @@ from explorer.data import classes, datasets
 from explorer.records import FINAL, Run
 from explorer.spec import catalog
 from explorer.spec.orders import LOW_HIGH
-from explorer.spec.settings import SCORED_ONLY, Comparison, Settings, about
+from explorer.spec.settings import SCORED_ONLY, Comparison, Settings, field_traits
 
 # Data copy, base seed, precision and the number of evaluations have none: a shipped run stands for its settings
 # whatever those were.
-_WEIGHTS = {name: about(name).distance for name in Settings.model_fields if about(name).distance}
+_WEIGHTS = {name: field_traits(name).distance for name in Settings.model_fields if field_traits(name).distance}
 
 
 def equal(column: pd.Series, value: object) -> pd.Series:
@@ -47,17 +47,21 @@ def renumbered(table: pd.DataFrame, settings: Settings) -> pd.DataFrame:
     )
 
 
-def class_here(run: Run) -> str:
+def local_forget_name(run: Run) -> str:
     """How to ask for a shipped run's forget set on this machine: by name, if the data here has that name."""
     if run.spec.forget:
-        return run.class_name
+        return run.forget_name
     info = datasets.describe(run.spec.dataset)
-    return run.class_name if run.class_name in info.classes else classes.written(info, run.spec.forget_class)
+    return (
+        run.forget_name if run.forget_name in info.classes else classes.unambiguous_index(info, run.spec.forget_class)
+    )
 
 
 def _distances(table: pd.DataFrame, settings: Comparison) -> pd.DataFrame:
-    wanted = settings.but(order=[LOW_HIGH]).runs()[0]
-    same_recipe = [recipe for recipe in catalog.RECIPES if settings.but(recipe=recipe).training == settings.training]
+    wanted = settings.replace(order=[LOW_HIGH]).runs()[0]
+    same_recipe = [
+        recipe for recipe in catalog.RECIPES if settings.replace(recipe=recipe).training == settings.training
+    ]
     distances = {}
     for field, weight in _WEIGHTS.items():
         value, column = getattr(wanted, field), table[field]
@@ -92,7 +96,7 @@ def nearest(table: pd.DataFrame, settings: Comparison) -> tuple[pd.DataFrame, di
     row = {field: None if pd.isna(value) else value for field, value in candidates.loc[best].items()}
     shown = row | dict.fromkeys(("forget_class", "forget"), row["forget_class_name"])
     rate = {"match_forget": row["match_forget"], "auto_lr": settings.auto_lr and not distances.loc[best, "lr"]}
-    closest = settings.but(**{field: row[field] for field in _WEIGHTS}, **rate)
+    closest = settings.replace(**{field: row[field] for field in _WEIGHTS}, **rate)
     return with_settings(table, closest), {field: shown[field] for field in distances if distances.loc[best, field]}
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from explorer.records import Run, Scores, Visit
 from explorer.spec import catalog
-from explorer.spec.orders import ORDERS, Batches, ranked
+from explorer.spec.orders import ORDERS, Batches, ascending_positions
 
 BINS = 24
 
@@ -74,10 +74,10 @@ def rank_correlations(scored: Sequence[Scores]) -> pd.DataFrame:
     return values.rank().corr()
 
 
-def ladder(scores: Scores, rungs: int) -> list[tuple[int, float]]:
+def evenly_ranked(scores: Scores, rungs: int) -> list[tuple[int, float]]:
     """Samples at evenly spaced ranks, from the lowest score to the highest, with their scores."""
     ranks = np.unique(np.linspace(0, len(scores.values) - 1, rungs).round().astype(int))
-    picks = ranked(np.array(scores.values))[ranks]
+    picks = ascending_positions(np.array(scores.values))[ranks]
     return [(scores.samples[index], scores.values[index]) for index in picks]
 
 

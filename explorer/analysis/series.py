@@ -12,7 +12,7 @@ from explorer.spec import catalog
 from explorer.spec.orders import ORDERS
 from explorer.spec.settings import SCORED_ONLY, title
 
-MOST_COMPARED = 300  # runs on one page
+MAX_COMPARED = 300  # runs on one page
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Series:
         return [run for run in self.runs if run.final]
 
 
-def lead(runs: Sequence[Run]) -> Run:
+def representative(runs: Sequence[Run]) -> Run:
     """The run whose settings stand for a comparison's: the first sorted one, since a random one has no proxy."""
     return next((run for run in runs if run.spec.proxy), runs[0])
 
@@ -51,7 +51,7 @@ def settings_of(runs: Sequence[Run]) -> list[dict[str, Any]]:
         settings = run.spec.model_dump(exclude={"order", "seed", "revision", "weights", "forget"})
         settings |= {"lr": None if matched else run.spec.lr, "match_forget": run.target if matched else None}
         source = "shipped" if run.shipped else "local"
-        settings |= {"forget_class": None} | {named: run.class_name, "base": run.provenance.base[:6], "source": source}
+        settings |= {"forget_class": None} | {named: run.forget_name, "base": run.provenance.base[:6], "source": source}
         result.append(settings | ({"base": None, "base_seed": None} if pooled else {}))
     return result
 
@@ -70,7 +70,7 @@ def group(runs: Sequence[Run]) -> list[Series]:
     differing = varying(runs)
     explained = {"dataset", "model", "recipe", "base_seed", "source"} & {*differing}
     grouped = defaultdict(list)
-    ordered = sorted(runs, key=lambda run: run.draw)
+    ordered = sorted(runs, key=lambda run: run.seeds)
     for run, settings in zip(ordered, settings_of(ordered), strict=True):
         grouped[run.spec.order, tuple(settings.items())].append(run)
     result: list[Series] = []
@@ -83,7 +83,7 @@ def group(runs: Sequence[Run]) -> list[Series]:
         # Users' own orders have one colour between them.
         variant = sum(series.order == order or not {series.order, order} & ORDERS.keys() for series in result)
         result.append(Series(" · ".join([catalog.label("order", order), *parts]), members, variant))
-    labels = catalog.distinct(each.label for each in result)
+    labels = catalog.make_distinct(each.label for each in result)
     return [replace(each, label=label) for each, label in zip(result, labels, strict=True)]
 
 
@@ -98,7 +98,7 @@ def _place(order: str, settings: Sequence[tuple[str, Any]], differing: Sequence[
 def _phrase(field: str, value: Any) -> str:
     if field == "match_forget":
         return f"at {value:g}%"
-    shown = catalog.in_full(value) if field == "lr" else catalog.label(field, value)
+    shown = catalog.format_exact(value) if field == "lr" else catalog.label(field, value)
     if field in ("dataset", "model", "proxy", "optimizer", "precision", "source", "method", "forget"):
         return shown
     return f"{ {'lr': 'rate', 'batch_size': 'batch'}.get(field, title(field)) } {shown}"
@@ -106,7 +106,7 @@ def _phrase(field: str, value: Any) -> str:
 
 def with_settings(rows: pd.DataFrame, runs: Sequence[Run]) -> pd.DataFrame:
     """Rows that have a `run` column, with each one's order, seed and the settings in which the runs differ."""
-    specs = pd.DataFrame({"run": run.id} | run.spec.model_dump() | {"forget": run.class_name} for run in runs)
+    specs = pd.DataFrame({"run": run.id} | run.spec.model_dump() | {"forget": run.forget_name} for run in runs)
     differing = [name for name in specs if name in ("order", "seed") or specs[name].nunique(dropna=False) > 1]
     added = ["run", *(name for name in differing if name not in rows)]
     return rows.merge(specs[added].drop_duplicates("run"), "left", "run")

@@ -37,7 +37,7 @@ MATCHED = {
 
 def matched(set_up: str) -> list[Run]:
     name, model, optimizer = MATCHED[set_up]
-    return library.of_rows(lookup.where(library.experiment_table(name), model=model, optimizer=optimizer))
+    return library.runs_from_table(lookup.where(library.experiment_table(name), model=model, optimizer=optimizer))
 
 
 def experiment(name: str) -> list[Run]:
@@ -47,7 +47,7 @@ def experiment(name: str) -> list[Run]:
 def pictured() -> list[Run]:
     """The Run page's opening example."""
     table = library.experiment_table("digits-pictures")
-    return library.of_rows(lookup.where(table, batchnorm="frozen", method="ascent", match_forget=None))
+    return library.runs_from_table(lookup.where(table, batchnorm="frozen", method="ascent", match_forget=None))
 
 
 def opening() -> list[Run]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from explorer.analysis.series import Series
-from explorer.records import Draw
+from explorer.records import Seeds
 
 REBOUND = 5.0  # points of forget accuracy regained
 
@@ -22,12 +22,12 @@ class Curve:
     high: pd.DataFrame
     averaged: list[pd.DataFrame]
     apart: list[pd.DataFrame]
-    draws: list[Draw]  # of the averaged runs, and then of those apart
+    draws: list[Seeds]  # of the averaged runs, and then of those apart
 
 
-def each_run(series: Series, rows: pd.DataFrame) -> dict[Draw, pd.DataFrame]:
+def each_run(series: Series, rows: pd.DataFrame) -> dict[Seeds, pd.DataFrame]:
     places, by_step = rows.groupby("run").indices, rows.drop(columns="run").set_index("step")
-    return {run.draw: by_step.iloc[places[run.id]] for run in series.runs if run.id in places}
+    return {run.seeds: by_step.iloc[places[run.id]] for run in series.runs if run.id in places}
 
 
 def curves(series: Sequence[Series], rows: pd.DataFrame) -> list[Curve]:

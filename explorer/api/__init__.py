@@ -1,6 +1,6 @@
 """Comparing orderings on your own model and data, in this process."""
 
-from explorer.api.comparing import compare
+from explorer.api.comparison import compare
 from explorer.api.result import Result
 
 __all__ = ["Result", "compare"]

@@ -16,11 +16,11 @@ from explorer.spec import catalog
 from explorer.spec.orders import ORDERS
 from explorer.wording import escaping
 
-MOST_CLASSES = 12
+MAX_CLASSES = 12
 
 
 def _bars(series: Series, x: Sequence[str], y: Iterable[float]) -> Trace:
-    look = style.of(series)
+    look = style.series_style(series)
     pattern = {"shape": "x\\+|-"[(series.variant - 1) % 5] if series.variant else ORDERS[series.order].pattern}
     marker = {"color": ORDERS[series.order].colour, "pattern": pattern | {"fillmode": "overlay", "size": 6}}
     return {
@@ -44,9 +44,9 @@ def _by_class(title: str, y_title: str, series: Sequence[Series], values: list[n
     """Bars for the classes with the largest values."""
     classes = series[0].runs[0].classes
     sizes = np.nan_to_num(np.abs(values), nan=-1).max(0)
-    shown = [index for index in np.sort(np.argsort(-sizes, kind="stable")[:MOST_CLASSES]) if sizes[index] >= 0]
+    shown = [index for index in np.sort(np.argsort(-sizes, kind="stable")[:MAX_CLASSES]) if sizes[index] >= 0]
     traces = [_bars(each, [classes[i] for i in shown], row[shown]) for each, row in zip(series, values, strict=True)]
-    title += f" (the {MOST_CLASSES} largest of {len(classes)})" if len(classes) > MOST_CLASSES else ""
+    title += f" (the {MAX_CLASSES} largest of {len(classes)})" if len(classes) > MAX_CLASSES else ""
     return figure(title, traces, axis(type="category"), axis(y_title), showlegend=True)
 
 
@@ -124,7 +124,7 @@ def layers(audits: Mapping[str, tuple[Series, Audit]]) -> list[Figure]:
 
     figures = []
     for against, on in product(("original", "retrained"), ("forget", "retain")) if measured else ():
-        traces = [line(cka, against, on) | style.of(series) for series, cka in measured]
+        traces = [line(cka, against, on) | style.series_style(series) for series, cka in measured]
         if against == "retrained":
             traces.append(line(measured[0][1], "between", on) | {"name": "Original", "line": {"color": style.GREY}})
         x, y = axis("Block", type="category"), axis("CKA", range=[0, 1.03])

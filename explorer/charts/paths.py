@@ -14,11 +14,11 @@ from explorer.charts.style import Figure, Trace, axis, figure, scatter
 from explorer.spec.orders import ORDERS
 from explorer.wording import escaping
 
-MOST_POINTS = 400
+MAX_POINTS = 400
 
 
 def _line(rows: pd.DataFrame, x: str, y: str, who: str = "", **more: Any) -> Trace:
-    rows = rows.iloc[np.unique(np.linspace(0, len(rows) - 1, min(len(rows), MOST_POINTS)).astype(int))]
+    rows = rows.iloc[np.unique(np.linspace(0, len(rows) - 1, min(len(rows), MAX_POINTS)).astype(int))]
     steps = rows.index.tolist()
     hover = {"customdata": steps, "hovertemplate": who + "step %{customdata}: %{x:.4~g}, %{y:.4~g}"}
     return scatter(steps if x == "step" else rows[x], rows[y], meta={"at": steps}, **hover) | more
@@ -29,7 +29,7 @@ def _traces(
 ) -> list[Trace]:
     traces = []
     for curve in curves:
-        look, key = style.of(curve.series), f"{curve.series.order}-{curve.series.variant}"
+        look, key = style.series_style(curve.series), f"{curve.series.order}-{curve.series.variant}"
         quiet = look | {"showlegend": False}
         thin = quiet | {"line": look["line"] | {"width": 1.2}, "opacity": 0.7}
         mode = "lines+markers" if curve.series.variant else "lines"
@@ -57,7 +57,7 @@ def _behind(curves: Sequence[Curve], x: str, y: str, name: str) -> list[Trace]:
     """Other runs, drawn faintly under one legend entry."""
     return [
         _line(curve.mean, x, y, name=name, legendgroup=name, legendrank=2000, showlegend=index == 0, opacity=0.45)
-        | {"line": style.of(curve.series)["line"] | {"width": 2}, "uid": f"behind-{index}"}
+        | {"line": style.series_style(curve.series)["line"] | {"width": 2}, "uid": f"behind-{index}"}
         for index, curve in enumerate(curves)
     ]
 
@@ -151,7 +151,7 @@ def over_time(
 def of_class(curves: Sequence[Curve], label: int, arrivals: Sequence[int]) -> Figure:
     """One of several forgotten classes, with a line where each further request begins."""
     run, chart = curves[0].series.runs[0], over_time(curves, "accuracy")
-    title = escaping.plotly(f"Forgetting {run.class_name}: accuracy on {run.classes[label]}")
+    title = escaping.plotly(f"Forgetting {run.forget_name}: accuracy on {run.classes[label]}")
     chart["layout"] |= {"title": {"text": title}, "shapes": [style.rule(x=step) for step in arrivals], "height": 260}
     return chart
 

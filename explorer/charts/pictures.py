@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from explorer.analysis import fates as analysis
+from explorer.analysis import sample_history as analysis
 from explorer.analysis import scores as score_analysis
-from explorer.analysis.fates import Fates
+from explorer.analysis.sample_history import SampleHistory
 from explorer.charts import style
 from explorer.charts.style import Figure, axis, figure, scatter
 from explorer.data.datasets import Images
@@ -20,14 +20,14 @@ from explorer.records import Scores
 from explorer.spec.orders import ORDERS
 from explorer.wording import escaping
 
-MOST_CLASSES = 4
+MAX_CLASSES = 4
 FURTHEST = 2.5  # the map's rim, in multiples of the original's reach
 _DASHES = {"solid": "none", "dot": "2 3", "dash": "6 4", "longdash": "10 4", "dashdot": "7 3 2 3"}
 
 
-def shown(fates: Sequence[Fates]) -> np.ndarray:
+def shown(histories: Sequence[SampleHistory]) -> np.ndarray:
     """The positions in the forget set that all these runs followed."""
-    return reduce(np.intersect1d, (np.array(each.cast.followed) for each in fates))
+    return reduce(np.intersect1d, (np.array(each.tracked.followed) for each in histories))
 
 
 def _sheet(pictures: np.ndarray) -> dict[str, Any]:
@@ -46,17 +46,17 @@ def _sheet(pictures: np.ndarray) -> dict[str, Any]:
     }
 
 
-def scene(fates: Sequence[Fates], scores: Scores | None, images: Images | None) -> dict[str, Any]:
-    cast, who = fates[0].cast, shown(fates)
-    rows = np.array(cast.samples)[who]
+def scene(histories: Sequence[SampleHistory], scores: Scores | None, images: Images | None) -> dict[str, Any]:
+    tracked, who = histories[0].tracked, shown(histories)
+    rows = np.array(tracked.samples)[who]
     result: dict[str, Any] = {
-        "classes": fates[0].run.classes,
+        "classes": histories[0].run.classes,
         "samples": rows.tolist(),
-        "labels": np.array(cast.labels)[who].tolist(),
+        "labels": np.array(tracked.labels)[who].tolist(),
         "files": [images.train_files[row] for row in rows] if images and images.train_files else [],
-        "mapped": np.searchsorted(who, cast.mapped).tolist(),
-        "bystanders": cast.bystanders,
-        "bystanderLabels": cast.bystander_labels,
+        "mapped": np.searchsorted(who, tracked.mapped).tolist(),
+        "bystanders": tracked.bystanders,
+        "bystanderLabels": tracked.bystander_labels,
     } | {name: [] for name in ("scores", "bins", "ranges")}
     if scores:
         histogram = score_analysis.histogram(scores)
@@ -64,45 +64,47 @@ def scene(fates: Sequence[Fates], scores: Scores | None, images: Images | None) 
         result["scores"] = [f"{scores.values[index]:.3g}" for index in who]
         result |= {"bins": histogram.bins[who].tolist(), "ranges": [f"{a:.3g} to {b:.3g}" for a, b in pairwise(edges)]}
     if images:
-        result |= _sheet(np.concatenate([images.train_images[rows], images.test_images[cast.bystanders]]))
+        result |= _sheet(np.concatenate([images.train_images[rows], images.test_images[tracked.bystanders]]))
     return result
 
 
-def _states(label: str, fates: Fates, who: np.ndarray) -> dict[str, Any]:
-    columns, order = np.searchsorted(fates.cast.followed, who), ORDERS[fates.run.spec.order]
+def _states(label: str, histories: SampleHistory, who: np.ndarray) -> dict[str, Any]:
+    columns, order = np.searchsorted(histories.tracked.followed, who), ORDERS[histories.run.spec.order]
 
     def packed(field: str, kind: str) -> str:
-        values = np.array([getattr(frame, field) for frame in fates.frames], kind)[:, columns]
+        values = np.array([getattr(snapshot, field) for snapshot in histories.snapshots], kind)[:, columns]
         return base64.b64encode(values.tobytes()).decode()
 
-    changes = [visit.epoch for visit in fates.visits]
+    changes = [visit.epoch for visit in histories.visits]
     return {
-        "id": fates.run.id,
+        "id": histories.run.id,
         "label": label,
         "colour": order.colour,
         "dashes": _DASHES[order.dash],
-        "steps": fates.steps,
-        "order": np.argsort(fates.position[who]).tolist(),
-        "visited": style.numbers(fates.visited_at[who]),
+        "steps": histories.steps,
+        "order": np.argsort(histories.position[who]).tolist(),
+        "visited": style.numbers(histories.visited_at[who]),
         "predicted": packed("predicted", "<u2"),
         "belief": packed("belief", "u1"),
-        "turns": [fates.turns(visit)[who].tolist() for visit in fates.visits],
-        "epochs": [[start, sum(at <= epoch for at in changes) - 1] for epoch, start in enumerate(fates.starts)],
+        "turns": [histories.turns(visit)[who].tolist() for visit in histories.visits],
+        "epochs": [[start, sum(at <= epoch for at in changes) - 1] for epoch, start in enumerate(histories.starts)],
     }
 
 
-def walls(fates: Mapping[str, Fates]) -> dict[str, Any]:
-    who = shown(list(fates.values()))
-    return {"runs": [_states(label, each, who) for label, each in fates.items()]}
+def walls(histories: Mapping[str, SampleHistory]) -> dict[str, Any]:
+    who = shown(list(histories.values()))
+    return {"runs": [_states(label, each, who) for label, each in histories.items()]}
 
 
-def with_maps(fates: Mapping[str, Fates], axes: np.ndarray, retrained: list[list[float]] | None) -> dict[str, Any]:
+def with_maps(
+    histories: Mapping[str, SampleHistory], axes: np.ndarray, retrained: list[list[float]] | None
+) -> dict[str, Any]:
     """The walls, with every run's places under one projection and within one extent."""
-    result, drawn = walls(fates), []
-    for run, each in zip(result["runs"], fates.values(), strict=True):
-        frames = [frame for frame in each.frames if frame.places]
-        run["mapSteps"] = [frame.step for frame in frames]
-        drawn.append((run, np.array([analysis.places(frame, each.cast) for frame in frames]) @ axes))
+    result, drawn = walls(histories), []
+    for run, each in zip(result["runs"], histories.values(), strict=True):
+        snapshots = [snapshot for snapshot in each.snapshots if snapshot.places]
+        run["mapSteps"] = [snapshot.step for snapshot in snapshots]
+        drawn.append((run, np.array([analysis.places(snapshot, each.tracked) for snapshot in snapshots]) @ axes))
     if retrained:
         result["retrained"] = {"label": "Retrained", "colour": style.PURPLE}
         drawn.append((result["retrained"], np.array([retrained]) @ axes))
@@ -116,10 +118,10 @@ def with_maps(fates: Mapping[str, Fates], axes: np.ndarray, retrained: list[list
     return result | {"extent": [left, right, bottom, top]}
 
 
-def by_class(fates: Mapping[str, Fates], hurt: bool) -> list[Figure]:
+def by_class(histories: Mapping[str, SampleHistory], hurt: bool) -> list[Figure]:
     """For each run, along it: the classes that forget samples are taken for, or the retained ones that lose most."""
-    tables = {label: each.damage() if hurt else each.destinations() for label, each in fates.items()}
-    peaks = {label: (-table if hurt else table).max().nlargest(MOST_CLASSES) for label, table in tables.items()}
+    tables = {label: each.damage() if hurt else each.destinations() for label, each in histories.items()}
+    peaks = {label: (-table if hurt else table).max().nlargest(MAX_CLASSES) for label, table in tables.items()}
     named = {label: peak.index[peak > 0].tolist() for label, peak in peaks.items()}
     every = sorted({each for own in named.values() for each in own})
     values = np.concatenate([table.to_numpy().ravel() for table in tables.values()])
@@ -129,10 +131,10 @@ def by_class(fates: Mapping[str, Fates], hurt: bool) -> list[Figure]:
     )
     figures = []
     for label, table in tables.items():
-        classes = fates[label].run.classes
+        classes = histories[label].run.classes
         traces = [
             scatter(table.index, table[each], "lines+markers", name=escaping.plotly(classes[each]), uid=f"class-{each}")
-            | style.of_class(every.index(each))
+            | style.class_style(every.index(each))
             | {"meta": {"at": table.index.tolist()}}
             for each in named[label]
         ]

@@ -41,11 +41,11 @@ def ordering(order: str, label: str | None = None, variant: int = 0) -> Trace:
     }
 
 
-def of(series: Series) -> Trace:
+def series_style(series: Series) -> Trace:
     return ordering(series.order, series.label, series.variant)
 
 
-def of_class(rank: int) -> Trace:
+def class_style(rank: int) -> Trace:
     """In colours that no order has: Paul Tol's muted ones."""
     colour = ("#AA4499", "#999933", "#6A5ACD", "#CC6677", "#44AA99", "#B8860B", "#88CCEE")[rank % 7]
     marker = {"color": colour, "symbol": VARIANTS[rank % len(VARIANTS)], "size": 7, "maxdisplayed": 8}

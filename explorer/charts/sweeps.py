@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from explorer.analysis.series import MOST_COMPARED
+from explorer.analysis.series import MAX_COMPARED
 from explorer.charts import style
 from explorer.charts.style import Figure, Trace, axis, figure
 from explorer.spec import catalog
@@ -16,7 +16,7 @@ def _tick(tick: str) -> str:
 
 
 def _link(runs: list[str]) -> str:
-    return f"compare?runs={','.join(runs[:MOST_COMPARED])}"
+    return f"compare?runs={','.join(runs[:MAX_COMPARED])}"
 
 
 def _measured(along: pd.DataFrame, measure: str) -> str:

@@ -9,7 +9,7 @@ from explorer.cli import data, machine, results, running, sharing, terminal
 from explorer.errors import reported
 
 COMMANDS = [machine.serve, machine.doctor, running.run, running.sweep, results.audit, results.list_runs]
-COMMANDS += [results.delete, sharing.export, sharing.take, data.data, data.model]
+COMMANDS += [results.delete, sharing.export, sharing.import_bundle, data.data, data.model]
 
 
 @click.group(commands=COMMANDS, context_settings={"max_content_width": 110})
@@ -23,5 +23,5 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):  # redirected on Windows, it would be cp1252, which has no arrows
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     terminal.stop_on_signals()
-    with reported(terminal.refuse):
+    with reported(terminal.exit_with_error):
         cli(prog_name="unlearning-explorer")

@@ -8,9 +8,9 @@ import click
 from explorer.cli import terminal
 from explorer.console import progress
 from explorer.data import datasets, sources
-from explorer.errors import UserError, some
+from explorer.errors import UserError, first_few
 from explorer.jobs import removal
-from explorer.spec import options, ownmodels
+from explorer.spec import options, user_models
 from explorer.tasks import finish
 
 
@@ -29,10 +29,10 @@ def add(name: str, path: Path) -> None:
         info, skipped = finish(sources.add(name, path, notes.append), lambda fraction: show("Reading images", fraction))
     click.echo(f"Added {info.name} from {info.source}, fingerprint {info.fingerprint}.")
     click.echo(f"{sum(info.train_counts):,} training and {sum(info.test_counts):,} test images.")
-    click.echo(f"{len(info.classes)} classes: {some(info.classes, 20)}")
+    click.echo(f"{len(info.classes)} classes: {first_few(info.classes, 20)}")
     for split, counts in (("training", info.train_counts), ("test", info.test_counts)):
         if absent := [name for name, count in zip(info.classes, counts, strict=True) if not count]:
-            click.echo(f"With no {split} images: {some(absent, 20)}")
+            click.echo(f"With no {split} images: {first_few(absent, 20)}")
     for line in [*notes, *(f"Skipped {what}" for what in skipped)]:
         click.echo(line)
 
@@ -56,10 +56,10 @@ def list_data() -> None:
 
 @data.command()
 @click.argument("name")
-@terminal.sure
+@terminal.yes_option
 def remove(name: str, yes: bool) -> None:
     """Free the space of a data set. Its runs stay."""
-    terminal.confirm(removal.of_data(name), yes)
+    terminal.confirm(removal.describe_data_removal(name), yes)
     removal.remove_data(name)
 
 
@@ -76,6 +76,6 @@ def model() -> None:
 @click.option("--std", metavar="NUMBERS")
 def add_model(code: str, **given: str | None) -> None:
     """Have the app offer FILE.py:NAME or MODULE:NAME. `run --model` does that too."""
-    if not ownmodels.names_code(code):
+    if not user_models.names_code(code):
         raise UserError("Give a model as FILE.py:NAME or MODULE:NAME, where NAME is its class or a function.")
     click.echo(f"Added {options.register(given | {'model': code}, Path())}.")

@@ -34,7 +34,7 @@ def serve(port: int, shared: bool, base_path: str | None, proxy_host: str | None
     if shared:
         hosts = [a.address for each in psutil.net_if_addrs().values() for a in each if a.family == socket.AF_INET]
         links = [f"http://{host}:{port}/{base_path or ''}".rstrip("/") for host in hosts if not host.startswith("127.")]
-        click.echo(f"{classroom.begin()}\nStudents open {' or '.join(links) or 'this machine'}")
+        click.echo(f"{classroom.start()}\nStudents open {' or '.join(links) or 'this machine'}")
     settings = {
         "server.port": port,
         "server.address": "0.0.0.0" if shared else "127.0.0.1",
@@ -46,8 +46,8 @@ def serve(port: int, shared: bool, base_path: str | None, proxy_host: str | None
 
 
 @click.command()
-@terminal.on_device
-@terminal.as_json
+@terminal.device_option
+@terminal.json_option
 def doctor(device: str, as_json: bool) -> None:
     """Check that this machine computes rightly, and measure its speed. Needs no network and no data."""
     try:

@@ -11,11 +11,11 @@ from explorer.console import errors
 from explorer.errors import UserError
 from explorer.jobs import estimate, removal
 from explorer.records import Run
-from explorer.spec import catalog, options, typed
+from explorer.spec import catalog, number_parser, options
 from explorer.spec.request import Request
 from explorer.spec.settings import title
 from explorer.store import library, sweeps, weights
-from explorer.wording import audits, ends
+from explorer.wording import audits, results_table
 
 _LISTED = ("dataset", "model", "method", "order", "seed", "batch_size", "lr", "batchnorm")
 
@@ -23,9 +23,9 @@ _LISTED = ("dataset", "model", "method", "order", "seed", "batch_size", "lr", "b
 def local_run(run_id: str, lacking: str) -> Run:
     (run,) = library.runs([run_id.strip()])
     if run.shipped:
-        again = options.command_line(run.spec.comparison(), lookup.class_here(run))
+        again = options.command_line(run.spec.comparison(), lookup.local_forget_name(run))
         raise UserError(f"This shipped run carries no {lacking}. Run the same settings here first:\n{again}")
-    if not library.runnable(run):
+    if not library.is_runnable(run):
         raise UserError(
             f"Run {run.id} has no {lacking} here, and its data or model is not on this machine to make any."
         )
@@ -42,16 +42,16 @@ def local_run(run_id: str, lacking: str) -> Run:
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Your own model, trained without the forget set, to compare with.",
 )
-@terminal.on_device
-@terminal.as_json
+@terminal.device_option
+@terminal.json_option
 def audit(run_id: str, again: bool, retrained: Path | None, device: str, as_json: bool) -> None:
     """Test whether a run really forgot."""
     run_id = run_id.strip()
     if again or retrained or library.audit(run_id) is None:
-        own = weights.keep_own(retrained) if retrained else None
+        own = weights.save_user_weights(retrained) if retrained else None
         request = Request(kind="audit", settings=local_run(run_id, "audit").spec.comparison(), retrained=own)
         errors.print(estimate.forecast(request))
-        terminal.settle(terminal.run_jobs([request], device))
+        terminal.exit_on_failure(terminal.run_jobs([request], device))
     (run,), report = library.runs([run_id]), library.audit(run_id)
     assert report  # its job is done
     if as_json:
@@ -66,11 +66,11 @@ def audit(run_id: str, again: bool, retrained: Path | None, device: str, as_json
     else:
         click.echo(audits.conclusion(report))
         rows = audits.table({"Unlearned": report}).drop(columns="Definition").to_dict("records")
-        terminal.print_table(rows, "\n".join([*audits.notes(run, report), *ends.method([run])]))
+        terminal.print_table(rows, "\n".join([*audits.notes(run, report), *results_table.provenance_notes([run])]))
 
 
 @click.command("list")
-@terminal.as_json
+@terminal.json_option
 def list_runs(as_json: bool) -> None:
     """Show the runs and sweeps on this machine, newest first."""
     runs = library.local_runs()
@@ -81,7 +81,7 @@ def list_runs(as_json: bool) -> None:
     rows = [
         {"Id": run.id, "Status": run.status}
         | {title(name): catalog.label(name, getattr(run.spec, name)) for name in _LISTED}
-        | {"Forgets": run.class_name}
+        | {"Forgets": run.forget_name}
         | {"Forget / retain": f"{end.forget_acc:.1f} / {end.retain_test_acc:.1f}" if (end := run.final) else "–"}
         for run in runs
     ]
@@ -91,9 +91,9 @@ def list_runs(as_json: bool) -> None:
 
 @click.command()
 @click.argument("run_ids", nargs=-1, required=True)
-@terminal.sure
+@terminal.yes_option
 def delete(run_ids: tuple[str, ...], yes: bool) -> None:
     """Free the space of some runs."""
-    runs = library.runs(typed.words(" ".join(run_ids)))
-    terminal.confirm(removal.of_runs(runs), yes)
-    removal.delete(runs)
+    runs = library.runs(number_parser.words(" ".join(run_ids)))
+    terminal.confirm(removal.describe_run_deletion(runs), yes)
+    removal.delete_runs(runs)

@@ -9,19 +9,19 @@ from pathlib import Path
 
 import click
 
-from explorer.analysis import equal, requests
+from explorer.analysis import matched_forgetting, sequences
 from explorer.cli import terminal
 from explorer.console import errors, progress
 from explorer.data import datasets
-from explorer.jobs import estimate, head, speeds
+from explorer.jobs import estimate, ray_startup, speeds
 from explorer.records import Match, Run, ids
 from explorer.spec import catalog, options, sweepfile
 from explorer.spec.request import for_each_base
 from explorer.spec.settings import Comparison
 from explorer.store import library, local, queue, sweeps
-from explorer.wording import cause, ends
-from explorer.wording import equal as equal_wording
-from explorer.wording.requests import came_back
+from explorer.wording import batchnorm_ablation, results_table
+from explorer.wording import matched_forgetting as matched_wording
+from explorer.wording.sequences import recovery_sentence
 
 
 def _settings_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -46,7 +46,7 @@ def _print_runs(jobs: Sequence[queue.Job]) -> None:
         info = datasets.describe(settings.dataset, settings.revision)
         begun = {(run.spec.order, run.spec.seed): run for run in local.results([settings])}
         for spec in settings.runs():
-            blank = {"id": spec.id, "status": job.status, **spec.outward(info.classes), "steps": 0}
+            blank = {"id": spec.id, "status": job.status, **spec.for_export(info.classes), "steps": 0}
             blank["forget_size"] = sum(spec.forget_set.sizes(info.counts(spec.training)[0]))
             blank |= dict.fromkeys(("backend", "drift", "original", "final", *Match.model_fields))
             if settings.searches():
@@ -58,20 +58,20 @@ def _print_runs(jobs: Sequence[queue.Job]) -> None:
 
 
 def _print_result(runs: Sequence[Run]) -> None:
-    notes = [*ends.outcomes(runs), *ends.aims(runs)]
-    notes += filter(None, [came_back(requests.returns(runs, library.by_class(ids(runs))))])
+    notes = [*results_table.warnings(runs), *results_table.sample_set_notes(runs)]
+    notes += filter(None, [recovery_sentence(sequences.recoveries(runs, library.by_class(ids(runs))))])
     if runs[0].target is not None:
-        found = equal.verdict(equal.curves(runs), runs[0].target)
-        notes += [equal_wording.sentence(found), *equal_wording.equivalent_rates(found)]
-    notes += [*filter(None, [cause.what_forgot(runs)]), *ends.method(runs)]
+        found = matched_forgetting.verdict(matched_forgetting.curves(runs), runs[0].target)
+        notes += [matched_wording.sentence(found), *matched_wording.equivalent_rates(found)]
+    notes += [*filter(None, [batchnorm_ablation.ablation_sentence(runs)]), *results_table.provenance_notes(runs)]
     notes.append("Runs: " + ", ".join(f"{run.id} ({run.spec.order}, seed {run.spec.seed})" for run in runs))
-    terminal.print_table(ends.table(runs).to_dict("records"), "\n".join(notes))
+    terminal.print_table(results_table.table(runs).to_dict("records"), "\n".join(notes))
 
 
 @click.command()
 @_settings_options
-@terminal.on_device
-@terminal.as_json
+@terminal.device_option
+@terminal.json_option
 def run(device: str, as_json: bool, **given: str | None) -> None:
     """Run one comparison to its end. Batch size, rate, epochs and class default to what suits the rest."""
     settings = options.resolve_with_files(given)
@@ -83,22 +83,26 @@ def run(device: str, as_json: bool, **given: str | None) -> None:
         errors.print(warning)
     if as_json:
         _print_runs(jobs)
-    elif runs := local.results(settings.each_base()):
+    elif runs := local.results(settings.per_base_seed()):
         _print_result(runs)
-    terminal.settle(jobs)
+    terminal.exit_on_failure(jobs)
 
 
 @click.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("--ray", "address", metavar="ADDRESS", help="Run on a Ray cluster; 'local' starts one here.")
 @click.option("--dry-run", is_flag=True, help="Only count the runs and estimate the time.")
-@terminal.on_device
-@terminal.as_json
+@terminal.device_option
+@terminal.json_option
 def sweep(file: Path, address: str | None, dry_run: bool, device: str, as_json: bool) -> None:
     """Run the grid in a TOML file, skipping what is done."""
     wanted = sweepfile.read(file)
-    runs, left, seconds = len(wanted.runs()), estimate.to_do(wanted.requests), estimate.total(wanted.requests)
-    count = f"{runs:,} runs, {left:,} still to do, in roughly {estimate.duration(seconds)} on this machine."
+    runs, left, seconds = (
+        len(wanted.runs()),
+        estimate.unfinished_runs(wanted.requests),
+        estimate.total_seconds(wanted.requests),
+    )
+    count = f"{runs:,} runs, {left:,} still to do, in roughly {estimate.format_duration(seconds)} on this machine."
     if dry_run:
         click.echo(json.dumps({"runs": runs, "to_do": left, "seconds": round(seconds)}) if as_json else count)
         return
@@ -107,11 +111,11 @@ def sweep(file: Path, address: str | None, dry_run: bool, device: str, as_json: 
         errors.print(warning)
     if address:
         # Ray prints its warnings to stdout.
-        with progress() as show, redirect_stdout(sys.stderr), head.connected(address):
-            from explorer.jobs import cluster
+        with progress() as show, redirect_stdout(sys.stderr), ray_startup.connected(address):
+            from explorer.jobs import ray_driver
 
             terminal.stop_on_signals()  # Ray has put its own handler in place
-            jobs = cluster.sweep(wanted, show)
+            jobs = ray_driver.sweep(wanted, show)
     else:
         jobs = terminal.run_jobs(wanted.requests, device, wanted.title)
     for kept in sweeps.listed().values():
@@ -125,4 +129,4 @@ def sweep(file: Path, address: str | None, dry_run: bool, device: str, as_json: 
         click.echo(", ".join(f"{n} {status}" for status, n in statuses) + f" of {runs} runs.")
         if missed := sum(not run.match.matched for run in begun if run.match):
             click.echo(f"In {missed} of them no rate met the target. --json says why.")
-    terminal.settle(jobs)
+    terminal.exit_on_failure(jobs)

@@ -16,13 +16,13 @@ from explorer.jobs import client, supervision
 from explorer.spec.request import Request
 from explorer.store import queue, sweeps
 
-as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else, on stdout.")
-on_device = click.option("--device", default="auto", help="auto, or a torch device such as cpu or cuda:1.")
-sure = click.option("--yes", is_flag=True, help="Do not ask first.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else, on stdout.")
+device_option = click.option("--device", default="auto", help="auto, or a torch device such as cpu or cuda:1.")
+yes_option = click.option("--yes", is_flag=True, help="Do not ask first.")
 INTERRUPTED = 130
 
 
-def refuse(message: str) -> None:
+def exit_with_error(message: str) -> None:
     errors.print(f"Error: {message}")
     sys.exit(2)
 
@@ -38,9 +38,9 @@ def _cancelled(ids: Sequence[str]) -> list[queue.Job]:
     with suppress(OSError):  # the terminal may be gone
         errors.print("Cancelling.")
     queue.withdraw(ids, client.OWNER)
-    for jobs in client.follow([job for job in ids if not queue.wanted(job)]):
-        if silence := supervision.silence(jobs):
-            errors.print(f"{silence} It will do no more of this work.")
+    for jobs in client.follow([job for job in ids if not queue.is_wanted(job)]):
+        if notice := supervision.unresponsive_notice(jobs):
+            errors.print(f"{notice} It will do no more of this work.")
             break
     errors.print("Cancelled. What has finished is kept.")
     return [job.model_copy(update={"status": "cancelled"}) if job.active else job for job in queue.several(ids)]
@@ -66,7 +66,7 @@ def run_jobs(requests: Sequence[Request], device: str = "auto", sweep_title: str
     return queue.several(ids)
 
 
-def settle(jobs: Sequence[queue.Job]) -> None:
+def exit_on_failure(jobs: Sequence[queue.Job]) -> None:
     if failures := list(dict.fromkeys(str(job.error) for job in jobs if job.status == "failed")):
         raise UserError("\n".join(failures))
     if any(job.status != "done" for job in jobs):

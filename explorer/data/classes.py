@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 from explorer.data.datasets import Info
-from explorer.errors import UserError, some, unknown
+from explorer.errors import UserError, first_few, unknown
 from explorer.spec import catalog
 from explorer.spec.recipes import Recipe
 
@@ -16,7 +16,7 @@ class Unquoted(int):
     """An integer in a file, which its writer may have meant as a name."""
 
 
-def usual(info: Info) -> int:
+def default_class(info: Info) -> int:
     """The catalog's class to forget, or else the first that has images in both splits."""
     usable = [
         index for index, counts in enumerate(zip(info.train_counts, info.test_counts, strict=True)) if all(counts)
@@ -49,7 +49,7 @@ def exists(info: Info, text: str) -> bool:
     return bool(_candidates(info.classes, text))
 
 
-def written(info: Info, index: int) -> str:
+def unambiguous_index(info: Info, index: int) -> str:
     """An index as text that can mean no other class."""
     return f"{INDEX}{index}" if set(_namesakes(info.classes, index)) - {index} else str(index)
 
@@ -68,7 +68,9 @@ def index(info: Info, recipe: Recipe, wanted: object) -> int:
         raise unknown("class", wanted, info.classes)
     (found,), (train, test) = candidates, info.counts(recipe)
     if found >= len(train):
-        raise UserError(f"This recipe uses only the first {len(train)} classes: {some(info.classes[: len(train)])}.")
+        raise UserError(
+            f"This recipe uses only the first {len(train)} classes: {first_few(info.classes[: len(train)])}."
+        )
     for split, counts in (("training", train), ("test", test)):
         if counts[found] in (0, sum(counts)):
             raise UserError(

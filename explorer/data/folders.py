@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from explorer.data import layout, pictures
+from explorer.data import image_files, layout
 from explorer.data.datasets import Images
-from explorer.errors import UserError, some
+from explorer.errors import UserError, first_few
 from explorer.tasks import Task
 
 MAX_IMAGES = 2_000_000
@@ -63,7 +63,7 @@ def _held_out(labels: np.ndarray) -> np.ndarray:
 def assemble(root: Path, entries: list[Entry], source: str, skipped: list[str]) -> Task[Images]:
     """Decode labelled files. Classes are numbered once, over both splits."""
     files = [entry.file for entry in entries]
-    decoded = yield from pictures.decode(files, pictures.usual_side(files))
+    decoded = yield from image_files.decode(files, image_files.usual_side(files))
     skipped += [f"{files[index].relative_to(root).as_posix()}: {why}" for index, why in decoded.faults.items()]
     kept = [entry for index, entry in enumerate(entries) if index not in decoded.faults]
     classes, labels = np.unique([entry.label for entry in kept], return_inverse=True)
@@ -71,7 +71,7 @@ def assemble(root: Path, entries: list[Entry], source: str, skipped: list[str]) 
     if len(classes) < 2:
         raise UserError(
             f"Found images of {len(classes)} class(es); at least two are needed, each in a folder of its own."
-            + (f" Skipped: {some(skipped)}." if skipped else "")
+            + (f" Skipped: {first_few(skipped)}." if skipped else "")
         )
     test = np.array([entry.test for entry in kept])
     notes = [f"Scaled the {scale}." for scale in decoded.scales]

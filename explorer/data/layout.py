@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from explorer.errors import UserError, some
+from explorer.errors import UserError, first_few
 
 _LITTER = ("__macosx", "thumbs.db", "desktop.ini")
 _ROLES = {"train": r"train(ing)?", "test": r"test(ing)?", "val": r"val(id|idate|idation)?|dev|eval(uation)?"}
@@ -69,7 +69,7 @@ def _folded(split: Path) -> set[str]:
 
 
 def _names(folders: list[Path]) -> str:
-    return some([f"'{folder.name}'" for folder in folders], 4)
+    return first_few([f"'{folder.name}'" for folder in folders], 4)
 
 
 def _loose(folder: Path) -> list[str]:

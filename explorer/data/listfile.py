@@ -7,7 +7,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
-from explorer.errors import UserError, some
+from explorer.errors import UserError, first_few
 
 MAX_MB = 20
 COLUMNS = ("sample", "row", "id", "index", "file", "filename", "path")  # the first of these that a header has is read
@@ -54,7 +54,8 @@ def _by_file(names: Sequence[str], files: Sequence[str]) -> list[int]:
         endings = _endings(name[-1000:])
         rows = [whole[each] for each in endings if each in whole][:1] or partly[endings[0]]
         if len(rows) > 1:
-            raise UserError(f"'{name[:80]}' could be {some([files[row] for row in rows], 3)}. Give its folders too.")
+            candidates = first_few([files[row] for row in rows], 3)
+            raise UserError(f"'{name[:80]}' could be {candidates}. Give its folders too.")
         if not rows:
             lacking = "a file of the training split" if files else "a file name, which this data set does not have"
             raise UserError(
@@ -71,7 +72,7 @@ def checked(rows: Collection[int], usable: Collection[int]) -> list[int]:
         raise UserError("The list names no sample. Put a row of the training split, or a file name, on each line.")
     if stray := sorted({*rows} - {*usable}):
         raise UserError(
-            f"These rows are not among the {len(usable):,} that the model is trained on: {some(stray)}. Rows count "
+            f"These rows are not among the {len(usable):,} that the model is trained on: {first_few(stray)}. Rows count "
             "from 0, and a recipe may use only a subset."
         )
     return sorted({*map(int, rows)})

@@ -14,11 +14,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from explorer.data import folders, layout, pictures
+from explorer.data import folders, image_files, layout
 from explorer.data.datasets import Images
 from explorer.errors import UserError
 from explorer.spec import catalog
-from explorer.tasks import Task, part
+from explorer.tasks import Task, progress_span
 
 OFFICIAL = "files in the official layout"  # their contents are not checked against the original archives
 
@@ -105,7 +105,7 @@ def _parquet_split(files: list[Path], side: int) -> Task[tuple[np.ndarray, np.nd
         table = pa.concat_tables(pq.read_table(file) for file in files)
         column = next(field.name for field in table.schema if pa.types.is_struct(field.type))
         encoded, labels = [io.BytesIO(cell["bytes"]) for cell in table[column].to_pylist()], table["label"].to_numpy()
-    decoded = yield from pictures.decode(encoded, side)
+    decoded = yield from image_files.decode(encoded, side)
     return decoded.images, np.delete(labels, list(decoded.faults)).astype(np.int64)
 
 
@@ -128,6 +128,6 @@ def parquet(name: str, files: ParquetFiles) -> Task[Images]:
     """Hugging Face's layout: a column of encoded images and a column `label`. The files need not name the classes."""
     known = catalog.DATASETS[name]
     classes = _listed_classes(files.class_names) if files.class_names else list(known.classes)
-    training = yield from part(_parquet_split(files.train, known.size), "download", 0, 0.85)
-    testing = yield from part(_parquet_split(files.test, known.size), "download", 0.85, 1)
+    training = yield from progress_span(_parquet_split(files.train, known.size), "download", 0, 0.85)
+    testing = yield from progress_span(_parquet_split(files.test, known.size), "download", 0.85, 1)
     return Images(f"Hugging Face, {known.repository}", classes, *training, *testing)

@@ -8,9 +8,9 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from explorer.errors import UserError, some
+from explorer.errors import UserError, first_few
 from explorer.paths import atomic, home
-from explorer.spec import typed
+from explorer.spec import number_parser
 from explorer.spec.identity import digest
 
 FORMAT = 1
@@ -47,7 +47,7 @@ def _pick(header: list[str], line: int, cells: list[str]) -> tuple[int, str, str
 def _check_marks(rows: list[tuple[int, str, str]], delimiter: str) -> None:
     """Refuse a comma or point that could mark thousands. One in every score cannot change their order."""
     marked = {mark: [(line, text.replace("−", "-")) for line, _, text in rows if mark in text] for mark in ",."}
-    commas, points = (all(typed.may_be_thousands(text, mark) for _, text in marked[mark]) for mark in ",.")
+    commas, points = (all(number_parser.may_be_thousands(text, mark) for _, text in marked[mark]) for mark in ",.")
     if marked[","] and (marked["."] or (commas and (delimiter != ";" or len(marked[","]) < len(rows)))):
         name, (line, text) = "comma", marked[","][0]
     elif points and delimiter != "," and 0 < len(marked["."]) < len(rows):
@@ -95,7 +95,7 @@ def parse(content: bytes, samples: list[int]) -> dict[int, float]:
         "Unknown samples (not in this forget set)": sorted(set(given) - set(samples)),
     }
     if any(faults.values()):
-        listed = " ".join(f"{fault}: {some(which)}." for fault, which in faults.items() if which)
+        listed = " ".join(f"{fault}: {first_few(which)}." for fault, which in faults.items() if which)
         raise UserError(f"The score file must give each forget sample once. {listed}")
     return {sample: scores[sample] for sample in samples}
 
@@ -104,7 +104,7 @@ def path(name: str) -> Path:
     return home("own") / f"{name}.scores-v{FORMAT}.json"
 
 
-def keep(scores: dict[int, float], file_name: str = "") -> str:
+def save(scores: dict[int, float], file_name: str = "") -> str:
     """Store scores so that a run outlives the file. Returns the name by which a spec refers to them."""
     name = digest(list(scores.items()))
     with atomic(path(name)) as scratch:
@@ -120,7 +120,7 @@ def described(name: str) -> str:
     return f"the scores of {note.read_text('utf-8')} ({name})" if note.exists() else f"the kept scores {name}"
 
 
-def kept(name: str, samples: list[int]) -> list[float]:
+def load(name: str, samples: list[int]) -> list[float]:
     scores = dict(json.loads(path(name).read_bytes())) if path(name).exists() else {}
     if list(scores) != samples:
         raise UserError("The score file for this forget set is not on this machine. Give it again.")

@@ -13,7 +13,7 @@ from explorer.data.datasets import Images, Info
 from explorer.errors import UserError, explain
 from explorer.paths import home
 from explorer.spec import catalog
-from explorer.tasks import Task, finish, part
+from explorer.tasks import Task, finish, progress_span
 
 MAX_UNPACKED_GB = 20
 
@@ -59,7 +59,7 @@ def _downloaded_files(repository: str, names_file: str | None) -> Task[published
     paths = {}
     for index, file in enumerate(wanted):
         download = hub.download(repository, file, "dataset")
-        paths[file] = yield from part(download, "download", index / len(wanted), (index + 1) / len(wanted))
+        paths[file] = yield from progress_span(download, "download", index / len(wanted), (index + 1) / len(wanted))
     names = paths[names_file] if names_file else None
     return published.ParquetFiles([paths[file] for file in train], [paths[file] for file in test], names)
 
@@ -69,10 +69,10 @@ def _download(name: str) -> Task[Images]:
     files = _cached_files(repository, names_file)
     if files is None:
         try:
-            files = yield from part(_downloaded_files(repository, names_file), "download", 0, 0.7)
+            files = yield from progress_span(_downloaded_files(repository, names_file), "download", 0, 0.7)
         except UserError as error:
             raise UserError(f"{error} Or use a local copy: data add {name} PATH") from error
-    return (yield from part(published.parquet(name, files), "download", 0.7, 1))
+    return (yield from progress_span(published.parquet(name, files), "download", 0.7, 1))
 
 
 def _check_size(sizes: Iterable[int]) -> None:
@@ -144,7 +144,7 @@ def add(name: str, path: Path, tell: Callable[[str], object] = str) -> Task[tupl
     return info, images.skipped
 
 
-def of_run(name: str, fingerprint: str) -> Images | None:
+def images_of_run(name: str, fingerprint: str) -> Images | None:
     """A run's images, if that very copy of the data is on this machine."""
     if name == "digits":
         finish(fetch(name, datasets.PUBLISHED))

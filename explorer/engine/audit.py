@@ -19,7 +19,7 @@ from explorer.engine.watching import Watch
 from explorer.records import Evaluation, Run
 from explorer.reports import Auc, Audit
 from explorer.spec.recipes import Recipe
-from explorer.tasks import Progress, Task, part
+from explorer.tasks import Progress, Task, progress_span
 
 RECALIBRATION_BATCH = 64
 RELEARNING_STEPS, RELEARNING_BATCH = 30, 32
@@ -68,9 +68,9 @@ def relearned(problem: Problem, model: nn.Module, recipe: Recipe, reminded: bool
     rows = np.concatenate([rows, np.tile(few, RELEARNING_STEPS if reminded else 0)])
     short = Recipe(recipe.size, 1, recipe.lr / 10, len(rows) // RELEARNING_STEPS, one_cycle=False, flips=False)
     lessons = replace(problem.retained, ids=rows).on(problem.device)
-    yield from part(fine_tune(model, lessons, short, 0, problem.precision), "audit", 0, 0.9)
+    yield from progress_span(fine_tune(model, lessons, short, 0, problem.precision), "audit", 0, 0.9)
     unseen = problem.judged if problem.sizes.forget_test else problem.forget[~np.isin(problem.forget.ids, few)]
-    return (yield from part(problem.predict(model, unseen), "audit", 0.9, 1)).forget.accuracy
+    return (yield from progress_span(problem.predict(model, unseen), "audit", 0.9, 1)).forget.accuracy
 
 
 def _probe(problem: Problem, train: Pair, test: Pair) -> float | None:
@@ -89,16 +89,16 @@ def _probe(problem: Problem, train: Pair, test: Pair) -> float | None:
 def examine(problem: Problem, model: nn.Module, recipe: Recipe) -> Task[Findings]:
     from explorer.engine import attacks  # scikit-learn would be a third of every worker's start
 
-    train, test = yield from part(problem.predict_all(model, features=True), "audit", 0, 0.25)
+    train, test = yield from progress_span(problem.predict_all(model, features=True), "audit", 0, 0.25)
     repaired = None
     if layers.batchnorms(model):
-        copied = yield from part(recalibrated(problem, model), "audit", 0.25, 0.35)
-        repaired = yield from part(problem.evaluate(copied), "audit", 0.35, 0.6)
-    alone = yield from part(relearned(problem, model, recipe, reminded=False), "audit", 0.6, 0.8)
-    reminded = yield from part(relearned(problem, model, recipe, reminded=True), "audit", 0.8, 1)
+        copied = yield from progress_span(recalibrated(problem, model), "audit", 0.25, 0.35)
+        repaired = yield from progress_span(problem.evaluate(copied), "audit", 0.35, 0.6)
+    alone = yield from progress_span(relearned(problem, model, recipe, reminded=False), "audit", 0.6, 0.8)
+    reminded = yield from progress_span(relearned(problem, model, recipe, reminded=True), "audit", 0.8, 1)
     alike = test.forget if problem.sizes.forget_test else test.retain[np.isin(test.retain.labels, train.forget.labels)]
     some = (each.stratified(problem.caps.followed) for each in (problem.forget, problem.retain))
-    forget, retain = (part(similarity.grams(problem, model, each), "audit", 1, 1) for each in some)
+    forget, retain = (progress_span(similarity.grams(problem, model, each), "audit", 1, 1) for each in some)
     return Findings(
         problem.summarize(train, test),
         repaired,
@@ -133,16 +133,16 @@ class References(NamedTuple):
 
 
 def references(problem: Problem, retrained: nn.Module, recipe: Recipe) -> Task[References]:
-    original = yield from part(examine(problem, problem.model, recipe), "audit", 0, 0.5)
-    gold = yield from part(examine(problem, retrained, recipe), "audit", 0.5, 1)
-    watch = yield from part(Watch(problem).begin(), "audit", 1, 1)
-    return References(original, gold, (yield from part(similarity.aligned(watch, retrained), "audit", 1, 1)))
+    original = yield from progress_span(examine(problem, problem.model, recipe), "audit", 0, 0.5)
+    gold = yield from progress_span(examine(problem, retrained, recipe), "audit", 0.5, 1)
+    watch = yield from progress_span(Watch(problem).begin(), "audit", 1, 1)
+    return References(original, gold, (yield from progress_span(similarity.aligned(watch, retrained), "audit", 1, 1)))
 
 
 def of(problem: Problem, run: Run, model: nn.Module, known: References, recipe: Recipe) -> Task[Audit]:
-    unlearned = yield from part(examine(problem, model, recipe), "audit", 0, 0.5)
+    unlearned = yield from progress_span(examine(problem, model, recipe), "audit", 0, 0.5)
     splitting = split.halves(problem.model, model, problem.evaluate, known.original.evaluation, unlearned.evaluation)
-    halves = yield from part(splitting, "audit", 0.5, 1)
+    halves = yield from progress_span(splitting, "audit", 0.5, 1)
     found = {"original": known.original, "unlearned": unlearned, "retrained": known.retrained}
     return _report(problem, run, found, halves).model_copy(update={"retrained_places": known.places})
 
@@ -150,7 +150,7 @@ def of(problem: Problem, run: Run, model: nn.Module, known: References, recipe: 
 def _report(problem: Problem, run: Run, models: dict[str, Findings], halves: dict[str, Evaluation | None]) -> Audit:
     """From the findings on the original, the unlearned and the retrained model, under those names."""
     original, unlearned, retrained = models["original"], models["unlearned"], models["retrained"]
-    gold = retrained.evaluation.four()
+    gold = retrained.evaluation.as_dict()
 
     def each(measure: Callable[[Findings], object]) -> dict[str, object]:
         return {name: measure(found) for name, found in models.items()}
@@ -161,7 +161,7 @@ def _report(problem: Problem, run: Run, models: dict[str, Findings], halves: dic
     probe = None
     if unlearned.probe is not None and retrained.probe is not None:
         probe = each(lambda found: found.probe) | {"excess": unlearned.probe - retrained.probe}
-    gaps = {metric: value - gold[metric] for metric, value in unlearned.evaluation.four().items()}
+    gaps = {metric: value - gold[metric] for metric, value in unlearned.evaluation.as_dict().items()}
     return Audit.model_validate(
         {
             **each(lambda found: found.evaluation),

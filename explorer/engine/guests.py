@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from explorer.engine import layers
 from explorer.errors import UserError
-from explorer.spec import ownmodels
+from explorer.spec import user_models
 
 
 @contextmanager
@@ -53,8 +53,8 @@ def _called(make: Any, classes: int) -> object:
 
 
 def build(name: str, size: int, num_classes: int) -> nn.Module:
-    own = ownmodels.kept(name)
-    if own.installed and ownmodels.read(f"{own.module}:{own.attribute}").sources != own.sources:
+    own = user_models.load(name)
+    if own.installed and user_models.read(f"{own.module}:{own.attribute}").sources != own.sources:
         raise UserError(f"The installed {own.module} has changed since it was registered. Give it to --model again.")
     try:
         with _importable({} if own.installed else own.sources):

@@ -16,8 +16,8 @@ from torch import Tensor, nn
 
 from explorer.engine import devices, guests, layers
 from explorer.engine.inputs import Preprocessing
-from explorer.errors import UserError, some, unknown
-from explorer.spec import catalog, ownmodels
+from explorer.errors import UserError, first_few, unknown
+from explorer.spec import catalog, user_models
 from explorer.spec.settings import Origin, channels
 
 GOOGLE_VIT = "google/vit-base-patch16-224"
@@ -127,7 +127,7 @@ MODELS = {
 
 
 def blueprint(origin: Origin, classes: int) -> Blueprint:
-    make = MODELS.get(origin.model, _own if ownmodels.is_own(origin.model) else _any_timm)
+    make = MODELS.get(origin.model, _own if user_models.is_registered_name(origin.model) else _any_timm)
     plan = make(origin, origin.training.size, {"num_classes": classes})
     if origin.input_size not in (None, size := plan.preprocessing.size):
         raise UserError(f"{origin.model} cannot take images of {origin.input_size} px. It takes {size} px.")
@@ -193,7 +193,7 @@ def load(model: nn.Module, state: dict[str, Tensor]) -> None:
         if name in state and state[name].shape != tensor.shape
     ]
     if faults:
-        raise UserError(f"The weights do not fit this model and data set: {some(faults, 4)}.")
+        raise UserError(f"The weights do not fit this model and data set: {first_few(faults, 4)}.")
     model.load_state_dict(state, strict=False)
 
 

@@ -17,10 +17,10 @@ from explorer.errors import UserError
 from explorer.records import Evaluation, HeldOut, Provenance, Run, Sizes
 from explorer.reports import Original
 from explorer.spec.forget import ForgetSet
-from explorer.spec.orders import Arrange, cut
+from explorer.spec.orders import Arrange, into_batches
 from explorer.spec.recipes import SampleSizes
 from explorer.spec.settings import RunSpec
-from explorer.tasks import Task, part
+from explorer.tasks import Task, progress_span
 
 Scorer = Callable[[nn.Module, Tensor, Tensor], ArrayLike]
 
@@ -104,7 +104,7 @@ class Problem:
         """To go round and round, one beside each forget batch. They are all full, and know nothing of the order."""
         size = min(batch_size, max(self.request_sizes), len(self._rehearsal))
         shuffled = np.random.RandomState([seed, 4]).permutation(len(self._rehearsal))
-        return [self._rehearsal[rows] for rows in cut(shuffled, size) if len(rows) == size]
+        return [self._rehearsal[rows] for rows in into_batches(shuffled, size) if len(rows) == size]
 
     def predict(self, model: nn.Module, samples: Samples, features: bool = False) -> Task[Pair]:
         seen = yield from predict(model, samples, self.footprint.chunk, self.precision, features)
@@ -121,8 +121,8 @@ class Problem:
     def predict_all(self, model: nn.Module, features: bool = False) -> Task[tuple[Pair, Pair]]:
         """Predictions on the forget set with the retain sample, and on the whole test split."""
         share = len(self.train) / (len(self.train) + len(self.test))
-        train = yield from part(self.predict(model, self.train, features), "measure", 0, share)
-        return train, (yield from part(self.predict(model, self.test, features), "measure", share, 1))
+        train = yield from progress_span(self.predict(model, self.train, features), "measure", 0, share)
+        return train, (yield from progress_span(self.predict(model, self.test, features), "measure", share, 1))
 
     def summarize(self, train: Pair, test: Pair) -> Evaluation:
         labels = np.concatenate([test.forget.labels, test.retain.labels])
@@ -146,7 +146,7 @@ class Problem:
         test = yield from self.predict(model, self.test)
         if self.sizes.forget_test:
             return HeldOut(forget_test_acc=test.forget.accuracy, retain_test_acc=test.retain.accuracy)
-        own = (yield from part(self.predict(model, self.forget), "measure", 1, 1)).forget
+        own = (yield from progress_span(self.predict(model, self.forget), "measure", 1, 1)).forget
         return HeldOut(forget_test_acc=None, retain_test_acc=test.retain.accuracy, forget_train_acc=own.accuracy)
 
     def original_forget(self) -> Task[Predictions]:
@@ -158,9 +158,11 @@ class Problem:
     def original(self) -> Task[Original]:
         if self.known is None:
             share = len(self.train) / (len(self.train) + len(self.test))
-            forget = yield from part(self.original_forget(), "measure", 0, share / 2)
-            retain = (yield from part(self.predict(self.model, self.retain), "measure", share / 2, share)).retain
-            test = yield from part(self.predict(self.model, self.test), "measure", share, 1)
+            forget = yield from progress_span(self.original_forget(), "measure", 0, share / 2)
+            retain = (
+                yield from progress_span(self.predict(self.model, self.retain), "measure", share / 2, share)
+            ).retain
+            test = yield from progress_span(self.predict(self.model, self.test), "measure", share, 1)
             self.known = Original(
                 evaluation=self.summarize(Pair(forget, retain), test), called=forget.predicted.tolist()
             )
@@ -169,7 +171,7 @@ class Problem:
     def opening(self) -> Task[Pair]:
         """Every run's first live point."""
         if self._opening is None:
-            self._opening = yield from part(self.live(self.model), "measure", 1, 1)
+            self._opening = yield from progress_span(self.live(self.model), "measure", 1, 1)
         return self._opening
 
     def start(self, spec: RunSpec, original: Evaluation) -> Run:

@@ -14,7 +14,7 @@ from explorer.engine.problem import Problem
 from explorer.errors import UserError
 from explorer.spec.catalog import STRICT
 from explorer.spec.settings import Settings
-from explorer.tasks import Progress, Task, inside, part
+from explorer.tasks import Progress, Task, inside, progress_span
 
 _ONE_EACH = "The scoring function must return one finite number for each sample that it is given."
 
@@ -84,7 +84,7 @@ def _own(problem: Problem, settings: Settings) -> Task[np.ndarray]:
 
 def _scores(problem: Problem, settings: Settings) -> Task[np.ndarray]:
     layers.set_mode(problem.model, update_statistics=False)
-    scoring = part(PROXIES.get(str(settings.proxy), _own)(problem, settings), "score")
+    scoring = progress_span(PROXIES.get(str(settings.proxy), _own)(problem, settings), "score")
     return inside(lambda: precision.configured(problem.device, STRICT), scoring)
 
 

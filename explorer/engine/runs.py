@@ -17,7 +17,7 @@ from explorer.engine.sidelines import Sideline
 from explorer.engine.watching import MOST_FRAMES, MOST_MAPS, Watch, thinned
 from explorer.records import ByClass, Point, Run
 from explorer.spec.settings import RunSpec
-from explorer.tasks import Progress, Task, part
+from explorer.tasks import Progress, Task, progress_span
 
 RULE_CHECKS = 16  # in each epoch; fixed, so that watching more often cannot change where a run stops
 GPU_BUFFER = 16  # steps between two reads from a GPU
@@ -53,11 +53,11 @@ def climb(ascent: Ascent, watch: Watch | None = None) -> Task[str | None]:
 
     def look(watch: Watch, step: int, epoch: float, last: bool, model: nn.Module) -> Task[None]:
         done = step / ascent.total
-        live = yield from part(problem.live(model), "ascend", done, done)
+        live = yield from progress_span(problem.live(model), "ascend", done, done)
         if live.finite:
             yield from _point(ascent, model, step, epoch, live)
             if step in frames or last:
-                seen = yield from part(watch.see(model), "ascend", done, done)
+                seen = yield from progress_span(watch.see(model), "ascend", done, done)
                 yield watch.frame(ascent.id, step, seen, live, step in maps or last)
 
     checks = set() if spec.stop_forget is None and spec.stop_retain is None else ascent.marks(RULE_CHECKS)
@@ -68,13 +68,15 @@ def climb(ascent: Ascent, watch: Watch | None = None) -> Task[str | None]:
     places = ((epoch, within, size) for epoch, size in enumerate(ascent.schedule) for within in range(size))
     for step, (epoch, within, size) in enumerate(places, 1):
         if within == 0:
-            yield from part(ascent.begin(epoch), "ascend", (step - 1) / ascent.total, (step - 1) / ascent.total)
+            yield from progress_span(
+                ascent.begin(epoch), "ascend", (step - 1) / ascent.total, (step - 1) / ascent.total
+            )
         ascent.step(step)
         done = step / ascent.total
         if step % buffer == 0 or step in looks or step in checks or step == ascent.total:
             yield from ascent.read()
         if step in checks and not ascent.diverged:
-            train = yield from part(problem.predict(ascent.model, problem.live_train), "ascend", done, done)
+            train = yield from progress_span(problem.predict(ascent.model, problem.live_train), "ascend", done, done)
             rule = _stopping_rule(spec, train)
         if watch and (step in looks or rule) and not ascent.diverged:
             epochs = (epoch * size + within + 1) / size
@@ -100,10 +102,10 @@ def _run(problem: Problem, spec: RunSpec, scores: np.ndarray, watch: Watch) -> T
     whole = climbing + evaluating + splitting
     climbed, evaluated = climbing / whole, (climbing + evaluating) / whole
 
-    rule = yield from part(climb(ascent, watch), "ascend", 0, climbed)
+    rule = yield from progress_span(climb(ascent, watch), "ascend", 0, climbed)
     outcome: dict[str, object] = {"status": "diverged", "steps": len(ascent.steps)}
     if not ascent.diverged:
-        train, test = yield from part(problem.predict_all(ascent.model), "ascend", climbed, evaluated)
+        train, test = yield from progress_span(problem.predict_all(ascent.model), "ascend", climbed, evaluated)
         if train.finite and test.finite:
             final = problem.summarize(train, test)
             yield watch.cast_of(run.id, train.forget)
@@ -111,7 +113,7 @@ def _run(problem: Problem, spec: RunSpec, scores: np.ndarray, watch: Watch) -> T
             if splitting:  # it is a third of the work, and no one need wait for it
                 yield run.model_copy(update=outcome | {"split_due": True})
             halves = split.halves(problem.model, ascent.model, problem.held_out, original.held_out(), final.held_out())
-            outcome |= yield from part(halves, "ascend", evaluated, 1)
+            outcome |= yield from progress_span(halves, "ascend", evaluated, 1)
     return Finished(run.model_copy(update=outcome), ascent.model)
 
 
@@ -140,12 +142,12 @@ def _in_turn(tasks: list[Task[Finished]]) -> Task[None]:
 
 def compare(problem: Problem, specs: list[RunSpec], scores: np.ndarray) -> Task[None]:
     """Run the orderings one seed at a time. Yields their records, and a Finished for each run."""
-    watch = yield from part(Watch(problem).begin(), "ascend", 0, 0)
+    watch = yield from progress_span(Watch(problem).begin(), "ascend", 0, 0)
     done = 0
     for _, same_seed in groupby(specs, key=lambda spec: spec.seed):
         waiting = list(same_seed)
         while waiting:
             together = problem.footprint.together(len(waiting))
             tasks, waiting = [_run(problem, spec, scores, watch) for spec in waiting[:together]], waiting[together:]
-            yield from part(_in_turn(tasks), "ascend", done / len(specs), (done + together) / len(specs))
+            yield from progress_span(_in_turn(tasks), "ascend", done / len(specs), (done + together) / len(specs))
             done += together

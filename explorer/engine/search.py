@@ -15,7 +15,7 @@ from explorer.engine.runs import RULE_CHECKS, climb
 from explorer.records import Report, Step
 from explorer.reports import Search, Trial, tolerance
 from explorer.spec.settings import RateSearch, RunSpec
-from explorer.tasks import Progress, Task, part
+from explorer.tasks import Progress, Task, progress_span
 
 GLANCE = 48  # forget samples that tell whether a trial has overshot
 FIRST_RATE = 1e-5  # if the one given is 0
@@ -23,7 +23,7 @@ EXPECTED_TRIALS = 5  # for the progress bar
 
 
 def _predict(problem: Problem, model: nn.Module, samples: Samples) -> Task[Predictions]:
-    return part(predict(model, samples, problem.footprint.chunk, problem.precision), "search", 1, 1)
+    return progress_span(predict(model, samples, problem.footprint.chunk, problem.precision), "search", 1, 1)
 
 
 def _judged(lr: float, seen: Predictions) -> Trial:
@@ -45,11 +45,11 @@ def _overshot(ascent: Ascent, step: Step) -> Task[bool]:
 def trial(problem: Problem, spec: RunSpec, scores: np.ndarray) -> Task[Trial]:
     frozen = not problem.footprint.updates_statistics(spec)
     if frozen and spec.lr == 0:
-        return _judged(0, (yield from part(problem.original_forget(), "search", 0, 0)))
+        return _judged(0, (yield from progress_span(problem.original_forget(), "search", 0, 0)))
     ascent = Ascent(problem, spec, scores)
     # While the statistics update, a class can be lost and come back within an epoch.
     checks = ascent.marks(RULE_CHECKS) - {ascent.total} if frozen else set()
-    with closing(part(climb(ascent), "search")) as events:
+    with closing(progress_span(climb(ascent), "search")) as events:
         for event in events:
             if isinstance(event, Progress):
                 yield event
@@ -78,7 +78,9 @@ def find(problem: Problem, wanted: RateSearch, scores: np.ndarray, known: dict[s
     while not (found := rates.conclusion(search) if search.trials else None):
         lr = rates.next_rate(search, others, spec.lr or FIRST_RATE) if search.trials else 0
         start, end = (1 - (1 - 1 / EXPECTED_TRIALS) ** made for made in (search.made, search.made + 1))
-        search.trials.append((yield from part(trial(problem, spec.but(lr=lr), scores), "search", start, end)))
+        search.trials.append(
+            (yield from progress_span(trial(problem, spec.replace(lr=lr), scores), "search", start, end))
+        )
         search.made += bool(lr or not frozen)
         yield Report(id=wanted.id, body=search.model_dump())
     search.outcome, search.lr = found

@@ -51,17 +51,17 @@ def problem(model: nn.Module, plan: models.Blueprint, device: torch.device, dtyp
     placed, images = models.place(copy.deepcopy(model).to(dtype), device), _images(plan, IMAGES, dtype)
     caps, classes = SampleSizes(2, 2, 2, 2), list(map(str, range(CLASSES)))
     return Problem(
-        placed, images, images[:4], classes, ForgetSet.of(None), "float32", caps, Provenance.model_construct()
+        placed, images, images[:4], classes, ForgetSet.parse(None), "float32", caps, Provenance.model_construct()
     )
 
 
 def _scores(proxy: str, task: Problem) -> np.ndarray:
-    return finish(proxies.score(task, _SETTINGS.but(proxy=proxy)))
+    return finish(proxies.score(task, _SETTINGS.replace(proxy=proxy)))
 
 
 def _ascent(batchnorm: str, task: Problem) -> np.ndarray:
     """How three steps moved the weights. Where the statistics update, every gradient passes through them."""
-    ascent = Ascent(task, _SETTINGS.but(batchnorm=batchnorm).runs()[0], np.zeros(len(task.forget)))
+    ascent = Ascent(task, _SETTINGS.replace(batchnorm=batchnorm).runs()[0], np.zeros(len(task.forget)))
     finish(runs.climb(ascent))
     pairs = zip(ascent.model.parameters(), task.model.parameters(), strict=True)
     return torch.cat([(now - before).detach().cpu().flatten() for now, before in pairs]).numpy()

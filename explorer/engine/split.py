@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from explorer.engine import layers
-from explorer.tasks import Task, part
+from explorer.tasks import Task, progress_span
 
 T = TypeVar("T")
 
@@ -24,7 +24,7 @@ def halves(
     def mixed(weights: nn.Module, statistics: nn.Module, start: float) -> Task[T]:
         both = copy.deepcopy(weights)
         both.load_state_dict(dict(statistics.named_buffers()), strict=False)
-        return part(measure(both), "measure", start, start + 0.5)
+        return progress_span(measure(both), "measure", start, start + 0.5)
 
     if not layers.batchnorms(model):
         return {"weights_only": None, "statistics_only": None}

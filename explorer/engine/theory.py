@@ -13,7 +13,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from explorer.engine.inputs import Samples
 from explorer.engine.problem import Problem
 from explorer.reports import Gap, PairCheck, Rise, TheoryCheck
-from explorer.tasks import Progress, Task, part
+from explorer.tasks import Progress, Task, progress_span
 
 Loss = Callable[[Tensor], Tensor]
 PAIR_RATES = np.logspace(-8, -1, 22).tolist()
@@ -158,8 +158,8 @@ def appendix(
         **dict(pair),
         steps=len(high_low),
         retain_size=len(sample),
-        epoch=(yield from part(order_gap(high_low, origin, EPOCH_RATES), "measure", 0, 0.7)),
-        retain=(yield from part(retain_rise(landscape.loss(sample), origin, moves), "measure", 0.7, 1)),
+        epoch=(yield from progress_span(order_gap(high_low, origin, EPOCH_RATES), "measure", 0, 0.7)),
+        retain=(yield from progress_span(retain_rise(landscape.loss(sample), origin, moves), "measure", 0.7, 1)),
         entropy=entropy.tolist(),
         grad_norm=norms.tolist(),
     )

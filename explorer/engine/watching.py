@@ -6,8 +6,8 @@ from torch import nn
 from explorer.data import sampling
 from explorer.engine.evaluation import Predictions, predict
 from explorer.engine.problem import Pair, Problem
-from explorer.records import Cast, Frame
-from explorer.tasks import Task, part
+from explorer.records import Snapshot, TrackedSamples
+from explorer.tasks import Task, progress_span
 
 # Together these keep a run's recording under 100 kB.
 MOST_FRAMES, MOST_MAPS = 128, 32
@@ -42,14 +42,14 @@ class Watch:
 
     def begin(self) -> Task["Watch"]:
         original, live = (yield from self.problem.original()), (yield from self.problem.opening())
-        seen = yield from part(self.see(self.problem.model), "measure", 1, 1)
+        seen = yield from progress_span(self.see(self.problem.model), "measure", 1, 1)
         features = self._features(seen, live)
         self.centre = features.mean(0)
         axes = np.linalg.svd(features - self.centre, full_matrices=False)[2][:AXES]
         axes *= np.sign(axes[np.arange(len(axes)), abs(axes).argmax(1)])[:, None]
         self.axes = np.pad(axes, ((0, AXES - len(axes)), (0, 0)))
         self.opening = self.frame("", 0, seen, live, mapped=True)
-        self.cast = Cast(
+        self.cast = TrackedSamples(
             run="",
             samples=self.problem.forget.ids.tolist(),
             labels=self.problem.forget.labels.tolist(),
@@ -68,10 +68,10 @@ class Watch:
     def place(self, features: np.ndarray) -> np.ndarray:
         return (features - self.centre) @ self.axes.T
 
-    def frame(self, run: str, step: int, seen: Predictions, live: Pair, mapped: bool) -> Frame:
+    def frame(self, run: str, step: int, seen: Predictions, live: Pair, mapped: bool) -> Snapshot:
         belief = np.nan_to_num(100 * np.exp(-seen.losses)).round().astype(int).tolist()
         kept = self._by_class(live.retain.labels[live.retain.predicted == live.retain.labels])
-        frame = Frame(run, step, seen.predicted.tolist(), belief, kept, [], 0.0, 0.0)
+        frame = Snapshot(run, step, seen.predicted.tolist(), belief, kept, [], 0.0, 0.0)
         if not mapped:
             return frame
         places = self.place(features := self._features(seen, live))
@@ -79,5 +79,5 @@ class Watch:
         spread = float(np.square(features - self.centre).sum())
         return frame._replace(places=(places / unit).round().astype(int).ravel().tolist(), unit=unit, spread=spread)
 
-    def cast_of(self, run: str, final: Predictions | None = None) -> Cast:
+    def cast_of(self, run: str, final: Predictions | None = None) -> TrackedSamples:
         return self.cast.model_copy(update={"run": run, "last": final.predicted.tolist() if final else None})

@@ -51,8 +51,8 @@ class Base:
     digest: str
 
 
-def gather(spec: BaseSpec, device: torch.device) -> Task[Materials]:
-    with (yield from locks.hold(f"data-{digest(spec.dataset, spec.revision)}")):
+def load_materials(spec: BaseSpec, device: torch.device) -> Task[Materials]:
+    with (yield from locks.acquire(f"data-{digest(spec.dataset, spec.revision)}")):
         images = yield from sources.fetch(spec.dataset, spec.revision)
     classes = images.classes[: spec.training.classes]
     plan = models.blueprint(spec, len(classes))
@@ -101,9 +101,9 @@ def _train(spec: BaseSpec, materials: Materials) -> Task[None]:
 
 
 def _own_state(name: str, model: nn.Module, how: inputs.Preprocessing) -> tensors.State:
-    if not weights.own_path(name).exists():
+    if not weights.user_weights_path(name).exists():
         raise UserError("The weights that this run starts from are not on this machine. Give them with --weights.")
-    state, feeding = checkpoints.renamed(checkpoints.read(weights.own_path(name)), model.state_dict())
+    state, feeding = checkpoints.renamed(checkpoints.read(weights.user_weights_path(name)), model.state_dict())
     stated = {
         option: tensor.flatten().double() for option, tensor in sorted(feeding.items()) if tensor.numel() in (1, 3)
     }
@@ -113,12 +113,12 @@ def _own_state(name: str, model: nn.Module, how: inputs.Preprocessing) -> tensor
     return state
 
 
-def base(spec: BaseSpec, materials: Materials) -> Task[Base]:
+def load_or_train(spec: BaseSpec, materials: Materials) -> Task[Base]:
     model = models.build(materials.plan)
     if spec.weights:
         state, source = _own_state(spec.weights, model, materials.plan.preprocessing), "the user's own weights"
     else:
-        with (yield from locks.hold(f"base-{spec.id}")):
+        with (yield from locks.acquire(f"base-{spec.id}")):
             if not weights.base_path(spec.id).exists():
                 yield from _train(spec, materials)
         state, notes = tensors.load(weights.base_path(spec.id))

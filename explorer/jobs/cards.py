@@ -21,4 +21,4 @@ def faults(pool: str) -> dict[int, str]:
 
 def notices() -> list[str]:
     """Return a sentence about each card of this machine whose worker has stepped aside."""
-    return [f"{fault} It takes no jobs until that changes." for fault in faults(supervision.crew()).values()]
+    return [f"{fault} It takes no jobs until that changes." for fault in faults(supervision.pool_id()).values()]

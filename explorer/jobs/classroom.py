@@ -17,7 +17,7 @@ _admitted: set[str] = set()
 _teachers: set[str] = set()
 
 
-def in_session() -> bool:
+def is_active() -> bool:
     return CODE in os.environ
 
 
@@ -25,11 +25,11 @@ def _new_code() -> str:
     return "".join(secrets.choice("ABCDEFGHJKMNPQRSTUVWXYZ23456789") for _ in range(8))
 
 
-def begun() -> bool:
+def has_started() -> bool:
     return _TEACHERS_CODE in os.environ
 
 
-def begin() -> str:
+def start() -> str:
     """Make this process a classroom's server. Returns what to tell whoever started it."""
     os.environ.setdefault(CODE, _new_code())
     os.environ[_TEACHERS_CODE] = _new_code()
@@ -40,23 +40,23 @@ def begin() -> str:
 
 def admit(visitor: str, typed: str) -> None:
     cleaned = "".join(filter(str.isalnum, typed)).upper().encode()
-    if begun() and secrets.compare_digest(cleaned, os.environ[_TEACHERS_CODE].encode()):
+    if has_started() and secrets.compare_digest(cleaned, os.environ[_TEACHERS_CODE].encode()):
         _teachers.add(visitor)
     elif not secrets.compare_digest(cleaned, os.environ[CODE].encode()):
         raise UserError("That is not the class code. Ask your teacher for it.")
     _admitted.add(visitor)
 
 
-def teaches(visitor: str) -> bool:
+def is_teacher(visitor: str) -> bool:
     return visitor in _teachers
 
 
-def admitted(visitor: str) -> bool:
+def is_admitted(visitor: str) -> bool:
     return visitor in _admitted
 
 
 def check(visitor: str, jobs: Sequence[queue.Job]) -> None:
-    if not admitted(visitor):
+    if not is_admitted(visitor):
         raise UserError("Starting work needs the class code. Enter it at the top of the page.")
     for job in jobs:
         settings = job.request.settings
@@ -66,6 +66,6 @@ def check(visitor: str, jobs: Sequence[queue.Job]) -> None:
         raise UserError(f"You can have {MAX_JOBS} jobs at a time. Wait for one to end, or cancel one.")
     if (seconds := sum(sum(job.plan.values()) for job in jobs)) > MAX_SECONDS:
         raise UserError(
-            f"This would take {estimate.duration(seconds - MAX_SECONDS)} too long: the classroom's limit is "
-            f"{estimate.duration(MAX_SECONDS)}. Use digits, or fewer epochs or seeds."
+            f"This would take {estimate.format_duration(seconds - MAX_SECONDS)} too long: the classroom's limit is "
+            f"{estimate.format_duration(MAX_SECONDS)}. Use digits, or fewer epochs or seeds."
         )

@@ -10,7 +10,7 @@ from explorer.records import notice_id
 from explorer.spec.identity import digest
 from explorer.spec.request import Request
 from explorer.store import local, queue, weights
-from explorer.tasks import DOING
+from explorer.tasks import PHASE_LABELS
 
 OWNER = "owner"  # who asks from the command line, and from the pages outside a classroom
 
@@ -27,7 +27,7 @@ def _slot(device: str) -> int | None:
 
 def jobs_for(requests: Sequence[Request], device: str, background: bool) -> list[queue.Job]:
     """A job for each request: queued, or done if its results are there already."""
-    code, slot, now = supervision.crew(), _slot(device), time.time()
+    code, slot, now = supervision.pool_id(), _slot(device), time.time()
     return [
         queue.Job.model_construct(
             id=job_id(request, device, background),
@@ -35,7 +35,7 @@ def jobs_for(requests: Sequence[Request], device: str, background: bool) -> list
             device=device,
             slot=slot,
             background=background,
-            spare_core=classroom.in_session(),
+            spare_core=classroom.is_active(),
             code=code,
             plan=plan,
             status="queued" if plan else "done",
@@ -50,17 +50,17 @@ def submit(
 ) -> list[str]:
     """Queue the requests and return their jobs' ids at once."""
     weights.cap_gb()  # a bad setting is reported now, not when the first run ends
-    supervision.tend()  # first, or a request would join the job of a dead worker and fail with it
+    supervision.supervise()  # first, or a request would join the job of a dead worker and fail with it
     jobs = jobs_for(requests, device, background)
     if asker != OWNER:
         classroom.check(asker, jobs)
     queue.add(jobs, asker)
-    supervision.tend()
+    supervision.supervise()
     return [job.id for job in jobs]
 
 
 def may_cancel_anything(asker: str) -> bool:
-    return asker == OWNER or classroom.teaches(asker)
+    return asker == OWNER or classroom.is_teacher(asker)
 
 
 def cancel(ids: Sequence[str], asker: str) -> None:
@@ -69,7 +69,7 @@ def cancel(ids: Sequence[str], asker: str) -> None:
 
 
 def states(ids: Sequence[str]) -> list[queue.Job]:
-    supervision.tend()
+    supervision.supervise()
     return queue.several(ids)
 
 
@@ -100,13 +100,13 @@ def seconds_left(jobs: Sequence[queue.Job]) -> float:
 
 def summary(jobs: Sequence[queue.Job]) -> tuple[str, float]:
     """What unfinished work is doing, in words, and how far it is."""
-    if silence := supervision.silence(jobs):
-        return silence, 0
-    left = f"about {estimate.duration(seconds_left(jobs))} left"
+    if notice := supervision.unresponsive_notice(jobs):
+        return notice, 0
+    left = f"about {estimate.format_duration(seconds_left(jobs))} left"
     if len(jobs) > 1:
         ended = sum(not job.active for job in jobs)
         return f"{ended} of {len(jobs)} jobs · {left}", ended / len(jobs)
     if jobs[0].status == "queued":
         ahead = queue.ahead_of(jobs[0])
         return f"Queued: number {ahead + 1} in line" if ahead else "Queued: next in line", 0
-    return f"{DOING.get(jobs[0].phase or '', 'Starting')} · {left}", jobs[0].fraction or 0
+    return f"{PHASE_LABELS.get(jobs[0].phase or '', 'Starting')} · {left}", jobs[0].fraction or 0

@@ -150,7 +150,7 @@ def network_checks(name: str, device: torch.device) -> Iterator[Check]:
     def pace() -> str:
         with precision.configured(device, "float32"):
             images, gflops = selftest.speed(model, plan, device)
-        speeds.measured(device.type != "cpu", bool(layers.batchnorms(model)), gflops)
+        speeds.record_gflops(device.type != "cpu", bool(layers.batchnorms(model)), gflops)
         size = plan.preprocessing.size
         return f"{images:,.0f} images a second at {size} px ({gflops:,.0f} GFLOP/s); forecasts now use this"
 

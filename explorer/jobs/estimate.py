@@ -11,7 +11,7 @@ from explorer.records import audit_id
 from explorer.spec import catalog
 from explorer.spec.recipes import sample_sizes
 from explorer.spec.request import Request
-from explorer.store import local, queue, surveys, weights
+from explorer.store import local, model_profiles, queue, weights
 from explorer.tasks import Phase, Progress
 
 DOWNLOAD_MB_PER_SECOND = 5
@@ -25,7 +25,7 @@ def _plan(request: Request, runs: int, searches: int, untrained: int, download: 
     train, test = datasets.describe(settings.dataset, settings.revision).counts(recipe)
     requests, caps = settings.forget_set.sizes(train), sample_sizes(settings.model)
     forget = sum(requests)
-    image, step = astuple(speeds.costs(settings, surveys.known(settings)))
+    image, step = astuple(speeds.costs(settings, model_profiles.lookup(settings)))
 
     evaluation = image * (forget + min(caps.retain_train, sum(train) - forget) + sum(test))
     ascent = settings.epochs * forget * TRAINING_COST * image + settings.steps(requests) * step
@@ -74,7 +74,7 @@ def plans(requests: Sequence[Request]) -> list[dict[str, float]]:
     return result
 
 
-def to_do(requests: Sequence[Request]) -> int:
+def unfinished_runs(requests: Sequence[Request]) -> int:
     """How many runs are not finished, each counted once."""
     left: set[tuple[object, ...]] = set()
     for settings in dict.fromkeys(request.settings for request in requests):
@@ -85,7 +85,7 @@ def to_do(requests: Sequence[Request]) -> int:
     return len(left)
 
 
-def total(requests: Sequence[Request]) -> float:
+def total_seconds(requests: Sequence[Request]) -> float:
     return sum(sum(plan.values()) for plan in plans(requests))
 
 
@@ -98,12 +98,12 @@ def seconds_left(plan: dict[str, float], progress: Progress, spent: float) -> fl
     return whole * (1 - progress.fraction) + later
 
 
-def learn(job: queue.Job, ascent_seconds: float) -> None:
+def calibrate(job: queue.Job, ascent_seconds: float) -> None:
     if job.request.kind == "comparison" and not job.background and job.device == "auto" and ascent_seconds > 1:
-        speeds.took(job.request.settings, ascent_seconds / job.plan.get("ascend", ascent_seconds))
+        speeds.calibrate(job.request.settings, ascent_seconds / job.plan.get("ascend", ascent_seconds))
 
 
-def duration(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
         if seconds >= 1.5 * size:
             return f"{seconds / size:.0f} {unit}"
@@ -120,13 +120,13 @@ def forecast(request: Request, *on_other_bases: Request) -> str:
         dataset = catalog.DATASETS[settings.dataset]
         first.append(f"download {dataset.label} ({dataset.download_mb} MB)")
     if "fine-tune" in plan:
-        if megabytes := surveys.known(settings).download_mb:
+        if megabytes := model_profiles.lookup(settings).download_mb:
             first.append(f"download the pretrained weights ({megabytes} MB) unless they are cached")
         which = "a model without the forget set" if request.kind == "audit" else "the base model"
         which = "each base model" if on_other_bases else which
-        first.append(f"train {which} once (about {duration(plan['fine-tune'])})")
+        first.append(f"train {which} once (about {format_duration(plan['fine-tune'])})")
     needs = f"First it must {', then '.join(first)}." if first else "Nothing needs downloading or training."
-    return f"{needs} Roughly {duration(sum(plan.values()))} in all."
+    return f"{needs} Roughly {format_duration(sum(plan.values()))} in all."
 
 
 def warning(*requests: Request) -> str | None:
@@ -134,6 +134,6 @@ def warning(*requests: Request) -> str | None:
         return "torch cannot use this machine's GPU, so runs use the CPU. To see why: unlearning-explorer doctor"
     if speeds.on_gpu() or all(request.settings.training.size < 224 for request in requests):
         return None
-    seconds = total(requests)
+    seconds = total_seconds(requests)
     what = "An input this large" if requests[0].settings.input_size else "The paper recipe"
-    return f"{what} is meant for a GPU. On a CPU this takes roughly {duration(seconds)}." if seconds else None
+    return f"{what} is meant for a GPU. On a CPU this takes roughly {format_duration(seconds)}." if seconds else None

@@ -8,16 +8,16 @@ import numpy as np
 import torch
 
 from explorer.engine import audit, precision, runs, search, theory
-from explorer.jobs import bases, finals, locks
+from explorer.jobs import bases, final_models, locks
 from explorer.jobs.setups import Setup, Setups, original, scores
 from explorer.jobs.storing import storing
 from explorer.records import Report, audit_id, notice_id
 from explorer.spec import catalog
-from explorer.spec.orders import ranked
+from explorer.spec.orders import ascending_positions
 from explorer.spec.request import Request
 from explorer.spec.settings import Comparison, RateSearch, RunSpec
 from explorer.store import local, weights
-from explorer.tasks import Task, in_sequence, inside, part
+from explorer.tasks import Task, in_sequence, inside, progress_span
 
 
 def _missing(specs: list[RunSpec]) -> list[RunSpec]:
@@ -26,7 +26,7 @@ def _missing(specs: list[RunSpec]) -> list[RunSpec]:
 
 
 def _search(wanted: RateSearch, settings: Comparison, setup: Setup, values: np.ndarray) -> Task[None]:
-    with (yield from locks.hold(wanted.family)):
+    with (yield from locks.acquire(wanted.family)):
         yield from search.find(setup.problem, wanted, values, local.searches(settings))
 
 
@@ -39,24 +39,24 @@ def _anew(specs: list[RunSpec], setup: Setup, values: np.ndarray) -> Task[None]:
                 continue
             yield event.run
             if event.run.status == "done" and cap:
-                finals.keep(finals.Final(event.run, event.model), setup)
+                final_models.keep(final_models.Final(event.run, event.model), setup)
                 weights.prune(cap)
 
 
 def _one_seed(specs: list[RunSpec], setup: Setup, values: np.ndarray) -> Task[None]:
-    with (yield from locks.hold(*(f"run-{spec.id}" for spec in _missing(specs)))):
+    with (yield from locks.acquire(*(f"run-{spec.id}" for spec in _missing(specs)))):
         for run in local.runs([spec.id for spec in specs]).values():
             if run.split_due:
-                yield (yield from part(finals.with_split(run, setup), "ascend", 0, 0))
+                yield (yield from progress_span(final_models.with_split(run, setup), "ascend", 0, 0))
         yield from _anew(_missing(specs), setup, values)
 
 
 def _comparison(request: Request, setup: Setup) -> Task[None]:
     problem, settings = setup.problem, request.settings
     problem.footprint.check(settings, problem.request_sizes)
-    values = yield from part(scores(problem, settings), "score", 0, 0.4)
-    start = yield from part(original(problem, settings), "score", 0.4, 1)
-    if notice := start.evaluation.near_chance():
+    values = yield from progress_span(scores(problem, settings), "score", 0, 0.4)
+    start = yield from progress_span(original(problem, settings), "score", 0.4, 1)
+    if notice := start.evaluation.near_chance_notice():
         yield Report(id=notice_id(settings.base.id), body={"text": notice})
     # Locks are taken piece by piece, so that a short job which shares a piece need not wait for all of a long one.
     searches = [_search(wanted, settings, setup, values) for wanted in settings.distinct_searches()]
@@ -67,23 +67,23 @@ def _comparison(request: Request, setup: Setup) -> Task[None]:
 
 def _scores(request: Request, setup: Setup) -> Task[None]:
     for index, proxy in enumerate(catalog.PROXIES):
-        task = scores(setup.problem, request.settings.but(proxy=proxy, scores=None))
-        yield from part(task, "score", index / len(catalog.PROXIES), (index + 1) / len(catalog.PROXIES))
+        task = scores(setup.problem, request.settings.replace(proxy=proxy, scores=None))
+        yield from progress_span(task, "score", index / len(catalog.PROXIES), (index + 1) / len(catalog.PROXIES))
 
 
-def _final(request: Request, setup: Setup) -> Task[finals.Final]:
+def _final(request: Request, setup: Setup) -> Task[final_models.Final]:
     if request.settings.searches():  # of a sweep, where the run's rate was not known when it was asked for
         yield from _comparison(request, setup)
-    return (yield from finals.get(local.answers(request.settings)[0].spec.comparison(), setup))
+    return (yield from final_models.get(local.answers(request.settings)[0].spec.comparison(), setup))
 
 
 def _weights(request: Request, setup: Setup) -> Task[None]:
     """Whoever asked is about to read the file, so the cap is left to the next finished run."""
-    finals.keep((yield from _final(request, setup)), setup)
+    final_models.keep((yield from _final(request, setup)), setup)
 
 
 def _pictures(request: Request, setup: Setup) -> Task[None]:
-    return finals.record(request.settings, setup, request.followed)
+    return final_models.record(request.settings, setup, request.followed)
 
 
 def _audit(request: Request, setup: Setup) -> Task[None]:
@@ -91,11 +91,11 @@ def _audit(request: Request, setup: Setup) -> Task[None]:
     run, problem, start = final.run, setup.problem, 0.0
     if request.retrained not in setup.references:
         spec = run.spec.retrained.model_copy(update={"weights": request.retrained})
-        retrained, start = (yield from bases.base(spec, setup.materials)), 0.5
+        retrained, start = (yield from bases.load_or_train(spec, setup.materials)), 0.5
         examining = audit.references(problem, retrained.model, run.spec.training)
-        setup.references[request.retrained] = yield from part(examining, "audit", 0, start)
+        setup.references[request.retrained] = yield from progress_span(examining, "audit", 0, start)
     auditing = audit.of(problem, run, final.model, setup.references[request.retrained], run.spec.training)
-    report = yield from part(auditing, "audit", start, 1)
+    report = yield from progress_span(auditing, "audit", start, 1)
     report.repeat, report.retrained_weights = final.repeat, request.retrained
     yield Report(id=audit_id(run.id), body=report.model_dump())
 
@@ -103,11 +103,11 @@ def _audit(request: Request, setup: Setup) -> Task[None]:
 def _theory(request: Request, setup: Setup) -> Task[None]:
     """One pair of samples or, if none is named, the two extreme ones and all the rest of the appendix."""
     problem, settings = setup.problem, request.settings
-    entropy = yield from scores(problem, settings.but(proxy="mc-dropout"))
-    easy_first = problem.forget[ranked(entropy)]
+    entropy = yield from scores(problem, settings.replace(proxy="mc-dropout"))
+    easy_first = problem.forget[ascending_positions(entropy)]
     check = yield from theory.two_samples(problem, easy_first[np.array(request.pair or (0, -1))])
     if request.pair is None:
-        norms = yield from scores(problem, settings.but(proxy="grad-norm"))
+        norms = yield from scores(problem, settings.replace(proxy="grad-norm"))
         batches = easy_first.batches(settings.batch_size)
         check = yield from theory.appendix(problem, check, batches, settings.lr, entropy, norms)
     yield Report(id=request.id, body=check.model_dump())

@@ -8,7 +8,7 @@ from explorer.store.queue import Waiting
 
 Lane = Literal["single", "express", "sweep"]
 MAX_OPEN: dict[Lane, int] = {"single": 3, "express": 3, "sweep": 2}  # each open job holds models in memory
-FAVOUR = 4  # how many times as much time the favourite gets as all others together
+PRIORITY_WEIGHT = 4  # how many times as much time the favourite gets as all others together
 
 
 @dataclass(eq=False)
@@ -40,8 +40,8 @@ def admission(waiting: Sequence[Waiting], shares: Sequence[Share]) -> tuple[str,
 
 def weight(share: Share, shares: Sequence[Share]) -> float:
     busy = [each for each in shares if not each.blocked]
-    favourite = min(busy, key=lambda each: (each.lane == "sweep", each.left), default=None)
-    return FAVOUR * max(1, len(busy) - 1) if share is favourite else 1
+    nearest_its_end = min(busy, key=lambda each: (each.lane == "sweep", each.left), default=None)
+    return PRIORITY_WEIGHT * max(1, len(busy) - 1) if share is nearest_its_end else 1
 
 
 def charge(share: Share, seconds: float, shares: Sequence[Share]) -> None:
@@ -55,5 +55,5 @@ def wait(share: Share, shares: Sequence[Share]) -> float:
     """Seconds until a job ends, with what the others will take meanwhile."""
     others = [each for each in shares if each is not share and not each.blocked]
     if weight(share, shares) > 1:
-        return share.left + min(share.left / FAVOUR, sum(each.left for each in others))
+        return share.left + min(share.left / PRIORITY_WEIGHT, sum(each.left for each in others))
     return share.left + sum(min(each.left, share.left * weight(each, shares)) for each in others)

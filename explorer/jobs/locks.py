@@ -9,7 +9,7 @@ from explorer.paths import home
 from explorer.tasks import Progress, Task
 
 
-def attempt(names: Iterable[str], patience: float = 0) -> ExitStack | None:
+def try_acquire(names: Iterable[str], patience: float = 0) -> ExitStack | None:
     """All of the locks, held until the result is closed, or None if one is taken."""
     with ExitStack() as held:
         try:
@@ -21,14 +21,14 @@ def attempt(names: Iterable[str], patience: float = 0) -> ExitStack | None:
 
 
 def is_held(name: str) -> bool:
-    lock = attempt([name])
+    lock = try_acquire([name])
     if lock:
         lock.close()
     return lock is None
 
 
-def hold(*names: str) -> Task[ExitStack]:
+def acquire(*names: str) -> Task[ExitStack]:
     """Wait for the locks without blocking the worker, which may itself be running their holder."""
-    while (held := attempt(names)) is None:
+    while (held := try_acquire(names)) is None:
         yield Progress("wait", 0)
     return held

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Sequence
 
 from explorer.data import datasets
-from explorer.errors import UserError, some
+from explorer.errors import UserError, first_few
 from explorer.records import Run, ids
 from explorer.store import database, library, local, queue, sweeps, weights
 
@@ -14,15 +14,15 @@ def _megabytes(size: float) -> str:
 
 
 def _sweeps_with(runs: Sequence[Run]) -> list[tuple[sweeps.LocalSweep, set[str]]]:
-    held = ((sweep, set(ids(library.of_sweep(sweep)))) for sweep in sweeps.listed().values())
+    held = ((sweep, set(ids(library.sweep_runs(sweep)))) for sweep in sweeps.listed().values())
     return [(sweep, own) for sweep, own in held if not own.isdisjoint(ids(runs))]
 
 
-def of_runs(runs: Sequence[Run]) -> list[str]:
+def describe_run_deletion(runs: Sequence[Run]) -> list[str]:
     if shipped := [run.id for run in runs if run.shipped]:
-        raise UserError(f"Shipped runs are part of the program, and cannot be deleted: {some(shipped, 3)}.")
+        raise UserError(f"Shipped runs are part of the program, and cannot be deleted: {first_few(shipped, 3)}.")
     if running := local.under_way(ids(runs)):
-        raise UserError(f"Still running: {some(running, 3)}. Cancel that first.")
+        raise UserError(f"Still running: {first_few(running, 3)}. Cancel that first.")
     files = [path for run in runs if (path := weights.run_path(run.id)).exists()]
     audits = sum(library.audit(run.id) is not None for run in runs)
     return [
@@ -37,8 +37,8 @@ def of_runs(runs: Sequence[Run]) -> list[str]:
     ]
 
 
-def delete(runs: Sequence[Run]) -> None:
-    of_runs(runs)
+def delete_runs(runs: Sequence[Run]) -> None:
+    describe_run_deletion(runs)
     emptied = [sweep for sweep, own in _sweeps_with(runs) if own <= {*ids(runs)}]
     local.delete(ids(runs))
     library.drop_tables()
@@ -50,11 +50,11 @@ def delete(runs: Sequence[Run]) -> None:
     database.shrink()
 
 
-def of_data(name: str) -> list[str]:
+def describe_data_removal(name: str) -> list[str]:
     datasets.describe(name)
     if not (paths := datasets.paths(name)):
         raise UserError(f"No copy of '{name}' is on this machine.")
-    under_way = queue.several([job for _, jobs in queue.under_way() for job in jobs])
+    under_way = queue.several([job for _, jobs in queue.active_batches() for job in jobs])
     if any(job.request.settings.dataset == name for job in under_way):
         raise UserError(f"Unfinished work uses '{name}'. Wait for it, or cancel it.")
     size = sum(file.stat().st_size for path in paths for file in path.glob("*"))
@@ -73,6 +73,6 @@ def of_data(name: str) -> list[str]:
 
 
 def remove_data(name: str) -> None:
-    of_data(name)
+    describe_data_removal(name)
     for path in sorted(datasets.paths(name), key=lambda path: path.is_dir()):  # the name goes first
         shutil.rmtree(path) if path.is_dir() else path.unlink()

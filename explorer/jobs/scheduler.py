@@ -69,7 +69,7 @@ class OpenJob:
         with sidelines.using(min(cores, 4) if idle else 1):
             more = self._slice(shares)
         if not more:
-            estimate.learn(self.job, self.spent["ascend"])
+            estimate.calibrate(self.job, self.spent["ascend"])
             self.end("done")
 
     def hand_back(self, error: str | None = None) -> None:
@@ -94,7 +94,7 @@ class Scheduler:
         self.setups = Setups()
         self.open: list[OpenJob] = []
         if slot == 0:
-            speeds.found_devices(", ".join(map(devices.describe, self.devices)))
+            speeds.record_devices(", ".join(map(devices.describe, self.devices)))
         # A worker that was started for a job has no visitor to get ready for.
         self.warming: Iterator[object] = (
             self._warm_up() if slot == 0 and not (queue.overview() or self.health.fault) else iter(())
@@ -182,7 +182,7 @@ class Scheduler:
 
     def turn(self) -> bool:
         """Cancel what nobody wants, admit what is due, and advance the job whose turn it is."""
-        unwanted = queue.unwanted(self.name)
+        unwanted = queue.cancelled_on(self.name)
         for job in self.open:
             if job.job.id in unwanted:
                 job.end("cancelled")
@@ -212,4 +212,4 @@ class Scheduler:
     def _start_others(self) -> None:
         if any(row["status"] == "queued" and row["code"] == self.code for row in queue.overview()):
             for slot in range(1, len(self.devices)):
-                supervision.start(slot)
+                supervision.start_worker(slot)

@@ -73,14 +73,14 @@ class Setups:
 
 
 def _load(settings: Settings, device: torch.device) -> Task[tuple[bases.Materials, bases.Base]]:
-    materials = yield from bases.gather(settings.base, device)
+    materials = yield from bases.load_materials(settings.base, device)
     if settings.batchnorm == "update" and not weights.base_path(settings.base.id).exists():
         # An untrained model shows as well as a trained one whether the batches can be run.
         untrained = models.place(models.build(materials.plan), device)
         footprint.measure(untrained, materials.train[:2].on(device)).check(
             settings, settings.forget_set.sizes(materials.info.counts(settings.training)[0])
         )
-    return materials, (yield from bases.base(settings.base, materials))
+    return materials, (yield from bases.load_or_train(settings.base, materials))
 
 
 def scores(problem: Problem, settings: Settings) -> Task[np.ndarray]:
@@ -90,7 +90,7 @@ def scores(problem: Problem, settings: Settings) -> Task[np.ndarray]:
     if found is None:
         samples = problem.forget.ids.tolist()
         if settings.proxy == catalog.OWN_SCORES:
-            values = scorefile.kept(str(settings.scores), samples)
+            values = scorefile.load(str(settings.scores), samples)
         else:
             values = (yield from proxies.score(problem, settings)).tolist()
         found = Scores(id=wanted, proxy=str(settings.proxy), samples=samples, values=values)

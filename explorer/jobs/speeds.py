@@ -14,11 +14,11 @@ CPU_GFLOPS, GPU_GFLOPS, GPU_STEP_MS = 200, 8000, 5
 
 def devices() -> str | None:
     """Those that a worker has found here."""
-    return database.note(f"devices-{machine.place()}")
+    return database.note(f"devices-{machine.host_id()}")
 
 
-def found_devices(description: str) -> None:
-    database.set_note(f"devices-{machine.place()}", description)
+def record_devices(description: str) -> None:
+    database.set_note(f"devices-{machine.host_id()}", description)
 
 
 def on_gpu() -> bool:
@@ -42,13 +42,13 @@ def _pace_note(gpu: bool, settings: Settings) -> str:
     return f"{_prefix(gpu)}-pace-{settings.model}-{settings.training.size}-{settings.precision}"
 
 
-def measured(gpu: bool, convolutional: bool, gflops: float) -> None:
+def record_gflops(gpu: bool, convolutional: bool, gflops: float) -> None:
     """The paces go, since they corrected the figure that this replaces."""
     database.drop_notes(f"{_prefix(gpu)}-pace-")
     database.set_note(_gflops_note(gpu, convolutional), gflops)
 
 
-def took(settings: Settings, ratio: float) -> None:
+def calibrate(settings: Settings, ratio: float) -> None:
     """Move the pace half-way, on a log scale, towards a comparison that took `ratio` times its forecast."""
     name = _pace_note(on_gpu(), settings)
     database.set_note(name, float(database.note(name) or 1) * math.sqrt(ratio))

@@ -24,8 +24,8 @@ def storing(task: Task[object], job: str | None = None, early: bool = False) -> 
             for event in task:
                 if isinstance(event, Record) and (early or not (isinstance(event, Run) and event.split_due)):
                     pending.append(event)
-                at_once = isinstance(event, Record) and not isinstance(event, Streamed)
-                if pending and (at_once or time.monotonic() - written > STREAM_SECONDS):
+                urgent = isinstance(event, Record) and not isinstance(event, Streamed)
+                if pending and (urgent or time.monotonic() - written > STREAM_SECONDS):
                     batch, pending = pending, []
                     local.write(batch, job)
                     written = time.monotonic()

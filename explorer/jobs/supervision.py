@@ -20,40 +20,41 @@ SILENT_SECONDS = 5  # without a pulse, which a worker gives every second
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 
 
-def crew() -> str:
+def pool_id() -> str:
     """Names the workers that may take a job from this process: those of the same code, host and cards.
 
     It changes whenever a source file does, and is read afresh, since a new worker loads what is on disk now.
     """
     stamps = [(path.name, path.stat().st_mtime_ns) for path in sorted(PACKAGE.rglob("*.py"))]
-    return f"{hashlib.sha256(repr(stamps).encode()).hexdigest()[:12]}-{machine.place()}"
+    return f"{hashlib.sha256(repr(stamps).encode()).hexdigest()[:12]}-{machine.host_id()}"
 
 
 def worker_name(code: str, slot: int) -> str:
     return f"worker-{code}-{slot}"
 
 
-def pulse(worker: str) -> Path:
+def heartbeat_path(worker: str) -> Path:
     """A file that holds a worker's process id, and that it touches for as long as it can run."""
-    return home("locks") / f"{worker}.pulse"
+    return home("locks") / f"{worker}.heartbeat"
 
 
-def silence(jobs: Sequence[queue.Job]) -> str | None:
+def unresponsive_notice(jobs: Sequence[queue.Job]) -> str | None:
     """What to say if one of these jobs depends on a worker that is alive but does not run."""
     for worker in {job.worker or worker_name(job.code, 0) for job in jobs if job.active}:
         with suppress(FileNotFoundError):
-            if time.time() - pulse(worker).stat().st_mtime < SILENT_SECONDS:
+            if time.time() - heartbeat_path(worker).stat().st_mtime < SILENT_SECONDS:
                 continue
             if not locks.is_held(worker):
                 continue
+            process_id = heartbeat_path(worker).read_text("utf-8")
             return (
-                f"The worker, process {pulse(worker).read_text('utf-8')}, is not responding: it is stopped, or the "
+                f"The worker, process {process_id}, is not responding: it is stopped, or the "
                 "machine is short of memory. Resume it (kill -CONT), or end it and launch again."
             )
     return None
 
 
-def bury(worker: str) -> None:
+def fail_orphans(worker: str) -> None:
     """Fail the jobs of a dead worker. The caller holds its lock."""
     for job in queue.running_on(worker):
         queue.end(
@@ -70,17 +71,17 @@ def _windows_flags() -> int:
     return getattr(subprocess, "CREATE_NO_WINDOW", 0) | getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
 
 
-def start(slot: int = 0) -> None:
+def start_worker(slot: int = 0) -> None:
     """Start a worker unless it is alive or on its way."""
-    name = worker_name(crew(), slot)
-    if (free := locks.attempt([name])) is None:
+    name = worker_name(pool_id(), slot)
+    if (free := locks.try_acquire([name])) is None:
         return
     with free:
         stamp = home("locks") / f"{name}.starting"
         if stamp.exists() and time.time() - stamp.stat().st_mtime < 10:
             return
         stamp.touch()
-        pulse(name).unlink(missing_ok=True)
+        heartbeat_path(name).unlink(missing_ok=True)
     with (home("logs") / f"worker-{slot}.log").open("ab") as log:
         subprocess.Popen(
             [sys.executable, "-m", "explorer.jobs.worker", str(slot)],
@@ -94,18 +95,18 @@ def start(slot: int = 0) -> None:
         )
 
 
-def tend() -> None:
+def supervise() -> None:
     """Fail the jobs of dead workers, and start a worker if jobs are waiting for one."""
     for row in queue.overview():
         if (
-            free := locks.attempt([row["worker"] if row["status"] == "running" else worker_name(row["code"], 0)])
+            free := locks.try_acquire([row["worker"] if row["status"] == "running" else worker_name(row["code"], 0)])
         ) is None:
             continue
         with free:
             if row["status"] == "running":
-                bury(row["worker"])
-            elif row["code"] != crew() and time.time() - row["newest"] > ABANDONED_SECONDS:
+                fail_orphans(row["worker"])
+            elif row["code"] != pool_id() and time.time() - row["newest"] > ABANDONED_SECONDS:
                 message = "Another version of the program, or another machine, queued this job. Launch it again."
                 queue.fail_queued(row["code"], message)
-        if row["status"] == "queued" and row["code"] == crew():
-            start()
+        if row["status"] == "queued" and row["code"] == pool_id():
+            start_worker()

@@ -15,27 +15,27 @@ from explorer.paths import home
 from explorer.store import database, queue
 
 
-def _beat(pulse: Path) -> None:
+def _send_heartbeats(path: Path) -> None:
     while True:
         with suppress(OSError):  # a full disk is reported by the job that meets it
-            pulse.touch()
+            path.touch()
         time.sleep(1)
 
 
 def main(slot: int) -> None:
     faulthandler.enable()
-    code = supervision.crew()
+    code = supervision.pool_id()
     name = supervision.worker_name(code, slot)
     # Others hold the lock for a moment when they check on it.
-    if (held := locks.attempt([name], patience=2)) is None:
+    if (held := locks.try_acquire([name], patience=2)) is None:
         return
     with held:
         (home("locks") / f"{name}.starting").unlink(missing_ok=True)
         with suppress(OSError):
-            supervision.pulse(name).write_text(str(os.getpid()), "utf-8")
-        threading.Thread(target=_beat, args=[supervision.pulse(name)], daemon=True).start()
+            supervision.heartbeat_path(name).write_text(str(os.getpid()), "utf-8")
+        threading.Thread(target=_send_heartbeats, args=[supervision.heartbeat_path(name)], daemon=True).start()
         database.set_note(f"pid-{slot}", os.getpid())
-        supervision.bury(name)
+        supervision.fail_orphans(name)
         gc.disable()  # imports leave next to no garbage, and looking for it takes a sixth of their time
         try:
             from explorer.jobs.scheduler import Scheduler  # torch takes seconds to load, so the lock comes first

@@ -185,7 +185,7 @@ _FACTORS = {
 }
 
 
-def number(value: float) -> str:
+def format_number(value: float) -> str:
     """Three significant digits, and small numbers as people type rates: 1e-4, 2.5e-6."""
     if not 0 < abs(value) < 0.01:
         return f"{value:.3g}"
@@ -193,7 +193,7 @@ def number(value: float) -> str:
     return f"{float(mantissa):g}e{int(exponent)}"
 
 
-def in_full(rate: float) -> str:
+def format_exact(rate: float) -> str:
     """Like `number`, with every digit, so that typing it gives the same run."""
     return (
         np.format_float_scientific(rate, trim="-", exp_digits=1) if 0 < rate < 0.01 else repr(rate).removesuffix(".0")
@@ -203,14 +203,14 @@ def in_full(rate: float) -> str:
 def label(field: str, value: object) -> str:
     """How a setting's value reads on a page."""
     if isinstance(value, float):
-        return number(value)
+        return format_number(value)
     if field in ("model", "method", "order") and str(value).startswith(NOTEBOOK) and "@" not in str(value):
         return str(value).removeprefix(NOTEBOOK)
     choice = CHOICES.get(field, {}).get(str(value))
     return choice.label if choice else str(value)
 
 
-def distinct(labels: Iterable[str]) -> list[str]:
+def make_distinct(labels: Iterable[str]) -> list[str]:
     """With a number after each that would repeat an earlier one."""
     result: dict[str, None] = {}
     for label in labels:

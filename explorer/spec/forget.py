@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from explorer.spec import lists
+from explorer.spec import sample_lists
 
 THEN = " then "
 _CLASS = r"index:\d{1,9}"
@@ -24,7 +24,7 @@ class ForgetSet:
     rows: tuple[int, ...] = field(default=(), compare=False)  # of a list that is not kept
 
     @classmethod
-    def of(cls, text: str | None, forget_class: int = 0) -> "ForgetSet":
+    def parse(cls, text: str | None, forget_class: int = 0) -> "ForgetSet":
         """From the two fields of a spec: `text` as `str` gives it or, without one, a single class."""
         if text is None:
             return cls(((forget_class,),))
@@ -46,11 +46,11 @@ class ForgetSet:
         return [label for request in self.requests for label in request] if self.share is None else []
 
     @property
-    def at_once(self) -> "ForgetSet":
+    def merged(self) -> "ForgetSet":
         return replace(self, requests=(tuple(sorted(self.classes)),)) if self.classes else self
 
     @property
-    def usual_target(self) -> float:
+    def default_target(self) -> float:
         """A forget-train accuracy to aim at. Samples are not meant to end far below unseen ones."""
         return 50.0 if self.classes else 90.0
 
@@ -60,7 +60,7 @@ class ForgetSet:
     def masks(self, rows: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
         """For each request, which of a recipe's training rows it forgets."""
         if self.listed:
-            return [np.isin(rows, self.rows or lists.kept(self.listed))]
+            return [np.isin(rows, self.rows or sample_lists.load(self.listed))]
         masks = [np.isin(labels, request) for request in self.requests]
         if self.share is None:
             return masks
@@ -78,7 +78,7 @@ class ForgetSet:
     def sizes(self, train_counts: Sequence[int]) -> list[int]:
         """How many rows each request forgets, from the classes' sizes alone: the data need not be here."""
         if self.listed:
-            return [len(self.rows or lists.kept(self.listed))]
+            return [len(self.rows or sample_lists.load(self.listed))]
         whole = [sum(train_counts[label] for label in request) for request in self.requests]
         return whole if self.share is None else [self._drawn(sum(whole or train_counts))]
 

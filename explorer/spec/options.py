@@ -14,11 +14,11 @@ from pydantic import ValidationError
 
 from explorer.data import classes, datasets, listfile, sampling, scorefile, sources
 from explorer.errors import UserError, unknown
-from explorer.spec import catalog, forgetting, lists, ownmodels, typed
+from explorer.spec import catalog, forget_parser, number_parser, sample_lists, user_models
 from explorer.spec.forget import ForgetSet
 from explorer.spec.orders import NOTEBOOK
-from explorer.spec.settings import AUTO, MAX_STEPS, PER_CHANNEL, Comparison, Origin, Settings, about
-from explorer.store import surveys, weights
+from explorer.spec.settings import AUTO, MAX_STEPS, PER_CHANNEL, Comparison, Origin, Settings, field_traits
+from explorer.store import model_profiles, weights
 from explorer.tasks import finish
 
 NAMES = [name for name in Comparison.model_fields if name not in ("revision", "auto_lr", "more_bases")]
@@ -26,11 +26,11 @@ _NO_RESCORING = "Scores from a file cannot be computed again. Choose a proxy, or
 _FROM_A_NOTEBOOK = "What was given to explorer.compare can be run again only there."
 SHELL = "powershell" if sys.platform == "win32" else "bash"
 LISTS = [name for name in NAMES if get_origin(Comparison.model_fields[name].annotation) is tuple]
-_BUILT_BY = ("dataset", "recipe", *ownmodels.FEEDING)
-FILES = [name for name in NAMES if about(name).file]
+_BUILT_BY = ("dataset", "recipe", *user_models.PREPROCESSING_OPTIONS)
+FILES = [name for name in NAMES if field_traits(name).file]
 
 
-def explained(error: ValidationError) -> UserError:
+def to_user_error(error: ValidationError) -> UserError:
     faults = []
     for fault in error.errors()[:3]:
         cause = fault.get("ctx", {}).get("error")
@@ -53,32 +53,32 @@ def _holds(name: str, kind: type) -> bool:
 def values(name: str, text: str) -> list[str]:
     """A typed list of values for a setting."""
     if name in ("forget_class", "forget"):
-        return typed.names(text)
+        return number_parser.names(text)
     if _holds(name, int):
-        return typed.wholes(text)
-    return typed.numbers(text) if _holds(name, float) else typed.words(text)
+        return number_parser.integers(text)
+    return number_parser.numbers(text) if _holds(name, float) else number_parser.words(text)
 
 
 def _clean(name: str, value: Any) -> Any:
     if name not in Comparison.model_fields:
         raise unknown("setting", name, NAMES)
     items = value if name in LISTS and isinstance(value, list | tuple | range) else [value]
-    if not _holds(name, bool) and any(isinstance(item, bool) for item in items[: typed.MOST_ITEMS]):
+    if not _holds(name, bool) and any(isinstance(item, bool) for item in items[: number_parser.MAX_ITEMS]):
         raise UserError(f"Invalid {name.replace('_', ' ')}: it should not be true or false.")
     if name in LISTS:
         read = (values(name, item.lower()) if isinstance(item, str) else [item] for item in items)
-        return list(islice(chain.from_iterable(read), typed.MOST_ITEMS + 1))
+        return list(islice(chain.from_iterable(read), number_parser.MAX_ITEMS + 1))
     if name in PER_CHANNEL:
         text = " ".join(map(str, value[:4])) if isinstance(value, list | tuple) else str(value).strip("()[] ")
-        return ",".join(typed.numbers(text))
+        return ",".join(number_parser.numbers(text))
     if not isinstance(value, str) or name in ("base_seed", "forget"):
         return value
     if _holds(name, float):
-        return typed.number(value.strip().removesuffix("%") if about(name).percent else value)
-    return typed.whole(value) if _holds(name, int) and name != "forget_class" else value.strip()
+        return number_parser.number(value.strip().removesuffix("%") if field_traits(name).percent else value)
+    return number_parser.integer(value) if _holds(name, int) and name != "forget_class" else value.strip()
 
 
-def cleaned(options: Mapping[str, Any]) -> dict[str, Any]:
+def parse_values(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options that have a value, with typed numbers and lists read."""
     given = {name: _clean(name, value) for name, value in options.items() if value is not None}
     if isinstance(given.get("base_seed"), str):
@@ -106,31 +106,33 @@ def _suited(draft: Comparison, sizes: list[int]) -> dict[str, Any]:
 
 def resolve(options: Mapping[str, Any]) -> Comparison:
     """Fill in the defaults, look up the data set and the forget set, and check every value and limit."""
-    given = cleaned(options)
+    given = parse_values(options)
     try:
         origin = Origin(**{name: value for name, value in given.items() if name in Origin.model_fields})
         info = datasets.describe(origin.dataset, given.get("revision"))
         if "forget" in given:
-            given |= forgetting.read(info, origin.training, given["forget"]).fields()
+            given |= forget_parser.read(info, origin.training, given["forget"]).fields()
         else:
-            given["forget_class"] = classes.index(info, origin.training, given.get("forget_class", classes.usual(info)))
+            given["forget_class"] = classes.index(
+                info, origin.training, given.get("forget_class", classes.default_class(info))
+            )
         given["revision"] = info.revision
         if given.get("scores"):
             given.setdefault("proxy", catalog.OWN_SCORES)
         draft = Comparison.model_validate({"lr": 0, "batch_size": 1, "epochs": 1, "eval_points": 1} | given)
-        if ownmodels.is_own(draft.model):
-            ownmodels.kept(draft.model)
+        if user_models.is_registered_name(draft.model):
+            user_models.load(draft.model)
         elif draft.model.startswith(NOTEBOOK):
             raise UserError(_FROM_A_NOTEBOOK)
         if any(name.startswith(NOTEBOOK) for name in (draft.method, *draft.order)):
             raise UserError(_FROM_A_NOTEBOOK)
-        if not surveys.surveyed(origin).batchnorm:
+        if not model_profiles.get(origin).batchnorm:
             given["batchnorm"] = "frozen"  # there are no statistics to update
         sizes = info.counts(origin.training)[0]
         asked_for_a_rate = {"auto_lr": False} if "lr" in given or "match_forget" in given else {}
         settings = Comparison.model_validate(_suited(draft, sizes) | asked_for_a_rate | given)
     except ValidationError as error:
-        raise explained(error) from None
+        raise to_user_error(error) from None
     if (settings.proxy == catalog.OWN_SCORES) != bool(settings.scores):
         raise UserError("Your own scores take the place of a proxy: give a score file or choose a proxy, not both.")
     if settings.scores and settings.rescore:
@@ -152,10 +154,10 @@ def _training(origin: Origin, what: str) -> tuple[np.ndarray, datasets.Images]:
     return sampling.subset(images.train_labels, recipe.classes, recipe.train_per_class), images
 
 
-def kept_list(origin: Origin, content: bytes) -> str:
+def save_sample_list(origin: Origin, content: bytes) -> str:
     """The forget set that a CSV file lists, as `resolve` reads it."""
     used, images = _training(origin, "A list refers to")
-    return str(ForgetSet(listed=lists.keep(listfile.parse(content, used.tolist(), images.train_files))))
+    return str(ForgetSet(listed=sample_lists.save(listfile.parse(content, used.tolist(), images.train_files))))
 
 
 def with_scores(settings: Comparison, content: bytes, name: str = "") -> Comparison:
@@ -164,7 +166,7 @@ def with_scores(settings: Comparison, content: bytes, name: str = "") -> Compari
         raise UserError(_NO_RESCORING)
     used, images = _training(settings, "Scores refer to")
     scores = scorefile.parse(content, used[settings.forget_set.train(used, images.train_labels[used])].tolist())
-    return settings.but(proxy=catalog.OWN_SCORES, scores=scorefile.keep(scores, name))
+    return settings.replace(proxy=catalog.OWN_SCORES, scores=scorefile.save(scores, name))
 
 
 def _file(folder: Path, name: object) -> Path:
@@ -182,19 +184,22 @@ def read_file(folder: Path, name: object, most_mb: int) -> bytes:
 
 def register(given: Mapping[str, Any], folder: Path) -> str:
     """Keep a user's model code, once it is seen to work on this data and input size. Returns its name."""
-    own = ownmodels.read(given["model"], folder)
+    own = user_models.read(given["model"], folder)
     try:
-        origin = Origin(**cleaned({name: given.get(name) for name in _BUILT_BY}), model=own.name)
+        origin = Origin(**parse_values({name: given.get(name) for name in _BUILT_BY}), model=own.name)
     except ValidationError as error:
-        raise explained(error) from None
+        raise to_user_error(error) from None
     classes = len(datasets.describe(origin.dataset).classes[: origin.training.classes])
-    new, own.feeding = not ownmodels.path(own.name).exists(), origin.model_dump(include=set(ownmodels.FEEDING))
-    ownmodels.keep(own)
+    new, own.feeding = (
+        not user_models.path(own.name).exists(),
+        origin.model_dump(include=set(user_models.PREPROCESSING_OPTIONS)),
+    )
+    user_models.save(own)
     try:
-        surveys.of_own(origin, classes)
+        model_profiles.check_user_model(origin, classes)
     except UserError:
         if new:
-            ownmodels.path(own.name).unlink()
+            user_models.path(own.name).unlink()
         raise
     return own.name
 
@@ -202,7 +207,7 @@ def register(given: Mapping[str, Any], folder: Path) -> str:
 def resolve_with_files(options: Mapping[str, Any], folder: Path = Path()) -> Comparison:
     """Like `resolve`, where a model's code, `scores`, `weights` and an @list are paths. No page calls this."""
     given = {name: value for name, value in options.items() if value is not None}
-    if ownmodels.names_code(given.get("model")):
+    if user_models.names_code(given.get("model")):
         given["model"] = register(given, folder)
     scores, own = (given.pop(name, None) for name in ("scores", "weights"))
     if scores and given.pop("proxy", catalog.OWN_SCORES) != catalog.OWN_SCORES:
@@ -214,26 +219,28 @@ def resolve_with_files(options: Mapping[str, Any], folder: Path = Path()) -> Com
     }
     if "@" in str(given.get("forget")):
         origin = resolve({name: value for name, value in given.items() if name in Origin.model_fields})
-        if forgetting.names_a_file(datasets.describe(origin.dataset), given["forget"]):
-            given["forget"] = kept_list(origin, read_file(folder, str(given["forget"]).strip()[1:], listfile.MAX_MB))
+        if forget_parser.names_a_file(datasets.describe(origin.dataset), given["forget"]):
+            given["forget"] = save_sample_list(
+                origin, read_file(folder, str(given["forget"]).strip()[1:], listfile.MAX_MB)
+            )
     settings = resolve(given)
     if own and settings.more_bases:
         raise UserError("Your own weights are one base, whatever its seed. Give one base seed.")
     if own:
-        settings = settings.but(weights=weights.keep_own(_file(folder, own)))
+        settings = settings.replace(weights=weights.save_user_weights(_file(folder, own)))
     if scores:
         settings = with_scores(settings, read_file(folder, scores, scorefile.MAX_MB), Path(str(scores)).name)
     return settings
 
 
-def as_text(settings: Comparison) -> dict[str, str]:
+def to_text(settings: Comparison) -> dict[str, str]:
     """Every setting that has a value, as `resolve` reads it back."""
     fields = settings.model_dump(exclude_none=True)
     if fields.pop("auto_lr"):
         fields["lr"] = AUTO
     fields["base_seed"] = ",".join(map(str, (settings.base_seed, *fields.pop("more_bases"))))
     with suppress(UserError):  # the data is gone, and the link will say so
-        fields["forget_class"] = classes.written(datasets.describe(settings.dataset), settings.forget_class)
+        fields["forget_class"] = classes.unambiguous_index(datasets.describe(settings.dataset), settings.forget_class)
     if settings.forget:
         del fields["forget_class"]
     return {name: ",".join(map(str, value)) if name in LISTS else str(value) for name, value in fields.items()}
@@ -241,7 +248,7 @@ def as_text(settings: Comparison) -> dict[str, str]:
 
 def command_line(settings: Comparison, forgotten: str) -> str:
     """The shell command that repeats a comparison."""
-    texts = as_text(settings) | {"forget" if settings.forget else "forget_class": forgotten}
+    texts = to_text(settings) | {"forget" if settings.forget else "forget_class": forgotten}
     texts |= {name: f"YOUR_{name.upper()}_FILE" for name in FILES if name in texts}
     words = ["unlearning-explorer", "run"]
     for name in NAMES:

@@ -10,26 +10,28 @@ Batches = list[np.ndarray]  # of positions in the forget set, first visited firs
 Arrange = Callable[[np.ndarray, int, int, int], Batches]  # (scores, batch size, seed, epoch)
 
 
-def ranked(scores: np.ndarray) -> np.ndarray:
+def ascending_positions(scores: np.ndarray) -> np.ndarray:
     """Positions from the lowest score to the highest. Ties break by sample index."""
     return np.argsort(scores, kind="stable")
 
 
-def cut(positions: np.ndarray, size: int) -> Batches:
+def into_batches(positions: np.ndarray, size: int) -> Batches:
     """A short last batch is kept."""
     return [positions[start : start + size] for start in range(0, len(positions), size)]
 
 
 def _random(scores: np.ndarray, size: int, seed: int, epoch: int) -> Batches:
-    return cut(np.random.RandomState(seed).permutation(len(scores)), size)  # NumPy never changes RandomState's stream
+    return into_batches(
+        np.random.RandomState(seed).permutation(len(scores)), size
+    )  # NumPy never changes RandomState's stream
 
 
 def _low_high(scores: np.ndarray, size: int, seed: int, epoch: int) -> Batches:
-    return cut(ranked(scores), size)
+    return into_batches(ascending_positions(scores), size)
 
 
 def _high_low(scores: np.ndarray, size: int, seed: int, epoch: int) -> Batches:
-    return cut(ranked(-scores), size)
+    return into_batches(ascending_positions(-scores), size)
 
 
 def _shuffled_batches(scores: np.ndarray, size: int, seed: int, epoch: int) -> Batches:
@@ -39,7 +41,7 @@ def _shuffled_batches(scores: np.ndarray, size: int, seed: int, epoch: int) -> B
 
 def _reshuffled(scores: np.ndarray, size: int, seed: int, epoch: int) -> Batches:
     """Its first epoch is Random's, so that the two differ only in what follows."""
-    return cut(np.random.RandomState([seed, epoch] if epoch else seed).permutation(len(scores)), size)
+    return into_batches(np.random.RandomState([seed, epoch] if epoch else seed).permutation(len(scores)), size)
 
 
 @dataclass(frozen=True)

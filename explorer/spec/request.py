@@ -28,11 +28,11 @@ class Request(Frozen):
 
 def for_each_base(settings: Comparison) -> list[Request]:
     """A job has one base."""
-    return [Request(settings=each) for each in settings.each_base()]
+    return [Request(settings=each) for each in settings.per_base_seed()]
 
 
-def of_jobs(requests: Sequence[Request]) -> Comparison:
+def merge_bases(requests: Sequence[Request]) -> Comparison:
     """The comparison that `for_each_base` split."""
     first, *others = (request.settings for request in requests)
-    more = [each.base_seed for each in others if each.but(base_seed=first.base_seed) == first]
-    return first.but(more_bases=more[: MAX_BASES - 1])
+    more = [each.base_seed for each in others if each.replace(base_seed=first.base_seed) == first]
+    return first.replace(more_bases=more[: MAX_BASES - 1])

@@ -14,7 +14,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 from explorer.errors import UserError, unknown
-from explorer.spec import catalog, ownmodels
+from explorer.spec import catalog, user_models
 from explorer.spec.forget import PATTERN, ForgetSet
 from explorer.spec.identity import ENGINE_VERSION, digest
 from explorer.spec.orders import NOTEBOOK, ORDERS, PAPER, RANDOM
@@ -29,7 +29,7 @@ AUTO = "auto"  # as a rate: the one at which Random ends with the forget set's u
 
 
 @dataclass(frozen=True)
-class About:
+class Traits:
     """How the pages treat a setting. Most need none."""
 
     label: str | None = None  # if not its name
@@ -47,9 +47,9 @@ def _on_offer(value: str, info: ValidationInfo) -> str:
         return value
     if field in ("model", "method", "order") and re.fullmatch(NOTEBOOK + r"[\w-]{1,80}", value):
         return value
-    if field == "model" and ownmodels.is_own(value):
+    if field == "model" and user_models.is_registered_name(value):
         return value
-    if field == "model" and ownmodels.names_code(value):
+    if field == "model" and user_models.names_code(value):
         raise UserError("A page or a link never loads code. Register a model in a terminal first, with: model add")
     raise unknown(field, value, [*catalog.CHOICES[field], *(["timm:NAME", "FILE.py:NAME"] if field == "model" else [])])
 
@@ -86,27 +86,27 @@ class Frozen(BaseModel):
 class Origin(Frozen):
     """Where a base model comes from."""
 
-    dataset: Annotated[str, About("Data set", 1000)] = Field(
+    dataset: Annotated[str, Traits("Data set", 1000)] = Field(
         default="digits", description="The images to learn and then forget."
     )
-    revision: Annotated[Digest, About(distance=0)] = Field(default="published", description="Which copy of the data.")
-    model: Annotated[Offered, About(distance=300)] = Field(default="cnn", description="The classifier.")
-    recipe: Annotated[Offered, About(distance=5)] = Field(
+    revision: Annotated[Digest, Traits(distance=0)] = Field(default="published", description="Which copy of the data.")
+    model: Annotated[Offered, Traits(distance=300)] = Field(default="cnn", description="The classifier.")
+    recipe: Annotated[Offered, Traits(distance=5)] = Field(
         default="quick", description="How the base model is fine-tuned: input size, data and epochs."
     )
-    base_seed: Annotated[Seed, About(distance=0)] = Field(
+    base_seed: Annotated[Seed, Traits(distance=0)] = Field(
         default=0, description="Seeds the base model's training and its scores. A list repeats all on several bases."
     )
-    weights: Annotated[Digest | None, About(follows=("dataset", "model"), file=True)] = Field(
+    weights: Annotated[Digest | None, Traits(follows=("dataset", "model"), file=True)] = Field(
         default=None, description="Your own trained weights, used instead of fine-tuning."
     )
-    input_size: Annotated[int | None, About(follows=("model",))] = Field(
+    input_size: Annotated[int | None, Traits(follows=("model",))] = Field(
         default=None, ge=4, le=1024, description="The side of the model's input in pixels, if not the recipe's."
     )
-    mean: Annotated[Channels | None, About("Input mean", follows=("model",))] = Field(
+    mean: Annotated[Channels | None, Traits("Input mean", follows=("model",))] = Field(
         default=None, description="Taken from pixels of 0 to 1, if not the model's usual: one number or three."
     )
-    std: Annotated[Channels | None, About("Input deviation", follows=("model",))] = Field(
+    std: Annotated[Channels | None, Traits("Input deviation", follows=("model",))] = Field(
         default=None, description="What they are then divided by: one number or three."
     )
 
@@ -123,7 +123,7 @@ class BaseSpec(Origin):
 
     @property
     def without(self) -> ForgetSet | None:
-        return None if self.without_class is None else ForgetSet.of(self.without_set, self.without_class)
+        return None if self.without_class is None else ForgetSet.parse(self.without_set, self.without_class)
 
     @property
     def id(self) -> str:
@@ -133,70 +133,70 @@ class BaseSpec(Origin):
 class Settings(Origin):
     """What the runs of one comparison share."""
 
-    forget_class: Annotated[int, About(distance=10, follows=("dataset",))] = Field(
+    forget_class: Annotated[int, Traits(distance=10, follows=("dataset",))] = Field(
         ge=0, description="The class to forget: its name, or index:N to count from 0."
     )
-    proxy: Annotated[Offered | None, About(scored_only=True)] = Field(
+    proxy: Annotated[Offered | None, Traits(scored_only=True)] = Field(
         default="mc-dropout", description="The score that sorts the forget samples."
     )
-    scores: Annotated[Digest | None, About(scored_only=True, follows=(*_BASE, "forget_class", "forget"), file=True)] = (
-        Field(default=None, description="Your own ordering: a CSV file of sample and score.")
-    )
-    batch_size: Annotated[int, About(distance=1, budget=True, follows=("dataset",))] = Field(
+    scores: Annotated[
+        Digest | None, Traits(scored_only=True, follows=(*_BASE, "forget_class", "forget"), file=True)
+    ] = Field(default=None, description="Your own ordering: a CSV file of sample and score.")
+    batch_size: Annotated[int, Traits(distance=1, budget=True, follows=("dataset",))] = Field(
         ge=1, le=1_000_000, description="Forget samples in each ascent step."
     )
-    lr: Annotated[float, About("Learning rate", 1, budget=True, follows=_RATE_FOLLOWS)] = Field(
+    lr: Annotated[float, Traits("Learning rate", 1, budget=True, follows=_RATE_FOLLOWS)] = Field(
         ge=0,
         le=1e30,
         description="The size of an ascent step; at 0 no weight changes. auto: where Random forgets half.",
     )
-    epochs: Annotated[int, About(distance=1, budget=True, follows=("dataset",))] = Field(
+    epochs: Annotated[int, Traits(distance=1, budget=True, follows=("dataset",))] = Field(
         ge=1, le=MAX_EPOCHS, description="Passes over the forget set."
     )
-    optimizer: Annotated[Offered, About(distance=30, budget=True)] = Field(
+    optimizer: Annotated[Offered, Traits(distance=30, budget=True)] = Field(
         default="sgd-momentum", description="How a gradient becomes a step."
     )
-    batchnorm: Annotated[Offered, About("BatchNorm", 30, follows=("model",))] = Field(
+    batchnorm: Annotated[Offered, Traits("BatchNorm", 30, follows=("model",))] = Field(
         default="update", description="Whether BatchNorm's running statistics move during ascent."
     )
-    bn_momentum: Annotated[float, About("BatchNorm momentum")] = Field(
+    bn_momentum: Annotated[float, Traits("BatchNorm momentum")] = Field(
         default=0.1, gt=0, le=1, description="The newest batch's share in the running statistics."
     )
     dropout: float = Field(
         default=0.5, ge=0, lt=1, description="The dropout rate before the head, in scoring and ascent."
     )
-    passes: Annotated[int, About(scored_only=True)] = Field(
+    passes: Annotated[int, Traits(scored_only=True)] = Field(
         default=30, ge=1, le=1000, description="Dropout passes behind each MC-dropout score."
     )
-    ascent_dropout: Annotated[bool, About("Dropout during ascent", follows=("method",))] = Field(
+    ascent_dropout: Annotated[bool, Traits("Dropout during ascent", follows=("method",))] = Field(
         default=True, description="Keep dropout on during ascent. For SCRUB it is off unless asked for."
     )
-    precision: Annotated[Offered, About(distance=0)] = Field(
+    precision: Annotated[Offered, Traits(distance=0)] = Field(
         default="float32", description="The arithmetic of the passes. Weights stay float32."
     )
-    eval_points: Annotated[int, About("Evaluations an epoch", 0, follows=_BASE)] = Field(
+    eval_points: Annotated[int, Traits("Evaluations an epoch", 0, follows=_BASE)] = Field(
         ge=1, le=200, description="Evaluations in each epoch. They never change the result."
     )
-    stop_forget: Annotated[Percent | None, About("Forget target", budget=True, percent=True)] = Field(
+    stop_forget: Annotated[Percent | None, Traits("Forget target", budget=True, percent=True)] = Field(
         default=None, description="Stop once forget-train accuracy is down to this percentage."
     )
-    stop_retain: Annotated[Percent | None, About("Retain floor", budget=True, percent=True)] = Field(
+    stop_retain: Annotated[Percent | None, Traits("Retain floor", budget=True, percent=True)] = Field(
         default=None, description="Stop once retain-train accuracy falls below this percentage."
     )
-    rescore: Annotated[bool, About(scored_only=True)] = Field(
+    rescore: Annotated[bool, Traits(scored_only=True)] = Field(
         default=False, description="Score and sort the samples again before each epoch."
     )
-    clip_norm: Annotated[float | None, About("Gradient clipping", budget=True)] = Field(
+    clip_norm: Annotated[float | None, Traits("Gradient clipping", budget=True)] = Field(
         default=None, gt=0, description="Shorten each batch's gradient to at most this length."
     )
-    method: Annotated[Offered, About(distance=100)] = Field(default=catalog.ASCENT, description="What a step lowers.")
+    method: Annotated[Offered, Traits(distance=100)] = Field(default=catalog.ASCENT, description="What a step lowers.")
     retain_weight: float = Field(
         default=0.5, ge=0, le=1, description="The retain batch's share of the loss, in a method that has both."
     )
-    shared_pass: Annotated[bool, About("Forget and retain in one pass")] = Field(
+    shared_pass: Annotated[bool, Traits("Forget and retain in one pass")] = Field(
         default=True, description="While BatchNorm updates: take its statistics of both batches together, not in turn."
     )
-    forget: Annotated[Forget | None, About("Forget set", 10, follows=("dataset",))] = Field(
+    forget: Annotated[Forget | None, Traits("Forget set", 10, follows=("dataset",))] = Field(
         default=None, description="What to forget: cat, cat+dog, cat then dog, 10%, cat:20% or @ids.csv."
     )
 
@@ -207,7 +207,7 @@ class Settings(Origin):
 
     @property
     def forget_set(self) -> ForgetSet:
-        return ForgetSet.of(self.forget, self.forget_class)
+        return ForgetSet.parse(self.forget, self.forget_class)
 
     @property
     def alpha(self) -> float:
@@ -226,7 +226,7 @@ class Settings(Origin):
     @property
     def retrained(self) -> BaseSpec:
         """The same recipe, trained without the forget set."""
-        without = {"without_class": self.forget_class, "without_set": self.forget and str(self.forget_set.at_once)}
+        without = {"without_class": self.forget_class, "without_set": self.forget and str(self.forget_set.merged)}
         return self.base.model_copy(update=without | {"weights": None})
 
     def shared(self) -> dict[str, Any]:
@@ -239,12 +239,12 @@ class Settings(Origin):
     def steps(self, request_sizes: Sequence[int]) -> int:
         return sum(self.schedule(request_sizes))
 
-    def outward(self, classes: Sequence[str]) -> dict[str, Any]:
+    def for_export(self, classes: Sequence[str]) -> dict[str, Any]:
         """The settings as results give them: the forget set by name, and a class only if it is one."""
         named = {"forget": self.forget_set.name(classes), "forget_class": None if self.forget else self.forget_class}
         return self.model_dump() | named | {name: list(channels(getattr(self, name))) or None for name in PER_CHANNEL}
 
-    def but(self, **changes: Any) -> Self:
+    def replace(self, **changes: Any) -> Self:
         return self.model_validate(self.model_dump() | changes)
 
 
@@ -278,7 +278,7 @@ class Comparison(Settings):
     )
 
     # How the rate is found. The runs that come of it are ordinary ones, and know nothing of these two.
-    match_forget: Annotated[Percent | None, About("Equal forgetting", percent=True)] = Field(
+    match_forget: Annotated[Percent | None, Traits("Equal forgetting", percent=True)] = Field(
         default=None, description="Give each order and seed its own rate, which leaves this forget-train accuracy."
     )
     auto_lr: bool = Field(default=False, description="Asked for as `lr` = auto.")
@@ -291,8 +291,10 @@ class Comparison(Settings):
     def _once_each(cls, values: tuple[Any, ...]) -> tuple[Any, ...]:
         return tuple(dict.fromkeys(values))
 
-    def each_base(self) -> list[Self]:
-        return [self.but(base_seed=seed, more_bases=()) for seed in dict.fromkeys((self.base_seed, *self.more_bases))]
+    def per_base_seed(self) -> list[Self]:
+        return [
+            self.replace(base_seed=seed, more_bases=()) for seed in dict.fromkeys((self.base_seed, *self.more_bases))
+        ]
 
     def _shared_with(self, order: str) -> dict[str, Any]:
         """Settings that cannot matter to a run are reset, so that it has one id."""
@@ -321,8 +323,8 @@ class Comparison(Settings):
         if self.match_forget is not None:
             return [RateSearch(run, self.match_forget) for run in self.runs()]
         if self.auto_lr:
-            (random,) = self.but(order=[RANDOM], seeds=[0]).runs()
-            return [RateSearch(random, self.forget_set.usual_target)] * len(self.runs())
+            (random,) = self.replace(order=[RANDOM], seeds=[0]).runs()
+            return [RateSearch(random, self.forget_set.default_target)] * len(self.runs())
         return []
 
     def distinct_searches(self) -> list["RateSearch"]:
@@ -338,17 +340,17 @@ class RateSearch:
 
     @property
     def _any_order(self) -> RunSpec:
-        return self.run.but(lr=0, eval_points=1, order=RANDOM, **{name: DEFAULTS[name] for name in SCORED_ONLY})
+        return self.run.replace(lr=0, eval_points=1, order=RANDOM, **{name: DEFAULTS[name] for name in SCORED_ONLY})
 
     @property
     def group(self) -> str:
         """Any order, proxy, seed and target."""
-        return f"search-{self._any_order.but(seed=0).id}-"
+        return f"search-{self._any_order.replace(seed=0).id}-"
 
     @property
     def family(self) -> str:
         """Any target: these have the very same trials. So have all orders, where no forget sample is stepped on."""
-        alike = self._any_order if self.run.alpha == 1 else self.run.but(lr=0, eval_points=1)
+        alike = self._any_order if self.run.alpha == 1 else self.run.replace(lr=0, eval_points=1)
         return f"{self.group}{alike.id}-"
 
     @property
@@ -356,15 +358,15 @@ class RateSearch:
         return f"{self.family}{digest(self.target)}"
 
 
-def about(name: str) -> About:
+def field_traits(name: str) -> Traits:
     notes = Comparison.model_fields[name].metadata if name in Comparison.model_fields else []
-    return next((note for note in notes if isinstance(note, About)), About())
+    return next((note for note in notes if isinstance(note, Traits)), Traits())
 
 
 def title(name: str) -> str:
     """How a setting, or a column beside the settings, is named on a page."""
-    return about(name).label or {"base": "Base weights"}.get(name) or name.replace("_", " ").capitalize()
+    return field_traits(name).label or {"base": "Base weights"}.get(name) or name.replace("_", " ").capitalize()
 
 
-SCORED_ONLY = [name for name in Settings.model_fields if about(name).scored_only]
+SCORED_ONLY = [name for name in Settings.model_fields if field_traits(name).scored_only]
 DEFAULTS = {name: field.default for name, field in Settings.model_fields.items() if not field.is_required()}

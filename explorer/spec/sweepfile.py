@@ -51,7 +51,7 @@ def _axes(grid: Mapping[str, Any]) -> dict[str, list[Any]]:
 
 def _size(axes: dict[str, list[Any]]) -> int:
     """Runs in a grid, counted without expanding it."""
-    lists = {"order": PAPER, "seeds": [0]} | options.cleaned(
+    lists = {"order": PAPER, "seeds": [0]} | options.parse_values(
         {name: axes[name][0] for name in options.LISTS if name in axes}
     )
     bases = [len(options.values("base_seed", str(each))) or 1 for each in axes.get("base_seed", [0])[: MAX_RUNS + 1]]
@@ -73,10 +73,12 @@ def expand(title: str, grids: list[dict[str, Any]], resolve: Callable[[dict[str,
                 raise UserError("'audit' is true or false, without quotes.")
             settings = resolve(cell)
             # One job for each base and seed, so that several GPUs can share a cell.
-            for one_seed in (base.but(seeds=[seed]) for base in settings.each_base() for seed in settings.seeds):
+            for one_seed in (
+                base.replace(seeds=[seed]) for base in settings.per_base_seed() for seed in settings.seeds
+            ):
                 requests.append(Request(settings=one_seed))
                 searched = one_seed.model_dump(include={"match_forget", "auto_lr"})
-                audited = [run.comparison().but(**searched) for run in one_seed.runs() if audit]
+                audited = [run.comparison().replace(**searched) for run in one_seed.runs() if audit]
                 requests += [Request(kind="audit", settings=each) for each in audited]
     return Sweep(title, list(dict.fromkeys(requests)))
 

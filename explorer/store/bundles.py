@@ -10,7 +10,20 @@ from typing import IO, Annotated, NamedTuple, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from explorer.errors import UserError
-from explorer.records import FINAL, ByClass, Cast, Frame, Point, Record, Report, Run, Scores, Step, Visit, audit_id
+from explorer.records import (
+    FINAL,
+    ByClass,
+    Point,
+    Record,
+    Report,
+    Run,
+    Scores,
+    Snapshot,
+    Step,
+    TrackedSamples,
+    Visit,
+    audit_id,
+)
 from explorer.reports import Audit
 from explorer.spec import catalog
 from explorer.spec.identity import digest
@@ -22,7 +35,7 @@ MAX_MB, MAX_RUN_MB = 2000, 100  # unpacked
 MANIFEST = "manifest.json"
 
 
-class Packed(BaseModel):
+class BundledRun(BaseModel):
     """A run with all that is stored of it."""
 
     model_config = ConfigDict(ser_json_inf_nan="constants")
@@ -31,8 +44,8 @@ class Packed(BaseModel):
     points: Annotated[list[Point], Field(min_length=1)]
     by_class: list[ByClass]
     visits: list[Visit]
-    frames: list[Frame]
-    cast: Cast | None
+    frames: list[Snapshot]
+    cast: TrackedSamples | None
     audit: Audit | None
 
     @model_validator(mode="after")
@@ -46,7 +59,9 @@ class Packed(BaseModel):
             "it has rows of another run": {row.run for row in self._rows()} == {run.id},
             "its classes do not fit": all(len(each.per_class) == len(each.predicted) == len(classes) for each in ends)
             and all(label in classes for request in run.spec.forget_set.requests for label in request),
-            "an accuracy is no percentage": all(0 <= value <= 100 for each in ends for value in each.four().values()),
+            "an accuracy is no percentage": all(
+                0 <= value <= 100 for each in ends for value in each.as_dict().values()
+            ),
             "its points differ in shape": len({len(point.sketch) for point in self.points}) == 1,
             "its pictures do not fit": self._pictures_fit(classes),
         }
@@ -67,7 +82,7 @@ class Packed(BaseModel):
             and visited <= {*cast.samples}
         )
 
-    def _rows(self) -> list[Step | Point | ByClass | Visit | Frame | Cast]:
+    def _rows(self) -> list[Step | Point | ByClass | Visit | Snapshot | TrackedSamples]:
         return [*self.steps, *self.points, *self.by_class, *self.visits, *self.frames, *filter(None, [self.cast])]
 
     def named(self, new: str) -> Self:
@@ -85,14 +100,14 @@ class Bundle(BaseModel):
     format: int = FORMAT
     title: Annotated[str, Field(max_length=1000)] | None = None
     scores: list[Scores]
-    runs: list[Packed] = []  # each in a file of its own
+    runs: list[BundledRun] = []  # each in a file of its own
 
 
-def _packed(run: Run) -> Packed:
+def _bundled_run(run: Run) -> BundledRun:
     """A split that is missing is not due elsewhere: making it up needs this machine's base."""
     ids = [run.id]
     points, steps, by_class = library.points(ids), library.steps(ids), library.by_class(ids)
-    return Packed.model_validate(
+    return BundledRun.model_validate(
         {
             name: rows.to_numpy(object).tolist()
             for name, rows in (("points", points), ("steps", steps), ("by_class", by_class))
@@ -100,9 +115,9 @@ def _packed(run: Run) -> Packed:
         | {
             "run": run.model_copy(update={"split_due": False}),
             "visits": library.visits(ids),
-            "frames": library.frames(ids),
+            "frames": library.snapshots(ids),
         }
-        | {"cast": library.casts(ids).get(run.id), "audit": library.audit(run.id)}
+        | {"cast": library.tracked_samples(ids).get(run.id), "audit": library.audit(run.id)}
     )
 
 
@@ -112,7 +127,7 @@ def write(file: Path | IO[bytes], runs: Sequence[Run], title: str | None = None)
     if not 0 < len(runs) <= MAX_RUNS:
         raise UserError(f"A bundle holds 1 to {MAX_RUNS:,} finished runs, and that is {len(runs):,}.")
     wanted = {
-        (run.spec.but(proxy=proxy, seed=0, lr=0), run.provenance.base)
+        (run.spec.replace(proxy=proxy, seed=0, lr=0), run.provenance.base)
         for run in runs
         for proxy in catalog.CHOICES["proxy"]
     }
@@ -121,7 +136,7 @@ def write(file: Path | IO[bytes], runs: Sequence[Run], title: str | None = None)
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(MANIFEST, manifest.model_dump_json(exclude={"runs"}))
         for index, run in enumerate(runs):
-            archive.writestr(f"runs/{index}.json", _packed(run).model_dump_json())
+            archive.writestr(f"runs/{index}.json", _bundled_run(run).model_dump_json())
 
 
 def _read(archive: zipfile.ZipFile) -> Bundle:
@@ -137,7 +152,7 @@ def _read(archive: zipfile.ZipFile) -> Bundle:
         raise UserError(f"This bundle has format {str(version)[:20]}; this version reads {FORMAT}. Upgrade to open it.")
     folder = manifests[0].removesuffix(MANIFEST) + "runs/"
     files = [each for each in members if each.filename.startswith(folder) and each.filename.endswith(".json")]
-    runs = [Packed.model_validate_json(archive.read(each)) for each in files]
+    runs = [BundledRun.model_validate_json(archive.read(each)) for each in files]
     if not runs:
         raise UserError("This bundle holds no runs.")
     return Bundle.model_validate(head | {"runs": runs})
@@ -157,7 +172,7 @@ def read(file: Path | IO[bytes]) -> Bundle:
         raise UserError(f"Nothing was imported: the file is not a zip file, or is damaged ({error}).") from None
 
 
-class Taken(NamedTuple):
+class ImportResult(NamedTuple):
     ids: list[str]  # of the runs, as they are known here
     added: int
     renamed: int  # of those, since their ids meant other results here
@@ -168,19 +183,21 @@ def _result(run: Run) -> str:
     return digest(run.spec.id, run.provenance.base, run.provenance.fingerprint, run.steps, run.drift, run.final)
 
 
-def _additions(known: Packed) -> list[Record]:
+def _additions(known: BundledRun) -> list[Record]:
     """What has been found out elsewhere about a run that is here, and that this machine lacks."""
     run = known.run
-    wanted: tuple[type, ...] = () if run.shipped or local.casts([run.id]) else (Frame, Cast, Visit)
+    wanted: tuple[type, ...] = (
+        () if run.shipped or local.tracked_samples([run.id]) else (Snapshot, TrackedSamples, Visit)
+    )
     wanted += () if run.shipped or library.audit(run.id) else (Report,)
     return [record for record in known.records() if isinstance(record, wanted)]
 
 
-def take(bundle: Bundle) -> Taken:
+def import_bundle(bundle: Bundle) -> ImportResult:
     """Store what is new, in one transaction. Nothing that is here changes."""
     # A run's own id, or else one made from its result. A shipped one may be here already as that.
     choices = [(each.run.id, each.run.spec.id, _result(each.run)) for each in bundle.runs]
-    here = {run.id: _result(run) for run in library.found([name for names in choices for name in names])}
+    here = {run.id: _result(run) for run in library.existing_runs([name for names in choices for name in names])}
     ids, new, additions = [], [], []
     for each, (came_as, own, result) in zip(bundle.runs, choices, strict=True):
         same = next((name for name in (came_as, own, result) if here.get(name) == result), None)
@@ -194,4 +211,4 @@ def take(bundle: Bundle) -> Taken:
     local.write([*scores, *additions, *(record for each in new for record in each.records())], from_elsewhere=True)
     members = [sweeps.Member(name, each.run.match) for name, each in zip(ids, bundle.runs, strict=True)]
     sweep = sweeps.add_finished(bundle.title, members) if bundle.title else None
-    return Taken(ids, len(new), sum(each.run.id != each.run.spec.id for each in new), sweep)
+    return ImportResult(ids, len(new), sum(each.run.id != each.run.spec.id for each in new), sweep)

@@ -15,7 +15,7 @@ from numpy._core import multiarray
 from safetensors.torch import load_file
 from torch import Tensor
 
-from explorer.errors import UserError, some
+from explorer.errors import UserError, first_few
 from explorer.store.tensors import State
 
 _AGAIN = "Save it again with torch.save(model.state_dict(), FILE)."
@@ -54,7 +54,9 @@ def _opened(path: pathlib.Path) -> object:
     if zipfile.is_zipfile(path) and start.startswith(b"PK"):
         with zipfile.ZipFile(path) as archive:
             if not any(name.endswith("data.pkl") for name in archive.namelist()):
-                raise UserError(f"The weights file is an archive of {some(archive.namelist(), 3)}, not a checkpoint.")
+                raise UserError(
+                    f"The weights file is an archive of {first_few(archive.namelist(), 3)}, not a checkpoint."
+                )
     try:
         if start[8:9] == b"{":
             return load_file(path)
@@ -79,10 +81,10 @@ def read(path: pathlib.Path) -> State:
     found = _states(held := _opened(path))
     if len(found) > 1:
         raise UserError(
-            f"The weights file holds several state dicts, under {some(list(found))}. Save the one you mean."
+            f"The weights file holds several state dicts, under {first_few(list(found))}. Save the one you mean."
         )
     if not found:
-        has = f"the keys {some(list(held))}" if isinstance(held, Mapping) and held else f"a {type(held).__name__}"
+        has = f"the keys {first_few(list(held))}" if isinstance(held, Mapping) and held else f"a {type(held).__name__}"
         raise UserError(f"The weights file holds no state dict, only {has}. {_AGAIN}")
     return next(iter(found.values()))
 
@@ -102,7 +104,7 @@ def renamed(state: State, wanted: Collection[str]) -> tuple[State, State]:
         whole = [prefix for prefix in prefixes if all(prefix + name in naming for name in needed)]
         if len(whole) > 1 and "" not in whole:
             raise UserError(
-                f"The weights file holds this model several times, under {some(whole)} Save the one you mean."
+                f"The weights file holds this model several times, under {first_few(whole)} Save the one you mean."
             )
         if whole:
             prefix = min(whole)

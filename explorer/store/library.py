@@ -10,26 +10,26 @@ import pandas as pd
 from pydantic import BaseModel
 
 from explorer.data import datasets
-from explorer.errors import UserError, some
+from explorer.errors import UserError, first_few
 from explorer.paths import atomic, home
 from explorer.records import (
     FINAL,
     SHIPPED,
     ByClass,
-    Cast,
-    Frame,
     Match,
     Point,
     Run,
     Scores,
+    Snapshot,
     Step,
+    TrackedSamples,
     Visit,
     audit_id,
     collapsed,
     scores_id,
 )
 from explorer.reports import Audit
-from explorer.spec import catalog, ownmodels
+from explorer.spec import catalog, user_models
 from explorer.spec.forget import ForgetSet
 from explorer.spec.identity import digest
 from explorer.spec.settings import Settings
@@ -38,16 +38,18 @@ from explorer.store import local, queue, shipped, sweeps
 Body = TypeVar("Body", bound=BaseModel)
 
 
-def found(ids: Sequence[str]) -> list[Run]:
+def existing_runs(ids: Sequence[str]) -> list[Run]:
     """Those of the runs that exist, in the order given."""
     known = local.runs(ids) | shipped.runs(ids)
     return [known[run] for run in dict.fromkeys(ids) if run in known]
 
 
 def runs(ids: Sequence[str]) -> list[Run]:
-    result = found(ids)
+    result = existing_runs(ids)
     if missing := [run[:20] for run in ids if run not in {each.id for each in result}]:
-        raise UserError(f"There is no run {some(missing, 3)} here. The id may be garbled, or from another machine.")
+        raise UserError(
+            f"There is no run {first_few(missing, 3)} here. The id may be garbled, or from another machine."
+        )
     return result
 
 
@@ -59,7 +61,7 @@ def with_matches(runs: Sequence[Run]) -> list[Run]:
     return [run.model_copy(update={"match": match}) for run, match in zip(runs, matches, strict=True)]
 
 
-def of_rows(table: pd.DataFrame) -> list[Run]:
+def runs_from_table(table: pd.DataFrame) -> list[Run]:
     """The runs of a table's rows, each with the match that its row records."""
     known, result = {run.id: run for run in runs(table.id.tolist())}, {}
     for row in table[["id", *Match.model_fields]].to_dict("records"):
@@ -69,7 +71,7 @@ def of_rows(table: pd.DataFrame) -> list[Run]:
     return list(result.values())
 
 
-def frame(runs: Iterable[Run]) -> pd.DataFrame:
+def runs_table(runs: Iterable[Run]) -> pd.DataFrame:
     """One row for each run."""
     return pd.DataFrame([run.row() for run in runs] or None, columns=Run.columns())
 
@@ -79,7 +81,7 @@ def experiment_table(name: str) -> pd.DataFrame:
     """The runs of one shipped experiment. Read column by column, since a page may want thousands."""
     columns = shipped.run_columns(name).rename(columns=Run.column)
     texts = [None if pd.isna(text) else text for text in columns.forget]
-    sets = list(map(ForgetSet.of, texts, columns.forget_class))
+    sets = list(map(ForgetSet.parse, texts, columns.forget_class))
     names = list(map(ForgetSet.name, sets, columns.classes))
     unmatched = {name: None for name in Match.model_fields if name not in columns}
     if "arithmetic" not in columns:  # only runs on a graphics card can have another
@@ -91,7 +93,7 @@ def experiment_table(name: str) -> pd.DataFrame:
     return table.assign(collapsed=collapsed(table.original_retain_test_acc, table.retain_test_acc, kept))
 
 
-def outward(table: pd.DataFrame) -> pd.DataFrame:
+def for_export(table: pd.DataFrame) -> pd.DataFrame:
     """For export, as `Settings.outward` has it."""
     if table.forget.notna().any():
         table = table.assign(forget_class=table.forget_class.astype("Int64").where(table.forget.isna()))
@@ -112,7 +114,7 @@ def local_runs() -> list[Run]:
 
 
 def local_table() -> pd.DataFrame:
-    return frame(local_runs())
+    return runs_table(local_runs())
 
 
 def steps(ids: Sequence[str]) -> pd.DataFrame:
@@ -131,12 +133,12 @@ def visits(ids: Sequence[str]) -> list[Visit]:
     return [*local.visits(ids), *shipped.visits(ids)]
 
 
-def frames(ids: Sequence[str]) -> list[Frame]:
-    return [*local.frames(ids), *shipped.frames(ids)]
+def snapshots(ids: Sequence[str]) -> list[Snapshot]:
+    return [*local.snapshots(ids), *shipped.snapshots(ids)]
 
 
-def casts(ids: Sequence[str]) -> dict[str, Cast]:
-    return {cast.run: cast for cast in (*local.casts(ids), *shipped.casts(ids))}
+def tracked_samples(ids: Sequence[str]) -> dict[str, TrackedSamples]:
+    return {cast.run: cast for cast in (*local.tracked_samples(ids), *shipped.tracked_samples(ids))}
 
 
 def scores(settings: Settings, base_digest: str) -> Scores | None:
@@ -144,10 +146,10 @@ def scores(settings: Settings, base_digest: str) -> Scores | None:
     return local.scores(wanted) or shipped.scores(wanted)
 
 
-def scores_beside(run: Run) -> Scores | None:
+def scores_for_display(run: Run) -> Scores | None:
     """Those that sorted a run or, if its order takes none, the first proxy's that are stored."""
     proxies = [run.spec.proxy] if run.spec.proxy else catalog.PROXIES
-    return next(filter(None, (scores(run.spec.but(proxy=proxy), run.provenance.base) for proxy in proxies)), None)
+    return next(filter(None, (scores(run.spec.replace(proxy=proxy), run.provenance.base) for proxy in proxies)), None)
 
 
 def report(report_id: str, kind: type[Body]) -> Body | None:
@@ -162,14 +164,14 @@ def audit(run_id: str) -> Audit | None:
 
 
 def _members(sweep: sweeps.LocalSweep) -> list[tuple[str, Match | None]]:
-    return [*sweep.members, *local.wanted(job.request.settings for job in queue.several(sweep.jobs))]
+    return [*sweep.members, *local.answered_ids(job.request.settings for job in queue.several(sweep.jobs))]
 
 
 def _begun(members: Sequence[tuple[str, Match | None]]) -> list[Run]:
-    return local.matched(members, {run.id: run for run in found([run for run, _ in members])})
+    return local.attach_matches(members, {run.id: run for run in existing_runs([run for run, _ in members])})
 
 
-def of_sweep(sweep: sweeps.LocalSweep) -> list[Run]:
+def sweep_runs(sweep: sweeps.LocalSweep) -> list[Run]:
     """Its runs that have begun."""
     return _begun(_members(sweep))
 
@@ -177,11 +179,11 @@ def of_sweep(sweep: sweeps.LocalSweep) -> list[Run]:
 def sweep_table(sweep: sweeps.LocalSweep) -> pd.DataFrame:
     """A finished sweep's is kept in a file, since it takes seconds for thousands of runs. Deleting runs drops it."""
     if queue.not_done(sweep.jobs):
-        return frame(of_sweep(sweep))
+        return runs_table(sweep_runs(sweep))
     path = home("tables") / f"{digest(sweep.id, sweep.created, Run.columns())}.parquet"
     with suppress(OSError, ValueError):
         return pd.read_parquet(path)
-    table = frame(_begun(members := _members(sweep)))
+    table = runs_table(_begun(members := _members(sweep)))
     # Runs that were deleted may be made again, so a table that lacks some is not kept.
     if {run for run, _ in members} == {*table.id[table.status.isin(FINAL)]}:
         with suppress(OSError), atomic(path) as scratch:
@@ -194,9 +196,11 @@ def drop_tables() -> None:
         path.unlink(missing_ok=True)
 
 
-def runnable(run: Run) -> bool:
+def is_runnable(run: Run) -> bool:
     """Whether more can be done with a run here: it was not shipped, and its data and its model's code are known."""
     with suppress(UserError):
         datasets.describe(run.spec.dataset, run.spec.revision)
-        return run.id == run.spec.id and (not ownmodels.is_own(run.spec.model) or bool(ownmodels.kept(run.spec.model)))
+        return run.id == run.spec.id and (
+            not user_models.is_registered_name(run.spec.model) or bool(user_models.load(run.spec.model))
+        )
     return False

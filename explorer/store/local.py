@@ -12,15 +12,15 @@ from explorer import reports
 from explorer.records import (
     FINAL,
     ByClass,
-    Cast,
-    Frame,
     Match,
     Point,
     Record,
     Report,
     Run,
     Scores,
+    Snapshot,
     Step,
+    TrackedSamples,
     Visit,
     audit_id,
     scores_id,
@@ -56,9 +56,9 @@ def write(records: Iterable[Record], job: str | None = None, from_elsewhere: boo
                     db.execute("REPLACE INTO by_class VALUES (?, ?, ?, ?)", record)
                 case Visit():
                     db.execute("REPLACE INTO visits VALUES (?, ?, ?)", [*record[:-1], json.dumps(record.batches)])
-                case Frame():
+                case Snapshot():
                     db.execute("REPLACE INTO frames VALUES (?, ?, ?)", [*record[:2], _packed(record[2:])])
-                case Cast():
+                case TrackedSamples():
                     db.execute("REPLACE INTO casts VALUES (?, ?)", [record.run, _packed(record.model_dump())])
                 case Run():
                     if record.status == "running":
@@ -133,12 +133,12 @@ def visits(ids: Sequence[str]) -> list[Visit]:
     return [Visit(run, epoch, json.loads(batches)) for run, epoch, batches in _trajectory("visits", ids)]
 
 
-def frames(ids: Sequence[str]) -> list[Frame]:
-    return [Frame(run, step, *json.loads(zlib.decompress(body))) for run, step, body in _trajectory("frames", ids)]
+def snapshots(ids: Sequence[str]) -> list[Snapshot]:
+    return [Snapshot(run, step, *json.loads(zlib.decompress(body))) for run, step, body in _trajectory("frames", ids)]
 
 
-def casts(ids: Sequence[str]) -> list[Cast]:
-    return [Cast.model_validate_json(zlib.decompress(body)) for _, body in _trajectory("casts", ids)]
+def tracked_samples(ids: Sequence[str]) -> list[TrackedSamples]:
+    return [TrackedSamples.model_validate_json(zlib.decompress(body)) for _, body in _trajectory("casts", ids)]
 
 
 def _body(table: str, wanted: str) -> str | None:
@@ -183,23 +183,23 @@ def answers(settings: Comparison) -> list[Answer]:
     return reports.answers(settings, searches(settings))
 
 
-def wanted(comparisons: Iterable[Comparison]) -> list[tuple[str, Match | None]]:
+def answered_ids(comparisons: Iterable[Comparison]) -> list[tuple[str, Match | None]]:
     """The id of each of their runs whose rate is known, and how that was found."""
     return [(answer.spec.id, answer.match) for settings in comparisons for answer in answers(settings)]
 
 
-def matched(members: Sequence[tuple[str, Match | None]], kept: Mapping[str, Run]) -> list[Run]:
+def attach_matches(members: Sequence[tuple[str, Match | None]], kept: Mapping[str, Run]) -> list[Run]:
     distinct = {(run, match and match.match_forget): match for run, match in members if run in kept}
     return [kept[run].model_copy(update={"match": match}) for (run, _), match in distinct.items()]
 
 
 def results(comparisons: Iterable[Comparison]) -> list[Run]:
     """The runs of some comparisons that have begun, each with how its rate was found."""
-    members = wanted(comparisons)
-    return matched(members, runs([run for run, _ in members]))
+    members = answered_ids(comparisons)
+    return attach_matches(members, runs([run for run, _ in members]))
 
 
-def everything(requests: Sequence[Request]) -> list[Record]:
+def all_records(requests: Sequence[Request]) -> list[Record]:
     """All that is stored for some requests, as records that `write` takes."""
     ended = sorted((run for run in results(r.settings for r in requests) if run.status in FINAL), key=lambda r: r.id)
     ids = list(dict.fromkeys(run.id for run in ended))
@@ -216,8 +216,8 @@ def everything(requests: Sequence[Request]) -> list[Record]:
         *points(ids),
         *by_class(ids),
         *visits(ids),
-        *frames(ids),
-        *casts(ids),
+        *snapshots(ids),
+        *tracked_samples(ids),
         *filter(None, extras),
         *ended,
     ]

@@ -85,7 +85,7 @@ def recent_comparisons(most: int) -> list[Job]:
     )
 
 
-def under_way() -> list[tuple[Job, list[str]]]:
+def active_batches() -> list[tuple[Job, list[str]]]:
     """What was asked for at once and is not finished, such as a sweep: its first job, and the ids of all."""
     query = f"SELECT *, min(rowid), group_concat(id) AS ids FROM jobs WHERE {_ACTIVE} GROUP BY created"
     with connect() as db:
@@ -104,12 +104,12 @@ def queued() -> set[str]:
         return {row["id"] for row in db.execute("SELECT id FROM jobs WHERE status = 'queued'")}
 
 
-def wanted(job_id: str) -> bool:
+def is_wanted(job_id: str) -> bool:
     with connect() as db:
         return db.execute("SELECT 1 FROM askers WHERE job = ?", [job_id]).fetchone() is not None
 
 
-def unwanted(worker: str) -> set[str]:
+def cancelled_on(worker: str) -> set[str]:
     query = "SELECT id FROM jobs WHERE status = 'running' AND worker = ? AND id NOT IN (SELECT job FROM askers)"
     with connect() as db:
         return {row["id"] for row in db.execute(query, [worker])}

@@ -15,23 +15,24 @@ import pyarrow.parquet as pq
 
 from explorer.errors import UserError
 from explorer.paths import CACHE, atomic
-from explorer.records import SHIPPED, ByClass, Cast, Frame, Point, Record, Report, Run, Scores, Step, Visit
+from explorer.records import SHIPPED, ByClass, Point, Record, Report, Run, Scores, Snapshot, Step, TrackedSamples, Visit
 from explorer.spec.settings import DEFAULTS
 
 FORMAT = 1
 RESULTS = CACHE / "results"
+_FILE_NAMES: dict[type, str] = {Snapshot: "frame", TrackedSamples: "cast"}  # other records have their own names
 _FLOATS = {"loss", "grad_norm", "drift", "forget_loss", "retain_loss"}  # float32 keeps all that they mean
 
 
 def _row(record: Record) -> dict[str, Any]:
     match record:
-        case Step() | ByClass() | Visit() | Frame():
+        case Step() | ByClass() | Visit() | Snapshot():
             return record._asdict() | {"run": SHIPPED + record.run}
         case Point():
             # A sketch is good to a tenth, so 8 bits of each value are plenty, and the zeros compress away.
             sketch = (np.array(record.sketch, np.float32).view(np.uint32) & 0xFFFF8000).view(np.float32)
             return record._asdict() | {"run": SHIPPED + record.run, "sketch": sketch}
-        case Cast():
+        case TrackedSamples():
             return record.model_dump() | {"run": SHIPPED + record.run}
         case Run():
             return record.model_dump() | {"id": SHIPPED + record.id}
@@ -43,7 +44,7 @@ def _row(record: Record) -> dict[str, Any]:
 def write(folder: Path, title: str, records: Iterable[Record]) -> None:
     rows = defaultdict(list)
     for record in records:
-        rows[type(record).__name__.lower()].append(_row(record))
+        rows[_FILE_NAMES.get(type(record), type(record).__name__.lower())].append(_row(record))
     folder.mkdir(parents=True, exist_ok=True)
     for kind, same_kind in rows.items():
         table = pa.Table.from_pylist(same_kind)
@@ -78,8 +79,8 @@ def read(folder: Path) -> list[Record]:
         *(Point(**row) for row in unmarked("point", "run")),
         *(ByClass(**row) for row in unmarked("byclass", "run")),
         *(Visit(**row) for row in unmarked("visit", "run")),
-        *(Frame(**row) for row in unmarked("frame", "run")),
-        *(Cast(**row) for row in unmarked("cast", "run")),
+        *(Snapshot(**row) for row in unmarked("frame", "run")),
+        *(TrackedSamples(**row) for row in unmarked("cast", "run")),
         *(Scores(**row) for row in rows("scores")),
         *(Report(id=row["id"], body=json.loads(row["body"])) for row in rows("report")),
         *(Run(**row) for row in unmarked("run", "id")),
@@ -103,7 +104,7 @@ def experiments() -> dict[str, tuple[str, list[str]]]:
 
 
 @cache
-def _homes() -> dict[str, str]:
+def _experiment_by_run() -> dict[str, str]:
     """One experiment for each run. Of several that hold it, one with its pictures."""
     pictured = {path.parent.name for path in _files("cast")}
     return {run: name for name in sorted(experiments(), key=pictured.__contains__) for run in experiments()[name][1]}
@@ -111,8 +112,8 @@ def _homes() -> dict[str, str]:
 
 def _of_runs(kind: str, column: str, ids: Sequence[str]) -> list[dict[str, Any]]:
     by_home = defaultdict(list)
-    for run in _homes().keys() & ids:
-        by_home[RESULTS / _homes()[run] / f"{kind}.parquet"].append(run)
+    for run in _experiment_by_run().keys() & ids:
+        by_home[RESULTS / _experiment_by_run()[run] / f"{kind}.parquet"].append(run)
     return [row for path, wanted in sorted(by_home.items()) if path.exists() for row in _rows(path, column, wanted)]
 
 
@@ -144,12 +145,12 @@ def visits(ids: Sequence[str]) -> list[Visit]:
     return [Visit(**row) for row in _of_runs("visit", "run", ids)]
 
 
-def frames(ids: Sequence[str]) -> list[Frame]:
-    return [Frame(**row) for row in _of_runs("frame", "run", ids)]
+def snapshots(ids: Sequence[str]) -> list[Snapshot]:
+    return [Snapshot(**row) for row in _of_runs("frame", "run", ids)]
 
 
-def casts(ids: Sequence[str]) -> list[Cast]:
-    return [Cast(**row) for row in _of_runs("cast", "run", ids)]
+def tracked_samples(ids: Sequence[str]) -> list[TrackedSamples]:
+    return [TrackedSamples(**row) for row in _of_runs("cast", "run", ids)]
 
 
 def scores(scores_id: str) -> Scores | None:

@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 from explorer.errors import UserError
 from explorer.paths import atomic, home
 from explorer.reports import Repeat
-from explorer.spec import typed
+from explorer.spec import number_parser
 
 FORMAT = 1
 DEFAULT_CAP_GB = 2.0
@@ -31,11 +31,11 @@ def run_path(run_id: str) -> Path:
     return home("weights") / f"{run_id}.safetensors"
 
 
-def own_path(digest: str) -> Path:
+def user_weights_path(digest: str) -> Path:
     return home("own") / f"{digest}.weights"
 
 
-def whole(path: Path) -> bool:
+def is_intact(path: Path) -> bool:
     """Whether a safetensors file is there, and as long as its header says."""
     with suppress(FileNotFoundError, SafetensorError), safe_open(path, "numpy"):
         return True
@@ -53,12 +53,12 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:12]
 
 
-def keep_own(path: Path) -> str:
+def save_user_weights(path: Path) -> str:
     """Copy a user's weights into the store, so that a run outlives the file. Returns their digest."""
     if path.stat().st_size > MAX_OWN_GB * 1e9:
         raise UserError(f"{path.name} is larger than the limit of {MAX_OWN_GB} GB.")
     digest = file_digest(path)
-    with atomic(own_path(digest)) as scratch:
+    with atomic(user_weights_path(digest)) as scratch:
         shutil.copyfile(path, scratch)
     return digest
 
@@ -66,7 +66,7 @@ def keep_own(path: Path) -> str:
 def cap_gb() -> float:
     setting = os.environ.get("EXPLORER_WEIGHTS_GB", str(DEFAULT_CAP_GB))
     with suppress(ValueError):
-        if (cap := float(typed.number(setting))) >= 0:
+        if (cap := float(number_parser.number(setting))) >= 0:
             return cap
     raise UserError(f"EXPLORER_WEIGHTS_GB must be a number of gigabytes, 0 or more, not '{setting}'.")
 

@@ -64,13 +64,13 @@ def table(
         download("LaTeX", lambda: latex.table(plain, title, notes), f"{name}.tex", name)
 
 
-def ladder(run: Run, scores: Scores, rungs: int = 12) -> None:
+def ranked_images(run: Run, scores: Scores, rungs: int = 12) -> None:
     """Forget samples from the lowest score to the highest."""
-    if (images := sources.of_run(run.spec.dataset, run.provenance.fingerprint)) is None:
+    if (images := sources.images_of_run(run.spec.dataset, run.provenance.fingerprint)) is None:
         st.caption("The images appear here when the very copy of the data that this run used is on this machine.")
         return
     cells = []
-    for sample, score in analysis.ladder(scores, rungs):
+    for sample, score in analysis.evenly_ranked(scores, rungs):
         Image.fromarray(images.train_images[sample]).save(png := io.BytesIO(), "png")
         source = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
         cells.append(f'<div><img src="{source}" alt="Training sample {sample}">{score:.2g}</div>')

@@ -8,11 +8,11 @@ import streamlit as st
 from explorer.data import datasets, listfile, scorefile
 from explorer.errors import UserError
 from explorer.jobs import client
-from explorer.spec import catalog, forgetting, options, ownmodels
+from explorer.spec import catalog, forget_parser, options, user_models
 from explorer.spec.forget import ForgetSet
 from explorer.spec.orders import ORDERS
-from explorer.spec.settings import AUTO, Comparison, Origin, about, title
-from explorer.store import surveys
+from explorer.spec.settings import AUTO, Comparison, Origin, field_traits, title
+from explorer.store import model_profiles
 from explorer.ui import links, visitor
 from explorer.wording.escaping import markdown
 
@@ -67,19 +67,25 @@ class _Form:
         self.given: dict[str, Any] = {}
 
     def initial(self, field: str) -> Any:
-        chosen = {other: self.given[other] for other in about(field).follows}
+        chosen = {other: self.given[other] for other in field_traits(field).follows}
         unchanged = all(getattr(self.start, other) == value for other, value in chosen.items())
         source = self.start if unchanged else _resolved(chosen)
         if field in st.session_state.form_typed:
             return st.session_state.form_typed[field]
-        if not unchanged and field in ownmodels.FEEDING and ownmodels.is_own(source.model):
-            return ownmodels.kept(source.model).feeding.get(field)
+        if (
+            not unchanged
+            and field in user_models.PREPROCESSING_OPTIONS
+            and user_models.is_registered_name(source.model)
+        ):
+            return user_models.load(source.model).feeding.get(field)
         if field == "base_seed":
-            return links.of_settings(source)[field]
+            return links.settings_query(source)[field]
         return AUTO if field == "lr" and source.auto_lr else getattr(source, field)
 
     def key(self, field: str) -> str:
-        return f"form-{st.session_state.form_round}-{field}-{[self.given[other] for other in about(field).follows]}"
+        return (
+            f"form-{st.session_state.form_round}-{field}-{[self.given[other] for other in field_traits(field).follows]}"
+        )
 
     def ask(self, widget: Callable[..., Any], field: str, **more: Any) -> None:
         choices = catalog.CHOICES.get(field, {}).values()
@@ -90,7 +96,9 @@ class _Form:
         initial, values = self.initial(field), list(values or catalog.CHOICES[field])
         if initial not in values:
             values.append(initial)
-        label = dict(zip(values, catalog.distinct(catalog.label(field, value) for value in values), strict=True)).get
+        label = dict(
+            zip(values, catalog.make_distinct(catalog.label(field, value) for value in values), strict=True)
+        ).get
         index = values.index(initial) if initial in values else 0
         self.ask(st.selectbox, field, options=values, index=index, format_func=label, **more)
 
@@ -120,14 +128,16 @@ def settings(
             form.select("dataset", datasets.names())
             left, right = st.columns(2, gap="xsmall")
         with left:
-            form.select("model", [*catalog.MODELS, *(ownmodels.names() if visitor.identity() == client.OWNER else [])])
+            form.select(
+                "model", [*catalog.MODELS, *(user_models.names() if visitor.identity() == client.OWNER else [])]
+            )
         with right:
             form.select("method")
         with folded:
             form.select("recipe")
             form.select("optimizer")
             origin = {field: form.given[field] for field in ("dataset", "model", "recipe")}
-            form.select("batchnorm", disabled=not surveys.known(Origin(**origin)).batchnorm)
+            form.select("batchnorm", disabled=not model_profiles.lookup(Origin(**origin)).batchnorm)
         with front:
             _forget_set(form, options.resolve(origin))
             form.select("proxy")
@@ -139,8 +149,8 @@ def settings(
     except UserError as error:
         action.error(markdown(str(error)))
         return None, action
-    st.session_state.form_link = place, links.of_settings(chosen)
-    links.remember(links.of_settings(chosen), dropping=options.NAMES)
+    st.session_state.form_link = place, links.settings_query(chosen)
+    links.update_query(links.settings_query(chosen), dropping=options.NAMES)
     return chosen, action
 
 
@@ -165,8 +175,8 @@ def _forget_set(form: _Form, usual: Comparison) -> None:
         upload = st.file_uploader("List of samples", key=form.key("forget_class"), max_upload_size=listfile.MAX_MB)
         if not upload:
             raise UserError("Upload a CSV file with a row of the training split, or a file name, on each line.")
-        typed = options.kept_list(usual, upload.getvalue())
-    form.given |= forgetting.read(info, usual.training, typed).fields()
+        typed = options.save_sample_list(usual, upload.getvalue())
+    form.given |= forget_parser.read(info, usual.training, typed).fields()
 
 
 def _rate(form: _Form) -> None:
@@ -178,7 +188,9 @@ def _rate(form: _Form) -> None:
         form.typed("batch_size")
     with right:
         if matching:
-            shown = catalog.in_full(ForgetSet.of(form.given["forget"]).usual_target if target is None else target)
+            shown = catalog.format_exact(
+                ForgetSet.parse(form.given["forget"]).default_target if target is None else target
+            )
             typed = st.text_input("Forget to (%)", shown, max_chars=40, key=form.key("match_forget"))
             form.given |= {"match_forget": typed, "lr": form.initial("lr")}
         else:
@@ -199,7 +211,7 @@ def _rest(form: _Form) -> None:
         elif Comparison.model_fields[field].annotation is bool:
             form.ask(st.toggle, field, value=form.initial(field))
         elif Comparison.model_fields[field].default is None:
-            form.typed(field, placeholder="as usual" if field in ownmodels.FEEDING else "off")
+            form.typed(field, placeholder="as usual" if field in user_models.PREPROCESSING_OPTIONS else "off")
         else:
             form.typed(field)
 

@@ -7,7 +7,7 @@ import streamlit as st
 
 from explorer.records import Run
 from explorer.spec import options
-from explorer.spec.catalog import distinct
+from explorer.spec.catalog import make_distinct
 from explorer.spec.settings import Comparison
 from explorer.wording.escaping import markdown
 
@@ -17,25 +17,25 @@ RUN, COMPARE, SWEEPS, THEORY, TOUR = (
 )
 
 
-def of_settings(settings: Comparison) -> dict[str, str]:
+def settings_query(settings: Comparison) -> dict[str, str]:
     """A whole spec but for the copy of the data, so that the link works on any machine."""
-    return {name: value for name, value in options.as_text(settings).items() if name != "revision"}
+    return {name: value for name, value in options.to_text(settings).items() if name != "revision"}
 
 
-def of_runs(ids: Sequence[str]) -> dict[str, str]:
+def runs_query(ids: Sequence[str]) -> dict[str, str]:
     return {"runs": ",".join(ids)}
 
 
 def to_run(label: str, settings: Comparison, **more: str) -> None:
-    st.page_link(RUN, label=label, query_params=of_settings(settings) | more, icon=":material/play_arrow:")
+    st.page_link(RUN, label=label, query_params=settings_query(settings) | more, icon=":material/play_arrow:")
 
 
 def to_compare(label: str, runs: Sequence[Run], **more: str) -> None:
-    link = of_runs([run.id for run in runs]) | more
+    link = runs_query([run.id for run in runs]) | more
     st.page_link(COMPARE, label=label, query_params=link, icon=":material/compare_arrows:")
 
 
-def remember(values: Mapping[str, str], dropping: Sequence[str] = ()) -> None:
+def update_query(values: Mapping[str, str], dropping: Sequence[str] = ()) -> None:
     kept = {name: value for name, value in st.query_params.items() if name not in dropping}
     if kept | dict(values) != st.query_params.to_dict():
         st.query_params.from_dict(kept | dict(values))
@@ -65,7 +65,7 @@ def choice(
         asked = usual
     st.session_state[key] = asked
     labels = dict(
-        zip(by_text, distinct(map(shown, by_text.values())), strict=True)
+        zip(by_text, make_distinct(map(shown, by_text.values())), strict=True)
     )  # Streamlit finds a choice by its label
     if widget == st.segmented_control:
         more |= {"required": True, "wrap": True}
@@ -74,7 +74,7 @@ def choice(
         list(by_text),
         format_func=labels.__getitem__,
         key=key,
-        on_change=lambda: remember({name: st.session_state[key]}, dropping=resets),
+        on_change=lambda: update_query({name: st.session_state[key]}, dropping=resets),
         **more,
     )
     return by_text[picked]

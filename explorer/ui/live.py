@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 import streamlit as st
 
 from explorer.analysis import lookup, series, trajectories
-from explorer.charts import equal, histograms, paths
+from explorer.charts import histograms, matched_forgetting, paths
 from explorer.charts.style import Figure
 from explorer.data import datasets
 from explorer.jobs import classroom, client
 from explorer.records import FINAL, Run, ids
-from explorer.spec.request import Request, of_jobs
+from explorer.spec.request import Request, merge_bases
 from explorer.spec.settings import Comparison
 from explorer.store import library, local, queue
-from explorer.ui import board, shared, wall
-from explorer.wording import ends
+from explorer.ui import chart_grid, shared_cache, wall
+from explorer.wording import results_table
 from explorer.wording.escaping import markdown
 
 REFRESH_SECONDS = 0.4
@@ -34,7 +34,7 @@ def _cached_curves(settings: Comparison) -> list[trajectories.Curve]:
     """Shipped runs with these settings. A run of more or fewer epochs follows the same path, so it counts."""
     shipped = lookup.renumbered(library.shipped_table(), settings)
     rows = lookup.with_settings(shipped, settings, free=[] if settings.searches() else ["epochs"])
-    return trajectories.curves(series.group(library.of_rows(rows)), library.points(rows.id.tolist()))
+    return trajectories.curves(series.group(library.runs_from_table(rows)), library.points(rows.id.tolist()))
 
 
 def _data(run: Run) -> str:
@@ -43,7 +43,7 @@ def _data(run: Run) -> str:
 
 def _caption(live: Run | None, cached: list[trajectories.Curve]) -> str:
     shipped = cached[0].series.runs[0] if cached else None
-    notes = [f"{ends.live_sample([live])} This run uses {_data(live)}."] if live else []
+    notes = [f"{results_table.live_sample([live])} This run uses {_data(live)}."] if live else []
     which = "Faint lines" if live else "The lines"
     return " ".join(notes + ([f"{which} are shipped runs with these settings ({_data(shipped)})."] if shipped else []))
 
@@ -61,33 +61,33 @@ def _paths(curves: list[trajectories.Curve], last: int, **behind: Any) -> list[F
 def _content(figures: list[Figure], name: str) -> bytes:
     for figure in figures:
         figure["layout"]["height"] = 255
-    return board.content(figures, name, led=True)
+    return chart_grid.content(figures, name, led=True)
 
 
 def _before(name: str, settings: Comparison) -> _Moment:
     curves = _cached_curves(settings)
     runs = [run for curve in curves for run in curve.series.runs]
-    walls = wall.prepare(fates, play=True) if (fates := wall.recorded(runs)) else None
+    walls = wall.prepare(histories, play=True) if (histories := wall.recorded(runs)) else None
     return _Moment(walls, _content(_paths(curves, _planned_steps(settings)), name), _caption(None, curves))
 
 
 def _launched(name: str, status: str, settings: Comparison) -> _Moment:
-    runs, behind, last = local.results(settings.each_base()), _cached_curves(settings), _planned_steps(settings)
+    runs, behind, last = local.results(settings.per_base_seed()), _cached_curves(settings), _planned_steps(settings)
     groups, ended = series.group(runs), status not in ("queued", "running")
     if ended and status != "done" and runs:  # cut short
         last, behind = max(run.steps for run in runs), []
     another_base = runs and behind and runs[0].provenance.base != behind[0].series.runs[0].provenance.base
     curves = trajectories.curves(groups, library.points(ids(runs)))
     figures = _paths(curves, last, behind=behind, behind_name="Cached, another base" if another_base else "Cached")
-    latest = settings.but(base_seed=runs[-1].spec.base_seed) if runs else settings
+    latest = settings.replace(base_seed=runs[-1].spec.base_seed) if runs else settings
     if runs and (scores := library.scores(latest, runs[-1].provenance.base)):
         remembered = all(run.weights_only for run in runs) and settings.batchnorm == "update" and status == "done"
         figures.insert(2, histograms.by_ordering(groups, scores, library.visits(ids(runs)), remembered))
     known = local.searches(latest)
     if searches := [known[each.id] for each in latest.distinct_searches() if each.id in known]:
-        figures.insert(len(figures) if runs else 0, equal.trials(searches))
-    fates = wall.recorded(runs, latest=not ended)
-    walls = wall.prepare(fates, play=False if ended else None) if fates else None
+        figures.insert(len(figures) if runs else 0, matched_forgetting.trials(searches))
+    histories = wall.recorded(runs, latest=not ended)
+    walls = wall.prepare(histories, play=False if ended else None) if histories else None
     return _Moment(walls, _content(figures, name), _caption(runs[0] if runs else None, behind))
 
 
@@ -95,15 +95,17 @@ def _show(moment: _Moment) -> None:
     with st.container():
         if moment.walls:
             wall.mount(moment.walls)
-    board.mount("live", moment.charts)
+    chart_grid.mount("live", moment.charts)
     st.caption(markdown(moment.caption))
 
 
 def charts(jobs: list[queue.Job]) -> None:
     status, name = next((job.status for job in jobs if job.active), jobs[-1].status), ",".join(job.id for job in jobs)
-    seconds = 1 if classroom.in_session() else REFRESH_SECONDS / 2
+    seconds = 1 if classroom.is_active() else REFRESH_SECONDS / 2
     key = name, status, jobs[0].created
-    _show(shared.recent(key, seconds, lambda: _launched(name, status, of_jobs([job.request for job in jobs]))))
+    _show(
+        shared_cache.recent(key, seconds, lambda: _launched(name, status, merge_bases([job.request for job in jobs])))
+    )
 
 
 def only_splitting(jobs: Sequence[queue.Job]) -> bool:
@@ -114,7 +116,7 @@ def only_splitting(jobs: Sequence[queue.Job]) -> bool:
         wanted = sum(len(job.request.settings.runs()) for job in jobs)
         return len(runs) == wanted and all(run.status in FINAL for run in runs) and any(run.split_due for run in runs)
 
-    return shared.recent(("splitting", *((job.id, job.created) for job in jobs)), 1, look)
+    return shared_cache.recent(("splitting", *((job.id, job.created) for job in jobs)), 1, look)
 
 
 def worth_showing(jobs: Sequence[queue.Job]) -> bool:
@@ -124,7 +126,7 @@ def worth_showing(jobs: Sequence[queue.Job]) -> bool:
 def preview(settings: Comparison) -> None:
     """Before any launch: the empty charts, with the shipped runs where there are some."""
     name = Request(settings=settings).id
-    moment = shared.recent(name, 60, lambda: _before(name, settings))
+    moment = shared_cache.recent(name, 60, lambda: _before(name, settings))
     shipped = " Until then, these are shipped runs with these settings." if moment.caption else ""
     st.markdown(f"Press **Launch** to make a model forget in each order, and watch them part.{shipped}")
     _show(moment)

@@ -7,7 +7,7 @@ import pandas as pd
 import streamlit as st
 
 from explorer.analysis import experiments, lookup, tour
-from explorer.analysis.series import MOST_COMPARED
+from explorer.analysis.series import MAX_COMPARED
 from explorer.errors import UserError
 from explorer.records import SHIPPED, Run
 from explorer.spec import catalog
@@ -31,12 +31,12 @@ def _linked() -> list[str]:
 
 def chosen() -> list[Run]:
     """The runs of the link; without one, the latest comparison made here, or else a shipped one."""
-    if len(ids := _linked()) > MOST_COMPARED:
-        raise UserError(f"That is {len(ids):,} runs; the limit for one comparison is {MOST_COMPARED}.")
+    if len(ids := _linked()) > MAX_COMPARED:
+        raise UserError(f"That is {len(ids):,} runs; the limit for one comparison is {MAX_COMPARED}.")
     if ids:
         return library.with_matches(library.runs(ids))
     runs = local.results(job.request.settings for job in queue.recent_comparisons(1)) or tour.opening()
-    links.remember(links.of_runs([run.id for run in runs]))
+    links.update_query(links.runs_query([run.id for run in runs]))
     return runs
 
 
@@ -67,7 +67,7 @@ def table() -> None:
         wanted = column.multiselect(
             _TITLES.get(field, title(field)),
             experiments.values(everything.dropna(subset=field), field),
-            format_func=catalog.in_full if field == "lr" else partial(catalog.label, field),
+            format_func=catalog.format_exact if field == "lr" else partial(catalog.label, field),
             placeholder="Any",
             key=f"filter-{field}",
         )
@@ -93,8 +93,8 @@ def table() -> None:
     ids = [run for row in sorted(ticked) for run in everything.id[row]]
     with st.container(horizontal=True, vertical_alignment="center"):
         if st.button("Compare the ticked rows", type="primary", disabled=not ids):
-            links.remember(links.of_runs(ids))
+            links.update_query(links.runs_query(ids))
         if st.button("Add them to the comparison", disabled=not ids):
-            links.remember(links.of_runs(list(dict.fromkeys(_linked() + ids))))
+            links.update_query(links.runs_query(list(dict.fromkeys(_linked() + ids))))
         hidden = len(ticked - set(rows.index))
         st.caption(f"Ticked: {len(ticked)}" + (f", of which the filters hide {hidden}." if hidden else "."))

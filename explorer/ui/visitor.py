@@ -23,7 +23,7 @@ def _listens_to_the_network() -> bool:
 
 
 def identity() -> str:
-    if not classroom.in_session():
+    if not classroom.is_active():
         return client.OWNER
     if "visitor" not in st.session_state:
         known = st.context.cookies.get(COOKIE, "")
@@ -40,14 +40,14 @@ def code_form(label: str, button: str) -> None:
                 st.rerun()
 
 
-def door() -> None:
+def class_code_prompt() -> None:
     """In a classroom, a place to enter the code until it has been. Any server on the network is a classroom."""
-    if _listens_to_the_network() and not classroom.begun():
-        print(classroom.begin(), flush=True)
-    if not classroom.in_session():
+    if _listens_to_the_network() and not classroom.has_started():
+        print(classroom.start(), flush=True)
+    if not classroom.is_active():
         return
     with st.container(key="door"):
         _set_cookie(data=f"{COOKIE}={identity()}", key="cookie")
-        if not classroom.admitted(identity()):
+        if not classroom.is_admitted(identity()):
             with st.popover("Enter the class code to start runs", icon=":material/key:"):
                 code_form("Class code", "Join")

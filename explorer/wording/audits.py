@@ -9,7 +9,7 @@ from explorer.records import Run
 from explorer.reports import Audit, ByModel, Model, Repeat
 from explorer.spec import catalog
 from explorer.store import library
-from explorer.wording.counts import listed
+from explorer.wording.counts import join_with_and
 
 Cell = Callable[[Audit, Model], str | None]  # None where the audit has no such measure
 
@@ -29,7 +29,9 @@ def _with_gap(value: float | None, retrained: float | None, model: Model) -> str
 
 
 def _accuracy(metric: str) -> Cell:
-    return lambda audit, model: _with_gap(getattr(audit.of(model), metric), getattr(audit.retrained, metric), model)
+    return lambda audit, model: _with_gap(
+        getattr(audit.for_model(model), metric), getattr(audit.retrained, metric), model
+    )
 
 
 def _recalibrated(audit: Audit, model: Model) -> str:
@@ -38,13 +40,13 @@ def _recalibrated(audit: Audit, model: Model) -> str:
 
 
 def _auc(audit: Audit, model: Model) -> str:
-    attack = audit.mia.auc.of(model)
+    attack = audit.mia.auc.for_model(model)
     return f"{attack.auc:.2f} ({attack.low:.2f} to {attack.high:.2f})" if attack else "too few samples"
 
 
 def _beside_retrained(measure: Callable[[Audit], ByModel[float] | None]) -> Cell:
     def cell(audit: Audit, model: Model) -> str | None:
-        return _with_gap(found.of(model), found.retrained, model) if (found := measure(audit)) else None
+        return _with_gap(found.for_model(model), found.retrained, model) if (found := measure(audit)) else None
 
     return cell
 
@@ -64,12 +66,12 @@ _MEASURES: dict[str, tuple[str, Cell]] = {
     ),
     "Tug of war": (
         "The product of 1 − |accuracy gap to the retrained model| over forget-train, retain-train and test. 1 is best.",
-        lambda audit, model: f"{audit.tug_of_war.of(model):.3f}",
+        lambda audit, model: f"{audit.tug_of_war.for_model(model):.3f}",
     ),
     "Average gap": (
         "The mean distance to the retrained model, in points, over forget-train, retain-train and retain-test "
         "accuracy and the share called non-members. 0 is best.",
-        lambda audit, model: f"{audit.average_gap.of(model):.1f}" if audit.average_gap else None,
+        lambda audit, model: f"{audit.average_gap.for_model(model):.1f}" if audit.average_gap else None,
     ),
     "Attack AUC": (
         "How well the loss tells forget-train from test samples of their classes, cross-validated, with a 95% "
@@ -79,7 +81,7 @@ _MEASURES: dict[str, tuple[str, Cell]] = {
     "Called non-members": (
         "The percentage of forget-train samples that an attack, fitted on the losses of retain-train against "
         "retain-test, takes for unseen data.",
-        lambda audit, model: f"{audit.mia.non_members.of(model):.1f}",
+        lambda audit, model: f"{audit.mia.non_members.for_model(model):.1f}",
     ),
     "Linear probe": (
         "The percentage of forget-test samples that a new linear head on the frozen features gets right; in "
@@ -151,7 +153,7 @@ def reference(run: Run, audit: Audit) -> list[str]:
     if audit.retrained_weights:
         return [f"The retrained model is your own ({audit.retrained_weights})."]
     if run.spec.weights or run.spec.dataset == "own":
-        how = "audit RUN_ID --retrained FILE" if library.runnable(run) else "result.audit(retrained=model)"
+        how = "audit RUN_ID --retrained FILE" if library.is_runnable(run) else "result.audit(retrained=model)"
         return [
             "The retrained model follows this program's recipe and not yours, so the comparison is not like for like. "
             f"Give your own with: {how}"
@@ -161,10 +163,12 @@ def reference(run: Run, audit: Audit) -> list[str]:
 
 def conclusion(audit: Audit) -> str:
     """Whether the forget set is gone or hidden, and which test shows it."""
-    found, own = verdicts.of(audit), audit.unlearned.forget_test_acc is None
+    found, own = verdicts.verdict(audit), audit.unlearned.forget_test_acc is None
     what = "The samples are" if own else "The class is"
     left = f"forget accuracy is {audit.unlearned.forget_acc:.0f}% (retrained: {audit.retrained.forget_acc:.0f}%)"
-    signs = listed([f"{_SIGNS[name]} {mine:.0f}% (retrained: {gold:.0f}%)" for name, mine, gold in found.signs] or [""])
+    signs = join_with_and(
+        [f"{_SIGNS[name]} {mine:.0f}% (retrained: {gold:.0f}%)" for name, mine, gold in found.signs] or [""]
+    )
     return {
         "damaged": f"The model is damaged, so nothing can be said of forgetting: it retains "
         f"{audit.unlearned.retain_test_acc:.0f}% "

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from explorer.analysis.claims import LEAST_CASES, MARGIN, Family, Judgement
+from explorer.analysis.claims import MARGIN, MIN_CASES, Family, Judgement
 from explorer.spec import catalog
-from explorer.wording.counts import counted
+from explorer.wording.counts import count_with_noun
 
 RULE = (
     f"A case is for a claim if every paired difference exceeds {MARGIN} points the claimed way, and against it if one "
     "does the other way. Ties cannot tell, nor can a seed in which a run diverged, nor a setting where every ordering "
-    f"forgets everything or nothing. A verdict needs {LEAST_CASES} cases that can. A claim holds if four in five are "
+    f"forgets everything or nothing. A verdict needs {MIN_CASES} cases that can. A claim holds if four in five are "
     "for it and fails if most are against; the last four claims fail on a single case against. 'It' is the first two "
     "claims together."
 )
@@ -32,12 +32,12 @@ def label(family: Family) -> str:
 def _count(judged: Judgement) -> str:
     if not (cases := judged.cases):
         return "no runs vary this"
-    each = f", {counted(judged.seeds, 'seed')} each" if judged.seeds else ""
+    each = f", {count_with_noun(judged.seeds, 'seed')} each" if judged.seeds else ""
     clauses = {
         f"in {cases.count(True)} of {len(cases)} {judged.unit}{each}": True,
         f"{cases.count(False)} against": False in cases,
         f"{cases.count(None)} cannot tell": None in cases,
-        f"a verdict needs {LEAST_CASES}": len(cases) < LEAST_CASES,
+        f"a verdict needs {MIN_CASES}": len(cases) < MIN_CASES,
         "settings that differ only in their proxy share their shuffles": judged.shared_shuffles,
         f"at some step, forget accuracy rebounds in {judged.rebounding}": judged.rebounding > 0,
     }

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from statistics import mean, stdev
 
 
-def spread(values: Sequence[float], digits: int = 1) -> str:
+def mean_and_std(values: Sequence[float], digits: int = 1) -> str:
     """Mean ± sample standard deviation; a single value stands alone."""
     if not values:
         return "–"
@@ -16,11 +16,11 @@ def span(values: Collection[int]) -> str:
     return str(min(values)) if min(values) == max(values) else f"{min(values)} to {max(values)}"
 
 
-def counted(values: Collection[int], noun: str) -> str:
+def count_with_noun(values: Collection[int], noun: str) -> str:
     """'1 seed', '3 seeds' or '1 to 3 seeds'."""
     return f"{span(values)} {noun}{'' if max(values) == 1 else 's'}"
 
 
-def listed(items: Sequence[str]) -> str:
+def join_with_and(items: Sequence[str]) -> str:
     """'a', 'a and b' or 'a, b and c'."""
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

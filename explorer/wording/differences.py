@@ -5,13 +5,13 @@ from contextlib import suppress
 
 import pandas as pd
 
-from explorer.analysis.series import Series, across_bases, lead, settings_of, varying
+from explorer.analysis.series import Series, across_bases, representative, settings_of, varying
 from explorer.data import datasets
 from explorer.errors import UserError
 from explorer.records import Run
 from explorer.spec import catalog
-from explorer.spec.settings import DEFAULTS, Comparison, about, title
-from explorer.wording.counts import listed
+from explorer.spec.settings import DEFAULTS, Comparison, field_traits, title
+from explorer.wording.counts import join_with_and
 
 _MAIN = ["dataset", "model", "method", "forget_class", "forget", "proxy", "batchnorm", "optimizer"]
 _MAIN += ["batch_size", "lr", "match_forget", "epochs"]
@@ -40,7 +40,7 @@ def warnings(runs: Sequence[Run]) -> list[str]:
     }
     if what := next((cause for field, cause in causes.items() if field in differing), None):
         found.append(f"These runs {what}, so their differences are not due to the order alone.")
-    if budget := [title(field).lower() for field in differing if about(field).budget]:
+    if budget := [title(field).lower() for field in differing if field_traits(field).budget]:
         found.append(f"These runs have different budgets ({', '.join(budget)}).")
     elif not found and len({run.steps for run in runs if run.final}) > 1:
         found.append("A stopping rule gave these runs different numbers of steps.")
@@ -50,14 +50,16 @@ def warnings(runs: Sequence[Run]) -> list[str]:
 def _phrase(name: str, value: object) -> str:
     shown = "off" if value is None else {True: "on", False: "off"}[value] if isinstance(value, bool) else None
     label = title(name) if title(name).startswith("BatchNorm") else title(name).lower()
-    return f"{label} {shown or (catalog.in_full(value) if isinstance(value, float) else catalog.label(name, value))}"
+    return (
+        f"{label} {shown or (catalog.format_exact(value) if isinstance(value, float) else catalog.label(name, value))}"
+    )
 
 
 def phrases(values: Mapping[str, object]) -> str:
     return ", ".join(_phrase(name, value) for name, value in values.items())
 
 
-def of_comparison(settings: Comparison, fields: Sequence[str]) -> str:
+def describe_settings(settings: Comparison, fields: Sequence[str]) -> str:
     """Some of its settings."""
     values = settings.model_dump() | {name: ",".join(map(str, getattr(settings, name))) for name in ("order", "seeds")}
     with suppress(UserError):  # the data is gone
@@ -68,7 +70,7 @@ def of_comparison(settings: Comparison, fields: Sequence[str]) -> str:
     return phrases({name: values[name] for name in fields if name != "forget_class" or "forget" not in fields})
 
 
-def worth_saying(values: Mapping[str, object]) -> list[str]:
+def notable_settings(values: Mapping[str, object]) -> list[str]:
     """Of some settings, the main ones and those that are not as usual."""
     unusual = [name for name in values if name in DEFAULTS and name not in _UNSAID and values[name] != DEFAULTS[name]]
     return [name for name in dict.fromkeys([*_MAIN, *unusual]) if values.get(name) is not None]
@@ -77,25 +79,27 @@ def worth_saying(values: Mapping[str, object]) -> list[str]:
 def shared(runs: Sequence[Run]) -> str:
     """What some runs have in common, and what tells them apart."""
     differing = varying(runs)
-    common = {name: value for name, value in settings_of([*runs, lead(runs)])[-1].items() if name not in differing}
+    common = {
+        name: value for name, value in settings_of([*runs, representative(runs)])[-1].items() if name not in differing
+    }
     apart = [title(name).lower() for name in differing]
     apart = [name for name in ("order",) if len({run.spec.order for run in runs}) > 1] + apart
     apart += ["base seed"] * across_bases(runs) + ["seed"] * (len({run.spec.seed for run in runs}) > 1)
-    said = phrases({name: common[name] for name in worth_saying(common)})
+    said = phrases({name: common[name] for name in notable_settings(common)})
     who = "This run has" if len(runs) == 1 else f"These {len(runs)} runs share"
-    return f"{who} {said or 'no main setting'}." + (f" They differ in {listed(apart)}." if apart else "")
+    return f"{who} {said or 'no main setting'}." + (f" They differ in {join_with_and(apart)}." if apart else "")
 
 
-def of_experiment(table: pd.DataFrame, axis: str) -> str:
+def describe_fixed_settings(table: pd.DataFrame, axis: str) -> str:
     """The settings that are fixed in some rows, and the values of those that follow the axis."""
     named = "forget" if table.forget.notna().any() else "forget_class"
     table = table.assign(**{named: table.forget_class_name})
     taken = {name: table[name].dropna().unique().tolist() for name in (*DEFAULTS, *_MAIN)}
     fixed = {name: own[0] for name, own in taken.items() if len(own) == 1 and (name != "forget_class" or name == named)}
-    sentences = [f"Fixed here: {phrases({name: fixed[name] for name in worth_saying(fixed)})}."]
+    sentences = [f"Fixed here: {phrases({name: fixed[name] for name in notable_settings(fixed)})}."]
     for name in ("lr", "epochs") if axis != "epoch" and table.match_forget.isna().all() else ():
         if name != axis and len(taken[name]) > 1:
             pairs = table.groupby(axis)[name].first().items()
-            each = [f"{catalog.in_full(float(value))} at {catalog.label(axis, at)}" for at, value in pairs]
-            sentences.append(f"{title(name)} follows the {title(axis).lower()}: {listed(each)}.")
+            each = [f"{catalog.format_exact(float(value))} at {catalog.label(axis, at)}" for at, value in pairs]
+            sentences.append(f"{title(name)} follows the {title(axis).lower()}: {join_with_and(each)}.")
     return " ".join(sentences)

@@ -10,7 +10,7 @@ from explorer.wording.escaping import latex
 # In points: the article's line, the gap between columns, and a generous character of its \footnotesize.
 LINE, GAP, CHARACTER = 345, 8, 4.6
 LONGEST_WORD = 14  # characters; a longer one may break anywhere
-MOST_LINES = 40  # of one float
+MAX_LINES = 40  # of one float
 
 
 def _width(text: str) -> float:
@@ -65,7 +65,7 @@ def _tabulars(cells: pd.DataFrame) -> Iterator[str]:
         widths = least[block] + wanted * min(1, spare / (wanted.sum() or 1))
         columns = "".join(f"p{{{int(width)}pt}}" for width in widths)
         lines = (cells[block].map(_width) * 1.2 // widths + 1).where(cells[block].map(_width) > widths, 1).max(axis=1)
-        for _, rows in cells[block].groupby(lines.cumsum() // MOST_LINES):
+        for _, rows in cells[block].groupby(lines.cumsum() // MAX_LINES):
             head, *body = (
                 " & ".join(
                     _cell(text, numeric[name] and name != block[0]) for name, text in zip(block, row, strict=True)

@@ -10,7 +10,7 @@ from explorer.analysis.paper import reported
 from explorer.spec import catalog
 from explorer.spec.recipes import recipe_for
 from explorer.spec.settings import title
-from explorer.wording.counts import counted, spread
+from explorer.wording.counts import count_with_noun, mean_and_std
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def side_by_side(number: int, family: Family) -> pd.DataFrame:
         runs = ours[ours[axis] == value] if axis and value is not None else ours
         row = {"Ordering": "Original" if order == "original" else catalog.label("order", order)}
         if axis:
-            row = {title(axis): "–" if value is None else experiments.tick(runs, axis, value)} | row
+            row = {title(axis): "–" if value is None else experiments.tick_label(runs, axis, value)} | row
         own = runs[runs["order"] == order].drop_duplicates("id")
         seeds = "–" if order == "original" else str((own.status == "done").sum())
         missing = "diverged" if (own.status == "diverged").any() else "not run"
@@ -75,7 +75,7 @@ def side_by_side(number: int, family: Family) -> pd.DataFrame:
             label = catalog.ACCURACIES[figure.metric]
             measured = runs[f"original_{figure.metric}"].head(1) if order == "original" else own[figure.metric].dropna()
             row[f"{label}, reported by the paper"] = figure.mean + ("" if pd.isna(figure.std) else f" ± {figure.std}")
-            row[f"{label}, measured"] = spread(measured.tolist()) if len(measured) else missing
+            row[f"{label}, measured"] = mean_and_std(measured.tolist()) if len(measured) else missing
         rows.append(row | {"Our seeds": seeds})
     return pd.DataFrame(rows)
 
@@ -86,7 +86,7 @@ def set_ups(number: int, family: Family) -> pd.DataFrame:
     runs = family.along(axis)
     run, rates = runs.iloc[0], paper.lr.dropna().unique()
     recipe = recipe_for(run.dataset, run.model, run.recipe)
-    schedule = f"{'one cycle to' if recipe.one_cycle else 'at'} {catalog.number(recipe.lr)}"
+    schedule = f"{'one cycle to' if recipe.one_cycle else 'at'} {catalog.format_number(recipe.lr)}"
     subset = f"; {run.subset}" if isinstance(run.subset, str) else ""
     samples = ", ".join(
         f"{label.lower()} {run[metric.replace('_acc', '_n')]:,}" for metric, label in catalog.ACCURACIES.items()
@@ -97,12 +97,16 @@ def set_ups(number: int, family: Family) -> pd.DataFrame:
         ("Forgotten class", *forgotten),
         ("Samples behind the figures", "not stated", samples),
         ("Input", "224 px", f"{recipe.size} px"),
-        ("Fine-tuning", "10 epochs of Adam at 1e-4", f"{counted([recipe.epochs], 'epoch')} of Adam, {schedule}"),
+        (
+            "Fine-tuning",
+            "10 epochs of Adam at 1e-4",
+            f"{count_with_noun([recipe.epochs], 'epoch')} of Adam, {schedule}",
+        ),
         ("Starting weights", "a standard pretrained checkpoint", run.weights_source),
         (
             "Ascent rate",
-            ", ".join(map(catalog.number, rates)) or "not stated",
-            ", ".join(map(catalog.number, sorted(runs.lr.unique()))),
+            ", ".join(map(catalog.format_number, rates)) or "not stated",
+            ", ".join(map(catalog.format_number, sorted(runs.lr.unique()))),
         ),
         ("Train accuracies", "seemingly of augmented images", "of plain images, so not comparable"),
         ("Precision", "not stated", run.precision),

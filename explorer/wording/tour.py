@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from explorer.analysis import series, tour
-from explorer.analysis.cause import NOTICEABLE
+from explorer.analysis.batchnorm_ablation import NOTICEABLE
 from explorer.records import Run
 from explorer.spec.orders import HIGH_LOW, LOW_HIGH
 

@@ -6,7 +6,7 @@ from driving import button, chart, choose, press, reached, said, tab, type_into
 from playwright.sync_api import expect
 from support import until
 
-from explorer.analysis import fates
+from explorer.analysis import sample_history
 from explorer.store import local
 
 PALE = """canvas => {
@@ -27,8 +27,8 @@ def test_the_three_exercises_on_run(serve, visit, worker):
     press(button(page, "Does the order matter?"))
     expect(page.get_by_role("heading", name="Result")).to_be_visible()
     assert sum(sheets) <= 3  # of the shipped runs and of these, however many updates there were
-    (own,) = fates.of([run for run in local.runs().values() if run.spec.order == "high-low"])
-    for frame in (own.frames[-1], own.frames[12]):
+    (own,) = sample_history.load([run for run in local.runs().values() if run.spec.order == "high-low"])
+    for frame in (own.snapshots[-1], own.snapshots[12]):
         page.get_by_role("slider", name="Ascent step").fill(str(own.steps.index(frame.step)))
         expect(wall.locator("output")).to_contain_text(f"{sum(each != 3 for each in frame.predicted)} of 138 wrong")
         until(lambda step=frame.step: reached(chart(page, "Accuracy on the forgotten class")) == step)

@@ -10,9 +10,9 @@ from playwright.sync_api import expect
 from safetensors.torch import load
 from support import compare, until
 
-from explorer.analysis import along, series
+from explorer.analysis import series, threshold_crossings
 from explorer.store import library
-from explorer.wording.along import verdict
+from explorer.wording.threshold_crossings import verdict
 
 
 def test_the_whole_tour_on_an_empty_home(serve, visit, tmp_path, monkeypatch):
@@ -80,7 +80,9 @@ def test_compare(serve, visit, worker):
     expect(page.get_by_text("step 35 of 35")).to_be_visible()
 
     tab(page, "Along the run")
-    arrivals = along.arrivals(series.group(runs[:9]), library.points([run.id for run in runs]), 50)
+    arrivals = threshold_crossings.crossings_by_series(
+        series.group(runs[:9]), library.points([run.id for run in runs]), 50
+    )
     expect(page.get_by_text(verdict(arrivals))).to_be_visible()
     tab(page, "Equal forgetting")
     press(page.get_by_role("button", name=re.compile("Run 12 shuffles")))

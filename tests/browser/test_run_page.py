@@ -217,7 +217,7 @@ def test_the_result_is_shown_while_its_split_is_measured(serve, visit, worker):
     queue.add([job], client.OWNER)
     queue.claim(job.id, "this-test")
     queue.report(job.id, "ascend", 0.5, 60)
-    with locks.attempt(["this-test"]):
+    with locks.try_acquire(["this-test"]):
         page = visit(f"{serve().url}/run?job={job.id}")
         said(page, "Ascending")
         events = execute(asked, Setups(), CPU, job.id, early=True)

@@ -35,13 +35,13 @@ def fail_when(condition, error):
 
 @contextmanager
 def workers(*present):
-    pool = supervision.crew()
+    pool = supervision.pool_id()
     names = [supervision.worker_name(pool, slot) for slot in range(len(present))]
     with ExitStack() as stack:
         stack.enter_context(patch.object(devices, "available", lambda: list(present)))
-        stack.enter_context(patch.object(supervision, "start", lambda: None))
+        stack.enter_context(patch.object(supervision, "start_worker", lambda: None))
         stack.enter_context(patch.object(health, "RECHECK_SECONDS", 0))
-        stack.enter_context(locks.attempt(names))
+        stack.enter_context(locks.try_acquire(names))
         yield [Scheduler(name, pool, slot) for slot, name in enumerate(names)]
 
 

@@ -15,7 +15,7 @@ from torch import nn
 import explorer
 from explorer.analysis import theory
 from explorer.jobs import doctor
-from explorer.spec import catalog, ownmodels
+from explorer.spec import catalog, user_models
 from explorer.store import library, local
 
 FEW_STEPS = {"batch_size": 46, "eval_points": 1, "order": "high-low"}
@@ -37,7 +37,7 @@ def on_cpu(home, tmp_path, monkeypatch):
 
 def results(device=None, **given):
     (run,) = perform(request(**FEW_STEPS | given), device=device or simulation.device())
-    return run, [step[2:] for step in local.steps([run.id])], library.scores_beside(run).values
+    return run, [step[2:] for step in local.steps([run.id])], library.scores_for_display(run).values
 
 
 def assert_alike(on_device, on_host):
@@ -98,7 +98,7 @@ def test_a_simulated_search_finds_the_cpus_rate(simulated, on_cpu):
 def test_a_simulated_run_of_a_users_own_model_trains_it_and_equals_the_cpus(simulated, on_cpu, tmp_path):
     (tmp_path / "nets.py").write_text(NETS)
     (tmp_path / "parts.py").write_text("WIDTH = 4\n")
-    ownmodels.keep(own := ownmodels.read("nets.py:Viewing", tmp_path))
+    user_models.save(own := user_models.read("nets.py:Viewing", tmp_path))
     given = {"model": own.name, "recipe": "paper", "proxy": "grad-norm", "batchnorm": "frozen"}
     on_device = simulated(results, float64=False, **given)
     with on_cpu():

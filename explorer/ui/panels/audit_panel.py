@@ -9,9 +9,9 @@ from explorer.charts import outcomes
 from explorer.records import Run
 from explorer.spec.request import Request
 from explorer.store import library
-from explorer.ui import board, elements, work
+from explorer.ui import chart_grid, elements, job_controls
 from explorer.ui.panels import repeat_panel
-from explorer.wording import audits, ends
+from explorer.wording import audits, results_table
 from explorer.wording.escaping import markdown
 
 
@@ -23,7 +23,7 @@ def show(runs: Sequence[Run]) -> None:
     references = {
         label: (
             chosen[label].provenance.base,
-            chosen[label].class_name,
+            chosen[label].forget_name,
             chosen[label].spec.precision,
             report.sizes.retain_train,
         )
@@ -35,26 +35,30 @@ def show(runs: Sequence[Run]) -> None:
         st.info(
             "\n\n".join(f"**{markdown(name)}.** {markdown(audits.conclusion(each))}" for name, each in named.items())
         )
-        elements.table(audits.table(named), f"Audit of run {chosen[labels[0]].id}", ends.method([chosen[labels[0]]]))
+        elements.table(
+            audits.table(named),
+            f"Audit of run {chosen[labels[0]].id}",
+            results_table.provenance_notes([chosen[labels[0]]]),
+        )
         elements.caption(
             ["Hover over a measure for its definition.", *audits.notes(chosen[labels[0]], found[labels[0]])]
         )
         if figures := outcomes.layers({g.label: (g, found[g.label]) for g in groups if g.label in labels}):
             with st.expander("Which layers changed", key=f"layers-{chosen[labels[0]].id}", on_change="rerun") as layers:
                 if layers.open:
-                    board.show(f"layers-{chosen[labels[0]].id}", figures)
+                    chart_grid.show(f"layers-{chosen[labels[0]].id}", figures)
                     st.caption("Linear CKA of each block's outputs, from the first to the last. At 1 they are alike.")
     missing = [run for label, run in chosen.items() if label not in found]
     dated = [chosen[label] for label, report in found.items() if not report.cka]
     if asked := [
-        Request(kind="audit", settings=run.spec.comparison()) for run in missing + dated if library.runnable(run)
+        Request(kind="audit", settings=run.spec.comparison()) for run in missing + dated if library.is_runnable(run)
     ]:
         st.caption(
             "The audit recalibrates BatchNorm, compares with a model retrained without the forget set, and tries "
             "membership attacks, a linear probe and relearning."
         )
-        work.offer("Audit", asked)
-    if foreign := [run for run in missing if not library.runnable(run)]:
+        job_controls.offer("Audit", asked)
+    if foreign := [run for run in missing if not library.is_runnable(run)]:
         st.caption(f"These {'shipped runs' if foreign[0].shipped else 'runs from elsewhere'} carry no audit.")
         repeat_panel.offer_here("Run the same settings here", foreign)
     if not groups:

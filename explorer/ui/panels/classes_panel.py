@@ -4,31 +4,31 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from explorer.analysis import requests
+from explorer.analysis import sequences
 from explorer.charts import paths
 from explorer.records import Run, ids
 from explorer.store import library
-from explorer.ui import board
+from explorer.ui import chart_grid
 from explorer.wording.escaping import markdown
-from explorer.wording.requests import came_back
+from explorer.wording.sequences import recovery_sentence
 
-MOST_CLASSES = 6
+MAX_CLASSES = 6
 
 
 def show(runs: Sequence[Run]) -> None:
     """A column for each forget set and a row for each class. Nothing, unless some runs forget several."""
-    if not (sets := requests.by_forget_set(runs)):
+    if not (sets := sequences.by_forget_set(runs)):
         return
     by_class = library.by_class(ids(runs))
-    if sentence := came_back(requests.returns(runs, by_class)):
+    if sentence := recovery_sentence(sequences.recoveries(runs, by_class)):
         st.info(markdown(sentence))
     labels = sorted({label for own in sets.values() for label in own[0].spec.forget_set.classes})
     figures = [
-        paths.of_class(curves, label, requests.arrivals(own[0]))
-        for label in labels[:MOST_CLASSES]
+        paths.of_class(curves, label, sequences.request_boundaries(own[0]))
+        for label in labels[:MAX_CLASSES]
         for own in sets.values()
-        if (curves := requests.class_curves(own, by_class, label))
+        if (curves := sequences.class_curves(own, by_class, label))
     ]
-    board.show("classes", figures, str(ids(runs)), columns=max(2, min(3, len(sets))))
-    more = f" The first {MOST_CLASSES} of {len(labels)} classes are shown." if len(labels) > MOST_CLASSES else ""
+    chart_grid.show("classes", figures, str(ids(runs)), columns=max(2, min(3, len(sets))))
+    more = f" The first {MAX_CLASSES} of {len(labels)} classes are shown." if len(labels) > MAX_CLASSES else ""
     st.caption(f"On the live sample of the test split. An upright line marks the start of the next request.{more}")

@@ -4,35 +4,38 @@ from collections.abc import Mapping, Sequence
 
 import streamlit as st
 
-from explorer.analysis.fates import MOST_PICTURES, Fates, stored_table
+from explorer.analysis.sample_history import MAX_PICTURES, SampleHistory, stored_table
 from explorer.records import Run, ids
 from explorer.spec.request import Request
 from explorer.store import library
-from explorer.ui import work
+from explorer.ui import job_controls
 from explorer.ui.panels import repeat_panel
 from explorer.wording import escaping
 
 
 def offer(runs: Sequence[Run]) -> None:
     """A repeat for runs that have no pictures, or only a sample of them."""
-    casts, own = library.casts(ids(runs)), [run for run in runs if run.final and library.runnable(run)]
-    most = min(MOST_PICTURES, runs[0].sizes.forget_train)
-    if any(run.id not in casts for run in runs):
+    tracked_by_run, own = (
+        library.tracked_samples(ids(runs)),
+        [run for run in runs if run.final and library.is_runnable(run)],
+    )
+    most = min(MAX_PICTURES, runs[0].sizes.forget_train)
+    if any(run.id not in tracked_by_run for run in runs):
         st.caption("Some of these runs were made without recording their samples' fates.")
-    if foreign := [run for run in runs if run.id not in casts and not library.runnable(run)]:
+    if foreign := [run for run in runs if run.id not in tracked_by_run and not library.is_runnable(run)]:
         repeat_panel.offer_here("Run the same settings here", foreign)
-    if older := [run for run in own if run.id not in casts]:
-        work.offer(
+    if older := [run for run in own if run.id not in tracked_by_run]:
+        job_controls.offer(
             "Repeat them to see the pictures",
             [Request(kind="pictures", settings=run.spec.comparison()) for run in older],
         )
-    elif sampled := [run for run in own if len(casts[run.id].followed) < most]:
+    elif sampled := [run for run in own if len(tracked_by_run[run.id].followed) < most]:
         requests = [Request(kind="pictures", settings=run.spec.comparison(), followed=most) for run in sampled]
-        work.offer(f"Repeat them and follow {most:,} pictures", requests)
+        job_controls.offer(f"Repeat them and follow {most:,} pictures", requests)
 
 
-def download(fates: Mapping[str, Fates]) -> None:
+def download(histories: Mapping[str, SampleHistory]) -> None:
     def file() -> bytes:
-        return escaping.csv(stored_table(list(fates.values())))
+        return escaping.csv(stored_table(list(histories.values())))
 
     st.download_button("Each sample's fate (CSV)", file, "samples.csv", on_click="ignore")

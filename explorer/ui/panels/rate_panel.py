@@ -8,12 +8,12 @@ from explorer.spec import catalog
 from explorer.spec.request import Request, for_each_base
 from explorer.spec.settings import Comparison
 from explorer.store import local
-from explorer.ui import elements, links, work
+from explorer.ui import elements, job_controls, links
 
 
 def _earlier(settings: Comparison, target: int) -> None:
     """The trials of a search that a store in format 1 holds."""
-    first = settings.but(
+    first = settings.replace(
         order=settings.order[:1], seeds=settings.seeds[:1], more_bases=(), match_forget=None, auto_lr=False
     )
     if report := local.report(Request(kind="rate-search", settings=first, target=target).id):
@@ -22,7 +22,7 @@ def _earlier(settings: Comparison, target: int) -> None:
         )
         names = {"lr": "Rate", "forget_acc": "Forget accuracy", "retain_acc": "Retain accuracy"}
         elements.table(
-            pd.DataFrame(report.body["trials"], dtype=float).map(catalog.number).rename(columns=names),
+            pd.DataFrame(report.body["trials"], dtype=float).map(catalog.format_number).rename(columns=names),
             "An earlier search",
         )
 
@@ -30,7 +30,7 @@ def _earlier(settings: Comparison, target: int) -> None:
 def show(settings: Comparison) -> None:
     st.caption("Finds each order's own rate for a final accuracy on the forget set, and runs it at that rate.")
     target = links.choice(st.select_slider, "Forget accuracy to reach (%)", "target", range(0, 100, 5), 50)
-    matched = settings.but(match_forget=target, auto_lr=False)
-    if st.button(f"Find a rate (about {estimate.duration(estimate.total(for_each_base(matched)))})"):
-        work.launch(matched)
+    matched = settings.replace(match_forget=target, auto_lr=False)
+    if st.button(f"Find a rate (about {estimate.format_duration(estimate.total_seconds(for_each_base(matched)))})"):
+        job_controls.launch(matched)
     _earlier(settings, target)

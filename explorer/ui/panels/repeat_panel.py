@@ -18,13 +18,13 @@ from explorer.wording import escaping
 
 def settings_here(runs: Sequence[Run]) -> Comparison:
     """The comparison that runs belong to; for those from elsewhere, on this machine's copy of the data."""
-    lead = series.lead(runs)
+    typical = series.representative(runs)
     lists = {"order": [run.spec.order for run in runs], "seeds": sorted({run.spec.seed for run in runs})}
-    here = {"revision": None, "forget": lookup.class_here(lead)} if not library.runnable(lead) else {}
+    here = {"revision": None, "forget": lookup.local_forget_name(typical)} if not library.is_runnable(typical) else {}
     if series.across_bases(runs):
         here["base_seed"] = ",".join(map(str, sorted({run.spec.base_seed for run in runs})))
-    matched = {"match_forget": lead.target if all(run.target == lead.target for run in runs) else None}
-    return options.resolve(lead.spec.shared() | lists | here | matched)
+    matched = {"match_forget": typical.target if all(run.target == typical.target for run in runs) else None}
+    return options.resolve(typical.spec.shared() | lists | here | matched)
 
 
 def possible_here(runs: Sequence[Run]) -> Comparison | None:
@@ -38,16 +38,16 @@ def possible_here(runs: Sequence[Run]) -> Comparison | None:
 
 def offer_here(label: str, runs: Sequence[Run], **changes: object) -> None:
     if settings := possible_here(runs):
-        links.to_run(label, settings.but(**changes))
+        links.to_run(label, settings.replace(**changes))
 
 
 def show(settings: Comparison, runs: Sequence[Run]) -> None:
     """The command line that repeats a comparison, and its scores."""
-    st.code(options.command_line(settings, runs[0].class_name), options.SHELL, wrap_lines=True)
+    st.code(options.command_line(settings, runs[0].forget_name), options.SHELL, wrap_lines=True)
     if scores := library.scores(settings, runs[0].provenance.base):
 
         def scores_file() -> bytes:
-            images = sources.of_run(runs[0].spec.dataset, runs[0].provenance.fingerprint)
+            images = sources.images_of_run(runs[0].spec.dataset, runs[0].provenance.fingerprint)
             return escaping.csv(score_analysis.template(scores, images.train_files if images else []))
 
         st.download_button(

@@ -6,9 +6,9 @@ from explorer.analysis import series, trajectories
 from explorer.charts import paths
 from explorer.records import Run
 from explorer.store import library
-from explorer.ui import board, links
+from explorer.ui import chart_grid, links
 from explorer.ui.panels import table_panel
-from explorer.wording import ends
+from explorer.wording import results_table
 
 
 def paths_by(runs: list[Run], x: str) -> None:
@@ -26,8 +26,8 @@ def paths_by(runs: list[Run], x: str) -> None:
         points = points[points.epoch % 1 == 0] if chosen == "ends" else points
     curves = trajectories.curves(series.group(runs), points)
     figures = [paths.over_time(curves, "forget_acc", x), paths.plane(curves), paths.over_time(curves, "retain_acc", x)]
-    board.show("cached", figures, runs[0].id, columns=3)
-    st.caption(ends.live_sample(runs))
+    chart_grid.show("cached", figures, runs[0].id, columns=3)
+    st.caption(results_table.live_sample(runs))
 
 
 def table(runs: list[Run]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import streamlit as st
 
-from explorer.analysis.series import MOST_COMPARED
+from explorer.analysis.series import MAX_COMPARED
 from explorer.data import datasets
 from explorer.jobs import client, removal
 from explorer.records import FINAL, Run, ids
@@ -35,9 +35,9 @@ def delete(runs: Sequence[Run]) -> None:
     if (
         own
         and visitor.identity() == client.OWNER
-        and _confirmed("Delete these runs", f"delete-{ids(own)}", lambda: removal.of_runs(own))
+        and _confirmed("Delete these runs", f"delete-{ids(own)}", lambda: removal.describe_run_deletion(own))
     ):
-        removal.delete(own)
+        removal.delete_runs(own)
         st.toast(f"Deleted: {len(own)}.")
         st.switch_page(links.COMPARE, query_params={})
 
@@ -53,14 +53,14 @@ def show() -> None:
             return
         upload = st.file_uploader("A bundle of runs", "zip", max_upload_size=MAX_UPLOAD_MB)
         if upload and st.button("Import", type="primary"):
-            taken = bundles.take(bundles.read(upload))
+            taken = bundles.import_bundle(bundles.read(upload))
             st.toast(sharing.imported(taken))
             if taken.sweep:
                 st.switch_page(links.SWEEPS, query_params={"experiment": taken.sweep})
-            links.remember(links.of_runs(taken.ids[:MOST_COMPARED]))
+            links.update_query(links.runs_query(taken.ids[:MAX_COMPARED]))
         if stored := [name for name in datasets.names() if name != "digits" and datasets.paths(name)]:
             name = st.selectbox("Data set on this machine", stored)
-            if _confirmed("Remove it", f"remove-{name}", lambda: removal.of_data(name)):
+            if _confirmed("Remove it", f"remove-{name}", lambda: removal.describe_data_removal(name)):
                 removal.remove_data(name)
                 st.toast(markdown(f"Removed {name}."))
                 st.rerun()

@@ -6,14 +6,14 @@ import streamlit as st
 
 from explorer.records import Run
 from explorer.ui import elements
-from explorer.wording import ends
+from explorer.wording import results_table
 from explorer.wording.escaping import markdown
 
 
 def show(runs: Sequence[Run]) -> None:
-    for sentence in ends.outcomes(runs):
+    for sentence in results_table.warnings(runs):
         st.warning(markdown(sentence))
-    for sentence in ends.aims(runs):
+    for sentence in results_table.sample_set_notes(runs):
         st.info(markdown(sentence))
-    elements.table(ends.table(runs), ends.TITLE, ends.method(runs))
-    elements.caption(["Accuracy in percent.", *ends.method(runs)])
+    elements.table(results_table.table(runs), results_table.TITLE, results_table.provenance_notes(runs))
+    elements.caption(["Accuracy in percent.", *results_table.provenance_notes(runs)])

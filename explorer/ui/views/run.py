@@ -12,12 +12,12 @@ from explorer.spec.questions import QUESTIONS
 from explorer.spec.request import for_each_base
 from explorer.spec.settings import Comparison
 from explorer.store import library, local, queue
-from explorer.ui import board, form, links, live, work
+from explorer.ui import chart_grid, form, job_controls, links, live
 from explorer.ui.panels import (
+    ablation_panel,
     audit_panel,
-    cause_panel,
     classes_panel,
-    equal_panel,
+    matched_panel,
     pictures_panel,
     repeat_panel,
     table_panel,
@@ -34,10 +34,10 @@ def job_ids() -> list[str]:
 
 def launcher(settings: Comparison | None) -> None:
     if st.button("Launch", type="primary", width="stretch", disabled=settings is None) and settings:
-        work.launch(settings)
+        job_controls.launch(settings)
     if settings is None:
         return
-    if any(run.steps and run.status in ("cancelled", "failed") for run in local.results(settings.each_base())):
+    if any(run.steps and run.status in ("cancelled", "failed") for run in local.results(settings.per_base_seed())):
         st.warning("These runs were cut short. Launch starts them over, and replaces the points that were kept.")
     if warning := estimate.warning(*for_each_base(settings)):
         st.warning(warning)
@@ -51,20 +51,20 @@ def questions() -> None:
     with st.container(horizontal=True, gap="xsmall"):
         asked = [given for text, given in QUESTIONS.items() if st.button(text, help="Launches it, on digits.")]
     for given in asked:
-        work.launch(options.resolve(given))
+        job_controls.launch(options.resolve(given))
 
 
 def _changed(jobs: Sequence[queue.Job], launched: Comparison, settings: Comparison | None) -> None:
     """Keep a link from pairing a result with other settings, and say so where the page does."""
-    shown, before = ",".join(job.id for job in jobs), links.of_settings(launched)
-    now = links.of_settings(settings) if settings else before
+    shown, before = ",".join(job.id for job in jobs), links.settings_query(launched)
+    now = links.settings_query(settings) if settings else before
     if changed := [name for name in before | now if before.get(name) != now.get(name)]:
         st.session_state.left_behind = form.visit("run"), shown
-        links.remember({}, dropping=["job"])
-        had = differences.of_comparison(launched, changed)
+        links.update_query({}, dropping=["job"])
+        had = differences.describe_settings(launched, changed)
         st.warning(markdown(f"The settings have changed. What is below is the earlier run, with {had}."))
     else:
-        links.remember({"job": shown})
+        links.update_query({"job": shown})
 
 
 def _figures(launched: Comparison, runs: Sequence[Run]) -> None:
@@ -80,29 +80,31 @@ def _figures(launched: Comparison, runs: Sequence[Run]) -> None:
     repeat_panel.show(launched, runs)
     if any(run.weights_only or run.split_due for run in runs):
         st.subheader("What did the forgetting?", anchor=False)
-        cause_panel.show(runs)
+        ablation_panel.show(runs)
     if any(run.final for run in runs):
         st.subheader("Did it really forget?", anchor=False)
         audit_panel.show(runs)
 
 
 def result(jobs: Sequence[queue.Job], launched: Comparison, settings: Comparison | None) -> None:
-    board.reveal(f"{jobs[0].id} {jobs[0].created}")
+    chart_grid.reveal(f"{jobs[0].id} {jobs[0].created}")
     answer = st.container()
     with answer:
         _changed(jobs, launched, settings)
     ended = not any(job.active for job in jobs) or live.only_splitting(jobs)
-    work.watch([job.id for job in jobs], live.charts, live.REFRESH_SECONDS, None if ended else live.worth_showing)
+    job_controls.watch(
+        [job.id for job in jobs], live.charts, live.REFRESH_SECONDS, None if ended else live.worth_showing
+    )
     if not ended:
         return
-    if not (runs := local.results(launched.each_base())):
+    if not (runs := local.results(launched.per_base_seed())):
         if jobs[0].status == "done":
             answer.info("These runs have been deleted. Launch to make them again.")
         return
     if launched.match_forget is not None:
         with answer:
-            equal_panel.show(equal_panel.curves(runs), launched.match_forget)
-            equal_panel.offer_more(launched)
-    if not library.casts(ids(runs)):
+            matched_panel.show(matched_panel.curves(runs), launched.match_forget)
+            matched_panel.offer_more(launched)
+    if not library.tracked_samples(ids(runs)):
         pictures_panel.offer(runs)
     _figures(launched, runs)

@@ -12,7 +12,7 @@ from explorer.reports import PairCheck, TheoryCheck
 from explorer.spec import catalog
 from explorer.spec.request import Request
 from explorer.store import library
-from explorer.ui import board, links, work
+from explorer.ui import chart_grid, job_controls, links
 from explorer.wording import theory as wording
 
 
@@ -33,7 +33,7 @@ def toy_view() -> None:
         )
     with chart:
         st.latex(r"\theta_{ij} - \theta_{ji} \approx \eta^2\,(H_j g_i - H_i g_j) \qquad (9)")
-        board.show("toy", [charts.toy_landscape(toy), charts.toy_gap(toy)], str(toy.measured))
+        chart_grid.show("toy", [charts.toy_landscape(toy), charts.toy_gap(toy)], str(toy.measured))
         st.markdown(wording.toy(toy))
 
 
@@ -59,11 +59,11 @@ def _pair(request: Request, shipped: TheoryCheck) -> None:
         return
     asked = request if pair == (ranks[0], ranks[-1]) else request.model_copy(update={"pair": pair})
     if (check := library.report(asked.id, PairCheck)) is None:
-        work.offer("Measure this pair", [asked])
+        job_controls.offer("Measure this pair", [asked])
         return
     gaps = theory.frame(check.pair)
     title = f"Gap between the two orders of number {pair[0] + 1} and number {pair[1] + 1}"
-    board.show("pair", [charts.gap(gaps, title, 9, check.bound), charts.cosine(gaps)], asked.id)
+    chart_grid.show("pair", [charts.gap(gaps, title, 9, check.bound), charts.cosine(gaps)], asked.id)
     st.info(wording.agreement(theory.agreement(gaps)))
     st.caption(wording.bound(check))
 
@@ -71,7 +71,7 @@ def _pair(request: Request, shipped: TheoryCheck) -> None:
 def _epoch(request: Request, check: TheoryCheck) -> None:
     st.latex(r"\textstyle\sum_{t<s} \eta^2\, H_{\pi(s)}\, g_{\pi(t)} \qquad (11)")
     gaps = theory.frame(check.epoch)
-    board.show(
+    chart_grid.show(
         "epoch",
         [charts.gap(gaps, "Gap between the ends of High → Low and Low → High", 11), charts.cosine(gaps)],
         request.id,
@@ -85,18 +85,18 @@ def _epoch(request: Request, check: TheoryCheck) -> None:
 
 def _retain(request: Request, check: TheoryCheck) -> None:
     st.latex(r"\Delta\mathcal{L}_R \approx \tfrac12\, \Delta\theta^\top H_R\, \Delta\theta \qquad (12)")
-    board.show("retain", [charts.retain_rise(theory.frame(check.retain))], request.id)
+    chart_grid.show("retain", [charts.retain_rise(theory.frame(check.retain))], request.id)
     st.info(wording.rise(check.retain[-1]))
     st.caption(
-        f"On {check.retain_size} retain training samples, at rate {catalog.number(request.settings.lr)}. Dropping "
-        "the first-order term assumes that the base is a minimum of the retain loss; it was trained on the forget "
-        "class too."
+        f"On {check.retain_size} retain training samples, at rate {catalog.format_number(request.settings.lr)}. "
+        "Dropping the first-order term assumes that the base is a minimum of the retain loss; it was trained on "
+        "the forget class too."
     )
 
 
 def _uncertainty(request: Request, check: TheoryCheck) -> None:
     entropy, norms = check.entropy, check.grad_norm
-    board.show("uncertainty", [histograms.against(entropy, norms, ("mc-dropout", "grad-norm"))], request.id)
+    chart_grid.show("uncertainty", [histograms.against(entropy, norms, ("mc-dropout", "grad-norm"))], request.id)
     st.info(
         "Appendix A.1.5 takes uncertainty as a stand-in for the size of a sample's gradient. Over these "
         f"{len(entropy)} forget samples their rank correlation is **{theory.rank_correlation(check):.2f}**."

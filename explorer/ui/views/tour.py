@@ -5,22 +5,22 @@ from typing import Any
 
 import streamlit as st
 
-from explorer.analysis import along, equal, experiments, series, tour, trajectories
+from explorer.analysis import experiments, matched_forgetting, series, threshold_crossings, tour, trajectories
 from explorer.analysis import scores as score_analysis
-from explorer.charts import equal as equal_charts
 from explorer.charts import histograms, outcomes, paths, sweeps
+from explorer.charts import matched_forgetting as matched_charts
 from explorer.charts.style import Figure
 from explorer.records import Run
 from explorer.spec import catalog, options
 from explorer.spec.orders import HIGH_LOW, LOW_HIGH, PAPER, RANDOM
 from explorer.store import library
-from explorer.ui import board, elements, links, wall
-from explorer.wording import along as along_wording
-from explorer.wording import ends
-from explorer.wording import equal as equal_wording
+from explorer.ui import chart_grid, elements, links, wall
+from explorer.wording import matched_forgetting as matched_wording
+from explorer.wording import results_table
+from explorer.wording import threshold_crossings as crossings_wording
 from explorer.wording import tour as wording
 from explorer.wording.escaping import markdown
-from explorer.wording.fates import timing
+from explorer.wording.sample_history import timing
 
 TRY = "Try it yourself"
 _TERMS = {
@@ -44,7 +44,7 @@ def _try_run(**changes: Any) -> None:
 def _source(runs: Sequence[Run], drawn: str = "Means") -> None:
     first, seeds = runs[0], len({run.spec.seed for run in runs})
     st.caption(
-        f"Real runs: digits, {catalog.label('model', first.spec.model)}, forgetting the digit {first.class_name}. "
+        f"Real runs: digits, {catalog.label('model', first.spec.model)}, forgetting the digit {first.forget_name}. "
         f"{f'{drawn} of {seeds} seeds (repeats with other random draws)' if seeds > 1 else 'One seed'}, on "
         f"{first.sizes.forget_test} + {first.sizes.retain_test} test images."
     )
@@ -53,7 +53,7 @@ def _source(runs: Sequence[Run], drawn: str = "Means") -> None:
 def _chart(key: str, figures: list[Figure], revision: str = "", play: bool | None = None) -> None:
     """Taller than elsewhere, for a projector."""
     taller = [figure | {"layout": figure["layout"] | {"height": 360}} for figure in figures]
-    board.mount(key, board.content(taller, revision, play=play))
+    chart_grid.mount(key, chart_grid.content(taller, revision, play=play))
 
 
 def _race(runs: Sequence[Run]) -> None:
@@ -75,7 +75,7 @@ def opening() -> None:
     _chart("opening", [paths.over_time(curves, "forget_acc"), paths.plane(curves)], "opening", play=True)
     st.caption(
         markdown(
-            f"Real runs: ResNet-18 forgetting '{first.class_name}' in CIFAR-10 ({first.provenance.data_source}). "
+            f"Real runs: ResNet-18 forgetting '{first.forget_name}' in CIFAR-10 ({first.provenance.data_source}). "
             f"Means of {len(curves[0].averaged)} seeds, on {first.sizes.live_forget} + {first.sizes.live_retain} test "
             "images."
         )
@@ -96,7 +96,7 @@ def success() -> None:
         audit = library.audit(runs[0].id)
         assert audit  # shipped with the run
         st.markdown(
-            f"The original gets {audit.original.forget_test_acc:.0f}% of unseen {runs[0].class_name}s right, the "
+            f"The original gets {audit.original.forget_test_acc:.0f}% of unseen {runs[0].forget_name}s right, the "
             f"retrained model {audit.retrained.forget_test_acc:.0f}%, and the model after ascent "
             f"**{audit.unlearned.forget_test_acc:.0f}%**."
         )
@@ -119,7 +119,7 @@ def hardness() -> None:
         run = tour.runs("digits-classes", proxy=proxy, order=LOW_HIGH, seed=0)[0]
         scores = library.scores(run.spec, run.provenance.base)
         assert scores  # shipped with the run
-        (_, lowest), (_, middle), (_, highest) = score_analysis.ladder(scores, 3)
+        (_, lowest), (_, middle), (_, highest) = score_analysis.evenly_ranked(scores, 3)
         st.markdown(
             f"{catalog.PROXIES[proxy].help} The {len(scores.values)} scores run from {lowest:.2g} to {highest:.2g}; "
             f"the middle one is {middle:.2g}. {_TERMS.get(proxy, '')}"
@@ -127,8 +127,8 @@ def hardness() -> None:
         _try_run(proxy=proxy)
     with chart:
         _chart("hardness", [histograms.plain(scores)], proxy)
-        elements.ladder(run, scores, 10)
-        st.caption(f"Training images of the digit {run.class_name}, from the lowest score to the highest.")
+        elements.ranked_images(run, scores, 10)
+        st.caption(f"Training images of the digit {run.forget_name}, from the lowest score to the highest.")
 
 
 def order_matters() -> None:
@@ -146,12 +146,12 @@ def order_matters() -> None:
     with chart:
         _race(runs)
         _source(runs)
-    fates = wall.recorded(tour.pictured())
+    histories = wall.recorded(tour.pictured())
     st.markdown(
         f"**Are pictures lost when they are visited?** Here the digit {tour.USUAL['forget_class']} is forgotten in "
-        f"another set-up, that of step 6, tuned so that Random leaves about half. {markdown(timing(fates))}"
+        f"another set-up, that of step 6, tuned so that Random leaves about half. {markdown(timing(histories))}"
     )
-    wall.mount(wall.prepare(fates, play=True))
+    wall.mount(wall.prepare(histories, play=True))
 
 
 def better_or_slower() -> None:
@@ -163,9 +163,11 @@ def better_or_slower() -> None:
             "**along the run**: stop each as it passes the same forget accuracy, and see what it still retains."
         )
         target = links.choice(st.select_slider, "Stop at a forget accuracy of (%)", "choice", range(10, 100, 10), 50)
-        found = along.arrivals(series.group(runs), library.points([run.id for run in runs]), target)
-        elements.table(along_wording.table(found).iloc[:, :3], "On first passing the target")
-        st.markdown(markdown(along_wording.verdict(found)))
+        found = threshold_crossings.crossings_by_series(
+            series.group(runs), library.points([run.id for run in runs]), target
+        )
+        elements.table(crossings_wording.table(found).iloc[:, :3], "On first passing the target")
+        st.markdown(markdown(crossings_wording.verdict(found)))
         links.to_compare(TRY, runs, view="matched", target=str(target))
     with chart:
         _chart("matched", [paths.plane(trajectories.seed_by_seed(_curves(runs)), target=target)], "matched", play=False)
@@ -203,7 +205,7 @@ def rate_zero() -> None:
             st.markdown(f"At the usual rate of {catalog.label('lr', tour.USUAL['lr'])}:")
             _race(usual)
         else:
-            scores = library.scores(still[-1].spec.but(proxy=tour.USUAL["proxy"]), still[-1].provenance.base)
+            scores = library.scores(still[-1].spec.replace(proxy=tour.USUAL["proxy"]), still[-1].provenance.base)
             assert scores  # shipped with the runs
             race = paths.over_time(_curves(still), "forget_acc", behind=_curves(usual), behind_name="Usual rate")
             race["layout"]["title"] = {"text": "Accuracy on the forgotten class, at rate 0"}
@@ -231,7 +233,7 @@ def what_is_left() -> None:
         )
         changes = tour.SET_UPS[links.choice(st.radio, "Set-up", "choice", list(tour.SET_UPS))]
         runs = tour.runs("digits-rates", **changes)
-        st.markdown(" ".join([wording.ranking(runs), *map(markdown, ends.outcomes(runs))]))
+        st.markdown(" ".join([wording.ranking(runs), *map(markdown, results_table.warnings(runs))]))
         _try_run(**changes)
     with chart:
         _race(runs)
@@ -247,7 +249,7 @@ def large_batches() -> None:
         )
         budgets = {"digits-batches": "One epoch each", "digits-equal-steps": "Equal steps"}
         rows = tour.rows(_pick("Budget", list(budgets), shown=budgets.__getitem__), batch_size=None, epochs=None)
-        by_batch = experiments.along(rows, "batch_size")
+        by_batch = experiments.summarize_by(rows, "batch_size")
         st.markdown(
             f"{wording.gap_by_batch(by_batch)} The last is the whole forget set in one batch, which has no order."
         )
@@ -266,13 +268,13 @@ def own_rates() -> None:
             "forget the same, with BatchNorm frozen. Where the curves coincide, the order was only a rate in disguise."
         )
         chosen = links.choice(st.radio, "Set-up", "choice", list(tour.MATCHED))
-        drawn = equal.curves(runs := tour.matched(chosen))
-        found = equal.verdict(drawn, 50)
-        st.markdown(markdown(" ".join([equal_wording.sentence(found), *equal_wording.equivalent_rates(found)])))
+        drawn = matched_forgetting.curves(runs := tour.matched(chosen))
+        found = matched_forgetting.verdict(drawn, 50)
+        st.markdown(markdown(" ".join([matched_wording.sentence(found), *matched_wording.equivalent_rates(found)])))
         _try_run(batchnorm="frozen", batch_size=8, match_forget=50)
     with chart:
-        _chart("equal", [equal_charts.curves(drawn, 50)], chosen)
-        elements.caption([equal_wording.METHOD, *ends.method(runs)[:2]])
+        _chart("equal", [matched_charts.curves(drawn, 50)], chosen)
+        elements.caption([matched_wording.METHOD, *results_table.provenance_notes(runs)[:2]])
 
 
 STEPS = [

@@ -2,11 +2,11 @@
 
 from explorer.ui.panels import audit_panel
 from explorer.ui.views.compare import (
-    along_view,
-    cause_view,
+    ablation_view,
+    crossings_view,
     damage_view,
     download_view,
-    equal_view,
+    matched_view,
     paths_view,
     pictures_view,
     proxies_view,
@@ -15,10 +15,10 @@ from explorer.ui.views.compare import (
 VIEWS = {
     "paths": ("Trajectories", paths_view.show),
     "pictures": ("Pictures", pictures_view.show),
-    "equal": ("Equal forgetting", equal_view.show),
-    "matched": ("Along the run", along_view.show),
+    "equal": ("Equal forgetting", matched_view.show),
+    "matched": ("Along the run", crossings_view.show),
     "damage": ("Per-class damage", damage_view.show),
-    "cause": ("What did the forgetting?", cause_view.show),
+    "cause": ("What did the forgetting?", ablation_view.show),
     "audit": ("Audit", audit_panel.show),
     "proxies": ("Proxies", proxies_view.show),
     "download": ("Download", download_view.show),

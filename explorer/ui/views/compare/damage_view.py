@@ -8,7 +8,7 @@ from explorer.analysis import series
 from explorer.charts import outcomes
 from explorer.charts.style import Figure
 from explorer.records import Run, ids
-from explorer.ui import board
+from explorer.ui import chart_grid
 
 
 def figures(runs: Sequence[Run]) -> list[Figure]:
@@ -17,7 +17,7 @@ def figures(runs: Sequence[Run]) -> list[Figure]:
 
 
 def show(runs: Sequence[Run]) -> None:
-    board.show("damage", figures(runs), str(ids(runs)))
+    chart_grid.show("damage", figures(runs), str(ids(runs)))
     st.caption(
         "On the whole test split, as means over seeds. Shown for finished runs that have the first run's classes."
     )

@@ -11,10 +11,10 @@ from explorer.charts.style import Figure, titled
 from explorer.records import FINAL, Run, ids
 from explorer.spec.request import Request
 from explorer.store import library, weights
-from explorer.ui import work
+from explorer.ui import job_controls
 from explorer.ui.panels import storage_panel
 from explorer.ui.views.compare import damage_view, paths_view
-from explorer.wording import ends, escaping, latex
+from explorer.wording import escaping, latex, results_table
 
 
 def _page(figures: Sequence[Figure], runs: Sequence[Run]) -> str:
@@ -22,23 +22,23 @@ def _page(figures: Sequence[Figure], runs: Sequence[Run]) -> str:
         plotly.io.to_html(titled(f), include_plotlyjs=i == 0, full_html=False, validate=False)
         for i, f in enumerate(figures)
     )
-    above = escaping.plotly(f"{ends.live_sample(runs)} The bars by class are of the whole test split.")
-    method = escaping.plotly(" ".join(["For the final figures:", *ends.method(runs)]))
+    above = escaping.plotly(f"{results_table.live_sample(runs)} The bars by class are of the whole test split.")
+    method = escaping.plotly(" ".join(["For the final figures:", *results_table.provenance_notes(runs)]))
     return f'<!doctype html><meta charset="utf-8"><p>{above}</p>{"".join(charts)}<p>{method}</p>'
 
 
 def _weights(runs: Sequence[Run]) -> None:
-    own = {run.id: (g.label, run) for g in series.group(runs) for run in g.done if library.runnable(run)}
+    own = {run.id: (g.label, run) for g in series.group(runs) for run in g.done if library.is_runnable(run)}
     if not own:
         st.caption("Only finished runs made on this machine have weights to download.")
         return
     shown = {name: f"{label}, seed {run.spec.seed} ({name})" for name, (label, run) in own.items()}
     _, run = own[st.selectbox("Final weights of", list(own), format_func=shown.__getitem__)]
-    if weights.whole(path := weights.run_path(run.id)):
+    if weights.is_intact(path := weights.run_path(run.id)):
         st.download_button("Weights (safetensors)", path.read_bytes, path.name, on_click="ignore")
     else:
         st.caption("These weights were dropped to stay under the disk cap, or stayed on another machine.")
-        work.offer("Repeat the run to get them", [Request(kind="weights", settings=run.spec.comparison())])
+        job_controls.offer("Repeat the run to get them", [Request(kind="weights", settings=run.spec.comparison())])
 
 
 def show(runs: Sequence[Run]) -> None:
@@ -53,9 +53,12 @@ def show(runs: Sequence[Run]) -> None:
     files: dict[str, tuple[str, Callable[[], str | bytes]]] = {
         "Figures (PDF)": ("figures.zip", lambda: printing.pdfs(figures())),
         "Figures (HTML)": ("figures.html", lambda: _page(figures(), runs)),
-        "Table (CSV)": ("table.csv", lambda: escaping.csv(ends.table(runs))),
-        "Table (LaTeX)": ("table.tex", lambda: latex.table(ends.table(runs), ends.TITLE, ends.method(runs))),
-        "Every run (CSV)": ("runs.csv", lambda: escaping.csv(library.outward(library.frame(runs)))),
+        "Table (CSV)": ("table.csv", lambda: escaping.csv(results_table.table(runs))),
+        "Table (LaTeX)": (
+            "table.tex",
+            lambda: latex.table(results_table.table(runs), results_table.TITLE, results_table.provenance_notes(runs)),
+        ),
+        "Every run (CSV)": ("runs.csv", lambda: escaping.csv(library.for_export(library.runs_table(runs)))),
         "Trajectories (CSV)": ("points.csv", points),
     }
     if any(run.status in FINAL for run in runs):

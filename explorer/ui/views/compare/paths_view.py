@@ -9,9 +9,9 @@ from explorer.charts import comparison
 from explorer.charts.style import Figure
 from explorer.records import Run, ids
 from explorer.store import library
-from explorer.ui import board, elements, links
+from explorer.ui import chart_grid, elements, links
 from explorer.ui.panels import classes_panel
-from explorer.wording import ends
+from explorer.wording import results_table
 
 
 def controls() -> tuple[str, bool]:
@@ -32,8 +32,8 @@ def show(runs: Sequence[Run]) -> None:
     classes_panel.show(runs)
     x, singles = controls()
     drawn = figures(runs, x, singles)
-    board.show("paths", list(drawn.values())[:6], f"{ids(runs)}{x}", columns=3, play=False)
-    notes = [ends.live_sample(runs), "Lines are means over seeds; the pale bands span them."]
+    chart_grid.show("paths", list(drawn.values())[:6], f"{ids(runs)}{x}", columns=3, play=False)
+    notes = [results_table.live_sample(runs), "Lines are means over seeds; the pale bands span them."]
     if "weight_space" in drawn:
         notes.append("Weight space is a 64-number sketch of θ − θ₀ on its two principal axes, each to its own scale.")
     else:

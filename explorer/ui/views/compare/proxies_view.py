@@ -13,25 +13,27 @@ from explorer.records import Run
 from explorer.spec import catalog
 from explorer.spec.request import Request
 from explorer.store import library
-from explorer.ui import board, elements, links, work
+from explorer.ui import chart_grid, elements, job_controls, links
 
 
 def show(runs: Sequence[Run]) -> None:
-    lead = series.lead(runs)
-    each = (library.scores(lead.spec.but(proxy=proxy), lead.provenance.base) for proxy in catalog.CHOICES["proxy"])
+    typical = series.representative(runs)
+    each = (
+        library.scores(typical.spec.replace(proxy=proxy), typical.provenance.base) for proxy in catalog.CHOICES["proxy"]
+    )
     scored = {scores.proxy: scores for scores in each if scores}
-    board.show("proxies", [histograms.plain(scores) for scores in scored.values()], lead.id, columns=3)
+    chart_grid.show("proxies", [histograms.plain(scores) for scores in scored.values()], typical.id, columns=3)
     if not scored.keys() >= catalog.PROXIES.keys():
-        if not library.runnable(lead):
+        if not library.is_runnable(typical):
             st.caption("These results hold only these proxies for this base and class.")
         else:
-            work.offer("Score with every proxy", [Request(kind="scores", settings=lead.spec.comparison())])
+            job_controls.offer("Score with every proxy", [Request(kind="scores", settings=typical.spec.comparison())])
     if len(scored) > 1:
         pairs = combinations(scored.values(), 2)
-        board.show(
+        chart_grid.show(
             "pairs",
             [histograms.against(a.values, b.values, (a.proxy, b.proxy)) for a, b in pairs],
-            lead.id,
+            typical.id,
             columns=3,
         )
         elements.table(
@@ -45,7 +47,7 @@ def show(runs: Sequence[Run]) -> None:
             "Images from the lowest score to the highest",
             "proxy",
             list(scored),
-            lead.spec.proxy,
+            typical.spec.proxy,
             shown,
         )
-        elements.ladder(lead, scored[proxy])
+        elements.ranked_images(typical, scored[proxy])

@@ -5,18 +5,18 @@ from functools import partial
 import pandas as pd
 import streamlit as st
 
-from explorer.analysis import equal, experiments, lookup
+from explorer.analysis import experiments, lookup, matched_forgetting
 from explorer.charts import sweeps as charts
 from explorer.jobs import client
 from explorer.records import FINAL
 from explorer.spec.orders import HIGH_LOW, LOW_HIGH, RANDOM
 from explorer.spec.settings import title
 from explorer.store import library, queue, shipped, sweeps
-from explorer.ui import board, elements, links, visitor, work
-from explorer.ui.panels import classes_panel, equal_panel, methods_panel, runs_panel, storage_panel
+from explorer.ui import chart_grid, elements, job_controls, links, visitor
+from explorer.ui.panels import classes_panel, matched_panel, methods_panel, runs_panel, storage_panel
 from explorer.wording import differences
-from explorer.wording import equal as equal_wording
-from explorer.wording.counts import counted
+from explorer.wording import matched_forgetting as matched_wording
+from explorer.wording.counts import count_with_noun
 from explorer.wording.escaping import markdown
 
 FIRST = "cifar10-rates"  # the experiment to open with
@@ -28,8 +28,8 @@ def _narrow(table: pd.DataFrame, axis: str | None) -> tuple[pd.DataFrame, dict[s
     for field in experiments.FIXED:
         values = experiments.values(table, field)
         if field != axis and len(values) > 1 and not experiments.follows(table, field, axis):
-            label = partial(experiments.tick, table, field)
-            usual = experiments.usual(table, field)
+            label = partial(experiments.tick_label, table, field)
+            usual = experiments.default_value(table, field)
             fixed[field] = links.choice(st.selectbox, title(field), f"at_{field}", values, usual, label, width=190)
             table = table[lookup.equal(table[field], fixed[field])]
     return table, fixed
@@ -37,7 +37,7 @@ def _narrow(table: pd.DataFrame, axis: str | None) -> tuple[pd.DataFrame, dict[s
 
 def _against(whole: pd.DataFrame, table: pd.DataFrame, axis: str, fixed: dict[str, object]) -> None:
     """Each order's accuracies along the axis, and their gap across a second one."""
-    along = experiments.along(table, axis)
+    along = experiments.summarize_by(table, axis)
     figures = [
         draw(along, axis, measure) for draw in (charts.lines, charts.accuracies) for measure in ("forget", "retain")
     ]
@@ -46,12 +46,12 @@ def _against(whole: pd.DataFrame, table: pd.DataFrame, axis: str, fixed: dict[st
     if other and {LOW_HIGH, HIGH_LOW} <= {*rows["order"]}:
         gaps, runs = experiments.gaps(rows, axis, other)
         figures.append(charts.gaps(gaps, runs, axis, other))
-    board.show("sweep", figures, f"{table.id.iloc[0]}{axis}")
-    seeds = counted([count for count in along.seeds if count] or [0], "seed")
+    chart_grid.show("sweep", figures, f"{table.id.iloc[0]}{axis}")
+    seeds = count_with_noun([count for count in along.seeds if count] or [0], "seed")
     notes = [f"Mean ± standard deviation over {seeds}." if along.seeds.max() > 1 else f"{seeds} for each point."]
     notes += ["Click a point or a cell to open it in Compare."]
     if diverged := along.diverged.sum():
-        notes += [f"Left out, having diverged: {counted([diverged], 'run')}."]
+        notes += [f"Left out, having diverged: {count_with_noun([diverged], 'run')}."]
     elements.caption(notes)
 
 
@@ -60,21 +60,25 @@ def _verdicts(table: pd.DataFrame, axis: str) -> None:
     verdicts = {}
     for value in experiments.values(table, axis):
         rows = table[table[axis] == value]
-        drawn = equal.curves(library.of_rows(table if axis == "match_forget" else rows))
-        verdicts[experiments.tick(table, axis, value)] = equal.verdict(drawn, rows.match_forget.iloc[0])
-    elements.table(equal_wording.table(title(axis), verdicts), "At equal forgetting", [equal_wording.TABLE], prose=True)
-    st.caption(equal_wording.TABLE)
+        drawn = matched_forgetting.curves(library.runs_from_table(table if axis == "match_forget" else rows))
+        verdicts[experiments.tick_label(table, axis, value)] = matched_forgetting.verdict(
+            drawn, rows.match_forget.iloc[0]
+        )
+    elements.table(
+        matched_wording.table(title(axis), verdicts), "At equal forgetting", [matched_wording.TABLE], prose=True
+    )
+    st.caption(matched_wording.TABLE)
 
 
 def _along(whole: pd.DataFrame, table: pd.DataFrame, axis: str, fixed: dict[str, object]) -> None:
-    top, values, usual = st.container(), experiments.values(table, axis), experiments.usual(table, axis)
-    label, shown = f"The table at {title(axis).lower()}", partial(experiments.tick, table, axis)
+    top, values, usual = st.container(), experiments.values(table, axis), experiments.default_value(table, axis)
+    label, shown = f"The table at {title(axis).lower()}", partial(experiments.tick_label, table, axis)
     value = links.choice(st.selectbox, label, "value", values, usual, shown, width=260)
     with top:
         if axis == "match_forget":
-            equal_panel.show(equal.curves(library.of_rows(table)), float(str(value)))
+            matched_panel.show(matched_forgetting.curves(library.runs_from_table(table)), float(str(value)))
         if axis == "forget":
-            classes_panel.show(library.of_rows(table))
+            classes_panel.show(library.runs_from_table(table))
         if table.match_forget.notna().all() and axis == "method":
             methods_panel.show(table)
         elif table.match_forget.notna().all():
@@ -82,28 +86,28 @@ def _along(whole: pd.DataFrame, table: pd.DataFrame, axis: str, fixed: dict[str,
         else:
             _against(whole, table, axis, fixed)
         if axis == "lr":
-            drawn = equal.curves(library.of_rows(table))
-            equal_panel.show(drawn, equal.usual_level(drawn))
-    runs_panel.table(library.of_rows(table[table[axis] == value]))
+            drawn = matched_forgetting.curves(library.runs_from_table(table))
+            matched_panel.show(drawn, matched_forgetting.default_level(drawn))
+    runs_panel.table(library.runs_from_table(table[table[axis] == value]))
 
 
 def _one_setting(table: pd.DataFrame) -> None:
-    runs = library.of_rows(table)
+    runs = library.runs_from_table(table)
     if runs[0].target is not None:
-        equal_panel.show(equal.curves(runs), runs[0].target)
+        matched_panel.show(matched_forgetting.curves(runs), runs[0].target)
     classes_panel.show(runs)
     runs_panel.paths_by(runs, "epoch")
     if runs[0].target is None and (table["order"] == RANDOM).sum() >= 10:
-        st.markdown(markdown(" ".join(map(equal_wording.rank, equal.ranks(table)))))
+        st.markdown(markdown(" ".join(map(matched_wording.rank, matched_forgetting.ranks(table)))))
     runs_panel.table(runs)
 
 
 def _of_this_machine(sweep: sweeps.LocalSweep) -> pd.DataFrame:
     """Its progress, and the way on if it was cut short."""
     if unfinished := queue.not_done(sweep.jobs):
-        work.watch(sweep.jobs)
+        job_controls.watch(sweep.jobs)
         jobs = queue.several(unfinished)
-        if not any(job.active for job in jobs) and st.button(f"Run the rest ({counted([len(jobs)], 'job')})"):
+        if not any(job.active for job in jobs) and st.button(f"Run the rest ({count_with_noun([len(jobs)], 'job')})"):
             again = client.submit([job.request for job in jobs], visitor.identity(), background=True)
             sweeps.replace_jobs(sweep, dict(zip([job.id for job in jobs], again, strict=True)))
             st.rerun()
@@ -130,7 +134,7 @@ def show() -> None:
         axes = [*experiments.axes(whole), "epoch"]
         axis = links.choice(st.selectbox, "Against", "axis", axes, shown=title, resets=below[1:], width=170)
         table, fixed = _narrow(whole, None if axis == "epoch" else axis)
-    st.caption(markdown(differences.of_experiment(table, axis)))
+    st.caption(markdown(differences.describe_fixed_settings(table, axis)))
     if axis == "epoch":
         _one_setting(table)
     else:
@@ -139,7 +143,7 @@ def show() -> None:
         sweep = own[key]
         st.download_button(
             "This sweep as a bundle (zip)",
-            lambda: storage_panel.bundle(library.of_sweep(sweep), sweep.title),
+            lambda: storage_panel.bundle(library.sweep_runs(sweep), sweep.title),
             "sweep.zip",
             on_click="ignore",
         )

@@ -8,7 +8,7 @@ from explorer.spec import catalog
 from explorer.spec.request import for_each_base
 from explorer.spec.settings import title
 from explorer.store import library
-from explorer.ui import form, work
+from explorer.ui import form, job_controls
 from explorer.ui.panels import runs_panel
 from explorer.wording.escaping import markdown
 
@@ -22,7 +22,7 @@ def show() -> None:
     rows, differences = lookup.nearest(lookup.renumbered(library.shipped_table(), settings), settings)
     with action:
         if st.button("Launch", type="primary" if differences else "secondary", width="stretch"):
-            work.launch(settings)
+            job_controls.launch(settings)
         requests = for_each_base(settings)
         st.caption(markdown(estimate.warning(*requests) or estimate.forecast(*requests)))
     with right:
@@ -32,6 +32,6 @@ def show() -> None:
             st.warning(markdown(f"No shipped run has these settings. Launch to run them; the nearest has {nearest}."))
         else:
             st.success("These settings are in the shipped cache.")
-        if runs := library.of_rows(rows):
+        if runs := library.runs_from_table(rows):
             runs_panel.paths_by(runs, "step")
             runs_panel.table(runs)

@@ -4,7 +4,7 @@ from typing import Any
 
 import streamlit as st
 
-from explorer.analysis import equal, experiments
+from explorer.analysis import experiments, matched_forgetting
 from explorer.data import datasets
 from explorer.errors import UserError
 from explorer.jobs import client, estimate
@@ -33,12 +33,12 @@ def show() -> None:
         first, second = datasets.describe(settings.dataset).classes[:2]
         suggested = {
             "batch_size": "4, 16, 64",
-            "lr": ", ".join(catalog.number(settings.lr * factor) for factor in (0, 1, 3)),
+            "lr": ", ".join(catalog.format_number(settings.lr * factor) for factor in (0, 1, 3)),
             "forget_class": f"{first}, {second}",
             "forget": f"{first} then {second}, {second} then {first}, {first}+{second}",
             "method": ", ".join(catalog.METHODS),
             "proxy": ", ".join(catalog.PROXIES),
-            "match_forget": ", ".join(map(str, equal.SPREAD)),
+            "match_forget": ", ".join(map(str, matched_forgetting.CURVE_TARGETS)),
         }
         key, state = f"values-{axis}", st.session_state
         state[key] = state.get(f"typed-{key}", suggested[axis])  # a suggestion follows the form; what was typed stays
@@ -49,14 +49,14 @@ def show() -> None:
             on_change=lambda: state.update({f"typed-{key}": state[key]}),
         )
         values = options.values(axis, typed)
-        shared: dict[str, Any] = {**links.of_settings(settings)}
+        shared: dict[str, Any] = {**links.settings_query(settings)}
         shared |= dict.fromkeys(_RESETS.get(axis, ()))
         unusual = [
             name
             for name, usual in DEFAULTS.items()
             if name in shared and name != axis and getattr(settings, name) != usual
         ]
-        told = differences.of_comparison(settings, [name for name in unusual if name not in ("dataset", "model")])
+        told = differences.describe_settings(settings, [name for name in unusual if name not in ("dataset", "model")])
         parts = [*(catalog.label(f, shared[f]) for f in ("dataset", "model")), f"by {title(axis).lower()}", told]
         heading = ", ".join(filter(None, parts))
         sweep = sweepfile.expand(heading, [shared | {axis: values}], options.resolve)
@@ -64,9 +64,12 @@ def show() -> None:
             raise UserError(
                 f"That is {len(sweep.runs()):,} runs; the page's limit is {MAX_RUNS}. Use the sweep command."
             )
-        seconds = estimate.total(sweep.requests)
+        seconds = estimate.total_seconds(sweep.requests)
         elements.caption(
-            [f"{len(sweep.runs())} runs, roughly {estimate.duration(seconds)}.", f"Read as: {'; '.join(values)}."]
+            [
+                f"{len(sweep.runs())} runs, roughly {estimate.format_duration(seconds)}.",
+                f"Read as: {'; '.join(values)}.",
+            ]
         )
         if st.button("Launch the sweep", type="primary"):
             jobs = client.submit(sweep.requests, visitor.identity(), background=True)

@@ -10,13 +10,13 @@ from explorer.engine.evaluation import Predictions
 from explorer.engine.watching import Watch
 from explorer.errors import UserError
 from explorer.jobs.setups import Setup, original, scores
-from explorer.records import Frame, Run, Visit
+from explorer.records import Run, Snapshot, Visit
 from explorer.reports import Repeat
 from explorer.spec.settings import Comparison
 from explorer.store import local, tensors, weights
-from explorer.tasks import Progress, Task, part
+from explorer.tasks import Progress, Task, progress_span
 
-MOST_GAP = 2.0  # points by which a repeat may differ in an accuracy, or one sample if that is more
+MAX_GAP = 2.0  # points by which a repeat may differ in an accuracy, or one sample if that is more
 
 
 @dataclass(frozen=True)
@@ -35,14 +35,14 @@ def _compared(run: Run, ascent: Ascent) -> Task[tuple[Repeat, Predictions]]:
     """How a repeat differs from the stored run, and what it calls the forget samples."""
     stored = run.final
     assert stored  # see `_restarted`
-    train, test = yield from part(ascent.problem.predict_all(ascent.model), "ascend", 1, 1)
-    again = ascent.problem.summarize(train, test).four()
-    gaps = {metric: abs(again[metric] - value) for metric, value in stored.four().items()}
+    train, test = yield from progress_span(ascent.problem.predict_all(ascent.model), "ascend", 1, 1)
+    again = ascent.problem.summarize(train, test).as_dict()
+    gaps = {metric: abs(again[metric] - value) for metric, value in stored.as_dict().items()}
     for metric, gap in gaps.items():
-        if ascent.diverged or gap > max(MOST_GAP, 100.001 / getattr(run.sizes, metric.removesuffix("_acc"))):
+        if ascent.diverged or gap > max(MAX_GAP, 100.001 / getattr(run.sizes, metric.removesuffix("_acc"))):
             raise UserError(
                 f"Run {run.id} had to be repeated for this, and here that gave another model: "
-                f"{metric} is {again[metric]:.1f} where it was {stored.four()[metric]:.1f}. It ran on "
+                f"{metric} is {again[metric]:.1f} where it was {stored.as_dict()[metric]:.1f}. It ran on "
                 f"{run.provenance.device} with {run.provenance.versions}. Ask again there, or launch another seed."
             )
     same_path = [step.drift for step in ascent.steps] == [step.drift for step in local.steps([run.id])]
@@ -66,7 +66,7 @@ def _restarted(settings: Comparison, setup: Setup) -> Task[tuple[Run, Ascent]]:
 
 def get(settings: Comparison, setup: Setup) -> Task[Final]:
     run, ascent = yield from _restarted(settings, setup)
-    if weights.whole(path := weights.run_path(run.id)):
+    if weights.is_intact(path := weights.run_path(run.id)):
         models.load(ascent.model, tensors.load(path)[0])
         return Final(run, ascent.model, weights.repeat(run.id))
     yield from (event for event in runs.climb(ascent) if isinstance(event, Progress))
@@ -86,11 +86,11 @@ def with_split(run: Run, setup: Setup) -> Task[Run]:
 def record(settings: Comparison, setup: Setup, most: int | None) -> Task[None]:
     """Repeat a run to follow its samples. Nothing is kept unless it ends where it did."""
     run, ascent = yield from _restarted(settings, setup)
-    yield from part(original(setup.problem, settings), "ascend", 0, 0)
-    watch = yield from part(Watch(setup.problem, most).begin(), "ascend", 0, 0)
+    yield from progress_span(original(setup.problem, settings), "ascend", 0, 0)
+    watch = yield from progress_span(Watch(setup.problem, most).begin(), "ascend", 0, 0)
     seen = []
     for event in runs.climb(ascent, watch):
-        if isinstance(event, Frame | Visit):
+        if isinstance(event, Snapshot | Visit):
             seen.append(event)
         elif isinstance(event, Progress):
             yield event

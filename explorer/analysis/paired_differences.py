@@ -6,15 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from explorer.records import Draw
+from explorer.records import Seeds
 
-LEAST_SEEDS = 3
-LEAST_DIFFERENCE = 0.5  # points of retain accuracy
-WIDEST_GAP = 35.0  # points of forget accuracy; a straight line between measurements further apart shows nothing
+MIN_SEEDS = 3
+MIN_DIFFERENCE = 0.5  # points of retain accuracy
+MAX_INTERPOLATION_GAP = (
+    35.0  # points of forget accuracy; a straight line between measurements further apart shows nothing
+)
 
 
 @dataclass(frozen=True)
-class Lead:
+class Difference:
     """How much more `label` retains than `other`, in points."""
 
     label: str
@@ -29,18 +31,18 @@ class Lead:
     @property
     def margin(self) -> float:
         """Half of the 95% t-interval over the gaps, which fewer than three cannot give."""
-        if (count := len(self.gaps)) < LEAST_SEEDS:
+        if (count := len(self.gaps)) < MIN_SEEDS:
             return np.inf
         return float(stdtrit(count - 1, 0.975) * np.std(self.gaps, ddof=1) / np.sqrt(count))
 
     @property
-    def real(self) -> bool:
-        return abs(self.mean) > max(self.margin, LEAST_DIFFERENCE)
+    def significant(self) -> bool:
+        return abs(self.mean) > max(self.margin, MIN_DIFFERENCE)
 
 
-def between(
-    label: str, other: str, retained: Mapping[str, Mapping[Draw, float]], seeded: Collection[str]
-) -> Lead | None:
+def paired_difference(
+    label: str, other: str, retained: Mapping[str, Mapping[Seeds, float]], seeded: Collection[str]
+) -> Difference | None:
     """None if no seed pairs, or if the seeds that do point the other way than all of them, which a chart shows.
 
     Where neither is among the `seeded`, every seed is the same run, and so they are one observation.
@@ -48,11 +50,11 @@ def between(
     own, theirs = retained[label], retained[other]
     if not (paired := {draw: own[draw] - theirs[draw] for draw in sorted(own.keys() & theirs.keys())}):
         return None
-    lead = Lead(label, other, list(paired.values()))
+    difference = Difference(label, other, list(paired.values()))
     if label not in seeded and other not in seeded and len(paired) > 1:
-        lead = Lead(label, other, [lead.mean], "distinct run")
+        difference = Difference(label, other, [difference.mean], "distinct run")
     if len(bases := sorted({draw.base_seed for draw in paired})) > 1:
         means = [float(np.mean([gap for draw, gap in paired.items() if draw.base_seed == base])) for base in bases]
-        lead = Lead(label, other, means, "base")
+        difference = Difference(label, other, means, "base")
     overall = np.mean(list(own.values())) - np.mean(list(theirs.values()))
-    return lead if np.sign(round(overall, 9)) == np.sign(round(lead.mean, 9)) else None
+    return difference if np.sign(round(overall, 9)) == np.sign(round(difference.mean, 9)) else None

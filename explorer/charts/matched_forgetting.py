@@ -5,7 +5,7 @@ from statistics import mean
 
 import numpy as np
 
-from explorer.analysis import equal
+from explorer.analysis import matched_forgetting
 from explorer.charts import style
 from explorer.charts.style import Figure, Trace, axis, figure, scatter
 from explorer.reports import Search
@@ -15,7 +15,7 @@ from explorer.spec.orders import ORDERS
 FORGET_TRAIN = "Final forget-train accuracy (%)"
 
 
-def _traces(curve: equal.Curve, levels: Sequence[float]) -> list[Trace]:
+def _traces(curve: matched_forgetting.Curve, levels: Sequence[float]) -> list[Trace]:
     look = style.ordering(curve.order)
     quiet = {"legendgroup": look["name"], "showlegend": False}
     seeds = [[each.retain for each in curve.at(level).values()] for level in levels]
@@ -37,9 +37,9 @@ def _traces(curve: equal.Curve, levels: Sequence[float]) -> list[Trace]:
     pale = style.faint(ORDERS[curve.order].colour, 0.16)
     band = scatter((x for x, _ in outline), (y for _, y in outline), fill="toself", fillcolor=pale, hoverinfo="skip")
     counts = {"customdata": list(map(len, seeds)), "hovertemplate": "%{y:.1f} at %{x} (seeds: %{customdata})"}
-    ends = list(map(equal.end, curve.runs))
+    ends = list(map(matched_forgetting.endpoint, curve.runs))
     dots = scatter((each.forget for each in ends), (each.retain for each in ends), "markers", **look)
-    about = [f"rate {catalog.in_full(run.spec.lr)}, seed {run.spec.seed}" for run in curve.runs]
+    about = [f"rate {catalog.format_exact(run.spec.lr)}, seed {run.spec.seed}" for run in curve.runs]
     return [
         band | quiet | {"line": {"color": pale, "width": 5}},
         scatter(levels, middle, **look, uid=curve.order) | counts | quiet,
@@ -53,9 +53,9 @@ def _traces(curve: equal.Curve, levels: Sequence[float]) -> list[Trace]:
     ]
 
 
-def curves(drawn: Sequence[equal.Curve], level: float) -> Figure:
-    traces = [trace for curve in drawn for trace in _traces(curve, sorted({*equal.LEVELS, level}))]
-    retained = [equal.end(run).retain for curve in drawn for run in curve.runs]
+def curves(drawn: Sequence[matched_forgetting.Curve], level: float) -> Figure:
+    traces = [trace for curve in drawn for trace in _traces(curve, sorted({*matched_forgetting.LEVELS, level}))]
+    retained = [matched_forgetting.endpoint(run).retain for curve in drawn for run in curve.runs]
     x, y = axis(FORGET_TRAIN, range=style.PERCENT), style.retain_axis(retained, "Retain-test accuracy (%)")
     title = "What each order retains at equal forgetting"
     return figure(title, traces, x, y, shapes=[style.rule(x=level)], showlegend=True, height=340)

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageFile
 
 USUAL_TOPS = (1, 2**8 - 1, 2**10 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1)
-LEAST_COVER = 0.75  # of a usual range, for the values to be taken as meant for it
+MIN_COVER = 0.75  # of a usual range, for the values to be taken as meant for it
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def scales(extents: Sequence[Scale]) -> dict[str, Scale]:
     for kind in sorted({each.kind for each in extents}):
         low = min(each.low for each in extents if each.kind == kind)
         high = max(each.high for each in extents if each.kind == kind)
-        top = next((top for top in USUAL_TOPS if low >= 0 and high <= top <= (high - low) / LEAST_COVER), None)
+        top = next((top for top in USUAL_TOPS if low >= 0 and high <= top <= (high - low) / MIN_COVER), None)
         result[kind] = Scale(kind, 0, top) if top else Scale(kind, low, high)
     return result
 

@@ -7,10 +7,10 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from explorer.analysis import leads
+from explorer.analysis import paired_differences
 from explorer.analysis.series import Series
 from explorer.analysis.trajectories import each_run, rebound
-from explorer.records import Draw
+from explorer.records import Seeds
 
 
 @dataclass(frozen=True)
@@ -22,19 +22,19 @@ class Crossing:
     gap: float  # between those points, in forget accuracy
 
     @property
-    def sure(self) -> bool:
-        return self.gap <= leads.WIDEST_GAP
+    def reliable(self) -> bool:
+        return self.gap <= paired_differences.MAX_INTERPOLATION_GAP
 
 
 @dataclass(frozen=True)
-class Arrival:
+class Crossings:
     first: Crossing | None
     stays: Crossing | None  # from here on it is never above the target
     rebound: float
     seeded: bool = True
 
 
-Arrivals = dict[str, dict[Draw, Arrival]]  # by series
+CrossingsBySeries = dict[str, dict[Seeds, Crossings]]  # by series
 
 
 def _crossing(points: pd.DataFrame, there: pd.Series, target: float) -> Crossing | None:
@@ -52,26 +52,30 @@ def _crossing(points: pd.DataFrame, there: pd.Series, target: float) -> Crossing
     return Crossing(step, retained, float(np.ptp(forget)))
 
 
-def arrival(points: pd.DataFrame, target: float, seeded: bool = True) -> Arrival:
+def find_crossings(points: pd.DataFrame, target: float, seeded: bool = True) -> Crossings:
     there = points.forget_acc <= target
     first, stays = (_crossing(points, when, target) for when in (there, there[::-1].cummin()[::-1]))
-    return Arrival(first, stays, rebound(points.forget_acc), seeded)
+    return Crossings(first, stays, rebound(points.forget_acc), seeded)
 
 
-def arrivals(series: Sequence[Series], points: pd.DataFrame, target: float) -> Arrivals:
+def crossings_by_series(series: Sequence[Series], points: pd.DataFrame, target: float) -> CrossingsBySeries:
     return {
         each.label: {
-            seed: arrival(own, target, each.runs[0].spec.seeded) for seed, own in each_run(each, points).items()
+            seed: find_crossings(own, target, each.runs[0].spec.seeded) for seed, own in each_run(each, points).items()
         }
         for each in series
     }
 
 
-def compared(found: Arrivals) -> list[leads.Lead]:
+def pairwise_differences(found: CrossingsBySeries) -> list[paired_differences.Difference]:
     """Each two series on first getting there, in the seeds whose points are close enough to tell."""
     retained = {
-        label: {seed: each.first.retain for seed, each in seeds.items() if each.first and each.first.sure}
+        label: {seed: each.first.retain for seed, each in seeds.items() if each.first and each.first.reliable}
         for label, seeds in found.items()
     }
     seeded = [label for label, seeds in found.items() if any(each.seeded for each in seeds.values())]
-    return [lead for one, other in combinations(retained, 2) if (lead := leads.between(one, other, retained, seeded))]
+    return [
+        difference
+        for one, other in combinations(retained, 2)
+        if (difference := paired_differences.paired_difference(one, other, retained, seeded))
+    ]

@@ -5,24 +5,24 @@ import re
 from explorer.data import classes
 from explorer.data.datasets import Info
 from explorer.errors import UserError
-from explorer.spec import lists, typed
+from explorer.spec import number_parser, sample_lists
 from explorer.spec.forget import ForgetSet
 from explorer.spec.recipes import Recipe
 
-MOST_CHARACTERS = 5000
+MAX_CHARACTERS = 5000
 KEPT_LIST = r"@[0-9a-f]{12}"
 
 
 def names_a_file(info: Info, wanted: object) -> bool:
     text = str(wanted).strip()
-    kept = re.fullmatch(KEPT_LIST, text) and lists.path(text[1:]).exists()
+    kept = re.fullmatch(KEPT_LIST, text) and sample_lists.path(text[1:]).exists()
     return text.startswith("@") and not kept and not classes.exists(info, text)
 
 
 def _share(info: Info, recipe: Recipe, text: str) -> ForgetSet:
     of, colon, number = text.removesuffix("%").rpartition(":")
     try:
-        share = float(f"{float(typed.number(number)):g}")
+        share = float(f"{float(number_parser.number(number)):g}")
     except ValueError:
         share = 0
     if not 0 < share <= 100 or (colon and not classes.exists(info, of) and re.search(r"(?i)[+%]|\bthen\b", of)):
@@ -59,9 +59,9 @@ def checked(info: Info, recipe: Recipe, found: ForgetSet) -> ForgetSet:
 def read(info: Info, recipe: Recipe, wanted: object) -> ForgetSet:
     """Of lists it takes only those that are kept: a visitor cannot name a path."""
     if not isinstance(wanted, str) or classes.exists(info, wanted):
-        return ForgetSet.of(None, classes.index(info, recipe, wanted))
-    if len(text := wanted.strip()) > MOST_CHARACTERS:
-        raise UserError(f"A forget set can be at most {MOST_CHARACTERS:,} characters long. Use a list: @FILE.csv")
+        return ForgetSet.parse(None, classes.index(info, recipe, wanted))
+    if len(text := wanted.strip()) > MAX_CHARACTERS:
+        raise UserError(f"A forget set can be at most {MAX_CHARACTERS:,} characters long. Use a list: @FILE.csv")
     if re.fullmatch(KEPT_LIST, text):
         return checked(info, recipe, ForgetSet(listed=text[1:]))
     if text.startswith("@"):

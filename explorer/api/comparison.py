@@ -13,25 +13,25 @@ from pydantic import ValidationError
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
-from explorer.api import ideas
-from explorer.api.result import Made, Result, key, result
-from explorer.console import followed
+from explorer.api import plugins
+from explorer.api.result import ComparisonRecords, Result, key, result
+from explorer.console import run_with_progress_bar
 from explorer.data import datasets, listfile
 from explorer.engine import devices, guests, layers, precision, proxies, search
 from explorer.engine import runs as engine
 from explorer.engine.inputs import Samples
 from explorer.engine.problem import Problem, Scorer
-from explorer.errors import UserError, some, unknown
+from explorer.errors import UserError, first_few, unknown
 from explorer.records import Provenance, Scores
 from explorer.reports import Search, answers
-from explorer.spec import catalog, forgetting, options
+from explorer.spec import catalog, forget_parser, options
 from explorer.spec.forget import ForgetSet
 from explorer.spec.identity import ENGINE_VERSION, digest
 from explorer.spec.orders import NOTEBOOK
 from explorer.spec.recipes import Recipe, sample_sizes
 from explorer.spec.settings import Comparison, Origin
 from explorer.store import tensors
-from explorer.tasks import Progress, Task, in_sequence, part
+from explorer.tasks import Progress, Task, in_sequence, progress_span
 
 Data = tuple[ArrayLike, ArrayLike] | Dataset[Any]
 Forget = str | ArrayLike
@@ -64,15 +64,15 @@ def _forget_set(wanted: Forget | None, settings: Comparison, classes: list[str],
         return settings.forget_set
     info = datasets.Info(name="own", revision="own", source="", classes=classes, train_counts=train, test_counts=test)
     everything, usable = Recipe(0, 0, 0), range(len(splits[0]))
-    if isinstance(wanted, str) and forgetting.names_a_file(info, wanted):
+    if isinstance(wanted, str) and forget_parser.names_a_file(info, wanted):
         rows = listfile.parse(options.read_file(Path(), wanted.strip()[1:], listfile.MAX_MB), usable)
     elif isinstance(wanted, str) or np.ndim(wanted) == 0:
-        return forgetting.read(info, everything, wanted if isinstance(wanted, str) else np.asarray(wanted).item())
+        return forget_parser.read(info, everything, wanted if isinstance(wanted, str) else np.asarray(wanted).item())
     elif (given := np.asarray(wanted)).ndim == 1 and (given.dtype.kind in "iu" or not len(given)):
         rows = listfile.checked(given.tolist(), usable)
     else:
         raise UserError("A list for 'forget' holds rows of the training split, as whole numbers.")
-    return forgetting.checked(info, everything, ForgetSet(listed=digest(rows), rows=tuple(rows)))
+    return forget_parser.checked(info, everything, ForgetSet(listed=digest(rows), rows=tuple(rows)))
 
 
 def _problem(
@@ -145,13 +145,13 @@ def compare(
     if (forget is None) == (forget_class is None):
         raise UserError("Give either forget_class or forget.")
     if stray := [name for name in settings if name not in _SETTINGS]:
-        raise unknown("setting", some(stray), _SETTINGS)
+        raise unknown("setting", first_few(stray), _SETTINGS)
     if isinstance(proxy, str) and proxy not in catalog.PROXIES:
         raise unknown("proxy", proxy, catalog.PROXIES)
-    order, own_orders = ideas.orders(settings.get("order"))
-    own_methods = {ideas.name(loss): ideas.method(loss)} if callable(loss := settings.get("method")) else {}
+    order, own_orders = plugins.orders(settings.get("order"))
+    own_methods = {plugins.name(loss): plugins.method(loss)} if callable(loss := settings.get("method")) else {}
     own = {"method": next(iter(own_methods)), "retain_weight": settings.get("retain_weight", 0)} if own_methods else {}
-    given = options.cleaned(settings | own | {"order": order})
+    given = options.parse_values(settings | own | {"order": order})
     # No one rate suits the other methods, so theirs is searched for.
     searched = given.get("method", catalog.ASCENT) != catalog.ASCENT and given.get("retain_weight") != 0
     searched |= bool(own_methods)
@@ -167,7 +167,7 @@ def compare(
     try:
         wanted = Comparison.model_validate(given)
     except ValidationError as error:
-        raise options.explained(error) from None
+        raise options.to_user_error(error) from None
     if stray := [
         n for n in (wanted.method, *wanted.order) if n.startswith(NOTEBOOK) and n not in own_orders | own_methods
     ]:
@@ -177,14 +177,14 @@ def compare(
         problem = _problem(model, train, test, class_names, forget, wanted, place)
         problem.scorer = None if isinstance(proxy, str) else proxy
         problem.own_orders, problem.own_methods = own_orders, own_methods
-        return followed(_compare(problem, wanted.but(**problem.forget_set.fields())))
+        return run_with_progress_bar(_compare(problem, wanted.replace(**problem.forget_set.fields())))
 
 
 def _compare(problem: Problem, wanted: Comparison) -> Task[Result]:
     options.check_steps(wanted, problem.request_sizes)
     problem.footprint.check(wanted, problem.request_sizes)
-    values = yield from part(proxies.score(problem, wanted), "score", 0, 0.4)
-    if notice := (yield from part(problem.original(), "score", 0.4, 1)).evaluation.near_chance():
+    values = yield from progress_span(proxies.score(problem, wanted), "score", 0, 0.4)
+    if notice := (yield from progress_span(problem.original(), "score", 0.4, 1)).evaluation.near_chance_notice():
         warnings.warn(notice, stacklevel=1)
     searches: dict[str, Search] = {}
     yield from in_sequence([search.find(problem, each, values, searches) for each in wanted.searches()], "search")
@@ -205,7 +205,9 @@ def _compare(problem: Problem, wanted: Comparison) -> Task[Result]:
     saved_as = {
         "dataset": "Your own data",
         "revision": digest(problem.provenance.fingerprint, test, problem.classes),
-        "model": ideas.name(type(problem.model)),
+        "model": plugins.name(type(problem.model)),
         "weights": problem.provenance.base,
     }
-    return result(Made(runs, events, scores, problem, saved_as), {key(run): finished[run.id][1] for run in runs})
+    return result(
+        ComparisonRecords(runs, events, scores, problem, saved_as), {key(run): finished[run.id][1] for run in runs}
+    )

@@ -9,7 +9,7 @@ import pandas as pd
 from explorer.analysis.series import Series, across_bases, group
 from explorer.records import Evaluation, Run
 from explorer.spec import catalog
-from explorer.wording.counts import counted, listed, span, spread
+from explorer.wording.counts import count_with_noun, join_with_and, mean_and_std, span
 
 TITLE = "Accuracy in percent where the runs end"
 WHY_NOT = {
@@ -20,8 +20,10 @@ WHY_NOT = {
 
 
 def _four(parts: Sequence[Evaluation | None]) -> dict[str, str]:
-    found = [part.four() for part in parts if part]
-    return {label: spread([f[metric] for f in found if metric in f]) for metric, label in catalog.ACCURACIES.items()}
+    found = [part.as_dict() for part in parts if part]
+    return {
+        label: mean_and_std([f[metric] for f in found if metric in f]) for metric, label in catalog.ACCURACIES.items()
+    }
 
 
 def _found(series: Series) -> dict[str, str]:
@@ -29,7 +31,7 @@ def _found(series: Series) -> dict[str, str]:
     if not (matches := [run.match for run in series.runs if run.match]):
         return {}
     rates = sorted(run.spec.lr for run in series.runs)
-    found = {"Rate": " to ".join(dict.fromkeys(map(catalog.in_full, (rates[0], rates[-1]))))}
+    found = {"Rate": " to ".join(dict.fromkeys(map(catalog.format_exact, (rates[0], rates[-1]))))}
     if matches[0].match_forget is None:
         return found
     hits = sum(match.matched for match in matches)
@@ -48,7 +50,7 @@ def _way_out(run: Run) -> str:
     )
 
 
-def missed(runs: Sequence[Run]) -> list[str]:
+def unmatched_notes(runs: Sequence[Run]) -> list[str]:
     """Why searches did not end in a match, or in one worth having."""
     misses: dict[tuple[str, float | None], list[Run]] = defaultdict(list)
     for run in runs:
@@ -57,12 +59,12 @@ def missed(runs: Sequence[Run]) -> list[str]:
     sentences = []
     for (outcome, target), own in misses.items():
         if target is None:
-            usual = own[0].spec.forget_set.usual_target
+            usual = own[0].spec.forget_set.default_target
             used = "the default rate" if outcome == "past at rate 0" else "the nearest rate"
             who = f"No rate leaves Random near {usual:g}% forget-train accuracy, so {used} is used"
         else:
-            names = [f"{each.label} ({counted([len(each.runs)], 'seed')})" for each in group(own)]
-            who = f"Not matched at {target:g}%, and shown at the nearest rate tried: {listed(names)}"
+            names = [f"{each.label} ({count_with_noun([len(each.runs)], 'seed')})" for each in group(own)]
+            who = f"Not matched at {target:g}%, and shown at the nearest rate tried: {join_with_and(names)}"
         frozen = outcome == "past at rate 0" and own[0].spec.batchnorm == "frozen"
         sentences.append(f"{who}. {'The original model is already below that.' if frozen else WHY_NOT[outcome]}")
     if any(run.match and run.match.matched and run.spec.batchnorm == "frozen" and not run.spec.lr for run in runs):
@@ -79,7 +81,7 @@ def table(runs: Sequence[Run]) -> pd.DataFrame:
     pooled = across_bases(runs)
     for run in runs:
         base = "all bases" if pooled else f"base {run.provenance.base[:6]}"
-        originals[f"Original · {base} · {run.class_name} · {run.spec.precision}"][run.provenance.base] = run.original
+        originals[f"Original · {base} · {run.forget_name} · {run.spec.precision}"][run.provenance.base] = run.original
     rows = [
         {"Ordering": "Original" if len(originals) == 1 else label}
         | _four(list(by_base.values()))
@@ -90,15 +92,18 @@ def table(runs: Sequence[Run]) -> pd.DataFrame:
         steps = span([run.steps for run in series.done or series.runs])
         seeds = str(len(series.done)) + (f" of {len(series.runs)}" if series.done != series.runs else "")
         seeds += " (identical)" if len(series.done) > 1 and not (pooled or series.runs[0].spec.seeded) else ""
-        seeds += f" on {counted([len({run.spec.base_seed for run in series.runs})], 'base')}" if pooled else ""
+        seeds += f" on {count_with_noun([len({run.spec.base_seed for run in series.runs})], 'base')}" if pooled else ""
         accuracies = _four([run.final for run in series.done])
         rows.append({"Ordering": series.label} | accuracies | {"Seeds": seeds, "Steps": steps} | _found(series))
     return pd.DataFrame(rows).fillna("–")
 
 
-def outcomes(runs: Sequence[Run]) -> list[str]:
+def warnings(runs: Sequence[Run]) -> list[str]:
     """A sentence for each series whose runs did not simply end as asked."""
-    sentences = [*filter(None, dict.fromkeys(run.original.near_chance() for run in runs)), *missed(runs)]
+    sentences = [
+        *filter(None, dict.fromkeys(run.original.near_chance_notice() for run in runs)),
+        *unmatched_notes(runs),
+    ]
     for series in group(runs):
         if all(run.spec.lr == 0 and run.spec.batchnorm == "frozen" and not run.match for run in series.runs):
             sentences.append(f"{series.label} has rate 0 and no statistics that move, so nothing can change.")
@@ -119,22 +124,22 @@ def outcomes(runs: Sequence[Run]) -> list[str]:
     return sentences
 
 
-def aims(runs: Sequence[Run]) -> list[str]:
+def sample_set_notes(runs: Sequence[Run]) -> list[str]:
     """For each set of forgotten samples: what a model that never saw them would get, and who ends nearest."""
     sentences = []
-    for name in dict.fromkeys(run.class_name for run in runs if run.final and run.aim is not None):
-        own = [run for run in runs if run.final and run.class_name == name]
+    for name in dict.fromkeys(run.forget_name for run in runs if run.final and run.aim is not None):
+        own = [run for run in runs if run.final and run.forget_name == name]
         aim, start = mean(run.aim or 0 for run in own), mean(run.original.forget_acc for run in own)
         ends = [f"{each.label} at {mean(r.final.forget_acc for r in each.runs if r.final):.1f}" for each in group(own)]
         sentences.append(
             f"'{name}' is a set of samples, so the aim is not 0% but a model retrained without them. Going by test "
             f"images of their classes, it would get about {aim:.0f}% of them right; the audit measures that. The "
-            f"original gets {start:.1f}%, and the runs end: {listed(ends)}."
+            f"original gets {start:.1f}%, and the runs end: {join_with_and(ends)}."
         )
     return sentences
 
 
-def method(runs: Sequence[Run]) -> list[str]:
+def provenance_notes(runs: Sequence[Run]) -> list[str]:
     """Where the figures come from, and the samples behind them."""
     notes = []
     for run in runs:
@@ -148,7 +153,7 @@ def method(runs: Sequence[Run]) -> list[str]:
             f"{catalog.label('dataset', spec.dataset)} from {origin.data_source} (fingerprint {origin.fingerprint}); "
             f"{catalog.label('model', spec.model)} from {origin.weights_source}; {spec.recipe} recipe"
             f"{f', on {origin.subset}' if origin.subset else ''}.",
-            f"Forgetting '{run.class_name}'{how}. Samples: forget train {n.forget_train:,}, retain train {retain}, "
+            f"Forgetting '{run.forget_name}'{how}. Samples: forget train {n.forget_train:,}, retain train {retain}, "
             f"forget test {n.forget_test:,}, retain test {n.retain_test:,}.",
             f"{'Shipped; run' if run.shipped else 'Run'} in {spec.precision}{fast} on {origin.device}, engine "
             f"{origin.engine}.",

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from explorer.analysis import cause
+from explorer.analysis import batchnorm_ablation
 from explorer.records import Run
 
 _VERDICTS = {
@@ -13,7 +13,7 @@ _VERDICTS = {
 }
 
 
-def what_forgot(runs: Sequence[Run]) -> str | None:
+def ablation_sentence(runs: Sequence[Run]) -> str | None:
     if any(run.split_due for run in runs):
         return (
             "The split between the weights and BatchNorm's statistics is measured last, and is not there yet. If it "
@@ -23,11 +23,11 @@ def what_forgot(runs: Sequence[Run]) -> str | None:
         return None
     if not (whole := [run for run in split if not run.collapsed]):
         return "The model collapsed: it lost what it should retain too, so nothing was forgotten in particular."
-    if not cause.alike(split):
+    if not batchnorm_ablation.can_be_averaged(split):
         return "These runs differ in base, forget set, method, rate or BatchNorm mode, so read each split on its own."
-    found, measure = cause.of(whole), f"forget-{whole[0].forget_split}"
+    found, measure = batchnorm_ablation.mean_ablation(whole), f"forget-{whole[0].forget_split}"
     which = "these runs" if whole == split else "the runs that did not collapse"
-    if (change := found.both - found.original) > -cause.NOTICEABLE:
+    if (change := found.both - found.original) > -batchnorm_ablation.NOTICEABLE:
         return f"Hardly anything was forgotten in {which}: {measure} accuracy changed by {change:+.1f} points."
     return (
         f"{_VERDICTS[found.most(found.weights_only), found.most(found.statistics_only)]}: averaged over {which}, "

@@ -4,7 +4,7 @@ import re
 
 from explorer.errors import UserError
 
-MOST_ITEMS = 1000
+MAX_ITEMS = 1000
 _THOUSANDS = r"[-+]?[1-9]\d{0,2}(?:MARK\d{3})+"
 _DECIMAL_COMMA = r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?"
 
@@ -23,7 +23,7 @@ def number(text: str) -> str:
     return text.replace(",", ".") if re.fullmatch(_DECIMAL_COMMA, text) else text
 
 
-def whole(text: str) -> str:
+def integer(text: str) -> str:
     """In the form that `int` reads."""
     text = text.strip().replace("−", "-")
     if may_be_thousands(text, "."):
@@ -47,22 +47,22 @@ def words(text: str) -> list[str]:
 
 def _span(word: str) -> list[str]:
     if not (ends := re.fullmatch(r"(\d{1,18})-(\d{1,18})", word)):
-        return [whole(word)]
+        return [integer(word)]
     first, last = map(int, ends.groups())
-    if not 0 <= last - first < MOST_ITEMS:
-        raise UserError(f"The range '{word}' should run upwards, over at most {MOST_ITEMS:,} numbers.")
+    if not 0 <= last - first < MAX_ITEMS:
+        raise UserError(f"The range '{word}' should run upwards, over at most {MAX_ITEMS:,} numbers.")
     return list(map(str, range(first, last + 1)))
 
 
-def wholes(text: str) -> list[str]:
+def integers(text: str) -> list[str]:
     """'0, 1, 2', '0 1 2' or '0-2'. In '512, 1,024' the zero shows that the second comma marks thousands."""
     ranges = re.sub(r"(?<=\d)(?:[-–]|\.\.| (?:[-–]|\.\.|to) )(?=\d)", "-", text)
     result: list[str] = []
     for group in _groups(ranges):
         for word in [group] if may_be_thousands(group, ",") and ",0" in group else words(group):
             result += _span(word)
-            if len(result) > MOST_ITEMS:
-                raise UserError(f"A list can have at most {MOST_ITEMS:,} numbers.")
+            if len(result) > MAX_ITEMS:
+                raise UserError(f"A list can have at most {MAX_ITEMS:,} numbers.")
     return result
 
 

@@ -10,9 +10,9 @@ import ray
 
 from explorer.data import datasets, scorefile, sources
 from explorer.errors import UserError, explain
-from explorer.jobs import client, estimate, node, scheduler
+from explorer.jobs import client, estimate, ray_tasks, scheduler
 from explorer.records import scores_id
-from explorer.spec import lists, ownmodels
+from explorer.spec import sample_lists, user_models
 from explorer.spec.forget import ForgetSet
 from explorer.spec.request import Request
 from explorer.spec.settings import BaseSpec
@@ -20,12 +20,12 @@ from explorer.spec.sweepfile import Sweep
 from explorer.store import local, queue, sweeps, weights
 from explorer.tasks import finish
 
-MOST_CORES = 8  # for one task on a CPU
+MAX_CORES = 8  # for one task on a CPU
 Ref = Any
 
 
 def _list_of(forgotten: ForgetSet | None) -> list[Ref]:
-    return [ray.put(node.pack(lists.path(forgotten.listed)))] if forgotten and forgotten.listed else []
+    return [ray.put(ray_tasks.pack(sample_lists.path(forgotten.listed)))] if forgotten and forgotten.listed else []
 
 
 class _Graph:
@@ -36,7 +36,7 @@ class _Graph:
         if not nodes:
             raise UserError("The Ray cluster has no node with a CPU. Start one, then run the sweep again.")
         self.gpus = 1 if any(each.get("GPU") for each in nodes) else 0
-        self.cores = int(min(MOST_CORES, *(each["CPU"] / (each.get("GPU") or 1) for each in nodes)))
+        self.cores = int(min(MAX_CORES, *(each["CPU"] / (each.get("GPU") or 1) for each in nodes)))
         self.shared: dict[object, Ref] = {}
         self.made: list[Ref] = []  # bases, for this machine to keep
         self.by_run: dict[str, Ref] = {}
@@ -46,28 +46,28 @@ class _Graph:
             self.shared[key] = make()
         return self.shared[key]
 
-    def _task(self, function: Callable[..., node.Parcel], subject: object, base: BaseSpec, *parcels: Ref) -> Ref:
+    def _task(self, function: Callable[..., ray_tasks.Payload], subject: object, base: BaseSpec, *payloads: Ref) -> Ref:
         def data() -> Ref:
             images = finish(sources.fetch(base.dataset, base.revision))
             plain: dict[str, Any] = {
                 name: np.asarray(value) for name, value in vars(images).items() if isinstance(value, np.ndarray)
             }
-            return ray.put(node.Data(datasets.describe(base.dataset, base.revision), replace(images, **plain)))
+            return ray.put(ray_tasks.Data(datasets.describe(base.dataset, base.revision), replace(images, **plain)))
 
         cores = scheduler.threads(base.training.size, self.cores)
         # A worker that has used a GPU keeps its memory, so it must exit. Ray cannot be told that through `.options`.
         declare = ray.remote(num_gpus=self.gpus, max_calls=1 if self.gpus else 0, max_retries=5)
         remote = self._once(function, lambda: declare(function)).options(num_cpus=cores)
-        if ownmodels.is_own(base.model):
-            parcels += (self._once(base.model, lambda: ray.put(node.pack(ownmodels.path(base.model)))),)
-        return remote.remote(subject, cores, self._once((base.dataset, base.revision), data), *parcels)
+        if user_models.is_registered_name(base.model):
+            payloads += (self._once(base.model, lambda: ray.put(ray_tasks.pack(user_models.path(base.model)))),)
+        return remote.remote(subject, cores, self._once((base.dataset, base.revision), data), *payloads)
 
     def _base(self, spec: BaseSpec) -> Ref:
         def make() -> Ref:
-            path = weights.own_path(spec.weights) if spec.weights else weights.base_path(spec.id)
+            path = weights.user_weights_path(spec.weights) if spec.weights else weights.base_path(spec.id)
             if path.exists():
-                return ray.put(node.pack(path))
-            self.made.append(self._task(node.train, spec, spec, *_list_of(spec.without)))
+                return ray.put(ray_tasks.pack(path))
+            self.made.append(self._task(ray_tasks.train, spec, spec, *_list_of(spec.without)))
             return self.made[-1]
 
         return self._once(spec, make)
@@ -76,15 +76,17 @@ class _Graph:
         settings = request.settings
         ids = [search.family for search in settings.searches()] or [run.id for run in settings.runs()]
         needs = [self._base(settings.base), *_list_of(settings.forget_set)]
-        needs += [ray.put(node.pack(scorefile.path(settings.scores)))] if settings.scores else []
-        needs += [self._once(scores_id(settings, ""), lambda: self._task(node.score, settings, settings.base, *needs))]
+        needs += [ray.put(ray_tasks.pack(scorefile.path(settings.scores)))] if settings.scores else []
+        needs += [
+            self._once(scores_id(settings, ""), lambda: self._task(ray_tasks.score, settings, settings.base, *needs))
+        ]
         needs += [self._base(settings.retrained)] if request.kind == "audit" else []
         # Runs that are done, or that an earlier task will do, are handed over and so not repeated.
         needs += [
-            ray.put(node.Parcel({}, local.everything([request]))),
+            ray.put(ray_tasks.Payload({}, local.all_records([request]))),
             *{self.by_run[run] for run in ids if run in self.by_run},
         ]
-        result = self._task(node.perform, request, settings.base, *needs)
+        result = self._task(ray_tasks.perform, request, settings.base, *needs)
         for run in ids:
             self.by_run.setdefault(run, result)
         return result
@@ -104,7 +106,7 @@ def sweep(wanted: Sweep, show: Callable[[str, float], None]) -> list[queue.Job]:
             ended, left = sum(not job.active for job in jobs), client.seconds_left(jobs)
             pace = (time.monotonic() - began) / (planned - left) if left < planned else 1
             show(
-                f"{ended} of {len(jobs)} jobs on Ray · about {estimate.duration(left * pace)} left",
+                f"{ended} of {len(jobs)} jobs on Ray · about {estimate.format_duration(left * pace)} left",
                 ended / len(jobs),
             )
     except KeyboardInterrupt:
@@ -119,7 +121,7 @@ def sweep(wanted: Sweep, show: Callable[[str, float], None]) -> list[queue.Job]:
 def _collect(ready: Ref, job: queue.Job | None) -> None:
     """A base that failed needs no word here: every job that depends on it fails with its cause."""
     try:
-        parcel = ray.get(ready)
+        payload = ray.get(ready)
     except ray.exceptions.RayError as error:
         cause: BaseException = error
         while isinstance(cause, ray.exceptions.RayTaskError):
@@ -127,6 +129,6 @@ def _collect(ready: Ref, job: queue.Job | None) -> None:
         if job:
             job.status, job.error = "failed", explain(cause) or f"The Ray task failed: {cause!r}"[:400]
         return
-    node.unpack(parcel)
+    ray_tasks.unpack(payload)
     if job:
         job.status = "done"

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from explorer.engine.methods import Method, Targets
 from explorer.errors import UserError
-from explorer.spec.orders import NOTEBOOK, Arrange, Batches, cut
+from explorer.spec.orders import NOTEBOOK, Arrange, Batches, into_batches
 
 
 def name(thing: object) -> str:
@@ -39,7 +39,7 @@ def _arrange(order: Callable[..., Any]) -> Arrange:
         positions = np.array(found.cpu() if isinstance(found, torch.Tensor) else found)
         if positions.ndim != 1 or positions.dtype.kind not in "iu" or sorted(positions) != list(range(len(scores))):
             raise UserError(f"An order must return each position from 0 to {len(scores) - 1} once, as np.argsort does.")
-        return cut(positions, size)
+        return into_batches(positions, size)
 
     return arrange
 

@@ -13,7 +13,7 @@ NOTICEABLE = 2.0  # points of accuracy
 _PARTS = {"Original": "original", "Weights only": "weights_only", "Statistics only": "statistics_only", "Both": "final"}
 
 
-def split(runs: Sequence[Run]) -> pd.DataFrame:
+def ablation_table(runs: Sequence[Run]) -> pd.DataFrame:
     """Mean accuracies with the change in the weights alone, in the statistics alone, and in both."""
     rows = []
     for series in group([run for run in runs if run.weights_only]):
@@ -25,7 +25,7 @@ def split(runs: Sequence[Run]) -> pd.DataFrame:
 
 
 @dataclass(frozen=True)
-class Cause:
+class MeanAblation:
     """Forget accuracies, averaged over the orderings."""
 
     original: float
@@ -38,14 +38,14 @@ class Cause:
         return self.original - alone > (self.original - self.both) / 2
 
 
-def alike(runs: Sequence[Run]) -> bool:
+def can_be_averaged(runs: Sequence[Run]) -> bool:
     """Whether one average can speak for these runs."""
     budgets = (run.match.match_forget if run.match else run.spec.lr for run in runs)
     pooled = across_bases(runs)
-    setups = ((pooled or run.provenance.base, run.class_name, run.spec.batchnorm, run.spec.method) for run in runs)
+    setups = ((pooled or run.provenance.base, run.forget_name, run.spec.batchnorm, run.spec.method) for run in runs)
     return len(set(zip(setups, budgets, strict=True))) == 1
 
 
-def of(runs: Sequence[Run]) -> Cause:
-    forget = split(runs).groupby("part").forget.mean()
-    return Cause(*(float(forget[part]) for part in _PARTS))
+def mean_ablation(runs: Sequence[Run]) -> MeanAblation:
+    forget = ablation_table(runs).groupby("part").forget.mean()
+    return MeanAblation(*(float(forget[part]) for part in _PARTS))

@@ -12,7 +12,7 @@ from typing import IO
 import numpy as np
 from PIL import Image, ImageFile, ImageOps
 
-from explorer.data import depth
+from explorer.data import bit_depth
 from explorer.errors import UserError
 from explorer.tasks import Progress, Task
 
@@ -27,7 +27,7 @@ File = Path | IO[bytes]
 class Decoded:
     images: np.ndarray  # of the files that can be read
     faults: dict[int, str]  # why each of the others cannot, by its place among the files
-    scales: list[depth.Scale]
+    scales: list[bit_depth.Scale]
 
 
 def _open(file: File) -> ImageFile.ImageFile:
@@ -38,11 +38,11 @@ def _open(file: File) -> ImageFile.ImageFile:
 def _upright(file: File) -> Image.Image | np.ndarray:
     """The picture or, where it has more than 8 bits a channel, its values."""
     with _open(file) as opened:
-        deep_colour = depth.is_deep_colour(opened)
+        deep_colour = bit_depth.is_deep_colour(opened)
         image = ImageOps.exif_transpose(opened)
     if deep_colour:
         with _open(file) as again:
-            low = ImageOps.exif_transpose(depth.low_bytes(again))
+            low = ImageOps.exif_transpose(bit_depth.low_bytes(again))
         return 256 * np.asarray(image, np.uint16) + np.asarray(low)
     return np.asarray(image) if image.mode.startswith(("I", "F")) else image
 
@@ -71,11 +71,11 @@ def decode(files: Sequence[File], side: int) -> Task[Decoded]:
         )
     images = np.empty((len(files), side, side, 3), np.uint8)
     faults: dict[int, str] = {}
-    deep: list[tuple[int, File, depth.Scale]] = []  # read again once the range of all of them is known
+    deep: list[tuple[int, File, bit_depth.Scale]] = []  # read again once the range of all of them is known
     for index, file in enumerate(files):
         try:
             if isinstance(picture := _upright(file), np.ndarray):
-                deep.append((index - len(faults), file, depth.extent(picture)))
+                deep.append((index - len(faults), file, bit_depth.extent(picture)))
             else:
                 images[index - len(faults)] = _square(picture, side)
         except Image.DecompressionBombError:
@@ -84,7 +84,7 @@ def decode(files: Sequence[File], side: int) -> Task[Decoded]:
             faults[index] = "broken or empty"
         if index % 200 == 0:
             yield Progress("download", index / len(files))
-    scales = depth.scales([extent for *_, extent in deep])
+    scales = bit_depth.scales([extent for *_, extent in deep])
     for row, file, extent in deep:
         images[row] = _square(scales[extent.kind].to_8_bits(np.asarray(_upright(file))), side)
     return Decoded(images[: len(files) - len(faults)], faults, list(scales.values()))

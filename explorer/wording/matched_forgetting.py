@@ -8,41 +8,42 @@ from statistics import mean
 import numpy as np
 import pandas as pd
 
-from explorer.analysis.equal import SAME, Rank, Standing, Verdict
-from explorer.analysis.leads import LEAST_SEEDS, WIDEST_GAP, Lead
-from explorer.records import Draw
+from explorer.analysis.matched_forgetting import NEGLIGIBLE, OrderEffect, Rank, Verdict
+from explorer.analysis.paired_differences import MAX_INTERPOLATION_GAP, MIN_SEEDS, Difference
+from explorer.records import Seeds
 from explorer.spec import catalog
-from explorer.wording.counts import counted, listed
+from explorer.wording.counts import count_with_noun, join_with_and
 
 METHOD = (
     "Dots are runs, each at a rate of its own. Lines are means over seeds and bands span them; none is drawn between "
-    f"runs more than {WIDEST_GAP:g} points apart, or to one that forgot everything."
+    f"runs more than {MAX_INTERPOLATION_GAP:g} points apart, or to one that forgot everything."
 )
 _name = partial(catalog.label, "order")
 MATTERS, ALIKE = "The order matters", "The orders end within a point of each other"
 
 
 def headline(found: Verdict) -> str:
-    if not found.standings:
+    if not found.effects:
         return "Cannot tell"
-    if any(each.lead.real and abs(each.lead.mean) >= SAME for each in found.standings):
+    if any(each.difference.significant and abs(each.difference.mean) >= NEGLIGIBLE for each in found.effects):
         return MATTERS
-    if found.spread < SAME:
+    if found.spread < NEGLIGIBLE:
         return ALIKE
-    if max(len(each.lead.gaps) for each in found.standings) < LEAST_SEEDS:
+    if max(len(each.difference.gaps) for each in found.effects) < MIN_SEEDS:
         return f"Too few {found.unit}s to tell"
     return f"No gap of a point or more stands out from the {found.unit}s' spread"
 
 
-def _gap(standing: Standing) -> str:
-    lead = standing.lead
-    interval = f" ± {lead.margin:.1f}" if np.isfinite(lead.margin) else ""
-    if round(lead.mean, 1) == 0:
-        return f"{_name(lead.label)} as much{interval}"
-    return f"{_name(lead.label)} {abs(lead.mean):.1f}{interval} points {'less' if lead.mean < 0 else 'more'}"
+def _gap(effect: OrderEffect) -> str:
+    difference = effect.difference
+    interval = f" ± {difference.margin:.1f}" if np.isfinite(difference.margin) else ""
+    if round(difference.mean, 1) == 0:
+        return f"{_name(difference.label)} as much{interval}"
+    side = "less" if difference.mean < 0 else "more"
+    return f"{_name(difference.label)} {abs(difference.mean):.1f}{interval} points {side}"
 
 
-def why_unpaired(there: Sequence[Collection[Draw]]) -> str:
+def why_unpaired(there: Sequence[Collection[Seeds]]) -> str:
     """From the seeds in which each side got to the target."""
     if sum(map(bool, there)) < 2:
         return "no two of them have runs that can be read there"
@@ -53,32 +54,32 @@ def why_unpaired(there: Sequence[Collection[Draw]]) -> str:
 
 def sentence(found: Verdict) -> str:
     where = f"at {found.level:g}% forget-train accuracy"
-    if not found.standings:
+    if not found.effects:
         return f"{headline(found)} {where}: {why_unpaired(list(found.retained.values()))}."
-    seeds = [len(each.lead.gaps) for each in found.standings]
-    interval = "; ± is a 95% interval over them" if max(seeds) >= LEAST_SEEDS else ""
-    missing = f" Not compared there: {listed([*map(_name, found.missing)])}." if found.missing else ""
+    seeds = [len(each.difference.gaps) for each in found.effects]
+    interval = "; ± is a 95% interval over them" if max(seeds) >= MIN_SEEDS else ""
+    missing = f" Not compared there: {join_with_and([*map(_name, found.missing)])}." if found.missing else ""
     return (
         f"{headline(found)} {where}. {_name(found.reference)} retains "
-        f"{mean(found.retained[found.reference].values()):.1f}%, {listed([*map(_gap, found.standings)])} "
-        f"({counted(seeds, found.unit)}{interval}).{missing}"
+        f"{mean(found.retained[found.reference].values()):.1f}%, {join_with_and([*map(_gap, found.effects)])} "
+        f"({count_with_noun(seeds, found.unit)}{interval}).{missing}"
     )
 
 
 def equivalent_rates(found: Verdict) -> list[str]:
     return [
-        f"{_name(each.lead.label)} acts like {_name(found.reference)} at {each.rate:.2g} times the rate."
-        for each in found.standings
+        f"{_name(each.difference.label)} acts like {_name(found.reference)} at {each.rate:.2g} times the rate."
+        for each in found.effects
         if each.rate
     ]
 
 
 def _over(found: Verdict) -> str:
-    return counted([len(each.lead.gaps) for each in found.standings] or [0], found.unit)
+    return count_with_noun([len(each.difference.gaps) for each in found.effects] or [0], found.unit)
 
 
-def _lead(lead: Lead) -> str:
-    return f"{lead.mean:+z.1f}" + (f" ± {lead.margin:.1f}" if np.isfinite(lead.margin) else "")
+def _format_difference(difference: Difference) -> str:
+    return f"{difference.mean:+z.1f}" + (f" ± {difference.margin:.1f}" if np.isfinite(difference.margin) else "")
 
 
 def table(heading: str, verdicts: Mapping[str, Verdict]) -> pd.DataFrame:
@@ -86,9 +87,9 @@ def table(heading: str, verdicts: Mapping[str, Verdict]) -> pd.DataFrame:
     rows = []
     for label, found in verdicts.items():
         row = {heading: label, "Verdict": headline(found)}
-        for each in found.standings:
-            lead, rate = each.lead, f", {each.rate:.2g}×" if each.rate else ""
-            row[f"{_name(lead.label)} against {_name(lead.other)}"] = _lead(lead) + rate
+        for each in found.effects:
+            difference, rate = each.difference, f", {each.rate:.2g}×" if each.rate else ""
+            row[f"{_name(difference.label)} against {_name(difference.other)}"] = _format_difference(difference) + rate
         rows.append(row | {"Over": _over(found)})
     table = pd.DataFrame(rows).fillna("–")
     return table[[*table.columns.drop("Over"), "Over"]]
@@ -104,9 +105,9 @@ def by_order(heading: str, verdicts: Mapping[str, Verdict]) -> pd.DataFrame:
     """A row for each verdict: what every order retains and, in brackets, its lead over the reference."""
     rows = []
     for label, found in verdicts.items():
-        leads = {each.lead.label: f" ({_lead(each.lead)})" for each in found.standings}
+        differences = {each.difference.label: f" ({_format_difference(each.difference)})" for each in found.effects}
         cells = {
-            _name(order): f"{mean(own.values()):.1f}{leads.get(order, '')}" if own else "not matched"
+            _name(order): f"{mean(own.values()):.1f}{differences.get(order, '')}" if own else "not matched"
             for order, own in found.retained.items()
         }
         rows.append({heading: label} | cells | {"Verdict": headline(found), "Over": _over(found)})
@@ -127,10 +128,12 @@ def for_which_methods(verdicts: Mapping[str, Verdict]) -> str:
     matters, alike = ([label for label in said if said[label] == wanted] for wanted in (MATTERS, ALIKE))
     unsure = [label for label in said if label not in (*matters, *alike)]
     level = next(iter(verdicts.values())).level
-    which = f"still matters for {listed(matters)}" if matters else "is not shown to matter for any of these methods"
+    which = (
+        f"still matters for {join_with_and(matters)}" if matters else "is not shown to matter for any of these methods"
+    )
     sentences = [f"At {level:g}% forget-train accuracy the order {which}."]
-    sentences += [f"The orders end within a point of each other for {listed(alike)}."] if alike else []
-    sentences += [f"These runs cannot tell for {listed(unsure)}."] if unsure else []
+    sentences += [f"The orders end within a point of each other for {join_with_and(alike)}."] if alike else []
+    sentences += [f"These runs cannot tell for {join_with_and(unsure)}."] if unsure else []
     return " ".join(sentences)
 
 

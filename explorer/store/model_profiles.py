@@ -22,7 +22,7 @@ def _built(origin: str, classes: int) -> subprocess.CompletedProcess[str]:
 
 
 @lru_cache(256)
-def _survey(origin: str) -> str:
+def _profile(origin: str) -> str:
     return _built(origin, 10).stdout.strip()
 
 
@@ -30,7 +30,7 @@ def _asked(origin: Origin) -> str:
     return origin.model_dump_json(include={"dataset", "model", "recipe", "input_size"})
 
 
-def known(origin: Origin) -> catalog.ModelChoice:
+def lookup(origin: Origin) -> catalog.ModelChoice:
     """Without waiting. Until it is surveyed, a `timm:` model is taken to be like ResNet-18."""
     if origin.model in catalog.MODELS:
         return catalog.MODELS[origin.model]
@@ -38,15 +38,15 @@ def known(origin: Origin) -> catalog.ModelChoice:
     return catalog.ModelChoice(**json.loads(found)) if found else catalog.model_choice(origin.model)
 
 
-def surveyed(origin: Origin) -> catalog.ModelChoice:
+def get(origin: Origin) -> catalog.ModelChoice:
     """A model that cannot be built stays unknown; its job will fail with the cause. Users' code is not run here."""
     new = origin.model.startswith(catalog.TIMM) and not database.note(note_name(origin))
-    if new and (found := _survey(_asked(origin))):
+    if new and (found := _profile(_asked(origin))):
         database.set_note(note_name(origin), found.splitlines()[-1])
-    return known(origin)
+    return lookup(origin)
 
 
-def of_own(origin: Origin, classes: int) -> None:
+def check_user_model(origin: Origin, classes: int) -> None:
     if database.note(note_name(origin)):
         return
     if (found := _built(_asked(origin), classes)).returncode:

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from explorer.analysis.requests import Return
+from explorer.analysis.sequences import Recovery
 from explorer.analysis.trajectories import REBOUND
 
 
-def came_back(found: Sequence[Return]) -> str | None:
+def recovery_sentence(found: Sequence[Recovery]) -> str | None:
     if not found:
         return None
     most = max(found, key=lambda each: each.regained)

@@ -14,14 +14,14 @@ def path(name: str) -> Path:
     return home("own") / f"{name}.rows-v{FORMAT}.json"
 
 
-def keep(rows: list[int]) -> str:
+def save(rows: list[int]) -> str:
     name = digest(rows)
     with atomic(path(name)) as scratch:
         scratch.write_text(json.dumps(rows), encoding="utf-8")
     return name
 
 
-def kept(name: str) -> list[int]:
+def load(name: str) -> list[int]:
     if not path(name).exists():
         raise UserError("The list of samples to forget is not on this machine. Give its file again.")
     return json.loads(path(name).read_bytes())

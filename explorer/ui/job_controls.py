@@ -10,7 +10,7 @@ from explorer.spec import catalog, options
 from explorer.spec.request import Request, for_each_base
 from explorer.spec.settings import Comparison
 from explorer.store import queue
-from explorer.ui import links, shared, visitor
+from explorer.ui import links, shared_cache, visitor
 from explorer.ui.elements import plain_errors
 from explorer.wording import differences
 from explorer.wording.escaping import markdown
@@ -23,14 +23,14 @@ def launch(settings: Comparison) -> None:
     """Queue a comparison and go to it."""
     with plain_errors():
         jobs = client.submit(for_each_base(settings), visitor.identity())
-        st.switch_page(links.RUN, query_params=links.of_settings(settings) | {"job": ",".join(jobs)})
+        st.switch_page(links.RUN, query_params=links.settings_query(settings) | {"job": ",".join(jobs)})
 
 
 def status(jobs: Sequence[queue.Job], text: str, fraction: float) -> None:
     """Phase, progress and time left of unfinished jobs, and Cancel for whoever may."""
     ids, asker = [job.id for job in jobs], visitor.identity()
     mine = client.may_cancel_anything(asker) or (
-        classroom.admitted(asker) and not queue.asked_by(asker).isdisjoint(ids)
+        classroom.is_admitted(asker) and not queue.asked_by(asker).isdisjoint(ids)
     )
     with st.container(horizontal=True, vertical_alignment="bottom"):
         st.progress(min(1.0, fraction), markdown(text))
@@ -41,7 +41,7 @@ def status(jobs: Sequence[queue.Job], text: str, fraction: float) -> None:
             on_click=client.cancel,
             args=(ids, asker),
         )
-    if not mine and classroom.admitted(asker):
+    if not mine and classroom.is_admitted(asker):
         st.caption("Others have asked for this too, so it goes on until the teacher cancels it, or all of them have.")
 
 
@@ -65,11 +65,11 @@ def watch(
 
     key = tuple((job.id, job.created, job.active) for job in at_first)
 
-    @st.fragment(run_every=(max(1, seconds) if classroom.in_session() else seconds) if active else None)
+    @st.fragment(run_every=(max(1, seconds) if classroom.is_active() else seconds) if active else None)
     def tick() -> None:
         with plain_errors():
-            age = 0.5 if classroom.in_session() else 0
-            jobs, summary, notices = shared.recent(key, age, look) if active else (at_first, ("", 0), [])
+            age = 0.5 if classroom.is_active() else 0
+            jobs, summary, notices = shared_cache.recent(key, age, look) if active else (at_first, ("", 0), [])
             if active and (_stage(jobs) != _stage(at_first) or (news and news(jobs))):
                 st.rerun()
             with st.container():
@@ -92,8 +92,8 @@ def offer(label: str, requests: Sequence[Request], draw: Callable[[list[queue.Jo
     ids = [client.job_id(request) for request in requests]
     button = st.empty()
     if not any(job.active for job in queue.several(ids)):
-        seconds = estimate.total(requests)
-        if button.button(f"{label} (about {estimate.duration(seconds)})", key=f"offer-{ids[0]}-{len(ids)}"):
+        seconds = estimate.total_seconds(requests)
+        if button.button(f"{label} (about {estimate.format_duration(seconds)})", key=f"offer-{ids[0]}-{len(ids)}"):
             with plain_errors():
                 client.submit(requests, visitor.identity())
                 st.rerun()
@@ -104,12 +104,12 @@ def _described(settings: Comparison) -> str:
     shown = [catalog.label(field, getattr(settings, field)) for field in ("dataset", "model", "method", "batchnorm")]
     if settings.match_forget is not None:
         return ", ".join([*shown, f"matched at {settings.match_forget:g}%"])
-    return ", ".join([*shown, "auto" if settings.auto_lr else catalog.number(settings.lr)])
+    return ", ".join([*shown, "auto" if settings.auto_lr else catalog.format_number(settings.lr)])
 
 
 def under_way() -> None:
     """All unfinished work, for the owner or the teacher to cancel."""
-    asker, batches = visitor.identity(), queue.under_way()
+    asker, batches = visitor.identity(), queue.active_batches()
     if not batches:
         return
     with st.expander("All unfinished work", key="under-way"):
@@ -118,7 +118,7 @@ def under_way() -> None:
             return
         for job, ids in batches:
             what = f"Sweep, {len(ids)} left" if job.background else job.request.kind.capitalize()
-            left = estimate.duration(client.seconds_left([job]))
+            left = estimate.format_duration(client.seconds_left([job]))
             st.caption(markdown(f"{what}: {_described(job.request.settings)} ({job.status}, about {left})"))
             st.button("Cancel for everyone", key=f"stop-{job.id}", on_click=client.cancel, args=(ids, asker))
 
@@ -131,11 +131,11 @@ def recent() -> None:
     with st.expander("Recent runs", key="recent", on_change="rerun") as listing:
         if not listing.open:
             return
-        texts = [links.of_settings(job.request.settings) for job in jobs]
+        texts = [links.settings_query(job.request.settings) for job in jobs]
         usual = {name: mode(text.get(name) for text in texts) for name in options.NAMES}
         for job, text in zip(jobs[:most], texts, strict=False):
             differing = [name for name in options.NAMES if text.get(name) != usual[name]]
-            told = differences.of_comparison(
+            told = differences.describe_settings(
                 job.request.settings, list(dict.fromkeys(["dataset", "model", *differing]))
             )
             links.to_run(markdown(f"{job.status.capitalize()}: {told}"), job.request.settings, job=job.id)

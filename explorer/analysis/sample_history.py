@@ -10,23 +10,23 @@ import pandas as pd
 
 from explorer.analysis import series
 from explorer.data import sources
-from explorer.records import Cast, Frame, Run, Scores, Visit
+from explorer.records import Run, Scores, Snapshot, TrackedSamples, Visit
 from explorer.store import library
 
-MOST_PICTURES = 5000  # on one wall
-MOST_WALLS = 6
+MAX_PICTURES = 5000  # on one wall
+MAX_WALLS = 6
 
 
 @dataclass(frozen=True)
-class Fates:
+class SampleHistory:
     run: Run
-    cast: Cast
-    frames: list[Frame]
+    tracked: TrackedSamples
+    snapshots: list[Snapshot]
     visits: list[Visit]
 
     @property
     def steps(self) -> list[int]:
-        return [frame.step for frame in self.frames]
+        return [snapshot.step for snapshot in self.snapshots]
 
     @cached_property
     def starts(self) -> list[int]:
@@ -35,9 +35,9 @@ class Fates:
 
     def turns(self, visit: Visit) -> np.ndarray:
         """For each forget sample, its batch in an epoch, counted from 1; 0 if it has none."""
-        turns = np.zeros(len(self.cast.samples), int)
+        turns = np.zeros(len(self.tracked.samples), int)
         if self.run.spec.alpha < 1:
-            places = np.searchsorted(self.cast.samples, np.concatenate(visit.batches))
+            places = np.searchsorted(self.tracked.samples, np.concatenate(visit.batches))
             turns[places] = np.repeat(np.arange(len(visit.batches)) + 1, list(map(len, visit.batches)))
         return turns
 
@@ -45,12 +45,12 @@ class Fates:
     def position(self) -> np.ndarray:
         """In the order of first visits. Those of a request that has not begun come last."""
         rows = dict.fromkeys([*(row for visit in self.visits for batch in visit.batches for row in batch)])
-        return np.argsort([*(rows | dict.fromkeys(self.cast.samples))])
+        return np.argsort([*(rows | dict.fromkeys(self.tracked.samples))])
 
     @cached_property
     def visited_at(self) -> np.ndarray:
         """The step of each sample's first visit, or NaN."""
-        first = np.full(len(self.cast.samples), np.nan)
+        first = np.full(len(self.tracked.samples), np.nan)
         for visit in self.visits:
             turns = self.turns(visit)
             first = np.fmin(first, np.where(turns, self.starts[visit.epoch] + turns, np.nan))
@@ -59,106 +59,112 @@ class Fates:
     @cached_property
     def forgotten_at(self) -> np.ndarray:
         """The first measured step from which each stays wrong, or NaN. One not followed is measured at the ends."""
-        cast, labels = self.cast, np.array(self.cast.labels)
-        since = np.where(cast.first != labels, 0, np.nan)
+        tracked, labels = self.tracked, np.array(self.tracked.labels)
+        since = np.where(tracked.first != labels, 0, np.nan)
 
         def measured(step: int, who: np.ndarray, predicted: Sequence[int]) -> None:
             since[who] = np.where(predicted != labels[who], np.fmin(since[who], step), np.nan)
 
-        for frame in self.frames[1:]:
-            measured(frame.step, np.array(cast.followed), frame.predicted)
-        if cast.last:
-            measured(self.run.steps, np.arange(len(labels)), cast.last)
+        for snapshot in self.snapshots[1:]:
+            measured(snapshot.step, np.array(tracked.followed), snapshot.predicted)
+        if tracked.last:
+            measured(self.run.steps, np.arange(len(labels)), tracked.last)
         return since
 
     def table(self, scores: Scores | None, files: Sequence[str] = ()) -> pd.DataFrame:
         """A row for each forget sample, in visiting order."""
-        cast, names = self.cast, np.array(self.run.classes, object)
+        tracked, names = self.tracked, np.array(self.run.classes, object)
         columns = {
             "order": self.run.spec.order,
             "seed": self.run.spec.seed,
-            "sample": cast.samples,
-            "file": [files[row] for row in cast.samples] if files else None,
+            "sample": tracked.samples,
+            "file": [files[row] for row in tracked.samples] if files else None,
             "proxy": scores and scores.proxy,
             "score": scores.values if scores else np.nan,
             "position": self.position,
-            "label": cast.labels,
-            "final_prediction": cast.last,
+            "label": tracked.labels,
+            "final_prediction": tracked.last,
             "forgotten_at": pd.array(self.forgotten_at, "Int64"),
             "visited_at": pd.array(self.visited_at, "Int64"),
-            "followed": np.isin(np.arange(len(cast.samples)), cast.followed),
-            "label_name": names[cast.labels],
-            "final_prediction_name": names[cast.last] if cast.last else None,
+            "followed": np.isin(np.arange(len(tracked.samples)), tracked.followed),
+            "label_name": names[tracked.labels],
+            "final_prediction_name": names[tracked.last] if tracked.last else None,
         }
         return pd.DataFrame({"run": self.run.id} | columns).sort_values("position", ignore_index=True)
 
     def timing(self) -> tuple[int, int]:
         """Of the followed samples that the run lost: how many, and how many were gone before their first visit."""
-        lost, visited = (each[self.cast.followed] for each in (self.forgotten_at, self.visited_at))
+        lost, visited = (each[self.tracked.followed] for each in (self.forgotten_at, self.visited_at))
         return int((lost > 0).sum()), int(((lost > 0) & ~(lost >= visited)).sum())
 
     def destinations(self) -> pd.DataFrame:
         """By step and class: the percentage of followed samples that are wrongly taken for it."""
-        labels, classes = np.array(self.cast.labels)[self.cast.followed], len(self.run.classes)
-        called = np.array([frame.predicted for frame in self.frames])
+        labels, classes = np.array(self.tracked.labels)[self.tracked.followed], len(self.run.classes)
+        called = np.array([snapshot.predicted for snapshot in self.snapshots])
         counts = [np.bincount(row[row != labels], minlength=classes) for row in called]
         return 100 * pd.DataFrame(counts, self.steps) / len(labels)
 
     def damage(self) -> pd.DataFrame:
         """By step and retained class: the change in accuracy on its live samples, in points."""
-        kept, counts = pd.DataFrame([frame.kept for frame in self.frames], self.steps), pd.Series(self.cast.live_counts)
+        kept, counts = (
+            pd.DataFrame([snapshot.kept for snapshot in self.snapshots], self.steps),
+            pd.Series(self.tracked.live_counts),
+        )
         return (100 * (kept - kept.iloc[0]) / counts).loc[:, counts > 0]
 
 
-def gathered(
-    runs: Sequence[Run], casts: dict[str, Cast], frames: Sequence[Frame], visits: Sequence[Visit]
-) -> list[Fates]:
+def assemble(
+    runs: Sequence[Run],
+    tracked_by_run: dict[str, TrackedSamples],
+    snapshots: Sequence[Snapshot],
+    visits: Sequence[Visit],
+) -> list[SampleHistory]:
     """Of the runs that have been recorded."""
-    own = {run.id: [frame for frame in frames if frame.run == run.id] for run in runs}
+    own = {run.id: [snapshot for snapshot in snapshots if snapshot.run == run.id] for run in runs}
     return [
-        Fates(run, casts[run.id], own[run.id], [visit for visit in visits if visit.run == run.id])
+        SampleHistory(run, tracked_by_run[run.id], own[run.id], [visit for visit in visits if visit.run == run.id])
         for run in runs
-        if run.id in casts and own[run.id]
+        if run.id in tracked_by_run and own[run.id]
     ]
 
 
-def of(runs: Sequence[Run]) -> list[Fates]:
+def load(runs: Sequence[Run]) -> list[SampleHistory]:
     ids = [run.id for run in runs]
-    return gathered(runs, library.casts(ids), library.frames(ids), library.visits(ids))
+    return assemble(runs, library.tracked_samples(ids), library.snapshots(ids), library.visits(ids))
 
 
-def stored_table(fates: Sequence[Fates]) -> pd.DataFrame:
+def stored_table(histories: Sequence[SampleHistory]) -> pd.DataFrame:
     """Of several runs, with the scores and file names that this machine has."""
     tables = []
-    for each in fates:
-        images = sources.of_run(each.run.spec.dataset, each.run.provenance.fingerprint)
-        tables.append(each.table(library.scores_beside(each.run), images.train_files if images else ()))
-    return series.with_settings(pd.concat(tables), [each.run for each in fates])
+    for each in histories:
+        images = sources.images_of_run(each.run.spec.dataset, each.run.provenance.fingerprint)
+        tables.append(each.table(library.scores_for_display(each.run), images.train_files if images else ()))
+    return series.with_settings(pd.concat(tables), [each.run for each in histories])
 
 
 def side_by_side(runs: Sequence[Run], latest: bool = False) -> dict[str, Run]:
     """One seed of each series that has the first sorted run's base and forget set, by its label."""
 
     def stage(run: Run) -> tuple[object, ...]:
-        return run.provenance.base, run.provenance.fingerprint, run.spec.forget_set.at_once, run.spec.precision
+        return run.provenance.base, run.provenance.fingerprint, run.spec.forget_set.merged, run.spec.precision
 
-    lead = series.lead(runs[::-1] if latest else runs)
-    groups = series.group([run for run in runs if stage(run) == stage(lead)])[:MOST_WALLS]
-    return {each.label: next((r for r in each.runs if r.draw == lead.draw), each.runs[0]) for each in groups}
+    typical = series.representative(runs[::-1] if latest else runs)
+    groups = series.group([run for run in runs if stage(run) == stage(typical)])[:MAX_WALLS]
+    return {each.label: next((r for r in each.runs if r.seeds == typical.seeds), each.runs[0]) for each in groups}
 
 
-def shared_map(fates: Sequence[Fates]) -> tuple[np.ndarray, float]:
+def shared_map(histories: Sequence[SampleHistory]) -> tuple[np.ndarray, float]:
     """The two axes that keep most of all steps and runs, and the share of squared distance that they keep.
 
     Distances are from the centre of the base's features.
     """
-    drawn = [frame for each in fates for frame in each.frames if frame.places]
-    stacked = np.concatenate([places(frame, fates[0].cast) for frame in drawn])
+    drawn = [snapshot for each in histories for snapshot in each.snapshots if snapshot.places]
+    stacked = np.concatenate([places(snapshot, histories[0].tracked) for snapshot in drawn])
     values, vectors = np.linalg.eigh(stacked.T @ stacked)
     axes = vectors[:, :-3:-1]
-    share = min(1.0, values[-2:].sum() / (sum(frame.spread for frame in drawn) or 1))
+    share = min(1.0, values[-2:].sum() / (sum(snapshot.spread for snapshot in drawn) or 1))
     return axes * np.sign(axes[abs(axes).argmax(0), [0, 1]]), float(share)
 
 
-def places(frame: Frame, cast: Cast) -> np.ndarray:
-    return frame.unit * np.reshape(frame.places, (len(cast.mapped) + len(cast.bystanders), -1))
+def places(snapshot: Snapshot, tracked: TrackedSamples) -> np.ndarray:
+    return snapshot.unit * np.reshape(snapshot.places, (len(tracked.mapped) + len(tracked.bystanders), -1))

@@ -27,7 +27,7 @@ from explorer.tasks import finish
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Payload:
     """Something that a task needs or has made."""
 
     files: dict[str, bytes]  # by path within the home
@@ -40,17 +40,17 @@ class Data:
     images: datasets.Images
 
 
-def pack(*paths: Path) -> Parcel:
-    return Parcel({path.relative_to(home()).as_posix(): path.read_bytes() for path in paths}, [])
+def pack(*paths: Path) -> Payload:
+    return Payload({path.relative_to(home()).as_posix(): path.read_bytes() for path in paths}, [])
 
 
-def unpack(parcel: Parcel) -> None:
-    for name, content in parcel.files.items():
+def unpack(payload: Payload) -> None:
+    for name, content in payload.files.items():
         folder, file = name.split("/")
         if not (path := home(folder) / file).exists():
             with atomic(path) as scratch:
                 scratch.write_bytes(content)
-    local.write(parcel.records)
+    local.write(payload.records)
 
 
 @cache
@@ -61,32 +61,32 @@ def _setups() -> Setups:
 
 
 @contextmanager
-def _prepared(spec: BaseSpec, cores: int, data: Data, parcels: tuple[Parcel, ...]) -> Iterator[torch.device]:
+def _prepared(spec: BaseSpec, cores: int, data: Data, payloads: tuple[Payload, ...]) -> Iterator[torch.device]:
     _setups()
     torch.set_num_threads(scheduler.threads(spec.training.size, cores))
     if not datasets.present(data.info.name, data.info.revision):
         datasets.save(data.info.name, data.images, data.info.revision)
-    for parcel in parcels:
-        unpack(parcel)
+    for payload in payloads:
+        unpack(payload)
     with precision.configured(device := devices.available()[0], "float32"):
         yield device
 
 
-def train(spec: BaseSpec, cores: int, data: Data, *parcels: Parcel) -> Parcel:
-    with _prepared(spec, cores, data, parcels) as device:
-        finish(bases.base(spec, finish(bases.gather(spec, device))))
+def train(spec: BaseSpec, cores: int, data: Data, *payloads: Payload) -> Payload:
+    with _prepared(spec, cores, data, payloads) as device:
+        finish(bases.load_or_train(spec, finish(bases.load_materials(spec, device))))
     return pack(weights.base_path(spec.id))
 
 
-def score(settings: Comparison, cores: int, data: Data, *parcels: Parcel) -> Parcel:
-    with _prepared(settings.base, cores, data, parcels) as device:
+def score(settings: Comparison, cores: int, data: Data, *payloads: Payload) -> Payload:
+    with _prepared(settings.base, cores, data, payloads) as device:
         problem = finish(_setups().get(settings, device)).problem
         finish(storing(scores(problem, settings)))
     scored = local.scores(scores_id(settings, problem.provenance.base))
-    return Parcel({}, [scored] if scored else [])
+    return Payload({}, [scored] if scored else [])
 
 
-def perform(request: Request, cores: int, data: Data, *parcels: Parcel) -> Parcel:
-    with _prepared(request.settings.base, cores, data, parcels) as device:
+def perform(request: Request, cores: int, data: Data, *payloads: Payload) -> Payload:
+    with _prepared(request.settings.base, cores, data, payloads) as device:
         finish(execute(request, _setups(), device))
-    return Parcel({}, local.everything([request]))
+    return Payload({}, local.all_records([request]))

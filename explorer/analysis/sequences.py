@@ -14,11 +14,11 @@ from explorer.records import Run
 def by_forget_set(runs: Sequence[Run]) -> dict[str, list[Run]]:
     """The runs that forget several classes, sequences first."""
     several = [run for run in runs if len(run.spec.forget_set.classes) > 1]
-    several.sort(key=lambda run: (not run.sequence, run.class_name))
-    return {name: [run for run in several if run.class_name == name] for name in (run.class_name for run in several)}
+    several.sort(key=lambda run: (not run.sequence, run.forget_name))
+    return {name: [run for run in several if run.forget_name == name] for name in (run.forget_name for run in several)}
 
 
-def arrivals(run: Run) -> list[int]:
+def request_boundaries(run: Run) -> list[int]:
     """The steps after which a further request begins."""
     return np.cumsum(run.schedule)[run.spec.epochs - 1 : -1 : run.spec.epochs].tolist()
 
@@ -28,7 +28,7 @@ def class_curves(runs: Sequence[Run], by_class: pd.DataFrame, label: int) -> lis
 
 
 @dataclass(frozen=True)
-class Return:
+class Recovery:
     """How a class of an earlier request fared during the later ones, as a mean over a series' seeds."""
 
     forget_set: str
@@ -42,13 +42,13 @@ class Return:
         return self.at_the_end - self.after_its_request
 
 
-def returns(runs: Sequence[Run], by_class: pd.DataFrame) -> list[Return]:
+def recoveries(runs: Sequence[Run], by_class: pd.DataFrame) -> list[Recovery]:
     found = []
     for name, own in by_forget_set([run for run in runs if run.final and not run.stopped_by]).items():
-        for request, step in zip(own[0].spec.forget_set.requests, arrivals(own[0]), strict=False):
+        for request, step in zip(own[0].spec.forget_set.requests, request_boundaries(own[0]), strict=False):
             for label in request:
                 found += [
-                    Return(name, each.series.label, own[0].classes[label], *each.mean.accuracy.iloc[[at, -1]])
+                    Recovery(name, each.series.label, own[0].classes[label], *each.mean.accuracy.iloc[[at, -1]])
                     for each in class_curves(own, by_class, label)
                     if (at := each.mean.index.get_indexer([step])[0]) >= 0
                 ]

@@ -17,10 +17,10 @@ from explorer.spec.identity import digest
 FORMAT = 1
 MAX_MB = 5
 REGISTERED = r"[\w. -]{1,150}:\w{1,100}@[0-9a-f]{12}"  # as a spec names one: nets.py:Net@DIGEST
-FEEDING = ("input_size", "mean", "std")
+PREPROCESSING_OPTIONS = ("input_size", "mean", "std")
 
 
-class OwnModel(BaseModel):
+class UserModel(BaseModel):
     name: str
     module: str
     attribute: str
@@ -33,7 +33,7 @@ def path(name: str) -> Path:
     return home("own") / f"{name[-12:]}.model-v{FORMAT}.json"
 
 
-def is_own(name: str) -> bool:
+def is_registered_name(name: str) -> bool:
     return bool(re.fullmatch(REGISTERED, name))
 
 
@@ -93,7 +93,7 @@ def _located(where: str, folder: Path) -> tuple[Path, str, list[Path]]:
     raise UserError(f"There is no module '{where}' in {folder.resolve()} or on Python's path.")
 
 
-def read(text: str, folder: Path = Path()) -> OwnModel:
+def read(text: str, folder: Path = Path()) -> UserModel:
     """From FILE.py:NAME or MODULE:NAME."""
     where, _, attribute = text.strip().rpartition(":")
     root, module, files = _located(where, folder)
@@ -102,23 +102,23 @@ def read(text: str, folder: Path = Path()) -> OwnModel:
     sources = _sources(files, [root, *beside, folder.resolve()], follow=not installed)
     shown = re.sub(r"[^\w. -]", "_", Path(where).name)[-150:]
     name = f"{shown}:{attribute[:100]}@{digest(module, attribute, sources)}"
-    return OwnModel(name=name, module=module, attribute=attribute, sources=sources, installed=installed)
+    return UserModel(name=name, module=module, attribute=attribute, sources=sources, installed=installed)
 
 
-def keep(model: OwnModel) -> None:
+def save(model: UserModel) -> None:
     with atomic(path(model.name)) as scratch:
         scratch.write_text(model.model_dump_json(), encoding="utf-8")
 
 
-def kept(name: str) -> OwnModel:
+def load(name: str) -> UserModel:
     if not path(name).exists():
         raise UserError(
             f"The code of {name} is not on this machine. Register it in a terminal: unlearning-explorer model add "
             f"{name.partition('@')[0]}"
         )
-    return OwnModel.model_validate_json(path(name).read_bytes())
+    return UserModel.model_validate_json(path(name).read_bytes())
 
 
 def names() -> list[str]:
     files = home("own").glob(f"*.model-v{FORMAT}.json")
-    return sorted(OwnModel.model_validate_json(file.read_bytes()).name for file in files)
+    return sorted(UserModel.model_validate_json(file.read_bytes()).name for file in files)

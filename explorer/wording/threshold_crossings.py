@@ -1,0 +1,72 @@
+"""What runs retain as they pass a forget accuracy, as a table and a verdict."""
+
+import pandas as pd
+
+from explorer.analysis import threshold_crossings
+from explorer.analysis.paired_differences import MAX_INTERPOLATION_GAP, MIN_SEEDS, Difference
+from explorer.analysis.threshold_crossings import Crossing, CrossingsBySeries
+from explorer.analysis.trajectories import REBOUND
+from explorer.wording.counts import count_with_noun, join_with_and, mean_and_std
+from explorer.wording.matched_forgetting import why_unpaired
+
+
+def _cells(title: str, crossings: list[Crossing | None]) -> dict[str, str]:
+    reached = [each for each in crossings if each]
+    reliable = [each.retain for each in reached if each.reliable]
+
+    def of(count: int) -> str:
+        return f" ({count} of {len(crossings)} seeds)" if count < len(crossings) else ""
+
+    steps = mean_and_std([each.step for each in reached], 0) + of(len(reached)) if reached else "not reached"
+    retained = mean_and_std(reliable) + of(len(reliable)) if reliable else "too fast to tell" if reached else "–"
+    return {f"{title}: step": steps, f"{title}: retain": retained}
+
+
+def table(found: CrossingsBySeries) -> pd.DataFrame:
+    rows = []
+    for label, seeds in found.items():
+        most = max((each.rebound for each in seeds.values()), default=0)
+        rows.append(
+            {"Ordering": label}
+            | _cells("First there", [each.first for each in seeds.values()])
+            | _cells("Stays there", [each.stays for each in seeds.values()])
+            | {"Rebound": f"yes, up to {most:.0f} points" if most >= REBOUND else "no"}
+        )
+    return pd.DataFrame(rows)
+
+
+def _ahead(difference: Difference) -> str:
+    better, worse = (
+        (difference.label, difference.other) if difference.mean > 0 else (difference.other, difference.label)
+    )
+    count = f"{len(difference.gaps)} {difference.unit}s"
+    return f"{better} retains {abs(difference.mean):.1f} points more than {worse} ({count})"
+
+
+def _finding(found: CrossingsBySeries) -> str:
+    if not (differences := threshold_crossings.pairwise_differences(found)):
+        there = [
+            [seed for seed, each in seeds.items() if each.first and each.first.reliable] for seeds in found.values()
+        ]
+        return f"Cannot tell: {why_unpaired(there)}."
+    if (most := max(len(difference.gaps) for difference in differences)) < MIN_SEEDS:
+        paired = count_with_noun([most], differences[0].unit)
+        return f"Only {paired} can be paired. It takes {MIN_SEEDS} to call a difference real."
+    differences = [difference for difference in differences if len(difference.gaps) >= MIN_SEEDS]
+    if real := [_ahead(difference) for difference in differences if difference.significant]:
+        return f"On first getting there, {'; '.join(real)}."
+    unit = differences[0].unit
+    return f"On first getting there, no difference in retain accuracy stands out from the spread over {unit}s."
+
+
+def verdict(found: CrossingsBySeries) -> str:
+    sentence = _finding(found)
+    if hasty := [
+        label for label, seeds in found.items() if any(a.first and not a.first.reliable for a in seeds.values())
+    ]:
+        sentence += (
+            f" Left out: runs of {join_with_and(hasty)} that fall over {MAX_INTERPOLATION_GAP:g} points between two "
+            "evaluations there."
+        )
+
+    return sentence
