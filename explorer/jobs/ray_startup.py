@@ -6,7 +6,6 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from unittest.mock import patch
 
 from huggingface_hub import constants
 
@@ -35,6 +34,19 @@ def private_environment(scratch: Path) -> dict[str, str]:
 
 
 @contextmanager
+def _environment_with(variables: dict[str, str]) -> Iterator[None]:
+    """Set some variables within a block. Afterwards the environment is as it was, whatever Ray has added."""
+    before = dict(os.environ)
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
+
+
+@contextmanager
 def connected(address: str) -> Iterator[None]:
     """Ray reads some of its variables as it is imported, so import it only inside this block."""
     with ExitStack() as stack:
@@ -43,7 +55,7 @@ def connected(address: str) -> Iterator[None]:
             scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="ray-home-", ignore_cleanup_errors=True))
             environment = private_environment(Path(scratch))
             local_only = {"include_dashboard": False, "_node_ip_address": "127.0.0.1"}
-        with patch.dict(os.environ, environment):
+        with _environment_with(environment):
             try:
                 import ray
             except ImportError as error:
