@@ -16,8 +16,14 @@ from explorer.store import queue
 
 ABANDONED_SECONDS = 60
 SILENT_SECONDS = 5  # without a pulse, which a worker gives every second
-# glibc hands big freed blocks back to the system, and faulting them in again costs a fifth of every pass.
-ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+WORKER_ENVIRONMENT = {
+    # glibc hands big freed blocks back to the system, and faulting them in again costs a fifth of every pass.
+    "MALLOC_MMAP_THRESHOLD_": str(2**30),
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
+    # An OpenMP thread that waits spins 300,000 times before it sleeps. Beside a busy process, that takes the core
+    # from the very thread that it waits for. Not spinning at all costs a tenth on an idle machine.
+    "GOMP_SPINCOUNT": "3000",
+}
 
 
 def pool_id() -> str:
@@ -86,7 +92,7 @@ def start_worker(slot: int = 0) -> None:
         subprocess.Popen(
             [sys.executable, "-m", "explorer.jobs.worker", str(slot)],
             cwd=PACKAGE.parent,
-            env=ALLOCATOR | dict(os.environ) | {"EXPLORER_HOME": str(home())},
+            env=WORKER_ENVIRONMENT | dict(os.environ) | {"EXPLORER_HOME": str(home())},
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
