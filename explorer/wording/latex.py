@@ -11,6 +11,7 @@ from explorer.wording.escaping import latex
 LINE, GAP, CHARACTER = 345, 8, 4.6
 LONGEST_WORD = 14  # characters; a longer one may break anywhere
 MAX_LINES = 40  # of one float
+_SIZES = rf"\medskip\centering\footnotesize\setlength{{\tabcolsep}}{{{GAP // 2}pt}}" + "\n"
 
 
 def _width(text: str) -> float:
@@ -32,10 +33,6 @@ def _breakable(text: str) -> str:
     return " ".join(r"\allowbreak{}".join(map(latex, _pieces(word))) for word in _words(text))
 
 
-def _cell(text: str, right: bool) -> str:
-    return (r"\raggedleft " if right else r"\raggedright ") + _breakable(text)
-
-
 def _blocks(least: pd.Series) -> Iterator[list[str]]:
     """As many columns as fit at their narrowest, each time after the first."""
     first, *others = least.index
@@ -48,55 +45,60 @@ def _blocks(least: pd.Series) -> Iterator[list[str]]:
     yield block
 
 
-def _tabulars(cells: pd.DataFrame) -> Iterator[str]:
-    texts = {name: [name, *cells[name]] for name in cells}
-    least = pd.Series(
+def _column_widths(cells: pd.DataFrame) -> Iterator[pd.Series]:
+    """Yield the columns of each part of a table that fits the line, with their widths."""
+    narrowest = pd.Series(
         {
-            name: max(_width(piece) for text in own for word in _words(text) for piece in _pieces(word))
-            for name, own in texts.items()
+            name: max(
+                _width(piece) for text in (name, *cells[name]) for word in _words(text) for piece in _pieces(word)
+            )
+            for name in cells
         }
     )
-    whole = cells.map(_width).max().clip(least, LINE)
-    least = least.clip(whole.clip(upper=130) / 2)  # or prose would be a word a line
-    numeric = {name: all(re.match(r"[-+−–\d]", text) for text in cells[name]) for name in cells}
-    for block in _blocks(least):
-        wanted = whole[block] - least[block]
-        spare = max(0, LINE - GAP * (len(block) - 1) - least[block].sum())
-        widths = least[block] + wanted * min(1, spare / (wanted.sum() or 1))
-        columns = "".join(f"p{{{int(width)}pt}}" for width in widths)
-        lines = (cells[block].map(_width) * 1.2 // widths + 1).where(cells[block].map(_width) > widths, 1).max(axis=1)
-        for _, rows in cells[block].groupby(lines.cumsum() // MAX_LINES):
-            head, *body = (
-                " & ".join(
-                    _cell(text, numeric[name] and name != block[0]) for name, text in zip(block, row, strict=True)
-                )
-                + r" \tabularnewline"
-                for row in (block, *rows.to_numpy())
-            )
-            yield "\n".join(
-                [
-                    rf"\begin{{tabular}}{{@{{}}{columns}@{{}}}}",
-                    r"\toprule",
-                    head,
-                    r"\midrule",
-                    *body,
-                    r"\bottomrule",
-                    r"\end{tabular}",
-                ]
-            )
+    unwrapped = cells.map(_width).max().clip(narrowest, LINE)
+    narrowest = narrowest.clip(unwrapped.clip(upper=130) / 2)  # or prose would be a word a line
+    for block in _blocks(narrowest):
+        wanted = unwrapped[block] - narrowest[block]
+        spare = max(0, LINE - GAP * (len(block) - 1) - narrowest[block].sum())
+        yield narrowest[block] + wanted * min(1, spare / (wanted.sum() or 1))
+
+
+def _pages(cells: pd.DataFrame, widths: pd.Series) -> list[pd.DataFrame]:
+    """Split the rows into parts that fit a page."""
+    needed = cells.map(_width)
+    lines = (needed * 1.2 // widths + 1).where(needed > widths, 1).max(axis=1)
+    return [rows for _, rows in cells.groupby(lines.cumsum() // MAX_LINES)]
+
+
+def _aligned(column: pd.Series, is_first: bool, is_last: bool) -> pd.Series:
+    """Escape a column and its name. Figures are set to the right, and text to the left."""
+    numeric = not is_first and column.str.match(r"[-+−–\d]").all()
+    ragged = r"\raggedleft" if numeric else r"\raggedright"
+
+    if is_last:  # a ragged cell would take the \\ that ends its row for a line break of its own
+        ragged += r"\let\\\tabularnewline"
+
+    def cell(text: str) -> str:
+        return f"{ragged} {_breakable(text)}"
+
+    return column.map(cell).rename(cell(column.name))
 
 
 def table(rows: pd.DataFrame, title: str, notes: Sequence[str] = ()) -> str:
-    """One float or, if the table is too wide or too long, several."""
-    label, floats = re.sub(r"[^a-z0-9]+", "-", title.lower()).strip("-"), [r"% Needs \usepackage{booktabs}"]
-    for index, tabular in enumerate(_tabulars(rows.map(str))):
-        caption = f"{title}, continued." if index else " ".join([f"{title}.", *notes])
-        floats += [
-            r"\begin{table}[htbp]",
-            rf"\caption{{\sloppy {_breakable(caption)}}}",
-            rf"\label{{tab:{label}{f'-{index + 1}' if index else ''}}}",
-            rf"\medskip\centering\footnotesize\setlength{{\tabcolsep}}{{{GAP // 2}pt}}",
-            tabular,
-            r"\end{table}",
-        ]
-    return "\n".join([*floats, ""])
+    """Return one float or, if the table is too wide or too long, several."""
+    cells, label = rows.map(str), re.sub(r"[^a-z0-9]+", "-", title.lower()).strip("-")
+    floats: list[str] = []
+    for widths in _column_widths(cells):
+        for page in _pages(cells[widths.index], widths):
+            first, last = page.columns[[0, -1]]
+            escaped = pd.concat([_aligned(page[name], name == first, name == last) for name in page], axis=1)
+            caption = f"{title}, continued." if floats else " ".join([f"{title}.", *notes])
+            text = escaped.style.hide(axis="index").to_latex(
+                column_format="@{}" + "".join(f"p{{{int(width)}pt}}" for width in widths) + "@{}",
+                position="htbp",
+                hrules=True,
+                caption=rf"\sloppy {_breakable(caption)}",
+                label=f"tab:{label}-{len(floats) + 1}" if floats else f"tab:{label}",
+            )
+            floats.append(text.replace(r"\begin{tabular}", _SIZES + r"\begin{tabular}", 1))
+    return "% Needs \\usepackage{booktabs}\n" + "".join(floats)
