@@ -1,0 +1,187 @@
+"""Users' files about training samples: a list of those to forget, or a score for each."""
+
+import math
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from explorer.data.small_table import Table, read_table
+from explorer.errors import UserError, first_few
+from explorer.spec import number_parser
+
+ROW_COLUMNS = ("sample", "row", "id", "index", "idx")
+FILE_COLUMNS = ("file", "filename", "path", "filepath")
+MASK_COLUMNS = ("forget", "mask", "forgetmask", "isforget", "selected", "remove", "delete")
+_TRUTH = {"true": 1, "yes": 1, "false": 0, "no": 0}
+
+
+@dataclass(frozen=True)
+class TrainingSplit:
+    """What a file can refer to."""
+
+    size: int
+    usable: Collection[int]  # the rows that the model is trained on
+    files: Sequence[str] = ()
+
+
+def _whole_number(text: str) -> int | None:
+    """Read a whole number as it may be written: 3, 3.0, 3,00 or NumPy's 3.000e+00."""
+    if (
+        re.fullmatch(r"\d{1,12}([.,]00?)?|\d\.\d+e\+0\d", text)
+        and (value := float(text.replace(",", "."))).is_integer()
+    ):
+        return int(value)
+    return None
+
+
+def _flag(text: str) -> int | None:
+    value = _TRUTH.get(text.casefold(), _whole_number(text))
+    return value if value in (0, 1) else None
+
+
+def _endings(path: str) -> list[str]:
+    """Return 'a/b/c', 'b/c' and 'c'."""
+    parts = re.split(r"[/\\]+", unicodedata.normalize("NFC", path).removeprefix("./"))
+    return ["/".join(parts[start:]) for start in range(len(parts))]
+
+
+def _rows_of(entries: Sequence[str], files: Sequence[str]) -> list[int]:
+    """Look up rows and file names. A name may lack folders at its start, or have more than the dataset kept."""
+    numbers = [_whole_number(entry) for entry in entries]
+    exact, by_ending = {}, defaultdict(list)
+    for row, file in enumerate(files if None in numbers else []):
+        exact[_endings(file)[0]] = row
+        for ending in _endings(file):
+            by_ending[ending].append(row)
+
+    def find(name: str) -> int:
+        endings = _endings(name[-1000:])
+        rows = [exact[ending] for ending in endings if ending in exact][:1] or by_ending[endings[0]]
+        if len(rows) > 1:
+            candidates = first_few([files[row] for row in rows], 3)
+            raise UserError(f"'{name[:80]}' could be {candidates}. Give its folders too.")
+        if not rows:
+            lacking = "a file of the training split" if files else "a file name, which this dataset does not have"
+            raise UserError(
+                f"'{name[:80]}' is neither a row, counted from 0, nor {lacking}. If it is a header, call the column "
+                "'sample' or 'file', and save it as CSV UTF-8."
+            )
+        return rows[0]
+
+    return [find(entry) if number is None else number for entry, number in zip(entries, numbers, strict=True)]
+
+
+def _samples_of(table: Table, split: TrainingSplit) -> list[int]:
+    """Return the sample of each row. `sample` and file names say so themselves; an `id` may count anything."""
+    by_row, by_file = ([name for name in names if name in table.header] for names in (ROW_COLUMNS, FILE_COLUMNS))
+    certain = [name for name in by_row if name == "sample"] + (by_file[:1] if split.files or not by_row else [])
+    readings = {}
+    for name in certain or by_row:
+        if "" in (cells := table.column(name)):
+            raise UserError(f"Line {table.lines[cells.index('')]} has nothing under '{name}'. Fill it in or drop it.")
+        readings[name] = _rows_of(cells, split.files)
+    (first, rows), *others = readings.items()
+    for name, other_rows in others:
+        if other_rows != rows:
+            raise UserError(f"The columns '{first}' and '{name}' name different samples. Keep only the one you mean.")
+    return rows
+
+
+def _marked(flags: Sequence[int | None], split: TrainingSplit) -> list[int]:
+    if len(flags) != split.size:
+        raise UserError(
+            f"This looks like a mask, but it has {len(flags):,} entries and the training split has {split.size:,} "
+            "rows. Give one for each row, or list the rows to forget."
+        )
+    return [row for row, flag in enumerate(flags) if flag]
+
+
+def rows_from_entries(entries: Sequence[str], split: TrainingSplit) -> list[int]:
+    """Read a plain list: of rows or file names or, where it is all 0 and 1, a mask over the training split."""
+    flags = [_flag(entry) for entry in entries]
+    is_mask = None not in flags and (len(flags) > 2 or any(entry.casefold() in _TRUTH for entry in entries))
+    return _checked_rows(_marked(flags, split) if is_mask else _rows_of(entries, split.files), split)
+
+
+def _checked_rows(rows: Collection[int], split: TrainingSplit) -> list[int]:
+    """Return each row once, ascending."""
+    if not rows:
+        raise UserError("The list names no sample. Put a row of the training split, or a file name, on each line.")
+    if stray := sorted({*rows} - {*split.usable}):
+        raise UserError(
+            f"These rows are not among the {len(split.usable):,} that the model is trained on: {first_few(stray)}. "
+            "Rows count from 0, and a recipe may use only a subset."
+        )
+    return sorted({*rows})
+
+
+def read_sample_list(content: bytes, split: TrainingSplit) -> list[int]:
+    table = read_table(content, "list", (*ROW_COLUMNS, *FILE_COLUMNS, *MASK_COLUMNS))
+    mask_column = next((name for name in MASK_COLUMNS if name in table.header), None)
+    if not set(table.header).isdisjoint((*ROW_COLUMNS, *FILE_COLUMNS)):
+        flags = [_flag(cell) for cell in (table.column(mask_column) if mask_column else ["1"] * len(table.rows))]
+        if None in flags:
+            raise UserError(f"Line {table.lines[flags.index(None)]}: '{mask_column}' should be 0, 1, true or false.")
+        return _checked_rows([row for row, flag in zip(_samples_of(table, split), flags, strict=True) if flag], split)
+    if mask_column:
+        return rows_from_entries(table.column(mask_column), split)
+    filled = [[cell for cell in row if cell] for row in table.rows]
+    if len(filled) > 1 and any(len(row) > 1 for row in filled):
+        raise UserError("The list has several columns. Name the one to read 'sample' (rows) or 'file' (file names).")
+    return rows_from_entries([cell for row in filled for cell in row], split)
+
+
+def _refuse_ambiguous_marks(cells: dict[int, str], delimiter: str) -> None:
+    """Refuse a comma or point that could mark thousands. One in every score cannot change their order."""
+    marked = {mark: {line: text for line, text in cells.items() if mark in text} for mark in ",."}
+    commas, points = (
+        all(number_parser.may_be_thousands(text, mark) for text in marked[mark].values()) for mark in ",."
+    )
+    if marked[","] and (marked["."] or (commas and (delimiter != ";" or len(marked[","]) < len(cells)))):
+        name, line = "comma", min(marked[","])
+    elif points and delimiter != "," and 0 < len(marked["."]) < len(cells):
+        name, line = "point", min(marked["."])
+    else:
+        return
+    raise UserError(
+        f"Line {line}: the {name} in '{cells[line][:40]}' could mark decimals or thousands. "
+        "Write every score with the same number of decimals and no thousands separator."
+    )
+
+
+def _score(line: int, text: str) -> float:
+    try:
+        score = float(text.replace(",", "."))
+    except ValueError:
+        score = math.nan
+    if not math.isfinite(score):
+        raise UserError(f"Line {line}: the score '{text[:40]}' is not a finite number.")
+    return score
+
+
+def read_scores(content: bytes, forget_rows: list[int], split: TrainingSplit) -> dict[int, float]:
+    """Return a score for each forget sample. The file may score other rows of the training split too."""
+    table = read_table(content, "score file", ["score"])
+    if "score" in table.header and not set(table.header).isdisjoint((*ROW_COLUMNS, *FILE_COLUMNS)):
+        samples, column = _samples_of(table, split), table.column("score")
+    elif len(table.rows) == split.size and all(len(row) == 1 for row in table.rows):
+        samples, column = list(range(split.size)), [row[0] for row in table.rows]
+    else:
+        raise UserError(
+            "The score file needs a header row with the columns 'sample' and 'score', and must be saved as CSV UTF-8. "
+            "The score download on the Run page is a template."
+        )
+    cells = {line: text.replace("−", "-") for line, text in zip(table.lines, column, strict=True)}
+    _refuse_ambiguous_marks(cells, table.delimiter)
+    counts, lines = Counter(samples), dict(zip(samples, table.lines, strict=True))
+    faults = {
+        "Missing samples": [row for row in forget_rows if counts[row] == 0],
+        "Repeated samples": [row for row in forget_rows if counts[row] > 1],
+        "Unknown samples (not in the training split)": sorted(row for row in counts if row >= split.size),
+    }
+    if any(faults.values()):
+        listed = " ".join(f"{fault}: {first_few(rows)}." for fault, rows in faults.items() if rows)
+        raise UserError(f"The score file must give each forget sample once. {listed}")
+    return {row: _score(lines[row], cells[lines[row]]) for row in forget_rows}

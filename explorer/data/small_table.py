@@ -1,0 +1,96 @@
+"""Reading a small table that a user saved: CSV as a spreadsheet or a script writes it, a NumPy array, or JSON."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from explorer.errors import UserError
+
+MAX_MB = 20
+DELIMITERS = ";\t|,"
+
+
+@dataclass(frozen=True)
+class Table:
+    header: list[str]  # in lower case, without spaces, underscores or a plural's s; empty if there is none
+    rows: list[list[str]]
+    lines: list[int]  # each row's line in the file
+    delimiter: str = ","
+
+    def column(self, name: str) -> list[str]:
+        if self.header.count(name) > 1:
+            raise UserError(f"The file has more than one '{name}' column. Keep one of them.")
+        place = self.header.index(name)
+        return [row[place] if place < len(row) else "" for row in self.rows]
+
+
+def _column_name(cell: str) -> str:
+    return re.sub(r"[\s_]|s$", "", cell.casefold()).replace("indice", "index")
+
+
+def _from_values(values: object, what: str) -> Table:
+    """Make a table of a list of values, a list of records, or lists by their names."""
+    if isinstance(values, dict) and all(isinstance(column, list) for column in values.values()):
+        if len({len(column) for column in values.values()}) != 1:
+            raise UserError(
+                f"The {what} holds lists of different lengths: {', '.join(values)[:200]}. Save one of them."
+            )
+        values = [dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)]
+    if not isinstance(values, list):
+        raise UserError(f"The {what} should hold one plain list.")
+    names = list(values[0]) if values and all(isinstance(value, dict) for value in values) else []
+    rows = [[str(value.get(name, "")) for name in names] if names else [str(value)] for value in values]
+    return Table([_column_name(name) for name in names], rows, list(range(1, len(rows) + 1)))
+
+
+def _from_csv(text: str, known_columns: Collection[str]) -> Table:
+    """The header is the first row that names a known column, and the delimiter is the one that finds it."""
+    headless = []
+    for delimiter in [each for each in DELIMITERS if each in text] or [","]:
+        reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+        filled = [(reader.line_num, [cell.strip() for cell in row]) for row in reader if "".join(row).strip()]
+        lines, rows = [line for line, _ in filled], [row for _, row in filled]
+        headless.append(Table([], rows, lines, delimiter))
+        for index, cells in enumerate(rows):
+            header = [_column_name(cell) for cell in cells]
+            if not set(header).isdisjoint(known_columns):
+                return _checked_width(Table(header, rows[index + 1 :], lines[index + 1 :], delimiter))
+    return headless[0]
+
+
+def _checked_width(table: Table) -> Table:
+    width = max(place for place, name in enumerate(table.header) if name) + 1
+    for line, row in zip(table.lines, table.rows, strict=True):
+        if any(row[width:]):
+            raise UserError(
+                f"Line {line} has more cells than the header. Put one sample on each line and, with decimal commas, "
+                "separate cells by semicolons."
+            )
+    return table
+
+
+def read_table(content: bytes, what: str, known_columns: Collection[str]) -> Table:
+    """Read a file that messages call `what`."""
+    if len(content) > MAX_MB * 1e6:
+        raise UserError(f"The {what} is larger than the limit of {MAX_MB} MB.")
+    if content.startswith((b"PK\3\4", b"\x80")):
+        raise UserError(f"The {what} is a workbook, an archive or a pickle. Save it as CSV UTF-8, .npy or .json.")
+    try:
+        if content.startswith(np.lib.format.MAGIC_PREFIX):
+            array = np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
+            if np.squeeze(array).ndim > 1:
+                raise ValueError(f"its array has the shape {array.shape}, and not one dimension")
+            return _from_values(array.ravel().tolist(), what)
+        text = content.decode("utf-8-sig", errors="replace")
+        if re.fullmatch(r"\[.*\]|\{.*\}", text.strip(), re.DOTALL):
+            return _from_values(json.loads(text), what)
+        return _from_csv(text, known_columns)
+    except UserError:
+        raise
+    except (csv.Error, ValueError, RecursionError, MemoryError) as error:
+        raise UserError(f"The {what} cannot be read ({error}). Save it as CSV UTF-8, .npy or .json.") from error
