@@ -1,1 +1,1 @@
-"""Tables to plotly figures, as plain dictionaries: quick to build, and `plotly.graph_objects.Figure` takes them."""
+"""Each chart is a plain record (`record.py`), which `screen.py` draws with plotly and `printing.py` as a PDF."""

@@ -6,13 +6,13 @@ import pandas as pd
 
 from explorer.analysis import series, trajectories
 from explorer.charts import paths
-from explorer.charts.style import Figure
+from explorer.charts.record import Chart
 from explorer.records import Run
 
 
 def figures(
     runs: Sequence[Run], points: pd.DataFrame, steps: pd.DataFrame, x: str = "step", singles: bool = False
-) -> dict[str, Figure]:
+) -> dict[str, Chart]:
     groups = series.group(runs)
     curves = trajectories.curves(groups, points)
     result = {"plane": paths.plane(curves, singles, front=True)}

@@ -1,6 +1,7 @@
 """Where runs ended."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -9,124 +10,95 @@ import pandas as pd
 from explorer.analysis import lookup
 from explorer.analysis.series import Series
 from explorer.charts import style
-from explorer.charts.style import Figure, Trace, axis, figure, scatter
+from explorer.charts.record import Axis, Bars, Chart, Line, Look, Tooltip
 from explorer.records import Accuracies
 from explorer.reports import Audit, Similarity
 from explorer.spec import catalog
 from explorer.spec.orders import ORDERS
-from explorer.wording import escaping
 
 MAX_CLASSES = 12
 
 
-def _bars(series: Series, x: Sequence[str], y: Iterable[float]) -> Trace:
-    look = style.series_style(series)
-    pattern = {"shape": "x\\+|-"[(series.variant - 1) % 5] if series.variant else ORDERS[series.order].pattern}
-    marker = {"color": ORDERS[series.order].colour, "pattern": pattern | {"fillmode": "overlay", "size": 6}}
-    return {
-        "type": "bar",
-        "x": list(map(escaping.plotly, x)),
-        "y": style.numbers(y),
-        "name": look["name"],
-        "marker": marker,
-    }
+def ablation(series: Sequence[Series], table: pd.DataFrame, measure: str = "forget") -> Chart:
+    """Plot the rows of `batchnorm_ablation.ablation_table`."""
+    rows = [(each, table[table.series == each.label]) for each in series]
+    bars = [Bars(own.part, own[measure], style.series_look(each), each.label) for each, own in rows if len(own)]
+    y = Axis(style.FORGET if measure == "forget" else style.RETAIN, (0, 103))
+    split = " or -".join(dict.fromkeys(each.runs[0].forget_split for each in series)) if measure == "forget" else "test"
+    return Chart(f"Weights or statistics? {measure.capitalize()}-{split} accuracy", bars, Axis(), y)
 
 
-def split(series: Sequence[Series], parts: pd.DataFrame, measure: str = "forget") -> Figure:
-    rows = {each.label: parts[parts.series == each.label] for each in series}
-    traces = [_bars(each, rows[each.label].part, rows[each.label][measure]) for each in series if len(rows[each.label])]
-    y = axis(style.FORGET if measure == "forget" else style.RETAIN, range=[0, 103])
-    on = " or -".join(dict.fromkeys(each.runs[0].forget_split for each in series)) if measure == "forget" else "test"
-    return figure(f"Weights or statistics? {measure.capitalize()}-{on} accuracy", traces, axis(), y)
-
-
-def _by_class(title: str, y_title: str, series: Sequence[Series], values: list[np.ndarray]) -> Figure:
-    """Bars for the classes with the largest values."""
+def _by_class(title: str, y_title: str, series: Sequence[Series], values: list[np.ndarray]) -> Chart:
+    """Draw bars for the classes with the largest values."""
     classes = series[0].runs[0].classes
     sizes = np.nan_to_num(np.abs(values), nan=-1).max(0)
-    shown = [index for index in np.sort(np.argsort(-sizes, kind="stable")[:MAX_CLASSES]) if sizes[index] >= 0]
-    traces = [_bars(each, [classes[i] for i in shown], row[shown]) for each, row in zip(series, values, strict=True)]
-    title += f" (the {MAX_CLASSES} largest of {len(classes)})" if len(classes) > MAX_CLASSES else ""
-    return figure(title, traces, axis(type="category"), axis(y_title), showlegend=True)
-
-
-def damage(series: Sequence[Series]) -> Figure:
-    changes = [
-        np.mean(
-            [
-                np.array(run.final.per_class, float) - np.array(run.original.per_class, float)
-                for run in each.runs
-                if run.final
-            ],
-            0,
-        )
-        for each in series
+    shown = [label for label in np.sort(np.argsort(-sizes, kind="stable")[:MAX_CLASSES]) if sizes[label] >= 0]
+    names = [classes[label] for label in shown]
+    bars = [
+        Bars(names, row[shown], style.series_look(each), each.label) for each, row in zip(series, values, strict=True)
     ]
-    for each, change in zip(series, changes, strict=True):
-        change[each.runs[0].spec.forget_set.test(np.arange(len(change)))] = np.nan
+    title += f" (the {MAX_CLASSES} largest of {len(classes)})" if len(classes) > MAX_CLASSES else ""
+    return Chart(title, bars, Axis(), Axis(y_title))
+
+
+def _mean_change_by_class(series: Series) -> np.ndarray:
+    """Return the change in each class's test accuracy, with NaN for the forgotten ones."""
+    finals = np.array([run.final.per_class for run in series.runs if run.final], float)
+    change = (finals - np.array([run.original.per_class for run in series.done], float)).mean(0)
+    change[series.runs[0].spec.forget_set.classes] = np.nan
+    return change
+
+
+def damage(series: Sequence[Series]) -> Chart:
+    changes = [_mean_change_by_class(each) for each in series]
     return _by_class("Damage to each retained class", "Change in test accuracy (points)", series, changes)
 
 
-def destinations(series: Sequence[Series]) -> Figure:
+def destinations(series: Sequence[Series]) -> Chart:
     counts = [np.sum([run.final.predicted for run in each.runs if run.final], 0) for each in series]
     shares = [100 * row / row.sum() for row in counts]
     return _by_class("What the forgotten samples are taken for", "Share of them (%)", series, shares)
 
 
-def _ends(title: str, traces: list[Trace], split: str) -> Figure:
-    return figure(
-        title,
-        traces,
-        axis(f"Forget-{split} accuracy (%)", range=style.PERCENT),
-        style.retain_axis((y for trace in traces for y in trace["y"]), "Retain-test accuracy (%)"),
-        showlegend=True,
-    )
-
-
-def cloud(runs: pd.DataFrame) -> Figure:
-    """The end of every seed: many shuffles, with the sorted orders placed among them."""
-    traces = []
+def seed_cloud(runs: pd.DataFrame) -> Chart:
+    """Plot the end of every seed: many shuffles, with the sorted orders placed among them."""
+    marks, done = [], runs[runs.status == "done"]
     for order in dict.fromkeys([*ORDERS, *runs["order"]]):
-        if len(rows := runs[(runs["order"] == order) & (runs.status == "done")]):
-            look = style.ordering(order, f"{catalog.label('order', order)} ({len(rows)})")
-            look["marker"] |= {"size": 14 if ORDERS[order].scored else 9, "opacity": 0.65}
-            look |= {"customdata": rows.seed.tolist(), "hovertemplate": "seed %{customdata}: %{x:.1f}, %{y:.1f}"}
-            traces.append(scatter(lookup.forget_acc(rows), rows.retain_test_acc, "markers", **look))
-    return _ends("Where each seed ends", traces, "test" if runs.forget_test_n.all() else "train")
+        if len(rows := done[done["order"] == order]):
+            look = replace(style.order_look(order), size=14 if ORDERS[order].scored else 9, opacity=0.65)
+            dots = Line(
+                lookup.forget_acc(rows), rows.retain_test_acc, look, f"{catalog.label('order', order)} ({len(rows)})"
+            )
+            tooltip = Tooltip("seed %{customdata}: %{x:.1f}, %{y:.1f}", rows.seed.tolist())
+            marks.append(replace(dots, joined=False, markers=True, tooltip=tooltip))
+    x = Axis(f"Forget-{'test' if runs.forget_test_n.all() else 'train'} accuracy (%)", style.PERCENT)
+    return Chart("Where each seed ends", marks, x, style.retain_axis(done.retain_test_acc, "Retain-test accuracy (%)"))
 
 
-def models(accuracies: dict[str, Accuracies]) -> Figure:
-    """Forget and retain test accuracy of a few named models."""
-    traces = [
-        {
-            "type": "bar",
-            "x": list(accuracies),
-            "y": style.numbers(getattr(each, metric) for each in accuracies.values()),
-            "name": name,
-        }
-        | {"marker": {"color": colour, "pattern": {"shape": shape, "fillmode": "overlay"}}}
-        | {"texttemplate": "%{y:.0f}", "textposition": "outside", "cliponaxis": False}
-        for metric, name, colour, shape in (
-            ("forget_test_acc", "The class to forget", style.PURPLE, ""),
-            ("retain_test_acc", "The other classes", style.GREY, "/"),
-        )
+def models(accuracies: dict[str, Accuracies]) -> Chart:
+    """Plot the forget and retain test accuracy of a few named models."""
+    names, forget = list(accuracies), [each.forget_acc for each in accuracies.values()]
+    retain = [each.retain_test_acc for each in accuracies.values()]
+    bars = [
+        Bars(names, forget, Look(style.PURPLE), "The class to forget", show_values=True),
+        Bars(names, retain, Look(pattern="/"), "The other classes", show_values=True),
     ]
-    return figure("Test accuracy of three models", traces, axis(), axis("Accuracy (%)", range=[0, 110]))
+    return Chart("Test accuracy of three models", bars, Axis(), Axis("Accuracy (%)", (0, 110)))
 
 
-def layers(audits: Mapping[str, tuple[Series, Audit]]) -> list[Figure]:
-    """Each block's likeness to the original and to the retrained model, on forget and on retain samples."""
+def _cka_line(cka: dict[str, Similarity], against: str, samples: str, look: Look, name: str) -> Line:
+    values = [getattr(getattr(block, against), samples) for block in cka.values()]
+    return Line(list(cka), np.array(values, float), look, name, markers=True)
+
+
+def layers(audits: Mapping[str, tuple[Series, Audit]]) -> list[Chart]:
+    """Plot each block's similarity to the original and to the retrained model, on forget and on retain samples."""
     measured = [(series, audit.cka) for series, audit in audits.values() if audit.cka]
-
-    def line(cka: dict[str, Similarity], against: str, on: str) -> Trace:
-        values = [getattr(getattr(each, against), on) for each in cka.values()]
-        return {"type": "scatter", "mode": "lines+markers", "x": list(map(escaping.plotly, cka)), "y": values}
-
-    figures = []
-    for against, on in product(("original", "retrained"), ("forget", "retain")) if measured else ():
-        traces = [line(cka, against, on) | style.series_style(series) for series, cka in measured]
+    charts = []
+    for against, samples in product(("original", "retrained"), ("forget", "retain")) if measured else ():
+        lines = [_cka_line(cka, against, samples, style.series_look(series), series.label) for series, cka in measured]
         if against == "retrained":
-            traces.append(line(measured[0][1], "between", on) | {"name": "Original", "line": {"color": style.GREY}})
-        x, y = axis("Block", type="category"), axis("CKA", range=[0, 1.03])
-        figures.append(figure(f"Against the {against} model, on {on} samples", traces, x, y, showlegend=True))
-    return figures
+            lines.append(_cka_line(measured[0][1], "between", samples, Look(), "Original"))
+        title = f"Against the {against} model, on {samples} samples"
+        charts.append(Chart(title, lines, Axis("Block"), Axis("CKA", (0, 1.03))))
+    return charts

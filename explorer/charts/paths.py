@@ -1,81 +1,87 @@
-"""Trajectories. For the browser to play them, a trace's `meta.at` gives the step of each point, and a marker's
-`meta.head_of` names the line whose end it marks.
-"""
+"""Trajectories: over time, on the plane of forgetting against retaining, and through weight space."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from explorer.analysis.trajectories import Curve, pareto
 from explorer.charts import style
-from explorer.charts.style import Figure, Trace, axis, figure, scatter
-from explorer.spec.orders import ORDERS
-from explorer.wording import escaping
+from explorer.charts.record import Axis, Band, Chart, Line, Look, Mark, Tooltip
 
 MAX_POINTS = 400
 
 
-def _line(rows: pd.DataFrame, x: str, y: str, who: str = "", **more: Any) -> Trace:
-    rows = rows.iloc[np.unique(np.linspace(0, len(rows) - 1, min(len(rows), MAX_POINTS)).astype(int))]
+def _thinned(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.iloc[np.unique(np.linspace(0, len(rows) - 1, min(len(rows), MAX_POINTS)).astype(int))]
+
+
+def _column(rows: pd.DataFrame, name: str) -> list[float]:
+    return (rows.index if name == "step" else rows[name]).tolist()
+
+
+def _path(rows: pd.DataFrame, x: str, y: str, look: Look, name: str, about: str = "") -> Line:
+    """Return a line through rows that are indexed by step. It is not in the legend."""
+    rows = _thinned(rows)
     steps = rows.index.tolist()
-    hover = {"customdata": steps, "hovertemplate": who + "step %{customdata}: %{x:.4~g}, %{y:.4~g}"}
-    return scatter(steps if x == "step" else rows[x], rows[y], meta={"at": steps}, **hover) | more
+    tooltip = Tooltip(about + "step %{customdata}: %{x:.4~g}, %{y:.4~g}", steps)
+    return Line(_column(rows, x), _column(rows, y), look, name, in_legend=False, tooltip=tooltip, steps=steps)
 
 
-def _traces(
-    curves: Sequence[Curve], x: str, y: str, singles: bool, band: Callable[[Curve], list[Trace]]
-) -> list[Trace]:
-    traces = []
-    for curve in curves:
-        look, key = style.series_style(curve.series), f"{curve.series.order}-{curve.series.variant}"
-        quiet = look | {"showlegend": False}
-        thin = quiet | {"line": look["line"] | {"width": 1.2}, "opacity": 0.7}
-        mode = "lines+markers" if curve.series.variant else "lines"
-        bases = len({draw.base_seed for draw in curve.draws}) > 1
-        seeds = [f"seed {draw.seed}" + (f" on base {draw.base_seed}, " if bases else ", ") for draw in curve.draws]
-        who = seeds[0] if len(curve.averaged) == 1 else f"mean of {len(curve.averaged)} seeds, "
-        traces.append(
-            _line(curve.mean, x, y, who, **look, mode=mode, uid=key, showlegend=True)
-            | {"marker": look["marker"] | {"maxdisplayed": 10}}
-        )
-        head = _line(curve.mean[-1:], x, y, who, **quiet, mode="markers", uid=f"{key}-head")
-        traces.append(head | {"marker": look["marker"] | {"size": 13}, "meta": {"head_of": key}})
-        each = list(zip([*curve.averaged, *curve.apart], seeds, strict=True))
-        extras = [_line(rows, x, y, seed, **thin) for rows, seed in each[0 if singles else len(curve.averaged) :]]
-        if len(curve.averaged) > 1:
-            extras += [
-                trace | {"legendgroup": look["name"], "showlegend": False, "hoverinfo": "skip", "hovertemplate": None}
-                for trace in band(curve)
-            ]
-        traces += [trace | {"uid": f"{key}-{index}"} for index, trace in enumerate(extras)]
-    return traces
+def _curve_marks(
+    curve: Curve, x: str, y: str, each_seed: bool, spread: Callable[[Curve, str, str], Sequence[Line | Band]]
+) -> list[Mark]:
+    """Return a series' mean with a marker at its end, the seeds that are drawn alone, and their `spread`."""
+    series, look = curve.series, style.series_look(curve.series)
+    key, several_bases = f"{series.order}-{series.variant}", len({seeds.base_seed for seeds in curve.draws}) > 1
+    about = [
+        f"seed {seeds.seed}" + (f" on base {seeds.base_seed}, " if several_bases else ", ") for seeds in curve.draws
+    ]
+    about_mean = about[0] if len(curve.averaged) == 1 else f"mean of {len(curve.averaged)} seeds, "
+    mean = _path(curve.mean, x, y, look, series.label, about_mean)
+    end = _path(curve.mean[-1:], x, y, replace(look, size=13), series.label, about_mean)
 
-
-def _behind(curves: Sequence[Curve], x: str, y: str, name: str) -> list[Trace]:
-    """Other runs, drawn faintly under one legend entry."""
+    seeds = list(zip([*curve.averaged, *curve.apart], about, strict=True))
+    thin, alone = replace(look, width=1.2, opacity=0.7), seeds if each_seed else seeds[len(curve.averaged) :]
+    extras: list[Line | Band] = [_path(rows, x, y, thin, series.label, which) for rows, which in alone]
+    if len(curve.averaged) > 1:
+        extras += spread(curve, x, y)
     return [
-        _line(curve.mean, x, y, name=name, legendgroup=name, legendrank=2000, showlegend=index == 0, opacity=0.45)
-        | {"line": style.series_style(curve.series)["line"] | {"width": 2}, "uid": f"behind-{index}"}
-        for index, curve in enumerate(curves)
+        replace(mean, id=key, in_legend=True, markers=series.variant > 0, max_markers=10),
+        replace(end, id=f"{key}-head", joined=False, markers=True, steps=(), head_of=key),
+        *(replace(mark, id=f"{key}-{index}") for index, mark in enumerate(extras)),
     ]
 
 
-def _halo(curve: Curve, x: str, y: str) -> list[Trace]:
-    """On a plane a path doubles back, so its band is each seed's own path, wide and pale."""
-    line = {"color": style.faint(ORDERS[curve.series.order].colour, 0.3 / len(curve.averaged)), "width": 9}
-    return [_line(rows, x, y, line=line) for rows in curve.averaged]
+def _band(curve: Curve, x: str, y: str) -> list[Band]:
+    low, high, colour = _thinned(curve.low), _thinned(curve.high), style.series_look(curve.series).colour
+    return [Band(_column(low, x), low[y], high[y], colour, curve.series.label, steps=low.index.tolist())]
 
 
-def _retain_axis(curves: Sequence[Curve]) -> dict[str, Any]:
+def _halo(curve: Curve, x: str, y: str) -> list[Line]:
+    """On a plane a path doubles back, so its spread is each seed's own path, wide and pale."""
+    look = Look(style.series_look(curve.series).colour, width=9, opacity=0.3 / len(curve.averaged))
+    return [replace(_path(rows, x, y, look, curve.series.label), tooltip=None, inert=True) for rows in curve.averaged]
+
+
+def _background(curves: Sequence[Curve], x: str, y: str, name: str) -> list[Mark]:
+    """Return other runs, drawn faintly under one legend entry."""
+    marks: list[Mark] = []
+    for index, curve in enumerate(curves):
+        faint = _path(curve.mean, x, y, replace(style.series_look(curve.series), width=2, opacity=0.45), name)
+        marks.append(replace(faint, id=f"behind-{index}", in_legend=index == 0, legend_last=True))
+    return marks
+
+
+def _retain_axis(curves: Sequence[Curve]) -> Axis:
     return style.retain_axis(curve.mean.retain_acc.max() for curve in curves)
 
 
-def _aims(curves: Sequence[Curve]) -> list[float]:
-    """Where unseen images stand, if samples are forgotten: one level for each series' forget set."""
-    each = ([run.aim for run in curve.series.runs if run.aim is not None] for curve in curves)
-    return sorted({round(float(np.mean(aims)), 1) for aims in each if aims})
+def _unseen_levels(curves: Sequence[Curve]) -> list[float]:
+    """Return the accuracy on unseen images for each series that forgets samples, which is what they should reach."""
+    by_series = ([run.aim for run in curve.series.runs if run.aim is not None] for curve in curves)
+    return sorted({round(float(np.mean(aims)), 1) for aims in by_series if aims})
 
 
 def plane(
@@ -85,37 +91,37 @@ def plane(
     behind: Sequence[Curve] = (),
     behind_name: str = "",
     target: float | None = None,
-) -> Figure:
+) -> Chart:
+    """Plot retain against forget accuracy. With `front`, the Pareto front is ringed."""
     x, y = "forget_acc", "retain_acc"
-    traces = _behind(behind, x, y, behind_name) + _traces(curves, x, y, singles, lambda curve: _halo(curve, x, y))
+    marks = _background(behind, x, y, behind_name)
+    marks += [mark for curve in curves for mark in _curve_marks(curve, x, y, singles, _halo)]
     if front and curves:
         best = pareto(pd.concat([rows for curve in curves for rows in (*curve.averaged, *curve.apart)]))
-        rings = {"marker": {"color": style.GREY, "symbol": "circle-open", "size": 11}, "legendrank": 2000}
-        traces.insert(0, scatter(best[x], best[y], "markers", name="Unbeaten points", uid="front", **rings))
-    aims = _aims([*curves, *behind])
-    shapes = [style.rule(x=level) for level in (aims if target is None else [target])]
-    best_place = "top left is best" if not aims else "best: high, on the line" if target is None else "of samples"
-    title = f"Forgetting against retaining ({best_place})"
-    return figure(
-        title, traces, axis(style.FORGET, range=style.PERCENT), _retain_axis([*curves, *behind]), shapes=shapes
-    )
+        rings = Line(best[x], best[y], Look(size=11), "Pareto front", joined=False, markers=True, id="front")
+        marks.insert(0, replace(rings, hollow=[True] * len(best), legend_last=True))
+    levels = _unseen_levels([*curves, *behind])
+    best_place = "top left is best" if not levels else "best: high, on the line" if target is None else "of samples"
+    axes = Axis(style.FORGET, style.PERCENT), _retain_axis([*curves, *behind])
+    rules = levels if target is None else [target]
+    return Chart(f"Forgetting against retaining ({best_place})", marks, *axes, vertical_rules=rules)
 
 
-_OF_SAMPLES = {
+_TITLES_FOR_SAMPLES = {
     "forget_acc": "Accuracy on the forgotten samples (line: unseen ones)",
     "retain_acc": "Accuracy on the test split",
     "forget_loss": "Loss on the forgotten samples",
     "retain_loss": "Loss on the test split",
 }
 _MEASURES = {
-    "accuracy": ("", axis("Accuracy (%)", range=style.PERCENT)),
-    "forget_acc": ("Accuracy on the forgotten class", axis(style.FORGET, range=style.PERCENT)),
-    "retain_acc": ("Accuracy on the other classes", axis(style.RETAIN)),
-    "forget_loss": ("Loss on the forgotten class", axis("Forget loss")),
-    "retain_loss": ("Loss on the other classes", axis("Retain loss")),
-    "loss": ("Loss of each batch", axis("Batch loss", type="log")),
-    "grad_norm": ("Gradient norm of each batch", axis("Gradient norm", type="log")),
-    "drift": ("Distance from the base's weights", axis("‖θ − θ₀‖")),
+    "accuracy": ("", Axis("Accuracy (%)", style.PERCENT)),
+    "forget_acc": ("Accuracy on the forgotten class", Axis(style.FORGET, style.PERCENT)),
+    "retain_acc": ("Accuracy on the other classes", Axis(style.RETAIN)),
+    "forget_loss": ("Loss on the forgotten class", Axis("Forget loss")),
+    "retain_loss": ("Loss on the other classes", Axis("Retain loss")),
+    "loss": ("Loss of each batch", Axis("Batch loss", log=True)),
+    "grad_norm": ("Gradient norm of each batch", Axis("Gradient norm", log=True)),
+    "drift": ("Distance from the base's weights", Axis("‖θ − θ₀‖")),
 }
 
 
@@ -127,37 +133,30 @@ def over_time(
     last: float | None = None,
     behind: Sequence[Curve] = (),
     behind_name: str = "",
-) -> Figure:
-    """A measure by step or by epoch, with the range over seeds as a band."""
-
-    def band(curve: Curve) -> list[Trace]:
-        fill = {"fill": "tonexty", "fillcolor": style.faint(ORDERS[curve.series.order].colour, 0.16)}
-        return [
-            _line(curve.low, x, measure, line={"width": 0}),
-            _line(curve.high, x, measure, line={"width": 0}, **fill),
-        ]
-
-    title, y = _MEASURES[measure]
-    y = _retain_axis([*curves, *behind]) if measure == "retain_acc" else y
-    if aims := _aims([*curves, *behind]):
-        title = _OF_SAMPLES.get(measure, title)
+) -> Chart:
+    """Plot a measure by step or by epoch, with the range over seeds as a band."""
+    title, y_axis = _MEASURES[measure]
+    if measure == "retain_acc":
+        y_axis = _retain_axis([*curves, *behind])
+    if levels := _unseen_levels([*curves, *behind]):
+        title = _TITLES_FOR_SAMPLES.get(measure, title)
     elif any(curve.series.runs[0].spec.forget for curve in (*curves, *behind)):
         title = title.replace("forgotten class", "forgotten classes")
-    traces = _behind(behind, x, measure, behind_name) + _traces(curves, x, measure, singles, band)
-    along = axis(x.capitalize()) | ({"range": [-0.02 * last, 1.03 * last]} if last else {})
-    return figure(title, traces, along, y, shapes=[style.rule(y=aim) for aim in aims if measure == "forget_acc"])
+    marks = _background(behind, x, measure, behind_name)
+    marks += [mark for curve in curves for mark in _curve_marks(curve, x, measure, singles, _band)]
+    x_axis = Axis(x.capitalize(), (-0.02 * last, 1.03 * last) if last else None)
+    return Chart(title, marks, x_axis, y_axis, horizontal_rules=levels if measure == "forget_acc" else ())
 
 
-def of_class(curves: Sequence[Curve], label: int, arrivals: Sequence[int]) -> Figure:
-    """One of several forgotten classes, with a line where each further request begins."""
-    run, chart = curves[0].series.runs[0], over_time(curves, "accuracy")
-    title = escaping.plotly(f"Forgetting {run.forget_name}: accuracy on {run.classes[label]}")
-    chart["layout"] |= {"title": {"text": title}, "shapes": [style.rule(x=step) for step in arrivals], "height": 260}
-    return chart
+def class_accuracy(curves: Sequence[Curve], label: int, request_boundaries: Sequence[int]) -> Chart:
+    """Plot one of several forgotten classes, with a line where each further request begins."""
+    run = curves[0].series.runs[0]
+    title = f"Forgetting {run.forget_name}: accuracy on {run.classes[label]}"
+    return replace(over_time(curves, "accuracy"), title=title, vertical_rules=request_boundaries, height=260)
 
 
-def weight_space(curves: Sequence[Curve], explained: np.ndarray, singles: bool = False) -> Figure:
-    traces = _traces(curves, "first", "second", singles, lambda curve: _halo(curve, "first", "second"))
-    traces.append(scatter([0], [0], "markers", name="Base", marker={"color": style.GREY, "symbol": "star", "size": 13}))
-    x, y = (axis(f"Axis {index + 1} ({share:.1%} of variance)") for index, share in enumerate(explained))
-    return figure("Paths through weight space", traces, x, y)
+def weight_space(curves: Sequence[Curve], explained: np.ndarray, singles: bool = False) -> Chart:
+    marks = [mark for curve in curves for mark in _curve_marks(curve, "first", "second", singles, _halo)]
+    marks.append(Line([0], [0], Look(symbol="star", size=13), "Original model", joined=False, markers=True))
+    x, y = (Axis(f"Axis {number} ({share:.1%} of variance)") for number, share in enumerate(explained, 1))
+    return Chart("Paths through weight space", marks, x, y)

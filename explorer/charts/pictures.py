@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from itertools import pairwise
 from typing import Any
@@ -13,12 +14,11 @@ from PIL import Image
 from explorer.analysis import sample_history as analysis
 from explorer.analysis import scores as score_analysis
 from explorer.analysis.sample_history import SampleHistory
-from explorer.charts import style
-from explorer.charts.style import Figure, axis, figure, scatter
+from explorer.charts import screen, style
+from explorer.charts.record import Axis, Chart, Line
 from explorer.data.datasets import Images
 from explorer.records import Scores
 from explorer.spec.orders import ORDERS
-from explorer.wording import escaping
 
 MAX_CLASSES = 4
 FURTHEST = 2.5  # the map's rim, in multiples of the original's reach
@@ -75,7 +75,9 @@ def _states(label: str, histories: SampleHistory, who: np.ndarray) -> dict[str, 
         values = np.array([getattr(snapshot, field) for snapshot in histories.snapshots], kind)[:, columns]
         return base64.b64encode(values.tobytes()).decode()
 
-    changes = [visit.epoch for visit in histories.visits]
+    # An epoch that steps on no forget sample points at a last list of turns, which are all 0.
+    visits = [histories.visit_in(epoch) for epoch in range(len(histories.starts))]
+    indices = [histories.visits.index(visit) if visit else len(histories.visits) for visit in visits]
     return {
         "id": histories.run.id,
         "label": label,
@@ -83,11 +85,11 @@ def _states(label: str, histories: SampleHistory, who: np.ndarray) -> dict[str, 
         "dashes": _DASHES[order.dash],
         "steps": histories.steps,
         "order": np.argsort(histories.position[who]).tolist(),
-        "visited": style.numbers(histories.visited_at[who]),
+        "visited": screen.numbers(histories.visited_at[who]),
         "predicted": packed("predicted", "<u2"),
         "belief": packed("belief", "u1"),
-        "turns": [histories.turns(visit)[who].tolist() for visit in histories.visits],
-        "epochs": [[start, sum(at <= epoch for at in changes) - 1] for epoch, start in enumerate(histories.starts)],
+        "turns": [*(histories.turns(visit)[who].tolist() for visit in histories.visits), [0] * len(who)],
+        "epochs": list(zip(histories.starts, indices, strict=True)),
     }
 
 
@@ -118,26 +120,25 @@ def with_maps(
     return result | {"extent": [left, right, bottom, top]}
 
 
-def by_class(histories: Mapping[str, SampleHistory], hurt: bool) -> list[Figure]:
+def by_class(histories: Mapping[str, SampleHistory], hurt: bool) -> list[Chart]:
     """For each run, along it: the classes that forget samples are taken for, or the retained ones that lose most."""
     tables = {label: each.damage() if hurt else each.destinations() for label, each in histories.items()}
     peaks = {label: (-table if hurt else table).max().nlargest(MAX_CLASSES) for label, table in tables.items()}
     named = {label: peak.index[peak > 0].tolist() for label, peak in peaks.items()}
     every = sorted({each for own in named.values() for each in own})
     values = np.concatenate([table.to_numpy().ravel() for table in tables.values()])
-    y = axis(
-        "Change in accuracy (points)" if hurt else "Share of forget samples (%)",
-        range=[values.min() - 2, values.max() + 2],
-    )
-    figures = []
+    y_title = "Change in accuracy (points)" if hurt else "Share of forget samples (%)"
+    y = Axis(y_title, (float(values.min()) - 2, float(values.max()) + 2))
+    charts = []
     for label, table in tables.items():
-        classes = histories[label].run.classes
-        traces = [
-            scatter(table.index, table[each], "lines+markers", name=escaping.plotly(classes[each]), uid=f"class-{each}")
-            | style.class_style(every.index(each))
-            | {"meta": {"at": table.index.tolist()}}
+        classes, steps = histories[label].run.classes, table.index.tolist()
+        lines = [
+            Line(
+                steps, table[each], style.class_look(every.index(each)), classes[each], id=f"class-{each}", steps=steps
+            )
             for each in named[label]
         ]
+        marks = [replace(line, markers=True, max_markers=8) for line in lines]
         title = f"{label}: {'who was hurt' if hurt else 'where they went'}"
-        figures.append(figure(title, traces, axis("Step"), y, showlegend=True, height=250))
-    return figures
+        charts.append(Chart(title, marks, Axis("Step"), y, height=250))
+    return charts

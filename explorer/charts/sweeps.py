@@ -1,87 +1,78 @@
-"""Orderings against one setting."""
+"""Orders against one setting. A click on a point or a cell opens its runs in Compare."""
+
+from dataclasses import replace
 
 import pandas as pd
 
 from explorer.analysis.series import MAX_COMPARED
 from explorer.charts import style
-from explorer.charts.style import Figure, Trace, axis, figure
+from explorer.charts.record import Axis, Chart, HeatMap, Line, Tooltip
 from explorer.spec import catalog
 from explorer.spec.orders import HIGH_LOW, LOW_HIGH, ORDERS
 from explorer.spec.settings import title
-from explorer.wording import escaping
+
+_NEUTRAL = "#F2F2F2"
 
 
-def _tick(tick: str) -> str:
-    return escaping.plotly(tick).replace(" (", "<br>(")
+def _two_lines(tick: str) -> str:
+    return tick.replace(" (", "\n(")
 
 
 def _link(runs: list[str]) -> str:
     return f"compare?runs={','.join(runs[:MAX_COMPARED])}"
 
 
-def _measured(along: pd.DataFrame, measure: str) -> str:
-    splits = " or -".join(along.split.unique()) if measure == "forget" else "test"
+def _measure_title(summary: pd.DataFrame, measure: str) -> str:
+    splits = " or -".join(summary.split.unique()) if measure == "forget" else "test"
     return f"{measure.capitalize()}-{splits} accuracy"
 
 
-def lines(along: pd.DataFrame, field: str, measure: str) -> Figure:
-    """Mean ± standard deviation over seeds. `meta.links` leads from each point to its runs in Compare."""
-    traces = [
-        {"type": "scatter", "x": list(map(_tick, rows.tick)), "y": style.numbers(rows[measure])}
-        | style.ordering(order)
-        | {
-            "mode": "lines+markers" if field in ("batch_size", "lr") else "markers",
-            "marker": style.ordering(order)["marker"] | {"size": 11},
-            "error_y": {
-                "array": style.numbers(rows[f"{measure}_sd"]),
-                "thickness": 1,
-                "color": ORDERS[order].colour,
-            },
-            "customdata": rows.seeds.tolist(),
-            "hovertemplate": "%{y:.1f} (seeds: %{customdata})",
-            "meta": {"links": list(map(_link, rows.runs))},
-        }
-        for order, rows in along.groupby("order", sort=False)
+def lines(summary: pd.DataFrame, field: str, measure: str) -> Chart:
+    """Plot the mean ± standard deviation over seeds, from the rows of `experiments.summarize_by`."""
+    marks = [
+        Line(
+            [_two_lines(tick) for tick in rows.tick],
+            rows[measure],
+            replace(style.order_look(order), size=11),
+            catalog.label("order", order),
+            joined=field in ("batch_size", "lr"),
+            markers=True,
+            errors=rows[f"{measure}_sd"],
+            tooltip=Tooltip("%{y:.1f} (seeds: %{customdata})", rows.seeds.tolist()),
+            links=[_link(runs) for runs in rows.runs],
+        )
+        for order, rows in summary.groupby("order", sort=False)
     ]
-    x = axis(title(field), type="category", categoryarray=list(map(_tick, along.tick.unique())))
-    y = axis(style.FORGET, range=style.PERCENT) if measure == "forget" else style.retain_axis(along.retain)
-    return figure(_measured(along, measure), traces, x, y, height=340)
+    x = Axis(title(field), categories=[_two_lines(tick) for tick in summary.tick.unique()])
+    y = Axis(style.FORGET, style.PERCENT) if measure == "forget" else style.retain_axis(summary.retain)
+    return Chart(_measure_title(summary, measure), marks, x, y, height=340)
 
 
-def _heat_map(heading: str, grid: pd.DataFrame, runs: pd.DataFrame, x: str, y: str, **colours: object) -> Figure:
-    cells = {"x": list(map(_tick, grid.columns)), "y": list(map(escaping.plotly, grid.index))}
-    trace: Trace = {
-        "type": "heatmap",
-        "z": [style.numbers(row) for row in grid.to_numpy(float)],
-        "texttemplate": "%{z:.0f}",
-        "textfont": {"color": "black"},
-    }
-    trace |= {
-        "meta": {"links": runs.map(lambda ids: _link(ids) if isinstance(ids, list) else "").to_numpy().tolist()},
-        "showscale": False,
-        "xgap": 2,
-        "ygap": 2,
-        "hovertemplate": "%{z:.1f}<extra></extra>",
-        "hoverongaps": False,
-    }
-    axes = axis(x, type="category", showgrid=False), axis(y, type="category", showgrid=False, autorange="reversed")
-    return figure(heading, [trace | cells | colours], *axes, height=max(220, 90 + 30 * len(grid)))
+def _heat_map(
+    grid: pd.DataFrame, runs: pd.DataFrame, colours: list[str], limits: tuple[float, float] | None
+) -> HeatMap:
+    links = runs.map(lambda ids: _link(ids) if isinstance(ids, list) else "").to_numpy().tolist()
+    return HeatMap(
+        [_two_lines(tick) for tick in grid.columns], list(grid.index), grid.to_numpy(float), colours, limits, links
+    )
 
 
-def accuracies(along: pd.DataFrame, field: str, measure: str) -> Figure:
+def _height(grid: pd.DataFrame) -> int:
+    return max(220, 90 + 30 * len(grid))
+
+
+def accuracies(summary: pd.DataFrame, field: str, measure: str) -> Chart:
     grid, runs = (
-        along.pivot(index="order", columns="tick", values=values)
-        .reindex(along["order"].unique(), columns=along.tick.unique())
+        summary.pivot(index="order", columns="tick", values=values)
+        .reindex(summary["order"].unique(), columns=summary.tick.unique())
         .rename(lambda order: catalog.label("order", order))
         for values in (measure, "own")
     )
-    scale = [[0, "#F2F2F2"], [1, "#9488EE"]]  # pale throughout, so that every figure can be read
-    return _heat_map(
-        f"{_measured(along, measure)} (%)", grid, runs, title(field), "", colorscale=scale, zmin=0, zmax=100
-    )
+    cells = _heat_map(grid, runs, [_NEUTRAL, "#9488EE"], (0, 100))  # pale throughout, so that every figure can be read
+    return Chart(f"{_measure_title(summary, measure)} (%)", [cells], Axis(title(field)), Axis(), height=_height(grid))
 
 
-def gaps(grid: pd.DataFrame, runs: pd.DataFrame, field: str, other: str) -> Figure:
-    scale = [[0, ORDERS[LOW_HIGH].colour], [0.5, "#F2F2F2"], [1, ORDERS[HIGH_LOW].colour]]
+def gaps(grid: pd.DataFrame, runs: pd.DataFrame, field: str, other: str) -> Chart:
+    cells = _heat_map(grid, runs, [ORDERS[LOW_HIGH].colour, _NEUTRAL, ORDERS[HIGH_LOW].colour], None)
     heading = "How much more High → Low forgets than Low → High (points)"
-    return _heat_map(heading, grid, runs, title(field), title(other), colorscale=scale, zmid=0)
+    return Chart(heading, [cells], Axis(title(field)), Axis(title(other)), height=_height(grid))

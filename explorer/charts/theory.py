@@ -5,137 +5,72 @@ import pandas as pd
 
 from explorer.analysis.theory import Toy
 from explorer.charts import style
-from explorer.charts.style import Figure, Trace, axis, figure, scatter
+from explorer.charts.record import Axis, Chart, Contours, Line, Look, Mark
 
-_MEASURED = {"name": "Measured", "marker": {"color": style.PURPLE, "size": 9}}
+_MEASURED, _PREDICTED = Look(style.PURPLE, size=9), Look(style.SKY_BLUE)
+_DASHED, _DOTTED = Look(style.GOLD, "dash", width=2), Look(dash="dot", width=2)
+_STEP_SIZE = Axis("Step size η", log=True, log_ticks="decades")
 
 
-def _toy_traces(toy: Toy) -> list[Trace]:
-    looks = (("i then j", style.PURPLE, "solid", "circle"), ("j then i", style.GOLD, "dash", "square"))
-    traces = [
-        scatter(
-            path[:, 0],
-            path[:, 1],
-            "lines+markers",
-            name=name,
-            line={"color": colour, "dash": dash, "width": 3},
-            marker={"symbol": symbol, "size": 9},
-        )
-        for path, (name, colour, dash, symbol) in zip(toy.paths, looks, strict=True)
-    ]
+def _through(points: np.ndarray, look: Look, name: str, markers: bool = False, arrow: bool = False) -> Line:
+    return Line(points[:, 0], points[:, 1], look, name, markers=markers, arrow=arrow)
+
+
+def _toy_paths(toy: Toy) -> list[Mark]:
     start = toy.paths[1][-1]
-    real = np.array([start, start + toy.measured])
-    traces.append(
-        scatter(real[:, 0], real[:, 1], name="Real gap", line={"color": style.faint(style.GREY, 0.6), "width": 9})
-    )
-    arrow = {"symbol": "arrow", "angleref": "previous", "size": [0, 20], "color": "#56B4E9", "opacity": 1}
-    predicted = np.array([start, start + toy.predicted])
     return [
-        *traces,
-        scatter(
-            predicted[:, 0],
-            predicted[:, 1],
-            "lines+markers",
-            name="Predicted gap",
-            line={"color": "#56B4E9", "width": 2.5},
-            marker=arrow,
-        ),
+        _through(toy.paths[0], Look(style.PURPLE, width=3, size=9), "i then j", markers=True),
+        _through(toy.paths[1], Look(style.GOLD, "dash", "square", width=3, size=9), "j then i", markers=True),
+        _through(np.array([start, start + toy.measured]), Look(width=9, opacity=0.6), "Real gap"),
+        _through(np.array([start, start + toy.predicted]), _PREDICTED, "Predicted gap", arrow=True),
     ]
 
 
-def _square(centre: np.ndarray, half: float) -> tuple[dict[str, object], dict[str, object]]:
-    x, y = ([float(value - half), float(value + half)] for value in centre)
-    fixed = {"showgrid": False, "constrain": "domain"}
-    return axis("θ₁", range=x) | fixed, axis("θ₂", range=y, scaleanchor="x") | fixed
+def _square_chart(title: str, marks: list[Mark], centre: np.ndarray, half_width: float) -> Chart:
+    x, y = ((float(value - half_width), float(value + half_width)) for value in centre)
+    return Chart(title, marks, Axis("θ₁", x), Axis("θ₂", y), square=True, height=400)
 
 
-def toy_landscape(toy: Toy) -> Figure:
-    half = max(0.9, 1.15 * float(np.abs(toy.paths).max()))
-    ticks = np.linspace(-half, half, 50)
-    grid, traces = np.stack(np.meshgrid(ticks, ticks), -1), []
-    for loss, name, dash in zip(toy.losses, "ij", ("solid", "dot"), strict=True):
-        levels = {
-            "z": [style.numbers(row) for row in np.sqrt(loss.value(grid))],
-            "ncontours": 10,
-            "contours": {"coloring": "none"},
-        }
-        look = {
-            "line": {"color": style.faint(style.GREY, 0.5), "dash": dash},
-            "name": f"Loss {name}",
-            "hoverinfo": "skip",
-        }
-        traces.append({"type": "contour", "x": style.numbers(ticks), "y": style.numbers(ticks)} | levels | look)
-    minima = np.array([loss.minimum for loss in toy.losses])
-    marks = {"text": ["minimum of i", "minimum of j"], "textposition": "bottom center", "showlegend": False}
-    traces.append(
-        scatter(minima[:, 0], minima[:, 1], "markers+text", marker={"symbol": "x", "color": style.GREY}, **marks)
-    )
-    return figure(
-        "Two steps uphill, in either order", traces + _toy_traces(toy), *_square(np.zeros(2), half), height=400
-    )
+def toy_landscape(toy: Toy) -> Chart:
+    half_width = max(0.9, 1.15 * float(np.abs(toy.paths).max()))
+    ticks = np.linspace(-half_width, half_width, 50)
+    grid = np.stack(np.meshgrid(ticks, ticks), -1)
+    marks: list[Mark] = [
+        Contours(ticks, ticks, np.sqrt(loss.value(grid)), Look(dash=dash, opacity=0.5), f"Loss {name}")
+        for loss, name, dash in zip(toy.losses, "ij", ("solid", "dot"), strict=True)
+    ]
+    minima, labels = np.array([loss.minimum for loss in toy.losses]), ["minimum of i", "minimum of j"]
+    marks.append(Line(minima[:, 0], minima[:, 1], Look(symbol="x"), joined=False, markers=True, labels=labels))
+    return _square_chart("Two steps uphill, in either order", marks + _toy_paths(toy), np.zeros(2), half_width)
 
 
-def toy_gap(toy: Toy) -> Figure:
-    half = 1.1 * max(float(np.linalg.norm(toy.measured)), float(np.linalg.norm(toy.predicted)), 1e-6)
-    return figure(
-        "Close-up of the two ends",
-        _toy_traces(toy),
-        *_square(toy.paths[1][-1] + toy.measured / 2, half),
-        height=400,
-    )
+def toy_gap(toy: Toy) -> Chart:
+    half_width = 1.1 * max(toy.gap, float(np.linalg.norm(toy.predicted)), 1e-6)
+    return _square_chart("Close-up of the two ends", _toy_paths(toy), toy.paths[1][-1] + toy.measured / 2, half_width)
 
 
-def _rate_axis() -> dict[str, object]:
-    return axis("Step size η", type="log", dtick=1)
-
-
-def gap(rows: pd.DataFrame, title: str, equation: int, bound: float | None = None) -> Figure:
-    traces = [
-        scatter(
-            rows.eta, rows.predicted, name=f"Predicted by equation {equation}", line={"color": "#56B4E9", "width": 2.5}
-        ),
-        scatter(rows.eta, rows.measured, "markers", **_MEASURED),
-        scatter(rows.eta, rows.error, name="Their difference", line={"color": style.GREY, "dash": "dot"}),
+def gap(rows: pd.DataFrame, title: str, equation: int, bound: float | None = None) -> Chart:
+    lines = [
+        Line(rows.eta, rows.predicted, _PREDICTED, f"Predicted by equation {equation}"),
+        Line(rows.eta, rows.measured, _MEASURED, "Measured", joined=False, markers=True),
+        Line(rows.eta, rows.error, _DOTTED, "Their difference"),
     ]
     if bound is not None:
-        traces.append(
-            scatter(
-                rows.eta,
-                bound * rows.eta**2,
-                name="Equation 10's bound",
-                line={"color": style.GOLD, "dash": "dash"},
-            )
-        )
-    return figure(title, traces, _rate_axis(), axis("Length of the gap", type="log"), height=350)
+        lines.append(Line(rows.eta, bound * rows.eta**2, _DASHED, "Equation 10's bound"))
+    return Chart(title, lines, _STEP_SIZE, Axis("Length of the gap", log=True), height=350)
 
 
-def cosine(rows: pd.DataFrame) -> Figure:
-    traces = [scatter(rows.eta, rows.cosine, "lines+markers", **_MEASURED, line={"color": style.PURPLE})]
-    return figure(
-        "Does the prediction point the right way?",
-        traces,
-        _rate_axis(),
-        axis("Cosine", range=[-1.05, 1.05]),
-        height=350,
-    )
+def cosine(rows: pd.DataFrame) -> Chart:
+    line, y = Line(rows.eta, rows.cosine, _MEASURED, markers=True), Axis("Cosine", (-1.05, 1.05))
+    return Chart("Does the prediction point the right way?", [line], _STEP_SIZE, y, height=350)
 
 
-def retain_rise(rows: pd.DataFrame) -> Figure:
-    traces = [
-        scatter(rows.step, rows.measured, "markers", **_MEASURED),
-        scatter(rows.step, rows.second_order, name="Equation 12", line={"color": "#56B4E9", "width": 2.5}),
-        scatter(rows.step, rows.first_order, name="First-order term", line={"color": style.GOLD, "dash": "dash"}),
-        scatter(
-            rows.step,
-            rows.first_order + rows.second_order,
-            name="Both terms",
-            line={"color": style.GREY, "dash": "dot"},
-        ),
+def retain_rise(rows: pd.DataFrame) -> Chart:
+    lines = [
+        Line(rows.step, rows.measured, _MEASURED, "Measured", joined=False, markers=True),
+        Line(rows.step, rows.second_order, _PREDICTED, "Equation 12"),
+        Line(rows.step, rows.first_order, _DASHED, "First-order term"),
+        Line(rows.step, rows.first_order + rows.second_order, _DOTTED, "Both terms"),
     ]
-    return figure(
-        "The change in retain loss along a High → Low run",
-        traces,
-        axis("Step"),
-        axis("Change in retain loss"),
-        height=350,
-    )
+    title = "The change in retain loss along a High → Low run"
+    return Chart(title, lines, Axis("Step"), Axis("Change in retain loss"), height=350)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import streamlit as st
 
-from explorer.charts import printing
-from explorer.charts.style import Figure
+from explorer.charts import printing, screen
+from explorer.charts.record import Chart, Line
 from explorer.ui import elements, plotlyjs
 
 
@@ -17,7 +17,7 @@ def component(*scripts: str) -> Callable[..., object]:
     return st.components.v2.component(scripts[-1], js="\n".join(texts), isolate_styles=False)
 
 
-_component, _reveal = component("player", "plotly", "board"), component("reveal")
+_component, _reveal = component("player", "plotly", "chart_grid"), component("reveal")
 
 
 def packed(value: object) -> bytes:
@@ -26,28 +26,29 @@ def packed(value: object) -> bytes:
 
 
 def content(
-    figures: Sequence[Figure], revision: str = "", columns: int = 2, play: bool | None = None, led: bool = False
+    figures: Sequence[Chart], revision: str = "", columns: int = 2, play: bool | None = None, led: bool = False
 ) -> bytes:
     """Zoom and legend choices last while `revision` does. With `play` there is a player; if true, it starts itself.
 
     If `led`, the charts follow the player of the page's walls instead.
     """
-    lines = [trace for trace in figures[0]["data"] if "at" in trace.get("meta", ())] if play is not None else []
-    steps = sorted({step for trace in lines for step in trace["meta"]["at"]}) or None
+    lines = [mark for mark in figures[0].marks if isinstance(mark, Line)] if play is not None else []
+    steps = sorted({step for line in lines for step in line.steps}) or None
+    drawn = [screen.figure(chart) for chart in figures]
     player = {"steps": steps, "autoplay": play, "led": led}
-    return packed({"figures": figures, "revision": revision, "columns": columns, "plotly": plotlyjs.url()} | player)
+    return packed({"figures": drawn, "revision": revision, "columns": columns, "plotly": plotlyjs.url()} | player)
 
 
 def mount(key: str, prepared: bytes) -> None:
     _component(key=f"board-{key}", data=prepared)
 
 
-def show(key: str, figures: Sequence[Figure], revision: str = "", columns: int = 2, play: bool | None = None) -> None:
+def show(key: str, figures: Sequence[Chart], revision: str = "", columns: int = 2, play: bool | None = None) -> None:
     mount(key, content(figures, revision, columns, play))
     download(key, figures)
 
 
-def download(key: str, figures: Sequence[Figure]) -> None:
+def download(key: str, figures: Sequence[Chart]) -> None:
     if figures:
         with st.container(key=f"downloads-{key}", horizontal=True, horizontal_alignment="right"):
             elements.download("PDF", lambda: printing.pdfs(figures), f"{key}.zip", key)

@@ -21,8 +21,8 @@ function upTo(traces, step) {
   return [...shown, ...extents];
 }
 
-function addCell(board) {
-  const cell = element("figure", board.grid);
+function addCell(grid) {
+  const cell = element("figure", grid.cells);
   element("figcaption", cell);
   const plot = element("div", cell);
   new ResizeObserver(() => plot.data && plot.offsetParent && Plotly.Plots.resize(plot)).observe(cell);
@@ -65,11 +65,11 @@ function react(plot, { data, layout: { title, ...layout } }, step, revision) {
 }
 
 // Each figure, with its caption and its plot. They have their room before any is drawn, so that nothing jumps.
-function lay(board) {
-  const { figures } = board.content;
-  while (board.grid.children.length > figures.length) board.grid.lastChild.remove();
-  while (board.grid.children.length < figures.length) addCell(board);
-  const cells = figures.map((figure, index) => [figure, ...board.grid.children[index].children]);
+function lay(grid) {
+  const { figures } = grid.content;
+  while (grid.cells.children.length > figures.length) grid.cells.lastChild.remove();
+  while (grid.cells.children.length < figures.length) addCell(grid);
+  const cells = figures.map((figure, index) => [figure, ...grid.cells.children[index].children]);
   for (const [{ data, layout }, caption, plot] of cells) {
     caption.textContent = layout.title.text;
     const height = `${layout.height + legendRoom(data, plot.offsetWidth)}px`;
@@ -80,70 +80,70 @@ function lay(board) {
   return cells;
 }
 
-function draw(board) {
+function draw(grid) {
   // A redraw would break off a drag or a legend click, so it waits until the gesture is over.
-  clearTimeout(board.retry);
-  if (performance.now() < board.busyUntil) {
-    board.retry = setTimeout(() => draw(board), 100);
+  clearTimeout(grid.retry);
+  if (performance.now() < grid.busyUntil) {
+    grid.retry = setTimeout(() => draw(grid), 100);
     return;
   }
-  const { revision, steps } = board.content;
-  const step = Math.min(board.player.step, board.ledTo ?? Infinity);
-  for (const [figure, , plot] of lay(board)) {
+  const { revision, steps } = grid.content;
+  const step = Math.min(grid.player.step, grid.ledTo ?? Infinity);
+  for (const [figure, , plot] of lay(grid)) {
     const until = (steps || step < Infinity) && figure.data.some(isLine) ? step : null;
-    const state = JSON.stringify([figure, revision, board.resets, String(until)]);
+    const state = JSON.stringify([figure, revision, grid.resets, String(until)]);
     if (plot.drawn === (plot.drawn = state)) continue;
     const fresh = !plot.data;
-    react(plot, structuredClone(figure), until, `${revision}${board.resets}`);
+    react(plot, structuredClone(figure), until, `${revision}${grid.resets}`);
     if (!fresh) continue;
     plot.on("plotly_click", follow);
-    board.retry = setTimeout(() => draw(board)); // a new chart takes long, so it is shown before the next is begun
+    grid.retry = setTimeout(() => draw(grid)); // a new chart takes long, so it is shown before the next is begun
     return;
   }
 }
 
 function create(parent) {
-  const board = { root: element("div", parent, { className: "board" }), resets: 0 };
-  board.player = new Player(board.root, () => draw(board), () => board.resets++);
-  board.grid = element("div", board.root, { className: "charts" });
-  const hold = (milliseconds) => () => board.busyUntil > performance.now() && (board.busyUntil = performance.now() + milliseconds);
-  board.grid.addEventListener(
+  const grid = { root: element("div", parent, { className: "board" }), resets: 0 };
+  grid.player = new Player(grid.root, () => draw(grid), () => grid.resets++);
+  grid.cells = element("div", grid.root, { className: "charts" });
+  const hold = (milliseconds) => () => grid.busyUntil > performance.now() && (grid.busyUntil = performance.now() + milliseconds);
+  grid.cells.addEventListener(
     "pointerdown",
     () => {
-      board.busyUntil = performance.now() + 10_000;
+      grid.busyUntil = performance.now() + 10_000;
       addEventListener("pointerup", hold(500), { once: true, capture: true });
       addEventListener("pointercancel", hold(0), { once: true, capture: true }); // the browser has taken it to scroll
     },
     true,
   );
-  listen(board.root, "step", (step) => {
-    if (!board.content.led || step === (board.ledTo ?? Infinity)) return;
-    board.ledTo = step; // by the player of a wall
-    if (window.Plotly) draw(board);
+  listen(grid.root, "step", (step) => {
+    if (!grid.content.led || step === (grid.ledTo ?? Infinity)) return;
+    grid.ledTo = step; // by the player of a wall
+    if (window.Plotly) draw(grid);
   });
-  return board;
+  return grid;
 }
 
 // Live charts rest after drawing, since the browser often shares its processor with the run that it shows.
-function update(board) {
+function update(grid) {
   const began = performance.now();
-  board.player.load(board.content.steps, board.content.revision, board.content.autoplay);
-  board.rested = performance.now() + Math.min(1000, 6 * (performance.now() - began));
+  grid.player.load(grid.content.steps, grid.content.revision, grid.content.autoplay);
+  grid.rested = performance.now() + Math.min(1000, 6 * (performance.now() - began));
 }
 
 export default function ({ data, parentElement }) {
-  const board = (parentElement.explorerBoard ??= create(parentElement));
+  const grid = (parentElement.explorerChartGrid ??= create(parentElement));
   const text = new TextDecoder().decode(data);
-  if (board.text === text) return;
-  const before = board.content?.revision;
-  board.text = text;
-  board.content = JSON.parse(text);
-  if (board.content.revision !== before) board.ledTo = Infinity;
-  board.player.bar.hidden = !board.content.steps;
-  board.grid.style.setProperty("--columns", board.content.columns);
-  if (!board.grid.children.length) lay(board);
-  loadPlotly(board.content.plotly).then(() => {
-    clearTimeout(board.update);
-    board.update = setTimeout(() => update(board), board.content.led ? (board.rested ?? 0) - performance.now() : 0);
+  if (grid.text === text) return;
+  const before = grid.content?.revision;
+  grid.text = text;
+  grid.content = JSON.parse(text);
+  if (grid.content.revision !== before) grid.ledTo = Infinity;
+  grid.player.bar.hidden = !grid.content.steps;
+  grid.cells.style.setProperty("--columns", grid.content.columns);
+  if (!grid.cells.children.length) lay(grid);
+  loadPlotly(grid.content.plotly).then(() => {
+    clearTimeout(grid.update);
+    grid.update = setTimeout(() => update(grid), grid.content.led ? (grid.rested ?? 0) - performance.now() : 0);
   });
 }
