@@ -6,9 +6,10 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
+from explorer.engine.methods import Train
 from explorer.spec import catalog
 from explorer.spec.identity import digest
-from explorer.spec.settings import RunSpec, Settings
+from explorer.spec.settings import RateSearch, RunSpec, Settings
 
 Status = Literal["queued", "running", "done", "diverged", "cancelled", "failed"]
 FINAL = ("done", "diverged")
@@ -191,9 +192,9 @@ class Run(BaseModel):
     stopped_by: str | None = None  # the stopping rule that ended it
     drift: float | None = None
     final: Evaluation | None = None
-    weights_only: HeldOut | None = None  # new weights with the old BatchNorm statistics
-    statistics_only: HeldOut | None = None  # old weights with the new statistics
-    split_due: bool = False  # those two are still to be measured, or were cut short
+    # These two are a result of their own, an Ablation, and are filled in when a run is read.
+    weights_only: HeldOut | None = None
+    statistics_only: HeldOut | None = None
     sequence: list[int] | None = None  # the size of each request, if there are several
     aim: float | None = None  # for forgotten samples: the original's accuracy on test images of their classes
     match: Match | None = None  # set when it is read as the answer to a search
@@ -214,6 +215,20 @@ class Run(BaseModel):
     @property
     def schedule(self) -> list[int]:
         return self.spec.schedule(self.sequence or [self.sizes.forget_train])
+
+    @property
+    def ablation(self) -> "Ablation":
+        return Ablation(run=self.id, weights_only=self.weights_only, statistics_only=self.statistics_only)
+
+    def with_ablation(self, ablation: "Ablation") -> "Run":
+        return self.model_copy(
+            update={"weights_only": ablation.weights_only, "statistics_only": ablation.statistics_only}
+        )
+
+    def phase_of(self, epoch: int) -> Train:
+        """Return the method's phase in an epoch, which is counted over all requests."""
+        phases = self.spec.epoch_phases
+        return phases[epoch % len(phases)]
 
     @property
     def seeds(self) -> Seeds:
@@ -299,6 +314,14 @@ def _metrics(part: str) -> list[str]:
     return list(catalog.ACCURACIES if part in ("final", "original") else HeldOut.model_fields)
 
 
+class Ablation(BaseModel):
+    """A finished run's change, tried one half at a time. Both are None for a model without BatchNorm."""
+
+    run: str
+    weights_only: HeldOut | None  # the new weights with the old running statistics
+    statistics_only: HeldOut | None  # the old weights with the new running statistics
+
+
 class Scores(BaseModel):
     id: str
     proxy: str
@@ -324,9 +347,14 @@ def notice_id(base_id: str) -> str:
     return f"notice-{base_id}"
 
 
+def sampled_search_id(search: RateSearch) -> str:
+    """Return the id of a search on a sample of the training split, as a store in format 1 can hold."""
+    return f"sampled-{search.id}"
+
+
 def audit_id(run_id: str) -> str:
     return f"audit-{run_id}"
 
 
 Streamed = Step | Point | ByClass | Visit | Snapshot  # what a run yields as it goes
-Record = Run | Streamed | TrackedSamples | Scores | Report
+Record = Run | Ablation | Streamed | TrackedSamples | Scores | Report

@@ -104,7 +104,6 @@ class Bundle(BaseModel):
 
 
 def _bundled_run(run: Run) -> BundledRun:
-    """A split that is missing is not due elsewhere: making it up needs this machine's base."""
     ids = [run.id]
     points, steps, by_class = library.points(ids), library.steps(ids), library.by_class(ids)
     return BundledRun.model_validate(
@@ -113,7 +112,7 @@ def _bundled_run(run: Run) -> BundledRun:
             for name, rows in (("points", points), ("steps", steps), ("by_class", by_class))
         }
         | {
-            "run": run.model_copy(update={"split_due": False}),
+            "run": run,
             "visits": library.visits(ids),
             "frames": library.snapshots(ids),
         }

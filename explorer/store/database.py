@@ -10,43 +10,8 @@ from filelock import FileLock
 from explorer import machine
 from explorer.errors import UserError
 from explorer.paths import home
+from explorer.store.migrations import MIGRATIONS
 
-# Each takes the store from one format to the next, starting from an empty file. Never edit one that is released.
-MIGRATIONS = [
-    """
-    CREATE TABLE runs (id TEXT PRIMARY KEY, job TEXT, status TEXT, body TEXT, updated REAL);
-    CREATE INDEX runs_by_job ON runs (job);
-    CREATE TABLE steps (
-        run TEXT, step INTEGER, loss REAL, grad_norm REAL, drift REAL, PRIMARY KEY (run, step)
-    ) WITHOUT ROWID;
-    CREATE TABLE points (
-        run TEXT, step INTEGER, epoch REAL, forget_acc REAL, retain_acc REAL, forget_loss REAL, retain_loss REAL,
-        sketch BLOB, PRIMARY KEY (run, step)
-    ) WITHOUT ROWID;
-    CREATE TABLE scores (id TEXT PRIMARY KEY, body TEXT);
-    CREATE TABLE reports (id TEXT PRIMARY KEY, body TEXT);
-    CREATE TABLE jobs (
-        id TEXT PRIMARY KEY, request TEXT, device TEXT, slot INTEGER, background INTEGER, spare_core INTEGER,
-        code TEXT, plan TEXT, status TEXT, created REAL, worker TEXT, phase TEXT, fraction REAL, seconds_left REAL,
-        error TEXT
-    );
-    CREATE INDEX jobs_by_status ON jobs (status, background, created);
-    CREATE TABLE askers (job TEXT, asker TEXT, PRIMARY KEY (job, asker));
-    CREATE TABLE sweeps (id TEXT PRIMARY KEY, title TEXT, jobs TEXT, created REAL);
-    CREATE TABLE notes (name TEXT PRIMARY KEY, value TEXT)
-    """,
-    """
-    CREATE TABLE visits (run TEXT, epoch INTEGER, batches TEXT, PRIMARY KEY (run, epoch)) WITHOUT ROWID;
-    CREATE TABLE by_class (
-        run TEXT, step INTEGER, label INTEGER, accuracy REAL, PRIMARY KEY (run, step, label)
-    ) WITHOUT ROWID
-    """,
-    """
-    CREATE TABLE frames (run TEXT, step INTEGER, body BLOB, UNIQUE (run, step));
-    CREATE TABLE casts (run TEXT PRIMARY KEY, body BLOB);
-    CREATE TABLE members (sweep TEXT PRIMARY KEY, runs TEXT)
-    """,
-]
 FORMAT = len(MIGRATIONS)
 
 
@@ -58,10 +23,9 @@ def _migrate(db: sqlite3.Connection) -> None:
     """In one transaction, so that a second process waits for it and a killed one leaves the file as it was."""
     db.execute("BEGIN IMMEDIATE")
     with db:
-        if pending := MIGRATIONS[_version(db) :]:
-            for statement in ";".join(pending).split(";"):
-                db.execute(statement)
-            db.execute(f"PRAGMA user_version = {FORMAT}")
+        for migration in MIGRATIONS[_version(db) :]:
+            migration(db)
+        db.execute(f"PRAGMA user_version = {FORMAT}")
 
 
 def journal_mode(folder: Path) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 from explorer import reports
 from explorer.records import (
     FINAL,
+    Ablation,
     ByClass,
     Match,
     Point,
@@ -32,11 +33,27 @@ from explorer.spec.settings import Comparison, RateSearch
 from explorer.store.database import connect
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
-_OF_A_RUN = ("steps", "points", "by_class", "visits", "frames", "casts")
+_OF_A_RUN = ("steps", "points", "by_class", "visits", "frames", "casts", "ablations")
 
 
 def _packed(value: object) -> bytes:
     return zlib.compress(json.dumps(value, separators=(",", ":")).encode())
+
+
+def _write_ablation(db: sqlite3.Connection, ablation: Ablation) -> None:
+    """Store an ablation, unless its run has been deleted meanwhile."""
+    db.execute("REPLACE INTO ablations SELECT id, ? FROM runs WHERE id = ?", [ablation.model_dump_json(), ablation.run])
+
+
+def _write_run(db: sqlite3.Connection, run: Run, job: str | None, from_elsewhere: bool) -> None:
+    if run.status == "running":
+        for table in _OF_A_RUN:
+            db.execute(f"DELETE FROM {table} WHERE run = ?", [run.id])
+    stored_apart = {"weights_only", "statistics_only"} | (set() if from_elsewhere else {"match"})
+    row = [run.id, job, run.status, run.model_dump_json(exclude=stored_apart), time.time()]
+    db.execute("REPLACE INTO runs VALUES (?, ?, ?, ?, ?)", row)
+    if run.weights_only or (run.final and from_elsewhere):
+        _write_ablation(db, run.ablation)
 
 
 def write(records: Iterable[Record], job: str | None = None, from_elsewhere: bool = False) -> None:
@@ -61,12 +78,9 @@ def write(records: Iterable[Record], job: str | None = None, from_elsewhere: boo
                 case TrackedSamples():
                     db.execute("REPLACE INTO casts VALUES (?, ?)", [record.run, _packed(record.model_dump())])
                 case Run():
-                    if record.status == "running":
-                        for table in _OF_A_RUN:
-                            db.execute(f"DELETE FROM {table} WHERE run = ?", [record.id])
-                    body = record.model_dump_json(exclude=None if from_elsewhere else {"match"})
-                    row = [record.id, job, record.status, body, time.time()]
-                    db.execute("REPLACE INTO runs VALUES (?, ?, ?, ?, ?)", row)
+                    _write_run(db, record, job, from_elsewhere)
+                case Ablation():
+                    _write_ablation(db, record)
                 case Scores():
                     db.execute("REPLACE INTO scores VALUES (?, ?)", [record.id, record.model_dump_json()])
                 case Report():
@@ -83,31 +97,41 @@ def delete(ids: Sequence[str]) -> None:
 
 def _run(row: sqlite3.Row) -> Run:
     run = Run.model_validate_json(row["body"])
+    if row["ablation"]:
+        run = run.with_ablation(Ablation.model_validate_json(row["ablation"]))
     return run if run.status in FINAL else run.model_copy(update={"status": row["status"], "steps": row["taken"]})
 
 
 def runs(ids: Sequence[str] | None = None) -> dict[str, Run]:
     """The runs with these ids, or all of them, newest first."""
-    query = "SELECT *, (SELECT coalesce(max(step), 0) FROM steps WHERE run = id) AS taken FROM runs"
+    query = """
+        SELECT *, (SELECT coalesce(max(step), 0) FROM steps WHERE run = id) AS taken,
+            (SELECT body FROM ablations WHERE run = id) AS ablation
+        FROM runs"""
     where, values = ("", []) if ids is None else (f"WHERE id {_AMONG}", [json.dumps(ids)])
     with connect() as db:
         return {row["id"]: _run(row) for row in db.execute(f"{query} {where} ORDER BY updated DESC", values)}
 
 
+def _select_ids(ids: Sequence[str], condition: str) -> list[str]:
+    with connect() as db:
+        return [
+            row["id"] for row in db.execute(f"SELECT id FROM runs WHERE id {_AMONG} AND {condition}", [json.dumps(ids)])
+        ]
+
+
 def finished(ids: Sequence[str]) -> set[str]:
-    """Those of the runs about which nothing is left to do."""
-    ended = "status IN (?, ?) AND json_extract(body, '$.split_due') IS NOT 1"
-    with connect() as db:
-        rows = db.execute(f"SELECT id FROM runs WHERE id {_AMONG} AND {ended}", [json.dumps(ids), *FINAL])
-        return {row["id"] for row in rows}
+    """Return those of the runs that have ended for good."""
+    return set(_select_ids(ids, f"status IN {FINAL}"))
 
 
-def under_way(ids: Sequence[str]) -> list[str]:
-    """Those of the runs that a job will write again."""
-    splitting = "json_extract(body, '$.split_due') AND job IN (SELECT id FROM jobs WHERE status = 'running')"
-    with connect() as db:
-        query = f"SELECT id FROM runs WHERE id {_AMONG} AND (status = 'running' OR {splitting})"
-        return [row["id"] for row in db.execute(query, [json.dumps(ids)])]
+def running(ids: Sequence[str]) -> list[str]:
+    return _select_ids(ids, "status = 'running'")
+
+
+def without_ablation(ids: Sequence[str]) -> list[str]:
+    """Return those of the runs that are done, but whose BatchNorm ablation has not been measured."""
+    return _select_ids(ids, "status = 'done' AND id NOT IN (SELECT run FROM ablations)")
 
 
 def _trajectory(table: str, ids: Sequence[str]) -> list[sqlite3.Row]:
@@ -139,6 +163,10 @@ def snapshots(ids: Sequence[str]) -> list[Snapshot]:
 
 def tracked_samples(ids: Sequence[str]) -> list[TrackedSamples]:
     return [TrackedSamples.model_validate_json(zlib.decompress(body)) for _, body in _trajectory("casts", ids)]
+
+
+def ablations(ids: Sequence[str]) -> list[Ablation]:
+    return [Ablation.model_validate_json(body) for _, body in _trajectory("ablations", ids)]
 
 
 def _body(table: str, wanted: str) -> str | None:
@@ -220,4 +248,5 @@ def all_records(requests: Sequence[Request]) -> list[Record]:
         *tracked_samples(ids),
         *filter(None, extras),
         *ended,
+        *ablations(ids),
     ]

@@ -17,7 +17,7 @@ def note_name(origin: Origin) -> str:
 
 
 def _built(origin: str, classes: int) -> subprocess.CompletedProcess[str]:
-    command = [sys.executable, "-m", "explorer.engine.survey", origin, str(classes)]
+    command = [sys.executable, "-m", "explorer.engine.models.profile", origin, str(classes)]
     return subprocess.run(command, cwd=PACKAGE.parent, capture_output=True, text=True)
 
 

@@ -15,7 +15,20 @@ import pyarrow.parquet as pq
 
 from explorer.errors import UserError
 from explorer.paths import CACHE, atomic
-from explorer.records import SHIPPED, ByClass, Point, Record, Report, Run, Scores, Snapshot, Step, TrackedSamples, Visit
+from explorer.records import (
+    SHIPPED,
+    Ablation,
+    ByClass,
+    Point,
+    Record,
+    Report,
+    Run,
+    Scores,
+    Snapshot,
+    Step,
+    TrackedSamples,
+    Visit,
+)
 from explorer.spec.settings import DEFAULTS
 
 FORMAT = 1
@@ -44,6 +57,8 @@ def _row(record: Record) -> dict[str, Any]:
 def write(folder: Path, title: str, records: Iterable[Record]) -> None:
     rows = defaultdict(list)
     for record in records:
+        if isinstance(record, Ablation):  # a shipped run carries its own
+            continue
         rows[_FILE_NAMES.get(type(record), type(record).__name__.lower())].append(_row(record))
     folder.mkdir(parents=True, exist_ok=True)
     for kind, same_kind in rows.items():

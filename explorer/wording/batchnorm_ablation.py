@@ -14,11 +14,6 @@ _VERDICTS = {
 
 
 def ablation_sentence(runs: Sequence[Run]) -> str | None:
-    if any(run.split_due for run in runs):
-        return (
-            "The split between the weights and BatchNorm's statistics is measured last, and is not there yet. If it "
-            "was cut short, launch again."
-        )
     if not (split := [run for run in runs if run.weights_only]):
         return None
     if not (whole := [run for run in split if not run.collapsed]):
