@@ -1,15 +1,18 @@
-"""Long work is a generator: it yields events, and can be paused or stopped at any of them."""
+"""Long work is a generator, called a task. It yields events, and can be paused or stopped at any of them.
 
+The engine only says how much work it has just done. `with_progress` turns that into the fraction that people see.
+"""
+
+import math
+import time
 from collections.abc import Callable, Generator, Sequence
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, TypeVar
 
 T = TypeVar("T")
 Task: TypeAlias = Generator[object, None, T]
-Phase = Literal["wait", "download", "fine-tune", "score", "search", "ascend", "audit", "measure"]
-
-
+Phase = Literal["wait", "download", "fine-tune", "score", "search", "ascend", "ablate", "audit", "measure"]
 PHASE_LABELS = {
     "wait": "Waiting for another job that needs the same model",
     "download": "Downloading",
@@ -17,9 +20,18 @@ PHASE_LABELS = {
     "score": "Scoring the forget set",
     "search": "Searching for rates",
     "ascend": "Ascending",
+    "ablate": "Separating the weights from BatchNorm's statistics",
     "audit": "Auditing",
     "measure": "Measuring",
 }
+LINEAR_UNTIL = 0.95  # of the expected work. Beyond it, progress nears 1 without reaching it
+
+
+@dataclass(frozen=True)
+class Work:
+    """What was done since the last pause, usually in forward passes of one image."""
+
+    amount: float
 
 
 @dataclass(frozen=True)
@@ -28,39 +40,52 @@ class Progress:
     fraction: float
 
 
-def progress_span(task: Task[T], phase: Phase, start: float = 0.0, end: float = 1.0) -> Task[T]:
-    """Run `task`, reporting its progress as the stretch from `start` to `end` of `phase`."""
+def map_events(task: Task[T], convert: Callable[[object], object | None]) -> Task[T]:
+    """Run a task, passing on what `convert` makes of each event, unless that is None."""
     with closing(task):
         while True:
             try:
-                event = next(task)
+                event = convert(next(task))
             except StopIteration as stop:
                 return stop.value
-            if isinstance(event, Progress) and event.phase != "wait":
-                event = Progress(phase, start + event.fraction * (end - start))
-            yield event
+            if event is not None:
+                yield event
 
 
-def in_sequence(tasks: Sequence[Task[object]], phase: Phase) -> Task[None]:
-    """Run tasks one after the other, each as an equal stretch of `phase`."""
-    for index, task in enumerate(tasks):
-        yield from progress_span(task, phase, index / len(tasks), (index + 1) / len(tasks))
+def with_progress(task: Task[T], phase: Phase, expected_work: float) -> Task[T]:
+    """Run a task as one phase, reporting its work as a fraction of what is expected."""
+    done = 0.0
+
+    def convert(event: object) -> object:
+        nonlocal done
+        if not isinstance(event, Work):
+            return event
+        done += event.amount / max(expected_work, 1)
+        overrun = max(0, done - LINEAR_UNTIL)
+        return Progress(phase, min(done, LINEAR_UNTIL) + (1 - LINEAR_UNTIL) * -math.expm1(-overrun))
+
+    return map_events(task, convert)
 
 
-def run_to_end(task: Task[T], watch: Callable[[Progress], object]) -> T:
-    """Run `task` to its end, showing `watch` its progress."""
-    while True:
-        try:
-            event = next(task)
-        except StopIteration as stop:
-            return stop.value
-        if isinstance(event, Progress):
-            watch(event)
+def progress_span(task: Task[T], phase: Phase, start: float, end: float) -> Task[T]:
+    """Run a task that reports fractions of its own, as the stretch from `start` to `end` of a phase."""
+
+    def convert(event: object) -> object:
+        return Progress(phase, start + event.fraction * (end - start)) if isinstance(event, Progress) else event
+
+    return map_events(task, convert)
 
 
-def finish(task: Task[T], watch: Callable[[float], object] = float) -> T:
-    """The same, where at most the fraction is of interest."""
-    return run_to_end(task, lambda progress: watch(progress.fraction))
+def without_records(task: Task[T], receive: Callable[[object], object] = id) -> Task[T]:
+    """Run a task, passing on its pauses alone. Its other events go to `receive`."""
+
+    def convert(event: object) -> object | None:
+        if isinstance(event, Work | Progress):
+            return event
+        receive(event)
+        return None
+
+    return map_events(task, convert)
 
 
 def inside(context: Callable[[], AbstractContextManager[object]], task: Task[T]) -> Task[T]:
@@ -73,3 +98,38 @@ def inside(context: Callable[[], AbstractContextManager[object]], task: Task[T])
             except StopIteration as stop:
                 return stop.value
             yield event
+
+
+def interleave(tasks: Sequence[Task[T]], on_result: Callable[[T, float], Task[None]]) -> Task[None]:
+    """Always advance the task that has done least work. `on_result` gets each one's result and its own seconds."""
+    work, seconds = dict.fromkeys(tasks, 0.0), dict.fromkeys(tasks, 0.0)
+    with ExitStack() as stack:
+        for task in tasks:
+            stack.enter_context(closing(task))
+        while work:
+            task, began = min(work, key=work.__getitem__), time.perf_counter()
+            try:
+                event = next(task)
+            except StopIteration as stop:
+                del work[task]
+                yield from on_result(stop.value, seconds[task] + time.perf_counter() - began)
+                continue
+            seconds[task] += time.perf_counter() - began
+            if isinstance(event, Work):
+                work[task] += event.amount
+            yield event
+
+
+def run_to_end(task: Task[T], on_progress: Callable[[Progress], object]) -> T:
+    while True:
+        try:
+            event = next(task)
+        except StopIteration as stop:
+            return stop.value
+        if isinstance(event, Progress):
+            on_progress(event)
+
+
+def finish(task: Task[T], on_fraction: Callable[[float], object] = float) -> T:
+    """Run a task to its end, and return its result."""
+    return run_to_end(task, lambda progress: on_fraction(progress.fraction))

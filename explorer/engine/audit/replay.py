@@ -1,0 +1,54 @@
+"""Repeating a stored run, to get back its final weights or to track its samples, and checking the outcome."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from explorer.engine.callbacks import LiveEvaluation
+from explorer.engine.metrics import Predictions
+from explorer.engine.models.adapter import ModelAdapter
+from explorer.engine.setup import Setup
+from explorer.engine.tracking import SampleTracker
+from explorer.engine.unlearning import Unlearning
+from explorer.errors import UserError
+from explorer.records import Run, Snapshot, Visit
+from explorer.reports import Repeat
+from explorer.tasks import Task, without_records
+
+MAX_GAP = 2.0  # points by which a repeat may differ in an accuracy, or one sample if that is more
+
+
+@dataclass(frozen=True)
+class Replayed:
+    model: ModelAdapter
+    repeat: Repeat
+    forget_predictions: Predictions
+    records: list[Snapshot | Visit]
+
+
+def replay(
+    setup: Setup, run: Run, scores: np.ndarray, stored_drifts: list[float], tracker: SampleTracker | None = None
+) -> Task[Replayed]:
+    """Take a finished run's steps again. An outcome that is too far from the stored one is refused."""
+    assert run.final
+    records: list[object] = []
+    live = [LiveEvaluation(setup, run.spec, tracker)] if tracker else []
+    unlearning = Unlearning(setup, run.spec, scores, live)
+    for task in [*(callback.start() for callback in live), unlearning.fit()]:
+        yield from without_records(task, records.append)
+
+    train, test = yield from setup.evaluator.predict_all(unlearning.model)
+    stored, again = run.final.as_dict(), setup.evaluator.summarize(train, test).as_dict()
+    gaps = {metric: abs(again[metric] - value) for metric, value in stored.items()}
+    for metric, gap in gaps.items():
+        one_sample = 100.001 / getattr(run.sizes, metric.removesuffix("_acc"))
+        if unlearning.diverged or gap > max(MAX_GAP, one_sample):
+            raise UserError(
+                f"Run {run.id} had to be repeated for this, and here that gave another model: "
+                f"{metric} is {again[metric]:.1f} where it was {stored[metric]:.1f}. It ran on "
+                f"{run.provenance.device} with {run.provenance.versions}. Ask again there, or launch another seed."
+            )
+    same_path = [step.drift for step in unlearning.log.steps] == stored_drifts
+    repeat = Repeat(exact=same_path and not any(gaps.values()), gap=max(gaps.values()))
+    kept = [record for record in records if isinstance(record, Snapshot | Visit)]
+    return Replayed(unlearning.model, repeat, train.forget, kept)

@@ -1,0 +1,113 @@
+"""An audit: the unlearned model's measurements beside those of the original and of a retrained model."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.engine.audit import cka, relearning
+from explorer.engine.audit.alignment import place_on_map
+from explorer.engine.audit.batchnorm_ablation import ablate
+from explorer.engine.audit.measurements import Measurements, measure, measuring_cost
+from explorer.engine.models.adapter import ModelAdapter
+from explorer.engine.setup import Setup
+from explorer.engine.tracking import make_tracker
+from explorer.records import Evaluation, Run
+from explorer.reports import Auc, Audit
+from explorer.spec.recipes import Recipe
+from explorer.tasks import Task
+
+
+def tug_of_war(model: Evaluation, retrained: Evaluation) -> float:
+    """Return ∏ (1 − |accuracy gap|) over forget-train, retain-train and the whole test split, as fractions."""
+    metrics = ("forget_train_acc", "retain_train_acc", "test_acc")
+    return math.prod(1 - abs(getattr(model, metric) - getattr(retrained, metric)) / 100 for metric in metrics)
+
+
+def average_gap(model: Measurements, retrained: Measurements) -> float:
+    """Return the mean |gap| in forget-train, retain-train and retain-test accuracy and in MIA efficacy."""
+    metrics = ("forget_train_acc", "retain_train_acc", "retain_test_acc")
+    gaps = [getattr(model.evaluation, metric) - getattr(retrained.evaluation, metric) for metric in metrics]
+    return float(np.abs([*gaps, model.non_members - retrained.non_members]).mean())
+
+
+class References(NamedTuple):
+    """What all audits of one setup share."""
+
+    original: Measurements
+    retrained: Measurements
+    retrained_places: list[list[float]]  # on the map of features
+
+
+def measure_references(setup: Setup, retrained: ModelAdapter, recipe: Recipe) -> Task[References]:
+    return References(
+        (yield from measure(setup, setup.original.model, recipe)),
+        (yield from measure(setup, retrained, recipe)),
+        (yield from place_on_map((yield from make_tracker(setup)), retrained)),
+    )
+
+
+def audit_cost(setup: Setup, runs: int, with_references: bool) -> float:
+    """Return roughly the work of auditing some runs, in forward passes."""
+    return (runs + 2 * with_references) * measuring_cost(setup) + 2 * runs * setup.evaluator.cost
+
+
+def audit_run(setup: Setup, run: Run, model: ModelAdapter, references: References, recipe: Recipe) -> Task[Audit]:
+    unlearned = yield from measure(setup, model, recipe)
+    known = references.original.evaluation, unlearned.evaluation
+    ablation = yield from ablate(setup.original.model, model, setup.evaluator.evaluate, *known)
+    return make_report(setup, run, unlearned, references, ablation)
+
+
+def _beats_chance(attack: Auc | None) -> bool:
+    return attack is not None and attack.low > 0.5
+
+
+def make_report(
+    setup: Setup,
+    run: Run,
+    unlearned: Measurements,
+    references: References,
+    ablation: tuple[Evaluation | None, Evaluation | None],
+) -> Audit:
+    original, retrained = references.original, references.retrained
+    models = {"original": original, "unlearned": unlearned, "retrained": retrained}
+
+    def by_model(read: Callable[[Measurements], object]) -> dict[str, object]:
+        return {name: read(measurements) for name, measurements in models.items()}
+
+    probe = None
+    if unlearned.probe is not None and retrained.probe is not None:
+        probe = by_model(lambda model: model.probe) | {"excess": unlearned.probe - retrained.probe}
+    target = retrained.evaluation.as_dict()
+    gaps = {metric: value - target[metric] for metric, value in unlearned.evaluation.as_dict().items()}
+    return Audit.model_validate(
+        {
+            **by_model(lambda model: model.evaluation),
+            "sizes": run.sizes,
+            "weights_only": ablation[0],
+            "statistics_only": ablation[1],
+            "recalibrated": unlearned.recalibrated,
+            "recalibrated_original": original.recalibrated,
+            "recalibrated_retrained": retrained.recalibrated,
+            "gaps": {"forget_test_acc": None} | gaps,
+            "average_gap": by_model(lambda model: average_gap(model, retrained)),
+            "tug_of_war": by_model(lambda model: tug_of_war(model.evaluation, retrained.evaluation)),
+            "mia": {
+                "auc": by_model(lambda model: model.forget_attack),
+                "auc_informative": _beats_chance(original.forget_attack),
+                "non_members": by_model(lambda model: model.non_members),
+                "non_members_informative": _beats_chance(original.retain_attack),
+            },
+            "probe": probe,
+            "relearn": {
+                "retain_only": by_model(lambda model: model.relearned_from_retain),
+                "few_shot": by_model(lambda model: model.relearned_few_shot),
+                "samples": len(relearning.few_shots(setup.splits)),
+                "steps": relearning.STEPS,
+            },
+            "cka": cka.compare_blocks({name: measurements.grams for name, measurements in models.items()}),
+            "retrained_places": references.retrained_places,
+        }
+    )

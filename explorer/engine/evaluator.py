@@ -1,0 +1,119 @@
+"""Passes over samples that change no model. They go in chunks, and can be paused or cancelled between two."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from explorer.engine.metrics import Predictions, SplitPredictions, predictions_from_logits, summarize
+from explorer.engine.models import conv_as_matmul
+from explorer.engine.models.adapter import ModelAdapter
+from explorer.engine.runtime.precision import autocast
+from explorer.engine.samples import Samples
+from explorer.engine.splits import Splits
+from explorer.errors import is_out_of_memory
+from explorer.records import Evaluation, HeldOut
+from explorer.tasks import Task, Work
+
+T = TypeVar("T")
+
+
+def map_chunks(function: Callable[[Samples], T], samples: Samples, chunk_size: int, cost: float = 1) -> Task[list[T]]:
+    """Apply a function to consecutive chunks of the samples, halving them if memory runs out.
+
+    `cost` is the function's work for one sample, in forward passes.
+    """
+    results, start = [], 0
+    while start < len(samples):
+        chunk = samples[start : start + chunk_size]
+        try:
+            results.append(function(chunk))
+        except RuntimeError as error:
+            if len(chunk) == 1 or not is_out_of_memory(error):
+                raise
+            chunk_size = len(chunk) // 2
+            continue
+        start += len(chunk)
+        yield Work(cost * len(chunk))
+    return results
+
+
+def predict(
+    model: ModelAdapter,
+    samples: Samples,
+    chunk_size: int,
+    precision: str,
+    features: bool = False,
+    plain_kernels: bool = False,
+) -> Task[Predictions]:
+    """With `plain_kernels`, the outputs are bit for bit those of a training step or a score."""
+    use_matmul = not plain_kernels and conv_as_matmul.is_faster(model, precision)
+
+    def forward(chunk: Samples) -> tuple[Tensor, Tensor]:
+        kernels = conv_as_matmul.ConvAsMatmul() if use_matmul else nullcontext()
+        with torch.no_grad(), autocast(chunk.device, precision), kernels:
+            logits, head_inputs = model.logits_and_features(chunk.inputs())
+        return logits, torch.cat([each.flatten(1) for each in head_inputs], 1) if features else logits[:, :0]
+
+    model.set_mode(update_statistics=False)
+    logits, head_inputs = zip(*(yield from map_chunks(forward, samples, chunk_size)), strict=True)
+    return predictions_from_logits(torch.cat(logits), samples.labels, torch.cat(head_inputs) if features else None)
+
+
+class Evaluator:
+    """Measures any model on the splits of one forget set."""
+
+    def __init__(self, splits: Splits, precision: str, chunk_size: int) -> None:
+        self.splits, self.precision, self.chunk_size = splits, precision, chunk_size
+
+    @property
+    def cost(self) -> int:
+        """The forward passes of `evaluate`."""
+        return len(self.splits.train) + len(self.splits.test)
+
+    def predict(self, model: ModelAdapter, samples: Samples, features: bool = False) -> Task[Predictions]:
+        return predict(model, samples, self.chunk_size, self.precision, features)
+
+    def on_train(self, model: ModelAdapter, samples: Samples, features: bool = False) -> Task[SplitPredictions]:
+        """Predict some training samples, and divide them into forget and retain."""
+        predictions = yield from self.predict(model, samples, features)
+        forgotten = np.isin(samples.ids, self.splits.forget.ids)
+        return SplitPredictions(predictions[forgotten], predictions[~forgotten])
+
+    def on_test(self, model: ModelAdapter, samples: Samples, features: bool = False) -> Task[SplitPredictions]:
+        """Predict some test samples, and divide them by whether their class is forgotten."""
+        predictions = yield from self.predict(model, samples, features)
+        forgotten = self.splits.forget_set.test(samples.labels)
+        return SplitPredictions(predictions[forgotten], predictions[~forgotten])
+
+    def live(self, model: ModelAdapter) -> Task[SplitPredictions]:
+        """Predict the small samples behind a trajectory."""
+        test = yield from self.on_test(model, self.splits.live_test, features=True)
+        if self.splits.forget_test:
+            return test
+        return SplitPredictions((yield from self.predict(model, self.splits.live_forget, features=True)), test.retain)
+
+    def predict_all(
+        self, model: ModelAdapter, features: bool = False
+    ) -> Task[tuple[SplitPredictions, SplitPredictions]]:
+        """Predict the forget set with the retain sample, and the whole test split."""
+        train = yield from self.on_train(model, self.splits.train, features)
+        test = yield from self.on_test(model, self.splits.test, features)
+        return train, test
+
+    def summarize(self, train: SplitPredictions, test: SplitPredictions) -> Evaluation:
+        return summarize(train, test, len(self.splits.classes))
+
+    def evaluate(self, model: ModelAdapter) -> Task[Evaluation]:
+        return self.summarize(*(yield from self.predict_all(model)))
+
+    def held_out(self, model: ModelAdapter) -> Task[HeldOut]:
+        """Evaluate on the test split alone or, where samples are forgotten, on those as well."""
+        test = yield from self.on_test(model, self.splits.test)
+        if self.splits.forget_test:
+            return HeldOut(forget_test_acc=test.forget.accuracy, retain_test_acc=test.retain.accuracy)
+        forget = yield from self.predict(model, self.splits.forget)
+        return HeldOut(forget_test_acc=None, retain_test_acc=test.retain.accuracy, forget_train_acc=forget.accuracy)

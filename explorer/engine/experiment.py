@@ -1,0 +1,161 @@
+"""The one pipeline: score, find learning rates, unlearn, evaluate. The API, the worker and Ray all call it."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from itertools import groupby
+from typing import Protocol
+
+import numpy as np
+
+from explorer.engine import proxies
+from explorer.engine.audit.batchnorm_ablation import ablate_run
+from explorer.engine.models.adapter import ModelAdapter
+from explorer.engine.search import trials
+from explorer.engine.setup import Setup
+from explorer.engine.tracking import SampleTracker, make_tracker
+from explorer.engine.unlearning import run_and_evaluate, run_cost
+from explorer.records import Report, Run, Scores, notice_id, scores_id
+from explorer.reports import Original, Search, answers
+from explorer.spec.identity import digest
+from explorer.spec.settings import Comparison, RunSpec, Settings
+from explorer.tasks import Task, interleave, with_progress
+
+FinishedRun = tuple[Run, ModelAdapter]
+
+
+class Results(Protocol):
+    """What is known already. Its owner stores each record that the pipeline yields before letting it go on."""
+
+    def scores(self, scores_id: str) -> Scores | None: ...
+
+    def scores_from_file(self, settings: Settings, samples: list[int]) -> list[float]: ...
+
+    def report(self, report_id: str) -> Report | None: ...
+
+    def searches(self, settings: Comparison) -> dict[str, Search]:
+        """Return the searches, of any order, seed and target, whose trials can help this comparison's."""
+
+    def finished(self, run_ids: Sequence[str]) -> set[str]: ...
+
+    def without_ablation(self, run_ids: Sequence[str]) -> list[Run]:
+        """Return those of the finished runs whose BatchNorm ablation is missing."""
+
+    def keep_model(self, run: Run, model: ModelAdapter) -> None: ...
+
+    def final_model(self, run: Run) -> Task[ModelAdapter]: ...
+
+    def lock(self, *names: str) -> Task[AbstractContextManager[object]]:
+        """Wait until nobody else is computing what these names stand for."""
+
+
+def get_scores(setup: Setup, settings: Settings, results: Results) -> Task[np.ndarray]:
+    """Score the forget set, or load the stored scores."""
+    wanted = scores_id(settings, setup.provenance.base)
+    scores = results.scores(wanted)
+    if scores is None:
+        samples = setup.splits.forget.ids.tolist()
+        if settings.scores:
+            values = results.scores_from_file(settings, samples)
+        else:
+            values = (yield from proxies.score_original(setup, settings)).tolist()
+        scores = Scores(id=wanted, proxy=str(settings.proxy), samples=samples, values=values)
+        yield scores
+    return np.array(scores.values)
+
+
+def get_original_evaluation(setup: Setup, settings: Settings, results: Results) -> Task[Original]:
+    """Evaluate the original model, or load the stored evaluation."""
+    splits = setup.splits
+    facts = settings.base.id, setup.provenance, str(splits.forget_set), settings.precision, splits.sizes
+    report_id = f"original-{digest(*facts)}"
+    if stored := results.report(report_id):
+        setup.original.evaluation = Original(**stored.body)
+    original = yield from setup.original.evaluate()
+    if not stored:
+        yield Report(id=report_id, body=original.model_dump())
+    return original
+
+
+def _prepare(setup: Setup, settings: Comparison, results: Results) -> Task[np.ndarray]:
+    scores = yield from get_scores(setup, settings, results)
+    original = yield from get_original_evaluation(setup, settings, results)
+    if notice := original.evaluation.near_chance_notice():
+        yield Report(id=notice_id(settings.base.id), body={"text": notice})
+    return scores
+
+
+def _find_learning_rates(setup: Setup, settings: Comparison, scores: np.ndarray, results: Results) -> Task[None]:
+    for wanted in settings.distinct_searches():
+        with (yield from results.lock(wanted.family)):
+            yield from trials.find_learning_rate(setup, wanted, scores, results.searches(settings))
+
+
+def _run_together(
+    setup: Setup, specs: list[RunSpec], scores: np.ndarray, tracker: SampleTracker, results: Results
+) -> Task[list[FinishedRun]]:
+    """Advance some runs in turn, so that their orders can be seen to part."""
+    finished = []
+
+    def finish(outcome: FinishedRun, seconds: float) -> Task[None]:
+        run, model = outcome
+        run.seconds = seconds
+        yield run
+        results.keep_model(run, model)
+        if run.final:
+            finished.append(outcome)
+
+    yield from interleave([run_and_evaluate(setup, spec, scores, tracker) for spec in specs], finish)
+    return finished
+
+
+def _ablate(setup: Setup, finished: list[FinishedRun]) -> Task[None]:
+    """Yield each run's BatchNorm ablation, and let go of its model."""
+    while finished:
+        yield (yield from ablate_run(setup, *finished.pop(0)))
+
+
+def _unlearn(setup: Setup, specs: list[RunSpec], scores: np.ndarray, results: Results) -> Task[list[FinishedRun]]:
+    """Run the orders one seed at a time. Returns the last runs, whose ablation is left until they can be shown."""
+    tracker = yield from make_tracker(setup)
+    latest: list[FinishedRun] = []
+    for _, group in groupby(specs, key=lambda spec: spec.seed):
+        same_seed = {setup.run_id(spec): spec for spec in group}
+        yield from _ablate(setup, latest)
+        # One seed is locked at a time, so that a short job which shares a run need not wait for all of a long one.
+        with (yield from results.lock(*(f"run-{run_id}" for run_id in same_seed))):
+            done_meanwhile = results.finished(list(same_seed))
+            waiting = [spec for run_id, spec in same_seed.items() if run_id not in done_meanwhile]
+            while waiting:
+                yield from _ablate(setup, latest)
+                count = setup.memory.concurrent_runs(len(waiting))
+                latest = yield from _run_together(setup, waiting[:count], scores, tracker, results)
+                waiting = waiting[count:]
+    return latest
+
+
+def _complete_ablations(setup: Setup, latest: list[FinishedRun], run_ids: list[str], results: Results) -> Task[None]:
+    yield from _ablate(setup, latest)
+    for run in results.without_ablation(run_ids):
+        yield from _ablate(setup, [(run, (yield from results.final_model(run)))])
+
+
+def run_comparison(setup: Setup, settings: Comparison, results: Results) -> Task[None]:
+    """Compute whatever `results` lacks of a comparison, yielding its records and its progress."""
+    setup.memory.check(settings, setup.splits.request_sizes)
+    scoring_cost = proxies.cost(setup, settings) + setup.evaluator.cost
+    scores = yield from with_progress(_prepare(setup, settings, results), "score", scoring_cost)
+
+    search_cost = len(settings.distinct_searches()) * trials.expected_cost(setup, settings)
+    yield from with_progress(_find_learning_rates(setup, settings, scores, results), "search", search_cost)
+
+    specs = {setup.run_id(answer.spec): answer.spec for answer in answers(settings, results.searches(settings))}
+    finished = results.finished(list(specs))
+    missing = [spec for run_id, spec in specs.items() if run_id not in finished]
+    ablation_cost = 2 * len(setup.splits.test) if setup.memory.updates_statistics(settings) else 0
+    latest: list[FinishedRun] = []
+    if missing:
+        cost = len(missing) * run_cost(setup, settings) + max(0, len(missing) - len(settings.order)) * ablation_cost
+        latest = yield from with_progress(_unlearn(setup, missing, scores, results), "ascend", cost)
+
+    ablations = _complete_ablations(setup, latest, list(specs), results)
+    yield from with_progress(ablations, "ablate", len(settings.order) * ablation_cost)

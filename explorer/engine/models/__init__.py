@@ -1,0 +1,1 @@
+"""The model zoo, and the adapter through which the engine uses any model."""

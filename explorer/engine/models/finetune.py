@@ -1,0 +1,100 @@
+"""Ordinary training by a recipe: for original and retrained models, and for relearning."""
+
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from explorer.engine.models.adapter import ModelAdapter
+from explorer.engine.runtime import devices
+from explorer.engine.samples import Samples
+from explorer.engine.trainer import OPTIMIZERS, STEP_COST, Objective, Term, Trainer
+from explorer.errors import UserError
+from explorer.spec.recipes import Recipe
+from explorer.tasks import Task, Work, finish
+
+DROPOUT = 0.5
+WARM_UP = 0.25  # the share of a one-cycle schedule in which the learning rate rises
+TIMED_BATCH, TIMED_ROUNDS = 16, 3
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """All that an interrupted fine-tune needs to go on as if it had not been."""
+
+    epochs_done: int
+    model: dict[str, Any]
+    optimizer: dict[str, Any]
+
+
+def one_cycle(fraction: float) -> float:
+    """Return the share of the peak learning rate at a fraction of the training: a linear rise, then a cosine."""
+    if fraction < WARM_UP:
+        return fraction / WARM_UP
+    return (1 + math.cos(math.pi * (fraction - WARM_UP) / (1 - WARM_UP))) / 2
+
+
+def _cross_entropy(logits: Tensor, labels: Tensor, _samples: Samples) -> Tensor:
+    return F.cross_entropy(logits, labels, reduction="sum")
+
+
+def _flip_at_random(batch: Samples, stream: np.random.Generator) -> Samples:
+    inputs, flip = batch.inputs(), batch.upload(stream.random(len(batch)) < 0.5).view(-1, 1, 1, 1)
+    flipped = torch.where(flip, inputs.flip(3), inputs)
+    return Samples(flipped, batch.labels, np.arange(len(batch)), devices.in_best_layout)
+
+
+def _epoch(
+    train: Samples, recipe: Recipe, seed: int, epoch: int, optimizer: torch.optim.Optimizer
+) -> Iterator[Objective]:
+    """Yield each step's objective, having set the optimizer's learning rate for it."""
+    stream = np.random.default_rng([seed, epoch])
+    # The batches are of equal size, since a last one of a single image would break BatchNorm.
+    batches = np.array_split(stream.permutation(len(train)), math.ceil(len(train) / recipe.batch_size))
+    for index, rows in enumerate(batches):
+        fraction = (epoch + (index + 0.5) / len(batches)) / recipe.epochs
+        optimizer.param_groups[0]["lr"] = recipe.lr * (one_cycle(fraction) if recipe.one_cycle else 1)
+        batch = _flip_at_random(train[rows], stream) if recipe.flips else train[rows]
+        yield Objective([Term(batch, _cross_entropy)], DROPOUT, (seed, epoch, index, 1))
+
+
+def fine_tuning_cost(train: Samples, recipe: Recipe) -> float:
+    return STEP_COST * recipe.epochs * len(train)
+
+
+def fine_tune(
+    model: ModelAdapter, train: Samples, recipe: Recipe, seed: int, precision: str, resume: Checkpoint | None = None
+) -> Task[None]:
+    """Train `model` in place, yielding a checkpoint between epochs."""
+    optimizer = OPTIMIZERS["adam"](model.module.parameters(), recipe.lr)
+    trainer = Trainer(model, precision, update_statistics=bool(model.batchnorm_layers))
+    if resume:
+        model.module.load_state_dict(resume.model)
+        optimizer.load_state_dict(resume.optimizer)
+        yield Work(STEP_COST * resume.epochs_done * len(train))
+    for epoch in range(resume.epochs_done if resume else 0, recipe.epochs):
+        yield from trainer.fit(optimizer, _epoch(train, recipe, seed, epoch, optimizer))
+        if not trainer.batch_loss.isfinite():
+            raise UserError("Fine-tuning diverged. Try another recipe or base seed, or bring trained weights.")
+        if epoch + 1 < recipe.epochs:
+            yield Checkpoint(epoch + 1, model.module.state_dict(), optimizer.state_dict())
+    model.set_mode(update_statistics=False)
+
+
+def time_steps(model: ModelAdapter, train: Samples, precisions: list[str]) -> Task[dict[str, float]]:
+    """Return the least seconds that a step of a copy of the model takes in each precision. They take turns."""
+    copy, seconds = model.copy(), dict.fromkeys(precisions, math.inf)
+    optimizer = OPTIMIZERS["sgd"](copy.parameters, 0.0)
+    objective = Objective([Term(train[:TIMED_BATCH], _cross_entropy)], 0, ())
+    for precision in precisions * TIMED_ROUNDS:
+        began = time.perf_counter()
+        finish(Trainer(copy, precision, bool(copy.batchnorm_layers)).fit(optimizer, [objective]))
+        seconds[precision] = min(seconds[precision], time.perf_counter() - began)
+        yield Work(0)
+    return seconds

@@ -1,0 +1,45 @@
+"""The model that every run of a comparison starts from. Whatever is measured on it is measured once."""
+
+from explorer.engine.evaluator import Evaluator, predict
+from explorer.engine.metrics import Predictions, SplitPredictions
+from explorer.engine.models.adapter import ModelAdapter
+from explorer.engine.models.displacement import Displacement
+from explorer.engine.models.teacher import Teacher
+from explorer.reports import Original
+from explorer.tasks import Task
+
+
+class OriginalModel:
+    def __init__(self, model: ModelAdapter, evaluator: Evaluator) -> None:
+        self.model, self._evaluator, splits = model, evaluator, evaluator.splits
+        self.displacement = Displacement(model)
+        self.teacher = Teacher(model, splits.forget[splits.requests[0]], evaluator)
+        # Whoever has one of these two already may fill it in.
+        self.evaluation: Original | None = None
+        self.forget_predictions: Predictions | None = None
+        self._live: SplitPredictions | None = None
+
+    def predict_forget_set(self) -> Task[Predictions]:
+        """The kernels are those of scoring, so that it makes no difference whether that pass has filled this in."""
+        if self.forget_predictions is None:
+            evaluator = self._evaluator
+            self.forget_predictions = yield from predict(
+                self.model, evaluator.splits.forget, evaluator.chunk_size, evaluator.precision, plain_kernels=True
+            )
+        return self.forget_predictions
+
+    def evaluate(self) -> Task[Original]:
+        if self.evaluation is None:
+            evaluator = self._evaluator
+            forget = yield from self.predict_forget_set()
+            retain = yield from evaluator.predict(self.model, evaluator.splits.retain_sample)
+            test = yield from evaluator.on_test(self.model, evaluator.splits.test)
+            summary = evaluator.summarize(SplitPredictions(forget, retain), test)
+            self.evaluation = Original(evaluation=summary, called=forget.predicted.tolist())
+        return self.evaluation
+
+    def live_predictions(self) -> Task[SplitPredictions]:
+        """Return the predictions behind the first point of every trajectory."""
+        if self._live is None:
+            self._live = yield from self._evaluator.live(self.model)
+        return self._live

@@ -1,0 +1,1 @@
+"""Devices, their arithmetic and their memory."""

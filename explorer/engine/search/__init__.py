@@ -1,0 +1,1 @@
+"""Searches: for the learning rate at which a run reaches a forget accuracy."""

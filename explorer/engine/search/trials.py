@@ -1,0 +1,92 @@
+"""Running the trials of a learning rate search. They look at the forget set's training samples, and nothing else."""
+
+import math
+
+import numpy as np
+
+from explorer.engine.callbacks import CHECKS_PER_EPOCH, PeriodicCallback, spread_through_epochs
+from explorer.engine.metrics import Predictions
+from explorer.engine.search import next_rate
+from explorer.engine.setup import Setup
+from explorer.engine.trainer import Trainer
+from explorer.engine.unlearning import Unlearning, training_cost
+from explorer.records import Report
+from explorer.reports import Search, Trial, tolerance
+from explorer.spec.settings import RateSearch, RunSpec, Settings
+from explorer.tasks import Task, without_records
+
+OVERSHOOT_SAMPLES = 48  # forget samples that tell whether a trial has overshot
+FIRST_RATE = 1e-5  # if the one given is 0
+USUAL_TRIALS = 4
+
+
+class OvershootCheck(PeriodicCallback):
+    """Stops a trial whose forget set is far gone. It looks only once a batch's loss is well past chance."""
+
+    def __init__(self, setup: Setup, spec: RunSpec) -> None:
+        self.setup, schedule = setup, setup.schedule(spec)
+        self.steps = spread_through_epochs(schedule, CHECKS_PER_EPOCH) - {sum(schedule)}
+
+    def after_step(self, trainer: Trainer) -> Task[None]:
+        splits = self.setup.splits
+        if trainer.step not in self.steps or trainer.stopped_by:
+            return
+        if trainer.batch_loss.item() >= 3 * math.log(len(splits.classes)):
+            sample = splits.forget.stratified(OVERSHOOT_SAMPLES)
+            if (yield from self.setup.evaluator.predict(trainer.model, sample)).margins.max() < -1:
+                trainer.stopped_by = "overshoot"
+
+
+def _summarize_trial(lr: float, forget: Predictions) -> Trial:
+    if not np.isfinite(forget.margins).all():
+        return Trial(lr=lr)
+    margins = np.quantile(forget.margins, np.linspace(1, 0, next_rate.QUANTILES)).round(4)
+    return Trial(lr=lr, forget_acc=forget.accuracy, margins=margins.tolist())
+
+
+def run_trial(setup: Setup, spec: RunSpec, scores: np.ndarray) -> Task[Trial]:
+    if spec.lr == 0 and not _changes_at_rate_zero(setup, spec):
+        return _summarize_trial(0, (yield from setup.original.predict_forget_set()))
+    # While the statistics update, a class can be lost and come back within an epoch.
+    callbacks = [] if setup.memory.updates_statistics(spec) else [OvershootCheck(setup, spec)]
+    unlearning = Unlearning(setup, spec, scores, callbacks)
+    yield from without_records(unlearning.fit())
+    if unlearning.diverged or unlearning.trainer.stopped_by == "overshoot":
+        return Trial(lr=spec.lr, share=(len(unlearning.log.steps) + unlearning.diverged) / unlearning.total_steps)
+    return _summarize_trial(spec.lr, (yield from setup.evaluator.predict(unlearning.model, setup.splits.forget)))
+
+
+def _changes_at_rate_zero(setup: Setup, spec: RunSpec) -> bool:
+    return setup.memory.updates_statistics(spec) or spec.may_edit_weights
+
+
+def expected_cost(setup: Setup, settings: Settings) -> float:
+    """Return the usual work of one search, in forward passes."""
+    return USUAL_TRIALS * (training_cost(setup, settings) + len(setup.splits.forget))
+
+
+def find_learning_rate(setup: Setup, wanted: RateSearch, scores: np.ndarray, known: dict[str, Search]) -> Task[Search]:
+    """Search, starting from the `known` searches of its group. Yields a Report after each trial."""
+    earlier = known.get(wanted.id)
+    if earlier and earlier.outcome:
+        return earlier
+    spec = wanted.run
+    same_trials = [search for name, search in known.items() if name.startswith(wanted.family)]
+    others = [search for name, search in known.items() if not name.startswith(wanted.family)]
+    tried = {trial.lr: trial for search in same_trials for trial in search.trials}
+    search = Search(
+        order=spec.order,
+        seed=spec.seed,
+        target=wanted.target,
+        tolerance=tolerance(len(setup.splits.forget)),
+        trials=[tried[lr] for lr in sorted(tried)],
+        made=earlier.made if earlier else 0,
+    )
+    while not (conclusion := next_rate.conclusion(search) if search.trials else None):
+        lr = next_rate.next_rate(search, others, spec.lr or FIRST_RATE) if search.trials else 0
+        search.trials.append((yield from run_trial(setup, spec.replace(lr=lr), scores)))
+        search.made += lr > 0 or _changes_at_rate_zero(setup, spec)
+        yield Report(id=wanted.id, body=search.model_dump())
+    search.outcome, search.lr = conclusion
+    yield Report(id=wanted.id, body=search.model_dump())
+    return search

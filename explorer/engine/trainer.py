@@ -1,0 +1,123 @@
+"""The one training loop. Unlearning, fine-tuning and relearning all take their steps here."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from explorer.engine.models.adapter import ModelAdapter, make_dropout
+from explorer.engine.runtime.precision import autocast
+from explorer.engine.samples import Samples
+from explorer.errors import is_out_of_memory
+from explorer.tasks import Task, Work
+
+STEP_COST = 4  # of one sample in a step, in forward passes
+
+OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
+    "sgd-momentum": partial(torch.optim.SGD, momentum=0.9, fused=True),
+    "sgd": partial(torch.optim.SGD, fused=True),
+    "adam": partial(torch.optim.Adam, fused=True),
+}
+
+
+@dataclass(frozen=True)
+class Term:
+    """`weight` times the mean of a loss over a batch."""
+
+    batch: Samples
+    loss: Callable[[Tensor, Tensor, Samples], Tensor]  # from logits, labels and their samples, to a sum over them
+    weight: float = 1
+
+
+@dataclass(frozen=True)
+class Objective:
+    """What one step lowers: the sum of its terms, with dropout before the head."""
+
+    terms: Sequence[Term]
+    dropout_rate: float
+    dropout_seed: tuple[int, ...]
+    shared_pass: bool = False  # whether all terms go through the model together, and so share BatchNorm's statistics
+
+
+class Callback:
+    def before_update(self, trainer: "Trainer") -> None:
+        """Called when a step's gradients are complete, before the optimizer uses them."""
+
+    def after_step(self, trainer: "Trainer") -> Iterable[object]:
+        """Called after each step. It may yield records and pauses, and may set `trainer.stopped_by`."""
+        return ()
+
+
+class Trainer:
+    def __init__(
+        self,
+        model: ModelAdapter,
+        precision: str,
+        update_statistics: bool,
+        callbacks: Sequence[Callback] = (),
+        micro_batch_size: int | None = None,
+    ) -> None:
+        """A batch above `micro_batch_size` is split, and its gradients are accumulated."""
+        self.model, self.precision, self.update_statistics = model, precision, update_statistics
+        self.callbacks, self.micro_batch_size = callbacks, micro_batch_size
+        self.parameters = model.parameters
+        self.step = 0  # how many have been taken
+        self.stopped_by: str | None = None
+        self._one = torch.ones((), device=model.device)  # or every backward pass would fill a new one
+        self.batch_loss = self._one  # the mean cross-entropy of the latest step's last term, left on the device
+
+    def fit(self, optimizer: torch.optim.Optimizer, objectives: Iterable[Objective]) -> Task[None]:
+        """Take a step on each objective, until a callback stops the training."""
+        for objective in objectives:
+            self._compute_gradients(objective)
+            for callback in self.callbacks:
+                callback.before_update(self)
+            optimizer.step()
+            optimizer.zero_grad()
+            self.step += 1
+            for callback in self.callbacks:
+                yield from callback.after_step(self)
+            if self.stopped_by:
+                return
+            yield Work(STEP_COST * sum(len(term.batch) for term in objective.terms))
+
+    def _compute_gradients(self, objective: Objective) -> None:
+        """If memory runs out, start again with smaller pieces. That is exact unless BatchNorm takes statistics."""
+        while True:
+            passes = self._passes(objective)
+            try:
+                return self._accumulate(objective, passes)
+            except RuntimeError as error:
+                largest = max(len(samples) for pieces in passes for _, samples in pieces)
+                if self.update_statistics or largest == 1 or not is_out_of_memory(error):
+                    raise
+            self.model.module.zero_grad()
+            self.micro_batch_size = largest // 2
+
+    def _passes(self, objective: Objective) -> list[list[tuple[Term, Samples]]]:
+        """Return, for each forward pass, its samples with the terms that they belong to."""
+        if self.update_statistics and objective.shared_pass:
+            return [[(term, term.batch) for term in objective.terms]]
+        size = None if self.update_statistics else self.micro_batch_size
+        return [[(term, piece)] for term in objective.terms for piece in term.batch.batches(size or len(term.batch))]
+
+    def _accumulate(self, objective: Objective, passes: list[list[tuple[Term, Samples]]]) -> None:
+        dropout = make_dropout(objective.dropout_rate, *objective.dropout_seed)
+        self.model.set_mode(self.update_statistics)
+        reported = []
+        for pieces in passes:
+            inputs = [samples.inputs() for _, samples in pieces]
+            losses = []
+            with autocast(self.model.device, self.precision):
+                logits = self.model(torch.cat(inputs) if len(inputs) > 1 else inputs[0], before_head=dropout)
+                for (term, samples), own in zip(pieces, logits.split(list(map(len, inputs))), strict=True):
+                    labels = samples.upload(samples.labels)
+                    loss = term.loss(own, labels, samples)
+                    losses.append((loss if term.weight == 1 else term.weight * loss) / len(term.batch))
+                    if term is objective.terms[-1]:
+                        reported.append(F.cross_entropy(own.detach(), labels, reduction="sum") / len(term.batch))
+            sum(losses[1:], losses[0]).backward(self._one, inputs=self.parameters)
+        self.batch_loss = sum(reported[1:], reported[0])
