@@ -1,6 +1,5 @@
 """What is on offer. The page's choices, the command line's and the tests' all come from here."""
 
-import math
 from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -8,7 +7,9 @@ from itertools import chain, count
 
 import numpy as np
 
-from explorer.spec.orders import NOTEBOOK, ORDERS, Order, WithOwn
+from explorer.engine import methods
+from explorer.spec.orders import ORDERS, Order
+from explorer.spec.registry import NOTEBOOK
 
 
 @dataclass(frozen=True)
@@ -35,13 +36,6 @@ class ModelChoice(Choice):
     mflop_per_pixel: float  # of one forward pass; for time estimates
     step_ms: float  # what a training step costs whatever its batch size; for time estimates
     download_mb: int = 0
-
-
-@dataclass(frozen=True)
-class MethodChoice(Choice):
-    retain_weight: float | None = None  # if it is no setting
-    dropout: bool = True  # by default
-    seeded: bool = False  # its forget loss draws something
 
 
 DATASETS = {
@@ -105,22 +99,7 @@ PROXIES = {
 OWN_SCORES = "file"  # the proxy of a run whose scores the user supplied
 
 ASCENT = "ascent"
-METHODS = WithOwn(lambda name: MethodChoice(name, "A loss of your own."))
-METHODS |= {
-    ASCENT: MethodChoice("Ascent", "Raises the error on the forget samples, and does nothing else.", 0),
-    "neggrad+": MethodChoice("NegGrad+", "Ascent, while training on retain samples."),
-    "relabel": MethodChoice(
-        "Relabel", "Trains forget samples towards wrong labels, and retain samples as usual.", seeded=True
-    ),
-    "salun": MethodChoice(
-        "SalUn", "Relabel, on the half of the weights that the forget set pulls at most.", seeded=True
-    ),
-    "scrub": MethodChoice(
-        "SCRUB", "Moves from the original's answers on forget samples, and keeps to them on others.", dropout=False
-    ),
-    "npo": MethodChoice("NPO", "Like NegGrad+, but a sample's pull fades as it is forgotten."),
-    "finetune": MethodChoice("Fine-tune", "Trains on retain samples alone, so no order can matter.", 1),
-}
+METHODS = methods.METHODS
 
 OPTIMIZERS = {
     "sgd-momentum": Choice("SGD with momentum", "Momentum 0.9, as in the paper's experiments."),
@@ -140,7 +119,7 @@ PRECISIONS = {
     "bfloat16": Choice("bfloat16", "Mixed precision with float32 weights; faster where the hardware has it."),
 }
 
-CHOICES: dict[str, Mapping[str, Choice | Order]] = {
+CHOICES: dict[str, Mapping[str, Choice | Order | type[methods.Method]]] = {
     "dataset": DATASETS,
     "model": MODELS,
     "recipe": RECIPES,
@@ -157,31 +136,6 @@ ACCURACIES = {
     "retain_train_acc": "Retain train",
     "forget_test_acc": "Forget test",
     "retain_test_acc": "Retain test",
-}
-
-# Default rates, and the number of steps that they suit; any other optimizer gets the lowest. With frozen
-# statistics they aim at partial forgetting, on digits or standard CIFAR-10. For the two pretrained models the rate
-# of plain SGD, and ViT-B/16's of Adam, are scaled from the others rather than searched for.
-_RATES = {
-    ("cnn", "update"): ({"sgd-momentum": 1e-5, "sgd": 1e-4, "adam": 1e-6}, None),
-    ("cnn", "frozen"): ({"sgd-momentum": 1.5e-5, "sgd": 1.2e-4, "adam": 3.5e-6}, 138),
-    ("vit-micro", "frozen"): ({"sgd-momentum": 5e-5, "sgd": 3.6e-4, "adam": 2.2e-5}, 138),
-    ("resnet18", "update"): ({"sgd-momentum": 1e-5, "sgd": 1e-4, "adam": 2e-6}, None),
-    ("resnet18", "frozen"): ({"sgd-momentum": 2e-5, "sgd": 1.6e-4, "adam": 2e-6}, 157),
-    ("vit-b16", "frozen"): ({"sgd-momentum": 3e-4, "sgd": 1.5e-3, "adam": 1e-5}, 16),
-}
-
-
-# Each other method's rate on digits as a multiple of ascent's, with SGD and with Adam: see benchmarks/defaults.py.
-# Fine-tuning forgets only once its steps are unstable, so its rates lie a little beyond where that begins.
-_SET_UPS = ("cnn", "update"), ("cnn", "frozen"), ("vit-micro", "frozen")
-_FACTORS = {
-    "neggrad+": ((8.1, 56), (1.6, 1.3), (1.1, 1.2)),
-    "relabel": ((12, 130), (0.11, 2.2), (3.3, 7.5)),
-    "salun": ((12, 130), (0.11, 2.2), (3.3, 7.5)),
-    "scrub": ((2.6, 40), (0.57, 0.86), (0.65, 0.75)),
-    "npo": ((19, 61), (1.8, 1.4), (1.9, 1.4)),
-    "finetune": ((500, 2000), (75, 400), (25, 100)),
 }
 
 
@@ -222,32 +176,3 @@ def make_distinct(labels: Iterable[str]) -> list[str]:
 def model_choice(name: str) -> ModelChoice:
     """The entry whose defaults a model has: for a `timm:` one, ResNet-18's."""
     return MODELS.get(name, MODELS["resnet18"] if name.startswith(TIMM) else _OWN_MODEL)
-
-
-def rate_was_measured(dataset: str, model: str, recipe: str, optimizer: str, batchnorm: str) -> bool:
-    """Whether the default rate comes from runs of these very settings, or from the paper."""
-    if dataset == "digits":
-        return model in ("cnn", "vit-micro") and recipe != "paper"
-    if (model, batchnorm, optimizer) == ("resnet18", "update", "sgd-momentum"):
-        return dataset in DATASETS
-    tried = {("resnet18", "sgd-momentum"), ("resnet18", "adam"), ("vit-b16", "sgd-momentum")}
-    return (dataset, recipe, batchnorm) == ("cifar10", "standard", "frozen") and (model, optimizer) in tried
-
-
-def defaults(
-    dataset: str, model: str, optimizer: str, batchnorm: str, class_size: int, method: str = ASCENT
-) -> dict[str, float]:
-    """Settings that suit a data set, model, optimizer, BatchNorm mode and method."""
-    batch_size, epochs = (2, 2) if dataset == "digits" else (32, 1)
-    rates, suited = _RATES.get((model, batchnorm), _RATES["resnet18", batchnorm])
-    steps = epochs * math.ceil(class_size / batch_size)
-    rate = rates.get(optimizer, min(rates.values())) * (suited or steps) / steps
-    if method in _FACTORS and (model, batchnorm) in _SET_UPS:
-        rate *= _FACTORS[method][_SET_UPS.index((model, batchnorm))][optimizer == "adam"]
-    return {
-        "lr": float(f"{rate:.2g}"),
-        "batch_size": batch_size,
-        "epochs": epochs,
-        "eval_points": min(16, steps // epochs // 3 + 1),
-        "ascent_dropout": METHODS[method].dropout,
-    }

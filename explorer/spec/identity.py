@@ -15,11 +15,11 @@ _FIRST = {
     *("dataset", "revision", "model", "recipe", "base_seed", "weights", "without_class"),
     *("forget_class", "proxy", "scores", "optimizer", "batchnorm", "bn_momentum", "dropout", "passes"),
     *("ascent_dropout", "precision", "eval_points", "stop_forget", "stop_retain", "order", "seed", "seeds"),
-    *("kind", "settings", "target", "pair"),
+    *("kind", "settings", "pair"),
 }
 
 
-def _meaning(spec: Any) -> dict[str, Any]:
+def significant_fields(spec: Any) -> dict[str, Any]:
     """A spec's fields. A later one counts only away from its default, which must be how things were before it."""
     if isinstance(spec, BaseModel):
         defaults = {name: field.default for name, field in type(spec).model_fields.items()}
@@ -33,4 +33,4 @@ def _meaning(spec: Any) -> dict[str, Any]:
 
 def digest(*parts: object) -> str:
     """Of specs and plain values."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=_meaning).encode()).hexdigest()[:12]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=significant_fields).encode()).hexdigest()[:12]

@@ -12,13 +12,13 @@ from typing import Any, get_args, get_origin
 import numpy as np
 from pydantic import ValidationError
 
-from explorer.data import classes, datasets, listfile, sampling, scorefile, sources
+from explorer.data import classes, datasets, sample_files, sampling, small_table, sources
 from explorer.errors import UserError, unknown
-from explorer.spec import catalog, forget_parser, number_parser, sample_lists, user_models
+from explorer.spec import catalog, defaults, forget_parser, number_parser, sample_lists, user_models
 from explorer.spec.forget import ForgetSet
-from explorer.spec.orders import NOTEBOOK
-from explorer.spec.settings import AUTO, MAX_STEPS, PER_CHANNEL, Comparison, Origin, Settings, field_traits
-from explorer.store import model_profiles, weights
+from explorer.spec.registry import NOTEBOOK
+from explorer.spec.settings import AUTO, PER_CHANNEL, Comparison, Origin, field_traits
+from explorer.store import model_profiles, user_scores, weights
 from explorer.tasks import finish
 
 NAMES = [name for name in Comparison.model_fields if name not in ("revision", "auto_lr", "more_bases")]
@@ -62,6 +62,8 @@ def values(name: str, text: str) -> list[str]:
 def _clean(name: str, value: Any) -> Any:
     if name not in Comparison.model_fields:
         raise unknown("setting", name, NAMES)
+    if name == "param":
+        return value
     items = value if name in LISTS and isinstance(value, list | tuple | range) else [value]
     if not _holds(name, bool) and any(isinstance(item, bool) for item in items[: number_parser.MAX_ITEMS]):
         raise UserError(f"Invalid {name.replace('_', ' ')}: it should not be true or false.")
@@ -90,20 +92,6 @@ def parse_values(options: Mapping[str, Any]) -> dict[str, Any]:
     return given
 
 
-def _suited(draft: Comparison, sizes: list[int]) -> dict[str, Any]:
-    """Where no rate was measured for a method or a forget set, the default is to search for one."""
-    # The default rate of a `timm:` model follows the mode that was asked for, whatever its layers.
-    batchnorm = draft.batchnorm if catalog.model_choice(draft.model).batchnorm else "frozen"
-    method = catalog.ASCENT if (draft.method, draft.alpha) == ("neggrad+", 0) else draft.method
-    size = max(draft.forget_set.sizes(sizes) if draft.forget else sizes)
-    suited = catalog.defaults(draft.dataset, draft.model, draft.optimizer, batchnorm, size, method)
-    if method == catalog.ASCENT:
-        return suited | {"auto_lr": bool(draft.forget) and batchnorm == "frozen"}
-    measured = catalog.rate_was_measured(draft.dataset, draft.model, draft.recipe, draft.optimizer, batchnorm)
-    measured &= draft.dataset == "digits" and draft.optimizer != "sgd" and not draft.forget
-    return suited | {"auto_lr": not measured}
-
-
 def resolve(options: Mapping[str, Any]) -> Comparison:
     """Fill in the defaults, look up the data set and the forget set, and check every value and limit."""
     given = parse_values(options)
@@ -119,31 +107,22 @@ def resolve(options: Mapping[str, Any]) -> Comparison:
         given["revision"] = info.revision
         if given.get("scores"):
             given.setdefault("proxy", catalog.OWN_SCORES)
-        draft = Comparison.model_validate({"lr": 0, "batch_size": 1, "epochs": 1, "eval_points": 1} | given)
+        draft = defaults.draft_of(given)
         if user_models.is_registered_name(draft.model):
             user_models.load(draft.model)
         elif draft.model.startswith(NOTEBOOK):
             raise UserError(_FROM_A_NOTEBOOK)
         if any(name.startswith(NOTEBOOK) for name in (draft.method, *draft.order)):
             raise UserError(_FROM_A_NOTEBOOK)
-        if not model_profiles.get(origin).batchnorm:
-            given["batchnorm"] = "frozen"  # there are no statistics to update
-        sizes = info.counts(origin.training)[0]
-        asked_for_a_rate = {"auto_lr": False} if "lr" in given or "match_forget" in given else {}
-        settings = Comparison.model_validate(_suited(draft, sizes) | asked_for_a_rate | given)
+        class_sizes = info.counts(origin.training)[0]
+        settings = defaults.with_defaults(given, class_sizes, model_profiles.get(origin).batchnorm)
     except ValidationError as error:
         raise to_user_error(error) from None
     if (settings.proxy == catalog.OWN_SCORES) != bool(settings.scores):
         raise UserError("Your own scores take the place of a proxy: give a score file or choose a proxy, not both.")
     if settings.scores and settings.rescore:
         raise UserError(_NO_RESCORING)
-    check_steps(settings, settings.forget_set.sizes(sizes))
     return settings
-
-
-def check_steps(settings: Settings, request_sizes: list[int]) -> None:
-    if (steps := settings.steps(request_sizes)) > MAX_STEPS:
-        raise UserError(f"That is {steps:,} steps; the limit is {MAX_STEPS:,}. Use fewer epochs or larger batches.")
 
 
 def _training(origin: Origin, what: str) -> tuple[np.ndarray, datasets.Images]:
@@ -154,10 +133,14 @@ def _training(origin: Origin, what: str) -> tuple[np.ndarray, datasets.Images]:
     return sampling.subset(images.train_labels, recipe.classes, recipe.train_per_class), images
 
 
+def _split(used: np.ndarray, images: datasets.Images) -> sample_files.TrainingSplit:
+    return sample_files.TrainingSplit(len(images.train_labels), used.tolist(), images.train_files)
+
+
 def save_sample_list(origin: Origin, content: bytes) -> str:
     """The forget set that a CSV file lists, as `resolve` reads it."""
     used, images = _training(origin, "A list refers to")
-    return str(ForgetSet(listed=sample_lists.save(listfile.parse(content, used.tolist(), images.train_files))))
+    return str(ForgetSet(listed=sample_lists.save(sample_files.read_sample_list(content, _split(used, images)))))
 
 
 def with_scores(settings: Comparison, content: bytes, name: str = "") -> Comparison:
@@ -165,8 +148,9 @@ def with_scores(settings: Comparison, content: bytes, name: str = "") -> Compari
     if settings.rescore:
         raise UserError(_NO_RESCORING)
     used, images = _training(settings, "Scores refer to")
-    scores = scorefile.parse(content, used[settings.forget_set.train(used, images.train_labels[used])].tolist())
-    return settings.replace(proxy=catalog.OWN_SCORES, scores=scorefile.save(scores, name))
+    forget_rows = used[settings.forget_set.train(used, images.train_labels[used])].tolist()
+    scores = sample_files.read_scores(content, forget_rows, _split(used, images))
+    return settings.replace(proxy=catalog.OWN_SCORES, scores=user_scores.save(scores, name))
 
 
 def _file(folder: Path, name: object) -> Path:
@@ -221,7 +205,7 @@ def resolve_with_files(options: Mapping[str, Any], folder: Path = Path()) -> Com
         origin = resolve({name: value for name, value in given.items() if name in Origin.model_fields})
         if forget_parser.names_a_file(datasets.describe(origin.dataset), given["forget"]):
             given["forget"] = save_sample_list(
-                origin, read_file(folder, str(given["forget"]).strip()[1:], listfile.MAX_MB)
+                origin, read_file(folder, str(given["forget"]).strip()[1:], small_table.MAX_MB)
             )
     settings = resolve(given)
     if own and settings.more_bases:
@@ -229,7 +213,7 @@ def resolve_with_files(options: Mapping[str, Any], folder: Path = Path()) -> Com
     if own:
         settings = settings.replace(weights=weights.save_user_weights(_file(folder, own)))
     if scores:
-        settings = with_scores(settings, read_file(folder, scores, scorefile.MAX_MB), Path(str(scores)).name)
+        settings = with_scores(settings, read_file(folder, scores, small_table.MAX_MB), Path(str(scores)).name)
     return settings
 
 
@@ -254,7 +238,7 @@ def command_line(settings: Comparison, forgotten: str) -> str:
     for name in NAMES:
         usual = getattr(settings, name) == Comparison.model_fields[name].default
         usual &= not (name == "base_seed" and settings.more_bases)
-        usual &= name != "ascent_dropout" or catalog.METHODS[settings.method].dropout
+        usual &= name != "ascent_dropout" or catalog.METHODS[settings.method].dropout_by_default
         if name in texts and (name in ("dataset", "model", "recipe", "proxy") or not usual):
             flag = f"--{name.replace('_', '-')}"
             words += [f"{flag}={texts[name]}"] if texts[name].startswith("-") else [flag, texts[name]]

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
+
+from explorer.spec.registry import Registry
 
 Batches = list[np.ndarray]  # of positions in the forget set, first visited first
 Arrange = Callable[[np.ndarray, int, int, int], Batches]  # (scores, batch size, seed, epoch)
@@ -58,24 +59,8 @@ class Order:
     seeded: bool = True  # whether the seed can matter to it
 
 
-NOTEBOOK = "notebook:"  # before the name of a model, loss or order that was given to the Python API
-T = TypeVar("T")
-
-
-class WithOwn(dict[str, T]):
-    """A catalog that also describes what was given to the Python API, without offering it."""
-
-    def __init__(self, describe: Callable[[str], T]) -> None:
-        self.describe = describe
-
-    def __missing__(self, name: str) -> T:
-        if not name.startswith(NOTEBOOK):
-            raise KeyError(name)
-        return self.describe(name.removeprefix(NOTEBOOK))
-
-
 PAPER = RANDOM, LOW_HIGH, HIGH_LOW = "random", "low-high", "high-low"  # the default, and what the claims are about
-ORDERS = WithOwn(lambda name: Order(name, "An order of your own.", _low_high))  # its visits are stored
+ORDERS = Registry(lambda name: Order(name, "An order of your own.", _low_high))  # its visits are stored
 ORDERS |= {
     RANDOM: Order("Random", "A shuffle drawn from the run's seed.", _random, False, "#009E73", "dot", "circle", "."),
     LOW_HIGH: Order(

@@ -3,23 +3,23 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from explorer.spec.identity import digest
-from explorer.spec.settings import MAX_BASES, Comparison, Digest, Frozen, Percent, RunSpec
+from explorer.spec.identity import digest, significant_fields
+from explorer.spec.settings import MAX_BASES, Comparison, Digest, Frozen, RunSpec
 
 
 class Request(Frozen):
-    """`audit`, `weights` and `pictures` are about their settings' first run. `rate-search` is only in old stores."""
+    """`audit`, `weights` and `pictures` are about the first run of their settings."""
 
-    kind: Literal["comparison", "scores", "audit", "weights", "pictures", "rate-search", "theory"] = "comparison"
+    kind: Literal["comparison", "scores", "audit", "weights", "pictures", "theory"] = "comparison"
     settings: Comparison
-    target: Percent | None = None  # of a `rate-search`
     pair: tuple[int, int] | None = None  # of a theory check: two samples, by rank from the lowest score
     followed: int | None = None  # of `pictures`: this many samples, if more than usual
     retrained: Digest | None = None  # of an `audit`: the user's own retrained weights
 
     @property
     def id(self) -> str:
-        return digest(self, self.settings.base.id)
+        # Job ids are in people's links, and have always been digests of requests with this key.
+        return digest(significant_fields(self) | {"target": None}, self.settings.base.id)
 
     @property
     def run(self) -> RunSpec:

@@ -13,12 +13,14 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
+from explorer.engine.methods import Apply, Method, Train
 from explorer.errors import UserError, unknown
-from explorer.spec import catalog, user_models
+from explorer.spec import catalog, method_parameters, user_models
 from explorer.spec.forget import PATTERN, ForgetSet
 from explorer.spec.identity import ENGINE_VERSION, digest
-from explorer.spec.orders import NOTEBOOK, ORDERS, PAPER, RANDOM
+from explorer.spec.orders import ORDERS, PAPER, RANDOM
 from explorer.spec.recipes import Recipe, recipe_for
+from explorer.spec.registry import NOTEBOOK
 
 MAX_EPOCHS = 200
 MAX_STEPS = 200_000
@@ -200,6 +202,16 @@ class Settings(Origin):
         default=None, description="What to forget: cat, cat+dog, cat then dog, 10%, cat:20% or @ids.csv."
     )
 
+    param: Annotated[str | None, Traits("Method's parameters", follows=("method",))] = Field(
+        default=None, description="A parameter of the method's own, as NAME=VALUE. It may be given several times."
+    )
+
+    @field_validator("param", mode="before")
+    @classmethod
+    def _parameters_of_the_method(cls, given: object, info: ValidationInfo) -> str | None:
+        valid_method = "method" in info.data
+        return method_parameters.normalize(info.data["method"], given) if given is not None and valid_method else None
+
     @field_validator("lr", "dropout", "retain_weight")
     @classmethod
     def _no_negative_zero(cls, value: float) -> float:
@@ -210,14 +222,32 @@ class Settings(Origin):
         return ForgetSet.parse(self.forget, self.forget_class)
 
     @property
-    def alpha(self) -> float:
-        """The retain term's weight. A term of weight 0 is left out, and so cannot move BatchNorm's statistics."""
-        fixed = catalog.METHODS[self.method].retain_weight
-        return self.retain_weight if fixed is None else fixed
+    def configured_method(self) -> Method:
+        return catalog.METHODS[self.method].model_validate(method_parameters.split(self.param))
 
     @property
-    def batches_a_step(self) -> int:
-        return 1 if self.alpha in (0, 1) else 2
+    def epoch_phases(self) -> list[Train]:
+        """The phase that each epoch of one request belongs to."""
+        training = [phase for phase in self.configured_method.phases(self) if isinstance(phase, Train)]
+        return [phase for phase in training for _ in range(phase.epochs or self.epochs)]
+
+    @property
+    def trains_on_retain(self) -> bool:
+        return any(phase.uses_retain for phase in self.epoch_phases)
+
+    @property
+    def trains_on_forget(self) -> bool:
+        return any(phase.uses_forget for phase in self.epoch_phases)
+
+    @property
+    def may_edit_weights(self) -> bool:
+        """Whether the method changes the model other than by steps."""
+        return any(isinstance(phase, Apply) and phase.changes_model for phase in self.configured_method.phases(self))
+
+    @property
+    def batches_per_forget_batch(self) -> int:
+        """How many batches a run steps on, over all epochs, for each batch of the forget set."""
+        return sum(phase.batch_count for phase in self.epoch_phases)
 
     @property
     def base(self) -> BaseSpec:
@@ -234,14 +264,18 @@ class Settings(Origin):
 
     def schedule(self, request_sizes: Sequence[int]) -> list[int]:
         """The steps of each epoch. Every request gets all the epochs."""
-        return [math.ceil(size / self.batch_size) for size in request_sizes for _ in range(self.epochs)]
+        return [math.ceil(size / self.batch_size) for size in request_sizes for _ in self.epoch_phases]
 
     def steps(self, request_sizes: Sequence[int]) -> int:
         return sum(self.schedule(request_sizes))
 
     def for_export(self, classes: Sequence[str]) -> dict[str, Any]:
         """The settings as results give them: the forget set by name, and a class only if it is one."""
-        named = {"forget": self.forget_set.name(classes), "forget_class": None if self.forget else self.forget_class}
+        named: dict[str, Any] = {
+            "forget": self.forget_set.name(classes),
+            "forget_class": None if self.forget else self.forget_class,
+        }
+        named["param"] = self.configured_method.model_dump() or None
         return self.model_dump() | named | {name: list(channels(getattr(self, name))) or None for name in PER_CHANNEL}
 
     def replace(self, **changes: Any) -> Self:
@@ -260,7 +294,7 @@ class RunSpec(Settings):
     def seeded(self) -> bool:
         """Whether another seed can give another run: by its order, dropout, retain batches or wrong labels."""
         masked = self.ascent_dropout and self.dropout > 0
-        return ORDERS[self.order].seeded or masked or self.alpha > 0 or catalog.METHODS[self.method].seeded
+        return ORDERS[self.order].seeded or masked or self.trains_on_retain or catalog.METHODS[self.method].seeded
 
     def comparison(self) -> "Comparison":
         """The comparison that consists of this run alone."""
@@ -301,13 +335,13 @@ class Comparison(Settings):
         idle = [] if ORDERS[order].scored else [*SCORED_ONLY]
         if self.proxy != "mc-dropout":
             idle.append("passes")
-        if self.epochs == 1:
+        if len(self.epoch_phases) == 1:
             idle.append("rescore")
         if self.batchnorm == "frozen":
             idle.append("bn_momentum")
-        if self.batchnorm == "frozen" or self.batches_a_step == 1:
+        if self.batchnorm == "frozen" or all(phase.batch_count == 1 for phase in self.epoch_phases):
             idle.append("shared_pass")
-        if catalog.METHODS[self.method].retain_weight is not None:
+        if not catalog.METHODS[self.method].uses_retain_weight:
             idle.append("retain_weight")
         shared = {name: value for name, value in self.shared().items() if name not in idle}
         return {"proxy": None} | shared
@@ -350,7 +384,7 @@ class RateSearch:
     @property
     def family(self) -> str:
         """Any target: these have the very same trials. So have all orders, where no forget sample is stepped on."""
-        alike = self._any_order if self.run.alpha == 1 else self.run.replace(lr=0, eval_points=1)
+        alike = self.run.replace(lr=0, eval_points=1) if self.run.trains_on_forget else self._any_order
         return f"{self.group}{alike.id}-"
 
     @property

@@ -35,6 +35,14 @@ class Sweep:
         return list({(run.id, each.match_forget, each.auto_lr): run for each in asked for run in each.runs()}.values())
 
 
+def _parameter_grid(table: dict[str, Any]) -> list[dict[str, Any]]:
+    """Expand a table of a method's parameters, in which each list is an axis."""
+    axes = [value if isinstance(value, list) else [value] for value in table.values()]
+    if not 0 < math.prod(map(len, axes)) <= MAX_RUNS:
+        raise UserError(f"The lists of 'param' must give 1 to {MAX_RUNS:,} combinations.")
+    return [dict(zip(table, values, strict=True)) for values in itertools.product(*axes)]
+
+
 def _axes(grid: Mapping[str, Any]) -> dict[str, list[Any]]:
     axes = {}
     for name, value in grid.items():
@@ -44,6 +52,8 @@ def _axes(grid: Mapping[str, Any]) -> dict[str, list[Any]]:
             raise unknown("key", name, [*options.NAMES, *_OWN_KEYS])
         if value == []:
             raise UserError(f"The list for '{name}' is empty. Give it a value, or leave it out.")
+        if name == "param" and isinstance(value, dict):
+            value = _parameter_grid(value)
         channels = name in PER_CHANNEL and isinstance(value, list) and isinstance(value[0], int | float)
         axes[name] = value if isinstance(value, list) and name not in options.LISTS and not channels else [value]
     return axes
