@@ -6,6 +6,7 @@ from explorer.analysis import lookup, theory
 from explorer.cli import terminal
 from explorer.errors import UserError, reported
 from explorer.paths import CACHE
+from explorer.records import Run
 from explorer.spec import sweepfile
 from explorer.spec.request import Request
 from explorer.spec.settings import Comparison, Origin
@@ -39,7 +40,9 @@ def adopt(sweep: sweepfile.Sweep) -> None:
     bases = {request.settings.base for request in sweep.requests}
     for name, (_, ids) in shipped.experiments().items():
         if any(run.spec.base in bases for run in shipped.runs(ids).values()):
-            local.write(shipped.read(shipped.RESULTS / name))
+            records = shipped.read(shipped.RESULTS / name)
+            runs = [record for record in records if isinstance(record, Run) and record.final]
+            local.write([*records, *(run.ablation for run in runs)])
 
 
 @click.command()

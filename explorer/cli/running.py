@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -15,13 +16,17 @@ from explorer.console import errors, progress
 from explorer.data import datasets
 from explorer.jobs import estimate, ray_startup, speeds
 from explorer.records import Match, Run, ids
-from explorer.spec import catalog, options, sweepfile
+from explorer.spec import catalog, method_parameters, options, sweepfile
 from explorer.spec.request import for_each_base
 from explorer.spec.settings import Comparison
 from explorer.store import library, local, queue, sweeps
 from explorer.wording import batchnorm_ablation, results_table
 from explorer.wording import matched_forgetting as matched_wording
 from explorer.wording.sequences import recovery_sentence
+
+
+def _join_values(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> str | None:
+    return ", ".join(values) or None
 
 
 def _settings_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -34,7 +39,13 @@ def _settings_options(command: Callable[..., None]) -> Callable[..., None]:
         if not field.is_required() and field.default is not None:
             notes += f" [default: {','.join(map(str, field.default)) if name in options.LISTS else field.default}]"
         kind = "LIST" if name in options.LISTS else "FILE" if name in options.FILES else "VALUE"
-        command = click.option(f"--{name.replace('_', '-')}", metavar=kind, help=f"{field.description}{notes}")(command)
+        more_options: dict[str, Any] = {"metavar": kind}
+        if name == "param":
+            lines = (f" {method} {line}" for method in catalog.METHODS for line in method_parameters.describe(method))
+            notes = "".join(lines)
+            more_options = {"metavar": "NAME=VALUE", "multiple": True, "callback": _join_values}
+        option = click.option(f"--{name.replace('_', '-')}", help=f"{field.description}{notes}", **more_options)
+        command = option(command)
     return command
 
 

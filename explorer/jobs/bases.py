@@ -6,39 +6,41 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import nn
 
 from explorer.data import datasets, hub, sources
-from explorer.engine import inputs, models
-from explorer.engine.finetune import Checkpoint, fine_tune
-from explorer.engine.inputs import Samples
-from explorer.engine.precision import supports_bfloat16
+from explorer.engine.models import zoo
+from explorer.engine.models.adapter import ModelAdapter
+from explorer.engine.models.finetune import Checkpoint, fine_tune, fine_tuning_cost, time_steps
+from explorer.engine.runtime.precision import supports_bfloat16
+from explorer.engine.samples import Preprocessing, Samples, recipe_samples
 from explorer.errors import UserError
-from explorer.jobs import locks
+from explorer.jobs import locks, speeds
 from explorer.paths import atomic
 from explorer.spec.identity import digest
 from explorer.spec.settings import BaseSpec
 from explorer.store import checkpoints, tensors, weights
-from explorer.tasks import Task
+from explorer.tasks import Task, with_progress
+
+CLEARLY_FASTER = 0.9  # of the time in float32
 
 
 @dataclass(frozen=True)
 class Materials:
-    """A base's data, the plan of its model, and the device that they are for."""
+    """A base's data, the blueprint of its model, and the device that they are for."""
 
     info: datasets.Info
     classes: list[str]
-    plan: models.Blueprint
+    blueprint: zoo.Blueprint
     train: Samples
     test: Samples
     device: torch.device
 
     def notes(self) -> dict[str, Any]:
         """What a weights file says of itself, so that plain timm can load and feed it."""
-        preprocessing = asdict(self.plan.preprocessing) | {"scale": "RGB / 255", "interpolation": "bilinear"}
+        preprocessing = asdict(self.blueprint.preprocessing) | {"scale": "RGB / 255", "interpolation": "bilinear"}
         return {
-            "timm_name": self.plan.timm_name,
-            "timm_arguments": self.plan.arguments,
+            "timm_name": self.blueprint.timm_name,
+            "timm_arguments": self.blueprint.arguments,
             "preprocessing": preprocessing,
             "classes": self.classes,
         }
@@ -46,7 +48,7 @@ class Materials:
 
 @dataclass(frozen=True)
 class Base:
-    model: nn.Module
+    model: ModelAdapter
     source: str
     digest: str
 
@@ -55,9 +57,9 @@ def load_materials(spec: BaseSpec, device: torch.device) -> Task[Materials]:
     with (yield from locks.acquire(f"data-{digest(spec.dataset, spec.revision)}")):
         images = yield from sources.fetch(spec.dataset, spec.revision)
     classes = images.classes[: spec.training.classes]
-    plan = models.blueprint(spec, len(classes))
-    train, test = inputs.splits(images, spec.training, plan.preprocessing)
-    return Materials(datasets.describe(spec.dataset, spec.revision), classes, plan, train, test, device)
+    blueprint = zoo.make_blueprint(spec, len(classes))
+    train, test = recipe_samples(images, spec.training, blueprint.preprocessing)
+    return Materials(datasets.describe(spec.dataset, spec.revision), classes, blueprint, train, test, device)
 
 
 def _pretrained(repositories: tuple[str, ...]) -> Task[tuple[Path | None, str]]:
@@ -71,24 +73,41 @@ def _pretrained(repositories: tuple[str, ...]) -> Task[tuple[Path | None, str]]:
     return None, "random weights"
 
 
+def _faster_precision(spec: BaseSpec, model: ModelAdapter, train: Samples) -> Task[str]:
+    """Choose between float32 and bfloat16 for fine-tuning. On a CPU they are timed, once for each host and model."""
+    # Tiny inputs gain nothing from mixed precision, and without it digits train alike on every machine.
+    if spec.training.size <= 8 or not supports_bfloat16(model.device):
+        return "float32"
+    if model.device.type != "cpu":
+        return "bfloat16"
+    precision = speeds.faster_precision(spec)
+    if precision is None:
+        seconds = yield from time_steps(model, train, ["float32", "bfloat16"])
+        precision = "bfloat16" if seconds["bfloat16"] < CLEARLY_FASTER * seconds["float32"] else "float32"
+        speeds.record_faster_precision(spec, precision)
+    return precision
+
+
 def _train(spec: BaseSpec, materials: Materials) -> Task[None]:
     device, checkpoint = materials.device, weights.checkpoint_path(spec.id)
-    if materials.plan.elsewhere:
+    if materials.blueprint.weights_url:
         raise UserError(
-            f"The pretrained weights of {spec.model} are not on Hugging Face, only at {materials.plan.elsewhere}. "
-            "Choose another model, or fine-tune this one yourself and give it with --weights."
+            f"The pretrained weights of {spec.model} are not on Hugging Face, only at "
+            f"{materials.blueprint.weights_url}. Choose another model, or fine-tune this one yourself and give it with "
+            "--weights."
         )
-    path, start = yield from _pretrained(materials.plan.pretrained)
-    model = models.place(models.build(materials.plan, spec.base_seed, path), device)
+    path, start = yield from _pretrained(materials.blueprint.pretrained)
+    model = zoo.build(materials.blueprint, spec.base_seed, path).to(device)
     resume = None
     with suppress(OSError, RuntimeError, EOFError):  # with no checkpoint, or a damaged one, start over
         resume = Checkpoint(**torch.load(checkpoint, "cpu", weights_only=True))
-    # Tiny inputs gain nothing from mixed precision, and without it digits train alike on every machine.
-    precision = "bfloat16" if materials.plan.preprocessing.size > 8 and supports_bfloat16(device) else "float32"
     train = materials.train
     if spec.without:
         train = train[~spec.without.train(train.ids, train.labels)]
-    with closing(fine_tune(model, train.on(device), spec.training, spec.base_seed, precision, resume)) as events:
+    train = train.on(device)
+    precision = yield from with_progress(_faster_precision(spec, model, train), "fine-tune", 1)
+    training = fine_tune(model, train, spec.training, spec.base_seed, precision, resume)
+    with closing(with_progress(training, "fine-tune", fine_tuning_cost(train, spec.training))) as events:
         for event in events:
             if isinstance(event, Checkpoint):
                 with atomic(checkpoint) as scratch, scratch.open("wb") as file:
@@ -96,32 +115,34 @@ def _train(spec: BaseSpec, materials: Materials) -> Task[None]:
             else:
                 yield event
     source = f"{start}, fine-tuned in {precision}"
-    tensors.save(weights.base_path(spec.id), model.state_dict(), materials.notes() | {"source": source})
+    tensors.save(weights.base_path(spec.id), model.module.state_dict(), materials.notes() | {"source": source})
     checkpoint.unlink(missing_ok=True)
 
 
-def _own_state(name: str, model: nn.Module, how: inputs.Preprocessing) -> tensors.State:
+def _own_state(name: str, model: ModelAdapter, preprocessing: Preprocessing) -> tensors.State:
     if not weights.user_weights_path(name).exists():
         raise UserError("The weights that this run starts from are not on this machine. Give them with --weights.")
-    state, feeding = checkpoints.renamed(checkpoints.read(weights.user_weights_path(name)), model.state_dict())
+    state, feeding = checkpoints.renamed(checkpoints.read(weights.user_weights_path(name)), model.module.state_dict())
     stated = {
         option: tensor.flatten().double() for option, tensor in sorted(feeding.items()) if tensor.numel() in (1, 3)
     }
-    if any((values - torch.tensor(getattr(how, option))).abs().max() > 1e-3 for option, values in stated.items()):
+    if any(
+        (values - torch.tensor(getattr(preprocessing, option))).abs().max() > 1e-3 for option, values in stated.items()
+    ):
         flags = [f"--{option} {','.join(f'{value:.4g}' for value in values)}" for option, values in stated.items()]
         raise UserError(f"These weights come with a normalizing layer that the model lacks. Add: {' '.join(flags)}")
     return state
 
 
 def load_or_train(spec: BaseSpec, materials: Materials) -> Task[Base]:
-    model = models.build(materials.plan)
+    model = zoo.build(materials.blueprint)
     if spec.weights:
-        state, source = _own_state(spec.weights, model, materials.plan.preprocessing), "the user's own weights"
+        state, source = _own_state(spec.weights, model, materials.blueprint.preprocessing), "the user's own weights"
     else:
         with (yield from locks.acquire(f"base-{spec.id}")):
             if not weights.base_path(spec.id).exists():
                 yield from _train(spec, materials)
         state, notes = tensors.load(weights.base_path(spec.id))
         source = notes["source"]
-    models.load(model, state)
-    return Base(models.place(model, materials.device), source, tensors.digest(state))
+    zoo.load_weights(model.module, state)
+    return Base(model.to(materials.device), source, tensors.digest(state))

@@ -15,14 +15,14 @@ import torch
 from packaging.requirements import Requirement
 
 from explorer import machine
-from explorer.engine import devices, layers, precision, selftest
+from explorer.engine.runtime import devices, precision, selftest
 from explorer.errors import UserError, explain
 from explorer.jobs import speeds
 from explorer.paths import home
 from explorer.spec.catalog import STRICT
 from explorer.store import database
 
-LEAST_FREE_GB = 1
+MIN_FREE_GB = 1
 OLDEST_SQLITE = (3, 15)
 # Of the relative error. Float32 leaves about 1e-6 of a forward pass and TF32 1e-3, but rounding can flip a ReLU,
 # and that changes a gradient by up to 1e-2.
@@ -42,7 +42,7 @@ class Skipped(Exception):
     """There is nothing to check, for the reason given."""
 
 
-def _attempt(name: str, check: Callable[[], str], remedy: str = "") -> Check:
+def _run_check(name: str, check: Callable[[], str], remedy: str = "") -> Check:
     try:
         return Check(name, "pass", check())
     except Skipped as reason:
@@ -79,8 +79,8 @@ def _file_system() -> str:
 
 
 def _free_space() -> str:
-    if (free := shutil.disk_usage(home()).free / 1e9) < LEAST_FREE_GB:
-        raise UserError(f"Only {free:.2f} GB is free under {home()}. Free {LEAST_FREE_GB} GB, or move EXPLORER_HOME.")
+    if (free := shutil.disk_usage(home()).free / 1e9) < MIN_FREE_GB:
+        raise UserError(f"Only {free:.2f} GB is free under {home()}. Free {MIN_FREE_GB} GB, or move EXPLORER_HOME.")
     return f"{free:.0f} GB"
 
 
@@ -121,52 +121,52 @@ def _gpu(asked: str) -> str:
 
 def network_checks(name: str, device: torch.device) -> Iterator[Check]:
     """One of `selftest.NETWORKS` on a device."""
-    plan = selftest.NETWORKS[name]
-    model = selftest.network(plan)
-    reference = selftest.problem(model, plan, torch.device("cpu"), torch.float64)
-    there = cache(partial(selftest.problem, model, plan, device, torch.float32))
-    works = selftest.works(model)
-    ascents = [what for what in works if what.startswith("ascent")]
+    blueprint = selftest.NETWORKS[name]
+    model = selftest.random_network(blueprint)
+    reference = selftest.make_test_setup(model, blueprint, torch.device("cpu"), torch.float64)
+    setup_on_device = cache(partial(selftest.make_test_setup, model, blueprint, device, torch.float32))
+    computations = selftest.computations(model)
+    ascents = [computation for computation in computations if computation.startswith("ascent")]
 
-    def on_device(what: str) -> np.ndarray:
+    def on_device(computation: str) -> np.ndarray:
         with precision.configured(device, STRICT):
-            return works[what](there())
+            return computations[computation](setup_on_device())
 
     first = cache(on_device)
 
-    def agrees(what: str) -> str:
-        most = GRADIENT_TOLERANCE if what.startswith(("ascent", "grad")) else FORWARD_TOLERANCE
-        exact = works[what](reference)
-        error = np.linalg.norm(first(what) - exact) / np.linalg.norm(exact)
+    def agrees(computation: str) -> str:
+        most = GRADIENT_TOLERANCE if computation.startswith(("ascent", "grad")) else FORWARD_TOLERANCE
+        exact = computations[computation](reference)
+        error = np.linalg.norm(first(computation) - exact) / np.linalg.norm(exact)
         if not error <= most:
             raise UserError(f"Off by {error:.1e} of the float64 result, where {most:g} is allowed. {_WAY_OUT}")
         return f"within {error:.1e} of float64 on the CPU"
 
     def repeats() -> str:
-        if not all(np.array_equal(first(what), on_device(what)) for what in ascents):
+        if not all(np.array_equal(first(computation), on_device(computation)) for computation in ascents):
             raise UserError(f"The same steps gave other bits, so runs cannot be repeated exactly. {_WAY_OUT}")
         return "the same steps gave the same bits"
 
-    def pace() -> str:
+    def speed() -> str:
         with precision.configured(device, "float32"):
-            images, gflops = selftest.speed(model, plan, device)
-        speeds.record_gflops(device.type != "cpu", bool(layers.batchnorms(model)), gflops)
-        size = plan.preprocessing.size
+            images, gflops = selftest.measure_speed(model, blueprint, device)
+        speeds.record_gflops(device.type != "cpu", bool(model.batchnorm_layers), gflops)
+        size = blueprint.preprocessing.size
         return f"{images:,.0f} images a second at {size} px ({gflops:,.0f} GFLOP/s); forecasts now use this"
 
-    for what in works:
-        yield _attempt(f"{name}: {what}", partial(agrees, what), _WAY_OUT)
-    yield _attempt(f"{name}: repeat", repeats, _WAY_OUT)
-    yield _attempt(f"{name}: speed", pace, _WAY_OUT)
+    for computation in computations:
+        yield _run_check(f"{name}: {computation}", partial(agrees, computation), _WAY_OUT)
+    yield _run_check(f"{name}: repeat", repeats, _WAY_OUT)
+    yield _run_check(f"{name}: speed", speed, _WAY_OUT)
 
 
 def checks(asked: str) -> Iterator[Check]:
-    yield _attempt("versions", _versions, "Install the app again.")
-    yield _attempt("SQLite", _sqlite)
-    yield _attempt("file system", _file_system, "Set EXPLORER_HOME to a folder that you can write to.")
-    yield _attempt("free space", _free_space)
-    yield _attempt("GPU", partial(_gpu, asked), "Check the card with nvidia-smi; until then use --device cpu.")
-    yield (chosen := _attempt("device", lambda: devices.describe(devices.resolve(asked))))
+    yield _run_check("versions", _versions, "Install the app again.")
+    yield _run_check("SQLite", _sqlite)
+    yield _run_check("file system", _file_system, "Set EXPLORER_HOME to a folder that you can write to.")
+    yield _run_check("free space", _free_space)
+    yield _run_check("GPU", partial(_gpu, asked), "Check the card with nvidia-smi; until then use --device cpu.")
+    yield (chosen := _run_check("device", lambda: devices.describe(devices.resolve(asked))))
     for name in selftest.NETWORKS:
         if chosen.status == "pass":
             yield from network_checks(name, devices.resolve(asked))

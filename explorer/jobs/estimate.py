@@ -1,5 +1,6 @@
 """What a request needs first and roughly how long it takes: a cost model in images and steps."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import astuple
@@ -28,16 +29,23 @@ def _plan(request: Request, runs: int, searches: int, untrained: int, download: 
     image, step = astuple(speeds.costs(settings, model_profiles.lookup(settings)))
 
     evaluation = image * (forget + min(caps.retain_train, sum(train) - forget) + sum(test))
-    ascent = settings.epochs * forget * TRAINING_COST * image + settings.steps(requests) * step
-    ascent *= settings.batches_a_step
+    steps = sum(math.ceil(size / settings.batch_size) for size in requests)
+    ascent = settings.batches_per_forget_batch * (forget * TRAINING_COST * image + steps * step)
     looks = sum(min(settings.eval_points, steps) for steps in settings.schedule(requests))
     followed = min(forget, request.followed or caps.followed)
     live = looks * image * (min(caps.live_forget + caps.live_retain, sum(test)) + followed)
-    closing = evaluation + (2 * image * sum(test) if settings.batchnorm == "update" and settings.lr else 0)
+    ablation = 2 * image * sum(test) if settings.batchnorm == "update" and settings.lr else 0
+    last_seed = min(max(runs, 1), len(settings.order))  # whose ablation comes after the result
+    running = runs * (ascent + live + evaluation) + max(0, runs - last_seed) * ablation
     scoring = forget * image * (4 if settings.proxy == "grad-norm" else 1)
     searching = searches * USUAL_TRIALS * (ascent + forget * image)
     work = {
-        "comparison": {"score": scoring + evaluation, "search": searching, "ascend": runs * (ascent + live + closing)},
+        "comparison": {
+            "score": scoring + evaluation,
+            "search": searching,
+            "ascend": running,
+            "ablate": last_seed * ablation,
+        },
         "scores": {"score": 6 * forget * image},
         "weights": {"ascend": ascent},
         "pictures": {"ascend": ascent + live + 2 * evaluation},
@@ -54,13 +62,14 @@ def plans(requests: Sequence[Request]) -> list[dict[str, float]]:
     """Seconds for each phase of each request, empty where it is done. Work that they share is counted once."""
     answered = [[answer.spec.id for answer in local.answers(request.settings)] for request in requests]
     have = local.finished([run for runs in answered for run in runs])
+    unablated = set(local.without_ablation(list(have)))
     result: list[dict[str, float]] = []
     for request, known in zip(requests, answered, strict=True):
         settings, runs = request.settings, set(known) - have
         unknown = len(settings.order) * len(settings.seeds) - len(known)  # runs whose rate is still to be found
         report = local.report(audit_id(known[0])) if request.kind == "audit" and known else None
         audited = report and "cka" in report.body and request.retrained in (None, report.body.get("retrained_weights"))
-        if audited or (request.kind == "comparison" and not runs and not unknown):
+        if audited or (request.kind == "comparison" and not (runs or unknown or unablated.intersection(known))):
             result.append({})
             continue
         bases = [] if settings.weights else [settings.base]

@@ -1,119 +1,110 @@
 """Carrying out a request. The local worker and the Ray back end both call `execute`."""
 
 from collections.abc import Callable
-from contextlib import closing
-from itertools import groupby
 
 import numpy as np
 import torch
 
-from explorer.engine import audit, precision, runs, search, theory
-from explorer.jobs import bases, final_models, locks
-from explorer.jobs.setups import Setup, Setups, original, scores
+from explorer.engine import proxies
+from explorer.engine.audit.report import audit_cost, audit_run, measure_references
+from explorer.engine.experiment import get_original_evaluation, get_scores, run_comparison
+from explorer.engine.runtime import precision
+from explorer.engine.theory import checks
+from explorer.engine.tracking import make_tracker
+from explorer.engine.unlearning import run_cost
+from explorer.jobs import bases
+from explorer.jobs.stored_results import StoredResults
 from explorer.jobs.storing import storing
-from explorer.records import Report, audit_id, notice_id
+from explorer.jobs.workspaces import Workspaces
+from explorer.records import Report, Run, audit_id
+from explorer.reports import answers
 from explorer.spec import catalog
 from explorer.spec.orders import ascending_positions
 from explorer.spec.request import Request
-from explorer.spec.settings import Comparison, RateSearch, RunSpec
-from explorer.store import local, weights
-from explorer.tasks import Task, in_sequence, inside, progress_span
+from explorer.store import local
+from explorer.tasks import Task, inside, with_progress
 
 
-def _missing(specs: list[RunSpec]) -> list[RunSpec]:
-    finished = local.finished([spec.id for spec in specs])
-    return [spec for spec in specs if spec.id not in finished]
+def _comparison(request: Request, results: StoredResults) -> Task[None]:
+    return run_comparison(results.setup, request.settings, results)
 
 
-def _search(wanted: RateSearch, settings: Comparison, setup: Setup, values: np.ndarray) -> Task[None]:
-    with (yield from locks.acquire(wanted.family)):
-        yield from search.find(setup.problem, wanted, values, local.searches(settings))
+def _scores(request: Request, results: StoredResults) -> Task[None]:
+    """Score the forget set with every proxy."""
+    each_proxy = [request.settings.replace(proxy=proxy, scores=None) for proxy in catalog.PROXIES]
+
+    def score() -> Task[None]:
+        for settings in each_proxy:
+            yield from get_scores(results.setup, settings, results)
+
+    return with_progress(score(), "score", sum(proxies.cost(results.setup, settings) for settings in each_proxy))
 
 
-def _anew(specs: list[RunSpec], setup: Setup, values: np.ndarray) -> Task[None]:
-    cap = weights.cap_gb()
-    with closing(runs.compare(setup.problem, specs, values)) as events:
-        for event in events:
-            if not isinstance(event, runs.Finished):
-                yield event
-                continue
-            yield event.run
-            if event.run.status == "done" and cap:
-                final_models.keep(final_models.Final(event.run, event.model), setup)
-                weights.prune(cap)
+def _first_run(request: Request, results: StoredResults) -> Task[Run]:
+    if request.settings.searches():  # as in a sweep, where the run's rate was not known when it was asked for
+        yield from _comparison(request, results)
+    return results.finished_run(answers(request.settings, results.searches(request.settings))[0].spec)
 
 
-def _one_seed(specs: list[RunSpec], setup: Setup, values: np.ndarray) -> Task[None]:
-    with (yield from locks.acquire(*(f"run-{spec.id}" for spec in _missing(specs)))):
-        for run in local.runs([spec.id for spec in specs]).values():
-            if run.split_due:
-                yield (yield from progress_span(final_models.with_split(run, setup), "ascend", 0, 0))
-        yield from _anew(_missing(specs), setup, values)
-
-
-def _comparison(request: Request, setup: Setup) -> Task[None]:
-    problem, settings = setup.problem, request.settings
-    problem.footprint.check(settings, problem.request_sizes)
-    values = yield from progress_span(scores(problem, settings), "score", 0, 0.4)
-    start = yield from progress_span(original(problem, settings), "score", 0.4, 1)
-    if notice := start.evaluation.near_chance_notice():
-        yield Report(id=notice_id(settings.base.id), body={"text": notice})
-    # Locks are taken piece by piece, so that a short job which shares a piece need not wait for all of a long one.
-    searches = [_search(wanted, settings, setup, values) for wanted in settings.distinct_searches()]
-    yield from in_sequence(searches, "search")
-    by_seed = groupby(_missing([answer.spec for answer in local.answers(settings)]), lambda spec: spec.seed)
-    yield from in_sequence([_one_seed(list(specs), setup, values) for _, specs in by_seed], "ascend")
-
-
-def _scores(request: Request, setup: Setup) -> Task[None]:
-    for index, proxy in enumerate(catalog.PROXIES):
-        task = scores(setup.problem, request.settings.replace(proxy=proxy, scores=None))
-        yield from progress_span(task, "score", index / len(catalog.PROXIES), (index + 1) / len(catalog.PROXIES))
-
-
-def _final(request: Request, setup: Setup) -> Task[final_models.Final]:
-    if request.settings.searches():  # of a sweep, where the run's rate was not known when it was asked for
-        yield from _comparison(request, setup)
-    return (yield from final_models.get(local.answers(request.settings)[0].spec.comparison(), setup))
-
-
-def _weights(request: Request, setup: Setup) -> Task[None]:
+def _weights(request: Request, results: StoredResults) -> Task[None]:
     """Whoever asked is about to read the file, so the cap is left to the next finished run."""
-    final_models.keep((yield from _final(request, setup)), setup)
+    run = yield from _first_run(request, results)
+    model, repeat = yield from with_progress(results.load_or_replay(run), "ascend", run_cost(results.setup, run.spec))
+    results.save_weights(run, model, repeat)
 
 
-def _pictures(request: Request, setup: Setup) -> Task[None]:
-    return final_models.record(request.settings, setup, request.followed)
+def _pictures(request: Request, results: StoredResults) -> Task[None]:
+    """Repeat a run to track its samples. Nothing is kept unless it ends where it did."""
+    setup, run = results.setup, results.finished_run(request.run)
+
+    def repeat() -> Task[None]:
+        yield from get_original_evaluation(setup, run.spec, results)
+        tracker = yield from make_tracker(setup, request.followed)
+        replayed = yield from results.replay(run, tracker)
+        # All is written at once, since the snapshots mean nothing beside an older choice of samples.
+        local.write([*replayed.records, tracker.tracked_samples(run.id, replayed.forget_predictions)])
+
+    return with_progress(repeat(), "ascend", run_cost(setup, run.spec))
 
 
-def _audit(request: Request, setup: Setup) -> Task[None]:
-    final = yield from _final(request, setup)
-    run, problem, start = final.run, setup.problem, 0.0
-    if request.retrained not in setup.references:
-        spec = run.spec.retrained.model_copy(update={"weights": request.retrained})
-        retrained, start = (yield from bases.load_or_train(spec, setup.materials)), 0.5
-        examining = audit.references(problem, retrained.model, run.spec.training)
-        setup.references[request.retrained] = yield from progress_span(examining, "audit", 0, start)
-    auditing = audit.of(problem, run, final.model, setup.references[request.retrained], run.spec.training)
-    report = yield from progress_span(auditing, "audit", start, 1)
-    report.repeat, report.retrained_weights = final.repeat, request.retrained
-    yield Report(id=audit_id(run.id), body=report.model_dump())
+def _audit(request: Request, results: StoredResults) -> Task[None]:
+    run, workspace, setup = (yield from _first_run(request, results)), results.workspace, results.setup
+    model, repeat = yield from with_progress(results.load_or_replay(run), "ascend", run_cost(setup, run.spec))
+    references, recipe = workspace.references, run.spec.training
+
+    def audit() -> Task[None]:
+        if request.retrained not in references:
+            spec = run.spec.retrained.model_copy(update={"weights": request.retrained})
+            retrained = yield from bases.load_or_train(spec, workspace.materials)
+            references[request.retrained] = yield from measure_references(setup, retrained.model, recipe)
+        report = yield from audit_run(setup, run, model, references[request.retrained], recipe)
+        report.repeat, report.retrained_weights = repeat, request.retrained
+        yield Report(id=audit_id(run.id), body=report.model_dump())
+
+    yield from with_progress(audit(), "audit", audit_cost(setup, 1, request.retrained not in references))
 
 
-def _theory(request: Request, setup: Setup) -> Task[None]:
-    """One pair of samples or, if none is named, the two extreme ones and all the rest of the appendix."""
-    problem, settings = setup.problem, request.settings
-    entropy = yield from scores(problem, settings.replace(proxy="mc-dropout"))
-    easy_first = problem.forget[ascending_positions(entropy)]
-    check = yield from theory.two_samples(problem, easy_first[np.array(request.pair or (0, -1))])
-    if request.pair is None:
-        norms = yield from scores(problem, settings.replace(proxy="grad-norm"))
-        batches = easy_first.batches(settings.batch_size)
-        check = yield from theory.appendix(problem, check, batches, settings.lr, entropy, norms)
-    yield Report(id=request.id, body=check.model_dump())
+def _theory(request: Request, results: StoredResults) -> Task[None]:
+    """Check one pair of samples or, if none is named, the two extreme ones and all the rest of the appendix."""
+    setup, settings = results.setup, request.settings
+
+    def scores(proxy: str) -> Task[np.ndarray]:
+        scored = settings.replace(proxy=proxy)
+        return with_progress(get_scores(setup, scored, results), "score", proxies.cost(setup, scored))
+
+    def measure() -> Task[None]:
+        entropy = yield from scores("mc-dropout")
+        easy_first = setup.splits.forget[ascending_positions(entropy)]
+        check = yield from checks.check_pair(setup, easy_first[np.array(request.pair or (0, -1))])
+        if request.pair is None:
+            norms, batches = (yield from scores("grad-norm")), easy_first.batches(settings.batch_size)
+            check = yield from checks.check_appendix(setup, check, batches, settings.lr, entropy, norms)
+        yield Report(id=request.id, body=check.model_dump())
+
+    return with_progress(measure(), "measure", checks.PAIR_COST + (0 if request.pair else checks.APPENDIX_COST))
 
 
-_KINDS: dict[str, Callable[[Request, Setup], Task[None]]] = {
+_HANDLERS: dict[str, Callable[[Request, StoredResults], Task[None]]] = {
     "comparison": _comparison,
     "scores": _scores,
     "weights": _weights,
@@ -123,13 +114,12 @@ _KINDS: dict[str, Callable[[Request, Setup], Task[None]]] = {
 }
 
 
-def execute(
-    request: Request, setups: Setups, device: torch.device, job: str | None = None, early: bool = False
-) -> Task[None]:
+def execute(request: Request, workspaces: Workspaces, device: torch.device, job: str | None = None) -> Task[None]:
     """Do the work and store its records."""
 
     def work() -> Task[None]:
-        yield from _KINDS[request.kind](request, (yield from setups.get(request.settings, device)))
+        workspace = yield from workspaces.get(request.settings, device)
+        yield from _HANDLERS[request.kind](request, StoredResults(workspace))
 
     arithmetic = catalog.STRICT if request.kind == "theory" else request.settings.precision
-    return storing(inside(lambda: precision.configured(device, arithmetic), work()), job, early)
+    return storing(inside(lambda: precision.configured(device, arithmetic), work()), job)

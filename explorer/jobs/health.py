@@ -4,7 +4,7 @@ import time
 
 import torch
 
-from explorer.engine import devices
+from explorer.engine.runtime import devices
 from explorer.jobs import cards
 
 RECHECK_SECONDS = 5

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import ray
 
-from explorer.data import datasets, scorefile, sources
+from explorer.data import datasets, sources
 from explorer.errors import UserError, explain
 from explorer.jobs import client, estimate, ray_tasks, scheduler
 from explorer.records import scores_id
@@ -17,7 +17,7 @@ from explorer.spec.forget import ForgetSet
 from explorer.spec.request import Request
 from explorer.spec.settings import BaseSpec
 from explorer.spec.sweepfile import Sweep
-from explorer.store import local, queue, sweeps, weights
+from explorer.store import local, queue, sweeps, user_scores, weights
 from explorer.tasks import finish
 
 MAX_CORES = 8  # for one task on a CPU
@@ -76,7 +76,7 @@ class _Graph:
         settings = request.settings
         ids = [search.family for search in settings.searches()] or [run.id for run in settings.runs()]
         needs = [self._base(settings.base), *_list_of(settings.forget_set)]
-        needs += [ray.put(ray_tasks.pack(scorefile.path(settings.scores)))] if settings.scores else []
+        needs += [ray.put(ray_tasks.pack(user_scores.path(settings.scores)))] if settings.scores else []
         needs += [
             self._once(scores_id(settings, ""), lambda: self._task(ray_tasks.score, settings, settings.base, *needs))
         ]

@@ -13,11 +13,13 @@ from pathlib import Path
 import torch
 
 from explorer.data import datasets
-from explorer.engine import devices, precision
+from explorer.engine.experiment import get_scores
+from explorer.engine.runtime import devices, precision
 from explorer.jobs import bases, scheduler
 from explorer.jobs.execute import execute
-from explorer.jobs.setups import Setups, scores
+from explorer.jobs.stored_results import StoredResults
 from explorer.jobs.storing import storing
+from explorer.jobs.workspaces import Workspaces
 from explorer.paths import atomic, home
 from explorer.records import Record, scores_id
 from explorer.spec.request import Request
@@ -54,15 +56,15 @@ def unpack(payload: Payload) -> None:
 
 
 @cache
-def _setups() -> Setups:
+def _workspaces() -> Workspaces:
     os.environ["EXPLORER_HOME"] = tempfile.mkdtemp(prefix="explorer-node-")
     atexit.register(shutil.rmtree, os.environ["EXPLORER_HOME"], ignore_errors=True)
-    return Setups("ray")
+    return Workspaces("ray")
 
 
 @contextmanager
 def _prepared(spec: BaseSpec, cores: int, data: Data, payloads: tuple[Payload, ...]) -> Iterator[torch.device]:
-    _setups()
+    _workspaces()
     torch.set_num_threads(scheduler.threads(spec.training.size, cores))
     if not datasets.present(data.info.name, data.info.revision):
         datasets.save(data.info.name, data.images, data.info.revision)
@@ -80,13 +82,13 @@ def train(spec: BaseSpec, cores: int, data: Data, *payloads: Payload) -> Payload
 
 def score(settings: Comparison, cores: int, data: Data, *payloads: Payload) -> Payload:
     with _prepared(settings.base, cores, data, payloads) as device:
-        problem = finish(_setups().get(settings, device)).problem
-        finish(storing(scores(problem, settings)))
-    scored = local.scores(scores_id(settings, problem.provenance.base))
+        results = StoredResults(finish(_workspaces().get(settings, device)))
+        finish(storing(get_scores(results.setup, settings, results)))
+    scored = local.scores(scores_id(settings, results.setup.provenance.base))
     return Payload({}, [scored] if scored else [])
 
 
 def perform(request: Request, cores: int, data: Data, *payloads: Payload) -> Payload:
     with _prepared(request.settings.base, cores, data, payloads) as device:
-        finish(execute(request, _setups(), device))
+        finish(execute(request, _workspaces(), device))
     return Payload({}, local.all_records([request]))

@@ -21,7 +21,7 @@ def _sweeps_with(runs: Sequence[Run]) -> list[tuple[sweeps.LocalSweep, set[str]]
 def describe_run_deletion(runs: Sequence[Run]) -> list[str]:
     if shipped := [run.id for run in runs if run.shipped]:
         raise UserError(f"Shipped runs are part of the program, and cannot be deleted: {first_few(shipped, 3)}.")
-    if running := local.under_way(ids(runs)):
+    if running := local.running(ids(runs)):
         raise UserError(f"Still running: {first_few(running, 3)}. Cancel that first.")
     files = [path for run in runs if (path := weights.run_path(run.id)).exists()]
     audits = sum(library.audit(run.id) is not None for run in runs)

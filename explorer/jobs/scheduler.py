@@ -8,12 +8,12 @@ from contextlib import suppress
 
 import torch
 
-from explorer.engine import devices, precision, sidelines
+from explorer.engine.runtime import background, devices, precision
 from explorer.errors import UserError, explain, is_out_of_memory
 from explorer.jobs import cards, estimate, fairness, speeds, supervision
 from explorer.jobs.execute import execute
 from explorer.jobs.health import DeviceHealth
-from explorer.jobs.setups import Setups
+from explorer.jobs.workspaces import Workspaces
 from explorer.spec import catalog, options
 from explorer.spec.questions import EXAMPLE
 from explorer.store import database, queue
@@ -35,10 +35,10 @@ def failure(error: BaseException) -> str:
 
 
 class OpenJob:
-    def __init__(self, job: queue.Job, setups: Setups, device: torch.device, share: fairness.Share) -> None:
+    def __init__(self, job: queue.Job, workspaces: Workspaces, device: torch.device, share: fairness.Share) -> None:
         self.share = share
         self.job, self.device = job, device
-        self.task = execute(job.request, setups, device, job.id, early=not job.background)
+        self.task = execute(job.request, workspaces, device, job.id)
         self.progress: Progress | None = None
         self.spent: defaultdict[str, float] = defaultdict(float)
         self.ended = False
@@ -66,7 +66,7 @@ class OpenJob:
         torch.set_num_threads(used := threads(settings.training.size, cores))
         # Cores that a tiny model leaves idle take its live points. Only our own models are known to allow that.
         idle = self.device.type == "cpu" and used == 1 and settings.model in catalog.MODELS
-        with sidelines.using(min(cores, 4) if idle else 1):
+        with background.using_cores(min(cores, 4) if idle else 1):
             more = self._slice(shares)
         if not more:
             estimate.calibrate(self.job, self.spent["ascend"])
@@ -91,7 +91,7 @@ class Scheduler:
         self.health.check()
         self.short_of_memory = False  # then no job is opened until the open ones have ended
         self.must_restart = False  # after some CUDA errors, a process can never use the card again
-        self.setups = Setups()
+        self.workspaces = Workspaces()
         self.open: list[OpenJob] = []
         if slot == 0:
             speeds.record_devices(", ".join(map(devices.describe, self.devices)))
@@ -106,9 +106,9 @@ class Scheduler:
         settings, device = options.resolve(EXAMPLE), self.devices[self.slot]
 
         def prepare() -> Task[None]:
-            problem = (yield from self.setups.get(settings, device)).problem
-            yield from problem.original()
-            yield from problem.opening()
+            original = (yield from self.workspaces.get(settings, device)).setup.original
+            yield from original.evaluate()
+            yield from original.live_predictions()
 
         with suppress(UserError, OSError, RuntimeError):  # the job that meets the same will report it
             yield from inside(lambda: precision.configured(device, settings.precision), prepare())
@@ -144,7 +144,7 @@ class Scheduler:
             return
         now = min((share.clock for share in self._shares()), default=0)
         share = fairness.Share(due[1], job.created, sum(job.plan.values()), clock=now)
-        self.open.append(OpenJob(job, self.setups, device, share))
+        self.open.append(OpenJob(job, self.workspaces, device, share))
 
     def _another_is_idle(self) -> bool:
         """Whether the jobs in line are better left to another card, which would not have to share its time."""
@@ -157,7 +157,7 @@ class Scheduler:
         """Deal with a job's error. If the device may be the cause, the job gets one more attempt, here or elsewhere."""
         others = [other for other in self.open if other is not job and not other.ended]
         if out_of_memory:
-            self.setups.clear()
+            self.workspaces.clear()
             devices.release_memory()
         elif devices.find_fault(job.device):
             self.must_restart = True

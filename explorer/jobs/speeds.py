@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from explorer import machine
 from explorer.spec.catalog import ModelChoice
-from explorer.spec.settings import Settings
+from explorer.spec.settings import Origin, Settings
 from explorer.store import database
 
 CPU_GFLOPS, GPU_GFLOPS, GPU_STEP_MS = 200, 8000, 5
@@ -40,6 +40,19 @@ def _gflops_note(gpu: bool, convolutional: bool) -> str:
 
 def _pace_note(gpu: bool, settings: Settings) -> str:
     return f"{_prefix(gpu)}-pace-{settings.model}-{settings.training.size}-{settings.precision}"
+
+
+def _precision_note(origin: Origin) -> str:
+    return f"{_prefix(gpu=False)}-precision-{origin.model}-{origin.training.size}"
+
+
+def faster_precision(origin: Origin) -> str | None:
+    """Return the precision in which this host's CPU trains a model faster, if that has been timed."""
+    return database.note(_precision_note(origin))
+
+
+def record_faster_precision(origin: Origin, precision: str) -> None:
+    database.set_note(_precision_note(origin), precision)
 
 
 def record_gflops(gpu: bool, convolutional: bool, gflops: float) -> None:

@@ -3,26 +3,25 @@
 import time
 from contextlib import closing
 
-from explorer.records import Record, Run, Streamed
+from explorer.records import Record, Streamed
 from explorer.store import local
 from explorer.tasks import Task
 
 STREAM_SECONDS = 0.2
 
 
-def storing(task: Task[object], job: str | None = None, early: bool = False) -> Task[None]:
+def storing(task: Task[object], job: str | None = None) -> Task[None]:
     """Pass a task's events on, and store its records.
 
     Steps and points are written a few times a second, and when the task ends for any reason. Any other record is
-    written, with all before it, before the task goes on, so the task can read it back. A run whose split is due is
-    written only if someone wants it `early`.
+    written, with all before it, before the task goes on, so the task can read it back.
     """
     pending: list[Record] = []
     written = time.monotonic()
     try:
         with closing(task):
             for event in task:
-                if isinstance(event, Record) and (early or not (isinstance(event, Run) and event.split_due)):
+                if isinstance(event, Record):
                     pending.append(event)
                 urgent = isinstance(event, Record) and not isinstance(event, Streamed)
                 if pending and (urgent or time.monotonic() - written > STREAM_SECONDS):

@@ -1,0 +1,78 @@
+"""The records of a comparison in the caller's process, where nothing is stored and nothing is known beforehand."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeVar
+
+from explorer.engine.models.adapter import ModelAdapter
+from explorer.engine.runtime.devices import CPU
+from explorer.engine.setup import Setup
+from explorer.records import Ablation, Record, Report, Run, Scores
+from explorer.reports import Audit, Search, answers
+from explorer.spec.settings import Comparison, Settings
+from explorer.tasks import Task
+
+T = TypeVar("T")
+
+
+class InMemoryResults:
+    def __init__(self, setup: Setup, settings: Comparison, saved_as: dict[str, Any]) -> None:
+        self.setup: Setup | None = setup
+        self.settings = settings
+        self.saved_as = saved_as  # the settings that tell this model and data from all others
+        self.models: dict[str, ModelAdapter] = {}
+        self.audits: dict[str, Audit] = {}
+        self._records: list[Record] = []
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The setup holds the caller's data and functions, so it is not pickled."""
+        return vars(self) | {"setup": None}
+
+    def add(self, record: Record) -> None:
+        self._records.append(record)
+
+    def records(self, kind: type[T], run_id: str | None = None) -> list[T]:
+        of_kind = [record for record in self._records if isinstance(record, kind)]
+        return [record for record in of_kind if run_id in (None, getattr(record, "run", None))]
+
+    def runs(self) -> list[Run]:
+        """Return the finished runs, each with its ablation and with how its learning rate was found."""
+        latest = {run.id: run for run in self.records(Run)}
+        for ablation in self.records(Ablation):
+            latest[ablation.run] = latest[ablation.run].with_ablation(ablation)
+        answered = answers(self.settings, self.searches(self.settings))
+        return [latest[spec.id].model_copy(update={"match": match}) for spec, match in answered]
+
+    # What follows is the pipeline's view: see `engine.experiment.Results`.
+
+    def scores(self, scores_id: str) -> Scores | None:
+        return None
+
+    def scores_from_file(self, settings: Settings, samples: list[int]) -> list[float]:
+        raise NotImplementedError("The API takes a scoring function, not a file.")
+
+    def report(self, report_id: str) -> Report | None:
+        return None
+
+    def searches(self, settings: Comparison) -> dict[str, Search]:
+        wanted = {search.id for search in settings.searches()}
+        latest = {report.id: report for report in self.records(Report) if report.id in wanted}
+        return {name: Search(**report.body) for name, report in latest.items()}
+
+    def finished(self, run_ids: Sequence[str]) -> set[str]:
+        return set()
+
+    def without_ablation(self, run_ids: Sequence[str]) -> list[Run]:
+        return []
+
+    def keep_model(self, run: Run, model: ModelAdapter) -> None:
+        self.models[run.id] = model.copy().to(CPU)
+
+    def final_model(self, run: Run) -> Task[ModelAdapter]:
+        assert self.setup
+        yield from ()
+        return self.models[run.id].copy().to(self.setup.splits.device)
+
+    def lock(self, *names: str) -> Task[AbstractContextManager[object]]:
+        yield from ()
+        return nullcontext()

@@ -1,0 +1,44 @@
+"""Putting the runs of a comparison from the Python API into the store."""
+
+from typing import Any
+
+from explorer.analysis import series
+from explorer.api.memory import InMemoryResults
+from explorer.records import ByClass, Point, Run, Scores, Snapshot, Step, TrackedSamples, Visit, scores_id
+from explorer.spec import catalog
+from explorer.spec.identity import digest
+from explorer.spec.registry import NOTEBOOK
+from explorer.store import bundles
+
+_ROWS = {"steps": Step, "points": Point, "by_class": ByClass, "visits": Visit, "frames": Snapshot}
+
+
+def _bundled_run(results: InMemoryResults, run: Run, scores: Scores) -> bundles.BundledRun:
+    """Give a run an id that covers the model, the data and what the caller's functions did."""
+    changes = dict(results.saved_as)
+    if run.spec.proxy == catalog.OWN_SCORES:
+        changes["scores"] = digest(scores.values)
+    if run.spec.order.startswith(NOTEBOOK):
+        same_order = [each.id for each in results.runs() if each.spec.order == run.spec.order]
+        visits = [visit[1:] for run_id in same_order for visit in results.records(Visit, run_id)]
+        changes["order"] = f"{run.spec.order}-{digest(visits)[:4]}"
+    if run.spec.method.startswith(NOTEBOOK):
+        changes["method"] = f"{run.spec.method}-{digest(sorted(step[1:] for step in results.records(Step)))[:4]}"
+    spec = run.spec.replace(**changes)
+    rows: dict[str, Any] = {name: results.records(kind, run.id) for name, kind in _ROWS.items()}
+    bundled = bundles.BundledRun(
+        run=run.model_copy(update={"spec": spec}),
+        cast=results.records(TrackedSamples, run.id)[-1],
+        audit=results.audits.get(run.id),
+        **rows,
+    )
+    return bundled.named(spec.id)
+
+
+def save(results: InMemoryResults, title: str) -> list[str]:
+    (scores,) = results.records(Scores)
+    bundled = [_bundled_run(results, run, scores) for run in results.runs()]
+    sorted_run = series.representative([each.run for each in bundled])
+    renamed = scores_id(sorted_run.spec.replace(proxy=scores.proxy), sorted_run.provenance.base)
+    bundle = bundles.Bundle(title=title, scores=[scores.model_copy(update={"id": renamed})], runs=bundled)
+    return bundles.import_bundle(bundle).ids

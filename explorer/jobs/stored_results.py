@@ -1,0 +1,82 @@
+"""The store, as the engine's pipeline sees it. A run's final model comes from its file, or from repeating the run."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+
+from explorer.engine.audit.replay import Replayed, replay
+from explorer.engine.experiment import get_scores
+from explorer.engine.models import zoo
+from explorer.engine.models.adapter import ModelAdapter
+from explorer.engine.tracking import SampleTracker
+from explorer.errors import UserError
+from explorer.jobs import locks
+from explorer.jobs.workspaces import Workspace
+from explorer.records import Report, Run, Scores
+from explorer.reports import Repeat, Search
+from explorer.spec.settings import Comparison, RunSpec, Settings
+from explorer.store import local, tensors, user_scores, weights
+from explorer.tasks import Task
+
+
+class StoredResults:
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace, self.setup = workspace, workspace.setup
+
+    def scores(self, scores_id: str) -> Scores | None:
+        return local.scores(scores_id)
+
+    def scores_from_file(self, settings: Settings, samples: list[int]) -> list[float]:
+        return user_scores.load(str(settings.scores), samples)
+
+    def report(self, report_id: str) -> Report | None:
+        return local.report(report_id)
+
+    def searches(self, settings: Comparison) -> dict[str, Search]:
+        return local.searches(settings)
+
+    def finished(self, run_ids: Sequence[str]) -> set[str]:
+        return local.finished(run_ids)
+
+    def without_ablation(self, run_ids: Sequence[str]) -> list[Run]:
+        return list(local.runs(local.without_ablation(run_ids)).values())
+
+    def lock(self, *names: str) -> Task[AbstractContextManager[object]]:
+        return locks.acquire(*names)
+
+    def keep_model(self, run: Run, model: ModelAdapter) -> None:
+        """Save a finished run's weights, and drop the oldest ones if they then exceed the cap."""
+        if run.final and (cap := weights.cap_gb()):
+            self.save_weights(run, model)
+            weights.prune(cap)
+
+    def save_weights(self, run: Run, model: ModelAdapter, repeat: Repeat | None = None) -> None:
+        notes = {"run": run.summary(), "repeat": repeat and repeat.model_dump()}
+        tensors.save(weights.run_path(run.id), model.module.state_dict(), self.workspace.materials.notes() | notes)
+
+    def finished_run(self, spec: RunSpec) -> Run:
+        """Return the stored run, which must have a final model and must have started from this machine's weights."""
+        run = local.runs([spec.id]).get(spec.id)
+        if run is None or run.final is None:
+            raise UserError(f"Run {spec.id} has no final model: it is {run.status if run else 'not in the store'}.")
+        if run.provenance.base != self.setup.provenance.base:
+            raise UserError(
+                "This run started from other base weights than this machine has: it was imported, or its base was "
+                "trained again. Delete it and launch it here, or use another base seed."
+            )
+        return run
+
+    def replay(self, run: Run, tracker: SampleTracker | None = None) -> Task[Replayed]:
+        scores = yield from get_scores(self.setup, run.spec.comparison(), self)
+        return (yield from replay(self.setup, run, scores, [step.drift for step in local.steps([run.id])], tracker))
+
+    def load_or_replay(self, run: Run) -> Task[tuple[ModelAdapter, Repeat | None]]:
+        """Return a run's final model and, if that comes from repeating the run, how the repeat compares."""
+        if weights.is_intact(path := weights.run_path(run.id)):
+            model = self.setup.original.model.copy()
+            zoo.load_weights(model.module, tensors.load(path)[0])
+            return model, weights.repeat(run.id)
+        replayed = yield from self.replay(run)
+        return replayed.model, replayed.repeat
+
+    def final_model(self, run: Run) -> Task[ModelAdapter]:
+        return (yield from self.load_or_replay(run))[0]

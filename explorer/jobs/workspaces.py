@@ -1,0 +1,88 @@
+"""What a worker keeps warm between jobs: data on the device, original models, and what is known of them."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import torch
+
+from explorer.engine.audit.report import References
+from explorer.engine.models import zoo
+from explorer.engine.runtime import devices, precision
+from explorer.engine.runtime.memory import profile_memory
+from explorer.engine.setup import Setup, make_setup
+from explorer.engine.splits import make_splits
+from explorer.jobs import bases
+from explorer.records import Provenance
+from explorer.spec.identity import ENGINE_VERSION
+from explorer.spec.recipes import sample_sizes
+from explorer.spec.settings import Settings
+from explorer.store import weights
+from explorer.tasks import Task
+
+MAX_KEPT = 3
+
+
+@dataclass
+class Workspace:
+    materials: bases.Materials
+    base: bases.Base
+    setup: Setup
+    # By the digest of the user's weights for the retrained model, or None for ours.
+    references: dict[str | None, References] = field(default_factory=dict)
+
+
+class Workspaces:
+    """The workspaces that were used last."""
+
+    def __init__(self, backend: Literal["local", "ray"] = "local") -> None:
+        self.backend = backend
+        self._kept: dict[tuple[object, ...], Workspace] = {}
+
+    def get(self, settings: Settings, device: torch.device) -> Task[Workspace]:
+        base_key = settings.base.id, devices.describe(device)
+        key = (*base_key, settings.forget_set, settings.precision, settings.trains_on_retain)
+        workspace = self._kept.pop(key, None)
+        if workspace is None:
+            sibling = next((kept for other, kept in self._kept.items() if other[:2] == base_key), None)
+            materials, base = (sibling.materials, sibling.base) if sibling else (yield from _load(settings, device))
+            workspace = Workspace(materials, base, self._make_setup(settings, materials, base))
+        self._kept[key] = workspace
+        while len(self._kept) > MAX_KEPT:
+            del self._kept[next(iter(self._kept))]
+        return workspace
+
+    def clear(self) -> None:
+        self._kept.clear()
+
+    def _make_setup(self, settings: Settings, materials: bases.Materials, base: bases.Base) -> Setup:
+        provenance = Provenance(
+            data_source=materials.info.source,
+            fingerprint=str(materials.info.fingerprint),
+            subset=materials.info.subset(settings.training),
+            weights_source=base.source,
+            base=base.digest,
+            backend=self.backend,
+            device=devices.describe(materials.device),
+            engine=ENGINE_VERSION,
+            versions=devices.VERSIONS,
+            arithmetic=precision.arithmetic(materials.device, settings.precision),
+        )
+        splits = make_splits(
+            materials.train,
+            materials.test,
+            materials.classes,
+            settings.forget_set,
+            sample_sizes(settings.model),
+            materials.device,
+            settings.trains_on_retain,
+        )
+        return make_setup(base.model, splits, settings.precision, provenance)
+
+
+def _load(settings: Settings, device: torch.device) -> Task[tuple[bases.Materials, bases.Base]]:
+    materials = yield from bases.load_materials(settings.base, device)
+    if settings.batchnorm == "update" and not weights.base_path(settings.base.id).exists():
+        # An untrained model shows as well as a trained one whether the batches can be run.
+        memory = profile_memory(zoo.build(materials.blueprint).to(device), materials.train[:2].on(device))
+        memory.check(settings, settings.forget_set.sizes(materials.info.counts(settings.training)[0]))
+    return materials, (yield from bases.load_or_train(settings.base, materials))
