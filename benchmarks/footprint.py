@@ -23,7 +23,7 @@ from explorer.engine.ascent import Ascent
 from explorer.engine.problem import Problem
 from explorer.jobs import scheduler
 from explorer.jobs.setups import Setups
-from explorer.jobs.supervision import ALLOCATOR
+from explorer.jobs.supervision import WORKER_ENVIRONMENT
 from explorer.spec import options
 from explorer.spec.settings import Comparison
 from explorer.tasks import finish
@@ -72,7 +72,7 @@ def main(dataset: str, model: str, recipe: str, rounds: str = "5") -> None:
 
 
 if __name__ == "__main__":
-    if ALLOCATOR.items() <= os.environ.items():
+    if WORKER_ENVIRONMENT.items() <= os.environ.items():
         main(*sys.argv[1:])
     else:
-        subprocess.run([sys.executable, *sys.argv], env=dict(os.environ) | ALLOCATOR, check=True)
+        subprocess.run([sys.executable, *sys.argv], env=dict(os.environ) | WORKER_ENVIRONMENT, check=True)

@@ -36,7 +36,7 @@ from explorer.engine.inputs import Samples
 from explorer.engine.precision import supports_bfloat16
 from explorer.engine.problem import Problem
 from explorer.jobs.setups import Setup, Setups
-from explorer.jobs.supervision import ALLOCATOR
+from explorer.jobs.supervision import WORKER_ENVIRONMENT
 from explorer.reports import Search, tolerance
 from explorer.spec import options
 from explorer.spec.orders import ORDERS
@@ -173,10 +173,10 @@ def measure(turns: list[tuple[str, str]], tree: Path | None = None) -> tuple[Mea
     precisions = ["float32", "bfloat16"] if supports_bfloat16(torch.device("cpu")) else ["float32"]
     sides = {"plain": start([*sys.argv, "--side", "plain"], {})}
     for name in precisions:
-        sides[name] = start([*sys.argv, "--side", name], ALLOCATOR)
+        sides[name] = start([*sys.argv, "--side", name], WORKER_ENVIRONMENT)
         if tree:
             script = [str(tree / "benchmarks" / "speed.py"), str(ASKED.share), name]
-            sides[f"{name}, {ASKED.beside}"] = start(script, ALLOCATOR | {"PYTHONPATH": str(tree)})
+            sides[f"{name}, {ASKED.beside}"] = start(script, WORKER_ENVIRONMENT | {"PYTHONPATH": str(tree)})
     seconds, results = defaultdict(list), defaultdict(list)
     for work, order in turns:
         for name, side in sides.items():

@@ -78,7 +78,7 @@ def test_the_doctor_fails_a_device_that_computes_wrongly_or_not_alike_twice(monk
 
 def test_the_doctor_names_an_absent_device_an_old_sqlite_and_a_full_disk(monkeypatch):
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 7, 17))
-    monkeypatch.setattr(doctor, "LEAST_FREE_GB", 10**9)
+    monkeypatch.setattr(doctor, "MIN_FREE_GB", 10**9)
     assert [c.check for c in doctor.checks("cuda:99") if c.status == "fail"] == ["SQLite", "free space", "device"]
 
 

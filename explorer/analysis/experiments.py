@@ -79,7 +79,7 @@ def follows(table: pd.DataFrame, field: str, axis: str | None) -> bool:
         return True
     if field == "base":
         return pools_bases(table)
-    tied = ("lr", "epochs", *(("retain_weight", "shared_pass", "ascent_dropout") if axis == "method" else ()))
+    tied = ("lr", "epochs", *(("param", "retain_weight", "shared_pass", "ascent_dropout") if axis == "method" else ()))
     return axis is not None and field in tied and bool((table.groupby(axis)[field].nunique() <= 1).all())
 
 

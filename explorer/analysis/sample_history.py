@@ -33,12 +33,16 @@ class SampleHistory:
         """The steps taken before each epoch."""
         return [0, *accumulate(self.run.schedule)][:-1]
 
+    def visit_in(self, epoch: int) -> Visit | None:
+        """Return the forget batches that an epoch steps on, if it has begun and steps on any."""
+        begun = [visit for visit in self.visits if visit.epoch <= epoch]
+        return begun[-1] if begun and self.run.phase_of(epoch).uses_forget else None
+
     def turns(self, visit: Visit) -> np.ndarray:
-        """For each forget sample, its batch in an epoch, counted from 1; 0 if it has none."""
+        """Return each forget sample's batch in a visit, counted from 1, or 0 if it is in none."""
         turns = np.zeros(len(self.tracked.samples), int)
-        if self.run.spec.alpha < 1:
-            places = np.searchsorted(self.tracked.samples, np.concatenate(visit.batches))
-            turns[places] = np.repeat(np.arange(len(visit.batches)) + 1, list(map(len, visit.batches)))
+        places = np.searchsorted(self.tracked.samples, np.concatenate(visit.batches))
+        turns[places] = np.repeat(np.arange(len(visit.batches)) + 1, list(map(len, visit.batches)))
         return turns
 
     @cached_property
@@ -51,9 +55,10 @@ class SampleHistory:
     def visited_at(self) -> np.ndarray:
         """The step of each sample's first visit, or NaN."""
         first = np.full(len(self.tracked.samples), np.nan)
-        for visit in self.visits:
-            turns = self.turns(visit)
-            first = np.fmin(first, np.where(turns, self.starts[visit.epoch] + turns, np.nan))
+        for epoch, start in enumerate(self.starts):
+            if visit := self.visit_in(epoch):
+                turns = self.turns(visit)
+                first = np.fmin(first, np.where(turns, start + turns, np.nan))
         return np.where(first <= self.run.steps, first, np.nan)
 
     @cached_property

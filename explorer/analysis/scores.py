@@ -52,19 +52,23 @@ def consumed(run: Run, scores: Scores, visits: Sequence[Visit]) -> np.ndarray:
     """Which samples the run has seen in its current epoch."""
     *earlier, current = epochs(run, scores, visits)
     seen = np.zeros(len(scores.values), bool)
-    for batch in current[: run.steps - sum(map(len, earlier))] if run.spec.alpha < 1 else []:
+    for batch in current[: run.steps - sum(map(len, earlier))] if run.phase_of(len(earlier)).uses_forget else []:
         seen[batch] = True
     return seen
 
 
 def statistics_share(run: Run, scores: Scores, visits: Sequence[Visit]) -> np.ndarray:
     """Each sample's share in the running statistics: a pass k passes ago has m (1 − m)ᵏ."""
-    taken = [batch for epoch in epochs(run, scores, visits) for batch in epoch][: run.steps]
+    by_epoch = epochs(run, scores, visits)
+    taken = [(run.phase_of(epoch), batch) for epoch, batches in enumerate(by_epoch) for batch in batches][: run.steps]
     spec, shares = run.spec, np.zeros(len(scores.values))
-    passes = 1 if spec.shared_pass else spec.batches_a_step
-    beside = max(map(len, taken), default=0) * (spec.batches_a_step - passes)  # retain samples in the same pass
-    for age, batch in enumerate(reversed(taken) if spec.alpha < 1 else []):
-        shares[batch] += spec.bn_momentum * (1 - spec.bn_momentum) ** (passes * age) / (len(batch) + beside)
+    retain_batch_size = max((len(batch) for _, batch in taken), default=0)
+    later_passes = 0
+    for phase, batch in reversed(taken):
+        in_same_pass = retain_batch_size if phase.uses_retain and spec.shared_pass else 0
+        if phase.uses_forget:
+            shares[batch] += spec.bn_momentum * (1 - spec.bn_momentum) ** later_passes / (len(batch) + in_same_pass)
+        later_passes += 1 if spec.shared_pass else phase.batch_count
     return shares
 
 

@@ -5,14 +5,14 @@ from typing import Any
 
 import streamlit as st
 
-from explorer.data import datasets, listfile, scorefile
+from explorer.data import datasets, small_table
 from explorer.errors import UserError
 from explorer.jobs import client
-from explorer.spec import catalog, forget_parser, options, user_models
+from explorer.spec import catalog, defaults, forget_parser, method_parameters, options, user_models
 from explorer.spec.forget import ForgetSet
 from explorer.spec.orders import ORDERS
 from explorer.spec.settings import AUTO, Comparison, Origin, field_traits, title
-from explorer.store import model_profiles
+from explorer.store import model_profiles, user_scores
 from explorer.ui import links, visitor
 from explorer.wording.escaping import markdown
 
@@ -27,7 +27,7 @@ def _resolved(given: dict[str, Any]) -> Comparison:
     """Where no rate is given and no default was measured, the page searches for one."""
     settings = options.resolve(given)
     set_up = settings.dataset, settings.model, settings.recipe, settings.optimizer, settings.batchnorm
-    return settings if "lr" in given or catalog.rate_was_measured(*set_up) else options.resolve(given | {"lr": AUTO})
+    return settings if "lr" in given or defaults.rate_was_measured(*set_up) else options.resolve(given | {"lr": AUTO})
 
 
 def _of_link(link: dict[str, str], launched: Comparison | None) -> Comparison:
@@ -90,6 +90,8 @@ class _Form:
     def ask(self, widget: Callable[..., Any], field: str, **more: Any) -> None:
         choices = catalog.CHOICES.get(field, {}).values()
         notes = [str(Comparison.model_fields[field].description), *(f"**{c.label}**: {c.help}" for c in choices)]
+        if field == "param":
+            notes += method_parameters.describe(self.given["method"])
         self.given[field] = widget(title(field), key=self.key(field), help="\n\n".join(notes), **more)
 
     def select(self, field: str, values: Sequence[Any] = (), **more: Any) -> None:
@@ -172,7 +174,7 @@ def _forget_set(form: _Form, usual: Comparison) -> None:
         accept_new_options=True,
     )
     if typed == _LISTED:
-        upload = st.file_uploader("List of samples", key=form.key("forget_class"), max_upload_size=listfile.MAX_MB)
+        upload = st.file_uploader("List of samples", key=form.key("forget_class"), max_upload_size=small_table.MAX_MB)
         if not upload:
             raise UserError("Upload a CSV file with a row of the training split, or a file name, on each line.")
         typed = options.save_sample_list(usual, upload.getvalue())
@@ -211,7 +213,9 @@ def _rest(form: _Form) -> None:
         elif Comparison.model_fields[field].annotation is bool:
             form.ask(st.toggle, field, value=form.initial(field))
         elif Comparison.model_fields[field].default is None:
-            form.typed(field, placeholder="as usual" if field in user_models.PREPROCESSING_OPTIONS else "off")
+            form.typed(
+                field, placeholder="as usual" if field in ("param", *user_models.PREPROCESSING_OPTIONS) else "off"
+            )
         else:
             form.typed(field)
 
@@ -222,10 +226,10 @@ def _with_own_files(form: _Form) -> Comparison:
         st.caption("Starts from your own weights.")
     if given["proxy"] != catalog.OWN_SCORES:
         return options.resolve(given)
-    upload = st.file_uploader("Score file", key=form.key("scores"), max_upload_size=scorefile.MAX_MB)
+    upload = st.file_uploader("Score file", key=form.key("scores"), max_upload_size=small_table.MAX_MB)
     if upload:
         return options.with_scores(options.resolve(given | {"proxy": None}), upload.getvalue(), upload.name)
     if not (kept := form.initial("scores")):
         raise UserError("Upload a CSV file of sample and score. The score download under any result is a template.")
-    st.caption(markdown(f"In use: {scorefile.described(kept)}. Upload another to replace it."))
+    st.caption(markdown(f"In use: {user_scores.described(kept)}. Upload another to replace it."))
     return options.resolve(given | {"scores": kept})

@@ -1,6 +1,7 @@
 """A comparison as it runs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -8,10 +9,10 @@ import streamlit as st
 
 from explorer.analysis import lookup, series, trajectories
 from explorer.charts import histograms, matched_forgetting, paths
-from explorer.charts.style import Figure
+from explorer.charts.record import Chart
 from explorer.data import datasets
 from explorer.jobs import classroom, client
-from explorer.records import FINAL, Run, ids
+from explorer.records import Run, ids
 from explorer.spec.request import Request, merge_bases
 from explorer.spec.settings import Comparison
 from explorer.store import library, local, queue
@@ -53,15 +54,13 @@ def _planned_steps(settings: Comparison) -> int:
     return settings.steps(settings.forget_set.sizes(counts))
 
 
-def _paths(curves: list[trajectories.Curve], last: int, **behind: Any) -> list[Figure]:
+def _paths(curves: list[trajectories.Curve], last: int, **behind: Any) -> list[Chart]:
     along = [paths.over_time(curves, y, last=last, **behind) for y in ("forget_acc", "retain_acc")]
     return [paths.plane(curves, **behind), *along]
 
 
-def _content(figures: list[Figure], name: str) -> bytes:
-    for figure in figures:
-        figure["layout"]["height"] = 255
-    return chart_grid.content(figures, name, led=True)
+def _content(figures: list[Chart], name: str) -> bytes:
+    return chart_grid.content([replace(chart, height=255) for chart in figures], name, led=True)
 
 
 def _before(name: str, settings: Comparison) -> _Moment:
@@ -108,19 +107,13 @@ def charts(jobs: list[queue.Job]) -> None:
     )
 
 
-def only_splitting(jobs: Sequence[queue.Job]) -> bool:
-    """Whether all runs have their result, though not their split."""
-
-    def look() -> bool:
-        runs = local.results(job.request.settings for job in jobs)
-        wanted = sum(len(job.request.settings.runs()) for job in jobs)
-        return len(runs) == wanted and all(run.status in FINAL for run in runs) and any(run.split_due for run in runs)
-
-    return shared_cache.recent(("splitting", *((job.id, job.created) for job in jobs)), 1, look)
+def has_result(jobs: Sequence[queue.Job]) -> bool:
+    """Return whether all runs have ended. Their BatchNorm ablation may still be under way."""
+    return all(not job.active or job.phase == "ablate" for job in jobs)
 
 
 def worth_showing(jobs: Sequence[queue.Job]) -> bool:
-    return client.seconds_left(jobs) > WORTH_WAITING_SECONDS and only_splitting(jobs)
+    return has_result(jobs) and client.seconds_left(jobs) > WORTH_WAITING_SECONDS
 
 
 def preview(settings: Comparison) -> None:

@@ -6,9 +6,10 @@ import streamlit as st
 
 from explorer.analysis import batchnorm_ablation, series
 from explorer.charts import outcomes
-from explorer.records import Run
+from explorer.records import Run, ids
 from explorer.spec import options
 from explorer.spec.settings import Comparison
+from explorer.store import local
 from explorer.ui import chart_grid, job_controls
 from explorer.ui.panels import repeat_panel
 from explorer.wording.batchnorm_ablation import ablation_sentence
@@ -17,14 +18,18 @@ from explorer.wording.escaping import markdown
 
 def show(runs: Sequence[Run]) -> None:
     """The split between weights and statistics, and the two runs that put it to the test."""
+    if local.without_ablation(ids(runs)):
+        st.info(
+            "The split between the weights and BatchNorm's statistics is measured last, and is not there yet. If it "
+            "was cut short, launch again."
+        )
+        return
     if (sentence := ablation_sentence(runs)) is None:
         st.caption("There is no split to show: it needs a finished run of a model with BatchNorm.")
         return
     st.info(markdown(sentence))
-    if any(run.split_due for run in runs):
-        return
     groups, parts = series.group([run for run in runs if run.weights_only]), batchnorm_ablation.ablation_table(runs)
-    chart_grid.show("split", [outcomes.split(groups, parts, measure) for measure in ("forget", "retain")])
+    chart_grid.show("split", [outcomes.ablation(groups, parts, measure) for measure in ("forget", "retain")])
     st.caption(
         "Weights only: the new weights with the old statistics. Statistics only: the old weights with the new ones."
     )

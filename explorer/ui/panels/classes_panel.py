@@ -24,7 +24,7 @@ def show(runs: Sequence[Run]) -> None:
         st.info(markdown(sentence))
     labels = sorted({label for own in sets.values() for label in own[0].spec.forget_set.classes})
     figures = [
-        paths.of_class(curves, label, sequences.request_boundaries(own[0]))
+        paths.class_accuracy(curves, label, sequences.request_boundaries(own[0]))
         for label in labels[:MAX_CLASSES]
         for own in sets.values()
         if (curves := sequences.class_curves(own, by_class, label))

@@ -4,22 +4,19 @@ import pandas as pd
 import streamlit as st
 
 from explorer.jobs import estimate
+from explorer.records import sampled_search_id
 from explorer.spec import catalog
-from explorer.spec.request import Request, for_each_base
-from explorer.spec.settings import Comparison
+from explorer.spec.request import for_each_base
+from explorer.spec.settings import Comparison, RateSearch
 from explorer.store import local
 from explorer.ui import elements, job_controls, links
 
 
 def _earlier(settings: Comparison, target: int) -> None:
     """The trials of a search that a store in format 1 holds."""
-    first = settings.replace(
-        order=settings.order[:1], seeds=settings.seeds[:1], more_bases=(), match_forget=None, auto_lr=False
-    )
-    if report := local.report(Request(kind="rate-search", settings=first, target=target).id):
-        st.caption(
-            f"An earlier search for {catalog.label('order', first.order[0])}, on a sample of the training split:"
-        )
+    first = settings.runs()[0]
+    if report := local.report(sampled_search_id(RateSearch(first, float(target)))):
+        st.caption(f"An earlier search for {catalog.label('order', first.order)}, on a sample of the training split:")
         names = {"lr": "Rate", "forget_acc": "Forget accuracy", "retain_acc": "Retain accuracy"}
         elements.table(
             pd.DataFrame(report.body["trials"], dtype=float).map(catalog.format_number).rename(columns=names),

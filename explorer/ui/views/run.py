@@ -78,7 +78,7 @@ def _figures(launched: Comparison, runs: Sequence[Run]) -> None:
     if launched.match_forget is None and len(launched.order) > 1:
         links.to_compare("Is an order better, or only faster? Compare at equal forgetting", runs, view="equal")
     repeat_panel.show(launched, runs)
-    if any(run.weights_only or run.split_due for run in runs):
+    if any(run.weights_only for run in runs) or local.without_ablation(ids(runs)):
         st.subheader("What did the forgetting?", anchor=False)
         ablation_panel.show(runs)
     if any(run.final for run in runs):
@@ -91,7 +91,7 @@ def result(jobs: Sequence[queue.Job], launched: Comparison, settings: Comparison
     answer = st.container()
     with answer:
         _changed(jobs, launched, settings)
-    ended = not any(job.active for job in jobs) or live.only_splitting(jobs)
+    ended = live.has_result(jobs)
     job_controls.watch(
         [job.id for job in jobs], live.charts, live.REFRESH_SECONDS, None if ended else live.worth_showing
     )

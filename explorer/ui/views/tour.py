@@ -1,6 +1,7 @@
 """The steps of the tour. Each has one question, one control, one chart and one link to try it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import streamlit as st
@@ -9,7 +10,7 @@ from explorer.analysis import experiments, matched_forgetting, series, threshold
 from explorer.analysis import scores as score_analysis
 from explorer.charts import histograms, outcomes, paths, sweeps
 from explorer.charts import matched_forgetting as matched_charts
-from explorer.charts.style import Figure
+from explorer.charts.record import Chart
 from explorer.records import Run
 from explorer.spec import catalog, options
 from explorer.spec.orders import HIGH_LOW, LOW_HIGH, PAPER, RANDOM
@@ -50,9 +51,9 @@ def _source(runs: Sequence[Run], drawn: str = "Means") -> None:
     )
 
 
-def _chart(key: str, figures: list[Figure], revision: str = "", play: bool | None = None) -> None:
+def _chart(key: str, figures: list[Chart], revision: str = "", play: bool | None = None) -> None:
     """Taller than elsewhere, for a projector."""
-    taller = [figure | {"layout": figure["layout"] | {"height": 360}} for figure in figures]
+    taller = [replace(chart, height=360) for chart in figures]
     chart_grid.mount(key, chart_grid.content(taller, revision, play=play))
 
 
@@ -208,7 +209,7 @@ def rate_zero() -> None:
             scores = library.scores(still[-1].spec.replace(proxy=tour.USUAL["proxy"]), still[-1].provenance.base)
             assert scores  # shipped with the runs
             race = paths.over_time(_curves(still), "forget_acc", behind=_curves(usual), behind_name="Usual rate")
-            race["layout"]["title"] = {"text": "Accuracy on the forgotten class, at rate 0"}
+            race = replace(race, title="Accuracy on the forgotten class, at rate 0")
             _chart(
                 "zero",
                 [

@@ -6,12 +6,12 @@ import streamlit as st
 
 from explorer.analysis import series
 from explorer.charts import outcomes
-from explorer.charts.style import Figure
+from explorer.charts.record import Chart
 from explorer.records import Run, ids
 from explorer.ui import chart_grid
 
 
-def figures(runs: Sequence[Run]) -> list[Figure]:
+def figures(runs: Sequence[Run]) -> list[Chart]:
     groups = series.group([run for run in runs if run.final and run.classes == runs[0].classes])
     return [outcomes.damage(groups), outcomes.destinations(groups)] if groups else []
 

@@ -7,7 +7,8 @@ import streamlit as st
 
 from explorer.analysis import series
 from explorer.charts import printing
-from explorer.charts.style import Figure, titled
+from explorer.charts.record import Chart
+from explorer.charts.screen import titled_figure
 from explorer.records import FINAL, Run, ids
 from explorer.spec.request import Request
 from explorer.store import library, weights
@@ -17,9 +18,9 @@ from explorer.ui.views.compare import damage_view, paths_view
 from explorer.wording import escaping, latex, results_table
 
 
-def _page(figures: Sequence[Figure], runs: Sequence[Run]) -> str:
+def _page(figures: Sequence[Chart], runs: Sequence[Run]) -> str:
     charts = (
-        plotly.io.to_html(titled(f), include_plotlyjs=i == 0, full_html=False, validate=False)
+        plotly.io.to_html(titled_figure(f), include_plotlyjs=i == 0, full_html=False, validate=False)
         for i, f in enumerate(figures)
     )
     above = escaping.plotly(f"{results_table.live_sample(runs)} The bars by class are of the whole test split.")
@@ -44,7 +45,7 @@ def _weights(runs: Sequence[Run]) -> None:
 def show(runs: Sequence[Run]) -> None:
     drawn = paths_view.controls()
 
-    def figures() -> list[Figure]:
+    def figures() -> list[Chart]:
         return [*paths_view.figures(runs, *drawn).values(), *damage_view.figures(runs)]
 
     def points() -> bytes:

@@ -23,7 +23,7 @@ def _luck(runs: Sequence[Run]) -> None:
     if rows.empty or series.representative(runs).target is not None:  # matched runs share no rate
         return
     st.subheader("At one rate, is it beyond luck?", anchor=False)
-    chart_grid.show("seeds", [outcomes.cloud(rows)], runs[0].id)
+    chart_grid.show("seeds", [outcomes.seed_cloud(rows)], runs[0].id)
     shuffles = (rows["order"] == RANDOM).sum()
     if shuffles > 1:
         st.markdown(markdown(" ".join(map(matched_wording.rank, matched_forgetting.ranks(rows)))))

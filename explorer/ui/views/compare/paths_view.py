@@ -6,7 +6,7 @@ from typing import Any
 import streamlit as st
 
 from explorer.charts import comparison
-from explorer.charts.style import Figure
+from explorer.charts.record import Chart
 from explorer.records import Run, ids
 from explorer.store import library
 from explorer.ui import chart_grid, elements, links
@@ -24,7 +24,7 @@ def controls() -> tuple[str, bool]:
     return x, singles == "single"
 
 
-def figures(runs: Sequence[Run], x: str, singles: bool) -> dict[str, Figure]:
+def figures(runs: Sequence[Run], x: str, singles: bool) -> dict[str, Chart]:
     return comparison.figures(runs, library.points(ids(runs)), library.steps(ids(runs)), x, singles)
 
 

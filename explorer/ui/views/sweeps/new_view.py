@@ -16,7 +16,7 @@ from explorer.wording import differences
 
 MAX_RUNS = 200  # of a sweep started on the page
 # What would override an axis, or suits only one of its values.
-_RESETS = {"lr": ["match_forget"], "forget_class": ["forget"], "method": ["lr", "ascent_dropout"]}
+_RESETS = {"lr": ["match_forget"], "forget_class": ["forget"], "method": ["lr", "ascent_dropout", "param"]}
 
 
 def show() -> None:
