@@ -9,7 +9,7 @@ __all__ = ["Result", "compare"]
 
 
 def __getattr__(name: str) -> Any:
-    """The API needs torch, which the web process must not load, so it is imported on first use."""
+    """Import the API on first use. It needs torch, which the web process must not load."""
     if name not in __all__:
         raise AttributeError(f"module 'explorer' has no attribute {name!r}")
     import importlib

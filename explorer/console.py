@@ -15,7 +15,7 @@ errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_w
 
 @contextmanager
 def progress() -> Iterator[Callable[[str, float], None]]:
-    """A bar on a terminal or in a notebook; in a log, a line whenever the activity before the first '·' changes."""
+    """Show a bar on a terminal or in a notebook. A log gets a line whenever the text before '·' changes."""
     words = TextColumn("{task.description}", markup=False, table_column=Column(overflow="fold"))
     columns = words, BarColumn(), TaskProgressColumn()
     logged = not (errors.is_terminal or errors.is_jupyter)

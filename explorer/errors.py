@@ -22,7 +22,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def unknown(kind: str, value: object, valid: Iterable[str]) -> UserError:
-    """The error for a misspelt name, with the nearest valid one."""
+    """Return the error for a misspelt name, with the nearest valid one."""
     names = list(valid)
     nearest = difflib.get_close_matches(str(value).lower()[:100], names, n=1, cutoff=0.5)
     hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
@@ -30,13 +30,13 @@ def unknown(kind: str, value: object, valid: Iterable[str]) -> UserError:
 
 
 def first_few(items: Sequence[object], most: int = 8) -> str:
-    """The first few items, and how many more there are."""
+    """Return the first few items, and how many more there are."""
     listed = ", ".join(str(item) for item in items[:most])
     return listed if len(items) <= most else f"{listed} and {len(items) - most:,} more"
 
 
 def explain(error: BaseException) -> str | None:
-    """A message for a failure that is not a fault in this program, or None if it is one."""
+    """Return a message for a failure that is not a fault in this program, or None if it is one."""
     if isinstance(error, UserError):
         return str(error)
     text = str(error).lower()

@@ -19,7 +19,7 @@ _PRIVATE_LOCKS |= {f"local_lock={which}" for which in ("all", "flock", "posix")}
 
 
 def host_id() -> str:
-    """Names this host and the cards that this process may see. A scheduler calls every job's first card 0."""
+    """Name this host and the cards that this process may see. A cluster's scheduler calls every job's first card 0."""
     where = platform.node(), os.environ.get("CUDA_VISIBLE_DEVICES"), os.environ.get("SLURM_JOB_ID")
     return hashlib.sha256(repr(where).encode()).hexdigest()[:8]
 
@@ -32,7 +32,7 @@ class Card:
 
 @cache
 def nvidia_cards() -> list[Card]:
-    """As the driver lists them, whether or not torch can use them; none if the user has hidden them."""
+    """Return the cards that the driver lists, even if torch cannot use them; none if the user has hidden them."""
     if os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1", "NoDevFiles"):
         with suppress(OSError, subprocess.SubprocessError):
             query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]

@@ -15,7 +15,7 @@ CACHE = APP / "cache"
 
 
 def home(*parts: str) -> Path:
-    """A folder of the user's state, created if need be."""
+    """Return a folder of the user's state, created if need be."""
     root = os.environ.get("EXPLORER_HOME") or platformdirs.user_data_dir("unlearning-explorer", appauthor=False)
     folder = Path(root, *parts).expanduser().absolute()
     folder.mkdir(parents=True, exist_ok=True)
@@ -24,7 +24,7 @@ def home(*parts: str) -> Path:
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """A scratch path that takes the place of `path` only if the block succeeds."""
+    """Give a scratch path that takes the place of `path` only if the block succeeds."""
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
         yield Path(scratch, path.name)
         Path(scratch, path.name).replace(path)

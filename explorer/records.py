@@ -46,7 +46,7 @@ class Visit(NamedTuple):
 
 
 class ByClass(NamedTuple):
-    """A live point's accuracy on one of several forgotten classes."""
+    """An evaluation's accuracy on one of several forgotten classes."""
 
     run: str
     step: int
@@ -55,11 +55,11 @@ class ByClass(NamedTuple):
 
 
 class Snapshot(NamedTuple):
-    """What a live point saw of single samples. The run's Cast says which they are."""
+    """What one evaluation saw of single samples. The run's TrackedSamples says which they are."""
 
     run: str
     step: int
-    predicted: list[int]  # for each followed sample
+    predicted: list[int]  # for each tracked sample
     belief: list[int]  # the probability of its true class, in percent
     kept: list[int]  # for each class, its live retain samples that are still right
     places: list[int]  # if the map was drawn: each mapped sample's features on the base's first axes, in `unit`s
@@ -68,16 +68,16 @@ class Snapshot(NamedTuple):
 
 
 class TrackedSamples(BaseModel):
-    """Every forget sample at a run's two ends, and which samples its frames follow in between."""
+    """Every forget sample at a run's two ends, and which samples its snapshots follow in between."""
 
     run: str
     samples: list[int]  # rows of the training split, ascending
     labels: list[int]
-    first: list[int]  # what the base calls them
-    last: list[int] | None = None
-    followed: list[int]  # positions among `samples`
-    mapped: list[int]  # likewise. On the map they come before the bystanders
-    bystanders: list[int]  # rows of the test split
+    first: list[int]  # the classes that the original model predicts
+    last: list[int] | None = None  # the classes that the final model predicts
+    followed: list[int]  # the tracked samples, as positions among `samples`
+    mapped: list[int]  # positions among `samples`. On the map they come before `bystanders`
+    bystanders: list[int]  # the retained test images on the map, as rows of their split
     bystander_labels: list[int]
     live_counts: list[int]  # for each class, its live retain samples
 
@@ -95,7 +95,7 @@ class HeldOut(BaseModel):
 
 
 class Accuracies(BaseModel):
-    """In percent."""
+    """Accuracies on the four splits, in percent."""
 
     forget_train_acc: float
     retain_train_acc: float
@@ -107,7 +107,7 @@ class Accuracies(BaseModel):
         return self.forget_train_acc if self.forget_test_acc is None else self.forget_test_acc
 
     def as_dict(self) -> dict[str, float]:
-        """Or the three that there are."""
+        """Return the accuracies by name. Forget-test is absent when samples, not classes, are forgotten."""
         return self.model_dump(include=set(Accuracies.model_fields), exclude_none=True)
 
 
@@ -117,7 +117,7 @@ class Evaluation(Accuracies):
     predicted: list[int]  # how many of the samples behind `forget_acc` were taken for each class
 
     def near_chance_notice(self) -> str | None:
-        """What to tell people if a base is no better than this."""
+        """Return what to tell people if a base is no better than this."""
         chance = 100 / sum(each is not None for each in self.per_class)
         if self.test_acc >= chance + min(10, max(2, chance)):
             return None
@@ -133,7 +133,7 @@ class Evaluation(Accuracies):
 
 
 class Sizes(BaseModel):
-    """The samples behind each figure."""
+    """The number of samples behind each figure."""
 
     forget_train: int
     retain_train: int
@@ -252,7 +252,7 @@ class Run(BaseModel):
         return part.model_dump(include={*_metrics(name)}) if part else None
 
     def summary(self) -> dict[str, Any]:
-        """The object that `--json` prints."""
+        """Return the object that `--json` prints."""
         return {
             "id": self.id,
             "status": self.status,
@@ -268,7 +268,7 @@ class Run(BaseModel):
         }
 
     def row(self) -> dict[str, Any]:
-        """The summary as one flat row, with the final accuracies unprefixed and the spec's own values."""
+        """Return the summary as one flat row, with the final accuracies unprefixed and the spec's own values."""
         row = self.summary() | self.spec.model_dump()
         for name, prefix in _PARTS.items():
             part = row.pop(name) or {}
@@ -277,13 +277,13 @@ class Run(BaseModel):
 
     @staticmethod
     def column(path: str) -> str:
-        """The key in a row of a nested field such as `sizes.forget_test`."""
+        """Return the key in a row of a nested field such as `sizes.forget_test`."""
         part, _, field = path.rpartition(".")
         return f"{field}_n" if part == "sizes" else _PARTS.get(part, "") + field
 
     @staticmethod
     def columns() -> list[str]:
-        """The keys of a row."""
+        """Return the keys of a row."""
         accuracies = [prefix + metric for name, prefix in _PARTS.items() for metric in _metrics(name)]
         sizes = [f"{name}_n" for name in Sizes.model_fields]
         settings = ["id", "status", *RunSpec.model_fields, "forget_class_name"]
@@ -296,7 +296,10 @@ def ids(runs: Iterable[Run]) -> list[str]:
 
 
 def collapsed(original: Any, final: Any, retained_classes: Any) -> Any:
-    """Whether retain accuracy has lost three quarters of its lead over always naming one class. Takes columns too."""
+    """Return whether retain accuracy has lost three quarters of its lead over always naming one class.
+
+    Takes columns too.
+    """
     chance = 100 / retained_classes
     return (original > chance + 10) & (final - chance < (original - chance) / 4)
 

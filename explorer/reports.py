@@ -16,7 +16,7 @@ class Original(BaseModel):
     """What a base does before it forgets a set."""
 
     evaluation: Evaluation
-    called: list[int]  # each forget sample
+    called: list[int]  # the class that it predicts for each forget sample
 
 
 class ByModel(BaseModel, Generic[T]):
@@ -107,7 +107,7 @@ class Audit(ByModel[Accuracies]):
 
 
 def tolerance(forget_size: int) -> float:
-    """Points of forget accuracy within which a target is matched: two, or one sample if that is more."""
+    """Return points of forget accuracy within which a target is matched: two, or one sample if that is more."""
     return max(2.0, 100 / forget_size) + 1e-9
 
 
@@ -137,7 +137,7 @@ class Search(BaseModel):
 
 
 class Gap(BaseModel):
-    """Between the ends of an order and of its reverse, at one step size."""
+    """The distance between the ends of an order and of its reverse, at one step size."""
 
     eta: float
     measured: float
@@ -147,7 +147,7 @@ class Gap(BaseModel):
 
 
 class Rise(BaseModel):
-    """In the retain loss, at one step."""
+    """The rise in the retain loss at one step."""
 
     step: int
     measured: float
@@ -156,7 +156,7 @@ class Rise(BaseModel):
 
 
 class PairCheck(BaseModel):
-    """Equations 9 and 10."""
+    """Equations 9 and 10, measured on two samples."""
 
     samples: list[int]
     parameters: int
@@ -166,7 +166,7 @@ class PairCheck(BaseModel):
 
 
 class TheoryCheck(PairCheck):
-    """The two extreme samples, and the rest of the appendix."""
+    """A PairCheck of the two extreme samples, and the measurements for the rest of the appendix."""
 
     steps: int
     retain_size: int
@@ -182,7 +182,7 @@ class Answer(NamedTuple):
 
 
 def answers(settings: Comparison, searches: Mapping[str, Search]) -> list[Answer]:
-    """A comparison's runs, and how each got its rate. One whose search has not ended is left out."""
+    """Return a comparison's runs, and how each got its rate. One whose search has not ended is left out."""
     if not (wanted := settings.searches()):
         return list(map(Answer, settings.runs()))
     result = []

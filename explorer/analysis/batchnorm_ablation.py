@@ -14,7 +14,7 @@ _PARTS = {"Original": "original", "Weights only": "weights_only", "Statistics on
 
 
 def ablation_table(runs: Sequence[Run]) -> pd.DataFrame:
-    """Mean accuracies with the change in the weights alone, in the statistics alone, and in both."""
+    """Return mean accuracies with the change in the weights alone, in the statistics alone, and in both."""
     rows = []
     for series in group([run for run in runs if run.weights_only]):
         for label, part in _PARTS.items():
@@ -26,7 +26,7 @@ def ablation_table(runs: Sequence[Run]) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class MeanAblation:
-    """Forget accuracies, averaged over the orderings."""
+    """Forget accuracies, averaged over the orders."""
 
     original: float
     weights_only: float
@@ -34,12 +34,12 @@ class MeanAblation:
     both: float
 
     def most(self, alone: float) -> bool:
-        """Whether a half of the change gives more than half of the fall."""
+        """Return whether a half of the change gives more than half of the fall."""
         return self.original - alone > (self.original - self.both) / 2
 
 
 def can_be_averaged(runs: Sequence[Run]) -> bool:
-    """Whether one average can speak for these runs."""
+    """Return whether one average can speak for these runs."""
     budgets = (run.match.match_forget if run.match else run.spec.lr for run in runs)
     pooled = across_bases(runs)
     setups = ((pooled or run.provenance.base, run.forget_name, run.spec.batchnorm, run.spec.method) for run in runs)

@@ -54,7 +54,7 @@ class Family:
         return best[AXES].to_dict("records")[0]
 
     def along(self, axis: str | None) -> pd.DataFrame:
-        """The runs that differ from the reference in `axis` alone. The rate may follow the batch size."""
+        """Return the runs that differ from the reference in `axis` alone. The rate may follow the batch size."""
         reference = self.reference
         free = {axis, "lr"} if axis == "batch_size" else {axis}
         rows = lookup.where(self.table, **{field: value for field, value in reference.items() if field not in free})
@@ -65,7 +65,7 @@ class Family:
 
 
 def families(table: pd.DataFrame) -> list[Family]:
-    """Those with all three orderings; the paper's own set-ups first."""
+    """Group the runs into families that have all three orders. The paper's own set-ups come first."""
     plain = lookup.where(table[table.status.isin(FINAL) & table["order"].isin(PAPER)], **_AS_IN_THE_PAPER)
     # The claims are about one rate for all orders, so a rate that was found for one order alone has no place.
     plain = plain[plain.match_forget.isna().groupby([plain.base, plain.lr]).transform("any")]
@@ -91,19 +91,19 @@ def families(table: pd.DataFrame) -> list[Family]:
 
 
 def _by_order(runs: pd.DataFrame, metric: str) -> pd.DataFrame:
-    """A row for each seed that all three orderings finished, and a column for each ordering."""
+    """Return a row for each seed that all three orders finished, and a column for each order."""
     wide = runs.pivot(index="seed", columns="order", values=metric)
     return wide.reindex(columns=list(PAPER)).astype(float).dropna()
 
 
 def _is_informative(runs: pd.DataFrame) -> bool:
-    """A setting where every ordering forgets everything, or nothing, cannot tell."""
+    """Return whether a setting can tell. A setting where every order forgets everything, or nothing, cannot tell."""
     forget = _by_order(runs, "forget_test_acc").mean()
     return bool((forget > NOTICEABLE).any() and (runs.original_forget_test_acc.mean() - forget > NOTICEABLE).any())
 
 
 def _case(*leads: float) -> Case:
-    """For, if every lead is above the margin; against, if any is that far below 0."""
+    """Judge a case: True if every difference is above the margin, False if any is that far below 0, or else None."""
     return False if min(leads) < -MARGIN else True if min(leads) > MARGIN else None
 
 
@@ -143,7 +143,9 @@ def _shrinking(table: pd.DataFrame) -> list[Case]:
 
 
 def _monotonic(points: pd.DataFrame) -> list[Case]:
-    """Forget accuracy at the ends of epochs never rises noticeably, in a run where it falls at all."""
+    """Judge, for each run, whether forget accuracy at the ends of epochs never rises noticeably, in a run where it
+    falls at all.
+    """
     ends = (run.forget_acc for _, run in points[points.epoch % 1 == 0].groupby("run"))
     return [rebound(f) <= NOTICEABLE if f.iloc[0] - f.min() > NOTICEABLE else None for f in ends]
 
@@ -203,7 +205,7 @@ def judge(family: Family, points_of: Callable[[list[str]], pd.DataFrame]) -> lis
 
 
 def judge_ablated(family: Family, half: str, points_of: Callable[[list[str]], pd.DataFrame]) -> list[Judgement] | None:
-    """The claims about end points again, on the `weights_only` or `statistics_only` accuracies.
+    """Judge the claims about end points again, on the `weights_only` or `statistics_only` accuracies.
 
     None where only the weights can have moved.
     """

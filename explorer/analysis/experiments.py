@@ -27,7 +27,10 @@ FIXED = (*_BROADEST, *(name for name in Settings.model_fields if name not in _EL
 
 
 def for_each_proxy(table: pd.DataFrame) -> pd.DataFrame:
-    """A random order has no proxy, so it is repeated beside each one."""
+    """Return a table in which every proxy has all orders.
+
+    A random order has no proxy, so it is repeated beside each one.
+    """
     own, random = SCORED_ONLY, table.proxy.isna()
     proxies = table[~random][own].drop_duplicates()
     if proxies.empty:
@@ -36,22 +39,25 @@ def for_each_proxy(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def with_named_sets(table: pd.DataFrame) -> pd.DataFrame:
-    """Where some runs forget other than one class, `forget` names every run's set, and stands in for the class."""
+    """Return the table with its forget sets named.
+
+    Where some runs forget other than one class, `forget` names every run's set, and stands in for the class.
+    """
     return table.assign(forget=table.forget_class_name, forget_class=0) if table.forget.notna().any() else table
 
 
 def pools_bases(table: pd.DataFrame) -> bool:
-    """Whether the bases are repeats of one matched comparison."""
+    """Return whether the bases are repeats of one matched comparison."""
     return bool(table.match_forget.notna().all() and table.base.nunique() == table.base_seed.nunique())
 
 
 def matched_set_ups(table: pd.DataFrame) -> list[pd.DataFrame]:
-    """The runs of each base and optimizer."""
+    """Return the runs of each base and optimizer."""
     return [rows for _, rows in table.groupby(["base", "optimizer"], sort=False)]
 
 
 def values(table: pd.DataFrame, field: str) -> list[object]:
-    """The values that a setting takes, in catalog or numerical order, with None last."""
+    """Return the values that a setting takes, in catalog or numerical order, with None last."""
     present = table[field].dropna().unique().tolist()
     listed = list(catalog.CHOICES.get(field, ()))
     present.sort(key=lambda value: (listed.index(value) if value in listed else len(listed), value))
@@ -59,14 +65,14 @@ def values(table: pd.DataFrame, field: str) -> list[object]:
 
 
 def axes(table: pd.DataFrame) -> list[str]:
-    """The settings that an experiment varies for one model and optimizer, the one with the most values first."""
+    """Return the settings that an experiment varies for one model and optimizer, the one with the most values first."""
     counts = table.groupby(["base", "batchnorm", "optimizer"])[list(AXES)].nunique().max()
     counts = counts.drop("lr") if table.match_outcome.notna().all() else counts  # a rate that was found is a result
     return counts[counts > 1].sort_values(ascending=False, kind="stable").index.tolist()
 
 
 def default_value(table: pd.DataFrame, field: str) -> object:
-    """The value to show first: the default, a middling number, or the first of a list."""
+    """Return the value to show first: the default, a middling number, or the first of a list."""
     present = values(table, field)
     if field in ("clip_norm", "match_forget") and (plain := {"match_forget": 50.0}.get(field)) in present:
         return plain
@@ -74,7 +80,7 @@ def default_value(table: pd.DataFrame, field: str) -> object:
 
 
 def follows(table: pd.DataFrame, field: str, axis: str | None) -> bool:
-    """Whether a setting is tied to the axis, as a rate may be to the batch size, or is a result."""
+    """Return whether a setting is tied to the axis, as a rate may be to the batch size, or is a result."""
     if field == "lr" and table.match_forget.notna().all():
         return True
     if field == "base":
@@ -84,7 +90,7 @@ def follows(table: pd.DataFrame, field: str, axis: str | None) -> bool:
 
 
 def tick_label(table: pd.DataFrame, field: str, value: object) -> str:
-    """A value as it reads on an axis; a batch size comes with its number of steps."""
+    """Return a value as it reads on an axis; a batch size comes with its number of steps."""
     rows = table[table[field] == value]
     if field == "forget_class" and len(rows):
         return str(rows.forget_class_name.iloc[0])
@@ -100,7 +106,7 @@ def tick_label(table: pd.DataFrame, field: str, value: object) -> str:
 
 
 def summarize_by(table: pd.DataFrame, axis: str) -> pd.DataFrame:
-    """For each value of the axis and each order: accuracies over the seeds, and the runs behind them."""
+    """Return, for each value of the axis and each order: accuracies over the seeds, and the runs behind them."""
     measured = ["forget_test_acc", "forget_train_acc", "retain_test_acc", "forget_test_n", "forget_class_name"]
     table = table[list({axis, "order", "seed", "id", "status", "steps", *measured})].drop_duplicates(
         [axis, "order", "seed"]
@@ -131,7 +137,7 @@ def summarize_by(table: pd.DataFrame, axis: str) -> pd.DataFrame:
 
 
 def gaps(table: pd.DataFrame, axis: str, other: str) -> list[pd.DataFrame]:
-    """Forget accuracy of Low → High minus High → Low, with `axis` across and `other` down; and each cell's runs."""
+    """Return Low → High's forget accuracy minus High → Low's by `axis` and `other`, and each cell's runs."""
     means = table.assign(left=lookup.forget_acc(table)).groupby(["order", other, axis]).left.mean()
     return [
         cells.unstack()

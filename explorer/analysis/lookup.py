@@ -22,13 +22,13 @@ def equal(column: pd.Series, value: object) -> pd.Series:
 
 
 def forget_acc(table: pd.DataFrame) -> pd.Series:
-    """On the test split or, where samples are forgotten, on those."""
+    """Return each row's forget accuracy: on the test split or, where samples are forgotten, on those."""
     tested = table.forget_test_acc.astype(float)
     return tested.where(tested.notna(), table.forget_train_acc.astype(float).to_numpy())
 
 
 def where(table: pd.DataFrame, **values: Any) -> pd.DataFrame:
-    """Rows with these values. A row without a proxy, as a random order is, goes with any."""
+    """Return rows with these values. A row without a proxy, as a random order is, goes with any."""
     keep = pd.Series(True, table.index)
     for field, value in values.items():
         keep &= equal(table[field], value) | (table.proxy.isna() if field in SCORED_ONLY else False)
@@ -36,7 +36,10 @@ def where(table: pd.DataFrame, **values: Any) -> pd.DataFrame:
 
 
 def renumbered(table: pd.DataFrame, settings: Settings) -> pd.DataFrame:
-    """Runs with their classes numbered as in the settings' copy of the data. A class that it lacks matches none."""
+    """Return runs with their classes numbered as in the settings' copy of the data.
+
+    A class that it lacks matches none.
+    """
     info = datasets.describe(settings.dataset, settings.revision)
     if info.fingerprint is None:  # still to be downloaded, in the published order
         return table
@@ -48,7 +51,7 @@ def renumbered(table: pd.DataFrame, settings: Settings) -> pd.DataFrame:
 
 
 def local_forget_name(run: Run) -> str:
-    """How to ask for a shipped run's forget set on this machine: by name, if the data here has that name."""
+    """Return how to ask for a shipped run's forget set on this machine: by name, if the data here has that name."""
     if run.spec.forget:
         return run.forget_name
     info = datasets.describe(run.spec.dataset)
@@ -78,7 +81,7 @@ def _distances(table: pd.DataFrame, settings: Comparison) -> pd.DataFrame:
 
 
 def with_settings(table: pd.DataFrame, settings: Comparison, free: Collection[str] = ()) -> pd.DataFrame:
-    """Rows of any seed that have these settings but for the `free` ones; one for each order and seed."""
+    """Return rows of any seed that have these settings but for the `free` ones; one for each order and seed."""
     rows = table[(_distances(table, settings).drop(columns=list(free)) == 0).all(axis=1)]
     rows = rows[rows["order"].isin(settings.order)]
     if not rows.empty:
@@ -89,7 +92,7 @@ def with_settings(table: pd.DataFrame, settings: Comparison, free: Collection[st
 
 
 def nearest(table: pd.DataFrame, settings: Comparison) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """The rows of the closest comparison, and the settings in which it differs from the one asked for."""
+    """Return the rows of the closest comparison, and the settings in which it differs from the one asked for."""
     candidates = table[table.proxy.notna()]
     distances = _distances(candidates, settings)
     best = distances.sum(axis=1).idxmin()
@@ -101,7 +104,7 @@ def nearest(table: pd.DataFrame, settings: Comparison) -> tuple[pd.DataFrame, di
 
 
 def siblings(table: pd.DataFrame, run: Run, free: Collection[str]) -> pd.DataFrame:
-    """Finished runs from the very same base that differ from `run` only in order, seed and the `free` settings."""
+    """Return finished runs from the same weights that differ from `run` only in order, seed and `free` settings."""
     fixed = [field for field in Settings.model_fields if field not in (*free, "eval_points", "recipe")]
     values = {field: getattr(run.spec, field) for field in fixed}
     rows = where(table, base=run.provenance.base, **values)

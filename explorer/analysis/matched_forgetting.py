@@ -31,7 +31,7 @@ def endpoint(run: Run) -> Endpoint:
 
 
 def _at(runs: Sequence[Run], level: float) -> Endpoint | None:
-    """Where one order and seed end at a forget accuracy: measured, or between two neighbouring rates.
+    """Return where one order and seed end at a forget accuracy: measured, or between two neighbouring rates.
 
     Any rate high enough leaves 0%, so such a run says nothing unless a search stopped at it.
     """
@@ -60,7 +60,7 @@ class Curve:
     runs: list[Run]
 
     def at(self, level: float) -> dict[Seeds, Endpoint]:
-        """For each seed that can tell."""
+        """Return each seed's endpoint at a forget accuracy, where its runs show one."""
         seeds = sorted({run.seeds for run in self.runs})
         found = {seed: _at([run for run in self.runs if run.seeds == seed], level) for seed in seeds}
         return {seed: each for seed, each in found.items() if each}
@@ -87,7 +87,7 @@ class Verdict:
 
     @property
     def spread(self) -> float:
-        """Between the orders that retain most and least."""
+        """The points of retain accuracy between the orders that retain most and least."""
         return float(np.ptp([0, *(each.difference.mean for each in self.effects)]))
 
     @property
@@ -119,7 +119,7 @@ def verdict(drawn: Sequence[Curve], level: float) -> Verdict:
 
 
 def default_level(drawn: Sequence[Curve]) -> int:
-    """Where the most orders and seeds can be compared; of several, the nearest to a half."""
+    """Return where the most orders and seeds can be compared; of several, the nearest to a half."""
     return max(LEVELS, key=lambda at: (sum(len(s.difference.gaps) for s in verdict(drawn, at).effects), -abs(at - 50)))
 
 
@@ -135,7 +135,10 @@ class Rank:
 
 
 def ranks(table: pd.DataFrame) -> list[Rank]:
-    """From the rows of one setting. Each sorted order's first seed stands for it, as one draw among the rest."""
+    """Rank the sorted orders among the shuffles.
+
+    From the rows of one setting. Each sorted order's first seed stands for it, as one draw among the rest.
+    """
     done = table[table.status == "done"].sort_values("seed")
     done = done.assign(forget=lookup.forget_acc(done))
     shuffles = done.forget[done["order"] == RANDOM]

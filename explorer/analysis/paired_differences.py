@@ -43,7 +43,9 @@ class Difference:
 def paired_difference(
     label: str, other: str, retained: Mapping[str, Mapping[Seeds, float]], seeded: Collection[str]
 ) -> Difference | None:
-    """None if no seed pairs, or if the seeds that do point the other way than all of them, which a chart shows.
+    """Compare two series seed by seed.
+
+    None if no seed pairs, or if the seeds that do point the other way than all of them, which a chart shows.
 
     Where neither is among the `seeded`, every seed is the same run, and so they are one observation.
     """

@@ -17,7 +17,7 @@ def reported(number: int) -> pd.DataFrame:
 
 
 def counterpart(number: int, families: list[Family]) -> Family:
-    """The runs closest to a table's set-up: its data and model, SGD with momentum, and statistics that update."""
+    """Return the runs closest to a table's setup: its data and model, SGD with momentum, updating statistics."""
     first = reported(number).iloc[0]
     batchnorm = "update" if catalog.MODELS[first.model].batchnorm else "frozen"
     wanted = {"dataset": first.dataset, "model": first.model, "optimizer": "sgd-momentum", "batchnorm": batchnorm}

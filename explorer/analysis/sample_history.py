@@ -1,4 +1,4 @@
-"""Each forget sample's fate: when it was visited, when it was lost, and what it is called now."""
+"""Each forget sample's history: when it was visited, when it was lost, and what it is called now."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -47,7 +47,7 @@ class SampleHistory:
 
     @cached_property
     def position(self) -> np.ndarray:
-        """In the order of first visits. Those of a request that has not begun come last."""
+        """Each forget sample's place in the order of first visits. Those of a request that has not begun come last."""
         rows = dict.fromkeys([*(row for visit in self.visits for batch in visit.batches for row in batch)])
         return np.argsort([*(rows | dict.fromkeys(self.tracked.samples))])
 
@@ -77,7 +77,7 @@ class SampleHistory:
         return since
 
     def table(self, scores: Scores | None, files: Sequence[str] = ()) -> pd.DataFrame:
-        """A row for each forget sample, in visiting order."""
+        """Return a row for each forget sample, in visiting order."""
         tracked, names = self.tracked, np.array(self.run.classes, object)
         columns = {
             "order": self.run.spec.order,
@@ -98,19 +98,19 @@ class SampleHistory:
         return pd.DataFrame({"run": self.run.id} | columns).sort_values("position", ignore_index=True)
 
     def timing(self) -> tuple[int, int]:
-        """Of the followed samples that the run lost: how many, and how many were gone before their first visit."""
+        """Count the tracked samples that the run lost, and those of them that were gone before their first visit."""
         lost, visited = (each[self.tracked.followed] for each in (self.forgotten_at, self.visited_at))
         return int((lost > 0).sum()), int(((lost > 0) & ~(lost >= visited)).sum())
 
     def destinations(self) -> pd.DataFrame:
-        """By step and class: the percentage of followed samples that are wrongly taken for it."""
+        """Return, by step and class: the percentage of tracked samples that are wrongly taken for it."""
         labels, classes = np.array(self.tracked.labels)[self.tracked.followed], len(self.run.classes)
         called = np.array([snapshot.predicted for snapshot in self.snapshots])
         counts = [np.bincount(row[row != labels], minlength=classes) for row in called]
         return 100 * pd.DataFrame(counts, self.steps) / len(labels)
 
     def damage(self) -> pd.DataFrame:
-        """By step and retained class: the change in accuracy on its live samples, in points."""
+        """Return, by step and retained class: the change in accuracy on its live samples, in points."""
         kept, counts = (
             pd.DataFrame([snapshot.kept for snapshot in self.snapshots], self.steps),
             pd.Series(self.tracked.live_counts),
@@ -124,7 +124,7 @@ def assemble(
     snapshots: Sequence[Snapshot],
     visits: Sequence[Visit],
 ) -> list[SampleHistory]:
-    """Of the runs that have been recorded."""
+    """Put together the history of each run whose samples were tracked."""
     own = {run.id: [snapshot for snapshot in snapshots if snapshot.run == run.id] for run in runs}
     return [
         SampleHistory(run, tracked_by_run[run.id], own[run.id], [visit for visit in visits if visit.run == run.id])
@@ -139,7 +139,7 @@ def load(runs: Sequence[Run]) -> list[SampleHistory]:
 
 
 def stored_table(histories: Sequence[SampleHistory]) -> pd.DataFrame:
-    """Of several runs, with the scores and file names that this machine has."""
+    """Return the samples' table of several runs, with the scores and file names that this machine has."""
     tables = []
     for each in histories:
         images = sources.images_of_run(each.run.spec.dataset, each.run.provenance.fingerprint)
@@ -148,7 +148,7 @@ def stored_table(histories: Sequence[SampleHistory]) -> pd.DataFrame:
 
 
 def side_by_side(runs: Sequence[Run], latest: bool = False) -> dict[str, Run]:
-    """One seed of each series that has the first sorted run's base and forget set, by its label."""
+    """Return one seed of each series that has the first sorted run's base and forget set, by its label."""
 
     def stage(run: Run) -> tuple[object, ...]:
         return run.provenance.base, run.provenance.fingerprint, run.spec.forget_set.merged, run.spec.precision
@@ -159,7 +159,7 @@ def side_by_side(runs: Sequence[Run], latest: bool = False) -> dict[str, Run]:
 
 
 def shared_map(histories: Sequence[SampleHistory]) -> tuple[np.ndarray, float]:
-    """The two axes that keep most of all steps and runs, and the share of squared distance that they keep.
+    """Return the two axes that keep most of all steps and runs, and the share of squared distance that they keep.
 
     Distances are from the centre of the base's features.
     """

@@ -1,4 +1,4 @@
-"""The forget set by its scores: what an ordering has consumed, and what BatchNorm's statistics remember."""
+"""The forget set by its scores: what an order has consumed, and what BatchNorm's statistics remember."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,7 +24,10 @@ class Histogram:
 
 
 def histogram(scores: Scores) -> Histogram:
-    """Scores crowd near 0, so positive ones that span two orders of magnitude get logarithmic bins."""
+    """Put scores into bins.
+
+    Scores crowd near 0, so positive ones that span two orders of magnitude get logarithmic bins.
+    """
     values = np.array(scores.values)
     positive = values[values > 0]
     logarithmic = bool(values.min() >= 0 and len(positive) and positive.max() / 100 > positive.min())
@@ -38,7 +41,10 @@ def histogram(scores: Scores) -> Histogram:
 
 
 def epochs(run: Run, scores: Scores, visits: Sequence[Visit]) -> list[Batches]:
-    """The batches of each epoch that a run has begun. Runs from before visits were stored had one order throughout."""
+    """Return the batches of each epoch that a run has begun.
+
+    Runs from before visits were stored had one order throughout.
+    """
     spec, stored = run.spec, {visit.epoch: visit.batches for visit in visits if visit.run == run.id}
     result = [ORDERS[spec.order].arrange(np.array(scores.values), spec.batch_size, spec.seed, 0)]
     for epoch in range(1 + int(np.searchsorted(np.cumsum(run.schedule), run.steps))):
@@ -49,7 +55,7 @@ def epochs(run: Run, scores: Scores, visits: Sequence[Visit]) -> list[Batches]:
 
 
 def consumed(run: Run, scores: Scores, visits: Sequence[Visit]) -> np.ndarray:
-    """Which samples the run has seen in its current epoch."""
+    """Return which samples the run has seen in its current epoch."""
     *earlier, current = epochs(run, scores, visits)
     seen = np.zeros(len(scores.values), bool)
     for batch in current[: run.steps - sum(map(len, earlier))] if run.phase_of(len(earlier)).uses_forget else []:
@@ -58,7 +64,7 @@ def consumed(run: Run, scores: Scores, visits: Sequence[Visit]) -> np.ndarray:
 
 
 def statistics_share(run: Run, scores: Scores, visits: Sequence[Visit]) -> np.ndarray:
-    """Each sample's share in the running statistics: a pass k passes ago has m (1 − m)ᵏ."""
+    """Return each sample's share in the running statistics: a pass k passes ago has m (1 − m)ᵏ."""
     by_epoch = epochs(run, scores, visits)
     taken = [(run.phase_of(epoch), batch) for epoch, batches in enumerate(by_epoch) for batch in batches][: run.steps]
     spec, shares = run.spec, np.zeros(len(scores.values))
@@ -73,19 +79,19 @@ def statistics_share(run: Run, scores: Scores, visits: Sequence[Visit]) -> np.nd
 
 
 def rank_correlations(scored: Sequence[Scores]) -> pd.DataFrame:
-    """Spearman's coefficient between each two proxies."""
+    """Return Spearman's coefficient between each two proxies."""
     values = pd.DataFrame({catalog.label("proxy", scores.proxy): scores.values for scores in scored})
     return values.rank().corr()
 
 
 def evenly_ranked(scores: Scores, rungs: int) -> list[tuple[int, float]]:
-    """Samples at evenly spaced ranks, from the lowest score to the highest, with their scores."""
+    """Return samples at evenly spaced ranks, from the lowest score to the highest, with their scores."""
     ranks = np.unique(np.linspace(0, len(scores.values) - 1, rungs).round().astype(int))
     picks = ascending_positions(np.array(scores.values))[ranks]
     return [(scores.samples[index], scores.values[index]) for index in picks]
 
 
 def template(scores: Scores, files: Sequence[str]) -> pd.DataFrame:
-    """The score download, which `--scores` reads back."""
+    """Return the score download, which `--scores` reads back."""
     table = pd.DataFrame({"sample": scores.samples, "score": scores.values})
     return table.assign(file=[files[sample] for sample in scores.samples]) if files else table

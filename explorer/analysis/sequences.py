@@ -12,14 +12,14 @@ from explorer.records import Run
 
 
 def by_forget_set(runs: Sequence[Run]) -> dict[str, list[Run]]:
-    """The runs that forget several classes, sequences first."""
+    """Return the runs that forget several classes, sequences first."""
     several = [run for run in runs if len(run.spec.forget_set.classes) > 1]
     several.sort(key=lambda run: (not run.sequence, run.forget_name))
     return {name: [run for run in several if run.forget_name == name] for name in (run.forget_name for run in several)}
 
 
 def request_boundaries(run: Run) -> list[int]:
-    """The steps after which a further request begins."""
+    """Return the steps after which a further request begins."""
     epochs = len(run.spec.epoch_phases)
     return np.cumsum(run.schedule)[epochs - 1 : -1 : epochs].tolist()
 

@@ -31,12 +31,12 @@ class Series:
 
 
 def representative(runs: Sequence[Run]) -> Run:
-    """The run whose settings stand for a comparison's: the first sorted one, since a random one has no proxy."""
+    """Return the run whose settings stand for a comparison's: the first sorted one, since a random one has no proxy."""
     return next((run for run in runs if run.spec.proxy), runs[0])
 
 
 def across_bases(runs: Sequence[Run]) -> bool:
-    """Whether the runs repeat a comparison on bases that differ in their seed alone."""
+    """Return whether the runs repeat a comparison on bases that differ in their seed alone."""
     bases = {(run.spec.base_seed, run.provenance.base) for run in runs}
     origins = {(run.spec.dataset, run.spec.revision, run.spec.model, run.spec.recipe, run.shipped) for run in runs}
     repeated = len({(run.spec.order, run.spec.base_seed) for run in runs}) > len({run.spec.order for run in runs})
@@ -44,7 +44,7 @@ def across_bases(runs: Sequence[Run]) -> bool:
 
 
 def settings_of(runs: Sequence[Run]) -> list[dict[str, Any]]:
-    """What tells series apart. Where every run was matched, the target takes the place of the rate."""
+    """Return what tells series apart. Where every run was matched, the target takes the place of the rate."""
     matched, result = all(run.target is not None for run in runs), []
     pooled, named = across_bases(runs), "forget" if any(run.spec.forget for run in runs) else "forget_class"
     for run in runs:
@@ -57,7 +57,7 @@ def settings_of(runs: Sequence[Run]) -> list[dict[str, Any]]:
 
 
 def varying(runs: Sequence[Run]) -> list[str]:
-    """The settings that differ between runs. A random order has no proxy, so that is no difference."""
+    """Return the settings that differ between runs. A random order has no proxy, so that is no difference."""
     values = defaultdict(set)
     for run, settings in zip(runs, settings_of(runs), strict=True):
         for field, value in settings.items():
@@ -88,7 +88,9 @@ def group(runs: Sequence[Run]) -> list[Series]:
 
 
 def _place(order: str, settings: Sequence[tuple[str, Any]], differing: Sequence[str]) -> list[object]:
-    """By order, and then by each setting that varies: as the catalog has its values, or ascending."""
+    """Return a key that sorts series by order, and then by each setting that varies: as the catalog has its values, or
+    ascending.
+    """
     varied = [("order", order), *((field, value) for field, value in settings if field in differing)]
     return [
         (value is not None, [*catalog.CHOICES.get(field, ()), value].index(value), value) for field, value in varied
@@ -105,7 +107,7 @@ def _phrase(field: str, value: Any) -> str:
 
 
 def with_settings(rows: pd.DataFrame, runs: Sequence[Run]) -> pd.DataFrame:
-    """Rows that have a `run` column, with each one's order, seed and the settings in which the runs differ."""
+    """Return rows that have a `run` column, with each one's order, seed and the settings in which the runs differ."""
     specs = pd.DataFrame({"run": run.id} | run.spec.model_dump() | {"forget": run.forget_name} for run in runs)
     differing = [name for name in specs if name in ("order", "seed") or specs[name].nunique(dropna=False) > 1]
     added = ["run", *(name for name in differing if name not in rows)]

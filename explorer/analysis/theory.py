@@ -15,7 +15,7 @@ ERROR_LIMIT = 0.1  # the approximation holds while its error is under this share
 
 
 def request(model: str, pair: tuple[int, int] | None = None) -> Request:
-    """A check on digits, under the conditions that the equations need. No pair means the two extreme samples."""
+    """Return a check on digits, under the conditions that the equations need. No pair means the two extreme samples."""
     conditions = {"optimizer": "sgd", "batchnorm": "frozen", "ascent_dropout": False, "batch_size": 16}
     return Request(kind="theory", settings=options.resolve({"model": model, "lr": 2e-3} | conditions), pair=pair)
 
@@ -40,12 +40,12 @@ def frame(rows: Sequence[Gap | Rise]) -> pd.DataFrame:
 
 
 def looseness(check: PairCheck) -> float:
-    """Equation 10's bound as a multiple of equation 9's gap."""
+    """Return equation 10's bound as a multiple of equation 9's gap."""
     return check.bound * check.pair[0].eta ** 2 / check.pair[0].predicted
 
 
 def rank_correlation(check: TheoryCheck) -> float:
-    """Between the forget samples' entropies and their gradient norms."""
+    """Return the rank correlation between the forget samples' entropies and their gradient norms."""
     return float(pd.Series(check.entropy).rank().corr(pd.Series(check.grad_norm).rank()))
 
 

@@ -15,7 +15,7 @@ from explorer.records import Seeds
 
 @dataclass(frozen=True)
 class Crossing:
-    """On the straight line between two live points."""
+    """Where a run passes a forget accuracy, read off the straight line between two evaluations."""
 
     step: float
     retain: float
@@ -68,7 +68,7 @@ def crossings_by_series(series: Sequence[Series], points: pd.DataFrame, target: 
 
 
 def pairwise_differences(found: CrossingsBySeries) -> list[paired_differences.Difference]:
-    """Each two series on first getting there, in the seeds whose points are close enough to tell."""
+    """Compare each two series on first getting there, in the seeds whose points are close enough to tell."""
     retained = {
         label: {seed: each.first.retain for seed, each in seeds.items() if each.first and each.first.reliable}
         for label, seeds in found.items()

@@ -45,7 +45,7 @@ def experiment(name: str) -> list[Run]:
 
 
 def pictured() -> list[Run]:
-    """The Run page's opening example."""
+    """Return the shipped runs of the Run page's opening example."""
     table = library.experiment_table("digits-pictures")
     return library.runs_from_table(lookup.where(table, batchnorm="frozen", method="ascent", match_forget=None))
 
@@ -55,7 +55,7 @@ def opening() -> list[Run]:
 
 
 def rows(name: str, **changes: Any) -> pd.DataFrame:
-    """An experiment's runs at the usual settings but for `changes`. A change to None leaves a setting free."""
+    """Return an experiment's runs at the usual settings but for `changes`. A change to None leaves a setting free."""
     wanted = {field: value for field, value in (USUAL | changes).items() if value is not None}
     return lookup.where(library.experiment_table(name), **wanted)
 
@@ -65,12 +65,12 @@ def runs(name: str, **changes: Any) -> list[Run]:
 
 
 def ends(chosen: Sequence[Run]) -> dict[str, float]:
-    """Each ordering's final forget-test accuracy, averaged over its seeds."""
+    """Return each order's final forget-test accuracy, averaged over its seeds."""
     finished = [group for group in series.group(chosen) if group.done]
     return {group.label: mean(run.final.forget_acc for run in group.runs if run.final) for group in finished}
 
 
 def share_without_weights(usual: Sequence[Run], still: Sequence[Run]) -> float:
-    """How much of the usual fall in forget accuracy is there at rate 0, as a fraction."""
+    """Return how much of the usual fall in forget accuracy is there at rate 0, as a fraction."""
     start = usual[0].original.forget_acc
     return (start - mean(ends(still).values())) / (start - mean(ends(usual).values()))

@@ -31,7 +31,7 @@ def each_run(series: Series, rows: pd.DataFrame) -> dict[Seeds, pd.DataFrame]:
 
 
 def curves(series: Sequence[Series], rows: pd.DataFrame) -> list[Curve]:
-    """From the points, or the steps, of runs."""
+    """Average each series over its seeds, from the runs' evaluations or from their steps."""
     result, numeric = [], rows.drop(columns="sketch", errors="ignore")
     for each in series:
         if singles := each_run(each, numeric):
@@ -46,7 +46,9 @@ def curves(series: Sequence[Series], rows: pd.DataFrame) -> list[Curve]:
 
 
 def seed_by_seed(averaged: Sequence[Curve]) -> list[Curve]:
-    """The same runs with nothing averaged: seeds that collapse at different steps have a mean that none went near."""
+    """Return the same runs with nothing averaged: seeds that collapse at different steps have a mean that none went
+    near.
+    """
     result = []
     for curve in averaged:
         first, *others = curve.averaged
@@ -55,18 +57,20 @@ def seed_by_seed(averaged: Sequence[Curve]) -> list[Curve]:
 
 
 def pareto(points: pd.DataFrame) -> pd.DataFrame:
-    """The points that no other beats at both forgetting and retaining."""
+    """Return the points that no other beats at both forgetting and retaining."""
     ordered = points.sort_values(["forget_acc", "retain_acc"], ascending=[True, False])
     return ordered[ordered.retain_acc > ordered.retain_acc.cummax().shift(fill_value=-1)]
 
 
 def rebound(forget: pd.Series) -> float:
-    """The most forget accuracy that a run ever regained."""
+    """Return the most forget accuracy that a run ever regained."""
     return float((forget - forget.cummin()).max())
 
 
 def weight_paths(points: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray] | None:
-    """Sketches of θ − θ₀ on their first two principal axes, with the base at 0, and each one's share of variance."""
+    """Return sketches of θ − θ₀ on their first two principal axes, with the base at 0, and each one's share of
+    variance.
+    """
     sketches = np.array(points.sketch.tolist(), float)
     if len(sketches) < 3 or not np.isfinite(sketches).all() or not sketches.any():
         return None

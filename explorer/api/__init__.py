@@ -1,4 +1,4 @@
-"""Comparing orderings on your own model and data, in this process."""
+"""Comparing orders on your own model and data, in this process."""
 
 from explorer.api.comparison import compare
 from explorer.api.result import Result

@@ -39,7 +39,7 @@ def curves(drawn: Sequence[matched_forgetting.Curve], level: float) -> Chart:
 
 
 def trials(searches: Sequence[Search]) -> Chart:
-    """A log axis has no place for rate 0, so that trial is drawn as a level."""
+    """Plot the trials of some searches. A log axis has no place for rate 0, so that trial is drawn as a level."""
     lines: list[Line] = []
     rates = [trial.lr for search in searches for trial in search.trials if trial.lr] or [1e-6, 1e-3]
     for search in searches:

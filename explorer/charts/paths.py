@@ -60,7 +60,10 @@ def _band(curve: Curve, x: str, y: str) -> list[Band]:
 
 
 def _halo(curve: Curve, x: str, y: str) -> list[Line]:
-    """On a plane a path doubles back, so its spread is each seed's own path, wide and pale."""
+    """Return the spread of a series on a plane.
+
+    On a plane a path doubles back, so its spread is each seed's own path, wide and pale.
+    """
     look = Look(style.series_look(curve.series).colour, width=9, opacity=0.3 / len(curve.averaged))
     return [replace(_path(rows, x, y, look, curve.series.label), tooltip=None, inert=True) for rows in curve.averaged]
 

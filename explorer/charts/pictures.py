@@ -26,12 +26,12 @@ _DASHES = {"solid": "none", "dot": "2 3", "dash": "6 4", "longdash": "10 4", "da
 
 
 def shown(histories: Sequence[SampleHistory]) -> np.ndarray:
-    """The positions in the forget set that all these runs followed."""
+    """Return the positions in the forget set that all these runs followed."""
     return reduce(np.intersect1d, (np.array(each.tracked.followed) for each in histories))
 
 
 def _sheet(pictures: np.ndarray) -> dict[str, Any]:
-    """All of them in one image. Sides are multiples of 8, so that JPEG's blocks stay within a picture."""
+    """Pack pictures into one image. Sides are multiples of 8, so that JPEG's blocks stay within a picture."""
     side = min(-(-pictures.shape[1] // 8) * 8, 64 if len(pictures) < 500 else 32)
     across = int(np.ceil(np.sqrt(len(pictures))))
     sheet = Image.new("RGB", (across * side, -(-len(pictures) // across) * side))
@@ -101,7 +101,7 @@ def walls(histories: Mapping[str, SampleHistory]) -> dict[str, Any]:
 def with_maps(
     histories: Mapping[str, SampleHistory], axes: np.ndarray, retrained: list[list[float]] | None
 ) -> dict[str, Any]:
-    """The walls, with every run's places under one projection and within one extent."""
+    """Return the walls, with every run's places under one projection and within one extent."""
     result, drawn = walls(histories), []
     for run, each in zip(result["runs"], histories.values(), strict=True):
         snapshots = [snapshot for snapshot in each.snapshots if snapshot.places]
@@ -121,7 +121,7 @@ def with_maps(
 
 
 def by_class(histories: Mapping[str, SampleHistory], hurt: bool) -> list[Chart]:
-    """For each run, along it: the classes that forget samples are taken for, or the retained ones that lose most."""
+    """Plot along each run the classes that forget samples are taken for, or the retained ones that lose most."""
     tables = {label: each.damage() if hurt else each.destinations() for label, each in histories.items()}
     peaks = {label: (-table if hurt else table).max().nlargest(MAX_CLASSES) for label, table in tables.items()}
     named = {label: peak.index[peak > 0].tolist() for label, peak in peaks.items()}

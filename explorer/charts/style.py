@@ -23,7 +23,7 @@ def order_look(name: str) -> Look:
 
 
 def series_look(series: Series) -> Look:
-    """Further series of one order differ in their marker and hatching."""
+    """Return a series' look. Further series of one order differ in their marker and hatching."""
     look, further = order_look(series.order), series.variant - 1
     if further < 0:
         return look
@@ -31,7 +31,7 @@ def series_look(series: Series) -> Look:
 
 
 def class_look(rank: int) -> Look:
-    """Classes have colours that no order has."""
+    """Return a look for a class, in a colour that no order has."""
     return Look(_CLASS_COLOURS[rank % len(_CLASS_COLOURS)], symbol=_SYMBOLS[rank % len(_SYMBOLS)], width=2)
 
 

@@ -1,4 +1,4 @@
-"""The commands about data sets and models."""
+"""The commands about datasets and models."""
 
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from explorer.tasks import finish
 
 @click.group()
 def data() -> None:
-    """Manage data sets."""
+    """Manage datasets."""
 
 
 @data.command()
@@ -39,7 +39,7 @@ def add(name: str, path: Path) -> None:
 
 @data.command("list")
 def list_data() -> None:
-    """Show the data sets on offer."""
+    """Show the datasets on offer."""
     rows: list[dict[str, Any]] = [
         {
             "Name": info.name,
@@ -58,7 +58,7 @@ def list_data() -> None:
 @click.argument("name")
 @terminal.yes_option
 def remove(name: str, yes: bool) -> None:
-    """Free the space of a data set. Its runs stay."""
+    """Free the space of a dataset. Its runs stay."""
     terminal.confirm(removal.describe_data_removal(name), yes)
     removal.remove_data(name)
 

@@ -30,7 +30,7 @@ def _join_values(_context: click.Context, _option: click.Parameter, values: tupl
 
 
 def _settings_options(command: Callable[..., None]) -> Callable[..., None]:
-    """An option for each field of the spec. Values arrive as text, and `options.resolve` checks them."""
+    """Add an option for each field of the spec. Values arrive as text, and `options.resolve` checks them."""
     for name in reversed(options.NAMES):
         field, notes = Comparison.model_fields[name], ""
         if name in catalog.CHOICES:
@@ -50,7 +50,7 @@ def _settings_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _print_runs(jobs: Sequence[queue.Job]) -> None:
-    """One JSON object for each run, whether or not it got to start. One that has no rate yet has no id either."""
+    """Print one JSON object for each run, whether or not it got to start. One that has no rate yet has no id either."""
     lines: dict[object, dict[str, object]] = {}
     for job in jobs:
         settings = job.request.settings

@@ -28,7 +28,11 @@ def exit_with_error(message: str) -> None:
 
 
 def stop_on_signals() -> None:
-    """Schedulers end work with SIGTERM, and a closed terminal with SIGHUP unless under nohup. Both act as Ctrl-C."""
+    """Treat signals that end work as Ctrl-C. Schedulers end work with SIGTERM, and a closed terminal with SIGHUP unless
+    under nohup.
+
+    Both act as Ctrl-C.
+    """
     for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)

@@ -1,4 +1,4 @@
-"""Pictures of more than 8 bits a channel. One range serves a whole data set, so brightness keeps its meaning."""
+"""Pictures of more than 8 bits a channel. One range serves a whole dataset, so brightness keeps its meaning."""
 
 import re
 import sys
@@ -35,7 +35,7 @@ def extent(values: np.ndarray) -> Scale:
 
 
 def scales(extents: Sequence[Scale]) -> dict[str, Scale]:
-    """For each kind: the usual range that the values fill, or else their own."""
+    """Return, for each kind: the usual range that the values fill, or else their own."""
     result = {}
     for kind in sorted({each.kind for each in extents}):
         low = min(each.low for each in extents if each.kind == kind)
@@ -50,12 +50,15 @@ def _raw_mode(arguments: object) -> str:
 
 
 def is_deep_colour(unread: ImageFile.ImageFile) -> bool:
-    """Pillow keeps only the high byte of 16-bit colour, which leaves a 12-bit picture nearly black."""
+    """Return whether a file has 16 bits for each colour.
+
+    Pillow keeps only the high byte of 16-bit colour, which leaves a 12-bit picture nearly black.
+    """
     return any(re.fullmatch("RGBA?;16[BLN]", _raw_mode(tile.args)) for tile in unread.tile)
 
 
 def low_bytes(unread: ImageFile.ImageFile) -> ImageFile.ImageFile:
-    """Told the opposite byte order, it keeps the other byte."""
+    """Have Pillow read the low byte of 16-bit colour, by telling it the opposite byte order."""
     mode = _raw_mode(unread.tile[0].args)
     opposite = mode[:-1] + {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}[mode[-1]]
     unread.tile = [

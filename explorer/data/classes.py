@@ -17,7 +17,7 @@ class Unquoted(int):
 
 
 def default_class(info: Info) -> int:
-    """The catalog's class to forget, or else the first that has images in both splits."""
+    """Return the catalog's class to forget, or else the first that has images in both splits."""
     usable = [
         index for index, counts in enumerate(zip(info.train_counts, info.test_counts, strict=True)) if all(counts)
     ]
@@ -26,7 +26,7 @@ def default_class(info: Info) -> int:
 
 
 def _namesakes(names: list[str], number: int) -> list[int]:
-    """The classes whose names read as this number, such as '7' and '007'."""
+    """Return the classes whose names read as this number, such as '7' and '007'."""
     return [index for index, name in enumerate(names) if re.fullmatch(_NUMERAL, name) and int(name) == number]
 
 
@@ -50,12 +50,15 @@ def exists(info: Info, text: str) -> bool:
 
 
 def unambiguous_index(info: Info, index: int) -> str:
-    """An index as text that can mean no other class."""
+    """Return an index as text that can mean no other class."""
     return f"{INDEX}{index}" if set(_namesakes(info.classes, index)) - {index} else str(index)
 
 
 def index(info: Info, recipe: Recipe, wanted: object) -> int:
-    """Of a class given by name or index, if the recipe can forget it. Text is tried as a name first."""
+    """Return the index of a class given by name or index, if the recipe can forget it.
+
+    Text is tried as a name first.
+    """
     candidates = _candidates(info.classes, wanted)
     if len(candidates) > 1:
         ways = [

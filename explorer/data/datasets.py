@@ -1,4 +1,4 @@
-"""Data sets on disk: one folder of arrays for each revision, and a note of which revision a name means."""
+"""Datasets on disk: one folder of arrays for each revision, and a note of which revision a name means."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ from explorer.spec import catalog
 from explorer.spec.recipes import Recipe
 
 FORMAT = 1
-PUBLISHED = "published"  # the revision of a built-in data set as it is embedded or downloaded
+PUBLISHED = "published"  # the revision of a built-in dataset as it is embedded or downloaded
 
 
 class Info(BaseModel):
@@ -29,13 +29,13 @@ class Info(BaseModel):
     test_counts: list[int]
 
     def counts(self, recipe: Recipe) -> tuple[list[int], list[int]]:
-        """The training and test images of each class that a recipe uses."""
+        """Return the training and test images of each class that a recipe uses."""
         train = [min(n, recipe.train_per_class or n) for n in self.train_counts[: recipe.classes]]
         test = [min(n, recipe.test_per_class or n) for n in self.test_counts[: recipe.classes]]
         return train, test
 
     def subset(self, recipe: Recipe) -> str | None:
-        """What a recipe leaves out, in words."""
+        """Return what a recipe leaves out, in words."""
         train, test = self.counts(recipe)
         if (train, test) == (self.train_counts, self.test_counts):
             return None
@@ -47,7 +47,7 @@ class Info(BaseModel):
 
 @dataclass
 class Images:
-    """A data set in memory. Images are uint8, shaped (n, side, side, 3)."""
+    """A dataset in memory. Images are uint8, shaped (n, side, side, 3)."""
 
     source: str
     classes: list[str]
@@ -69,7 +69,7 @@ def _folder(name: str, revision: str) -> Path:
 
 
 def _read_info(path: Path) -> Info | None:
-    """None if the file is missing or damaged."""
+    """Read a dataset's description, or return None if the file is missing or damaged."""
     try:
         fields = json.loads(path.read_bytes())
         if fields["format"] <= FORMAT:
@@ -80,7 +80,7 @@ def _read_info(path: Path) -> Info | None:
 
 
 def _stored(name: str, revision: str) -> Images | None:
-    """None unless every file is there and whole."""
+    """Load a stored revision, or return None unless every file is there and whole."""
     folder = _folder(name, revision)
     info = _read_info(folder / "info.json")
     with suppress(FileNotFoundError, ValueError, EOFError):
@@ -128,7 +128,7 @@ def present(name: str, revision: str) -> bool:
 
 
 def paths(name: str) -> list[Path]:
-    """All that is stored of a data set."""
+    """Return all that is stored of a dataset."""
     return list(home("data").glob(_folder(name, "*").name))
 
 
@@ -138,7 +138,7 @@ def names() -> list[str]:
 
 
 def describe(name: str, revision: str | None = None) -> Info:
-    """A revision's classes and sizes, the current one by default. Built-in data need not be here yet."""
+    """Return a revision's classes and sizes, the current one by default. Built-in data need not be here yet."""
     current = _read_info(_folder(name, "current.json"))
     if current and revision in (None, current.revision):
         return current

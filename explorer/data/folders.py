@@ -52,7 +52,7 @@ def read(root: Path) -> Task[Images]:
 
 
 def _held_out(labels: np.ndarray) -> np.ndarray:
-    """A seeded fifth of each class, leaving at least one image on each side where there are two."""
+    """Return a mask of a seeded fifth of each class, leaving at least one image on each side where there are two."""
     test = np.zeros(len(labels), bool)
     for label in np.unique(labels):
         members = np.random.RandomState(0).permutation(np.flatnonzero(labels == label))

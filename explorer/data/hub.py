@@ -46,7 +46,7 @@ def cached_snapshots(repository: str) -> list[Path]:
 
 
 def download(repository: str, file: str, repo_type: str = "model") -> Task[Path]:
-    """The file, from the shared Hugging Face cache if it is there already."""
+    """Return the file, from the shared Hugging Face cache if it is there already."""
     cached = huggingface_hub.try_to_load_from_cache(repository, file, repo_type=repo_type)
     if isinstance(cached, str):
         return Path(cached)

@@ -36,7 +36,7 @@ def _open(file: File) -> ImageFile.ImageFile:
 
 
 def _upright(file: File) -> Image.Image | np.ndarray:
-    """The picture or, where it has more than 8 bits a channel, its values."""
+    """Return the picture or, where it has more than 8 bits a channel, its values."""
     with _open(file) as opened:
         deep_colour = bit_depth.is_deep_colour(opened)
         image = ImageOps.exif_transpose(opened)
@@ -48,14 +48,14 @@ def _upright(file: File) -> Image.Image | np.ndarray:
 
 
 def _square(image: Image.Image, side: int) -> np.ndarray:
-    """On white, cropped to its central square."""
+    """Return an image's pixels, on white, cropped to its central square."""
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return np.asarray(ImageOps.fit(image.convert("RGB"), (side, side)))
 
 
 def usual_side(files: Sequence[Path]) -> int:
-    """The median shorter side, up to MAX_SIDE."""
+    """Return the median shorter side, up to MAX_SIDE."""
     sides = []
     for file in files[:: 1 + len(files) // 2000]:
         with suppress(*_BROKEN), _open(file) as image:

@@ -24,12 +24,12 @@ class Layout:
 
 
 def text(name: str) -> str:
-    """A file name in one spelling: macOS stores accents apart from their letters."""
+    """Return a file name in one spelling: macOS stores accents apart from their letters."""
     return unicodedata.normalize("NFC", name)
 
 
 def children(folder: Path) -> list[Path]:
-    """What a folder holds, without what operating systems and notebooks leave in it."""
+    """Return what a folder holds, without what operating systems and notebooks leave in it."""
     kept = (path for path in folder.iterdir() if not path.name.startswith(".") and path.name.lower() not in _LITTER)
     return sorted(kept, key=lambda path: text(path.name))
 
@@ -39,14 +39,14 @@ def subfolders(folder: Path) -> list[Path]:
 
 
 def unwrapped(folder: Path) -> Path:
-    """The folder that holds the data, inside any that only wrap it."""
+    """Return the folder that holds the data, inside any that only wrap it."""
     while len(inner := subfolders(folder)) == 1 and inner[0].name.lower() != "train" and subfolders(inner[0]):
         folder = inner[0]
     return folder
 
 
 def files(folder: Path) -> list[Path]:
-    """At any depth. A link back to a folder above is not followed."""
+    """Return a folder's files at any depth. A link back to a folder above is not followed."""
     inner = (
         path for path in children(folder) if not (path.is_symlink() and folder.resolve().is_relative_to(path.resolve()))
     )
@@ -54,7 +54,7 @@ def files(folder: Path) -> list[Path]:
 
 
 def _role(folder: Path) -> str | None:
-    """What a word of its name says that a folder is, as in 'seg_train', 'TestSet' and 'val2017'."""
+    """Return what a word of its name says that a folder is, as in 'seg_train', 'TestSet' and 'val2017'."""
     words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", folder.name)]
     said = [role for role, stem in _ROLES.items() if any(re.fullmatch(f"({stem})(set|data)?", word) for word in words)]
     return said[0] if len(said) == 1 else None
@@ -77,7 +77,7 @@ def _loose(folder: Path) -> list[str]:
 
 
 def _only(candidates: list[Path], what: str) -> Path:
-    """The one candidate, or the one among them with the plain name."""
+    """Return the one candidate, or the one among them with the plain name."""
     plain = [path for path in candidates if path.name.lower() in ("train", "test", "val", "valid")]
     if len(candidates) > 1 and not plain:
         raise UserError(f"Any of {_names(candidates)} could be the {what} split. {_RENAME}")
@@ -111,7 +111,7 @@ def _splits(train: Path, others: list[Path]) -> Layout:
 
 
 def _splits_in_classes(folders: list[Path]) -> Layout:
-    """As in cat/train, cat/test, dog/train and dog/test."""
+    """Read a layout as in cat/train, cat/test, dog/train and dog/test."""
     inner = {path.name: path for folder in folders for path in subfolders(folder)}
     roles = {role: [path for path in inner.values() if _role(path) == role] for role in _ROLES}
     train, test = _only(roles["train"], "training").name, _only(roles["test"] or roles["val"], "test").name

@@ -1,4 +1,4 @@
-"""The built-in data sets, in the layouts in which they are published."""
+"""The built-in datasets, in the layouts in which they are published."""
 
 import io
 import json
@@ -24,7 +24,7 @@ OFFICIAL = "files in the official layout"  # their contents are not checked agai
 
 
 def digits() -> Images:
-    """scikit-learn's digits, with every fourth image of each class held out."""
+    """Return scikit-learn's digits, with every fourth image of each class held out."""
     from sklearn.datasets import load_digits  # takes a second to import, and is needed once
 
     bunch = load_digits()
@@ -37,7 +37,7 @@ def digits() -> Images:
 
 
 class _ArraysOnly(pickle.Unpickler):
-    """A pickle can run any code; CIFAR-10's need only NumPy arrays."""
+    """An unpickler for CIFAR-10's batches. A pickle can run any code; CIFAR-10's need only NumPy arrays."""
 
     def find_class(self, module: str, name: str) -> Any:
         rebuilds_array = module.startswith("numpy") and name in ("_reconstruct", "_frombuffer", "ndarray", "dtype")
@@ -60,7 +60,7 @@ def _cifar_batch(path: Path) -> tuple[np.ndarray, np.ndarray]:
 
 
 def cifar_batches(first: Path) -> Images:
-    """The official Python or binary version, given its `data_batch_1`."""
+    """Read the official Python or binary version, given its `data_batch_1`."""
     train = [_cifar_batch(first.with_stem(f"data_batch_{number}")) for number in range(1, 6)]
     images, labels = (np.concatenate(column) for column in zip(*train, strict=True))
     test_images, test_labels = _cifar_batch(first.with_stem("test_batch"))
@@ -69,7 +69,7 @@ def cifar_batches(first: Path) -> Images:
 
 
 def _readable(ids: list[str], words: Path) -> list[str]:
-    """WordNet ids as their first words; an id tells apart two classes that share a word."""
+    """Return WordNet ids as their first words; an id tells apart two classes that share a word."""
     lemmas = dict(line.split("\t", 1) for line in words.read_text("utf-8-sig").splitlines() if "\t" in line)
     names = [lemmas.get(wnid, wnid).split(",")[0] for wnid in ids]
     uses = Counter(names)
@@ -77,7 +77,7 @@ def _readable(ids: list[str], words: Path) -> list[str]:
 
 
 def tiny_imagenet_folder(root: Path) -> Task[Images]:
-    """The official layout. Its `test` folder has no labels, so `val` is the test split."""
+    """Read the official layout. Its `test` folder has no labels, so `val` is the test split."""
     ids = sorted((root / "wnids.txt").read_text("utf-8-sig").split())
     entries = [
         folders.Entry(file, wnid, False) for wnid in ids for file in layout.children(root / "train" / wnid / "images")
@@ -110,7 +110,7 @@ def _parquet_split(files: list[Path], side: int) -> Task[tuple[np.ndarray, np.nd
 
 
 def _listed_classes(infos: Path) -> list[str]:
-    """From a `dataset_infos.json`, whose one entry is named after the repository's first owner."""
+    """Read class names from a `dataset_infos.json`, whose one entry is named after the repository's first owner."""
     with _expecting_the_layout():
         (entry,) = json.loads(infos.read_bytes()).values()
         ids = entry["features"]["label"]["names"]
@@ -125,7 +125,10 @@ class ParquetFiles(NamedTuple):
 
 
 def parquet(name: str, files: ParquetFiles) -> Task[Images]:
-    """Hugging Face's layout: a column of encoded images and a column `label`. The files need not name the classes."""
+    """Read Hugging Face's layout: a column of encoded images and a column `label`.
+
+    The files need not name the classes.
+    """
     known = catalog.DATASETS[name]
     classes = _listed_classes(files.class_names) if files.class_names else list(known.classes)
     training = yield from progress_span(_parquet_split(files.train, known.size), "download", 0, 0.85)

@@ -4,7 +4,7 @@ import numpy as np
 
 
 def _ranks(labels: np.ndarray) -> np.ndarray:
-    """Each sample's place within its class, in one fixed shuffle."""
+    """Return each sample's place within its class, in one fixed shuffle."""
     ranks = np.empty(len(labels), int)
     for label in np.unique(labels):
         members = np.flatnonzero(labels == label)
@@ -13,11 +13,11 @@ def _ranks(labels: np.ndarray) -> np.ndarray:
 
 
 def subset(labels: np.ndarray, classes: int | None, per_class: int | None) -> np.ndarray:
-    """The rows of the first `classes` classes, `per_class` of each at most."""
+    """Return the rows of the first `classes` classes, `per_class` of each at most."""
     return np.flatnonzero((labels < (classes or np.inf)) & (_ranks(labels) < (per_class or np.inf)))
 
 
 def stratified(labels: np.ndarray, most: int) -> np.ndarray:
-    """Rows among which the classes keep their shares."""
+    """Return rows among which the classes keep their shares."""
     depth = (_ranks(labels) + 0.5) / np.bincount(labels)[labels]
     return np.sort(np.argsort(depth, kind="stable")[:most])

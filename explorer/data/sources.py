@@ -1,4 +1,4 @@
-"""Getting a data set onto this machine: by download, or from a folder or archive."""
+"""Getting a dataset onto this machine: by download, or from a folder or archive."""
 
 import re
 import tarfile
@@ -19,7 +19,7 @@ MAX_UNPACKED_GB = 20
 
 
 def fetch(name: str, revision: str) -> Task[Images]:
-    """A revision's images, downloading a built-in data set on first use, or again if its files are gone."""
+    """Return a revision's images, downloading a built-in dataset on first use, or again if its files are gone."""
     if datasets.describe(name, revision).revision == datasets.PUBLISHED and not datasets.present(name, revision):
         images = published.digits() if name == "digits" else (yield from _download(name))
         datasets.save(name, images, datasets.PUBLISHED)
@@ -145,7 +145,7 @@ def add(name: str, path: Path, tell: Callable[[str], object] = str) -> Task[tupl
 
 
 def images_of_run(name: str, fingerprint: str) -> Images | None:
-    """A run's images, if that very copy of the data is on this machine."""
+    """Return a run's images, if that very copy of the data is on this machine."""
     if name == "digits":
         finish(fetch(name, datasets.PUBLISHED))
     for revision in (fingerprint, datasets.PUBLISHED):

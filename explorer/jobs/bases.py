@@ -36,7 +36,7 @@ class Materials:
     device: torch.device
 
     def notes(self) -> dict[str, Any]:
-        """What a weights file says of itself, so that plain timm can load and feed it."""
+        """Return what a weights file says of itself, so that plain timm can load and feed it."""
         preprocessing = asdict(self.blueprint.preprocessing) | {"scale": "RGB / 255", "interpolation": "bilinear"}
         return {
             "timm_name": self.blueprint.timm_name,

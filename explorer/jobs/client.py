@@ -26,7 +26,7 @@ def _slot(device: str) -> int | None:
 
 
 def jobs_for(requests: Sequence[Request], device: str, background: bool) -> list[queue.Job]:
-    """A job for each request: queued, or done if its results are there already."""
+    """Return a job for each request: queued, or done if its results are there already."""
     code, slot, now = supervision.pool_id(), _slot(device), time.time()
     return [
         queue.Job.model_construct(
@@ -64,7 +64,7 @@ def may_cancel_anything(asker: str) -> bool:
 
 
 def cancel(ids: Sequence[str], asker: str) -> None:
-    """For everyone if the owner or the teacher asks; a student only stops asking."""
+    """Cancel jobs: for everyone if the owner or the teacher asks. A student only stops asking."""
     queue.withdraw(ids, None if may_cancel_anything(asker) else asker)
 
 
@@ -74,7 +74,7 @@ def states(ids: Sequence[str]) -> list[queue.Job]:
 
 
 def follow(ids: Sequence[str]) -> Iterator[list[queue.Job]]:
-    """The jobs' states, several times a second, until all have ended."""
+    """Yield the jobs' states, several times a second, until all have ended."""
     jobs = {job.id: job for job in queue.several(ids)}
     while True:
         yield list(jobs.values())
@@ -89,7 +89,7 @@ def follow(ids: Sequence[str]) -> Iterator[list[queue.Job]]:
 
 
 def notices(jobs: Sequence[queue.Job]) -> list[str]:
-    """What workers have found amiss with these jobs' original models, or with the graphics cards."""
+    """Return what workers have found amiss with these jobs' original models, or with the graphics cards."""
     reports = (local.report(notice_id(base.id)) for base in {job.request.settings.base for job in jobs})
     return [report.body["text"] for report in reports if report] + cards.notices()
 
@@ -99,7 +99,7 @@ def seconds_left(jobs: Sequence[queue.Job]) -> float:
 
 
 def summary(jobs: Sequence[queue.Job]) -> tuple[str, float]:
-    """What unfinished work is doing, in words, and how far it is."""
+    """Say what unfinished work is doing, in words, and how far it is."""
     if notice := supervision.unresponsive_notice(jobs):
         return notice, 0
     left = f"about {estimate.format_duration(seconds_left(jobs))} left"

@@ -120,7 +120,7 @@ def _gpu(asked: str) -> str:
 
 
 def network_checks(name: str, device: torch.device) -> Iterator[Check]:
-    """One of `selftest.NETWORKS` on a device."""
+    """Check one of `selftest.NETWORKS` on a device."""
     blueprint = selftest.NETWORKS[name]
     model = selftest.random_network(blueprint)
     reference = selftest.make_test_setup(model, blueprint, torch.device("cpu"), torch.float64)

@@ -59,7 +59,7 @@ def _plan(request: Request, runs: int, searches: int, untrained: int, download: 
 
 
 def plans(requests: Sequence[Request]) -> list[dict[str, float]]:
-    """Seconds for each phase of each request, empty where it is done. Work that they share is counted once."""
+    """Return seconds for each phase of each request, empty where it is done. Work that they share is counted once."""
     answered = [[answer.spec.id for answer in local.answers(request.settings)] for request in requests]
     have = local.finished([run for runs in answered for run in runs])
     unablated = set(local.without_ablation(list(have)))
@@ -84,7 +84,7 @@ def plans(requests: Sequence[Request]) -> list[dict[str, float]]:
 
 
 def unfinished_runs(requests: Sequence[Request]) -> int:
-    """How many runs are not finished, each counted once."""
+    """Return how many runs are not finished, each counted once."""
     left: set[tuple[object, ...]] = set()
     for settings in dict.fromkeys(request.settings for request in requests):
         answered = {(each.spec.order, each.spec.seed): each.spec.id for each in local.answers(settings)}
@@ -99,7 +99,7 @@ def total_seconds(requests: Sequence[Request]) -> float:
 
 
 def seconds_left(plan: dict[str, float], progress: Progress, spent: float) -> float:
-    """The rest of this phase at its measured speed, once there is one, and the later phases as planned."""
+    """Return the rest of this phase at its measured speed, once there is one, and the later phases as planned."""
     phases = get_args(Phase)
     measured = progress.fraction > 0.02 and spent > 1
     whole = spent / progress.fraction if measured else plan.get(progress.phase, 0)
@@ -120,7 +120,7 @@ def format_duration(seconds: float) -> str:
 
 
 def forecast(request: Request, *on_other_bases: Request) -> str:
-    """What must be downloaded or trained first, and roughly how long it all takes."""
+    """Say what must be downloaded or trained first, and roughly how long it all takes."""
     plan: Counter[str] = sum(map(Counter, plans([request, *on_other_bases])), Counter())
     if not plan:
         return "This has been run before, so the result appears at once."

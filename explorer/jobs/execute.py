@@ -47,7 +47,10 @@ def _first_run(request: Request, results: StoredResults) -> Task[Run]:
 
 
 def _weights(request: Request, results: StoredResults) -> Task[None]:
-    """Whoever asked is about to read the file, so the cap is left to the next finished run."""
+    """Save a run's final weights.
+
+    Whoever asked is about to read the file, so the cap is left to the next finished run.
+    """
     run = yield from _first_run(request, results)
     model, repeat = yield from with_progress(results.load_or_replay(run), "ascend", run_cost(results.setup, run.spec))
     results.save_weights(run, model, repeat)

@@ -23,7 +23,10 @@ class Share:
 
 
 def admission(waiting: Sequence[Waiting], shares: Sequence[Share]) -> tuple[str, Lane] | None:
-    """Jobs open in the order asked, one of each sweep at a time. A much shorter one than any open jumps the line."""
+    """Choose the next job to open, and its lane.
+
+    Jobs open in the order asked, one of each sweep at a time. A much shorter one than any open jumps the line.
+    """
     busy = [share for share in shares if not share.blocked]
     free = {lane for lane, most in MAX_OPEN.items() if sum(share.lane == lane for share in busy) < most}
     if len(shares) - len(busy) > sum(MAX_OPEN.values()):
@@ -52,7 +55,7 @@ def charge(share: Share, seconds: float, shares: Sequence[Share]) -> None:
 
 
 def wait(share: Share, shares: Sequence[Share]) -> float:
-    """Seconds until a job ends, with what the others will take meanwhile."""
+    """Return seconds until a job ends, with what the others will take meanwhile."""
     others = [each for each in shares if each is not share and not each.blocked]
     if weight(share, shares) > 1:
         return share.left + min(share.left / PRIORITY_WEIGHT, sum(each.left for each in others))

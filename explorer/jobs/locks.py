@@ -10,7 +10,7 @@ from explorer.tasks import Progress, Task
 
 
 def try_acquire(names: Iterable[str], patience: float = 0) -> ExitStack | None:
-    """All of the locks, held until the result is closed, or None if one is taken."""
+    """Take all of the locks, held until the result is closed, or None if one is taken."""
     with ExitStack() as held:
         try:
             for name in names:

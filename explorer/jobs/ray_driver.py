@@ -29,7 +29,7 @@ def _list_of(forgotten: ForgetSet | None) -> list[Ref]:
 
 
 class _Graph:
-    """Ray tasks for requests. Each data set, base and set of scores is made once and passed on by reference."""
+    """Ray tasks for requests. Each dataset, base and set of scores is made once and passed on by reference."""
 
     def __init__(self) -> None:
         nodes = [each["Resources"] for each in ray.nodes() if each["Alive"] and each["Resources"].get("CPU")]
@@ -119,7 +119,10 @@ def sweep(wanted: Sweep, show: Callable[[str, float], None]) -> list[queue.Job]:
 
 
 def _collect(ready: Ref, job: queue.Job | None) -> None:
-    """A base that failed needs no word here: every job that depends on it fails with its cause."""
+    """Store a task's result, or mark its job as failed.
+
+    A base that failed needs no word here: every job that depends on it fails with its cause.
+    """
     try:
         payload = ray.get(ready)
     except ray.exceptions.RayError as error:

@@ -14,10 +14,10 @@ from explorer.paths import home
 
 
 def private_environment(scratch: Path) -> dict[str, str]:
-    """The variables for a head whose home folder is `scratch`, which must last as long as the head does.
+    """Return the variables for a head whose home folder is `scratch`, which must last as long as the head does.
 
-    Without ~/ray_bootstrap_config.yaml a head asks cloud metadata addresses where it is, even with usage statistics
-    and the dashboard off.
+    Without ~/ray_bootstrap_config.yaml a head asks cloud metadata addresses where it is, even with usage statistics and
+    the dashboard off.
     """
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
     return {
@@ -48,7 +48,10 @@ def _environment_with(variables: dict[str, str]) -> Iterator[None]:
 
 @contextmanager
 def connected(address: str) -> Iterator[None]:
-    """Ray reads some of its variables as it is imported, so import it only inside this block."""
+    """Connect to Ray for the length of a block.
+
+    Ray reads some of its variables as it is imported, so import it only inside this block.
+    """
     with ExitStack() as stack:
         environment, local_only = {}, {}
         if address == "local":

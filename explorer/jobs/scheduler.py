@@ -25,7 +25,10 @@ CORES = torch.get_num_threads()
 
 
 def threads(input_size: int, cores: int) -> int:
-    """On 8×8 inputs a second thread gains nothing, and with one the results do not depend on the core count."""
+    """Return how many threads a job gets.
+
+    On 8×8 inputs a second thread gains nothing, and with one the results do not depend on the core count.
+    """
     return 1 if input_size <= 8 else max(1, cores)
 
 
@@ -64,7 +67,7 @@ class OpenJob:
     def advance(self, shares: list[fairness.Share]) -> None:
         settings, cores = self.job.request.settings, CORES - self.job.spare_core
         torch.set_num_threads(used := threads(settings.training.size, cores))
-        # Cores that a tiny model leaves idle take its live points. Only our own models are known to allow that.
+        # Cores that a tiny model leaves idle take its evaluations. Only our own models are known to allow that.
         idle = self.device.type == "cpu" and used == 1 and settings.model in catalog.MODELS
         with background.using_cores(min(cores, 4) if idle else 1):
             more = self._slice(shares)
@@ -147,7 +150,7 @@ class Scheduler:
         self.open.append(OpenJob(job, self.workspaces, device, share))
 
     def _another_is_idle(self) -> bool:
-        """Whether the jobs in line are better left to another card, which would not have to share its time."""
+        """Return whether the jobs in line are better left to another card, which would not have to share its time."""
         if len(self.devices) == 1 or queue.pinned_to(self.code, self.slot):
             return False
         working = {row["worker"] for row in queue.overview() if (row["status"], row["code"]) == ("running", self.code)}

@@ -13,7 +13,7 @@ CPU_GFLOPS, GPU_GFLOPS, GPU_STEP_MS = 200, 8000, 5
 
 
 def devices() -> str | None:
-    """Those that a worker has found here."""
+    """Return the devices that a worker has found on this machine, as text."""
     return database.note(f"devices-{machine.host_id()}")
 
 
@@ -30,7 +30,7 @@ def gpu_idle() -> bool:
 
 
 def _prefix(gpu: bool) -> str:
-    """Several hosts may share a home."""
+    """Return the start of the names of this host's notes. Several hosts may share a home."""
     return f"speed-{platform.node()}-{'gpu' if gpu else 'cpu'}"
 
 
@@ -56,7 +56,7 @@ def record_faster_precision(origin: Origin, precision: str) -> None:
 
 
 def record_gflops(gpu: bool, convolutional: bool, gflops: float) -> None:
-    """The paces go, since they corrected the figure that this replaces."""
+    """Record a measured speed. Earlier calibrations go, since they corrected the figure that this replaces."""
     database.drop_notes(f"{_prefix(gpu)}-pace-")
     database.set_note(_gflops_note(gpu, convolutional), gflops)
 
@@ -69,7 +69,7 @@ def calibrate(settings: Settings, ratio: float) -> None:
 
 @dataclass(frozen=True)
 class Costs:
-    """In seconds."""
+    """The seconds that the parts of a run take."""
 
     image: float  # one forward pass
     step: float  # what a training step costs whatever its batch size

@@ -15,7 +15,7 @@ from explorer.paths import PACKAGE, home
 from explorer.store import queue
 
 ABANDONED_SECONDS = 60
-SILENT_SECONDS = 5  # without a pulse, which a worker gives every second
+SILENT_SECONDS = 5  # without a heartbeat, which a worker gives every second
 WORKER_ENVIRONMENT = {
     # glibc hands big freed blocks back to the system, and faulting them in again costs a fifth of every pass.
     "MALLOC_MMAP_THRESHOLD_": str(2**30),
@@ -27,7 +27,7 @@ WORKER_ENVIRONMENT = {
 
 
 def pool_id() -> str:
-    """Names the workers that may take a job from this process: those of the same code, host and cards.
+    """Return the name of the workers that may take a job from this process: those of the same code, host and cards.
 
     It changes whenever a source file does, and is read afresh, since a new worker loads what is on disk now.
     """
@@ -40,12 +40,12 @@ def worker_name(code: str, slot: int) -> str:
 
 
 def heartbeat_path(worker: str) -> Path:
-    """A file that holds a worker's process id, and that it touches for as long as it can run."""
+    """Return a file that holds a worker's process id, and that it touches for as long as it can run."""
     return home("locks") / f"{worker}.heartbeat"
 
 
 def unresponsive_notice(jobs: Sequence[queue.Job]) -> str | None:
-    """What to say if one of these jobs depends on a worker that is alive but does not run."""
+    """Return what to say if one of these jobs depends on a worker that is alive but does not run."""
     for worker in {job.worker or worker_name(job.code, 0) for job in jobs if job.active}:
         with suppress(FileNotFoundError):
             if time.time() - heartbeat_path(worker).stat().st_mtime < SILENT_SECONDS:
@@ -73,7 +73,10 @@ def fail_orphans(worker: str) -> None:
 
 
 def _windows_flags() -> int:
-    """Windows has no sessions. A detached process would do, but a venv's launcher then opens a console for Python."""
+    """Return the flags that detach a worker on Windows.
+
+    Windows has no sessions. A detached process would do, but a venv's launcher then opens a console for Python.
+    """
     return getattr(subprocess, "CREATE_NO_WINDOW", 0) | getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
 
 

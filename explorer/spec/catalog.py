@@ -140,7 +140,7 @@ ACCURACIES = {
 
 
 def format_number(value: float) -> str:
-    """Three significant digits, and small numbers as people type rates: 1e-4, 2.5e-6."""
+    """Write a number with three significant digits, and small numbers as people type rates: 1e-4, 2.5e-6."""
     if not 0 < abs(value) < 0.01:
         return f"{value:.3g}"
     mantissa, exponent = f"{value:.2e}".split("e")
@@ -148,14 +148,14 @@ def format_number(value: float) -> str:
 
 
 def format_exact(rate: float) -> str:
-    """Like `number`, with every digit, so that typing it gives the same run."""
+    """Write a rate with every digit, so that typing it gives the same run."""
     return (
         np.format_float_scientific(rate, trim="-", exp_digits=1) if 0 < rate < 0.01 else repr(rate).removesuffix(".0")
     )
 
 
 def label(field: str, value: object) -> str:
-    """How a setting's value reads on a page."""
+    """Return how a setting's value reads on a page."""
     if isinstance(value, float):
         return format_number(value)
     if field in ("model", "method", "order") and str(value).startswith(NOTEBOOK) and "@" not in str(value):
@@ -165,7 +165,7 @@ def label(field: str, value: object) -> str:
 
 
 def make_distinct(labels: Iterable[str]) -> list[str]:
-    """With a number after each that would repeat an earlier one."""
+    """Return the labels, with a number after each that would repeat an earlier one."""
     result: dict[str, None] = {}
     for label in labels:
         numbered = (f"{label} ({number})" for number in count(2))
@@ -174,5 +174,5 @@ def make_distinct(labels: Iterable[str]) -> list[str]:
 
 
 def model_choice(name: str) -> ModelChoice:
-    """The entry whose defaults a model has: for a `timm:` one, ResNet-18's."""
+    """Return the entry whose defaults a model has: for a `timm:` one, ResNet-18's."""
     return MODELS.get(name, MODELS["resnet18"] if name.startswith(TIMM) else _OWN_MODEL)

@@ -25,7 +25,7 @@ class ForgetSet:
 
     @classmethod
     def parse(cls, text: str | None, forget_class: int = 0) -> "ForgetSet":
-        """From the two fields of a spec: `text` as `str` gives it or, without one, a single class."""
+        """Make a forget set from the two fields of a spec: `text` as `str` gives it or, without one, a single class."""
         if text is None:
             return cls(((forget_class,),))
         if text.startswith("@"):
@@ -35,14 +35,14 @@ class ForgetSet:
         return cls(tuple(filter(None, requests)), share)
 
     def fields(self) -> dict[str, int | str | None]:
-        """Those two fields. One class is never text, so that it has one id however it was asked for."""
+        """Return the spec's fields `forget_class` and `forget`. One class is never text, so that it has one id."""
         if len(self.classes) == 1:
             return {"forget_class": self.classes[0], "forget": None}
         return {"forget_class": 0, "forget": str(self)}
 
     @property
     def classes(self) -> list[int]:
-        """Those that go as a whole; none where samples are forgotten."""
+        """The classes that are forgotten as a whole. There are none where samples are forgotten."""
         return [label for request in self.requests for label in request] if self.share is None else []
 
     @property
@@ -58,7 +58,7 @@ class ForgetSet:
         return max(1, round(among * (self.share or 0) / 100))
 
     def masks(self, rows: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
-        """For each request, which of a recipe's training rows it forgets."""
+        """Return, for each request, which of a recipe's training rows it forgets."""
         if self.listed:
             return [np.isin(rows, self.rows or sample_lists.load(self.listed))]
         masks = [np.isin(labels, request) for request in self.requests]
@@ -68,15 +68,15 @@ class ForgetSet:
         return [np.isin(rows, np.random.RandomState(1).permutation(among)[: self._drawn(len(among))])]
 
     def train(self, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """Which of them any request forgets. The others are retained, from the first request on."""
+        """Return which of a recipe's training rows any request forgets. The others are retained from the start."""
         return np.logical_or.reduce(self.masks(rows, labels))
 
     def test(self, labels: np.ndarray) -> np.ndarray:
-        """Which test rows stand for the forgotten ones. The others stand for the retained."""
+        """Return which test rows stand for the forgotten ones. The others stand for the retained."""
         return np.isin(labels, self.classes)
 
     def sizes(self, train_counts: Sequence[int]) -> list[int]:
-        """How many rows each request forgets, from the classes' sizes alone: the data need not be here."""
+        """Return how many rows each request forgets, from the classes' sizes alone: the data need not be here."""
         if self.listed:
             return [len(self.rows or sample_lists.load(self.listed))]
         whole = [sum(train_counts[label] for label in request) for request in self.requests]
@@ -91,7 +91,10 @@ class ForgetSet:
         return self._spelt("index:{}".format)
 
     def name(self, classes: Sequence[str]) -> str:
-        """As one would type it. A class whose name would read as more than a name goes by its index."""
+        """Return the set's name, as one would type it.
+
+        A class whose name would read as more than a name goes by its index.
+        """
         if len(self.classes) == 1:
             return classes[self.classes[0]]
         plain = self._spelt(

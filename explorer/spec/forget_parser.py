@@ -57,7 +57,7 @@ def checked(info: Info, recipe: Recipe, found: ForgetSet) -> ForgetSet:
 
 
 def read(info: Info, recipe: Recipe, wanted: object) -> ForgetSet:
-    """Of lists it takes only those that are kept: a visitor cannot name a path."""
+    """Parse a forget set. Of lists it takes only the stored ones, since a visitor may not name a path."""
     if not isinstance(wanted, str) or classes.exists(info, wanted):
         return ForgetSet.parse(None, classes.index(info, recipe, wanted))
     if len(text := wanted.strip()) > MAX_CHARACTERS:

@@ -20,7 +20,10 @@ _FIRST = {
 
 
 def significant_fields(spec: Any) -> dict[str, Any]:
-    """A spec's fields. A later one counts only away from its default, which must be how things were before it."""
+    """Return a spec's fields.
+
+    A later one counts only away from its default, which must be how things were before it.
+    """
     if isinstance(spec, BaseModel):
         defaults = {name: field.default for name, field in type(spec).model_fields.items()}
     elif is_dataclass(spec):
@@ -32,5 +35,5 @@ def significant_fields(spec: Any) -> dict[str, Any]:
 
 
 def digest(*parts: object) -> str:
-    """Of specs and plain values."""
+    """Return a short hash of specs and plain values."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=significant_fields).encode()).hexdigest()[:12]

@@ -14,7 +14,7 @@ def may_be_thousands(text: str, mark: str) -> bool:
 
 
 def number(text: str) -> str:
-    """In the form that `float` reads. What is no number comes back as it was, for its setting to refuse."""
+    """Return text in the form that `float` reads. What is no number comes back as it was, for its setting to refuse."""
     text = text.strip().replace("−", "-")
     if may_be_thousands(text, ","):
         raise UserError(
@@ -24,7 +24,7 @@ def number(text: str) -> str:
 
 
 def integer(text: str) -> str:
-    """In the form that `int` reads."""
+    """Return text in the form that `int` reads."""
     text = text.strip().replace("−", "-")
     if may_be_thousands(text, "."):
         raise UserError(f"The point in '{text[:40]}' could mark decimals or thousands. Write the digits alone.")
@@ -32,12 +32,12 @@ def integer(text: str) -> str:
 
 
 def names(text: str) -> list[str]:
-    """Between commas or semicolons; a name may hold spaces."""
+    """Return the names between commas or semicolons; a name may hold spaces."""
     return [name.strip() for name in re.split("[,;]", text) if name.strip()]
 
 
 def _groups(text: str) -> list[str]:
-    """What lies between spaces and semicolons. A comma inside one is left for the caller to judge."""
+    """Return what lies between spaces and semicolons. A comma inside one is left for the caller to judge."""
     return [bare for group in re.split(r"[\s;]+", text.strip().strip("[]()")) if (bare := group.strip(","))]
 
 
@@ -55,7 +55,9 @@ def _span(word: str) -> list[str]:
 
 
 def integers(text: str) -> list[str]:
-    """'0, 1, 2', '0 1 2' or '0-2'. In '512, 1,024' the zero shows that the second comma marks thousands."""
+    """Split a list such as '0, 1, 2', '0 1 2' or '0-2'. In '512, 1,024' the zero shows that the second comma marks
+    thousands.
+    """
     ranges = re.sub(r"(?<=\d)(?:[-–]|\.\.| (?:[-–]|\.\.|to) )(?=\d)", "-", text)
     result: list[str] = []
     for group in _groups(ranges):
@@ -67,7 +69,7 @@ def integers(text: str) -> list[str]:
 
 
 def numbers(text: str) -> list[str]:
-    """'1e-5, 2e-5' or, with decimal commas, '0,001, 0,002' and '0,5; 1'."""
+    """Split a list such as '1e-5, 2e-5' or, with decimal commas, '0,001, 0,002' and '0,5; 1'."""
     groups, result = _groups(text), []
     commas_are_decimal = ";" in text or (len(groups) > 1 and all("," in group or group == "0" for group in groups))
     for group in groups:

@@ -42,7 +42,7 @@ def to_user_error(error: ValidationError) -> UserError:
 
 
 def _holds(name: str, kind: type) -> bool:
-    """Whether a setting's value, or each of its values, is of this type."""
+    """Return whether a setting's value, or each of its values, is of this type."""
 
     def leaves(annotation: object) -> list[object]:
         return [leaf for part in get_args(annotation) for leaf in leaves(part)] or [annotation]
@@ -51,7 +51,7 @@ def _holds(name: str, kind: type) -> bool:
 
 
 def values(name: str, text: str) -> list[str]:
-    """A typed list of values for a setting."""
+    """Split a typed list of values for a setting."""
     if name in ("forget_class", "forget"):
         return number_parser.names(text)
     if _holds(name, int):
@@ -81,7 +81,7 @@ def _clean(name: str, value: Any) -> Any:
 
 
 def parse_values(options: Mapping[str, Any]) -> dict[str, Any]:
-    """The options that have a value, with typed numbers and lists read."""
+    """Return the options that have a value, with typed numbers and lists read."""
     given = {name: _clean(name, value) for name, value in options.items() if value is not None}
     if isinstance(given.get("base_seed"), str):
         given["base_seed"], *more = values("base_seed", given["base_seed"]) or [""]
@@ -93,7 +93,7 @@ def parse_values(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def resolve(options: Mapping[str, Any]) -> Comparison:
-    """Fill in the defaults, look up the data set and the forget set, and check every value and limit."""
+    """Fill in the defaults, look up the dataset and the forget set, and check every value and limit."""
     given = parse_values(options)
     try:
         origin = Origin(**{name: value for name, value in given.items() if name in Origin.model_fields})
@@ -126,7 +126,7 @@ def resolve(options: Mapping[str, Any]) -> Comparison:
 
 
 def _training(origin: Origin, what: str) -> tuple[np.ndarray, datasets.Images]:
-    """The rows that a recipe trains on, and the data."""
+    """Return the rows that a recipe trains on, and the data."""
     if origin.dataset != "digits" and not datasets.present(origin.dataset, origin.revision):
         raise UserError(f"{what} samples of a data set that is not here yet. Run it once with the built-in choices.")
     images, recipe = finish(sources.fetch(origin.dataset, origin.revision)), origin.training
@@ -138,13 +138,13 @@ def _split(used: np.ndarray, images: datasets.Images) -> sample_files.TrainingSp
 
 
 def save_sample_list(origin: Origin, content: bytes) -> str:
-    """The forget set that a CSV file lists, as `resolve` reads it."""
+    """Store the forget set that a file lists, and return it as `resolve` reads it."""
     used, images = _training(origin, "A list refers to")
     return str(ForgetSet(listed=sample_lists.save(sample_files.read_sample_list(content, _split(used, images)))))
 
 
 def with_scores(settings: Comparison, content: bytes, name: str = "") -> Comparison:
-    """The same comparison, sorted by the scores in a CSV file."""
+    """Return the same comparison, sorted by the scores in a CSV file."""
     if settings.rescore:
         raise UserError(_NO_RESCORING)
     used, images = _training(settings, "Scores refer to")
@@ -161,7 +161,7 @@ def _file(folder: Path, name: object) -> Path:
 
 
 def read_file(folder: Path, name: object, most_mb: int) -> bytes:
-    """No more than it takes to see that it is past a limit."""
+    """Read a file, but no more of it than it takes to see that it is past a limit."""
     with _file(folder, name).open("rb") as file:
         return file.read(most_mb * 10**6 + 1)
 
@@ -189,7 +189,7 @@ def register(given: Mapping[str, Any], folder: Path) -> str:
 
 
 def resolve_with_files(options: Mapping[str, Any], folder: Path = Path()) -> Comparison:
-    """Like `resolve`, where a model's code, `scores`, `weights` and an @list are paths. No page calls this."""
+    """Resolve options in which a model's code, `scores`, `weights` and an @list are paths. No page calls this."""
     given = {name: value for name, value in options.items() if value is not None}
     if user_models.names_code(given.get("model")):
         given["model"] = register(given, folder)
@@ -218,7 +218,7 @@ def resolve_with_files(options: Mapping[str, Any], folder: Path = Path()) -> Com
 
 
 def to_text(settings: Comparison) -> dict[str, str]:
-    """Every setting that has a value, as `resolve` reads it back."""
+    """Return every setting that has a value, as `resolve` reads it back."""
     fields = settings.model_dump(exclude_none=True)
     if fields.pop("auto_lr"):
         fields["lr"] = AUTO
@@ -231,7 +231,7 @@ def to_text(settings: Comparison) -> dict[str, str]:
 
 
 def command_line(settings: Comparison, forgotten: str) -> str:
-    """The shell command that repeats a comparison."""
+    """Return the shell command that repeats a comparison."""
     texts = to_text(settings) | {"forget" if settings.forget else "forget_class": forgotten}
     texts |= {name: f"YOUR_{name.upper()}_FILE" for name in FILES if name in texts}
     words = ["unlearning-explorer", "run"]
@@ -246,7 +246,7 @@ def command_line(settings: Comparison, forgotten: str) -> str:
 
 
 def _for_powershell(word: str) -> str:
-    """Where double quotes will do they are used, since cmd reads those too."""
+    """Quote a word for PowerShell. Where double quotes will do they are used, since cmd reads those too."""
     if re.fullmatch(r"[\w.:=+-]+", word):
         return word
     if not re.search(r'[$`%!"“”„]', word):

@@ -12,12 +12,12 @@ Arrange = Callable[[np.ndarray, int, int, int], Batches]  # (scores, batch size,
 
 
 def ascending_positions(scores: np.ndarray) -> np.ndarray:
-    """Positions from the lowest score to the highest. Ties break by sample index."""
+    """Return positions from the lowest score to the highest. Ties break by sample index."""
     return np.argsort(scores, kind="stable")
 
 
 def into_batches(positions: np.ndarray, size: int) -> Batches:
-    """A short last batch is kept."""
+    """Cut positions into batches. A short last batch is kept."""
     return [positions[start : start + size] for start in range(0, len(positions), size)]
 
 
@@ -41,7 +41,7 @@ def _shuffled_batches(scores: np.ndarray, size: int, seed: int, epoch: int) -> B
 
 
 def _reshuffled(scores: np.ndarray, size: int, seed: int, epoch: int) -> Batches:
-    """Its first epoch is Random's, so that the two differ only in what follows."""
+    """Shuffle anew in each epoch. The first is Random's, so that the two differ only in what follows."""
     return into_batches(np.random.RandomState([seed, epoch] if epoch else seed).permutation(len(scores)), size)
 
 

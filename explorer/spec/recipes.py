@@ -1,4 +1,4 @@
-"""How a base model is fine-tuned, for each data set, model and recipe name."""
+"""How a base model is fine-tuned, for each dataset, model and recipe name."""
 
 from dataclasses import dataclass, replace
 
@@ -23,13 +23,13 @@ class SampleSizes:
     """Caps on the fixed samples that stand in for a whole split."""
 
     retain_train: int  # in final figures
-    live_forget: int  # in live points and stopping rules
+    live_forget: int  # in evaluations and stopping rules
     live_retain: int
-    followed: int  # forget samples whose fate each live point records
+    followed: int  # forget samples whose predictions each evaluation records
 
 
 def sample_sizes(model: str) -> SampleSizes:
-    """Small enough that watching a run costs less than the run."""
+    """Return the limits for a model, which are small enough that watching a run costs less than the run."""
     return SampleSizes(500, 50, 100, 32) if model == "vit-b16" else SampleSizes(2000, 200, 400, 140)
 
 

@@ -8,7 +8,7 @@ from explorer.spec.settings import MAX_BASES, Comparison, Digest, Frozen, RunSpe
 
 
 class Request(Frozen):
-    """`audit`, `weights` and `pictures` are about the first run of their settings."""
+    """What a job is asked to do. `audit`, `weights` and `pictures` are about the first run of their settings."""
 
     kind: Literal["comparison", "scores", "audit", "weights", "pictures", "theory"] = "comparison"
     settings: Comparison
@@ -27,12 +27,12 @@ class Request(Frozen):
 
 
 def for_each_base(settings: Comparison) -> list[Request]:
-    """A job has one base."""
+    """Return a request for each base seed, since a job has one original model."""
     return [Request(settings=each) for each in settings.per_base_seed()]
 
 
 def merge_bases(requests: Sequence[Request]) -> Comparison:
-    """The comparison that `for_each_base` split."""
+    """Return the comparison that `for_each_base` split."""
     first, *others = (request.settings for request in requests)
     more = [each.base_seed for each in others if each.replace(base_seed=first.base_seed) == first]
     return first.replace(more_bases=more[: MAX_BASES - 1])

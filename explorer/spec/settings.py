@@ -263,14 +263,14 @@ class Settings(Origin):
         return self.model_dump(include=set(Settings.model_fields))
 
     def schedule(self, request_sizes: Sequence[int]) -> list[int]:
-        """The steps of each epoch. Every request gets all the epochs."""
+        """Return the steps of each epoch. Every request gets all the epochs."""
         return [math.ceil(size / self.batch_size) for size in request_sizes for _ in self.epoch_phases]
 
     def steps(self, request_sizes: Sequence[int]) -> int:
         return sum(self.schedule(request_sizes))
 
     def for_export(self, classes: Sequence[str]) -> dict[str, Any]:
-        """The settings as results give them: the forget set by name, and a class only if it is one."""
+        """Return the settings as results give them: the forget set by name, and a class only if it is one."""
         named: dict[str, Any] = {
             "forget": self.forget_set.name(classes),
             "forget_class": None if self.forget else self.forget_class,
@@ -297,7 +297,7 @@ class RunSpec(Settings):
         return ORDERS[self.order].seeded or masked or self.trains_on_retain or catalog.METHODS[self.method].seeded
 
     def comparison(self) -> "Comparison":
-        """The comparison that consists of this run alone."""
+        """Return the comparison that consists of this run alone."""
         shared: dict[str, Any] = self.shared() | {"proxy": self.proxy or "mc-dropout"}
         return Comparison(**shared, order=(self.order,), seeds=(self.seed,))
 
@@ -331,7 +331,10 @@ class Comparison(Settings):
         ]
 
     def _shared_with(self, order: str) -> dict[str, Any]:
-        """Settings that cannot matter to a run are reset, so that it has one id."""
+        """Return the settings that an order's runs share.
+
+        Settings that cannot matter to a run are reset, so that it has one id.
+        """
         idle = [] if ORDERS[order].scored else [*SCORED_ONLY]
         if self.proxy != "mc-dropout":
             idle.append("passes")
@@ -347,13 +350,16 @@ class Comparison(Settings):
         return {"proxy": None} | shared
 
     def runs(self) -> list[RunSpec]:
-        """One for each seed and order, on the first base. Where the rate is searched for, `lr` is a first guess."""
+        """Return the runs: one for each seed and order, on the first base.
+
+        Where the rate is searched for, `lr` is a first guess.
+        """
         return [
             RunSpec(**self._shared_with(order), order=order, seed=seed) for seed in self.seeds for order in self.order
         ]
 
     def searches(self) -> list["RateSearch"]:
-        """One for each of `runs`, in their order, or none if the rate is given."""
+        """Return the search for each of `runs`, in their order, or none if the rate is given."""
         if self.match_forget is not None:
             return [RateSearch(run, self.match_forget) for run in self.runs()]
         if self.auto_lr:
@@ -367,7 +373,10 @@ class Comparison(Settings):
 
 @dataclass(frozen=True)
 class RateSearch:
-    """For the rate at which a run ends with `target` forget-train accuracy. Ids share a prefix where trials help."""
+    """A search for the rate at which a run ends with `target` forget-train accuracy.
+
+    Ids share a prefix where trials help.
+    """
 
     run: RunSpec
     target: float
@@ -378,12 +387,15 @@ class RateSearch:
 
     @property
     def group(self) -> str:
-        """Any order, proxy, seed and target."""
+        """The id prefix of the searches that differ from this one only in order, proxy, seed and target."""
         return f"search-{self._any_order.replace(seed=0).id}-"
 
     @property
     def family(self) -> str:
-        """Any target: these have the very same trials. So have all orders, where no forget sample is stepped on."""
+        """The id prefix of the searches that have the very same trials.
+
+        They differ only in their target or, where no forget sample is stepped on, in their order.
+        """
         alike = self.run.replace(lr=0, eval_points=1) if self.run.trains_on_forget else self._any_order
         return f"{self.group}{alike.id}-"
 
@@ -398,7 +410,7 @@ def field_traits(name: str) -> Traits:
 
 
 def title(name: str) -> str:
-    """How a setting, or a column beside the settings, is named on a page."""
+    """Return how a setting, or a column beside the settings, is named on a page."""
     return field_traits(name).label or {"base": "Base weights"}.get(name) or name.replace("_", " ").capitalize()
 
 

@@ -30,7 +30,7 @@ class Sweep:
     requests: list[Request]
 
     def runs(self) -> list[RunSpec]:
-        """Each once. Where the rate is searched for, it is at its first guess, once for each search."""
+        """Return each run once. Where the rate is searched for, a run has its first guess, and counts once a search."""
         asked = (request.settings for request in self.requests)
         return list({(run.id, each.match_forget, each.auto_lr): run for each in asked for run in each.runs()}.values())
 
@@ -60,7 +60,7 @@ def _axes(grid: Mapping[str, Any]) -> dict[str, list[Any]]:
 
 
 def _size(axes: dict[str, list[Any]]) -> int:
-    """Runs in a grid, counted without expanding it."""
+    """Count the runs in a grid without expanding it."""
     lists = {"order": PAPER, "seeds": [0]} | options.parse_values(
         {name: axes[name][0] for name in options.LISTS if name in axes}
     )
@@ -111,7 +111,7 @@ def _toml(path: Path) -> dict[str, Any]:
 
 
 def read(path: Path) -> Sweep:
-    """Top-level keys hold for every `[[grid]]` table; with no such table they are the grid."""
+    """Read a sweep file. Top-level keys hold for every `[[grid]]` table; with no such table they are the grid."""
     shared = _toml(path)
     if not shared:
         raise UserError(f"{path.name} is empty. Give it at least one option of `run`, such as: lr = [0, 1e-5]")

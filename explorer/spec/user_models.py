@@ -43,7 +43,7 @@ def names_code(text: object) -> bool:
 
 
 def _files(root: Path, module: str) -> list[Path]:
-    """What importing a module from `root` reads: its packages' `__init__.py`, and its own file."""
+    """Return what importing a module from `root` reads: its packages' `__init__.py`, and its own file."""
     parts = module.split(".")
     folders = [root.joinpath(*parts[: end + 1]) for end in range(len(parts))]
     candidates = [*(folder / "__init__.py" for folder in folders), folders[-1].with_name(f"{parts[-1]}.py")]
@@ -60,7 +60,10 @@ def _read(file: Path) -> tuple[str, ast.AST]:
 
 
 def _sources(first: list[Path], roots: list[Path], follow: bool) -> dict[str, str]:
-    """An import is looked for in each root in turn, as on Python's path."""
+    """Collect the source of some files, and of the local modules that they import.
+
+    An import is looked for in each root in turn, as on Python's path.
+    """
     found, waiting = {}, [(roots[0], file) for file in first]
     while waiting:
         root, file = waiting.pop()
@@ -79,7 +82,7 @@ def _sources(first: list[Path], roots: list[Path], follow: bool) -> dict[str, st
 
 
 def _located(where: str, folder: Path) -> tuple[Path, str, list[Path]]:
-    """The folder to import from, the module's name, and its files."""
+    """Return the folder to import from, the module's name, and its files."""
     if where.endswith(".py"):
         if not (file := (folder / Path(where).expanduser()).resolve()).is_file():
             raise UserError(f"There is no file {file}. Give the model as FILE.py:NAME.")
@@ -94,7 +97,7 @@ def _located(where: str, folder: Path) -> tuple[Path, str, list[Path]]:
 
 
 def read(text: str, folder: Path = Path()) -> UserModel:
-    """From FILE.py:NAME or MODULE:NAME."""
+    """Read a model's source from FILE.py:NAME or MODULE:NAME."""
     where, _, attribute = text.strip().rpartition(":")
     root, module, files = _located(where, folder)
     installed = str(root) in (sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))

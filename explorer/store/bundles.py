@@ -183,7 +183,7 @@ def _result(run: Run) -> str:
 
 
 def _additions(known: BundledRun) -> list[Record]:
-    """What has been found out elsewhere about a run that is here, and that this machine lacks."""
+    """Return what has been found out elsewhere about a run that is here, and that this machine lacks."""
     run = known.run
     wanted: tuple[type, ...] = (
         () if run.shipped or local.tracked_samples([run.id]) else (Snapshot, TrackedSamples, Visit)

@@ -67,7 +67,7 @@ def _opened(path: pathlib.Path) -> object:
 
 
 def _states(held: object, depth: int = 3) -> dict[str, State]:
-    """The state dicts in a checkpoint, by where they are. A usual key goes before all others."""
+    """Return the state dicts in a checkpoint, by where they are. A usual key goes before all others."""
     if not isinstance(held, Mapping) or not held:
         return {}
     if all(isinstance(name, str) and isinstance(value, Tensor) for name, value in held.items()):
@@ -90,7 +90,8 @@ def read(path: pathlib.Path) -> State:
 
 
 def renamed(state: State, wanted: Collection[str]) -> tuple[State, State]:
-    """Under a model's own names, if a wrapper's prefix or CIFAR ResNet's other naming is all that differs.
+    """Return a state dict under a model's own names, if a wrapper's prefix or CIFAR ResNet's other naming is all that
+    differs.
 
     Also returns the `mean` and `std` of a normalizing layer that the model does not have.
     """

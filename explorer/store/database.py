@@ -20,7 +20,9 @@ def _version(db: sqlite3.Connection) -> int:
 
 
 def _migrate(db: sqlite3.Connection) -> None:
-    """In one transaction, so that a second process waits for it and a killed one leaves the file as it was."""
+    """Bring the store up to date in one transaction, so that a second process waits for it and a killed one leaves the
+    file as it was.
+    """
     db.execute("BEGIN IMMEDIATE")
     with db:
         for migration in MIGRATIONS[_version(db) :]:
@@ -29,7 +31,10 @@ def _migrate(db: sqlite3.Connection) -> None:
 
 
 def journal_mode(folder: Path) -> str:
-    """The write-ahead log needs memory that all its users share, which hosts on a network file system do not."""
+    """Return SQLite's journal mode for a folder.
+
+    The write-ahead log needs memory that all its users share, which hosts on a network file system do not.
+    """
     system = machine.file_system(folder)
     if system.private_locks:
         raise UserError(
@@ -42,7 +47,7 @@ def journal_mode(folder: Path) -> str:
 
 @contextmanager
 def connect(write: bool = False) -> Iterator[sqlite3.Connection]:
-    """One transaction, committed if the block succeeds."""
+    """Open one transaction, committed if the block succeeds."""
     path = home() / "store.sqlite"
     journal = journal_mode(path.parent)
     with closing(sqlite3.connect(path, timeout=30, isolation_level=None)) as db:
@@ -71,7 +76,7 @@ def shrink() -> None:
 
 
 def note(name: str) -> str | None:
-    """Something that a worker has learnt about this machine."""
+    """Return something that a worker has learnt about this machine."""
     with connect() as db:
         row = db.execute("SELECT value FROM notes WHERE name = ?", [name]).fetchone()
     return row and row["value"]

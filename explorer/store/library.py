@@ -39,7 +39,7 @@ Body = TypeVar("Body", bound=BaseModel)
 
 
 def existing_runs(ids: Sequence[str]) -> list[Run]:
-    """Those of the runs that exist, in the order given."""
+    """Return those of the runs that exist, in the order given."""
     known = local.runs(ids) | shipped.runs(ids)
     return [known[run] for run in dict.fromkeys(ids) if run in known]
 
@@ -54,7 +54,7 @@ def runs(ids: Sequence[str]) -> list[Run]:
 
 
 def with_matches(runs: Sequence[Run]) -> list[Run]:
-    """Local runs that were chosen by their ids, as the matches that they are, if all of them are."""
+    """Attach to runs that were chosen by their ids the searches that found their rates, if every one has such."""
     matches = local.matches(runs)
     if not all(matches) or not any(run.spec.lr for run in runs):
         return list(runs)
@@ -62,7 +62,7 @@ def with_matches(runs: Sequence[Run]) -> list[Run]:
 
 
 def runs_from_table(table: pd.DataFrame) -> list[Run]:
-    """The runs of a table's rows, each with the match that its row records."""
+    """Return the runs of a table's rows, each with the match that its row records."""
     known, result = {run.id: run for run in runs(table.id.tolist())}, {}
     for row in table[["id", *Match.model_fields]].to_dict("records"):
         fields = {name: None if pd.isna(value) else value for name, value in row.items()}
@@ -72,13 +72,13 @@ def runs_from_table(table: pd.DataFrame) -> list[Run]:
 
 
 def runs_table(runs: Iterable[Run]) -> pd.DataFrame:
-    """One row for each run."""
+    """Return one row for each run."""
     return pd.DataFrame([run.row() for run in runs] or None, columns=Run.columns())
 
 
 @cache
 def experiment_table(name: str) -> pd.DataFrame:
-    """The runs of one shipped experiment. Read column by column, since a page may want thousands."""
+    """Return the runs of one shipped experiment. Read column by column, since a page may want thousands."""
     columns = shipped.run_columns(name).rename(columns=Run.column)
     texts = [None if pd.isna(text) else text for text in columns.forget]
     sets = list(map(ForgetSet.parse, texts, columns.forget_class))
@@ -94,7 +94,7 @@ def experiment_table(name: str) -> pd.DataFrame:
 
 
 def for_export(table: pd.DataFrame) -> pd.DataFrame:
-    """For export, as `Settings.outward` has it."""
+    """Return a table with the forget set by name, as `Settings.for_export` has it."""
     if table.forget.notna().any():
         table = table.assign(forget_class=table.forget_class.astype("Int64").where(table.forget.isna()))
     return table.assign(forget=table.forget_class_name)
@@ -107,7 +107,7 @@ def shipped_table() -> pd.DataFrame:
 
 
 def local_runs() -> list[Run]:
-    """A run that a search matched says so, however it was asked for."""
+    """Return all local runs. A run that a search matched says so, however it was asked for."""
     every = list(local.runs().values())
     pairs = zip(every, local.matches(every), strict=True)
     return [run.model_copy(update={"match": match}) if match and match.matched else run for run, match in pairs]
@@ -147,7 +147,7 @@ def scores(settings: Settings, base_digest: str) -> Scores | None:
 
 
 def scores_for_display(run: Run) -> Scores | None:
-    """Those that sorted a run or, if its order takes none, the first proxy's that are stored."""
+    """Return the scores that sorted a run or, if its order takes none, the first proxy's that are stored."""
     proxies = [run.spec.proxy] if run.spec.proxy else catalog.PROXIES
     return next(filter(None, (scores(run.spec.replace(proxy=proxy), run.provenance.base) for proxy in proxies)), None)
 
@@ -172,12 +172,12 @@ def _begun(members: Sequence[tuple[str, Match | None]]) -> list[Run]:
 
 
 def sweep_runs(sweep: sweeps.LocalSweep) -> list[Run]:
-    """Its runs that have begun."""
+    """Return a sweep's runs that have begun."""
     return _begun(_members(sweep))
 
 
 def sweep_table(sweep: sweeps.LocalSweep) -> pd.DataFrame:
-    """A finished sweep's is kept in a file, since it takes seconds for thousands of runs. Deleting runs drops it."""
+    """Return a sweep's table. A finished one is kept in a file until a run is deleted, since it can take seconds."""
     if queue.not_done(sweep.jobs):
         return runs_table(sweep_runs(sweep))
     path = home("tables") / f"{digest(sweep.id, sweep.created, Run.columns())}.parquet"
@@ -197,7 +197,7 @@ def drop_tables() -> None:
 
 
 def is_runnable(run: Run) -> bool:
-    """Whether more can be done with a run here: it was not shipped, and its data and its model's code are known."""
+    """Return whether a run can be repeated here: it is not shipped, and its data and model code are known."""
     with suppress(UserError):
         datasets.describe(run.spec.dataset, run.spec.revision)
         return run.id == run.spec.id and (

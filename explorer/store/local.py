@@ -103,7 +103,7 @@ def _run(row: sqlite3.Row) -> Run:
 
 
 def runs(ids: Sequence[str] | None = None) -> dict[str, Run]:
-    """The runs with these ids, or all of them, newest first."""
+    """Return the runs with these ids, or all of them, newest first."""
     query = """
         SELECT *, (SELECT coalesce(max(step), 0) FROM steps WHERE run = id) AS taken,
             (SELECT body FROM ablations WHERE run = id) AS ablation
@@ -184,7 +184,7 @@ def report(report_id: str) -> Report | None:
 
 
 def searches(settings: Comparison) -> dict[str, Search]:
-    """Those that can help a comparison's own: of any order, seed and target. The oldest comes first."""
+    """Return the searches of any order, seed and target that can help a comparison's own, the oldest first."""
     if not (wanted := settings.searches()):
         return {}
     with connect() as db:
@@ -193,7 +193,7 @@ def searches(settings: Comparison) -> dict[str, Search]:
 
 
 def matches(runs: Sequence[Run]) -> list[Match | None]:
-    """For each run, the latest search that ended at it."""
+    """Return, for each run, the latest search that ended at it."""
     with connect() as db:
         rows = db.execute("SELECT id, body FROM reports WHERE id GLOB 'search-*' ORDER BY rowid").fetchall()
     ended = {}
@@ -212,7 +212,7 @@ def answers(settings: Comparison) -> list[Answer]:
 
 
 def answered_ids(comparisons: Iterable[Comparison]) -> list[tuple[str, Match | None]]:
-    """The id of each of their runs whose rate is known, and how that was found."""
+    """Return the id of each run of some comparisons whose rate is known, and how that was found."""
     return [(answer.spec.id, answer.match) for settings in comparisons for answer in answers(settings)]
 
 
@@ -222,13 +222,13 @@ def attach_matches(members: Sequence[tuple[str, Match | None]], kept: Mapping[st
 
 
 def results(comparisons: Iterable[Comparison]) -> list[Run]:
-    """The runs of some comparisons that have begun, each with how its rate was found."""
+    """Return the runs of some comparisons that have begun, each with how its rate was found."""
     members = answered_ids(comparisons)
     return attach_matches(members, runs([run for run, _ in members]))
 
 
 def all_records(requests: Sequence[Request]) -> list[Record]:
-    """All that is stored for some requests, as records that `write` takes."""
+    """Return all that is stored for some requests, as records that `write` takes."""
     ended = sorted((run for run in results(r.settings for r in requests) if run.status in FINAL), key=lambda r: r.id)
     ids = list(dict.fromkeys(run.id for run in ended))
     scored = {

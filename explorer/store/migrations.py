@@ -9,7 +9,7 @@ from explorer.spec.settings import Comparison, RateSearch
 
 
 def _execute(db: sqlite3.Connection, script: str) -> None:
-    """Unlike `executescript`, this stays within the transaction."""
+    """Execute statements. Unlike `executescript`, this stays within the transaction."""
     for statement in script.split(";"):
         db.execute(statement)
 
@@ -66,7 +66,7 @@ def _to_format_3(db: sqlite3.Connection) -> None:
 
 
 def _retire_rate_search_jobs(db: sqlite3.Connection) -> None:
-    """Their trials stay, under an id that follows from their settings."""
+    """Delete the jobs of the kind `rate-search`. Their trials stay, under an id that follows from their settings."""
     for job_id, text in db.execute("SELECT id, request FROM jobs").fetchall():
         request = json.loads(text)
         if request["kind"] != "rate-search":

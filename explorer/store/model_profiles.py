@@ -31,7 +31,7 @@ def _asked(origin: Origin) -> str:
 
 
 def lookup(origin: Origin) -> catalog.ModelChoice:
-    """Without waiting. Until it is surveyed, a `timm:` model is taken to be like ResNet-18."""
+    """Return a model's profile without waiting. Until it has one, a `timm:` model is taken to be like ResNet-18."""
     if origin.model in catalog.MODELS:
         return catalog.MODELS[origin.model]
     found = database.note(note_name(origin)) or database.note(f"model-{origin.model}")
@@ -39,7 +39,10 @@ def lookup(origin: Origin) -> catalog.ModelChoice:
 
 
 def get(origin: Origin) -> catalog.ModelChoice:
-    """A model that cannot be built stays unknown; its job will fail with the cause. Users' code is not run here."""
+    """Return a model's profile, building the model once if need be.
+
+    A model that cannot be built stays unknown; its job will fail with the cause. Users' code is not run here.
+    """
     new = origin.model.startswith(catalog.TIMM) and not database.note(note_name(origin))
     if new and (found := _profile(_asked(origin))):
         database.set_note(note_name(origin), found.splitlines()[-1])

@@ -23,7 +23,7 @@ class Job(BaseModel):
     slot: int | None  # the worker that must take it; None for any
     background: bool  # part of a sweep, so it gives way to single jobs
     spare_core: bool
-    code: str  # the crew that may run it: a version of the code, on one host and set of cards
+    code: str  # the pool of workers that may run it: a version of the code, on one host and set of cards
     plan: Json[dict[str, float]]  # estimated seconds of each phase
     status: JobStatus
     created: float
@@ -86,14 +86,14 @@ def recent_comparisons(most: int) -> list[Job]:
 
 
 def active_batches() -> list[tuple[Job, list[str]]]:
-    """What was asked for at once and is not finished, such as a sweep: its first job, and the ids of all."""
+    """Return what was asked for at once and is not finished, such as a sweep: its first job, and the ids of all."""
     query = f"SELECT *, min(rowid), group_concat(id) AS ids FROM jobs WHERE {_ACTIVE} GROUP BY created"
     with connect() as db:
         return [(Job(**row), row["ids"].split(",")) for row in db.execute(query)]
 
 
 def asked_by(asker: str) -> set[str]:
-    """The unfinished jobs that someone wants."""
+    """Return the unfinished jobs that someone wants."""
     with connect() as db:
         rows = db.execute(f"SELECT job FROM askers JOIN jobs ON id = job WHERE asker = ? AND {_ACTIVE}", [asker])
         return {row["job"] for row in rows}
@@ -122,7 +122,7 @@ def ahead_of(job: Job) -> int:
 
 
 def overview() -> list[sqlite3.Row]:
-    """Each worker that has running jobs, and each version of the code that has queued ones."""
+    """Return each worker that has running jobs, and each version of the code that has queued ones."""
     query = f"SELECT status, worker, code, max(created) AS newest FROM jobs WHERE {_ACTIVE} GROUP BY 1, 2, 3"
     with connect() as db:
         return db.execute(query).fetchall()
@@ -137,7 +137,7 @@ class Waiting(NamedTuple):
 
 
 def waiting(code: str, slot: int, slots: int) -> list[Waiting]:
-    """What a worker could take, oldest first: every single job, and the next of each sweep.
+    """Return what a worker could take, oldest first: every single job, and the next of each sweep.
 
     The first worker also gets those that name a GPU which has no worker, to fail them.
     """
@@ -154,7 +154,7 @@ def waiting(code: str, slot: int, slots: int) -> list[Waiting]:
 
 
 def pinned_to(code: str, slot: int) -> bool:
-    """Whether a job waits that only this worker can take."""
+    """Return whether a job waits that only this worker can take."""
     return bool(_select("status = 'queued' AND code = ? AND slot = ? LIMIT 1", code, slot))
 
 

@@ -81,7 +81,7 @@ def _table(path: Path) -> pa.Table:
 
 
 def read(folder: Path) -> list[Record]:
-    """The records that `write` was given, at the precision that it kept."""
+    """Return the records that `write` was given, at the precision that it kept."""
 
     def rows(kind: str) -> list[dict[str, Any]]:
         return _table(path).to_pylist() if (path := folder / f"{kind}.parquet").exists() else []
@@ -113,14 +113,14 @@ def _rows(path: Path, column: str, wanted: Sequence[str]) -> list[dict[str, Any]
 
 @cache
 def experiments() -> dict[str, tuple[str, list[str]]]:
-    """Each experiment's title and run ids."""
+    """Return each experiment's title and run ids."""
     tables = {path.parent.name: _table(path) for path in _files("run")}
     return {name: (table.schema.metadata[b"title"].decode(), table["id"].to_pylist()) for name, table in tables.items()}
 
 
 @cache
 def _experiment_by_run() -> dict[str, str]:
-    """One experiment for each run. Of several that hold it, one with its pictures."""
+    """Return one experiment for each run. Of several that hold it, one with its pictures."""
     pictured = {path.parent.name for path in _files("cast")}
     return {run: name for name in sorted(experiments(), key=pictured.__contains__) for run in experiments()[name][1]}
 
@@ -137,7 +137,7 @@ def runs(ids: Sequence[str]) -> dict[str, Run]:
 
 
 def run_columns(experiment: str) -> pd.DataFrame:
-    """An experiment's runs, with a column for each path such as `spec.lr`. A newer setting has its default."""
+    """Return an experiment's runs, with a column for each path such as `spec.lr`. A newer setting has its default."""
     columns = _table(RESULTS / experiment / "run.parquet").flatten().to_pandas()
     return columns.assign(
         **{f"spec.{name}": value for name, value in DEFAULTS.items() if f"spec.{name}" not in columns}

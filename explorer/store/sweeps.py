@@ -43,7 +43,7 @@ def add_finished(title: str, members: list[Member]) -> str:
 
 
 def replace_jobs(sweep: LocalSweep, new: dict[str, str]) -> None:
-    """The same request is another job on another device."""
+    """Replace some of a sweep's jobs, since the same request is another job on another device."""
     jobs = json.dumps([new.get(job, job) for job in sweep.jobs])
     with connect(write=True) as db:
         db.execute("UPDATE sweeps SET jobs = ? WHERE id = ?", [jobs, sweep.id])

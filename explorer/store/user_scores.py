@@ -25,7 +25,7 @@ def save(scores: dict[int, float], file_name: str = "") -> str:
 
 
 def described(name: str) -> str:
-    """By the name that the file last had, if that is known."""
+    """Describe stored scores by the name that their file last had, if that is known."""
     note = path(name).with_suffix(".name")
     return f"the scores of {note.read_text('utf-8')} ({name})" if note.exists() else f"the kept scores {name}"
 

@@ -36,14 +36,14 @@ def user_weights_path(digest: str) -> Path:
 
 
 def is_intact(path: Path) -> bool:
-    """Whether a safetensors file is there, and as long as its header says."""
+    """Return whether a safetensors file is there, and as long as its header says."""
     with suppress(FileNotFoundError, SafetensorError), safe_open(path, "numpy"):
         return True
     return False
 
 
 def repeat(run_id: str) -> Repeat | None:
-    """How a run's stored weights compare with those that it ended with, if they come from doing it again."""
+    """Return how a run's stored weights compare with those that it ended with, if they come from doing it again."""
     with safe_open(run_path(run_id), "numpy") as file:
         return TypeAdapter(Repeat | None).validate_json(file.metadata().get("repeat", "null"))
 

@@ -12,7 +12,7 @@ from explorer.ui import elements, plotlyjs
 
 
 def component(*scripts: str) -> Callable[..., object]:
-    """From files of `scripts/`, of which the last has its name and its entry point."""
+    """Make a Streamlit component from files of `scripts/`, of which the last has its name and its entry point."""
     texts = ((Path(__file__).parent / "scripts" / f"{name}.js").read_text("utf-8") for name in scripts)
     return st.components.v2.component(scripts[-1], js="\n".join(texts), isolate_styles=False)
 
@@ -21,14 +21,19 @@ _component, _reveal = component("player", "plotly", "chart_grid"), component("re
 
 
 def packed(value: object) -> bytes:
-    """Streamlit passes bytes on as they are. Anything else it would encode again for every viewer."""
+    """Encode a value as JSON. Streamlit passes bytes on as they are.
+
+    Anything else it would encode again for every viewer.
+    """
     return json.dumps(value, separators=(",", ":")).encode()
 
 
 def content(
     figures: Sequence[Chart], revision: str = "", columns: int = 2, play: bool | None = None, led: bool = False
 ) -> bytes:
-    """Zoom and legend choices last while `revision` does. With `play` there is a player; if true, it starts itself.
+    """Encode charts for the browser.
+
+    Zoom and legend choices last while `revision` does. With `play` there is a player; if true, it starts itself.
 
     If `led`, the charts follow the player of the page's walls instead.
     """

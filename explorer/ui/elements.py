@@ -40,7 +40,9 @@ def table(
     prose: bool = False,
     links: Sequence[Sequence[str | None]] = (),
 ) -> None:
-    """A column named Definition appears only on hovering over its row's first cell. `links` has one for each cell.
+    """Show a table with its downloads.
+
+    A column named Definition appears only on hovering over its row's first cell. `links` has one for each cell.
 
     The title names its downloads and, with the notes, is the caption in LaTeX. No two tables of a page share one.
     """
@@ -65,7 +67,7 @@ def table(
 
 
 def ranked_images(run: Run, scores: Scores, rungs: int = 12) -> None:
-    """Forget samples from the lowest score to the highest."""
+    """Show forget samples from the lowest score to the highest."""
     if (images := sources.images_of_run(run.spec.dataset, run.provenance.fingerprint)) is None:
         st.caption("The images appear here when the very copy of the data that this run used is on this machine.")
         return

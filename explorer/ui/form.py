@@ -24,7 +24,7 @@ def _linked() -> dict[str, str]:
 
 
 def _resolved(given: dict[str, Any]) -> Comparison:
-    """Where no rate is given and no default was measured, the page searches for one."""
+    """Resolve the form's values. Where no rate is given and no default was measured, the page searches for one."""
     settings = options.resolve(given)
     set_up = settings.dataset, settings.model, settings.recipe, settings.optimizer, settings.batchnorm
     return settings if "lr" in given or defaults.rate_was_measured(*set_up) else options.resolve(given | {"lr": AUTO})
@@ -39,14 +39,14 @@ def _of_link(link: dict[str, str], launched: Comparison | None) -> Comparison:
 
 
 def visit(place: str) -> int:
-    """The number of the form that is on screen, if it wrote the link, or else 0."""
+    """Return the number of the form that is on screen, if it wrote the link, or else 0."""
     state = st.session_state
     on_screen = any(key.startswith(f"form-{state.get('form_round')}-") for key in map(str, state))
     return state.form_round if on_screen and (place, _linked()) == state.form_link else 0
 
 
 def _start(place: str, fallback: Comparison | None, example: dict[str, str]) -> Comparison:
-    """The settings of the link, read anew unless the form that is on screen wrote it."""
+    """Return the settings of the link, read anew unless the form that is on screen wrote it."""
     state = st.session_state
     if not visit(place):
         state.form_round, state.form_link = state.get("form_round", 0) + 1, (place, _linked())
@@ -105,13 +105,16 @@ class _Form:
         self.ask(st.selectbox, field, options=values, index=index, format_func=label, **more)
 
     def typed(self, field: str, **more: Any) -> None:
-        """Numbers are typed as text, so that 1e-5 works and a mistake gets the same message as anywhere else."""
+        """Draw a text field for a setting.
+
+        Numbers are typed as text, so that 1e-5 works and a mistake gets the same message as anywhere else.
+        """
         initial = self.initial(field)
         text = "" if initial is None else ", ".join(map(str, initial)) if isinstance(initial, tuple) else str(initial)
         state, key = st.session_state, self.key(field)
 
         def keep() -> None:
-            """A default follows the model and the data. What a person typed stays."""
+            """Remember what was typed. It stays, where a default would follow the model and the data."""
             state.form_typed[field] = state[key]
 
         self.ask(st.text_input, field, value=text, max_chars=600, on_change=keep, **more)
@@ -157,7 +160,7 @@ def settings(
 
 
 def _forget_set(form: _Form, usual: Comparison) -> None:
-    """The classes, an example of each other form, and whatever is typed."""
+    """Draw the picker of the forget set: the classes, an example of each other form, and whatever is typed."""
     info = datasets.describe(usual.dataset)
     names = info.classes[: usual.training.classes]
     start = form.start if form.start.dataset == usual.dataset else usual
@@ -182,7 +185,7 @@ def _forget_set(form: _Form, usual: Comparison) -> None:
 
 
 def _rate(form: _Form) -> None:
-    """One rate for all orders or, at the flick of a switch, a target in its place."""
+    """Draw the field for one rate for all orders or, at the flick of a switch, a target in its place."""
     (left, right), target = st.columns(2, gap="xsmall"), form.initial("match_forget")
     help_text = Comparison.model_fields["match_forget"].description
     matching = st.toggle(title("match_forget"), target is not None, key=form.key("auto_lr"), help=help_text)
@@ -201,7 +204,7 @@ def _rate(form: _Form) -> None:
 
 
 def _rest(form: _Form) -> None:
-    """A picker for every setting that has none yet, by its type."""
+    """Draw a picker for every setting that has none yet, by its type."""
     orders = {"options": list(ORDERS), "format_func": lambda order: catalog.label("order", order)}
     form.ask(st.multiselect, "order", default=form.initial("order"), **orders)
     form.typed("seeds")

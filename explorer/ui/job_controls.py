@@ -27,7 +27,7 @@ def launch(settings: Comparison) -> None:
 
 
 def status(jobs: Sequence[queue.Job], text: str, fraction: float) -> None:
-    """Phase, progress and time left of unfinished jobs, and Cancel for whoever may."""
+    """Show phase, progress and time left of unfinished jobs, and Cancel for whoever may."""
     ids, asker = [job.id for job in jobs], visitor.identity()
     mine = client.may_cancel_anything(asker) or (
         classroom.is_admitted(asker) and not queue.asked_by(asker).isdisjoint(ids)
@@ -88,7 +88,7 @@ def watch(
 
 
 def offer(label: str, requests: Sequence[Request], draw: Callable[[list[queue.Job]], None] | None = None) -> None:
-    """A button that starts some work, replaced by its progress while it runs."""
+    """Show a button that starts some work, replaced by its progress while it runs."""
     ids = [client.job_id(request) for request in requests]
     button = st.empty()
     if not any(job.active for job in queue.several(ids)):
@@ -108,7 +108,7 @@ def _described(settings: Comparison) -> str:
 
 
 def under_way() -> None:
-    """All unfinished work, for the owner or the teacher to cancel."""
+    """List all unfinished work, for the owner or the teacher to cancel."""
     asker, batches = visitor.identity(), queue.active_batches()
     if not batches:
         return
@@ -124,7 +124,10 @@ def under_way() -> None:
 
 
 def recent() -> None:
-    """The way back to a run whose tab was closed. Each names the settings in which it is unlike most listed ones."""
+    """Show the way back to a run whose tab was closed.
+
+    Each names the settings in which it is unlike most listed ones.
+    """
     most = st.session_state.get("recent_shown", RECENT)
     if not (jobs := queue.recent_comparisons(most + 1)):
         return

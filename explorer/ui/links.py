@@ -18,7 +18,7 @@ RUN, COMPARE, SWEEPS, THEORY, TOUR = (
 
 
 def settings_query(settings: Comparison) -> dict[str, str]:
-    """A whole spec but for the copy of the data, so that the link works on any machine."""
+    """Return a whole spec but for the copy of the data, so that the link works on any machine."""
     return {name: value for name, value in options.to_text(settings).items() if name != "revision"}
 
 
@@ -51,7 +51,7 @@ def choice(
     resets: Sequence[str] = (),
     **more: Any,
 ) -> T:
-    """A selectbox, radio, select_slider or segmented_control whose value lives in the link as `name`.
+    """Draw a selectbox, radio, select_slider or segmented_control whose value lives in the link as `name`.
 
     Changing it drops the values named in `resets`.
     """
@@ -81,7 +81,7 @@ def choice(
 
 
 def views(offered: Mapping[str, tuple[str, Callable[..., None]]], *arguments: object) -> str:
-    """Tabs, each a label and a function, of which only the chosen one is computed. Returns its name."""
+    """Draw tabs, each a label and a function, of which only the chosen one is computed. Returns its name."""
     view = choice(
         st.segmented_control,
         "View",

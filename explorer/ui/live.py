@@ -32,7 +32,7 @@ class _Moment(NamedTuple):
 
 @lru_cache(64)
 def _cached_curves(settings: Comparison) -> list[trajectories.Curve]:
-    """Shipped runs with these settings. A run of more or fewer epochs follows the same path, so it counts."""
+    """Return shipped runs with these settings. A run of more or fewer epochs follows the same path, so it counts."""
     shipped = lookup.renumbered(library.shipped_table(), settings)
     rows = lookup.with_settings(shipped, settings, free=[] if settings.searches() else ["epochs"])
     return trajectories.curves(series.group(library.runs_from_table(rows)), library.points(rows.id.tolist()))
@@ -117,7 +117,7 @@ def worth_showing(jobs: Sequence[queue.Job]) -> bool:
 
 
 def preview(settings: Comparison) -> None:
-    """Before any launch: the empty charts, with the shipped runs where there are some."""
+    """Show, before any launch: the empty charts, with the shipped runs where there are some."""
     name = Request(settings=settings).id
     moment = shared_cache.recent(name, 60, lambda: _before(name, settings))
     shipped = " Until then, these are shipped runs with these settings." if moment.caption else ""

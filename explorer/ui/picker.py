@@ -30,7 +30,7 @@ def _linked() -> list[str]:
 
 
 def chosen() -> list[Run]:
-    """The runs of the link; without one, the latest comparison made here, or else a shipped one."""
+    """Return the runs of the link; without one, the latest comparison made here, or else a shipped one."""
     if len(ids := _linked()) > MAX_COMPARED:
         raise UserError(f"That is {len(ids):,} runs; the limit for one comparison is {MAX_COMPARED}.")
     if ids:
@@ -41,7 +41,7 @@ def chosen() -> list[Run]:
 
 
 def _everything() -> pd.DataFrame:
-    """One row for each series, local ones first."""
+    """Return one row for each series, local ones first."""
     runs = pd.concat(
         [table for table in (library.local_table(), library.shipped_table()) if len(table)], ignore_index=True
     )
@@ -58,7 +58,10 @@ def forget() -> None:
 
 
 def table() -> None:
-    """The rows stay as they were when the picker was opened, so that runs which finish cannot move the ticks."""
+    """Show the table of all runs.
+
+    The rows stay as they were when the picker was opened, so that runs which finish cannot move the ticks.
+    """
     if "picking" not in st.session_state:
         st.session_state.picking = _everything(), set(), secrets.token_hex(4)
     everything, ticked, opening = st.session_state.picking

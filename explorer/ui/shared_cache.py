@@ -23,7 +23,10 @@ _lock = threading.Lock()
 
 
 def recent(key: Hashable, seconds: float, make: Callable[[], T]) -> T:
-    """While one visitor makes a newer value, the others get the last one and do not wait."""
+    """Return a value that was made within the last `seconds`.
+
+    While one visitor makes a newer value, the others get the last one and do not wait.
+    """
     with _lock:
         kept = _kept.setdefault(key, _Kept())
         _kept.move_to_end(key)

@@ -41,7 +41,7 @@ def code_form(label: str, button: str) -> None:
 
 
 def class_code_prompt() -> None:
-    """In a classroom, a place to enter the code until it has been. Any server on the network is a classroom."""
+    """Show, in a classroom, a place to enter the code until it has been. Any server on the network is a classroom."""
     if _listens_to_the_network() and not classroom.has_started():
         print(classroom.start(), flush=True)
     if not classroom.is_active():

@@ -30,7 +30,7 @@ class Prepared(NamedTuple):
 
 
 def recorded(runs: Sequence[Run], latest: bool = False) -> dict[str, SampleHistory]:
-    """Those of the runs that can stand side by side and have pictures, by their labels."""
+    """Return those of the runs that can stand side by side and have pictures, by their labels."""
     chosen = analysis.side_by_side(runs, latest) if runs else {}
     found = {each.run.id: each for each in analysis.load(list(chosen.values()))}
     return {label: found[run.id] for label, run in chosen.items() if run.id in found}
@@ -45,7 +45,7 @@ def _with_maps(histories: Mapping[str, SampleHistory]) -> tuple[dict[str, Any], 
 
 
 def prepare(histories: Mapping[str, SampleHistory], play: bool | None, maps: bool = False) -> Prepared:
-    """`play` is as for a board. Without a player the walls show their latest state, and little of the way there."""
+    """Encode the walls. `play` is as for a chart grid; without a player they show little but their latest state."""
     if play is None:
         histories = {
             label: replace(each, snapshots=each.snapshots[:: -1 - len(each.snapshots) // LIVE_FRAMES][::-1])

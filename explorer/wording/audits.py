@@ -107,7 +107,7 @@ def _uninformative(audit: Audit) -> list[str]:
 
 
 def table(audits: dict[str, Audit]) -> pd.DataFrame:
-    """One column for each audit, which must all be of one base and forget set."""
+    """Return one column for each audit, which must all be of one base and forget set."""
     first = max(audits.values(), key=lambda audit: audit.relearn is not None)
     return pd.DataFrame(
         {"Measure": f"{measure} (uninformative)" if measure in _uninformative(first) else measure}
@@ -149,7 +149,7 @@ def notes(run: Run, audit: Audit) -> list[str]:
 
 
 def reference(run: Run, audit: Audit) -> list[str]:
-    """Whose retrained model it is, where that matters."""
+    """Say whose retrained model it is, where that matters."""
     if audit.retrained_weights:
         return [f"The retrained model is your own ({audit.retrained_weights})."]
     if run.spec.weights or run.spec.dataset == "own":
@@ -162,7 +162,7 @@ def reference(run: Run, audit: Audit) -> list[str]:
 
 
 def conclusion(audit: Audit) -> str:
-    """Whether the forget set is gone or hidden, and which test shows it."""
+    """Say whether the forget set is gone or hidden, and which test shows it."""
     found, own = verdicts.verdict(audit), audit.unlearned.forget_test_acc is None
     what = "The samples are" if own else "The class is"
     left = f"forget accuracy is {audit.unlearned.forget_acc:.0f}% (retrained: {audit.retrained.forget_acc:.0f}%)"

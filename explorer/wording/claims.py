@@ -64,7 +64,7 @@ def _cause(judged: Judgement, weights: Sequence[Judgement] | None, statistics: S
 def table(
     judgements: Sequence[Judgement], weights: Sequence[Judgement] | None, statistics: Sequence[Judgement] | None
 ) -> pd.DataFrame:
-    """With the same claims judged on each half of the change."""
+    """Return the table of verdicts, with the same claims judged on each half of the change."""
     return pd.DataFrame(
         {
             "Claim": each.claim,

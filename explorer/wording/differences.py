@@ -30,7 +30,7 @@ def table(series: Sequence[Series]) -> pd.DataFrame:
 
 
 def warnings(runs: Sequence[Run]) -> list[str]:
-    """Why these runs are not a comparison of orderings alone."""
+    """Say why these runs are not a comparison of orders alone."""
     differing, found = varying(runs), []
     causes = {
         "base": "start from different base models",
@@ -60,7 +60,7 @@ def phrases(values: Mapping[str, object]) -> str:
 
 
 def describe_settings(settings: Comparison, fields: Sequence[str]) -> str:
-    """Some of its settings."""
+    """Describe some of a comparison's settings."""
     values = settings.model_dump() | {name: ",".join(map(str, getattr(settings, name))) for name in ("order", "seeds")}
     with suppress(UserError):  # the data is gone
         name = settings.forget_set.name(datasets.describe(settings.dataset, settings.revision).classes)
@@ -71,13 +71,13 @@ def describe_settings(settings: Comparison, fields: Sequence[str]) -> str:
 
 
 def notable_settings(values: Mapping[str, object]) -> list[str]:
-    """Of some settings, the main ones and those that are not as usual."""
+    """Return, of some settings, the main ones and those that differ from their defaults."""
     unusual = [name for name in values if name in DEFAULTS and name not in _UNSAID and values[name] != DEFAULTS[name]]
     return [name for name in dict.fromkeys([*_MAIN, *unusual]) if values.get(name) is not None]
 
 
 def shared(runs: Sequence[Run]) -> str:
-    """What some runs have in common, and what tells them apart."""
+    """Say what some runs have in common, and what tells them apart."""
     differing = varying(runs)
     common = {
         name: value for name, value in settings_of([*runs, representative(runs)])[-1].items() if name not in differing
@@ -91,7 +91,7 @@ def shared(runs: Sequence[Run]) -> str:
 
 
 def describe_fixed_settings(table: pd.DataFrame, axis: str) -> str:
-    """The settings that are fixed in some rows, and the values of those that follow the axis."""
+    """Return the settings that are fixed in some rows, and the values of those that follow the axis."""
     named = "forget" if table.forget.notna().any() else "forget_class"
     table = table.assign(**{named: table.forget_class_name})
     taken = {name: table[name].dropna().unique().tolist() for name in (*DEFAULTS, *_MAIN)}

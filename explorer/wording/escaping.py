@@ -39,7 +39,7 @@ def plotly(text: str) -> str:
 
 
 def latex(text: str) -> str:
-    """A character that pdfLaTeX's default fonts lack is written as its code."""
+    """Escape text for LaTeX. A character that pdfLaTeX's default fonts lack is written as its code."""
     return "".join(
         _LATEX.get(each, each if re.match("[ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]", each) else f"(U+{ord(each):04X})")
         for each in text
@@ -47,7 +47,9 @@ def latex(text: str) -> str:
 
 
 def csv(table: pd.DataFrame) -> bytes:
-    """With the byte-order mark by which Excel knows UTF-8, and an apostrophe before text that would be a formula."""
+    """Write a CSV file with the byte-order mark by which Excel knows UTF-8, and an apostrophe before text that would be
+    a formula.
+    """
 
     def inert(cell: object) -> object:
         return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell

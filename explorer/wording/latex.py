@@ -21,7 +21,7 @@ def _width(text: str) -> float:
 
 
 def _words(text: str) -> list[str]:
-    """A mean stays with its ±."""
+    """Split text into words. A mean stays with its ±."""
     return re.findall(r"\S+(?: ± \S+)?", text) or [""]
 
 
@@ -34,7 +34,7 @@ def _breakable(text: str) -> str:
 
 
 def _blocks(least: pd.Series) -> Iterator[list[str]]:
-    """As many columns as fit at their narrowest, each time after the first."""
+    """Yield groups of as many columns as fit at their narrowest. Each group starts with the first column."""
     first, *others = least.index
     block = [first]
     for name in others:

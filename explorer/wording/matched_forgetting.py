@@ -44,7 +44,7 @@ def _gap(effect: OrderEffect) -> str:
 
 
 def why_unpaired(there: Sequence[Collection[Seeds]]) -> str:
-    """From the seeds in which each side got to the target."""
+    """Say why no difference could be paired, given the seeds in which each side got to the target."""
     if sum(map(bool, there)) < 2:
         return "no two of them have runs that can be read there"
     if all({*one}.isdisjoint(other) for one, other in combinations(there, 2)):
@@ -83,7 +83,7 @@ def _format_difference(difference: Difference) -> str:
 
 
 def table(heading: str, verdicts: Mapping[str, Verdict]) -> pd.DataFrame:
-    """A row for each verdict: every order's lead over the reference, and its equivalent rate."""
+    """Return a row for each verdict: every order's lead over the reference, and its equivalent rate."""
     rows = []
     for label, found in verdicts.items():
         row = {heading: label, "Verdict": headline(found)}
@@ -102,7 +102,7 @@ TABLE = (
 
 
 def by_order(heading: str, verdicts: Mapping[str, Verdict]) -> pd.DataFrame:
-    """A row for each verdict: what every order retains and, in brackets, its lead over the reference."""
+    """Return a row for each verdict: what every order retains and, in brackets, its lead over the reference."""
     rows = []
     for label, found in verdicts.items():
         differences = {each.difference.label: f" ({_format_difference(each.difference)})" for each in found.effects}

@@ -50,7 +50,7 @@ TABLES = {
 
 
 def _widened(paper: pd.DataFrame, axis: str, ours: pd.DataFrame) -> pd.DataFrame:
-    """The paper's rows, and empty ones for the values that only we ran, such as a rate of 0."""
+    """Return the paper's rows, and empty ones for the values that only we ran, such as a rate of 0."""
     theirs = paper[axis].dropna()
     blank = paper[paper[axis] == theirs.iloc[0]].assign(mean="–", std=None)
     return pd.concat([paper, *(blank.assign(**{axis: value}) for value in sorted({*ours[axis]} - {*theirs}))])
@@ -81,7 +81,7 @@ def side_by_side(number: int, family: Family) -> pd.DataFrame:
 
 
 def set_ups(number: int, family: Family) -> pd.DataFrame:
-    """How the paper's set-up and ours differ."""
+    """Return how the paper's set-up and ours differ."""
     axis, paper = TABLES[number].axis, reported(number)
     runs = family.along(axis)
     run, rates = runs.iloc[0], paper.lr.dropna().unique()

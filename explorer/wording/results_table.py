@@ -27,7 +27,7 @@ def _four(parts: Sequence[Evaluation | None]) -> dict[str, str]:
 
 
 def _found(series: Series) -> dict[str, str]:
-    """The columns of a series whose rates were searched for."""
+    """Return the columns of a series whose rates were searched for."""
     if not (matches := [run.match for run in series.runs if run.match]):
         return {}
     rates = sorted(run.spec.lr for run in series.runs)
@@ -51,7 +51,7 @@ def _way_out(run: Run) -> str:
 
 
 def unmatched_notes(runs: Sequence[Run]) -> list[str]:
-    """Why searches did not end in a match, or in one worth having."""
+    """Say why searches did not end in a match, or in one worth having."""
     misses: dict[tuple[str, float | None], list[Run]] = defaultdict(list)
     for run in runs:
         if run.match and not run.match.matched:
@@ -76,7 +76,7 @@ def unmatched_notes(runs: Sequence[Run]) -> list[str]:
 
 
 def table(runs: Sequence[Run]) -> pd.DataFrame:
-    """Accuracies in percent of the original and of each ordering."""
+    """Return accuracies in percent of the original and of each order."""
     originals: dict[str, dict[str, Evaluation]] = defaultdict(dict)
     pooled = across_bases(runs)
     for run in runs:
@@ -99,7 +99,7 @@ def table(runs: Sequence[Run]) -> pd.DataFrame:
 
 
 def warnings(runs: Sequence[Run]) -> list[str]:
-    """A sentence for each series whose runs did not simply end as asked."""
+    """Return a sentence for each series whose runs did not simply end as asked."""
     sentences = [
         *filter(None, dict.fromkeys(run.original.near_chance_notice() for run in runs)),
         *unmatched_notes(runs),
@@ -125,7 +125,7 @@ def warnings(runs: Sequence[Run]) -> list[str]:
 
 
 def sample_set_notes(runs: Sequence[Run]) -> list[str]:
-    """For each set of forgotten samples: what a model that never saw them would get, and who ends nearest."""
+    """Return, for each set of forgotten samples: what a model that never saw them would get, and who ends nearest."""
     sentences = []
     for name in dict.fromkeys(run.forget_name for run in runs if run.final and run.aim is not None):
         own = [run for run in runs if run.final and run.forget_name == name]
@@ -140,7 +140,7 @@ def sample_set_notes(runs: Sequence[Run]) -> list[str]:
 
 
 def provenance_notes(runs: Sequence[Run]) -> list[str]:
-    """Where the figures come from, and the samples behind them."""
+    """Say where the figures come from, and the samples behind them."""
     notes = []
     for run in runs:
         spec, origin, n = run.spec, run.provenance, run.sizes

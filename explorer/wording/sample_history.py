@@ -7,7 +7,7 @@ from explorer.wording.counts import join_with_and
 
 
 def timing(histories: Mapping[str, SampleHistory]) -> str:
-    """Whether pictures are lost when they are visited."""
+    """Say whether pictures are lost when they are visited."""
     counts = {label: each.timing() for label, each in histories.items()}
     parts = [f"{label} loses {lost} ({early} before their first visit)" for label, (lost, early) in counts.items()]
     return f"Of the pictures that the original got right, {join_with_and(parts)}."

@@ -11,7 +11,7 @@ from explorer.spec.orders import HIGH_LOW, LOW_HIGH
 
 
 def ranking(chosen: Sequence[Run]) -> str:
-    """Where the orderings end, and which forgets most, if one does."""
+    """Say where the orders end, and which forgets most, if one does."""
     final, start = tour.ends(chosen), chosen[0].original.forget_test_acc
     listed = ", ".join(f"{label} {value:.0f}%" for label, value in final.items())
     (lowest, least), (_, second), *_ = sorted(final.items(), key=lambda item: item[1])
@@ -23,7 +23,7 @@ def ranking(chosen: Sequence[Run]) -> str:
 
 
 def gap_by_batch(along: pd.DataFrame) -> str:
-    """The gap between the sorted orders at a small, a middling and the largest batch size."""
+    """Describe the gap between the sorted orders at a small, a middling and the largest batch size."""
     forget = along.pivot(index="tick", columns="order", values="forget").reindex(along.tick.unique())
     gap = (forget[LOW_HIGH] - forget[HIGH_LOW]).abs()
     shown = [tick for tick in gap.index[:-1] if tick.split()[0] in ("4", "16")] + [gap.index[-1]]

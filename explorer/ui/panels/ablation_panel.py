@@ -17,7 +17,7 @@ from explorer.wording.escaping import markdown
 
 
 def show(runs: Sequence[Run]) -> None:
-    """The split between weights and statistics, and the two runs that put it to the test."""
+    """Show the split between weights and statistics, and the two runs that put it to the test."""
     if local.without_ablation(ids(runs)):
         st.info(
             "The split between the weights and BatchNorm's statistics is measured last, and is not there yet. If it "
@@ -41,7 +41,10 @@ def show(runs: Sequence[Run]) -> None:
 
 
 def _tests(settings: Comparison) -> dict[str, Comparison]:
-    """One run in which only the weights move, and one in which only the statistics do. Never one with neither."""
+    """Return one run in which only the weights move, and one in which only the statistics do.
+
+    Never one with neither.
+    """
     tests, frozen, still = {}, settings.batchnorm == "frozen", settings.lr == 0
     if still:
         usual = options.resolve(options.to_text(settings) | {"batchnorm": "frozen", "lr": "auto"})

@@ -16,7 +16,7 @@ from explorer.wording.escaping import markdown
 
 
 def show(runs: Sequence[Run]) -> None:
-    """The audit of one seed of each series: the first that has been audited, or else the first."""
+    """Show the audit of one seed of each series: the first that has been audited, or else the first."""
     groups = [group for group in series.group(runs) if group.done]
     chosen = {g.label: next((run for run in g.done if library.audit(run.id)), g.done[0]) for g in groups}
     found = {label: report for label, run in chosen.items() if (report := library.audit(run.id))}

@@ -16,7 +16,7 @@ MAX_CLASSES = 6
 
 
 def show(runs: Sequence[Run]) -> None:
-    """A column for each forget set and a row for each class. Nothing, unless some runs forget several."""
+    """Show a column for each forget set and a row for each class, if some runs forget several classes."""
     if not (sets := sequences.by_forget_set(runs)):
         return
     by_class = library.by_class(ids(runs))

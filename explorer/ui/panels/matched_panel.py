@@ -19,7 +19,7 @@ from explorer.wording.escaping import markdown
 
 
 def siblings(runs: Sequence[Run], free: list[str]) -> pd.DataFrame:
-    """On the first sorted run's base and, where the rate is free, on the bases that repeat it."""
+    """Return the rows of runs like these: on the first sorted run's base and, if the rate is free, on its repeats."""
     typical = series.representative(runs)
     table = library.shipped_table() if typical.shipped else library.local_table()
     bases = {run.provenance.base: run for run in (runs if free and series.across_bases(runs) else [typical])}
@@ -33,7 +33,9 @@ def siblings(runs: Sequence[Run], free: list[str]) -> pd.DataFrame:
 
 
 def curves(runs: Sequence[Run]) -> list[matched_forgetting.Curve]:
-    """Of these runs' orders, at every rate that has been run with the settings of the first sorted one."""
+    """Return the curves of these runs' orders, at every rate that has been run with the settings of the first sorted
+    one.
+    """
     rows, own = siblings(runs, ["lr"]), {run.id: run for run in runs}
     alike = library.runs_from_table(rows[rows["order"].isin([run.spec.order for run in runs])])
     return matched_forgetting.curves([own.get(run.id, run) for run in alike])
@@ -49,7 +51,7 @@ def show(drawn: Sequence[matched_forgetting.Curve], level: float) -> None:
 
 
 def offer_more(settings: Comparison) -> None:
-    """Matches over the whole range or, where the statistics have put one out of reach, the same with them frozen."""
+    """Offer matches over the whole range or, if updating statistics put one out of reach, frozen BatchNorm."""
     target = settings.forget_set.default_target if settings.match_forget is None else settings.match_forget
     searched = settings.replace(match_forget=target, auto_lr=False)
     passed = any(search.outcome == "past at rate 0" for search in local.searches(searched).values())

@@ -12,7 +12,7 @@ from explorer.wording.escaping import markdown
 
 
 def show(table: pd.DataFrame) -> None:
-    """From rows that are matched at one target, and differ in method, order, seed and base seed."""
+    """Show the table from rows that are matched at one target, and differ in method, order, seed and base seed."""
     level, verdicts, links = table.match_forget.iloc[0], {}, {}
     for method in experiments.values(table, "method"):
         rows, label = table[table.method == method], catalog.label("method", method)

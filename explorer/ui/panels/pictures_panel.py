@@ -1,4 +1,4 @@
-"""Getting the pictures of runs that lack them, and taking their fates away."""
+"""Getting the pictures of runs that lack them, and downloading their samples' outcomes."""
 
 from collections.abc import Mapping, Sequence
 
@@ -14,7 +14,7 @@ from explorer.wording import escaping
 
 
 def offer(runs: Sequence[Run]) -> None:
-    """A repeat for runs that have no pictures, or only a sample of them."""
+    """Offer a repeat for runs that have no pictures, or only a sample of them."""
     tracked_by_run, own = (
         library.tracked_samples(ids(runs)),
         [run for run in runs if run.final and library.is_runnable(run)],

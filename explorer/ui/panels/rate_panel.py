@@ -13,7 +13,7 @@ from explorer.ui import elements, job_controls, links
 
 
 def _earlier(settings: Comparison, target: int) -> None:
-    """The trials of a search that a store in format 1 holds."""
+    """Show the trials of a search that a store in format 1 holds."""
     first = settings.runs()[0]
     if report := local.report(sampled_search_id(RateSearch(first, float(target)))):
         st.caption(f"An earlier search for {catalog.label('order', first.order)}, on a sample of the training split:")

@@ -17,7 +17,7 @@ from explorer.wording import escaping
 
 
 def settings_here(runs: Sequence[Run]) -> Comparison:
-    """The comparison that runs belong to; for those from elsewhere, on this machine's copy of the data."""
+    """Return the comparison that runs belong to; for those from elsewhere, on this machine's copy of the data."""
     typical = series.representative(runs)
     lists = {"order": [run.spec.order for run in runs], "seeds": sorted({run.spec.seed for run in runs})}
     here = {"revision": None, "forget": lookup.local_forget_name(typical)} if not library.is_runnable(typical) else {}
@@ -28,7 +28,7 @@ def settings_here(runs: Sequence[Run]) -> Comparison:
 
 
 def possible_here(runs: Sequence[Run]) -> Comparison | None:
-    """The same or, with a word on the page, None."""
+    """Return the comparison that runs belong to or, with a note on the page, None if it cannot be run here."""
     try:
         return settings_here(runs)
     except UserError:
@@ -42,7 +42,7 @@ def offer_here(label: str, runs: Sequence[Run], **changes: object) -> None:
 
 
 def show(settings: Comparison, runs: Sequence[Run]) -> None:
-    """The command line that repeats a comparison, and its scores."""
+    """Show the command line that repeats a comparison, and its scores."""
     st.code(options.command_line(settings, runs[0].forget_name), options.SHELL, wrap_lines=True)
     if scores := library.scores(settings, runs[0].provenance.base):
 

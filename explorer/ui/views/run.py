@@ -27,7 +27,7 @@ from explorer.wording.escaping import markdown
 
 
 def job_ids() -> list[str]:
-    """Those of the link or, while the form that is on screen differs from them, those that the link had."""
+    """Return the link's job ids or, while the form on screen differs from those jobs, the ids that the link had."""
     visit, earlier = st.session_state.get("left_behind", (None, ""))
     return st.query_params.get("job", earlier if visit == form.visit("run") else "").split(",")
 

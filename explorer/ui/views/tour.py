@@ -52,7 +52,7 @@ def _source(runs: Sequence[Run], drawn: str = "Means") -> None:
 
 
 def _chart(key: str, figures: list[Chart], revision: str = "", play: bool | None = None) -> None:
-    """Taller than elsewhere, for a projector."""
+    """Show charts, taller than elsewhere so that they suit a projector."""
     taller = [replace(chart, height=360) for chart in figures]
     chart_grid.mount(key, chart_grid.content(taller, revision, play=play))
 

@@ -15,7 +15,7 @@ from explorer.wording import results_table
 
 
 def controls() -> tuple[str, bool]:
-    """The time axis, and whether each seed is drawn."""
+    """Draw the controls for the time axis, and whether each seed is drawn."""
     with st.container(horizontal=True, vertical_alignment="center"):
         hidden: dict[str, Any] = {"label_visibility": "collapsed"}
         x = links.choice(st.segmented_control, "Time", "x", ["step", "epoch"], shown="By {}".format, **hidden)

@@ -1,4 +1,4 @@
-"""The forget set as pictures: each one's fate, its features, and the classes that gain and lose."""
+"""The forget set as pictures: each one's outcome, its features, and the classes that gain and lose."""
 
 from collections.abc import Sequence
 

@@ -36,7 +36,7 @@ def _narrow(table: pd.DataFrame, axis: str | None) -> tuple[pd.DataFrame, dict[s
 
 
 def _against(whole: pd.DataFrame, table: pd.DataFrame, axis: str, fixed: dict[str, object]) -> None:
-    """Each order's accuracies along the axis, and their gap across a second one."""
+    """Plot each order's accuracies along the axis, and their gap across a second one."""
     along = experiments.summarize_by(table, axis)
     figures = [
         draw(along, axis, measure) for draw in (charts.lines, charts.accuracies) for measure in ("forget", "retain")
@@ -56,7 +56,7 @@ def _against(whole: pd.DataFrame, table: pd.DataFrame, axis: str, fixed: dict[st
 
 
 def _verdicts(table: pd.DataFrame, axis: str) -> None:
-    """At equal forgetting, for each value of the axis."""
+    """Show the verdict at equal forgetting for each value of the axis."""
     verdicts = {}
     for value in experiments.values(table, axis):
         rows = table[table[axis] == value]
@@ -103,7 +103,7 @@ def _one_setting(table: pd.DataFrame) -> None:
 
 
 def _of_this_machine(sweep: sweeps.LocalSweep) -> pd.DataFrame:
-    """Its progress, and the way on if it was cut short."""
+    """Show a local sweep's progress, with a way on if it was cut short, and return its table."""
     if unfinished := queue.not_done(sweep.jobs):
         job_controls.watch(sweep.jobs)
         jobs = queue.several(unfinished)
