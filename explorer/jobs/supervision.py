@@ -80,17 +80,7 @@ def _windows_flags() -> int:
     return getattr(subprocess, "CREATE_NO_WINDOW", 0) | getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
 
 
-def start_worker(slot: int = 0) -> None:
-    """Start a worker unless it is alive or on its way."""
-    name = worker_name(pool_id(), slot)
-    if (free := locks.try_acquire([name])) is None:
-        return
-    with free:
-        stamp = home("locks") / f"{name}.starting"
-        if stamp.exists() and time.time() - stamp.stat().st_mtime < 10:
-            return
-        stamp.touch()
-        heartbeat_path(name).unlink(missing_ok=True)
+def _spawn_worker(slot: int) -> None:
     with (home("logs") / f"worker-{slot}.log").open("ab") as log:
         subprocess.Popen(
             [sys.executable, "-m", "explorer.jobs.worker", str(slot)],
@@ -102,6 +92,20 @@ def start_worker(slot: int = 0) -> None:
             start_new_session=True,
             creationflags=_windows_flags(),
         )
+
+
+def start_worker(slot: int = 0) -> None:
+    """Start a worker unless it is alive or on its way."""
+    name = worker_name(pool_id(), slot)
+    if (free := locks.try_acquire([name])) is None:
+        return
+    with free:
+        stamp = home("locks") / f"{name}.starting"
+        if stamp.exists() and time.time() - stamp.stat().st_mtime < 10:
+            return
+        stamp.touch()
+        heartbeat_path(name).unlink(missing_ok=True)
+    _spawn_worker(slot)
 
 
 def supervise() -> None:
