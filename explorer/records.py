@@ -124,7 +124,7 @@ class Evaluation(Accuracies):
         return (
             f"The base model's test accuracy is {self.test_acc:.1f}%, near chance ({chance:.3g}%), so it has next to "
             "nothing to forget. Likely causes: it is fed otherwise than it was trained (input size, mean, std), its "
-            "classes are in another order than the data set's, or its weights are untrained or for other data."
+            "classes are in another order than the dataset's, or its weights are untrained or for other data."
         )
 
     def held_out(self) -> HeldOut:

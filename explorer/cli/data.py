@@ -70,7 +70,7 @@ def model() -> None:
 
 @model.command("add")
 @click.argument("code")
-@click.option("--dataset", help="The data set to try it on.  [default: digits]")
+@click.option("--dataset", help="The dataset to try it on.  [default: digits]")
 @click.option("--input-size", metavar="PIXELS")
 @click.option("--mean", metavar="NUMBERS")
 @click.option("--std", metavar="NUMBERS")

@@ -28,11 +28,7 @@ def exit_with_error(message: str) -> None:
 
 
 def stop_on_signals() -> None:
-    """Treat signals that end work as Ctrl-C. Schedulers end work with SIGTERM, and a closed terminal with SIGHUP unless
-    under nohup.
-
-    Both act as Ctrl-C.
-    """
+    """Treat as Ctrl-C the SIGTERM of a scheduler and, unless under nohup, the SIGHUP of a closed terminal."""
     for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)

@@ -146,7 +146,7 @@ def describe(name: str, revision: str | None = None) -> Info:
     if kept := _read_info(_folder(name, revision) / "info.json"):
         return kept
     if name not in names():
-        raise unknown("data set", name, names())
+        raise unknown("dataset", name, names())
     if name not in catalog.DATASETS or revision != PUBLISHED:
         raise UserError(f"That copy of '{name}' is not on this machine. Add it with: data add NAME PATH")
     known = catalog.DATASETS[name]

@@ -134,7 +134,7 @@ def add(name: str, path: Path, tell: Callable[[str], object] = str) -> Task[tupl
     `tell` is given a sentence on each choice that was made in reading them.
     """
     if name == "digits" or not name.isprintable() or not 0 < len(name) <= 60 or name != name.strip():
-        raise UserError("A data set's name is 1 to 60 printable characters, and 'digits' is taken.")
+        raise UserError("A dataset's name is 1 to 60 printable characters, and 'digits' is taken.")
     with _unpacked(path) as folder:
         images = yield from _read(name, folder)
     info = datasets.save(name, images)

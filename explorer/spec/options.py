@@ -128,7 +128,7 @@ def resolve(options: Mapping[str, Any]) -> Comparison:
 def _training(origin: Origin, what: str) -> tuple[np.ndarray, datasets.Images]:
     """Return the rows that a recipe trains on, and the data."""
     if origin.dataset != "digits" and not datasets.present(origin.dataset, origin.revision):
-        raise UserError(f"{what} samples of a data set that is not here yet. Run it once with the built-in choices.")
+        raise UserError(f"{what} samples of a dataset that is not here yet. Run it once with the built-in choices.")
     images, recipe = finish(sources.fetch(origin.dataset, origin.revision)), origin.training
     return sampling.subset(images.train_labels, recipe.classes, recipe.train_per_class), images
 

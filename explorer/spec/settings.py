@@ -88,7 +88,7 @@ class Frozen(BaseModel):
 class Origin(Frozen):
     """Where a base model comes from."""
 
-    dataset: Annotated[str, Traits("Data set", 1000)] = Field(
+    dataset: Annotated[str, Traits("Dataset", 1000)] = Field(
         default="digits", description="The images to learn and then forget."
     )
     revision: Annotated[Digest, Traits(distance=0)] = Field(default="published", description="Which copy of the data.")

@@ -78,7 +78,7 @@ _MEASURES: dict[str, tuple[str, Cell]] = {
         "interval. 0.5 is chance.",
         _auc,
     ),
-    "Called non-members": (
+    "MIA efficacy": (
         "The percentage of forget-train samples that an attack, fitted on the losses of retain-train against "
         "retain-test, takes for unseen data.",
         lambda audit, model: f"{audit.mia.non_members.for_model(model):.1f}",
@@ -101,7 +101,7 @@ _MEASURES: dict[str, tuple[str, Cell]] = {
 
 
 def _uninformative(audit: Audit) -> list[str]:
-    informative = {"Attack AUC": audit.mia.auc_informative, "Called non-members": audit.mia.non_members_informative}
+    informative = {"Attack AUC": audit.mia.auc_informative, "MIA efficacy": audit.mia.non_members_informative}
     informative["Linear probe"] = verdicts.probe_informative(audit)
     return [measure for measure, telling in informative.items() if not telling]
 

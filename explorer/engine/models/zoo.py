@@ -215,5 +215,5 @@ def load_weights(model: nn.Module, state: dict[str, Tensor]) -> None:
         if name in state and state[name].shape != tensor.shape
     ]
     if faults:
-        raise UserError(f"The weights do not fit this model and data set: {first_few(faults, 4)}.")
+        raise UserError(f"The weights do not fit this model and dataset: {first_few(faults, 4)}.")
     model.load_state_dict(state, strict=False)

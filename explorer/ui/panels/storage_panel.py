@@ -46,7 +46,7 @@ def show() -> None:
     if visitor.identity() != client.OWNER:
         return
     with (
-        st.expander("Import a bundle, or remove a data set", key="storage", on_change="rerun") as opened,
+        st.expander("Import a bundle, or remove a dataset", key="storage", on_change="rerun") as opened,
         elements.plain_errors(),
     ):
         if not opened.open:
@@ -59,7 +59,7 @@ def show() -> None:
                 st.switch_page(links.SWEEPS, query_params={"experiment": taken.sweep})
             links.update_query(links.runs_query(taken.ids[:MAX_COMPARED]))
         if stored := [name for name in datasets.names() if name != "digits" and datasets.paths(name)]:
-            name = st.selectbox("Data set on this machine", stored)
+            name = st.selectbox("Dataset on this machine", stored)
             if _confirmed("Remove it", f"remove-{name}", lambda: removal.describe_data_removal(name)):
                 removal.remove_data(name)
                 st.toast(markdown(f"Removed {name}."))
