@@ -13,9 +13,9 @@ from explorer.jobs.supervision import WORKER_ENVIRONMENT
 
 # As in a worker: threads that spin while they wait, and fresh pages for every tensor, would add two thirds to an audit.
 os.environ |= WORKER_ENVIRONMENT | {"OMP_NUM_THREADS": "1"}
-QUICK = "analysis ascent claims formats methods once options pictures proxies scorefile theory"
+QUICK = ["analysis", "charts", "engine", "spec", "wording"]
 arguments = [each for each in sys.argv[1:] if each != "--quick"]
-arguments += [f"tests/test_{name}.py" for name in QUICK.split() if "--quick" in sys.argv]
+arguments += [f"tests/{folder}" for folder in QUICK if "--quick" in sys.argv]
 CHECKS = [
     ["ruff", "check"],
     ["ruff", "format", "--check"],

@@ -1,4 +1,7 @@
-"""Each kind of entry that docs/architecture.md calls one function and one entry, added here and run to a chart."""
+"""Each kind of entry that docs/architecture.md calls one function and one entry, added here and run to a chart.
+
+A method is added in `engine/test_two_phase_method.py`.
+"""
 
 import shutil
 import subprocess
@@ -11,59 +14,53 @@ import torch
 from support import compare
 
 from explorer.analysis import claims, series
-from explorer.charts import comparison, histograms
-from explorer.engine import ascent, methods, models, proxies
+from explorer.charts import comparison, histograms, screen
+from explorer.engine import proxies, trainer
+from explorer.engine.models import zoo
+from explorer.engine.proxies.scorer import Scored
+from explorer.engine.samples import Preprocessing
 from explorer.paths import PACKAGE
 from explorer.spec import catalog, options
 from explorer.spec.orders import ORDERS, Order, into_batches
 from explorer.store import library
-from explorer.tasks import Progress
 
 
 def legend(runs):
     ids = [run.id for run in runs]
-    figure = go.Figure(comparison.figures(runs, library.points(ids), library.steps(ids))["forget_acc"])
+    figure = go.Figure(screen.figure(comparison.figures(runs, library.points(ids), library.steps(ids))["forget_acc"]))
     return [trace.name for trace in figure.data if trace.showlegend]
 
 
-def test_an_order(monkeypatch, problem):
+def test_an_order(monkeypatch, setup):
     backwards = Order(
         "Backwards", "", lambda scores, size, *_: into_batches(np.arange(len(scores))[::-1], size), scored=False
     )
     monkeypatch.setitem(ORDERS, "backwards", backwards)
     runs = compare(order="random,low-high,high-low,backwards")
     assert legend(runs) == ["Random", "Low → High", "High → Low", "Backwards"]
-    assert np.concatenate(library.visits([runs[3].id])[0].batches).tolist() == problem.forget.ids[::-1].tolist()
+    assert np.concatenate(library.visits([runs[3].id])[0].batches).tolist() == setup.splits.forget.ids[::-1].tolist()
     assert options.resolve({}).order == ("random", "low-high", "high-low")
     assert len(claims.families(library.local_table())[0].table) == 3
 
 
-def test_a_proxy(monkeypatch, problem):
-    def ink(problem, settings):
-        yield Progress("score", 0)
-        return problem.forget.tensors()[0].sum((1, 2, 3)).numpy()
+def test_a_proxy(monkeypatch, setup):
+    def make_scorer(_model, _forget, _settings):
+        return lambda batch: Scored(batch.inputs().sum((1, 2, 3)).numpy())
 
-    monkeypatch.setitem(proxies.PROXIES, "ink", ink)
+    monkeypatch.setitem(proxies.PROXIES, "ink", proxies.Proxy(make_scorer))
     monkeypatch.setitem(catalog.PROXIES, "ink", catalog.Choice("Ink", ""))
     (run,) = compare(proxy="ink", order="high-low")
     visits, scores = library.visits([run.id]), library.scores(run.spec, run.provenance.base)
-    assert visits[0].batches[0][0] == problem.forget.ids[problem.forget.tensors()[0].sum((1, 2, 3)).argmax()]
-    figure = go.Figure(histograms.by_ordering(series.group([run]), scores, visits, remembered=False))
+    assert visits[0].batches[0][0] == setup.splits.forget.ids[setup.splits.forget.tensors()[0].sum((1, 2, 3)).argmax()]
+    figure = go.Figure(screen.figure(histograms.by_ordering(series.group([run]), scores, visits, remembered=False)))
     assert figure.layout.xaxis.title.text.startswith("Ink")
 
 
 def test_an_optimizer(monkeypatch):
-    monkeypatch.setitem(ascent.OPTIMIZERS, "rms", partial(torch.optim.RMSprop, alpha=0.5))
+    monkeypatch.setitem(trainer.OPTIMIZERS, "rms", partial(torch.optim.RMSprop, alpha=0.5))
     monkeypatch.setitem(catalog.OPTIMIZERS, "rms", catalog.Choice("RMSprop", ""))
     runs = compare(optimizer="rms", order="random", lr=None) + compare(order="random", lr=1e-6)
     assert legend(runs) == ["Random · SGD with momentum", "Random · RMSprop"] and runs[0].drift > runs[1].drift
-
-
-def test_a_method(monkeypatch):
-    monkeypatch.setitem(methods.METHODS, "shrink", methods.Method(lambda logits, _: logits.square().sum()))
-    monkeypatch.setitem(catalog.METHODS, "shrink", catalog.MethodChoice("Shrink", ""))
-    runs = compare(method="shrink", order="random") + compare(order="random")
-    assert legend(runs) == ["Random · Ascent", "Random · Shrink"] and runs[0].drift != runs[1].drift
 
 
 def test_a_model(monkeypatch):
@@ -71,9 +68,9 @@ def test_a_model(monkeypatch):
         def network(num_classes):
             return torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(3 * size**2, num_classes))
 
-        return models.Blueprint(network, arguments, models.Preprocessing(size, (0.5,) * 3, (0.5,) * 3))
+        return zoo.Blueprint(network, arguments, Preprocessing(size, (0.5,) * 3, (0.5,) * 3))
 
-    monkeypatch.setitem(models.MODELS, "linear", linear)
+    monkeypatch.setitem(zoo.MODELS, "linear", linear)
     monkeypatch.setitem(catalog.MODELS, "linear", catalog.ModelChoice("Linear", "", False, 0.001, 1))
     runs = compare(model="linear", order="random")
     assert legend(runs) == ["Random"] and runs[0].original.test_acc > 80
@@ -85,7 +82,7 @@ from explorer.records import Run
 from explorer.spec import options, sweepfile
 plain, warm = options.resolve({}), options.resolve({"warmth": "2,5"})
 assert "warmth" in [option.name for option in running.run.params] and "warmth" in Run.columns()
-assert options.resolve(options.as_text(warm)).warmth == 2.5 and "--warmth 2.5" in options.command_line(warm, "3")
+assert options.resolve(options.to_text(warm)).warmth == 2.5 and "--warmth 2.5" in options.command_line(warm, "3")
 assert len(sweepfile.expand("", [{"warmth": [1, 2]}], options.resolve).runs()) == 6
 print(plain.runs()[0].id, warm.runs()[0].id)
 """

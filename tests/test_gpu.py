@@ -4,12 +4,10 @@ import numpy as np
 import pytest
 from support import CPU, perform, request
 
-from explorer.engine import devices, precision, runs, selftest
+from explorer.engine.runtime import devices, selftest
 from explorer.jobs import doctor
-from explorer.records import Step
 from explorer.spec import catalog
-from explorer.store import library
-from explorer.tasks import finish
+from explorer.store import library, local
 
 GPU = devices.available()[0]
 pytestmark = pytest.mark.skipif(GPU == CPU, reason="there is no GPU")
@@ -22,20 +20,20 @@ def test_the_doctors_checks_pass(name):
 
 @pytest.mark.parametrize("optimizer", catalog.OPTIMIZERS)
 @pytest.mark.parametrize("given", [{}, {"batchnorm": "frozen"}, {"model": "vit-micro"}])
-def test_runs_equal_the_cpus(setups, given, optimizer):
-    settings, found = request(batch_size=4, lr=1e-5, optimizer=optimizer, order="random", **given).settings, []
+def test_runs_equal_the_cpus(given, optimizer):
+    asked = request(batch_size=4, lr=1e-5, optimizer=optimizer, order="random", precision=catalog.STRICT, **given)
+    found = []
     for device in (GPU, CPU):
-        with precision.configured(device, catalog.STRICT):
-            events = list(runs.compare(finish(setups.get(settings, device)).problem, settings.runs(), np.zeros(138)))
-        (end,) = (event.run.final for event in events if isinstance(event, runs.Finished))
-        found.append(([event[2:] for event in events if isinstance(event, Step)], end.as_dict()))
+        (run,) = perform(asked, device=device)
+        found.append(([step[2:] for step in local.steps([run.id])], run.final.as_dict()))
+        local.delete([run.id])
     np.testing.assert_allclose(found[0][0], found[1][0], rtol=2e-2, atol=1e-6)
     assert found[0][1] == pytest.approx(found[1][1], abs=2.3)  # one forget-test image
 
 
-def test_fine_tuning_mixed_precision_divergence_and_the_audit_work(setups):
+def test_fine_tuning_mixed_precision_divergence_and_the_audit_work(workspaces):
     given = {"base_seed": 1, "order": "high-low", "precision": "bfloat16"}
-    (run,) = perform(request(**given), setups, GPU)
-    perform(request("audit", **given), setups, GPU)
+    (run,) = perform(request(**given), workspaces, GPU)
+    perform(request("audit", **given), workspaces, GPU)
     assert run.original.test_acc > 95 and library.audit(run.id).retrained.forget_test_acc == 0
-    assert perform(request(**given, lr=1e9), setups, GPU)[0].status == "diverged"
+    assert perform(request(**given, lr=1e9), workspaces, GPU)[0].status == "diverged"

@@ -10,7 +10,8 @@ import torch
 from support import perform, request
 
 from explorer.data import datasets, hub, sources
-from explorer.engine import inputs, models
+from explorer.engine.models import zoo
+from explorer.engine.samples import recipe_samples
 from explorer.spec import settings as spec
 from explorer.spec.recipes import Recipe
 from explorer.tasks import finish
@@ -43,10 +44,10 @@ def test_googles_vit_recognizes_tiny_imagenet_at_another_input_size():
     assert (info.train_counts, info.test_counts, skipped) == ([500] * 20, [50] * 20, [])
     assert "Egyptian cat" in info.classes
 
-    plan = models.blueprint(request(dataset="tiny-imagenet", model="vit-b16").settings, 20)
-    model = models.build(plan, pretrained=finish(hub.download(models.GOOGLE_VIT, "model.safetensors"))).eval()
+    plan = zoo.make_blueprint(request(dataset="tiny-imagenet", model="vit-b16").settings, 20)
+    model = zoo.build(plan, pretrained=finish(hub.download(zoo.GOOGLE_VIT, "model.safetensors"))).module.eval()
     few = Recipe(plan.preprocessing.size, 1, 0, classes=5, train_per_class=5, test_per_class=5)
-    splits = inputs.splits(datasets.load("tiny-imagenet", info.revision), few, plan.preprocessing)
+    splits = recipe_samples(datasets.load("tiny-imagenet", info.revision), few, plan.preprocessing)
     with torch.no_grad():
         train, test = (model.forward_head(model.forward_features(s.tensors()[0]), pre_logits=True) for s in splits)
     centres = torch.stack([train[splits[0].labels == label].mean(0) for label in range(5)])

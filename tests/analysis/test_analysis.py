@@ -1,22 +1,15 @@
-import csv
-import io
-
 import numpy as np
 import pandas as pd
-import plotly.graph_objects as go
 import pytest
 from support import compare, image_folder, request
 
-from explorer.analysis import batchnorm_ablation, experiments, lookup, matched_forgetting, scores, series, trajectories
-from explorer.charts import comparison, histograms, outcomes, sweeps
-from explorer.charts import matched_forgetting as matched_charts
+from explorer.analysis import experiments, lookup, scores, series, trajectories
 from explorer.data import sources
 from explorer.records import Run, Scores, Sizes, Visit
-from explorer.spec import catalog, options
+from explorer.spec import options
 from explorer.store import library
 from explorer.tasks import finish
-from explorer.wording import counts, differences, escaping, latex
-from explorer.wording.batchnorm_ablation import ablation_sentence
+from explorer.wording import differences
 
 
 def path(forget, retain):
@@ -54,41 +47,10 @@ def test_consumption_and_shares_follow_the_batches():
     assert scores.statistics_share(after(4), scored, visits).tolist() == [1 / 32, 3 / 4, 1 / 32, 1 / 16, 1 / 16]
 
 
-@pytest.mark.parametrize(
-    ("value", "shown"),
-    [(0.0, "0"), (1e-4, "1e-4"), (2.5e-6, "2.5e-6"), (9.999e-4, "1e-3"), (0.01, "0.01"), (90.0, "90")],
-)
-def test_small_numbers_read_as_rates_are_typed(value, shown):
-    assert catalog.label("lr", value) == shown
-
-
-@pytest.mark.parametrize("kind", [list, np.array, pd.Series])
-@pytest.mark.parametrize(("values", "shown"), [([1], "1 run"), ([2, 2], "2 runs"), ([3, 1], "1 to 3 runs")])
-def test_counts_read_the_same_from_any_collection(kind, values, shown):
-    assert counts.count_with_noun(kind(values), "run") == shown
-
-
 def test_a_setting_that_some_runs_lack_reads_as_off_and_sorts_last():
     table = pd.DataFrame({"stop_forget": [50.0, np.nan, 7.5, 50.0]})
     ticks = [experiments.tick_label(table, "stop_forget", value) for value in experiments.values(table, "stop_forget")]
     assert ticks == ["7.5", "50", "off"]
-
-
-@pytest.mark.parametrize(
-    ("values", "bars"),
-    [
-        ([0.3, 0.1 + 0.2, 0.3], [3]),
-        ([0, 0], [2]),
-        ([1e17, 1e17], [2]),
-        ([-1.7e308, 1.7e308, 1.7e308], [1, 2]),
-        ([5e-324, 0], [2]),
-        ([1.7e9, 1.7e9 + 100], [1, 1]),
-    ],
-)
-def test_any_finite_scores_have_a_histogram(values, bars):
-    scored = Scores(id="", proxy="file", samples=list(range(len(values))), values=values)
-    (trace,) = histograms.plain(scored)["data"]
-    assert [count for count in trace["y"] if count] == bars and len(set(trace["x"])) == scores.BINS
 
 
 def test_only_seeds_are_averaged_and_unfair_comparisons_are_flagged():
@@ -110,12 +72,6 @@ def test_a_run_that_is_cut_short_stays_out_of_the_mean():
     both = points[points.run != runs[2].id].groupby("step").forget_loss
     assert curve.mean.forget_loss.tolist() == pytest.approx(both.mean().tolist())
     assert curve.high.forget_loss.tolist() == both.max().tolist() and [len(rows) for rows in curve.apart] == [2]
-
-
-def test_the_split_sentence_names_the_weights_when_statistics_are_frozen():
-    assert ablation_sentence(compare(batchnorm="frozen", optimizer="adam", lr=1e-4)).startswith("The weights did most")
-    assert ablation_sentence(compare(batchnorm="frozen", lr=0)).startswith("Hardly anything")
-    assert ablation_sentence(compare(model="vit-micro", order="random")) is None
 
 
 def test_shipped_runs_are_found_by_their_settings_or_else_the_nearest():
@@ -153,33 +109,3 @@ def test_a_sweeps_lines_are_the_means_of_their_seeds():
     point = experiments.summarize_by(table, "batch_size").set_index(["tick", "order"]).loc["8 (18 steps)", "low-high"]
     runs = table[(table.batch_size == 8) & (table["order"] == "low-high")]
     assert (point.forget, point.seeds) == (pytest.approx(runs.forget_test_acc.mean()), 3)
-
-
-def test_every_figure_is_valid_plotly_and_orders_keep_their_look():
-    runs = compare(seeds="0,1") + compare(lr=1e6)
-    ids, groups = [run.id for run in runs], series.group(runs[:6])
-    scored, table = library.scores(runs[1].spec, runs[1].provenance.base), library.runs_table(runs)
-    along = experiments.summarize_by(table, "lr")
-    figures = [
-        *comparison.figures(runs, library.points(ids), library.steps(ids), "epoch", singles=True).values(),
-        *(histograms.by_ordering(groups, scored, library.visits(ids), remembered) for remembered in (True, False)),
-        *(draw(groups) for draw in (outcomes.damage, outcomes.destinations)),
-        outcomes.ablation(groups, batchnorm_ablation.ablation_table(runs[:6])),
-        outcomes.seed_cloud(table),
-        matched_charts.curves(matched_forgetting.curves(runs), 50),
-        sweeps.lines(along, "lr", "forget"),
-        sweeps.accuracies(along, "lr", "retain"),
-    ]
-    lines = [trace for figure in figures for trace in go.Figure(figure).select_traces({"type": "scatter"})]
-    looks = {(t.line.color, t.line.dash) for t in lines if (t.name or "").startswith("Low → High")}
-    assert looks == {("#2B8BD0", "dash")}
-
-
-def test_names_stay_text_in_latex_plotly_and_spreadsheets():
-    table = pd.DataFrame({"Class": ["=cmd()", " +1", r"50% of \input{x} & a_b", "猫"], "Change": [-1.5, 2, 3, 4]})
-    rows = list(csv.reader(io.StringIO(escaping.csv(table).decode("utf-8-sig"))))
-    assert rows[1:3] == [["'=cmd()", "-1.5"], ["' +1", "2.0"]] and rows[4][0] == "猫"
-    assert escaping.latex(table.Class[2]) == r"50\% of \textbackslash{}input\{x\} \& a\_b"
-    assert r"\input" not in latex.table(table, table.Class[2], table.Class.tolist())
-    assert escaping.plotly("<b>$x$ %{y}") == "&lt;b&gt;&#36;x&#36; %&#123;y}"
-    assert "--forget-class '$(rm x); it'\"'\"'s'" in options.command_line(request().settings, "$(rm x); it's")

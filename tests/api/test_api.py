@@ -8,9 +8,9 @@ import plotly.graph_objects as go
 import pytest
 import torch
 from support import SHORT, compare
-from test_pages import shown
 from torch import nn
 from torch.utils.data import TensorDataset
+from without_browser import shown
 
 import explorer
 from explorer.paths import APP
@@ -20,12 +20,12 @@ VIEWS = "compare", "sweeps", "theory", "tour"
 
 
 @pytest.fixture
-def digits(problem):
-    return TensorDataset(*problem.train.tensors()), problem.test.tensors()
+def digits(setup):
+    return TensorDataset(*setup.splits.train.tensors()), setup.splits.test.tensors()
 
 
-def test_the_api_gives_the_apps_numbers_and_figures(problem, digits):
-    result = explorer.compare(problem.model, *digits, forget_class=3, proxy="loss", seeds=[0, 1], device="cpu", **SHORT)
+def test_the_api_gives_the_apps_numbers_and_figures(cnn, digits):
+    result = explorer.compare(cnn, *digits, forget_class=3, proxy="loss", seeds=[0, 1], device="cpu", **SHORT)
     app = compare(proxy="loss", seeds="0,1")
     assert result.runs.forget_test_acc.tolist() == [run.final.forget_test_acc for run in app]
     assert result.runs.drift.tolist() == pytest.approx([run.drift for run in app], rel=1e-4)
@@ -34,8 +34,8 @@ def test_the_api_gives_the_apps_numbers_and_figures(problem, digits):
     assert isinstance(result.figures["plane"], go.Figure) and {"weight_space", "scores"} <= result.figures.keys()
 
 
-def test_the_callers_model_and_random_stream_are_untouched(problem, digits):
-    model = copy.deepcopy(problem.model).train()
+def test_the_callers_model_and_random_stream_are_untouched(cnn, digits):
+    model = copy.deepcopy(cnn).train()
     before, stream = copy.deepcopy(model.state_dict()), torch.get_rng_state()
 
     def meddling(given, x, y):
@@ -77,22 +77,22 @@ def test_a_worker_starts_without_what_only_an_audit_needs():
 
 
 @pytest.mark.parametrize("wrap", [lambda z, h: (z, h), lambda z, h: {"features": h, "logits": z}])
-def test_a_model_that_views_and_returns_features_too(problem, digits, wrap):
+def test_a_model_that_views_and_returns_features_too(cnn, digits, wrap):
     class Ordinary(nn.Module):
         def __init__(self):
             super().__init__()
-            self.layers = copy.deepcopy(problem.model).to(memory_format=torch.contiguous_format)
+            self.layers = copy.deepcopy(cnn).to(memory_format=torch.contiguous_format)
 
         def forward(self, x):
             early = self.layers[:3](x.contiguous())
             return wrap(self.layers[3:](early), early.view(len(x), -1))
 
-    plain, own = (explorer.compare(each, *digits, forget_class=3, **SHORT) for each in (problem.model, Ordinary()))
+    plain, own = (explorer.compare(each, *digits, forget_class=3, **SHORT) for each in (cnn, Ordinary()))
     assert own.table.equals(plain.table)
     assert not isinstance(own.models["random", 0](digits[1][0]), torch.Tensor)
 
 
-def test_an_own_loss_and_order_are_the_built_in_ones_when_they_say_the_same(problem, digits):
+def test_an_own_loss_and_order_are_the_built_in_ones_when_they_say_the_same(cnn, digits):
     def ascent(logits, labels):
         return -nn.functional.cross_entropy(logits, labels)
 
@@ -100,13 +100,13 @@ def test_an_own_loss_and_order_are_the_built_in_ones_when_they_say_the_same(prob
         return (-scores).argsort(kind="stable")
 
     given = {"forget": [0, 3, 5, 8, 13, 21], **SHORT, "batch_size": 2}
-    built_in = explorer.compare(problem.model, *digits, order="high-low", **given)
-    own = explorer.compare(problem.model, *digits, order=downwards, method=ascent, **given)
+    built_in = explorer.compare(cnn, *digits, order="high-low", **given)
+    own = explorer.compare(cnn, *digits, order=downwards, method=ascent, **given)
     assert own.steps.drift.tolist() == pytest.approx(built_in.steps.drift.tolist(), rel=1e-4)
     assert own.samples["sample"].tolist() == built_in.samples["sample"].tolist() and ("downwards", 0) in own.models
     for bad, message in (({"order": lambda s: [0, 0]}, "each position"), ({"method": lambda z, y: 1}, "a tensor")):
         with pytest.raises(ValueError, match=message):
-            explorer.compare(problem.model, *digits, **given | bad)
+            explorer.compare(cnn, *digits, **given | bad)
 
     # Other weights must not hide behind the same id, and saving twice adds nothing.
     other = explorer.compare(own.models["downwards", 0], *digits, order="high-low", **given)
@@ -114,10 +114,10 @@ def test_an_own_loss_and_order_are_the_built_in_ones_when_they_say_the_same(prob
     assert built_in.save("a") == again.save("a") != other.save("b") and len(local.runs()) == 2
 
 
-def test_the_example_in_the_manual(problem, digits, tmp_path, monkeypatch, capsys):
+def test_the_example_in_the_manual(cnn, digits, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (example,) = re.findall(r"```python\n(import explorer.*?)```", (APP / "docs/usage.md").read_text("utf-8"), re.S)
-    exec(example, names := {"model": problem.model, "train": digits[0], "test": digits[1]})
+    exec(example, names := {"model": cnn, "train": digits[0], "test": digits[1]})
     result, (sweep,) = names["result"], sweeps.listed().values()
     assert result.runs.matched.all() and "Searching for rates" in capsys.readouterr().err
     assert (tmp_path / "figures/equal.pdf").read_bytes().startswith(b"%PDF") and (

@@ -23,7 +23,7 @@ def test_what_is_on_screen_belongs_to_the_settings_on_screen(serve, visit, worke
         type_into(page, VALUES, "46, 69")
         said(page, "Read as: 46; 69")
         press(button(page, "Launch the sweep"))
-        said(page, f"Fixed here: data set Digits.*learning rate {rate}")
+        said(page, f"Fixed here: dataset Digits.*learning rate {rate}")
         expect(button(page, "Cancel")).to_have_count(0)
     expect(page.get_by_role("combobox", name="Experiment")).to_have_value(re.compile(r"\(made here\) \(2\)"))
     page.goto(f"{url}/sweeps?experiment=cifar10-batches")
@@ -36,9 +36,9 @@ def test_what_is_on_screen_belongs_to_the_settings_on_screen(serve, visit, worke
     said(page, "The settings have changed. What is below is the earlier run, with model Small CNN")
     until(lambda: page.wait_for_timeout(50) or "job=" not in page.url)
     press(page.get_by_text("Recent runs"))
-    press(page.get_by_role("link", name="Done: data set Digits, model Small CNN"))
+    press(page.get_by_role("link", name="Done: dataset Digits, model Small CNN"))
     press(page.get_by_role("link", name="Open in Compare"))
-    said(page, "This run has data set Digits, model Small CNN.*batch size 69, learning rate 1e-4")
+    said(page, "This run has dataset Digits, model Small CNN.*batch size 69, learning rate 1e-4")
 
     page.goto(f"{url}/sweeps?view=paper")
     measured = page.locator(".figures", has_text="reported by the paper").locator("tr", has_text="Random")
@@ -93,11 +93,11 @@ def test_what_a_person_typed_ticked_or_measured_stays(serve, visit):
     grid.click(position={"x": 16, "y": 50}, delay=100)
     said(page, "Ticked: 1")
     compare(order="random")  # a new first row
-    choose(page, "Data set", "Digits")
+    choose(page, "Dataset", "Digits")
     said(page, "Ticked: 1, of which the filters hide 1")
     page.keyboard.press("Escape")
     press(button(page, "Compare the ticked rows"))
-    said(page, "data set CIFAR-10.*optimizer Adam")
+    said(page, "dataset CIFAR-10.*optimizer Adam")
 
 
 def test_every_action_answers_and_leads_on(serve, visit, worker):
@@ -148,13 +148,13 @@ def test_the_owner_deletes_runs_and_brings_them_back_from_their_bundle(serve, vi
     press(page.get_by_role("button", name="Delete these runs"))
     said(page, "Final weights: 1")
     press(button(page, "Yes, for good"))
-    said(page, "data set CIFAR-10")
+    said(page, "dataset CIFAR-10")
     assert not local.runs()
     press(page.get_by_text("Choose runs"))
     press(page.get_by_text("Import a bundle"))
     page.locator("input[type=file]").set_input_files(tmp_path / "runs.zip")
     press(button(page, "Import"))
-    said(page, "This run has data set Digits")
+    said(page, "This run has dataset Digits")
     assert local.runs() == {run.id: run}
 
 

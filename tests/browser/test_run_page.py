@@ -7,7 +7,7 @@ from support import CPU, command, image_folder, json_lines, request, stop_worker
 from explorer.data import sources
 from explorer.jobs import client, locks
 from explorer.jobs.execute import execute
-from explorer.jobs.setups import Setups
+from explorer.jobs.workspaces import Workspaces
 from explorer.records import Run
 from explorer.store import local, queue
 from explorer.tasks import finish
@@ -123,7 +123,7 @@ def test_equal_forgetting_from_the_defaults(serve, visit, worker):
 
 def test_a_method_and_a_typed_sequence(serve, visit, worker):
     page = visit(serve().url + "/run?batch_size=16&epochs=1&eval_points=2&order=random")
-    choose(page, "Method", "Relabel")
+    choose(page, "Method", "Random labels")
     expect(page.get_by_role("textbox", name="Learning rate")).to_have_value("0.00012")
     page.get_by_role("combobox", name="Forget class or set").click()
     page.keyboard.type("5 then 3")
@@ -211,7 +211,7 @@ def test_a_classroom_beside_a_second_server_and_the_command_line(serve, visit, w
     expect(owner.locator(".figures tr", has_text="Random").first).to_contain_text("69")
 
 
-def test_the_result_is_shown_while_its_split_is_measured(serve, visit, worker):
+def test_the_result_is_shown_while_its_ablation_is_measured(serve, visit, worker):
     asked = request(order="random")
     (job,) = client.jobs_for([asked], "auto", False)
     queue.add([job], client.OWNER)
@@ -220,9 +220,10 @@ def test_the_result_is_shown_while_its_split_is_measured(serve, visit, worker):
     with locks.try_acquire(["this-test"]):
         page = visit(f"{serve().url}/run?job={job.id}")
         said(page, "Ascending")
-        events = execute(asked, Setups(), CPU, job.id, early=True)
-        early = next(event for event in events if isinstance(event, Run) and event.split_due)
-        said(page, "is measured last, and is not there yet")
+        events = execute(asked, Workspaces(), CPU, job.id)
+        early = next(event for event in events if isinstance(event, Run) and event.final)
+        queue.report(job.id, "ablate", 0, 60)
+        said(page, "Separating the weights from BatchNorm's statistics")
         expect(page.locator(".figures tr", has_text="Random")).to_contain_text(f"{early.final.forget_test_acc:.1f}")
         finish(events)
         queue.end(job.id, "done")

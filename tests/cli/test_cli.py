@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import signal
 import sqlite3
@@ -8,22 +9,14 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from click.testing import CliRunner
 from safetensors.torch import load_file
-from support import COMMAND, command, compare, image_folder, json_lines, until, workers
+from support import COMMAND, command, command_in_a_process, compare, image_folder, json_lines, until, workers
 
-from explorer.cli import cli
-from explorer.errors import UserError
 from explorer.paths import CACHE
 from explorer.spec import catalog
 from explorer.store import database, library, local, weights
 
 SHORT = ("--batch-size", 16, "--epochs", 1)
-
-
-def here(*words):
-    """A command in this process, for those that need no worker."""
-    return CliRunner().invoke(cli, list(map(str, words)), catch_exceptions=False)
 
 
 def test_run_audit_and_export(tmp_path, worker):
@@ -42,21 +35,21 @@ def test_run_audit_and_export(tmp_path, worker):
         assert list(run["original"]) == list(run["final"]) == list(catalog.ACCURACIES) and run["drift"] > 0
     assert json_lines(command("run", *SHORT, "--seeds", "0,1", "--json")) == runs  # durations too: nothing ran again
     forget = pd.Series([run["final"]["forget_test_acc"] for run in runs[::3]])
-    assert f"{forget.mean():.1f} ± {forget.std():.1f}" in here("run", *SHORT, "--seeds", "0,1").stdout
+    assert f"{forget.mean():.1f} ± {forget.std():.1f}" in command("run", *SHORT, "--seeds", "0,1").stdout
 
     (audit,) = json_lines(command("audit", runs[2]["id"], "--json"))
     for part in ("weights_only", "statistics_only", "recalibrated", "retrained"):
         assert list(audit[part]) == list(catalog.ACCURACIES)
     assert audit["unlearned"] == runs[2]["final"] and audit["mia"] and audit["probe"]
-    assert "Tug of war" in here("audit", runs[2]["id"]).stdout
+    assert "Tug of war" in command("audit", runs[2]["id"]).stdout
 
-    here("export", "--output", tmp_path / "runs.csv")
+    command("export", "--output", tmp_path / "runs.csv")
     rows = pd.read_csv(tmp_path / "runs.csv", dtype={"id": str}).set_index("id")
     assert rows.retain_test_acc.to_dict() == pytest.approx({run["id"]: run["final"]["retain_test_acc"] for run in runs})
 
     stored = load_file(path := weights.run_path(runs[0]["id"]))["0.weight"].clone()
     path.write_bytes(path.read_bytes()[:999])
-    here("export", runs[0]["id"], "--output", tmp_path / "final.safetensors")
+    command("export", runs[0]["id"], "--output", tmp_path / "final.safetensors")
     assert load_file(tmp_path / "final.safetensors")["0.weight"].equal(stored)
 
     (diverged,) = json_lines(command("run", "--lr", "1e6", "--order", "random", "--json"))
@@ -75,7 +68,7 @@ def test_run_audit_and_export(tmp_path, worker):
     ],
 )
 def test_a_mistake_exits_2_with_a_message(words, message):
-    result = command(*words)
+    result = command_in_a_process(*words)
     assert (result.returncode, result.stdout) == (2, "")
     assert message in result.stderr and "Traceback" not in result.stderr
 
@@ -113,22 +106,22 @@ def test_ctrl_c_and_a_schedulers_signals_cancel_and_keep_the_points(home):
 def test_own_data_from_folder_to_spreadsheet(tmp_path):
     root = image_folder(tmp_path / "images", ("=1+1", "猫"))
     (root / "train/猫/broken.png").touch()
-    report = here("data", "add", "@pets", root).stdout
+    report = command("data", "add", "@pets", root).stdout
     assert "20 training and 10 test images" in report and "Skipped train/猫/broken.png" in report
     assert "Took 'train' for training and 'test' for testing." in report
-    assert "@pets" in here("data", "list").stdout
+    assert "@pets" in command("data", "list").stdout
     shutil.rmtree(root)
     for name in ("=1+1", "猫"):
         compare(dataset="@pets", forget_class=name, order="random")
-    here("export", "--output", tmp_path / "runs.csv")
+    command("export", "--output", tmp_path / "runs.csv")
     assert (tmp_path / "runs.csv").read_bytes().startswith(b"\xef\xbb\xbf")
     rows = pd.read_csv(tmp_path / "runs.csv")
     assert (set(rows.forget_class_name), set(rows.dataset)) == ({"'=1+1", "猫"}, {"'@pets"})
 
 
 def test_shipped_runs_export_and_show_their_audit(tmp_path):
-    here("export", "--cached", "--output", tmp_path / "cached.csv")
-    here("export", "--output", tmp_path / "none.csv")
+    command("export", "--cached", "--output", tmp_path / "cached.csv")
+    command("export", "--output", tmp_path / "none.csv")
     cached, none = pd.read_csv(tmp_path / "cached.csv"), pd.read_csv(tmp_path / "none.csv")
     files = [pd.read_parquet(file, columns=["id", "final"]) for file in CACHE.glob("results/*/run.parquet")]
     ends = {run.id: run.final["retain_test_acc"] if run.final else np.nan for run in pd.concat(files).itertuples()}
@@ -136,9 +129,8 @@ def test_shipped_runs_export_and_show_their_audit(tmp_path):
     assert cached.set_index("id").retain_test_acc.to_dict() == pytest.approx(ends, nan_ok=True)
     assert none.empty and list(cached) == list(none)
     audited, plain = (library.experiment_table(name).id.iloc[-1] for name in ("digits-defaults", "digits-shuffles"))
-    assert json.loads(here("audit", audited, "--json").stdout)["retrained"]["forget_test_acc"] == 0
-    with pytest.raises(UserError, match=r"carries no audit.*\nunlearning-explorer run --dataset digits"):
-        here("audit", plain)
+    assert json.loads(command("audit", audited, "--json").stdout)["retrained"]["forget_test_acc"] == 0
+    assert re.search(r"carries no audit.*\nunlearning-explorer run --dataset digits", command("audit", plain).stderr)
 
 
 def test_a_store_from_a_newer_version_is_left_alone(home):

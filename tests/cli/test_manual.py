@@ -1,10 +1,9 @@
-"""The commands of docs/usage.md, as they are written. Its Python example is in test_api.py."""
+"""The commands of docs/usage.md, as they are written. Its Python example is in api/test_api.py."""
 
 import re
 import shlex
 
-from support import command
-from test_own_models import NETS
+from support import NETS, command
 
 from explorer.paths import APP
 from explorer.store import local

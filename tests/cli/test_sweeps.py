@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from support import COMMAND, command, json_lines, stop_workers, until
+from support import COMMAND, command, command_in_a_process, json_lines, stop_workers, until
 
 from explorer.errors import UserError
 from explorer.spec import sweepfile
@@ -60,7 +60,7 @@ def test_a_dry_run_counts_and_starts_nothing(file):
 
 def test_a_failed_or_diverged_run_does_not_stop_the_rest(file, worker):
     grids = '[[grid]]\nmodel = "timm:absent"\n[[grid]]\nlr = [1e20, 1e-4]'
-    result = command("sweep", file(SMALL + 'order = "random"\n' + grids), "--json")
+    result = command_in_a_process("sweep", file(SMALL + 'order = "random"\n' + grids), "--json")
     assert [json.loads(line)["status"] for line in result.stdout.splitlines()] == ["failed", "diverged", "done"]
     assert result.returncode == 2 and "Unknown timm model" in result.stderr
 

@@ -1,4 +1,4 @@
-"""The built-in data sets in their published layouts, made small, and a local stand-in for Hugging Face.
+"""The built-in datasets in their published layouts, made small, and a local stand-in for Hugging Face.
 
 Its file names, columns, encodings and the key in `dataset_infos.json` are those that public code reads from
 uoft-cs/cifar10 and zh-plus/tiny-imagenet. Neither's Parquet files are relied on to name the classes.

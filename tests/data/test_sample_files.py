@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support import compare, perform, request
 
 from explorer.analysis import scores
-from explorer.data import scorefile
+from explorer.data import sample_files
 from explorer.errors import UserError
 from explorer.spec import options
 from explorer.spec.request import Request
@@ -11,6 +13,7 @@ from explorer.store import library
 from explorer.wording import escaping
 
 SAMPLES = [3, 8, 1200]
+SPLIT = sample_files.TrainingSplit(1500, range(1500))
 
 
 @pytest.mark.parametrize(
@@ -26,13 +29,13 @@ SAMPLES = [3, 8, 1200]
     ],
 )
 def test_files_as_spreadsheets_save_them_give_the_same_scores(content):
-    assert scorefile.parse(content.encode(), SAMPLES) == {3: 0.5, 8: -1.25, 1200: 2e-7}
+    assert sample_files.read_scores(content.encode(), SAMPLES, SPLIT) == {3: 0.5, 8: -1.25, 1200: 2e-7}
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("sample,score\n3,1\n3,2\n9,1\n1200,1", r"Missing samples: 8\. Repeated samples: 3\. Unknown samples.*: 9\."),
+        ("sample,score\n3,1\n3,2\n9000,1\n1200,1", r"Missing samples: 8\. Repeated samples: 3\. Unknown .*: 9000\."),
         ("sample,score\n3,1\n8,\n1200,1", "Line 3: the score '' is not"),
         ("sample,score\n3,1\n8,inf\n1200,1", "Line 3: the score 'inf'"),
         ("sample,score\n3,0,5\n8,1\n1200,1", "Line 2 has more cells"),
@@ -48,12 +51,12 @@ def test_files_as_spreadsheets_save_them_give_the_same_scores(content):
 )
 def test_a_faulty_or_ambiguous_file_is_explained(content, message):
     with pytest.raises(UserError, match=message):
-        scorefile.parse(content.encode(), SAMPLES)
+        sample_files.read_scores(content.encode(), SAMPLES, SPLIT)
 
 
 def test_a_file_past_the_limit_is_refused():
     with pytest.raises(UserError, match="limit of 20 MB"):
-        scorefile.parse(bytes(20_000_001), SAMPLES)
+        sample_files.read_scores(bytes(20_000_001), SAMPLES, SPLIT)
 
 
 def test_the_download_is_a_template_and_negating_it_swaps_the_orders():
@@ -66,4 +69,52 @@ def test_the_download_is_a_template_and_negating_it_swaps_the_orders():
 
 
 def test_three_decimals_in_every_score_are_decimals():
-    assert scorefile.parse(b"sample;score\n3;1,250\n8;2,000\n1200;10,125", SAMPLES) == {3: 1.25, 8: 2, 1200: 10.125}
+    assert sample_files.read_scores(b"sample;score\n3;1,250\n8;2,000\n1200;10,125", SAMPLES, SPLIT) == {
+        3: 1.25,
+        8: 2,
+        1200: 10.125,
+    }
+
+
+FILES = ["train/cat/1.png", "train/cat/é.png", "train/dog/1.png", "train/dog/a, b.png"]
+FOUR_FILES = sample_files.TrainingSplit(4, range(4), FILES)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1\n3\n",
+        "3, 1, 3",
+        "\ufeffSample\r\n1\r\n\r\n3\r\n",
+        "My list;\nscore;sample\n0,5;1,0\n0,7;3,0\n",
+        ",ids\n0,1\n1,3\n",
+        'file\ncat/e\u0301.png\n"C:\\data\\train\\dog\\a, b.png"\n',
+        "é.png\n3\n",
+    ],
+)
+def test_a_list_as_people_save_it(text):
+    assert sample_files.read_sample_list(text.encode(), FOUR_FILES) == [1, 3]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "no sample"),
+        ("1.png", "could be"),
+        ("0,1\n2,3", "several columns"),
+        ("4", "not among"),
+        ("x\n1", "header"),
+        ("sample,note\n1,a\n,b", "nothing under 'sample'"),
+    ],
+)
+def test_a_list_that_could_be_misread_is_refused(text, cause):
+    with pytest.raises(UserError, match=cause):
+        sample_files.read_sample_list(text.encode(), FOUR_FILES)
+
+
+@given(st.text('013,;\t"\n./\\ é') | st.text())
+def test_any_list_gives_rows_or_an_error(text):
+    try:
+        assert set(sample_files.read_sample_list(text.encode(), FOUR_FILES)) <= {0, 1, 2, 3}
+    except UserError as error:
+        assert str(error)

@@ -1,11 +1,12 @@
-import copy
-
 import numpy as np
 import pytest
 import torch
 from support import compare, perform, request
 
-from explorer.engine import attacks, audit
+from explorer.engine.audit import attacks, relearning
+from explorer.engine.audit.measurements import Measurements
+from explorer.engine.audit.recalibration import recalibrate
+from explorer.engine.audit.report import References, make_report, tug_of_war
 from explorer.errors import UserError
 from explorer.records import Evaluation
 from explorer.store import library, local, tensors, weights
@@ -49,23 +50,23 @@ def test_tug_of_war_is_the_product_of_one_minus_each_gap():
     def figures(forget, retain, test):
         return Evaluation.model_construct(forget_train_acc=forget, retain_train_acc=retain, test_acc=test)
 
-    assert audit.tug_of_war(figures(20, 90, 70), figures(0, 100, 65)) == pytest.approx(0.8 * 0.9 * 0.95)
+    assert tug_of_war(figures(20, 90, 70), figures(0, 100, 65)) == pytest.approx(0.8 * 0.9 * 0.95)
 
 
-def test_recalibrated_statistics_are_the_retain_samples_own(problem):
-    model = finish(audit.recalibrated(problem, problem.model))
-    inputs = problem.model[0](problem.retain.tensors()[0])
+def test_recalibrated_statistics_are_the_retain_samples_own(cnn, setup):
+    model = finish(recalibrate(setup, setup.original.model)).module
+    inputs = cnn[0](setup.splits.retain_sample.tensors()[0])
     torch.testing.assert_close(model[1].running_mean, inputs.mean((0, 2, 3)), rtol=0, atol=1e-3)
     torch.testing.assert_close(model[1].running_var, inputs.var((0, 2, 3)), rtol=0.02, atol=0)
 
 
-def test_the_split_mixes_weights_and_statistics(problem):
+def test_the_split_mixes_weights_and_statistics(cnn, setup):
     run, report = audited(lr=3e-4)
-    new, old = tensors.load(weights.run_path(run.id))[0], problem.model.state_dict()
+    new, old = tensors.load(weights.run_path(run.id))[0], cnn.state_dict()
     for half, (parameters, statistics) in {"weights_only": (new, old), "statistics_only": (old, new)}.items():
-        mixed = copy.deepcopy(problem.model)
-        mixed.load_state_dict({name: (statistics if "running" in name else parameters)[name] for name in new})
-        expected = finish(problem.evaluate(mixed))
+        mixed = setup.original.model.copy()
+        mixed.module.load_state_dict({name: (statistics if "running" in name else parameters)[name] for name in new})
+        expected = finish(setup.evaluator.evaluate(mixed))
         assert report[half] == expected.as_dict() != run.final.as_dict()
         assert getattr(run, half) == expected.held_out()
 
@@ -84,13 +85,13 @@ def test_at_rate_zero_the_statistics_did_it_all_and_recalibration_undoes_it():
 
 
 @pytest.mark.parametrize(("reminded", "shown"), [(False, []), (True, [30] * 5)])
-def test_relearning_sees_no_forget_sample_or_five_of_them_thirty_times(problem, monkeypatch, reminded, shown):
+def test_relearning_sees_no_forget_sample_or_five_of_them_thirty_times(setup, monkeypatch, reminded, shown):
     def lessons(model, samples, recipe, *_):
         assert len(samples) == 30 * recipe.batch_size and recipe.lr == pytest.approx(3e-4)
         yield np.unique(samples.ids[samples.labels == 3], return_counts=True)[1].tolist()
 
-    monkeypatch.setattr(audit, "fine_tune", lessons)
-    assert next(audit.relearned(problem, problem.model, request().settings.training, reminded)) == shown
+    monkeypatch.setattr(relearning, "fine_tune", lessons)
+    assert next(relearning.relearn(setup, setup.original.model, request().settings.training, reminded)) == shown
 
 
 def test_an_audit_repeats_a_run_whose_weights_were_dropped(monkeypatch):
@@ -103,19 +104,16 @@ def test_an_audit_repeats_a_run_whose_weights_were_dropped(monkeypatch):
 
 
 @pytest.mark.parametrize(("gap", "informative"), [(0, False), (3, True)])
-def test_an_attack_that_fails_on_the_original_is_called_uninformative(problem, gap, informative):
+def test_an_attack_that_fails_on_the_original_is_called_uninformative(setup, gap, informative):
     """Members' and others' losses are the very same numbers, or three deviations apart."""
     (run,), losses = compare(order="random"), np.random.RandomState(0).lognormal(size=300)
     attack, chance = attacks.attack_auc(losses, losses * np.exp(gap)), attacks.attack_auc(losses, losses)
-    found = {
-        name: audit.Findings(run.final, None, chance, chance, 0, 0, (0, 0), ({}, {}))
-        for name in ("unlearned", "retrained")
-    }
-    found["original"] = audit.Findings(run.original, None, attack, chance, 0, 0, (0, 0), ({}, {}))
-    report = audit._report(problem, run, found, {"weights_only": None, "statistics_only": None})
+    original = Measurements(run.original, None, attack, chance, 0, 0, 0, 0, ({}, {}))
+    other = Measurements(run.final, None, chance, chance, 0, 0, 0, 0, ({}, {}))
+    report = make_report(setup, run, other, References(original, other, []), (None, None))
     assert (report.mia.auc_informative, report.mia.non_members_informative) == (informative, False)
     measures = audits.table({"x": report}).Measure.tolist()
-    assert ("Attack AUC" in measures) == informative and "Called non-members (uninformative)" in measures
+    assert ("Attack AUC" in measures) == informative and "MIA efficacy (uninformative)" in measures
 
 
 @pytest.mark.parametrize(("points", "outcome"), [(0, "exact"), (1, "noted"), (10, "refused")])

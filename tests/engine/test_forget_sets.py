@@ -5,139 +5,27 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from support import CPU, command, compare, image_folder, json_lines, perform, request
 
 import explorer
 from explorer.analysis import matched_forgetting, paired_differences, sequences, series
-from explorer.data import datasets, listfile, sources
+from explorer.data import sources
 from explorer.errors import UserError
 from explorer.records import Seeds, ids
-from explorer.spec import forget_parser, options, sweepfile
-from explorer.spec.forget import ForgetSet
-from explorer.spec.recipes import Recipe
+from explorer.spec import options, sweepfile
 from explorer.store import library, tensors, weights
 from explorer.tasks import finish
 from explorer.wording import audits, results_table
 from explorer.wording import matched_forgetting as matched_wording
 from explorer.wording.sequences import recovery_sentence
 
-NAMES = ["cat", "dog", "cat+dog", "10%", "C++", "now then", "Egyptian cat"]
-INFO = datasets.Info(name="x", revision="x", source="", classes=NAMES, train_counts=[10] * 7, test_counts=[2] * 7)
-FILES = ["train/cat/1.png", "train/cat/é.png", "train/dog/1.png", "train/dog/a, b.png"]
-
-
-def read(text):
-    return forget_parser.read(INFO, Recipe(8, 1, 0), text)
-
-
-@pytest.mark.parametrize(
-    ("text", "meant", "sizes"),
-    [
-        ("cat+dog", "index:2", [10]),
-        ("10%", "index:3", [10]),
-        ("now then", "index:5", [10]),
-        (" Dog + cat ", "index:0+index:1", [20]),
-        ("dog THEN egyptian cat+cat", "index:1 then index:0+index:6", [10, 20]),
-        ("C++, then 10%", "index:4 then index:3", [10, 10]),
-        ("20 %", "20%", [14]),
-        ("0,5%", "0.5%", [1]),
-        ("dog: 30%", "index:1:30%", [3]),
-        ("C++:100%", "index:4", [10]),
-    ],
-)
-def test_a_forget_set_as_people_type_it_and_an_exact_name_wins(text, meant, sizes):
-    found = read(text)
-    assert (str(found), found.sizes(INFO.train_counts)) == (meant, sizes)
-    assert read(found.name(NAMES)) == found == ForgetSet.parse(meant)
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("cat then cat", "twice"),
-        ("cat, dog", "by \\+"),
-        ("0%", "no share"),
-        ("nan%", "no share"),
-        ("100%", "nothing to retain"),
-        ("cat:20%+dog", "Only whole classes"),
-        ("dog then 20%", "Only whole classes"),
-        ("dog+cta", "Did you mean 'cat'"),
-        ("@/etc/passwd", "no file by its path"),
-        ("@0123456789ab", "not on this machine"),
-    ],
-)
-def test_a_forget_set_that_cannot_be_meant_is_refused_with_its_cause(text, cause):
-    with pytest.raises(UserError, match=cause):
-        read(text)
-
-
-@given(st.lists(st.sampled_from([*NAMES, "+", " then ", ":", "%", "@", "index:", "1", "e", "-", ".", ","]), max_size=6))
-def test_any_text_gives_a_forget_set_that_reads_back_or_an_error(parts):
-    try:
-        found = read("".join(parts))
-    except UserError:
-        return
-    assert read(found.name(NAMES)) == found == read(str(found))
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "1\n3\n",
-        "3, 1, 3",
-        "\ufeffSample\r\n1\r\n\r\n3\r\n",
-        "My list;\nscore;sample\n0,5;1,0\n0,7;3,0\n",
-        ",ids\n0,1\n1,3\n",
-        'file\ncat/e\u0301.png\n"C:\\data\\train\\dog\\a, b.png"\n',
-        "é.png\n3\n",
-    ],
-)
-def test_a_list_as_people_save_it(text):
-    assert listfile.parse(text.encode(), range(4), FILES) == [1, 3]
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("", "no sample"),
-        ("1.png", "could be"),
-        ("0,1\n2,3", "several columns"),
-        ("4", "not among"),
-        ("x\n1", "header"),
-        ("sample,note\n1,a\n,b", "nothing under 'sample'"),
-    ],
-)
-def test_a_list_that_could_be_misread_is_refused(text, cause):
-    with pytest.raises(UserError, match=cause):
-        listfile.parse(text.encode(), range(4), FILES)
-
-
-@given(st.text('013,;\t"\n./\\ é') | st.text())
-def test_any_list_gives_rows_or_an_error(text):
-    try:
-        assert set(listfile.parse(text.encode(), range(4), FILES)) <= {0, 1, 2, 3}
-    except UserError as error:
-        assert str(error)
-
-
-def test_one_class_has_one_id_however_it_is_asked_for():
-    assert len({request(**given).id for given in ({}, {"forget": "3"}, {"forget": "3:100%"})}) == 1
-    assert request(forget="5+3").id == request(forget="3+5").id != request(forget="3 then 5").id
-    assert request(forget="5 then 3").settings.retrained == request(forget="3+5").settings.retrained
-    for text in ("3 then 5", "3:20%"):
-        settings = request(forget=text, base_seed="0-2").settings
-        assert options.resolve(options.to_text(settings)) == settings
-        assert "--base-seed 0,1,2 " in options.command_line(settings, text)
-
 
 @pytest.mark.parametrize("method", ["ascent", "npo"])
-def test_a_later_request_is_a_run_of_its_own_from_the_last_ones_weights(setups, method):
+def test_a_later_request_is_a_run_of_its_own_from_the_last_ones_weights(workspaces, method):
     given = {"order": "high-low", "batchnorm": "frozen", "method": method, "retain_weight": 0, "lr": 3e-4}
-    (both,), (first,) = (perform(request(forget=text, **given), setups) for text in ("5 then 3", "5"))
+    (both,), (first,) = (perform(request(forget=text, **given), workspaces) for text in ("5 then 3", "5"))
     own = weights.save_user_weights(weights.run_path(first.id))
-    (second,) = perform(request(forget="3", weights=own, **given), setups)
+    (second,) = perform(request(forget="3", weights=own, **given), workspaces)
     ends = [tensors.load(weights.run_path(run.id))[0] for run in (both, second)]
     assert tensors.digest(ends[0]) == tensors.digest(ends[1]) and both.steps == first.steps + second.steps == 18
 
@@ -159,23 +47,24 @@ def test_a_class_that_comes_back_is_named():
     )
 
 
-def test_samples_have_no_forget_test_split_and_are_judged_against_the_retrained_model(setups):
-    (run,) = perform(request(forget="3:20%", order="random"), setups)
-    summary, problem = run.summary(), finish(setups.get(run.spec, CPU)).problem
+def test_samples_have_no_forget_test_split_and_are_judged_against_the_retrained_model(workspaces):
+    (run,) = perform(request(forget="3:20%", order="random"), workspaces)
+    summary, setup = run.summary(), finish(workspaces.get(run.spec, CPU)).setup
+    cnn = setup.original.model.module
     assert (summary["forget"], summary["forget_size"], summary["forget_class"]) == ("3:20%", 28, None)
     assert summary["final"]["forget_test_acc"] is None and run.sizes.retain_test == 445
-    assert set(problem.forget.labels) == {3} and (problem.retained.labels == 3).sum() == 110
+    assert set(setup.splits.forget.labels) == {3} and (setup.splits.retain.labels == 3).sum() == 110
     assert library.points([run.id]).forget_acc.iloc[-1] == run.final.forget_train_acc
-    model = copy.deepcopy(problem.model)
-    model.load_state_dict(tensors.load(weights.run_path(run.id))[0] | dict(problem.model.named_parameters()))
-    x, y = problem.forget.tensors()
+    model = copy.deepcopy(cnn)
+    model.load_state_dict(tensors.load(weights.run_path(run.id))[0] | dict(cnn.named_parameters()))
+    x, y = setup.splits.forget.tensors()
     assert run.statistics_only.forget_acc == pytest.approx(100 * (model(x).argmax(1) == y).double().mean().item())
     assert (
         run.aim == pytest.approx(run.original.per_class[3])
         and "the aim is not 0%" in results_table.sample_set_notes([run])[0]
     )
 
-    perform(request("audit", forget="3:20%", order="random"), setups)
+    perform(request("audit", forget="3:20%", order="random"), workspaces)
     audit = library.audit(run.id)
     assert audit.probe is None and audit.gaps.forget_test_acc is None and audit.retrained.forget_train_acc > 80
     gaps = [*audit.gaps.as_dict().values(), audit.mia.non_members.unlearned - audit.mia.non_members.retrained]
@@ -220,13 +109,13 @@ def test_over_several_bases_the_interval_is_over_bases_and_says_so():
     )
 
 
-def test_the_api_takes_methods_sequences_and_rows(problem):
-    train, test = problem.train.tensors(), problem.test.tensors()
+def test_the_api_takes_methods_sequences_and_rows(cnn, setup):
+    train, test = setup.splits.train.tensors(), setup.splits.test.tensors()
     given = {"order": ["high-low"], "batchnorm": "frozen", "lr": 1e-3, "eval_points": 1}
-    result = explorer.compare(problem.model, train, test, forget="3 then 5", method="salun", **given)
+    result = explorer.compare(cnn, train, test, forget="3 then 5", method="salun", **given)
     assert result.runs[["method", "forget", "forget_size"]].to_numpy().tolist() == [["salun", "3 then 5", 275]]
     assert set(result.by_class.label) == {3, 5}
-    result = explorer.compare(problem.model, train, test, forget=torch.tensor([7, 200, 7]), **given)
+    result = explorer.compare(cnn, train, test, forget=torch.tensor([7, 200, 7]), **given)
     assert result.scores["sample"].tolist() == [7, 200] and result.runs.forget_test_acc.isna().all()
     assert "unseen" in json.dumps(result.figures["forget_acc"].layout.title.text)
 

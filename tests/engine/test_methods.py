@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,9 +10,10 @@ import torch
 from support import CPU, compare, perform, request
 
 from explorer.analysis import matched_forgetting
-from explorer.engine import runs
-from explorer.engine.ascent import Ascent
-from explorer.engine.problem import Problem
+from explorer.engine.setup import make_setup
+from explorer.engine.splits import make_splits
+from explorer.engine.unlearning import Unlearning
+from explorer.records import Visit
 from explorer.spec import catalog, options
 from explorer.spec.forget import ForgetSet
 from explorer.spec.recipes import SampleSizes
@@ -24,35 +26,35 @@ OTHERS = [name for name in catalog.METHODS if name != "ascent"]
 
 
 @pytest.fixture
-def small(setups):
+def small(workspaces):
     """In float64: 12 threes to forget, among 120 digits."""
-    setup = finish(setups.get(options.resolve({}), CPU))
+    workspace = finish(workspaces.get(options.resolve({}), CPU))
+    materials = workspace.materials
     train, test = (
-        replace(split.stratified(size), prepare=lambda x: setup.materials.plan.preprocessing(x).double())
-        for split, size in ((setup.materials.train, 120), (setup.materials.test, 20))
+        replace(split.stratified(size), preprocess=lambda x: materials.blueprint.preprocessing(x).double())
+        for split, size in ((materials.train, 120), (materials.test, 20))
     )
-    model, facts = copy.deepcopy(setup.base.model).double(), setup.problem.provenance
-    return Problem(
-        model,
-        train,
-        test,
-        list("0123456789"),
-        ForgetSet.parse(None, 3),
-        "float32",
-        SampleSizes(99, 9, 9, 9),
-        facts,
-        True,
-    )
+    model, limits = workspace.base.model.copy(), SampleSizes(99, 9, 9, 9)
+    model.module.double()
+    splits = make_splits(train, test, materials.classes, ForgetSet.parse(None, 3), limits, CPU, trains_on_retain=True)
+    return make_setup(model, splits, "float32", workspace.setup.provenance)
 
 
 def spec_of(**given):
     return options.resolve({"lr": 0.01, "batch_size": 4, "epochs": 1, "optimizer": "sgd"} | given).runs()[0]
 
 
-def climbed(problem, **given):
-    ascent = Ascent(problem, spec_of(**given), np.arange(len(problem.forget), dtype=float))
-    finish(runs.climb(ascent))
-    return ascent
+def unlearned(setup, **given):
+    """The final model, the steps, and the forget and retain batches of the first epoch."""
+    spec, forget = spec_of(**given), setup.splits.forget
+    unlearning = Unlearning(setup, spec, np.arange(len(forget), dtype=float))
+    visit, *_ = (event for event in list(unlearning.fit()) if isinstance(event, Visit))
+    return SimpleNamespace(
+        model=unlearning.model.module,
+        steps=unlearning.log.steps,
+        batches=[replace(forget, ids=np.array(rows)) for rows in visit.batches],
+        retain_batches=setup.splits.retain_batches(spec.batch_size, spec.seed),
+    )
 
 
 def flat(tensors):
@@ -75,9 +77,14 @@ def slow_losses(method, logits, original, label, wrong):
 
 @pytest.mark.parametrize("method", OTHERS)
 def test_three_steps_are_those_of_the_formula(small, method):
-    ascent = climbed(small, method=method, retain_weight=0.3, batchnorm="frozen", ascent_dropout=False)
-    base, model, alpha = small.model, copy.deepcopy(small.model).eval(), 1 if method == "finetune" else 0.3
-    wrong = dict(zip(small.forget.ids, ascent._wrong(small.forget).tolist(), strict=True))
+    run = unlearned(small, method=method, retain_weight=0.3, batchnorm="frozen", ascent_dropout=False)
+    base, model, alpha = (
+        small.original.model.module,
+        copy.deepcopy(small.original.model.module).eval(),
+        1 if method == "finetune" else 0.3,
+    )
+    shifts = np.random.RandomState([0, 3]).randint(1, 10, len(small.splits.forget.targets))
+    wrong = {row: (3 + shifts[row]) % 10 for row in small.splits.forget.ids}
     assert 3 not in wrong.values() and len(set(wrong.values())) > 3
 
     def mean_loss(batch, side):
@@ -87,44 +94,47 @@ def test_three_steps_are_those_of_the_formula(small, method):
             losses.append(slow_losses(method, model(x)[0], base(x)[0].detach(), y[0], wrong.get(one.ids[0], 0))[side])
         return sum(losses) / len(losses)
 
-    x, y = small.forget.tensors()
+    x, y = small.splits.forget.tensors()
     pull = flat(torch.autograd.grad(torch.nn.functional.cross_entropy(model(x), y), model.parameters())).abs()
     moves = pull > pull.sort().values[(len(pull) - 1) // 2] if method == "salun" else torch.ones_like(pull)
-    for forget, retain, step in zip(ascent.batches, ascent.retain_batches, ascent.steps, strict=False):
+    for forget, retain, step in zip(run.batches, run.retain_batches, run.steps, strict=False):
         loss = (1 - alpha) * mean_loss(forget, 0) + alpha * mean_loss(retain, 1)
         gradient = flat(torch.autograd.grad(loss, model.parameters())) * moves
         assert step.grad_norm == pytest.approx(gradient.norm().item(), rel=1e-8)
         sizes = [parameter.numel() for parameter in model.parameters()]
         for parameter, piece in zip(model.parameters(), gradient.split(sizes), strict=True):
             parameter.data -= 0.01 * piece.view(parameter.shape)
-    moved = flat(ascent.model.parameters()) - flat(base.parameters())
+    moved = flat(run.model.parameters()) - flat(base.parameters())
     torch.testing.assert_close(moved, flat(model.parameters()) - flat(base.parameters()), rtol=1e-6, atol=1e-13)
-    assert len(ascent.steps) == 3 and moved.norm() > 1e-6
+    assert len(run.steps) == 3 and moved.norm() > 1e-6
     if method == "salun":
         assert 0.45 < (moved != 0).double().mean() <= 0.5
 
 
 @pytest.mark.parametrize("shared", [True, False])
 def test_the_statistics_see_both_batches_together_or_in_turn(small, shared):
-    ascent, model = climbed(small, method="neggrad+", lr=0, shared_pass=shared), copy.deepcopy(small.model).train()
-    for forget, retain in zip(ascent.batches, ascent.retain_batches, strict=False):
+    run, model = (
+        unlearned(small, method="neggrad+", lr=0, shared_pass=shared),
+        copy.deepcopy(small.original.model.module).train(),
+    )
+    for forget, retain in zip(run.batches, run.retain_batches, strict=False):
         for batch in [retain + forget] if shared else [retain, forget]:
             model(batch.tensors()[0])
-    torch.testing.assert_close(flat(ascent.model.buffers()), flat(model.buffers()))
+    torch.testing.assert_close(flat(run.model.buffers()), flat(model.buffers()))
 
 
 def test_retain_batches_ignore_the_order_and_hold_no_sample_that_is_reported_on(small):
     given = {"method": "finetune", "batch_size": 5, "epochs": 2}
-    first, *others = (climbed(small, order=order, **given) for order in ("random", "high-low", "shuffled-batches"))
+    first, *others = (unlearned(small, order=order, **given) for order in ("random", "high-low", "shuffled-batches"))
     assert all(torch.equal(flat(each.model.parameters()), flat(first.model.parameters())) for each in others)
     trained = {row for batch in first.retain_batches for row in batch.ids}
-    assert len(trained) == 50 and len(small.retain) == 54
-    assert trained.isdisjoint([*small.retain.ids, *small.live_train.ids, *small.forget.ids])
+    assert len(trained) == 50 and len(small.splits.retain_sample) == 54
+    assert trained.isdisjoint([*small.splits.retain_sample.ids, *small.splits.live_train.ids, *small.splits.forget.ids])
 
 
-def test_neggrad_without_its_retain_term_is_ascent(setups):
+def test_neggrad_without_its_retain_term_is_ascent(workspaces):
     plain, same = (
-        perform(request(order="high-low", lr=None, **given), setups)[0]
+        perform(request(order="high-low", lr=None, **given), workspaces)[0]
         for given in ({}, {"method": "neggrad+", "retain_weight": 0})
     )
     assert plain.id != same.id and plain.spec.lr == same.spec.lr

@@ -9,8 +9,10 @@ from torch import nn
 from torch.nn import functional as F
 
 import explorer
-from explorer.engine import gradnorm, layers, proxies
-from explorer.engine.inputs import Samples
+from explorer.engine import proxies
+from explorer.engine.models.adapter import wrap
+from explorer.engine.proxies import gradient_norm
+from explorer.engine.samples import Samples
 from explorer.spec import catalog
 from explorer.store import tensors
 from explorer.tasks import finish
@@ -29,7 +31,8 @@ def one_entropy(model, x, sample, passes, rate):
     def drop(_, inputs):
         return inputs[0] * torch.tensor(stream.random(inputs[0].shape, np.float32) >= rate) / (1 - rate)
 
-    with layers.heads(model)[0].register_forward_pre_hook(drop), torch.no_grad():
+    *_, head = (layer for layer in model.modules() if isinstance(layer, nn.Linear))
+    with head.register_forward_pre_hook(drop), torch.no_grad():
         for _ in range(passes):
             total += model(x).softmax(1) / passes
     return -(total * total.log()).sum().item()
@@ -37,15 +40,17 @@ def one_entropy(model, x, sample, passes, rate):
 
 @pytest.mark.parametrize("model", ["cnn", "vit-micro"])
 @pytest.mark.parametrize("proxy", catalog.PROXIES)
-def test_each_proxy_equals_a_one_sample_at_a_time_version(setups, model, proxy):
+def test_each_proxy_equals_a_one_sample_at_a_time_version(workspaces, model, proxy):
     settings = request(model=model, proxy=proxy, passes=5, dropout=0.3).settings
-    problem = finish(setups.get(settings, CPU)).problem
-    before, stream = tensors.digest(problem.model.state_dict()), torch.get_rng_state()
-    scores = finish(proxies.score(problem, settings))
-    assert tensors.digest(problem.model.state_dict()) == before and torch.equal(torch.get_rng_state(), stream)
+    setup = finish(workspaces.get(settings, CPU)).setup
+    before, stream = tensors.digest(setup.original.model.module.state_dict()), torch.get_rng_state()
+    scores = finish(proxies.score_original(setup, settings))
+    assert tensors.digest(setup.original.model.module.state_dict()) == before and torch.equal(
+        torch.get_rng_state(), stream
+    )
 
-    plain, expected = copy.deepcopy(problem.model).double().eval(), []
-    for one in problem.forget.batches(1):
+    plain, expected = copy.deepcopy(setup.original.model.module).double().eval(), []
+    for one in setup.splits.forget.batches(1):
         x, y = one.tensors()
         reference = {
             "mc-dropout": lambda x, y, sample: one_entropy(plain, x, sample, 5, 0.3),
@@ -81,14 +86,17 @@ class Awkward(nn.Module):
 def test_gradient_norms_are_exact_for_any_layer(build):
     torch.manual_seed(0)
     model, x, y = build().double().eval(), torch.randn(7, 3, 40, 40).double(), np.arange(7) % 3
-    norms = finish(gradnorm.gradient_norms(model, Samples(x, y, np.arange(7), lambda batch: batch), chunk=4))
+    samples = Samples(x, y, np.arange(7), lambda batch: batch)
+    score = gradient_norm.make_gradient_norm_scorer(wrap(model, x[:2]), samples, None)
+    norms = np.concatenate([score(batch).values for batch in samples.batches(4)])
     np.testing.assert_allclose(norms, [one_norm(model, x[[i]], torch.tensor(y[[i]])) for i in range(7)], rtol=1e-8)
 
 
 def test_every_layer_of_a_resnet_takes_the_fast_path():
     torch.manual_seed(0)
     model = timm.create_model("resnet18", num_classes=3, zero_init_last=False).eval()
-    rules = gradnorm._proven_rules(model, Samples(torch.randn(3, 3, 64, 64), np.arange(3), np.arange(3), lambda x: x))
+    samples = Samples(torch.randn(3, 3, 64, 64), np.arange(3), np.arange(3), lambda x: x)
+    rules = gradient_norm.verified_rules(wrap(model, samples.inputs()), samples)
     assert sum(len(list(layer.parameters())) for layer in rules) == len(list(model.parameters()))
 
 

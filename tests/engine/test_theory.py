@@ -5,18 +5,18 @@ import torch
 from support import perform
 from torch import nn
 
-from explorer.analysis import theory as reading
-from explorer.engine import theory
-from explorer.engine.inputs import Samples
+from explorer.analysis import theory
+from explorer.engine.models.adapter import wrap
+from explorer.engine.samples import Samples
+from explorer.engine.theory import equations
 from explorer.store import local, shipped
-from explorer.tasks import finish
 
 
 @pytest.fixture
 def tiny():
     """Five one-sample losses of a smooth model, with their gradients and dense Hessians."""
     torch.manual_seed(0)
-    landscape = theory.Landscape(nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 2)))
+    landscape = equations.Landscape(wrap(nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 2)), torch.zeros(2, 3)))
     samples = Samples(torch.randn(5, 3), np.arange(5) % 2, np.arange(5), lambda x: x)
     losses, origin = [landscape.loss(one) for one in samples.batches(1)], landscape.origin
     gradients = [torch.autograd.functional.jacobian(loss, origin) for loss in losses]
@@ -25,13 +25,15 @@ def tiny():
 
 def test_the_interaction_sum_equals_the_dense_double_sum(tiny):
     losses, origin, g, H = tiny
-    torch.testing.assert_close(theory.interaction(losses, origin), sum(H[s] @ g[t] for s in range(5) for t in range(s)))
+    torch.testing.assert_close(
+        equations.interaction(losses, origin), sum(H[s] @ g[t] for s in range(5) for t in range(s))
+    )
 
 
 @pytest.mark.parametrize("count", [2, 5])
 def test_the_gap_grows_as_eta_squared_and_the_error_as_eta_cubed(tiny, count):
     losses, origin, *_ = tiny
-    gaps = reading.frame(finish(theory.order_gap(losses[:count], origin, [1e-4, 1e-3, 1e-2])))
+    gaps = theory.frame(list(equations.order_gaps(losses[:count], origin, [1e-4, 1e-3, 1e-2])))
     slopes = np.polyfit(np.log(gaps.eta), np.log(gaps[["measured", "error"]]), 1)[0]
     assert slopes == pytest.approx([2, 3], abs=0.02)
     assert gaps.cosine.min() > 0.999
@@ -39,41 +41,41 @@ def test_the_gap_grows_as_eta_squared_and_the_error_as_eta_cubed(tiny, count):
 
 def test_equations_9_and_10_equal_their_dense_forms(tiny):
     losses, origin, g, H = tiny
-    (gap,) = finish(theory.order_gap(losses[:2], origin, [0.1]))
+    (gap,) = list(equations.order_gaps(losses[:2], origin, [0.1]))
     assert gap.predicted == pytest.approx(0.01 * (H[1] @ g[0] - H[0] @ g[1]).norm().item())
     dense = torch.linalg.matrix_norm(H[1], 2) * g[0].norm() + torch.linalg.matrix_norm(H[0], 2) * g[1].norm()
-    assert theory.bound(*losses[:2], origin) == pytest.approx(dense.item(), rel=1e-4)
+    assert equations.bound(*losses[:2], origin) == pytest.approx(dense.item(), rel=1e-4)
 
 
 def test_equation_12_and_its_dropped_term_add_up_to_the_measured_rise(tiny):
     losses, origin, g, H = tiny
-    moves = theory.path(losses[1:], origin, 1e-3)
-    last = finish(theory.retain_rise(losses[0], origin, moves))[-1]
+    moves = equations.path(losses[1:], origin, 1e-3)
+    last = list(equations.retain_rise(losses[0], origin, moves))[-1]
     assert last.first_order == pytest.approx((g[0] @ moves[-1]).item())
     assert last.second_order == pytest.approx((moves[-1] @ H[0] @ moves[-1]).item() / 2)
     assert last.measured - last.first_order == pytest.approx(last.second_order, rel=0.05)
 
 
 def test_the_toy_is_exact_for_quadratics_and_off_by_eta_cubed_otherwise():
-    exact = reading.toy(0.4, 2, 1, quartic=0)
+    exact = theory.toy(0.4, 2, 1, quartic=0)
     np.testing.assert_allclose(exact.measured, exact.predicted)
     errors = [
-        np.linalg.norm(toy.measured - toy.predicted) for toy in (reading.toy(eta, 2, 1, 1) for eta in (0.02, 0.01))
+        np.linalg.norm(toy.measured - toy.predicted) for toy in (theory.toy(eta, 2, 1, 1) for eta in (0.02, 0.01))
     ]
     assert errors[0] / errors[1] == pytest.approx(8, rel=0.05)
 
 
 def test_agreement_is_the_longest_stretch_with_a_small_error():
     eta = 10.0 ** np.arange(-6, 0)
-    found = reading.agreement(
+    found = theory.agreement(
         pd.DataFrame({"eta": eta, "measured": eta**2, "error": eta**2 * [1, 0, 0, 0, 1, 0], "cosine": 1})
     )
     assert (found.lowest, found.highest, found.breaks_at, found.slope) == pytest.approx((1e-5, 1e-3, 1e-2, 2))
 
 
 def test_on_a_real_network_the_slope_is_two_as_in_the_shipped_check():
-    perform(asked := reading.request("vit-micro"))
+    perform(asked := theory.request("vit-micro"))
     for report in (local.report(asked.id), shipped.report(asked.id)):
         for part in ("pair", "epoch"):
-            assert reading.agreement(pd.DataFrame(report.body[part])).slope == pytest.approx(2, abs=0.02)
+            assert theory.agreement(pd.DataFrame(report.body[part])).slope == pytest.approx(2, abs=0.02)
         assert report.body["bound"] * 1e-16 > report.body["pair"][0]["predicted"]

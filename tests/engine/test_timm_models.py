@@ -9,7 +9,8 @@ import torch
 from support import compare, image_folder, perform, request
 
 from explorer.data import sources
-from explorer.engine import layers, models, survey
+from explorer.engine.models import profile, zoo
+from explorer.engine.models.adapter import wrap
 from explorer.errors import UserError
 from explorer.jobs import estimate, speeds
 from explorer.spec import options
@@ -31,15 +32,15 @@ FAMILIES = {  # whether it has BatchNorm, and the input that it gets
 
 
 @pytest.fixture
-def surveyed_here(monkeypatch):
+def profiled_here(monkeypatch):
     """Spares each test a process that loads torch."""
     monkeypatch.setattr(
-        model_profiles, "_profile", lambda given: json.dumps(asdict(survey.survey(Origin(**json.loads(given)))))
+        model_profiles, "_profile", lambda given: json.dumps(asdict(profile.profile(Origin(**json.loads(given)))))
     )
 
 
 @pytest.mark.parametrize("name", FAMILIES)
-def test_each_family_runs_on_own_images(tmp_path, surveyed_here, name):
+def test_each_family_runs_on_own_images(tmp_path, profiled_here, name):
     finish(sources.add("mine", image_folder(tmp_path / "images", ("ant", "bee"), train=2, test=1)))
     torch.manual_seed(0)
     model = timm.create_model(name, num_classes=2).eval()
@@ -49,18 +50,19 @@ def test_each_family_runs_on_own_images(tmp_path, surveyed_here, name):
     batchnorm, size = FAMILIES[name]
     assert (run.status, run.steps, run.spec.batchnorm) == ("done", 2, "update" if batchnorm else "frozen")
     assert run.drift > 0 and bool(run.weights_only) == batchnorm
-    assert models.blueprint(run.spec, 2).preprocessing.size == size
+    assert zoo.make_blueprint(run.spec, 2).preprocessing.size == size
 
 
 @pytest.mark.parametrize("name", ["deit_tiny_distilled_patch16_224", "levit_128s"])
 def test_dropout_comes_before_both_heads(name):
     torch.manual_seed(0)
     model, x = timm.create_model(name, num_classes=3).eval(), torch.randn(2, 3, 224, 224)
-    first, second = layers.heads(model)
-    torch.testing.assert_close(layers.forward(model, x, torch.zeros_like)[1], (first.bias + second.bias) / 2)
+    first, second = model.get_classifier()
+    first, second = (getattr(head, "linear", head) for head in (first, second))
+    torch.testing.assert_close(wrap(model, x)(x, before_head=torch.zeros_like)[1], (first.bias + second.bias) / 2)
 
 
-def test_a_model_is_surveyed_in_a_process_of_its_own_and_forecast_by_its_size():
+def test_a_model_is_profiled_in_a_process_of_its_own_and_forecast_by_its_size():
     given = {"dataset": "cifar10", "batch_size": None, "lr": None}
     transformer, resnet = request(model="timm:vit_small_patch16_224", **given), request(model="resnet18", **given)
     assert transformer.settings.batchnorm == "frozen" and transformer.settings.lr == resnet.settings.lr
@@ -72,7 +74,7 @@ def test_a_model_is_surveyed_in_a_process_of_its_own_and_forecast_by_its_size():
     )  # the download takes as long for both
 
 
-def test_weights_that_only_a_url_has_are_refused_not_replaced_by_random_ones(home, surveyed_here):
+def test_weights_that_only_a_url_has_are_refused_not_replaced_by_random_ones(home, profiled_here):
     before = set(home.glob("bases/*"))
     with pytest.raises(UserError, match=r"not on Hugging Face, only at https://.*--weights"):
         compare(model="timm:legacy_seresnet18")

@@ -1,4 +1,4 @@
-"""Each sample's fate, the map and CKA, against plain PyTorch and dense float64."""
+"""Each sample's outcome, the map and CKA, against plain PyTorch and dense float64."""
 
 import copy
 import sqlite3
@@ -11,28 +11,29 @@ import torch
 from support import command, compare, perform, request
 
 from explorer.analysis import sample_history
-from explorer.engine import runs as engine
-from explorer.engine import sidelines, similarity
-from explorer.engine.ascent import Ascent
-from explorer.engine.watching import MOST_FRAMES, Watch, thinned
+from explorer.engine.audit.alignment import place_on_map
+from explorer.engine.callbacks import MAX_SNAPSHOTS, LiveEvaluation, thin_out
+from explorer.engine.runtime import background
+from explorer.engine.tracking import make_tracker
+from explorer.engine.unlearning import Unlearning
 from explorer.records import Snapshot, TrackedSamples
 from explorer.spec.request import Request
 from explorer.store import database, library, local, tensors, weights
 from explorer.tasks import finish
 
 
-def final_model(problem, run):
-    model = copy.deepcopy(problem.model)
+def final_model(original, run):
+    model = copy.deepcopy(original)
     model.load_state_dict(tensors.load(weights.run_path(run.id))[0])
     return model.eval()
 
 
 @torch.no_grad()
-def test_the_last_frame_and_the_export_are_what_the_final_weights_say(problem, tmp_path):
+def test_the_last_frame_and_the_export_are_what_the_final_weights_say(cnn, setup, tmp_path):
     with torch.enable_grad():
         (run,) = compare(order="high-low", batch_size=4, eval_points=7)
-    x = problem.forget.tensors()[0]
-    model, (own,) = final_model(problem, run), sample_history.load([run])
+    x = setup.splits.forget.tensors()[0]
+    model, (own,) = final_model(cnn, run), sample_history.load([run])
     assert own.steps == library.points([run.id]).step.tolist()
     assert own.snapshots[-1].predicted == own.tracked.last == model(x).argmax(1).tolist()
     np.testing.assert_allclose(own.snapshots[-1].belief, 100 * model(x).softmax(1)[:, 3], atol=0.51)
@@ -61,44 +62,44 @@ def test_a_sample_is_forgotten_from_the_step_after_which_it_never_returns():
     )
 
 
-def test_watching_changes_no_weight(problem):
+def test_watching_changes_no_weight(setup):
     spec, ends = request(order="random").run, []
-    for watch in (None, finish(Watch(problem).begin())):
-        finish(engine.climb(ascent := Ascent(problem, spec, np.zeros(138)), watch))
-        ends.append(tensors.digest(ascent.model.state_dict()))
+    for callbacks in ([], [LiveEvaluation(setup, spec, finish(make_tracker(setup)))]):
+        finish((unlearning := Unlearning(setup, spec, np.zeros(138), callbacks)).fit())
+        ends.append(tensors.digest(unlearning.model.module.state_dict()))
     assert ends[0] == ends[1]
 
 
 @torch.no_grad()
-def test_the_map_is_one_linear_projection_and_says_what_it_keeps(problem):
+def test_the_map_is_one_linear_projection_and_says_what_it_keeps(cnn, setup):
     with torch.enable_grad():
-        runs, watch = compare(eval_points=1, lr=1e-3), finish(Watch(problem).begin())
-    x = torch.cat([problem.forget[watch.mapped].tensors()[0], watch.bystanders.tensors()[0]])
-    start = problem.model[:-1](x).double().numpy()
-    dense = np.concatenate([each for run in runs for each in (start, final_model(problem, run)[:-1](x).numpy())])
+        runs, tracker = compare(eval_points=1, lr=1e-3), finish(make_tracker(setup))
+    x = torch.cat([setup.splits.forget[tracker.mapped].tensors()[0], tracker.mapped_retain.tensors()[0]])
+    start = cnn[:-1](x).double().numpy()
+    dense = np.concatenate([each for run in runs for each in (start, final_model(cnn, run)[:-1](x).numpy())])
     dense -= start.mean(0)
     followed = sample_history.load(runs)
     axes, kept = sample_history.shared_map(followed)
     drawn = np.concatenate(
         [sample_history.places(frame, each.tracked) @ axes for each in followed for frame in each.snapshots]
     )
-    np.testing.assert_allclose(drawn, dense @ watch.axes.T @ axes, atol=abs(drawn).max() / 60)
+    np.testing.assert_allclose(drawn, dense @ tracker.axes.T @ axes, atol=abs(drawn).max() / 60)
     assert kept == pytest.approx(np.square(drawn).sum() / np.square(dense).sum(), rel=1e-3)
 
     # A model with the same features in another order and scale lands on the same places.
-    other, turn = copy.deepcopy(problem.model), torch.randperm(128, generator=torch.Generator().manual_seed(0))
-    other[-2].register_forward_hook(lambda _, __, features: 3 * features[:, turn])
-    np.testing.assert_allclose(finish(similarity.aligned(watch, other)), watch.place(start), atol=0.01)
+    other, turn = setup.original.model.copy(), torch.randperm(128, generator=torch.Generator().manual_seed(0))
+    other.module[-2].register_forward_hook(lambda _, __, features: 3 * features[:, turn])
+    np.testing.assert_allclose(finish(place_on_map(tracker, other)), tracker.project(start), atol=0.01)
 
 
-def test_cka_against_a_dense_float64_version(problem, setups):
-    (run,) = perform(request(order="random", lr=1e-3), setups)
-    perform(Request(kind="audit", settings=run.spec.comparison()), setups)
+def test_cka_against_a_dense_float64_version(cnn, setup, workspaces):
+    (run,) = perform(request(order="random", lr=1e-3), workspaces)
+    perform(Request(kind="audit", settings=run.spec.comparison()), workspaces)
     found = library.audit(run.id).cka
     assert list(found) == ["0", "1", "3", "4", "7", "8", "12"]
-    models = [copy.deepcopy(model).double() for model in (problem.model, final_model(problem, run))]
+    models = [copy.deepcopy(model).double() for model in (cnn, final_model(cnn, run))]
     for block in ("7", "8", "12"):
-        for on, samples in (("forget", problem.forget), ("retain", problem.retain.stratified(140))):
+        for on, samples in (("forget", setup.splits.forget), ("retain", setup.splits.retain_sample.stratified(140))):
             x, y = (m[: int(block) + 1](samples.tensors()[0].double()).flatten(1).detach() for m in models)
             x, y = x - x.mean(0), y - y.mean(0)
             dense = (y.T @ x).norm() ** 2 / (x.T @ x).norm() / (y.T @ y).norm()
@@ -106,25 +107,25 @@ def test_cka_against_a_dense_float64_version(problem, setups):
     assert found["12"].retrained.forget < found["12"].original.forget < 0.999
 
 
-def test_an_older_run_is_repeated_for_its_pictures_and_a_large_set_is_sampled_until_asked(setups):
-    (run,) = perform(request(order="reshuffled", forget="3+5", epochs=2), setups)
+def test_an_older_run_is_repeated_for_its_pictures_and_a_large_set_is_sampled_until_asked(workspaces):
+    (run,) = perform(request(order="reshuffled", forget="3+5", epochs=2), workspaces)
     before = sample_history.load([run])
     assert (len(before[0].tracked.samples), len(before[0].tracked.followed)) == (275, 140)
     with database.connect(write=True) as db:
         for table in ("frames", "casts", "visits"):
             db.execute(f"DELETE FROM {table}")
     assert not sample_history.load([run])
-    perform(Request(kind="pictures", settings=run.spec.comparison()), setups)
+    perform(Request(kind="pictures", settings=run.spec.comparison()), workspaces)
     assert sample_history.load([run]) == before and local.runs([run.id])[run.id] == run
-    perform(Request(kind="pictures", settings=run.spec.comparison(), followed=5000), setups)
+    perform(Request(kind="pictures", settings=run.spec.comparison(), followed=5000), workspaces)
     (whole,) = sample_history.load([run])
     assert whole.snapshots[-1].predicted == before[0].tracked.last and whole.tracked.mapped == before[0].tracked.mapped
 
 
 def test_a_long_runs_recording_stays_under_100_kb(home):
-    assert thinned({1, 2, 3}, 8) == {1, 2, 3} and thinned(set(range(1, 101)), 4) == {25, 50, 75, 100}
+    assert thin_out({1, 2, 3}, 8) == {1, 2, 3} and thin_out(set(range(1, 101)), 4) == {25, 50, 75, 100}
     (run,) = compare(order="random", batch_size=1, epochs=1, eval_points=138, lr=1e-5)
-    assert len(local.snapshots([run.id])) == 1 + MOST_FRAMES
+    assert len(local.snapshots([run.id])) == 1 + MAX_SNAPSHOTS
     with closing(sqlite3.connect(home / "store.sqlite", isolation_level=None)) as db:
         pages = []
         for statement in ("VACUUM", "DELETE FROM frames; DELETE FROM casts; VACUUM"):
@@ -135,11 +136,11 @@ def test_a_long_runs_recording_stays_under_100_kb(home):
     assert 20_000 < pages[0] - pages[1] < 100_000
 
 
-def test_sharing_evaluations_among_cores_changes_no_bit(setups):
+def test_sharing_evaluations_among_cores_changes_no_bit(workspaces):
     stored = []
     for cores in (1, 2):
-        with sidelines.using(cores):
-            (run,) = perform(request(order="random", forget="10%"), setups)
+        with background.using_cores(cores):
+            (run,) = perform(request(order="random", forget="10%"), workspaces)
         stored.append([run.final, local.points([run.id]), local.snapshots([run.id])])
         local.delete([run.id])
     assert stored[0] == stored[1]

@@ -10,9 +10,11 @@ from support import CPU, SHORT, compare, perform, request
 from torch import nn
 
 import explorer
-from explorer.engine import devices, runs
-from explorer.engine.ascent import Ascent
+from explorer.engine.runtime import devices
+from explorer.engine.unlearning import Unlearning
 from explorer.errors import UserError
+from explorer.jobs.execute import execute
+from explorer.jobs.workspaces import Workspaces
 from explorer.records import Point, Step
 from explorer.spec import catalog
 from explorer.spec.orders import ORDERS
@@ -52,22 +54,22 @@ def test_ascent_equals_the_update_rule_written_by_hand_in_float64(optimizer):
     np.testing.assert_allclose(result.steps[["loss", "grad_norm", "drift"]], expected, rtol=1e-10)
 
 
-def test_ascent_with_batchnorm_equals_a_plain_training_mode_loop(problem):
+def test_ascent_with_batchnorm_equals_a_plain_training_mode_loop(cnn, setup):
     """Both in float64: in float32, rounding can flip a ReLU on one side."""
     given = SHORT | {"order": "random", "ascent_dropout": False, "optimizer": "sgd", "lr": 1e-3, "bn_momentum": 0.3}
-    splits = problem.train.tensors(), problem.live_test.tensors()
-    result = explorer.compare(copy.deepcopy(problem.model).double(), *splits, forget_class=3, device="cpu", **given)
+    splits = setup.splits.train.tensors(), setup.splits.live_test.tensors()
+    result = explorer.compare(copy.deepcopy(cnn).double(), *splits, forget_class=3, device="cpu", **given)
 
-    plain = copy.deepcopy(problem.model).double().train()
+    plain = copy.deepcopy(cnn).double().train()
     for layer in plain.modules():
         layer.momentum = 0.3
-    x, y = problem.forget.tensors()
+    x, y = setup.splits.forget.tensors()
     for rows in torch.tensor(np.random.RandomState(0).permutation(len(y))).split(16):
         plain.zero_grad()
         nn.functional.cross_entropy(plain(x[rows].double()), y[rows]).backward()
         for parameter in plain.parameters():
             parameter.data += 1e-3 * parameter.grad
-    assert (flat(plain) - flat(problem.model)).norm() > 0.01
+    assert (flat(plain) - flat(cnn)).norm() > 0.01
     torch.testing.assert_close(result.models["random", 0].state_dict(), plain.state_dict(), rtol=1e-9, atol=1e-11)
 
 
@@ -79,10 +81,10 @@ def test_one_full_batch_gives_the_same_result_in_any_order():
 
 
 @pytest.mark.parametrize("optimizer", catalog.OPTIMIZERS)
-def test_rate_zero_with_frozen_statistics_changes_nothing(problem, optimizer):
+def test_rate_zero_with_frozen_statistics_changes_nothing(cnn, optimizer):
     (run,) = compare(lr=0, batchnorm="frozen", order="high-low", optimizer=optimizer)
     assert run.final == run.original and run.drift == 0
-    assert tensors.digest(final_weights(run)) == tensors.digest(problem.model.state_dict())
+    assert tensors.digest(final_weights(run)) == tensors.digest(cnn.state_dict())
 
 
 def test_the_same_spec_gives_the_same_numbers_alone_or_in_company(home, tmp_path, monkeypatch):
@@ -108,42 +110,42 @@ def test_the_defaults_set_the_orderings_clearly_apart():
     assert low_high.final.forget_test_acc > high_low.final.forget_test_acc + 15
 
 
-def test_orderings_advance_together_from_step_zero(problem):
-    events = list(runs.compare(problem, request().settings.runs(), np.arange(len(problem.forget), dtype=float)))
+def test_orderings_advance_together_from_step_zero():
+    events = list(execute(request(), Workspaces(), CPU))
     assert [event.step for event in events if isinstance(event, Step)] == [n for n in range(1, 10) for _ in range(3)]
     assert [event.step for event in events if isinstance(event, Point)] == [n for n in (0, 3, 6, 9) for _ in range(3)]
 
 
-def test_orderings_take_turns_where_memory_is_short(problem, monkeypatch):
+def test_orderings_take_turns_where_memory_is_short(monkeypatch):
     monkeypatch.setattr(devices, "free_memory", lambda _: 1)
-    events = runs.compare(problem, request().settings.runs(), np.zeros(len(problem.forget)))
+    events = execute(request(batchnorm="frozen"), Workspaces(), CPU)
     assert [event.step for event in events if isinstance(event, Step)] == [*range(1, 10)] * 3
 
 
-def test_final_figures_match_a_direct_count(problem):
+def test_final_figures_match_a_direct_count(cnn, setup):
     (run,) = compare(order="high-low", batch_size=4)
-    model = copy.deepcopy(problem.model)
+    model = copy.deepcopy(cnn)
     model.load_state_dict(final_weights(run))
-    x, y = problem.test.tensors()
+    x, y = setup.splits.test.tensors()
     guesses = model(x).argmax(1)
     assert run.final.per_class == pytest.approx(
         [100 * (guesses[y == c] == c).double().mean().item() for c in range(10)]
     )
     assert run.final.retain_test_acc == pytest.approx(100 * (guesses == y)[y != 3].double().mean().item())
     assert run.final.predicted == guesses[y == 3].bincount(minlength=10).tolist()
-    assert run.drift == pytest.approx((flat(model) - flat(problem.model)).norm().item(), rel=1e-4)
+    assert run.drift == pytest.approx((flat(model) - flat(cnn)).norm().item(), rel=1e-4)
 
 
-def test_the_sketch_keeps_lengths_and_is_linear(problem):
+def test_the_sketch_keeps_lengths_and_is_linear(setup):
     def moved(scale):
-        model, stream = copy.deepcopy(problem.model), torch.Generator().manual_seed(0)
-        for parameter in model.parameters():
+        model, stream = setup.original.model.copy(), torch.Generator().manual_seed(0)
+        for parameter in model.parameters:
             parameter.data += scale * torch.rand(parameter.shape, generator=stream)
         return model
 
-    once, twice = (np.array(problem.displacement.sketch(moved(scale))) for scale in (0.1, 0.2))
+    once, twice = (np.array(setup.original.displacement.sketch(moved(scale))) for scale in (0.1, 0.2))
     np.testing.assert_allclose(twice, 2 * once, atol=1e-3)
-    assert np.linalg.norm(once) == pytest.approx(problem.displacement.drift(moved(0.1)).item(), rel=0.3)
+    assert np.linalg.norm(once) == pytest.approx(setup.original.displacement.drift(moved(0.1)).item(), rel=0.3)
 
 
 def test_a_diverged_run_keeps_its_finite_trajectory():
@@ -152,15 +154,6 @@ def test_a_diverged_run_keeps_its_finite_trajectory():
     assert (run.status, run.final, run.drift) == ("diverged", None, None)
     assert 0 < run.steps == len(steps) < 35
     assert np.isfinite(steps[["loss", "grad_norm", "drift"]].to_numpy(float)).all()
-
-
-def test_buffered_steps_stop_at_the_same_divergence_as_unbuffered_ones(problem):
-    spec, scores = request(lr=1e6, batchnorm="frozen", batch_size=4).run, np.zeros(len(problem.forget))
-    eager, buffered = Ascent(problem, spec, scores), Ascent(problem, spec, scores)
-    finish(runs.climb(eager))
-    for step in range(1, 17):
-        buffered.step(step)
-    assert list(buffered.read()) == eager.steps and buffered.diverged
 
 
 @pytest.mark.parametrize(
@@ -185,18 +178,35 @@ def test_a_batch_of_one_on_a_1x1_map_is_refused_before_any_training(home, size):
     assert set(home.glob("bases/*")) == before
 
 
-def test_splitting_a_large_batch_is_exact(problem, monkeypatch):
-    spec, ends = request(batch_size=138, batchnorm="frozen", lr=1e-2, epochs=2).run, []
-    for budget in (2**30, 10 * problem.footprint.sample_bytes):
-        monkeypatch.setattr(devices, "activation_budget", lambda _, budget=budget: budget)
-        finish(runs.climb(ascent := Ascent(problem, spec, np.zeros(138))))
-        ends.append(flat(ascent.model) - flat(problem.model))
-    assert problem.footprint.piece(spec) == 10
-    assert (ends[0] - ends[1]).norm() < 1e-3 * ends[0].norm()
+def change_after_two_full_batches(setup):
+    spec = request(batch_size=138, batchnorm="frozen", lr=1e-2, epochs=2).run
+    finish((unlearning := Unlearning(setup, spec, np.zeros(138))).fit())
+    return flat(unlearning.model.module) - flat(setup.original.model.module)
 
 
-def test_a_batch_that_neither_fits_nor_can_be_split_is_refused(problem):
-    huge = dataclasses.replace(problem.footprint, sample_bytes=devices.free_memory(CPU))
+def test_splitting_a_large_batch_is_exact(setup, cnn, monkeypatch):
+    whole, sizes = change_after_two_full_batches(setup), []
+    monkeypatch.setattr(devices, "activation_budget", lambda _: 10 * setup.memory.sample_bytes)
+    cnn.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0])))
+    assert (change_after_two_full_batches(setup) - whole).norm() < 1e-3 * whole.norm()
+    assert sizes == ([10] * 13 + [8]) * 2
+
+
+def test_running_out_of_memory_gives_smaller_pieces_and_the_same_result(setup, cnn):
+    def room_for_40_samples(_module, inputs):
+        if len(inputs[0]) > 40:
+            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 20.00 MiB.")
+
+    whole, evaluation = change_after_two_full_batches(setup), finish(setup.evaluator.evaluate(setup.original.model))
+    cnn[3].register_forward_pre_hook(room_for_40_samples)
+    assert (change_after_two_full_batches(setup) - whole).norm() < 1e-3 * whole.norm()
+    assert finish(setup.evaluator.evaluate(setup.original.model)) == evaluation
+    with pytest.raises(torch.OutOfMemoryError):  # pieces would have other statistics than the whole batch
+        finish(Unlearning(setup, request(batch_size=138).run, np.zeros(138)).fit())
+
+
+def test_a_batch_that_neither_fits_nor_can_be_split_is_refused(setup):
+    huge = dataclasses.replace(setup.memory, sample_bytes=devices.free_memory(CPU))
     with pytest.raises(UserError, match="smaller batch, or freeze BatchNorm"):
         huge.check(request().settings, [138])
     huge.check(request(batchnorm="frozen").settings, [138])

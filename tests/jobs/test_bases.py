@@ -1,4 +1,5 @@
 import json
+import math
 
 import pytest
 import timm
@@ -8,7 +9,7 @@ from safetensors.torch import load_file, save_file
 from support import CPU, SHORT, compare, perform, request
 
 from explorer.data import datasets
-from explorer.engine import models
+from explorer.engine.models import finetune, zoo
 from explorer.errors import UserError
 from explorer.jobs import bases
 from explorer.spec import catalog, options
@@ -75,15 +76,15 @@ def test_own_weights_take_the_place_of_fine_tuning(home, tmp_path, save):
     assert set(home.glob("bases/*")) == before
 
 
-def test_weights_that_do_not_fit_name_the_layer(problem, tmp_path):
-    torch.save(problem.model.state_dict() | {"12.weight": torch.zeros(7, 128)}, tmp_path / "mine.pt")
+def test_weights_that_do_not_fit_name_the_layer(cnn, tmp_path):
+    torch.save(cnn.state_dict() | {"12.weight": torch.zeros(7, 128)}, tmp_path / "mine.pt")
     with pytest.raises(UserError, match=r"12\.weight has shape \(7, 128\) where the model has \(10, 128\)"):
         with_weights(tmp_path / "mine.pt")
 
 
-def test_truncated_weights_and_pickled_models_are_refused(problem, tmp_path):
-    torch.save(problem.model, tmp_path / "whole-model.pt")
-    torch.save(problem.model.state_dict(), short := tmp_path / "short.pt")
+def test_truncated_weights_and_pickled_models_are_refused(cnn, tmp_path):
+    torch.save(cnn, tmp_path / "whole-model.pt")
+    torch.save(cnn.state_dict(), short := tmp_path / "short.pt")
     short.write_bytes(short.read_bytes()[:9000])
     for file, cause in (("whole-model.pt", "whole pickled model"), ("short.pt", "cut short")):
         with pytest.raises(UserError, match=cause):
@@ -94,10 +95,10 @@ def test_truncated_weights_and_pickled_models_are_refused(problem, tmp_path):
 @pytest.mark.parametrize("model", catalog.MODELS)
 @pytest.mark.parametrize("dataset", catalog.DATASETS)
 def test_every_model_takes_the_input_of_every_recipe(dataset, model, recipe):
-    plan = models.blueprint(request(dataset=dataset, model=model, recipe=recipe).settings, classes=7)
+    plan = zoo.make_blueprint(request(dataset=dataset, model=model, recipe=recipe).settings, classes=7)
     with torch.device("meta"):
         size = plan.preprocessing.size
-        assert models.build(plan).eval()(torch.empty(2, 3, size, size)).shape == (2, 7)
+        assert zoo.build(plan)(torch.empty(2, 3, size, size)).shape == (2, 7)
 
 
 def test_final_weights_stay_under_the_cap_and_can_be_made_again(home, monkeypatch):
@@ -109,3 +110,20 @@ def test_final_weights_stay_under_the_cap_and_can_be_made_again(home, monkeypatc
     assert not weights.run_path(first.id).exists()
     perform(request("weights", order="high-low"))
     assert tensors.digest(tensors.load(weights.run_path(first.id))[0]) == bits
+
+
+@pytest.mark.parametrize(("bfloat16_seconds", "chosen"), [(0.5, "bfloat16"), (0.95, "float32"), (3, "float32")])
+def test_fine_tuning_takes_bfloat16_only_where_it_was_timed_faster(workspaces, monkeypatch, bfloat16_seconds, chosen):
+    timed = []
+
+    def time_steps(*arguments):
+        timed.append((yield from finetune.time_steps(*arguments)))
+        return {"float32": 1, "bfloat16": bfloat16_seconds}
+
+    monkeypatch.setattr(bases, "supports_bfloat16", lambda _: True)
+    monkeypatch.setattr(bases, "time_steps", time_steps)
+    workspace, spec = finish(workspaces.get(options.resolve({}), CPU)), options.resolve({"input_size": 16}).base
+    for _ in range(2):
+        assert finish(bases._faster_precision(spec, workspace.base.model, workspace.materials.train)) == chosen
+    (seconds,) = timed
+    assert 0 < min(seconds.values()) <= max(seconds.values()) < math.inf

@@ -14,14 +14,15 @@ import numpy as np
 import psutil
 import pytest
 import torch
-from support import CPU, command, compare, request
+from support import CPU, command_in_a_process, compare, request
 
 import explorer
 from explorer import machine
-from explorer.engine import devices, precision, selftest
-from explorer.engine.inputs import Samples
+from explorer.engine.runtime import devices, precision, selftest
+from explorer.engine.samples import Samples
 from explorer.errors import UserError, explain
 from explorer.jobs import client, doctor, estimate, speeds, supervision
+from explorer.jobs.supervision import _spawn_worker
 from explorer.spec import options
 from explorer.spec.catalog import STRICT
 from explorer.store import database, library, queue
@@ -54,7 +55,7 @@ def gpu_check():
 def test_the_doctor_passes_here_on_an_empty_home_and_feeds_the_forecasts(tmp_path, monkeypatch):
     monkeypatch.setenv("EXPLORER_HOME", str(tmp_path / "empty"))
     guess = estimate.total_seconds([request(**PAPER)])
-    result = command("doctor", "--json", env=os.environ | {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"})
+    result = command_in_a_process("doctor", "--json", env=os.environ | {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"})
     checks = {check["check"]: check for check in map(json.loads, result.stdout.splitlines())}
     assert result.returncode == 0 and {check["status"] for check in checks.values()} <= {"pass", "skip"}
     assert {"ResNet-18: ascent, BatchNorm update", "ViT: grad-norm scores", "ViT: repeat", "SQLite"} <= checks.keys()
@@ -64,11 +65,11 @@ def test_the_doctor_passes_here_on_an_empty_home_and_feeds_the_forecasts(tmp_pat
     assert not list((tmp_path / "empty").glob("data/*"))
 
 
-def test_the_doctor_fails_a_device_that_computes_wrongly_or_not_alike_twice(monkeypatch):
+def test_the_doctor_fails_a_device_that_computes_wrongly_or_not_alike_twice(setup, monkeypatch):
     exact, stream = selftest._ascent, np.random.RandomState(0)
 
-    def faulty(mode, problem):
-        moved = exact(mode, problem)
+    def faulty(mode, setup):
+        moved = exact(mode, setup)
         return moved if moved.dtype == np.float64 else moved * stream.uniform(1.2, 2)
 
     monkeypatch.setattr(selftest, "_ascent", faulty)
@@ -131,20 +132,25 @@ def test_on_cuda_the_flags_are_those_asked_for_inside_and_the_callers_outside(mo
     assert flags() == before and current == [1, 0]
 
 
-def test_mps_is_never_given_channels_last():
-    assert [devices.layout(torch.device(kind)) == torch.channels_last for kind in ("cpu", "cuda", "mps")] == [1, 1, 0]
+def test_mps_is_never_given_channels_last(monkeypatch):
+    images = torch.zeros(2, 3, 4, 4)
+    assert not devices.in_best_layout(images).is_contiguous()
+    monkeypatch.setattr(torch.Tensor, "is_mps", True)
+    assert devices.in_best_layout(images).is_contiguous()
 
 
 def test_only_the_samples_in_use_go_to_the_device(monkeypatch):
     uploaded, on = [], Samples.on
 
     def to_another_device(samples, device):
-        uploaded.append(len((moved := on(samples, torch.device("cpu", 0))).inputs))  # not equal to "cpu", so it copies
+        uploaded.append(len((moved := on(samples, torch.device("cpu", 0))).data))  # not equal to "cpu", so it copies
         return moved
 
     (usual,) = compare(order="random", seeds="1", ascent_dropout=False, batch_size=138)
     monkeypatch.setattr(Samples, "on", to_another_device)
-    monkeypatch.setattr("explorer.jobs.setups.sample_sizes", lambda _: explorer.spec.recipes.SampleSizes(100, 9, 50, 9))
+    monkeypatch.setattr(
+        "explorer.jobs.workspaces.sample_sizes", lambda _: explorer.spec.recipes.SampleSizes(100, 9, 50, 9)
+    )
     (run,) = compare(order="random", seeds="2", ascent_dropout=False, batch_size=138)
     assert uploaded == [138 + 100, 445] and run.final.per_class == usual.final.per_class
 
@@ -206,7 +212,7 @@ def test_claiming_a_job_needs_nothing_of_sqlite_3_35(monkeypatch):
 def test_a_redirected_stdout_on_windows_gets_every_name():
     compare(eval_points=1)
     words = "run", "--batch-size", 16, "--epochs", 1, "--eval-points", 1, "--lr", 1e-4
-    result = command(*words, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    result = command_in_a_process(*words, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
     assert result.returncode == 0 and "Low → High" in result.stdout
 
 
@@ -219,7 +225,7 @@ def test_on_windows_the_worker_opens_no_console_and_outlives_ctrl_c(monkeypatch)
     }.items():
         monkeypatch.setattr(subprocess, name, flag, raising=False)
     monkeypatch.setattr(subprocess, "Popen", lambda *_, **given: started.append(given["creationflags"]))
-    supervision.start_worker()
+    _spawn_worker(0)
     assert started == [0x8000200]
 
 

@@ -1,9 +1,9 @@
 import json
+import shutil
 import subprocess
 
 import pytest
-from support import COMMAND, perform, until
-from test_own_models import NETS
+from support import COMMAND, NETS, perform, until
 
 from explorer.jobs import ray_startup
 from explorer.spec import sweepfile
@@ -23,6 +23,7 @@ model = "nets.py:Viewing"
 forget = "@rows.csv"
 order = "random"
 lr = 1e-3
+recipe = "paper"
 
 [[grid]]
 order = "high-low"
@@ -41,10 +42,17 @@ def test_two_nodes_with_one_killed_give_the_local_results(home, tmp_path, monkey
     cluster_utils = pytest.importorskip("ray.cluster_utils", reason="Ray is an optional extra")
     monkeypatch.setenv("EXPLORER_HOME", str(tmp_path / "not-for-nodes"))
     node = {"num_cpus": 1, "object_store_memory": 10**8, "node_ip_address": "127.0.0.1"}
-    cluster = cluster_utils.Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+    # By default a dead node goes unnoticed for most of a minute.
+    health_checks = {
+        "health_check_initial_delay_ms": 0,
+        "health_check_period_ms": 500,
+        "health_check_failure_threshold": 4,
+    }
+    head = node | {"include_dashboard": False, "_system_config": health_checks}
+    cluster = cluster_utils.Cluster(initialize_head=True, head_node_args=head)
     try:
         doomed = cluster.add_node(**node)
-        monkeypatch.setenv("EXPLORER_HOME", str(tmp_path / "driver"))
+        monkeypatch.setenv("EXPLORER_HOME", str(shutil.copytree(home, tmp_path / "driver")))
         with subprocess.Popen(
             [*COMMAND, "sweep", path, "--ray", cluster.address, "--json"], stdout=subprocess.PIPE
         ) as driver:

@@ -12,7 +12,7 @@ import simulation
 import torch
 from support import CPU, request
 
-from explorer.engine import devices
+from explorer.engine.runtime import devices
 from explorer.jobs import cards, client, doctor, health, locks, supervision
 from explorer.jobs.scheduler import Scheduler
 from explorer.store import local, queue

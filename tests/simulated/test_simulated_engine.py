@@ -8,15 +8,17 @@ import pytest
 import simulated_device
 import simulation
 import torch
-from support import CPU, SHORT, perform, request
-from test_own_models import NETS
+from support import CPU, NETS, SHORT, perform, request
 from torch import nn
 
 import explorer
 from explorer.analysis import theory
+from explorer.engine.runtime import precision, selftest
+from explorer.engine.unlearning import Unlearning
 from explorer.jobs import doctor
 from explorer.spec import catalog, user_models
 from explorer.store import library, local
+from explorer.tasks import Work
 
 FEW_STEPS = {"batch_size": 46, "eval_points": 1, "order": "high-low"}
 
@@ -135,7 +137,7 @@ def test_the_simulated_theory_equals_the_cpus_without_float64_on_the_device(simu
 
 
 def test_simulated_bfloat16_is_near_float32(simulated):
-    (exact, *_), (mixed, *_) = (simulated(results, precision=precision) for precision in ("float32", "bfloat16"))
+    (exact, *_), (mixed, *_) = (simulated(results, precision=each) for each in ("float32", "bfloat16"))
     assert mixed.drift != exact.drift and mixed.drift == pytest.approx(exact.drift, rel=0.05)
 
 
@@ -188,25 +190,29 @@ def test_simulated_steps_use_tf32_unless_told_otherwise_and_scores_never_do(simu
     assert simulated(convolution_flags, through_api, precision=catalog.STRICT) == (True, {"ieee"}, "strict")
 
 
-def work_of_steps(precision, counts):
-    """The device's log of runs that differ only in their number of steps."""
-    from explorer.engine import precision as precisions
-    from explorer.engine import selftest
-    from explorer.engine.ascent import Ascent
-
-    plan = selftest.NETWORKS["ResNet-18"]
-    problem = selftest.problem(selftest.network(plan), plan, simulation.device(), torch.float32)
-    with precisions.configured(simulation.device(), precision):
-        ascent = Ascent(problem, request(batch_size=2, forget_class=0).run, np.zeros(9))
-        ascent.step(1)
+def work_of_a_step(asked_precision):
+    """The device's log of a ResNet-18's second step. The first also creates the optimizer's state."""
+    blueprint, device = selftest.NETWORKS["ResNet-18"], simulation.device()
+    setup = selftest.make_test_setup(selftest.random_network(blueprint), blueprint, device, torch.float32)
+    with precision.configured(device, asked_precision):
+        steps = Unlearning(setup, request(batch_size=2, forget_class=0).run, np.zeros(9)).fit()
+        next(event for event in steps if isinstance(event, Work))
         with simulated_device.logged() as log:
-            ascent.step(2)
+            next(event for event in steps if isinstance(event, Work))
     return log
 
 
-@pytest.mark.parametrize("precision", ["float32", catalog.STRICT])
-def test_a_simulated_resnet_step_makes_at_most_190_calls_and_no_fill_or_host_sync(simulated, precision):
-    log = simulated(work_of_steps, precision, ())
-    print(log)
-    assert log.operators["convolution_backward"] == 20
-    assert (log.operators.total() <= 190, log.fills, log.host_syncs, log.downloads) == (True, 0, 0, 0), log
+@pytest.mark.parametrize("asked_precision", ["float32", catalog.STRICT])
+def test_a_simulated_resnet_step_makes_at_most_190_calls_and_no_fill_or_host_sync(simulated, asked_precision):
+    log = simulated(work_of_a_step, asked_precision)
+    assert log.operators["convolution_backward"] == 20 and log.operators.total() <= 190, log
+    assert (log.fills, log.host_syncs, log.downloads) == (0, 0, 0), log
+
+
+def test_simulated_steps_are_read_in_bulk_yet_stop_at_the_cpus_divergence(simulated, on_cpu):
+    given = {"lr": 1e6, "batchnorm": "frozen", "batch_size": 4}
+    run, steps, _ = simulated(results, **given)
+    with on_cpu():
+        expected, expected_steps, _ = results(CPU, **given)
+    assert (run.status, run.steps) == (expected.status, expected.steps) and run.status == "diverged"
+    np.testing.assert_allclose(steps, expected_steps, rtol=1e-2)

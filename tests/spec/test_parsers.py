@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import image_folder
 
-from explorer.data import scorefile, sources
+from explorer.data import sample_files, sources
 from explorer.errors import UserError
 from explorer.spec import options, sweepfile
 from explorer.tasks import finish
@@ -131,6 +131,7 @@ def made_of(*pieces):
 
 NUMBERS = made_of(*"0123,.;-e −%[]²٣", "000", "1e999", "nan", "9" * 400, "index:", "auto", "true", "random", "..")
 SETTINGS = st.sampled_from([name for name in options.NAMES if name not in options.FILES])
+SPLIT = sample_files.TrainingSplit(10, range(10))
 THOROUGH = settings(max_examples=300)
 
 
@@ -139,7 +140,7 @@ THOROUGH = settings(max_examples=300)
 def test_any_score_file_gives_finite_scores_or_a_message(mark, scores, tail):
     text = f"sample{mark}score\n3{mark}{scores[0]}\n8{mark}{scores[1]}{tail}"
     with suppress(UserError):
-        read = scorefile.parse(text.encode(), [3, 8])
+        read = sample_files.read_scores(text.encode(), [3, 8], SPLIT)
         assert list(read) == [3, 8] and all(map(math.isfinite, read.values()))
 
 

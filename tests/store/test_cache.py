@@ -67,7 +67,9 @@ def test_shipped_digits_runs_can_be_recomputed(model):
     """From the very base that they started from, since another processor would train a slightly different one."""
     rows = library.experiment_table("digits-equal").query("seed == 0 and match_forget == 90")
     for old in library.runs(rows.id[rows.model == model].tolist()):
-        shutil.copy(Path(__file__).parent / f"released/{model}-seed-1.safetensors", weights.base_path(old.spec.base.id))
+        shutil.copy(
+            Path(__file__).parents[1] / f"released/{model}-seed-1.safetensors", weights.base_path(old.spec.base.id)
+        )
         (new,) = perform(Request(settings=old.spec.comparison()))
         assert (new.provenance.base, "s" + new.id) == (old.provenance.base, old.id)
         assert new.final.as_dict() == pytest.approx(old.final.as_dict(), abs=100 / 44)  # one image

@@ -22,7 +22,7 @@ STORED = {"batch_size": 64, "epochs": 1, "eval_points": 1, "lr": 0.001, "order":
 def test_a_format_1_store_opens_whole(tmp_path, monkeypatch):
     monkeypatch.setenv("EXPLORER_HOME", str(tmp_path))
     with closing(sqlite3.connect(tmp_path / "store.sqlite")) as db:
-        db.executescript((Path(__file__).parent / "released/format-1.sql").read_text("utf-8"))
+        db.executescript((Path(__file__).parents[1] / "released/format-1.sql").read_text("utf-8"))
     settings = options.resolve(STORED)
     (run,) = library.runs([spec.id for spec in settings.runs()])  # so the same settings still have the same id
     assert (run.status, run.steps, run.spec.lr) == ("done", 3, 0.001)

@@ -14,13 +14,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from click.testing import CliRunner
 from pydantic import create_model
-from support import CPU, perform
-from test_pages import opened
+from support import CPU, command, perform
+from without_browser import opened
 
 import explorer
-from explorer.cli import cli
 from explorer.jobs import client, supervision
 from explorer.records import scores_id
 from explorer.spec import options
@@ -30,7 +28,7 @@ from explorer.spec.settings import BaseSpec, RunSpec
 from explorer.store import database, library, local, queue, shipped, sweeps, weights
 from explorer.tasks import finish
 
-RELEASED = Path(__file__).parent / "released"
+RELEASED = Path(__file__).parents[1] / "released"
 OUTPUTS = json.loads((RELEASED / "outputs-1.json").read_text("utf-8"))
 
 
@@ -41,10 +39,6 @@ def old_home(tmp_path, monkeypatch):
     monkeypatch.setenv("EXPLORER_HOME", str(tmp_path / "old/home"))
     monkeypatch.setattr(supervision, "start_worker", lambda: None)
     return tmp_path / "old/home"
-
-
-def command(*words):
-    return CliRunner().invoke(cli, list(map(str, words)), catch_exceptions=False).stdout
 
 
 def at_least(new, old):
@@ -64,10 +58,12 @@ def test_every_shipped_run_keeps_its_ids():
 @pytest.mark.parametrize("link", OUTPUTS["links"])
 def test_a_link_keeps_its_runs_and_jobs(link):
     settings = options.resolve(dict(parse_qsl(link)))
-    kinds = [{}, {"kind": "audit"}, {"kind": "rate-search", "target": 50}, {"kind": "theory", "pair": (1, 2)}]
+    kinds = [{}, {"kind": "audit"}, {"kind": "theory", "pair": (1, 2)}]
     jobs = [client.job_id(Request(settings=settings, **kind)) for kind in kinds]
     jobs.append(client.job_id(Request(settings=settings), "cuda:1", background=True))
-    assert {"runs": [run.id for run in settings.runs()], "jobs": jobs} == OUTPUTS["links"][link]
+    comparison, audit, _rate_search, *others = OUTPUTS["links"][link]["jobs"]  # that kind of job was never in a link
+    assert jobs == [comparison, audit, *others]
+    assert [run.id for run in settings.runs()] == OUTPUTS["links"][link]["runs"]
 
 
 @pytest.mark.parametrize("kind", [RunSpec, BaseSpec])
@@ -93,12 +89,16 @@ def test_an_old_home_opens_whole_and_prints_what_it_printed(old_home, tmp_path):
     version, before = dump(old_home)
     link = dict(parse_qsl(OUTPUTS["link"]))
     stored = library.runs([run["id"] for run in OUTPUTS["runs"]])
-    assert (version, dump(old_home)[0]) == (1, database.FORMAT) and before < dump(old_home)[1]
+    assert (version, dump(old_home)[0]) == (1, database.FORMAT)
+    rewritten = tuple(f'INSERT INTO "{table}"' for table in ("runs", "jobs", "askers", "reports"))
+    assert all(line.startswith(rewritten) for line in before - dump(old_home)[1])
     assert all(at_least(run.summary(), old) for run, old in zip(stored, OUTPUTS["runs"], strict=True))
 
     again = options.command_line(queue.get(link["job"]).request.settings, "2").split()[1:]
-    assert [json.loads(line) for line in command(*again, "--json").splitlines()] == [r.summary() for r in stored[:3]]
-    assert at_least(json.loads(command("audit", OUTPUTS["audit"]["id"], "--json")), OUTPUTS["audit"])
+    assert [json.loads(line) for line in command(*again, "--json").stdout.splitlines()] == [
+        r.summary() for r in stored[:3]
+    ]
+    assert at_least(json.loads(command("audit", OUTPUTS["audit"]["id"], "--json").stdout), OUTPUTS["audit"])
     command("export", "--output", tmp_path / "runs.csv")
     rows = pd.read_csv(tmp_path / "runs.csv")
     assert [name for name in rows if name in OUTPUTS["csv"]] == OUTPUTS["csv"] and "cancelled" in set(rows.status)
@@ -112,14 +112,14 @@ def test_an_old_home_opens_whole_and_prints_what_it_printed(old_home, tmp_path):
     assert any("Accuracy in percent" in each.value for each in opened("sweeps", experiment=name).caption)
 
 
-def test_old_runs_come_out_the_same_from_their_old_files(old_home, setups):
+def test_old_runs_come_out_the_same_from_their_old_files(old_home, workspaces):
     """With the stored base, data, own weights and own scores; and an old checkpoint resumes."""
     old = [run for run in local.runs().values() if run.final]
     drifts = {run.id: [step.drift for step in local.steps([run.id])] for run in old}
     with database.connect(write=True) as db:
         db.execute("DELETE FROM runs")
     for run in old:
-        (new,) = perform(Request(settings=run.spec.comparison()), setups)
+        (new,) = perform(Request(settings=run.spec.comparison()), workspaces)
         assert (new.id, new.provenance.base, new.final.as_dict()) == (run.id, run.provenance.base, run.final.as_dict())
         np.testing.assert_allclose([step.drift for step in local.steps([run.id])], drifts[run.id], rtol=1e-4)
     assert any(run.spec.weights for run in old) and any(run.spec.scores for run in old)
@@ -127,7 +127,7 @@ def test_old_runs_come_out_the_same_from_their_old_files(old_home, setups):
     interrupted = old[0].spec.replace(base_seed=1, weights=None)
     assert weights.checkpoint_path(interrupted.base.id).exists()
     seen = []
-    finish(setups.get(interrupted, CPU), seen.append)
+    finish(workspaces.get(interrupted, CPU), seen.append)
     assert min(seen) > 1 / 3 and weights.base_path(interrupted.base.id).exists()
 
 

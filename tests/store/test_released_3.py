@@ -13,8 +13,8 @@ import pandas as pd
 import pytest
 import torch
 from support import command, json_lines
-from test_pages import shown
 from test_released import RELEASED, at_least
+from without_browser import shown
 
 import explorer
 from explorer.store import library, local, sweeps

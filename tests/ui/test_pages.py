@@ -1,29 +1,14 @@
 """Every view of every shipped experiment, without a browser."""
 
 import pytest
-from streamlit.testing.v1 import AppTest
 from support import image_folder, request
+from without_browser import opened, shown
 
 from explorer.analysis import claims, experiments, tour
 from explorer.data import sources
 from explorer.jobs import client, supervision
-from explorer.paths import APP
 from explorer.store import library, shipped
 from explorer.tasks import finish
-
-
-def opened(page, **link):
-    app = AppTest.from_file(str(APP / "app.py"), default_timeout=120).switch_page(f"pages/{page}_page.py")
-    app.query_params.update({name: str(value) for name, value in link.items()})
-    app.run()
-    assert not app.exception and not app.error, link
-    assert not [warning.value for warning in app.warning if "not on offer" in warning.value], link
-    return app
-
-
-def shown(page, **link):
-    app = opened(page, **link)
-    return " ".join(element.value for element in (*app.markdown, *app.caption, *app.info)).replace("\\", "")
 
 
 @pytest.mark.parametrize("name", shipped.experiments())
