@@ -1,4 +1,3 @@
-import multiprocessing
 import os
 import shutil
 import signal
@@ -9,12 +8,13 @@ from types import SimpleNamespace
 import pytest
 import simulation
 import torch
+import warm_start
 from hypothesis import HealthCheck, settings
 from support import CPU, stop_workers
 
 from explorer.jobs import bases, locks, supervision
 from explorer.jobs.scheduler import Scheduler
-from explorer.jobs.setups import Setups
+from explorer.jobs.workspaces import Workspaces
 from explorer.spec import options
 from explorer.store import database
 from explorer.tasks import finish
@@ -45,6 +45,7 @@ def trained_home(tmp_path_factory):
 def home(trained_home, tmp_path, monkeypatch):
     folder = shutil.copytree(trained_home, tmp_path / "home")
     monkeypatch.setenv("EXPLORER_HOME", str(folder))
+    monkeypatch.setattr(supervision, "_spawn_worker", warm_start.spawn_worker)
     torch.manual_seed(0)
     yield folder
     stop_workers(folder)
@@ -73,19 +74,25 @@ def worker(home):
 
 
 @pytest.fixture
-def setups():
-    return Setups()
+def workspaces():
+    return Workspaces()
 
 
 @pytest.fixture
-def problem(setups):
+def setup(workspaces):
     """The small CNN, forgetting the digit 3."""
-    return finish(setups.get(options.resolve({}), CPU)).problem
+    return finish(workspaces.get(options.resolve({}), CPU)).setup
+
+
+@pytest.fixture
+def cnn(setup):
+    """The original model of `setup`, as a plain module."""
+    return setup.original.model.module
 
 
 @pytest.fixture(scope="session")
 def simulated_process():
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), simulation.start) as process:
+    with ProcessPoolExecutor(1, warm_start.CONTEXT, simulation.start) as process:
         yield process
 
 

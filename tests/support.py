@@ -5,16 +5,21 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import chdir, suppress
 from pathlib import Path
 
+import click
 import numpy as np
 import psutil
 import torch
+import warm_start
+from click.testing import CliRunner
 from PIL import Image
 
+from explorer.cli import cli, terminal
+from explorer.errors import reported
 from explorer.jobs.execute import execute
-from explorer.jobs.setups import Setups
+from explorer.jobs.workspaces import Workspaces
 from explorer.spec import options
 from explorer.spec.request import Request
 from explorer.store import local
@@ -23,15 +28,30 @@ from explorer.tasks import finish
 CPU = torch.device("cpu")
 SHORT = {"batch_size": 16, "epochs": 1, "eval_points": 3, "lr": 1e-4}
 COMMAND = [sys.executable, "-m", "explorer"]
+NETS = """
+import pathlib, torch
+from torch import nn
+from parts import WIDTH
+
+class Viewing(nn.Module):
+    def __init__(self, num_classes=3):
+        super().__init__()
+        self.conv, self.out = nn.Conv2d(3, WIDTH, 3), nn.Linear(WIDTH * 36, num_classes)
+        self.unused = nn.Linear(2, 5)
+
+    def forward(self, x):
+        features = self.conv(x).relu().view(len(x), -1)
+        return features, self.out(features)
+"""
 
 
 def request(kind="comparison", **given):
     return Request(kind=kind, settings=options.resolve(SHORT | given))
 
 
-def perform(asked, setups=None, device=CPU):
+def perform(asked, workspaces=None, device=CPU):
     """Carry out a request in this process, as a worker would. Returns its runs."""
-    finish(execute(asked, setups or Setups(), device))
+    finish(execute(asked, workspaces or Workspaces(), device))
     return local.results([asked.settings])
 
 
@@ -39,7 +59,20 @@ def compare(**given):
     return perform(request(**given))
 
 
-def command(*words, **more):
+def command(*words, cwd=".", input=None):
+    """Run a command in this process, which saves the seconds of its imports."""
+
+    @click.command()
+    def main():
+        with reported(terminal.exit_with_error):
+            cli(list(map(str, words)), prog_name="unlearning-explorer")
+
+    with chdir(cwd):
+        result = CliRunner().invoke(main, input=input, catch_exceptions=False)
+    return subprocess.CompletedProcess(words, result.exit_code, result.stdout, result.stderr)
+
+
+def command_in_a_process(*words, **more):
     return subprocess.run([*COMMAND, *map(str, words)], capture_output=True, encoding="utf-8", timeout=600, **more)
 
 
@@ -59,7 +92,7 @@ def until(condition, seconds=120):
 
 def workers(home):
     """The worker processes of one home."""
-    found = []
+    found = warm_start.workers(home)
     for process in psutil.process_iter(["cmdline"]):
         with suppress(psutil.Error):
             if "explorer.jobs.worker" in (process.info["cmdline"] or ()):

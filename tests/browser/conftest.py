@@ -4,6 +4,7 @@ import urllib.request
 from contextlib import suppress
 
 import pytest
+import warm_start
 from driving import CHROMIUM
 from playwright.sync_api import expect, sync_playwright
 from support import COMMAND, free_port, until
@@ -47,14 +48,21 @@ def visit(browser):
 
 
 class Server:
-    def __init__(self, *flags, program=(*COMMAND, "serve", "--port"), base=""):
-        port = free_port()
-        self.command = [*program, str(port), *flags]
-        self.url = f"http://127.0.0.1:{port}{base}"
+    """The app. Given flags or a program, it is started as a user would start it, and its output can be read."""
+
+    def __init__(self, *flags, program=None, base=""):
+        self.port, self.flags, self.program = free_port(), flags, program
+        self.url = f"http://127.0.0.1:{self.port}{base}"
         self.start()
 
     def start(self):
-        self.process = subprocess.Popen(self.command, stdout=subprocess.PIPE, text=True)
+        if self.flags or self.program:
+            words = [*(self.program or [*COMMAND, "serve", "--port"]), str(self.port), *self.flags]
+            self.process = subprocess.Popen(words, stdout=subprocess.PIPE, text=True)
+            self.wait = self.process.communicate
+        else:
+            self.process = warm_start.start("explorer", "serve", "--port", self.port)
+            self.wait = self.process.join
         until(self.answers)
 
     def answers(self):
@@ -63,7 +71,7 @@ class Server:
 
     def stop(self):
         self.process.kill()
-        self.process.communicate()
+        self.wait()
 
 
 @pytest.fixture
@@ -76,5 +84,4 @@ def serve(home):
 
     yield start
     for server in servers:
-        if server.process.poll() is None:
-            server.stop()
+        server.stop()

@@ -1,0 +1,48 @@
+"""Workers and servers that are forked from a process which has done their imports, and so start seconds sooner.
+
+The tests of signals, of the classroom and of the installed wheel start them as users do.
+"""
+
+import multiprocessing
+import os
+import runpy
+import sys
+
+import psutil
+
+if "forkserver" in multiprocessing.get_all_start_methods():
+    CONTEXT = multiprocessing.get_context("forkserver")
+    # An optimizer's first step imports torch._dynamo.
+    imports = [
+        "explorer.jobs.scheduler",
+        "explorer.cli",
+        "explorer.charts.screen",
+        "torch._dynamo",
+        "streamlit.web.cli",
+    ]
+    CONTEXT.set_forkserver_preload(imports)
+else:
+    CONTEXT = multiprocessing.get_context("spawn")
+_workers = []
+
+
+def _run_module(module, arguments, environment):
+    os.environ.clear()
+    os.environ.update(environment)
+    sys.argv = [module, *arguments]
+    runpy.run_module(module, run_name="__main__")
+
+
+def start(module, *arguments):
+    """Do what `python -m MODULE ARGUMENTS` does."""
+    process = CONTEXT.Process(target=_run_module, args=[module, list(map(str, arguments)), dict(os.environ)])
+    process.start()
+    return process
+
+
+def spawn_worker(slot):
+    _workers.append((os.environ["EXPLORER_HOME"], start("explorer.jobs.worker", slot)))
+
+
+def workers(home):
+    return [psutil.Process(process.pid) for own, process in _workers if own == str(home) and process.is_alive()]
