@@ -1,0 +1,65 @@
+"""A new method is one file: `two_phase_method.py` touches nothing else."""
+
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import command, compare, json_lines
+from without_browser import opened, shown
+
+from explorer.engine.methods import METHODS
+from explorer.errors import UserError
+from explorer.paths import PACKAGE
+from explorer.spec import options
+from explorer.store import library, local, sweeps
+
+FILE = Path(__file__).with_name("two_phase_method.py")
+
+
+@pytest.fixture
+def registered():
+    runpy.run_path(str(FILE))
+    yield
+    del METHODS["impair-repair"]
+
+
+def test_the_file_alone_puts_the_method_and_its_parameter_in_the_options_and_loads_no_torch(tmp_path):
+    shutil.copytree(PACKAGE, tmp_path / "explorer", ignore=shutil.ignore_patterns("results"))
+    shutil.copy(FILE, tmp_path / "explorer/engine/methods")
+    program = "import sys; sys.modules['torch'] = None; from explorer.cli import main; main()"
+    printed = subprocess.check_output([sys.executable, "-c", program, "run", "--help"], cwd=tmp_path, text=True)
+    assert "finetune,impair-repair" in "".join(printed.split()) and "repair_epochs" in printed
+
+
+def test_its_first_phase_is_ascent_and_its_second_lowers_the_retain_loss(registered):
+    given = {"order": "high-low", "batchnorm": "frozen", "lr": 3e-4}
+    (ascent,), (both,) = compare(**given), compare(**given, method="impair-repair", param="repair_epochs=2")
+    assert (ascent.steps, both.steps) == (9, 27)
+    assert [step[1:] for step in local.steps([both.id])[:9]] == [step[1:] for step in local.steps([ascent.id])]
+    retain_loss = library.points([both.id]).set_index("step").retain_loss
+    assert retain_loss[27] < retain_loss[9] > retain_loss[0]
+
+
+def test_it_is_swept_by_its_parameter_and_offered_on_the_pages(registered, tmp_path, worker):
+    grid = "method = 'impair-repair'\nparam.repair_epochs = [1, 2]\nlr = 1e-4\nbatch_size = 69\norder = 'random'"
+    (tmp_path / "sweep.toml").write_text(grid)
+    runs = json_lines(command("sweep", tmp_path / "sweep.toml", "--json"))
+    assert [(run["param"], run["steps"]) for run in runs] == [({"repair_epochs": 1}, 6), ({"repair_epochs": 2}, 8)]
+    assert "Impair, then repair" in shown("sweeps", experiment=next(iter(sweeps.listed())))
+
+    page = opened("run", method="impair-repair", param="repair_epochs=3")
+    (picker,) = [box for box in page.selectbox if box.label == "Method"]
+    assert picker.options[picker.index] == "Impair, then repair" and page.query_params["param"] == "repair_epochs=3"
+
+
+def test_a_parameter_is_typed_and_moves_no_id_at_its_default():
+    def run_id(**given):
+        return options.resolve({"method": "npo", "lr": 1e-4} | given).runs()[0].id
+
+    assert run_id() == run_id(param="beta=1") != run_id(param="beta=0.5") == run_id(param=" beta = 5e-1 ")
+    for wrong, message in (("beta=-1", "greater than 0"), ("bta=1", "Did you mean 'beta'"), ("beta", "NAME=VALUE")):
+        with pytest.raises(UserError, match=message):
+            run_id(param=wrong)
