@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -117,7 +117,7 @@ class UserLoss(Method):
     """A forget loss that was given to the Python API. Only its name is stored, so it can be run only there."""
 
     help = "A loss of your own."
-    _loss: Loss | None = None
+    _loss: Any = None  # a Loss; pydantic would load torch to read that annotation
 
     @classmethod
     def using(cls, loss: Loss) -> UserLoss:
