@@ -47,7 +47,7 @@ def _endings(path: str) -> list[str]:
     return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
-def _rows_of(entries: Sequence[str], files: Sequence[str]) -> list[int]:
+def _rows_of(entries: Sequence[str], files: Sequence[str], lines: Sequence[int] = ()) -> list[int]:
     """Look up rows and file names. A name may lack folders at its start, or have more than the dataset kept."""
     numbers = [_whole_number(entry) for entry in entries]
     exact, by_ending = {}, defaultdict(list)
@@ -56,21 +56,22 @@ def _rows_of(entries: Sequence[str], files: Sequence[str]) -> list[int]:
         for ending in _endings(file):
             by_ending[ending].append(row)
 
-    def find(name: str) -> int:
+    def find(position: int) -> int:
+        name, where = entries[position], f"Line {lines[position]}: the sample " if lines else ""
         endings = _endings(name[-1000:])
         rows = [exact[ending] for ending in endings if ending in exact][:1] or by_ending[endings[0]]
         if len(rows) > 1:
             candidates = first_few([files[row] for row in rows], 3)
-            raise UserError(f"'{name[:80]}' could be {candidates}. Give its folders too.")
+            raise UserError(f"{where}'{name[:80]}' could be {candidates}. Give its folders too.")
         if not rows:
             lacking = "a file of the training split" if files else "a file name, which this dataset does not have"
             raise UserError(
-                f"'{name[:80]}' is neither a row, counted from 0, nor {lacking}. If it is a header, call the column "
-                "'sample' or 'file', and save it as CSV UTF-8."
+                f"{where}'{name[:80]}' is neither a row, counted from 0, nor {lacking}. If it is a header, call the "
+                "column 'sample' or 'file', and save it as CSV UTF-8."
             )
         return rows[0]
 
-    return [find(entry) if number is None else number for entry, number in zip(entries, numbers, strict=True)]
+    return [find(position) if number is None else number for position, number in enumerate(numbers)]
 
 
 def _samples_of(table: Table, split: TrainingSplit) -> list[int]:
@@ -81,7 +82,7 @@ def _samples_of(table: Table, split: TrainingSplit) -> list[int]:
     for name in certain or by_row:
         if "" in (cells := table.column(name)):
             raise UserError(f"Line {table.lines[cells.index('')]} has nothing under '{name}'. Fill it in or drop it.")
-        readings[name] = _rows_of(cells, split.files)
+        readings[name] = _rows_of(cells, split.files, table.lines)
     (first, rows), *others = readings.items()
     for name, other_rows in others:
         if other_rows != rows:

@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -118,3 +120,39 @@ def test_any_list_gives_rows_or_an_error(text):
         assert set(sample_files.read_sample_list(text.encode(), FOUR_FILES)) <= {0, 1, 2, 3}
     except UserError as error:
         assert str(error)
+
+
+def as_npy(values):
+    np.save(file := io.BytesIO(), values)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        as_npy([3, 1]),
+        as_npy([[False], [True], [False], [True]]),
+        b"[1, 3]",
+        b'{"indices": [1, 3]}',
+        b"0\n1\n0\n1\n",
+        b"1.000000000000000000e+00\n3.000000000000000000e+00\n",
+        b"sample,forget\n0,False\n1,True\n3,True\n",
+        'id,file\n1,é.png\n2,"a, b.png"\n'.encode(),  # the id only counts the lines
+    ],
+)
+def test_a_list_as_a_script_saves_it(content):
+    assert sample_files.read_sample_list(content, FOUR_FILES) == [1, 3]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(b"0\n1\n1\n", "mask, but it has 3 entries"), ("sample,file\n0,é.png".encode(), "name different samples")],
+)
+def test_a_mask_of_another_length_or_columns_that_disagree_are_refused(content, cause):
+    with pytest.raises(UserError, match=cause):
+        sample_files.read_sample_list(content, FOUR_FILES)
+
+
+@pytest.mark.parametrize("content", [b"sample,score\n0,5\n1,6\n2,7\n3,8", as_npy([5.0, 6, 7, 8])])
+def test_scores_of_the_whole_training_split_give_those_of_the_forget_set(content):
+    assert sample_files.read_scores(content, [1, 3], FOUR_FILES) == {1: 6, 3: 8}
