@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from explorer.analysis import experiments, lookup
+from explorer.analysis import experiments, lookup, one_rate, significance
 from explorer.analysis.batchnorm_ablation import NOTICEABLE
+from explorer.analysis.significance import Difference, Sample
 from explorer.analysis.trajectories import REBOUND, rebound
 from explorer.records import FINAL, SHIPPED
 from explorer.spec.orders import HIGH_LOW, LOW_HIGH, PAPER, RANDOM
@@ -23,6 +24,7 @@ _AS_IN_THE_PAPER = {
 }
 VARIES, MONOTONIC = "Random varies most", "Forgetting is monotonic over epochs"
 SHRINKS = "The gap shrinks with batch size"
+HOLDS, FAILS, UNSURE = "holds", "does not hold", "cannot tell"
 Case = bool | None  # for the claim, against it, or unable to tell
 
 
@@ -97,7 +99,7 @@ def _by_order(runs: pd.DataFrame, metric: str) -> pd.DataFrame:
 
 
 def _is_informative(runs: pd.DataFrame) -> bool:
-    """Return whether a setting can tell. A setting where every order forgets everything, or nothing, cannot tell."""
+    """Return false for a setting where every order forgets everything, or nothing."""
     forget = _by_order(runs, "forget_test_acc").mean()
     return bool((forget > NOTICEABLE).any() and (runs.original_forget_test_acc.mean() - forget > NOTICEABLE).any())
 
@@ -143,9 +145,7 @@ def _shrinking(table: pd.DataFrame) -> list[Case]:
 
 
 def _monotonic(points: pd.DataFrame) -> list[Case]:
-    """Judge, for each run, whether forget accuracy at the ends of epochs never rises noticeably, in a run where it
-    falls at all.
-    """
+    """Judge each run that forgets at all: does its forget accuracy never rise between the ends of epochs?"""
     ends = (run.forget_acc for _, run in points[points.epoch % 1 == 0].groupby("run"))
     return [rebound(f) <= NOTICEABLE if f.iloc[0] - f.min() > NOTICEABLE else None for f in ends]
 
@@ -153,10 +153,10 @@ def _monotonic(points: pd.DataFrame) -> list[Case]:
 def verdict(cases: list[Case], universal: bool) -> str:
     agree, against = cases.count(True), cases.count(False)
     if agree + against < MIN_CASES:
-        return "cannot tell"
+        return UNSURE
     if against > (0 if universal else agree):
-        return "does not hold"
-    return "holds" if agree >= 4 * against else "cannot tell"
+        return FAILS
+    return HOLDS if agree >= 4 * against else UNSURE
 
 
 @dataclass(frozen=True)
@@ -168,10 +168,39 @@ class Judgement:
     universal: bool  # one case against sinks it
     shared_shuffles: bool = False  # some of its settings differ only in their proxy
     rebounding: int = 0  # runs whose forget accuracy comes back within an epoch
+    # Where the cases share their orders' luck: the verdict that the test of significance bears out, if any.
+    beyond_luck: str | None = "any"
+
+    @property
+    def could_be_luck(self) -> bool:
+        return self.beyond_luck != "any" and verdict(self.cases, self.universal) not in (UNSURE, self.beyond_luck)
 
     @property
     def verdict(self) -> str:
-        return verdict(self.cases, self.universal)
+        return UNSURE if self.could_be_luck else verdict(self.cases, self.universal)
+
+
+def _beyond_luck(*differences: Difference | None) -> str | None:
+    """Judge a claim that each of some differences is positive."""
+    signs = [np.sign(each.mean) if each and each.significant else 0 for each in differences]
+    return FAILS if min(signs) < 0 else HOLDS if min(signs) > 0 else None
+
+
+def _first_claims_beyond_luck(runs: pd.DataFrame) -> tuple[str | None, ...]:
+    """Put the first three claims to the test of significance, with every shuffle of one setting."""
+    forget, retain = (one_rate.samples(runs, measure) for measure in ("forget", "retain"))
+    if not set(PAPER) <= forget.keys():
+        return None, None, None
+
+    def above(samples: dict[str, Sample], one: str, other: str) -> Difference | None:
+        return significance.compare(samples[one], samples[other], samples[RANDOM])
+
+    low, high = sorted([LOW_HIGH, HIGH_LOW], key=lambda order: np.mean([*forget[order].values.values()]))
+    return (
+        _beyond_luck(above(forget, RANDOM, HIGH_LOW), above(forget, LOW_HIGH, HIGH_LOW)),
+        _beyond_luck(above(retain, LOW_HIGH, RANDOM), above(retain, LOW_HIGH, HIGH_LOW)),
+        _beyond_luck(above(forget, RANDOM, low), above(forget, high, RANDOM)),
+    )
 
 
 def _seeds(runs: pd.DataFrame) -> list[int]:
@@ -180,6 +209,9 @@ def _seeds(runs: pd.DataFrame) -> list[int]:
 
 def judge(family: Family, points_of: Callable[[list[str]], pd.DataFrame]) -> list[Judgement]:
     table, reference = family.table, family.along(None)
+    forgets_most, retains_most, between = _first_claims_beyond_luck(reference)
+    first_two = {forgets_most, retains_most}
+    pattern = FAILS if FAILS in first_two else HOLDS if first_two == {HOLDS} else None
     reference = reference[reference.groupby("seed")["order"].transform("nunique") == len(PAPER)]
     sorted_seeds = table.seed.where(table["order"] == HIGH_LOW).groupby([table[axis] for axis in AXES])
     repeated = table[sorted_seeds.transform("nunique") >= MIN_CASES]
@@ -188,13 +220,19 @@ def judge(family: Family, points_of: Callable[[list[str]], pd.DataFrame]) -> lis
     shared = bool(repeated[repeated["order"] == RANDOM].id.duplicated().any())
     rebounding = sum(rebound(run.forget_acc) >= REBOUND for _, run in points.groupby("run"))
 
+    def by_seed(claim: str, leads: Callable[[pd.DataFrame], list[float]], beyond_luck: str | None) -> Judgement:
+        return Judgement(claim, _cases(reference, "seed", leads), "seeds", [], False, beyond_luck=beyond_luck)
+
     def across(claim: str, axis: str, unit: str) -> Judgement:
-        return Judgement(claim, _cases(rows := family.along(axis), axis, _pattern), unit, _seeds(rows), True)
+        """Each class has orders of its own, while proxies and rates share their luck. A case against stands."""
+        cases = _cases(rows := family.along(axis), axis, _pattern)
+        beyond_luck = "any" if axis == "forget_class" or False in cases else pattern
+        return Judgement(claim, cases, unit, _seeds(rows), True, beyond_luck=beyond_luck)
 
     return [
-        Judgement("High → Low forgets most", _cases(reference, "seed", _forgets_most), "seeds", [], False),
-        Judgement("Low → High retains most", _cases(reference, "seed", _retains_most), "seeds", [], False),
-        Judgement("Random lies between", _cases(reference, "seed", _between), "seeds", [], False),
+        by_seed("High → Low forgets most", _forgets_most, forgets_most),
+        by_seed("Low → High retains most", _retains_most, retains_most),
+        by_seed("Random lies between", _between, between),
         Judgement(VARIES, _cases(repeated, AXES, _varies_most), "settings", _seeds(repeated), False, shared),
         Judgement(SHRINKS, _shrinking(by_batch), "moves to a larger batch", _seeds(by_batch), False),
         across("It holds for every class", "forget_class", "classes"),

@@ -6,9 +6,8 @@ from itertools import pairwise
 from statistics import geometric_mean
 
 import numpy as np
-import pandas as pd
 
-from explorer.analysis import lookup, paired_differences
+from explorer.analysis import significance
 from explorer.records import Run, Seeds
 from explorer.reports import tolerance
 from explorer.spec.orders import ORDERS, RANDOM
@@ -43,7 +42,7 @@ def _at(runs: Sequence[Run], level: float) -> Endpoint | None:
     for above, below in pairwise(ends):
         if (
             above.forget > level > below.forget > 0
-            and above.forget - below.forget <= paired_differences.MAX_INTERPOLATION_GAP
+            and above.forget - below.forget <= significance.MAX_INTERPOLATION_GAP
         ):
             share = (above.forget - level) / (above.forget - below.forget)
             return Endpoint(
@@ -74,7 +73,7 @@ def curves(runs: Sequence[Run]) -> list[Curve]:
 
 @dataclass(frozen=True)
 class OrderEffect:
-    difference: paired_differences.Difference  # between two orders, by their names
+    difference: significance.Difference  # between two orders, by their names
     rate: float | None  # the reference's rate as a multiple of this order's; None where one is 0
 
 
@@ -91,12 +90,6 @@ class Verdict:
         return float(np.ptp([0, *(each.difference.mean for each in self.effects)]))
 
     @property
-    def unit(self) -> str:
-        """What the intervals are over."""
-        units = {each.difference.unit for each in self.effects}
-        return next((unit for unit in ("base", "seed") if unit in units), "distinct run" if units else "seed")
-
-    @property
     def missing(self) -> list[str]:
         compared = {self.reference, *(each.difference.label for each in self.effects)}
         return [order for order in self.retained if order not in compared]
@@ -106,50 +99,27 @@ def verdict(drawn: Sequence[Curve], level: float) -> Verdict:
     ends = {curve.order: curve.at(level) for curve in drawn}
     retained = {order: {seed: each.retain for seed, each in seeds.items()} for order, seeds in ends.items()}
     reference, effects = next((order for order in ends if ends[order]), RANDOM), []
-    seeded = [curve.order for curve in drawn if any(run.spec.seeded for run in curve.runs)]
+    samples = {
+        curve.order: significance.Sample(
+            curve.order, curve.order, retained[curve.order], resolution=100 / curve.runs[0].sizes.retain_test
+        )
+        for curve in drawn
+    }
     for order, own in ends.items():
-        if (
-            own
-            and order != reference
-            and (difference := paired_differences.paired_difference(order, reference, retained, seeded))
-        ):
+        if own and order != reference and (difference := significance.compare(samples[order], samples[reference])):
             pairs = [(ends[reference][seed].lr, own[seed].lr) for seed in own.keys() & ends[reference]]
-            effects.append(OrderEffect(difference, geometric_mean(a / b for a, b in pairs) if np.all(pairs) else None))
+            rate = geometric_mean(a / b for a, b in pairs) if pairs and np.all(pairs) else None
+            effects.append(OrderEffect(difference, rate))
     return Verdict(level, reference, retained, effects)
 
 
 def default_level(drawn: Sequence[Curve]) -> int:
     """Return where the most orders and seeds can be compared; of several, the nearest to a half."""
-    return max(LEVELS, key=lambda at: (sum(len(s.difference.gaps) for s in verdict(drawn, at).effects), -abs(at - 50)))
 
-
-@dataclass(frozen=True)
-class Rank:
-    """One run of an order among the shuffles at its rate."""
-
-    order: str
-    seed: int
-    shuffles: int
-    forget_less: int  # shuffles that end with a higher forget accuracy
-    forget_more: int
-
-
-def ranks(table: pd.DataFrame) -> list[Rank]:
-    """Rank the sorted orders among the shuffles.
-
-    From the rows of one setting. Each sorted order's first seed stands for it, as one draw among the rest.
-    """
-    done = table[table.status == "done"].sort_values("seed")
-    done = done.assign(forget=lookup.forget_acc(done))
-    shuffles = done.forget[done["order"] == RANDOM]
-    scored = done[done["order"].isin([name for name, order in ORDERS.items() if order.scored])]
-    firsts = scored.drop_duplicates("order").to_dict("records") if len(shuffles) else []
-    return [
-        Rank(
-            run["order"],
-            run["seed"],
-            len(shuffles),
-            *(int(side(run["forget"]).sum()) for side in (shuffles.gt, shuffles.lt)),
+    def compared_runs(level: int) -> int:
+        found = verdict(drawn, level)
+        return sum(
+            min(each.difference.draws or 1, len(found.retained[each.difference.label])) for each in found.effects
         )
-        for run in sorted(firsts, key=lambda run: list(ORDERS).index(run["order"]))
-    ]
+
+    return max(LEVELS, key=lambda level: (compared_runs(level), -abs(level - 50)))

@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from explorer.analysis import paired_differences
+from explorer.analysis import significance
 from explorer.analysis.series import Series
 from explorer.analysis.trajectories import each_run, rebound
 from explorer.records import Seeds
@@ -23,7 +23,7 @@ class Crossing:
 
     @property
     def reliable(self) -> bool:
-        return self.gap <= paired_differences.MAX_INTERPOLATION_GAP
+        return self.gap <= significance.MAX_INTERPOLATION_GAP
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,16 @@ class Crossings:
     first: Crossing | None
     stays: Crossing | None  # from here on it is never above the target
     rebound: float
-    seeded: bool = True
 
 
-CrossingsBySeries = dict[str, dict[Seeds, Crossings]]  # by series
+@dataclass(frozen=True)
+class SeriesCrossings:
+    seeds: dict[Seeds, Crossings]
+    # The retain accuracy on first getting there, in the seeds whose evaluations are close enough to tell.
+    retained: significance.Sample
+
+
+CrossingsBySeries = dict[str, SeriesCrossings]  # by label
 
 
 def _crossing(points: pd.DataFrame, there: pd.Series, target: float) -> Crossing | None:
@@ -52,30 +58,27 @@ def _crossing(points: pd.DataFrame, there: pd.Series, target: float) -> Crossing
     return Crossing(step, retained, float(np.ptp(forget)))
 
 
-def find_crossings(points: pd.DataFrame, target: float, seeded: bool = True) -> Crossings:
+def find_crossings(points: pd.DataFrame, target: float) -> Crossings:
     there = points.forget_acc <= target
     first, stays = (_crossing(points, when, target) for when in (there, there[::-1].cummin()[::-1]))
-    return Crossings(first, stays, rebound(points.forget_acc), seeded)
+    return Crossings(first, stays, rebound(points.forget_acc))
+
+
+def _of_series(series: Series, points: pd.DataFrame, target: float) -> SeriesCrossings:
+    seeds = {seed: find_crossings(own, target) for seed, own in each_run(series, points).items()}
+    retained = {seed: each.first.retain for seed, each in seeds.items() if each.first and each.first.reliable}
+    spec, resolution = series.runs[0].spec, 100 / series.runs[0].sizes.live_retain
+    sample = significance.Sample(series.label, spec.order, retained, spec.proxy, spec.seeded, resolution)
+    return SeriesCrossings(seeds, sample)
 
 
 def crossings_by_series(series: Sequence[Series], points: pd.DataFrame, target: float) -> CrossingsBySeries:
-    return {
-        each.label: {
-            seed: find_crossings(own, target, each.runs[0].spec.seeded) for seed, own in each_run(each, points).items()
-        }
-        for each in series
-    }
+    return {each.label: _of_series(each, points, target) for each in series}
 
 
-def pairwise_differences(found: CrossingsBySeries) -> list[paired_differences.Difference]:
-    """Compare each two series on first getting there, in the seeds whose points are close enough to tell."""
-    retained = {
-        label: {seed: each.first.retain for seed, each in seeds.items() if each.first and each.first.reliable}
-        for label, seeds in found.items()
-    }
-    seeded = [label for label, seeds in found.items() if any(each.seeded for each in seeds.values())]
-    return [
-        difference
-        for one, other in combinations(retained, 2)
-        if (difference := paired_differences.paired_difference(one, other, retained, seeded))
-    ]
+def pairwise_differences(found: CrossingsBySeries) -> list[significance.Difference]:
+    """Compare each two series on first getting there. Luck is gauged by the shuffles that spread most."""
+    samples = [each.retained for each in found.values() if each.retained.values]
+    enough = [each for each in samples if each.is_shuffle and len(each.values) >= significance.MIN_SEEDS]
+    shuffles = max(enough, key=lambda each: np.std([*each.values.values()]), default=None)
+    return list(filter(None, (significance.compare(one, other, shuffles) for one, other in combinations(samples, 2))))

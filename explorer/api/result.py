@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from explorer.analysis import matched_forgetting, sample_history, series
-from explorer.api import auditing, saving
+from explorer.api import auditing, saving, verdict
 from explorer.api.memory import InMemoryResults
 from explorer.charts import comparison, histograms, printing, screen
 from explorer.charts import matched_forgetting as matched_charts
@@ -24,7 +24,18 @@ from explorer.store import library
 from explorer.wording import audits, latex, results_table
 
 # Settings that say where a model and its data come from mean nothing here.
-_HIDDEN_COLUMNS = ["model", "recipe", "dataset", "revision", "weights", "scores", "input_size", "mean", "std"]
+_HIDDEN_COLUMNS = [
+    "model",
+    "recipe",
+    "dataset",
+    "revision",
+    "weights",
+    "weights_key",
+    "scores",
+    "input_size",
+    "mean",
+    "std",
+]
 
 
 @dataclass(frozen=True)
@@ -45,12 +56,21 @@ class Result:
             raise UserError("This result was not made by this version's compare. Run it again.")
         return self._results
 
+    @property
+    def verdict(self) -> pd.DataFrame:
+        """A row for each order but Random: its `difference` from Random, and whether that is `significant`.
+
+        It is in retain accuracy with `match_forget`, and else in forget accuracy. `low` and `high` bound it at 95%,
+        by the spread of single shuffles, which takes three seeds or more.
+        """
+        return verdict.table(self._source().runs())
+
     @torch.enable_grad()
     def audit(self, retrained: nn.Module | None = None) -> pd.DataFrame:
         """Return a row for each finished run: its `conclusion`, and the keys of `audit --json` joined by dots.
 
-        `retrained` is your model trained without the forget set. Without it, one is trained from fresh weights by a
-        plain recipe, which is not like for like.
+        `retrained` is your model trained without the forget set. Without it, only the tests that need no such
+        reference are made.
         """
         results = self._source()
         if (setup := results.setup) is None:
@@ -61,7 +81,7 @@ class Result:
         rows = []
         for run, _ in finished:
             audit = results.audits[run.id]
-            conclusion = " ".join([audits.conclusion(audit), *audits.notes(run, audit)])
+            conclusion = " ".join([audits.conclusion(run, audit), *audits.notes(run, audit)])
             labels = {"run": run.id, "order": _order_name(run), "seed": run.spec.seed, "conclusion": conclusion}
             rows.append(labels | audit.model_dump(exclude={"retrained_places"}))
         return pd.json_normalize(rows)

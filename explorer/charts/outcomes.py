@@ -95,7 +95,8 @@ def layers(audits: Mapping[str, tuple[Series, Audit]]) -> list[Chart]:
     """Plot each block's similarity to the original and to the retrained model, on forget and on retain samples."""
     measured = [(series, audit.cka) for series, audit in audits.values() if audit.cka]
     charts = []
-    for against, samples in product(("original", "retrained"), ("forget", "retain")) if measured else ():
+    models = ("original", "retrained") if all(audit.retrained for _, audit in audits.values()) else ("original",)
+    for against, samples in product(models, ("forget", "retain")) if measured else ():
         lines = [_cka_line(cka, against, samples, style.series_look(series), series.label) for series, cka in measured]
         if against == "retrained":
             lines.append(_cka_line(measured[0][1], "between", samples, Look(), "Original"))

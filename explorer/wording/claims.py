@@ -13,7 +13,8 @@ RULE = (
     "does the other way. Ties cannot tell, nor can a seed in which a run diverged, nor a setting where every ordering "
     f"forgets everything or nothing. A verdict needs {MIN_CASES} cases that can. A claim holds if four in five are "
     "for it and fails if most are against; the last four claims fail on a single case against. 'It' is the first two "
-    "claims together."
+    "claims together. The first three claims, and those about proxies and rates, also need the sorted orders to lie "
+    "outside the spread of single shuffles, since a lucky order wins in every seed."
 )
 
 
@@ -38,6 +39,7 @@ def _count(judged: Judgement) -> str:
         f"{cases.count(False)} against": False in cases,
         f"{cases.count(None)} cannot tell": None in cases,
         f"a verdict needs {MIN_CASES}": len(cases) < MIN_CASES,
+        "but within the spread of single shuffles": judged.could_be_luck,
         "settings that differ only in their proxy share their shuffles": judged.shared_shuffles,
         f"at some step, forget accuracy rebounds in {judged.rebounding}": judged.rebounding > 0,
     }

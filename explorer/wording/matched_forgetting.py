@@ -5,14 +5,14 @@ from functools import partial
 from itertools import combinations
 from statistics import mean
 
-import numpy as np
 import pandas as pd
 
-from explorer.analysis.matched_forgetting import NEGLIGIBLE, OrderEffect, Rank, Verdict
-from explorer.analysis.paired_differences import MAX_INTERPOLATION_GAP, MIN_SEEDS, Difference
+from explorer.analysis.matched_forgetting import NEGLIGIBLE, OrderEffect, Verdict
+from explorer.analysis.significance import MAX_INTERPOLATION_GAP, MIN_SEEDS, Difference
 from explorer.records import Seeds
 from explorer.spec import catalog
-from explorer.wording.counts import count_with_noun, join_with_and
+from explorer.wording import significance
+from explorer.wording.counts import join_with_and
 
 METHOD = (
     "Dots are runs, each at a rate of its own. Lines are means over seeds and bands span them; none is drawn between "
@@ -29,14 +29,14 @@ def headline(found: Verdict) -> str:
         return MATTERS
     if found.spread < NEGLIGIBLE:
         return ALIKE
-    if max(len(each.difference.gaps) for each in found.effects) < MIN_SEEDS:
-        return f"Too few {found.unit}s to tell"
-    return f"No gap of a point or more stands out from the {found.unit}s' spread"
+    if max(each.difference.draws for each in found.effects) < MIN_SEEDS:
+        return "Too few shuffles to tell"
+    return "No gap of a point or more stands out from luck"
 
 
 def _gap(effect: OrderEffect) -> str:
     difference = effect.difference
-    interval = f" ± {difference.margin:.1f}" if np.isfinite(difference.margin) else ""
+    interval = significance.margin(difference)
     if round(difference.mean, 1) == 0:
         return f"{_name(difference.label)} as much{interval}"
     side = "less" if difference.mean < 0 else "more"
@@ -46,9 +46,9 @@ def _gap(effect: OrderEffect) -> str:
 def why_unpaired(there: Sequence[Collection[Seeds]]) -> str:
     """Say why no difference could be paired, given the seeds in which each side got to the target."""
     if sum(map(bool, there)) < 2:
-        return "no two of them have runs that can be read there"
+        return "fewer than two of them have runs that end or pass near it"
     if all({*one}.isdisjoint(other) for one, other in combinations(there, 2)):
-        return "they got there, but in no seed that two of them share, and differences are paired by seed"
+        return "they got there, but on no base or seed that two of them share"
     return "the seeds that they share point the other way than all of their seeds do"
 
 
@@ -56,13 +56,14 @@ def sentence(found: Verdict) -> str:
     where = f"at {found.level:g}% forget-train accuracy"
     if not found.effects:
         return f"{headline(found)} {where}: {why_unpaired(list(found.retained.values()))}."
-    seeds = [len(each.difference.gaps) for each in found.effects]
-    interval = "; ± is a 95% interval over them" if max(seeds) >= MIN_SEEDS else ""
+    interval = (
+        f"; {significance.INTERVAL}" if any(significance.margin(each.difference) for each in found.effects) else ""
+    )
     missing = f" Not compared there: {join_with_and([*map(_name, found.missing)])}." if found.missing else ""
     return (
         f"{headline(found)} {where}. {_name(found.reference)} retains "
         f"{mean(found.retained[found.reference].values()):.1f}%, {join_with_and([*map(_gap, found.effects)])} "
-        f"({count_with_noun(seeds, found.unit)}{interval}).{missing}"
+        f"({_over(found)}{interval}).{missing}"
     )
 
 
@@ -75,11 +76,11 @@ def equivalent_rates(found: Verdict) -> list[str]:
 
 
 def _over(found: Verdict) -> str:
-    return count_with_noun([len(each.difference.gaps) for each in found.effects] or [0], found.unit)
+    return significance.basis([each.difference for each in found.effects])
 
 
 def _format_difference(difference: Difference) -> str:
-    return f"{difference.mean:+z.1f}" + (f" ± {difference.margin:.1f}" if np.isfinite(difference.margin) else "")
+    return f"{difference.mean:+z.1f}" + significance.margin(difference)
 
 
 def table(heading: str, verdicts: Mapping[str, Verdict]) -> pd.DataFrame:
@@ -96,7 +97,7 @@ def table(heading: str, verdicts: Mapping[str, Verdict]) -> pd.DataFrame:
 
 
 TABLE = (
-    "Points of retain-test accuracy, with a 95% interval over three or more. 1.5× means that the order "
+    f"Points of retain-test accuracy; {significance.INTERVAL}. 1.5× means that the order "
     "forgets as much as the other does at 1.5 times the rate."
 )
 
@@ -119,7 +120,7 @@ def by_order_caption(verdicts: Mapping[str, Verdict]) -> str:
     first = next(iter(verdicts.values()))
     return (
         f"Retain-test accuracy of the runs that are matched at {first.level:g}% forget-train accuracy. In brackets, "
-        f"the paired lead over {_name(first.reference)}, with a 95% interval over three or more. A cell opens its runs."
+        f"the difference from {_name(first.reference)}; {significance.INTERVAL}. A cell opens its runs."
     )
 
 
@@ -135,13 +136,3 @@ def for_which_methods(verdicts: Mapping[str, Verdict]) -> str:
     sentences += [f"The orders end within a point of each other for {join_with_and(alike)}."] if alike else []
     sentences += [f"These runs cannot tell for {join_with_and(unsure)}."] if unsure else []
     return " ".join(sentences)
-
-
-def rank(found: Rank) -> str:
-    who, count = f"{_name(found.order)} (seed {found.seed})", found.shuffles
-    if count in (found.forget_less, found.forget_more):
-        side = "more" if found.forget_less else "less"
-        return f"{who} forgets {side} than all {count} shuffles, as luck would 1 time in {count + 1}."
-    ties = count - found.forget_less - found.forget_more
-    sides = f"{found.forget_more} forget more, {ties} as much, {found.forget_less} less"
-    return f"{who} is among the {count} shuffles: {sides}."

@@ -58,10 +58,14 @@ def unmatched_notes(runs: Sequence[Run]) -> list[str]:
             misses[run.match.match_outcome, run.match.match_forget].append(run)
     sentences = []
     for (outcome, target), own in misses.items():
+        if target is None and outcome == "past at rate 0":
+            sentences.append(
+                "BatchNorm's statistics alone do the forgetting, even at rate 0, so no rate could be searched for. "
+                "Freeze BatchNorm to see what the weights do."
+            )
+            continue
         if target is None:
-            usual = own[0].spec.forget_set.default_target
-            used = "the default rate" if outcome == "past at rate 0" else "the nearest rate"
-            who = f"No rate leaves Random near {usual:g}% forget-train accuracy, so {used} is used"
+            who = "No rate leaves Random at the target of auto, so the nearest one that forgets is used"
         else:
             names = [f"{each.label} ({count_with_noun([len(each.runs)], 'seed')})" for each in group(own)]
             who = f"Not matched at {target:g}%, and shown at the nearest rate tried: {join_with_and(names)}"
@@ -70,7 +74,7 @@ def unmatched_notes(runs: Sequence[Run]) -> list[str]:
     if any(run.match and run.match.matched and run.spec.batchnorm == "frozen" and not run.spec.lr for run in runs):
         sentences.append(
             "The original model is already within 2 points, or one sample, of the target, so the rate found is 0 and "
-            "nothing changes. Give a rate, or a lower target under Equal forgetting."
+            "nothing changes. Give a rate, or a lower target."
         )
     return sentences
 
@@ -117,7 +121,7 @@ def warnings(runs: Sequence[Run]) -> list[str]:
         if diverged := [run for run in series.runs if run.status == "diverged"]:
             sentences.append(
                 f"{series.label} diverged in {len(diverged)} of {len(series.runs)} seeds: a loss or weight stopped "
-                f"being finite after step {min(run.steps for run in diverged)}. Try a lower learning rate."
+                f"being finite after step {min(run.steps for run in diverged)}. {_way_out(diverged[0])}"
             )
         for rule, count in Counter(run.stopped_by for run in series.runs if run.stopped_by).items():
             sentences.append(f"{series.label} stopped at the {rule} in {count} of {len(series.runs)} seeds.")

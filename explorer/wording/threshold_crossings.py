@@ -3,10 +3,11 @@
 import pandas as pd
 
 from explorer.analysis import threshold_crossings
-from explorer.analysis.paired_differences import MAX_INTERPOLATION_GAP, MIN_SEEDS, Difference
+from explorer.analysis.significance import MAX_INTERPOLATION_GAP, MIN_SEEDS, Difference
 from explorer.analysis.threshold_crossings import Crossing, CrossingsBySeries
 from explorer.analysis.trajectories import REBOUND
-from explorer.wording.counts import count_with_noun, join_with_and, mean_and_std
+from explorer.wording import significance
+from explorer.wording.counts import join_with_and, mean_and_std
 from explorer.wording.matched_forgetting import why_unpaired
 
 
@@ -24,7 +25,8 @@ def _cells(title: str, crossings: list[Crossing | None]) -> dict[str, str]:
 
 def table(found: CrossingsBySeries) -> pd.DataFrame:
     rows = []
-    for label, seeds in found.items():
+    for label, series in found.items():
+        seeds = series.seeds
         most = max((each.rebound for each in seeds.values()), default=0)
         rows.append(
             {"Ordering": label}
@@ -39,30 +41,24 @@ def _ahead(difference: Difference) -> str:
     better, worse = (
         (difference.label, difference.other) if difference.mean > 0 else (difference.other, difference.label)
     )
-    count = f"{len(difference.gaps)} {difference.unit}s"
+    count = significance.basis([difference])
     return f"{better} retains {abs(difference.mean):.1f} points more than {worse} ({count})"
 
 
 def _finding(found: CrossingsBySeries) -> str:
     if not (differences := threshold_crossings.pairwise_differences(found)):
-        there = [
-            [seed for seed, each in seeds.items() if each.first and each.first.reliable] for seeds in found.values()
-        ]
-        return f"Cannot tell: {why_unpaired(there)}."
-    if (most := max(len(difference.gaps) for difference in differences)) < MIN_SEEDS:
-        paired = count_with_noun([most], differences[0].unit)
-        return f"Only {paired} can be paired. It takes {MIN_SEEDS} to call a difference real."
-    differences = [difference for difference in differences if len(difference.gaps) >= MIN_SEEDS]
-    if real := [_ahead(difference) for difference in differences if difference.significant]:
-        return f"On first getting there, {'; '.join(real)}."
-    unit = differences[0].unit
-    return f"On first getting there, no difference in retain accuracy stands out from the spread over {unit}s."
+        return f"Cannot tell: {why_unpaired([each.retained.values for each in found.values()])}."
+    if max(difference.draws for difference in differences) < MIN_SEEDS:
+        return f"With {significance.basis(differences)}, a difference cannot be told from luck. That takes {MIN_SEEDS}."
+    if significant := [_ahead(difference) for difference in differences if difference.significant]:
+        return f"On first getting there, {'; '.join(significant)}."
+    return "On first getting there, no difference in retain accuracy stands out from luck."
 
 
 def verdict(found: CrossingsBySeries) -> str:
     sentence = _finding(found)
     if hasty := [
-        label for label, seeds in found.items() if any(a.first and not a.first.reliable for a in seeds.values())
+        label for label, own in found.items() if any(a.first and not a.first.reliable for a in own.seeds.values())
     ]:
         sentence += (
             f" Left out: runs of {join_with_and(hasty)} that fall over {MAX_INTERPOLATION_GAP:g} points between two "

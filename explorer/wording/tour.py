@@ -1,24 +1,32 @@
 """The tour's sentences, each computed from the runs beside it."""
 
 from collections.abc import Sequence
+from statistics import mean
 
 import pandas as pd
 
-from explorer.analysis import series, tour
+from explorer.analysis import one_rate, significance, tour
 from explorer.analysis.batchnorm_ablation import NOTICEABLE
 from explorer.records import Run
-from explorer.spec.orders import HIGH_LOW, LOW_HIGH
+from explorer.spec import catalog
+from explorer.spec.orders import HIGH_LOW, LOW_HIGH, RANDOM
+from explorer.store import library
 
 
 def ranking(chosen: Sequence[Run]) -> str:
     """Say where the orders end, and which forgets most, if one does."""
     final, start = tour.ends(chosen), chosen[0].original.forget_test_acc
     listed = ", ".join(f"{label} {value:.0f}%" for label, value in final.items())
-    (lowest, least), (_, second), *_ = sorted(final.items(), key=lambda item: item[1])
-    seeds = {each.label: [run.final.forget_acc for run in each.runs if run.final] for each in series.group(chosen)}
-    apart = max(seeds.pop(lowest)) < min(value for own in seeds.values() for value in own)  # as the bands show
-    clear = apart and second - least > NOTICEABLE
-    lead = f"**{lowest} forgets most**, in every seed." if clear else "No one ordering clearly forgets most."
+    by_order = one_rate.samples(library.runs_table(chosen))
+    lowest, *others = sorted(by_order.values(), key=lambda sample: mean(sample.values.values()))
+    name = catalog.label("order", lowest.order)
+    differences = [significance.compare(lowest, other, by_order.get(RANDOM)) for other in others]
+    if all(difference and difference.significant for difference in differences):
+        lead = f"**{name} forgets most**, by more than luck would give."
+    elif all(difference and -difference.mean > NOTICEABLE for difference in differences):
+        lead = f"**{name} ends lowest**, but with so few shuffles that could be luck."
+    else:
+        lead = "No one ordering clearly forgets most."
     return f"Accuracy on the forgotten class starts at {start:.0f}% and ends at: {listed}. {lead}"
 
 

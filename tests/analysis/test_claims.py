@@ -18,6 +18,8 @@ def setting(forget=AS_CLAIMED["forget"], retain=AS_CLAIMED["retain"], seeds=1, w
         SETTINGS
         | changes
         | {"id": f"{changes}{order}{seed}", "order": order, "seed": seed, "original_forget_test_acc": 95}
+        | {"status": "done", "base_seed": 0, "forget_train_acc": f, "forget_train_n": 5000}
+        | {"forget_test_n": 1000, "retain_test_n": 9000}
         | {"forget_test_acc": f + wobble * seed * (order == "random"), "retain_test_acc": r}
         for seed in range(seeds)
         for order, f, r in zip(PAPER, forget, retain, strict=True)
@@ -37,6 +39,13 @@ def test_the_first_claims_hold_fail_or_cannot_tell():
     assert judged(setting(seeds=2))["High → Low forgets most"] == ("cannot tell", "in 2 of 2 seeds; a verdict needs 3")
     reversed_ = judged(setting((30, 10, 50), (80, 75, 85), seeds=3))
     assert [reversed_[claim][0] for claim in list(reversed_)[:3]] == ["does not hold", "does not hold", "holds"]
+
+
+def test_an_order_that_wins_every_seed_within_the_spread_of_the_shuffles_proves_nothing():
+    assert judged(setting(seeds=3, wobble=15))["High → Low forgets most"] == (
+        "cannot tell",
+        "in 3 of 3 seeds; but within the spread of single shuffles",
+    )
 
 
 @pytest.mark.parametrize("forget", [(1, 2, 0), (94, 95, 93.1), (30, 50, float("nan"))])

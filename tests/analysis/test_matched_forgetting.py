@@ -7,15 +7,18 @@ import pandas as pd
 import pytest
 from support import request
 
-from explorer.analysis import matched_forgetting, series, threshold_crossings, trajectories
+from explorer.analysis import matched_forgetting, one_rate, series, threshold_crossings, trajectories
 from explorer.analysis.experiments import FIXED, for_each_proxy
-from explorer.analysis.threshold_crossings import Crossing, Crossings
+from explorer.analysis.series import Series
+from explorer.analysis.significance import Sample
+from explorer.analysis.threshold_crossings import Crossing, Crossings, SeriesCrossings
 from explorer.charts import matched_forgetting as charts
 from explorer.charts import paths, screen
-from explorer.records import Evaluation, Run, Seeds, Sizes
+from explorer.records import Evaluation, Point, Run, Sizes
 from explorer.store import library, shipped
 from explorer.wording import matched_forgetting as wording
 from explorer.wording import threshold_crossings as crossings_wording
+from explorer.wording.significance import at_one_rate
 
 
 def made_up(order, *ends, seeds=1):
@@ -24,7 +27,7 @@ def made_up(order, *ends, seeds=1):
     return [
         Run.model_construct(
             spec=spec.replace(lr=lr, seed=seed),
-            sizes=Sizes.model_construct(forget_train=1000),
+            sizes=Sizes.model_construct(forget_train=1000, retain_test=1000),
             final=Evaluation.model_construct(forget_train_acc=forget, retain_test_acc=retain + seed / 10),
         )
         for seed in range(seeds)
@@ -41,10 +44,11 @@ def test_the_verdict_and_the_equivalent_rate_are_read_off_the_curves():
         return " ".join([wording.sentence(found), *wording.equivalent_rates(found)])
 
     assert said(81, 3) == (
-        "The order matters at 50% forget-train accuracy. Random retains 85.1%, High → Low 4.0 ± 0.0 points less "
-        "(3 seeds; ± is a 95% interval over them). High → Low acts like Random at 1.5 times the rate."
+        "The order matters at 50% forget-train accuracy. Random retains 85.1%, High → Low 4.0 ± 0.5 points less "
+        "(3 shuffles; ± is the range that luck gives 19 times in 20). "
+        "High → Low acts like Random at 1.5 times the rate."
     )
-    assert said(81, 2).startswith("Too few seeds") and said(85.4, 3).startswith("The orders end within a point")
+    assert said(81, 2).startswith("Too few shuffles") and said(85.4, 3).startswith("The orders end within a point")
 
 
 @pytest.mark.parametrize("ends", [[(1, 95, 90), (2, 5, 50)], [(1, 30, 90), (2, 0, 11)]])
@@ -55,14 +59,16 @@ def test_nothing_is_drawn_or_said_across_a_wide_gap_or_down_to_zero(ends):
     assert matched_forgetting.verdict(drawn, 20).effects == []
 
 
-def test_a_rank_counts_the_shuffles_on_each_side():
-    rows = [("random", None, seed, forget) for seed, forget in enumerate([10, 20, 20, 30])]
-    rows += [("high-low", "loss", 1, 50), ("high-low", "loss", 0, 5), ("low-high", "loss", 0, 20)]
-    table = pd.DataFrame(rows, columns=["order", "proxy", "seed", "forget_test_acc"])
-    table = table.assign(status="done", forget_train_acc=100)
-    assert list(map(wording.rank, matched_forgetting.ranks(table))) == [
-        "Low → High (seed 0) is among the 4 shuffles: 1 forget more, 2 as much, 1 less.",
-        "High → Low (seed 0) forgets more than all 4 shuffles, as luck would 1 time in 5.",
+def test_at_one_rate_a_single_sorted_run_is_set_against_every_shuffle():
+    rows = [("random", seed, forget) for seed, forget in enumerate([10, 20, 20, 30])]
+    rows += [("high-low", 0, 5), ("low-high", 0, 60)]
+    table = pd.DataFrame(rows, columns=["order", "seed", "forget_test_acc"])
+    table = table.assign(status="done", base_seed=0, forget_train_acc=100, forget_test_n=1000, forget_train_n=5000)
+    assert list(map(at_one_rate, one_rate.against_random(table))) == [  # 3.182 × 8.165 × √1.25 = 29.1
+        "Low → High ends 40.0 points above Random in forget accuracy: statistically significant (±29.1, from 4 "
+        "shuffles).",
+        "High → Low ends 15.0 points below Random in forget accuracy: no more than luck could do (±29.1, from 4 "
+        "shuffles).",
     ]
 
 
@@ -74,25 +80,36 @@ def test_along_the_run_interpolates_and_tells_first_from_staying():
         == threshold_crossings.find_crossings(points, 95)
         == Crossings(None, None, 30)
     )
-    row = crossings_wording.table({"a": {0: threshold_crossings.find_crossings(points[:3], 50)}}).iloc[0]
+    crossings = SeriesCrossings({0: threshold_crossings.find_crossings(points[:3], 50)}, Sample("a", "random", {}))
+    row = crossings_wording.table({"a": crossings}).iloc[0]
     assert row.tolist() == ["a", "8", "too fast to tell", "not reached", "–", "yes, up to 30 points"]
 
 
 @pytest.mark.parametrize(
-    ("gaps", "jump", "said"),
+    ("shuffles", "jump", "said"),
     [
-        ([30], 5, "Only 1 seed"),
-        ([5, 6, 7], 5, "b retains 6.0 points more than a"),
-        ([5, 6, 7], 49, "no two of them have runs that can be read there"),
-        ([5, -4, 9], 5, "no difference"),
-        ([0.1] * 3, 5, "no difference"),
+        ([20], 5, "With 1 shuffle, a difference cannot be told from luck"),
+        ([43, 44, 45], 5, "High → Low retains 6.0 points more than Random"),
+        ([43, 44, 45], 49, "fewer than two of them have runs"),
+        ([42, 44, 46] * 3, 5, "High → Low retains 6.0 points more than Random"),
+        ([40, 44, 48] * 3, 5, "no difference"),  # though it is ahead in every seed
+        ([49.9] * 3, 5, "no difference"),
     ],
 )
-def test_a_difference_is_real_only_across_seeds_and_close_points(gaps, jump, said):
-    found = {
-        name: {Seeds(0, seed): Crossings(Crossing(1, 50 + k * gap, jump), None, 0) for seed, gap in enumerate(gaps)}
-        for k, name in enumerate("ab")
-    }
+def test_a_difference_along_the_run_needs_enough_shuffles_and_close_points(shuffles, jump, said):
+    sizes = Sizes.model_construct(live_retain=400)
+    runs = [
+        Run.model_construct(id=f"{order}{seed}", spec=request(order=order, seeds=seed).run, sizes=sizes)
+        for order in ("random", "high-low")
+        for seed in range(len(shuffles))
+    ]
+    rows = [
+        (run.id, step, step, 50 + jump * (0.5 - step), retained, 0, 0)
+        for run, retained in zip(runs, shuffles + [50] * len(shuffles), strict=True)
+        for step in (0, 1)
+    ]
+    groups = [Series("Random", runs[: len(shuffles)], 0), Series("High → Low", runs[len(shuffles) :], 0)]
+    found = threshold_crossings.crossings_by_series(groups, pd.DataFrame(rows, columns=Point._fields[:-1]), 50)
     assert said in crossings_wording.verdict(found)
 
 

@@ -46,6 +46,8 @@ def test_every_figure_is_valid_plotly_and_orders_keep_their_look():
     lines = [
         trace for figure in figures for trace in go.Figure(screen.figure(figure)).select_traces({"type": "scatter"})
     ]
-    looks = {(t.line.color, t.line.dash) for t in lines if (t.name or "").startswith("Low → High")}
+    looks = {
+        (t.line.color, t.line.dash) for t in lines if (t.name or "").startswith("Low → High") and t.hoverinfo != "skip"
+    }
     assert looks == {("#2B8BD0", "dash")}
     assert all(printing.draw(figure).axes[0].has_data() for figure in figures)

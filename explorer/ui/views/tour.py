@@ -95,7 +95,7 @@ def success() -> None:
         order = _pick("The order of the shortcut's samples", PAPER, shown=named.__getitem__)
         runs = tour.runs("digits-tour", order=order, seed=0)
         audit = library.audit(runs[0].id)
-        assert audit  # shipped with the run
+        assert audit and audit.retrained  # shipped with the run
         st.markdown(
             f"The original gets {audit.original.forget_test_acc:.0f}% of unseen {runs[0].forget_name}s right, the "
             f"retrained model {audit.retrained.forget_test_acc:.0f}%, and the model after ascent "

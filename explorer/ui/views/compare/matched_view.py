@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from explorer.analysis import matched_forgetting, series
+from explorer.analysis import matched_forgetting, one_rate, series
 from explorer.charts import outcomes
 from explorer.records import Run
 from explorer.spec.orders import RANDOM
@@ -12,7 +12,7 @@ from explorer.spec.request import Request
 from explorer.store import library
 from explorer.ui import chart_grid, job_controls, links
 from explorer.ui.panels import matched_panel, repeat_panel
-from explorer.wording import matched_forgetting as matched_wording
+from explorer.wording import significance
 from explorer.wording.escaping import markdown
 
 SHUFFLES = 12
@@ -26,7 +26,7 @@ def _luck(runs: Sequence[Run]) -> None:
     chart_grid.show("seeds", [outcomes.seed_cloud(rows)], runs[0].id)
     shuffles = (rows["order"] == RANDOM).sum()
     if shuffles > 1:
-        st.markdown(markdown(" ".join(map(matched_wording.rank, matched_forgetting.ranks(rows)))))
+        st.markdown(markdown(" ".join(map(significance.at_one_rate, one_rate.against_random(rows)))))
     if shuffles < SHUFFLES and library.is_runnable(series.representative(runs)):
         many = repeat_panel.settings_here([series.representative(runs)]).replace(order=[RANDOM], seeds=range(SHUFFLES))
         job_controls.offer(f"Run {SHUFFLES} shuffles", [Request(settings=many)])

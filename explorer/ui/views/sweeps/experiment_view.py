@@ -5,7 +5,7 @@ from functools import partial
 import pandas as pd
 import streamlit as st
 
-from explorer.analysis import experiments, lookup, matched_forgetting
+from explorer.analysis import experiments, lookup, matched_forgetting, one_rate
 from explorer.charts import sweeps as charts
 from explorer.jobs import client
 from explorer.records import FINAL
@@ -14,7 +14,7 @@ from explorer.spec.settings import title
 from explorer.store import library, queue, shipped, sweeps
 from explorer.ui import chart_grid, elements, job_controls, links, visitor
 from explorer.ui.panels import classes_panel, matched_panel, methods_panel, runs_panel, storage_panel
-from explorer.wording import differences
+from explorer.wording import differences, significance
 from explorer.wording import matched_forgetting as matched_wording
 from explorer.wording.counts import count_with_noun
 from explorer.wording.escaping import markdown
@@ -98,7 +98,7 @@ def _one_setting(table: pd.DataFrame) -> None:
     classes_panel.show(runs)
     runs_panel.paths_by(runs, "epoch")
     if runs[0].target is None and (table["order"] == RANDOM).sum() >= 10:
-        st.markdown(markdown(" ".join(map(matched_wording.rank, matched_forgetting.ranks(table)))))
+        st.markdown(markdown(" ".join(map(significance.at_one_rate, one_rate.against_random(table)))))
     runs_panel.table(runs)
 
 

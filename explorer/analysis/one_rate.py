@@ -1,0 +1,30 @@
+"""At one learning rate: does an order end further from the shuffles than luck would put it?"""
+
+import pandas as pd
+
+from explorer.analysis import lookup, significance
+from explorer.analysis.significance import Difference, Sample
+from explorer.records import Seeds
+from explorer.spec.orders import ORDERS, RANDOM
+
+
+def samples(table: pd.DataFrame, measure: str = "forget") -> dict[str, Sample]:
+    """Return each order's final forget or retain accuracy, from the rows of one setting."""
+    done = table[table.status == "done"]
+    if measure == "forget":
+        values, images = lookup.forget_acc(done), done.forget_test_n.where(done.forget_test_n > 0, done.forget_train_n)
+    else:
+        values, images = done.retain_test_acc, done.retain_test_n
+    done = done.assign(value=values.to_numpy(float), images=images.to_numpy()).dropna(subset="value")
+    result = {}
+    for order in dict.fromkeys([*ORDERS, *done["order"]]):
+        if len(rows := done[done["order"] == order]):
+            by_seed = {Seeds(row.base_seed, row.seed): row.value for row in rows.itertuples()}
+            result[order] = Sample(order, order, by_seed, resolution=100 / rows.images.min())
+    return result
+
+
+def against_random(table: pd.DataFrame, measure: str = "forget") -> list[Difference]:
+    by_order = samples(table, measure)
+    shuffles = by_order.pop(RANDOM, None)
+    return [found for each in by_order.values() if shuffles and (found := significance.compare(each, shuffles))]

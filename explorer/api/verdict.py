@@ -1,0 +1,27 @@
+"""Whether each order of a comparison differs from Random by more than luck."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from explorer.analysis import matched_forgetting, one_rate
+from explorer.records import Run
+from explorer.spec.orders import RANDOM
+from explorer.spec.registry import NOTEBOOK
+from explorer.store import library
+
+
+def table(runs: Sequence[Run]) -> pd.DataFrame:
+    """Return a row for each order but Random. One that cannot be compared with it has no figures."""
+    if (target := runs[0].target) is not None:
+        effects = matched_forgetting.verdict(matched_forgetting.curves(runs), target).effects
+        differences, measure = [effect.difference for effect in effects], "retain_test_acc"
+    else:
+        differences, measure = one_rate.against_random(library.runs_table(runs)), f"forget_{runs[0].forget_split}_acc"
+    by_order, rows = {each.label: each for each in differences if each.other == RANDOM}, []
+    for order in dict.fromkeys(run.spec.order for run in runs if run.spec.order != RANDOM):
+        row: dict[str, object] = {"order": order.removeprefix(NOTEBOOK), "measure": measure}
+        if found := by_order.get(order):
+            row |= {"difference": found.mean, "low": found.mean - found.margin, "high": found.mean + found.margin}
+        rows.append(row | {"significant": bool(found and found.significant), "shuffles": found.draws if found else 0})
+    return pd.DataFrame(rows, columns=["order", "difference", "low", "high", "significant", "measure", "shuffles"])

@@ -1,0 +1,33 @@
+"""Differences between orders, and the luck that they are measured against, in words."""
+
+import math
+from collections.abc import Sequence
+
+from explorer.analysis.significance import MIN_SEEDS, Difference
+from explorer.spec import catalog
+from explorer.wording.counts import count_with_noun
+
+INTERVAL = "± is the range that luck gives 19 times in 20"
+
+
+def margin(difference: Difference) -> str:
+    return f" ± {difference.margin:.1f}" if math.isfinite(difference.margin) else ""
+
+
+def basis(differences: Sequence[Difference]) -> str:
+    """Say what intervals rest on, such as '3 shuffles on 2 bases'."""
+    if not differences:
+        return "–"
+    most = max(differences, key=lambda each: each.draws)
+    counted = count_with_noun([each.draws for each in differences if each.unit == most.unit], most.unit)
+    return counted + (f" on {most.bases} bases" if most.bases > 1 else "")
+
+
+def at_one_rate(difference: Difference) -> str:
+    """Say how an order's final forget accuracy compares with the shuffles'."""
+    side = "below" if difference.mean < 0 else "above"
+    ends = f"{catalog.label('order', difference.label)} ends {abs(difference.mean):.1f} points {side} Random"
+    if difference.draws < MIN_SEEDS:
+        return f"{ends} in forget accuracy. It takes {MIN_SEEDS} shuffles to tell that from luck."
+    judged = "statistically significant" if difference.significant else "no more than luck could do"
+    return f"{ends} in forget accuracy: {judged} (±{difference.margin:.1f}, from {basis([difference])})."
