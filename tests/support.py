@@ -22,7 +22,7 @@ from explorer.jobs.execute import execute
 from explorer.jobs.workspaces import Workspaces
 from explorer.spec import options
 from explorer.spec.request import Request
-from explorer.store import local
+from explorer.store import comparisons
 from explorer.tasks import finish
 
 CPU = torch.device("cpu")
@@ -46,13 +46,13 @@ class Viewing(nn.Module):
 
 
 def request(kind="comparison", **given):
-    return Request(kind=kind, settings=options.resolve(SHORT | given))
+    return Request(kind=kind, settings=options.resolve(SHORT | {"recipe": "quick"} | given))
 
 
 def perform(asked, workspaces=None, device=CPU):
     """Carry out a request in this process, as a worker would. Returns its runs."""
     finish(execute(asked, workspaces or Workspaces(), device))
-    return local.results([asked.settings])
+    return comparisons.results([asked.settings])
 
 
 def compare(**given):

@@ -8,13 +8,12 @@ from explorer.errors import UserError
 from explorer.spec import catalog
 from explorer.spec.forget import ForgetSet
 from explorer.spec.registry import NOTEBOOK
-from explorer.spec.settings import MAX_STEPS, Comparison
+from explorer.spec.settings import MAX_STEPS, Comparison, Settings
 
 IN_MEMORY = "own"  # the dataset of a comparison in the Python API
 
-# Default rates, and the number of steps that they suit; any other optimizer gets the lowest. With frozen
-# statistics they aim at partial forgetting, on digits or standard CIFAR-10. For the two pretrained models the rate
-# of plain SGD, and ViT-B/16's of Adam, are scaled from the others rather than searched for.
+# Where a search starts, and the number of steps that these rates suit; any other optimizer gets the lowest. With
+# updating statistics and SGD with momentum, they are the paper's rate.
 _RATES = {
     ("cnn", "update"): ({"sgd-momentum": 1e-5, "sgd": 1e-4, "adam": 1e-6}, None),
     ("cnn", "frozen"): ({"sgd-momentum": 1.5e-5, "sgd": 1.2e-4, "adam": 3.5e-6}, 138),
@@ -25,54 +24,41 @@ _RATES = {
 }
 
 
-# Each other method's rate on digits as a multiple of ascent's, with SGD and with Adam: see benchmarks/defaults.py.
-# Fine-tuning forgets only once its steps are unstable, so its rates lie a little beyond where that begins.
-_SET_UPS = ("cnn", "update"), ("cnn", "frozen"), ("vit-micro", "frozen")
-_FACTORS = {
-    "neggrad+": ((8.1, 56), (1.6, 1.3), (1.1, 1.2)),
-    "relabel": ((12, 130), (0.11, 2.2), (3.3, 7.5)),
-    "salun": ((12, 130), (0.11, 2.2), (3.3, 7.5)),
-    "scrub": ((2.6, 40), (0.57, 0.86), (0.65, 0.75)),
-    "npo": ((19, 61), (1.8, 1.4), (1.9, 1.4)),
-    "finetune": ((500, 2000), (75, 400), (25, 100)),
-}
+def is_the_papers_experiment(settings: Comparison) -> bool:
+    """Return whether these are the paper's model and data, or their miniature on digits, with its way of ascending."""
+    model = "cnn" if settings.dataset == "digits" else "resnet18"
+    same_original = settings.dataset in catalog.DATASETS and settings.model == model and not settings.weights
+    plain_ascent = settings.method == catalog.ASCENT and not settings.forget
+    return same_original and plain_ascent and (settings.optimizer, settings.batchnorm) == ("sgd-momentum", "update")
 
 
-def rate_was_measured(dataset: str, model: str, recipe: str, optimizer: str, batchnorm: str) -> bool:
-    """Return whether the default rate comes from runs of these very settings, or from the paper."""
-    if dataset == "digits":
-        return model in ("cnn", "vit-micro") and recipe != "paper"
-    if (model, batchnorm, optimizer) == ("resnet18", "update", "sgd-momentum"):
-        return dataset in catalog.DATASETS
-    tried = {("resnet18", "sgd-momentum"), ("resnet18", "adam"), ("vit-b16", "sgd-momentum")}
-    return (dataset, recipe, batchnorm) == ("cifar10", "standard", "frozen") and (model, optimizer) in tried
+def dropout_by_default(settings: Settings) -> bool:
+    """Return whether to add dropout during ascent. A model that someone else trained is unlearned as it is."""
+    trained_by_us = not settings.weights and settings.dataset != IN_MEMORY
+    return trained_by_us and catalog.METHODS[settings.method].dropout_by_default
+
+
+def default_recipe(dataset: str, has_own_weights: bool) -> str:
+    """Return the recipe that suits a dataset. With trained weights, it only sets the input size and the subset."""
+    return "quick" if dataset in catalog.DATASETS or has_own_weights else catalog.ADAPTIVE
 
 
 def _usual_settings(draft: Comparison, forget_size: int) -> dict[str, Any]:
     """Return the settings that suit a dataset, model, optimizer, BatchNorm mode and method."""
-    # The default rate of a `timm:` model follows the mode that was asked for, whatever its layers.
+    # The first guess for a `timm:` model follows the mode that was asked for, whatever its layers.
     batchnorm = draft.batchnorm if catalog.model_choice(draft.model).batchnorm else "frozen"
-    method = catalog.ASCENT if draft.method == "neggrad+" and not draft.trains_on_retain else draft.method
     batch_size, epochs = (2, 2) if draft.dataset == "digits" else (32, 1)
     steps = epochs * math.ceil(forget_size / batch_size)
     rates, suited_steps = _RATES.get((draft.model, batchnorm), _RATES["resnet18", batchnorm])
     rate = rates.get(draft.optimizer, min(rates.values())) * (suited_steps or steps) / steps
-    if method in _FACTORS and (draft.model, batchnorm) in _SET_UPS:
-        rate *= _FACTORS[method][_SET_UPS.index((draft.model, batchnorm))][draft.optimizer == "adam"]
-
-    measured = rate_was_measured(draft.dataset, draft.model, draft.recipe, draft.optimizer, batchnorm)
-    if method == catalog.ASCENT:
-        search = bool(draft.forget) and batchnorm == "frozen"
-    else:
-        search = not (measured and draft.dataset == "digits" and draft.optimizer != "sgd" and not draft.forget)
     in_memory = draft.dataset == IN_MEMORY
     return {
         "lr": 1e-5 if in_memory else float(f"{rate:.2g}"),
-        "auto_lr": search,
+        "auto_lr": not is_the_papers_experiment(draft),
         "batch_size": batch_size,
         "epochs": epochs,
         "eval_points": 16 if in_memory else min(16, steps // epochs // 3 + 1),
-        "ascent_dropout": catalog.METHODS[method].dropout_by_default,
+        "ascent_dropout": dropout_by_default(draft),
     }
 
 

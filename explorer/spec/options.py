@@ -95,6 +95,7 @@ def parse_values(options: Mapping[str, Any]) -> dict[str, Any]:
 def resolve(options: Mapping[str, Any]) -> Comparison:
     """Fill in the defaults, look up the dataset and the forget set, and check every value and limit."""
     given = parse_values(options)
+    given.setdefault("recipe", defaults.default_recipe(str(given.get("dataset", "digits")), "weights" in given))
     try:
         origin = Origin(**{name: value for name, value in given.items() if name in Origin.model_fields})
         info = datasets.describe(origin.dataset, given.get("revision"))
@@ -120,6 +121,10 @@ def resolve(options: Mapping[str, Any]) -> Comparison:
         raise to_user_error(error) from None
     if (settings.proxy == catalog.OWN_SCORES) != bool(settings.scores):
         raise UserError("Your own scores take the place of a proxy: give a score file or choose a proxy, not both.")
+    if settings.weights and settings.more_bases:
+        raise UserError("Your own weights are one base, whatever its seed. Give one base seed.")
+    if settings.weights_key and not settings.weights:
+        raise UserError("A weights key chooses among the state dicts of a file. Give that file with --weights.")
     if settings.scores and settings.rescore:
         raise UserError(_NO_RESCORING)
     return settings
@@ -181,7 +186,7 @@ def register(given: Mapping[str, Any], folder: Path) -> str:
     user_models.save(own)
     try:
         model_profiles.check_user_model(origin, classes)
-    except UserError:
+    except (UserError, KeyboardInterrupt):
         if new:
             user_models.path(own.name).unlink()
         raise
@@ -191,9 +196,12 @@ def register(given: Mapping[str, Any], folder: Path) -> str:
 def resolve_with_files(options: Mapping[str, Any], folder: Path = Path()) -> Comparison:
     """Resolve options in which a model's code, `scores`, `weights` and an @list are paths. No page calls this."""
     given = {name: value for name, value in options.items() if value is not None}
+    given.setdefault("recipe", defaults.default_recipe(str(given.get("dataset", "digits")).strip(), "weights" in given))
     if user_models.names_code(given.get("model")):
         given["model"] = register(given, folder)
-    scores, own = (given.pop(name, None) for name in ("scores", "weights"))
+    scores = given.pop("scores", None)
+    if "weights" in given:
+        given["weights"] = weights.save_user_weights(_file(folder, given["weights"]))
     if scores and given.pop("proxy", catalog.OWN_SCORES) != catalog.OWN_SCORES:
         raise UserError("Your own scores take the place of a proxy: give a score file or choose a proxy, not both.")
     if "forget" in given and "forget_class" in given:
@@ -208,10 +216,6 @@ def resolve_with_files(options: Mapping[str, Any], folder: Path = Path()) -> Com
                 origin, read_file(folder, str(given["forget"]).strip()[1:], small_table.MAX_MB)
             )
     settings = resolve(given)
-    if own and settings.more_bases:
-        raise UserError("Your own weights are one base, whatever its seed. Give one base seed.")
-    if own:
-        settings = settings.replace(weights=weights.save_user_weights(_file(folder, own)))
     if scores:
         settings = with_scores(settings, read_file(folder, scores, small_table.MAX_MB), Path(str(scores)).name)
     return settings
@@ -238,7 +242,7 @@ def command_line(settings: Comparison, forgotten: str) -> str:
     for name in NAMES:
         usual = getattr(settings, name) == Comparison.model_fields[name].default
         usual &= not (name == "base_seed" and settings.more_bases)
-        usual &= name != "ascent_dropout" or catalog.METHODS[settings.method].dropout_by_default
+        usual &= name != "ascent_dropout" or defaults.dropout_by_default(settings)
         if name in texts and (name in ("dataset", "model", "recipe", "proxy") or not usual):
             flag = f"--{name.replace('_', '-')}"
             words += [f"{flag}={texts[name]}"] if texts[name].startswith("-") else [flag, texts[name]]

@@ -22,9 +22,8 @@ def into_batches(positions: np.ndarray, size: int) -> Batches:
 
 
 def _random(scores: np.ndarray, size: int, seed: int, epoch: int) -> Batches:
-    return into_batches(
-        np.random.RandomState(seed).permutation(len(scores)), size
-    )  # NumPy never changes RandomState's stream
+    # NumPy never changes RandomState's stream.
+    return into_batches(np.random.RandomState(seed).permutation(len(scores)), size)
 
 
 def _low_high(scores: np.ndarray, size: int, seed: int, epoch: int) -> Batches:
@@ -60,6 +59,7 @@ class Order:
 
 
 PAPER = RANDOM, LOW_HIGH, HIGH_LOW = "random", "low-high", "high-low"  # the default, and what the claims are about
+SHUFFLES = (RANDOM, "reshuffled")  # the orders that each seed draws anew, from all permutations
 ORDERS = Registry(lambda name: Order(name, "An order of your own.", _low_high))  # its visits are stored
 ORDERS |= {
     RANDOM: Order("Random", "A shuffle drawn from the run's seed.", _random, False, "#009E73", "dot", "circle", "."),

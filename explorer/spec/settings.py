@@ -93,14 +93,17 @@ class Origin(Frozen):
     )
     revision: Annotated[Digest, Traits(distance=0)] = Field(default="published", description="Which copy of the data.")
     model: Annotated[Offered, Traits(distance=300)] = Field(default="cnn", description="The classifier.")
-    recipe: Annotated[Offered, Traits(distance=5)] = Field(
-        default="quick", description="How the base model is fine-tuned: input size, data and epochs."
+    recipe: Annotated[Offered, Traits(distance=5, follows=("dataset",))] = Field(
+        default="quick", description="How the original model is trained. For your own images it is adaptive."
     )
     base_seed: Annotated[Seed, Traits(distance=0)] = Field(
         default=0, description="Seeds the base model's training and its scores. A list repeats all on several bases."
     )
     weights: Annotated[Digest | None, Traits(follows=("dataset", "model"), file=True)] = Field(
         default=None, description="Your own trained weights, used instead of fine-tuning."
+    )
+    weights_key: Annotated[str | None, Traits(follows=("dataset", "model"))] = Field(
+        default=None, max_length=200, description="Which state dict to use, where the weights file holds several."
     )
     input_size: Annotated[int | None, Traits(follows=("model",))] = Field(
         default=None, ge=4, le=1024, description="The side of the model's input in pixels, if not the recipe's."
@@ -150,7 +153,8 @@ class Settings(Origin):
     lr: Annotated[float, Traits("Learning rate", 1, budget=True, follows=_RATE_FOLLOWS)] = Field(
         ge=0,
         le=1e30,
-        description="The size of an ascent step; at 0 no weight changes. auto: where Random forgets half.",
+        description="The size of an ascent step; at 0 no weight changes. auto, the default outside the paper's "
+        "experiment: where Random forgets half.",
     )
     epochs: Annotated[int, Traits(distance=1, budget=True, follows=("dataset",))] = Field(
         ge=1, le=MAX_EPOCHS, description="Passes over the forget set."
@@ -171,7 +175,8 @@ class Settings(Origin):
         default=30, ge=1, le=1000, description="Dropout passes behind each MC-dropout score."
     )
     ascent_dropout: Annotated[bool, Traits("Dropout during ascent", follows=("method",))] = Field(
-        default=True, description="Keep dropout on during ascent. For SCRUB it is off unless asked for."
+        default=True,
+        description="Keep dropout on during ascent. By default it is off for SCRUB and for your own weights.",
     )
     precision: Annotated[Offered, Traits(distance=0)] = Field(
         default="float32", description="The arithmetic of the passes. Weights stay float32."
@@ -257,7 +262,7 @@ class Settings(Origin):
     def retrained(self) -> BaseSpec:
         """The same recipe, trained without the forget set."""
         without = {"without_class": self.forget_class, "without_set": self.forget and str(self.forget_set.merged)}
-        return self.base.model_copy(update=without | {"weights": None})
+        return self.base.model_copy(update=without | {"weights": None, "weights_key": None})
 
     def shared(self) -> dict[str, Any]:
         return self.model_dump(include=set(Settings.model_fields))
@@ -364,7 +369,7 @@ class Comparison(Settings):
             return [RateSearch(run, self.match_forget) for run in self.runs()]
         if self.auto_lr:
             (random,) = self.replace(order=[RANDOM], seeds=[0]).runs()
-            return [RateSearch(random, self.forget_set.default_target)] * len(self.runs())
+            return [RateSearch(random, self.forget_set.default_target, auto=True)] * len(self.runs())
         return []
 
     def distinct_searches(self) -> list["RateSearch"]:
@@ -380,6 +385,7 @@ class RateSearch:
 
     run: RunSpec
     target: float
+    auto: bool = False  # for `lr` = auto, which aims lower on a weak model, and must forget something
 
     @property
     def _any_order(self) -> RunSpec:
@@ -401,7 +407,7 @@ class RateSearch:
 
     @property
     def id(self) -> str:
-        return f"{self.family}{digest(self.target)}"
+        return f"{self.family}{AUTO if self.auto else digest(self.target)}"
 
 
 def field_traits(name: str) -> Traits:

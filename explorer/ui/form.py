@@ -8,7 +8,7 @@ import streamlit as st
 from explorer.data import datasets, small_table
 from explorer.errors import UserError
 from explorer.jobs import client
-from explorer.spec import catalog, defaults, forget_parser, method_parameters, options, user_models
+from explorer.spec import catalog, forget_parser, method_parameters, options, user_models
 from explorer.spec.forget import ForgetSet
 from explorer.spec.orders import ORDERS
 from explorer.spec.settings import AUTO, Comparison, Origin, field_traits, title
@@ -23,19 +23,12 @@ def _linked() -> dict[str, str]:
     return {key: value for key, value in st.query_params.items() if key in options.NAMES}
 
 
-def _resolved(given: dict[str, Any]) -> Comparison:
-    """Resolve the form's values. Where no rate is given and no default was measured, the page searches for one."""
-    settings = options.resolve(given)
-    set_up = settings.dataset, settings.model, settings.recipe, settings.optimizer, settings.batchnorm
-    return settings if "lr" in given or defaults.rate_was_measured(*set_up) else options.resolve(given | {"lr": AUTO})
-
-
 def _of_link(link: dict[str, str], launched: Comparison | None) -> Comparison:
     if launched is None:
-        return _resolved(link)
+        return options.resolve(link)
     # Links have given a job's class by its bare index, which may be the name of another.
     same = (link.get("dataset"), link.get("forget_class")) == (launched.dataset, str(launched.forget_class))
-    return _resolved(link | ({"forget_class": launched.forget_class} if same else {})) if link else launched
+    return options.resolve(link | ({"forget_class": launched.forget_class} if same else {})) if link else launched
 
 
 def visit(place: str) -> int:
@@ -69,7 +62,9 @@ class _Form:
     def initial(self, field: str) -> Any:
         chosen = {other: self.given[other] for other in field_traits(field).follows}
         unchanged = all(getattr(self.start, other) == value for other, value in chosen.items())
-        source = self.start if unchanged else _resolved(chosen)
+        same_model = all(self.given.get(name) == getattr(self.start, name) for name in ("dataset", "model"))
+        own_weights = {"weights": self.start.weights} if same_model else {}
+        source = self.start if unchanged else options.resolve(own_weights | chosen)
         if field in st.session_state.form_typed:
             return st.session_state.form_typed[field]
         if (
@@ -217,7 +212,10 @@ def _rest(form: _Form) -> None:
             form.ask(st.toggle, field, value=form.initial(field))
         elif Comparison.model_fields[field].default is None:
             form.typed(
-                field, placeholder="as usual" if field in ("param", *user_models.PREPROCESSING_OPTIONS) else "off"
+                field,
+                placeholder="as usual"
+                if field in ("param", "weights_key", *user_models.PREPROCESSING_OPTIONS)
+                else "off",
             )
         else:
             form.typed(field)

@@ -13,10 +13,11 @@ from support import SHORT, compare, perform
 import explorer
 from explorer.analysis import matched_forgetting, series
 from explorer.cli import cli
-from explorer.engine.search import next_rate
+from explorer.engine.search import auto_rate, next_rate
 from explorer.reports import Search, Trial
 from explorer.spec import catalog, sweepfile
 from explorer.store import library, local, tensors, weights
+from explorer.tasks import finish
 from explorer.wording import matched_forgetting as wording
 from explorer.wording import results_table
 from explorer.wording.batchnorm_ablation import ablation_sentence
@@ -143,3 +144,39 @@ def test_clipping_makes_every_plain_step_as_long_as_rate_times_norm():
     (clipped,), (free,) = compare(**given, clip_norm=1e-3), compare(**given)
     (step,) = local.steps([clipped.id])
     assert step.drift == pytest.approx(1e-2, rel=1e-3) and free.drift == pytest.approx(10 * step.grad_norm, rel=1e-3)
+
+
+def weak_model(cnn, bias):
+    """The small CNN, made so wary of the digit 3 that it gets only some of them right."""
+    cnn[-1].bias.data[3] -= bias
+    return cnn
+
+
+@pytest.mark.parametrize("share", [0.55, 0.3, 0.04])
+def test_auto_forgets_something_on_a_model_that_starts_near_or_below_its_target(setup, cnn, share):
+    margins = finish(setup.original.predict_forget_set()).margins
+    model, splits = weak_model(cnn, np.quantile(margins, 1 - share)), setup.splits
+    given = {"order": "random", "batchnorm": "frozen", "proxy": "loss", "eval_points": 1}
+    result = explorer.compare(model, splits.train.tensors(), splits.test.tensors(), forget_class=3, **given)
+    run = result.runs.iloc[0]
+    assert run.status == "done" and run.original_forget_train_acc == pytest.approx(100 * share, abs=1)
+    assert run.forget_train_acc == pytest.approx(50 * share, abs=2.5) and run.retain_test_acc > 90
+    assert run.forget_train_acc < run.original_forget_train_acc
+
+
+def test_auto_says_why_when_no_rate_can_forget(setup, cnn):
+    def flat_loss(logits, _labels):
+        return 0 * logits.sum()
+
+    data, given = setup.splits.test.tensors(), {"forget_class": 3, "order": "random", "batchnorm": "frozen"}
+    with pytest.raises(ValueError, match=r"No learning rate was found that forgets anything.*does not fall from"):
+        explorer.compare(cnn, data, data, method=flat_loss, **given)
+    with pytest.raises(ValueError, match="gets none of the forget set right"):
+        explorer.compare(weak_model(cnn, 100), data, data, **given)
+
+
+def test_auto_never_settles_for_a_trial_that_diverged_or_changed_nothing():
+    trials = [Trial(lr=0, forget_acc=100), Trial(lr=1, forget_acc=99), Trial(lr=2, forget_acc=0), Trial(lr=3)]
+    assert auto_rate.nearest_that_forgets(trials, 50, original=100) == 2
+    with pytest.raises(ValueError, match=r"up to 1, .* and at 3 the model diverges"):
+        auto_rate.nearest_that_forgets([*trials[:2], trials[3]], 50, original=100)

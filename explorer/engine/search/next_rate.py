@@ -108,10 +108,8 @@ def _distance_to_target(trial: Trial, search: Search) -> float:
 
 def conclusion(search: Search) -> tuple[Outcome, float] | None:
     """Return how the search ends and its best rate, or None if it should go on."""
-    best, (low, high) = (
-        min(search.trials, key=lambda trial: (_distance_to_target(trial, search), trial.lr)),
-        _bracket(search),
-    )
+    best = min(search.trials, key=lambda trial: (_distance_to_target(trial, search), trial.lr))
+    low, high = _bracket(search)
     if _distance_to_target(best, search) <= search.tolerance:
         return "matched", best.lr
     if high == 0:

@@ -6,11 +6,11 @@ import numpy as np
 
 from explorer.engine.callbacks import CHECKS_PER_EPOCH, PeriodicCallback, spread_through_epochs
 from explorer.engine.metrics import Predictions
-from explorer.engine.search import next_rate
+from explorer.engine.search import auto_rate, next_rate
 from explorer.engine.setup import Setup
 from explorer.engine.trainer import Trainer
 from explorer.engine.unlearning import Unlearning, training_cost
-from explorer.records import Report
+from explorer.records import Report, search_id
 from explorer.reports import Search, Trial, tolerance
 from explorer.spec.settings import RateSearch, RunSpec, Settings
 from explorer.tasks import Task, without_records
@@ -44,11 +44,11 @@ def _summarize_trial(lr: float, forget: Predictions) -> Trial:
     return Trial(lr=lr, forget_acc=forget.accuracy, margins=margins.tolist())
 
 
-def run_trial(setup: Setup, spec: RunSpec, scores: np.ndarray) -> Task[Trial]:
+def run_trial(setup: Setup, spec: RunSpec, scores: np.ndarray, to_the_end: bool = False) -> Task[Trial]:
     if spec.lr == 0 and not _changes_at_rate_zero(setup, spec):
         return _summarize_trial(0, (yield from setup.original.predict_forget_set()))
     # While the statistics update, a class can be lost and come back within an epoch.
-    callbacks = [] if setup.memory.updates_statistics(spec) else [OvershootCheck(setup, spec)]
+    callbacks = [] if to_the_end or setup.memory.updates_statistics(spec) else [OvershootCheck(setup, spec)]
     unlearning = Unlearning(setup, spec, scores, callbacks)
     yield from without_records(unlearning.fit())
     if unlearning.diverged or unlearning.trainer.stopped_by == "overshoot":
@@ -65,28 +65,46 @@ def expected_cost(setup: Setup, settings: Settings) -> float:
     return USUAL_TRIALS * (training_cost(setup, settings) + len(setup.splits.forget))
 
 
+def _settle_auto(setup: Setup, spec: RunSpec, scores: np.ndarray, search: Search, original: float) -> Task[float]:
+    """Return a rate that ends on a finite model which has forgotten something, where no rate met the target."""
+    if search.outcome == "past at rate 0":  # the statistics do the forgetting, so the first guess is as good as any
+        first_guess = yield from run_trial(setup, spec, scores)
+        return spec.lr if auto_rate.has_forgotten(first_guess, original) else 0
+    trials = list(search.trials)
+    if dropped := [trial.lr for trial in trials if trial.forget_acc is None and trial.share < 1]:
+        trials.append((yield from run_trial(setup, spec.replace(lr=min(dropped)), scores, to_the_end=True)))
+    return auto_rate.nearest_that_forgets(trials, search.target, original)
+
+
 def find_learning_rate(setup: Setup, wanted: RateSearch, scores: np.ndarray, known: dict[str, Search]) -> Task[Search]:
     """Search, starting from the `known` searches of its group. Yields a Report after each trial."""
     earlier = known.get(wanted.id)
     if earlier and earlier.outcome:
         return earlier
-    spec = wanted.run
+    spec, report_id = wanted.run, search_id(wanted.id, setup.provenance.base)
+    original = (yield from setup.original.evaluate()).evaluation.forget_train_acc
+    within = tolerance(len(setup.splits.forget))
     same_trials = [search for name, search in known.items() if name.startswith(wanted.family)]
     others = [search for name, search in known.items() if not name.startswith(wanted.family)]
     tried = {trial.lr: trial for search in same_trials for trial in search.trials}
     search = Search(
         order=spec.order,
         seed=spec.seed,
-        target=wanted.target,
-        tolerance=tolerance(len(setup.splits.forget)),
+        target=auto_rate.target(wanted.target, original, within) if wanted.auto else wanted.target,
+        tolerance=within,
         trials=[tried[lr] for lr in sorted(tried)],
         made=earlier.made if earlier else 0,
     )
+    if wanted.auto:  # or a model that gets next to nothing right would match as it is
+        search.tolerance = min(within, (original - search.target) * 0.99)
     while not (conclusion := next_rate.conclusion(search) if search.trials else None):
         lr = next_rate.next_rate(search, others, spec.lr or FIRST_RATE) if search.trials else 0
         search.trials.append((yield from run_trial(setup, spec.replace(lr=lr), scores)))
         search.made += lr > 0 or _changes_at_rate_zero(setup, spec)
-        yield Report(id=wanted.id, body=search.model_dump())
+        yield Report(id=report_id, body=search.model_dump())
     search.outcome, search.lr = conclusion
-    yield Report(id=wanted.id, body=search.model_dump())
+    chosen = next(trial for trial in search.trials if trial.lr == search.lr)
+    if wanted.auto and not (search.outcome == "matched" and auto_rate.has_forgotten(chosen, original)):
+        search.lr = yield from _settle_auto(setup, spec, scores, search, original)
+    yield Report(id=report_id, body=search.model_dump())
     return search
