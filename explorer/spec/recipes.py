@@ -1,8 +1,11 @@
 """How a base model is fine-tuned, for each dataset, model and recipe name."""
 
+import math
 from dataclasses import dataclass, replace
 
-from explorer.spec.catalog import model_choice
+from explorer.spec.catalog import ADAPTIVE, model_choice
+
+MAX_ADAPTIVE_EPOCHS = 30
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,11 @@ class Recipe:
     classes: int | None = None  # keep only the first so many classes
     train_per_class: int | None = None
     test_per_class: int | None = None
+    min_steps: int = 0  # a small training set gets more than `epochs`, to reach this
+
+    def epochs_for(self, train_size: int) -> int:
+        needed = math.ceil(self.min_steps / math.ceil(train_size / self.batch_size))
+        return max(self.epochs, min(needed, MAX_ADAPTIVE_EPOCHS))
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,11 @@ def recipe_for(dataset: str, model: str, name: str) -> Recipe:
     if model == "resnet18-cifar":
         return replace(recipe_for(dataset, "resnet18", name), size=32)
     from_scratch = not model_choice(model).download_mb
+    if name == ADAPTIVE:
+        quick = recipe_for(dataset, model, "quick")
+        # A mirrored letter, digit or sign may belong to another class.
+        steps = 1000 if from_scratch else 100 if model == "vit-b16" else 300
+        return replace(quick, min_steps=steps, batch_size=min(32, quick.batch_size), flips=False)
     if name == "paper":
         size = (8 if dataset == "digits" else 32) if from_scratch else 224
         return Recipe(size, epochs=10, lr=1e-4, one_cycle=False, flips=dataset != "digits")

@@ -58,14 +58,14 @@ def _epoch(
     # The batches are of equal size, since a last one of a single image would break BatchNorm.
     batches = np.array_split(stream.permutation(len(train)), math.ceil(len(train) / recipe.batch_size))
     for index, rows in enumerate(batches):
-        fraction = (epoch + (index + 0.5) / len(batches)) / recipe.epochs
+        fraction = (epoch + (index + 0.5) / len(batches)) / recipe.epochs_for(len(train))
         optimizer.param_groups[0]["lr"] = recipe.lr * (one_cycle(fraction) if recipe.one_cycle else 1)
         batch = _flip_at_random(train[rows], stream) if recipe.flips else train[rows]
         yield Objective([Term(batch, _cross_entropy)], DROPOUT, (seed, epoch, index, 1))
 
 
 def fine_tuning_cost(train: Samples, recipe: Recipe) -> float:
-    return STEP_COST * recipe.epochs * len(train)
+    return STEP_COST * recipe.epochs_for(len(train)) * len(train)
 
 
 def fine_tune(
@@ -74,15 +74,16 @@ def fine_tune(
     """Train `model` in place, yielding a checkpoint between epochs."""
     optimizer = OPTIMIZERS["adam"](model.module.parameters(), recipe.lr)
     trainer = Trainer(model, precision, update_statistics=bool(model.batchnorm_layers))
+    epochs = recipe.epochs_for(len(train))
     if resume:
         model.module.load_state_dict(resume.model)
         optimizer.load_state_dict(resume.optimizer)
         yield Work(STEP_COST * resume.epochs_done * len(train))
-    for epoch in range(resume.epochs_done if resume else 0, recipe.epochs):
+    for epoch in range(resume.epochs_done if resume else 0, epochs):
         yield from trainer.fit(optimizer, _epoch(train, recipe, seed, epoch, optimizer))
         if not trainer.batch_loss.isfinite():
             raise UserError("Fine-tuning diverged. Try another recipe or base seed, or bring trained weights.")
-        if epoch + 1 < recipe.epochs:
+        if epoch + 1 < epochs:
             yield Checkpoint(epoch + 1, model.module.state_dict(), optimizer.state_dict())
     model.set_mode(update_statistics=False)
 
