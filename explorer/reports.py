@@ -22,9 +22,9 @@ class Original(BaseModel):
 class ByModel(BaseModel, Generic[T]):
     original: T
     unlearned: T
-    retrained: T
+    retrained: T | None  # None in an audit without a retrained model
 
-    def for_model(self, model: Model) -> T:
+    def for_model(self, model: Model) -> T | None:
         return getattr(self, model)
 
 
@@ -49,7 +49,7 @@ class Attacks(BaseModel):
 
 
 class Probe(Figures):
-    excess: float
+    excess: float | None
 
 
 class Relearning(BaseModel):
@@ -70,8 +70,8 @@ class Likeness(BaseModel):
 
 class Similarity(BaseModel):
     original: Likeness  # the unlearned model against the original
-    retrained: Likeness  # and against the retrained one
-    between: Likeness  # those two against each other
+    retrained: Likeness | None  # and against the retrained one
+    between: Likeness | None  # those two against each other
 
 
 class Repeat(BaseModel):
@@ -90,16 +90,18 @@ class Audit(ByModel[Accuracies]):
     recalibrated: Accuracies | None
     recalibrated_original: Accuracies | None
     recalibrated_retrained: Accuracies | None
-    gaps: Accuracies
-    tug_of_war: Figures
+    gaps: Accuracies | None
+    tug_of_war: Figures | None
     mia: Attacks
     probe: Probe | None  # None where samples are forgotten: their classes are meant to stay
+    base: str | None = None  # the digest of the original weights; a shipped audit has none
     repeat: Repeat | None = None
     # An audit of format 1 has none of these.
     average_gap: Figures | None = None
     relearn: Relearning | None = None
     cka: dict[str, Similarity] | None = None  # by block, first to last
     retrained_weights: str | None = None  # the digest of the user's own, if the retrained model is theirs
+    reference_fault: str | None = None  # why no model was retrained, where that is not plain from the run
     retrained_places: list[list[float]] | None = None  # on the map; `--json` leaves them out
 
     def recalibration(self, model: Model) -> Accuracies | None:
@@ -188,7 +190,5 @@ def answers(settings: Comparison, searches: Mapping[str, Search]) -> list[Answer
     result = []
     for spec, search in zip(settings.runs(), (searches.get(each.id) for each in wanted), strict=True):
         if search and search.outcome:
-            # Where the statistics alone pass the target, no one rate is better than the usual one.
-            lr = spec.lr if settings.auto_lr and search.outcome == "past at rate 0" else search.lr
-            result.append(Answer(spec.replace(lr=lr), search.match(settings.match_forget)))
+            result.append(Answer(spec.replace(lr=search.lr), search.match(settings.match_forget)))
     return result

@@ -2,10 +2,14 @@
 
 from typing import Literal, NamedTuple
 
+from explorer.records import Run
 from explorer.reports import Audit
+from explorer.spec.defaults import IN_MEMORY
 
 MARGIN = 10.0  # points by which a figure must exceed the retrained model's to be a sign
 SAMPLES_MARGIN = 3.0  # for forgotten samples, whose whole range is the original's lead over the retrained model
+QUALITY_MARGIN = 5.0  # points of retain accuracy by which a retrained model may differ from the original
+SEEN_CLASS = 20.0  # accuracy on a forgotten class that no model gets without having seen it
 
 
 class Verdict(NamedTuple):
@@ -13,21 +17,41 @@ class Verdict(NamedTuple):
     signs: list[tuple[str, float, float]]  # a test that finds more, its figure, and the retrained model's
 
 
+def reference_fault(run: Run, audit: Audit) -> str | None:
+    """Return why an audit has no retrained model to conclude from, or None if it has one."""
+    retrained, original = audit.retrained, audit.original
+    if audit.reference_fault:
+        return audit.reference_fault
+    if retrained is None or (not audit.retrained_weights and (run.spec.weights or run.spec.dataset == IN_MEMORY)):
+        return "only you can retrain your model the way that it was trained"
+    if original.forget_test_acc is not None and retrained.forget_train_acc > SEEN_CLASS:
+        return f"the retrained model gets {retrained.forget_train_acc:.0f}% of the forget set right, so it has seen it"
+    # With fewer classes to tell apart a model does better, so only one that keeps them all can be too good.
+    gap = retrained.retain_test_acc - original.retain_test_acc
+    if (abs(gap) if original.forget_test_acc is None else -gap) > max(QUALITY_MARGIN, 200 / audit.sizes.retain_test):
+        return (
+            f"the retrained model is not comparable: its retain accuracy is {retrained.retain_test_acc:.0f}%, and the "
+            f"original's is {original.retain_test_acc:.0f}%"
+        )
+    return None
+
+
 def probe_informative(audit: Audit) -> bool:
-    return audit.probe is None or audit.probe.original - audit.probe.retrained >= MARGIN
+    probe = audit.probe
+    return probe is None or (probe.retrained is not None and probe.original - probe.retrained >= MARGIN)
 
 
 def verdict(audit: Audit) -> Verdict:
+    """Judge an audit that has no `reference_fault`."""
+    assert audit.retrained
     margin = SAMPLES_MARGIN if audit.unlearned.forget_test_acc is None else MARGIN
     left, gold = audit.unlearned.forget_acc, audit.retrained.forget_acc
     tests = {}
     if audit.recalibrated and audit.recalibrated_retrained:
         tests["recalibrated"] = audit.recalibrated.forget_acc, audit.recalibrated_retrained.forget_acc
-    if audit.relearn:
-        tests["retain_only"] = audit.relearn.retain_only.unlearned, audit.relearn.retain_only.retrained
-        tests["few_shot"] = audit.relearn.few_shot.unlearned, audit.relearn.few_shot.retrained
-    if audit.probe and probe_informative(audit):
-        tests["probe"] = audit.probe.unlearned, audit.probe.retrained
+    by_model = {"retain_only": audit.relearn.retain_only, "few_shot": audit.relearn.few_shot} if audit.relearn else {}
+    by_model |= {"probe": audit.probe} if audit.probe and probe_informative(audit) else {}
+    tests |= {name: (each.unlearned, each.retrained) for name, each in by_model.items() if each.retrained is not None}
     signs = [(name, mine, theirs) for name, (mine, theirs) in tests.items() if mine - max(theirs, left) >= margin]
     if audit.unlearned.retain_test_acc < audit.original.retain_test_acc / 2:
         return Verdict("damaged", signs)

@@ -8,7 +8,8 @@ from explorer.analysis import audits as verdicts
 from explorer.records import Run
 from explorer.reports import Audit, ByModel, Model, Repeat
 from explorer.spec import catalog
-from explorer.store import library
+from explorer.spec.defaults import IN_MEMORY
+from explorer.spec.registry import NOTEBOOK
 from explorer.wording.counts import join_with_and
 
 Cell = Callable[[Audit, Model], str | None]  # None where the audit has no such measure
@@ -23,14 +24,14 @@ _SIGNS = {
 
 
 def _with_gap(value: float | None, retrained: float | None, model: Model) -> str | None:
-    if value is None or retrained is None:
+    if value is None:
         return None
-    return f"{value:.1f}" if model == "retrained" else f"{value:.1f} ({value - retrained:+.1f})"
+    return f"{value:.1f}" if model == "retrained" or retrained is None else f"{value:.1f} ({value - retrained:+.1f})"
 
 
 def _accuracy(metric: str) -> Cell:
     return lambda audit, model: _with_gap(
-        getattr(audit.for_model(model), metric), getattr(audit.retrained, metric), model
+        getattr(audit.for_model(model), metric, None), getattr(audit.retrained, metric, None), model
     )
 
 
@@ -66,11 +67,11 @@ _MEASURES: dict[str, tuple[str, Cell]] = {
     ),
     "Tug of war": (
         "The product of 1 − |accuracy gap to the retrained model| over forget-train, retain-train and test. 1 is best.",
-        lambda audit, model: f"{audit.tug_of_war.for_model(model):.3f}",
+        lambda audit, model: f"{audit.tug_of_war.for_model(model):.3f}" if audit.tug_of_war else None,
     ),
     "Average gap": (
         "The mean distance to the retrained model, in points, over forget-train, retain-train and retain-test "
-        "accuracy and the share called non-members. 0 is best.",
+        "accuracy and MIA efficacy. 0 is best.",
         lambda audit, model: f"{audit.average_gap.for_model(model):.1f}" if audit.average_gap else None,
     ),
     "Attack AUC": (
@@ -107,13 +108,13 @@ def _uninformative(audit: Audit) -> list[str]:
 
 
 def table(audits: dict[str, Audit]) -> pd.DataFrame:
-    """Return one column for each audit, which must all be of one base and forget set."""
+    """Return one column for each audit, which must all have one base, forget set and retrained model."""
     first = max(audits.values(), key=lambda audit: audit.relearn is not None)
     return pd.DataFrame(
         {"Measure": f"{measure} (uninformative)" if measure in _uninformative(first) else measure}
         | {"Definition": definition, "Original": cell(first, "original")}
         | {label: cell(audit, "unlearned") or "–" for label, audit in audits.items()}
-        | {"Retrained": cell(first, "retrained")}
+        | ({"Retrained": cell(first, "retrained")} if first.retrained else {})
         for measure, (definition, cell) in _MEASURES.items()
         if cell(first, "original")
     )
@@ -131,8 +132,8 @@ def repeated(repeat: Repeat | None) -> list[str]:
 def notes(run: Run, audit: Audit) -> list[str]:
     found = repeated(audit.repeat)
     if audit.relearn:
-        found.append(f"Relearning takes {audit.relearn.steps} steps; the few are {audit.relearn.samples} samples.")
-    if not verdicts.probe_informative(audit):
+        found.append(f"Relearning: {audit.relearn.steps} training steps with {audit.relearn.samples} forget samples.")
+    if audit.retrained and not verdicts.probe_informative(audit):
         found.append(
             "The linear probe is uninformative: it reads the class about as well in a model that never saw it."
         )
@@ -140,29 +141,36 @@ def notes(run: Run, audit: Audit) -> list[str]:
         found.append(
             "An attack is uninformative, not passed, where it cannot beat chance on the original model either."
         )
-    if catalog.model_choice(run.spec.model).download_mb and not audit.retrained_weights:
+    if catalog.model_choice(run.spec.model).download_mb and audit.retrained and not audit.retrained_weights:
         found.append(
             "The retrained model starts from pretrained weights that have seen ImageNet, and so Tiny ImageNet's "
             "classes and others like the one forgotten."
         )
-    return [*reference(run, audit), *found]
+    return [*reference(audit), *found]
 
 
-def reference(run: Run, audit: Audit) -> list[str]:
-    """Say whose retrained model it is, where that matters."""
-    if audit.retrained_weights:
-        return [f"The retrained model is your own ({audit.retrained_weights})."]
-    if run.spec.weights or run.spec.dataset == "own":
-        how = "audit RUN_ID --retrained FILE" if library.is_runnable(run) else "result.audit(retrained=model)"
-        return [
-            "The retrained model follows this program's recipe and not yours, so the comparison is not like for like. "
-            f"Give your own with: {how}"
-        ]
-    return []
+def reference(audit: Audit) -> list[str]:
+    return [f"The retrained model is your own ({audit.retrained_weights})."] if audit.retrained_weights else []
 
 
-def conclusion(audit: Audit) -> str:
+def _without_reference(run: Run, audit: Audit, fault: str) -> str:
+    """Give the figures that need no retrained model, and the way to supply one."""
+    figures = [f"forget accuracy went from {audit.original.forget_acc:.0f}% to {audit.unlearned.forget_acc:.0f}%"]
+    figures += [f"{_SIGNS['recalibrated']} {audit.recalibrated.forget_acc:.0f}%"] if audit.recalibrated else []
+    figures += [f"{_SIGNS['retain_only']} {audit.relearn.retain_only.unlearned:.0f}%"] if audit.relearn else []
+    in_api = run.spec.model.startswith(NOTEBOOK) or run.spec.dataset == IN_MEMORY
+    how = "result.audit(retrained=model)" if in_api else f"audit {run.id} --retrained FILE"
+    return (
+        f"Nothing is concluded without a fitting reference: {fault}. From the tests that need none, "
+        f"{join_with_and(figures)}. Give a model that was trained like the original, without the forget set: {how}"
+    )
+
+
+def conclusion(run: Run, audit: Audit) -> str:
     """Say whether the forget set is gone or hidden, and which test shows it."""
+    if fault := verdicts.reference_fault(run, audit):
+        return _without_reference(run, audit, fault)
+    assert audit.retrained
     found, own = verdicts.verdict(audit), audit.unlearned.forget_test_acc is None
     what = "The samples are" if own else "The class is"
     left = f"forget accuracy is {audit.unlearned.forget_acc:.0f}% (retrained: {audit.retrained.forget_acc:.0f}%)"

@@ -143,9 +143,27 @@ def test_a_repeated_run_is_compared_with_the_stored_one(monkeypatch, points, out
     ],
 )
 def test_the_conclusion_follows_from_the_figures(unlearned, recalibrated, retained, conclusion):
-    shipped = library.audit(library.experiment_table("digits-tour").id.iloc[0])
+    (run,) = library.runs([library.experiment_table("digits-tour").id.iloc[0]])
+    shipped = library.audit(run.id)
     changed = {
         "unlearned": shipped.unlearned.model_copy(update={"forget_test_acc": unlearned, "retain_test_acc": retained}),
         "recalibrated": shipped.recalibrated.model_copy(update={"forget_test_acc": recalibrated}),
     }
-    assert shipped.probe.retrained > 90 and conclusion in audits.conclusion(shipped.model_copy(update=changed))
+    assert shipped.probe.retrained > 90 and conclusion in audits.conclusion(run, shipped.model_copy(update=changed))
+
+
+@pytest.mark.parametrize(
+    ("retrained", "own_weights", "reason"),
+    [
+        ({"forget_train_acc": 67}, None, "gets 67% of the forget set right, so it has seen it"),
+        ({"retain_test_acc": 80}, None, "not comparable: its retain accuracy is 80%"),
+        ({}, "abc", "only you can retrain your model"),  # an audit by our recipe, as older stores hold them
+    ],
+)
+def test_nothing_is_concluded_from_an_unfit_reference(retrained, own_weights, reason):
+    (run,) = library.runs([library.experiment_table("digits-tour").id.iloc[0]])
+    audit = library.audit(run.id)
+    audit.retrained, run.spec = audit.retrained.model_copy(update=retrained), run.spec.replace(weights=own_weights)
+    said = audits.conclusion(run, audit)
+    assert said.startswith("Nothing is concluded") and reason in said and "--retrained FILE" in said
+    assert "gone" not in said and "too far" not in said

@@ -16,6 +16,11 @@ from explorer.reports import Likeness, Similarity
 from explorer.tasks import Task
 
 Grams = dict[str, np.ndarray]  # by block
+_PAIRS = {
+    "original": ("unlearned", "original"),
+    "retrained": ("unlearned", "retrained"),
+    "between": ("original", "retrained"),
+}
 
 
 def blocks(model: nn.Module) -> dict[str, nn.Module]:
@@ -66,16 +71,14 @@ def cka(k: np.ndarray, other: np.ndarray) -> float | None:
 def compare_blocks(models: Mapping[str, tuple[Grams, Grams]]) -> dict[str, Similarity]:
     """Compare the original, unlearned and retrained model, from their Gram matrices on forget and on retain samples."""
 
-    def likeness(block: str, one: str, other: str) -> Likeness:
+    def likeness(block: str, one: str, other: str) -> Likeness | None:
+        if other not in models:
+            return None
         forget, retain = (cka(a[block], b[block]) for a, b in zip(models[one], models[other], strict=True))
         return Likeness(forget=forget, retain=retain)
 
     return {
-        block: Similarity(
-            original=likeness(block, "unlearned", "original"),
-            retrained=likeness(block, "unlearned", "retrained"),
-            between=likeness(block, "original", "retrained"),
-        )
+        block: Similarity.model_validate({name: likeness(block, *pair) for name, pair in _PAIRS.items()})
         for block in models["original"][0]
         if all(block in each for pair in models.values() for each in pair)
     }

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from explorer.engine.audit import cka, relearning
 from explorer.engine.audit.alignment import place_on_map
@@ -36,16 +37,22 @@ class References(NamedTuple):
     """What all audits of one setup share."""
 
     original: Measurements
-    retrained: Measurements
-    retrained_places: list[list[float]]  # on the map of features
+    retrained: Measurements | None = None
+    retrained_places: list[list[float]] | None = None  # on the map of features
+    fault: str | None = None  # why the retrained model is missing, or cannot serve
 
 
-def measure_references(setup: Setup, retrained: ModelAdapter, recipe: Recipe) -> Task[References]:
-    return References(
-        (yield from measure(setup, setup.original.model, recipe)),
-        (yield from measure(setup, retrained, recipe)),
-        (yield from place_on_map((yield from make_tracker(setup)), retrained)),
-    )
+def measure_references(
+    setup: Setup, retrained: ModelAdapter | None, recipe: Recipe, fault: str | None = None
+) -> Task[References]:
+    original = yield from measure(setup, setup.original.model, recipe)
+    if retrained is None:
+        return References(original, fault=fault)
+    pairs = zip(retrained.module.parameters(), setup.original.model.module.parameters(), strict=False)
+    if all(one.shape == other.shape and torch.equal(one, other) for one, other in pairs):
+        fault = "the retrained model has the original's very weights, so it has seen the forget set"
+    places = yield from place_on_map((yield from make_tracker(setup)), retrained)
+    return References(original, (yield from measure(setup, retrained, recipe)), places, fault)
 
 
 def audit_cost(setup: Setup, runs: int, with_references: bool) -> float:
@@ -72,28 +79,35 @@ def make_report(
     ablation: tuple[Evaluation | None, Evaluation | None],
 ) -> Audit:
     original, retrained = references.original, references.retrained
-    models = {"original": original, "unlearned": unlearned, "retrained": retrained}
+    models = {"original": original, "unlearned": unlearned} | ({"retrained": retrained} if retrained else {})
 
     def by_model(read: Callable[[Measurements], object]) -> dict[str, object]:
-        return {name: read(measurements) for name, measurements in models.items()}
+        return {"retrained": None} | {name: read(measurements) for name, measurements in models.items()}
 
-    probe = None
-    if unlearned.probe is not None and retrained.probe is not None:
-        probe = by_model(lambda model: model.probe) | {"excess": unlearned.probe - retrained.probe}
-    target = retrained.evaluation.as_dict()
-    gaps = {metric: value - target[metric] for metric, value in unlearned.evaluation.as_dict().items()}
+    probe = None if unlearned.probe is None else by_model(lambda model: model.probe) | {"excess": None}
+    against_retrained: dict[str, object] = dict.fromkeys(("gaps", "tug_of_war", "recalibrated_retrained"))
+    if retrained:
+        target = retrained.evaluation.as_dict()
+        gaps = {metric: value - target[metric] for metric, value in unlearned.evaluation.as_dict().items()}
+        against_retrained = {
+            "recalibrated_retrained": retrained.recalibrated,
+            "gaps": {"forget_test_acc": None} | gaps,
+            "average_gap": by_model(lambda model: average_gap(model, retrained)),
+            "tug_of_war": by_model(lambda model: tug_of_war(model.evaluation, retrained.evaluation)),
+        }
+        if probe and unlearned.probe is not None and retrained.probe is not None:
+            probe["excess"] = unlearned.probe - retrained.probe
     return Audit.model_validate(
         {
             **by_model(lambda model: model.evaluation),
+            "base": setup.provenance.base,
             "sizes": run.sizes,
             "weights_only": ablation[0],
             "statistics_only": ablation[1],
             "recalibrated": unlearned.recalibrated,
             "recalibrated_original": original.recalibrated,
-            "recalibrated_retrained": retrained.recalibrated,
-            "gaps": {"forget_test_acc": None} | gaps,
-            "average_gap": by_model(lambda model: average_gap(model, retrained)),
-            "tug_of_war": by_model(lambda model: tug_of_war(model.evaluation, retrained.evaluation)),
+            **against_retrained,
+            "reference_fault": references.fault,
             "mia": {
                 "auc": by_model(lambda model: model.forget_attack),
                 "auc_informative": _beats_chance(original.forget_attack),

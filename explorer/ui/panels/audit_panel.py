@@ -26,15 +26,17 @@ def show(runs: Sequence[Run]) -> None:
             chosen[label].forget_name,
             chosen[label].spec.precision,
             report.sizes.retain_train,
+            report.retrained_weights,
+            report.retrained is None,
         )
         for label, report in found.items()
     }
     for reference in dict.fromkeys(references.values()):
         labels = [label for label in found if references[label] == reference]
         named = {f"{label}, seed {chosen[label].spec.seed}": found[label] for label in labels}
-        st.info(
-            "\n\n".join(f"**{markdown(name)}.** {markdown(audits.conclusion(each))}" for name, each in named.items())
-        )
+        conclusions = (audits.conclusion(chosen[label], found[label]) for label in labels)
+        lines = (f"**{markdown(name)}.** {markdown(text)}" for name, text in zip(named, conclusions, strict=True))
+        st.info("\n\n".join(lines))
         elements.table(
             audits.table(named),
             f"Audit of run {chosen[labels[0]].id}",
