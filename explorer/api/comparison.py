@@ -1,6 +1,5 @@
 """Comparing orders on your own model and data, in this process."""
 
-import copy
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +14,8 @@ from explorer.api.memory import InMemoryResults
 from explorer.api.result import Result, make_result
 from explorer.console import run_with_progress_bar
 from explorer.engine.experiment import run_comparison
-from explorer.engine.models.adapter import ModelAdapter, wrap
+from explorer.engine.models.adapter import ModelAdapter, copy_module
+from explorer.engine.models.wrapping import wrap
 from explorer.engine.runtime import devices, precision
 from explorer.engine.samples import Samples
 from explorer.engine.setup import UserScorer, make_setup
@@ -36,7 +36,7 @@ _SETTINGS = [name for name in options.NAMES if name not in _NOT_SETTINGS]
 def _wrap_a_copy(
     model: nn.Module, train: Data, test: Data, device: torch.device
 ) -> tuple[ModelAdapter, Samples, Samples]:
-    module = copy.deepcopy(model).to(device)
+    module = copy_module(model).to(device)
     module.zero_grad()
     trainable = [parameter for parameter in module.parameters() if parameter.requires_grad]
     if not trainable:
@@ -56,7 +56,7 @@ def _provenance(model: ModelAdapter, train: Samples, arithmetic_asked_for: str) 
         fingerprint=_fingerprint(train),
         subset=None,
         weights_source="your own model",
-        base=tensors.digest(model.module.state_dict()),
+        base=tensors.base_digest(model.module.state_dict(), model.adjustments),
         backend="local",
         device=devices.describe(model.device),
         engine=ENGINE_VERSION,
@@ -70,7 +70,7 @@ def _collect(task: Task[None], results: InMemoryResults) -> Task[None]:
     for event in task:
         if isinstance(event, Record):
             results.add(event)
-        if isinstance(event, Report) and event.id == notice_id(results.settings.base.id):
+        if isinstance(event, Report) and event.id == notice_id(results.base_digest):
             warnings.warn(event.body["text"], stacklevel=1)
         yield event
 
@@ -90,11 +90,12 @@ def compare(
 ) -> Result:
     """Run ordered ascent on copies of `model`, which is left untouched.
 
-    `train` and `test` are (inputs, labels) or a Dataset of such pairs, ready for the model. `proxy` is a built-in one
-    or a function (model, inputs, labels) → one score for each sample. `forget` takes the place of `forget_class`: text
-    as for the `run` command, or rows of `train`. `settings` are that command's ascent options, with underscores.
-    Among them, `method` may be a function (logits, labels) → the loss to lower on a forget batch, and an `order` a
-    function from the scores to their positions, first visited first. It is given `seed` and `epoch` if it takes them.
+    `train` and `test` are (inputs, labels), or a Dataset of such pairs or of dicts, ready for the model. `proxy` is a
+    built-in one or a function (model, inputs, labels) → one score for each sample. `forget` takes the place of
+    `forget_class`: text as for the `run` command, or rows of `train`. `settings` are that command's ascent options,
+    with underscores. Among them, `method` may be a function (logits, labels) → the loss to lower on a forget batch,
+    and an `order` a function from the scores to their positions, first visited first. It is given `seed` and `epoch`
+    if it takes them.
     """
     if (forget is None) == (forget_class is None):
         raise UserError("Give either forget_class or forget.")
@@ -110,12 +111,9 @@ def compare(
     with precision.configured(place := devices.resolve(device), draft.precision):
         original, train_samples, test_samples = _wrap_a_copy(model, train, test, place)
         classes = [str(name) for name in (range(original.class_count) if class_names is None else class_names)]
-        if len(classes) != original.class_count or max(train_samples.labels.max(), test_samples.labels.max()) >= len(
-            classes
-        ):
-            raise UserError(
-                f"The model has {original.class_count} outputs, which does not fit the labels or class names."
-            )
+        highest_label = max(train_samples.labels.max(), test_samples.labels.max())
+        if len(classes) != original.class_count or highest_label >= len(classes):
+            raise UserError(f"The model's {original.class_count} outputs do not fit the labels or class names.")
         if forget is None:
             forget_set = inputs.one_class(draft.forget_class, classes, train_samples, test_samples)
         else:

@@ -1,7 +1,7 @@
 """Getting a base model ready: download, fine-tune once, keep."""
 
 from contextlib import closing, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,11 @@ from explorer.engine.models.finetune import Checkpoint, fine_tune, fine_tuning_c
 from explorer.engine.runtime.precision import supports_bfloat16
 from explorer.engine.samples import Preprocessing, Samples, recipe_samples
 from explorer.errors import UserError
-from explorer.jobs import locks, speeds
+from explorer.jobs import locks, speeds, user_weights
 from explorer.paths import atomic
 from explorer.spec.identity import digest
 from explorer.spec.settings import BaseSpec
-from explorer.store import checkpoints, tensors, weights
+from explorer.store import tensors, weights
 from explorer.tasks import Task, with_progress
 
 CLEARLY_FASTER = 0.9  # of the time in float32
@@ -35,6 +35,10 @@ class Materials:
     test: Samples
     device: torch.device
 
+    def with_preprocessing(self, preprocessing: Preprocessing) -> "Materials":
+        train, test = (replace(split, preprocess=preprocessing) for split in (self.train, self.test))
+        return replace(self, blueprint=replace(self.blueprint, preprocessing=preprocessing), train=train, test=test)
+
     def notes(self) -> dict[str, Any]:
         """Return what a weights file says of itself, so that plain timm can load and feed it."""
         preprocessing = asdict(self.blueprint.preprocessing) | {"scale": "RGB / 255", "interpolation": "bilinear"}
@@ -43,12 +47,14 @@ class Materials:
             "timm_arguments": self.blueprint.arguments,
             "preprocessing": preprocessing,
             "classes": self.classes,
+            "dataset": self.info.name,
         }
 
 
 @dataclass(frozen=True)
 class Base:
     model: ModelAdapter
+    preprocessing: Preprocessing  # a user's weights may state their own
     source: str
     digest: str
 
@@ -62,7 +68,8 @@ def load_materials(spec: BaseSpec, device: torch.device) -> Task[Materials]:
     return Materials(datasets.describe(spec.dataset, spec.revision), classes, blueprint, train, test, device)
 
 
-def _pretrained(repositories: tuple[str, ...]) -> Task[tuple[Path | None, str]]:
+def pretrained_weights(repositories: tuple[str, ...]) -> Task[tuple[Path | None, str]]:
+    """Return the weights of the first repository that has them, and how to name them."""
     for repository in repositories:
         try:
             path = yield from hub.download(repository, "model.safetensors")
@@ -96,7 +103,7 @@ def _train(spec: BaseSpec, materials: Materials) -> Task[None]:
             f"{materials.blueprint.weights_url}. Choose another model, or fine-tune this one yourself and give it with "
             "--weights."
         )
-    path, start = yield from _pretrained(materials.blueprint.pretrained)
+    path, start = yield from pretrained_weights(materials.blueprint.pretrained)
     model = zoo.build(materials.blueprint, spec.base_seed, path).to(device)
     resume = None
     with suppress(OSError, RuntimeError, EOFError):  # with no checkpoint, or a damaged one, start over
@@ -119,30 +126,20 @@ def _train(spec: BaseSpec, materials: Materials) -> Task[None]:
     checkpoint.unlink(missing_ok=True)
 
 
-def _own_state(name: str, model: ModelAdapter, preprocessing: Preprocessing) -> tensors.State:
-    if not weights.user_weights_path(name).exists():
-        raise UserError("The weights that this run starts from are not on this machine. Give them with --weights.")
-    state, feeding = checkpoints.renamed(checkpoints.read(weights.user_weights_path(name)), model.module.state_dict())
-    stated = {
-        option: tensor.flatten().double() for option, tensor in sorted(feeding.items()) if tensor.numel() in (1, 3)
-    }
-    if any(
-        (values - torch.tensor(getattr(preprocessing, option))).abs().max() > 1e-3 for option, values in stated.items()
-    ):
-        flags = [f"--{option} {','.join(f'{value:.4g}' for value in values)}" for option, values in stated.items()]
-        raise UserError(f"These weights come with a normalizing layer that the model lacks. Add: {' '.join(flags)}")
-    return state
-
-
 def load_or_train(spec: BaseSpec, materials: Materials) -> Task[Base]:
-    model = zoo.build(materials.blueprint)
+    model, preprocessing = zoo.build(materials.blueprint), materials.blueprint.preprocessing
     if spec.weights:
-        state, source = _own_state(spec.weights, model, materials.blueprint.preprocessing), "the user's own weights"
+        checked = materials.train.stratified(user_weights.CHECKED_SAMPLES).on(materials.device)
+        loading = user_weights.load(spec, model.to(materials.device), checked, materials.classes, preprocessing)
+        state, preprocessing, adjustments = yield from with_progress(loading, "score", 7 * len(checked))
+        source = "the user's own weights"
     else:
         with (yield from locks.acquire(f"base-{spec.id}")):
             if not weights.base_path(spec.id).exists():
                 yield from _train(spec, materials)
         state, notes = tensors.load(weights.base_path(spec.id))
-        source = notes["source"]
-    zoo.load_weights(model.module, state)
-    return Base(model.to(materials.device), source, tensors.digest(state))
+        zoo.load_weights(model.module, state)
+        source, adjustments = notes["source"], []
+    adjustments += model.adjustments
+    described = ", ".join([source, *adjustments])
+    return Base(model.to(materials.device), preprocessing, described, tensors.base_digest(state, adjustments))

@@ -52,7 +52,14 @@ def get(origin: Origin) -> catalog.ModelChoice:
 def check_user_model(origin: Origin, classes: int) -> None:
     if database.note(note_name(origin)):
         return
-    if (found := _built(_asked(origin), classes)).returncode:
-        raise UserError(found.stderr.rpartition("UserError: ")[2].strip()[-600:] or "Building the model ended Python.")
+    found = _built(_asked(origin), classes)
+    if found.returncode or not found.stdout.rstrip().endswith("}"):
+        name = origin.model.partition("@")[0]
+        if "UserError: " in found.stderr:
+            raise UserError(
+                f"{name}: {found.stderr.rpartition('UserError: ')[2].strip()[-600:].removeprefix(name).strip()}"
+            )
+        last_words = found.stderr.strip().rpartition("\n")[2][:300]
+        raise UserError(f"{name} ended Python with status {found.returncode} as it was tried. {last_words}".strip())
     for name in (note_name(origin), f"model-{origin.model}"):
         database.set_note(name, found.stdout.splitlines()[-1])

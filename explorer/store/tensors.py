@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from torch import Tensor
 
 from explorer.errors import UserError
 from explorer.paths import atomic
+from explorer.spec import identity
 from explorer.store.weights import FORMAT
 
 State = dict[str, Tensor]
@@ -22,6 +24,11 @@ def digest(state: State) -> str:
     for name in sorted(state):
         content.update(state[name].detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
     return content.hexdigest()[:12]
+
+
+def base_digest(state: State, adjustments: Sequence[str]) -> str:
+    """Return what identifies an original model. The same weights are another model if they are read another way."""
+    return identity.digest(digest(state), list(adjustments)) if adjustments else digest(state)
 
 
 def save(path: Path, state: State, notes: dict[str, Any]) -> None:

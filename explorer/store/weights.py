@@ -1,13 +1,15 @@
 """Where weights are kept. Bases stay; the final weights of runs live under a cap."""
 
 import hashlib
+import json
 import os
 import shutil
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from pydantic import TypeAdapter
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError, deserialize, safe_open
 
 from explorer.errors import UserError
 from explorer.paths import atomic, home
@@ -53,6 +55,22 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:12]
 
 
+@lru_cache(256)
+def _tensors_digest(path: Path, _version: tuple[int, ...]) -> str:
+    content, tensors = hashlib.sha256(), dict(deserialize(path.read_bytes()))
+    for name in sorted(tensors):
+        content.update(tensors[name]["data"])
+    return content.hexdigest()[:12]
+
+
+def tensors_digest(path: Path) -> str | None:
+    """Return what `tensors.digest` gives for a safetensors file, without torch. None if it is missing or damaged."""
+    with suppress(FileNotFoundError, SafetensorError):
+        status = path.stat()
+        return _tensors_digest(path, (status.st_ino, status.st_size, status.st_ctime_ns))
+    return None
+
+
 def save_user_weights(path: Path) -> str:
     """Copy a user's weights into the store, so that a run outlives the file. Returns their digest."""
     if path.stat().st_size > MAX_OWN_GB * 1e9:
@@ -61,6 +79,17 @@ def save_user_weights(path: Path) -> str:
     with atomic(user_weights_path(digest)) as scratch:
         shutil.copyfile(path, scratch)
     return digest
+
+
+def trained_on(dataset: str, folder: str) -> list[Path]:
+    """Return the files in a folder of the home whose notes name this dataset."""
+    found = []
+    for path in home(folder).glob("*.safetensors"):
+        with suppress(FileNotFoundError, SafetensorError), safe_open(path, "numpy") as file:
+            notes = file.metadata() or {}
+            named = json.loads(notes.get("dataset", "null")) or json.loads(notes.get("run", "{}")).get("dataset")
+            found += [path] if named == dataset else []
+    return found
 
 
 def cap_gb() -> float:

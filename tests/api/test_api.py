@@ -25,7 +25,9 @@ def digits(setup):
 
 
 def test_the_api_gives_the_apps_numbers_and_figures(cnn, digits):
-    result = explorer.compare(cnn, *digits, forget_class=3, proxy="loss", seeds=[0, 1], device="cpu", **SHORT)
+    result = explorer.compare(
+        cnn, *digits, forget_class=3, proxy="loss", seeds=[0, 1], device="cpu", ascent_dropout=True, **SHORT
+    )
     app = compare(proxy="loss", seeds="0,1")
     assert result.runs.forget_test_acc.tolist() == [run.final.forget_test_acc for run in app]
     assert result.runs.drift.tolist() == pytest.approx([run.drift for run in app], rel=1e-4)
@@ -125,11 +127,8 @@ def test_the_example_in_the_manual(cnn, digits, tmp_path, monkeypatch, capsys):
     ).exists()
     saved = library.sweep_runs(sweep)
     assert [run.final.retain_test_acc for run in saved] == result.runs.retain_test_acc.tolist()
-    assert (
-        library.audit(saved[0].id).retrained.forget_test_acc
-        == 0
-        < library.audit(saved[0].id).retrained.retain_test_acc - 90
-    )
+    assert library.audit(saved[0].id).retrained is None and library.audit(saved[0].id).relearn
+    assert "result.audit(retrained=model)" in shown("compare", runs=saved[0].id, view="audit")
     assert "outside_in" in shown("sweeps", experiment=sweep.id)
     for view in ("paths", "pictures", "equal", "matched", "damage", "cause", "audit", "proxies", "download"):
         assert "Accuracy in percent" in shown("compare", runs=",".join(run.id for run in saved), view=view)

@@ -6,9 +6,9 @@ import timm
 import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
-from support import CPU, SHORT, compare, perform, request
+from support import CPU, SHORT, compare, image_folder, perform, request
 
-from explorer.data import datasets
+from explorer.data import datasets, sources
 from explorer.engine.models import finetune, zoo
 from explorer.errors import UserError
 from explorer.jobs import bases
@@ -29,7 +29,7 @@ def test_an_interrupted_fine_tune_resumes_from_its_last_epoch(home):
     first.close()
     fractions = []
     assert finish(bases.load_or_train(spec, materials), fractions.append).digest == whole
-    assert 0.5 < fractions[0] < 0.51
+    assert min(fractions) == 0.5
     assert not weights.checkpoint_path(spec.id).exists()
     assert not [event for event in bases.load_or_train(spec, materials) if isinstance(event, Progress)]
 
@@ -68,7 +68,7 @@ def with_weights(path, **given):
     ],
 )
 def test_own_weights_take_the_place_of_fine_tuning(home, tmp_path, save):
-    (usual,) = compare(order="random")
+    (usual,) = compare(order="random", ascent_dropout=False)
     save(load_file(weights.base_path(usual.spec.base.id)), tmp_path / "mine")
     before = set(home.glob("bases/*"))
     (own,) = with_weights(tmp_path / "mine")
@@ -127,3 +127,12 @@ def test_fine_tuning_takes_bfloat16_only_where_it_was_timed_faster(workspaces, m
         assert finish(bases._faster_precision(spec, workspace.base.model, workspace.materials.train)) == chosen
     (seconds,) = timed
     assert 0 < min(seconds.values()) <= max(seconds.values()) < math.inf
+
+
+def test_own_images_get_a_recipe_that_is_sized_by_steps(tmp_path):
+    finish(sources.add("mine", image_folder(tmp_path / "images")))
+    recipe = options.resolve({"dataset": "mine"}).training
+    assert [recipe.epochs_for(images) for images in (30, 3200, 6400, 100_000)] == [30, 10, 5, 3] and not recipe.flips
+    assert options.resolve({"dataset": "mine", "recipe": "quick"}).training.epochs_for(3200) == 3
+    (run,) = compare(dataset="mine", recipe=None, input_size=8, order="random")
+    assert (run.spec.recipe, run.original.test_acc) == ("adaptive", 100)

@@ -1,18 +1,20 @@
 """A researcher's own code, weights and preprocessing."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 import torch
 from support import CPU, NETS, SHORT, command, json_lines, perform
+from without_browser import shown
 
 from explorer.engine.models import zoo
 from explorer.errors import UserError
 from explorer.jobs import client
 from explorer.spec import options, sweepfile, user_models
 from explorer.spec.request import Request
-from explorer.store import library, model_profiles
+from explorer.store import library, model_profiles, weights
 from explorer.tasks import finish
 from explorer.wording import audits
 
@@ -114,7 +116,72 @@ def test_an_audit_takes_the_users_own_retrained_model(cnn, workspaces, tmp_path,
     torch.save(cnn.state_dict(), tmp_path / "m.pth")
     (run,) = perform(Request(settings=resolved(weights=tmp_path / "m.pth")), workspaces)
     perform(Request(kind="audit", settings=run.spec.comparison()), workspaces)
-    assert "not like for like" in audits.notes(run, library.audit(run.id))[0]
-    assert library.audit(run.id).retrained.forget_test_acc == 0
+    audit = library.audit(run.id)
+    assert audit.retrained is audit.gaps is audit.tug_of_war is None and audit.recalibrated.forget_test_acc > 80
+    assert f"audit {run.id} --retrained FILE" in audits.conclusion(run, audit)
+    assert "Retrained" not in audits.table({"Unlearned": audit})
+    assert "Nothing is concluded" in shown("compare", runs=run.id, view="audit")
+
+    fitting = weights.base_path(options.resolve({}).retrained.id)
+    (found,) = json_lines(command("audit", run.id, "--retrained", fitting, "--json"))
+    assert found["retrained"]["forget_test_acc"] == 0 and found["conclusion"].startswith("The class is")
     (found,) = json_lines(command("audit", run.id, "--retrained", tmp_path / "m.pth", "--json"))
     assert found["retrained"] == found["original"] and found["cka"]["12"]["between"]["forget"] == pytest.approx(1)
+    assert "the original's very weights" in found["conclusion"]
+
+
+ORDINARY = """
+import torch
+from torch import nn
+from explorer.engine.models.zoo import _cnn
+
+def softmax():
+    return _cnn(10).append(nn.Softmax(1))
+
+def gray():
+    model = _cnn(10)
+    model[0] = nn.Conv2d(1, 32, 3, padding=1, bias=False)
+    return model
+
+class Normalizing(nn.Sequential):
+    def __init__(self):
+        super().__init__(*_cnn(10))
+        self.register_buffer("mean", torch.full((3, 1, 1), 0.5), persistent=False)
+        self.register_buffer("std", torch.full((3, 1, 1), 0.5), persistent=False)
+
+    def forward(self, x):
+        return super().forward((x - self.mean) / self.std)
+
+def pretrained():
+    model = _cnn(10)
+    model.load_state_dict(torch.load(%r))
+    return model
+"""
+
+
+def ordinary(name, folder):
+    (folder / "ordinary.py").write_text(ORDINARY % str(folder / "m.pth"))
+    user_models.save(own := user_models.read(f"ordinary.py:{name}", folder))
+    return own.name
+
+
+@pytest.mark.parametrize("name", ["softmax", "gray", "Normalizing"])
+def test_a_model_with_a_softmax_one_channel_or_its_own_normalizing_gives_the_plain_ones_figures(cnn, tmp_path, name):
+    state, given = cnn.state_dict(), {"weights": tmp_path / "m.pth", "batchnorm": "frozen", "lr": 1e-3}
+    torch.save(state, tmp_path / "m.pth")
+    (plain,) = perform(Request(settings=resolved(**given)))
+    if name == "gray":
+        torch.save(state | {"0.weight": state["0.weight"].sum(1, keepdim=True)}, tmp_path / "m.pth")
+    (run,) = perform(Request(settings=resolved(**given, model=ordinary(name, tmp_path))))
+    assert run.original == plain.original and plain.final.forget_train_acc < 90 and not run.spec.ascent_dropout
+    assert run.final.forget_train_acc < 90 if name == "gray" else run.final == plain.final
+
+
+def test_code_that_builds_a_trained_model_gets_no_reference_from_our_recipe(cnn, tmp_path):
+    torch.save(cnn.state_dict(), tmp_path / "m.pth")
+    settings = options.resolve(SHORT | {"model": ordinary("pretrained", tmp_path), "order": "random"})
+    shutil.copy(weights.base_path(options.resolve({}).base.id), weights.base_path(settings.base.id))
+    (run,) = perform(Request(settings=settings))
+    perform(Request(kind="audit", settings=settings))
+    assert "builds it with trained weights" in audits.conclusion(run, library.audit(run.id))
+    assert not weights.base_path(settings.retrained.id).exists()

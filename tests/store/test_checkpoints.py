@@ -12,6 +12,7 @@ import torch
 from safetensors.torch import save_file
 from support import CPU, SHORT
 from torch import nn
+from torch.nn.utils import prune
 
 from explorer.errors import UserError
 from explorer.jobs import bases
@@ -42,6 +43,7 @@ SAVED = {
     "under any lone key": lambda state: {"run": {"best_so_far": state}, "epoch": 3},
     "two wrappers": lambda state: prefixed("_orig_mod.module.", state),
     "lightning": lambda state: {"state_dict": prefixed("model.", state) | {"loss.weight": torch.ones(10)}},
+    "twice the same": lambda state: {"teacher": state, "student": state},
     "its own normalizer": lambda state: state | {"normalize.mean": torch.full((3,), 0.5)},
 }
 
@@ -62,13 +64,14 @@ class Trap:
 def test_a_refusal_names_the_true_cause_and_runs_nothing(cnn, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     state, path = cnn.state_dict(), tmp_path / "m.pth"
+    other = state | {"12.bias": state["12.bias"] + 1}
     for held, message in (
         ({"model": state, "extra": Trap()}, r"\w+\.mkdir"),
         (copy.deepcopy(cnn), "whole pickled model"),
-        ({"teacher": state, "student": state}, "several state dicts, under teacher, student"),
-        (prefixed("a.", state) | prefixed("b.", state), "several times"),
+        ({"model": state, "model_ema": other}, "several times, under model, model_ema.*--weights-key model_ema"),
+        (prefixed("a.", state) | prefixed("b.", other), "several times, under a, b"),
+        (state | prefixed("ema.", other), "several times, under top, ema"),
         ({"epoch": 3}, "no state dict, only the keys epoch"),
-        (state | {"normalize.mean": torch.tensor([0.4, 0.5, 0.6])}, "Add: --mean 0.4,0.5,0.6"),
         (state | {"12.bias": torch.zeros(7)}, r"12.bias has shape \(7,\)"),
     ):
         torch.save(held, path)
@@ -107,3 +110,73 @@ def test_the_cifar_resnet_is_the_usual_one_under_both_namings(tmp_path):
     )
     for file in "ab":
         torch.testing.assert_close(base_from(tmp_path / file, model="resnet18-cifar").model(x), usual(x))
+
+
+def test_a_weights_key_chooses_among_several_state_dicts(cnn, tmp_path):
+    state = cnn.state_dict()
+    averaged = state | {"12.bias": state["12.bias"] + 1}
+    torch.save({"model": state, "ema": {"shadow": prefixed("module.", averaged)}}, tmp_path / "m.pth")
+    for key, expected in (("model", state), ("ema", averaged), ("ema.shadow", averaged)):
+        assert base_from(tmp_path / "m.pth", weights_key=key).digest == tensors.digest(expected)
+    with pytest.raises(UserError, match="Did you mean 'model'"):
+        base_from(tmp_path / "m.pth", weights_key="modl")
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm")
+@pytest.mark.parametrize(
+    "split_up",
+    [
+        lambda layer: prune.l1_unstructured(layer, "weight", 0.2),
+        nn.utils.weight_norm,
+        nn.utils.parametrizations.weight_norm,
+    ],
+)
+def test_pruned_and_weight_normed_checkpoints_load_into_the_plain_model(setup, cnn, tmp_path, split_up):
+    split_up(cnn[3].to(memory_format=torch.contiguous_format))
+    torch.save(cnn.state_dict(), tmp_path / "m.pth")
+    inputs = setup.splits.test.inputs()
+    torch.testing.assert_close(base_from(tmp_path / "m.pth").model(inputs), cnn(inputs), rtol=1e-4, atol=1e-4)
+
+
+ROTATED = [*"1234567890"]  # the digits, in the order of a model's outputs
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [
+        {"classes": ROTATED},
+        {"class_to_idx": {name: index for index, name in enumerate(ROTATED)}},
+        {"args": argparse.Namespace(class_names=np.array(ROTATED))},
+        {},
+    ],
+)
+def test_another_order_of_the_classes_is_followed_where_it_is_stated_and_else_refused(setup, cnn, tmp_path, beside):
+    state = cnn.state_dict() | {name: cnn.state_dict()[name].roll(-1, 0) for name in ("12.weight", "12.bias")}
+    torch.save({"state_dict": state, **beside}, tmp_path / "m.pth")
+    if beside:
+        inputs = setup.splits.test.inputs()
+        torch.testing.assert_close(base_from(tmp_path / "m.pth").model(inputs), cnn(inputs))
+    else:
+        with pytest.raises(UserError, match=r"they take '0' for '9', '1' for '0'.*under the key 'classes'"):
+            base_from(tmp_path / "m.pth")
+
+
+@pytest.mark.parametrize(
+    ("beside", "given"),
+    [
+        ({"mean": 0.0, "std": [1.0, 1.0, 1.0]}, {}),
+        ({"args": argparse.Namespace(mean=(0, 0, 0), std=(255, 255, 255))}, {}),
+        ({"mean": 0.9, "std": 0.9}, {"mean": 0, "std": 1}),
+        ({}, {}),
+    ],
+)
+def test_weights_get_the_normalization_that_is_stated_and_else_a_misfit_is_refused(cnn, tmp_path, beside, given):
+    cnn[0].weight.data *= 2  # from pixels of -1 to 1, to pixels of 0 to 1
+    cnn[1].running_mean += cnn[0].weight.data.sum((1, 2, 3)) / 2
+    torch.save({"state_dict": cnn.state_dict(), **beside}, tmp_path / "m.pth")
+    if beside:
+        fed = base_from(tmp_path / "m.pth", **given).preprocessing
+        assert (fed.mean, fed.std) == ((0, 0, 0), (1, 1, 1))
+    else:
+        with pytest.raises(UserError, match=r"with --mean 0.5 --std 0.5, and \d+% with --mean .*Give the --mean"):
+            base_from(tmp_path / "m.pth")

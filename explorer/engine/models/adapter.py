@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -28,6 +28,12 @@ class _GlobalAveragePool(nn.Module):
         return maps.mean((-2, -1), keepdim=True)
 
 
+def copy_module(module: nn.Module) -> nn.Module:
+    """Copy a module. Pruning and the older weight norm leave computed weights on it, which deepcopy refuses."""
+    attributes = [value for layer in module.modules() for value in vars(layer).values() if isinstance(value, Tensor)]
+    return copy.deepcopy(module, {id(value): value.detach().clone() for value in attributes if not value.is_leaf})
+
+
 @dataclass(frozen=True, eq=False)
 class ModelAdapter:
     module: nn.Module
@@ -35,6 +41,9 @@ class ModelAdapter:
     head_names: tuple[str, ...]  # the layers that turn features into logits; a distilled model averages two
     # Whether the module is known to work in any memory layout and with other kernels. A user's may call `.view`.
     trusted: bool
+    # Where a module returns probabilities, the logits are its head's output or, failing that, their logarithms.
+    logits_from: Literal["output", "head", "logarithm"] = "output"
+    grayscale: bool = False  # whether the module takes one channel, which is then made from RGB inputs
 
     @property
     def heads(self) -> list[nn.Module]:
@@ -54,8 +63,13 @@ class ModelAdapter:
     def device(self) -> torch.device:
         return next(self.module.parameters()).device
 
+    @property
+    def adjustments(self) -> list[str]:
+        """What is done to the module's outputs, in words."""
+        return [] if self.logits_from == "output" else ["its probabilities turned back into logits"]
+
     def copy(self) -> "ModelAdapter":
-        return replace(self, module=copy.deepcopy(self.module))
+        return replace(self, module=copy_module(self.module))
 
     def to(self, device: torch.device) -> "ModelAdapter":
         """Move the module, and give a trusted one's convolutions the layout that is fastest on the device."""
@@ -84,18 +98,31 @@ class ModelAdapter:
 
     def __call__(self, inputs: Tensor, before_head: FeatureHook | None = None) -> Tensor:
         """Return the logits."""
+        if self.grayscale:
+            inputs = to_grayscale(inputs)
+        head_outputs: list[Tensor] = []
         with ExitStack() as hooks:
-            if before_head:
-                for head in self.heads:
+            for head in self.heads:
+                if before_head:
                     hooks.enter_context(head.register_forward_pre_hook(lambda _, features: before_head(features[0])))
-            output = self.module(inputs if self.trusted else inputs.contiguous())
-        return find_logits(output, self.class_count)
+                if self.logits_from == "head":
+                    hooks.enter_context(head.register_forward_hook(lambda _, __, output: head_outputs.append(output)))
+            output = find_logits(self.module(inputs if self.trusted else inputs.contiguous()), self.class_count)
+        if self.logits_from == "logarithm":
+            return output.clamp_min(torch.finfo(output.dtype).tiny).log()
+        return head_outputs[-1].flatten(1) if head_outputs else output
 
     def logits_and_features(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
         """Return the logits, and what went into each head."""
         features: list[Tensor] = []
         logits = self(inputs, before_head=features.append)
         return logits, features[-len(self.head_names) :]
+
+
+def to_grayscale(images: Tensor) -> Tensor:
+    """Weigh the channels as PIL and torchvision do."""
+    red, green, blue = images.split(1, dim=1)
+    return 0.299 * red + 0.587 * green + 0.114 * blue
 
 
 def find_logits(output: Any, class_count: int) -> Tensor:
@@ -110,44 +137,6 @@ def find_logits(output: Any, class_count: int) -> Tensor:
             return tensor
     shapes = ", ".join(str(tuple(tensor.shape)) for tensor in tensors) or f"a {type(output).__name__}"
     raise UserError(f"The model returns {shapes}, which does not fit one score for each of {class_count} classes.")
-
-
-def _linear_maps(module: nn.Module) -> list[nn.Linear | nn.Conv2d]:
-    return [layer for layer in module.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
-
-
-def _declared_heads(module: nn.Module) -> list[nn.Linear | nn.Conv2d]:
-    """Return the classifiers that a timm model names, or else the last linear map to be declared."""
-    named = getattr(module, "get_classifier", lambda: module)()
-    return [maps[-1] for each in (named if isinstance(named, tuple) else [named]) if (maps := _linear_maps(each))]
-
-
-def _width(layer: nn.Linear | nn.Conv2d) -> int:
-    return layer.out_features if isinstance(layer, nn.Linear) else layer.out_channels
-
-
-def wrap(module: nn.Module, example: Tensor, class_count: int | None = None, trusted: bool = False) -> ModelAdapter:
-    """Make an adapter, finding the head by one pass over example inputs. The module is left as it was."""
-    called: list[nn.Linear | nn.Conv2d] = []
-    with ExitStack() as restore, torch.no_grad():
-        for layer in module.modules():
-            restore.callback(setattr, layer, "training", layer.training)
-        for layer in _linear_maps(module):
-            restore.enter_context(layer.register_forward_hook(lambda layer, *_: called.append(layer)))
-        output = module.eval()(example.contiguous())
-    if not called:
-        raise UserError("The model calls no Linear or Conv2d layer that could serve as its head.")
-
-    # The last layer to be declared may be unused, or make something other than the logits.
-    heads = _declared_heads(module)
-    if not heads or heads[-1] not in called:
-        heads = called[-1:]
-    class_count = class_count or (output.shape[-1] if isinstance(output, Tensor) else _width(heads[-1]))
-    find_logits(output, class_count)
-    if _width(heads[-1]) != class_count:
-        heads = [layer for layer in called if _width(layer) == class_count][-1:] or heads
-    names = {layer: name for name, layer in module.named_modules()}
-    return ModelAdapter(module, class_count, tuple(names[head] for head in heads), trusted)
 
 
 def _drop(rate: float, stream: np.random.Generator, features: Tensor) -> Tensor:

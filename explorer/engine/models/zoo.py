@@ -15,7 +15,8 @@ from timm.models.vision_transformer import checkpoint_filter_fn
 from torch import Tensor, nn
 
 from explorer.engine.models import user_code
-from explorer.engine.models.adapter import ModelAdapter, wrap
+from explorer.engine.models.adapter import ModelAdapter, to_grayscale
+from explorer.engine.models.wrapping import wrap
 from explorer.engine.samples import Preprocessing
 from explorer.errors import UserError, first_few, unknown
 from explorer.spec import catalog, user_models
@@ -160,19 +161,25 @@ def _build_module(blueprint: Blueprint, pretrained: Path | None) -> nn.Module:
     return module
 
 
+def _wrap_for_images(module: nn.Module, blueprint: Blueprint) -> ModelAdapter:
+    size, class_count = blueprint.preprocessing.size, blueprint.arguments["num_classes"]
+    example = torch.linspace(-1, 1, 2 * 3 * size**2).view(2, 3, size, size)
+    try:
+        return wrap(module, example, class_count, trusted=blueprint.user_model is None)
+    except (RuntimeError, AssertionError, TypeError) as error:
+        with suppress(RuntimeError, AssertionError, TypeError):
+            return replace(wrap(module, to_grayscale(example), class_count), grayscale=True)
+        raise UserError(
+            f"{blueprint.user_model or 'This model'} cannot take RGB images of {size}×{size} px, nor gray ones. Give "
+            f"the size that it expects with --input-size. {type(error).__name__}: {error}"
+        ) from error
+
+
 def build(blueprint: Blueprint, seed: int = 0, pretrained: Path | None = None) -> ModelAdapter:
     """Build a model on the CPU, with seeded random weights or, given a checkpoint, with those under a new head."""
-    size = blueprint.preprocessing.size
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        module, example = _build_module(blueprint, pretrained), torch.zeros(2, 3, size, size)
-        try:
-            return wrap(module, example, blueprint.arguments["num_classes"], trusted=blueprint.user_model is None)
-        except (RuntimeError, AssertionError, TypeError) as error:
-            raise UserError(
-                f"{blueprint.user_model or 'This model'} cannot take RGB images of {size}×{size} px. Give the size "
-                f"that it expects with --input-size. {type(error).__name__}: {error}"
-            ) from error
+        return _wrap_for_images(_build_module(blueprint, pretrained), blueprint)
 
 
 _RENAMES = {
