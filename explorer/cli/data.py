@@ -9,7 +9,7 @@ from explorer.cli import terminal
 from explorer.console import progress
 from explorer.data import datasets, sources
 from explorer.errors import UserError, first_few
-from explorer.jobs import removal
+from explorer.jobs import data_removal
 from explorer.spec import options, user_models
 from explorer.tasks import finish
 
@@ -58,9 +58,9 @@ def list_data() -> None:
 @click.argument("name")
 @terminal.yes_option
 def remove(name: str, yes: bool) -> None:
-    """Free the space of a dataset. Its runs stay."""
-    terminal.confirm(removal.describe_data_removal(name), yes)
-    removal.remove_data(name)
+    """Remove a dataset, with the models, runs and scores that were derived from it."""
+    terminal.confirm(data_removal.describe(name), yes)
+    data_removal.remove(name)
 
 
 @click.group()

@@ -20,9 +20,7 @@ def _version(db: sqlite3.Connection) -> int:
 
 
 def _migrate(db: sqlite3.Connection) -> None:
-    """Bring the store up to date in one transaction, so that a second process waits for it and a killed one leaves the
-    file as it was.
-    """
+    """Upgrade in one transaction: a second process waits for it, and a killed one leaves the file as it was."""
     db.execute("BEGIN IMMEDIATE")
     with db:
         for migration in MIGRATIONS[_version(db) :]:
@@ -69,10 +67,12 @@ def connect(write: bool = False) -> Iterator[sqlite3.Connection]:
             yield db
 
 
-def shrink() -> None:
-    """Give the pages of deleted rows back to the disk, unless the store is in use. Then later rows fill them."""
-    with suppress(sqlite3.OperationalError), closing(sqlite3.connect(home() / "store.sqlite", 2)) as db:
-        db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+def shrink(patience: float = 2) -> bool:
+    """Rewrite the store and empty its log, so that no deleted row is left. Returns false if it stayed in use."""
+    with suppress(sqlite3.OperationalError), closing(sqlite3.connect(home() / "store.sqlite", patience)) as db:
+        db.executescript("VACUUM")
+        return not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+    return False
 
 
 def note(name: str) -> str | None:

@@ -24,6 +24,10 @@ class LocalSweep(BaseModel):
     created: float
 
 
+def _as_json(members: list[Member]) -> str:
+    return TypeAdapter(list[Member]).dump_json(members).decode()
+
+
 def add(title: str, jobs: list[str]) -> str:
     sweep_id = digest(title, jobs)
     with connect(write=True) as db:
@@ -32,10 +36,7 @@ def add(title: str, jobs: list[str]) -> str:
 
 
 def add_finished(title: str, members: list[Member]) -> str:
-    sweep_id, text = (
-        digest(title, sorted(run for run, _ in members)),
-        TypeAdapter(list[Member]).dump_json(members).decode(),
-    )
+    sweep_id, text = digest(title, sorted(run for run, _ in members)), _as_json(members)
     with connect(write=True) as db:
         db.execute("INSERT OR IGNORE INTO sweeps VALUES (?, ?, '[]', ?)", [sweep_id, title, time.time()])
         db.execute("INSERT OR IGNORE INTO members VALUES (?, ?)", [sweep_id, text])
@@ -44,9 +45,13 @@ def add_finished(title: str, members: list[Member]) -> str:
 
 def replace_jobs(sweep: LocalSweep, new: dict[str, str]) -> None:
     """Replace some of a sweep's jobs, since the same request is another job on another device."""
-    jobs = json.dumps([new.get(job, job) for job in sweep.jobs])
+    update(sweep.id, [new.get(job, job) for job in sweep.jobs], sweep.members)
+
+
+def update(sweep_id: str, jobs: list[str], members: list[Member]) -> None:
     with connect(write=True) as db:
-        db.execute("UPDATE sweeps SET jobs = ? WHERE id = ?", [jobs, sweep.id])
+        db.execute("UPDATE sweeps SET jobs = ? WHERE id = ?", [json.dumps(jobs), sweep_id])
+        db.execute("UPDATE members SET runs = ? WHERE sweep = ?", [_as_json(members), sweep_id])
 
 
 def remove(sweep_id: str) -> None:

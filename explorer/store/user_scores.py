@@ -14,6 +14,10 @@ def path(name: str) -> Path:
     return home("own") / f"{name}.scores-v{FORMAT}.json"
 
 
+def files(name: str) -> list[Path]:
+    return [path(name), path(name).with_suffix(".name")]
+
+
 def save(scores: dict[int, float], file_name: str = "") -> str:
     """Store scores so that a run outlives the file. Returns the name by which a spec refers to them."""
     name = digest(list(scores.items()))

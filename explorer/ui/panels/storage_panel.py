@@ -7,7 +7,7 @@ import streamlit as st
 
 from explorer.analysis.series import MAX_COMPARED
 from explorer.data import datasets
-from explorer.jobs import client, removal
+from explorer.jobs import client, data_removal, removal
 from explorer.records import FINAL, Run, ids
 from explorer.store import bundles
 from explorer.ui import elements, links, visitor
@@ -60,7 +60,7 @@ def show() -> None:
             links.update_query(links.runs_query(taken.ids[:MAX_COMPARED]))
         if stored := [name for name in datasets.names() if name != "digits" and datasets.paths(name)]:
             name = st.selectbox("Dataset on this machine", stored)
-            if _confirmed("Remove it", f"remove-{name}", lambda: removal.describe_data_removal(name)):
-                removal.remove_data(name)
+            if _confirmed("Remove it", f"remove-{name}", lambda: data_removal.describe(name)):
+                data_removal.remove(name)
                 st.toast(markdown(f"Removed {name}."))
                 st.rerun()

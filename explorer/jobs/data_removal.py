@@ -1,0 +1,149 @@
+"""Removing a dataset with everything that was derived from it. People do that because some data must go."""
+
+import shutil
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+
+from explorer.data import datasets
+from explorer.errors import UserError
+from explorer.jobs.removal import megabytes
+from explorer.records import Run, ids, notice_id, sampled_search_id, scores_id
+from explorer.spec import catalog, sample_lists
+from explorer.spec.settings import RateSearch, Settings
+from explorer.store import base_digests, database, library, local, queue, storage, sweeps, user_scores, weights
+
+
+@dataclass(frozen=True)
+class Uses:
+    """Some jobs and runs, and what they refer to."""
+
+    jobs: list[queue.Job]
+    runs: list[Run]
+
+    @property
+    def settings(self) -> set[Settings]:
+        asked = [*(job.request.settings for job in self.jobs), *(run.spec for run in self.runs)]
+        return {Settings.model_validate(each.shared() | {"lr": 0}) for each in asked}
+
+    @property
+    def base_digests(self) -> set[str]:
+        present = {base_digests.current(base) for base in {each.base for each in self.settings}}
+        known = {*(job.base for job in self.jobs), *(run.provenance.base for run in self.runs), *present}
+        return set(filter(None, known))
+
+    def user_files(self) -> set[Path]:
+        """Return our copies of the user's weights, scores and lists of samples."""
+        audits = filter(None, (library.audit(run.id) for run in self.runs))
+        retrained = [*(job.request.retrained for job in self.jobs), *(audit.retrained_weights for audit in audits)]
+        files = {weights.user_weights_path(name) for name in retrained if name}
+        for each in self.settings:
+            files |= {weights.user_weights_path(each.weights)} if each.weights else set()
+            files |= set(user_scores.files(each.scores)) if each.scores else set()
+            files |= {sample_lists.path(each.forget_set.listed)} if each.forget_set.listed else set()
+        return files
+
+    def scores_ids(self) -> set[str]:
+        """Return the id of every set of scores that these could have made."""
+        pairs = {(job.request.settings, job.base) for job in self.jobs if job.base}
+        starts = [*pairs, *((run.spec, run.provenance.base) for run in self.runs)]
+        return {
+            scores_id(settings.model_copy(update={"proxy": proxy}), digest)
+            for (settings, digest), proxy in product(starts, catalog.CHOICES["proxy"])
+        }
+
+
+def _uses(name: str) -> tuple[Uses, Uses]:
+    """Return what uses a dataset, and all the rest."""
+    jobs, runs = queue.everything(), list(local.runs().values())
+
+    def part(wanted: bool) -> Uses:
+        return Uses(
+            [job for job in jobs if (job.request.settings.dataset == name) == wanted],
+            [run for run in runs if (run.spec.dataset == name) == wanted],
+        )
+
+    return part(True), part(False)
+
+
+def _existing(paths: Iterable[Path]) -> list[Path]:
+    return sorted(path for path in set(paths) if path.exists())
+
+
+def files_of(name: str) -> dict[str, list[Path]]:
+    """Return a dataset's files and those derived from it, by their kind. A file that others use too is left out."""
+    own, others = _uses(name)
+    base_ids = {base.id for each in own.settings for base in (each.base, each.retrained)}
+    models = [path(base_id) for base_id in base_ids for path in (weights.base_path, weights.checkpoint_path)]
+    return {
+        "images": datasets.paths(name),
+        "trained models": _existing([*models, *weights.trained_on(name, "bases")]),
+        "final weights": _existing([*map(weights.run_path, ids(own.runs)), *weights.trained_on(name, "weights")]),
+        "your weights, scores and lists": _existing(own.user_files() - others.user_files()),
+    }
+
+
+def describe(name: str) -> list[str]:
+    """Say what would go, or refuse."""
+    (own, _), files = _uses(name), files_of(name)
+    if not (own.jobs or own.runs or any(files.values())):
+        datasets.describe(name)
+        raise UserError(f"Nothing of '{name}' is on this machine.")
+    if any(job.active for job in own.jobs):
+        raise UserError(f"Unfinished work uses '{name}'. Wait for it, or cancel it.")
+    sizes = [f"Stored {kind}: {megabytes(storage.size_of(paths))}." for kind, paths in files.items() if paths]
+    return [
+        f"This removes every stored copy of '{name}', and everything that was derived from it.",
+        *sizes,
+        f"Runs that use it: {len(own.runs)}, with their scores, searches, audits and sweeps. Links to them will stop "
+        "working.",
+        "The files that it was added from stay, and so do your exports and Hugging Face's download cache.",
+    ]
+
+
+def _report_patterns(own: Uses, others: Uses) -> list[str]:
+    # The originals' evaluations do not say whose they are, and are soon made again.
+    patterns = ["original-*", *(job.request.id for job in own.jobs)]
+    for digest in own.base_digests - others.base_digests:
+        patterns += [notice_id(digest), f"search-*@{digest}"]
+    for job in own.jobs:
+        search = RateSearch(job.request.run, 0)
+        patterns += [f"{search.group}*", sampled_search_id(search).removesuffix(search.id) + f"{search.group}*"]
+    return list(dict.fromkeys(patterns))
+
+
+def _prune_sweeps(job_ids: set[str], run_ids: set[str]) -> None:
+    for sweep in sweeps.listed().values():
+        jobs = [job for job in sweep.jobs if job not in job_ids]
+        members = [member for member in sweep.members if member.run not in run_ids]
+        if not (jobs or members):
+            sweeps.remove(sweep.id)
+        elif (jobs, members) != (sweep.jobs, sweep.members):
+            sweeps.update(sweep.id, jobs, members)
+
+
+def _delete(paths: Sequence[Path]) -> None:
+    for path in sorted(paths, key=Path.is_dir):  # a dataset's name goes before its folders
+        shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+
+
+def remove(name: str) -> None:
+    """Files go before the rows that lead to them, so that a removal which is cut short can be repeated."""
+    describe(name)
+    own, others = _uses(name)
+    patterns = _report_patterns(own, others)
+    _delete([*(path for paths in files_of(name).values() for path in paths), *storage.abandoned_scratch_folders()])
+    library.drop_tables()
+    local.delete_reports(patterns)
+    local.keep_only_scores(others.scores_ids())
+    for base_id in {each.base.id for each in own.settings}:
+        database.drop_notes(base_digests.note_prefix(base_id))
+    _prune_sweeps({job.id for job in own.jobs}, set(ids(own.runs)))
+    local.delete(ids(own.runs))
+    queue.delete([job.id for job in own.jobs])
+    if not database.shrink(patience=30):
+        raise UserError(
+            f"'{name}' is removed, but the store is in use, so deleted rows may linger in its free pages and its log. "
+            "Once other work has ended, run: unlearning-explorer storage --compact"
+        )
