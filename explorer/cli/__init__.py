@@ -5,14 +5,22 @@ import sys
 
 import click
 
-from explorer.cli import data, machine, results, running, sharing, terminal
+from explorer.cli import data, machine, results, running, sharing, storage, terminal
 from explorer.errors import reported
 
 COMMANDS = [machine.serve, machine.doctor, running.run, running.sweep, results.audit, results.list_runs]
-COMMANDS += [results.delete, sharing.export, sharing.import_bundle, data.data, data.model]
+COMMANDS += [results.delete, sharing.export, sharing.import_bundle, data.data, data.model, storage.show_storage]
 
 
-@click.group(commands=COMMANDS, context_settings={"max_content_width": 110})
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> object:
+        try:
+            return super().invoke(context)
+        except KeyboardInterrupt:  # click would exit with 1
+            sys.exit(terminal.INTERRUPTED)
+
+
+@click.group(cls=_Commands, commands=COMMANDS, context_settings={"max_content_width": 110})
 @click.version_option(package_name="unlearning-explorer")
 def cli() -> None:
     """See how the order of the samples steers gradient-ascent unlearning."""

@@ -3,18 +3,18 @@
 import time
 import traceback
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 import torch
 
 from explorer.engine.runtime import background, devices, precision
 from explorer.errors import UserError, explain, is_out_of_memory
-from explorer.jobs import cards, estimate, fairness, speeds, supervision
+from explorer.jobs import cards, estimate, fairness, isolation, speeds, supervision
 from explorer.jobs.execute import execute
 from explorer.jobs.health import DeviceHealth
 from explorer.jobs.workspaces import Workspaces
-from explorer.spec import catalog, options
+from explorer.spec import catalog, options, user_models
 from explorer.spec.questions import EXAMPLE
 from explorer.store import database, queue
 from explorer.tasks import Progress, Task, inside
@@ -38,18 +38,20 @@ def failure(error: BaseException) -> str:
 
 
 class OpenJob:
-    def __init__(self, job: queue.Job, workspaces: Workspaces, device: torch.device, share: fairness.Share) -> None:
-        self.share = share
-        self.job, self.device = job, device
-        self.task = execute(job.request, workspaces, device, job.id)
+    def __init__(self, job: queue.Job, task: Task[None], device: torch.device, share: fairness.Share) -> None:
+        self.job, self.task, self.device, self.share = job, task, device, share
+        self.elsewhere_since: float | None = None  # when it last said that a child process is at work on it
         self.progress: Progress | None = None
         self.spent: defaultdict[str, float] = defaultdict(float)
         self.ended = False
 
     def _slice(self, shares: list[fairness.Share]) -> bool:
         """Work for a moment. Returns whether there is more to do."""
-        began, more = time.perf_counter(), False
+        began, more, reported = time.perf_counter(), False, self.progress
         for event in self.task:
+            if event is isolation.ELSEWHERE:
+                more = True
+                break
             moved_on = isinstance(event, Progress) and event.phase != (self.progress and self.progress.phase)
             if isinstance(event, Progress):
                 self.progress, self.share.blocked = event, event.phase == "wait"
@@ -57,7 +59,9 @@ class OpenJob:
                 more = True
                 break
         if self.progress:
-            self.spent[self.progress.phase] += time.perf_counter() - began
+            self.spent[self.progress.phase] += time.perf_counter() - (self.elsewhere_since or began)
+        self.elsewhere_since = time.perf_counter() if more and event is isolation.ELSEWHERE else None
+        if self.progress and self.progress is not reported:
             self.share.left = estimate.seconds_left(self.job.plan, self.progress, self.spent[self.progress.phase])
             queue.report(self.job.id, self.progress.phase, self.progress.fraction, fairness.wait(self.share, shares))
         if not self.share.blocked:
@@ -77,12 +81,16 @@ class OpenJob:
 
     def hand_back(self, error: str | None = None) -> None:
         self.ended = True
-        queue.hand_back(self.job.id, error or self.job.error)
-        self.task.close()
+        self._close(lambda: queue.hand_back(self.job.id, error or self.job.error))
 
     def end(self, status: queue.JobStatus, error: str | None = None) -> None:
         self.ended = True
-        queue.end(self.job.id, status, error)  # first, while the job still holds its runs' locks
+        self._close(lambda: queue.end(self.job.id, status, error))
+
+    def _close(self, record_the_end: Callable[[], None]) -> None:
+        if self.elsewhere_since:  # or the child could start another run meanwhile
+            self.task.close()
+        record_the_end()  # while a job in this process still holds its runs' locks
         self.task.close()
 
 
@@ -95,6 +103,7 @@ class Scheduler:
         self.short_of_memory = False  # then no job is opened until the open ones have ended
         self.must_restart = False  # after some CUDA errors, a process can never use the card again
         self.workspaces = Workspaces()
+        self.isolation = isolation.Isolation(self.workspaces)
         self.open: list[OpenJob] = []
         if slot == 0:
             speeds.record_devices(", ".join(map(devices.describe, self.devices)))
@@ -147,7 +156,13 @@ class Scheduler:
             return
         now = min((share.clock for share in self._shares()), default=0)
         share = fairness.Share(due[1], job.created, sum(job.plan.values()), clock=now)
-        self.open.append(OpenJob(job, self.workspaces, device, share))
+        settings = job.request.settings
+        if user_models.is_registered_name(settings.model):
+            cores = threads(settings.training.size, CORES - job.spare_core)
+            task = self.isolation.execute(isolation.Assignment(job, device, cores))
+        else:
+            task = execute(job.request, self.workspaces, device, job.id)
+        self.open.append(OpenJob(job, task, device, share))
 
     def _another_is_idle(self) -> bool:
         """Return whether the jobs in line are better left to another card, which would not have to share its time."""
@@ -161,6 +176,7 @@ class Scheduler:
         others = [other for other in self.open if other is not job and not other.ended]
         if out_of_memory:
             self.workspaces.clear()
+            self.isolation.release()
             devices.release_memory()
         elif devices.find_fault(job.device):
             self.must_restart = True
@@ -195,7 +211,7 @@ class Scheduler:
             self._admit()
         for job in sorted(self.open, key=lambda job: job.share.clock):
             self._advance(job)
-            if job.ended or not job.share.blocked:
+            if job.ended or not (job.share.blocked or job.elsewhere_since):
                 return True
         return False
 
@@ -204,10 +220,10 @@ class Scheduler:
         with database.connect() as held:  # with no connection open, SQLite rebuilds its log at every write
             held.commit()
             while not self.must_restart and (self.open or time.monotonic() - last_busy < IDLE_SECONDS):
-                if self.turn():
-                    last_busy = time.monotonic()
-                else:
+                if not (worked := self.turn()):
                     self._idle()
+                if worked or self.open:
+                    last_busy = time.monotonic()
                 if self.slot == 0 and len(self.devices) > 1 and time.monotonic() - last_check > 1:
                     last_check = time.monotonic()
                     self._start_others()
