@@ -1,7 +1,7 @@
 """What the engine reports. The store, the shipped cache and the Python API all hold these same records."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
@@ -346,8 +346,18 @@ class Report(BaseModel):
     body: dict[str, Any]
 
 
-def notice_id(base_id: str) -> str:
-    return f"notice-{base_id}"
+def notice_id(base_digest: str) -> str:
+    return f"notice-{base_digest}"
+
+
+def search_id(search: str, base_digest: str) -> str:
+    """Return the id under which a search is stored. Its trials hold only for the weights that they started from."""
+    return f"{search}@{base_digest}"
+
+
+def second_run_id(spec: RunSpec, base_digest: str) -> str:
+    """Return the id of a run whose usual one belongs to a run from other weights."""
+    return digest(spec.id, base_digest)
 
 
 def sampled_search_id(search: RateSearch) -> str:
@@ -361,3 +371,12 @@ def audit_id(run_id: str) -> str:
 
 Streamed = Step | Point | ByClass | Visit | Snapshot  # what a run yields as it goes
 Record = Run | Ablation | Streamed | TrackedSamples | Scores | Report
+
+
+def renamed(record: Record, names: Mapping[str, str]) -> Record:
+    """Return a record with its run under a new id, if `names` has one for it."""
+    if isinstance(record, Run | Report | Scores):
+        ids_of_records = {**names, **{audit_id(old): audit_id(new) for old, new in names.items()}}
+        return record.model_copy(update={"id": ids_of_records.get(record.id, record.id)})
+    name = names.get(record.run, record.run)
+    return record.model_copy(update={"run": name}) if isinstance(record, BaseModel) else record._replace(run=name)

@@ -6,11 +6,11 @@ from explorer.analysis import lookup, theory
 from explorer.cli import terminal
 from explorer.errors import UserError, reported
 from explorer.paths import CACHE
-from explorer.records import Run
+from explorer.records import Record, Report, Run, audit_id, search_id
 from explorer.spec import sweepfile
 from explorer.spec.request import Request
-from explorer.spec.settings import Comparison, Origin
-from explorer.store import library, local, shipped, tensors, weights
+from explorer.spec.settings import Comparison, Origin, RateSearch
+from explorer.store import comparisons, library, local, shipped, tensors, weights
 
 
 def _carry_out(requests: list[Request], title: str | None = None) -> None:
@@ -33,6 +33,18 @@ def _check_base(settings: Comparison) -> None:
         )
 
 
+def _with_weights(record: Record, runs: list[Run]) -> Record:
+    """Key a shipped search or audit by the weights of its run, as the store does."""
+    if not isinstance(record, Report):
+        return record
+    for run in runs:
+        if record.id == audit_id(run.id):
+            return Report(id=record.id, body=record.body | {"base": run.provenance.base})
+        if record.id.startswith(RateSearch(run.spec, 0).family):
+            return Report(id=search_id(record.id.partition("@")[0], run.provenance.base), body=record.body)
+    return record
+
+
 def adopt(sweep: sweepfile.Sweep) -> None:
     """Copy into the store the shipped experiments that start from a sweep's bases, and so may hold its runs."""
     for settings in {request.settings.base: request.settings for request in sweep.requests}.values():
@@ -42,7 +54,7 @@ def adopt(sweep: sweepfile.Sweep) -> None:
         if any(run.spec.base in bases for run in shipped.runs(ids).values()):
             records = shipped.read(shipped.RESULTS / name)
             runs = [record for record in records if isinstance(record, Run) and record.final]
-            local.write([*records, *(run.ablation for run in runs)])
+            local.write([*(_with_weights(record, runs) for record in records), *(run.ablation for run in runs)])
 
 
 @click.command()
@@ -61,7 +73,7 @@ def main(names: tuple[str, ...], add: bool) -> None:
             if add:
                 adopt(sweep)
             _carry_out(sweep.requests, sweep.title)
-            shipped.write(shipped.RESULTS / name, sweep.title, local.all_records(sweep.requests))
+            shipped.write(shipped.RESULTS / name, sweep.title, comparisons.all_records(sweep.requests))
 
 
 if __name__ == "__main__":

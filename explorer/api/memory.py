@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.runtime.devices import CPU
 from explorer.engine.setup import Setup
-from explorer.records import Ablation, Record, Report, Run, Scores
+from explorer.records import Ablation, Record, Report, Run, Scores, search_id
 from explorer.reports import Audit, Search, answers
 from explorer.spec.settings import Comparison, Settings
 from explorer.tasks import Task
@@ -18,7 +18,7 @@ T = TypeVar("T")
 class InMemoryResults:
     def __init__(self, setup: Setup, settings: Comparison, saved_as: dict[str, Any]) -> None:
         self.setup: Setup | None = setup
-        self.settings = settings
+        self.settings, self.base_digest = settings, setup.provenance.base
         self.saved_as = saved_as  # the settings that tell this model and data from all others
         self.models: dict[str, ModelAdapter] = {}
         self.audits: dict[str, Audit] = {}
@@ -55,9 +55,8 @@ class InMemoryResults:
         return None
 
     def searches(self, settings: Comparison) -> dict[str, Search]:
-        wanted = {search.id for search in settings.searches()}
-        latest = {report.id: report for report in self.records(Report) if report.id in wanted}
-        return {name: Search(**report.body) for name, report in latest.items()}
+        wanted = {search_id(search.id, self.base_digest): search.id for search in settings.searches()}
+        return {wanted[report.id]: Search(**report.body) for report in self.records(Report) if report.id in wanted}
 
     def finished(self, run_ids: Sequence[str]) -> set[str]:
         return set()

@@ -27,7 +27,8 @@ def local_run(run_id: str, lacking: str) -> Run:
         raise UserError(f"This shipped run carries no {lacking}. Run the same settings here first:\n{again}")
     if not library.is_runnable(run):
         raise UserError(
-            f"Run {run.id} has no {lacking} here, and its data or model is not on this machine to make any."
+            f"Run {run.id} has no {lacking} here, and this machine lacks its data, its model or the original weights "
+            "that it started from. Launch the same settings here, and use the new run."
         )
     if run.status != "done":
         raise UserError(f"Run {run.id} has no final model: its status is {run.status}.")
@@ -57,14 +58,14 @@ def audit(run_id: str, again: bool, retrained: Path | None, device: str, as_json
     if as_json:
         click.echo(
             json.dumps(
-                {"id": run.id, "conclusion": audits.conclusion(report)}
+                {"id": run.id, "conclusion": audits.conclusion(run, report)}
                 | report.model_dump(exclude={"retrained_places"})
             )
         )
-        for sentence in [*audits.repeated(report.repeat), *audits.reference(run, report)]:
+        for sentence in [*audits.repeated(report.repeat), *audits.reference(report)]:
             errors.print(sentence)
     else:
-        click.echo(audits.conclusion(report))
+        click.echo(audits.conclusion(run, report))
         rows = audits.table({"Unlearned": report}).drop(columns="Definition").to_dict("records")
         terminal.print_table(rows, "\n".join([*audits.notes(run, report), *results_table.provenance_notes([run])]))
 

@@ -19,7 +19,7 @@ from explorer.records import Match, Run, ids
 from explorer.spec import catalog, method_parameters, options, sweepfile
 from explorer.spec.request import for_each_base
 from explorer.spec.settings import Comparison
-from explorer.store import library, local, queue, sweeps
+from explorer.store import comparisons, library, queue, sweeps
 from explorer.wording import batchnorm_ablation, results_table
 from explorer.wording import matched_forgetting as matched_wording
 from explorer.wording.sequences import recovery_sentence
@@ -55,7 +55,7 @@ def _print_runs(jobs: Sequence[queue.Job]) -> None:
     for job in jobs:
         settings = job.request.settings
         info = datasets.describe(settings.dataset, settings.revision)
-        begun = {(run.spec.order, run.spec.seed): run for run in local.results([settings])}
+        begun = {(run.spec.order, run.spec.seed): run for run in comparisons.results_of_jobs([job])}
         for spec in settings.runs():
             blank = {"id": spec.id, "status": job.status, **spec.for_export(info.classes), "steps": 0}
             blank["forget_size"] = sum(spec.forget_set.sizes(info.counts(spec.training)[0]))
@@ -94,7 +94,7 @@ def run(device: str, as_json: bool, **given: str | None) -> None:
         errors.print(warning)
     if as_json:
         _print_runs(jobs)
-    elif runs := local.results(settings.per_base_seed()):
+    elif runs := comparisons.results_of_jobs(jobs):
         _print_result(runs)
     terminal.exit_on_failure(jobs)
 
@@ -135,7 +135,7 @@ def sweep(file: Path, address: str | None, dry_run: bool, device: str, as_json: 
     if as_json:
         _print_runs(jobs)
     else:
-        begun = local.results(request.settings for request in wanted.requests)
+        begun = comparisons.results_of_jobs(jobs)
         statuses = Counter(run.status for run in begun).most_common()
         click.echo(", ".join(f"{n} {status}" for status, n in statuses) + f" of {runs} runs.")
         if missed := sum(not run.match.matched for run in begun if run.match):

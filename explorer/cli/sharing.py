@@ -16,7 +16,7 @@ from explorer.paths import atomic
 from explorer.records import FINAL, Run
 from explorer.spec import number_parser, sweepfile
 from explorer.spec.request import Request
-from explorer.store import bundles, library, local, sweeps, weights
+from explorer.store import bundles, comparisons, library, sweeps, weights
 from explorer.wording import audits, escaping, sharing
 
 _FORMS = (
@@ -28,7 +28,7 @@ _FORMS = (
 def _of_sweep(name: str) -> tuple[list[Run], str]:
     if Path(name).is_file():
         asked = sweepfile.read(Path(name))
-        return local.results(request.settings for request in asked.requests), asked.title
+        return comparisons.results(request.settings for request in asked.requests), asked.title
     known = sweeps.listed().values()
     if len(found := [sweep for sweep in known if name in (sweep.id, sweep.title)]) != 1:
         listed = first_few([f"{sweep.id} ({sweep.title})" for sweep in found or known]) or "there are none"

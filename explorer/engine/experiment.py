@@ -80,7 +80,7 @@ def _prepare(setup: Setup, settings: Comparison, results: Results) -> Task[np.nd
     scores = yield from get_scores(setup, settings, results)
     original = yield from get_original_evaluation(setup, settings, results)
     if notice := original.evaluation.near_chance_notice():
-        yield Report(id=notice_id(settings.base.id), body={"text": notice})
+        yield Report(id=notice_id(setup.provenance.base), body={"text": notice})
     return scores
 
 

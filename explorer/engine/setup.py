@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
@@ -36,13 +37,11 @@ class Setup:
     memory: MemoryProfile
     provenance: Provenance
     plugins: Plugins
+    run_id: Callable[[RunSpec], str] = attrgetter("id")  # a store may have to give a run another
 
     def schedule(self, settings: Settings) -> list[int]:
         """Return the number of steps in each epoch of a run."""
         return settings.schedule(self.splits.request_sizes)
-
-    def run_id(self, spec: RunSpec) -> str:
-        return spec.id
 
 
 def make_setup(

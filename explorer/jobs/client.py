@@ -9,7 +9,7 @@ from explorer.jobs import cards, classroom, estimate, supervision
 from explorer.records import notice_id
 from explorer.spec.identity import digest
 from explorer.spec.request import Request
-from explorer.store import local, queue, weights
+from explorer.store import base_digests, local, queue, weights
 from explorer.tasks import PHASE_LABELS
 
 OWNER = "owner"  # who asks from the command line, and from the pages outside a classroom
@@ -38,6 +38,7 @@ def jobs_for(requests: Sequence[Request], device: str, background: bool) -> list
             spare_core=classroom.is_active(),
             code=code,
             plan=plan,
+            base=base_digests.current(request.settings.base),
             status="queued" if plan else "done",
             created=now,
         )
@@ -90,7 +91,7 @@ def follow(ids: Sequence[str]) -> Iterator[list[queue.Job]]:
 
 def notices(jobs: Sequence[queue.Job]) -> list[str]:
     """Return what workers have found amiss with these jobs' original models, or with the graphics cards."""
-    reports = (local.report(notice_id(base.id)) for base in {job.request.settings.base for job in jobs})
+    reports = (local.report(notice_id(base)) for base in {job.base for job in jobs} if base)
     return [report.body["text"] for report in reports if report] + cards.notices()
 
 

@@ -12,7 +12,7 @@ from explorer.records import audit_id
 from explorer.spec import catalog
 from explorer.spec.recipes import sample_sizes
 from explorer.spec.request import Request
-from explorer.store import local, model_profiles, queue, weights
+from explorer.store import base_digests, comparisons, local, model_profiles, queue, weights
 from explorer.tasks import Phase, Progress
 
 DOWNLOAD_MB_PER_SECOND = 5
@@ -53,27 +53,29 @@ def _plan(request: Request, runs: int, searches: int, untrained: int, download: 
         "theory": {"measure": 3.0 if request.pair else 10.0},
     }[request.kind]
     megabytes = catalog.DATASETS[settings.dataset].download_mb if download else 0
-    training = untrained * recipe.epochs * sum(train) * (TRAINING_COST * image + step / recipe.batch_size)
+    trained_images = untrained * recipe.epochs_for(sum(train)) * sum(train)
+    training = trained_images * (TRAINING_COST * image + step / recipe.batch_size)
     phases = {"download": megabytes / DOWNLOAD_MB_PER_SECOND, "fine-tune": training} | work
     return {phase: seconds for phase, seconds in phases.items() if seconds}
 
 
 def plans(requests: Sequence[Request]) -> list[dict[str, float]]:
     """Return seconds for each phase of each request, empty where it is done. Work that they share is counted once."""
-    answered = [[answer.spec.id for answer in local.answers(request.settings)] for request in requests]
+    answered = [[answer.run for answer in comparisons.answers_now(request.settings)] for request in requests]
     have = local.finished([run for runs in answered for run in runs])
     unablated = set(local.without_ablation(list(have)))
     result: list[dict[str, float]] = []
     for request, known in zip(requests, answered, strict=True):
         settings, runs = request.settings, set(known) - have
-        unknown = len(settings.order) * len(settings.seeds) - len(known)  # runs whose rate is still to be found
+        unknown = len(settings.order) * len(settings.seeds) - len(known)  # runs whose rate or weights are still unknown
         report = local.report(audit_id(known[0])) if request.kind == "audit" and known else None
-        audited = report and "cka" in report.body and request.retrained in (None, report.body.get("retrained_weights"))
+        audit = report.body if report and report.body.get("base") == base_digests.current(settings.base) else {}
+        audited = "cka" in audit and request.retrained in (None, audit.get("retrained_weights"))
         if audited or (request.kind == "comparison" and not (runs or unknown or unablated.intersection(known))):
             result.append({})
             continue
         bases = [] if settings.weights else [settings.base]
-        bases += [settings.retrained] if request.kind == "audit" and not request.retrained else []
+        bases += [settings.retrained] if request.kind == "audit" and not (request.retrained or settings.weights) else []
         untrained = {base.id for base in bases if not weights.base_path(base.id).exists()} - have
         published = settings.revision == datasets.PUBLISHED and settings.dataset not in have
         download = published and not datasets.present(settings.dataset, settings.revision)
@@ -87,7 +89,7 @@ def unfinished_runs(requests: Sequence[Request]) -> int:
     """Return how many runs are not finished, each counted once."""
     left: set[tuple[object, ...]] = set()
     for settings in dict.fromkeys(request.settings for request in requests):
-        answered = {(each.spec.order, each.spec.seed): each.spec.id for each in local.answers(settings)}
+        answered = {(each.spec.order, each.spec.seed): each.run for each in comparisons.answers_now(settings)}
         done = local.finished(list(answered.values()))
         waiting = (run for run in settings.runs() if answered.get((run.order, run.seed)) not in done)
         left |= {(run.id, settings.match_forget, settings.auto_lr) for run in waiting}

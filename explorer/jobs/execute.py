@@ -8,6 +8,8 @@ import torch
 from explorer.engine import proxies
 from explorer.engine.audit.report import audit_cost, audit_run, measure_references
 from explorer.engine.experiment import get_original_evaluation, get_scores, run_comparison
+from explorer.engine.models import zoo
+from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.runtime import precision
 from explorer.engine.theory import checks
 from explorer.engine.tracking import make_tracker
@@ -21,7 +23,8 @@ from explorer.reports import answers
 from explorer.spec import catalog
 from explorer.spec.orders import ascending_positions
 from explorer.spec.request import Request
-from explorer.store import local
+from explorer.spec.settings import RunSpec
+from explorer.store import local, queue
 from explorer.tasks import Task, inside, with_progress
 
 
@@ -47,10 +50,7 @@ def _first_run(request: Request, results: StoredResults) -> Task[Run]:
 
 
 def _weights(request: Request, results: StoredResults) -> Task[None]:
-    """Save a run's final weights.
-
-    Whoever asked is about to read the file, so the cap is left to the next finished run.
-    """
+    """Save a run's final weights. They are about to be read, so the cap is left to the next finished run."""
     run = yield from _first_run(request, results)
     model, repeat = yield from with_progress(results.load_or_replay(run), "ascend", run_cost(results.setup, run.spec))
     results.save_weights(run, model, repeat)
@@ -70,6 +70,25 @@ def _pictures(request: Request, results: StoredResults) -> Task[None]:
     return with_progress(repeat(), "ascend", run_cost(setup, run.spec))
 
 
+def _retrained_model(
+    spec: RunSpec, user_weights: str | None, results: StoredResults
+) -> Task[tuple[ModelAdapter | None, str | None]]:
+    """Return the model to audit against or, where our recipe cannot give one, None and perhaps the reason."""
+    materials = results.workspace.materials
+    if user_weights:
+        given = spec.retrained.model_copy(update={"weights": user_weights, "weights_key": spec.weights_key})
+        return (yield from bases.load_or_train(given, materials)).model, None
+    if spec.weights:
+        return None, None
+    if materials.blueprint.user_model:
+        untrained = zoo.build(materials.blueprint, spec.base_seed).to(materials.device)
+        accuracy = (yield from results.setup.evaluator.predict(untrained, results.setup.splits.test)).accuracy
+        largest_class = 100 * np.bincount(materials.test.labels).max() / len(materials.test)
+        if accuracy > (100 + largest_class) / 2:
+            return None, "the model's code builds it with trained weights, which may have seen the forget set"
+    return (yield from bases.load_or_train(spec.retrained, materials)).model, None
+
+
 def _audit(request: Request, results: StoredResults) -> Task[None]:
     run, workspace, setup = (yield from _first_run(request, results)), results.workspace, results.setup
     model, repeat = yield from with_progress(results.load_or_replay(run), "ascend", run_cost(setup, run.spec))
@@ -77,9 +96,8 @@ def _audit(request: Request, results: StoredResults) -> Task[None]:
 
     def audit() -> Task[None]:
         if request.retrained not in references:
-            spec = run.spec.retrained.model_copy(update={"weights": request.retrained})
-            retrained = yield from bases.load_or_train(spec, workspace.materials)
-            references[request.retrained] = yield from measure_references(setup, retrained.model, recipe)
+            retrained, fault = yield from _retrained_model(run.spec, request.retrained, results)
+            references[request.retrained] = yield from measure_references(setup, retrained, recipe, fault)
         report = yield from audit_run(setup, run, model, references[request.retrained], recipe)
         report.repeat, report.retrained_weights = repeat, request.retrained
         yield Report(id=audit_id(run.id), body=report.model_dump())
@@ -122,6 +140,8 @@ def execute(request: Request, workspaces: Workspaces, device: torch.device, job:
 
     def work() -> Task[None]:
         workspace = yield from workspaces.get(request.settings, device)
+        if job:
+            queue.set_base(job, workspace.base.digest)
         yield from _HANDLERS[request.kind](request, StoredResults(workspace))
 
     arithmetic = catalog.STRICT if request.kind == "theory" else request.settings.precision

@@ -11,13 +11,13 @@ import ray
 from explorer.data import datasets, sources
 from explorer.errors import UserError, explain
 from explorer.jobs import client, estimate, ray_tasks, scheduler
-from explorer.records import scores_id
+from explorer.records import Run, renamed, scores_id
 from explorer.spec import sample_lists, user_models
 from explorer.spec.forget import ForgetSet
 from explorer.spec.request import Request
 from explorer.spec.settings import BaseSpec
 from explorer.spec.sweepfile import Sweep
-from explorer.store import local, queue, sweeps, user_scores, weights
+from explorer.store import base_digests, comparisons, queue, sweeps, user_scores, weights
 from explorer.tasks import finish
 
 MAX_CORES = 8  # for one task on a CPU
@@ -80,10 +80,10 @@ class _Graph:
         needs += [
             self._once(scores_id(settings, ""), lambda: self._task(ray_tasks.score, settings, settings.base, *needs))
         ]
-        needs += [self._base(settings.retrained)] if request.kind == "audit" else []
+        needs += [self._base(settings.retrained)] if request.kind == "audit" and not settings.weights else []
         # Runs that are done, or that an earlier task will do, are handed over and so not repeated.
         needs += [
-            ray.put(ray_tasks.Payload({}, local.all_records([request]))),
+            ray.put(ray_tasks.Payload({}, comparisons.all_records([request]))),
             *{self.by_run[run] for run in ids if run in self.by_run},
         ]
         result = self._task(ray_tasks.perform, request, settings.base, *needs)
@@ -132,6 +132,11 @@ def _collect(ready: Ref, job: queue.Job | None) -> None:
         if job:
             job.status, job.error = "failed", explain(cause) or f"The Ray task failed: {cause!r}"[:400]
         return
-    ray_tasks.unpack(payload)
+    # A node does not know which ids belong to runs from other weights here.
+    runs = [record for record in payload.records if isinstance(record, Run)]
+    names = {run.id: comparisons.run_ids([run.spec], run.provenance.base)[0] for run in runs}
+    ray_tasks.unpack(replace(payload, records=[renamed(record, names) for record in payload.records]))
     if job:
-        job.status = "done"
+        job.status, job.base = "done", runs[0].provenance.base if runs else job.base
+    if runs:
+        base_digests.record(runs[0].spec.base, runs[0].provenance.base)

@@ -24,7 +24,7 @@ from explorer.paths import atomic, home
 from explorer.records import Record, scores_id
 from explorer.spec.request import Request
 from explorer.spec.settings import BaseSpec, Comparison
-from explorer.store import local, weights
+from explorer.store import comparisons, local, weights
 from explorer.tasks import finish
 
 
@@ -91,4 +91,4 @@ def score(settings: Comparison, cores: int, data: Data, *payloads: Payload) -> P
 def perform(request: Request, cores: int, data: Data, *payloads: Payload) -> Payload:
     with _prepared(request.settings.base, cores, data, payloads) as device:
         finish(execute(request, _workspaces(), device))
-    return Payload({}, local.all_records([request]))
+    return Payload({}, comparisons.all_records([request]))

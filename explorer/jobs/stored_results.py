@@ -14,7 +14,7 @@ from explorer.jobs.workspaces import Workspace
 from explorer.records import Report, Run, Scores
 from explorer.reports import Repeat, Search
 from explorer.spec.settings import Comparison, RunSpec, Settings
-from explorer.store import local, tensors, user_scores, weights
+from explorer.store import comparisons, local, tensors, user_scores, weights
 from explorer.tasks import Task
 
 
@@ -32,7 +32,7 @@ class StoredResults:
         return local.report(report_id)
 
     def searches(self, settings: Comparison) -> dict[str, Search]:
-        return local.searches(settings)
+        return comparisons.searches(settings, self.workspace.base.digest)
 
     def finished(self, run_ids: Sequence[str]) -> set[str]:
         return local.finished(run_ids)
@@ -48,6 +48,8 @@ class StoredResults:
         if run.final and (cap := weights.cap_gb()):
             self.save_weights(run, model)
             weights.prune(cap)
+        else:  # any that are there are those of an earlier run
+            weights.run_path(run.id).unlink(missing_ok=True)
 
     def save_weights(self, run: Run, model: ModelAdapter, repeat: Repeat | None = None) -> None:
         notes = {"run": run.summary(), "repeat": repeat and repeat.model_dump()}
@@ -55,13 +57,14 @@ class StoredResults:
 
     def finished_run(self, spec: RunSpec) -> Run:
         """Return the stored run, which must have a final model and must have started from this machine's weights."""
-        run = local.runs([spec.id]).get(spec.id)
+        stored = local.runs([self.setup.run_id(spec), spec.id])
+        run = stored.get(self.setup.run_id(spec)) or stored.get(spec.id)
         if run is None or run.final is None:
             raise UserError(f"Run {spec.id} has no final model: it is {run.status if run else 'not in the store'}.")
         if run.provenance.base != self.setup.provenance.base:
             raise UserError(
                 "This run started from other base weights than this machine has: it was imported, or its base was "
-                "trained again. Delete it and launch it here, or use another base seed."
+                "trained again. Launch the same settings here, and use the new run."
             )
         return run
 

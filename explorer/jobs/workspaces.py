@@ -1,6 +1,6 @@
 """What a worker keeps warm between jobs: data on the device, original models, and what is known of them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import torch
@@ -16,7 +16,7 @@ from explorer.records import Provenance
 from explorer.spec.identity import ENGINE_VERSION
 from explorer.spec.recipes import sample_sizes
 from explorer.spec.settings import Settings
-from explorer.store import weights
+from explorer.store import base_digests, comparisons, weights
 from explorer.tasks import Task
 
 MAX_KEPT = 3
@@ -40,6 +40,10 @@ class Workspaces:
 
     def get(self, settings: Settings, device: torch.device) -> Task[Workspace]:
         base_key = settings.base.id, devices.describe(device)
+        weights_now = base_digests.current(settings.base)
+        self._kept = {  # the original may have been removed or trained again
+            key: kept for key, kept in self._kept.items() if key[:2] != base_key or kept.base.digest == weights_now
+        }
         key = (*base_key, settings.forget_set, settings.precision, settings.trains_on_retain)
         workspace = self._kept.pop(key, None)
         if workspace is None:
@@ -76,7 +80,8 @@ class Workspaces:
             materials.device,
             settings.trains_on_retain,
         )
-        return make_setup(base.model, splits, settings.precision, provenance)
+        setup = make_setup(base.model, splits, settings.precision, provenance)
+        return replace(setup, run_id=lambda spec: comparisons.run_ids([spec], base.digest)[0])
 
 
 def _load(settings: Settings, device: torch.device) -> Task[tuple[bases.Materials, bases.Base]]:
@@ -85,4 +90,6 @@ def _load(settings: Settings, device: torch.device) -> Task[tuple[bases.Material
         # An untrained model shows as well as a trained one whether the batches can be run.
         memory = profile_memory(zoo.build(materials.blueprint).to(device), materials.train[:2].on(device))
         memory.check(settings, settings.forget_set.sizes(materials.info.counts(settings.training)[0]))
-    return materials, (yield from bases.load_or_train(settings.base, materials))
+    base = yield from bases.load_or_train(settings.base, materials)
+    base_digests.record(settings.base, base.digest)
+    return materials.with_preprocessing(base.preprocessing), base

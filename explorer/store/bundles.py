@@ -92,8 +92,10 @@ class BundledRun(BaseModel):
         return self.model_copy(update=rows | {"run": self.run.model_copy(update={"id": new}), "cast": cast})
 
     def records(self) -> list[Record]:
-        audit = [Report(id=audit_id(self.run.id), body=self.audit.model_dump())] if self.audit else []
-        return [*self._rows(), *audit, self.run]
+        if self.audit is None:
+            return [*self._rows(), self.run]
+        body = self.audit.model_dump() | {"base": self.run.provenance.base}
+        return [*self._rows(), Report(id=audit_id(self.run.id), body=body), self.run]
 
 
 class Bundle(BaseModel):

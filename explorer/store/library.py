@@ -7,7 +7,6 @@ from typing import TypeVar
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel
 
 from explorer.data import datasets
 from explorer.errors import UserError, first_few
@@ -27,15 +26,17 @@ from explorer.records import (
     audit_id,
     collapsed,
     scores_id,
+    second_run_id,
 )
-from explorer.reports import Audit
+from explorer.reports import Audit, PairCheck
 from explorer.spec import catalog, user_models
 from explorer.spec.forget import ForgetSet
 from explorer.spec.identity import digest
+from explorer.spec.request import Request
 from explorer.spec.settings import Settings
-from explorer.store import local, queue, shipped, sweeps
+from explorer.store import base_digests, comparisons, local, queue, shipped, sweeps
 
-Body = TypeVar("Body", bound=BaseModel)
+Check = TypeVar("Check", bound=PairCheck)
 
 
 def existing_runs(ids: Sequence[str]) -> list[Run]:
@@ -55,7 +56,7 @@ def runs(ids: Sequence[str]) -> list[Run]:
 
 def with_matches(runs: Sequence[Run]) -> list[Run]:
     """Attach to runs that were chosen by their ids the searches that found their rates, if every one has such."""
-    matches = local.matches(runs)
+    matches = comparisons.matches(runs)
     if not all(matches) or not any(run.spec.lr for run in runs):
         return list(runs)
     return [run.model_copy(update={"match": match}) for run, match in zip(runs, matches, strict=True)]
@@ -109,7 +110,7 @@ def shipped_table() -> pd.DataFrame:
 def local_runs() -> list[Run]:
     """Return all local runs. A run that a search matched says so, however it was asked for."""
     every = list(local.runs().values())
-    pairs = zip(every, local.matches(every), strict=True)
+    pairs = zip(every, comparisons.matches(every), strict=True)
     return [run.model_copy(update={"match": match}) if match and match.matched else run for run, match in pairs]
 
 
@@ -152,23 +153,30 @@ def scores_for_display(run: Run) -> Scores | None:
     return next(filter(None, (scores(run.spec.replace(proxy=proxy), run.provenance.base) for proxy in proxies)), None)
 
 
-def report(report_id: str, kind: type[Body]) -> Body | None:
-    kept = local.report(report_id) or shipped.report(report_id)
+def theory_check(request: Request, kind: type[Check]) -> Check | None:
+    """Return a check that was made on this machine's present weights, or else the shipped one."""
+    kept = local.report(request.id)
+    if kept is None or base_digests.current(request.settings.base) not in (None, kept.body["provenance"]["base"]):
+        kept = shipped.report(request.id)
     return kind.model_validate(kept.body) if kept else None
 
 
 def audit(run_id: str) -> Audit | None:
-    source = shipped if run_id.startswith(SHIPPED) else local
-    kept = source.report(audit_id(run_id.removeprefix(SHIPPED)))
-    return Audit.model_validate(kept.body) if kept else None
+    """Return a run's audit. One that was measured on other weights, or whose run is gone, is not its own."""
+    is_shipped = run_id.startswith(SHIPPED)
+    kept = (shipped if is_shipped else local).report(audit_id(run_id.removeprefix(SHIPPED)))
+    if kept is None:
+        return None
+    found = Audit.model_validate(kept.body)
+    return found if is_shipped or local.base_of_runs([run_id]) == {run_id: found.base} else None
 
 
 def _members(sweep: sweeps.LocalSweep) -> list[tuple[str, Match | None]]:
-    return [*sweep.members, *local.answered_ids(job.request.settings for job in queue.several(sweep.jobs))]
+    return [*sweep.members, *comparisons.members_of_jobs(queue.several(sweep.jobs))]
 
 
 def _begun(members: Sequence[tuple[str, Match | None]]) -> list[Run]:
-    return local.attach_matches(members, {run.id: run for run in existing_runs([run for run, _ in members])})
+    return comparisons.attach_matches(members, {run.id: run for run in existing_runs([run for run, _ in members])})
 
 
 def sweep_runs(sweep: sweeps.LocalSweep) -> list[Run]:
@@ -197,10 +205,12 @@ def drop_tables() -> None:
 
 
 def is_runnable(run: Run) -> bool:
-    """Return whether a run can be repeated here: it is not shipped, and its data and model code are known."""
-    with suppress(UserError):
+    """Return whether a run can be repeated here: it is not shipped, and its data, code and weights are ours."""
+    try:
         datasets.describe(run.spec.dataset, run.spec.revision)
-        return run.id == run.spec.id and (
-            not user_models.is_registered_name(run.spec.model) or bool(user_models.load(run.spec.model))
-        )
-    return False
+        if user_models.is_registered_name(run.spec.model):
+            user_models.load(run.spec.model)
+    except UserError:
+        return False
+    has_our_weights = base_digests.current(run.spec.base) in (None, run.provenance.base)
+    return has_our_weights and run.id in (run.spec.id, second_run_id(run.spec, run.provenance.base))

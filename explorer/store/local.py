@@ -4,16 +4,14 @@ import json
 import sqlite3
 import time
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from explorer import reports
 from explorer.records import (
     FINAL,
     Ablation,
     ByClass,
-    Match,
     Point,
     Record,
     Report,
@@ -24,12 +22,7 @@ from explorer.records import (
     TrackedSamples,
     Visit,
     audit_id,
-    scores_id,
 )
-from explorer.reports import Answer, Search
-from explorer.spec import catalog
-from explorer.spec.request import Request
-from explorer.spec.settings import Comparison, RateSearch
 from explorer.store.database import connect
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
@@ -49,6 +42,7 @@ def _write_run(db: sqlite3.Connection, run: Run, job: str | None, from_elsewhere
     if run.status == "running":
         for table in _OF_A_RUN:
             db.execute(f"DELETE FROM {table} WHERE run = ?", [run.id])
+        db.execute("DELETE FROM reports WHERE id = ?", [audit_id(run.id)])
     stored_apart = {"weights_only", "statistics_only"} | (set() if from_elsewhere else {"match"})
     row = [run.id, job, run.status, run.model_dump_json(exclude=stored_apart), time.time()]
     db.execute("REPLACE INTO runs VALUES (?, ?, ?, ?, ?)", row)
@@ -93,6 +87,17 @@ def delete(ids: Sequence[str]) -> None:
             db.execute(f"DELETE FROM {table} WHERE run {_AMONG}", [json.dumps(ids)])
         db.execute(f"DELETE FROM runs WHERE id {_AMONG}", [json.dumps(ids)])
         db.execute(f"DELETE FROM reports WHERE id {_AMONG}", [json.dumps(list(map(audit_id, ids)))])
+
+
+def delete_reports(patterns: Sequence[str]) -> None:
+    """Delete the reports whose ids match any of some glob patterns."""
+    with connect(write=True) as db:
+        db.executemany("DELETE FROM reports WHERE id GLOB ?", [[pattern] for pattern in patterns])
+
+
+def keep_only_scores(ids: Iterable[str]) -> None:
+    with connect(write=True) as db:
+        db.execute(f"DELETE FROM scores WHERE id NOT {_AMONG}", [json.dumps(list(ids))])
 
 
 def _run(row: sqlite3.Row) -> Run:
@@ -183,70 +188,15 @@ def report(report_id: str) -> Report | None:
     return Report.model_validate_json(body) if (body := _body("reports", report_id)) else None
 
 
-def searches(settings: Comparison) -> dict[str, Search]:
-    """Return the searches of any order, seed and target that can help a comparison's own, the oldest first."""
-    if not (wanted := settings.searches()):
-        return {}
+def base_of_runs(ids: Sequence[str]) -> dict[str, str]:
+    """Return the digest of the weights that each of these runs started from, if it is stored."""
+    query = f"SELECT id, json_extract(body, '$.provenance.base') FROM runs WHERE id {_AMONG}"
     with connect() as db:
-        rows = db.execute("SELECT body FROM reports WHERE id GLOB ? ORDER BY rowid", [f"{wanted[0].group}*"])
-        return {kept.id: Search(**kept.body) for kept in (Report.model_validate_json(row["body"]) for row in rows)}
+        return dict(map(tuple, db.execute(query, [json.dumps(ids)])))
 
 
-def matches(runs: Sequence[Run]) -> list[Match | None]:
-    """Return, for each run, the latest search that ended at it."""
+def reports_like(pattern: str) -> list[Report]:
+    """Return the reports whose ids match a glob pattern, the oldest first."""
     with connect() as db:
-        rows = db.execute("SELECT id, body FROM reports WHERE id GLOB 'search-*' ORDER BY rowid").fetchall()
-    ended = {}
-    for row in rows:
-        if (search := Search(**json.loads(row["body"])["body"])).outcome:
-            ended[row["id"].rpartition("-")[0] + "-", search.lr] = search.match(search.target)
-    rates = {lr for _, lr in ended}
-    return [
-        run.match or (ended.get((RateSearch(run.spec, 0).family, run.spec.lr)) if run.spec.lr in rates else None)
-        for run in runs
-    ]
-
-
-def answers(settings: Comparison) -> list[Answer]:
-    return reports.answers(settings, searches(settings))
-
-
-def answered_ids(comparisons: Iterable[Comparison]) -> list[tuple[str, Match | None]]:
-    """Return the id of each run of some comparisons whose rate is known, and how that was found."""
-    return [(answer.spec.id, answer.match) for settings in comparisons for answer in answers(settings)]
-
-
-def attach_matches(members: Sequence[tuple[str, Match | None]], kept: Mapping[str, Run]) -> list[Run]:
-    distinct = {(run, match and match.match_forget): match for run, match in members if run in kept}
-    return [kept[run].model_copy(update={"match": match}) for (run, _), match in distinct.items()]
-
-
-def results(comparisons: Iterable[Comparison]) -> list[Run]:
-    """Return the runs of some comparisons that have begun, each with how its rate was found."""
-    members = answered_ids(comparisons)
-    return attach_matches(members, runs([run for run, _ in members]))
-
-
-def all_records(requests: Sequence[Request]) -> list[Record]:
-    """Return all that is stored for some requests, as records that `write` takes."""
-    ended = sorted((run for run in results(r.settings for r in requests) if run.status in FINAL), key=lambda r: r.id)
-    ids = list(dict.fromkeys(run.id for run in ended))
-    scored = {
-        scores_id(run.spec.model_copy(update={"proxy": proxy}), run.provenance.base)
-        for run in ended
-        for proxy in catalog.CHOICES["proxy"]
-    }
-    searched = (search.id for request in requests for search in request.settings.searches())
-    named = dict.fromkeys([*map(audit_id, ids), *(request.id for request in requests), *searched])
-    extras = [*map(scores, sorted(scored)), *map(report, named)]
-    return [
-        *steps(ids),
-        *points(ids),
-        *by_class(ids),
-        *visits(ids),
-        *snapshots(ids),
-        *tracked_samples(ids),
-        *filter(None, extras),
-        *ended,
-        *ablations(ids),
-    ]
+        rows = db.execute("SELECT body FROM reports WHERE id GLOB ? ORDER BY rowid", [pattern]).fetchall()
+    return [Report.model_validate_json(row["body"]) for row in rows]

@@ -2,10 +2,12 @@
 
 import json
 import sqlite3
+from dataclasses import replace
+from typing import Any
 
-from explorer.records import sampled_search_id
+from explorer.records import sampled_search_id, search_id
 from explorer.spec.identity import digest
-from explorer.spec.settings import Comparison, RateSearch
+from explorer.spec.settings import Comparison, RateSearch, RunSpec
 
 
 def _execute(db: sqlite3.Connection, script: str) -> None:
@@ -82,6 +84,49 @@ def _retire_rate_search_jobs(db: sqlite3.Connection) -> None:
     db.execute("UPDATE jobs SET request = json_remove(request, '$.target')")
 
 
+def _store_report(db: sqlite3.Connection, report_id: str, body: dict[str, Any]) -> None:
+    db.execute("REPLACE INTO reports VALUES (?, ?)", [report_id, json.dumps({"id": report_id, "body": body})])
+
+
+def _key_by_weights(db: sqlite3.Connection) -> None:
+    """Give each job, search and audit the digest of the weights that its runs started from."""
+    db.execute("ALTER TABLE jobs ADD COLUMN base TEXT")
+    by_run, by_base, by_family, by_job = {}, {}, {}, {}
+    # Runs that a job made come last, so that they win over imported ones.
+    for run_id, job_id, text in db.execute("SELECT id, job, body FROM runs ORDER BY job IS NOT NULL, updated"):
+        run = json.loads(text)
+        spec, weights = RunSpec.model_validate(run["spec"]), run["provenance"]["base"]
+        by_run[run_id] = by_job[job_id] = by_base[spec.base.id] = by_family[RateSearch(spec, 0).family] = weights
+    rows = db.execute("SELECT id, body FROM reports WHERE id GLOB 'search-*' OR id GLOB 'audit-*' ORDER BY rowid")
+    reports = {report_id: json.loads(text)["body"] for report_id, text in rows}
+    db.execute("DELETE FROM reports WHERE id GLOB 'search-*' OR id GLOB 'audit-*' OR id GLOB 'notice-*'")
+
+    # What has no run left has no weights to go by, and nothing shows it.
+    for report_id, body in reports.items():
+        if weights := by_run.get(report_id.removeprefix("audit-")):
+            _store_report(db, report_id, body | {"base": weights})
+        elif weights := by_family.get(report_id.rpartition("-")[0] + "-"):
+            _store_report(db, search_id(report_id, weights), body)
+
+    for job_id, text in db.execute("SELECT id, request FROM jobs").fetchall():
+        request = json.loads(text)
+        settings = Comparison.model_validate(request["settings"])
+        weights = by_job.get(job_id) or by_run.get(settings.runs()[0].id) or by_base.get(settings.base.id)
+        if weights is None:
+            continue
+        for wanted in settings.distinct_searches():
+            search = reports.get(replace(wanted, auto=False).id)
+            if search is None:
+                continue
+            if wanted.auto and search["outcome"] and not (search["outcome"] == "matched" and search["lr"]):
+                # The job keeps the rate that it ran at. Asking for auto again searches anew.
+                used = settings.lr if search["outcome"] == "past at rate 0" else search["lr"]
+                request["settings"] |= {"lr": used, "auto_lr": False}
+            else:
+                _store_report(db, search_id(wanted.id, weights), search)
+        db.execute("UPDATE jobs SET base = ?, request = ? WHERE id = ?", [weights, json.dumps(request), job_id])
+
+
 def _to_format_4(db: sqlite3.Connection) -> None:
     _execute(
         db,
@@ -98,6 +143,7 @@ def _to_format_4(db: sqlite3.Connection) -> None:
         """,
     )
     _retire_rate_search_jobs(db)
+    _key_by_weights(db)
 
 
 MIGRATIONS = [_to_format_1, _to_format_2, _to_format_3, _to_format_4]

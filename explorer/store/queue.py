@@ -27,6 +27,7 @@ class Job(BaseModel):
     plan: Json[dict[str, float]]  # estimated seconds of each phase
     status: JobStatus
     created: float
+    base: str | None = None  # the digest of its original weights, once that is known
     worker: str | None = None
     phase: Phase | None = None
     fraction: float | None = None
@@ -71,6 +72,10 @@ def get(job_id: str) -> Job | None:
 
 def several(ids: Sequence[str]) -> list[Job]:
     return _select("id IN (SELECT value FROM json_each(?)) ORDER BY created, rowid", json.dumps(ids))
+
+
+def everything() -> list[Job]:
+    return _select("1")
 
 
 def not_done(ids: Sequence[str]) -> list[str]:
@@ -172,6 +177,11 @@ def report(job_id: str, phase: Phase, fraction: float, seconds_left: float) -> N
         db.execute(query, [phase, fraction, seconds_left, job_id])
 
 
+def set_base(job_id: str, base_digest: str) -> None:
+    with connect(write=True) as db:
+        db.execute("UPDATE jobs SET base = ? WHERE id = ?", [base_digest, job_id])
+
+
 def end(job_id: str, status: JobStatus, error: str | None = None) -> None:
     """End a job, and with it the runs that it leaves unfinished."""
     with connect(write=True) as db:
@@ -182,6 +192,12 @@ def end(job_id: str, status: JobStatus, error: str | None = None) -> None:
         if status == "cancelled" and db.execute("SELECT 1 FROM askers WHERE job = ?", [job_id]).fetchone():
             status = "queued"  # someone asked again while it was stopping
         db.execute("UPDATE jobs SET status = ?, error = ? WHERE id = ?", [status, error, job_id])
+
+
+def delete(ids: Sequence[str]) -> None:
+    with connect(write=True) as db:
+        db.executemany("DELETE FROM jobs WHERE id = ?", [[job] for job in ids])
+        db.executemany("DELETE FROM askers WHERE job = ?", [[job] for job in ids])
 
 
 def hand_back(job_id: str, error: str | None) -> None:

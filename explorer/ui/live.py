@@ -15,7 +15,7 @@ from explorer.jobs import classroom, client
 from explorer.records import Run, ids
 from explorer.spec.request import Request, merge_bases
 from explorer.spec.settings import Comparison
-from explorer.store import library, local, queue
+from explorer.store import comparisons, library, queue
 from explorer.ui import chart_grid, shared_cache, wall
 from explorer.wording import results_table
 from explorer.wording.escaping import markdown
@@ -70,8 +70,9 @@ def _before(name: str, settings: Comparison) -> _Moment:
     return _Moment(walls, _content(_paths(curves, _planned_steps(settings)), name), _caption(None, curves))
 
 
-def _launched(name: str, status: str, settings: Comparison) -> _Moment:
-    runs, behind, last = local.results(settings.per_base_seed()), _cached_curves(settings), _planned_steps(settings)
+def _launched(name: str, status: str, jobs: list[queue.Job]) -> _Moment:
+    settings = merge_bases([job.request for job in jobs])
+    runs, behind, last = comparisons.results_of_jobs(jobs), _cached_curves(settings), _planned_steps(settings)
     groups, ended = series.group(runs), status not in ("queued", "running")
     if ended and status != "done" and runs:  # cut short
         last, behind = max(run.steps for run in runs), []
@@ -82,7 +83,7 @@ def _launched(name: str, status: str, settings: Comparison) -> _Moment:
     if runs and (scores := library.scores(latest, runs[-1].provenance.base)):
         remembered = all(run.weights_only for run in runs) and settings.batchnorm == "update" and status == "done"
         figures.insert(2, histograms.by_ordering(groups, scores, library.visits(ids(runs)), remembered))
-    known = local.searches(latest)
+    known = comparisons.searches(latest, runs[-1].provenance.base if runs else jobs[0].base)
     if searches := [known[each.id] for each in latest.distinct_searches() if each.id in known]:
         figures.insert(len(figures) if runs else 0, matched_forgetting.trials(searches))
     histories = wall.recorded(runs, latest=not ended)
@@ -102,9 +103,7 @@ def charts(jobs: list[queue.Job]) -> None:
     status, name = next((job.status for job in jobs if job.active), jobs[-1].status), ",".join(job.id for job in jobs)
     seconds = 1 if classroom.is_active() else REFRESH_SECONDS / 2
     key = name, status, jobs[0].created
-    _show(
-        shared_cache.recent(key, seconds, lambda: _launched(name, status, merge_bases([job.request for job in jobs])))
-    )
+    _show(shared_cache.recent(key, seconds, lambda: _launched(name, status, jobs)))
 
 
 def has_result(jobs: Sequence[queue.Job]) -> bool:

@@ -12,7 +12,7 @@ from explorer.errors import UserError
 from explorer.records import SHIPPED, Run
 from explorer.spec import catalog
 from explorer.spec.settings import title
-from explorer.store import library, local, queue
+from explorer.store import comparisons, library, queue
 from explorer.ui import links
 
 _FILTERS = ("source", "dataset", "model", "method", "batchnorm", "optimizer", "forget_class_name", "batch_size", "lr")
@@ -35,7 +35,7 @@ def chosen() -> list[Run]:
         raise UserError(f"That is {len(ids):,} runs; the limit for one comparison is {MAX_COMPARED}.")
     if ids:
         return library.with_matches(library.runs(ids))
-    runs = local.results(job.request.settings for job in queue.recent_comparisons(1)) or tour.opening()
+    runs = comparisons.results_of_jobs(queue.recent_comparisons(1)) or tour.opening()
     links.update_query(links.runs_query([run.id for run in runs]))
     return runs
 

@@ -58,6 +58,7 @@ def test_every_shipped_run_keeps_its_ids():
 @pytest.mark.parametrize("link", OUTPUTS["links"])
 def test_a_link_keeps_its_runs_and_jobs(link):
     settings = options.resolve(dict(parse_qsl(link)))
+    settings = settings.replace(auto_lr=False)  # without a rate, it starts its search where that version ran
     kinds = [{}, {"kind": "audit"}, {"kind": "theory", "pair": (1, 2)}]
     jobs = [client.job_id(Request(settings=settings, **kind)) for kind in kinds]
     jobs.append(client.job_id(Request(settings=settings), "cuda:1", background=True))
@@ -128,7 +129,7 @@ def test_old_runs_come_out_the_same_from_their_old_files(old_home, workspaces):
     assert weights.checkpoint_path(interrupted.base.id).exists()
     seen = []
     finish(workspaces.get(interrupted, CPU), seen.append)
-    assert min(seen) > 1 / 3 and weights.base_path(interrupted.base.id).exists()
+    assert min(seen) == pytest.approx(1 / 3) and weights.base_path(interrupted.base.id).exists()
 
 
 MIGRATE = """

@@ -9,7 +9,7 @@ import zipfile
 import pandas as pd
 import pytest
 from support import command, compare, image_folder, json_lines, perform, request
-from without_browser import opened, shown
+from without_browser import shown
 
 from explorer.analysis import sample_history, series, tour
 from explorer.data import datasets, sources
@@ -112,7 +112,7 @@ def test_list_and_delete_say_first_what_is_lost(tmp_path):
 
     assert "Runs that use it: 2" in command("data", "remove", "mine", input="y\n").stderr
     assert "mine" not in datasets.names() and not datasets.paths("mine")
-    opened("compare", runs=kept.id, view="audit")
+    assert not local.runs()
 
 
 def test_a_csv_names_order_seed_and_what_differs():

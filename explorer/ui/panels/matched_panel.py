@@ -11,7 +11,7 @@ from explorer.jobs import estimate
 from explorer.records import Run
 from explorer.spec.request import for_each_base
 from explorer.spec.settings import Comparison
-from explorer.store import library, local
+from explorer.store import base_digests, comparisons, library
 from explorer.ui import chart_grid, job_controls
 from explorer.wording import matched_forgetting as matched_wording
 from explorer.wording import results_table
@@ -54,7 +54,8 @@ def offer_more(settings: Comparison) -> None:
     """Offer matches over the whole range or, if updating statistics put one out of reach, frozen BatchNorm."""
     target = settings.forget_set.default_target if settings.match_forget is None else settings.match_forget
     searched = settings.replace(match_forget=target, auto_lr=False)
-    passed = any(search.outcome == "past at rate 0" for search in local.searches(searched).values())
+    known = comparisons.searches(searched, base_digests.current(searched.base))
+    passed = any(search.outcome == "past at rate 0" for search in known.values())
     if settings.batchnorm == "update" and passed and st.button("Search with BatchNorm frozen", type="primary"):
         job_controls.launch(searched.replace(batchnorm="frozen"))
     requests = [

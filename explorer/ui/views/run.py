@@ -11,7 +11,7 @@ from explorer.spec import options
 from explorer.spec.questions import QUESTIONS
 from explorer.spec.request import for_each_base
 from explorer.spec.settings import Comparison
-from explorer.store import library, local, queue
+from explorer.store import comparisons, library, local, queue
 from explorer.ui import chart_grid, form, job_controls, links, live
 from explorer.ui.panels import (
     ablation_panel,
@@ -37,7 +37,9 @@ def launcher(settings: Comparison | None) -> None:
         job_controls.launch(settings)
     if settings is None:
         return
-    if any(run.steps and run.status in ("cancelled", "failed") for run in local.results(settings.per_base_seed())):
+    if any(
+        run.steps and run.status in ("cancelled", "failed") for run in comparisons.results(settings.per_base_seed())
+    ):
         st.warning("These runs were cut short. Launch starts them over, and replaces the points that were kept.")
     if warning := estimate.warning(*for_each_base(settings)):
         st.warning(warning)
@@ -97,7 +99,7 @@ def result(jobs: Sequence[queue.Job], launched: Comparison, settings: Comparison
     )
     if not ended:
         return
-    if not (runs := local.results(launched.per_base_seed())):
+    if not (runs := comparisons.results_of_jobs(jobs)):
         if jobs[0].status == "done":
             answer.info("These runs have been deleted. Launch to make them again.")
         return

@@ -58,7 +58,7 @@ def _pair(request: Request, shipped: TheoryCheck) -> None:
         st.warning("A sample commutes with itself. Choose two different ones.")
         return
     asked = request if pair == (ranks[0], ranks[-1]) else request.model_copy(update={"pair": pair})
-    if (check := library.report(asked.id, PairCheck)) is None:
+    if (check := library.theory_check(asked, PairCheck)) is None:
         job_controls.offer("Measure this pair", [asked])
         return
     gaps = theory.frame(check.pair)
@@ -115,7 +115,7 @@ def _on_a_network(draw: Callable[[Request, TheoryCheck], None]) -> Callable[[], 
             label_visibility="collapsed",
         )
         request = theory.request(model)
-        check = library.report(request.id, TheoryCheck)
+        check = library.theory_check(request, TheoryCheck)
         assert check  # shipped
         draw(request, check)
         st.caption(

@@ -1,0 +1,32 @@
+"""Which weights a base id stands for on this machine. That changes if a lost base is trained again.
+
+Runs, searches and scores belong to the digest of their weights, so nothing measured on one set is served for another.
+"""
+
+from explorer.spec import user_models
+from explorer.spec.settings import BaseSpec
+from explorer.store import database, weights
+
+
+def _needs_loading(spec: BaseSpec) -> bool:
+    """Return whether the digest is known only once a worker has loaded the model, and seen how to feed it."""
+    return spec.weights is not None or user_models.is_registered_name(spec.model)
+
+
+def _stored_tensors(spec: BaseSpec) -> str | None:
+    return spec.weights or weights.tensors_digest(weights.base_path(spec.id))
+
+
+def note_prefix(base_id: str) -> str:
+    return f"base-{base_id}-"
+
+
+def record(spec: BaseSpec, digest: str) -> None:
+    if _needs_loading(spec):
+        database.set_note(f"{note_prefix(spec.id)}{_stored_tensors(spec)}", digest)
+
+
+def current(spec: BaseSpec) -> str | None:
+    """Return the digest of a base's weights, or None if they have yet to be trained or loaded."""
+    stored = _stored_tensors(spec)
+    return database.note(f"{note_prefix(spec.id)}{stored}") if _needs_loading(spec) else stored

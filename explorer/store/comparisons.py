@@ -1,0 +1,117 @@
+"""Finding the stored runs and searches that answer a comparison, on one set of original weights."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from explorer import reports
+from explorer.records import FINAL, Match, Record, Run, audit_id, scores_id, search_id, second_run_id
+from explorer.reports import Search
+from explorer.spec import catalog
+from explorer.spec.request import Request
+from explorer.spec.settings import AUTO, Comparison, RateSearch, RunSpec
+from explorer.store import base_digests, local, queue
+
+
+class Answered(NamedTuple):
+    spec: RunSpec
+    run: str
+    match: Match | None
+
+
+def run_ids(specs: Sequence[RunSpec], base_digest: str) -> list[str]:
+    """Return the id that each run has, or will get, on these weights. A stored run never loses its own."""
+    choices = [(spec.id, second_run_id(spec, base_digest)) for spec in specs]
+    stored = local.base_of_runs([name for pair in choices for name in pair])
+    return [
+        second if second in stored or stored.get(usual, base_digest) != base_digest else usual
+        for usual, second in choices
+    ]
+
+
+def searches(settings: Comparison, base_digest: str | None) -> dict[str, Search]:
+    """Return the searches of any order, seed and target that can help a comparison's own, the oldest first."""
+    if not (wanted := settings.searches()) or base_digest is None:
+        return {}
+    stored = local.reports_like(search_id(f"{wanted[0].group}*", base_digest))
+    return {report.id.partition("@")[0]: Search(**report.body) for report in stored}
+
+
+def matches(runs: Sequence[Run]) -> list[Match | None]:
+    """Return, for each run, the latest search that ended at it."""
+    ended = {}
+    for report in local.reports_like(search_id("search-*", "*")):
+        name, _, base_digest = report.id.partition("@")
+        if (search := Search(**report.body)).outcome and not (name.endswith(AUTO) and search.outcome != "matched"):
+            ended[name.rpartition("-")[0] + "-", base_digest, search.lr] = search.match(search.target)
+    rates = {lr for _, _, lr in ended}
+
+    def found(run: Run) -> Match | None:
+        return ended.get((RateSearch(run.spec, 0).family, run.provenance.base, run.spec.lr))
+
+    return [run.match or (found(run) if run.spec.lr in rates else None) for run in runs]
+
+
+def answers(settings: Comparison, base_digest: str | None) -> list[Answered]:
+    """Return the runs of a comparison whose rate is known. There are none until its weights are known."""
+    if base_digest is None:
+        return []
+    known = reports.answers(settings, searches(settings, base_digest))
+    names = run_ids([answer.spec for answer in known], base_digest)
+    return [Answered(answer.spec, name, answer.match) for answer, name in zip(known, names, strict=True)]
+
+
+def answers_now(settings: Comparison) -> list[Answered]:
+    """Return the answers on this machine's present weights."""
+    return answers(settings, base_digests.current(settings.base))
+
+
+def members_of_jobs(jobs: Iterable[queue.Job]) -> list[tuple[str, Match | None]]:
+    """Return each run's id and match, on the weights that its job had."""
+    return [(each.run, each.match) for job in jobs for each in answers(job.request.settings, job.base)]
+
+
+def attach_matches(members: Sequence[tuple[str, Match | None]], kept: Mapping[str, Run]) -> list[Run]:
+    distinct = {(run, match and match.match_forget): match for run, match in members if run in kept}
+    return [kept[run].model_copy(update={"match": match}) for (run, _), match in distinct.items()]
+
+
+def _begun(members: Sequence[tuple[str, Match | None]]) -> list[Run]:
+    return attach_matches(members, local.runs([run for run, _ in members]))
+
+
+def results(comparisons: Iterable[Comparison]) -> list[Run]:
+    """Return the runs of some comparisons that have begun on this machine's present weights, with their matches."""
+    return _begun([(each.run, each.match) for settings in comparisons for each in answers_now(settings)])
+
+
+def results_of_jobs(jobs: Iterable[queue.Job]) -> list[Run]:
+    return _begun(members_of_jobs(jobs))
+
+
+def all_records(requests: Sequence[Request]) -> list[Record]:
+    """Return all that is stored for some requests on the present weights, as records that `local.write` takes."""
+    ended = sorted((run for run in results(r.settings for r in requests) if run.status in FINAL), key=lambda r: r.id)
+    ids = list(dict.fromkeys(run.id for run in ended))
+    scored = {
+        scores_id(run.spec.model_copy(update={"proxy": proxy}), run.provenance.base)
+        for run in ended
+        for proxy in catalog.CHOICES["proxy"]
+    }
+    searched = (
+        search_id(search.id, str(base_digests.current(request.settings.base)))
+        for request in requests
+        for search in request.settings.searches()
+    )
+    named = dict.fromkeys([*map(audit_id, ids), *(request.id for request in requests), *searched])
+    extras = [*map(local.scores, sorted(scored)), *map(local.report, named)]
+    return [
+        *local.steps(ids),
+        *local.points(ids),
+        *local.by_class(ids),
+        *local.visits(ids),
+        *local.snapshots(ids),
+        *local.tracked_samples(ids),
+        *filter(None, extras),
+        *ended,
+        *local.ablations(ids),
+    ]
