@@ -65,6 +65,7 @@ def worker(home):
             over.wait(pace.rest if scheduler.turn() else 0.05)
         for job in scheduler.open:
             job.task.close()
+        scheduler.isolation.release()
 
     with locks.try_acquire([name]), database.connect(), ThreadPoolExecutor() as pool:
         serving = pool.submit(serve)

@@ -13,7 +13,7 @@ from explorer.data import datasets, hub, sources
 from explorer.engine.models import zoo
 from explorer.engine.samples import recipe_samples
 from explorer.spec import settings as spec
-from explorer.spec.recipes import Recipe
+from explorer.spec.recipes import Recipe, SampleSizes
 from explorer.tasks import finish
 
 DATA = os.environ.get("EXPLORER_TEST_DATA")
@@ -29,6 +29,7 @@ def test_cifar10_with_resnet18_shows_the_papers_order(tmp_path, monkeypatch):
     assert "lossy re-encode" in info.source and not skipped
     quick = spec.recipe_for("cifar10", "resnet18", "quick")
     monkeypatch.setattr(spec, "recipe_for", lambda *_: replace(quick, size=48, epochs=1, lr=4e-3, test_per_class=50))
+    monkeypatch.setattr("explorer.jobs.workspaces.sample_sizes", lambda _: SampleSizes(100, 20, 20, 20))
     low_high, high_low = perform(
         request(dataset="cifar10", model="resnet18", order="low-high,high-low", lr=0, eval_points=1)
     )

@@ -60,12 +60,12 @@ def test_the_three_exercises_on_run(serve, visit, worker):
     expect(button(page, "Again with rate 0 and BatchNorm updating")).to_be_visible()
 
     press(button(page, "Is it only the rate?"))
-    said(page, r"at 50% forget-train accuracy.*\(1 seed\)")
+    said(page, r"at 50% forget-train accuracy.*\(1 shuffle\)")
     press(page.get_by_text("More settings"))
     type_into(page, "Seeds", "0, 1, 2")
     said(page, "The settings have changed.*seeds 0")
     press(button(page, "Launch"))
-    said(page, r"3 seeds; ± is a 95% interval.*acts like Random at")
+    said(page, r"3 shuffles; ± is the range that luck.*acts like Random at")
 
 
 def test_the_exercise_on_theory(serve, visit, worker):

@@ -87,7 +87,7 @@ def test_compare(serve, visit, worker):
     tab(page, "Equal forgetting")
     press(page.get_by_role("button", name=re.compile("Run 12 shuffles")))
     expect(chart(page, "Where each seed ends").get_by_text("Random (12)")).to_be_visible()
-    expect(page.get_by_text(re.compile(r"Low → High \(seed 0\) .* 12 shuffles"))).to_be_visible()
+    expect(page.get_by_text(re.compile(r"Low → High ends .* from 12 shuffles"))).to_be_visible()
     tab(page, "Per-class damage")
     chart(page, "What the forgotten samples are taken for")
     tab(page, "What did the forgetting?")

@@ -57,10 +57,10 @@ def test_a_sentence_claims_only_what_its_figures_show(serve, visit):
     alike = {"order": "low-high,high-low", "ascent_dropout": False, "batch_size": 8, "eval_points": 18, "lr": 1e-3}
     same = compare(seeds="0,1,2", **alike)
     page.goto(f"{url}/compare?view=matched&runs={','.join(ids(same))}")
-    said(page, "Only 1 distinct run can be paired")
+    said(page, "With 0 shuffles, a difference cannot be told from luck")
     said(page, r"3 \(identical\)")
     page.goto(f"{url}/compare?view=matched&runs={same[0].id},{same[3].id}")
-    said(page, "they got there, but in no seed that two of them share")
+    said(page, "With 0 shuffles, a difference cannot be told from luck")
 
     page.goto(f"{url}/theory?view=uncertainty")
     for axis in "xy":

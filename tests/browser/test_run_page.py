@@ -124,11 +124,11 @@ def test_equal_forgetting_from_the_defaults(serve, visit, worker):
 def test_a_method_and_a_typed_sequence(serve, visit, worker):
     page = visit(serve().url + "/run?batch_size=16&epochs=1&eval_points=2&order=random")
     choose(page, "Method", "Random labels")
-    expect(page.get_by_role("textbox", name="Learning rate")).to_have_value("0.00012")
+    expect(page.get_by_role("textbox", name="Learning rate")).to_have_value("auto")
     page.get_by_role("combobox", name="Forget class or set").click()
     page.keyboard.type("5 then 3")
     page.get_by_role("option", name="Add: 5 then 3").click()
-    expect(page.get_by_role("textbox", name="Learning rate")).to_have_value("auto")
+    page.wait_for_url("**forget=index*")
     type_into(page, "Learning rate", "1e-3")
     page.wait_for_url("**lr=0.001*")
     press(button(page, "Launch"))
@@ -152,7 +152,7 @@ def test_garbled_links_get_a_message_and_names_stay_text(serve, visit, tmp_path,
         page.goto(f"{server.url}/{path}")
         expect(page.get_by_text(message)).to_be_visible()
 
-    page.goto(server.url + "/run?dataset=%3Cb%3E*mine*&forget_class=0&lr=1e-5")
+    page.goto(server.url + "/run?dataset=%3Cb%3E*mine*&forget_class=0&lr=1e-5&input_size=8")
     press(button(page, "Launch"))
     press(page.get_by_role("link", name="Open in Compare"))
     page.wait_for_url("**/compare?*")

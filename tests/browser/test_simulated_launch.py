@@ -36,7 +36,7 @@ def test_a_cifar10_comparison_with_resnet18_streams_from_the_simulated_device(se
             page = visit(serve().url + "/run?dataset=cifar10&model=resnet18&batch_size=2&lr=1e-5&eval_points=3")
             press(button(page, "Launch"))
             expect(page.get_by_role("heading", name="Result")).to_be_visible()
-            said(page, "Device: sim:0")
+            said(page, "Device: sim")
             until(lambda: reached(chart(page, "Accuracy on the forgotten class")) == 3)
         finally:
             stop_file.touch()

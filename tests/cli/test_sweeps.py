@@ -70,7 +70,7 @@ def test_a_sweep_resumes_after_ctrl_c_and_a_kill_without_repeating_a_run(file, h
     path, kept = file(SMALL + f"seeds = {list(range(12))}"), {}
 
     def finished():
-        return {run.id: run for run in local.runs().values() if run.status == "done"}
+        return {run.id: (run.final, run.seconds) for run in local.runs().values() if run.status == "done"}
 
     for stop in (signal.SIGINT, signal.SIGKILL):
         with subprocess.Popen([*COMMAND, "sweep", path]) as process:

@@ -8,10 +8,10 @@ import torch
 from support import CPU, command, compare, image_folder, json_lines, perform, request
 
 import explorer
-from explorer.analysis import matched_forgetting, paired_differences, sequences, series
+from explorer.analysis import matched_forgetting, sequences, series
 from explorer.data import sources
 from explorer.errors import UserError
-from explorer.records import Seeds, ids
+from explorer.records import ids
 from explorer.spec import options, sweepfile
 from explorer.store import library, tensors, weights
 from explorer.tasks import finish
@@ -95,16 +95,12 @@ def test_a_list_of_file_names_on_several_bases_from_the_command_line(tmp_path, w
         options.resolve_with_files({"forget": "3", "forget_class": "3"})
 
 
-def test_over_several_bases_the_interval_is_over_bases_and_says_so():
-    ahead = {Seeds(base, seed): 80.0 + base + 10 * seed for base in range(3) for seed in (0, 1)}
-    lead = paired_differences.paired_difference("a", "b", {"a": ahead, "b": dict.fromkeys(ahead, 80.0)}, seeded=["a"])
-    assert (lead.gaps, lead.unit) == ([5, 6, 7], "base") and lead.margin == pytest.approx(4.303 / 3**0.5, abs=1e-3)
-
+def test_one_shuffle_on_several_bases_is_too_few_and_says_so():
     found = library.runs_from_table(
         library.experiment_table("digits-methods").query("model == 'cnn' and method == 'npo'")
     )
     assert [len(each.runs) for each in series.group(found)] == [3, 3, 3]
-    assert "3 bases; ± is a 95% interval over them" in matched_wording.sentence(
+    assert "(1 shuffle on 3 bases)" in matched_wording.sentence(
         matched_forgetting.verdict(matched_forgetting.curves(found), 50)
     )
 
@@ -120,8 +116,8 @@ def test_the_api_takes_methods_sequences_and_rows(cnn, setup):
     assert "unseen" in json.dumps(result.figures["forget_acc"].layout.title.text)
 
 
-def test_a_set_so_small_that_the_original_meets_the_target_says_so():
+def test_on_a_set_so_small_that_the_original_meets_the_target_auto_still_forgets():
     given = {"forget": "3:4%", "order": "random", "batchnorm": "frozen"}
-    (still,), (moved,) = compare(lr="auto", **given), compare(match_forget=40, **given)
+    (still,), (moved,) = compare(match_forget=90, **given), compare(lr="auto", **given)
     assert still.spec.lr == 0 and "the rate found is 0" in " ".join(results_table.unmatched_notes([still]))
-    assert moved.spec.lr > 0 and "the rate found is 0" not in " ".join(results_table.unmatched_notes([moved]))
+    assert moved.final.forget_train_acc < 100 and not results_table.unmatched_notes([moved])

@@ -17,7 +17,6 @@ from explorer.records import Visit
 from explorer.spec import catalog, options
 from explorer.spec.forget import ForgetSet
 from explorer.spec.recipes import SampleSizes
-from explorer.spec.request import Request
 from explorer.store import library
 from explorer.tasks import finish
 from explorer.wording import matched_forgetting as wording
@@ -134,7 +133,7 @@ def test_retain_batches_ignore_the_order_and_hold_no_sample_that_is_reported_on(
 
 def test_neggrad_without_its_retain_term_is_ascent(workspaces):
     plain, same = (
-        perform(request(order="high-low", lr=None, **given), workspaces)[0]
+        perform(request(order="high-low", **given), workspaces)[0]
         for given in ({}, {"method": "neggrad+", "retain_weight": 0})
     )
     assert plain.id != same.id and plain.spec.lr == same.spec.lr
@@ -147,20 +146,21 @@ def test_settings_that_cannot_matter_leave_one_id():
     assert spec_of(**frozen, shared_pass=False).id == spec_of(**frozen).id != spec_of(**frozen, retain_weight=0.9).id
 
 
-@pytest.mark.parametrize("method", OTHERS)
-def test_a_methods_defaults_forget_something_and_ruin_nothing(method):
-    given = {"method": method, "order": "random", "eval_points": 1}
-    (run,) = perform(Request(settings=options.resolve(given)))
-    assert run.spec.lr > 0 and run.match is None and not run.collapsed
+@pytest.mark.parametrize(("method", "digit"), list(zip(OTHERS, [7, 0, 5, 8, 6, 3], strict=True)))
+def test_a_methods_default_rate_forgets_any_digit_and_ruins_nothing(method, digit):
+    (run,) = compare(method=method, forget_class=digit, order="random", lr=None, batch_size=8, eval_points=1)
+    assert run.spec.lr > 0 and run.match and not run.collapsed
     assert run.final.forget_train_acc < 90 and run.weights_only and run.statistics_only
 
 
-def test_a_rate_is_searched_for_where_none_was_measured():
-    def searched(**given):
-        return options.resolve(given).auto_lr
-
-    assert searched(method="npo", dataset="cifar10") and searched(forget="3+5", batchnorm="frozen")
-    assert not (searched(method="npo") or searched(dataset="cifar10") or searched(forget="10%", method="npo", lr=1))
+def test_a_rate_that_is_not_given_is_searched_for_outside_the_papers_experiment():
+    paper = {"dataset": "cifar10", "model": "resnet18"}
+    for given in ({}, paper, paper | {"recipe": "paper", "forget_class": "cat", "proxy": "loss"}):
+        assert (options.resolve(given).auto_lr, options.resolve(given).lr) == (False, 1e-5)
+    changes = {"method": "npo", "batchnorm": "frozen", "optimizer": "adam", "forget": "10%", "weights": "abc"}
+    for name, value in (changes | {"model": "vit-micro"}).items():
+        assert options.resolve({name: value}).auto_lr and options.resolve(paper | {name: value}).auto_lr
+        assert not options.resolve({name: value, "lr": 1}).auto_lr
 
 
 def test_methods_match_and_fine_tuning_gives_every_order_one_rate():

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 import explorer
 from explorer.engine import proxies
-from explorer.engine.models.adapter import wrap
+from explorer.engine.models.wrapping import wrap
 from explorer.engine.proxies import gradient_norm
 from explorer.engine.samples import Samples
 from explorer.spec import catalog

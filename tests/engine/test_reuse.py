@@ -15,13 +15,13 @@ from torch import nn
 from explorer.engine import proxies
 from explorer.engine.evaluator import predict
 from explorer.engine.models import conv_as_matmul, zoo
-from explorer.engine.models.adapter import wrap
+from explorer.engine.models.wrapping import wrap
 from explorer.engine.samples import Samples
 from explorer.jobs import estimate, removal
 from explorer.jobs.execute import execute
 from explorer.jobs.workspaces import Workspaces
 from explorer.records import Run, ids
-from explorer.store import bundles, local
+from explorer.store import bundles, comparisons, local
 from explorer.tasks import finish
 
 
@@ -93,7 +93,7 @@ def test_a_run_is_done_before_its_ablation_and_an_ablation_cut_short_is_made_up(
     asked = request(order="random")
     with closing(execute(asked, Workspaces(), CPU)) as events:
         next(event for event in events if isinstance(event, Run) and event.final)
-    (early,) = local.results([asked.settings])
+    (early,) = comparisons.results([asked.settings])
     assert (early.status, early.weights_only) == ("done", None) and local.without_ablation([early.id]) == [early.id]
     assert removal.describe_run_deletion([early]) and estimate.total_seconds([asked])
     bundles.write(file := io.BytesIO(), [early])

@@ -6,7 +6,7 @@ from support import perform
 from torch import nn
 
 from explorer.analysis import theory
-from explorer.engine.models.adapter import wrap
+from explorer.engine.models.wrapping import wrap
 from explorer.engine.samples import Samples
 from explorer.engine.theory import equations
 from explorer.store import local, shipped

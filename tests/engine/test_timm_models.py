@@ -10,7 +10,7 @@ from support import compare, image_folder, perform, request
 
 from explorer.data import sources
 from explorer.engine.models import profile, zoo
-from explorer.engine.models.adapter import wrap
+from explorer.engine.models.wrapping import wrap
 from explorer.errors import UserError
 from explorer.jobs import estimate, speeds
 from explorer.spec import options

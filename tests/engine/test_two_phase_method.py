@@ -35,7 +35,7 @@ def test_the_file_alone_puts_the_method_and_its_parameter_in_the_options_and_loa
 
 
 def test_its_first_phase_is_ascent_and_its_second_lowers_the_retain_loss(registered):
-    given = {"order": "high-low", "batchnorm": "frozen", "lr": 3e-4}
+    given = {"order": "high-low", "batchnorm": "frozen", "lr": 1e-3}
     (ascent,), (both,) = compare(**given), compare(**given, method="impair-repair", param="repair_epochs=2")
     assert (ascent.steps, both.steps) == (9, 27)
     assert [step[1:] for step in local.steps([both.id])[:9]] == [step[1:] for step in local.steps([ascent.id])]

@@ -15,7 +15,7 @@ from support import CPU, request
 from explorer.engine.runtime import devices
 from explorer.jobs import cards, client, doctor, health, locks, supervision
 from explorer.jobs.scheduler import Scheduler
-from explorer.store import local, queue
+from explorer.store import comparisons, queue
 
 FAULTS = {
     "exclusive": "CUDA error: CUDA-capable device(s) is/are busy or unavailable\nCUDA kernel errors might be reported",
@@ -59,7 +59,7 @@ def drain(*schedulers):
 def outcome(job_id):
     """The device that a job ran on, or its error."""
     job = queue.get(job_id)
-    return job.error or local.results([job.request.settings])[0].provenance.device[:3]
+    return job.error or comparisons.results([job.request.settings])[0].provenance.device[:3]
 
 
 def one_faulty_card_of_two(fault):

@@ -1,5 +1,6 @@
 """Every view of every shipped experiment, without a browser."""
 
+import pandas as pd
 import pytest
 from support import image_folder, request
 from without_browser import opened, shown
@@ -65,11 +66,13 @@ def test_the_tour_names_the_ordering_that_ends_lowest(set_up):
     ends = tour.rows("digits-rates", **tour.SET_UPS[set_up]).groupby("order").forget_test_acc.mean().sort_values()
     names = {"random": "Random", "low-high": "Low → High", "high-low": "High → Low"}
     rows = tour.rows("digits-rates", **tour.SET_UPS[set_up])
-    lowest = rows["order"] == ends.index[0]
-    clear = ends.iloc[1] - ends.iloc[0] > 2 and rows.forget_test_acc[lowest].max() < rows.forget_test_acc[~lowest].min()
-    assert (f"{names[ends.index[0]]} forgets most" if clear else "No one ordering") in shown(
-        "tour", step=6, choice=set_up
+    spread = 4.303 * rows.forget_test_acc[rows["order"] == "random"].std()  # of three shuffles
+    margins = pd.Series(
+        {order: spread * (4 / 3 if "random" in (order, ends.index[0]) else 2) ** 0.5 for order in names}
     )
+    text = shown("tour", step=6, choice=set_up)
+    assert (f"{names[ends.index[0]]} forgets most" in text) == (ends - ends.iloc[0] > margins[ends.index])[1:].all()
+    assert ("No one ordering" in text) == (ends.iloc[1] - ends.iloc[0] <= 2)
 
 
 @pytest.mark.parametrize("set_up", tour.MATCHED)
@@ -109,7 +112,7 @@ def test_a_link_names_a_class_as_the_command_line_does_and_an_old_one_keeps_its_
         (rate,) = [box.value for box in app.text_input if box.label == "Learning rate"]
         return picker.options[picker.index], app.query_params["forget_class"], rate
 
-    assert form(forget_class="2") == ("2", "index:4", "auto")  # and no default rate was measured for these images
+    assert form(forget_class="2") == ("2", "index:4", "auto")  # and these are not the paper's images
     assert form(forget_class="index:4", lr="0,001") == ("2", "index:4", "0.001")
     (job,) = client.submit([request(dataset="numbered", forget_class="2")])
     assert form(forget_class="4", job=job)[0] == "2"
