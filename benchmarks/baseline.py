@@ -1,7 +1,7 @@
 """The same work in plain PyTorch, as a researcher would write it. It uses nothing of the explorer."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -25,20 +25,26 @@ class Pictures(Dataset[tuple[Tensor, int]]):
         return self.transform(Image.fromarray(self.images[index])), int(self.labels[index])
 
 
+def batches(model: nn.Module, data: Dataset[tuple[Tensor, int]], size: int) -> Iterator[tuple[Tensor, Tensor]]:
+    device = next(model.parameters()).device
+    for x, y in DataLoader(data, size):
+        yield x.to(device), y.to(device)
+
+
 @torch.no_grad()
 def mc_dropout(model: nn.Module, data: Pictures, passes: int = 30) -> np.ndarray:
     freeze_statistics(model.train())
     scores = []
-    for x, _ in DataLoader(data, 128):
+    for x, _ in batches(model, data, 128):
         mean = torch.stack([model(x).softmax(1) for _ in range(passes)]).mean(0)
         scores.append(-(mean * mean.clamp_min(1e-12).log()).sum(1))
-    return torch.cat(scores).numpy()
+    return torch.cat(scores).cpu().numpy()
 
 
 def gradient_norms(model: nn.Module, data: Pictures) -> np.ndarray:
     model.eval()
     norms = []
-    for x, y in DataLoader(data, 1):
+    for x, y in batches(model, data, 1):
         model.zero_grad()
         F.cross_entropy(model(x), y).backward()
         norms.append(float(nn.utils.get_total_norm([p.grad for p in model.parameters() if p.grad is not None])))
@@ -59,7 +65,7 @@ def ascend(
     if frozen:
         freeze_statistics(model)
     optimizer = torch.optim.SGD(model.parameters(), lr, momentum=0.9)
-    for x, y in DataLoader(Subset(data, order.tolist()), batch_size):
+    for x, y in batches(model, Subset(data, order.tolist()), batch_size):
         optimizer.zero_grad()
         loss = F.cross_entropy(model(x), y)
         (-loss).backward()
@@ -74,7 +80,7 @@ def ascend(
 @torch.no_grad()
 def accuracy(model: nn.Module, data: Pictures) -> float:
     model.eval()
-    return 100 * sum(int((model(x).argmax(1) == y).sum()) for x, y in DataLoader(data, 128)) / len(data)
+    return 100 * sum(int((model(x).argmax(1) == y).sum()) for x, y in batches(model, data, 128)) / len(data)
 
 
 def bisect(

@@ -1,9 +1,10 @@
-"""The explorer against plain PyTorch on CIFAR-10 with ResNet-18 at 64 px: `python benchmarks/speed.py [SHARE]`.
+"""The explorer against plain PyTorch: `python benchmarks/speed.py [SHARE] [--device cuda] [--dataset digits]`.
 
-SHARE (default 0.08) scales every split alike, so the ratios are those of the full data. Each side has a process of its
-own, the explorer's with the worker's allocator settings. They take turns at each piece of work, round after round,
-because a shared machine's speed wanders; the medians are compared. With `--match`, the work is instead the whole answer
-at equal forgetting, once, in processor seconds. With `--beside`, an older commit's sides take their turns too.
+By default it is CIFAR-10 with ResNet-18 at 64 px. SHARE (default 0.08 on a CPU, else 1) scales every split alike, so
+the ratios are those of the full data. Each side has a process of its own, the explorer's with the worker's settings.
+They take turns at each piece of work, round after round, because a shared machine's speed wanders; the medians are
+compared. With `--match`, the work is instead the whole answer at equal forgetting, once, in processor seconds. With
+`--beside`, an older commit's sides take their turns too.
 
 Time does not depend on the weights, so the `quick` base stands in for the `standard` one, which trains far longer.
 """
@@ -30,58 +31,79 @@ import timm
 import torch
 from scipy.stats import spearmanr
 
-from explorer.engine import devices, proxies, runs, search
-from explorer.engine.ascent import Ascent
-from explorer.engine.inputs import Samples
-from explorer.engine.precision import supports_bfloat16
-from explorer.engine.problem import Problem
-from explorer.jobs.setups import Setup, Setups
+from explorer.engine import proxies
+from explorer.engine.models import zoo
+from explorer.engine.runtime import devices
+from explorer.engine.runtime.precision import configured, supports_bfloat16
+from explorer.engine.samples import Samples
+from explorer.engine.search.trials import find_learning_rate
+from explorer.engine.setup import Setup, make_setup
+from explorer.engine.splits import make_splits
+from explorer.engine.unlearning import Unlearning
 from explorer.jobs.supervision import WORKER_ENVIRONMENT
+from explorer.jobs.workspaces import Workspace, Workspaces
 from explorer.reports import Search, tolerance
 from explorer.spec import options
 from explorer.spec.orders import ORDERS
 from explorer.spec.recipes import SampleSizes, sample_sizes
+from explorer.spec.settings import RunSpec
 from explorer.store import weights
 from explorer.tasks import finish
 
 Works = dict[str, Callable[[str], object]]  # each is given an order
 TARGET = 50
 _parser = argparse.ArgumentParser(description=__doc__)
-_parser.add_argument("share", type=float, nargs="?", default=0.08)
+_parser.add_argument("share", type=float, nargs="?")
+_parser.add_argument("--device", default="cpu")
+_parser.add_argument("--dataset", choices=["cifar10", "digits"], default="cifar10")
 _parser.add_argument("--recipe", default="standard")
 _parser.add_argument("--match", action="store_true")
 _parser.add_argument("--beside", metavar="COMMIT")
 _parser.add_argument("--side", help=argparse.SUPPRESS)
 ASKED = _parser.parse_args()
+DEVICE, ON_DIGITS = devices.resolve(ASKED.device), ASKED.dataset == "digits"
+SHARE = ASKED.share or (0.08 if DEVICE == devices.CPU and not ON_DIGITS else 1)
 SETTINGS = options.resolve(
-    {"dataset": "cifar10", "model": "resnet18", "recipe": ASKED.recipe, "batchnorm": "frozen" if ASKED.match else None}
-)
+    {"dataset": ASKED.dataset, "model": "cnn" if ON_DIGITS else "resnet18", "recipe": ASKED.recipe, "epochs": 1}
+    | {"batchnorm": "frozen" if ASKED.match else "update"}
+).replace(auto_lr=False)
 
 
 @cache
-def setup(recipe: str = ASKED.recipe) -> Setup:
-    return finish(Setups().get(SETTINGS.replace(recipe=recipe), torch.device("cpu")))
+def workspace(recipe: str = ASKED.recipe) -> Workspace:
+    return finish(Workspaces().get(SETTINGS.replace(recipe=recipe), DEVICE))
 
 
-def problem(share: float, precision: str = "float32") -> Problem:
-    train, test = (
-        split.stratified(round(share * len(split))) for split in (setup().materials.train, setup().materials.test)
-    )
-    caps = SampleSizes(*(round(share * cap) for cap in vars(sample_sizes(SETTINGS.model)).values()))
-    classes, provenance = setup().materials.classes, setup().problem.provenance
-    return Problem(setup().base.model, train, test, classes, SETTINGS.forget_set, precision, caps, provenance)
+def scaled_setup(precision: str = "float32") -> Setup:
+    materials = workspace().materials
+    train, test = (split.stratified(round(SHARE * len(split))) for split in (materials.train, materials.test))
+    limits = SampleSizes(*(round(SHARE * limit) for limit in vars(sample_sizes(SETTINGS.model)).values()))
+    splits = make_splits(train, test, materials.classes, SETTINGS.forget_set, limits, DEVICE)
+    return make_setup(workspace().base.model, splits, precision, workspace().setup.provenance)
 
 
-def plain(share: float) -> Works:
-    task, how = problem(share), setup().materials.plan.preprocessing
+def plain_model() -> torch.nn.Module:
+    """Return the original model as a user would build it, with dropout before its head."""
+    state = workspace().base.model.module.state_dict()
+    if ON_DIGITS:
+        layers = zoo.build(workspace().materials.blueprint).module
+        layers.load_state_dict(state)
+        *trunk, head = layers.children()
+        return torch.nn.Sequential(*trunk, torch.nn.Dropout(SETTINGS.dropout), head).to(DEVICE)
     model = timm.create_model("resnet18", num_classes=10, drop_rate=SETTINGS.dropout)
-    model.load_state_dict(setup().base.model.state_dict())
+    model.load_state_dict(state)
+    return model.to(DEVICE)
 
-    def pictures(samples: Samples) -> baseline.Pictures:
-        return baseline.Pictures(samples.inputs[samples.ids].numpy(), samples.labels, how.size, how.mean, how.std)
 
-    forgotten = SETTINGS.forget_set.test(task.test.labels)
-    splits = [pictures(part) for part in (task.forget, task.retain, task.test[forgotten], task.test[~forgotten])]
+def plain() -> Works:
+    ours, materials, model = scaled_setup().splits, workspace().materials, plain_model()
+    how, forgotten = materials.blueprint.preprocessing, SETTINGS.forget_set.test(ours.test.labels)
+
+    def pictures(on_host: Samples, samples: Samples) -> baseline.Pictures:
+        return baseline.Pictures(on_host.data[samples.ids].numpy(), samples.labels, how.size, how.mean, how.std)
+
+    splits = [pictures(materials.train, part) for part in (ours.forget, ours.retain_sample)]
+    splits += [pictures(materials.test, part) for part in (ours.test[forgotten], ours.test[~forgotten])]
     made: dict[str, Any] = {}
 
     def visits(order: str) -> np.ndarray:
@@ -106,28 +128,34 @@ def plain(share: float) -> Works:
     }
 
 
-def explorer(share: float, precision: str) -> Works:
-    task, settings = problem(share, precision), SETTINGS.replace(precision=precision)
+def explorer(precision: str) -> Works:
+    setup, settings = scaled_setup(precision), SETTINGS.replace(precision=precision)
     made: dict[str, Any] = {}
-
-    def ascend(order: str) -> None:
-        made["ascent"] = Ascent(task, settings.replace(order=[order]).runs()[0], made["scores"])
-        finish(runs.climb(made["ascent"]))
-
     known: dict[str, Search] = {}
 
-    def match(order: str) -> tuple[int, float]:
-        """The search, and then the run at its rate."""
+    def unlearn(spec: RunSpec) -> None:
+        unlearning = Unlearning(setup, spec, made["scores"])
+        finish(unlearning.fit())
+        made["model"] = unlearning.model
+
+    def ascend(order: str) -> None:
+        unlearn(settings.replace(order=[order]).runs()[0])
+
+    def match(order: str) -> tuple[int, float | None]:
+        """Search, and then run at the rate that was found."""
         (wanted,) = settings.replace(order=[order], match_forget=TARGET).searches()
-        found = finish(search.find(task, wanted, made["scores"], known))
-        made["ascent"] = Ascent(task, wanted.run.replace(lr=found.lr), made["scores"])
-        finish(runs.climb(made["ascent"]))
-        return found.made, made["ascent"].spec.lr
+        known[wanted.id] = found = finish(find_learning_rate(setup, wanted, made["scores"], known))
+        unlearn(wanted.run.replace(lr=found.lr))
+        return found.made, found.lr
 
     def original(_: str) -> None:
-        """What is left of it after the scores."""
-        task.known, task.known_forget = None, task.known_forget if precision == "float32" else None
-        finish(task.original())
+        """Evaluate the original model, as far as the scores' pass has not done that."""
+        setup.original.evaluation = None
+        finish(setup.original.evaluate())
+
+    def scores(proxy: str) -> np.ndarray:
+        setup.original.forget_predictions = None if proxy == "mc-dropout" else setup.original.forget_predictions
+        return finish(proxies.score_original(setup, settings.replace(proxy=proxy)))
 
     def kernels(order: str) -> float:
         """The share of an ascent that is spent inside the library's convolutions."""
@@ -141,22 +169,24 @@ def explorer(share: float, precision: str) -> Works:
     return {
         "original": original,
         "kernels": kernels,
-        "mc-dropout": lambda _: made.setdefault("scores", finish(proxies.mc_dropout(task, settings))).tolist(),
-        "grad-norm": lambda _: finish(proxies.grad_norm(task, settings)).tolist(),
+        "mc-dropout": lambda _: made.setdefault("scores", scores("mc-dropout")).tolist(),
+        "grad-norm": lambda _: scores("grad-norm").tolist(),
         "match": match,
         "ascent": ascend,
-        "evaluation": lambda _: list(finish(task.evaluate(made["ascent"].model)).as_dict().values()),
+        "evaluation": lambda _: list(finish(setup.evaluator.evaluate(made["model"])).as_dict().values()),
     }
 
 
 def serve(works: Works) -> None:
     """Do each piece of work that is named on stdin, and answer with its time and result."""
     torch.optim.SGD([torch.zeros(1)]).step()
-    clock = time.process_time if ASKED.match else time.perf_counter
+    clock = time.process_time if ASKED.match and DEVICE == devices.CPU else time.perf_counter
     for line in sys.stdin:
         work, order = line.split()
         began = clock()
         result = works[work](order)
+        if DEVICE != devices.CPU:
+            torch.accelerator.synchronize()
         print(json.dumps([clock() - began, result]), flush=True)
 
 
@@ -170,12 +200,12 @@ def start(words: list[str], environment: dict[str, str]) -> subprocess.Popen[str
 
 def measure(turns: list[tuple[str, str]], tree: Path | None = None) -> tuple[Measured, Measured]:
     """The seconds and the results of each (work, order)."""
-    precisions = ["float32", "bfloat16"] if supports_bfloat16(torch.device("cpu")) else ["float32"]
+    precisions = ["float32", "bfloat16"] if supports_bfloat16(DEVICE) else ["float32"]
     sides = {"plain": start([*sys.argv, "--side", "plain"], {})}
     for name in precisions:
         sides[name] = start([*sys.argv, "--side", name], WORKER_ENVIRONMENT)
         if tree:
-            script = [str(tree / "benchmarks" / "speed.py"), str(ASKED.share), name]
+            script = [str(tree / "benchmarks" / "speed.py"), str(SHARE), "--side", name]
             sides[f"{name}, {ASKED.beside}"] = start(script, WORKER_ENVIRONMENT | {"PYTHONPATH": str(tree)})
     seconds, results = defaultdict(list), defaultdict(list)
     for work, order in turns:
@@ -187,9 +217,7 @@ def measure(turns: list[tuple[str, str]], tree: Path | None = None) -> tuple[Mea
             took, result = json.loads(side.stdout.readline())
             seconds[name, work].append(took)
             results[name, work].append(result)
-    print(
-        f"{devices.describe(torch.device('cpu'))}; {devices.VERSIONS}; {len(results['plain', 'mc-dropout'][0])} samples"
-    )
+    print(f"{devices.describe(DEVICE)}; {devices.VERSIONS}; {len(results['plain', 'mc-dropout'][0])} samples")
     return seconds, results
 
 
@@ -208,7 +236,8 @@ def at_one_rate(tree: Path | None) -> None:
     times.loc["whole comparison"] = whole = unevaluated + times.loc["original"] + 3 * times.loc["evaluation"]
     report(times.drop("kernels"))
     print(f"If evaluation cost nothing, float32 would be {whole.plain / unevaluated.float32:.2f} times faster.")
-    print(f"Convolution kernels are {results['float32', 'kernels'][0]:.0%} of an ascent.")
+    if DEVICE == devices.CPU:
+        print(f"Convolution kernels are {results['float32', 'kernels'][0]:.0%} of an ascent.")
     for name in times:
         print(f"{name}, four accuracies of each order:", np.round(results[name, "evaluation"][::2], 1).tolist())
     for work in ("mc-dropout", "grad-norm"):
@@ -228,10 +257,13 @@ def at_equal_forgetting() -> None:
 
 
 if __name__ == "__main__":
-    if ASKED.side:
-        serve(plain(ASKED.share) if ASKED.side == "plain" else explorer(ASKED.share, ASKED.side))
+    if ASKED.side == "plain":
+        serve(plain())
+    elif ASKED.side:
+        with configured(DEVICE, ASKED.side):
+            serve(explorer(ASKED.side))
     else:
-        setup("quick")
+        workspace("quick")
         with older.scratch_home("data", "bases"), older.tree(ASKED.beside) if ASKED.beside else nullcontext() as tree:
             if ASKED.recipe != "quick":
                 shutil.copy(*(weights.base_path(each.base.id) for each in (SETTINGS.replace(recipe="quick"), SETTINGS)))

@@ -10,8 +10,10 @@ from collections import defaultdict
 import numpy as np
 import torch
 
-from explorer.engine.ascent import Ascent
-from explorer.jobs.setups import Setups
+from explorer.engine.runtime.devices import CPU
+from explorer.engine.unlearning import Unlearning
+from explorer.jobs.workspaces import Workspaces
+from explorer.records import Step
 from explorer.spec import catalog, options
 from explorer.tasks import finish
 
@@ -20,20 +22,21 @@ STEPS = 8
 
 def main(dataset: str, model: str, base_seed: str = "0") -> None:
     torch.set_num_threads(1)
-    setups, seconds = Setups(), defaultdict(list)
+    workspaces, seconds = Workspaces(), defaultdict(list)
     given = {"dataset": dataset, "model": model, "base_seed": base_seed, "batchnorm": "frozen", "lr": 1e-7}
     # The second order finds the original's answers for its retain batches, as every later trial and order does.
     for order in ("random", "high-low"):
-        ascents = {}
+        steps = {}
         for method in catalog.METHODS:
             settings = options.resolve(given | {"method": method, "order": order})
-            problem = finish(setups.get(settings, torch.device("cpu"))).problem
-            ascents[method] = Ascent(problem, settings.runs()[0], np.zeros(len(problem.forget)))
-            finish(ascents[method].begin(0))
-        for step in range(1, STEPS + 1):
-            for method, ascent in ascents.items():
+            setup = finish(workspaces.get(settings, CPU)).setup
+            events = Unlearning(setup, settings.runs()[0], np.zeros(len(setup.splits.forget))).fit()
+            steps[method] = (event for event in events if isinstance(event, Step))
+            next(steps[method])
+        for _ in range(STEPS):
+            for method, taken in steps.items():
                 began = time.process_time()
-                ascent.step(step)
+                next(taken)
                 seconds[method, order].append(time.process_time() - began)
     for method in catalog.METHODS:
         first, later = (np.median(seconds[method, o]) / np.median(seconds["ascent", o]) for o in ("random", "high-low"))
