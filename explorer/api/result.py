@@ -11,6 +11,7 @@ from torch import nn
 
 from explorer.analysis import matched_forgetting, sample_history, series
 from explorer.api import auditing, saving, verdict
+from explorer.api.flattening import flatten
 from explorer.api.memory import InMemoryResults
 from explorer.charts import comparison, histograms, printing, screen
 from explorer.charts import matched_forgetting as matched_charts
@@ -19,6 +20,7 @@ from explorer.console import run_with_progress_bar
 from explorer.engine.runtime import precision
 from explorer.errors import UserError
 from explorer.records import ByClass, Point, Run, Scores, Snapshot, Step, TrackedSamples, Visit
+from explorer.reports import Audit
 from explorer.spec.registry import NOTEBOOK
 from explorer.store import library
 from explorer.wording import audits, latex, results_table
@@ -83,8 +85,8 @@ class Result:
             audit = results.audits[run.id]
             conclusion = " ".join([audits.conclusion(run, audit), *audits.notes(run, audit)])
             labels = {"run": run.id, "order": _order_name(run), "seed": run.spec.seed, "conclusion": conclusion}
-            rows.append(labels | audit.model_dump(exclude={"retrained_places"}))
-        return pd.json_normalize(rows)
+            rows.append(labels | flatten(audit, Audit))
+        return pd.DataFrame(rows).drop(columns="retrained_places", errors="ignore")
 
     def save(self, title: str) -> list[str]:
         """Put the runs in the app, as an experiment on the Sweeps page. Returns their ids there."""
