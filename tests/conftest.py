@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import signal
@@ -28,6 +29,10 @@ torch.set_num_threads(1)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 if hasattr(signal, "SIGHUP"):
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks the million objects of torch, timm and streamlit
 
 
 @pytest.fixture(scope="session")

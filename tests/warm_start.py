@@ -3,6 +3,7 @@
 The tests of signals, of the classroom and of the installed wheel start them as users do.
 """
 
+import gc
 import multiprocessing
 import os
 import runpy
@@ -27,6 +28,7 @@ _workers = []
 
 
 def _run_module(module, arguments, environment):
+    gc.freeze()  # a collection would touch, and so copy, every page that is shared with the parent
     os.environ.clear()
     os.environ.update(environment)
     sys.argv = [module, *arguments]

@@ -40,9 +40,9 @@ def ascending(job):
 @pytest.mark.parametrize(
     ("phase", "given"),
     [
-        ("fine-tune", {"model": "vit-micro", "base_seed": 5}),
+        ("fine-tune", {"base_seed": 5}),
         ("score", {"passes": 1000, "model": "vit-micro", "proxy": "grad-norm"}),
-        ("ascend", {"epochs": 8}),
+        ("ascend", {"epochs": 5}),
     ],
 )
 def test_a_killed_worker_fails_its_job_and_the_queue_goes_on(home, phase, given):

@@ -15,7 +15,7 @@ from torch import nn
 from torch.nn.utils import prune
 
 from explorer.errors import UserError
-from explorer.jobs import bases
+from explorer.jobs import bases, user_weights
 from explorer.spec import options
 from explorer.store import tensors
 from explorer.tasks import finish
@@ -85,8 +85,9 @@ def test_a_refusal_names_the_true_cause_and_runs_nothing(cnn, tmp_path, monkeypa
     assert not (tmp_path / "ran").exists()
 
 
-def test_the_cifar_resnet_is_the_usual_one_under_both_namings(tmp_path):
+def test_the_cifar_resnet_is_the_usual_one_under_both_namings(tmp_path, monkeypatch):
     """Against the architecture written out from He et al.'s description."""
+    monkeypatch.setattr(user_weights, "CHECKED_SAMPLES", 2)  # random weights have no normalization to find
 
     class Block(nn.Module):
         def __init__(self, a, b, stride):
