@@ -60,7 +60,7 @@ def test_arbitrary_permutations_given_to_the_api_are_not_said_to_matter_and_a_so
         return lambda scores: np.random.RandomState(100 + number).permutation(len(scores))
 
     orders = ["random", "high-low", *map(placebo, range(20))]
-    given = {"lr": 1.1, "optimizer": "sgd", "batch_size": 32, "proxy": "loss", "eval_points": 1}
+    given = {"lr": 0.6, "optimizer": "sgd", "batch_size": 32, "proxy": "loss", "eval_points": 1}
     shuffles = explorer.compare(model, data, data, forget_class=0, order=orders, seeds=range(6), **given)
     verdict, ends = shuffles.verdict.set_index("order"), shuffles.runs.groupby("order").forget_test_acc.mean()
     assert len(verdict) == 21 and verdict.significant["high-low"] and verdict.significant.drop("high-low").sum() <= 3

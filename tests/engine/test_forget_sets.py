@@ -23,6 +23,7 @@ from explorer.wording.sequences import recovery_sentence
 @pytest.mark.parametrize("method", ["ascent", "npo"])
 def test_a_later_request_is_a_run_of_its_own_from_the_last_ones_weights(workspaces, method):
     given = {"order": "high-low", "batchnorm": "frozen", "method": method, "retain_weight": 0, "lr": 3e-4}
+    given["ascent_dropout"] = True  # which own weights do not get by default
     (both,), (first,) = (perform(request(forget=text, **given), workspaces) for text in ("5 then 3", "5"))
     own = weights.save_user_weights(weights.run_path(first.id))
     (second,) = perform(request(forget="3", weights=own, **given), workspaces)

@@ -26,6 +26,7 @@ def test_nothing_derived_from_a_removed_dataset_is_left_in_any_file(home, tmp_pa
     (tmp_path / "rows.csv").write_text("2\n5\n")
     (tmp_path / "s.toml").write_text(
         f"title = '{SECRET}'\ndataset = 'clinic'\ninput_size = 8\nlr = 1e-4\nweights = 'own.pt'\nforget = '@rows.csv'"
+        "\nmean = 0.5\nstd = 0.5"
     )
     assert command("sweep", tmp_path / "s.toml").returncode == 0
     scores = library.scores_for_display(library.runs([run["id"]])[0])

@@ -99,7 +99,7 @@ def test_how_a_model_was_fed_and_a_word_when_it_is_near_chance(cnn, setup, tmp_p
 
     cnn[-1].weight.data.zero_()  # one answer to every image, whatever base this machine trained
     torch.save(cnn.state_dict(), tmp_path / "blind.pth")
-    wrong = command("run", "--weights", tmp_path / "blind.pth", "--order", "random", "--json")
+    wrong = command("run", "--weights", tmp_path / "blind.pth", "--order", "random", "--lr", 1e-5, "--json")
     assert "near chance" in wrong.stderr and "mean, std" in wrong.stderr and json.loads(wrong.stdout)["final"]
     assert "Ascending" not in wrong.stderr.partition("near chance")[0]
 
@@ -167,7 +167,7 @@ def ordinary(name, folder):
 
 @pytest.mark.parametrize("name", ["softmax", "gray", "Normalizing"])
 def test_a_model_with_a_softmax_one_channel_or_its_own_normalizing_gives_the_plain_ones_figures(cnn, tmp_path, name):
-    state, given = cnn.state_dict(), {"weights": tmp_path / "m.pth", "batchnorm": "frozen", "lr": 1e-3}
+    state, given = cnn.state_dict(), {"weights": tmp_path / "m.pth", "batchnorm": "frozen", "lr": 4e-3}
     torch.save(state, tmp_path / "m.pth")
     (plain,) = perform(Request(settings=resolved(**given)))
     if name == "gray":

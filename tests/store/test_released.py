@@ -92,6 +92,7 @@ def test_an_old_home_opens_whole_and_prints_what_it_printed(old_home, tmp_path):
     stored = library.runs([run["id"] for run in OUTPUTS["runs"]])
     assert (version, dump(old_home)[0]) == (1, database.FORMAT)
     rewritten = tuple(f'INSERT INTO "{table}"' for table in ("runs", "jobs", "askers", "reports"))
+    rewritten += ("CREATE TABLE jobs",)  # it gains a column
     assert all(line.startswith(rewritten) for line in before - dump(old_home)[1])
     assert all(at_least(run.summary(), old) for run, old in zip(stored, OUTPUTS["runs"], strict=True))
 

@@ -76,7 +76,7 @@ def test_an_import_never_overwrites_and_refuses_what_is_not_valid(monkeypatch):
     perform(request("audit", order="random"))
     bundles.write(audited := io.BytesIO(), [run, shipped := tour.pictured()[0]])
     assert bundles.import_bundle(bundles.read(rezipped(audited.getvalue(), other_base))).ids[0] == theirs.id
-    assert library.audit(theirs.id) == library.audit(run.id) is not None
+    assert library.audit(theirs.id) == library.audit(run.id).model_copy(update={"base": "0" * 12})
     assert bundles.import_bundle(bundles.read(audited))[:2] == ([run.id, shipped.id], 0)
 
     for change, message in (
