@@ -13,6 +13,7 @@ def _record_type(annotation: Any) -> type[BaseModel] | None:
 
 def flatten(value: object, annotation: Any, path: str = "") -> dict[str, object]:
     """Return a record's values by their paths, such as `mia.auc.original.low`. All of a missing part is None."""
+    parts: list[tuple[str, object, Any]]
     if isinstance(value, dict):
         parts = [(key, each, type(each)) for key, each in value.items()]
     elif kind := _record_type(annotation):
