@@ -170,6 +170,7 @@ class Match(BaseModel):
     matched: bool
     trials: int
     match_outcome: Outcome
+    order_rounds: int | None = None  # of a computed order
 
 
 class Seeds(NamedTuple):
@@ -353,6 +354,10 @@ def notice_id(base_digest: str) -> str:
 def search_id(search: str, base_digest: str) -> str:
     """Return the id under which a search is stored. Its trials hold only for the weights that they started from."""
     return f"{search}@{base_digest}"
+
+
+def found_order_id(spec: RunSpec, base_digest: str) -> str:
+    return f"order-{spec.found_order}@{base_digest}"
 
 
 def second_run_id(spec: RunSpec, base_digest: str) -> str:

@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from typing import Generic, Literal, NamedTuple, TypeVar
 
+import numpy as np
 from pydantic import BaseModel
 
-from explorer.records import Accuracies, Evaluation, Match, Outcome, Provenance, Sizes
+from explorer.records import Accuracies, Evaluation, Match, Outcome, Provenance, Scores, Sizes
+from explorer.spec.identity import digest
 from explorer.spec.settings import Comparison, RunSpec
 
 T = TypeVar("T")
@@ -122,6 +124,38 @@ class Trial(BaseModel):
     share: float = 1  # of its steps that were taken
 
 
+class OrderRound(BaseModel):
+    """Where the search for an order stands after a round. Round 0 is its start."""
+
+    kept: bool  # whether the round's proposal replaced the best order
+    moved: int  # the samples that the proposal put into another batch
+    retain_error: float  # the objective: the best order's smoothed error rate on retain training samples
+    forget_train_acc: float
+    retain_test_acc: float  # only for showing; the search never reads it
+
+
+class FoundOrder(BaseModel):
+    """The best order so far, and how it came about."""
+
+    start: str  # the order that the search began with
+    samples: list[int]  # rows of the training split, first visited first
+    rounds: list[OrderRound]
+    trust: float  # what the next proposal aims at, as a multiple of the best order's damage
+    correlations: dict[str, float | None] = {}  # Spearman's, between place and score, by proxy
+
+    @property
+    def id(self) -> str:
+        return digest(self.start, self.samples, len(self.rounds))
+
+    @property
+    def places(self) -> np.ndarray:
+        """The place of each sample, with the samples ascending. As scores, they make Low → High this order."""
+        return np.argsort(self.samples)
+
+    def as_scores(self) -> Scores:
+        return Scores(id=self.id, proxy="place", samples=sorted(self.samples), values=self.places.tolist())
+
+
 class Search(BaseModel):
     order: str
     seed: int
@@ -131,11 +165,19 @@ class Search(BaseModel):
     made: int  # how many ascents this search has run
     outcome: Outcome | None = None  # None while it goes on
     lr: float | None = None  # of the match, or of the trial that came closest
+    found: FoundOrder | None = None  # for a computed order; `trials` and `lr` are then that order's
 
     def match(self, match_forget: float | None) -> Match:
         assert self.outcome
         matched = self.outcome == "matched"
-        return Match(match_forget=match_forget, matched=matched, trials=self.made, match_outcome=self.outcome)
+        rounds = len(self.found.rounds) - 1 if self.found else None
+        return Match(
+            match_forget=match_forget,
+            matched=matched,
+            trials=self.made,
+            match_outcome=self.outcome,
+            order_rounds=rounds,
+        )
 
 
 class Gap(BaseModel):
@@ -190,5 +232,6 @@ def answers(settings: Comparison, searches: Mapping[str, Search]) -> list[Answer
     result = []
     for spec, search in zip(settings.runs(), (searches.get(each.id) for each in wanted), strict=True):
         if search and search.outcome:
-            result.append(Answer(spec.replace(lr=search.lr), search.match(settings.match_forget)))
+            found = spec.replace(lr=search.lr, found_order=search.found and search.found.id)
+            result.append(Answer(found, search.match(settings.match_forget)))
     return result

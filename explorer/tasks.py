@@ -12,7 +12,7 @@ from typing import Literal, TypeAlias, TypeVar
 
 T = TypeVar("T")
 Task: TypeAlias = Generator[object, None, T]
-Phase = Literal["wait", "download", "fine-tune", "score", "search", "ascend", "ablate", "audit", "measure"]
+Phase = Literal["wait", "download", "fine-tune", "score", "search", "ascend", "order", "ablate", "audit", "measure"]
 PHASE_LABELS = {
     "wait": "Waiting for another job that needs the same model",
     "download": "Downloading",
@@ -20,6 +20,7 @@ PHASE_LABELS = {
     "score": "Scoring the forget set",
     "search": "Searching for rates",
     "ascend": "Ascending",
+    "order": "Computing the order",
     "ablate": "Separating the weights from BatchNorm's statistics",
     "audit": "Auditing",
     "measure": "Measuring",

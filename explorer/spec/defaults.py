@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from explorer.errors import UserError
-from explorer.spec import catalog
+from explorer.spec import catalog, computed_orders
 from explorer.spec.forget import ForgetSet
 from explorer.spec.registry import NOTEBOOK
 from explorer.spec.settings import MAX_STEPS, Comparison, Settings
@@ -73,6 +73,9 @@ def with_defaults(
 ) -> Comparison:
     """Complete and check a comparison. `forget_set` is needed only where it is a list that is not stored."""
     draft, given = draft_of(given), dict(given)
+    if draft.computed_orders:
+        given = computed_orders.with_implied_settings(given, forget_set or draft.forget_set)
+        draft = draft_of(given)
     request_sizes = (forget_set or draft.forget_set).sizes(class_sizes)
     usual = _usual_settings(draft, max(request_sizes if draft.forget else class_sizes))
     if "lr" in given or "match_forget" in given:
@@ -82,6 +85,8 @@ def with_defaults(
     if not has_batchnorm:
         given["batchnorm"] = "frozen"  # there are no statistics to update
     settings = Comparison.model_validate(usual | given)
+    if settings.computed_orders:
+        computed_orders.check(settings, len(request_sizes), settings.steps(request_sizes) // settings.epochs)
     if (steps := settings.steps(request_sizes)) > MAX_STEPS:
         raise UserError(f"That is {steps:,} steps; the limit is {MAX_STEPS:,}. Use fewer epochs or larger batches.")
     return settings

@@ -21,7 +21,7 @@ from explorer.spec.settings import AUTO, PER_CHANNEL, Comparison, Origin, field_
 from explorer.store import model_profiles, user_scores, weights
 from explorer.tasks import finish
 
-NAMES = [name for name in Comparison.model_fields if name not in ("revision", "auto_lr", "more_bases")]
+NAMES = [name for name in Comparison.model_fields if name not in ("revision", "auto_lr", "found_order", "more_bases")]
 _NO_RESCORING = "Scores from a file cannot be computed again. Choose a proxy, or turn rescoring off."
 _FROM_A_NOTEBOOK = "What was given to explorer.compare can be run again only there."
 SHELL = "powershell" if sys.platform == "win32" else "bash"
@@ -223,7 +223,7 @@ def resolve_with_files(options: Mapping[str, Any], folder: Path = Path()) -> Com
 
 def to_text(settings: Comparison) -> dict[str, str]:
     """Return every setting that has a value, as `resolve` reads it back."""
-    fields = settings.model_dump(exclude_none=True)
+    fields = settings.model_dump(exclude={"found_order"}, exclude_none=True)
     if fields.pop("auto_lr"):
         fields["lr"] = AUTO
     fields["base_seed"] = ",".join(map(str, (settings.base_seed, *fields.pop("more_bases"))))

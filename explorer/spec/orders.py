@@ -50,16 +50,18 @@ class Order:
     help: str
     arrange: Arrange
     scored: bool = True  # whether the scores matter to it
-    # Its look on every chart, in plotly's terms. Colours are from Okabe and Ito's palette for colour-blind readers.
+    # Its look on every chart, in plotly's terms. Most colours are Okabe and Ito's, for colour-blind readers.
     colour: str = "#8A8F98"
     dash: str = "longdash"
     symbol: str = "hexagon"
     pattern: str = "+"
     seeded: bool = True  # whether the seed can matter to it
+    computed: bool = False  # whether it is searched for. Its scores are then the places that were found
 
 
 PAPER = RANDOM, LOW_HIGH, HIGH_LOW = "random", "low-high", "high-low"  # the default, and what the claims are about
 SHUFFLES = (RANDOM, "reshuffled")  # the orders that each seed draws anew, from all permutations
+OPTIMIZED, ADVERSARIAL = "optimized", "adversarial"
 ORDERS = Registry(lambda name: Order(name, "An order of your own.", _low_high))  # its visits are stored
 ORDERS |= {
     RANDOM: Order("Random", "A shuffle drawn from the run's seed.", _random, False, "#009E73", "dot", "circle", "."),
@@ -104,5 +106,25 @@ ORDERS |= {
         "longdash",
         "diamond",
         "-",
+    ),
+    OPTIMIZED: Order(
+        "Optimized",
+        "The order found to retain most at equal forgetting. The search uses retain samples.",
+        _low_high,
+        colour="#7B5CD6",
+        dash="solid",
+        symbol="star",
+        pattern="|",
+        computed=True,
+    ),
+    ADVERSARIAL: Order(
+        "Adversarial",
+        "The order found to retain least at equal forgetting. The search uses retain samples.",
+        _low_high,
+        colour="#A0522D",
+        dash="dashdot",
+        symbol="x",
+        pattern="\\",
+        computed=True,
     ),
 }

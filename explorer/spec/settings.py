@@ -26,6 +26,7 @@ MAX_EPOCHS = 200
 MAX_STEPS = 200_000
 MAX_SEEDS = 100
 MAX_BASES = 20
+MAX_ORDER_ROUNDS = 200
 PER_CHANNEL = ("mean", "std")
 AUTO = "auto"  # as a rate: the one at which Random ends with the forget set's usual target
 
@@ -241,6 +242,11 @@ class Settings(Origin):
         return any(phase.uses_retain for phase in self.epoch_phases)
 
     @property
+    def uses_retain_samples(self) -> bool:
+        """Whether every run needs retain samples other than those on which its accuracy is reported."""
+        return self.trains_on_retain
+
+    @property
     def trains_on_forget(self) -> bool:
         return any(phase.uses_forget for phase in self.epoch_phases)
 
@@ -290,6 +296,7 @@ class Settings(Origin):
 class RunSpec(Settings):
     order: Offered
     seed: Seed
+    found_order: Digest | None = None  # of a computed order: the digest of the permutation that was found
 
     @property
     def id(self) -> str:
@@ -304,7 +311,7 @@ class RunSpec(Settings):
     def comparison(self) -> "Comparison":
         """Return the comparison that consists of this run alone."""
         shared: dict[str, Any] = self.shared() | {"proxy": self.proxy or "mc-dropout"}
-        return Comparison(**shared, order=(self.order,), seeds=(self.seed,))
+        return Comparison(**shared, order=(self.order,), seeds=(self.seed,), found_order=self.found_order)
 
 
 class Comparison(Settings):
@@ -316,11 +323,16 @@ class Comparison(Settings):
         description="Each seed draws its own shuffle and dropout masks.",
     )
 
-    # How the rate is found. The runs that come of it are ordinary ones, and know nothing of these two.
+    # How the rate and a computed order are found. The runs that come of it know nothing of these three.
     match_forget: Annotated[Percent | None, Traits("Equal forgetting", percent=True)] = Field(
         default=None, description="Give each order and seed its own rate, which leaves this forget-train accuracy."
     )
     auto_lr: bool = Field(default=False, description="Asked for as `lr` = auto.")
+    order_rounds: int = Field(
+        default=8, ge=1, le=MAX_ORDER_ROUNDS, description="Rounds of the search for an optimized or adversarial order."
+    )
+
+    found_order: Digest | None = Field(default=None, description="Repeats an order that was found, at the given rate.")
     more_bases: tuple[Seed, ...] = Field(
         default=(), max_length=MAX_BASES - 1, description="The rest of a list of base seeds."
     )
@@ -334,6 +346,14 @@ class Comparison(Settings):
         return [
             self.replace(base_seed=seed, more_bases=()) for seed in dict.fromkeys((self.base_seed, *self.more_bases))
         ]
+
+    @property
+    def computed_orders(self) -> list[str]:
+        return [order for order in self.order if ORDERS[order].computed]
+
+    @property
+    def uses_retain_samples(self) -> bool:
+        return self.trains_on_retain or len(self.computed_orders) == len(self.order)
 
     def _shared_with(self, order: str) -> dict[str, Any]:
         """Return the settings that an order's runs share.
@@ -352,7 +372,7 @@ class Comparison(Settings):
         if not catalog.METHODS[self.method].uses_retain_weight:
             idle.append("retain_weight")
         shared = {name: value for name, value in self.shared().items() if name not in idle}
-        return {"proxy": None} | shared
+        return {"proxy": None, "found_order": self.found_order if ORDERS[order].computed else None} | shared
 
     def runs(self) -> list[RunSpec]:
         """Return the runs: one for each seed and order, on the first base.
@@ -366,11 +386,18 @@ class Comparison(Settings):
     def searches(self) -> list["RateSearch"]:
         """Return the search for each of `runs`, in their order, or none if the rate is given."""
         if self.match_forget is not None:
-            return [RateSearch(run, self.match_forget) for run in self.runs()]
+            return [
+                RateSearch(run, self.match_forget, rounds=self.order_rounds if ORDERS[run.order].computed else None)
+                for run in self.runs()
+            ]
         if self.auto_lr:
             (random,) = self.replace(order=[RANDOM], seeds=[0]).runs()
             return [RateSearch(random, self.forget_set.default_target, auto=True)] * len(self.runs())
         return []
+
+    def key_of(self, run: RunSpec) -> tuple[object, ...]:
+        """Return what tells one of `runs` from all other runs, before its rate is known."""
+        return run.id, self.match_forget, self.auto_lr, ORDERS[run.order].computed and self.order_rounds
 
     def distinct_searches(self) -> list["RateSearch"]:
         return list({search.id: search for search in self.searches()}.values())
@@ -386,10 +413,15 @@ class RateSearch:
     run: RunSpec
     target: float
     auto: bool = False  # for `lr` = auto, which aims lower on a weak model, and must forget something
+    rounds: int | None = None  # for a computed order, which is searched for along with its rate
+
+    @property
+    def _any_rate(self) -> RunSpec:
+        return self.run.replace(lr=0, eval_points=1, found_order=None)
 
     @property
     def _any_order(self) -> RunSpec:
-        return self.run.replace(lr=0, eval_points=1, order=RANDOM, **{name: DEFAULTS[name] for name in SCORED_ONLY})
+        return self._any_rate.replace(order=RANDOM, **{name: DEFAULTS[name] for name in SCORED_ONLY})
 
     @property
     def group(self) -> str:
@@ -402,12 +434,13 @@ class RateSearch:
 
         They differ only in their target or, where no forget sample is stepped on, in their order.
         """
-        alike = self.run.replace(lr=0, eval_points=1) if self.run.trains_on_forget else self._any_order
+        alike = self._any_rate if self.run.trains_on_forget else self._any_order
         return f"{self.group}{alike.id}-"
 
     @property
     def id(self) -> str:
-        return f"{self.family}{AUTO if self.auto else digest(self.target)}"
+        aim = digest(self.target, self.rounds) if self.rounds else digest(self.target)
+        return f"{self.family}{AUTO if self.auto else aim}"
 
 
 def field_traits(name: str) -> Traits:

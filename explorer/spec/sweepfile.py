@@ -32,7 +32,7 @@ class Sweep:
     def runs(self) -> list[RunSpec]:
         """Return each run once. Where the rate is searched for, a run has its first guess, and counts once a search."""
         asked = (request.settings for request in self.requests)
-        return list({(run.id, each.match_forget, each.auto_lr): run for each in asked for run in each.runs()}.values())
+        return list({each.key_of(run): run for each in asked for run in each.runs()}.values())
 
 
 def _parameter_grid(table: dict[str, Any]) -> list[dict[str, Any]]:
@@ -87,7 +87,7 @@ def expand(title: str, grids: list[dict[str, Any]], resolve: Callable[[dict[str,
                 base.replace(seeds=[seed]) for base in settings.per_base_seed() for seed in settings.seeds
             ):
                 requests.append(Request(settings=one_seed))
-                searched = one_seed.model_dump(include={"match_forget", "auto_lr"})
+                searched = one_seed.model_dump(include={"match_forget", "auto_lr", "order_rounds"})
                 audited = [run.comparison().replace(**searched) for run in one_seed.runs() if audit]
                 requests += [Request(kind="audit", settings=each) for each in audited]
     return Sweep(title, list(dict.fromkeys(requests)))
