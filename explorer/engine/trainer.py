@@ -72,7 +72,7 @@ class Trainer:
     def fit(self, optimizer: torch.optim.Optimizer, objectives: Iterable[Objective]) -> Task[None]:
         """Take a step on each objective, until a callback stops the training."""
         for objective in objectives:
-            self._compute_gradients(objective)
+            self.compute_gradients(objective)
             for callback in self.callbacks:
                 callback.before_update(self)
             optimizer.step()
@@ -84,7 +84,7 @@ class Trainer:
                 return
             yield Work(STEP_COST * sum(len(term.batch) for term in objective.terms))
 
-    def _compute_gradients(self, objective: Objective) -> None:
+    def compute_gradients(self, objective: Objective) -> None:
         """If memory runs out, start again with smaller pieces. That is exact unless BatchNorm takes statistics."""
         while True:
             passes = self._passes(objective)

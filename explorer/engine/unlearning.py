@@ -28,6 +28,12 @@ def _term(batch: Samples, loss: Loss, weight: float, context: Context) -> Term:
     return Term(batch, summed, weight)
 
 
+def step_objective(spec: RunSpec, terms: Sequence[Term], steps_taken: int) -> Objective:
+    """Return what a step lowers. Its dropout masks depend on the seed and the step alone."""
+    dropout_rate = spec.dropout if spec.ascent_dropout else 0
+    return Objective(terms, dropout_rate, (spec.seed, steps_taken + 1, 2), spec.shared_pass)
+
+
 class Unlearning:
     def __init__(
         self, setup: Setup, spec: RunSpec, scores: np.ndarray, callbacks: Sequence[PeriodicCallback] = ()
@@ -105,8 +111,7 @@ class Unlearning:
                 terms.append(_term(retain_batch, phase.retain_loss, phase.retain_weight, context))
             if phase.forget_loss and phase.uses_forget:
                 terms.append(_term(forget_batch, phase.forget_loss, 1 - phase.retain_weight, context))
-            dropout_rate = spec.dropout if spec.ascent_dropout else 0
-            yield Objective(terms, dropout_rate, (spec.seed, taken + 1, 2), spec.shared_pass)
+            yield step_objective(spec, terms, taken)
 
 
 def training_cost(setup: Setup, settings: Settings) -> float:
