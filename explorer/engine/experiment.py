@@ -2,21 +2,28 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from itertools import groupby
 from typing import Protocol
 
 import numpy as np
+import pandas as pd
 
 from explorer.engine import proxies
 from explorer.engine.audit.batchnorm_ablation import ablate_run
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.search import trials
-from explorer.engine.setup import Setup
+from explorer.engine.search.order import Start, find_order
+from explorer.engine.setup import Plugins, Setup
 from explorer.engine.tracking import SampleTracker, make_tracker
-from explorer.engine.unlearning import run_and_evaluate, run_cost
-from explorer.records import Report, Run, Scores, notice_id, scores_id
-from explorer.reports import Original, Search, answers
+from explorer.engine.unlearning import run_and_evaluate, run_cost, training_cost
+from explorer.errors import UserError
+from explorer.records import Report, Run, Scores, found_order_id, notice_id, scores_id, search_id
+from explorer.reports import FoundOrder, Original, Search, answers
+from explorer.spec import catalog
+from explorer.spec.computed_orders import ROUND_COST
 from explorer.spec.identity import digest
+from explorer.spec.orders import ORDERS, PAPER
 from explorer.spec.settings import Comparison, RunSpec, Settings
 from explorer.tasks import Task, interleave, with_progress
 
@@ -76,6 +83,15 @@ def get_original_evaluation(setup: Setup, settings: Settings, results: Results) 
     return original
 
 
+def scores_of_run(setup: Setup, spec: RunSpec, proxy_scores: np.ndarray, results: Results) -> np.ndarray:
+    """Return what a run's order sorts by. For a computed order, that is the place found for each sample."""
+    if spec.found_order is None:
+        return proxy_scores
+    if (stored := results.report(found_order_id(spec, setup.provenance.base))) is None:
+        raise UserError("The order that this run follows is not stored here. Compute it again.")
+    return FoundOrder(**stored.body).places
+
+
 def _prepare(setup: Setup, settings: Comparison, results: Results) -> Task[np.ndarray]:
     scores = yield from get_scores(setup, settings, results)
     original = yield from get_original_evaluation(setup, settings, results)
@@ -104,7 +120,8 @@ def _run_together(
         if run.final:
             finished.append(outcome)
 
-    yield from interleave([run_and_evaluate(setup, spec, scores, tracker) for spec in specs], finish)
+    runs = [run_and_evaluate(setup, spec, scores_of_run(setup, spec, scores, results), tracker) for spec in specs]
+    yield from interleave(runs, finish)
     return finished
 
 
@@ -139,23 +156,83 @@ def _complete_ablations(setup: Setup, latest: list[FinishedRun], run_ids: list[s
         yield from _ablate(setup, [(run, (yield from results.final_model(run)))])
 
 
-def run_comparison(setup: Setup, settings: Comparison, results: Results) -> Task[None]:
-    """Compute whatever `results` lacks of a comparison, yielding its records and its progress."""
-    setup.memory.check(settings, setup.splits.request_sizes)
-    scoring_cost = proxies.cost(setup, settings) + setup.evaluator.cost
-    scores = yield from with_progress(_prepare(setup, settings, results), "score", scoring_cost)
+def _missing_runs(setup: Setup, settings: Comparison, results: Results) -> tuple[list[str], list[RunSpec]]:
+    """Return the ids of a comparison's runs, and those of the runs that are still to do."""
+    specs = {setup.run_id(answer.spec): answer.spec for answer in answers(settings, results.searches(settings))}
+    finished = results.finished(list(specs))
+    return list(specs), [spec for run_id, spec in specs.items() if run_id not in finished]
 
+
+def _run_given_orders(setup: Setup, settings: Comparison, scores: np.ndarray, results: Results) -> Task[None]:
     search_cost = len(settings.distinct_searches()) * trials.expected_cost(setup, settings)
     yield from with_progress(_find_learning_rates(setup, settings, scores, results), "search", search_cost)
 
-    specs = {setup.run_id(answer.spec): answer.spec for answer in answers(settings, results.searches(settings))}
-    finished = results.finished(list(specs))
-    missing = [spec for run_id, spec in specs.items() if run_id not in finished]
+    run_ids, missing = _missing_runs(setup, settings, results)
     ablation_cost = 2 * len(setup.splits.test) if setup.memory.updates_statistics(settings) else 0
     latest: list[FinishedRun] = []
     if missing:
         cost = len(missing) * run_cost(setup, settings) + max(0, len(missing) - len(settings.order)) * ablation_cost
         latest = yield from with_progress(_unlearn(setup, missing, scores, results), "ascend", cost)
 
-    ablations = _complete_ablations(setup, latest, list(specs), results)
+    ablations = _complete_ablations(setup, latest, run_ids, results)
     yield from with_progress(ablations, "ablate", len(settings.order) * ablation_cost)
+
+
+def _starts(setup: Setup, settings: Comparison, scores: np.ndarray, results: Results) -> Task[dict[str, Start]]:
+    """Return the paper's orders and the caller's own for one seed, each with the rate that matches it."""
+    usual = settings.replace(order=[*PAPER, *setup.plugins.orders])
+    yield from _find_learning_rates(setup, usual, scores, results)
+    starts = {}
+    for spec, _ in answers(usual, results.searches(usual)):
+        arrange = setup.plugins.orders.get(spec.order) or ORDERS[spec.order].arrange
+        places = np.argsort(np.concatenate(arrange(scores, spec.batch_size, spec.seed, 0)))
+        starts[spec.order] = Start(places, spec.lr)
+    return starts
+
+
+def _correlations(setup: Setup, spec: RunSpec, found: FoundOrder, results: Results) -> Task[dict[str, float | None]]:
+    """Return the rank correlation of an order with each proxy. It is None where all scores tie."""
+    built_in, correlations = replace(setup, plugins=Plugins()), {}
+    for proxy in catalog.PROXIES:
+        ranks = pd.Series((yield from get_scores(built_in, spec.replace(proxy=proxy, scores=None), results))).rank()
+        correlations[proxy] = float(np.corrcoef(ranks, found.places)[0, 1]) if np.ptp(ranks) else None
+    return correlations
+
+
+def _find_orders(setup: Setup, settings: Comparison, scores: np.ndarray, results: Results) -> Task[None]:
+    base = setup.provenance.base
+    for wanted in settings.distinct_searches():
+        with (yield from results.lock(wanted.id)):
+            if (earlier := results.searches(settings).get(wanted.id)) and earlier.outcome:
+                continue
+            starts = yield from _starts(setup, settings.replace(seeds=[wanted.run.seed]), scores, results)
+            search = yield from find_order(setup, wanted, starts, earlier)
+            assert search.found
+            search.found.correlations = yield from _correlations(setup, wanted.run, search.found, results)
+            run = wanted.run.replace(found_order=search.found.id)
+            yield Report(id=found_order_id(run, base), body=search.found.model_dump())
+            yield Report(id=search_id(wanted.id, base), body=search.model_dump())
+
+
+def _run_computed_orders(setup: Setup, settings: Comparison, scores: np.ndarray, results: Results) -> Task[None]:
+    yield from get_original_evaluation(setup, settings, results)
+    yield from _find_orders(setup, settings, scores, results)
+    run_ids, missing = _missing_runs(setup, settings, results)
+    latest = (yield from _unlearn(setup, missing, scores, results)) if missing else []
+    yield from _complete_ablations(setup, latest, run_ids, results)
+
+
+def run_comparison(setup: Setup, settings: Comparison, results: Results) -> Task[None]:
+    """Compute whatever `results` lacks of a comparison, yielding its records and its progress."""
+    setup.memory.check(settings, setup.splits.request_sizes)
+    scoring_cost = proxies.cost(setup, settings) + setup.evaluator.cost
+    scores = yield from with_progress(_prepare(setup, settings, results), "score", scoring_cost)
+
+    if given := [order for order in settings.order if order not in settings.computed_orders]:
+        yield from _run_given_orders(setup, settings.replace(order=given), scores, results)
+    if settings.computed_orders:
+        computed = settings.replace(order=settings.computed_orders)
+        setup = setup.with_splits(setup.splits.with_retain_samples_to_use())
+        search_cost = (settings.order_rounds + 1) * ROUND_COST * training_cost(setup, settings)
+        cost = len(computed.searches()) * search_cost + len(computed.runs()) * run_cost(setup, settings)
+        yield from with_progress(_run_computed_orders(setup, computed, scores, results), "order", cost)

@@ -1,7 +1,7 @@
 """What the runs of a comparison have in common: an original model, its splits and their evaluator."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
 
 from numpy.typing import ArrayLike
@@ -42,6 +42,12 @@ class Setup:
     def schedule(self, settings: Settings) -> list[int]:
         """Return the number of steps in each epoch of a run."""
         return settings.schedule(self.splits.request_sizes)
+
+    def with_splits(self, splits: Splits) -> "Setup":
+        if splits is self.splits:
+            return self
+        evaluator = Evaluator(splits, self.evaluator.precision, self.evaluator.chunk_size)
+        return replace(self, splits=splits, evaluator=evaluator, original=OriginalModel(self.original.model, evaluator))
 
 
 def make_setup(

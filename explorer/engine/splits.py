@@ -65,6 +65,13 @@ class Splits:
             live_retain=min(retain_test, self.limits.live_retain),
         )
 
+    def with_retain_samples_to_use(self) -> "Splits":
+        """Return splits in which half of the retain set or more is not reported on. They are these, if it is."""
+        if len(self.retain_sample) <= len(self.retain) // 2:
+            return self
+        train = replace(self.retain, ids=np.union1d(self.forget.ids, self.retain.ids))
+        return make_splits(train, self.test, self.classes, self.forget_set, self.limits, self.device, True)
+
     def retain_batches(self, batch_size: int, seed: int) -> list[Samples]:
         """Return full, shuffled retain batches. They are the same for every order of a seed."""
         pool = self.retain_for_training
@@ -80,19 +87,19 @@ def make_splits(
     forget_set: ForgetSet,
     limits: SampleSizes,
     device: torch.device,
-    trains_on_retain: bool = False,
+    uses_retain_samples: bool = False,
 ) -> Splits:
-    """Divide a dataset. If retain samples will be trained on, at most half of them are set aside for reporting."""
+    """Divide a dataset. If retain samples will be trained or tuned on, at most half of them are reported on."""
     masks = forget_set.masks(train.ids, train.labels)
     class_sizes = np.bincount(train.labels, minlength=len(classes)).tolist()
     if [mask.sum() for mask in masks] != forget_set.sizes(class_sizes):
         raise UserError("This list of samples was made for another dataset or recipe. Give its file again.")
     forgotten = forget_set.train(train.ids, train.labels)
     forget, retain = train[forgotten], train[~forgotten]
-    if trains_on_retain and len(retain) < 2:
-        raise UserError("This method needs two retain samples or more: to train on, and to report on.")
+    if uses_retain_samples and len(retain) < 2:
+        raise UserError("This needs two retain samples or more: to learn from, and to report on.")
 
-    reported = min(limits.retain_train, len(retain) // 2) if trains_on_retain else limits.retain_train
+    reported = min(limits.retain_train, len(retain) // 2) if uses_retain_samples else limits.retain_train
     retain_sample = retain.stratified(reported)
     live_train = forget.stratified(limits.live_forget) + retain.stratified(min(limits.live_retain, reported))
     on_device = (forget + retain_sample + live_train).on(device)

@@ -10,6 +10,7 @@ from explorer.data import datasets
 from explorer.jobs import speeds
 from explorer.records import audit_id
 from explorer.spec import catalog
+from explorer.spec.computed_orders import ROUND_COST
 from explorer.spec.recipes import sample_sizes
 from explorer.spec.request import Request
 from explorer.store import base_digests, comparisons, local, model_profiles, queue, weights
@@ -39,11 +40,13 @@ def _plan(request: Request, runs: int, searches: int, untrained: int, download: 
     running = runs * (ascent + live + evaluation) + max(0, runs - last_seed) * ablation
     scoring = forget * image * (4 if settings.proxy == "grad-norm" else 1)
     searching = searches * USUAL_TRIALS * (ascent + forget * image)
+    computed = min(searches, len(settings.computed_orders) * len(settings.seeds))
     work = {
         "comparison": {
             "score": scoring + evaluation,
             "search": searching,
             "ascend": running,
+            "order": computed * (settings.order_rounds + 1) * ROUND_COST * ascent,
             "ablate": last_seed * ablation,
         },
         "scores": {"score": 6 * forget * image},
@@ -92,7 +95,7 @@ def unfinished_runs(requests: Sequence[Request]) -> int:
         answered = {(each.spec.order, each.spec.seed): each.run for each in comparisons.answers_now(settings)}
         done = local.finished(list(answered.values()))
         waiting = (run for run in settings.runs() if answered.get((run.order, run.seed)) not in done)
-        left |= {(run.id, settings.match_forget, settings.auto_lr) for run in waiting}
+        left |= set(map(settings.key_of, waiting))
     return len(left)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
 from explorer.engine.audit.replay import Replayed, replay
-from explorer.engine.experiment import get_scores
+from explorer.engine.experiment import get_scores, scores_of_run
 from explorer.engine.models import zoo
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.tracking import SampleTracker
@@ -70,6 +70,7 @@ class StoredResults:
 
     def replay(self, run: Run, tracker: SampleTracker | None = None) -> Task[Replayed]:
         scores = yield from get_scores(self.setup, run.spec.comparison(), self)
+        scores = scores_of_run(self.setup, run.spec, scores, self)
         return (yield from replay(self.setup, run, scores, [step.drift for step in local.steps([run.id])], tracker))
 
     def load_or_replay(self, run: Run) -> Task[tuple[ModelAdapter, Repeat | None]]:

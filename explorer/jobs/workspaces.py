@@ -44,7 +44,7 @@ class Workspaces:
         self._kept = {  # the original may have been removed or trained again
             key: kept for key, kept in self._kept.items() if key[:2] != base_key or kept.base.digest == weights_now
         }
-        key = (*base_key, settings.forget_set, settings.precision, settings.trains_on_retain)
+        key = (*base_key, settings.forget_set, settings.precision, settings.uses_retain_samples)
         workspace = self._kept.pop(key, None)
         if workspace is None:
             sibling = next((kept for other, kept in self._kept.items() if other[:2] == base_key), None)
@@ -78,7 +78,7 @@ class Workspaces:
             settings.forget_set,
             sample_sizes(settings.model),
             materials.device,
-            settings.trains_on_retain,
+            settings.uses_retain_samples,
         )
         setup = make_setup(base.model, splits, settings.precision, provenance)
         return replace(setup, run_id=lambda spec: comparisons.run_ids([spec], base.digest)[0])

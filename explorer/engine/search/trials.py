@@ -1,11 +1,13 @@
 """Running the trials of a learning rate search. They look at the forget set's training samples, and nothing else."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from explorer.engine.callbacks import CHECKS_PER_EPOCH, PeriodicCallback, spread_through_epochs
 from explorer.engine.metrics import Predictions
+from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.search import auto_rate, next_rate
 from explorer.engine.setup import Setup
 from explorer.engine.trainer import Trainer
@@ -44,16 +46,30 @@ def _summarize_trial(lr: float, forget: Predictions) -> Trial:
     return Trial(lr=lr, forget_acc=forget.accuracy, margins=margins.tolist())
 
 
-def run_trial(setup: Setup, spec: RunSpec, scores: np.ndarray, to_the_end: bool = False) -> Task[Trial]:
-    if spec.lr == 0 and not _changes_at_rate_zero(setup, spec):
-        return _summarize_trial(0, (yield from setup.original.predict_forget_set()))
+@dataclass(frozen=True)
+class Ascended:
+    trial: Trial
+    model: ModelAdapter
+    forget: Predictions | None  # None if the trial diverged or was dropped
+
+
+def ascend(setup: Setup, spec: RunSpec, scores: np.ndarray, to_the_end: bool = False) -> Task[Ascended]:
     # While the statistics update, a class can be lost and come back within an epoch.
     callbacks = [] if to_the_end or setup.memory.updates_statistics(spec) else [OvershootCheck(setup, spec)]
     unlearning = Unlearning(setup, spec, scores, callbacks)
     yield from without_records(unlearning.fit())
     if unlearning.diverged or unlearning.trainer.stopped_by == "overshoot":
-        return Trial(lr=spec.lr, share=(len(unlearning.log.steps) + unlearning.diverged) / unlearning.total_steps)
-    return _summarize_trial(spec.lr, (yield from setup.evaluator.predict(unlearning.model, setup.splits.forget)))
+        share = (len(unlearning.log.steps) + unlearning.diverged) / unlearning.total_steps
+        return Ascended(Trial(lr=spec.lr, share=share), unlearning.model, None)
+    forget = yield from setup.evaluator.predict(unlearning.model, setup.splits.forget)
+    trial = _summarize_trial(spec.lr, forget)
+    return Ascended(trial, unlearning.model, None if trial.forget_acc is None else forget)
+
+
+def run_trial(setup: Setup, spec: RunSpec, scores: np.ndarray, to_the_end: bool = False) -> Task[Trial]:
+    if spec.lr == 0 and not _changes_at_rate_zero(setup, spec):
+        return _summarize_trial(0, (yield from setup.original.predict_forget_set()))
+    return (yield from ascend(setup, spec, scores, to_the_end)).trial
 
 
 def _changes_at_rate_zero(setup: Setup, spec: RunSpec) -> bool:
