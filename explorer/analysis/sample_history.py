@@ -143,7 +143,9 @@ def stored_table(histories: Sequence[SampleHistory]) -> pd.DataFrame:
     tables = []
     for each in histories:
         images = sources.images_of_run(each.run.spec.dataset, each.run.provenance.fingerprint)
-        tables.append(each.table(library.scores_for_display(each.run), images.train_files if images else ()))
+        found = library.found_order(each.run)
+        scores = found.as_scores() if found else library.scores_for_display(each.run)
+        tables.append(each.table(scores, images.train_files if images else ()))
     return series.with_settings(pd.concat(tables), [each.run for each in histories])
 
 

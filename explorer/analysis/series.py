@@ -48,7 +48,8 @@ def settings_of(runs: Sequence[Run]) -> list[dict[str, Any]]:
     matched, result = all(run.target is not None for run in runs), []
     pooled, named = across_bases(runs), "forget" if any(run.spec.forget for run in runs) else "forget_class"
     for run in runs:
-        settings = run.spec.model_dump(exclude={"order", "seed", "revision", "weights", "forget"})
+        settings = run.spec.model_dump(exclude={"order", "seed", "revision", "weights", "forget", "found_order"})
+        settings["order_rounds"] = run.match.order_rounds if run.match else None
         settings |= {"lr": None if matched else run.spec.lr, "match_forget": run.target if matched else None}
         source = "shipped" if run.shipped else "local"
         settings |= {"forget_class": None} | {named: run.forget_name, "base": run.provenance.base[:6], "source": source}
@@ -61,7 +62,8 @@ def varying(runs: Sequence[Run]) -> list[str]:
     values = defaultdict(set)
     for run, settings in zip(runs, settings_of(runs), strict=True):
         for field, value in settings.items():
-            if ORDERS[run.spec.order].scored or field not in SCORED_ONLY:
+            order = ORDERS[run.spec.order]
+            if (order.scored or field not in SCORED_ONLY) and (order.computed or field != "order_rounds"):
                 values[field].add(value)
     return [field for field, seen in values.items() if len(seen) > 1]
 

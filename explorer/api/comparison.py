@@ -122,7 +122,9 @@ def compare(
         class_sizes, has_batchnorm = inputs.class_sizes(train_samples, classes), bool(original.batchnorm_layers)
         wanted = defaults.with_defaults(given | forget_set.fields(), class_sizes, has_batchnorm, forget_set)
         limits = sample_sizes(defaults.IN_MEMORY)
-        splits = make_splits(train_samples, test_samples, classes, forget_set, limits, place, wanted.trains_on_retain)
+        splits = make_splits(
+            train_samples, test_samples, classes, forget_set, limits, place, wanted.uses_retain_samples
+        )
         provenance = _provenance(original, train_samples, wanted.precision)
         setup = make_setup(original, splits, wanted.precision, provenance, user_plugins)
         saved_as = {

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.runtime.devices import CPU
 from explorer.engine.setup import Setup
-from explorer.records import Ablation, Record, Report, Run, Scores, search_id
-from explorer.reports import Audit, Search, answers
+from explorer.records import Ablation, Record, Report, Run, Scores, found_order_id, search_id
+from explorer.reports import Audit, FoundOrder, Search, answers
 from explorer.spec.settings import Comparison, Settings
 from explorer.tasks import Task
 
@@ -43,16 +43,25 @@ class InMemoryResults:
         answered = answers(self.settings, self.searches(self.settings))
         return [latest[spec.id].model_copy(update={"match": match}) for spec, match in answered]
 
+    @property
+    def proxy_scores(self) -> Scores:
+        """The scores that were asked for. A computed order is correlated with the other proxies afterwards."""
+        return self.records(Scores)[0]
+
+    def found_order(self, run: Run) -> FoundOrder | None:
+        report = self.report(found_order_id(run.spec, self.base_digest))
+        return FoundOrder(**report.body) if report else None
+
     # What follows is the pipeline's view: see `engine.experiment.Results`.
 
     def scores(self, scores_id: str) -> Scores | None:
-        return None
+        return next((each for each in self.records(Scores) if each.id == scores_id), None)
 
     def scores_from_file(self, settings: Settings, samples: list[int]) -> list[float]:
         raise NotImplementedError("The API takes a scoring function, not a file.")
 
     def report(self, report_id: str) -> Report | None:
-        return None
+        return next((each for each in reversed(self.records(Report)) if each.id == report_id), None)
 
     def searches(self, settings: Comparison) -> dict[str, Search]:
         wanted = {search_id(search.id, self.base_digest): search.id for search in settings.searches()}

@@ -30,13 +30,14 @@ def _bundled_run(results: InMemoryResults, run: Run, scores: Scores) -> bundles.
         run=run.model_copy(update={"spec": spec}),
         cast=results.records(TrackedSamples, run.id)[-1],
         audit=results.audits.get(run.id),
+        found_order=results.found_order(run),
         **rows,
     )
     return bundled.named(spec.id)
 
 
 def save(results: InMemoryResults, title: str) -> list[str]:
-    (scores,) = results.records(Scores)
+    scores = results.proxy_scores
     bundled = [_bundled_run(results, run, scores) for run in results.runs()]
     sorted_run = series.representative([each.run for each in bundled])
     renamed = scores_id(sorted_run.spec.replace(proxy=scores.proxy), sorted_run.provenance.base)

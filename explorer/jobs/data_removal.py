@@ -106,7 +106,7 @@ def _report_patterns(own: Uses, others: Uses) -> list[str]:
     # The originals' evaluations do not say whose they are, and are soon made again.
     patterns = ["original-*", *(job.request.id for job in own.jobs)]
     for digest in own.base_digests - others.base_digests:
-        patterns += [notice_id(digest), f"search-*@{digest}"]
+        patterns += [notice_id(digest), f"search-*@{digest}", f"order-*@{digest}"]
     for job in own.jobs:
         search = RateSearch(job.request.run, 0)
         patterns += [f"{search.group}*", sampled_search_id(search).removesuffix(search.id) + f"{search.group}*"]

@@ -23,8 +23,9 @@ from explorer.records import (
     TrackedSamples,
     Visit,
     audit_id,
+    found_order_id,
 )
-from explorer.reports import Audit
+from explorer.reports import Audit, FoundOrder
 from explorer.spec import catalog
 from explorer.spec.identity import digest
 from explorer.store import library, local, sweeps
@@ -47,6 +48,7 @@ class BundledRun(BaseModel):
     frames: list[Snapshot]
     cast: TrackedSamples | None
     audit: Audit | None
+    found_order: FoundOrder | None = None
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -64,6 +66,7 @@ class BundledRun(BaseModel):
             ),
             "its points differ in shape": len({len(point.sketch) for point in self.points}) == 1,
             "its pictures do not fit": self._pictures_fit(classes),
+            "its computed order does not fit": run.spec.found_order == (self.found_order and self.found_order.id),
         }
         if faults := [fault for fault, holds in facts.items() if not holds]:
             raise ValueError(faults[0])
@@ -92,10 +95,12 @@ class BundledRun(BaseModel):
         return self.model_copy(update=rows | {"run": self.run.model_copy(update={"id": new}), "cast": cast})
 
     def records(self) -> list[Record]:
-        if self.audit is None:
-            return [*self._rows(), self.run]
-        body = self.audit.model_dump() | {"base": self.run.provenance.base}
-        return [*self._rows(), Report(id=audit_id(self.run.id), body=body), self.run]
+        base, reports = self.run.provenance.base, []
+        if self.audit:
+            reports.append(Report(id=audit_id(self.run.id), body=self.audit.model_dump() | {"base": base}))
+        if self.found_order:
+            reports.append(Report(id=found_order_id(self.run.spec, base), body=self.found_order.model_dump()))
+        return [*self._rows(), *reports, self.run]
 
 
 class Bundle(BaseModel):
@@ -117,6 +122,7 @@ def _bundled_run(run: Run) -> BundledRun:
             "run": run,
             "visits": library.visits(ids),
             "frames": library.snapshots(ids),
+            "found_order": library.found_order(run),
         }
         | {"cast": library.tracked_samples(ids).get(run.id), "audit": library.audit(run.id)}
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from explorer import reports
-from explorer.records import FINAL, Match, Record, Run, audit_id, scores_id, search_id, second_run_id
+from explorer.records import FINAL, Match, Record, Run, audit_id, found_order_id, scores_id, search_id, second_run_id
 from explorer.reports import Search
 from explorer.spec import catalog
 from explorer.spec.request import Request
@@ -102,7 +102,8 @@ def all_records(requests: Sequence[Request]) -> list[Record]:
         for request in requests
         for search in request.settings.searches()
     )
-    named = dict.fromkeys([*map(audit_id, ids), *(request.id for request in requests), *searched])
+    found = (found_order_id(run.spec, run.provenance.base) for run in ended if run.spec.found_order)
+    named = dict.fromkeys([*map(audit_id, ids), *(request.id for request in requests), *searched, *found])
     extras = [*map(local.scores, sorted(scored)), *map(local.report, named)]
     return [
         *local.steps(ids),

@@ -25,10 +25,11 @@ from explorer.records import (
     Visit,
     audit_id,
     collapsed,
+    found_order_id,
     scores_id,
     second_run_id,
 )
-from explorer.reports import Audit, PairCheck
+from explorer.reports import Audit, FoundOrder, PairCheck
 from explorer.spec import catalog, user_models
 from explorer.spec.forget import ForgetSet
 from explorer.spec.identity import digest
@@ -151,6 +152,14 @@ def scores_for_display(run: Run) -> Scores | None:
     """Return the scores that sorted a run or, if its order takes none, the first proxy's that are stored."""
     proxies = [run.spec.proxy] if run.spec.proxy else catalog.PROXIES
     return next(filter(None, (scores(run.spec.replace(proxy=proxy), run.provenance.base) for proxy in proxies)), None)
+
+
+def found_order(run: Run) -> FoundOrder | None:
+    """Return the permutation of a run with a computed order, and its rounds."""
+    if run.spec.found_order is None:
+        return None
+    kept = (shipped if run.shipped else local).report(found_order_id(run.spec, run.provenance.base))
+    return FoundOrder.model_validate(kept.body) if kept else None
 
 
 def theory_check(request: Request, kind: type[Check]) -> Check | None:
