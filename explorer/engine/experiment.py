@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Protocol
 
 import numpy as np
@@ -23,10 +23,11 @@ from explorer.reports import FoundOrder, Original, Search, answers
 from explorer.spec import catalog
 from explorer.spec.computed_orders import ROUND_COST
 from explorer.spec.identity import digest
-from explorer.spec.orders import ORDERS, PAPER
+from explorer.spec.orders import ORDERS, PAPER, RANDOM
 from explorer.spec.settings import Comparison, RunSpec, Settings
 from explorer.tasks import Task, interleave, with_progress
 
+MAX_SHUFFLED_STARTS = 20  # of the search for an order; judging each takes an ascent
 FinishedRun = tuple[Run, ModelAdapter]
 
 
@@ -178,15 +179,20 @@ def _run_given_orders(setup: Setup, settings: Comparison, scores: np.ndarray, re
     yield from with_progress(ablations, "ablate", len(settings.order) * ablation_cost)
 
 
-def _starts(setup: Setup, settings: Comparison, scores: np.ndarray, results: Results) -> Task[dict[str, Start]]:
-    """Return the paper's orders and the caller's own for one seed, each with the rate that matches it."""
-    usual = settings.replace(order=[*PAPER, *setup.plugins.orders])
+def _starts(setup: Setup, settings: Comparison, seed: int, scores: np.ndarray, results: Results) -> Task[list[Start]]:
+    """Return the paper's orders, the caller's own, and the other shuffles that are matched already."""
+    usual = settings.replace(order=[*PAPER, *setup.plugins.orders], seeds=[seed])
     yield from _find_learning_rates(setup, usual, scores, results)
-    starts = {}
-    for spec, _ in answers(usual, results.searches(usual)):
-        arrange = setup.plugins.orders.get(spec.order) or ORDERS[spec.order].arrange
-        places = np.argsort(np.concatenate(arrange(scores, spec.batch_size, spec.seed, 0)))
-        starts[spec.order] = Start(places, spec.lr)
+    rates = {(spec.order, seed): spec.lr for spec, _ in answers(usual, results.searches(usual))}
+    shuffles = {
+        (RANDOM, search.seed): search.lr
+        for search in results.searches(settings.replace(order=[RANDOM])).values()
+        if (search.order, search.target, search.outcome) == (RANDOM, settings.match_forget, "matched") and search.lr
+    }
+    starts = []
+    for (order, its_seed), lr in (dict(islice(shuffles.items(), MAX_SHUFFLED_STARTS)) | rates).items():
+        arrange = setup.plugins.orders.get(order) or ORDERS[order].arrange
+        starts.append(Start(order, np.argsort(np.concatenate(arrange(scores, settings.batch_size, its_seed, 0))), lr))
     return starts
 
 
@@ -205,7 +211,7 @@ def _find_orders(setup: Setup, settings: Comparison, scores: np.ndarray, results
         with (yield from results.lock(wanted.id)):
             if (earlier := results.searches(settings).get(wanted.id)) and earlier.outcome:
                 continue
-            starts = yield from _starts(setup, settings.replace(seeds=[wanted.run.seed]), scores, results)
+            starts = yield from _starts(setup, settings, wanted.run.seed, scores, results)
             search = yield from find_order(setup, wanted, starts, earlier)
             assert search.found
             search.found.correlations = yield from _correlations(setup, wanted.run, search.found, results)

@@ -97,6 +97,14 @@ def test_a_simulated_search_finds_the_cpus_rate(simulated, on_cpu):
     assert on_device[0].match.matched and on_device[0].match.trials > 1
 
 
+def test_a_simulated_search_finds_the_cpus_order(simulated, on_cpu):
+    given = {"order": "optimized", "order_rounds": 1, "lr": 3e-3, "match_forget": 50}
+    on_device = simulated(results, float64=False, **given)
+    with on_cpu():
+        assert_alike(on_device, results(CPU, **given))
+    assert library.found_order(on_device[0]).rounds[1].moved
+
+
 def test_a_simulated_run_of_a_users_own_model_trains_it_and_equals_the_cpus(simulated, on_cpu, tmp_path):
     (tmp_path / "nets.py").write_text(NETS)
     (tmp_path / "parts.py").write_text("WIDTH = 4\n")

@@ -4,7 +4,7 @@ A round predicts a better order, matches the learning rate again, and keeps the 
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -36,6 +36,7 @@ MIN_DAMAGE = 0.005
 
 @dataclass(frozen=True)
 class Start:
+    order: str
     places: np.ndarray
     lr: float  # a first guess
 
@@ -143,19 +144,18 @@ class OrderSearch:
     def _samples(self, places: np.ndarray) -> list[int]:
         return self.setup.splits.forget.ids[ascending_positions(places)].tolist()
 
-    def begin(self, starts: Mapping[str, Start]) -> Task[tuple[Candidate, FoundOrder]]:
-        matched = {}
-        for name, start in starts.items():
-            if candidate := (yield from self.match(start.places, start.lr)):
-                matched[name] = candidate
-        if not matched:
+    def begin(self, starts: Sequence[Start]) -> Task[tuple[Candidate, FoundOrder]]:
+        best, name = None, ""
+        for start in starts:
+            candidate = yield from self.match(start.places, start.lr)
+            if candidate and (best is None or self.sign * (candidate.retain_error - best.retain_error) < 0):
+                best, name = candidate, start.order
+        if best is None:
             raise UserError(
                 f"No learning rate brings any of the usual orders to {self.wanted.target:g}% forget-train accuracy, so "
                 f"the {self.spec.order} order has nothing to start from. Aim at another forget accuracy with "
                 "--match-forget, or use a smaller batch."
             )
-        name = min(matched, key=lambda each: self.sign * matched[each].retain_error)
-        best = matched[name]
         rounds = [(yield from self._standing(best, 0))]
         return best, FoundOrder(start=name, samples=self._samples(best.places), rounds=rounds, trust=FIRST_TRUST)
 
@@ -192,7 +192,7 @@ class OrderSearch:
         return self.report(best, found).model_copy(update={"outcome": "matched"})
 
 
-def find_order(setup: Setup, wanted: RateSearch, starts: Mapping[str, Start], earlier: Search | None) -> Task[Search]:
+def find_order(setup: Setup, wanted: RateSearch, starts: Sequence[Start], earlier: Search | None) -> Task[Search]:
     """Search from the best of `starts`, or go on with an `earlier` search that was cut short."""
     searcher = OrderSearch((yield from make_objective(setup)), wanted)
     if earlier and earlier.found and (best := (yield from searcher.match(earlier.found.places, earlier.lr or 0))):
