@@ -10,16 +10,18 @@ import torch
 from torch import nn
 
 from explorer.analysis import matched_forgetting, sample_history, series
+from explorer.analysis.order_range import order_range
 from explorer.api import auditing, saving, verdict
 from explorer.api.flattening import flatten
 from explorer.api.memory import InMemoryResults
 from explorer.charts import comparison, histograms, printing, screen
 from explorer.charts import matched_forgetting as matched_charts
+from explorer.charts.order_range import band
 from explorer.charts.record import Chart
 from explorer.console import run_with_progress_bar
 from explorer.engine.runtime import precision
 from explorer.errors import UserError
-from explorer.records import ByClass, Point, Run, Scores, Snapshot, Step, TrackedSamples, Visit
+from explorer.records import ByClass, Point, Run, Snapshot, Step, TrackedSamples, Visit
 from explorer.reports import Audit
 from explorer.spec.registry import NOTEBOOK
 from explorer.store import library
@@ -110,17 +112,19 @@ def _table(results: InMemoryResults, kind: type[Point | Step | ByClass]) -> pd.D
 
 
 def _charts(results: InMemoryResults) -> dict[str, Chart]:
-    runs, (scores,) = results.runs(), results.records(Scores)
+    runs, scores = results.runs(), results.proxy_scores
     charts = comparison.figures(runs, _table(results, Point), _table(results, Step))
     if runs[0].target is not None:
         charts["equal"] = matched_charts.curves(matched_forgetting.curves(runs), runs[0].target)
+    if computed := [(run.spec.order, found) for run in runs if (found := results.found_order(run))]:
+        charts["range"] = band(order_range(runs, computed, runs[0].target or 0))
     statistics_moved = runs[0].spec.batchnorm == "update" and any(run.weights_only for run in runs)
     charts["scores"] = histograms.by_ordering(series.group(runs), scores, results.records(Visit), statistics_moved)
     return charts
 
 
 def make_result(results: InMemoryResults) -> Result:
-    runs, (scores,) = results.runs(), results.records(Scores)
+    runs, scores = results.runs(), results.proxy_scores
     table = library.for_export(library.runs_table(runs)).drop(columns=_HIDDEN_COLUMNS)
     table["order"] = table["order"].str.removeprefix(NOTEBOOK)
     labels = table[["id", "order", "seed"]].rename(columns={"id": "run"})

@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from explorer.analysis import matched_forgetting, sequences
+from explorer.analysis.order_range import order_range
 from explorer.cli import terminal
 from explorer.console import errors, progress
 from explorer.data import datasets
@@ -22,6 +23,7 @@ from explorer.spec.settings import Comparison
 from explorer.store import comparisons, library, queue, sweeps
 from explorer.wording import batchnorm_ablation, results_table
 from explorer.wording import matched_forgetting as matched_wording
+from explorer.wording import order_range as range_wording
 from explorer.wording.sequences import recovery_sentence
 
 
@@ -63,7 +65,7 @@ def _print_runs(jobs: Sequence[queue.Job]) -> None:
             if settings.searches():
                 blank |= {"id": None, "lr": None, "match_forget": settings.match_forget, "matched": False}
             run = begun.get((spec.order, spec.seed))
-            lines[spec.id, settings.match_forget, settings.auto_lr] = run.summary() if run else blank
+            lines[settings.key_of(spec)] = run.summary() if run else blank
     for line in lines.values():
         click.echo(json.dumps(line))
 
@@ -71,6 +73,10 @@ def _print_runs(jobs: Sequence[queue.Job]) -> None:
 def _print_result(runs: Sequence[Run]) -> None:
     notes = [*results_table.warnings(runs), *results_table.sample_set_notes(runs)]
     notes += filter(None, [recovery_sentence(sequences.recoveries(runs, library.by_class(ids(runs))))])
+    if computed := [(run.spec.order, order) for run in runs if (order := library.found_order(run))]:
+        if len({run.provenance.base for run in runs}) == 1:
+            notes += [range_wording.sentence(order_range(runs, computed, runs[0].target or 0))]
+        notes += [range_wording.CAVEAT, *(range_wording.origin(*each) for each in computed)]
     if runs[0].target is not None:
         found = matched_forgetting.verdict(matched_forgetting.curves(runs), runs[0].target)
         notes += [matched_wording.sentence(found), *matched_wording.equivalent_rates(found)]

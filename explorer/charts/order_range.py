@@ -1,0 +1,51 @@
+"""The band between the worst and the best order found, round by round, with the other orders inside it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from explorer.analysis.order_range import OrderRange
+from explorer.charts import style
+from explorer.charts.record import GREY, Axis, Band, Chart, Line, Look, Mark, Tooltip
+from explorer.spec import catalog
+from explorer.spec.orders import RANDOM
+
+TITLE = "The best and the worst order found"
+
+
+def band(found: OrderRange) -> Chart:
+    last = max(1, found.round_count)
+    spacing = last / 2.5
+    columns = {order: last + spacing * place for place, order in enumerate(found.given, 1)}
+    x = [*range(last + 1), last + spacing * (len(columns) + 0.5)]
+    low, high = zip(*(found.extent(min(number, last)) for number in range(len(x))), strict=True)
+    marks: list[Mark] = [Band(x, low, high, GREY, "Range")]
+    if found.original is not None:
+        look = Look(dash="dot", width=1.5)
+        marks.append(Line([0, x[-1]], [found.original] * 2, look, "Original model", legend_last=True))
+    for number, (order, search) in enumerate(found.found):
+        retained, is_first = (
+            [each.retain_test_acc for each in search.rounds],
+            all(order != other for other, _ in found.found[:number]),
+        )
+        line = Line(range(len(retained)), retained, style.order_look(order), catalog.label("order", order), is_first)
+        tooltip = Tooltip("round %{x}: %{y:.1f}")
+        marks.append(
+            replace(
+                line,
+                markers=True,
+                hollow=[not each.kept for each in search.rounds],
+                tooltip=tooltip,
+                id=f"{order}-{number}",
+            )
+        )
+    for order, ends in found.given.items():
+        across = columns[order] + spacing * np.linspace(-0.25, 0.25, len(ends) + 2)[1:-1]
+        dots = Line(across, ends, replace(style.order_look(order), size=10), catalog.label("order", order), False)
+        marks.append(replace(dots, joined=False, markers=True, tooltip=Tooltip("%{y:.1f}")))
+
+    ticks: dict[float, str] = {number: str(number) for number in sorted({0, last // 2, last})}
+    ticks |= {at: "Shuffles" if order == RANDOM else catalog.label("order", order) for order, at in columns.items()}
+    y = style.retain_axis([found.original or 0, *high], "Retain-test accuracy (%)")
+    x_axis = Axis("Round of the search (hollow: not kept), and the other orders", ticks=ticks)
+    return Chart(f"{TITLE}, at {found.level:g}% forget accuracy", marks, x_axis, y, height=340)
