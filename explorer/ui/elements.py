@@ -66,14 +66,19 @@ def table(
         download("LaTeX", lambda: latex.table(plain, title, notes), f"{name}.tex", name)
 
 
-def ranked_images(run: Run, scores: Scores, rungs: int = 12) -> None:
-    """Show forget samples from the lowest score to the highest."""
-    if (images := sources.images_of_run(run.spec.dataset, run.provenance.fingerprint)) is None:
+def images(run: Run, labelled: Sequence[tuple[int, str]], heading: str = "") -> None:
+    """Show training samples in a row, each above its label."""
+    if (found := sources.images_of_run(run.spec.dataset, run.provenance.fingerprint)) is None:
         st.caption("The images appear here when the very copy of the data that this run used is on this machine.")
         return
     cells = []
-    for sample, score in analysis.evenly_ranked(scores, rungs):
-        Image.fromarray(images.train_images[sample]).save(png := io.BytesIO(), "png")
+    for sample, label in labelled:
+        Image.fromarray(found.train_images[sample]).save(png := io.BytesIO(), "png")
         source = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
-        cells.append(f'<div><img src="{source}" alt="Training sample {sample}">{score:.2g}</div>')
-    st.html(f'<div class="ladder">{"".join(cells)}</div>')
+        cells.append(f'<div><img src="{source}" alt="Training sample {sample}">{html.escape(label)}</div>')
+    st.html(f'<small>{html.escape(heading)}</small><div class="ladder">{"".join(cells)}</div>')
+
+
+def ranked_images(run: Run, scores: Scores, rungs: int = 12) -> None:
+    """Show forget samples from the lowest score to the highest."""
+    images(run, [(sample, f"{score:.2g}") for sample, score in analysis.evenly_ranked(scores, rungs)])

@@ -146,6 +146,8 @@ def settings(
             _rest(form)
         with front:
             chosen = _with_own_files(form)
+            if chosen.computed_orders and form.given["match_forget"] is None:
+                st.caption(f"Computed orders are compared at equal forgetting: here at {chosen.match_forget:g}%.")
     except UserError as error:
         action.error(markdown(str(error)))
         return None, action

@@ -8,15 +8,19 @@ from typing import Any, NamedTuple
 import streamlit as st
 
 from explorer.analysis import lookup, series, trajectories
+from explorer.analysis.order_range import OrderRange, order_range
 from explorer.charts import histograms, matched_forgetting, paths
+from explorer.charts.order_range import band
 from explorer.charts.record import Chart
 from explorer.data import datasets
 from explorer.jobs import classroom, client
 from explorer.records import Run, ids
+from explorer.reports import Search
 from explorer.spec.request import Request, merge_bases
 from explorer.spec.settings import Comparison
 from explorer.store import comparisons, library, queue
 from explorer.ui import chart_grid, shared_cache, wall
+from explorer.wording import order_range as range_wording
 from explorer.wording import results_table
 from explorer.wording.escaping import markdown
 
@@ -28,6 +32,7 @@ class _Moment(NamedTuple):
     walls: wall.Prepared | None
     charts: bytes
     caption: str
+    headline: str = ""  # while an order is being computed
 
 
 @lru_cache(64)
@@ -70,6 +75,13 @@ def _before(name: str, settings: Comparison) -> _Moment:
     return _Moment(walls, _content(_paths(curves, _planned_steps(settings)), name), _caption(None, curves))
 
 
+def _range_so_far(settings: Comparison, runs: list[Run], searches: list[Search]) -> OrderRange | None:
+    if not (found := [(search.order, search.found) for search in searches if search.found]):
+        return None
+    same_base = [run for run in runs if run.spec.base_seed == settings.base_seed]
+    return order_range(same_base, found, searches[0].target)
+
+
 def _launched(name: str, status: str, jobs: list[queue.Job]) -> _Moment:
     settings = merge_bases([job.request for job in jobs])
     runs, behind, last = comparisons.results_of_jobs(jobs), _cached_curves(settings), _planned_steps(settings)
@@ -84,16 +96,23 @@ def _launched(name: str, status: str, jobs: list[queue.Job]) -> _Moment:
         remembered = all(run.weights_only for run in runs) and settings.batchnorm == "update" and status == "done"
         figures.insert(2, histograms.by_ordering(groups, scores, library.visits(ids(runs)), remembered))
     known = comparisons.searches(latest, runs[-1].provenance.base if runs else jobs[0].base)
-    if searches := [known[each.id] for each in latest.distinct_searches() if each.id in known]:
-        figures.insert(len(figures) if runs else 0, matched_forgetting.trials(searches))
+    searches = [known[each.id] for each in latest.distinct_searches() if each.id in known]
+    if of_rates := [search for search in searches if not search.found]:
+        figures.insert(len(figures) if runs else 0, matched_forgetting.trials(of_rates))
+    headline = ""
+    if status != "done" and (found := _range_so_far(latest, runs, searches)):
+        figures.insert(0, band(found))
+        headline = f"So far: {range_wording.sentence(found)} {range_wording.CAVEAT}"
     histories = wall.recorded(runs, latest=not ended)
     walls = wall.prepare(histories, play=False if ended else None) if histories else None
-    return _Moment(walls, _content(figures, name), _caption(runs[0] if runs else None, behind))
+    return _Moment(walls, _content(figures, name), _caption(runs[0] if runs else None, behind), headline)
 
 
 def _show(moment: _Moment) -> None:
     with st.container():
-        if moment.walls:
+        if moment.headline:
+            st.info(markdown(moment.headline))
+        elif moment.walls:
             wall.mount(moment.walls)
     chart_grid.mount("live", moment.charts)
     st.caption(markdown(moment.caption))
@@ -108,7 +127,7 @@ def charts(jobs: list[queue.Job]) -> None:
 
 def has_result(jobs: Sequence[queue.Job]) -> bool:
     """Return whether all runs have ended. Their BatchNorm ablation may still be under way."""
-    return all(not job.active or job.phase == "ablate" for job in jobs)
+    return all(not job.active or (job.phase == "ablate" and not job.request.settings.computed_orders) for job in jobs)
 
 
 def worth_showing(jobs: Sequence[queue.Job]) -> bool:

@@ -9,7 +9,7 @@ from explorer.jobs import client, locks
 from explorer.jobs.execute import execute
 from explorer.jobs.workspaces import Workspaces
 from explorer.records import Run
-from explorer.store import local, queue
+from explorer.store import library, local, queue
 from explorer.tasks import finish
 
 FORGETTING = "Accuracy on the forgotten class"
@@ -119,6 +119,21 @@ def test_equal_forgetting_from_the_defaults(serve, visit, worker):
     tab(page, "Equal forgetting")
     chart(page, "What each order retains at equal forgetting")
     expect(page.get_by_role("button", name=re.compile("Trace the curves"))).to_be_visible()
+
+
+def test_the_band_grows_while_an_order_is_computed(serve, visit, worker):
+    settings = "model=vit-micro&batch_size=23&epochs=1&eval_points=1&order=random,adversarial&order_rounds=3&lr=3e-3"
+    page = visit(f"{serve().url}/run?{settings}")
+    press(button(page, "Launch"))
+    said(page, "So far: Order can move retain accuracy.*not bounds")
+    chart(page, "The best and the worst order found")
+    expect(page.get_by_role("heading", name="Result")).to_be_visible()
+    (computed,) = [run for run in local.runs().values() if run.spec.found_order]
+    samples = [int(line.split(",")[0]) for line in downloaded(page, "The adversarial order (CSV)").decode().split()[1:]]
+    assert samples == sorted(library.found_order(computed).samples)
+    expect(page.locator(".ladder img").first).to_have_attribute(
+        "alt", f"Training sample {library.found_order(computed).samples[0]}"
+    )
 
 
 def test_a_method_and_a_typed_sequence(serve, visit, worker):

@@ -18,6 +18,7 @@ from explorer.ui.panels import (
     audit_panel,
     classes_panel,
     matched_panel,
+    order_panel,
     pictures_panel,
     repeat_panel,
     table_panel,
@@ -79,6 +80,8 @@ def _figures(launched: Comparison, runs: Sequence[Run]) -> None:
     links.to_compare("See the map, and where the pictures went", runs, view="pictures")
     if launched.match_forget is None and len(launched.order) > 1:
         links.to_compare("Is an order better, or only faster? Compare at equal forgetting", runs, view="equal")
+    if not launched.computed_orders:
+        order_panel.offer(launched)
     repeat_panel.show(launched, runs)
     if any(run.weights_only for run in runs) or local.without_ablation(ids(runs)):
         st.subheader("What did the forgetting?", anchor=False)
@@ -103,7 +106,10 @@ def result(jobs: Sequence[queue.Job], launched: Comparison, settings: Comparison
         if jobs[0].status == "done":
             answer.info("These runs have been deleted. Launch to make them again.")
         return
-    if launched.match_forget is not None:
+    if launched.computed_orders:
+        with answer:
+            order_panel.show(runs)
+    elif launched.match_forget is not None:
         with answer:
             matched_panel.show(matched_panel.curves(runs), launched.match_forget)
             matched_panel.offer_more(launched)

@@ -11,7 +11,7 @@ from explorer.spec.orders import RANDOM
 from explorer.spec.request import Request
 from explorer.store import library
 from explorer.ui import chart_grid, job_controls, links
-from explorer.ui.panels import matched_panel, repeat_panel
+from explorer.ui.panels import matched_panel, order_panel, repeat_panel
 from explorer.wording import significance
 from explorer.wording.escaping import markdown
 
@@ -33,6 +33,7 @@ def _luck(runs: Sequence[Run]) -> None:
 
 
 def show(runs: Sequence[Run]) -> None:
+    order_panel.show(runs)
     typical, drawn = series.representative(runs), matched_panel.curves(runs)
     usual = matched_forgetting.default_level(drawn) if typical.target is None else typical.target
     usual = int(usual) if usual % 1 == 0 else usual  # as a link has it

@@ -13,7 +13,7 @@ from explorer.spec.orders import HIGH_LOW, LOW_HIGH, RANDOM
 from explorer.spec.settings import title
 from explorer.store import library, queue, shipped, sweeps
 from explorer.ui import chart_grid, elements, job_controls, links, visitor
-from explorer.ui.panels import classes_panel, matched_panel, methods_panel, runs_panel, storage_panel
+from explorer.ui.panels import classes_panel, matched_panel, methods_panel, order_panel, runs_panel, storage_panel
 from explorer.wording import differences, significance
 from explorer.wording import matched_forgetting as matched_wording
 from explorer.wording.counts import count_with_noun
@@ -75,6 +75,7 @@ def _along(whole: pd.DataFrame, table: pd.DataFrame, axis: str, fixed: dict[str,
     label, shown = f"The table at {title(axis).lower()}", partial(experiments.tick_label, table, axis)
     value = links.choice(st.selectbox, label, "value", values, usual, shown, width=260)
     with top:
+        order_panel.show(library.runs_from_table(table[(table[axis] == value) & table.found_order.notna()]))
         if axis == "match_forget":
             matched_panel.show(matched_forgetting.curves(library.runs_from_table(table)), float(str(value)))
         if axis == "forget":
@@ -93,7 +94,7 @@ def _along(whole: pd.DataFrame, table: pd.DataFrame, axis: str, fixed: dict[str,
 
 def _one_setting(table: pd.DataFrame) -> None:
     runs = library.runs_from_table(table)
-    if runs[0].target is not None:
+    if not order_panel.show(runs) and runs[0].target is not None:
         matched_panel.show(matched_forgetting.curves(runs), runs[0].target)
     classes_panel.show(runs)
     runs_panel.paths_by(runs, "epoch")
