@@ -18,4 +18,4 @@ def test_the_commands_run_in_their_order(tmp_path, worker):
     for line in lines:
         done = command(*shlex.split(line.replace("RUN_ID", next(iter(local.runs()), "")))[1:], cwd=tmp_path)
         assert done.returncode == 0, (line, done.stderr)
-    assert len(lines) == 11 and (tmp_path / "samples.csv").exists()
+    assert len(lines) == 12 and (tmp_path / "samples.csv").exists()
