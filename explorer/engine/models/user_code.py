@@ -1,41 +1,61 @@
-"""Building a model that a user wrote, from the source that was kept of it."""
+"""Importing a user's model or method, from the source that was kept of it.
+
+`python -m explorer.engine.models.user_code METHOD` prints a method's parameters.
+"""
 
 import importlib
 import inspect
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
-
-from torch import nn
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 from explorer.errors import UserError
-from explorer.spec import user_models
+from explorer.spec import user_methods, user_models, user_sources
+
+if TYPE_CHECKING:
+    from torch import nn
 
 
-@contextmanager
-def _importable(sources: Mapping[str, str]) -> Iterator[None]:
-    """Make some sources importable within a block only, since a worker may meet two versions of one module."""
-    tops = {name.split("/")[0].removesuffix(".py") for name in sources}
+class Importer:
+    """Makes a user's modules importable within blocks only, since a worker may meet two versions of one module."""
 
-    def evict() -> dict[str, Any]:
-        return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in tops}
-
-    with tempfile.TemporaryDirectory() as root:
+    def __init__(self, code: user_sources.UserCode) -> None:
+        if code.installed and user_sources.read(f"{code.module}:{code.attribute}").sources != code.sources:
+            raise UserError(f"The installed {code.module} has changed since it was registered. Give its name again.")
+        sources = {} if code.installed else code.sources
+        self._code, self._folder = code, tempfile.TemporaryDirectory()
+        self._packages = {name.split("/")[0].removesuffix(".py") for name in sources}
+        self._modules: dict[str, ModuleType] = {}
         for name, text in sources.items():
-            Path(root, name).parent.mkdir(parents=True, exist_ok=True)
-            Path(root, name).write_text(text, "utf-8")
-        others, arguments, sys.argv = evict(), sys.argv, sys.argv[:1]  # a script may parse them as it is imported
-        sys.path.insert(0, root)
+            Path(self._folder.name, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(self._folder.name, name).write_text(text, "utf-8")
+
+    def close(self) -> None:
+        self._folder.cleanup()
+
+    def _swap_modules(self) -> None:
+        names = [name for name in list(sys.modules) if name.partition(".")[0] in self._packages]
+        incoming, self._modules = self._modules, {name: sys.modules.pop(name) for name in names}
+        sys.modules |= incoming
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        arguments, sys.argv = sys.argv, sys.argv[:1]  # a script may parse them as it is imported
+        sys.path.insert(0, self._folder.name)
+        self._swap_modules()
         try:
             yield
         finally:
-            sys.path.remove(root)
-            evict()
-            sys.modules |= others
+            self._swap_modules()
+            sys.path.remove(self._folder.name)
             sys.argv = arguments
+
+    def load(self) -> Any:
+        return getattr(importlib.import_module(self._code.module), self._code.attribute)
 
 
 def _instantiate(make: Any, classes: int) -> object:
@@ -49,15 +69,29 @@ def _instantiate(make: Any, classes: int) -> object:
     return make()
 
 
-def build(name: str, num_classes: int) -> nn.Module:
-    own = user_models.load(name)
-    if own.installed and user_models.read(f"{own.module}:{own.attribute}").sources != own.sources:
-        raise UserError(f"The installed {own.module} has changed since it was registered. Give it to --model again.")
-    try:
-        with _importable({} if own.installed else own.sources):
-            model = _instantiate(getattr(importlib.import_module(own.module), own.attribute), num_classes)
-    except (Exception, SystemExit) as error:
-        raise UserError(f"{name.partition('@')[0]} could not be built. {type(error).__name__}: {error}") from error
+def build(name: str, num_classes: int) -> "nn.Module":
+    from torch import nn
+
+    shown = user_sources.without_digest(name)
+    with closing(Importer(user_models.load(name))) as importer, importer.active():
+        try:
+            model = _instantiate(importer.load(), num_classes)
+        except (Exception, SystemExit) as error:
+            raise UserError(f"{shown} could not be built. {type(error).__name__}: {error}") from error
     if not isinstance(model, nn.Module):
-        raise UserError(f"{name.partition('@')[0]} gave a {type(model).__name__}, not a torch.nn.Module.")
+        raise UserError(f"{shown} gave a {type(model).__name__}, not a torch.nn.Module.")
     return model.cpu()
+
+
+def import_method(name: str, importer: Importer) -> Callable[..., object]:
+    with importer.active():
+        try:
+            return importer.load()
+        except (Exception, SystemExit) as error:
+            shown = user_sources.without_digest(name)
+            raise UserError(f"{shown} could not be imported. {type(error).__name__}: {error}") from error
+
+
+if __name__ == "__main__":
+    with closing(Importer(user_methods.load(sys.argv[1]))) as of_method:
+        print("\n" + user_methods.signature_of(import_method(sys.argv[1], of_method)).model_dump_json())

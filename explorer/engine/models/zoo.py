@@ -19,7 +19,8 @@ from explorer.engine.models.adapter import ModelAdapter, to_grayscale
 from explorer.engine.models.wrapping import wrap
 from explorer.engine.samples import Preprocessing
 from explorer.errors import UserError, first_few, unknown
-from explorer.spec import catalog, user_models
+from explorer.spec import catalog
+from explorer.spec.registry import is_registered_name
 from explorer.spec.settings import Origin, channels
 
 GOOGLE_VIT = "google/vit-base-patch16-224"
@@ -131,7 +132,7 @@ MODELS = {
 
 
 def make_blueprint(origin: Origin, classes: int) -> Blueprint:
-    make = MODELS.get(origin.model, _own if user_models.is_registered_name(origin.model) else _any_timm)
+    make = MODELS.get(origin.model, _own if is_registered_name(origin.model) else _any_timm)
     blueprint = make(origin, origin.training.size, {"num_classes": classes})
     if origin.input_size not in (None, size := blueprint.preprocessing.size):
         raise UserError(f"{origin.model} cannot take images of {origin.input_size} px. It takes {size} px.")
