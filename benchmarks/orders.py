@@ -50,7 +50,8 @@ def measure(given: dict[str, object]) -> str:
         each_round = seconds(searcher.improve(best, found)) / ROUNDS
     kept = sum(each.kept for each in found.rounds[1:])
     return (
-        f"{sum(setup.schedule(settings))} steps: an ascent {ascent:.1f} s, a round {each_round / ascent:.1f} ascents "
+        f"{sum(setup.epoch_steps(settings))} steps: an ascent {ascent:.1f} s, "
+        f"a round {each_round / ascent:.1f} ascents "
         f"({kept} of {ROUNDS} kept); {2 * max(counts)} copies of the weights; "
         f"peak {worker_like.peak_gigabytes():.1f} GB"
     )

@@ -44,7 +44,7 @@ def main(name: str, device_name: str = "cpu") -> None:
     whole_training = training * recipe.epochs * len(train) / recipe.batch_size
     print(f"{name} from {source}, at {materials.blueprint.preprocessing.size} px on {devices.describe(device)}")
     print(f"Fine-tuning: {training:.1f} s a step, {estimate.format_duration(whole_training)} in all")
-    print(f"Ascent: {ascent:.1f} s a step, {estimate.format_duration(ascent * sum(setup.schedule(settings)))} a run")
+    print(f"Ascent: {ascent:.1f} s a step, {estimate.format_duration(ascent * sum(setup.epoch_steps(settings)))} a run")
     print(f"Peak host memory: {worker_like.peak_gigabytes():.1f} GB. {estimate.forecast(Request(settings=settings))}")
 
 

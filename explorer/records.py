@@ -6,10 +6,10 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from explorer.engine.methods import Train
+from explorer.engine.methods import Epoch
 from explorer.spec import catalog
 from explorer.spec.identity import digest
-from explorer.spec.settings import RateSearch, RunSpec, Settings
+from explorer.spec.settings import DataSizes, RateSearch, RunSpec, Settings
 
 Status = Literal["queued", "running", "done", "diverged", "cancelled", "failed"]
 FINAL = ("done", "diverged")
@@ -38,7 +38,7 @@ class Point(NamedTuple):
 
 
 class Visit(NamedTuple):
-    """The batches that a run stepped on from an epoch (counted from 0) onwards, until its next Visit."""
+    """The forget batch of each step, from an epoch (counted from 0) until the next Visit. A batch may be empty."""
 
     run: str
     epoch: int
@@ -190,6 +190,8 @@ class Run(BaseModel):
     original: Evaluation
     steps: int = 0
     seconds: float | None = None
+    unlearning_seconds: float | None = None  # the method's own, without any evaluation
+    measured_epoch_steps: list[int] | None = None  # of a user's method, where the settings cannot tell them
     stopped_by: str | None = None  # the stopping rule that ended it
     drift: float | None = None
     final: Evaluation | None = None
@@ -214,8 +216,11 @@ class Run(BaseModel):
         return "test" if self.sizes.forget_test else "train"
 
     @property
-    def schedule(self) -> list[int]:
-        return self.spec.schedule(self.sequence or [self.sizes.forget_train])
+    def epoch_steps(self) -> list[int]:
+        retain = self.sizes.retain_train_total - self.sizes.retain_train
+        planned = self.spec.epoch_steps(DataSizes(self.sequence or [self.sizes.forget_train], retain))
+        measured = self.measured_epoch_steps or []
+        return [*measured, *planned[len(measured) :]]
 
     @property
     def ablation(self) -> "Ablation":
@@ -226,10 +231,10 @@ class Run(BaseModel):
             update={"weights_only": ablation.weights_only, "statistics_only": ablation.statistics_only}
         )
 
-    def phase_of(self, epoch: int) -> Train:
-        """Return the method's phase in an epoch, which is counted over all requests."""
-        phases = self.spec.epoch_phases
-        return phases[epoch % len(phases)]
+    def plan_of(self, epoch: int) -> Epoch:
+        """Return what the method does in an epoch, which is counted over all requests."""
+        plan = self.spec.plan
+        return plan[epoch % len(plan)]
 
     @property
     def seeds(self) -> Seeds:
@@ -305,7 +310,7 @@ def collapsed(original: Any, final: Any, retained_classes: Any) -> Any:
     return (original > chance + 10) & (final - chance < (original - chance) / 4)
 
 
-_OUTCOME = ("steps", "seconds", "stopped_by", "drift")
+_OUTCOME = ("steps", "seconds", "unlearning_seconds", "stopped_by", "drift")
 _PARTS = {
     "final": "",
     "original": "original_",

@@ -5,8 +5,8 @@ The engine only says how much work it has just done. `with_progress` turns that 
 
 import math
 import time
-from collections.abc import Callable, Generator, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, TypeVar
 
@@ -99,6 +99,21 @@ def inside(context: Callable[[], AbstractContextManager[object]], task: Task[T])
             except StopIteration as stop:
                 return stop.value
             yield event
+
+
+class Stopwatch:
+    """Adds up the time within its blocks. With `inside`, that is a task's own time, without its pauses."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        began = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.seconds += time.perf_counter() - began
 
 
 def interleave(tasks: Sequence[Task[T]], on_result: Callable[[T, float], Task[None]]) -> Task[None]:

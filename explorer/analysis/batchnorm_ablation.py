@@ -42,7 +42,9 @@ def can_be_averaged(runs: Sequence[Run]) -> bool:
     """Return whether one average can speak for these runs."""
     budgets = (run.match.match_forget if run.match else run.spec.lr for run in runs)
     pooled = across_bases(runs)
-    setups = ((pooled or run.provenance.base, run.forget_name, run.spec.batchnorm, run.spec.method) for run in runs)
+    setups = (
+        (pooled or run.provenance.base, run.forget_name, run.spec.batchnorm, run.spec.method_name) for run in runs
+    )
     return len(set(zip(setups, budgets, strict=True))) == 1
 
 

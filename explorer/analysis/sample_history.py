@@ -31,18 +31,20 @@ class SampleHistory:
     @cached_property
     def starts(self) -> list[int]:
         """The steps taken before each epoch."""
-        return [0, *accumulate(self.run.schedule)][:-1]
+        return [0, *accumulate(self.run.epoch_steps)][:-1]
 
     def visit_in(self, epoch: int) -> Visit | None:
         """Return the forget batches that an epoch steps on, if it has begun and steps on any."""
         begun = [visit for visit in self.visits if visit.epoch <= epoch]
-        return begun[-1] if begun and self.run.phase_of(epoch).uses_forget else None
+        return begun[-1] if begun and self.run.plan_of(epoch).uses_forget else None
 
     def turns(self, visit: Visit) -> np.ndarray:
-        """Return each forget sample's batch in a visit, counted from 1, or 0 if it is in none."""
+        """Return the step of each forget sample's first batch in a visit, counted from 1, or 0 if it is in none."""
         turns = np.zeros(len(self.tracked.samples), int)
         places = np.searchsorted(self.tracked.samples, np.concatenate(visit.batches))
-        turns[places] = np.repeat(np.arange(len(visit.batches)) + 1, list(map(len, visit.batches)))
+        steps = np.repeat(np.arange(len(visit.batches)) + 1, list(map(len, visit.batches)))
+        visited, first = np.unique(places, return_index=True)
+        turns[visited] = steps[first]
         return turns
 
     @cached_property

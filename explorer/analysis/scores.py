@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from explorer.engine.methods import Pass
 from explorer.records import Run, Scores, Visit
 from explorer.spec import catalog
 from explorer.spec.orders import ORDERS, Batches, ascending_positions
@@ -47,7 +48,7 @@ def epochs(run: Run, scores: Scores, visits: Sequence[Visit]) -> list[Batches]:
     """
     spec, stored = run.spec, {visit.epoch: visit.batches for visit in visits if visit.run == run.id}
     result = [ORDERS[spec.order].arrange(np.array(scores.values), spec.batch_size, spec.seed, 0)]
-    for epoch in range(1 + int(np.searchsorted(np.cumsum(run.schedule), run.steps))):
+    for epoch in range(1 + int(np.searchsorted(np.cumsum(run.epoch_steps[:-1]), run.steps))):
         result.append(
             [np.searchsorted(scores.samples, rows) for rows in stored[epoch]] if epoch in stored else result[-1]
         )
@@ -58,23 +59,34 @@ def consumed(run: Run, scores: Scores, visits: Sequence[Visit]) -> np.ndarray:
     """Return which samples the run has seen in its current epoch."""
     *earlier, current = epochs(run, scores, visits)
     seen = np.zeros(len(scores.values), bool)
-    for batch in current[: run.steps - sum(map(len, earlier))] if run.phase_of(len(earlier)).uses_forget else []:
+    for batch in current[: run.steps - sum(map(len, earlier))] if run.plan_of(len(earlier)).uses_forget else []:
         seen[batch] = True
     return seen
 
 
+def _pass_of_each_step(run: Run, epoch: int, batches: Batches) -> list[Pass]:
+    """Return no pass for an epoch of a user's method, whose use of each batch is not known."""
+    forget_size = len(np.unique(np.concatenate(batches))) if run.sequence else run.sizes.forget_train
+    sizes = run.spec.batch_size, forget_size, run.sizes.retain_train_total - run.sizes.retain_train
+    return [within for within in run.plan_of(epoch).passes for _ in range(within.steps(*sizes))]
+
+
 def statistics_share(run: Run, scores: Scores, visits: Sequence[Visit]) -> np.ndarray:
-    """Return each sample's share in the running statistics: a pass k passes ago has m (1 − m)ᵏ."""
-    by_epoch = epochs(run, scores, visits)
-    taken = [(run.phase_of(epoch), batch) for epoch, batches in enumerate(by_epoch) for batch in batches][: run.steps]
+    """Return each sample's share in the running statistics: a forward pass k passes ago has m (1 − m)ᵏ."""
+    taken = [
+        step
+        for epoch, batches in enumerate(epochs(run, scores, visits))
+        for step in zip(_pass_of_each_step(run, epoch, batches), batches, strict=False)
+    ][: run.steps]
     spec, shares = run.spec, np.zeros(len(scores.values))
     retain_batch_size = max((len(batch) for _, batch in taken), default=0)
     later_passes = 0
-    for phase, batch in reversed(taken):
-        in_same_pass = retain_batch_size if phase.uses_retain and spec.shared_pass else 0
-        if phase.uses_forget:
-            shares[batch] += spec.bn_momentum * (1 - spec.bn_momentum) ** later_passes / (len(batch) + in_same_pass)
-        later_passes += 1 if spec.shared_pass else phase.batch_count
+    for within, batch in reversed(taken):
+        in_same_pass = retain_batch_size if within.uses_retain and within.shared else 0
+        size = spec.batch_size if within.over == "both" else len(batch) + in_same_pass
+        if within.uses_forget and len(batch):
+            shares[batch] += spec.bn_momentum * (1 - spec.bn_momentum) ** later_passes / size
+        later_passes += 1 if within.shared else within.batch_count
     return shares
 
 

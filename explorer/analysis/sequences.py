@@ -20,8 +20,8 @@ def by_forget_set(runs: Sequence[Run]) -> dict[str, list[Run]]:
 
 def request_boundaries(run: Run) -> list[int]:
     """Return the steps after which a further request begins."""
-    epochs = len(run.spec.epoch_phases)
-    return np.cumsum(run.schedule)[epochs - 1 : -1 : epochs].tolist()
+    epochs = len(run.spec.plan)
+    return np.cumsum(run.epoch_steps)[epochs - 1 : -1 : epochs].tolist()
 
 
 def class_curves(runs: Sequence[Run], by_class: pd.DataFrame, label: int) -> list[Curve]:

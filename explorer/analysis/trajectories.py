@@ -45,6 +45,17 @@ def curves(series: Sequence[Series], rows: pd.DataFrame) -> list[Curve]:
     return result
 
 
+def with_epochs(steps: pd.DataFrame, points: pd.DataFrame) -> pd.DataFrame:
+    """Return the steps with the epochs done at each. Between two evaluations, and after the last, they go evenly."""
+    epochs, points_of = np.zeros(len(steps)), points.groupby("run").indices
+    for run, rows in steps.groupby("run").indices.items():
+        known, own = points.iloc[points_of.get(run, [])], steps.step.to_numpy()[rows]
+        if len(known) > 1:
+            beyond = own * known.epoch.iloc[-1] / known.step.iloc[-1]
+            epochs[rows] = np.where(own > known.step.iloc[-1], beyond, np.interp(own, known.step, known.epoch))
+    return steps.assign(epoch=epochs)
+
+
 def seed_by_seed(averaged: Sequence[Curve]) -> list[Curve]:
     """Return the same runs with nothing averaged: seeds that collapse at different steps have a mean that none went
     near.

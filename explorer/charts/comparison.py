@@ -20,8 +20,7 @@ def figures(
     # Sketches of different bases are not in one space.
     if len({run.provenance.base for run in runs}) == 1 and (projected := trajectories.weight_paths(points)):
         result["weight_space"] = paths.weight_space(trajectories.curves(groups, projected[0]), projected[1], singles)
-    per_epoch = {run.id: sum(run.schedule) / len(run.schedule) for run in runs}
-    by_step = trajectories.curves(groups, steps.assign(epoch=steps.step / steps.run.map(per_epoch).astype(float)))
+    by_step = trajectories.curves(groups, trajectories.with_epochs(steps, points))
     result |= {measure: paths.over_time(by_step, measure, x, singles) for measure in ("drift", "grad_norm", "loss")}
     return result | {
         measure: paths.over_time(curves, measure, x, singles) for measure in ("forget_loss", "retain_loss")

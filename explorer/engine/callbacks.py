@@ -1,9 +1,8 @@
 """What happens between the steps of unlearning: logging, stopping rules and live evaluation."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import accumulate
 
 import numpy as np
 import torch
@@ -17,23 +16,15 @@ from explorer.engine.setup import Setup
 from explorer.engine.tracking import SampleTracker
 from explorer.engine.trainer import Callback, Trainer
 from explorer.records import ByClass, Point, Step
+from explorer.spec.registry import is_registered_name
 from explorer.spec.settings import RunSpec
-from explorer.tasks import Task
+from explorer.tasks import Stopwatch, Task, inside
 
 DIVERGED = "diverged"
 CHECKS_PER_EPOCH = 16  # of a stopping rule; fixed, so that evaluating more often cannot change where a run stops
 GPU_BUFFER = 16  # steps between two reads from a graphics card
 # With the limits in `tracking`, these keep a run's snapshots under 100 kB.
 MAX_SNAPSHOTS, MAX_MAPS = 128, 32
-
-
-def spread_through_epochs(schedule: Sequence[int], per_epoch: int) -> set[int]:
-    """Return steps that are spread evenly through each epoch, with its last step among them."""
-    return {
-        end - size + math.ceil(size * (index + 1) / per_epoch)
-        for size, end in zip(schedule, accumulate(schedule), strict=True)
-        for index in range(per_epoch)
-    }
 
 
 def thin_out(steps: set[int], limit: int) -> set[int]:
@@ -43,18 +34,24 @@ def thin_out(steps: set[int], limit: int) -> set[int]:
 
 
 class PeriodicCallback(Callback):
-    """A callback that looks at the model after some of the steps. The step log is up to date at those."""
+    """A callback that looks at the model several times in each epoch. The step log is up to date when it does."""
 
-    steps: set[int]
+    per_epoch: int
+
+    def is_due(self, trainer: Trainer) -> bool:
+        return trainer.passed_a_mark(self.per_epoch)
 
 
 class StepLog(Callback):
     """Clips the gradient, records each step's loss, gradient norm and drift, and stops a run that diverges."""
 
-    def __init__(self, run_id: str, displacement: Displacement, clip_norm: float | None, read_at: Collection[int]):
-        self.run_id, self.displacement, self.clip_norm, self.read_at = run_id, displacement, clip_norm, read_at
+    def __init__(
+        self, run_id: str, displacement: Displacement, clip_norm: float | None, readers: Sequence[PeriodicCallback]
+    ) -> None:
+        self.run_id, self.displacement, self.clip_norm, self.readers = run_id, displacement, clip_norm, readers
         self.steps: list[Step] = []  # those that have been read back, up to the first that is not finite
         self._unread: list[Tensor] = []
+        self._grad_norm: Tensor | None = None  # None in a step that is not the optimizer's
 
     def before_update(self, trainer: Trainer) -> None:
         self._grad_norm = total_norm([each.grad for each in trainer.parameters if each.grad is not None])
@@ -62,16 +59,22 @@ class StepLog(Callback):
             nn.utils.clip_grads_with_norm_(trainer.parameters, self.clip_norm, self._grad_norm)
 
     def after_step(self, trainer: Trainer) -> Iterator[Step]:
-        self._unread.append(torch.stack([trainer.batch_loss, self._grad_norm, self.displacement.drift(trainer.model)]))
+        drift = self.displacement.drift(trainer.model)
+        grad_norm, self._grad_norm = torch.zeros_like(drift) if self._grad_norm is None else self._grad_norm, None
+        self._unread.append(torch.stack([trainer.batch_loss, grad_norm, drift]))
         # Reading from a card makes the host wait for it, so that is done for several steps at once.
-        if trainer.model.device.type == "cpu" or trainer.step % GPU_BUFFER == 0 or trainer.step in self.read_at:
-            rows, self._unread = torch.stack(self._unread).tolist(), []
-            for row in rows:
-                if not all(map(math.isfinite, row)):
-                    trainer.stopped_by = DIVERGED
-                    return
-                self.steps.append(Step(self.run_id, len(self.steps) + 1, *row))
-                yield self.steps[-1]
+        is_needed = any(reader.is_due(trainer) for reader in self.readers)
+        if trainer.model.device.type == "cpu" or trainer.step % GPU_BUFFER == 0 or is_needed:
+            yield from self.at_end(trainer)
+
+    def at_end(self, trainer: Trainer) -> Iterator[Step]:
+        rows, self._unread = torch.stack(self._unread).tolist() if self._unread else [], []
+        for row in rows:
+            if not all(map(math.isfinite, row)):
+                trainer.stopped_by = DIVERGED
+                return
+            self.steps.append(Step(self.run_id, len(self.steps) + 1, *row))
+            yield self.steps[-1]
 
 
 class StoppingRules(PeriodicCallback):
@@ -80,10 +83,10 @@ class StoppingRules(PeriodicCallback):
     def __init__(self, setup: Setup, spec: RunSpec) -> None:
         self.setup, self.spec = setup, spec
         has_rule = spec.stop_forget is not None or spec.stop_retain is not None
-        self.steps = spread_through_epochs(setup.schedule(spec), CHECKS_PER_EPOCH) if has_rule else set()
+        self.per_epoch = CHECKS_PER_EPOCH if has_rule else 0
 
     def after_step(self, trainer: Trainer) -> Task[None]:
-        if trainer.step not in self.steps or trainer.stopped_by:
+        if not self.is_due(trainer) or trainer.stopped_by:
             return
         train = yield from self.setup.evaluator.on_train(trainer.model, self.setup.splits.live_train)
         if self.spec.stop_retain is not None and train.retain.accuracy < self.spec.stop_retain:
@@ -96,41 +99,64 @@ class LiveEvaluation(PeriodicCallback):
     """Yields a run's trajectory, and snapshots of its tracked samples. It changes no result."""
 
     def __init__(self, setup: Setup, spec: RunSpec, tracker: SampleTracker) -> None:
-        self.setup, self.run_id, self.tracker, self.schedule = setup, setup.run_id(spec), tracker, setup.schedule(spec)
-        self.steps = spread_through_epochs(self.schedule, spec.eval_points)
-        self.snapshot_steps = thin_out(self.steps, MAX_SNAPSHOTS)
-        self.map_steps = thin_out(self.snapshot_steps, MAX_MAPS)
-        self._last_step = sum(self.schedule)
+        self.setup, self.run_id, self.tracker, self.per_epoch = setup, setup.run_id(spec), tracker, spec.eval_points
+        # Evaluations count from 1. A user's method does not say how many there will be, so its snapshots thin out.
+        if is_registered_name(spec.method):
+            self._with_snapshot = self._with_map = {int(1.25**power) + power for power in range(MAX_MAPS - 1)}
+        else:
+            self._with_snapshot = thin_out(set(range(1, setup.evaluation_count(spec) + 1)), MAX_SNAPSHOTS)
+            self._with_map = thin_out(self._with_snapshot, MAX_MAPS)
+        self._count = 0
+        self._point_at = self._map_at = 0  # the latest steps that have them
         self._background = BackgroundTasks()
+        self.stopwatch = Stopwatch()
 
     def start(self) -> Task[None]:
         """Yield the records of step 0."""
-        yield from self._points(self.setup.original.model, 0, (yield from self.setup.original.live_predictions()))
+        original = self.setup.original
+        yield from self._points(original.model, 0, 0.0, (yield from original.live_predictions()))
         yield self.tracker.first_snapshot._replace(run=self.run_id)
 
-    def after_step(self, trainer: Trainer) -> Iterable[object]:
-        stopped = trainer.stopped_by is not None
-        if trainer.stopped_by != DIVERGED and (trainer.step in self.steps or stopped):
-            yield from self._background.submit(partial(self._evaluate, trainer.step, stopped), trainer.model)
-        yield from self._background.collect(wait=stopped or trainer.step == self._last_step)
+    def after_step(self, trainer: Trainer) -> Task[None]:
+        return inside(self.stopwatch.running, self._look(trainer, is_last=False))
 
-    def _evaluate(self, step: int, stopped: bool, model: ModelAdapter) -> Task[None]:
+    def at_end(self, trainer: Trainer) -> Task[None]:
+        return inside(self.stopwatch.running, self._look(trainer, is_last=True))
+
+    def _look(self, trainer: Trainer, is_last: bool) -> Task[None]:
+        """Evaluate if that is due. The last step always gets a point, a snapshot and a map."""
+        is_due = self._map_at != trainer.step if is_last else self.is_due(trainer) and not trainer.stopped_by
+        if is_due and trainer.stopped_by != DIVERGED:
+            self._count += 1
+            with_map = is_last or self._count in self._with_map
+            evaluate = partial(
+                self._evaluate,
+                trainer.step,
+                float(trainer.epochs_done),
+                self._point_at != trainer.step,
+                is_last or self._count in self._with_snapshot,
+                with_map,
+            )
+            self._point_at, self._map_at = trainer.step, trainer.step if with_map else self._map_at
+            yield from self._background.submit(evaluate, trainer.model)
+        yield from self._background.collect(wait=is_last)
+
+    def _evaluate(
+        self, step: int, epoch: float, with_point: bool, with_snapshot: bool, with_map: bool, model: ModelAdapter
+    ) -> Task[None]:
         live = yield from self.setup.evaluator.live(model)
         if not live.finite:
             return
-        yield from self._points(model, step, live)
-        if step in self.snapshot_steps or stopped:
+        if with_point:
+            yield from self._points(model, step, epoch, live)
+        if with_snapshot:
             tracked = yield from self.tracker.predict(model)
-            yield self.tracker.snapshot(self.run_id, step, tracked, live, with_map=step in self.map_steps or stopped)
+            yield self.tracker.snapshot(self.run_id, step, tracked, live, with_map=with_map)
 
-    def _epochs_done(self, step: int) -> float:
-        epoch = int(np.searchsorted(np.cumsum(self.schedule), step))
-        size, steps_within = self.schedule[epoch], step - sum(self.schedule[:epoch])
-        return (epoch * size + steps_within) / size
-
-    def _points(self, model: ModelAdapter, step: int, live: SplitPredictions) -> Iterator[Point | ByClass]:
+    def _points(
+        self, model: ModelAdapter, step: int, epoch: float, live: SplitPredictions
+    ) -> Iterator[Point | ByClass]:
         forget, retain, sketch = live.forget, live.retain, self.setup.original.displacement.sketch(model)
-        epoch = self._epochs_done(step)
         yield Point(self.run_id, step, epoch, forget.accuracy, retain.accuracy, forget.loss, retain.loss, sketch)
         if len(self.setup.splits.forget_set.classes) > 1:
             for label in np.unique(forget.labels).tolist():

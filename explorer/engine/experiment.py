@@ -7,7 +7,6 @@ from itertools import groupby, islice
 from typing import Protocol
 
 import numpy as np
-import pandas as pd
 
 from explorer.engine import proxies
 from explorer.engine.audit.batchnorm_ablation import ablate_run
@@ -172,11 +171,14 @@ def _run_given_orders(setup: Setup, settings: Comparison, scores: np.ndarray, re
     ablation_cost = 2 * len(setup.splits.test) if setup.memory.updates_statistics(settings) else 0
     latest: list[FinishedRun] = []
     if missing:
-        cost = len(missing) * run_cost(setup, settings) + max(0, len(missing) - len(settings.order)) * ablation_cost
+        cost = (
+            len(missing) * run_cost(setup, settings)
+            + max(0, len(missing) - len(settings.orders_to_run)) * ablation_cost
+        )
         latest = yield from with_progress(_unlearn(setup, missing, scores, results), "ascend", cost)
 
     ablations = _complete_ablations(setup, latest, run_ids, results)
-    yield from with_progress(ablations, "ablate", len(settings.order) * ablation_cost)
+    yield from with_progress(ablations, "ablate", len(settings.orders_to_run) * ablation_cost)
 
 
 def _starts(setup: Setup, settings: Comparison, seed: int, scores: np.ndarray, results: Results) -> Task[list[Start]]:
@@ -198,10 +200,12 @@ def _starts(setup: Setup, settings: Comparison, seed: int, scores: np.ndarray, r
 
 def _correlations(setup: Setup, spec: RunSpec, found: FoundOrder, results: Results) -> Task[dict[str, float | None]]:
     """Return the rank correlation of an order with each proxy. It is None where all scores tie."""
+    from scipy.stats import spearmanr  # it would slow every worker's start
+
     built_in, correlations = replace(setup, plugins=Plugins()), {}
     for proxy in catalog.PROXIES:
-        ranks = pd.Series((yield from get_scores(built_in, spec.replace(proxy=proxy, scores=None), results))).rank()
-        correlations[proxy] = float(np.corrcoef(ranks, found.places)[0, 1]) if np.ptp(ranks) else None
+        scores = yield from get_scores(built_in, spec.replace(proxy=proxy, scores=None), results)
+        correlations[proxy] = float(spearmanr(scores, found.places).statistic) if np.ptp(scores) else None
     return correlations
 
 
@@ -230,7 +234,7 @@ def _run_computed_orders(setup: Setup, settings: Comparison, scores: np.ndarray,
 
 def run_comparison(setup: Setup, settings: Comparison, results: Results) -> Task[None]:
     """Compute whatever `results` lacks of a comparison, yielding its records and its progress."""
-    setup.memory.check(settings, setup.splits.request_sizes)
+    setup.memory.check(settings, setup.data_sizes)
     scoring_cost = proxies.cost(setup, settings) + setup.evaluator.cost
     scores = yield from with_progress(_prepare(setup, settings, results), "score", scoring_cost)
 

@@ -15,7 +15,7 @@ from explorer.engine.runtime.memory import MemoryProfile, profile_memory
 from explorer.engine.splits import Splits
 from explorer.records import Provenance
 from explorer.spec.orders import Arrange
-from explorer.spec.settings import RunSpec, Settings
+from explorer.spec.settings import DataSizes, RunSpec, Settings
 
 UserScorer = Callable[[nn.Module, Tensor, Tensor], ArrayLike]
 
@@ -39,9 +39,16 @@ class Setup:
     plugins: Plugins
     run_id: Callable[[RunSpec], str] = attrgetter("id")  # a store may have to give a run another
 
-    def schedule(self, settings: Settings) -> list[int]:
-        """Return the number of steps in each epoch of a run."""
-        return settings.schedule(self.splits.request_sizes)
+    @property
+    def data_sizes(self) -> DataSizes:
+        return DataSizes(self.splits.request_sizes, len(self.splits.retain_for_training))
+
+    def epoch_steps(self, settings: Settings) -> list[int]:
+        return settings.epoch_steps(self.data_sizes)
+
+    def evaluation_count(self, settings: Settings) -> int:
+        """Return how many live evaluations follow a run's steps."""
+        return sum(min(settings.eval_points, steps) for steps in self.epoch_steps(settings))
 
     def with_splits(self, splits: Splits) -> "Setup":
         if splits is self.splits:

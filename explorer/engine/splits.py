@@ -9,7 +9,6 @@ from explorer.engine.samples import Samples
 from explorer.errors import UserError
 from explorer.records import Sizes
 from explorer.spec.forget import ForgetSet
-from explorer.spec.orders import into_batches
 from explorer.spec.recipes import SampleSizes
 
 
@@ -67,17 +66,10 @@ class Splits:
 
     def with_retain_samples_to_use(self) -> "Splits":
         """Return splits in which half of the retain set or more is not reported on. They are these, if it is."""
-        if len(self.retain_sample) <= len(self.retain) // 2:
+        if len(self.retain_sample) <= len(self.retain) // 2 or len(self.retain) < 2:
             return self
         train = replace(self.retain, ids=np.union1d(self.forget.ids, self.retain.ids))
         return make_splits(train, self.test, self.classes, self.forget_set, self.limits, self.device, True)
-
-    def retain_batches(self, batch_size: int, seed: int) -> list[Samples]:
-        """Return full, shuffled retain batches. They are the same for every order of a seed."""
-        pool = self.retain_for_training
-        size = min(batch_size, max(self.request_sizes), len(pool))
-        shuffled = np.random.RandomState([seed, 4]).permutation(len(pool))
-        return [pool[rows] for rows in into_batches(shuffled, size) if len(rows) == size]
 
 
 def make_splits(

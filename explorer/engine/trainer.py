@@ -1,7 +1,9 @@
 """The one training loop. Unlearning, fine-tuning and relearning all take their steps here."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import partial
 
 import torch
@@ -50,6 +52,10 @@ class Callback:
         """Called after each step. It may yield records and pauses, and may set `trainer.stopped_by`."""
         return ()
 
+    def at_end(self, trainer: "Trainer") -> Iterable[object]:
+        """Called by `Trainer.finish`, after the last step."""
+        return ()
+
 
 class Trainer:
     def __init__(
@@ -65,24 +71,48 @@ class Trainer:
         self.callbacks, self.micro_batch_size = callbacks, micro_batch_size
         self.parameters = model.parameters
         self.step = 0  # how many have been taken
+        self.epochs_done = self._epochs_before_step = Fraction(0)
         self.stopped_by: str | None = None
         self._one = torch.ones((), device=model.device)  # or every backward pass would fill a new one
         self.batch_loss = self._one  # the mean cross-entropy of the latest step's last term, left on the device
 
-    def fit(self, optimizer: torch.optim.Optimizer, objectives: Iterable[Objective]) -> Task[None]:
-        """Take a step on each objective, until a callback stops the training."""
+    def fit(
+        self, optimizer: torch.optim.Optimizer, objectives: Iterable[Objective], epoch_steps: int = 1
+    ) -> Task[None]:
+        """Take a step on each objective, until a callback stops the training. `epoch_steps` of them are an epoch."""
         for objective in objectives:
             self.compute_gradients(objective)
             for callback in self.callbacks:
                 callback.before_update(self)
             optimizer.step()
             optimizer.zero_grad()
-            self.step += 1
-            for callback in self.callbacks:
-                yield from callback.after_step(self)
+            yield from self._end_step(Fraction(1, epoch_steps))
             if self.stopped_by:
                 return
             yield Work(STEP_COST * sum(len(term.batch) for term in objective.terms))
+
+    def count_as_step(self, batch: Samples, share_of_epoch: Fraction) -> Task[None]:
+        """Tell the callbacks of a change to the weights that was made elsewhere. Its loss is measured on `batch`."""
+        self.model.set_mode(update_statistics=False)
+        inputs, labels = batch.tensors()
+        with torch.no_grad(), autocast(self.model.device, self.precision):
+            self.batch_loss = F.cross_entropy(self.model(inputs), labels)
+        yield from self._end_step(share_of_epoch)
+        yield Work(STEP_COST * len(batch))
+
+    def _end_step(self, share_of_epoch: Fraction) -> Task[None]:
+        self.step += 1
+        self._epochs_before_step, self.epochs_done = self.epochs_done, self.epochs_done + share_of_epoch
+        for callback in self.callbacks:
+            yield from callback.after_step(self)
+
+    def passed_a_mark(self, marks_per_epoch: int) -> bool:
+        """Return whether the latest step reached one of some marks, which divide each epoch evenly."""
+        return math.floor(self.epochs_done * marks_per_epoch) > math.floor(self._epochs_before_step * marks_per_epoch)
+
+    def finish(self) -> Task[None]:
+        for callback in self.callbacks:
+            yield from callback.at_end(self)
 
     def compute_gradients(self, objective: Objective) -> None:
         """If memory runs out, start again with smaller pieces. That is exact unless BatchNorm takes statistics."""

@@ -1,37 +1,58 @@
 """One run: a method's phases, applied to a copy of the original model, with the forget samples in one order."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from fractions import Fraction
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from explorer.engine import proxies
+from explorer.engine import proxies, user_method
+from explorer.engine.batching import Batcher, StepBatches
 from explorer.engine.callbacks import DIVERGED, LiveEvaluation, PeriodicCallback, StepLog, StoppingRules
-from explorer.engine.methods import Apply, Batch, Context, Loss, Train
+from explorer.engine.methods import Batch, Call, Context, Edit, Loss, Phase, Prepare, Train, repair_phases
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.models.teacher import Teacher
 from explorer.engine.samples import Samples
 from explorer.engine.setup import Setup
 from explorer.engine.tracking import SampleTracker
 from explorer.engine.trainer import OPTIMIZERS, STEP_COST, Objective, Term, Trainer
+from explorer.errors import UserError
 from explorer.records import Run, Visit
 from explorer.spec.orders import ORDERS
-from explorer.spec.settings import RunSpec, Settings
-from explorer.tasks import Task
+from explorer.spec.registry import is_registered_name
+from explorer.spec.settings import MAX_STEPS, RunSpec, Settings
+from explorer.tasks import Stopwatch, Task, inside
+
+LOSS_SAMPLES = 64  # of the forget set, on which the loss is measured after a step without a batch
 
 
-def _term(batch: Samples, loss: Loss, weight: float, context: Context) -> Term:
+def _term(batch: Samples, loss: Loss, weight: float, epoch: int, context: Context) -> Term:
     def summed(logits: Tensor, labels: Tensor, samples: Samples) -> Tensor:
-        return loss(logits, Batch(labels, samples, context))
+        return loss(logits, Batch(labels, samples, epoch, context))
 
-    return Term(batch, summed, weight)
+    return Term(batch.on(context.model.device), summed, weight)
 
 
-def step_objective(spec: RunSpec, terms: Sequence[Term], steps_taken: int) -> Objective:
+def _terms(step: StepBatches, epoch: int, context: Context) -> list[Term]:
+    """Return a step's terms. The retain term comes first, so that its dropout masks are the same in every order."""
+    within, size = step.within, len(step.forget) + len(step.retain)
+    sides = (
+        (step.retain, within.retain_loss, within.retain_weight),
+        (step.forget, within.forget_loss, within.forget_weight),
+    )
+    return [
+        _term(batch, loss, weight * len(batch) / size if within.over == "both" else weight, epoch, context)
+        for batch, loss, weight in sides
+        if loss and weight and len(batch)
+    ]
+
+
+def step_objective(spec: RunSpec, terms: Sequence[Term], steps_taken: int, shared_pass: bool = False) -> Objective:
     """Return what a step lowers. Its dropout masks depend on the seed and the step alone."""
     dropout_rate = spec.dropout if spec.ascent_dropout else 0
-    return Objective(terms, dropout_rate, (spec.seed, steps_taken + 1, 2), spec.shared_pass)
+    return Objective(terms, dropout_rate, (spec.seed, steps_taken + 1, 2), shared_pass)
 
 
 class Unlearning:
@@ -40,20 +61,18 @@ class Unlearning:
     ) -> None:
         self.setup, self.spec, self.scores, self.run_id = setup, spec, scores, setup.run_id(spec)
         self.model = setup.original.model.copy()
-        self.total_steps = sum(setup.schedule(spec))
         periodic = [StoppingRules(setup, spec), *callbacks]
-        read_at = {self.total_steps}.union(*(callback.steps for callback in periodic))
-        self.log = StepLog(self.run_id, setup.original.displacement, spec.clip_norm, read_at)
-        updates_statistics = setup.memory.updates_statistics(spec)
+        self.log = StepLog(self.run_id, setup.original.displacement, spec.clip_norm, periodic)
         self.trainer = Trainer(
             self.model,
             setup.evaluator.precision,
-            updates_statistics,
+            setup.memory.updates_statistics(spec),
             [self.log, *periodic],
             setup.memory.micro_batch_size,
         )
-        self._retain_batches = setup.splits.retain_batches(spec.batch_size, spec.seed) if spec.trains_on_retain else []
-        self._epoch = 0  # counted over all requests and phases
+        self.batcher = Batcher(setup.splits, spec.batch_size, spec.seed)
+        self.epoch_steps: list[int] = []  # of the epochs that have begun, over all requests and phases
+        self.reused_seconds = 0.0  # what it took to compute the things that this run found ready
         self._visited: list[list[int]] = []
 
     @property
@@ -62,71 +81,118 @@ class Unlearning:
 
     def fit(self) -> Task[None]:
         """Unlearn each request in turn. A later one starts as a run of its own would from the last one's weights."""
-        method = self.setup.plugins.methods.get(self.spec.method) or self.spec.configured_method
-        for request, positions in enumerate(self.setup.splits.requests):
-            forget, teacher = self.setup.splits.forget[positions], self.setup.original.teacher
+        splits, spec = self.setup.splits, self.spec
+        method = self.setup.plugins.methods.get(spec.method) or spec.configured_method
+        for request, positions in enumerate(splits.requests):
+            forget, teacher = splits.forget[positions], self.setup.original.teacher
             if request > 0:
                 teacher = Teacher(self.model.copy(), forget, self.setup.evaluator)
-            self._first_epoch, self._first_step = self._epoch, self.trainer.step
-            with self.model.batchnorm_momentum(self.spec.bn_momentum), ExitStack() as cleanup:
-                context = Context(self.model, teacher, forget, self.spec, cleanup)
-                for phase in method.phases(self.spec):
-                    if isinstance(phase, Apply):
-                        yield from phase.function(context) or ()
-                    else:
-                        yield from self._train(phase, positions, context)
-                    if self.trainer.stopped_by:
-                        return
+            self._positions, self._first_epoch, self._first_step = positions, len(self.epoch_steps), self.trainer.step
+            for phases in (method.phases(spec), repair_phases(spec)):
+                with self.model.batchnorm_momentum(spec.bn_momentum), ExitStack() as cleanup:
+                    context = Context(self.model, teacher, forget, splits.retain_for_training, spec, cleanup)
+                    for phase in phases:
+                        if not self.trainer.stopped_by:
+                            yield from self._carry_out(phase, context)
+            if self.trainer.stopped_by:
+                break
+        yield from self.trainer.finish()
 
-    def _train(self, phase: Train, positions: np.ndarray, context: Context) -> Task[None]:
-        optimizer = OPTIMIZERS[self.spec.optimizer](self.model.parameters, self.spec.lr * phase.lr_factor)
-        for _ in range(phase.epochs or self.spec.epochs):
-            batches = yield from self._order_epoch(positions)
-            yield from self.trainer.fit(optimizer, self._objectives(phase, batches, context))
+    def _carry_out(self, phase: Phase, context: Context) -> Task[None]:
+        if isinstance(phase, Prepare | Edit):
+            yield from phase.function(context) or ()
+            self.reused_seconds += context.teacher.pop_reused_seconds()
+        if isinstance(phase, Edit):
+            yield from self._record_epoch([[]])
+            yield from self.trainer.count_as_step(context.forget[:LOSS_SAMPLES], Fraction(1))
+        elif isinstance(phase, Call):
+            yield from self._call(phase, context)
+        elif isinstance(phase, Train):
+            yield from self._train(phase, context)
+
+    def _train(self, phase: Train, context: Context) -> Task[None]:
+        decay = {"weight_decay": phase.weight_decay, "decoupled_weight_decay": True} if phase.weight_decay else {}
+        lr = self.spec.lr if phase.lr is None else phase.lr
+        optimizer = OPTIMIZERS[self.spec.optimizer]([{"params": self.model.parameters, **decay}], lr)
+        for hook in context.after_update:
+            optimizer.register_step_post_hook(lambda *_, hook=hook: hook())
+        for index, planned in enumerate(phase.plan(self.spec.epochs)):
+            epoch, steps = len(self.epoch_steps) - self._first_epoch, list[StepBatches]()
+            if planned.uses_forget:
+                yield from self._update_scores(epoch)
+            forget_batches = self._forget_batches(epoch)
+            for within in planned.passes:
+                taken = self.trainer.step - self._first_step + len(steps)
+                steps += self.batcher.one_pass(within, forget_batches, epoch, taken)
+            yield from self._record_epoch([step.forget.ids.tolist() for step in steps])
+            schedule = phase.lr_schedule or (lambda _: 1)
+            rates = [lr * schedule(index + step / len(steps)) for step in range(len(steps))]
+            yield from self.trainer.fit(
+                optimizer, self._objectives(steps, rates, optimizer, epoch, context), len(steps)
+            )
             if self.trainer.stopped_by:
                 return
-            self._epoch += 1
 
-    def _order_epoch(self, positions: np.ndarray) -> Task[list[Samples]]:
-        """Return the next epoch's forget batches, and yield a Visit unless they are those of the epoch before."""
-        setup, spec, epoch_of_request = self.setup, self.spec, self._epoch - self._first_epoch
-        if self._epoch > 0 and (spec.rescore or epoch_of_request == 0) and proxies.is_computable(setup, spec):
+    def _objectives(
+        self,
+        steps: list[StepBatches],
+        rates: list[float],
+        optimizer: torch.optim.Optimizer,
+        epoch: int,
+        context: Context,
+    ) -> Iterator[Objective]:
+        """Yield each step's objective, having set the optimizer's learning rate for it."""
+        for step, rate in zip(steps, rates, strict=True):
+            optimizer.param_groups[0]["lr"] = rate
+            taken = self.trainer.step - self._first_step
+            yield step_objective(self.spec, _terms(step, epoch, context), taken, step.within.shared)
+
+    def _call(self, phase: Call, context: Context) -> Task[None]:
+        yield from self._update_scores(0)
+        batches = self._forget_batches, self.batcher.retain_pass
+        visited: list[list[int]] = []
+        with closing(user_method.call(phase, self.model, self.spec, *batches, self.trainer.update_statistics)) as draws:
+            for batch, is_forget, share_of_pass in draws:
+                visited.append(batch.ids.tolist() if is_forget else [])
+                yield from self.trainer.count_as_step(batch or context.forget[:LOSS_SAMPLES], share_of_pass)
+                if self.trainer.stopped_by:
+                    break
+                if self.trainer.step > MAX_STEPS:
+                    raise UserError(f"The method has drawn more batches than the limit of {MAX_STEPS:,} steps.")
+        yield from self._record_epoch(visited)
+
+    def _update_scores(self, epoch: int) -> Task[None]:
+        """Score the forget set again if that is asked for, or if a later request begins."""
+        if self.epoch_steps and (self.spec.rescore or epoch == 0) and proxies.is_computable(self.setup, self.spec):
             # These scores need not be finite: the next step then finds the divergence.
-            self.scores = (yield from proxies.score_model(setup, self.model, spec)).values
-        arrange = setup.plugins.orders.get(spec.order) or ORDERS[spec.order].arrange
-        arranged = arrange(self.scores[positions], spec.batch_size, spec.seed, epoch_of_request)
-        batches = [setup.splits.forget[positions[batch]] for batch in arranged]
-        rows = [batch.ids.tolist() for batch in batches]
-        if rows != self._visited:
-            self._visited = rows
-            yield Visit(self.run_id, self._epoch, rows)
-        return batches
+            self.scores = (yield from proxies.score_model(self.setup, self.model, self.spec)).values
 
-    def _objectives(self, phase: Train, forget_batches: list[Samples], context: Context) -> Iterator[Objective]:
-        spec = self.spec
-        for forget_batch in forget_batches:
-            taken, terms = self.trainer.step - self._first_step, []
-            if phase.retain_loss and phase.uses_retain:  # first, so that its dropout masks are the same in every order
-                retain_batch = self._retain_batches[taken % len(self._retain_batches)].on(self.model.device)
-                terms.append(_term(retain_batch, phase.retain_loss, phase.retain_weight, context))
-            if phase.forget_loss and phase.uses_forget:
-                terms.append(_term(forget_batch, phase.forget_loss, 1 - phase.retain_weight, context))
-            yield step_objective(spec, terms, taken)
+    def _forget_batches(self, epoch: int) -> list[Samples]:
+        spec, positions = self.spec, self._positions
+        arrange = self.setup.plugins.orders.get(spec.order) or ORDERS[spec.order].arrange
+        arranged = arrange(self.scores[positions], spec.batch_size, spec.seed, epoch)
+        return [self.setup.splits.forget[positions[batch]] for batch in arranged]
+
+    def _record_epoch(self, rows_by_step: list[list[int]]) -> Iterator[Visit]:
+        """Count an epoch, and yield a Visit unless its forget batches are those of the epoch before."""
+        self.epoch_steps.append(len(rows_by_step))
+        if rows_by_step != self._visited:
+            self._visited = rows_by_step
+            yield Visit(self.run_id, len(self.epoch_steps) - 1, rows_by_step)
 
 
 def training_cost(setup: Setup, settings: Settings) -> float:
     """Return the work of one run's steps, in forward passes."""
-    return STEP_COST * settings.batches_per_forget_batch * len(setup.splits.forget)
+    return STEP_COST * settings.samples_stepped_on(setup.data_sizes)
 
 
 def run_cost(setup: Setup, settings: Settings) -> float:
     """Return the work of `run_and_evaluate`, in forward passes."""
-    evaluations = sum(min(settings.eval_points, steps) for steps in setup.schedule(settings))
     live = len(setup.splits.live_test) + min(len(setup.splits.forget), setup.splits.limits.followed)
-    return training_cost(setup, settings) + evaluations * live + setup.evaluator.cost
+    return training_cost(setup, settings) + setup.evaluation_count(settings) * live + setup.evaluator.cost
 
 
-def _new_run(setup: Setup, spec: RunSpec) -> Task[Run]:
+def new_run(setup: Setup, spec: RunSpec) -> Task[Run]:
     splits, original = setup.splits, (yield from setup.original.evaluate()).evaluation
     # Forgotten samples should end at the accuracy of unseen images of their classes.
     unseen = [accuracy for label in splits.forget.labels if (accuracy := original.per_class[label]) is not None]
@@ -147,15 +213,21 @@ def run_and_evaluate(
     setup: Setup, spec: RunSpec, scores: np.ndarray, tracker: SampleTracker
 ) -> Task[tuple[Run, ModelAdapter]]:
     """Carry out a run, yielding its records as they arise. The finished Run is returned, not yielded."""
-    run = yield from _new_run(setup, spec)
+    run = yield from new_run(setup, spec)
     yield run
     yield tracker.tracked_samples(run.id)
     live = LiveEvaluation(setup, spec, tracker)
     unlearning = Unlearning(setup, spec, scores, [live])
     yield from live.start()
-    yield from unlearning.fit()
+    stopwatch = Stopwatch()
+    yield from inside(stopwatch.running, unlearning.fit())
 
-    outcome: dict[str, object] = {"status": "diverged", "steps": len(unlearning.log.steps)}
+    outcome: dict[str, object] = {
+        "status": "diverged",
+        "steps": len(unlearning.log.steps),
+        "unlearning_seconds": stopwatch.seconds - live.stopwatch.seconds + unlearning.reused_seconds,
+        "measured_epoch_steps": unlearning.epoch_steps if is_registered_name(spec.method) else None,
+    }
     if not unlearning.diverged:
         train, test = yield from setup.evaluator.predict_all(unlearning.model)
         if train.finite and test.finite:

@@ -25,18 +25,22 @@ TRAINING_COST = 3.3  # of an image, in forward passes
 def _plan(request: Request, runs: int, searches: int, untrained: int, download: bool) -> dict[str, float]:
     settings, recipe = request.settings, request.settings.training
     train, test = datasets.describe(settings.dataset, settings.revision).counts(recipe)
-    requests, caps = settings.forget_set.sizes(train), sample_sizes(settings.model)
-    forget = sum(requests)
+    sizes, caps = settings.data_sizes(train), sample_sizes(settings.model)
+    forget = sum(sizes.requests)
     image, step = astuple(speeds.costs(settings, model_profiles.lookup(settings)))
 
     evaluation = image * (forget + min(caps.retain_train, sum(train) - forget) + sum(test))
-    steps = sum(math.ceil(size / settings.batch_size) for size in requests)
-    ascent = settings.batches_per_forget_batch * (forget * TRAINING_COST * image + steps * step)
-    looks = sum(min(settings.eval_points, steps) for steps in settings.schedule(requests))
+    stepped_on = settings.samples_stepped_on(sizes)
+    ascent = stepped_on * TRAINING_COST * image + math.ceil(stepped_on / settings.batch_size) * step
+    looks = sum(min(settings.eval_points, steps) for steps in settings.epoch_steps(sizes))
     followed = min(forget, request.followed or caps.followed)
     live = looks * image * (min(caps.live_forget + caps.live_retain, sum(test)) + followed)
-    ablation = 2 * image * sum(test) if settings.batchnorm == "update" and settings.lr else 0
-    last_seed = min(max(runs, 1), len(settings.order))  # whose ablation comes after the result
+    ablation = (
+        2 * image * sum(test)
+        if settings.batchnorm == "update" and (settings.lr or settings.changes_at_rate_zero)
+        else 0
+    )
+    last_seed = min(max(runs, 1), len(settings.orders_to_run))  # whose ablation comes after the result
     running = runs * (ascent + live + evaluation) + max(0, runs - last_seed) * ablation
     scoring = forget * image * (4 if settings.proxy == "grad-norm" else 1)
     searching = searches * USUAL_TRIALS * (ascent + forget * image)
@@ -70,7 +74,9 @@ def plans(requests: Sequence[Request]) -> list[dict[str, float]]:
     result: list[dict[str, float]] = []
     for request, known in zip(requests, answered, strict=True):
         settings, runs = request.settings, set(known) - have
-        unknown = len(settings.order) * len(settings.seeds) - len(known)  # runs whose rate or weights are still unknown
+        unknown = len(settings.orders_to_run) * len(settings.seeds) - len(
+            known
+        )  # runs whose rate or weights are still unknown
         report = local.report(audit_id(known[0])) if request.kind == "audit" and known else None
         audit = report.body if report and report.body.get("base") == base_digests.current(settings.base) else {}
         audited = "cka" in audit and request.retrained in (None, audit.get("retrained_weights"))

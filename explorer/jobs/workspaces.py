@@ -89,7 +89,7 @@ def _load(settings: Settings, device: torch.device) -> Task[tuple[bases.Material
     if settings.batchnorm == "update" and not weights.base_path(settings.base.id).exists():
         # An untrained model shows as well as a trained one whether the batches can be run.
         memory = profile_memory(zoo.build(materials.blueprint).to(device), materials.train[:2].on(device))
-        memory.check(settings, settings.forget_set.sizes(materials.info.counts(settings.training)[0]))
+        memory.check(settings, settings.data_sizes(materials.info.counts(settings.training)[0]))
     base = yield from bases.load_or_train(settings.base, materials)
     base_digests.record(settings.base, base.digest)
     return materials.with_preprocessing(base.preprocessing), base

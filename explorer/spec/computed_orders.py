@@ -22,6 +22,7 @@ def with_implied_settings(given: Mapping[str, Any], forget_set: ForgetSet) -> di
 def check(settings: Comparison, request_count: int, steps_per_epoch: int) -> None:
     faults = {
         "it is derived for gradient ascent alone. Choose that method": settings.method != catalog.ASCENT,
+        "it cannot follow the repair's steps. Set its epochs to 0": settings.repair_epochs,
         "it is derived for the steps of SGD. Choose SGD, with or without momentum": settings.optimizer not in MOMENTUM,
         "updating statistics make one sample's gradient depend on the rest of its batch. Freeze BatchNorm": (
             settings.batchnorm == "update"

@@ -4,29 +4,30 @@ A setting is one field. Its option, sweep key, link, picker, column and API argu
 description as their help. A new field's default must mean what runs did before it: see `identity`.
 """
 
-import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
-from explorer.engine.methods import Apply, Method, Train
+from explorer.engine.methods import STEP_MATCHED, Epoch, Method, method_class, repair_phases
 from explorer.errors import UserError, unknown
-from explorer.spec import catalog, method_parameters, user_models
+from explorer.spec import catalog, method_parameters, user_sources
 from explorer.spec.forget import PATTERN, ForgetSet
 from explorer.spec.identity import ENGINE_VERSION, digest
 from explorer.spec.orders import ORDERS, PAPER, RANDOM
-from explorer.spec.recipes import Recipe, recipe_for
-from explorer.spec.registry import NOTEBOOK
+from explorer.spec.recipes import Recipe, recipe_for, sample_sizes
+from explorer.spec.registry import NOTEBOOK, is_registered_name
 
 MAX_EPOCHS = 200
 MAX_STEPS = 200_000
 MAX_SEEDS = 100
 MAX_BASES = 20
 MAX_ORDER_ROUNDS = 200
+OTHER_FORMS = {"model": ("timm:NAME", "FILE.py:NAME", "MODULE:NAME"), "method": ("FILE.py:NAME",)}
+_REGISTERING = {"model": "model add", "method": "run --method"}  # the command that keeps a user's code
 PER_CHANNEL = ("mean", "std")
 AUTO = "auto"  # as a rate: the one at which Random ends with the forget set's usual target
 
@@ -50,11 +51,13 @@ def _on_offer(value: str, info: ValidationInfo) -> str:
         return value
     if field in ("model", "method", "order") and re.fullmatch(NOTEBOOK + r"[\w-]{1,80}", value):
         return value
-    if field == "model" and user_models.is_registered_name(value):
+    if field in _REGISTERING and is_registered_name(value):
         return value
-    if field == "model" and user_models.names_code(value):
-        raise UserError("A page or a link never loads code. Register a model in a terminal first, with: model add")
-    raise unknown(field, value, [*catalog.CHOICES[field], *(["timm:NAME", "FILE.py:NAME"] if field == "model" else [])])
+    if field in _REGISTERING and user_sources.names_code(value):
+        raise UserError(
+            f"A page or a link never loads code. Register a {field} in a terminal first, with: {_REGISTERING[field]}"
+        )
+    raise unknown(field, value, [*catalog.CHOICES[field], *OTHER_FORMS.get(field, ())])
 
 
 def channels(text: str | None) -> tuple[float, ...]:
@@ -79,7 +82,13 @@ Digest = Annotated[str, Field(pattern=r"^[0-9a-z]{1,64}$")]
 Percent = Annotated[float, Field(ge=0, le=100)]
 Forget = Annotated[str, Field(pattern=PATTERN)]
 _BASE = ("dataset", "model", "recipe")
-_RATE_FOLLOWS = (*_BASE, "optimizer", "batchnorm", "method", "forget")
+_METHOD = ("method", "schedule")
+_RATE_FOLLOWS = (*_BASE, *_METHOD, "optimizer", "batchnorm", "forget")
+
+
+class DataSizes(NamedTuple):
+    requests: Sequence[int]  # the forget samples of each
+    retain: int  # the retain samples that a method may train on
 
 
 class Frozen(BaseModel):
@@ -148,7 +157,7 @@ class Settings(Origin):
     scores: Annotated[
         Digest | None, Traits(scored_only=True, follows=(*_BASE, "forget_class", "forget"), file=True)
     ] = Field(default=None, description="Your own ordering: a CSV file of sample and score.")
-    batch_size: Annotated[int, Traits(distance=1, budget=True, follows=("dataset",))] = Field(
+    batch_size: Annotated[int, Traits(distance=1, budget=True, follows=("dataset", *_METHOD))] = Field(
         ge=1, le=1_000_000, description="Forget samples in each ascent step."
     )
     lr: Annotated[float, Traits("Learning rate", 1, budget=True, follows=_RATE_FOLLOWS)] = Field(
@@ -157,10 +166,10 @@ class Settings(Origin):
         description="The size of an ascent step; at 0 no weight changes. auto, the default outside the paper's "
         "experiment: where Random forgets half.",
     )
-    epochs: Annotated[int, Traits(distance=1, budget=True, follows=("dataset",))] = Field(
+    epochs: Annotated[int, Traits(distance=1, budget=True, follows=("dataset", *_METHOD))] = Field(
         ge=1, le=MAX_EPOCHS, description="Passes over the forget set."
     )
-    optimizer: Annotated[Offered, Traits(distance=30, budget=True)] = Field(
+    optimizer: Annotated[Offered, Traits(distance=30, budget=True, follows=_METHOD)] = Field(
         default="sgd-momentum", description="How a gradient becomes a step."
     )
     batchnorm: Annotated[Offered, Traits("BatchNorm", 30, follows=("model",))] = Field(
@@ -175,14 +184,15 @@ class Settings(Origin):
     passes: Annotated[int, Traits(scored_only=True)] = Field(
         default=30, ge=1, le=1000, description="Dropout passes behind each MC-dropout score."
     )
-    ascent_dropout: Annotated[bool, Traits("Dropout during ascent", follows=("method",))] = Field(
+    ascent_dropout: Annotated[bool, Traits("Dropout during ascent", follows=_METHOD)] = Field(
         default=True,
-        description="Keep dropout on during ascent. By default it is off for SCRUB and for your own weights.",
+        description="Keep dropout on during ascent. By default it is off for published methods, for SCRUB "
+        "and for your own weights.",
     )
     precision: Annotated[Offered, Traits(distance=0)] = Field(
         default="float32", description="The arithmetic of the passes. Weights stay float32."
     )
-    eval_points: Annotated[int, Traits("Evaluations an epoch", 0, follows=_BASE)] = Field(
+    eval_points: Annotated[int, Traits("Evaluations an epoch", 0, follows=(*_BASE, *_METHOD))] = Field(
         ge=1, le=200, description="Evaluations in each epoch. They never change the result."
     )
     stop_forget: Annotated[Percent | None, Traits("Forget target", budget=True, percent=True)] = Field(
@@ -197,9 +207,12 @@ class Settings(Origin):
     clip_norm: Annotated[float | None, Traits("Gradient clipping", budget=True)] = Field(
         default=None, gt=0, description="Shorten each batch's gradient to at most this length."
     )
-    method: Annotated[Offered, Traits(distance=100)] = Field(default=catalog.ASCENT, description="What a step lowers.")
-    retain_weight: float = Field(
-        default=0.5, ge=0, le=1, description="The retain batch's share of the loss, in a method that has both."
+    method: Annotated[Offered, Traits(distance=100)] = Field(default=catalog.ASCENT, description="How to unlearn.")
+    schedule: Annotated[Offered, Traits(distance=50, follows=("method",))] = Field(
+        default=STEP_MATCHED, description="How a method goes through the data. By default, as it was published."
+    )
+    retain_weight: Annotated[float, Traits(follows=_METHOD)] = Field(
+        default=0.5, ge=0, le=1, description="The retain batch's share of the loss, in NegGrad+ or when step-matched."
     )
     shared_pass: Annotated[bool, Traits("Forget and retain in one pass")] = Field(
         default=True, description="While BatchNorm updates: take its statistics of both batches together, not in turn."
@@ -207,18 +220,29 @@ class Settings(Origin):
     forget: Annotated[Forget | None, Traits("Forget set", 10, follows=("dataset",))] = Field(
         default=None, description="What to forget: cat, cat+dog, cat then dog, 10%, cat:20% or @ids.csv."
     )
-
-    param: Annotated[str | None, Traits("Method's parameters", follows=("method",))] = Field(
+    param: Annotated[str | None, Traits("Method's parameters", follows=_METHOD)] = Field(
         default=None, description="A parameter of the method's own, as NAME=VALUE. It may be given several times."
+    )
+    repair_epochs: Annotated[int, Traits(distance=30, budget=True)] = Field(
+        default=0, ge=0, le=MAX_EPOCHS, description="Epochs of descent on the retain set, after the method."
+    )
+    repair_lr: Annotated[float, Traits("Repair's learning rate", follows=(*_BASE, "optimizer", "repair_epochs"))] = (
+        Field(
+            default=0.0,
+            ge=0,
+            le=1e30,
+            description="Their learning rate. If it is not given, it follows from the recipe's.",
+        )
     )
 
     @field_validator("param", mode="before")
     @classmethod
     def _parameters_of_the_method(cls, given: object, info: ValidationInfo) -> str | None:
-        valid_method = "method" in info.data
-        return method_parameters.normalize(info.data["method"], given) if given is not None and valid_method else None
+        if given is None or not {"method", "schedule"} <= info.data.keys():
+            return None
+        return method_parameters.normalize(method_class(info.data["method"], info.data["schedule"]), given)
 
-    @field_validator("lr", "dropout", "retain_weight")
+    @field_validator("lr", "dropout", "retain_weight", "repair_lr")
     @classmethod
     def _no_negative_zero(cls, value: float) -> float:
         return abs(value)
@@ -228,18 +252,36 @@ class Settings(Origin):
         return ForgetSet.parse(self.forget, self.forget_class)
 
     @property
-    def configured_method(self) -> Method:
-        return catalog.METHODS[self.method].model_validate(method_parameters.split(self.param))
+    def parameters(self) -> dict[str, str]:
+        return method_parameters.split(self.param)
 
     @property
-    def epoch_phases(self) -> list[Train]:
-        """The phase that each epoch of one request belongs to."""
-        training = [phase for phase in self.configured_method.phases(self) if isinstance(phase, Train)]
-        return [phase for phase in training for _ in range(phase.epochs or self.epochs)]
+    def method_class(self) -> type[Method]:
+        return method_class(self.method, self.schedule)
+
+    @property
+    def configured_method(self) -> Method:
+        return self.method_class.model_validate(self.parameters)
+
+    @property
+    def method_name(self) -> str:
+        """The method as `catalog.label` takes it, marked if it is a step-matched variant."""
+        return catalog.method_name(self.method, self.schedule)
+
+    @property
+    def user_code(self) -> list[str]:
+        """The names of the model and the method, where they are a user's own source."""
+        return [name for name in (self.model, self.method) if is_registered_name(name)]
+
+    @property
+    def plan(self) -> list[Epoch]:
+        """The epochs of one request: the method's, and then those of any repair."""
+        phases = [*self.configured_method.phases(self), *repair_phases(self)]
+        return [epoch for phase in phases for epoch in phase.plan(self.epochs)]
 
     @property
     def trains_on_retain(self) -> bool:
-        return any(phase.uses_retain for phase in self.epoch_phases)
+        return any(epoch.uses_retain for epoch in self.plan)
 
     @property
     def uses_retain_samples(self) -> bool:
@@ -248,17 +290,17 @@ class Settings(Origin):
 
     @property
     def trains_on_forget(self) -> bool:
-        return any(phase.uses_forget for phase in self.epoch_phases)
+        return any(epoch.uses_forget for epoch in self.plan)
 
     @property
-    def may_edit_weights(self) -> bool:
-        """Whether the method changes the model other than by steps."""
-        return any(isinstance(phase, Apply) and phase.changes_model for phase in self.configured_method.phases(self))
+    def ignores_order(self) -> bool:
+        """Whether no order can change the method. Step-matched fine-tuning, the control, is run in each."""
+        return self.schedule != STEP_MATCHED and not self.trains_on_forget
 
     @property
-    def batches_per_forget_batch(self) -> int:
-        """How many batches a run steps on, over all epochs, for each batch of the forget set."""
-        return sum(phase.batch_count for phase in self.epoch_phases)
+    def changes_at_rate_zero(self) -> bool:
+        """Whether the weights change by other means than steps at the run's learning rate."""
+        return self.repair_lr > 0 or not all(epoch.passes for epoch in self.plan)
 
     @property
     def base(self) -> BaseSpec:
@@ -273,12 +315,17 @@ class Settings(Origin):
     def shared(self) -> dict[str, Any]:
         return self.model_dump(include=set(Settings.model_fields))
 
-    def schedule(self, request_sizes: Sequence[int]) -> list[int]:
+    def epoch_steps(self, sizes: DataSizes) -> list[int]:
         """Return the steps of each epoch. Every request gets all the epochs."""
-        return [math.ceil(size / self.batch_size) for size in request_sizes for _ in self.epoch_phases]
+        return [epoch.steps(self.batch_size, size, sizes.retain) for size in sizes.requests for epoch in self.plan]
 
-    def steps(self, request_sizes: Sequence[int]) -> int:
-        return sum(self.schedule(request_sizes))
+    def samples_stepped_on(self, sizes: DataSizes) -> int:
+        return sum(epoch.samples(size, sizes.retain) for size in sizes.requests for epoch in self.plan)
+
+    def data_sizes(self, class_sizes: Sequence[int], forget_set: ForgetSet | None = None) -> DataSizes:
+        requests = (forget_set or self.forget_set).sizes(class_sizes)
+        retain = sum(class_sizes) - sum(requests)
+        return DataSizes(requests, retain - min(sample_sizes(self.model).retain_train, retain // 2))
 
     def for_export(self, classes: Sequence[str]) -> dict[str, Any]:
         """Return the settings as results give them: the forget set by name, and a class only if it is one."""
@@ -287,6 +334,9 @@ class Settings(Origin):
             "forget_class": None if self.forget else self.forget_class,
         }
         named["param"] = self.configured_method.model_dump() or None
+        if is_registered_name(self.method):
+            values = {name: method_parameters.literal(text) for name, text in self.parameters.items()}
+            named |= {"param": values or None, "schedule": None}
         return self.model_dump() | named | {name: list(channels(getattr(self, name))) or None for name in PER_CHANNEL}
 
     def replace(self, **changes: Any) -> Self:
@@ -306,7 +356,7 @@ class RunSpec(Settings):
     def seeded(self) -> bool:
         """Whether another seed can give another run: by its order, dropout, retain batches or wrong labels."""
         masked = self.ascent_dropout and self.dropout > 0
-        return ORDERS[self.order].seeded or masked or self.trains_on_retain or catalog.METHODS[self.method].seeded
+        return ORDERS[self.order].seeded or masked or self.trains_on_retain or self.method_class.seeded
 
     def comparison(self) -> "Comparison":
         """Return the comparison that consists of this run alone."""
@@ -348,6 +398,13 @@ class Comparison(Settings):
         ]
 
     @property
+    def orders_to_run(self) -> tuple[str, ...]:
+        """The orders that were asked for, or one of them if no order can change the method."""
+        if not self.ignores_order:
+            return self.order
+        return (RANDOM,) if RANDOM in self.order else self.order[:1]
+
+    @property
     def computed_orders(self) -> list[str]:
         return [order for order in self.order if ORDERS[order].computed]
 
@@ -363,13 +420,15 @@ class Comparison(Settings):
         idle = [] if ORDERS[order].scored else [*SCORED_ONLY]
         if self.proxy != "mc-dropout":
             idle.append("passes")
-        if len(self.epoch_phases) == 1:
+        plan = self.plan
+        if len(plan) - self.repair_epochs == 1:
             idle.append("rescore")
         if self.batchnorm == "frozen":
             idle.append("bn_momentum")
-        if self.batchnorm == "frozen" or all(phase.batch_count == 1 for phase in self.epoch_phases):
+        has_two_batches = any(each.batch_count == 2 for epoch in plan for each in epoch.passes)
+        if self.batchnorm == "frozen" or self.schedule != STEP_MATCHED or not has_two_batches:
             idle.append("shared_pass")
-        if not catalog.METHODS[self.method].uses_retain_weight:
+        if not self.method_class.uses_retain_weight:
             idle.append("retain_weight")
         shared = {name: value for name, value in self.shared().items() if name not in idle}
         return {"proxy": None, "found_order": self.found_order if ORDERS[order].computed else None} | shared
@@ -379,9 +438,8 @@ class Comparison(Settings):
 
         Where the rate is searched for, `lr` is a first guess.
         """
-        return [
-            RunSpec(**self._shared_with(order), order=order, seed=seed) for seed in self.seeds for order in self.order
-        ]
+        shared = {order: self._shared_with(order) for order in self.orders_to_run}
+        return [RunSpec(**shared[order], order=order, seed=seed) for seed in self.seeds for order in shared]
 
     def searches(self) -> list["RateSearch"]:
         """Return the search for each of `runs`, in their order, or none if the rate is given."""

@@ -3,14 +3,14 @@
 Runs, searches and scores belong to the digest of their weights, so nothing measured on one set is served for another.
 """
 
-from explorer.spec import user_models
+from explorer.spec.registry import is_registered_name
 from explorer.spec.settings import BaseSpec
 from explorer.store import database, weights
 
 
 def _needs_loading(spec: BaseSpec) -> bool:
     """Return whether the digest is known only once a worker has loaded the model, and seen how to feed it."""
-    return spec.weights is not None or user_models.is_registered_name(spec.model)
+    return spec.weights is not None or is_registered_name(spec.model)
 
 
 def _stored_tensors(spec: BaseSpec) -> str | None:

@@ -36,7 +36,8 @@ def test_consumption_and_shares_follow_the_batches():
     spec = request(order="high-low", batch_size=2, epochs=2, bn_momentum=0.5).run
 
     def after(steps):
-        return Run.model_construct(id="run", spec=spec, steps=steps, sizes=Sizes.model_construct(forget_train=5))
+        sizes = Sizes.model_construct(forget_train=5, retain_train=9, retain_train_total=9)
+        return Run.model_construct(id="run", spec=spec, steps=steps, sizes=sizes)
 
     assert [scores.consumed(after(n), scored, []).sum() for n in range(7)] == [0, 2, 4, 5, 2, 4, 5]
     assert scores.consumed(after(1), scored, []).tolist() == [True, False, True, False, False]

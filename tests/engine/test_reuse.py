@@ -103,4 +103,4 @@ def test_a_run_is_done_before_its_ablation_and_an_ablation_cut_short_is_made_up(
     assert whole.weights_only and whole.model_copy(update={"weights_only": None, "statistics_only": None}) == early
     assert local.finished(ids([whole])) and not estimate.total_seconds([asked])
     local.delete([whole.id])
-    assert perform(asked)[0].model_copy(update={"seconds": early.seconds}) == whole
+    assert perform(asked)[0].model_copy(update=early.model_dump(include={"seconds", "unlearning_seconds"})) == whole

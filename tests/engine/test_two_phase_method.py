@@ -31,12 +31,12 @@ def test_the_file_alone_puts_the_method_and_its_parameter_in_the_options_and_loa
     shutil.copy(FILE, tmp_path / "explorer/engine/methods")
     program = "import sys; sys.modules['torch'] = None; from explorer.cli import main; main()"
     printed = subprocess.check_output([sys.executable, "-c", program, "run", "--help"], cwd=tmp_path, text=True)
-    assert "finetune,impair-repair" in "".join(printed.split()) and "repair_epochs" in printed
+    assert "bad-teacher,impair-repair" in "".join(printed.split()) and "descent_epochs" in printed
 
 
 def test_its_first_phase_is_ascent_and_its_second_lowers_the_retain_loss(registered):
     given = {"order": "high-low", "batchnorm": "frozen", "lr": 1e-3}
-    (ascent,), (both,) = compare(**given), compare(**given, method="impair-repair", param="repair_epochs=2")
+    (ascent,), (both,) = compare(**given), compare(**given, method="impair-repair", param="descent_epochs=2")
     assert (ascent.steps, both.steps) == (9, 27)
     assert [step[1:] for step in local.steps([both.id])[:9]] == [step[1:] for step in local.steps([ascent.id])]
     retain_loss = library.points([both.id]).set_index("step").retain_loss
@@ -44,20 +44,20 @@ def test_its_first_phase_is_ascent_and_its_second_lowers_the_retain_loss(registe
 
 
 def test_it_is_swept_by_its_parameter_and_offered_on_the_pages(registered, tmp_path, worker):
-    grid = "method = 'impair-repair'\nparam.repair_epochs = [1, 2]\nlr = 1e-4\nbatch_size = 69\norder = 'random'"
+    grid = "method = 'impair-repair'\nparam.descent_epochs = [1, 2]\nlr = 1e-4\nbatch_size = 69\norder = 'random'"
     (tmp_path / "sweep.toml").write_text(grid)
     runs = json_lines(command("sweep", tmp_path / "sweep.toml", "--json"))
-    assert [(run["param"], run["steps"]) for run in runs] == [({"repair_epochs": 1}, 6), ({"repair_epochs": 2}, 8)]
+    assert [(run["param"], run["steps"]) for run in runs] == [({"descent_epochs": 1}, 6), ({"descent_epochs": 2}, 8)]
     assert "Impair, then repair" in shown("sweeps", experiment=next(iter(sweeps.listed())))
 
-    page = opened("run", method="impair-repair", param="repair_epochs=3")
+    page = opened("run", method="impair-repair", param="descent_epochs=3")
     (picker,) = [box for box in page.selectbox if box.label == "Method"]
-    assert picker.options[picker.index] == "Impair, then repair" and page.query_params["param"] == "repair_epochs=3"
+    assert picker.options[picker.index] == "Impair, then repair" and page.query_params["param"] == "descent_epochs=3"
 
 
 def test_a_parameter_is_typed_and_moves_no_id_at_its_default():
     def run_id(**given):
-        return options.resolve({"method": "npo", "lr": 1e-4} | given).runs()[0].id
+        return options.resolve({"method": "npo", "schedule": "step-matched", "lr": 1e-4} | given).runs()[0].id
 
     assert run_id() == run_id(param="beta=1") != run_id(param="beta=0.5") == run_id(param=" beta = 5e-1 ")
     for wrong, message in (("beta=-1", "greater than 0"), ("bta=1", "Did you mean 'beta'"), ("beta", "NAME=VALUE")):

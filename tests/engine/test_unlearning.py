@@ -18,6 +18,7 @@ from explorer.jobs.workspaces import Workspaces
 from explorer.records import Point, Step
 from explorer.spec import catalog
 from explorer.spec.orders import ORDERS
+from explorer.spec.settings import DataSizes
 from explorer.store import library, tensors, weights
 from explorer.tasks import finish
 
@@ -208,8 +209,8 @@ def test_running_out_of_memory_gives_smaller_pieces_and_the_same_result(setup, c
 def test_a_batch_that_neither_fits_nor_can_be_split_is_refused(setup):
     huge = dataclasses.replace(setup.memory, sample_bytes=devices.free_memory(CPU))
     with pytest.raises(UserError, match="smaller batch, or freeze BatchNorm"):
-        huge.check(request().settings, [138])
-    huge.check(request(batchnorm="frozen").settings, [138])
+        huge.check(request().settings, DataSizes([138], 600))
+    huge.check(request(batchnorm="frozen").settings, DataSizes([138], 600))
 
 
 def test_bfloat16_keeps_float32_weights_and_nearly_the_same_result():

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from explorer.engine.methods.base import Method, Phase, Train, negative_cross_entropy, register
+from explorer.engine.methods.base import Method, register
+from explorer.engine.methods.losses import negative_cross_entropy
+from explorer.engine.methods.phases import Pass, Phase, Train
 
 if TYPE_CHECKING:
     from explorer.spec.settings import Settings
@@ -14,7 +16,6 @@ if TYPE_CHECKING:
 class GradientAscent(Method):
     name, label, position = "ascent", "Ascent", 1
     help = "Raises the error on the forget samples, and does nothing else."
-    uses_retain_weight = False
 
     def phases(self, settings: Settings) -> list[Phase]:
-        return [Train(forget_loss=negative_cross_entropy)]
+        return [Train([Pass(forget_loss=negative_cross_entropy)])]

@@ -2,102 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
-from explorer.engine.methods.lazy_torch import F, torch
-from explorer.spec.registry import Registry
+from explorer.engine.methods.losses import cross_entropy, negative_cross_entropy
+from explorer.engine.methods.phases import Call, Loss, Pass, Phase, Train
+from explorer.spec.registry import Registry, is_registered_name
 
 if TYPE_CHECKING:
-    from explorer.engine.models.adapter import ModelAdapter
-    from explorer.engine.models.teacher import Teacher
-    from explorer.engine.samples import Samples
-    from explorer.spec.settings import RunSpec, Settings
+    from explorer.spec.settings import Settings
 
-
-@dataclass(frozen=True)
-class Context:
-    """What a phase can use while one request is unlearned."""
-
-    model: ModelAdapter  # the one to change
-    teacher: Teacher  # the model as it was when the request began
-    forget: Samples
-    spec: RunSpec
-    cleanup: ExitStack  # closed when the request ends, for hooks and the like
-
-
-@dataclass(frozen=True)
-class Batch:
-    labels: torch.Tensor
-    samples: Samples
-    context: Context
-
-    def teacher_logits(self) -> torch.Tensor:
-        return self.context.teacher.logits(self.samples)
-
-
-Loss = Callable[["torch.Tensor", Batch], "torch.Tensor"]  # from the logits of a batch to a sum over its samples
-
-
-def cross_entropy(logits: torch.Tensor, batch: Batch) -> torch.Tensor:
-    return F.cross_entropy(logits, batch.labels, reduction="sum")
-
-
-def negative_cross_entropy(logits: torch.Tensor, batch: Batch) -> torch.Tensor:
-    """Descending −ℓ is θ ← θ + η ∇ℓ(θ; batch): the paper's equation 1, where the optimizer is plain SGD."""
-    return -cross_entropy(logits, batch)
-
-
-@dataclass(frozen=True)
-class Train:
-    """A phase that lowers (1 − α) × the forget loss + α × the retain loss, each a mean over its batch.
-
-    It has a new optimizer, and takes one step for each forget batch of an epoch. A term of weight 0 is left out, and
-    so cannot move BatchNorm's statistics.
-    """
-
-    forget_loss: Loss | None = None
-    retain_loss: Loss | None = None
-    retain_weight: float = 0  # α
-    epochs: int | None = None  # if not the run's
-    lr_factor: float = 1  # its learning rate, as a multiple of the run's
-
-    @property
-    def uses_forget(self) -> bool:
-        return self.forget_loss is not None and self.retain_weight < 1
-
-    @property
-    def uses_retain(self) -> bool:
-        return self.retain_loss is not None and self.retain_weight > 0
-
-    @property
-    def batch_count(self) -> int:
-        """The batches in one step."""
-        return self.uses_forget + self.uses_retain
-
-
-@dataclass(frozen=True)
-class Apply:
-    """A phase that calls a function once: to edit the weights, or to prepare what a later phase needs.
-
-    A function that takes long returns a task, so that it can be paused.
-    """
-
-    function: Callable[[Context], Iterable[object] | None]
-    changes_model: bool = True
-
-
-Phase = Train | Apply
-CACHE_TEACHER_LOGITS = Apply(lambda context: context.teacher.cache_forget_logits(), changes_model=False)
+PUBLISHED, STEP_MATCHED = "published", "step-matched"
 
 
 class Method(BaseModel):
-    """Subclass this and `register` it. Its fields are its parameters, which `--param NAME=VALUE` sets."""
+    """Subclass this and `register` it. Its fields are its parameters, which `--param NAME=VALUE` sets.
+
+    A name can have two classes: one for each schedule.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -105,18 +30,28 @@ class Method(BaseModel):
     label: ClassVar[str]
     help: ClassVar[str]
     position: ClassVar[int] = 100  # in lists of the methods
-    uses_retain_weight: ClassVar[bool] = True  # whether `--retain-weight` matters to it
-    dropout_by_default: ClassVar[bool] = True
+    schedule: ClassVar[str] = STEP_MATCHED
+    usual_settings: ClassVar[Mapping[str, object]] = {}  # where its defaults differ from those of ascent
+    uses_lr: ClassVar[bool] = True  # whether it steps with the run's optimizer, learning rate and epochs
+    uses_retain_weight: ClassVar[bool] = False
     seeded: ClassVar[bool] = False  # whether its own losses draw anything from the run's seed
 
     def phases(self, settings: Settings) -> list[Phase]:
         raise NotImplementedError
 
 
+def step_matched(forget_loss: Loss, retain_loss: Loss, settings: Settings) -> Train:
+    """Return a phase with ascent's steps, each of which lowers (1 − α) × the forget loss + α × the retain loss."""
+    weights = 1 - settings.retain_weight, settings.retain_weight
+    return Train([Pass(forget_loss, retain_loss, *weights, shared=settings.shared_pass)])
+
+
 class UserLoss(Method):
     """A forget loss that was given to the Python API. Only its name is stored, so it can be run only there."""
 
     help = "A loss of your own."
+    usual_settings = {"retain_weight": 0}
+    uses_retain_weight = True
     _loss: Any = None  # a Loss; pydantic would load torch to read that annotation
 
     @classmethod
@@ -127,22 +62,53 @@ class UserLoss(Method):
 
     def phases(self, settings: Settings) -> list[Phase]:
         # Without its function, as in a stored run, these phases only describe what was done.
-        return [Train(self._loss or negative_cross_entropy, cross_entropy, settings.retain_weight)]
+        return [step_matched(self._loss or negative_cross_entropy, cross_entropy, settings)]
+
+
+class UserFunction(Method):
+    """A whole method of a user's. Its parameters are checked where its code is known: see `spec.user_methods`."""
+
+    model_config = ConfigDict(extra="allow")
+
+    help = "A method of your own."
+    usual_settings = {"batch_size": 32}
+    uses_lr, seeded = False, True
+    _function: Callable[..., object] | None = None
+
+    @classmethod
+    def using(cls, function: Callable[..., object]) -> UserFunction:
+        method = cls()
+        method._function = function
+        return method
+
+    def phases(self, settings: Settings) -> list[Phase]:
+        return [Call(self._function, settings.parameters)]
 
 
 @cache
-def _describe_user_loss(label: str) -> type[Method]:
-    return type(label, (UserLoss,), {"label": label, "__module__": __name__})
+def _describe_users_method(name: str) -> type[Method]:
+    if is_registered_name(name):
+        kind, label = UserFunction, name.partition("@")[0].rpartition(":")[2]
+        return type(label, (kind,), {"label": label, "__module__": __name__})
+    return type(name, (UserLoss,), {"label": name, "__module__": __name__})
 
 
-METHODS = Registry(_describe_user_loss)
+METHODS = Registry(_describe_users_method, describes_code=True)  # as published, where there are two schedules
+STEP_MATCHED_VARIANTS: dict[str, type[Method]] = {}
 MethodType = TypeVar("MethodType", bound=type[Method])
 
 
 def register(method: MethodType) -> MethodType:
-    """Offer a method in the options, in sweeps and on the pages."""
+    """Offer a method in the options, in sweeps and on the pages. A step-matched variant goes first."""
+    if method.schedule == PUBLISHED and method.name in METHODS:
+        STEP_MATCHED_VARIANTS[method.name] = METHODS[method.name]
     METHODS[method.name] = method
     offered = sorted(METHODS.items(), key=lambda item: item[1].position)
     METHODS.clear()
     METHODS.update(offered)
     return method
+
+
+def method_class(name: str, schedule: str) -> type[Method]:
+    """Return a method under a schedule. One that has a single schedule has that, whichever is asked for."""
+    return STEP_MATCHED_VARIANTS.get(name, METHODS[name]) if schedule == STEP_MATCHED else METHODS[name]

@@ -3,6 +3,8 @@
 Each of its answers is computed once for all orders.
 """
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -13,9 +15,10 @@ from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.runtime.precision import autocast
 from explorer.engine.samples import Samples
 from explorer.engine.trainer import STEP_COST
-from explorer.tasks import Task
+from explorer.tasks import Stopwatch, Task, inside
 
 MAX_CACHED_SAMPLES = 200_000
+MAX_CACHED_GRADIENTS = 3  # each is as large as the weights
 
 
 class Teacher:
@@ -23,7 +26,9 @@ class Teacher:
         self.model, self._forget, self._evaluator = model, forget, evaluator
         self._forget_logits: Tensor | None = None
         self._batch_logits: dict[bytes, Tensor] = {}
-        self._forget_gradient: list[Tensor] | None = None
+        self._gradients: dict[object, tuple[list[Tensor], float]] = {}  # with the seconds that they took
+        self._reused_seconds = 0.0
+        self._untrained: dict[int, Teacher] = {}
 
     def _compute_logits(self, samples: Samples) -> Tensor:
         self.model.set_mode(update_statistics=False)
@@ -47,18 +52,61 @@ class Teacher:
             self._batch_logits[key] = self._compute_logits(batch)
         return self._batch_logits[key]
 
+    def untrained(self, seed: int) -> "Teacher":
+        """Return a teacher of the same architecture, whose layers have their initial weights."""
+        if seed not in self._untrained:
+            model = self.model.copy()
+            with torch.random.fork_rng(devices=[]):  # on the host, so that every device gets the same weights
+                torch.default_generator.manual_seed(seed)
+                for layer in model.module.cpu().modules():
+                    getattr(layer, "reset_parameters", lambda: None)()
+            self._untrained = {seed: Teacher(model.to(self.model.device), self._forget, self._evaluator)}
+        return self._untrained[seed]
+
+    def _cached(self, key: object, compute: Callable[[], Task[list[Tensor]]]) -> Task[list[Tensor]]:
+        if key in self._gradients:
+            self._reused_seconds += self._gradients[key][1]
+            return self._gradients[key][0]
+        stopwatch = Stopwatch()
+        self.model.set_mode(update_statistics=False)
+        result = yield from inside(stopwatch.running, compute())
+        self._gradients = dict([*self._gradients.items(), (key, (result, stopwatch.seconds))][-MAX_CACHED_GRADIENTS:])
+        return result
+
+    def pop_reused_seconds(self) -> float:
+        """Return how long it once took to compute the gradients that were found ready since the last call."""
+        seconds, self._reused_seconds = self._reused_seconds, 0.0
+        return seconds
+
+    def _summed_gradient(self, samples: Samples) -> Task[list[Tensor]]:
+        parameters = self.model.parameters
+        sums = [torch.zeros_like(parameter) for parameter in parameters]
+
+        def accumulate(chunk: Samples) -> None:
+            inputs, labels = chunk.on(self.model.device).tensors()
+            loss = F.cross_entropy(self.model(inputs), labels, reduction="sum")
+            torch._foreach_add_(sums, torch.autograd.grad(loss, parameters, materialize_grads=True))
+
+        yield from map_chunks(accumulate, samples, self._evaluator.chunk_size, STEP_COST)
+        return sums
+
     def forget_gradient(self) -> Task[list[Tensor]]:
         """Return the gradient of the cross-entropy, summed over the forget set, for each trainable tensor."""
-        if self._forget_gradient is None:
-            parameters = self.model.parameters
-            sums = [torch.zeros_like(parameter) for parameter in parameters]
+        return self._cached("forget", lambda: self._summed_gradient(self._forget))
 
-            def accumulate(chunk: Samples) -> None:
-                inputs, labels = chunk.tensors()
-                loss = F.cross_entropy(self.model(inputs), labels, reduction="sum")
-                torch._foreach_add_(sums, torch.autograd.grad(loss, parameters, materialize_grads=True))
+    def importance(self, sets: Sequence[Samples], batch_size: int, seed: int) -> Task[list[Tensor]]:
+        """Return the square of each batch's mean gradient, averaged over the shuffled batches of some sets.
 
-            self.model.set_mode(update_statistics=False)
-            yield from map_chunks(accumulate, self._forget, self._evaluator.chunk_size, STEP_COST)
-            self._forget_gradient = sums
-        return self._forget_gradient
+        This is the estimate of the Fisher information's diagonal that SSD's code makes.
+        """
+
+        def compute() -> Task[list[Tensor]]:
+            shuffled = (each[np.random.RandomState([seed, 10]).permutation(len(each))] for each in sets)
+            batches = [batch for each in shuffled for batch in each.batches(batch_size)]
+            means = [torch.zeros_like(parameter) for parameter in self.model.parameters]
+            for batch in batches:
+                summed = yield from self._summed_gradient(batch)
+                torch._foreach_addcmul_(means, summed, summed, 1 / (len(batch) ** 2 * len(batches)))
+            return means
+
+        return self._cached((*(each.ids.tobytes() for each in sets), batch_size, seed), compute)

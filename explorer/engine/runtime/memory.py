@@ -3,6 +3,7 @@
 import math
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import product
 
 import torch
 from torch import Tensor
@@ -11,7 +12,7 @@ from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.runtime import devices
 from explorer.engine.samples import Samples
 from explorer.errors import NotEnoughMemory, UserError
-from explorer.spec.settings import Settings
+from explorer.spec.settings import DataSizes, Settings
 
 
 @dataclass(frozen=True)
@@ -39,18 +40,19 @@ class MemoryProfile:
         """Return how many runs fit in half the free memory, each with weights, gradients and two Adam moments."""
         return max(1, min(wanted, devices.free_memory(self.device) // 2 // (4 * self.weight_bytes)))
 
-    def check(self, settings: Settings, request_sizes: list[int]) -> None:
+    def check(self, settings: Settings, sizes: DataSizes) -> None:
         """Refuse batches that BatchNorm cannot take statistics of: too small, or too large for memory."""
         if not self.updates_statistics(settings):
             return
-        batches_in_a_pass = [phase.batch_count if settings.shared_pass else 1 for phase in settings.epoch_phases]
-        for forget_size in request_sizes:
-            if self.smallest_map == min(batches_in_a_pass) == 1:
-                _refuse_a_batch_of_one(settings.batch_size, forget_size)
-            needed = 1.5 * max(batches_in_a_pass) * min(settings.batch_size, forget_size) * self.sample_bytes
+        for within, forget_size in product({each for epoch in settings.plan for each in epoch.passes}, sizes.requests):
+            batch_size, together = within.batch_size or settings.batch_size, within.batch_count if within.shared else 1
+            if self.smallest_map == together == 1 and (within.uses_forget or batch_size == 1):
+                _refuse_a_batch_of_one(batch_size, 0 if within.over == "both" else forget_size)
+            largest = min(batch_size, within.size(forget_size, sizes.retain))
+            needed = 1.5 * together * largest * self.sample_bytes
             if needed > (free := devices.free_memory(self.device)):
                 raise NotEnoughMemory(
-                    f"A batch of {settings.batch_size:,} needs about {math.ceil(needed / 1e8) / 10} GB of memory and "
+                    f"A batch of {batch_size:,} needs about {math.ceil(needed / 1e8) / 10} GB of memory and "
                     f"{free // 10**8 / 10} GB is free. It cannot be split while BatchNorm is updating: use a smaller "
                     "batch, or freeze BatchNorm."
                 )

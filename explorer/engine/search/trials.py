@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from explorer.engine.callbacks import CHECKS_PER_EPOCH, PeriodicCallback, spread_through_epochs
+from explorer.engine.callbacks import CHECKS_PER_EPOCH, PeriodicCallback
+from explorer.engine.methods import PUBLISHED
 from explorer.engine.metrics import Predictions
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.search import auto_rate, next_rate
@@ -26,12 +27,11 @@ class OvershootCheck(PeriodicCallback):
     """Stops a trial whose forget set is far gone. It looks only once a batch's loss is well past chance."""
 
     def __init__(self, setup: Setup, spec: RunSpec) -> None:
-        self.setup, schedule = setup, setup.schedule(spec)
-        self.steps = spread_through_epochs(schedule, CHECKS_PER_EPOCH) - {sum(schedule)}
+        self.setup, self.per_epoch, self.last_step = setup, CHECKS_PER_EPOCH, sum(setup.epoch_steps(spec))
 
     def after_step(self, trainer: Trainer) -> Task[None]:
         splits = self.setup.splits
-        if trainer.step not in self.steps or trainer.stopped_by:
+        if not self.is_due(trainer) or trainer.step == self.last_step or trainer.stopped_by:
             return
         if trainer.batch_loss.item() >= 3 * math.log(len(splits.classes)):
             sample = splits.forget.stratified(OVERSHOOT_SAMPLES)
@@ -54,12 +54,13 @@ class Ascended:
 
 
 def ascend(setup: Setup, spec: RunSpec, scores: np.ndarray, to_the_end: bool = False) -> Task[Ascended]:
-    # While the statistics update, a class can be lost and come back within an epoch.
-    callbacks = [] if to_the_end or setup.memory.updates_statistics(spec) else [OvershootCheck(setup, spec)]
+    # A class can be lost and come back while the statistics update, or in a pass over the retain set.
+    may_return = setup.memory.updates_statistics(spec) or spec.schedule == PUBLISHED or spec.repair_epochs
+    callbacks = [] if to_the_end or may_return else [OvershootCheck(setup, spec)]
     unlearning = Unlearning(setup, spec, scores, callbacks)
     yield from without_records(unlearning.fit())
     if unlearning.diverged or unlearning.trainer.stopped_by == "overshoot":
-        share = (len(unlearning.log.steps) + unlearning.diverged) / unlearning.total_steps
+        share = (len(unlearning.log.steps) + unlearning.diverged) / sum(setup.epoch_steps(spec))
         return Ascended(Trial(lr=spec.lr, share=share), unlearning.model, None)
     forget = yield from setup.evaluator.predict(unlearning.model, setup.splits.forget)
     trial = _summarize_trial(spec.lr, forget)
@@ -73,7 +74,7 @@ def run_trial(setup: Setup, spec: RunSpec, scores: np.ndarray, to_the_end: bool 
 
 
 def _changes_at_rate_zero(setup: Setup, spec: RunSpec) -> bool:
-    return setup.memory.updates_statistics(spec) or spec.may_edit_weights
+    return setup.memory.updates_statistics(spec) or spec.changes_at_rate_zero
 
 
 def expected_cost(setup: Setup, settings: Settings) -> float:

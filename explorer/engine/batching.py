@@ -1,0 +1,64 @@
+"""Which samples each step takes. The order says when the forget samples come; all else is the same in every order."""
+
+from functools import cached_property, reduce
+from itertools import cycle
+from operator import add
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.engine.methods import Pass
+from explorer.engine.samples import Samples
+from explorer.engine.splits import Splits
+from explorer.spec.orders import into_batches
+
+
+class StepBatches(NamedTuple):
+    within: Pass
+    forget: Samples  # either may be empty
+    retain: Samples
+
+
+class Batcher:
+    def __init__(self, splits: Splits, batch_size: int, seed: int) -> None:
+        self.splits, self.retain, self.batch_size, self.seed = splits, splits.retain_for_training, batch_size, seed
+
+    @cached_property
+    def matching_retain_batches(self) -> list[Samples]:
+        """Full, shuffled retain batches, to go round and round beside the forget batches."""
+        size = min(self.batch_size, max(self.splits.request_sizes), len(self.retain))
+        shuffled = np.random.RandomState([self.seed, 4]).permutation(len(self.retain))
+        return [self.retain[rows] for rows in into_batches(shuffled, size) if len(rows) == size]
+
+    def retain_pass(self, epoch: int, batch_size: int | None = None) -> list[Samples]:
+        """Return the retain set in a new shuffle. The batches are of equal size, so that none is a single sample."""
+        shuffled = np.random.RandomState([self.seed, epoch, 7]).permutation(len(self.retain))
+        steps = Pass(over="retain", batch_size=batch_size).steps(self.batch_size, 0, len(self.retain))
+        return [self.retain[rows] for rows in np.array_split(shuffled, steps)]
+
+    def _mixed_pass(self, within: Pass, forget: Samples, epoch: int) -> list[StepBatches]:
+        """Shuffle a fixed share of the retain set among the forget samples, which keep their order."""
+        size = within.size(len(forget), len(self.retain))
+        chosen = np.random.RandomState([self.seed, 8]).permutation(len(self.retain))[: size - len(forget)]
+        places = np.random.RandomState([self.seed, epoch, 9]).permutation(size)
+        result, forgotten = [], 0
+        for rows in np.array_split(places, within.steps(self.batch_size, len(forget), len(self.retain))):
+            retain = self.retain[chosen[rows[rows < len(chosen)]]]
+            count = len(rows) - len(retain)
+            result.append(StepBatches(within, forget[forgotten : forgotten + count], retain))
+            forgotten += count
+        return result
+
+    def one_pass(self, within: Pass, forget_batches: list[Samples], epoch: int, steps_taken: int) -> list[StepBatches]:
+        """Return a pass's steps. `epoch` and `steps_taken` are counted from the start of the request."""
+        nothing = self.retain[:0]
+        if within.over == "both":
+            return self._mixed_pass(within, reduce(add, forget_batches), epoch)
+        if within.over == "retain":
+            beside = cycle(forget_batches if within.uses_forget else [nothing])
+            return [StepBatches(within, next(beside), batch) for batch in self.retain_pass(epoch, within.batch_size)]
+        retain = self.matching_retain_batches if within.uses_retain else [nothing]
+        return [
+            StepBatches(within, batch, retain[step % len(retain)])
+            for step, batch in enumerate(forget_batches, steps_taken)
+        ]

@@ -1,0 +1,160 @@
+"""The phases that a method is made of, and what each can use."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    import torch
+
+    from explorer.engine.models.adapter import ModelAdapter
+    from explorer.engine.models.teacher import Teacher
+    from explorer.engine.samples import Samples
+    from explorer.spec.settings import RunSpec
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a phase can use while one request is unlearned."""
+
+    model: ModelAdapter  # the one to change
+    teacher: Teacher  # the model as it was when the request began
+    forget: Samples
+    retain: Samples  # those that may be trained on. They are on the host
+    spec: RunSpec
+    cleanup: ExitStack  # closed when the method ends, for hooks and the like
+    after_update: list[Callable[[], None]] = field(default_factory=list)  # called after each step of the optimizer
+
+
+@dataclass(frozen=True)
+class Batch:
+    labels: torch.Tensor
+    samples: Samples
+    epoch: int  # of its request, from 0
+    context: Context
+
+    def teacher_logits(self) -> torch.Tensor:
+        return self.context.teacher.logits(self.samples)
+
+
+Loss = Callable[["torch.Tensor", Batch], "torch.Tensor"]  # from the logits of a batch to a sum over its samples
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One pass over a set. Each step lowers a weighted sum of two losses, each a mean over its batch.
+
+    Over the forget set, a retain loss gets a retain batch of the same size. Over the retain set, a forget loss gets the
+    forget batches round and round. Over both, the two sets are shuffled together, and a step's loss is the mean over
+    all of its samples. A term of weight 0 is left out, and so cannot move BatchNorm's statistics.
+    """
+
+    forget_loss: Loss | None = None
+    retain_loss: Loss | None = None
+    forget_weight: float = 1
+    retain_weight: float = 1
+    over: Literal["forget", "retain", "both"] = "forget"
+    shared: bool = False  # whether both batches go through the model together, and so share BatchNorm's statistics
+    batch_size: int | None = None  # of a pass over the retain set, if not the run's
+    retain_share: float = 1  # how much of the retain set takes part in a pass over both
+    first_epochs: int | None = None  # if only so many epochs have this pass
+
+    @property
+    def uses_forget(self) -> bool:
+        return self.forget_loss is not None and self.forget_weight > 0
+
+    @property
+    def uses_retain(self) -> bool:
+        return self.retain_loss is not None and self.retain_weight > 0
+
+    @property
+    def batch_count(self) -> int:
+        """The batches in one step."""
+        return 1 if self.over == "both" else self.uses_forget + self.uses_retain
+
+    def size(self, forget_size: int, retain_size: int) -> int:
+        """Return the size of the set that it goes over."""
+        both = forget_size + int(self.retain_share * retain_size)
+        return {"forget": forget_size, "retain": retain_size, "both": both}[self.over]
+
+    def steps(self, batch_size: int, forget_size: int, retain_size: int) -> int:
+        return math.ceil(self.size(forget_size, retain_size) / (self.batch_size or batch_size))
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """The passes of one epoch. Without any, the weights are changed by other means, which counts as one step."""
+
+    passes: tuple[Pass, ...]
+    uses_forget: bool  # whether it takes forget samples in the run's order
+    uses_retain: bool
+
+    def steps(self, batch_size: int, forget_size: int, retain_size: int) -> int:
+        return sum(each.steps(batch_size, forget_size, retain_size) for each in self.passes) or 1
+
+    def samples(self, forget_size: int, retain_size: int) -> int:
+        """Return roughly how many samples it takes a gradient of."""
+        stepped_on = sum(each.batch_count * each.size(forget_size, retain_size) for each in self.passes)
+        return stepped_on or forget_size + self.uses_retain * retain_size
+
+
+@dataclass(frozen=True)
+class Train:
+    """A phase of training with a new optimizer. Each epoch makes the passes in turn."""
+
+    passes: Sequence[Pass]
+    epochs: int | None = None  # if not the run's
+    lr: float | None = None  # if not the run's
+    lr_schedule: Callable[[float], float] | None = None  # from the epochs done, to a multiple of that learning rate
+    weight_decay: float = 0  # Adam's is decoupled, as in AdamW
+
+    def plan(self, usual_epochs: int) -> list[Epoch]:
+        epochs = []
+        for index in range(self.epochs or usual_epochs):
+            passes = tuple(each for each in self.passes if each.first_epochs is None or index < each.first_epochs)
+            uses_forget, uses_retain = (
+                any(each.uses_forget for each in passes),
+                any(each.uses_retain for each in passes),
+            )
+            epochs.append(Epoch(passes, uses_forget, uses_retain))
+        return epochs
+
+
+@dataclass(frozen=True)
+class Prepare:
+    """A phase that computes what a later one needs. A function that takes long returns a task, so that it can pause."""
+
+    function: Callable[[Context], Iterable[object] | None]
+
+    def plan(self, usual_epochs: int) -> list[Epoch]:
+        return []
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A phase that changes the weights at once, without an optimizer. Its function may return a task too."""
+
+    function: Callable[[Context], Iterable[object] | None]
+    uses_retain: bool = False
+
+    def plan(self, usual_epochs: int) -> list[Epoch]:
+        return [Epoch((), False, self.uses_retain)]
+
+
+@dataclass(frozen=True)
+class Call:
+    """A phase that hands the model to a user's function. Each batch that it draws counts as a step."""
+
+    function: Callable[..., object] | None  # None if it is loaded from the source that was kept of it
+    parameters: Mapping[str, str]
+
+    def plan(self, usual_epochs: int) -> list[Epoch]:
+        return [Epoch((), True, True)]
+
+
+Phase = Train | Prepare | Edit | Call
+CACHE_TEACHER_LOGITS = Prepare(lambda context: context.teacher.cache_forget_logits())
