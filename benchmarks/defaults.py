@@ -1,6 +1,6 @@
-"""What the default rate does to each digit: `python benchmarks/defaults.py [METHOD ...]`, on a scratch home.
+"""What a method's defaults do to each digit: `python benchmarks/defaults.py [METHOD ...]`, on a scratch home.
 
-For Random (seed 0) with frozen statistics and one epoch of batch size 8, it prints forget-train / retain-test accuracy.
+For Random (seed 0), with nothing else given, it prints forget-train / retain-test accuracy.
 """
 
 import sys
@@ -17,11 +17,11 @@ from explorer.spec.request import Request
 from explorer.store import comparisons
 from explorer.tasks import finish
 
-SHORT = {"batchnorm": "frozen", "order": "random", "batch_size": 8, "epochs": 1, "eval_points": 1}
+SHARED = {"order": "random", "eval_points": 1}
 
 
 def outcome(method: str, digit: int, workspaces: Workspaces) -> str:
-    settings = options.resolve(SHORT | {"method": method, "forget_class": digit})
+    settings = options.resolve(SHARED | {"method": method, "forget_class": digit})
     try:
         finish(execute(Request(settings=settings), workspaces, CPU))
     except UserError:

@@ -1,4 +1,4 @@
-"""What a step of each method costs beside one of ascent: `python benchmarks/steps.py DATASET MODEL [BASE_SEED]`.
+"""What a step-matched method's step costs beside ascent's: `python benchmarks/steps.py DATASET MODEL [BASE_SEED]`.
 
 The methods take turns, on one thread and by processor time. What is computed once for all orders is left out.
 """
@@ -10,6 +10,7 @@ from collections import defaultdict
 import numpy as np
 import torch
 
+from explorer.engine.methods import STEP_MATCHED, STEP_MATCHED_VARIANTS
 from explorer.engine.runtime.devices import CPU
 from explorer.engine.unlearning import Unlearning
 from explorer.jobs.workspaces import Workspaces
@@ -18,6 +19,7 @@ from explorer.spec import catalog, options
 from explorer.tasks import finish
 
 STEPS = 8
+METHODS = [catalog.ASCENT, *STEP_MATCHED_VARIANTS]
 
 
 def main(dataset: str, model: str, base_seed: str = "0") -> None:
@@ -27,8 +29,8 @@ def main(dataset: str, model: str, base_seed: str = "0") -> None:
     # The second order finds the original's answers for its retain batches, as every later trial and order does.
     for order in ("random", "high-low"):
         steps = {}
-        for method in catalog.METHODS:
-            settings = options.resolve(given | {"method": method, "order": order})
+        for method in METHODS:
+            settings = options.resolve(given | {"method": method, "schedule": STEP_MATCHED, "order": order})
             setup = finish(workspaces.get(settings, CPU)).setup
             events = Unlearning(setup, settings.runs()[0], np.zeros(len(setup.splits.forget))).fit()
             steps[method] = (event for event in events if isinstance(event, Step))
@@ -38,7 +40,7 @@ def main(dataset: str, model: str, base_seed: str = "0") -> None:
                 began = time.process_time()
                 next(taken)
                 seconds[method, order].append(time.process_time() - began)
-    for method in catalog.METHODS:
+    for method in METHODS:
         first, later = (np.median(seconds[method, o]) / np.median(seconds["ascent", o]) for o in ("random", "high-low"))
         print(f"{method}: {first:.2f}× in the first order, {later:.2f}× in later ones")
 

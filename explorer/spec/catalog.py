@@ -9,7 +9,7 @@ import numpy as np
 
 from explorer.engine import methods
 from explorer.spec.orders import ORDERS, Order
-from explorer.spec.registry import NOTEBOOK
+from explorer.spec.registry import NOTEBOOK, is_registered_name
 
 
 @dataclass(frozen=True)
@@ -102,6 +102,11 @@ OWN_SCORES = "file"  # the proxy of a run whose scores the user supplied
 
 ASCENT = "ascent"
 METHODS = methods.METHODS
+SCHEDULES = {
+    methods.PUBLISHED: Choice("Published", "As in its authors' code, with their defaults."),
+    methods.STEP_MATCHED: Choice("Step-matched", "Our variant for comparing orders: one retain batch a forget batch."),
+}
+_VARIANT = f" ({methods.STEP_MATCHED})"
 
 OPTIMIZERS = {
     "sgd-momentum": Choice("SGD with momentum", "Momentum 0.9, as in the paper's experiments."),
@@ -128,6 +133,7 @@ CHOICES: dict[str, Mapping[str, Choice | Order | type[methods.Method]]] = {
     "proxy": ChainMap[str, Choice]({OWN_SCORES: Choice("Your own scores", "Scores from a CSV file.")}, PROXIES),
     "order": ORDERS,
     "method": METHODS,
+    "schedule": SCHEDULES,
     "optimizer": OPTIMIZERS,
     "batchnorm": BATCHNORM,
     "precision": PRECISIONS,
@@ -156,10 +162,26 @@ def format_exact(rate: float) -> str:
     )
 
 
+def method_name(method: str, schedule: object) -> str:
+    """Return a method's name for `label`, which says if it is our variant of a published one."""
+    is_variant = schedule == methods.STEP_MATCHED and method in methods.STEP_MATCHED_VARIANTS
+    return method + _VARIANT if is_variant else method
+
+
+def position(field: str, value: object) -> int:
+    """Return where a value stands in the lists of a setting. Those that are in none come last."""
+    listed = value.removesuffix(_VARIANT) if field == "method" and isinstance(value, str) else value
+    return [*CHOICES.get(field, ()), listed].index(listed)
+
+
 def label(field: str, value: object) -> str:
     """Return how a setting's value reads on a page."""
     if isinstance(value, float):
         return format_number(value)
+    if field == "method" and str(value).endswith(_VARIANT):
+        return label(field, str(value).removesuffix(_VARIANT)) + _VARIANT
+    if field == "method" and is_registered_name(str(value)):
+        return METHODS[str(value)].label
     if field in ("model", "method", "order") and str(value).startswith(NOTEBOOK) and "@" not in str(value):
         return str(value).removeprefix(NOTEBOOK)
     choice = CHOICES.get(field, {}).get(str(value))

@@ -4,10 +4,10 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from explorer.engine.methods import METHODS, PUBLISHED, STEP_MATCHED, STEP_MATCHED_VARIANTS, method_class
 from explorer.errors import UserError
 from explorer.spec import catalog, computed_orders
 from explorer.spec.forget import ForgetSet
-from explorer.spec.registry import NOTEBOOK
 from explorer.spec.settings import MAX_STEPS, Comparison, Settings
 
 IN_MEMORY = "own"  # the dataset of a comparison in the Python API
@@ -35,7 +35,9 @@ def is_the_papers_experiment(settings: Comparison) -> bool:
 def dropout_by_default(settings: Settings) -> bool:
     """Return whether to add dropout during ascent. A model that someone else trained is unlearned as it is."""
     trained_by_us = not settings.weights and settings.dataset != IN_MEMORY
-    return trained_by_us and catalog.METHODS[settings.method].dropout_by_default
+    method = settings.method_class
+    our_own_loop = method.schedule == STEP_MATCHED and method.uses_lr
+    return trained_by_us and our_own_loop and bool(method.usual_settings.get("ascent_dropout", True))
 
 
 def default_recipe(dataset: str, has_own_weights: bool) -> str:
@@ -52,20 +54,53 @@ def _usual_settings(draft: Comparison, forget_size: int) -> dict[str, Any]:
     rates, suited_steps = _RATES.get((draft.model, batchnorm), _RATES["resnet18", batchnorm])
     rate = rates.get(draft.optimizer, min(rates.values())) * (suited_steps or steps) / steps
     in_memory = draft.dataset == IN_MEMORY
-    return {
+    usual = {
         "lr": 1e-5 if in_memory else float(f"{rate:.2g}"),
         "auto_lr": not is_the_papers_experiment(draft),
         "batch_size": batch_size,
         "epochs": epochs,
         "eval_points": 16 if in_memory else min(16, steps // epochs // 3 + 1),
         "ascent_dropout": dropout_by_default(draft),
-    }
+        # A tenth of the rate that the model was trained at. Adam takes larger steps than SGD at the same rate.
+        "repair_lr": float(f"{draft.training.lr / (10 if draft.optimizer == 'adam' else 1):.2g}"),
+    } | dict(draft.method_class.usual_settings)
+    if draft.schedule == PUBLISHED or not draft.method_class.uses_lr:
+        usual["eval_points"] = max(2, 8 // int(str(draft.method_class.usual_settings.get("epochs", 1))))
+    return usual
+
+
+def _schedule(given: Mapping[str, Any]) -> object:
+    """Return the schedule that is asked for or implied. A setting that only the step-matched one has implies it."""
+    name, asked = str(given.get("method", catalog.ASCENT)), given.get("schedule")
+    if asked not in (None, *catalog.SCHEDULES):
+        return asked  # and is then refused
+    if name not in STEP_MATCHED_VARIANTS:
+        return METHODS[name].schedule if name in METHODS else STEP_MATCHED
+    weighted = "retain_weight" in given and not method_class(name, PUBLISHED).uses_retain_weight
+    return asked or (STEP_MATCHED if weighted or "shared_pass" in given else PUBLISHED)
 
 
 def draft_of(given: Mapping[str, Any]) -> Comparison:
     """Validate what was given, with placeholders for the settings whose defaults depend on the rest."""
     placeholders = {"forget_class": 0, "lr": 0, "batch_size": 1, "epochs": 1, "eval_points": 1}
-    return Comparison.model_validate(placeholders | dict(given))
+    draft = Comparison.model_validate(placeholders | dict(given) | {"schedule": _schedule(given)})
+    optimizer = draft.method_class.usual_settings.get("optimizer", draft.optimizer)
+    return draft if "optimizer" in given else draft.replace(optimizer=optimizer)
+
+
+def _without_a_learning_rate(draft: Comparison) -> dict[str, Any]:
+    """Return the settings that a method cannot use if it takes no steps of ours, as they are always stored."""
+    label = draft.method_class.label
+    if draft.match_forget is not None or (draft.clip_norm is not None and not draft.repair_epochs):
+        raise UserError(f"{label} has no learning rate or gradient of ours, so it cannot be matched or clipped.")
+    for name, unset in (("lr", 0), ("epochs", 1)):
+        if name in draft.parameters and getattr(draft, name) != unset:
+            raise UserError(f"{label} has its own {name}. Set that as a parameter: {name}={getattr(draft, name)}")
+    unused: dict[str, Any] = {"lr": 0, "auto_lr": False, "epochs": 1}
+    if not draft.repair_epochs:
+        unused |= {"optimizer": "sgd-momentum", "ascent_dropout": False}
+        unused |= {} if draft.trains_on_forget else {"batchnorm": "frozen"}
+    return unused
 
 
 def with_defaults(
@@ -76,17 +111,21 @@ def with_defaults(
     if draft.computed_orders:
         given = computed_orders.with_implied_settings(given, forget_set or draft.forget_set)
         draft = draft_of(given)
-    request_sizes = (forget_set or draft.forget_set).sizes(class_sizes)
-    usual = _usual_settings(draft, max(request_sizes if draft.forget else class_sizes))
+    sizes = draft.data_sizes(class_sizes, forget_set)
+    usual = _usual_settings(draft, max(sizes.requests if draft.forget else class_sizes))
     if "lr" in given or "match_forget" in given:
         usual["auto_lr"] = False
-    if draft.method.startswith(NOTEBOOK):
-        usual["retain_weight"] = 0
+    given["schedule"] = draft.schedule
+    if not draft.method_class.uses_lr:
+        given |= _without_a_learning_rate(draft)
+    if not draft.repair_epochs:
+        given["repair_lr"] = 0
     if not has_batchnorm:
         given["batchnorm"] = "frozen"  # there are no statistics to update
     settings = Comparison.model_validate(usual | given)
+    steps = sum(settings.epoch_steps(sizes))
     if settings.computed_orders:
-        computed_orders.check(settings, len(request_sizes), settings.steps(request_sizes) // settings.epochs)
-    if (steps := settings.steps(request_sizes)) > MAX_STEPS:
+        computed_orders.check(settings, len(sizes.requests), steps // settings.epochs)
+    if steps > MAX_STEPS:
         raise UserError(f"That is {steps:,} steps; the limit is {MAX_STEPS:,}. Use fewer epochs or larger batches.")
     return settings

@@ -8,5 +8,5 @@ QUESTIONS = {
     "Is it only BatchNorm?": EXAMPLE | {"batchnorm": "update", "lr": "0"},
     "Is it only the rate?": EXAMPLE | {"match_forget": "50"},
     ANY_ORDER: EXAMPLE | {"model": "vit-micro", "order": "random,low-high,high-low,optimized,adversarial"},
-    "And with another method?": EXAMPLE | {"method": "neggrad+"},
+    "And with another method?": EXAMPLE | {"method": "neggrad+", "schedule": "step-matched"},
 }

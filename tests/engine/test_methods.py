@@ -1,4 +1,4 @@
-"""Each method against a slow float64 version that is written from its formula, one sample at a time."""
+"""Each step-matched method against a slow float64 version that is written from its formula, one sample at a time."""
 
 import copy
 from dataclasses import replace
@@ -7,40 +7,21 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from support import CPU, compare, perform, request
+from support import compare, perform, request
 
 from explorer.analysis import matched_forgetting
-from explorer.engine.setup import make_setup
-from explorer.engine.splits import make_splits
 from explorer.engine.unlearning import Unlearning
 from explorer.records import Visit
-from explorer.spec import catalog, options
-from explorer.spec.forget import ForgetSet
-from explorer.spec.recipes import SampleSizes
+from explorer.spec import options
 from explorer.store import library
-from explorer.tasks import finish
 from explorer.wording import matched_forgetting as wording
 
-OTHERS = [name for name in catalog.METHODS if name != "ascent"]
-
-
-@pytest.fixture
-def small(workspaces):
-    """In float64: 12 threes to forget, among 120 digits."""
-    workspace = finish(workspaces.get(options.resolve({}), CPU))
-    materials = workspace.materials
-    train, test = (
-        replace(split.stratified(size), preprocess=lambda x: materials.blueprint.preprocessing(x).double())
-        for split, size in ((materials.train, 120), (materials.test, 20))
-    )
-    model, limits = workspace.base.model.copy(), SampleSizes(99, 9, 9, 9)
-    model.module.double()
-    splits = make_splits(train, test, materials.classes, ForgetSet.parse(None, 3), limits, CPU, trains_on_retain=True)
-    return make_setup(model, splits, "float32", workspace.setup.provenance)
+OTHERS = ["neggrad+", "relabel", "salun", "scrub", "npo", "finetune"]
 
 
 def spec_of(**given):
-    return options.resolve({"lr": 0.01, "batch_size": 4, "epochs": 1, "optimizer": "sgd"} | given).runs()[0]
+    usual = {"lr": 0.01, "batch_size": 4, "epochs": 1, "optimizer": "sgd", "schedule": "step-matched"}
+    return options.resolve(usual | given).runs()[0]
 
 
 def unlearned(setup, **given):
@@ -52,7 +33,7 @@ def unlearned(setup, **given):
         model=unlearning.model.module,
         steps=unlearning.log.steps,
         batches=[replace(forget, ids=np.array(rows)) for rows in visit.batches],
-        retain_batches=setup.splits.retain_batches(spec.batch_size, spec.seed),
+        retain_batches=unlearning.batcher.matching_retain_batches,
     )
 
 
@@ -134,7 +115,7 @@ def test_retain_batches_ignore_the_order_and_hold_no_sample_that_is_reported_on(
 def test_neggrad_without_its_retain_term_is_ascent(workspaces):
     plain, same = (
         perform(request(order="high-low", **given), workspaces)[0]
-        for given in ({}, {"method": "neggrad+", "retain_weight": 0})
+        for given in ({}, {"method": "neggrad+", "schedule": "step-matched", "retain_weight": 0})
     )
     assert plain.id != same.id and plain.spec.lr == same.spec.lr
     assert (plain.final, plain.drift, plain.statistics_only) == (same.final, same.drift, same.statistics_only)
@@ -148,7 +129,9 @@ def test_settings_that_cannot_matter_leave_one_id():
 
 @pytest.mark.parametrize(("method", "digit"), list(zip(OTHERS, [7, 0, 5, 8, 6, 3], strict=True)))
 def test_a_methods_default_rate_forgets_any_digit_and_ruins_nothing(method, digit):
-    (run,) = compare(method=method, forget_class=digit, order="random", lr=None, batch_size=8, eval_points=1)
+    (run,) = compare(
+        method=method, schedule="step-matched", forget_class=digit, order="random", lr=None, batch_size=8, eval_points=1
+    )
     assert run.spec.lr > 0 and run.match and not run.collapsed
     assert run.final.forget_train_acc < 90 and run.weights_only and run.statistics_only
 
@@ -167,7 +150,7 @@ def test_methods_match_and_fine_tuning_gives_every_order_one_rate():
     verdicts = {}
     for method in ("npo", "finetune"):
         given = {"optimizer": "adam", "batchnorm": "frozen", "order": "random,high-low", "lr": None}
-        found = compare(method=method, match_forget=50, **given)
+        found = compare(method=method, schedule="step-matched", match_forget=50, **given)
         assert all(abs(run.final.forget_train_acc - 50) <= 2 for run in found if run.match.matched)
         verdicts[method] = matched_forgetting.verdict(matched_forgetting.curves(found), 50)
     assert found[0].spec.lr == found[1].spec.lr and found[0].final == found[1].final

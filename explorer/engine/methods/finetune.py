@@ -4,17 +4,34 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from explorer.engine.methods.base import Method, Phase, Train, cross_entropy, register
+from pydantic import Field
+
+from explorer.engine.methods.base import PUBLISHED, Method, register
+from explorer.engine.methods.losses import cross_entropy
+from explorer.engine.methods.phases import Pass, Phase, Train
+from explorer.engine.methods.random_labels import SALUN_SETTINGS, salun_lr_schedule
 
 if TYPE_CHECKING:
     from explorer.spec.settings import Settings
 
 
 @register
-class FineTune(Method):
+class StepMatchedFineTune(Method):
     name, label, position = "finetune", "Fine-tune", 7
     help = "Trains on retain samples alone, so no order can matter."
-    uses_retain_weight = False
 
     def phases(self, settings: Settings) -> list[Phase]:
-        return [Train(retain_loss=cross_entropy, retain_weight=1)]
+        return [Train([Pass(retain_loss=cross_entropy)])]
+
+
+@register
+class FineTune(StepMatchedFineTune):
+    """The baseline of Fan et al., arXiv 2310.12508."""
+
+    schedule, usual_settings = PUBLISHED, SALUN_SETTINGS
+
+    weight_decay: float = Field(default=5e-4, ge=0, description="The optimizer's weight decay.")
+
+    def phases(self, settings: Settings) -> list[Phase]:
+        descent = Pass(retain_loss=cross_entropy, over="retain")
+        return [Train([descent], lr_schedule=salun_lr_schedule, weight_decay=self.weight_decay)]

@@ -4,16 +4,29 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from explorer.engine.methods.base import Method, Phase, Train, cross_entropy, negative_cross_entropy, register
+from explorer.engine.methods.base import PUBLISHED, Method, register, step_matched
+from explorer.engine.methods.losses import cross_entropy, negative_cross_entropy
+from explorer.engine.methods.phases import Pass, Phase, Train
 
 if TYPE_CHECKING:
     from explorer.spec.settings import Settings
 
 
 @register
-class NegGradPlus(Method):
+class StepMatchedNegGradPlus(Method):
     name, label, position = "neggrad+", "NegGrad+", 2
     help = "Ascent, while training on retain samples."
+    uses_retain_weight = True
 
     def phases(self, settings: Settings) -> list[Phase]:
-        return [Train(negative_cross_entropy, cross_entropy, settings.retain_weight)]
+        return [step_matched(negative_cross_entropy, cross_entropy, settings)]
+
+
+@register
+class NegGradPlus(StepMatchedNegGradPlus):
+    schedule = PUBLISHED
+    usual_settings = {"retain_weight": 0.95, "optimizer": "sgd", "lr": 0.01, "epochs": 10, "batch_size": 128}
+
+    def phases(self, settings: Settings) -> list[Phase]:
+        weights = 1 - settings.retain_weight, settings.retain_weight
+        return [Train([Pass(negative_cross_entropy, cross_entropy, *weights, over="retain")])]

@@ -1,4 +1,4 @@
-"""Random labels (the baseline of Fan et al., arXiv 2310.12508): training the forget samples towards wrong classes."""
+"""Random labels (the baseline of Fan et al., arXiv 2310.12508): training the forget samples towards other classes."""
 
 from __future__ import annotations
 
@@ -6,32 +6,61 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
+from pydantic import Field
 
-from explorer.engine.methods.base import Batch, Method, Phase, Train, cross_entropy, register
+from explorer.engine.methods.base import PUBLISHED, Method, register, step_matched
 from explorer.engine.methods.lazy_torch import F, torch
+from explorer.engine.methods.losses import cross_entropy
+from explorer.engine.methods.phases import Batch, Pass, Phase, Train
 
 if TYPE_CHECKING:
     from explorer.spec.settings import Settings
 
+# What SalUn's code trains all of its methods with.
+SALUN_SETTINGS = {"optimizer": "sgd-momentum", "lr": 0.01, "epochs": 10, "batch_size": 256}
+
+
+def salun_lr_schedule(epochs_done: float) -> float:
+    return 0.1 ** ((epochs_done >= 91) + (epochs_done >= 136))
+
 
 @lru_cache(8)
-def _label_shifts(seed: int, class_count: int, split_size: int) -> np.ndarray:
-    return np.random.RandomState([seed, 3]).randint(1, class_count, split_size)
+def _random_integers(seed: tuple[int, ...], lowest: int, class_count: int, split_size: int) -> np.ndarray:
+    """Return a number for each row of the training split, so that a sample gets the same one in every order."""
+    return np.random.RandomState(seed).randint(lowest, class_count, split_size)
 
 
 def wrong_label_loss(logits: torch.Tensor, batch: Batch) -> torch.Tensor:
     """Return the cross-entropy against a wrong label, which is drawn once for each sample and seed."""
     samples, class_count = batch.samples, logits.shape[1]
-    shifts = _label_shifts(batch.context.spec.seed, class_count, len(samples.targets))
+    shifts = _random_integers((batch.context.spec.seed, 3), 1, class_count, len(samples.targets))
     wrong_labels = (samples.labels + shifts[samples.ids]) % class_count
     return F.cross_entropy(logits, samples.upload(wrong_labels), reduction="sum")
 
 
+def random_label_loss(logits: torch.Tensor, batch: Batch) -> torch.Tensor:
+    """Return the cross-entropy against a label that is drawn anew in each epoch, from all classes."""
+    samples, seed = batch.samples, (batch.context.spec.seed, batch.epoch, 6)
+    labels = _random_integers(seed, 0, logits.shape[1], len(samples.targets))[samples.ids]
+    return F.cross_entropy(logits, samples.upload(labels), reduction="sum")
+
+
 @register
-class RandomLabels(Method):
+class StepMatchedRandomLabels(Method):
     name, label, position = "relabel", "Random labels", 3
-    help = "Trains forget samples towards wrong labels, and retain samples as usual."
-    seeded = True
+    help = "Trains forget samples towards random labels, and retain samples as usual."
+    uses_retain_weight, seeded = True, True
 
     def phases(self, settings: Settings) -> list[Phase]:
-        return [Train(wrong_label_loss, cross_entropy, settings.retain_weight)]
+        return [step_matched(wrong_label_loss, cross_entropy, settings)]
+
+
+@register
+class RandomLabels(StepMatchedRandomLabels):
+    schedule, usual_settings, uses_retain_weight = PUBLISHED, SALUN_SETTINGS, False
+
+    weight_decay: float = Field(default=5e-4, ge=0, description="The optimizer's weight decay.")
+
+    def phases(self, settings: Settings) -> list[Phase]:
+        passes = [Pass(forget_loss=random_label_loss), Pass(retain_loss=cross_entropy, over="retain")]
+        return [Train(passes, lr_schedule=salun_lr_schedule, weight_decay=self.weight_decay)]

@@ -8,13 +8,17 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from explorer.engine.methods.base import Apply, Context, Method, Phase, Train, cross_entropy, register
+from explorer.engine.methods.base import register
 from explorer.engine.methods.lazy_torch import torch
-from explorer.engine.methods.random_labels import wrong_label_loss
+from explorer.engine.methods.phases import Context, Phase, Prepare
+from explorer.engine.methods.random_labels import SALUN_SETTINGS, RandomLabels, StepMatchedRandomLabels
 from explorer.tasks import Task
 
 if TYPE_CHECKING:
     from explorer.spec.settings import Settings
+
+_HELP = "Random labels, on the half of the weights that the forget set pulls at most."
+_SHARE = "The share of the weights that may change."
 
 
 def _mask_gradient(mask: torch.Tensor, parameter: torch.Tensor) -> None:
@@ -22,23 +26,43 @@ def _mask_gradient(mask: torch.Tensor, parameter: torch.Tensor) -> None:
         parameter.grad.mul_(mask)
 
 
-@register
-class SalUn(Method):
-    name, label, position = "salun", "SalUn", 4
-    help = "Random labels, on the half of the weights that the forget set pulls at most."
-    seeded = True
+def _restore_other_weights(context: Context, masks: list[torch.Tensor]) -> None:
+    with torch.no_grad():
+        for parameter, start, mask in zip(
+            context.model.parameters, context.teacher.model.parameters, masks, strict=True
+        ):
+            parameter.copy_(torch.where(mask, parameter, start))
 
-    salient_share: float = Field(default=0.5, gt=0, lt=1, description="The share of the weights that may change.")
+
+def freeze_other_weights(salient_share: float, weight_decay: float, context: Context) -> Task[None]:
+    """Let only those weights change whose summed forget gradient is among the largest."""
+    saliencies = [gradient.abs() for gradient in (yield from context.teacher.forget_gradient())]
+    all_saliencies = torch.cat([each.flatten().cpu() for each in saliencies])
+    threshold = all_saliencies.kthvalue(math.ceil(len(all_saliencies) * (1 - salient_share))).values.item()
+    masks = [saliency > threshold for saliency in saliencies]
+    for parameter, mask in zip(context.model.parameters, masks, strict=True):
+        context.cleanup.enter_context(parameter.register_post_accumulate_grad_hook(partial(_mask_gradient, mask)))
+    if weight_decay:  # which moves a weight even without a gradient
+        context.after_update.append(partial(_restore_other_weights, context, masks))
+
+
+@register
+class StepMatchedSalUn(StepMatchedRandomLabels):
+    name, label, position, help = "salun", "SalUn", 4, _HELP
+
+    salient_share: float = Field(default=0.5, gt=0, lt=1, description=_SHARE)
 
     def phases(self, settings: Settings) -> list[Phase]:
-        masking = Apply(self.freeze_other_weights, changes_model=False)
-        return [masking, Train(wrong_label_loss, cross_entropy, settings.retain_weight)]
+        return [Prepare(partial(freeze_other_weights, self.salient_share, 0)), *super().phases(settings)]
 
-    def freeze_other_weights(self, context: Context) -> Task[None]:
-        """Zero the gradient of every weight whose summed forget gradient is not among the largest."""
-        saliencies = [gradient.abs() for gradient in (yield from context.teacher.forget_gradient())]
-        all_saliencies = torch.cat([each.flatten().cpu() for each in saliencies])
-        threshold = all_saliencies.kthvalue(math.ceil(len(all_saliencies) * (1 - self.salient_share))).values.item()
-        for parameter, saliency in zip(context.model.parameters, saliencies, strict=True):
-            hook = parameter.register_post_accumulate_grad_hook(partial(_mask_gradient, saliency > threshold))
-            context.cleanup.enter_context(hook)
+
+@register
+class SalUn(RandomLabels):
+    name, label, position, help = "salun", "SalUn", 4, _HELP
+    usual_settings = SALUN_SETTINGS | {"lr": 0.013}
+
+    salient_share: float = Field(default=0.5, gt=0, lt=1, description=_SHARE)
+
+    def phases(self, settings: Settings) -> list[Phase]:
+        masking = Prepare(partial(freeze_other_weights, self.salient_share, self.weight_decay))
+        return [masking, *super().phases(settings)]

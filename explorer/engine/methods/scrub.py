@@ -2,36 +2,65 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import Field
 
-from explorer.engine.methods.base import CACHE_TEACHER_LOGITS, Batch, Method, Phase, Train, cross_entropy, register
-from explorer.engine.methods.lazy_torch import F, torch
+from explorer.engine.methods.base import PUBLISHED, Method, register, step_matched
+from explorer.engine.methods.lazy_torch import torch
+from explorer.engine.methods.losses import cross_entropy, kl_divergence
+from explorer.engine.methods.phases import CACHE_TEACHER_LOGITS, Batch, Pass, Phase, Train
 
 if TYPE_CHECKING:
     from explorer.spec.settings import Settings
 
+DECAY_AFTER = (3, 5, 9)  # epochs, each of which divides the learning rate by ten
+
 
 @register
-class Scrub(Method):
+class StepMatchedScrub(Method):
     name, label, position = "scrub", "SCRUB", 5
     help = "Moves from the original's answers on forget samples, and keeps to them on others."
-    dropout_by_default = False
+    # With dropout, runs on digits blow up without forgetting.
+    usual_settings: ClassVar[Mapping[str, object]] = {"ascent_dropout": False}
+    uses_retain_weight = True
 
     temperature: float = Field(default=4.0, gt=0, description="The temperature of the distillation.")
 
     def phases(self, settings: Settings) -> list[Phase]:
-        return [CACHE_TEACHER_LOGITS, Train(self.forget_loss, self.retain_loss, settings.retain_weight)]
+        return [CACHE_TEACHER_LOGITS, step_matched(self.forget_loss, self.retain_loss, settings)]
 
     def divergence(self, logits: torch.Tensor, batch: Batch) -> torch.Tensor:
         """Return T² KL(teacher ‖ model) at temperature T. The factor keeps the gradient's size whatever T is."""
-        student = F.log_softmax(logits / self.temperature, 1)
-        teacher = F.log_softmax(batch.teacher_logits() / self.temperature, 1)
-        return self.temperature**2 * F.kl_div(student, teacher, reduction="sum", log_target=True)
+        return self.temperature**2 * kl_divergence(logits, batch.teacher_logits(), self.temperature)
 
     def forget_loss(self, logits: torch.Tensor, batch: Batch) -> torch.Tensor:
         return -self.divergence(logits, batch)
 
     def retain_loss(self, logits: torch.Tensor, batch: Batch) -> torch.Tensor:
         return self.divergence(logits, batch) + cross_entropy(logits, batch)
+
+
+@register
+class Scrub(StepMatchedScrub):
+    schedule, uses_retain_weight = PUBLISHED, False
+    usual_settings = {"optimizer": "sgd-momentum", "lr": 5e-4, "epochs": 3, "batch_size": 512}
+
+    max_steps: int = Field(default=2, ge=1, description="How many of the first epochs pass over the forget set.")
+    alpha: float = Field(default=0.001, ge=0, description="The weight of the divergence on the retain set.")
+    gamma: float = Field(default=0.99, ge=0, description="The weight of the cross-entropy on the retain set.")
+    retain_batch_size: int = Field(default=256, ge=2, le=1_000_000, description="Retain samples in a step.")
+    weight_decay: float = Field(default=5e-4, ge=0, description="The optimizer's weight decay.")
+
+    def phases(self, settings: Settings) -> list[Phase]:
+        def step_decay(epochs_done: float) -> float:
+            return 0.1 ** sum(epochs_done >= milestone for milestone in DECAY_AFTER)
+
+        maximize = Pass(forget_loss=self.forget_loss, first_epochs=self.max_steps)
+        minimize = Pass(retain_loss=self.retain_loss, over="retain", batch_size=self.retain_batch_size)
+        training = Train([maximize, minimize], lr_schedule=step_decay, weight_decay=self.weight_decay)
+        return [CACHE_TEACHER_LOGITS, training]
+
+    def retain_loss(self, logits: torch.Tensor, batch: Batch) -> torch.Tensor:
+        return self.alpha * self.divergence(logits, batch) + self.gamma * cross_entropy(logits, batch)
