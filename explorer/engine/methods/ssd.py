@@ -1,0 +1,43 @@
+"""Selective Synaptic Dampening (Foster et al., arXiv 2308.07707): shrinking the weights that the forget set needs."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from explorer.engine.methods.base import PUBLISHED, Method, register
+from explorer.engine.methods.lazy_torch import torch
+from explorer.engine.methods.phases import Context, Edit, Phase
+from explorer.tasks import Task
+
+if TYPE_CHECKING:
+    from explorer.spec.settings import Settings
+
+
+@register
+class SynapticDampening(Method):
+    name, label, position = "ssd", "SSD", 8
+    help = "Shrinks the weights that matter far more to the forget set than to all the data. No order can matter."
+    schedule, usual_settings = PUBLISHED, {"batch_size": 64}
+    uses_lr, seeded = False, True
+
+    selection_weighting: float = Field(
+        default=10.0,
+        gt=0,
+        description="α: a weight is dampened if it is this many times as important to the forget set.",
+    )
+    dampening_constant: float = Field(default=1.0, ge=0, description="λ: the lower it is, the more a weight shrinks.")
+
+    def phases(self, settings: Settings) -> list[Phase]:
+        return [Edit(self.dampen, uses_retain=True)]
+
+    def dampen(self, context: Context) -> Task[None]:
+        """Multiply each selected weight by min(1, λ × its importance to all the data / that to the forget set)."""
+        batching = context.spec.batch_size, context.spec.seed
+        to_forget_set = yield from context.teacher.importance([context.forget], *batching)
+        to_all = yield from context.teacher.importance([context.retain, context.forget], *batching)
+        with torch.no_grad():
+            for parameter, forget, overall in zip(context.model.parameters, to_forget_set, to_all, strict=True):
+                factor = (self.dampening_constant * overall / forget).clamp(max=1)
+                parameter.mul_(torch.where(forget > self.selection_weighting * overall, factor, 1))
