@@ -20,6 +20,7 @@ _BROADEST = (
     "forget_class",
     "forget",
 )
+_OF_A_METHOD = ("schedule", "param", "retain_weight", "shared_pass", "ascent_dropout", "batch_size", "optimizer")
 _NARROWEST = ("batch_size", "epochs", "match_forget", "lr")
 _ELSEWHERE = (*_BROADEST, *_NARROWEST, *Origin.model_fields, "eval_points")
 # Settings that must be fixed before runs are averaged, broadest first.
@@ -59,8 +60,7 @@ def matched_set_ups(table: pd.DataFrame) -> list[pd.DataFrame]:
 def values(table: pd.DataFrame, field: str) -> list[object]:
     """Return the values that a setting takes, in catalog or numerical order, with None last."""
     present = table[field].dropna().unique().tolist()
-    listed = list(catalog.CHOICES.get(field, ()))
-    present.sort(key=lambda value: (listed.index(value) if value in listed else len(listed), value))
+    present.sort(key=lambda value: (catalog.position(field, value), value))
     return [*present, None] if table[field].isna().any() else present
 
 
@@ -85,7 +85,7 @@ def follows(table: pd.DataFrame, field: str, axis: str | None) -> bool:
         return True
     if field == "base":
         return pools_bases(table)
-    tied = ("lr", "epochs", *(("param", "retain_weight", "shared_pass", "ascent_dropout") if axis == "method" else ()))
+    tied = ("lr", "epochs", *(_OF_A_METHOD if axis == "method" else ()))
     return axis is not None and field in tied and bool((table.groupby(axis)[field].nunique() <= 1).all())
 
 
@@ -94,6 +94,8 @@ def tick_label(table: pd.DataFrame, field: str, value: object) -> str:
     rows = table[table[field] == value]
     if field == "forget_class" and len(rows):
         return str(rows.forget_class_name.iloc[0])
+    if field == "method" and rows.schedule.nunique() == 1:
+        return catalog.label(field, catalog.method_name(str(value), rows.schedule.iloc[0]))
     if field == "batch_size" and rows.steps[rows.status == "done"].nunique() == 1:
         return f"{value} ({rows.steps[rows.status == 'done'].iloc[0]:,} steps)".replace("(1 steps", "(1 step")
     return (
@@ -107,7 +109,14 @@ def tick_label(table: pd.DataFrame, field: str, value: object) -> str:
 
 def summarize_by(table: pd.DataFrame, axis: str) -> pd.DataFrame:
     """Return, for each value of the axis and each order: accuracies over the seeds, and the runs behind them."""
-    measured = ["forget_test_acc", "forget_train_acc", "retain_test_acc", "forget_test_n", "forget_class_name"]
+    measured = [
+        "forget_test_acc",
+        "forget_train_acc",
+        "retain_test_acc",
+        "forget_test_n",
+        "forget_class_name",
+        "schedule",
+    ]
     table = table[list({axis, "order", "seed", "id", "status", "steps", *measured})].drop_duplicates(
         [axis, "order", "seed"]
     )

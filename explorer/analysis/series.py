@@ -51,6 +51,8 @@ def settings_of(runs: Sequence[Run]) -> list[dict[str, Any]]:
         settings = run.spec.model_dump(exclude={"order", "seed", "revision", "weights", "forget", "found_order"})
         settings["order_rounds"] = run.match.order_rounds if run.match else None
         settings |= {"lr": None if matched else run.spec.lr, "match_forget": run.target if matched else None}
+        settings |= {"method": run.spec.method_name, "schedule": None}
+        settings |= {} if run.spec.method_class.uses_lr else {"lr": None, "epochs": None}
         source = "shipped" if run.shipped else "local"
         settings |= {"forget_class": None} | {named: run.forget_name, "base": run.provenance.base[:6], "source": source}
         result.append(settings | ({"base": None, "base_seed": None} if pooled else {}))
@@ -94,16 +96,14 @@ def _place(order: str, settings: Sequence[tuple[str, Any]], differing: Sequence[
     ascending.
     """
     varied = [("order", order), *((field, value) for field, value in settings if field in differing)]
-    return [
-        (value is not None, [*catalog.CHOICES.get(field, ()), value].index(value), value) for field, value in varied
-    ]
+    return [(value is not None, catalog.position(field, value), value) for field, value in varied]
 
 
 def _phrase(field: str, value: Any) -> str:
     if field == "match_forget":
         return f"at {value:g}%"
     shown = catalog.format_exact(value) if field == "lr" else catalog.label(field, value)
-    if field in ("dataset", "model", "proxy", "optimizer", "precision", "source", "method", "forget"):
+    if field in ("dataset", "model", "proxy", "optimizer", "precision", "source", "method", "forget", "param"):
         return shown
     return f"{ {'lr': 'rate', 'batch_size': 'batch'}.get(field, title(field)) } {shown}"
 

@@ -82,6 +82,7 @@ def list_runs(as_json: bool) -> None:
     rows = [
         {"Id": run.id, "Status": run.status}
         | {title(name): catalog.label(name, getattr(run.spec, name)) for name in _LISTED}
+        | {title("method"): catalog.label("method", run.spec.method_name)}
         | {"Forgets": run.forget_name}
         | {"Forget / retain": f"{end.forget_acc:.1f} / {end.retain_test_acc:.1f}" if (end := run.final) else "–"}
         for run in runs

@@ -56,7 +56,7 @@ def _caption(live: Run | None, cached: list[trajectories.Curve]) -> str:
 
 def _planned_steps(settings: Comparison) -> int:
     counts = datasets.describe(settings.dataset, settings.revision).counts(settings.training)[0]
-    return settings.steps(settings.forget_set.sizes(counts))
+    return sum(settings.epoch_steps(settings.data_sizes(counts)))
 
 
 def _paths(curves: list[trajectories.Curve], last: int, **behind: Any) -> list[Chart]:

@@ -45,6 +45,7 @@ def _everything() -> pd.DataFrame:
     runs = pd.concat(
         [table for table in (library.local_table(), library.shipped_table()) if len(table)], ignore_index=True
     )
+    runs["method"] = list(map(catalog.method_name, runs.method, runs.schedule))
     runs["source"] = runs.id.str.startswith(SHIPPED).map({True: "shipped", False: "local"})
     runs = runs.assign(forget_test_acc=lookup.forget_acc(runs)).astype({"retain_test_acc": float})
     runs = runs.assign(rate=runs.lr, lr=runs.lr.where(runs.match_forget.isna()))  # each seed of a match has its own

@@ -15,7 +15,11 @@ from explorer.wording.counts import join_with_and
 
 _MAIN = ["dataset", "model", "method", "forget_class", "forget", "proxy", "batchnorm", "optimizer"]
 _MAIN += ["batch_size", "lr", "match_forget", "epochs"]
-_UNSAID = ("revision", "recipe")  # the method under a table has them
+_UNSAID = (
+    "revision",
+    "recipe",
+    "schedule",
+)  # the notes under a table have the first two, and a method's label the last
 
 
 def table(series: Sequence[Series]) -> pd.DataFrame:
@@ -65,6 +69,7 @@ def describe_settings(settings: Comparison, fields: Sequence[str]) -> str:
     with suppress(UserError):  # the data is gone
         name = settings.forget_set.name(datasets.describe(settings.dataset, settings.revision).classes)
         values |= {"forget_class": name, "forget": name}
+    values["method"] = settings.method_name
     if settings.searches():
         values["lr"] = "auto" if settings.auto_lr else "searched for"
     return phrases({name: values[name] for name in fields if name != "forget_class" or "forget" not in fields})
@@ -96,6 +101,8 @@ def describe_fixed_settings(table: pd.DataFrame, axis: str) -> str:
     table = table.assign(**{named: table.forget_class_name})
     taken = {name: table[name].dropna().unique().tolist() for name in (*DEFAULTS, *_MAIN)}
     fixed = {name: own[0] for name, own in taken.items() if len(own) == 1 and (name != "forget_class" or name == named)}
+    if "method" in fixed:
+        fixed["method"] = catalog.method_name(fixed["method"], fixed.get("schedule"))
     sentences = [f"Fixed here: {phrases({name: fixed[name] for name in notable_settings(fixed)})}."]
     for name in ("lr", "epochs") if axis != "epoch" and table.match_forget.isna().all() else ():
         if name != axis and len(taken[name]) > 1:

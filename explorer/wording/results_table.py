@@ -39,6 +39,8 @@ def _found(series: Series) -> dict[str, str]:
 
 
 def _way_out(run: Run) -> str:
+    if not run.spec.method_class.uses_lr:
+        return "Change the method's parameters."
     if run.spec.lr == 0:
         return "Freeze BatchNorm."
     if run.match and run.match.match_forget is not None:
@@ -102,6 +104,11 @@ def table(runs: Sequence[Run]) -> pd.DataFrame:
     return pd.DataFrame(rows).fillna("–")
 
 
+def _is_one_batch(run: Run) -> bool:
+    is_mixed = any(within.over == "both" for epoch in run.spec.plan for within in epoch.passes)
+    return run.spec.batch_size >= max(run.sequence or [run.sizes.forget_train]) and not is_mixed
+
+
 def warnings(runs: Sequence[Run]) -> list[str]:
     """Return a sentence for each series whose runs did not simply end as asked."""
     sentences = [
@@ -109,7 +116,13 @@ def warnings(runs: Sequence[Run]) -> list[str]:
         *unmatched_notes(runs),
     ]
     for series in group(runs):
-        if all(run.spec.lr == 0 and run.spec.batchnorm == "frozen" and not run.match for run in series.runs):
+        spec = series.runs[0].spec
+        if spec.ignores_order:
+            sentences.append(f"No order can change {catalog.label('method', spec.method)}, so it runs once for a seed.")
+        elif _is_one_batch(series.runs[0]) and len({run.spec.order for run in runs}) > 1:
+            sentences.append("The whole forget set is one batch, so no order can matter. Use a smaller batch size.")
+        is_idle = spec.lr == 0 and spec.batchnorm == "frozen" and not spec.changes_at_rate_zero
+        if is_idle and not any(run.match for run in series.runs):
             sentences.append(f"{series.label} has rate 0 and no statistics that move, so nothing can change.")
         if ruined := [run for run in series.runs if run.collapsed]:
             end = mean(run.final.retain_test_acc for run in ruined if run.final)
@@ -125,7 +138,7 @@ def warnings(runs: Sequence[Run]) -> list[str]:
             )
         for rule, count in Counter(run.stopped_by for run in series.runs if run.stopped_by).items():
             sentences.append(f"{series.label} stopped at the {rule} in {count} of {len(series.runs)} seeds.")
-    return sentences
+    return list(dict.fromkeys(sentences))
 
 
 def sample_set_notes(runs: Sequence[Run]) -> list[str]:
@@ -152,7 +165,7 @@ def provenance_notes(runs: Sequence[Run]) -> list[str]:
             f" of {n.retain_train_total:,}" if n.retain_train < n.retain_train_total else ""
         )
         fast = " with TF32 convolutions and fused attention" if origin.arithmetic == "fast" else ""
-        how = "" if spec.method == catalog.ASCENT else f" by {catalog.label('method', spec.method)}"
+        how = "" if spec.method == catalog.ASCENT else f" by {catalog.label('method', spec.method_name)}"
         notes += [
             f"{catalog.label('dataset', spec.dataset)} from {origin.data_source} (fingerprint {origin.fingerprint}); "
             f"{catalog.label('model', spec.model)} from {origin.weights_source}; {spec.recipe} recipe"

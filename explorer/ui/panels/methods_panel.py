@@ -15,7 +15,7 @@ def show(table: pd.DataFrame) -> None:
     """Show the table from rows that are matched at one target, and differ in method, order, seed and base seed."""
     level, verdicts, links = table.match_forget.iloc[0], {}, {}
     for method in experiments.values(table, "method"):
-        rows, label = table[table.method == method], catalog.label("method", method)
+        rows, label = table[table.method == method], experiments.tick_label(table, "method", method)
         verdicts[label] = matched_forgetting.verdict(matched_forgetting.curves(library.runs_from_table(rows)), level)
         links[label] = f"compare?view=equal&runs={','.join(rows.id)}"
         for order, own in rows.groupby("order"):
