@@ -43,6 +43,18 @@ class Viewing(nn.Module):
         features = self.conv(x).relu().view(len(x), -1)
         return features, self.out(features)
 """
+METHOD = """
+import torch
+from torch.nn import functional as F
+
+def push(model, forget, retain, *, strength=0.0001, passes=1):
+    optimizer = torch.optim.SGD(model.parameters(), lr=strength)
+    for _ in range(passes):
+        for (x, y), (kept_x, kept_y) in zip(forget, retain):
+            optimizer.zero_grad()
+            (F.cross_entropy(model(kept_x), kept_y) - F.cross_entropy(model(x), y)).backward()
+            optimizer.step()
+"""
 
 
 def request(kind="comparison", **given):

@@ -1,21 +1,22 @@
-"""A caller's own proxy, loss and orders, as the engine takes them."""
+"""A caller's own proxy, method and orders, as the engine takes them."""
 
 import inspect
 import re
 from collections.abc import Callable
+from types import CodeType
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from explorer.engine.methods import Batch, Method
-from explorer.engine.methods.base import UserLoss
+from explorer.engine.methods import Batch, Method, UserFunction, UserLoss
 from explorer.engine.setup import Plugins
 from explorer.errors import UserError, unknown
-from explorer.spec import catalog, options
+from explorer.spec import catalog, options, user_methods, user_sources
+from explorer.spec.identity import digest
 from explorer.spec.orders import Arrange, Batches, into_batches
-from explorer.spec.registry import NOTEBOOK
+from explorer.spec.registry import NOTEBOOK, is_registered_name
 
 
 def notebook_name(thing: object) -> str:
@@ -23,7 +24,7 @@ def notebook_name(thing: object) -> str:
     return NOTEBOOK + (re.sub(r"\W", "", own.replace("<lambda>", "own"))[:60] or "own")
 
 
-def _method(loss: Callable[[Tensor, Tensor], Tensor]) -> Method:
+def _loss_as_method(loss: Callable[[Tensor, Tensor], Tensor]) -> Method:
     def summed(logits: Tensor, batch: Batch) -> Tensor:
         value = loss(logits, batch.labels)
         if not (isinstance(value, Tensor) and value.requires_grad and value.shape in ((), batch.labels.shape)):
@@ -31,6 +32,25 @@ def _method(loss: Callable[[Tensor, Tensor], Tensor]) -> Method:
         return value.sum() if value.ndim else value * len(logits)
 
     return UserLoss.using(summed)
+
+
+def _instructions(code: object) -> object:
+    """Return what compiled code does, without the cell or line that it came from."""
+    if not isinstance(code, CodeType):
+        return repr(code)
+    return code.co_code.hex(), code.co_names, [_instructions(constant) for constant in code.co_consts]
+
+
+def _own_method(function: Callable[..., Any], param: object) -> tuple[str, Method, object]:
+    """Return the name, the method and the parameters of a function that is either a loss or a whole method."""
+    name = notebook_name(function)
+    if not user_methods.is_whole_method(function):
+        return name, _loss_as_method(function), param
+    code = getattr(getattr(function, "func", function), "__code__", None)
+    parameters = user_methods.with_all_parameters(
+        name.removeprefix(NOTEBOOK), user_methods.signature_of(function), param
+    )
+    return f"{name}@{digest(_instructions(code))}", UserFunction.using(function), parameters
 
 
 def _arrange(order: Callable[..., Any]) -> Arrange:
@@ -68,10 +88,16 @@ def extract(settings: dict[str, Any]) -> tuple[dict[str, Any], Plugins]:
     if isinstance(proxy, str) and proxy not in catalog.PROXIES:
         raise unknown("proxy", proxy, catalog.PROXIES)
     order_names, orders = _orders(settings.get("order"))
-    methods = {notebook_name(method): _method(method)} if callable(method) else {}
+    methods, param = {}, settings.get("param")
+    if user_sources.names_code(method) or is_registered_name(str(method)):
+        raise UserError("Import your method, and give the function itself.")
+    if callable(method):
+        method, own, param = _own_method(method, param)
+        methods[method] = own
     names = {
         "order": order_names,
-        "method": next(iter(methods), method),
+        "method": method,
+        "param": param,
         "proxy": proxy if isinstance(proxy, str) else catalog.OWN_SCORES,
     }
     given = options.parse_values(settings | names)

@@ -23,7 +23,9 @@ def _bundled_run(results: InMemoryResults, run: Run, scores: Scores) -> bundles.
         visits = [visit[1:] for run_id in same_order for visit in results.records(Visit, run_id)]
         changes["order"] = f"{run.spec.order}-{digest(visits)[:4]}"
     if run.spec.method.startswith(NOTEBOOK):
-        changes["method"] = f"{run.spec.method}-{digest(sorted(step[1:] for step in results.records(Step)))[:4]}"
+        name, is_whole_method, _ = run.spec.method.partition("@")
+        effect = digest(sorted(step[1:] for step in results.records(Step)))
+        changes["method"] = f"{name}@{effect}" if is_whole_method else f"{name}-{effect[:4]}"
     spec = run.spec.replace(**changes)
     rows: dict[str, Any] = {name: results.records(kind, run.id) for name, kind in _ROWS.items()}
     bundled = bundles.BundledRun(

@@ -1,4 +1,4 @@
-"""Jobs with a user's model run in a child process of the worker. If that code hangs or exits, only its job is lost."""
+"""Jobs with a user's code run in a child process of the worker. If that code hangs or exits, only its job is lost."""
 
 import multiprocessing
 import os
@@ -16,6 +16,7 @@ from explorer.engine.runtime import devices
 from explorer.errors import NotEnoughMemory, UserError, explain, is_out_of_memory
 from explorer.jobs.execute import execute
 from explorer.jobs.workspaces import Workspaces
+from explorer.spec import user_sources
 from explorer.store import queue
 from explorer.tasks import Progress, Task
 
@@ -37,7 +38,7 @@ class Failure(NamedTuple):
 
 
 def _code_name(job: queue.Job) -> str:
-    return job.request.settings.model.partition("@")[0]
+    return " and ".join(map(user_sources.without_digest, job.request.settings.user_code))
 
 
 def _carry_out(assignment: Assignment, workspaces: Workspaces, worker: Connection) -> str | Failure:

@@ -12,8 +12,9 @@ from explorer.data import datasets, sources
 from explorer.errors import UserError, explain
 from explorer.jobs import client, estimate, ray_tasks, scheduler
 from explorer.records import Run, renamed, scores_id
-from explorer.spec import sample_lists, user_models
+from explorer.spec import sample_lists, user_methods, user_models
 from explorer.spec.forget import ForgetSet
+from explorer.spec.registry import is_registered_name
 from explorer.spec.request import Request
 from explorer.spec.settings import BaseSpec
 from explorer.spec.sweepfile import Sweep
@@ -58,7 +59,7 @@ class _Graph:
         # A worker that has used a GPU keeps its memory, so it must exit. Ray cannot be told that through `.options`.
         declare = ray.remote(num_gpus=self.gpus, max_calls=1 if self.gpus else 0, max_retries=5)
         remote = self._once(function, lambda: declare(function)).options(num_cpus=cores)
-        if user_models.is_registered_name(base.model):
+        if is_registered_name(base.model):
             payloads += (self._once(base.model, lambda: ray.put(ray_tasks.pack(user_models.path(base.model)))),)
         return remote.remote(subject, cores, self._once((base.dataset, base.revision), data), *payloads)
 
@@ -77,6 +78,9 @@ class _Graph:
         ids = [search.family for search in settings.searches()] or [run.id for run in settings.runs()]
         needs = [self._base(settings.base), *_list_of(settings.forget_set)]
         needs += [ray.put(ray_tasks.pack(user_scores.path(settings.scores)))] if settings.scores else []
+        if is_registered_name(settings.method):
+            code = user_methods.path(settings.method)
+            needs.append(self._once(settings.method, lambda: ray.put(ray_tasks.pack(code))))
         needs += [
             self._once(scores_id(settings, ""), lambda: self._task(ray_tasks.score, settings, settings.base, *needs))
         ]

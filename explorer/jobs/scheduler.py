@@ -14,7 +14,7 @@ from explorer.jobs import cards, estimate, fairness, isolation, speeds, supervis
 from explorer.jobs.execute import execute
 from explorer.jobs.health import DeviceHealth
 from explorer.jobs.workspaces import Workspaces
-from explorer.spec import catalog, options, user_models
+from explorer.spec import catalog, options
 from explorer.spec.questions import EXAMPLE
 from explorer.store import database, queue
 from explorer.tasks import Progress, Task, inside
@@ -157,7 +157,7 @@ class Scheduler:
         now = min((share.clock for share in self._shares()), default=0)
         share = fairness.Share(due[1], job.created, sum(job.plan.values()), clock=now)
         settings = job.request.settings
-        if user_models.is_registered_name(settings.model):
+        if settings.user_code:
             cores = threads(settings.training.size, CORES - job.spare_core)
             task = self.isolation.execute(isolation.Assignment(job, device, cores))
         else:

@@ -13,12 +13,23 @@ import numpy as np
 from pydantic import ValidationError
 
 from explorer.data import classes, datasets, sample_files, sampling, small_table, sources
+from explorer.engine.methods import PUBLISHED
 from explorer.errors import UserError, unknown
-from explorer.spec import catalog, defaults, forget_parser, number_parser, sample_lists, user_models
+from explorer.spec import (
+    catalog,
+    defaults,
+    forget_parser,
+    number_parser,
+    sample_lists,
+    user_methods,
+    user_models,
+    user_sources,
+)
 from explorer.spec.forget import ForgetSet
-from explorer.spec.registry import NOTEBOOK
-from explorer.spec.settings import AUTO, PER_CHANNEL, Comparison, Origin, field_traits
-from explorer.store import model_profiles, user_scores, weights
+from explorer.spec.orders import PAPER
+from explorer.spec.registry import NOTEBOOK, is_registered_name
+from explorer.spec.settings import AUTO, DEFAULTS, PER_CHANNEL, Comparison, Origin, field_traits
+from explorer.store import method_signatures, model_profiles, user_scores, weights
 from explorer.tasks import finish
 
 NAMES = [name for name in Comparison.model_fields if name not in ("revision", "auto_lr", "found_order", "more_bases")]
@@ -109,12 +120,15 @@ def resolve(options: Mapping[str, Any]) -> Comparison:
         if given.get("scores"):
             given.setdefault("proxy", catalog.OWN_SCORES)
         draft = defaults.draft_of(given)
-        if user_models.is_registered_name(draft.model):
+        if is_registered_name(draft.model):
             user_models.load(draft.model)
         elif draft.model.startswith(NOTEBOOK):
             raise UserError(_FROM_A_NOTEBOOK)
         if any(name.startswith(NOTEBOOK) for name in (draft.method, *draft.order)):
             raise UserError(_FROM_A_NOTEBOOK)
+        if is_registered_name(draft.method):
+            signature = user_methods.load(draft.method).signature or user_methods.Signature()
+            given["param"] = user_methods.with_all_parameters(draft.method_class.label, signature, draft.param)
         class_sizes = info.counts(origin.training)[0]
         settings = defaults.with_defaults(given, class_sizes, model_profiles.get(origin).batchnorm)
     except ValidationError as error:
@@ -194,11 +208,13 @@ def register(given: Mapping[str, Any], folder: Path) -> str:
 
 
 def resolve_with_files(options: Mapping[str, Any], folder: Path = Path()) -> Comparison:
-    """Resolve options in which a model's code, `scores`, `weights` and an @list are paths. No page calls this."""
+    """Resolve options in which code, `scores`, `weights` and an @list are paths. No page calls this."""
     given = {name: value for name, value in options.items() if value is not None}
     given.setdefault("recipe", defaults.default_recipe(str(given.get("dataset", "digits")).strip(), "weights" in given))
-    if user_models.names_code(given.get("model")):
+    if user_sources.names_code(given.get("model")):
         given["model"] = register(given, folder)
+    if user_sources.names_code(given.get("method")):
+        given["method"] = method_signatures.register(user_sources.read(given["method"], folder))
     scores = given.pop("scores", None)
     if "weights" in given:
         given["weights"] = weights.save_user_weights(_file(folder, given["weights"]))
@@ -239,11 +255,16 @@ def command_line(settings: Comparison, forgotten: str) -> str:
     texts = to_text(settings) | {"forget" if settings.forget else "forget_class": forgotten}
     texts |= {name: f"YOUR_{name.upper()}_FILE" for name in FILES if name in texts}
     words = ["unlearning-explorer", "run"]
+    method = settings.method_class
+    usual = DEFAULTS | dict(method.usual_settings) | {"ascent_dropout": defaults.dropout_by_default(settings)}
+    usual |= {"schedule": catalog.METHODS[settings.method].schedule, "order": PAPER, "seeds": (0,)}
+    usual["order_rounds"] = Comparison.model_fields["order_rounds"].default
+    always = ["dataset", "model", "recipe", "proxy", *(["lr", "epochs", "batch_size"] if method.uses_lr else [])]
+    always += ["base_seed"] * bool(settings.more_bases) + ["repair_lr"] * bool(settings.repair_epochs)
+    unused = [] if method.uses_lr else ["lr", "epochs"]
+    unused += ["shared_pass"] * (settings.schedule == PUBLISHED) + ["retain_weight"] * (not method.uses_retain_weight)
     for name in NAMES:
-        usual = getattr(settings, name) == Comparison.model_fields[name].default
-        usual &= not (name == "base_seed" and settings.more_bases)
-        usual &= name != "ascent_dropout" or defaults.dropout_by_default(settings)
-        if name in texts and (name in ("dataset", "model", "recipe", "proxy") or not usual):
+        if name in texts and name not in unused and (name in always or getattr(settings, name) != usual.get(name)):
             flag = f"--{name.replace('_', '-')}"
             words += [f"{flag}={texts[name]}"] if texts[name].startswith("-") else [flag, texts[name]]
     return " ".join(map(_for_powershell, words)) if SHELL == "powershell" else shlex.join(words)

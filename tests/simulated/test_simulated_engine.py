@@ -8,15 +8,16 @@ import pytest
 import simulated_device
 import simulation
 import torch
-from support import CPU, NETS, SHORT, perform, request
+from support import CPU, METHOD, NETS, SHORT, perform, request
 from torch import nn
 
 import explorer
 from explorer.analysis import theory
+from explorer.engine.methods import STEP_MATCHED_VARIANTS
 from explorer.engine.runtime import precision, selftest
 from explorer.engine.unlearning import Unlearning
 from explorer.jobs import doctor
-from explorer.spec import catalog, user_models
+from explorer.spec import catalog, options, user_models
 from explorer.store import library, local
 from explorer.tasks import Work
 
@@ -77,6 +78,8 @@ def misuse_the_device():
     [
         *({"proxy": proxy, "model": model} for proxy in catalog.PROXIES for model in ("cnn", "vit-micro")),
         *({"method": name, "batchnorm": mode} for name in catalog.METHODS for mode in catalog.BATCHNORM),
+        *({"method": name, "schedule": "step-matched"} for name in STEP_MATCHED_VARIANTS),
+        {"repair_epochs": 1},
         {"optimizer": "adam", "clip_norm": 0.1, "stop_forget": 1},
         {"optimizer": "sgd", "forget": "3 then 5", "rescore": True, "epochs": 2, "batch_size": 69},
         {"forget": "10%", "method": "neggrad+", "shared_pass": False},
@@ -114,6 +117,14 @@ def test_a_simulated_run_of_a_users_own_model_trains_it_and_equals_the_cpus(simu
     with on_cpu():
         assert_alike(on_device, results(CPU, **given))
     assert on_device[0].original.test_acc > 30
+
+
+def test_a_users_own_method_gets_its_batches_on_the_simulated_device(simulated, on_cpu, tmp_path):
+    (tmp_path / "mine.py").write_text(METHOD)
+    given = {"method": options.resolve_with_files({"method": "mine.py:push"}, folder=tmp_path).method}
+    on_device = simulated(results, float64=False, **given)
+    with on_cpu():
+        assert_alike(on_device, results(CPU, **given))
 
 
 def audit_of(device=None):

@@ -12,13 +12,13 @@ from explorer.jobs import client, estimate
 from explorer.spec import catalog, options
 from explorer.spec.orders import ORDERS
 
-valid = st.fixed_dictionaries(
+with_given_orders = st.fixed_dictionaries(
     {},
     optional={
         **{name: st.sampled_from(list(catalog.CHOICES[name])) for name in ("dataset", "model", "recipe", "optimizer")},
         **{name: st.sampled_from(list(catalog.CHOICES[name])) for name in ("batchnorm", "precision")},
         "proxy": st.sampled_from(list(catalog.PROXIES)),
-        "order": st.lists(st.sampled_from(list(ORDERS)), min_size=1),
+        "order": st.lists(st.sampled_from([name for name in ORDERS if not ORDERS[name].computed]), min_size=1),
         "seeds": st.lists(st.integers(0, 2**32 - 1), min_size=1, max_size=4),
         "forget_class": st.integers(0, 9),
         "lr": st.floats(0, 10),
@@ -26,8 +26,16 @@ valid = st.fixed_dictionaries(
         "epochs": st.integers(1, 30),
         "ascent_dropout": st.booleans(),
         "stop_forget": st.floats(0, 100),
+        "method": st.sampled_from(list(catalog.METHODS)),
+        "schedule": st.sampled_from(list(catalog.SCHEDULES)),
+        "repair_epochs": st.integers(0, 2),
     },
 )
+with_any_orders = st.fixed_dictionaries(
+    {"order": st.lists(st.sampled_from(list(ORDERS)), min_size=1)},
+    optional={"order_rounds": st.integers(1, 200), "match_forget": st.floats(0, 100), "lr": st.floats(0, 10)},
+)
+valid = with_given_orders | with_any_orders
 
 
 @given(valid)
