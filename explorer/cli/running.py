@@ -15,11 +15,12 @@ from explorer.analysis.order_range import order_range
 from explorer.cli import terminal
 from explorer.console import errors, progress
 from explorer.data import datasets
+from explorer.engine.methods import STEP_MATCHED_VARIANTS
 from explorer.jobs import estimate, ray_startup, speeds
 from explorer.records import Match, Run, ids
 from explorer.spec import catalog, method_parameters, options, sweepfile
 from explorer.spec.request import for_each_base
-from explorer.spec.settings import Comparison
+from explorer.spec.settings import OTHER_FORMS, Comparison
 from explorer.store import comparisons, library, queue, sweeps
 from explorer.wording import batchnorm_ablation, results_table
 from explorer.wording import matched_forgetting as matched_wording
@@ -36,15 +37,14 @@ def _settings_options(command: Callable[..., None]) -> Callable[..., None]:
     for name in reversed(options.NAMES):
         field, notes = Comparison.model_fields[name], ""
         if name in catalog.CHOICES:
-            more = {"dataset": ["an added one"], "model": ["timm:NAME", "FILE.py:NAME", "MODULE:NAME"]}.get(name, [])
+            more = ["an added one"] if name == "dataset" else OTHER_FORMS.get(name, ())
             notes += f" Of: {', '.join([*catalog.CHOICES[name], *more])}."
-        if not field.is_required() and field.default is not None:
+        if not field.is_required() and field.default is not None and name != "schedule":
             notes += f" [default: {','.join(map(str, field.default)) if name in options.LISTS else field.default}]"
         kind = "LIST" if name in options.LISTS else "FILE" if name in options.FILES else "VALUE"
         more_options: dict[str, Any] = {"metavar": kind}
         if name == "param":
-            lines = (f" {method} {line}" for method in catalog.METHODS for line in method_parameters.describe(method))
-            notes = "".join(lines)
+            notes = " They are listed below."
             more_options = {"metavar": "NAME=VALUE", "multiple": True, "callback": _join_values}
         option = click.option(f"--{name.replace('_', '-')}", help=f"{field.description}{notes}", **more_options)
         command = option(command)
@@ -85,7 +85,17 @@ def _print_result(runs: Sequence[Run]) -> None:
     terminal.print_table(results_table.table(runs).to_dict("records"), "\n".join(notes))
 
 
-@click.command()
+def _parameters_help() -> str:
+    """Return a paragraph for each method that has parameters. Click leaves one that starts with \\b as it is."""
+    methods = [*catalog.METHODS.values(), *STEP_MATCHED_VARIANTS.values()]
+    return "\n\n".join(
+        "\n  ".join([f"\b\nParameters of {catalog.method_name(method.name, method.schedule)}:", *lines])
+        for method in methods
+        if (lines := method_parameters.describe(method))
+    )
+
+
+@click.command(epilog=_parameters_help())
 @_settings_options
 @terminal.device_option
 @terminal.json_option

@@ -6,11 +6,13 @@ from typing import Any
 import streamlit as st
 
 from explorer.data import datasets, small_table
+from explorer.engine.methods import STEP_MATCHED_VARIANTS, method_class
 from explorer.errors import UserError
 from explorer.jobs import client
-from explorer.spec import catalog, forget_parser, method_parameters, options, user_models
+from explorer.spec import catalog, forget_parser, method_parameters, options, user_methods, user_models
 from explorer.spec.forget import ForgetSet
 from explorer.spec.orders import ORDERS
+from explorer.spec.registry import is_registered_name
 from explorer.spec.settings import AUTO, Comparison, Origin, field_traits, title
 from explorer.store import model_profiles, user_scores
 from explorer.ui import links, visitor
@@ -45,13 +47,28 @@ def _start(place: str, fallback: Comparison | None, example: dict[str, str]) -> 
         state.form_round, state.form_link = state.get("form_round", 0) + 1, (place, _linked())
         state.form_typed = {}
         try:
-            if ":" in _linked().get("model", "") and visitor.identity() != client.OWNER:
-                raise UserError("In a classroom only the built-in models can be run.")  # looking one up builds it
+            if ":" in _linked().get("model", "") + _linked().get("method", "") and visitor.identity() != client.OWNER:
+                raise UserError("In a classroom only the built-in models and methods can be run.")
             state.form_start = _of_link(_linked() or ({} if fallback else example), fallback)
         except UserError as error:
             st.error(markdown(f"This link's settings cannot be used, so the defaults are shown. {error}"))
             state.form_start = options.resolve({})
     return state.form_start
+
+
+def _parameters_of(method: str, schedule: str) -> list[str]:
+    if not is_registered_name(method):
+        return list(map(markdown, method_parameters.describe(method_class(method, schedule))))
+    signature = user_methods.load(method).signature or user_methods.Signature()
+    return [
+        *map(markdown, signature.required),
+        *(markdown(f"{name}={value}") for name, value in signature.defaults.items()),
+    ]
+
+
+def _choice_label(field: str, value: object) -> str:
+    """Return a value's label in a picker. Versions of a user's method are told apart by their digests."""
+    return str(value) if is_registered_name(str(value)) else catalog.label(field, value)
 
 
 class _Form:
@@ -61,17 +78,13 @@ class _Form:
 
     def initial(self, field: str) -> Any:
         chosen = {other: self.given[other] for other in field_traits(field).follows}
-        unchanged = all(getattr(self.start, other) == value for other, value in chosen.items())
+        unchanged = all(str(getattr(self.start, other)) == str(value) for other, value in chosen.items())
         same_model = all(self.given.get(name) == getattr(self.start, name) for name in ("dataset", "model"))
         own_weights = {"weights": self.start.weights} if same_model else {}
         source = self.start if unchanged else options.resolve(own_weights | chosen)
         if field in st.session_state.form_typed:
             return st.session_state.form_typed[field]
-        if (
-            not unchanged
-            and field in user_models.PREPROCESSING_OPTIONS
-            and user_models.is_registered_name(source.model)
-        ):
+        if not unchanged and field in user_models.PREPROCESSING_OPTIONS and is_registered_name(source.model):
             return user_models.load(source.model).feeding.get(field)
         if field == "base_seed":
             return links.settings_query(source)[field]
@@ -86,7 +99,7 @@ class _Form:
         choices = catalog.CHOICES.get(field, {}).values()
         notes = [str(Comparison.model_fields[field].description), *(f"**{c.label}**: {c.help}" for c in choices)]
         if field == "param":
-            notes += method_parameters.describe(self.given["method"])
+            notes += _parameters_of(self.given["method"], self.given["schedule"])
         self.given[field] = widget(title(field), key=self.key(field), help="\n\n".join(notes), **more)
 
     def select(self, field: str, values: Sequence[Any] = (), **more: Any) -> None:
@@ -94,7 +107,7 @@ class _Form:
         if initial not in values:
             values.append(initial)
         label = dict(
-            zip(values, catalog.make_distinct(catalog.label(field, value) for value in values), strict=True)
+            zip(values, catalog.make_distinct(_choice_label(field, value) for value in values), strict=True)
         ).get
         index = values.index(initial) if initial in values else 0
         self.ask(st.selectbox, field, options=values, index=index, format_func=label, **more)
@@ -128,11 +141,15 @@ def settings(
             form.select("dataset", datasets.names())
             left, right = st.columns(2, gap="xsmall")
         with left:
-            form.select(
-                "model", [*catalog.MODELS, *(user_models.names() if visitor.identity() == client.OWNER else [])]
-            )
+            is_owner = visitor.identity() == client.OWNER
+            form.select("model", [*catalog.MODELS, *(user_models.names() if is_owner else [])])
         with right:
-            form.select("method")
+            form.select("method", [*catalog.METHODS, *(user_methods.names() if is_owner else [])])
+        with front:
+            if form.given["method"] in STEP_MATCHED_VARIANTS:
+                form.select("schedule")
+            else:
+                form.given["schedule"] = catalog.METHODS[form.given["method"]].schedule
         with folded:
             form.select("recipe")
             form.select("optimizer")
@@ -146,6 +163,8 @@ def settings(
             _rest(form)
         with front:
             chosen = _with_own_files(form)
+            if chosen.ignores_order:
+                st.caption("No order can change this method, so it runs once.")
             if chosen.computed_orders and form.given["match_forget"] is None:
                 st.caption(f"Computed orders are compared at equal forgetting: here at {chosen.match_forget:g}%.")
     except UserError as error:
@@ -183,6 +202,10 @@ def _forget_set(form: _Form, usual: Comparison) -> None:
 
 def _rate(form: _Form) -> None:
     """Draw the field for one rate for all orders or, at the flick of a switch, a target in its place."""
+    if not catalog.METHODS[form.given["method"]].uses_lr:
+        form.typed("batch_size")
+        form.given |= dict.fromkeys(("lr", "epochs", "match_forget"))
+        return
     (left, right), target = st.columns(2, gap="xsmall"), form.initial("match_forget")
     help_text = Comparison.model_fields["match_forget"].description
     matching = st.toggle(title("match_forget"), target is not None, key=form.key("auto_lr"), help=help_text)
@@ -212,6 +235,8 @@ def _rest(form: _Form) -> None:
             form.select(field)
         elif Comparison.model_fields[field].annotation is bool:
             form.ask(st.toggle, field, value=form.initial(field))
+        elif field == "param" and not _parameters_of(form.given["method"], form.given["schedule"]):
+            form.given[field] = None
         elif Comparison.model_fields[field].default is None:
             form.typed(
                 field,

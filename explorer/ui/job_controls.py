@@ -101,7 +101,10 @@ def offer(label: str, requests: Sequence[Request], draw: Callable[[list[queue.Jo
 
 
 def _described(settings: Comparison) -> str:
-    shown = [catalog.label(field, getattr(settings, field)) for field in ("dataset", "model", "method", "batchnorm")]
+    shown = [catalog.label(field, getattr(settings, field)) for field in ("dataset", "model", "batchnorm")]
+    shown.insert(2, catalog.label("method", settings.method_name))
+    if not settings.method_class.uses_lr:
+        return ", ".join(shown)
     if settings.match_forget is not None:
         return ", ".join([*shown, f"matched at {settings.match_forget:g}%"])
     return ", ".join([*shown, "auto" if settings.auto_lr else catalog.format_number(settings.lr)])

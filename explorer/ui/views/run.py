@@ -78,7 +78,7 @@ def _figures(launched: Comparison, runs: Sequence[Run]) -> None:
     table_panel.show(runs)
     links.to_compare("Open in Compare", runs)
     links.to_compare("See the map, and where the pictures went", runs, view="pictures")
-    if launched.match_forget is None and len(launched.order) > 1:
+    if launched.match_forget is None and len(launched.orders_to_run) > 1 and launched.method_class.uses_lr:
         links.to_compare("Is an order better, or only faster? Compare at equal forgetting", runs, view="equal")
     if not launched.computed_orders:
         order_panel.offer(launched)

@@ -6,6 +6,7 @@ import streamlit as st
 
 from explorer.analysis import experiments, matched_forgetting
 from explorer.data import datasets
+from explorer.engine.methods import PUBLISHED
 from explorer.errors import UserError
 from explorer.jobs import client, estimate
 from explorer.spec import catalog, options, sweepfile
@@ -36,7 +37,7 @@ def show() -> None:
             "lr": ", ".join(catalog.format_number(settings.lr * factor) for factor in (0, 1, 3)),
             "forget_class": f"{first}, {second}",
             "forget": f"{first} then {second}, {second} then {first}, {first}+{second}",
-            "method": ", ".join(catalog.METHODS),
+            "method": ", ".join(name for name, method in catalog.METHODS.items() if method.uses_lr),
             "proxy": ", ".join(catalog.PROXIES),
             "match_forget": ", ".join(map(str, matched_forgetting.CURVE_TARGETS)),
         }
@@ -51,6 +52,8 @@ def show() -> None:
         values = options.values(axis, typed)
         shared: dict[str, Any] = {**links.settings_query(settings)}
         shared |= dict.fromkeys(_RESETS.get(axis, ()))
+        if axis == "method" and settings.schedule == PUBLISHED:  # each method then has its authors' settings
+            shared |= dict.fromkeys(("batch_size", "epochs", "optimizer", "retain_weight", "eval_points"))
         unusual = [
             name
             for name, usual in DEFAULTS.items()
