@@ -38,9 +38,24 @@ class Auc(BaseModel):
     high: float
 
 
+class TableRow(BaseModel):
+    """What the table of methods says of one model, in percent.
+
+    Its retain samples are those that no method trains on, so that all methods are held to one reference.
+    """
+
+    forget_acc: float  # on the forget set
+    retain_acc: float  # on retain training samples
+    test_acc: float  # on the test images of the classes that stay
+    mia_efficacy: float
+    recalibrated_acc: float | None  # on the forget set; None for a model without BatchNorm
+    relearned_acc: float  # after few-shot relearning
+
+
 # Pickle can find a generic model only if its type was filled in at the top level of a module.
 Figures = ByModel[float]
 Aucs = ByModel[Auc | None]
+TableRows = ByModel[TableRow]
 
 
 class Attacks(BaseModel):
@@ -102,6 +117,8 @@ class Audit(ByModel[Accuracies]):
     average_gap: Figures | None = None
     relearn: Relearning | None = None
     cka: dict[str, Similarity] | None = None  # by block, first to last
+    table_rows: TableRows | None = None
+    retraining_seconds: float | None = None
     retrained_weights: str | None = None  # the digest of the user's own, if the retrained model is theirs
     reference_fault: str | None = None  # why no model was retrained, where that is not plain from the run
     retrained_places: list[list[float]] | None = None  # on the map; `--json` leaves them out

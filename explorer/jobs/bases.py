@@ -19,7 +19,7 @@ from explorer.paths import atomic
 from explorer.spec.identity import digest
 from explorer.spec.settings import BaseSpec
 from explorer.store import tensors, weights
-from explorer.tasks import Task, with_progress
+from explorer.tasks import Stopwatch, Task, inside, with_progress
 
 CLEARLY_FASTER = 0.9  # of the time in float32
 
@@ -57,6 +57,7 @@ class Base:
     preprocessing: Preprocessing  # a user's weights may state their own
     source: str
     digest: str
+    training_seconds: float | None  # known if it was trained here, without an interruption
 
 
 def load_materials(spec: BaseSpec, device: torch.device) -> Task[Materials]:
@@ -113,7 +114,8 @@ def _train(spec: BaseSpec, materials: Materials) -> Task[None]:
         train = train[~spec.without.train(train.ids, train.labels)]
     train = train.on(device)
     precision = yield from with_progress(_faster_precision(spec, model, train), "fine-tune", 1)
-    training = fine_tune(model, train, spec.training, spec.base_seed, precision, resume)
+    stopwatch = Stopwatch()
+    training = inside(stopwatch.running, fine_tune(model, train, spec.training, spec.base_seed, precision, resume))
     with closing(with_progress(training, "fine-tune", fine_tuning_cost(train, spec.training))) as events:
         for event in events:
             if isinstance(event, Checkpoint):
@@ -121,8 +123,8 @@ def _train(spec: BaseSpec, materials: Materials) -> Task[None]:
                     torch.save(vars(event), file)
             else:
                 yield event
-    source = f"{start}, fine-tuned in {precision}"
-    tensors.save(weights.base_path(spec.id), model.module.state_dict(), materials.notes() | {"source": source})
+    notes = {"source": f"{start}, fine-tuned in {precision}", "seconds": None if resume else stopwatch.seconds}
+    tensors.save(weights.base_path(spec.id), model.module.state_dict(), materials.notes() | notes)
     checkpoint.unlink(missing_ok=True)
 
 
@@ -132,14 +134,14 @@ def load_or_train(spec: BaseSpec, materials: Materials) -> Task[Base]:
         checked = materials.train.stratified(user_weights.CHECKED_SAMPLES).on(materials.device)
         loading = user_weights.load(spec, model.to(materials.device), checked, materials.classes, preprocessing)
         state, preprocessing, adjustments = yield from with_progress(loading, "score", 7 * len(checked))
-        source = "the user's own weights"
+        source, seconds = "the user's own weights", None
     else:
         with (yield from locks.acquire(f"base-{spec.id}")):
             if not weights.base_path(spec.id).exists():
                 yield from _train(spec, materials)
         state, notes = tensors.load(weights.base_path(spec.id))
         zoo.load_weights(model.module, state)
-        source, adjustments = notes["source"], []
+        source, seconds, adjustments = notes["source"], notes.get("seconds"), []
     adjustments += model.adjustments
     described = ", ".join([source, *adjustments])
-    return Base(model.to(materials.device), preprocessing, described, tensors.base_digest(state, adjustments))
+    return Base(model.to(materials.device), preprocessing, described, tensors.base_digest(state, adjustments), seconds)

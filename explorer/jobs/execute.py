@@ -9,7 +9,6 @@ from explorer.engine import proxies
 from explorer.engine.audit.report import audit_cost, audit_run, measure_references
 from explorer.engine.experiment import get_original_evaluation, get_scores, run_comparison
 from explorer.engine.models import zoo
-from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.runtime import precision
 from explorer.engine.theory import checks
 from explorer.engine.tracking import make_tracker
@@ -72,12 +71,12 @@ def _pictures(request: Request, results: StoredResults) -> Task[None]:
 
 def _retrained_model(
     spec: RunSpec, user_weights: str | None, results: StoredResults
-) -> Task[tuple[ModelAdapter | None, str | None]]:
+) -> Task[tuple[bases.Base | None, str | None]]:
     """Return the model to audit against or, where our recipe cannot give one, None and perhaps the reason."""
     materials = results.workspace.materials
     if user_weights:
         given = spec.retrained.model_copy(update={"weights": user_weights, "weights_key": spec.weights_key})
-        return (yield from bases.load_or_train(given, materials)).model, None
+        return (yield from bases.load_or_train(given, materials)), None
     if spec.weights:
         return None, None
     if materials.blueprint.user_model:
@@ -86,7 +85,7 @@ def _retrained_model(
         largest_class = 100 * np.bincount(materials.test.labels).max() / len(materials.test)
         if accuracy > (100 + largest_class) / 2:
             return None, "the model's code builds it with trained weights, which may have seen the forget set"
-    return (yield from bases.load_or_train(spec.retrained, materials)).model, None
+    return (yield from bases.load_or_train(spec.retrained, materials)), None
 
 
 def _audit(request: Request, results: StoredResults) -> Task[None]:
@@ -97,7 +96,9 @@ def _audit(request: Request, results: StoredResults) -> Task[None]:
     def audit() -> Task[None]:
         if request.retrained not in references:
             retrained, fault = yield from _retrained_model(run.spec, request.retrained, results)
-            references[request.retrained] = yield from measure_references(setup, retrained, recipe, fault)
+            measured = yield from measure_references(setup, retrained.model if retrained else None, recipe, fault)
+            seconds = retrained.training_seconds if retrained else None
+            references[request.retrained] = measured._replace(retraining_seconds=seconds)
         report = yield from audit_run(setup, run, model, references[request.retrained], recipe)
         report.repeat, report.retrained_weights = repeat, request.retrained
         yield Report(id=audit_id(run.id), body=report.model_dump())

@@ -9,6 +9,7 @@ from explorer.engine.audit.recalibration import recalibrate
 from explorer.engine.audit.report import References, make_report, tug_of_war
 from explorer.errors import UserError
 from explorer.records import Evaluation
+from explorer.reports import TableRow
 from explorer.store import library, local, tensors, weights
 from explorer.tasks import finish
 from explorer.wording import audits
@@ -108,8 +109,9 @@ def test_an_attack_that_fails_on_the_original_is_called_uninformative(setup, gap
     """Members' and others' losses are the very same numbers, or three deviations apart."""
     (run,), losses = compare(order="random"), np.random.RandomState(0).lognormal(size=300)
     attack, chance = attacks.attack_auc(losses, losses * np.exp(gap)), attacks.attack_auc(losses, losses)
-    original = Measurements(run.original, None, attack, chance, 0, 0, 0, 0, ({}, {}))
-    other = Measurements(run.final, None, chance, chance, 0, 0, 0, 0, ({}, {}))
+    row = TableRow(**dict.fromkeys(TableRow.model_fields, 0))
+    original = Measurements(run.original, None, attack, chance, 0, 0, 0, 0, ({}, {}), row)
+    other = Measurements(run.final, None, chance, chance, 0, 0, 0, 0, ({}, {}), row)
     report = make_report(setup, run, other, References(original, other, []), (None, None))
     assert (report.mia.auc_informative, report.mia.non_members_informative) == (informative, False)
     measures = audits.table({"x": report}).Measure.tolist()

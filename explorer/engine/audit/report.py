@@ -40,6 +40,7 @@ class References(NamedTuple):
     retrained: Measurements | None = None
     retrained_places: list[list[float]] | None = None  # on the map of features
     fault: str | None = None  # why the retrained model is missing, or cannot serve
+    retraining_seconds: float | None = None
 
 
 def measure_references(
@@ -122,6 +123,8 @@ def make_report(
                 "steps": relearning.STEPS,
             },
             "cka": cka.compare_blocks({name: measurements.grams for name, measurements in models.items()}),
+            "table_rows": by_model(lambda model: model.table_row),
+            "retraining_seconds": references.retraining_seconds,
             "retrained_places": references.retrained_places,
         }
     )
