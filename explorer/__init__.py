@@ -1,11 +1,11 @@
-"""Unlearning Explorer. `compare` and its `Result` are the whole Python API; every other name is internal."""
+"""Unlearning Explorer. `compare`, its `Result` and `audit` are the whole Python API; every other name is internal."""
 
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from explorer.api import Result, compare
+    from explorer.api import Result, audit, compare
 
-__all__ = ["Result", "compare"]
+__all__ = ["Result", "audit", "compare"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,7 @@
-"""Comparing orders on your own model and data, in this process."""
+"""Comparing orders, and auditing, on your own model and data, in this process."""
 
+from explorer.api.auditing import audit
 from explorer.api.comparison import compare
 from explorer.api.result import Result
 
-__all__ = ["Result", "compare"]
+__all__ = ["Result", "audit", "compare"]

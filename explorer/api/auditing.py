@@ -1,16 +1,27 @@
-"""Auditing the runs of a comparison in the caller's process."""
+"""Auditing in the caller's process: the runs of a comparison, or a model that was unlearned elsewhere."""
 
+from collections.abc import Sequence
+
+import pandas as pd
+import torch
 from torch import nn
 
+from explorer.api.flattening import flatten
+from explorer.api.inputs import Data, Forget
+from explorer.api.preparation import prepared
+from explorer.console import run_with_progress_bar
 from explorer.engine.audit.report import audit_cost, audit_run, measure_references
 from explorer.engine.models.adapter import ModelAdapter, copy_module
 from explorer.engine.models.wrapping import wrap
 from explorer.engine.setup import Setup
+from explorer.engine.unlearning import new_run
+from explorer.errors import UserError, first_few
 from explorer.records import Run
 from explorer.reports import Audit
 from explorer.spec.recipes import Recipe
 from explorer.store import tensors
-from explorer.tasks import Task, with_progress
+from explorer.tasks import Task, finish, with_progress
+from explorer.wording import audits as wording
 
 RELEARNING = Recipe(size=0, epochs=1, lr=3e-3, flips=False)  # relearning takes a tenth of its rate
 
@@ -20,7 +31,7 @@ def audit_runs(
 ) -> Task[dict[str, Audit]]:
     device = setup.splits.device
 
-    def audit() -> Task[dict[str, Audit]]:
+    def audit_each() -> Task[dict[str, Audit]]:
         example, class_count = setup.splits.train[:2].inputs(), len(setup.splits.classes)
         reference = None if retrained is None else wrap(copy_module(retrained).to(device), example, class_count)
         references = yield from measure_references(setup, reference, RELEARNING)
@@ -30,4 +41,44 @@ def audit_runs(
             audits[run.id].retrained_weights = None if retrained is None else tensors.digest(retrained.state_dict())
         return audits
 
-    return with_progress(audit(), "audit", audit_cost(setup, len(runs), with_references=True))
+    return with_progress(audit_each(), "audit", audit_cost(setup, len(runs), with_references=True))
+
+
+def as_row(run: Run, report: Audit) -> dict[str, object]:
+    """Return an audit's `conclusion`, and the keys of `audit --json` joined by dots."""
+    conclusion = " ".join([wording.conclusion(run, report), *wording.notes(run, report)])
+    figures = {name: value for name, value in flatten(report, Audit).items() if name != "retrained_places"}
+    return {"conclusion": conclusion} | figures
+
+
+@torch.enable_grad()
+def audit(
+    original: nn.Module,
+    unlearned: nn.Module,
+    train: Data,
+    test: Data,
+    *,
+    forget_class: int | None = None,
+    forget: Forget | None = None,
+    retrained: nn.Module | None = None,
+    class_names: Sequence[str] | None = None,
+    device: str = "auto",
+) -> pd.DataFrame:
+    """Audit a model that was unlearned elsewhere, and return one row like those of `Result.audit`.
+
+    The data and the forget set are given as to `compare`. `retrained` is the model trained without the forget set.
+    No model is changed.
+    """
+    shapes = [{name: tensor.shape for name, tensor in model.state_dict().items()} for model in (original, unlearned)]
+    if differing := sorted({name for name, _ in shapes[0].items() ^ shapes[1].items()}):
+        raise UserError(
+            f"The unlearned model must have the original's tensors, but they differ in {first_few(differing, 3)}. "
+            "Merge any adapter or pruning mask into its weights first."
+        )
+    settings = {"order": "random", "proxy": "loss", "lr": 0}
+    with prepared(original, train, test, forget_class, forget, class_names, device, settings) as (setup, wanted, _):
+        splits = setup.splits
+        model = wrap(copy_module(unlearned).to(splits.device), splits.train[:2].inputs(), len(splits.classes))
+        run = finish(new_run(setup, wanted.runs()[0]))
+        reports = run_with_progress_bar(audit_runs(setup, [(run, model)], retrained))
+    return pd.DataFrame([as_row(run, reports[run.id])])

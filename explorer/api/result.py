@@ -12,7 +12,6 @@ from torch import nn
 from explorer.analysis import matched_forgetting, sample_history, series
 from explorer.analysis.order_range import order_range
 from explorer.api import auditing, saving, verdict
-from explorer.api.flattening import flatten
 from explorer.api.memory import InMemoryResults
 from explorer.charts import comparison, histograms, printing, screen
 from explorer.charts import matched_forgetting as matched_charts
@@ -22,10 +21,9 @@ from explorer.console import run_with_progress_bar
 from explorer.engine.runtime import precision
 from explorer.errors import UserError
 from explorer.records import ByClass, Point, Run, Snapshot, Step, TrackedSamples, Visit
-from explorer.reports import Audit
 from explorer.spec.registry import NOTEBOOK
 from explorer.store import library
-from explorer.wording import audits, latex, results_table
+from explorer.wording import latex, results_table
 
 # Settings that say where a model and its data come from mean nothing here.
 _HIDDEN_COLUMNS = [
@@ -82,13 +80,11 @@ class Result:
         finished = [(run, results.models[run.id]) for run in results.runs() if run.final]
         with precision.configured(setup.splits.device, results.settings.precision):
             results.audits = run_with_progress_bar(auditing.audit_runs(setup, finished, retrained))
-        rows = []
-        for run, _ in finished:
-            audit = results.audits[run.id]
-            conclusion = " ".join([audits.conclusion(run, audit), *audits.notes(run, audit)])
-            labels = {"run": run.id, "order": _order_name(run), "seed": run.spec.seed, "conclusion": conclusion}
-            rows.append(labels | flatten(audit, Audit))
-        return pd.DataFrame(rows).drop(columns="retrained_places", errors="ignore")
+        return pd.DataFrame(
+            {"run": run.id, "order": _order_name(run), "seed": run.spec.seed}
+            | auditing.as_row(run, results.audits[run.id])
+            for run, _ in finished
+        )
 
     def save(self, title: str) -> list[str]:
         """Put the runs in the app, as an experiment on the Sweeps page. Returns their ids there."""

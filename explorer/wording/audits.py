@@ -159,7 +159,7 @@ def _without_reference(run: Run, audit: Audit, fault: str) -> str:
     figures += [f"{_SIGNS['recalibrated']} {audit.recalibrated.forget_acc:.0f}%"] if audit.recalibrated else []
     figures += [f"{_SIGNS['retain_only']} {audit.relearn.retain_only.unlearned:.0f}%"] if audit.relearn else []
     in_api = run.spec.model.startswith(NOTEBOOK) or run.spec.dataset == IN_MEMORY
-    how = "result.audit(retrained=model)" if in_api else f"audit {run.id} --retrained FILE"
+    how = "audit(…, retrained=model)" if in_api else f"audit {run.id} --retrained FILE"
     return (
         f"Nothing is concluded without a fitting reference: {fault}. From the tests that need none, "
         f"{join_with_and(figures)}. Give a model that was trained like the original, without the forget set: {how}"

@@ -128,7 +128,7 @@ def test_the_example_in_the_manual(cnn, digits, tmp_path, monkeypatch, capsys):
     saved = library.sweep_runs(sweep)
     assert [run.final.retain_test_acc for run in saved] == result.runs.retain_test_acc.tolist()
     assert library.audit(saved[0].id).retrained is None and library.audit(saved[0].id).relearn
-    assert "result.audit(retrained=model)" in shown("compare", runs=saved[0].id, view="audit")
+    assert "audit(…, retrained=model)" in shown("compare", runs=saved[0].id, view="audit")
     assert "outside_in" in shown("sweeps", experiment=sweep.id)
     for view in ("paths", "pictures", "equal", "matched", "damage", "cause", "audit", "proxies", "download"):
         assert "Accuracy in percent" in shown("compare", runs=",".join(run.id for run in saved), view=view)
