@@ -1,41 +1,78 @@
 """The commands that take results out, and bring them in."""
 
 import shutil
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 import pandas as pd
 
-from explorer.analysis import sample_history
+from explorer.analysis import method_table, sample_history
 from explorer.analysis.series import MAX_COMPARED
 from explorer.cli import terminal
 from explorer.cli.results import local_run
 from explorer.console import errors
 from explorer.errors import UserError, first_few
 from explorer.paths import atomic
-from explorer.records import FINAL, Run
+from explorer.records import FINAL, Run, ids
 from explorer.spec import number_parser, sweepfile
 from explorer.spec.request import Request
-from explorer.store import bundles, comparisons, library, sweeps, weights
+from explorer.store import bundles, comparisons, library, shipped, sweeps, weights
 from explorer.wording import audits, escaping, sharing
+from explorer.wording import method_table as table_wording
+from explorer.wording.counts import count_with_noun
 
 _FORMS = (
     "Use `export --output F.csv` for a table of runs, `export RUN_ID --samples --output F.csv` for its samples, "
-    "`export RUN_ID --output F.safetensors` for its weights, or `export RUN_ID… --output F.zip` for a bundle."
+    "`export RUN_ID --output F.safetensors` for its weights, `export RUN_ID… --output F.zip` for a bundle, or "
+    "`export --sweep NAME --output F.tex` (or `--table --output F.csv`) for a sweep's table of methods."
 )
 
 
-def _of_sweep(name: str) -> tuple[list[Run], str]:
+class _Sweep(NamedTuple):
+    title: str
+    runs: list[Run]
+    entries: Callable[[], list[method_table.Entry]]  # they include the runs that never began
+
+
+def _find_sweep(name: str) -> _Sweep:
     if Path(name).is_file():
         asked = sweepfile.read(Path(name))
-        return comparisons.results(request.settings for request in asked.requests), asked.title
+        runs = comparisons.results(request.settings for request in asked.requests)
+        return _Sweep(asked.title, runs, partial(method_table.entries_of_requests, asked.requests))
     known = sweeps.listed().values()
-    if len(found := [sweep for sweep in known if name in (sweep.id, sweep.title)]) != 1:
-        listed = first_few([f"{sweep.id} ({sweep.title})" for sweep in found or known]) or "there are none"
+    if len(found := [sweep for sweep in known if name in (sweep.id, sweep.title)]) == 1:
+        return _Sweep(found[0].title, library.sweep_runs(found[0]), partial(method_table.entries_of_sweep, found[0]))
+    if name in shipped.experiments() and not found:
+        runs = library.runs_from_table(library.experiment_table(name))
+        return _Sweep(shipped.experiments()[name][0], runs, lambda: list(map(method_table.entry_of_run, runs)))
+    listed = first_few([f"{sweep.id} ({sweep.title})" for sweep in found or known]) or "there are none"
+    raise UserError(
+        f"'{name[:80]}' is not a sweep file, nor the id or title of one sweep, nor the name of a shipped one. Of those "
+        f"here: {listed}."
+    )
+
+
+def _method_tables(sweep: _Sweep) -> list[method_table.MethodTable]:
+    """Return a sweep's tables of methods, after auditing those of its runs that lack an audit."""
+    lacking = [entry.run for entry in sweep.entries() if entry.run and entry.state == method_table.NOT_AUDITED]
+    if lacking := [run for run in lacking if library.is_runnable(run)]:
+        errors.print(f"The table needs audits, so {count_with_noun([len(lacking)], 'run')} will be audited first.")
+        requests = [
+            Request(
+                kind="audit", settings=run.spec.comparison(), retrained=earlier.retrained_weights if earlier else None
+            )
+            for run, earlier in zip(lacking, map(library.audit, ids(lacking)), strict=True)
+        ]
+        terminal.exit_on_failure(terminal.run_jobs(requests))
+    if not (tables := method_table.tables(sweep.entries())):
         raise UserError(
-            f"'{name[:80]}' is not a sweep file, nor the id or title of one sweep. Of those here: {listed}."
+            f"'{sweep.title[:80]}' has no finished run with an audit that the table can use. Run it here with `sweep "
+            "FILE` first."
         )
-    return library.sweep_runs(found[0]), found[0].title
+    return tables
 
 
 def _weights(run_id: str) -> Path:
@@ -62,37 +99,47 @@ def _samples(runs: list[Run]) -> pd.DataFrame:
 
 @click.command()
 @click.argument("run_ids", nargs=-1)
-@click.option("--sweep", metavar="NAME", help="The runs of a sweep: its file, id or title.")
+@click.option("--sweep", metavar="NAME", help="The runs of a sweep: its file, id or title, or a shipped one's name.")
 @click.option("--cached", is_flag=True, help="The shipped runs instead of the local ones.")
 @click.option("--samples", is_flag=True, help="A row for each forget sample of the runs.")
+@click.option("--table", is_flag=True, help="The sweep's table of methods, which a .tex file always holds.")
 @click.option("--output", required=True, type=click.Path(dir_okay=False, path_type=Path))
-def export(run_ids: tuple[str, ...], sweep: str | None, cached: bool, samples: bool, output: Path) -> None:
-    """Write runs as a table (.csv) or a bundle (.zip), or one run's final weights (.safetensors)."""
-    kind, ids, title = output.suffix.lower(), number_parser.words(" ".join(run_ids)), None
-    if len(ids) == 1 and ids[0] in sweeps.listed() and not sweep:
-        sweep = ids.pop()
+def export(run_ids: tuple[str, ...], sweep: str | None, cached: bool, samples: bool, table: bool, output: Path) -> None:
+    """Write runs (.csv), a bundle (.zip), one run's weights (.safetensors) or a sweep's table of methods (.tex)."""
+    kind, named = output.suffix.lower(), number_parser.words(" ".join(run_ids))
+    if len(named) == 1 and named[0] in sweeps.listed() and not sweep:
+        sweep = named.pop()
     fitting = {
-        ".csv": ids or sweep or not samples,
-        ".zip": not (samples or cached),
-        ".safetensors": len(ids) == 1 and not samples,
+        ".csv": (sweep and not samples) if table else (named or sweep or not samples),
+        ".tex": sweep and not samples,
+        ".zip": not (samples or cached or table),
+        ".safetensors": len(named) == 1 and not (samples or table),
     }
-    if not fitting.get(kind) or (ids and sweep):
+    if not fitting.get(kind) or (named and sweep):
         raise UserError(_FORMS)
     if not output.parent.is_dir():
         raise UserError(f"There is no folder {output.parent}. Create it first.")
-    runs = library.with_matches(library.runs(ids)) if ids else [] if cached else library.local_runs()
-    if sweep:
-        runs, title = _of_sweep(sweep)
+    found = _find_sweep(sweep) if sweep else None
+    if found:
+        runs = found.runs
+    else:
+        runs = library.with_matches(library.runs(named)) if named else [] if cached else library.local_runs()
     with atomic(output) as scratch:
-        if kind == ".safetensors":
-            shutil.copyfile(_weights(ids[0]), scratch)
+        if found and kind == ".tex":
+            scratch.write_text(table_wording.as_latex(_method_tables(found)), "utf-8")
+        elif found and table:
+            scratch.write_bytes(escaping.csv(table_wording.numbers(_method_tables(found))))
+        elif kind == ".safetensors":
+            shutil.copyfile(_weights(named[0]), scratch)
         elif kind == ".zip":
-            bundles.write(scratch, [run for run in runs if ids or run.status in FINAL], title)
+            bundles.write(
+                scratch, [run for run in runs if named or run.status in FINAL], found.title if found else None
+            )
         elif samples:
             scratch.write_bytes(escaping.csv(_samples(runs)))
         else:
-            table = library.shipped_table() if cached and not (ids or sweep) else library.runs_table(runs)
-            scratch.write_bytes(escaping.csv(library.for_export(table)))
+            rows = library.shipped_table() if cached and not (named or sweep) else library.runs_table(runs)
+            scratch.write_bytes(escaping.csv(library.for_export(rows)))
 
 
 @click.command("import")

@@ -30,9 +30,10 @@ from explorer.records import (
     second_run_id,
 )
 from explorer.reports import Audit, FoundOrder, PairCheck
-from explorer.spec import catalog, user_models
+from explorer.spec import catalog, user_methods, user_models
 from explorer.spec.forget import ForgetSet
 from explorer.spec.identity import digest
+from explorer.spec.registry import is_registered_name
 from explorer.spec.request import Request
 from explorer.spec.settings import Settings
 from explorer.store import base_digests, comparisons, local, queue, shipped, sweeps
@@ -180,6 +181,13 @@ def audit(run_id: str) -> Audit | None:
     return found if is_shipped or local.base_of_runs([run_id]) == {run_id: found.base} else None
 
 
+def count_audited(run_ids: Sequence[str]) -> int:
+    """Count the runs whose audits have the figures for the table of methods, without reading those."""
+    own = [audit_id(run) for run in run_ids if not run.startswith(SHIPPED)]
+    of_shipped = [audit_id(run.removeprefix(SHIPPED)) for run in run_ids if run.startswith(SHIPPED)]
+    return local.count_reports_with(own, "table_rows") + shipped.count_reports_with(of_shipped, "table_rows")
+
+
 def _members(sweep: sweeps.LocalSweep) -> list[tuple[str, Match | None]]:
     return [*sweep.members, *comparisons.members_of_jobs(queue.several(sweep.jobs))]
 
@@ -217,8 +225,10 @@ def is_runnable(run: Run) -> bool:
     """Return whether a run can be repeated here: it is not shipped, and its data, code and weights are ours."""
     try:
         datasets.describe(run.spec.dataset, run.spec.revision)
-        if user_models.is_registered_name(run.spec.model):
+        if is_registered_name(run.spec.model):
             user_models.load(run.spec.model)
+        if is_registered_name(run.spec.method):
+            user_methods.load(run.spec.method)
     except UserError:
         return False
     has_our_weights = base_digests.current(run.spec.base) in (None, run.provenance.base)

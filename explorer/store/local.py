@@ -188,6 +188,13 @@ def report(report_id: str) -> Report | None:
     return Report.model_validate_json(body) if (body := _body("reports", report_id)) else None
 
 
+def count_reports_with(ids: Sequence[str], key: str) -> int:
+    """Count those of some reports that have a value for a key."""
+    query = f"SELECT count(*) FROM reports WHERE id {_AMONG} AND json_extract(body, ?) IS NOT NULL"
+    with connect() as db:
+        return int(db.execute(query, [json.dumps(ids), f"$.body.{key}"]).fetchone()[0])
+
+
 def base_of_runs(ids: Sequence[str]) -> dict[str, str]:
     """Return the digest of the weights that each of these runs started from, if it is stored."""
     query = f"SELECT id, json_extract(body, '$.provenance.base') FROM runs WHERE id {_AMONG}"

@@ -175,3 +175,9 @@ def scores(scores_id: str) -> Scores | None:
 def report(report_id: str) -> Report | None:
     rows = (row for path in _files("report") for row in _rows(path, "id", [report_id]))
     return next((Report(id=report_id, body=json.loads(row["body"])) for row in rows), None)
+
+
+def count_reports_with(ids: Sequence[str], key: str) -> int:
+    """Count those of some reports that have a value for a key."""
+    rows = (row for path in _files("report") for row in _rows(path, "id", ids))
+    return len({row["id"] for row in rows if json.loads(row["body"]).get(key) is not None})

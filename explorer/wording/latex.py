@@ -1,7 +1,7 @@
 """Tables that fit the page of a plain `article`, and need only the booktabs package."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import pandas as pd
 
@@ -12,6 +12,9 @@ LINE, GAP, CHARACTER = 345, 8, 4.6
 LONGEST_WORD = 14  # characters; a longer one may break anywhere
 MAX_LINES = 40  # of one float
 _SIZES = rf"\medskip\centering\footnotesize\setlength{{\tabcolsep}}{{{GAP // 2}pt}}" + "\n"
+COMPACT_WIDTH, NARROW_WIDTH, COMPACT_GAP = 33, 27, 3  # of \scriptsize figures, with a deviation and without
+_COMPACT_SIZES = rf"\medskip\centering\scriptsize\setlength{{\tabcolsep}}{{{COMPACT_GAP / 2}pt}}" + "\n"
+_PREAMBLE = "% Needs \\usepackage{booktabs}\n"
 
 
 def _width(text: str) -> float:
@@ -70,7 +73,7 @@ def _pages(cells: pd.DataFrame, widths: pd.Series) -> list[pd.DataFrame]:
     return [rows for _, rows in cells.groupby(lines.cumsum() // MAX_LINES)]
 
 
-def _aligned(column: pd.Series, is_first: bool, is_last: bool) -> pd.Series:
+def _aligned(column: pd.Series, is_first: bool, is_last: bool, escape: Callable[[str], str]) -> pd.Series:
     """Escape a column and its name. Figures are set to the right, and text to the left."""
     numeric = not is_first and column.str.match(r"[-+−–\d]").all()
     ragged = r"\raggedleft" if numeric else r"\raggedright"
@@ -79,26 +82,58 @@ def _aligned(column: pd.Series, is_first: bool, is_last: bool) -> pd.Series:
         ragged += r"\let\\\tabularnewline"
 
     def cell(text: str) -> str:
-        return f"{ragged} {_breakable(text)}"
+        return f"{ragged} {escape(text)}"
 
     return column.map(cell).rename(cell(column.name))
 
 
+def _float(
+    escaped: pd.DataFrame, widths: Iterable[float], title: str, notes: Sequence[str], part: int, sizes: str
+) -> str:
+    """Return one part of a table, counted from 1. The first has the notes."""
+    label = "tab:" + re.sub(r"[^a-z0-9]+", "-", title.lower()).strip("-")
+    caption = " ".join([f"{title}.", *notes]) if part == 1 else f"{title}, continued."
+    text: str = escaped.style.hide(axis="index").to_latex(
+        column_format="@{}" + "".join(f"p{{{int(width)}pt}}" for width in widths) + "@{}",
+        position="htbp",
+        hrules=True,
+        caption=rf"\sloppy {_breakable(caption)}",
+        label=label if part == 1 else f"{label}-{part}",
+    )
+    return text.replace(r"\begin{tabular}", sizes + r"\begin{tabular}", 1)
+
+
+def _escaped(cells: pd.DataFrame, escape: Callable[[str], str] = _breakable) -> pd.DataFrame:
+    first, last = cells.columns[[0, -1]]
+    columns = [
+        _aligned(cells[name], name == first, name == last, _breakable if name == first else escape) for name in cells
+    ]
+    return pd.concat(columns, axis=1)
+
+
 def table(rows: pd.DataFrame, title: str, notes: Sequence[str] = ()) -> str:
     """Return one float or, if the table is too wide or too long, several."""
-    cells, label = rows.map(str), re.sub(r"[^a-z0-9]+", "-", title.lower()).strip("-")
-    floats: list[str] = []
-    for widths in _column_widths(cells):
-        for page in _pages(cells[widths.index], widths):
-            first, last = page.columns[[0, -1]]
-            escaped = pd.concat([_aligned(page[name], name == first, name == last) for name in page], axis=1)
-            caption = f"{title}, continued." if floats else " ".join([f"{title}.", *notes])
-            text = escaped.style.hide(axis="index").to_latex(
-                column_format="@{}" + "".join(f"p{{{int(width)}pt}}" for width in widths) + "@{}",
-                position="htbp",
-                hrules=True,
-                caption=rf"\sloppy {_breakable(caption)}",
-                label=f"tab:{label}-{len(floats) + 1}" if floats else f"tab:{label}",
-            )
-            floats.append(text.replace(r"\begin{tabular}", _SIZES + r"\begin{tabular}", 1))
-    return "% Needs \\usepackage{booktabs}\n" + "".join(floats)
+    cells = rows.map(str)
+    parts = [(page, widths) for widths in _column_widths(cells) for page in _pages(cells[widths.index], widths)]
+    floats = [
+        _float(_escaped(page), widths, title, notes, part, _SIZES) for part, (page, widths) in enumerate(parts, 1)
+    ]
+    return _PREAMBLE + "".join(floats)
+
+
+def _compact_figure(text: str) -> str:
+    """Set "mean ± deviation (gap)" with the deviation as a subscript. The gap wraps onto the next line."""
+    return re.sub(r" \$\\pm\$ (\S+)", r"$_{\\pm\1}$", latex(text)).replace(" (", r"\linebreak(")
+
+
+def compact_table(rows: pd.DataFrame, title: str, notes: Sequence[str] = ()) -> str:
+    """Return a table of a name and up to eight figures in each row, with all its columns side by side."""
+    figure_widths = [
+        COMPACT_WIDTH if rows[name].str.contains("±|\\(").any() else NARROW_WIDTH for name in rows.columns[1:]
+    ]
+    widths = pd.Series([LINE - sum(figure_widths) - COMPACT_GAP * len(figure_widths), *figure_widths], rows.columns)
+    floats = [
+        _float(_escaped(page, _compact_figure), widths, title, notes, part, _COMPACT_SIZES)
+        for part, page in enumerate(_pages(rows, widths), 1)
+    ]
+    return _PREAMBLE + "".join(floats)

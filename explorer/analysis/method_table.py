@@ -1,0 +1,174 @@
+"""The table that papers print: Original, Retrain and each method, over seeds, with their gaps to Retrain."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import mean, stdev
+from typing import Any, NamedTuple
+
+from explorer.analysis.audits import reference_fault
+from explorer.errors import UserError
+from explorer.records import Run
+from explorer.reports import Audit, TableRow
+from explorer.spec.request import Request
+from explorer.spec.settings import RunSpec
+from explorer.store import comparisons, library, queue, sweeps
+
+COMPARED = ("forget_acc", "retain_acc", "test_acc", "mia_efficacy")  # the average gap is that of these
+NOT_AUDITED = "not audited"
+_REPEATS = {"seed", "base_seed", "eval_points", "found_order"}  # runs that differ only in these share a row
+
+
+class Spread(NamedTuple):
+    mean: float
+    deviation: float | None  # None for a single figure
+
+
+class Entry(NamedTuple):
+    """A run that a sweep asked for."""
+
+    spec: RunSpec
+    state: str  # "done", or what is amiss: "collapsed", "diverged", "failed", "not audited" and so on
+    has_searched_rate: bool
+    target: float | None
+    run: Run | None = None
+    audit: Audit | None = None
+
+
+@dataclass(frozen=True)
+class Row:
+    figures: dict[str, Spread]  # by the fields of TableRow, and "seconds"
+    count: int  # of the models behind the figures
+    entries: Sequence[Entry] = ()  # a method's; Original and Retrain have none
+
+    @property
+    def mishaps(self) -> Counter[str]:
+        return Counter(entry.state for entry in self.entries if entry.state != "done")
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return _row_settings(self.entries[0])
+
+
+@dataclass(frozen=True)
+class MethodTable:
+    """The rows of one dataset, model and forget set, which have one reference."""
+
+    runs: list[Run]  # those that were audited
+    original: Row
+    retrain: Row | None
+    fault: str | None  # why there is no Retrain
+    methods: list[Row]
+
+    def gaps(self, row: Row) -> dict[str, float]:
+        """Return how far a row's means are from Retrain's, in points."""
+        if self.retrain is None or not row.figures:
+            return {}
+        return {name: abs(row.figures[name].mean - self.retrain.figures[name].mean) for name in COMPARED}
+
+    def average_gap(self, row: Row) -> float | None:
+        return mean(gaps.values()) if (gaps := self.gaps(row)) else None
+
+
+def entry_of_run(run: Run) -> Entry:
+    audit = library.audit(run.id) if run.status == "done" else None
+    state: str = run.status
+    if run.status == "done" and not (audit and audit.table_rows):
+        state, audit = NOT_AUDITED, None
+    elif run.collapsed:
+        state = "collapsed"
+    elif run.status == "done" and run.match and run.target is not None and not run.match.matched:
+        state = "missed the target"
+    return Entry(run.spec, state, run.match is not None, run.target, run, audit)
+
+
+def entries_without_runs(request: Request, runs: Sequence[Run], state: str) -> list[Entry]:
+    """Return an entry for each run of a request that never began."""
+    settings, begun = request.settings, {(run.spec.order, run.spec.seed) for run in runs}
+    return [
+        Entry(spec, state, bool(settings.searches()), settings.match_forget)
+        for spec in settings.runs()
+        if request.kind == "comparison" and (spec.order, spec.seed) not in begun
+    ]
+
+
+def entries_of_requests(requests: Sequence[Request]) -> list[Entry]:
+    """Return the entries of a sweep file, on this machine's present weights."""
+    failed = {job.request.id for job in queue.everything() if job.status == "failed"}
+    entries = list(map(entry_of_run, comparisons.results(request.settings for request in requests)))
+    for request in requests:
+        state = "failed" if request.id in failed else "not run"
+        entries += entries_without_runs(request, comparisons.results([request.settings]), state)
+    return entries
+
+
+def entries_of_sweep(sweep: sweeps.LocalSweep) -> list[Entry]:
+    entries = list(map(entry_of_run, library.sweep_runs(sweep)))
+    for job in queue.several(queue.not_done(sweep.jobs)):
+        entries += entries_without_runs(job.request, comparisons.results_of_jobs([job]), job.status)
+    return entries
+
+
+def _row_settings(entry: Entry) -> dict[str, Any]:
+    settings = entry.spec.model_dump(exclude=_REPEATS) | {"match_forget": entry.target}
+    return settings | {"lr": None} if entry.has_searched_rate else settings
+
+
+def _row(measured: Sequence[tuple[TableRow, float | None]], entries: Sequence[Entry] = ()) -> Row:
+    """Average some models' figures, each with its seconds. A figure that one of them lacks is left out."""
+    columns: dict[str, list[Any]] = defaultdict(list)
+    for figures, seconds in measured:
+        for name, value in (figures.model_dump() | {"seconds": seconds}).items():
+            columns[name].append(value)
+    spreads = {
+        name: Spread(mean(values), stdev(values) if len(values) > 1 else None)
+        for name, values in columns.items()
+        if None not in values
+    }
+    return Row(spreads, len(measured), entries)
+
+
+def _references(audited: Sequence[tuple[Run, Audit]]) -> tuple[Row, Row | None, str | None]:
+    """Return Original and Retrain, with one model of each for a base, or else why there is no Retrain."""
+    by_base = defaultdict(list)
+    for run, audit in audited:
+        by_base[run.spec.base_seed].append((run, audit))
+    originals, retrained, fault = [], [], None
+    for base_seed, pairs in by_base.items():
+        sound = [audit for run, audit in pairs if not reference_fault(run, audit)]
+        if len({run.provenance.base for run, _ in pairs}) > 1 or len({a.retrained_weights for a in sound}) > 1:
+            raise UserError(
+                f"One table has one reference, but the runs of base seed {base_seed} were audited against different "
+                "original or retrained weights. Audit them all against the same model, or split the sweep."
+            )
+        audit = sound[0] if sound else pairs[0][1]
+        assert audit.table_rows
+        originals.append((audit.table_rows.original, None))
+        if sound and audit.table_rows.retrained:
+            retrained.append((audit.table_rows.retrained, audit.retraining_seconds))
+        else:
+            fault = reference_fault(*pairs[0])
+    return _row(originals), None if fault else _row(retrained), fault
+
+
+def _method_row(entries: Sequence[Entry]) -> Row:
+    measured = [
+        (entry.audit.table_rows.unlearned, entry.run.unlearning_seconds)
+        for entry in entries
+        if entry.run and entry.audit and entry.audit.table_rows
+    ]
+    return _row(measured, entries)
+
+
+def tables(entries: Sequence[Entry]) -> list[MethodTable]:
+    """Return a table for each dataset, model and forget set that has an audited run."""
+    by_reference: dict[object, dict[object, list[Entry]]] = defaultdict(lambda: defaultdict(list))
+    for entry in entries:
+        reference = entry.spec.base.model_copy(update={"base_seed": 0}), str(entry.spec.forget_set.merged)
+        by_reference[reference][tuple(_row_settings(entry).items())].append(entry)
+    found = []
+    for rows in by_reference.values():
+        if audited := [(entry.run, entry.audit) for row in rows.values() for entry in row if entry.run and entry.audit]:
+            methods = list(map(_method_row, rows.values()))
+            found.append(MethodTable([run for run, _ in audited], *_references(audited), methods))
+    return found

@@ -1,0 +1,156 @@
+"""The table of methods as text for a page, as numbers for a spreadsheet, and as LaTeX."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from explorer.analysis.method_table import COMPARED, MethodTable, Row, Spread
+from explorer.spec import catalog
+from explorer.spec.settings import SCORED_ONLY
+from explorer.wording import differences, latex
+from explorer.wording.counts import count_with_noun, join_with_and, span
+
+_HEADINGS = {"forget_acc": "Forget", "retain_acc": "Retain", "test_acc": "Test", "mia_efficacy": "MIA"}
+_FURTHER = {"recalibrated_acc": "Recal.", "relearned_acc": "Relearn"}
+_IN_THE_NAME = ("method", "schedule", "param")
+_STATED = ("order", "lr", "match_forget", "epochs", "batch_size", "optimizer", "repair_epochs", "repair_lr")
+
+
+def _what_differs(row: Row, table: MethodTable) -> dict[str, Any]:
+    """Return the settings that tell a row from the others of its method and parameters."""
+    own = row.settings
+    alike = [each.settings for each in table.methods if all(each.settings[name] == own[name] for name in _IN_THE_NAME)]
+
+    def varies(name: str) -> bool:
+        # An order that takes no scores has none of their settings, which is no difference of its own.
+        return any(other[name] != own[name] for other in alike if other["proxy"] or name not in SCORED_ONLY)
+
+    return {name: value for name, value in own.items() if varies(name) and (value or name not in SCORED_ONLY)}
+
+
+def _name(row: Row, table: MethodTable) -> str:
+    spec, different = row.entries[0].spec, _what_differs(row, table)
+    if "lr" in different and different["lr"] is None:
+        different["lr"] = "searched for"
+    parameters = [f"{name.replace('_', ' ')} = {value}" for name, value in spec.parameters.items()]
+    return ", ".join(
+        filter(None, [catalog.label("method", spec.method_name), *parameters, differences.phrases(different)])
+    )
+
+
+def _mishaps(row: Row) -> str:
+    total = len(row.entries)
+    return ", ".join(state if count == total else f"{count} of {total} {state}" for state, count in row.mishaps.items())
+
+
+def _named_rows(table: MethodTable) -> list[tuple[str, Row]]:
+    references = [("Original", table.original), *([("Retrain", table.retrain)] if table.retrain else [])]
+    return [*references, *((_name(row, table), row) for row in table.methods)]
+
+
+def _text(spread: Spread | None, decimals: int = 1) -> str:
+    if spread is None:
+        return "–"
+    return " ± ".join(f"{value:.{decimals}f}" for value in spread if value is not None)
+
+
+def _time(spread: Spread | None) -> str:
+    return _text(spread, 0 if spread is None or spread.mean >= 100 else 1 if spread.mean >= 1 else 2)
+
+
+def cells(table: MethodTable) -> pd.DataFrame:
+    """Return the table as it is read: mean ± deviation, and the gap to Retrain in brackets."""
+    rows = []
+    for name, row in _named_rows(table):
+        gaps, average = table.gaps(row), table.average_gap(row)
+        compared = {
+            heading: _text(row.figures.get(figure)) + (f" ({gaps[figure]:.1f})" if gaps else "")
+            for figure, heading in _HEADINGS.items()
+        }
+        rows.append(
+            {"Method": f"{name}: {_mishaps(row)}" if row.mishaps else name}
+            | compared
+            | {"Avg. gap": "–" if average is None else f"{average:.1f}", "Time (s)": _time(row.figures.get("seconds"))}
+            | {heading: _text(row.figures.get(figure)) for figure, heading in _FURTHER.items()}
+        )
+    return pd.DataFrame(rows)
+
+
+def _stated_settings(row: Row) -> dict[str, Any]:
+    """Return the settings that a reader needs to repeat a row, without those that its method ignores."""
+    spec = row.entries[0].spec
+    idle = [] if spec.method_class.uses_lr else ["lr", "epochs", "optimizer"]
+    idle += ["order"] * spec.ignores_order + ["repair_epochs", "repair_lr"] * (not spec.repair_epochs)
+    settings = row.settings
+    if rates := sorted({entry.run.spec.lr for entry in row.entries if entry.run}):  # several, if they were searched for
+        settings["lr"] = rates[0] if len(rates) == 1 else " to ".join(map(catalog.format_exact, (rates[0], rates[-1])))
+    return {name: settings[name] for name in _STATED if name not in idle and settings[name] is not None}
+
+
+def numbers(tables: Sequence[MethodTable]) -> pd.DataFrame:
+    """Return all tables as one, with a number in each cell."""
+    rows = []
+    for table in tables:
+        run = table.runs[0]
+        for name, row in _named_rows(table):
+            columns: dict[str, Any] = {"dataset": run.spec.dataset, "model": run.spec.model, "forget": run.forget_name}
+            columns |= {"method": name, "runs": row.count, "status": _mishaps(row) or "done"}
+            for figure in (*COMPARED, "seconds", *_FURTHER):
+                columns[figure], columns[f"{figure}_sd"] = row.figures.get(figure, (None, None))
+                if figure in COMPARED:
+                    columns[f"{figure}_gap"] = table.gaps(row).get(figure)
+                if figure == COMPARED[-1]:
+                    columns["average_gap"] = table.average_gap(row)
+            rows.append(columns | dict.fromkeys(_STATED) | (_stated_settings(row) if row.entries else {}))
+    return pd.DataFrame(rows).convert_dtypes()
+
+
+def title(table: MethodTable) -> str:
+    run = table.runs[0]
+    dataset, model = catalog.label("dataset", run.spec.dataset), catalog.label("model", run.spec.model)
+    size = f" at {run.spec.input_size} px" if run.spec.input_size else ""
+    return f"{dataset}, {model} ({run.spec.recipe} recipe{size}), forgetting '{run.forget_name}'"
+
+
+def conclusion(table: MethodTable) -> str:
+    """Say which method ends nearest to Retrain, of those whose every run went well."""
+    if table.retrain is None:
+        return f"There is no Retrain to compare with, since {table.fault}."
+    gaps = {_name(row, table): table.average_gap(row) or 0 for row in table.methods if not row.mishaps}
+    if not gaps:
+        return "No method ended well in all of its runs."
+    nearest = min(gaps, key=gaps.__getitem__)
+    return (
+        f"Nearest to Retrain is {nearest}, with an average gap of {gaps[nearest]:.1f} points. Doing nothing leaves "
+        f"{table.average_gap(table.original):.1f}."
+    )
+
+
+def notes(table: MethodTable) -> list[str]:
+    """Return what the columns mean, and how the rows were run."""
+    counts, bases = [row.count for row in table.methods if row.count], table.original.count
+    devices = dict.fromkeys(run.provenance.device for run in table.runs)
+    stated = {_name(row, table): _stated_settings(row) for row in table.methods}
+    first, *others = stated.values()
+    shared = {name: value for name, value in first.items() if all(each.get(name, value) == value for each in others)}
+    own = {name: {key: each[key] for key in each if key not in shared} for name, each in stated.items()}
+    return [
+        f"Percent, as the mean and standard deviation over {span(counts)} {'run' if max(counts) == 1 else 'runs'} on "
+        f"{count_with_noun([bases], 'original model')}.",
+        "Forget and Retain are accuracies on training samples, Test on the classes that stay, and MIA is the share "
+        "of the forget set that a loss attack takes for unseen.",
+        "In brackets is the gap to Retrain, and Avg. gap is the mean of the four."
+        if table.retrain
+        else conclusion(table),
+        "Recal. and Relearn are forget accuracy after BatchNorm is recalibrated, and after a short fine-tune with a "
+        "few forget samples.",
+        f"Time is without evaluation, on {join_with_and(list(devices))}.",
+        *(["Collapsed runs count in the means."] if any(row.mishaps["collapsed"] for row in table.methods) else []),
+        *([f"Where it applies: {differences.phrases(shared)}."] if shared else []),
+        *(f"{name}: {differences.phrases(settings)}." for name, settings in own.items() if settings),
+    ]
+
+
+def as_latex(tables: Sequence[MethodTable]) -> str:
+    return "".join(latex.compact_table(cells(table), title(table), notes(table)) for table in tables)
