@@ -39,6 +39,7 @@ def table(
     notes: Sequence[str] = (),
     prose: bool = False,
     links: Sequence[Sequence[str | None]] = (),
+    as_latex: Callable[[pd.DataFrame, str, Sequence[str]], str] = latex.table,
 ) -> None:
     """Show a table with its downloads.
 
@@ -63,7 +64,7 @@ def table(
     plain, name = rows.drop(columns="Definition", errors="ignore"), re.sub(r"\W+", "-", title.lower())
     with st.container(key=f"downloads-{name}", horizontal=True, horizontal_alignment="right"):
         download("CSV", lambda: escaping.csv(plain), f"{name}.csv", name)
-        download("LaTeX", lambda: latex.table(plain, title, notes), f"{name}.tex", name)
+        download("LaTeX", lambda: as_latex(plain, title, notes), f"{name}.tex", name)
 
 
 def images(run: Run, labelled: Sequence[tuple[int, str]], heading: str = "") -> None:

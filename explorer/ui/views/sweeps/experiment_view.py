@@ -5,7 +5,7 @@ from functools import partial
 import pandas as pd
 import streamlit as st
 
-from explorer.analysis import experiments, lookup, matched_forgetting, one_rate
+from explorer.analysis import experiments, lookup, matched_forgetting, method_table, one_rate
 from explorer.charts import sweeps as charts
 from explorer.jobs import client
 from explorer.records import FINAL
@@ -13,7 +13,15 @@ from explorer.spec.orders import HIGH_LOW, LOW_HIGH, RANDOM
 from explorer.spec.settings import title
 from explorer.store import library, queue, shipped, sweeps
 from explorer.ui import chart_grid, elements, job_controls, links, visitor
-from explorer.ui.panels import classes_panel, matched_panel, methods_panel, order_panel, runs_panel, storage_panel
+from explorer.ui.panels import (
+    classes_panel,
+    matched_panel,
+    method_table_panel,
+    methods_panel,
+    order_panel,
+    runs_panel,
+    storage_panel,
+)
 from explorer.wording import differences, significance
 from explorer.wording import matched_forgetting as matched_wording
 from explorer.wording.counts import count_with_noun
@@ -115,6 +123,18 @@ def _of_this_machine(sweep: sweeps.LocalSweep) -> pd.DataFrame:
     return library.sweep_table(sweep)
 
 
+def _table_of_methods(table: pd.DataFrame, sweep: sweeps.LocalSweep | None) -> None:
+    """Show the table of methods, if most of the sweep's finished runs were audited."""
+    done = table.id[table.status == "done"].unique().tolist()
+    if 2 * library.count_audited(done) <= len(done):
+        return
+    if sweep:
+        entries = method_table.entries_of_sweep(sweep)
+    else:
+        entries = list(map(method_table.entry_of_run, library.runs_from_table(table)))
+    method_table_panel.show(entries)
+
+
 def show() -> None:
     own, controls = sweeps.listed(), st.container(horizontal=True)
     titles = {name: heading for name, (heading, _) in shipped.experiments().items()}
@@ -131,6 +151,7 @@ def show() -> None:
     if whole.empty:
         st.caption("No run of this sweep has finished yet.")
         return
+    _table_of_methods(begun, own.get(key))
     with controls:
         axes = [*experiments.axes(whole), "epoch"]
         axis = links.choice(st.selectbox, "Against", "axis", axes, shown=title, resets=below[1:], width=170)

@@ -1,0 +1,118 @@
+"""The table of methods: its arithmetic on made-up audits, and the way from a sweep file to it."""
+
+import shutil
+import subprocess
+
+import pandas as pd
+import pytest
+from support import command
+from without_browser import opened
+
+from explorer.analysis import method_table
+from explorer.analysis.method_table import Entry
+from explorer.errors import UserError
+from explorer.reports import TableRow, TableRows
+from explorer.store import library, shipped, sweeps
+from explorer.wording import method_table as wording
+
+
+def figures(forget, retain=90, test=80, mia=50):
+    return TableRow(
+        forget_acc=forget, retain_acc=retain, test_acc=test, mia_efficacy=mia, recalibrated_acc=None, relearned_acc=7
+    )
+
+
+def entry(unlearned, retrained=0, state="done", retrained_weights=None, **settings):
+    run = library.runs(shipped.experiments()["cifar10-audit"][1])[0]
+    rows = TableRows(original=figures(100), unlearned=unlearned, retrained=figures(retrained, mia=100))
+    audit = library.audit(run.id).model_copy(update={"table_rows": rows, "retrained_weights": retrained_weights})
+    run = run.model_copy(update={"spec": run.spec.replace(**settings), "unlearning_seconds": 2.0})
+    return Entry(run.spec, state, False, None, run, audit)
+
+
+def test_rows_are_means_over_seeds_and_gaps_are_to_the_mean_of_retrain():
+    entries = [entry(figures(10, 88), 0, base_seed=1), entry(figures(20, 84), 4, base_seed=2)]
+    entries += [entry(figures(30, 86), 4, base_seed=2, seed=1)]
+    (table,) = method_table.tables(entries)
+    cells = wording.cells(table).set_index("Method")
+    assert cells.Forget.tolist() == ["100.0 ± 0.0 (98.0)", "2.0 ± 2.8 (0.0)", "20.0 ± 10.0 (18.0)"]
+    assert cells["Avg. gap"].tolist() == ["37.0", "0.0", "18.0"]
+    assert cells["Recal."].tolist() == ["–"] * 3 and cells["Time (s)"].tolist() == ["–", "–", "2.0 ± 0.0"]
+    assert wording.numbers([table]).retain_acc_gap.tolist() == [0, 0, 4]
+
+
+def test_each_setting_has_a_row_and_each_forget_set_a_table():
+    entries = [entry(figures(5), lr=1e-5), entry(figures(9), lr=2e-5), entry(figures(5), forget_class=7)]
+    first, second = method_table.tables(entries)
+    assert [name.partition(", ")[2] for name in wording.cells(first).Method[2:]] == [
+        "learning rate 1e-5",
+        "learning rate 2e-5",
+    ]
+    assert len(second.methods) == 1
+
+
+def test_a_run_that_collapsed_or_failed_is_shown_as_such_and_never_called_the_nearest():
+    ruined, sound = entry(figures(0, mia=100), state="collapsed", lr=1), entry(figures(50), lr=2)
+    failed = [Entry(sound.spec.replace(lr=lr, seed=1), "failed", False, None) for lr in (1, 3)]
+    (table,) = method_table.tables([ruined, sound, *failed])
+    cells = wording.cells(table)
+    assert [name.partition(": ")[2] for name in cells.Method[2:]] == ["1 of 2 collapsed, 1 of 2 failed", "", "failed"]
+    assert set(cells.iloc[-1, 1:]) == {"–"} and "learning rate 2," in wording.conclusion(table)
+
+
+def test_one_table_has_one_reference():
+    with pytest.raises(UserError, match="One table has one reference"):
+        method_table.tables([entry(figures(5)), entry(figures(5), retrained_weights="abc", seed=1)])
+    without = entry(figures(5))
+    without.audit.reference_fault = "it has seen the forget set"
+    (table,) = method_table.tables([without])
+    assert table.retrain is None and "it has seen the forget set" in wording.conclusion(table)
+    assert "(" not in "".join(wording.cells(table).Forget) and set(wording.cells(table)["Avg. gap"]) == {"–"}
+
+
+SWEEP = """
+title = "Mine & theirs"
+order = "random"
+eval_points = 1
+audit = true
+
+[[grid]]
+method = "ssd"
+param = {selection_weighting = [2, 5]}
+
+[[grid]]
+method = "finetune"
+epochs = 1
+seeds = [0, 1]
+
+[[grid]]
+method = "mine.py:broken_1"
+"""
+
+
+def test_a_sweep_file_gives_the_table_as_latex_as_csv_and_on_its_page(tmp_path, worker):
+    (tmp_path / "mine.py").write_text("def broken_1(model, forget, retain):\n    raise KeyError\n")
+    (tmp_path / "sweep.toml").write_text(SWEEP)
+    assert "broken_1 failed" in command("sweep", "sweep.toml", cwd=tmp_path).stderr
+    for words in (["sweep.toml", "--output", "table.tex"], ["Mine & theirs", "--table", "--output", "table.csv"]):
+        assert (done := command("export", "--sweep", *words, cwd=tmp_path)).returncode == 0, done.stderr
+
+    table = pd.read_csv(tmp_path / "table.csv")
+    assert table.runs.tolist() == [1, 1, 1, 1, 2, 0] and table.status.iloc[-1] == "failed"
+    tuned = [run for run in library.local_runs() if run.spec.method == "finetune"]
+    assert table.forget_acc[4] == pytest.approx(sum(run.final.forget_train_acc for run in tuned) / 2)
+    assert table.test_acc[1] == library.audit(tuned[0].id).retrained.retain_test_acc and table.seconds[1] > 0
+
+    assert table.lr[4] == tuned[0].spec.lr
+    gap, source = f"({table.forget_acc_gap[4]:.1f})", (tmp_path / "table.tex").read_text()
+    assert "Retrain" in source and r"broken\_1: failed" in source and gap in source
+
+    (tmp_path / "sweep.toml").write_text(SWEEP.rpartition("[[grid]]")[0])
+    assert command("sweep", "sweep.toml", cwd=tmp_path).returncode == 0
+    page = opened("sweeps", experiment=next(iter(sweeps.listed())))
+    assert any("Retrain" in each.proto.body and gap in each.proto.body for each in page.get("html"))
+    if shutil.which("pdflatex"):
+        paper = r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{table}\end{document}"
+        (tmp_path / "paper.tex").write_text(paper)
+        built = subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, capture_output=True, text=True)
+        assert built.returncode == 0 and "Overfull" not in built.stdout, built.stdout
