@@ -11,11 +11,14 @@ from explorer.store import local
 
 def test_the_commands_run_in_their_order(tmp_path, worker):
     manual = (APP / "docs/usage.md").read_text("utf-8")
-    (sweep,) = re.findall(r"```toml\n(.*?)```", manual, re.S)
-    for name, text in {"sweep.toml": sweep, "nets.py": f"{NETS}\nNet = Viewing", "parts.py": "WIDTH = 2"}.items():
+    sweep, table = re.findall(r"```toml\n(.*?)```", manual, re.S)
+    (method,) = [block for block in re.findall(r"```python\n(.*?)```", manual, re.S) if "def push" in block]
+    files = {"sweep.toml": sweep, "table.toml": table, "mine.py": method}
+    for name, text in (files | {"nets.py": f"{NETS}\nNet = Viewing", "parts.py": "WIDTH = 2"}).items():
         (tmp_path / name).write_text(text)
     lines = [line for block in re.findall(r"```sh\n(.*?)```", manual, re.S) for line in block.splitlines()]
     for line in lines:
         done = command(*shlex.split(line.replace("RUN_ID", next(iter(local.runs()), "")))[1:], cwd=tmp_path)
         assert done.returncode == 0, (line, done.stderr)
-    assert len(lines) == 12 and (tmp_path / "samples.csv").exists()
+    assert len(lines) == 15 and (tmp_path / "samples.csv").exists()
+    assert "strength" in (tmp_path / "table.tex").read_text()
