@@ -18,7 +18,6 @@ import time
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -31,11 +30,10 @@ from streamlit.proto.BackMsg_pb2 import BackMsg
 from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 
 from explorer.jobs import client
+from explorer.spec import options
+from explorer.spec.request import Request
 from explorer.store import local, queue, sweeps
 
-# 070d564 had these two at the top of the package.
-_SPEC = "explorer.spec" if hasattr(import_module("explorer.spec"), "__path__") else "explorer"
-options, Request = import_module(f"{_SPEC}.options"), import_module(f"{_SPEC}.request").Request
 STUDENTS, SECONDS, ROUNDS = 100, 30, 5
 ENDED = "() => [...document.querySelectorAll('h3')].some(heading => heading.textContent === 'Result')"
 DRAWN = """() => !document.body.textContent.includes("Press Launch") &&
