@@ -136,6 +136,7 @@ def as_npy(values):
         b'{"indices": [1, 3]}',
         b"0\n1\n0\n1\n",
         b"1.000000000000000000e+00\n3.000000000000000000e+00\n",
+        b"1.0E+00\n3.0E+00\n",
         b"sample,forget\n0,False\n1,True\n3,True\n",
         'id,file\n1,é.png\n2,"a, b.png"\n'.encode(),  # the id only counts the lines
     ],
