@@ -124,6 +124,8 @@ def warnings(runs: Sequence[Run]) -> list[str]:
         is_idle = spec.lr == 0 and spec.batchnorm == "frozen" and not spec.changes_at_rate_zero
         if is_idle and not any(run.match for run in series.runs):
             sentences.append(f"{series.label} has rate 0 and no statistics that move, so nothing can change.")
+        if not spec.method_class.uses_lr and series.done and not any(run.drift for run in series.done):
+            sentences.append(f"{series.label} changed no weight. {_way_out(series.done[0])}")
         if ruined := [run for run in series.runs if run.collapsed]:
             end = mean(run.final.retain_test_acc for run in ruined if run.final)
             sentences.append(

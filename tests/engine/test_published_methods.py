@@ -18,6 +18,7 @@ from explorer.errors import UserError
 from explorer.records import Visit
 from explorer.spec import catalog, options
 from explorer.store import library
+from explorer.wording import results_table
 
 BATCH = 5  # which divides neither the 12 forget samples nor the 54 retain samples
 
@@ -228,3 +229,9 @@ def test_a_method_that_no_order_can_change_runs_once(method):
 def test_parameters_are_checked(given, message):
     with pytest.raises(UserError, match=message):
         options.resolve(given)
+
+
+def test_dampening_that_selects_no_weight_says_so():
+    idle, active = (compare(method="ssd", param=f"selection_weighting={value}") for value in (1e6, 2))
+    assert "changed no weight" in " ".join(results_table.warnings(idle))
+    assert "changed no weight" not in " ".join(results_table.warnings(active))

@@ -22,6 +22,7 @@ from explorer.store import library, local
 from explorer.tasks import Work
 
 FEW_STEPS = {"batch_size": 46, "eval_points": 1, "order": "high-low"}
+STEPPING = [name for name, method in catalog.METHODS.items() if method.uses_lr]
 
 
 @pytest.fixture
@@ -77,7 +78,8 @@ def misuse_the_device():
     "given",
     [
         *({"proxy": proxy, "model": model} for proxy in catalog.PROXIES for model in ("cnn", "vit-micro")),
-        *({"method": name, "batchnorm": mode} for name in catalog.METHODS for mode in catalog.BATCHNORM),
+        *({"method": name, "batchnorm": mode} for name in STEPPING for mode in catalog.BATCHNORM),
+        {"method": "ssd", "param": "selection_weighting=2"},
         *({"method": name, "schedule": "step-matched"} for name in STEP_MATCHED_VARIANTS),
         {"repair_epochs": 1},
         {"optimizer": "adam", "clip_norm": 0.1, "stop_forget": 1},
