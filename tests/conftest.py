@@ -13,7 +13,7 @@ import warm_start
 from hypothesis import HealthCheck, settings
 from support import CPU, stop_workers
 
-from explorer.jobs import bases, locks, supervision
+from explorer.jobs import bases, isolation, locks, supervision
 from explorer.jobs.scheduler import Scheduler
 from explorer.jobs.workspaces import Workspaces
 from explorer.spec import options
@@ -51,6 +51,7 @@ def home(trained_home, tmp_path, monkeypatch):
     folder = shutil.copytree(trained_home, tmp_path / "home")
     monkeypatch.setenv("EXPLORER_HOME", str(folder))
     monkeypatch.setattr(supervision, "_spawn_worker", warm_start.spawn_worker)
+    monkeypatch.setattr(isolation, "_spawn_child", warm_start.spawn_child)
     torch.manual_seed(0)
     yield folder
     stop_workers(folder)

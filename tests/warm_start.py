@@ -4,6 +4,7 @@ The tests of signals, of the classroom and of the installed wheel start them as 
 """
 
 import gc
+import importlib
 import multiprocessing
 import os
 import runpy
@@ -27,10 +28,14 @@ else:
 _workers = []
 
 
-def _run_module(module, arguments, environment):
+def _take_over(environment):
     gc.freeze()  # a collection would touch, and so copy, every page that is shared with the parent
     os.environ.clear()
     os.environ.update(environment)
+
+
+def _run_module(module, arguments, environment):
+    _take_over(environment)
     sys.argv = [module, *arguments]
     runpy.run_module(module, run_name="__main__")
 
@@ -44,6 +49,18 @@ def start(module, *arguments):
 
 def spawn_worker(slot):
     _workers.append((os.environ["EXPLORER_HOME"], start("explorer.jobs.worker", slot)))
+
+
+def _serve_jobs(pipe, environment):
+    _take_over(environment)
+    importlib.import_module("explorer.jobs.isolation")._serve(pipe)
+
+
+def spawn_child(pipe):
+    """Start the process in which a worker runs a user's code."""
+    process = CONTEXT.Process(target=_serve_jobs, args=[pipe, dict(os.environ)], daemon=True)
+    process.start()
+    return process
 
 
 def workers(home):

@@ -8,6 +8,7 @@ import time
 import traceback
 from contextlib import closing
 from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
 from typing import NamedTuple
 
 import torch
@@ -81,12 +82,16 @@ def _serve(worker: Connection) -> None:
         worker.send(_carry_out(assignment, workspaces, worker))
 
 
+def _spawn_child(pipe: Connection) -> BaseProcess:
+    process = multiprocessing.get_context("spawn").Process(target=_serve, args=[pipe], daemon=True)
+    process.start()
+    return process
+
+
 class _Child:
     def __init__(self) -> None:
-        context = multiprocessing.get_context("spawn")
-        self.pipe, its_end = context.Pipe()
-        self.process = context.Process(target=_serve, args=[its_end], daemon=True)
-        self.process.start()
+        self.pipe, its_end = multiprocessing.Pipe()
+        self.process = _spawn_child(its_end)
         its_end.close()
 
     def stop(self) -> None:
