@@ -27,13 +27,15 @@ def home(tmp_path, monkeypatch):
     with tarfile.open(RELEASED / "home-3.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     for name, text in OUTPUTS["files"].items():
-        (tmp_path / name).write_text(text)
+        (tmp_path / name).write_text('schedule = "step-matched"\n' * name.endswith(".toml") + text)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("EXPLORER_HOME", str(tmp_path / "home"))
     return tmp_path / "home"
 
 
 def printed(line):
+    """Run a command, with the changelog's upgrade step if it names a method."""
+    line += " --schedule step-matched" * ("--method" in line)
     return json_lines(command(*line.split(), "--json"))
 
 
