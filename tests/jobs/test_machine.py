@@ -143,8 +143,10 @@ def test_only_the_samples_in_use_go_to_the_device(monkeypatch):
     uploaded, on = [], Samples.on
 
     def to_another_device(samples, device):
-        uploaded.append(len((moved := on(samples, torch.device("cpu", 0))).data))  # not equal to "cpu", so it copies
-        return moved
+        if not any(samples.data is data for data in uploaded):
+            samples = on(samples, torch.device("cpu", 0))  # not equal to "cpu", so it copies
+            uploaded.append(samples.data)
+        return samples
 
     (usual,) = compare(order="random", seeds="1", ascent_dropout=False, batch_size=138)
     monkeypatch.setattr(Samples, "on", to_another_device)
@@ -152,7 +154,7 @@ def test_only_the_samples_in_use_go_to_the_device(monkeypatch):
         "explorer.jobs.workspaces.sample_sizes", lambda _: explorer.spec.recipes.SampleSizes(100, 9, 50, 9)
     )
     (run,) = compare(order="random", seeds="2", ascent_dropout=False, batch_size=138)
-    assert uploaded == [138 + 100, 445] and run.final.per_class == usual.final.per_class
+    assert list(map(len, uploaded)) == [138 + 100, 445] and run.final.per_class == usual.final.per_class
 
 
 @pytest.mark.parametrize("variable", ["CUDA_VISIBLE_DEVICES", "host"])
