@@ -89,6 +89,13 @@ def follows(table: pd.DataFrame, field: str, axis: str | None) -> bool:
     return axis is not None and field in tied and bool((table.groupby(axis)[field].nunique() <= 1).all())
 
 
+def unaffected(table: pd.DataFrame, field: str, axis: str | None) -> pd.Series:
+    """Mark the rows that stay whatever a setting is chosen to be: those of a method that does not vary it."""
+    if axis != "method" or field not in ("lr", "epochs", *_OF_A_METHOD):
+        return pd.Series(False, table.index)
+    return table.groupby(axis)[field].transform("nunique", dropna=False) == 1
+
+
 def tick_label(table: pd.DataFrame, field: str, value: object) -> str:
     """Return a value as it reads on an axis; a batch size comes with its number of steps."""
     rows = table[table[field] == value]

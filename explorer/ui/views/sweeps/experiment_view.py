@@ -34,12 +34,13 @@ def _narrow(table: pd.DataFrame, axis: str | None) -> tuple[pd.DataFrame, dict[s
     """Ask for each other setting that varies, until only the axis, the order and the seed do."""
     fixed = {}
     for field in experiments.FIXED:
-        values = experiments.values(table, field)
+        stays = experiments.unaffected(table, field, axis)
+        values = experiments.values(table[~stays], field)
         if field != axis and len(values) > 1 and not experiments.follows(table, field, axis):
             label = partial(experiments.tick_label, table, field)
-            usual = experiments.default_value(table, field)
+            usual = experiments.default_value(table[~stays], field)
             fixed[field] = links.choice(st.selectbox, title(field), f"at_{field}", values, usual, label, width=190)
-            table = table[lookup.equal(table[field], fixed[field])]
+            table = table[stays | lookup.equal(table[field], fixed[field])]
     return table, fixed
 
 
@@ -123,16 +124,17 @@ def _of_this_machine(sweep: sweeps.LocalSweep) -> pd.DataFrame:
     return library.sweep_table(sweep)
 
 
-def _table_of_methods(table: pd.DataFrame, sweep: sweeps.LocalSweep | None) -> None:
-    """Show the table of methods, if most of the sweep's finished runs were audited."""
+def _table_of_methods(table: pd.DataFrame, sweep: sweeps.LocalSweep | None) -> bool:
+    """Show the table of methods if most of the sweep's finished runs were audited, and return whether they were."""
     done = table.id[table.status == "done"].unique().tolist()
     if 2 * library.count_audited(done) <= len(done):
-        return
+        return False
     if sweep:
         entries = method_table.entries_of_sweep(sweep)
     else:
         entries = list(map(method_table.entry_of_run, library.runs_from_table(table)))
     method_table_panel.show(entries)
+    return True
 
 
 def show() -> None:
@@ -151,7 +153,8 @@ def show() -> None:
     if whole.empty:
         st.caption("No run of this sweep has finished yet.")
         return
-    _table_of_methods(begun, own.get(key))
+    if _table_of_methods(begun, own.get(key)):
+        controls = st.container(horizontal=True)  # the other choices are about what follows that table
     with controls:
         axes = [*experiments.axes(whole), "epoch"]
         axis = links.choice(st.selectbox, "Against", "axis", axes, shown=title, resets=below[1:], width=170)
