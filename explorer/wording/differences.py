@@ -10,6 +10,7 @@ from explorer.data import datasets
 from explorer.errors import UserError
 from explorer.records import Run
 from explorer.spec import catalog
+from explorer.spec.registry import is_registered_name
 from explorer.spec.settings import DEFAULTS, Comparison, field_traits, title
 from explorer.wording.counts import join_with_and
 
@@ -78,7 +79,10 @@ def describe_settings(settings: Comparison, fields: Sequence[str]) -> str:
 def notable_settings(values: Mapping[str, object]) -> list[str]:
     """Return, of some settings, the main ones and those that differ from their defaults."""
     unusual = [name for name in values if name in DEFAULTS and name not in _UNSAID and values[name] != DEFAULTS[name]]
-    return [name for name in dict.fromkeys([*_MAIN, *unusual]) if values.get(name) is not None]
+    method = str(values.get("method"))
+    takes_no_steps = (method in catalog.METHODS or is_registered_name(method)) and not catalog.METHODS[method].uses_lr
+    idle = ("lr", "epochs", "optimizer", "ascent_dropout") if takes_no_steps and not values.get("repair_epochs") else ()
+    return [name for name in dict.fromkeys([*_MAIN, *unusual]) if values.get(name) is not None and name not in idle]
 
 
 def shared(runs: Sequence[Run]) -> str:
