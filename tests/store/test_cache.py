@@ -18,7 +18,7 @@ FILES = sorted((CACHE / "sweeps").glob("*.toml"))
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
 def test_the_cache_holds_all_that_its_sweep_files_ask_for(file):
     def settings(spec, target=None, searched=False):
-        return spec.model_dump_json(exclude={"revision", "lr"} if searched else {"revision"}), target
+        return spec.model_dump_json(exclude={"revision", "lr", "found_order"} if searched else {"revision"}), target
 
     sweep, runs = sweepfile.read(file), library.runs_from_table(library.experiment_table(file.stem))
     held = {settings(run.spec, run.target, run.match): run for run in runs}
@@ -32,6 +32,8 @@ def test_the_cache_holds_all_that_its_sweep_files_ask_for(file):
         assert run.status in FINAL and steps.get(run.id, 0) == run.steps and points[run.id] > 0
     for spec, base in {(run.spec.replace(seed=0, lr=0), run.provenance.base) for run in runs if run.spec.proxy}:
         assert library.scores(spec, base)
+    for run in (run for run in runs if run.spec.found_order):
+        assert library.found_order(run).rounds[-1].retain_test_acc == run.final.retain_test_acc
     for each in (request.settings for request in sweep.requests if request.kind == "audit"):
         assert library.audit(held[settings(each.runs()[0], each.match_forget, each.searches())].id)
 
@@ -57,9 +59,7 @@ def test_shipped_and_local_tables_have_one_schema():
     runs = library.runs(shipped.experiments()["digits-epochs"][1])
     by_row, by_column = library.runs_table(runs), library.experiment_table("digits-epochs")
     assert set(runs[0].row()) == set(Run.columns())
-    pd.testing.assert_frame_equal(
-        by_row.where(by_row.notna(), None).astype(object), by_column.where(by_column.notna(), None).astype(object)
-    )
+    pd.testing.assert_frame_equal(*(table.astype(object).where(table.notna(), None) for table in (by_row, by_column)))
 
 
 @pytest.mark.parametrize("model", ["cnn", "vit-micro"])
