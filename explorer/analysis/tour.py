@@ -35,6 +35,20 @@ MATCHED = {
 }
 
 
+COMPUTED = {
+    "Digits, transformer": ("digits-orders", "vit-micro", "3"),
+    "Digits, small CNN": ("digits-orders", "cnn", "3"),
+    "CIFAR-10, ResNet-18": ("cifar10-orders", "resnet18", "automobile"),
+}
+
+
+def computed(set_up: str) -> list[Run]:
+    name, model, forgotten = COMPUTED[set_up]
+    return library.runs_from_table(
+        lookup.where(library.experiment_table(name), model=model, forget_class_name=forgotten)
+    )
+
+
 def matched(set_up: str) -> list[Run]:
     name, model, optimizer = MATCHED[set_up]
     return library.runs_from_table(lookup.where(library.experiment_table(name), model=model, optimizer=optimizer))

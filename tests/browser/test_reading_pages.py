@@ -5,7 +5,7 @@ from io import BytesIO
 from zipfile import ZipFile
 
 import pytest
-from driving import PLOTS, button, chart, choose, downloaded, length, press, tab, type_into
+from driving import PLOTS, button, chart, choose, downloaded, length, press, settled, tab, type_into
 from playwright.sync_api import expect
 from safetensors.torch import load
 from support import compare, until
@@ -39,10 +39,12 @@ def test_the_whole_tour_on_an_empty_home(serve, visit, tmp_path, monkeypatch):
         ("what is left?", "Frozen, Adam", "Accuracy on the forgotten class"),
         ("Do large batches", "Equal steps", "Forget-test accuracy"),
         ("does the order still matter?", "CIFAR-10, ResNet-18", "What each order retains"),
+        ("How much can any order do?", "CIFAR-10, ResNet-18", "The best and the worst order found"),
     ]
     for number, (question, choice, title) in enumerate(steps, 1):
         press(button(page, "Next" if number > 1 else "Take the tour"))
         expect(page.get_by_role("heading", name=question)).to_be_visible()
+        settled(page)
         if choice:
             press(page.locator(f".st-key-step-{number} :is(button, label)").get_by_text(choice, exact=True))
             page.wait_for_url("**choice=*")

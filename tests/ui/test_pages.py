@@ -1,15 +1,23 @@
 """Every view of every shipped experiment, without a browser."""
 
+import re
+
 import pandas as pd
 import pytest
 from support import image_folder, request
 from without_browser import opened, shown
 
 from explorer.analysis import claims, experiments, tour
+from explorer.analysis.order_range import OrderRange
+from explorer.charts.order_range import band
+from explorer.charts.record import Band
 from explorer.data import sources
 from explorer.jobs import client, supervision
+from explorer.reports import FoundOrder, OrderRound
 from explorer.store import library, shipped
 from explorer.tasks import finish
+from explorer.ui.panels import order_panel
+from explorer.wording.order_range import sentence
 
 
 @pytest.mark.parametrize("name", shipped.experiments())
@@ -116,3 +124,29 @@ def test_a_link_names_a_class_as_the_command_line_does_and_an_old_one_keeps_its_
     assert form(forget_class="index:4", lr="0,001") == ("2", "index:4", "0.001")
     (job,) = client.submit([request(dataset="numbered", forget_class="2")])
     assert form(forget_class="4", job=job)[0] == "2"
+
+
+@pytest.mark.parametrize("set_up", tour.COMPUTED)
+def test_the_range_of_orders_is_that_of_the_runs_in_its_chart(set_up):
+    runs = tour.computed(set_up)
+    found = order_panel.load(runs)
+    ends = [run.final.retain_test_acc for run in runs] + found.given["random"]
+    (area,) = [mark for mark in band(found).marks if isinstance(mark, Band)]
+    assert (area.low[-1], area.high[-1]) == (min(ends), max(ends))
+    said = re.search(
+        r"from ([\d.]+) to ([\d.]+)", opened("tour", step=9, choice=set_up).subheader[0].value.replace("\\", "")
+    )
+    assert list(map(float, said.groups())) == pytest.approx([min(ends), max(ends)], abs=0.5)
+
+
+@pytest.mark.parametrize(
+    ("low_high", "best", "ending"),
+    [(81, 84, "from 66 to 84; Low → High gets 25% of the possible gain."), (78, 84, "gets none of the possible gain.")],
+)
+def test_low_highs_share_is_of_the_gain_over_the_mean_shuffle(low_high, best, ending):
+    def ending_at(retained):
+        last = OrderRound(kept=True, moved=0, retain_error=0, forget_train_acc=10, retain_test_acc=retained)
+        return FoundOrder(start="random", samples=[], rounds=[last], trust=1)
+
+    found = [("optimized", ending_at(best)), ("adversarial", ending_at(66))]
+    assert sentence(OrderRange(10, 88, {"random": [79, 81], "low-high": [low_high]}, found)).endswith(ending)

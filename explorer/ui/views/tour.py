@@ -14,8 +14,10 @@ from explorer.charts.record import Chart
 from explorer.records import Run
 from explorer.spec import catalog, options
 from explorer.spec.orders import HIGH_LOW, LOW_HIGH, PAPER, RANDOM
+from explorer.spec.questions import ANY_ORDER, QUESTIONS
 from explorer.store import library
 from explorer.ui import chart_grid, elements, links, wall
+from explorer.ui.panels import order_panel
 from explorer.wording import matched_forgetting as matched_wording
 from explorer.wording import results_table
 from explorer.wording import threshold_crossings as crossings_wording
@@ -278,6 +280,19 @@ def own_rates() -> None:
         elements.caption([matched_wording.METHOD, *results_table.provenance_notes(runs)[:2]])
 
 
+def any_order() -> None:
+    left, right = st.columns([2, 3], gap="large")
+    left.markdown(
+        "The paper tries three orders. We can also **compute** one: estimate what each sample would cost at each step, "
+        "rearrange them, and keep what really helps. The same search, reversed, finds the worst order."
+    )
+    with right:
+        chosen = _pick("Set-up", list(tour.COMPUTED))
+    order_panel.show(runs := tour.computed(chosen))
+    links.to_run(TRY, options.resolve(QUESTIONS[ANY_ORDER]))
+    elements.caption(results_table.provenance_notes(runs)[:2])
+
+
 STEPS = [
     ("Same samples, another order, another model", opening),
     ("What is unlearning, and what would success look like?", success),
@@ -288,4 +303,5 @@ STEPS = [
     ("Without BatchNorm's help, what is left?", what_is_left),
     ("Do large batches wash the order out, or just take fewer steps?", large_batches),
     ("At equal forgetting, does the order still matter?", own_rates),
+    ("How much can any order do?", any_order),
 ]
