@@ -20,7 +20,16 @@ _BROADEST = (
     "forget_class",
     "forget",
 )
-_OF_A_METHOD = ("schedule", "param", "retain_weight", "shared_pass", "ascent_dropout", "batch_size", "optimizer")
+_OF_A_METHOD = (
+    "schedule",
+    "param",
+    "retain_weight",
+    "shared_pass",
+    "ascent_dropout",
+    "batch_size",
+    "optimizer",
+    "batchnorm",
+)
 _NARROWEST = ("batch_size", "epochs", "match_forget", "lr")
 _ELSEWHERE = (*_BROADEST, *_NARROWEST, *Origin.model_fields, "eval_points")
 # Settings that must be fixed before runs are averaged, broadest first.
@@ -67,6 +76,7 @@ def values(table: pd.DataFrame, field: str) -> list[object]:
 def axes(table: pd.DataFrame) -> list[str]:
     """Return the settings that an experiment varies for one model and optimizer, the one with the most values first."""
     counts = table.groupby(["base", "batchnorm", "optimizer"])[list(AXES)].nunique().max()
+    counts["method"] = table.groupby("base").method.nunique().max()  # each may bring its own optimizer
     counts = counts.drop("lr") if table.match_outcome.notna().all() else counts  # a rate that was found is a result
     return counts[counts > 1].sort_values(ascending=False, kind="stable").index.tolist()
 

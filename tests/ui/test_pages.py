@@ -22,7 +22,8 @@ from explorer.wording.order_range import sentence
 
 @pytest.mark.parametrize("name", shipped.experiments())
 def test_each_experiment_can_be_seen_along_each_of_its_axes(name):
-    for axis in [*experiments.axes(experiments.for_each_proxy(library.experiment_table(name))), "epoch"]:
+    table = experiments.with_named_sets(experiments.for_each_proxy(library.experiment_table(name)))
+    for axis in [*experiments.axes(table), "epoch"]:
         text = shown("sweeps", experiment=name, axis=axis)
         assert "Accuracy in percent" in text
         assert ("lossy re-encode" in text) == name.startswith("cifar10")
