@@ -3,6 +3,7 @@ import os
 import shutil
 import signal
 import threading
+import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -29,6 +30,15 @@ torch.set_num_threads(1)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 if hasattr(signal, "SIGHUP"):
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--start-before", type=float, help="Skip the tests that would start after this Unix time.")
+
+
+def pytest_runtest_setup(item):
+    if (deadline := item.config.getoption("--start-before")) and time.time() > deadline:
+        pytest.skip("out of time: run tests/check.py --all")
 
 
 def pytest_collection_finish():

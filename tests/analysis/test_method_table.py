@@ -90,6 +90,7 @@ method = "mine.py:broken_1"
 """
 
 
+@pytest.mark.slow
 def test_a_sweep_file_gives_the_table_as_latex_as_csv_and_on_its_page(tmp_path, worker):
     (tmp_path / "mine.py").write_text("def broken_1(model, forget, retain):\n    raise KeyError\n")
     (tmp_path / "sweep.toml").write_text(SWEEP)

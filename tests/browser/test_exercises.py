@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from driving import button, chart, choose, press, reached, said, tab, type_into
 from playwright.sync_api import expect
 from support import until
@@ -15,6 +16,7 @@ PALE = """canvas => {
 }"""
 
 
+@pytest.mark.slow
 def test_the_three_exercises_on_run(serve, visit, worker):
     page = visit("about:blank")
     sheets = []
@@ -68,6 +70,7 @@ def test_the_three_exercises_on_run(serve, visit, worker):
     said(page, r"3 shuffles; ± is the range that luck.*acts like Random at")
 
 
+@pytest.mark.slow
 def test_the_exercise_on_theory(serve, visit, worker):
     page = visit(serve().url + "/theory")
     breaks = []

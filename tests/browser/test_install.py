@@ -18,6 +18,7 @@ from explorer.paths import APP
 pytestmark = pytest.mark.skipif(not (APP / "pyproject.toml").exists(), reason="this is not a checkout")
 
 
+@pytest.mark.slow
 def test_a_wheel_shows_the_shipped_sweeps_and_launches_a_run(serve, visit, tmp_path, monkeypatch):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=APP, check=True)
     (wheel,) = tmp_path.glob("*.whl")

@@ -63,6 +63,7 @@ def test_the_whole_tour_on_an_empty_home(serve, visit, tmp_path, monkeypatch):
     expect(page.get_by_role("combobox", name="Forget class")).to_have_value("8")
 
 
+@pytest.mark.slow
 def test_compare(serve, visit, worker):
     runs = compare(seeds="0,1,2", batch_size=4, eval_points=7) + compare(order="random", lr=0)
     page = visit(f"{serve().url}/compare?runs={','.join(run.id for run in runs)}")
@@ -107,6 +108,7 @@ def test_compare(serve, visit, worker):
     assert load(downloaded(page, "Weights (safetensors)"))["12.weight"].shape == (10, 128)
 
 
+@pytest.mark.slow
 def test_sweeps(serve, visit, worker):
     url = serve().url + "/sweeps"
     page = visit(url + "?experiment=digits-batches")

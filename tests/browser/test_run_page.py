@@ -1,5 +1,6 @@
 import re
 
+import pytest
 from driving import button, chart, choose, downloaded, press, reached, said, tab, type_into
 from playwright.sync_api import expect
 from support import CPU, command, image_folder, json_lines, request, stop_workers, until
@@ -16,6 +17,7 @@ FORGETTING = "Accuracy on the forgotten class"
 LONG = "/run?epochs=200&lr=0&eval_points=1"
 
 
+@pytest.mark.slow
 def test_launch_watch_refresh_restart_and_cancel(serve, visit, home):
     server = serve()
     page = visit(server.url + LONG)
@@ -56,6 +58,7 @@ def test_launch_watch_refresh_restart_and_cancel(serve, visit, home):
     ).to_be_visible()
 
 
+@pytest.mark.slow
 def test_a_newcomer_from_launch_to_audit_and_an_own_ordering(serve, visit, home, tmp_path, worker):
     for base in home.glob("bases/*"):
         base.unlink()
@@ -99,6 +102,7 @@ def test_a_newcomer_from_launch_to_audit_and_an_own_ordering(serve, visit, home,
     expect(page.locator(".figures th", has_text="Gradient norm")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_equal_forgetting_from_the_defaults(serve, visit, worker):
     page = visit(serve().url + "/run?batch_size=4&epochs=1&eval_points=2&order=random,high-low&target=80")
     press(page.get_by_text("Find a rate", exact=True))
@@ -121,6 +125,7 @@ def test_equal_forgetting_from_the_defaults(serve, visit, worker):
     expect(page.get_by_role("button", name=re.compile("Trace the curves"))).to_be_visible()
 
 
+@pytest.mark.slow
 def test_the_band_grows_while_an_order_is_computed(serve, visit, worker):
     settings = "model=vit-micro&batch_size=23&epochs=1&eval_points=1&order=random,adversarial&order_rounds=3&lr=3e-3"
     page = visit(f"{serve().url}/run?{settings}")
@@ -136,6 +141,7 @@ def test_the_band_grows_while_an_order_is_computed(serve, visit, worker):
     )
 
 
+@pytest.mark.slow
 def test_a_method_and_a_typed_sequence(serve, visit, worker):
     page = visit(serve().url + "/run?batch_size=16&epochs=1&eval_points=2&order=random")
     choose(page, "Method", "Random labels")
@@ -180,6 +186,7 @@ def test_garbled_links_get_a_message_and_names_stay_text(serve, visit, tmp_path,
     )
 
 
+@pytest.mark.slow
 def test_a_classroom_beside_a_second_server_and_the_command_line(serve, visit, worker):
     classroom, private = serve("--classroom"), serve()
     code, teachers = (classroom.process.stdout.readline().split()[-1] for _ in range(2))
@@ -226,6 +233,7 @@ def test_a_classroom_beside_a_second_server_and_the_command_line(serve, visit, w
     expect(owner.locator(".figures tr", has_text="Random").first).to_contain_text("69")
 
 
+@pytest.mark.slow
 def test_the_result_is_shown_while_its_ablation_is_measured(serve, visit, worker):
     asked = request(order="random")
     (job,) = client.jobs_for([asked], "auto", False)

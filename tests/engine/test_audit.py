@@ -95,6 +95,7 @@ def test_relearning_sees_no_forget_sample_or_five_of_them_thirty_times(setup, mo
     assert next(relearning.relearn(setup, setup.original.model, request().settings.training, reminded)) == shown
 
 
+@pytest.mark.slow
 def test_an_audit_repeats_a_run_whose_weights_were_dropped(monkeypatch):
     monkeypatch.setenv("EXPLORER_WEIGHTS_GB", "0")
     run, report = audited(model="vit-micro", lr=2e-4)

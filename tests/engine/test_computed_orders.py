@@ -187,6 +187,7 @@ def test_both_orders_from_the_command_to_a_replay_an_audit_and_a_bundle(tmp_path
     assert library.found_order(library.runs(bundles.import_bundle(bundles.read(file)).ids)[3]) == found
 
 
+@pytest.mark.slow
 def test_a_search_that_was_cut_short_goes_on_from_its_last_round():
     asked = request(**SMALL, order="optimized", order_rounds=2)
     for event in (task := execute(asked, Workspaces(), CPU)):

@@ -74,6 +74,7 @@ def test_samples_have_no_forget_test_split_and_are_judged_against_the_retrained_
     assert "Average gap" in measures and not {"Linear probe", "Forget test accuracy"} & {*measures}
 
 
+@pytest.mark.slow
 def test_a_list_of_file_names_on_several_bases_from_the_command_line(tmp_path, worker):
     finish(sources.add("bugs", image_folder(tmp_path / "bugs")))
     (tmp_path / "ids.csv").write_text("file\nbee/002.png\nant/001.png\ntrain/cow/009.png\n")

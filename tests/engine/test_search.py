@@ -100,6 +100,7 @@ def test_auto_gives_all_orders_the_rate_that_halves_random_and_collapse_is_calle
     assert ablation_sentence(ruined).startswith("The model collapsed")
 
 
+@pytest.mark.slow
 def test_a_sweep_over_targets_audits_the_runs_that_it_finds(tmp_path):
     text = "batchnorm = 'frozen'\nbatch_size = 16\nepochs = 1\norder = 'random'\n"
     (path := tmp_path / "s.toml").write_text(

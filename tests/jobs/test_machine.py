@@ -52,6 +52,7 @@ def gpu_check():
     return next(check for check in doctor.checks("auto") if check.check == "GPU")
 
 
+@pytest.mark.slow
 def test_the_doctor_passes_here_on_an_empty_home_and_feeds_the_forecasts(tmp_path, monkeypatch):
     monkeypatch.setenv("EXPLORER_HOME", str(tmp_path / "empty"))
     guess = estimate.total_seconds([request(**PAPER)])

@@ -31,6 +31,7 @@ audit = true
 """
 
 
+@pytest.mark.slow
 def test_two_nodes_with_one_killed_give_the_local_results(home, tmp_path, monkeypatch):
     (path := tmp_path / "sweep.toml").write_text(SWEEP)
     for name, text in {"nets.py": NETS, "parts.py": "WIDTH = 2", "rows.csv": "5\n9\n12\n"}.items():

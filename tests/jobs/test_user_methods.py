@@ -25,6 +25,7 @@ def digits(setup):
     return TensorDataset(*train.tensors()), setup.splits.test.tensors()
 
 
+@pytest.mark.slow
 def test_a_method_in_a_file_runs_with_its_parameters_and_its_source_is_part_of_the_id(tmp_path, worker):
     def run(*more):
         return json_lines(command(*RUN, "--method", "mine.py:push", "--order", "low-high", *more, cwd=tmp_path))[0]
@@ -105,6 +106,7 @@ def test_a_function_that_fails_is_named_and_one_that_was_edited_has_another_name
     assert one.runs.id[0] != other.runs.id[0]
 
 
+@pytest.mark.slow
 def test_a_model_unlearned_elsewhere_gets_the_audit_that_compare_gives_it(cnn, digits):
     result = explorer.compare(cnn, *digits, forget_class=3, order="random", proxy="loss", batchnorm="frozen")
     unlearned = result.models["random", 0]

@@ -45,6 +45,7 @@ def ascending(job):
         ("ascend", {"epochs": 5}),
     ],
 )
+@pytest.mark.slow
 def test_a_killed_worker_fails_its_job_and_the_queue_goes_on(home, phase, given):
     finished = compare(seeds="9")
     job = submit(**given)
@@ -61,6 +62,7 @@ def test_a_killed_worker_fails_its_job_and_the_queue_goes_on(home, phase, given)
     assert ended(submit(**given)).status == "done" and [run.status for run in runs_of(job)] == ["done"] * 3
 
 
+@pytest.mark.slow
 def test_a_short_job_ends_and_every_long_one_moves_whatever_else_runs():
     sweep = submit(background=True, **LONG)
     long = [submit(seeds=seed, **LONG) for seed in "23456"]
@@ -192,6 +194,7 @@ def small_disk(home, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("free", [0, 250_000])
+@pytest.mark.slow
 def test_a_full_disk_gets_a_message_and_loses_no_finished_run(small_disk, free):
     short = ("--batch-size", 16, "--epochs", 1, "--json")
     before = json_lines(command("run", *short))
