@@ -64,7 +64,8 @@ def server(*flags: str) -> Iterator[str]:
 @contextmanager
 def browser() -> Iterator[Page]:
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        chromium = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+        yield playwright.chromium.launch(executable_path=chromium).new_page()
 
 
 def opened(page: Page, url: str) -> float:
