@@ -1,28 +1,30 @@
 """Tunes every method with the same effort, on CIFAR-10: `python benchmarks/tune_methods.py FORGET [METHOD…]`.
 
-Each method gets three trials of one setting, on base seed 2, which a table should then not use. The first is at its
-published value. A trial that forgets less than the retrained model, and is otherwise sound, is followed by a stronger
-one, and any other by a weaker one. The trial whose three accuracies are nearest to the retrained model's is printed as
-a grid.
+Each method gets three trials of one setting, with a seed that the table does not use. The first is at its published
+value. A trial that forgets less than the retrained model, and is otherwise sound, is followed by a stronger one, and
+any other by a weaker one. The trial that ends nearest to the retrained model is printed as a grid. Trials are judged on
+the forget set and on retain training samples that no table reports on.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import worker_like
 
+from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.runtime.devices import CPU
-from explorer.jobs.execute import execute
+from explorer.engine.search import trials
+from explorer.engine.setup import Setup
+from explorer.jobs import bases
 from explorer.jobs.workspaces import Workspaces
-from explorer.records import Accuracies, Run
 from explorer.spec import catalog, options
-from explorer.spec.request import Request
-from explorer.store import comparisons, library
 from explorer.tasks import finish
 
 TRIALS, FACTOR = 3, 5
-MAX_EPOCHS = 3  # those of the recipe: no method may take more passes than retraining does
-DAMAGE = 10  # points of test accuracy below the retrained model's
+EPOCHS = 1  # for every method: a third of what retraining takes
+RETAIN_SAMPLES = 1000
+DAMAGE = 10  # points of retain accuracy below the retrained model's
 ASCENT_LR = 1e-5  # the paper's
 SHARED = {
     "dataset": "cifar10",
@@ -31,8 +33,13 @@ SHARED = {
     "input_size": 32,
     "base_seed": 2,
     "order": "random",
-    "eval_points": 1,
+    "seeds": [3],
 }
+
+
+class Outcome(NamedTuple):
+    forget: float
+    retain: float
 
 
 def settings_at(method: str, strength: float) -> dict[str, Any]:
@@ -42,37 +49,24 @@ def settings_at(method: str, strength: float) -> dict[str, Any]:
         weighting = usual.configured_method.model_dump()["selection_weighting"] / strength
         return {"method": method, "param": f"selection_weighting={weighting:.2g}"}
     lr = (ASCENT_LR if method == catalog.ASCENT else usual.lr) * strength
-    return {"method": method, "lr": float(f"{lr:.2g}"), "epochs": min(usual.epochs, MAX_EPOCHS)}
+    return {"method": method, "lr": float(f"{lr:.2g}"), "epochs": EPOCHS}
 
 
-def carry_out(given: dict[str, Any], workspaces: Workspaces) -> Run:
-    settings = options.resolve(SHARED | given)
-    finish(execute(Request(settings=settings), workspaces, CPU))
-    return comparisons.results([settings])[0]
+def measure(setup: Setup, model: ModelAdapter) -> Outcome:
+    judged_on = setup.splits.forget, setup.splits.retain_for_training.stratified(RETAIN_SAMPLES)
+    return Outcome(*(finish(setup.evaluator.predict(model, samples)).accuracy for samples in judged_on))
 
 
-def retrained_accuracies(forget: str, workspaces: Workspaces) -> Accuracies:
-    run = carry_out({"forget": forget} | settings_at(catalog.ASCENT, 1), workspaces)
-    if library.audit(run.id) is None:
-        finish(execute(Request(kind="audit", settings=run.spec.comparison()), workspaces, CPU))
-    audit = library.audit(run.id)
-    assert audit and audit.retrained
-    return audit.retrained
-
-
-def accuracy_gap(run: Run, retrained: Accuracies) -> float:
-    names = ("forget_train_acc", "retain_train_acc", "retain_test_acc")
-    return sum(abs(getattr(run.final, n) - getattr(retrained, n)) for n in names) / 3 if run.final else math.inf
-
-
-def tune(method: str, forget: str, retrained: Accuracies, workspaces: Workspaces) -> dict[str, Any]:
+def tune(setup: Setup, method: str, forget: str, retrained: Outcome) -> dict[str, Any]:
     too_weak, too_strong, strength, tried = 0.0, math.inf, 1.0, []
     for _ in range(TRIALS):
-        run = carry_out({"forget": forget} | (given := settings_at(method, strength)), workspaces)
-        tried.append((accuracy_gap(run, retrained), given))
-        print(f"# {given}: gap {tried[-1][0]:.1f}, {run.final.as_dict() if run.final else run.status}", flush=True)
-        is_sound = run.final and run.final.retain_test_acc > retrained.retain_test_acc - DAMAGE
-        if is_sound and run.final and run.final.forget_train_acc > retrained.forget_train_acc:
+        given = {"forget": forget} | settings_at(method, strength)
+        (spec,) = options.resolve(SHARED | given).runs()
+        ascended = finish(trials.ascend(setup, spec, np.zeros(len(setup.splits.forget)), to_the_end=True))
+        outcome = measure(setup, ascended.model) if ascended.forget else Outcome(-math.inf, -math.inf)
+        tried.append((abs(outcome.forget - retrained.forget) + abs(outcome.retain - retrained.retain), given))
+        print(f"# {given}: forget {outcome.forget:.1f}, retain {outcome.retain:.1f}", flush=True)
+        if outcome.retain > retrained.retain - DAMAGE and outcome.forget > retrained.forget:
             too_weak = strength
         else:
             too_strong = strength
@@ -84,11 +78,12 @@ def tune(method: str, forget: str, retrained: Accuracies, workspaces: Workspaces
 
 
 def main(forget: str, *methods: str) -> None:
-    workspaces = Workspaces()
-    retrained = retrained_accuracies(forget, workspaces)
-    print(f"# Retrained: {retrained.as_dict()}")
+    settings = options.resolve(SHARED | {"forget": forget, "method": "finetune"})
+    workspace = finish(Workspaces().get(settings, CPU))
+    retrained = measure(workspace.setup, finish(bases.load_or_train(settings.retrained, workspace.materials)).model)
+    print(f"# Retrained: forget {retrained.forget:.1f}, retain {retrained.retain:.1f}")
     for method in methods or catalog.METHODS:
-        best = {"forget": forget} | tune(method, forget, retrained, workspaces)
+        best = tune(workspace.setup, method, forget, retrained)
         print("[[grid]]", *(f"{name} = {value!r}" for name, value in best.items()), "", sep="\n", flush=True)
 
 
