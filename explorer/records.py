@@ -208,6 +208,11 @@ class Run(BaseModel):
 
     @property
     def forget_name(self) -> str:
+        return self.spec.forget_set.label(self.classes)
+
+    @property
+    def forget_text(self) -> str:
+        """The forget set as one would type it."""
         return self.spec.forget_set.name(self.classes)
 
     @property
@@ -263,7 +268,7 @@ class Run(BaseModel):
             "id": self.id,
             "status": self.status,
             **self.spec.for_export(self.classes),
-            "forget_class_name": self.forget_name,
+            "forget_class_name": self.forget_text,
             "forget_size": self.sizes.forget_train,
             **{name: getattr(self, name) for name in _OUTCOME},
             "collapsed": self.collapsed,

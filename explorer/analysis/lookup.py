@@ -53,7 +53,7 @@ def renumbered(table: pd.DataFrame, settings: Settings) -> pd.DataFrame:
 def local_forget_name(run: Run) -> str:
     """Return how to ask for a shipped run's forget set on this machine: by name, if the data here has that name."""
     if run.spec.forget:
-        return run.forget_name
+        return run.forget_text
     info = datasets.describe(run.spec.dataset)
     return (
         run.forget_name if run.forget_name in info.classes else classes.unambiguous_index(info, run.spec.forget_class)

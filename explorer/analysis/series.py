@@ -48,7 +48,9 @@ def settings_of(runs: Sequence[Run]) -> list[dict[str, Any]]:
     matched, result = all(run.target is not None for run in runs), []
     pooled, named = across_bases(runs), "forget" if any(run.spec.forget for run in runs) else "forget_class"
     for run in runs:
-        settings = run.spec.model_dump(exclude={"order", "seed", "revision", "weights", "forget", "found_order"})
+        settings = run.spec.model_dump(
+            exclude={"order", "seed", "revision", "weights", "forget", "forget_seed", "found_order"}
+        )
         settings["order_rounds"] = run.match.order_rounds if run.match else None
         settings |= {"lr": None if matched else run.spec.lr, "match_forget": run.target if matched else None}
         settings |= {"method": run.spec.method_name, "schedule": None}
@@ -110,7 +112,7 @@ def _phrase(field: str, value: Any) -> str:
 
 def with_settings(rows: pd.DataFrame, runs: Sequence[Run]) -> pd.DataFrame:
     """Return rows that have a `run` column, with each one's order, seed and the settings in which the runs differ."""
-    specs = pd.DataFrame({"run": run.id} | run.spec.model_dump() | {"forget": run.forget_name} for run in runs)
+    specs = pd.DataFrame({"run": run.id} | run.spec.model_dump() | {"forget": run.forget_text} for run in runs)
     differing = [name for name in specs if name in ("order", "seed") or specs[name].nunique(dropna=False) > 1]
     added = ["run", *(name for name in differing if name not in rows)]
     return rows.merge(specs[added].drop_duplicates("run"), "left", "run")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
@@ -14,7 +15,7 @@ from explorer.engine.models.adapter import ModelAdapter, copy_module
 from explorer.engine.models.wrapping import wrap
 from explorer.engine.runtime import devices, precision
 from explorer.engine.samples import Samples
-from explorer.engine.setup import Setup, make_setup
+from explorer.engine.setup import Setup, choose_hardest, make_setup
 from explorer.engine.splits import make_splits
 from explorer.errors import UserError
 from explorer.records import Provenance
@@ -23,6 +24,7 @@ from explorer.spec.identity import ENGINE_VERSION
 from explorer.spec.recipes import sample_sizes
 from explorer.spec.settings import Comparison
 from explorer.store import tensors
+from explorer.tasks import finish
 
 
 class Prepared(NamedTuple):
@@ -97,6 +99,8 @@ def prepared(
 
         class_sizes, has_batchnorm = inputs.class_sizes(train_samples, classes), bool(original.batchnorm_layers)
         wanted = defaults.with_defaults(given | forget_set.fields(), class_sizes, has_batchnorm, forget_set)
+        forget_set = replace(forget_set, seed=wanted.forget_seed)
+        forget_set = finish(choose_hardest(forget_set, original, train_samples))
         limits = sample_sizes(defaults.IN_MEMORY)
         splits = make_splits(
             train_samples, test_samples, classes, forget_set, limits, place, wanted.uses_retain_samples

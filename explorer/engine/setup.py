@@ -4,19 +4,26 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
 
+import numpy as np
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from explorer.engine.evaluator import Evaluator
+from explorer.engine.evaluator import Evaluator, predict
 from explorer.engine.methods import Method
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.models.original import OriginalModel
 from explorer.engine.runtime.memory import MemoryProfile, profile_memory
+from explorer.engine.runtime.precision import configured
+from explorer.engine.samples import Samples
 from explorer.engine.splits import Splits
 from explorer.records import Provenance
+from explorer.spec.catalog import STRICT
+from explorer.spec.forget import ForgetSet
 from explorer.spec.orders import Arrange
 from explorer.spec.settings import DataSizes, RunSpec, Settings
+from explorer.tasks import Task, inside
 
+SAMPLES_ON_DEVICE = 4096  # at a time, of a whole training split
 UserScorer = Callable[[nn.Module, Tensor, Tensor], ArrayLike]
 
 
@@ -63,3 +70,16 @@ def make_setup(
     memory = profile_memory(model, splits.train)
     evaluator = Evaluator(splits, precision, memory.chunk_size)
     return Setup(splits, evaluator, OriginalModel(model, evaluator), memory, provenance, plugins or Plugins())
+
+
+def choose_hardest(forget_set: ForgetSet, model: ModelAdapter, train: Samples) -> Task[ForgetSet]:
+    """Fill in a set of the hardest samples from the original model's margins. Any other set is returned as it is."""
+    if not forget_set.hardest:
+        return forget_set
+    device, margins = model.device, []
+    chunk_size = profile_memory(model, train[:2].on(device)).chunk_size
+    for part in train.batches(SAMPLES_ON_DEVICE):
+        # In strict arithmetic, so that runs of every precision forget the same samples.
+        predicting = inside(lambda: configured(device, STRICT), predict(model, part.on(device), chunk_size, STRICT))
+        margins.append((yield from predicting).margins)
+    return forget_set.with_lowest_margins(train.ids, np.concatenate(margins))

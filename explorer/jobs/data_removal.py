@@ -11,6 +11,7 @@ from explorer.errors import UserError
 from explorer.jobs.removal import megabytes
 from explorer.records import Run, ids, notice_id, sampled_search_id, scores_id
 from explorer.spec import catalog, sample_lists
+from explorer.spec.identity import digest
 from explorer.spec.settings import RateSearch, Settings
 from explorer.store import base_digests, database, library, local, queue, storage, sweeps, user_scores, weights
 
@@ -42,15 +43,16 @@ class Uses:
             files |= {weights.user_weights_path(each.weights)} if each.weights else set()
             files |= set(user_scores.files(each.scores)) if each.scores else set()
             files |= {sample_lists.path(each.forget_set.listed)} if each.forget_set.listed else set()
-        return files
+        hardest = local.tracked_samples([run.id for run in self.runs if run.spec.forget_set.hardest])
+        return files | {sample_lists.path(digest(tracked.samples)) for tracked in hardest}
 
     def scores_ids(self) -> set[str]:
         """Return the id of every set of scores that these could have made."""
         pairs = {(job.request.settings, job.base) for job in self.jobs if job.base}
         starts = [*pairs, *((run.spec, run.provenance.base) for run in self.runs)]
         return {
-            scores_id(settings.model_copy(update={"proxy": proxy}), digest)
-            for (settings, digest), proxy in product(starts, catalog.CHOICES["proxy"])
+            scores_id(settings.model_copy(update={"proxy": proxy}), base)
+            for (settings, base), proxy in product(starts, catalog.CHOICES["proxy"])
         }
 
 
@@ -105,8 +107,8 @@ def describe(name: str) -> list[str]:
 def _report_patterns(own: Uses, others: Uses) -> list[str]:
     # The originals' evaluations do not say whose they are, and are soon made again.
     patterns = ["original-*", *(job.request.id for job in own.jobs)]
-    for digest in own.base_digests - others.base_digests:
-        patterns += [notice_id(digest), f"search-*@{digest}", f"order-*@{digest}"]
+    for base in own.base_digests - others.base_digests:
+        patterns += [notice_id(base), f"*@{base}"]
     for job in own.jobs:
         search = RateSearch(job.request.run, 0)
         patterns += [f"{search.group}*", sampled_search_id(search).removesuffix(search.id) + f"{search.group}*"]

@@ -85,7 +85,7 @@ def _retrained_model(
         largest_class = 100 * np.bincount(materials.test.labels).max() / len(materials.test)
         if accuracy > (100 + largest_class) / 2:
             return None, "the model's code builds it with trained weights, which may have seen the forget set"
-    return (yield from bases.load_or_train(spec.retrained, materials)), None
+    return (yield from bases.load_or_train(results.workspace.retrained_spec(spec), materials)), None
 
 
 def _audit(request: Request, results: StoredResults) -> Task[None]:

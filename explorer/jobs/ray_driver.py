@@ -84,7 +84,8 @@ class _Graph:
         needs += [
             self._once(scores_id(settings, ""), lambda: self._task(ray_tasks.score, settings, settings.base, *needs))
         ]
-        needs += [self._base(settings.retrained)] if request.kind == "audit" and not settings.weights else []
+        if request.kind == "audit" and not (settings.weights or settings.forget_set.hardest):
+            needs.append(self._base(settings.retrained))
         # Runs that are done, or that an earlier task will do, are handed over and so not repeated.
         needs += [
             ray.put(ray_tasks.Payload({}, comparisons.all_records([request]))),

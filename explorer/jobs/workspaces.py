@@ -9,15 +9,17 @@ from explorer.engine.audit.report import References
 from explorer.engine.models import zoo
 from explorer.engine.runtime import devices, precision
 from explorer.engine.runtime.memory import profile_memory
-from explorer.engine.setup import Setup, make_setup
+from explorer.engine.setup import Setup, choose_hardest, make_setup
 from explorer.engine.splits import make_splits
 from explorer.jobs import bases
 from explorer.records import Provenance
+from explorer.spec import sample_lists
+from explorer.spec.forget import ForgetSet
 from explorer.spec.identity import ENGINE_VERSION
 from explorer.spec.recipes import sample_sizes
-from explorer.spec.settings import Settings
+from explorer.spec.settings import BaseSpec, Settings
 from explorer.store import base_digests, comparisons, weights
-from explorer.tasks import Task
+from explorer.tasks import Task, with_progress
 
 MAX_KEPT = 3
 
@@ -29,6 +31,12 @@ class Workspace:
     setup: Setup
     # By the digest of the user's weights for the retrained model, or None for ours.
     references: dict[str | None, References] = field(default_factory=dict)
+
+    def retrained_spec(self, settings: Settings) -> BaseSpec:
+        """Return the model that lacks the forget set. The hardest samples depend on the weights, so they are listed."""
+        if not (forget_set := self.setup.splits.forget_set).hardest:
+            return settings.retrained
+        return settings.replace(forget=f"@{sample_lists.save(list(forget_set.rows))}").retrained
 
 
 class Workspaces:
@@ -49,7 +57,9 @@ class Workspaces:
         if workspace is None:
             sibling = next((kept for other, kept in self._kept.items() if other[:2] == base_key), None)
             materials, base = (sibling.materials, sibling.base) if sibling else (yield from _load(settings, device))
-            workspace = Workspace(materials, base, self._make_setup(settings, materials, base))
+            choosing = choose_hardest(settings.forget_set, base.model, materials.train)
+            forget_set = yield from with_progress(choosing, "score", len(materials.train))
+            workspace = Workspace(materials, base, self._make_setup(settings, forget_set, materials, base))
         self._kept[key] = workspace
         while len(self._kept) > MAX_KEPT:
             del self._kept[next(iter(self._kept))]
@@ -58,7 +68,9 @@ class Workspaces:
     def clear(self) -> None:
         self._kept.clear()
 
-    def _make_setup(self, settings: Settings, materials: bases.Materials, base: bases.Base) -> Setup:
+    def _make_setup(
+        self, settings: Settings, forget_set: ForgetSet, materials: bases.Materials, base: bases.Base
+    ) -> Setup:
         provenance = Provenance(
             data_source=materials.info.source,
             fingerprint=str(materials.info.fingerprint),
@@ -75,7 +87,7 @@ class Workspaces:
             materials.train,
             materials.test,
             materials.classes,
-            settings.forget_set,
+            forget_set,
             sample_sizes(settings.model),
             materials.device,
             settings.uses_retain_samples,

@@ -120,6 +120,7 @@ def with_defaults(
         given |= _without_a_learning_rate(draft)
     if not draft.repair_epochs:
         given["repair_lr"] = 0
+    given["forget_seed"] = draft.forget_set.seed  # which is 0 unless the set is a random share
     if not has_batchnorm:
         given["batchnorm"] = "frozen"  # there are no statistics to update
     settings = Comparison.model_validate(usual | given)

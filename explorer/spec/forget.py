@@ -9,36 +9,54 @@ import numpy as np
 from explorer.spec import sample_lists
 
 THEN = " then "
+HARDEST = "hardest"
 _CLASS = r"index:\d{1,9}"
 _SHARE = r"\d[\d.e-]{0,12}%"
-PATTERN = rf"^(@[0-9a-f]{{12}}|({_CLASS}:)?{_SHARE}|{_CLASS}((\+|{THEN}){_CLASS})*)$"
+PATTERN = rf"^(@[0-9a-f]{{12}}|({_CLASS}:|{HARDEST}:)?{_SHARE}|{_CLASS}((\+|{THEN}){_CLASS})*)$"
 
 
 @dataclass(frozen=True)
 class ForgetSet:
-    """Whole classes in one request or several; a share of one class or of all; or listed samples."""
+    """Whole classes in one request or several; a share of one class or of all; the hardest; or listed samples."""
 
     requests: tuple[tuple[int, ...], ...] = ()  # of classes, in the order of their arrival
     share: float | None = None  # in percent
     listed: str | None = None  # the name of a kept list
-    rows: tuple[int, ...] = field(default=(), compare=False)  # of a list that is not kept
+    hardest: bool = False  # whether the share is that with the lowest margins in the original model
+    seed: int = 0  # of a share that is drawn at random
+    rows: tuple[int, ...] = field(default=(), compare=False)  # of a list that is not kept, or of the hardest samples
 
     @classmethod
-    def parse(cls, text: str | None, forget_class: int = 0) -> "ForgetSet":
-        """Make a forget set from the two fields of a spec: `text` as `str` gives it or, without one, a single class."""
+    def parse(cls, text: str | None, forget_class: int = 0, seed: int = 0) -> "ForgetSet":
+        """Make a forget set from the fields of a spec. Without `text`, it is a single class."""
         if text is None:
             return cls(((forget_class,),))
         if text.startswith("@"):
             return cls(listed=text[1:])
         requests = (tuple(map(int, re.findall(r"index:(\d+)", request))) for request in text.split(THEN))
         share = float(text[:-1].rpartition(":")[2]) if text.endswith("%") else None
-        return cls(tuple(filter(None, requests)), share)
+        found = cls(tuple(filter(None, requests)), share, hardest=text.startswith(HARDEST))
+        return replace(found, seed=seed) if found.is_random else found
+
+    @property
+    def text(self) -> str:
+        """The set as a spec holds it, with classes by their indices and without its seed."""
+        return self._spelt("index:{}".format)
 
     def fields(self) -> dict[str, int | str | None]:
         """Return the spec's fields `forget_class` and `forget`. One class is never text, so that it has one id."""
         if len(self.classes) == 1:
             return {"forget_class": self.classes[0], "forget": None}
-        return {"forget_class": 0, "forget": str(self)}
+        return {"forget_class": 0, "forget": self.text}
+
+    @property
+    def is_random(self) -> bool:
+        return self.share is not None and not self.hardest
+
+    def with_lowest_margins(self, rows: np.ndarray, margins: np.ndarray) -> "ForgetSet":
+        """Fill in the hardest samples, from the original model's margin on each training row. Ties break by row."""
+        lowest = rows[np.argsort(margins, kind="stable")[: self._drawn(len(rows))]]
+        return replace(self, rows=tuple(sorted(lowest.tolist())))
 
     @property
     def classes(self) -> list[int]:
@@ -61,11 +79,14 @@ class ForgetSet:
         """Return, for each request, which of a recipe's training rows it forgets."""
         if self.listed:
             return [np.isin(rows, self.rows or sample_lists.load(self.listed))]
+        if self.hardest:
+            return [np.isin(rows, self.rows)]
         masks = [np.isin(labels, request) for request in self.requests]
         if self.share is None:
             return masks
         among = rows[masks[0]] if masks else rows
-        return [np.isin(rows, np.random.RandomState(1).permutation(among)[: self._drawn(len(among))])]
+        shuffled = np.random.RandomState((self.seed + 1) % 2**32).permutation(among)
+        return [np.isin(rows, shuffled[: self._drawn(len(among))])]
 
     def train(self, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Return which of a recipe's training rows any request forgets. The others are retained from the start."""
@@ -83,12 +104,19 @@ class ForgetSet:
         return whole if self.share is None else [self._drawn(sum(whole or train_counts))]
 
     def _spelt(self, name: Callable[[int], str]) -> str:
-        classes = THEN.join("+".join(map(name, request)) for request in self.requests)
+        classes = HARDEST if self.hardest else THEN.join("+".join(map(name, request)) for request in self.requests)
         share = "" if self.share is None else f"{self.share:g}%"
         return f"@{self.listed}" if self.listed else ":".join(filter(None, [classes, share]))
 
+    def _with_seed(self, text: str) -> str:
+        return f"{text} (forget seed {self.seed})" if self.seed else text
+
     def __str__(self) -> str:
-        return self._spelt("index:{}".format)
+        return self._with_seed(self.text)
+
+    def label(self, classes: Sequence[str]) -> str:
+        """Return the set's name for reading, which tells two random shares apart."""
+        return self._with_seed(self.name(classes))
 
     def name(self, classes: Sequence[str]) -> str:
         """Return the set's name, as one would type it.
@@ -100,4 +128,4 @@ class ForgetSet:
         plain = self._spelt(
             lambda label: f"index:{label}" if re.search(r"(?i)[+%]|^@|\bthen\b", classes[label]) else classes[label]
         )
-        return str(self) if plain.casefold() in map(str.casefold, classes) else plain
+        return self.text if plain.casefold() in map(str.casefold, classes) else plain

@@ -1,4 +1,7 @@
-"""A forget set as people type it: cat, cat+dog, cat then dog, 10% or cat:20%. An exact class name always wins."""
+"""A forget set as people type it: cat, cat+dog, cat then dog, 10%, cat:20% or hardest:4%.
+
+An exact class name always wins.
+"""
 
 import re
 
@@ -6,7 +9,7 @@ from explorer.data import classes
 from explorer.data.datasets import Info
 from explorer.errors import UserError
 from explorer.spec import number_parser, sample_lists
-from explorer.spec.forget import ForgetSet
+from explorer.spec.forget import HARDEST, ForgetSet
 from explorer.spec.recipes import Recipe
 
 MAX_CHARACTERS = 5000
@@ -27,9 +30,11 @@ def _share(info: Info, recipe: Recipe, text: str) -> ForgetSet:
         share = 0
     if not 0 < share <= 100 or (colon and not classes.exists(info, of) and re.search(r"(?i)[+%]|\bthen\b", of)):
         raise UserError(
-            f"'{text[:80]}' is no share. Write one such as 10%, or CLASS:20% for part of one class. Only whole "
-            "classes can be joined by + or 'then'."
+            f"'{text[:80]}' is no share. Write one such as 10%, CLASS:20% for part of one class, or hardest:4%. Only "
+            "whole classes can be joined by + or 'then'."
         )
+    if of.strip().lower() == HARDEST and not classes.exists(info, of):
+        return ForgetSet(share=share, hardest=True)
     requests = ((classes.index(info, recipe, of.strip()),),) if colon else ()
     return ForgetSet(requests, None if colon and share == 100 else share)
 

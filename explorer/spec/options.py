@@ -166,6 +166,11 @@ def with_scores(settings: Comparison, content: bytes, name: str = "") -> Compari
     """Return the same comparison, sorted by the scores in a CSV file."""
     if settings.rescore:
         raise UserError(_NO_RESCORING)
+    if settings.forget_set.hardest:
+        raise UserError(
+            "The hardest samples are not known until the model is. List them with `export RUN_ID --samples`, and give "
+            "that file to --forget @FILE beside your scores."
+        )
     used, images = _training(settings, "Scores refer to")
     forget_rows = used[settings.forget_set.train(used, images.train_labels[used])].tolist()
     scores = sample_files.read_scores(content, forget_rows, _split(used, images))

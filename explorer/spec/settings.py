@@ -135,10 +135,13 @@ class BaseSpec(Origin):
     # Set for the retrained model that an audit compares with, as `forget_class` and `forget` are.
     without_class: int | None = None
     without_set: Forget | None = None
+    without_seed: int = 0
 
     @property
     def without(self) -> ForgetSet | None:
-        return None if self.without_class is None else ForgetSet.parse(self.without_set, self.without_class)
+        if self.without_class is None:
+            return None
+        return ForgetSet.parse(self.without_set, self.without_class, self.without_seed)
 
     @property
     def id(self) -> str:
@@ -218,7 +221,10 @@ class Settings(Origin):
         default=True, description="While BatchNorm updates: take its statistics of both batches together, not in turn."
     )
     forget: Annotated[Forget | None, Traits("Forget set", 10, follows=("dataset",))] = Field(
-        default=None, description="What to forget: cat, cat+dog, cat then dog, 10%, cat:20% or @ids.csv."
+        default=None, description="What to forget: cat, cat+dog, cat then dog, 10%, cat:20%, hardest:4% or @ids.csv."
+    )
+    forget_seed: Annotated[Seed, Traits(distance=10)] = Field(
+        default=0, description="Draws the samples of a random share, such as 10%."
     )
     param: Annotated[str | None, Traits("Method's parameters", follows=_METHOD)] = Field(
         default=None, description="A parameter of the method's own, as NAME=VALUE. It may be given several times."
@@ -249,7 +255,7 @@ class Settings(Origin):
 
     @property
     def forget_set(self) -> ForgetSet:
-        return ForgetSet.parse(self.forget, self.forget_class)
+        return ForgetSet.parse(self.forget, self.forget_class, self.forget_seed)
 
     @property
     def parameters(self) -> dict[str, str]:
@@ -308,8 +314,12 @@ class Settings(Origin):
 
     @property
     def retrained(self) -> BaseSpec:
-        """The same recipe, trained without the forget set."""
-        without = {"without_class": self.forget_class, "without_set": self.forget and str(self.forget_set.merged)}
+        """The same recipe, trained without the forget set. For the hardest samples, see `Workspace.retrained_spec`."""
+        without = {
+            "without_class": self.forget_class,
+            "without_set": self.forget and self.forget_set.merged.text,
+            "without_seed": self.forget_set.seed,
+        }
         return self.base.model_copy(update=without | {"weights": None, "weights_key": None})
 
     def shared(self) -> dict[str, Any]:

@@ -183,13 +183,14 @@ def _forget_set(form: _Form, usual: Comparison) -> None:
     within = all(label < len(names) for request in start.forget_set.requests for label in request)
     initial, (a, b) = (start if within else usual).forget_set, names[:2]
     examples = [f"{a}+{b}", f"{a} then {b}"] if len(names) > 2 else []
-    offered = list(dict.fromkeys([*names, initial.name(names), *examples, "10%", f"{a}:20%", _LISTED]))
+    offered = list(dict.fromkeys([*names, initial.name(names), *examples, "10%", f"{a}:20%", "hardest:4%", _LISTED]))
     typed = st.selectbox(
         "Forget class or set",
         offered,
         offered.index(initial.name(names)),
         key=form.key("forget"),
-        help="Choose a class, or type: cat+dog together, cat then dog in turn, 10% of all, cat:20% of one class.",
+        help="Choose a class, or type: cat+dog together, cat then dog in turn, 10% of all, cat:20% of one class, "
+        "hardest:4% with the lowest margins.",
         accept_new_options=True,
     )
     if typed == _LISTED:

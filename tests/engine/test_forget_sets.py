@@ -123,3 +123,23 @@ def test_on_a_set_so_small_that_the_original_meets_the_target_auto_still_forgets
     (still,), (moved,) = compare(match_forget=90, **given), compare(lr="auto", **given)
     assert still.spec.lr == 0 and "the rate found is 0" in " ".join(results_table.unmatched_notes([still]))
     assert moved.final.forget_train_acc < 100 and not results_table.unmatched_notes([moved])
+
+
+def test_the_hardest_samples_are_those_with_the_lowest_margins(workspaces):
+    workspace = finish(workspaces.get(options.resolve({"forget": "hardest:4%"}), CPU))
+    inputs, labels = workspace.materials.train.tensors()
+    logits = workspace.base.model.module.eval()(inputs).detach()
+    margins = [row[label] - np.delete(row, label).max() for row, label in zip(logits.numpy(), labels, strict=True)]
+    expected = np.sort(workspace.materials.train.ids[np.argsort(margins)[:54]])
+    assert workspace.setup.splits.forget.ids.tolist() == expected.tolist()
+    without = workspace.retrained_spec(options.resolve({"forget": "hardest:4%"})).without
+    assert np.flatnonzero(without.train(np.arange(len(labels)), labels)).tolist() == expected.tolist()
+
+
+def test_another_forget_seed_draws_other_samples_with_scores_and_a_reference_of_their_own():
+    runs = [compare(forget="10%", forget_seed=seed, order="low-high")[0] for seed in (0, 1)]
+    first, second = (library.scores(run.spec, run.provenance.base).samples for run in runs)
+    assert len(first) == len(second) == 135 and len({*first} & {*second}) < 40
+    assert np.flatnonzero(runs[1].spec.retrained.without.train(np.arange(1352), np.zeros(1352))).tolist() == second
+    assert [each.label for each in series.group(runs)] == ["Low → High · 10%", "Low → High · 10% (forget seed 1)"]
+    assert (runs[1].summary()["forget"], runs[1].summary()["forget_seed"]) == ("10%", 1)

@@ -33,6 +33,7 @@ def read(text):
         ("20 %", "20%", [14]),
         ("0,5%", "0.5%", [1]),
         ("dog: 30%", "index:1:30%", [3]),
+        ("Hardest: 10 %", "hardest:10%", [7]),
         ("C++:100%", "index:4", [10]),
     ],
 )
@@ -79,3 +80,15 @@ def test_one_class_has_one_id_however_it_is_asked_for():
         settings = request(forget=text, base_seed="0-2").settings
         assert options.resolve(options.to_text(settings)) == settings
         assert "--base-seed 0,1,2 " in options.command_line(settings, text)
+
+
+def test_a_class_called_hardest_keeps_its_meaning():
+    info = INFO.model_copy(update={"classes": ["hardest", *NAMES[1:]]})
+    assert str(forget_parser.read(info, Recipe(8, 1, 0), "hardest:30%")) == "index:0:30%"
+
+
+def test_a_forget_seed_is_part_of_the_id_only_where_it_draws_the_samples():
+    def ids(forget):
+        return {request(forget=forget, forget_seed=seed).run.id for seed in (0, 1)}
+
+    assert [len(ids(forget)) for forget in ("10%", "3:20%", "3", "hardest:4%")] == [2, 2, 1, 1]

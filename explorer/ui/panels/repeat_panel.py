@@ -43,7 +43,7 @@ def offer_here(label: str, runs: Sequence[Run], **changes: object) -> None:
 
 def show(settings: Comparison, runs: Sequence[Run]) -> None:
     """Show the command line that repeats a comparison, and its scores."""
-    st.code(options.command_line(settings, runs[0].forget_name), options.SHELL, wrap_lines=True)
+    st.code(options.command_line(settings, runs[0].forget_text), options.SHELL, wrap_lines=True)
     if scores := library.scores(settings, runs[0].provenance.base):
 
         def scores_file() -> bytes:
