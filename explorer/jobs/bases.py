@@ -11,6 +11,7 @@ from explorer.data import datasets, hub, sources
 from explorer.engine.models import zoo
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.models.finetune import Checkpoint, fine_tune, fine_tuning_cost, time_steps
+from explorer.engine.runtime import background
 from explorer.engine.runtime.precision import supports_bfloat16
 from explorer.engine.samples import Preprocessing, Samples, recipe_samples
 from explorer.errors import UserError
@@ -116,6 +117,7 @@ def _train(spec: BaseSpec, materials: Materials) -> Task[None]:
     precision = yield from with_progress(_faster_precision(spec, model, train), "fine-tune", 1)
     stopwatch = Stopwatch()
     training = inside(stopwatch.running, fine_tune(model, train, spec.training, spec.base_seed, precision, resume))
+    training = background.on_spare_core(training)
     with closing(with_progress(training, "fine-tune", fine_tuning_cost(train, spec.training))) as events:
         for event in events:
             if isinstance(event, Checkpoint):

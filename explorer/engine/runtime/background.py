@@ -1,16 +1,19 @@
-"""Evaluating copies of a model on idle cores while its steps go on. Each task has one core, so no bit changes."""
+"""Evaluating and training on the cores that a tiny model leaves idle. Each task has one core, so no bit changes."""
 
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from functools import cache
 
 import torch
 
 from explorer.engine.models.adapter import ModelAdapter
-from explorer.tasks import Task
+from explorer.tasks import Task, Work
+
+STRETCH_SECONDS = 0.1  # of a task on another thread, which is how long a cancellation can wait
 
 _cores = ContextVar("cores", default=1)
 
@@ -28,6 +31,38 @@ def using_cores(cores: int) -> Iterator[None]:
 @cache
 def _thread_pool(cores: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(cores, "background", initializer=torch.set_num_threads, initargs=(1,))
+
+
+def has_spare_core() -> bool:
+    return _cores.get() > 1
+
+
+def _advance(task: Task[None]) -> list[object]:
+    """Return a task's next events, which are none once it has ended. An event other than Work is always the last."""
+    events, began = [], time.perf_counter()
+    for event in task:
+        events.append(event)
+        if not isinstance(event, Work) or time.perf_counter() - began > STRETCH_SECONDS:
+            break
+    return events
+
+
+def on_spare_core(task: Task[None]) -> Task[None]:
+    """Run a task on another thread if there is a core for it, so that one in turns with it runs meanwhile."""
+    if not has_spare_core():
+        return (yield from task)
+    pool = _thread_pool(_cores.get())
+    with closing(task):
+        while True:
+            stretch = pool.submit(_advance, task)
+            try:
+                while wait([stretch], STRETCH_SECONDS / 20).not_done:
+                    yield Work(0)
+            finally:
+                wait([stretch])
+            if not stretch.result():
+                return None
+            yield from stretch.result()
 
 
 class BackgroundTasks:
