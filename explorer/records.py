@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from explorer.engine.methods import Epoch
 from explorer.spec import catalog
 from explorer.spec.identity import digest
-from explorer.spec.settings import DataSizes, RateSearch, RunSpec, Settings
+from explorer.spec.settings import Comparison, DataSizes, RateSearch, RunSpec, Settings
 
 Status = Literal["queued", "running", "done", "diverged", "cancelled", "failed"]
 FINAL = ("done", "diverged")
@@ -378,6 +378,21 @@ def second_run_id(spec: RunSpec, base_digest: str) -> str:
 def sampled_search_id(search: RateSearch) -> str:
     """Return the id of a search on a sample of the training split, as a store in format 1 can hold."""
     return f"sampled-{search.id}"
+
+
+def retrained_margins_id(settings: Settings, index: int, base_digest: str) -> str:
+    """Return the id of a retrained reference model's margins, which every order and method shares."""
+    return f"retrained-{digest(settings.retrained.id, settings.precision)}-{index}@{base_digest}"
+
+
+def reference_margins_prefix(spec: RunSpec) -> str:
+    return f"margins-{spec.id}-"
+
+
+def reference_margins_id(asked: Comparison, index: int, base_digest: str) -> str:
+    """Return the id of the margins that repeating a comparison's one run gave on a reference original."""
+    search = digest(asked.match_forget, asked.auto_lr)
+    return f"{reference_margins_prefix(asked.runs()[0])}{search}-{index}@{base_digest}"
 
 
 def audit_id(run_id: str) -> str:

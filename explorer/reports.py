@@ -98,6 +98,58 @@ class Repeat(BaseModel):
     gap: float  # the largest difference in an accuracy, in points
 
 
+class ReferenceMargins(BaseModel):
+    """Each forget sample's margin in a reference original, in that model after unlearning, and in a retrained one."""
+
+    original: list[float]
+    retrained: list[float]
+    unlearned: list[float] | None = None  # None if unlearning diverged
+    collapsed: bool = False
+
+
+class Fits(BaseModel):
+    """A Gaussian for each sample's margin over a group of models."""
+
+    mean: list[float]
+    deviation: list[float]
+
+
+class SampleExposure(BaseModel):
+    rows: list[int]  # of the training split, ascending
+    auc: list[float]  # of the attack on each sample alone
+    margins: list[float]  # in the run's own model
+    unlearned: Fits
+    retrained: Fits
+
+
+class FirstAgainstLast(BaseModel):
+    """The per-example attack on the half of the samples that a run visited first, and on the other half."""
+
+    first_auc: float
+    first_original_auc: float
+    last_auc: float
+    last_original_auc: float
+    difference: float  # by how much more unlearning lowered the first half's AUC than the last half's
+    interval: tuple[float, float]
+
+
+class PerExample(BaseModel):
+    """How well unlearned models can be told from retrained ones, sample by sample. Rates are fractions."""
+
+    auc: float
+    tpr_at_1pct: float
+    original_auc: float  # without unlearning
+    original_tpr_at_1pct: float
+    floor_auc: float  # of retrained models against retrained ones
+    intervals: dict[str, tuple[float, float]]  # at 95%, of each of those five
+    models: int  # of each kind, behind the figures
+    diverged: int  # further pairs that were left out
+    collapsed: int  # of the unlearned models, which count all the same
+    forget_acc: float  # the unlearned models' mean, in percent
+    halves: FirstAgainstLast | None
+    samples: SampleExposure
+
+
 class Audit(ByModel[Accuracies]):
     """The object that `audit --json` prints."""
 
@@ -122,6 +174,12 @@ class Audit(ByModel[Accuracies]):
     retrained_weights: str | None = None  # the digest of the user's own, if the retrained model is theirs
     reference_fault: str | None = None  # why no model was retrained, where that is not plain from the run
     retrained_places: list[list[float]] | None = None  # on the map; `--json` leaves them out
+    per_example: PerExample | None = None  # `--json` leaves out its `samples`
+
+    def answers(self, retrained_weights: str | None, models: int | None = None) -> bool:
+        """Return whether this audit has every test, against these weights and with this many reference models."""
+        tried = self.per_example and self.per_example.models + self.per_example.diverged
+        return self.cka is not None and retrained_weights in (None, self.retrained_weights) and models in (None, tried)
 
     def recalibration(self, model: Model) -> Accuracies | None:
         return self.recalibrated if model == "unlearned" else getattr(self, f"recalibrated_{model}")

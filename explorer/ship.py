@@ -73,7 +73,8 @@ def main(names: tuple[str, ...], add: bool) -> None:
             if add:
                 adopt(sweep)
             _carry_out(sweep.requests, sweep.title)
-            shipped.write(shipped.RESULTS / name, sweep.title, comparisons.all_records(sweep.requests))
+            shown = [request for request in sweep.requests if request.kind != "reference"]
+            shipped.write(shipped.RESULTS / name, sweep.title, comparisons.all_records(shown))
 
 
 if __name__ == "__main__":

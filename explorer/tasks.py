@@ -8,11 +8,14 @@ import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 T = TypeVar("T")
+U = TypeVar("U")
 Task: TypeAlias = Generator[object, None, T]
-Phase = Literal["wait", "download", "fine-tune", "score", "search", "ascend", "order", "ablate", "audit", "measure"]
+Phase = Literal[
+    "wait", "download", "fine-tune", "score", "search", "ascend", "order", "ablate", "audit", "references", "measure"
+]
 PHASE_LABELS = {
     "wait": "Waiting for another job that needs the same model",
     "download": "Downloading",
@@ -23,6 +26,7 @@ PHASE_LABELS = {
     "order": "Computing the order",
     "ablate": "Separating the weights from BatchNorm's statistics",
     "audit": "Auditing",
+    "references": "Training and unlearning the reference models",
     "measure": "Measuring",
 }
 LINEAR_UNTIL = 0.95  # of the expected work. Beyond it, progress nears 1 without reaching it
@@ -73,6 +77,16 @@ def progress_span(task: Task[T], phase: Phase, start: float, end: float) -> Task
 
     def convert(event: object) -> object:
         return Progress(phase, start + event.fraction * (end - start)) if isinstance(event, Progress) else event
+
+    return map_events(task, convert)
+
+
+def as_one_part(task: Task[T], phase: Phase, index: int, parts: int) -> Task[T]:
+    """Run a task with phases of its own as one of some equal parts of a phase. Waiting is still reported as that."""
+
+    def convert(event: object) -> object:
+        is_at_work = isinstance(event, Progress) and event.phase != "wait"
+        return Progress(phase, index / parts) if is_at_work else event
 
     return map_events(task, convert)
 
@@ -134,6 +148,19 @@ def interleave(tasks: Sequence[Task[T]], on_result: Callable[[T, float], Task[No
             if isinstance(event, Work):
                 work[task] += event.amount
             yield event
+
+
+def in_turns(first: Task[T], second: Task[U]) -> Task[tuple[T, U]]:
+    """Advance two tasks one event at a time each, and return both results."""
+    results: dict[object, Any] = {}
+    with closing(first), closing(second):
+        while unfinished := [task for task in (first, second) if task not in results]:
+            for task in unfinished:
+                try:
+                    yield next(task)
+                except StopIteration as stop:
+                    results[task] = stop.value
+    return results[first], results[second]
 
 
 def run_to_end(task: Task[T], on_progress: Callable[[Progress], object]) -> T:

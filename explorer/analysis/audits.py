@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from explorer.records import Run
-from explorer.reports import Audit
+from explorer.reports import Audit, PerExample
 from explorer.spec.defaults import IN_MEMORY
 
 MARGIN = 10.0  # points by which a figure must exceed the retrained model's to be a sign
@@ -13,7 +13,7 @@ SEEN_CLASS = 20.0  # accuracy on a forgotten class that no model gets without ha
 
 
 class Verdict(NamedTuple):
-    state: Literal["damaged", "no trace", "overshot", "hidden", "there", "gone"]
+    state: Literal["damaged", "no trace", "overshot", "hidden", "there", "exposed", "unclear", "gone"]
     signs: list[tuple[str, float, float]]  # a test that finds more, its figure, and the retrained model's
 
 
@@ -41,6 +41,20 @@ def probe_informative(audit: Audit) -> bool:
     return probe is None or (probe.retrained is not None and probe.original - probe.retrained >= MARGIN)
 
 
+def exposure(found: PerExample) -> Literal["uninformative", "exposed", "at the floor", "unclear"]:
+    """Judge a per-example attack. An AUC is above the floor if it beats its range, and its own interval its mean."""
+
+    def is_above_floor(name: str) -> bool:
+        return getattr(found, name) > found.intervals["floor_auc"][1] and found.intervals[name][0] > found.floor_auc
+
+    if is_above_floor("auc"):  # as it can be where the original is not: unlearning may mark the samples out
+        return "exposed"
+    if not is_above_floor("original_auc"):
+        return "uninformative"
+    is_clear = found.auc <= found.intervals["floor_auc"][1] and found.intervals["auc"][1] < found.original_auc
+    return "at the floor" if is_clear else "unclear"
+
+
 def verdict(audit: Audit) -> Verdict:
     """Judge an audit that has no `reference_fault`."""
     assert audit.retrained
@@ -57,7 +71,12 @@ def verdict(audit: Audit) -> Verdict:
         return Verdict("damaged", signs)
     if gold - left >= margin:
         return Verdict("overshot", signs)
+    attacked = audit.per_example and exposure(audit.per_example)
     if audit.original.forget_acc - gold < margin:
-        return Verdict("no trace", signs)
+        return Verdict("exposed" if attacked == "exposed" else "gone" if attacked == "at the floor" else "no trace", [])
     looks_gone = left - gold < (audit.original.forget_acc - gold) / 2
-    return Verdict("hidden" if signs and looks_gone else "there" if left - gold >= margin else "gone", signs)
+    if signs and looks_gone:
+        return Verdict("hidden", signs)
+    if left - gold >= margin:
+        return Verdict("there", signs)
+    return Verdict("exposed" if attacked == "exposed" else "unclear" if attacked == "unclear" else "gone", signs)

@@ -147,7 +147,11 @@ def stored_table(histories: Sequence[SampleHistory]) -> pd.DataFrame:
         images = sources.images_of_run(each.run.spec.dataset, each.run.provenance.fingerprint)
         found = library.found_order(each.run)
         scores = found.as_scores() if found else library.scores_for_display(each.run)
-        tables.append(each.table(scores, images.train_files if images else ()))
+        table, audit = each.table(scores, images.train_files if images else ()), library.audit(each.run.id)
+        if audit and audit.per_example:
+            samples = audit.per_example.samples
+            table["per_example_auc"] = table["sample"].map(dict(zip(samples.rows, samples.auc, strict=True)))
+        tables.append(table)
     return series.with_settings(pd.concat(tables), [each.run for each in histories])
 
 

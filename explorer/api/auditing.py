@@ -47,7 +47,8 @@ def audit_runs(
 def as_row(run: Run, report: Audit) -> dict[str, object]:
     """Return an audit's `conclusion`, and the keys of `audit --json` joined by dots."""
     conclusion = " ".join([wording.conclusion(run, report), *wording.notes(run, report)])
-    figures = {name: value for name, value in flatten(report, Audit).items() if name != "retrained_places"}
+    for_each_sample = ("retrained_places", "per_example.samples")
+    figures = {name: value for name, value in flatten(report, Audit).items() if not name.startswith(for_each_sample)}
     return {"conclusion": conclusion} | figures
 
 

@@ -12,7 +12,9 @@ from torch import nn
 from explorer.analysis import matched_forgetting, sample_history, series
 from explorer.analysis.order_range import order_range
 from explorer.api import auditing, saving, verdict
+from explorer.api import per_example as reference_audit
 from explorer.api.memory import InMemoryResults
+from explorer.api.per_example import TrainModel
 from explorer.charts import comparison, histograms, printing, screen
 from explorer.charts import matched_forgetting as matched_charts
 from explorer.charts.order_range import band
@@ -21,6 +23,7 @@ from explorer.console import run_with_progress_bar
 from explorer.engine.runtime import precision
 from explorer.errors import UserError
 from explorer.records import ByClass, Point, Run, Snapshot, Step, TrackedSamples, Visit
+from explorer.spec.per_example import NO_RECIPE, model_count
 from explorer.spec.registry import NOTEBOOK
 from explorer.store import library
 from explorer.wording import latex, results_table
@@ -68,18 +71,35 @@ class Result:
         return verdict.table(self._source().runs())
 
     @torch.enable_grad()
-    def audit(self, retrained: nn.Module | None = None) -> pd.DataFrame:
+    def audit(
+        self,
+        retrained: nn.Module | None = None,
+        *,
+        per_example: bool = False,
+        models: int | None = None,
+        train_model: TrainModel | None = None,
+    ) -> pd.DataFrame:
         """Return a row for each finished run: its `conclusion`, and the keys of `audit --json` joined by dots.
 
         `retrained` is your model trained without the forget set. Without it, only the tests that need no such
-        reference are made.
+        reference are made. `train_model(inputs, labels, seed)` returns a new model, trained as yours was. It can take
+        the place of `retrained`, and `per_example` needs it: that trains `models` of each kind, 8 by default.
         """
         results = self._source()
         if (setup := results.setup) is None:
             raise UserError("A result that was pickled has no data to audit on. Run compare again.")
         finished = [(run, results.models[run.id]) for run in results.runs() if run.final]
+        count = model_count(results.settings.dataset, models) if per_example or models is not None else 0
+        if count and train_model is None:
+            raise UserError(NO_RECIPE)
+        if train_model and retrained is None:
+            retrained = reference_audit.train(setup, train_model, results.settings.base_seed, with_forget_set=False)
         with precision.configured(setup.splits.device, results.settings.precision):
             results.audits = run_with_progress_bar(auditing.audit_runs(setup, finished, retrained))
+            if train_model and count:
+                attacking = reference_audit.audit_runs(setup, results, [run for run, _ in finished], train_model, count)
+                for run_id, found in run_with_progress_bar(attacking).items():
+                    results.audits[run_id].per_example = found
         return pd.DataFrame(
             {"run": run.id, "order": _order_name(run), "seed": run.spec.seed}
             | auditing.as_row(run, results.audits[run.id])

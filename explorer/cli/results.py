@@ -11,7 +11,7 @@ from explorer.console import errors
 from explorer.errors import UserError
 from explorer.jobs import estimate, removal
 from explorer.records import Run
-from explorer.spec import catalog, number_parser, options
+from explorer.spec import catalog, number_parser, options, per_example
 from explorer.spec.request import Request
 from explorer.spec.settings import title
 from explorer.store import library, sweeps, weights
@@ -43,23 +43,34 @@ def local_run(run_id: str, lacking: str) -> Run:
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Your own model, trained without the forget set, to compare with.",
 )
+@click.option("--per-example", "each_example", is_flag=True, help="Attack each sample against many retrained models.")
+@click.option("--models", type=int, help="How many original and retrained models that takes: 16 on digits, else 8.")
 @terminal.device_option
 @terminal.json_option
-def audit(run_id: str, again: bool, retrained: Path | None, device: str, as_json: bool) -> None:
+def audit(
+    run_id: str, again: bool, retrained: Path | None, each_example: bool, models: int | None, device: str, as_json: bool
+) -> None:
     """Test whether a run really forgot."""
     run_id = run_id.strip()
-    if again or retrained or library.audit(run_id) is None:
+    each_example = each_example or models is not None
+    known = library.audit(run_id)
+    is_known = known and not (each_example and (known.per_example is None or not known.answers(None, models)))
+    if again or retrained or not is_known:
         own = weights.save_user_weights(retrained) if retrained else None
-        request = Request(kind="audit", settings=local_run(run_id, "audit").spec.comparison(), retrained=own)
-        errors.print(estimate.forecast(request))
-        terminal.exit_on_failure(terminal.run_jobs([request], device))
+        settings = local_run(run_id, "per-example audit" if each_example else "audit").spec.comparison()
+        *first, last = (
+            per_example.requests(settings, models) if each_example else [Request(kind="audit", settings=settings)]
+        )
+        requests = [*first, last.model_copy(update={"retrained": own})]
+        errors.print(estimate.forecast(*requests))
+        terminal.exit_on_failure(terminal.run_jobs(requests, device))
     (run,), report = library.runs([run_id]), library.audit(run_id)
     assert report  # its job is done
     if as_json:
         click.echo(
             json.dumps(
                 {"id": run.id, "conclusion": audits.conclusion(run, report)}
-                | report.model_dump(exclude={"retrained_places"})
+                | report.model_dump(exclude={"retrained_places": True, "per_example": {"samples"}})
             )
         )
         for sentence in [*audits.repeated(report.repeat), *audits.reference(report)]:

@@ -4,16 +4,16 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import astuple
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from explorer.data import datasets
 from explorer.jobs import speeds
-from explorer.records import audit_id
-from explorer.spec import catalog
+from explorer.records import Run, reference_margins_id, retrained_margins_id
+from explorer.spec import catalog, per_example
 from explorer.spec.computed_orders import ROUND_COST
 from explorer.spec.recipes import sample_sizes
 from explorer.spec.request import Request
-from explorer.store import base_digests, comparisons, local, model_profiles, queue, weights
+from explorer.store import comparisons, library, local, model_profiles, queue, weights
 from explorer.tasks import Phase, Progress
 
 DOWNLOAD_MB_PER_SECOND = 5
@@ -22,7 +22,32 @@ RELEARNING_IMAGES = 1000
 TRAINING_COST = 3.3  # of an image, in forward passes
 
 
-def _plan(request: Request, runs: int, searches: int, untrained: int, download: bool) -> dict[str, float]:
+class _Pairs(NamedTuple):
+    """What is left to do of a per-example audit."""
+
+    untrained: int = 0  # reference models
+    repeats: int = 0  # of the run
+
+
+def _pairs_left(request: Request, run: Run | None, planned: set[str]) -> _Pairs:
+    """Count the work on a request's reference models that is neither done nor planned, and add it to `planned`."""
+    settings, untrained, repeats = request.settings, 0, 0
+    asked, base = (comparisons.as_asked(run), run.provenance.base) if run else (settings, "")
+    for index in range(request.models or 0) if request.reference is None else [request.reference]:
+        repeat, retrained = reference_margins_id(asked, index, base), retrained_margins_id(settings, index, base)
+        if repeat in planned or local.report(repeat):
+            continue
+        original = settings.replace(base_seed=per_example.reference_seed(settings, index)).base.id
+        untrained += original not in planned and not weights.base_path(original).exists()
+        untrained += retrained not in planned and not local.report(retrained)
+        repeats += 1
+        planned |= {repeat, retrained, original}
+    return _Pairs(untrained, repeats)
+
+
+def _plan(
+    request: Request, runs: int, searches: int, untrained: int, download: bool, pairs: _Pairs
+) -> dict[str, float]:
     settings, recipe = request.settings, request.settings.training
     train, test = datasets.describe(settings.dataset, settings.revision).counts(recipe)
     sizes, caps = settings.data_sizes(train), sample_sizes(settings.model)
@@ -45,6 +70,8 @@ def _plan(request: Request, runs: int, searches: int, untrained: int, download: 
     scoring = forget * image * (4 if settings.proxy == "grad-norm" else 1)
     searching = searches * USUAL_TRIALS * (ascent + forget * image)
     computed = min(searches, len(settings.computed_orders) * len(settings.seeds))
+    one_training = recipe.epochs_for(sum(train)) * sum(train) * (TRAINING_COST * image + step / recipe.batch_size)
+    repeating = pairs.repeats * (ascent + evaluation) * (USUAL_TRIALS if settings.searches() else 1)
     work = {
         "comparison": {
             "score": scoring + evaluation,
@@ -56,13 +83,13 @@ def _plan(request: Request, runs: int, searches: int, untrained: int, download: 
         "scores": {"score": 6 * forget * image},
         "weights": {"ascend": ascent},
         "pictures": {"ascend": ascent + live + 2 * evaluation},
-        "audit": {"audit": 8 * evaluation + 6 * RELEARNING_IMAGES * TRAINING_COST * image},
+        "audit": {"audit": 8 * evaluation + 6 * RELEARNING_IMAGES * TRAINING_COST * image}
+        | {"references": pairs.untrained * one_training + repeating},
+        "reference": {"fine-tune": (untrained + pairs.untrained) * one_training, "ascend": repeating + forget * image},
         "theory": {"measure": 3.0 if request.pair else 10.0},
     }[request.kind]
     megabytes = catalog.DATASETS[settings.dataset].download_mb if download else 0
-    trained_images = untrained * recipe.epochs_for(sum(train)) * sum(train)
-    training = trained_images * (TRAINING_COST * image + step / recipe.batch_size)
-    phases = {"download": megabytes / DOWNLOAD_MB_PER_SECOND, "fine-tune": training} | work
+    phases = {"download": megabytes / DOWNLOAD_MB_PER_SECOND, "fine-tune": untrained * one_training} | work
     return {phase: seconds for phase, seconds in phases.items() if seconds}
 
 
@@ -74,22 +101,27 @@ def plans(requests: Sequence[Request]) -> list[dict[str, float]]:
     result: list[dict[str, float]] = []
     for request, known in zip(requests, answered, strict=True):
         settings, runs = request.settings, set(known) - have
-        unknown = len(settings.orders_to_run) * len(settings.seeds) - len(
-            known
-        )  # runs whose rate or weights are still unknown
-        report = local.report(audit_id(known[0])) if request.kind == "audit" and known else None
-        audit = report.body if report and report.body.get("base") == base_digests.current(settings.base) else {}
-        audited = "cka" in audit and request.retrained in (None, audit.get("retrained_weights"))
-        if audited or (request.kind == "comparison" and not (runs or unknown or unablated.intersection(known))):
+        # These runs have a learning rate or original weights that are not known yet.
+        unknown = len(settings.orders_to_run) * len(settings.seeds) - len(known)
+        audit = library.audit(known[0]) if request.kind == "audit" and known else None
+        audited = audit is not None and audit.answers(request.retrained, request.models)
+        pairs = _Pairs()
+        if request.kind == "reference" or (request.models and not audited):
+            pairs = _pairs_left(request, next(iter(local.runs(known).values()), None), have)
+        repeated = request.kind == "reference" and not pairs.repeats
+        compared = request.kind == "comparison" and not (runs or unknown or unablated.intersection(known))
+        if audited or repeated or compared:
             result.append({})
             continue
         bases = [] if settings.weights else [settings.base]
-        bases += [settings.retrained] if request.kind == "audit" and not (request.retrained or settings.weights) else []
+        if request.kind == "audit" and not (request.retrained or settings.weights):
+            hardest = local.tracked_samples(known) if settings.forget_set.hardest else []
+            bases.append(settings.retrained_without(hardest[0].samples) if hardest else settings.retrained)
         untrained = {base.id for base in bases if not weights.base_path(base.id).exists()} - have
         published = settings.revision == datasets.PUBLISHED and settings.dataset not in have
         download = published and not datasets.present(settings.dataset, settings.revision)
         searches = min(unknown, len(settings.distinct_searches()))
-        result.append(_plan(request, len(runs) + unknown, searches, len(untrained), download))
+        result.append(_plan(request, len(runs) + unknown, searches, len(untrained), download, pairs))
         have |= runs | untrained | {settings.dataset}
     return result
 
@@ -130,9 +162,9 @@ def format_duration(seconds: float) -> str:
     return f"{max(1, seconds):.0f} s"
 
 
-def forecast(request: Request, *on_other_bases: Request) -> str:
+def forecast(request: Request, *further: Request) -> str:
     """Say what must be downloaded or trained first, and roughly how long it all takes."""
-    plan: Counter[str] = sum(map(Counter, plans([request, *on_other_bases])), Counter())
+    plan: Counter[str] = sum(map(Counter, plans([request, *further])), Counter())
     if not plan:
         return "This has been run before, so the result appears at once."
     settings, first = request.settings, []
@@ -143,8 +175,11 @@ def forecast(request: Request, *on_other_bases: Request) -> str:
         if megabytes := model_profiles.lookup(settings).download_mb:
             first.append(f"download the pretrained weights ({megabytes} MB) unless they are cached")
         which = "a model without the forget set" if request.kind == "audit" else "the base model"
-        which = "each base model" if on_other_bases else which
+        which = "each base model" if further else which
+        which = "the reference models" if request.kind == "reference" else which
         first.append(f"train {which} once (about {format_duration(plan['fine-tune'])})")
+    elif "references" in plan:
+        first.append("train any reference models that are missing")
     needs = f"First it must {', then '.join(first)}." if first else "Nothing needs downloading or training."
     return f"{needs} Roughly {format_duration(sum(plan.values()))} in all."
 

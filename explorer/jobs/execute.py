@@ -6,25 +6,25 @@ import numpy as np
 import torch
 
 from explorer.engine import proxies
+from explorer.engine.audit import per_example
 from explorer.engine.audit.report import audit_cost, audit_run, measure_references
 from explorer.engine.experiment import get_original_evaluation, get_scores, run_comparison
-from explorer.engine.models import zoo
+from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.runtime import precision
 from explorer.engine.theory import checks
 from explorer.engine.tracking import make_tracker
 from explorer.engine.unlearning import run_cost
-from explorer.jobs import bases
+from explorer.jobs import reference_models
 from explorer.jobs.stored_results import StoredResults
 from explorer.jobs.storing import storing
 from explorer.jobs.workspaces import Workspaces
 from explorer.records import Report, Run, audit_id
-from explorer.reports import answers
+from explorer.reports import Audit, PerExample, answers
 from explorer.spec import catalog
 from explorer.spec.orders import ascending_positions
 from explorer.spec.request import Request
-from explorer.spec.settings import RunSpec
-from explorer.store import local, queue
-from explorer.tasks import Task, inside, with_progress
+from explorer.store import library, local, queue
+from explorer.tasks import Task, as_one_part, inside, with_progress
 
 
 def _comparison(request: Request, results: StoredResults) -> Task[None]:
@@ -69,23 +69,18 @@ def _pictures(request: Request, results: StoredResults) -> Task[None]:
     return with_progress(repeat(), "ascend", run_cost(setup, run.spec))
 
 
-def _retrained_model(
-    spec: RunSpec, user_weights: str | None, results: StoredResults
-) -> Task[tuple[bases.Base | None, str | None]]:
-    """Return the model to audit against or, where our recipe cannot give one, None and perhaps the reason."""
-    materials = results.workspace.materials
-    if user_weights:
-        given = spec.retrained.model_copy(update={"weights": user_weights, "weights_key": spec.weights_key})
-        return (yield from bases.load_or_train(given, materials)), None
-    if spec.weights:
-        return None, None
-    if materials.blueprint.user_model:
-        untrained = zoo.build(materials.blueprint, spec.base_seed).to(materials.device)
-        accuracy = (yield from results.setup.evaluator.predict(untrained, results.setup.splits.test)).accuracy
-        largest_class = 100 * np.bincount(materials.test.labels).max() / len(materials.test)
-        if accuracy > (100 + largest_class) / 2:
-            return None, "the model's code builds it with trained weights, which may have seen the forget set"
-    return (yield from bases.load_or_train(results.workspace.retrained_spec(spec), materials)), None
+def _reference(request: Request, results: StoredResults) -> Task[None]:
+    run = yield from _first_run(request, results)
+    yield from reference_models.margins_of_pair(run, request.reference or 0, results)
+
+
+def _per_example(run: Run, model: ModelAdapter, models: int, results: StoredResults) -> Task[PerExample]:
+    pairs = []
+    for index in range(models):
+        repeating = reference_models.margins_of_pair(run, index, results)
+        pairs.append((yield from as_one_part(repeating, "references", index, models)))
+    scores = yield from results.scores_of(run)
+    return (yield from per_example.make_report(results.setup, run.spec, scores, model, pairs))
 
 
 def _audit(request: Request, results: StoredResults) -> Task[None]:
@@ -93,17 +88,25 @@ def _audit(request: Request, results: StoredResults) -> Task[None]:
     model, repeat = yield from with_progress(results.load_or_replay(run), "ascend", run_cost(setup, run.spec))
     references, recipe = workspace.references, run.spec.training
 
-    def audit() -> Task[None]:
+    def audit() -> Task[Audit]:
         if request.retrained not in references:
-            retrained, fault = yield from _retrained_model(run.spec, request.retrained, results)
+            retrained, fault = yield from reference_models.retrained_model(run.spec, request.retrained, results)
             measured = yield from measure_references(setup, retrained.model if retrained else None, recipe, fault)
             seconds = retrained.training_seconds if retrained else None
             references[request.retrained] = measured._replace(retraining_seconds=seconds)
         report = yield from audit_run(setup, run, model, references[request.retrained], recipe)
         report.repeat, report.retrained_weights = repeat, request.retrained
-        yield Report(id=audit_id(run.id), body=report.model_dump())
+        return report
 
-    yield from with_progress(audit(), "audit", audit_cost(setup, 1, request.retrained not in references))
+    report = library.audit(run.id)
+    if not (request.models and report and report.answers(request.retrained)):
+        report = yield from with_progress(audit(), "audit", audit_cost(setup, 1, request.retrained not in references))
+        earlier = library.audit(run.id)
+        report.per_example = earlier.per_example if earlier else None
+        yield Report(id=audit_id(run.id), body=report.model_dump())
+    if request.models:
+        report.per_example = yield from _per_example(run, model, request.models, results)
+        yield Report(id=audit_id(run.id), body=report.model_dump())
 
 
 def _theory(request: Request, results: StoredResults) -> Task[None]:
@@ -132,6 +135,7 @@ _HANDLERS: dict[str, Callable[[Request, StoredResults], Task[None]]] = {
     "weights": _weights,
     "pictures": _pictures,
     "audit": _audit,
+    "reference": _reference,
     "theory": _theory,
 }
 

@@ -1,6 +1,7 @@
 """Running a sweep on Ray. Data and bases travel through the object store, and this process writes the results."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -11,12 +12,12 @@ import ray
 from explorer.data import datasets, sources
 from explorer.errors import UserError, explain
 from explorer.jobs import client, estimate, ray_tasks, scheduler
-from explorer.records import Run, renamed, scores_id
-from explorer.spec import sample_lists, user_methods, user_models
+from explorer.records import Run, renamed, retrained_margins_id, scores_id
+from explorer.spec import per_example, sample_lists, user_methods, user_models
 from explorer.spec.forget import ForgetSet
 from explorer.spec.registry import is_registered_name
 from explorer.spec.request import Request
-from explorer.spec.settings import BaseSpec
+from explorer.spec.settings import BaseSpec, Comparison
 from explorer.spec.sweepfile import Sweep
 from explorer.store import base_digests, comparisons, queue, sweeps, user_scores, weights
 from explorer.tasks import finish
@@ -41,6 +42,7 @@ class _Graph:
         self.shared: dict[object, Ref] = {}
         self.made: list[Ref] = []  # bases, for this machine to keep
         self.by_run: dict[str, Ref] = {}
+        self.pairs: dict[Comparison, list[Ref]] = defaultdict(list)  # the `reference` tasks of each audited run
 
     def _once(self, key: object, make: Callable[[], Ref]) -> Ref:
         if key not in self.shared:
@@ -73,6 +75,18 @@ class _Graph:
 
         return self._once(spec, make)
 
+    def _references(self, request: Request) -> list[Ref]:
+        """Return what a task of a per-example audit needs, so that no reference model is trained twice."""
+        settings = request.settings
+        if request.models:
+            done = comparisons.all_records(per_example.requests(settings, request.models))
+            return [ray.put(ray_tasks.Payload({}, done)), *self.pairs[settings]]
+        if request.reference is None:
+            return []
+        original = settings.replace(base_seed=per_example.reference_seed(settings, request.reference)).base
+        retrained_by = self.shared.get(retrained_margins_id(settings, request.reference, ""))
+        return [self._base(original), *([retrained_by] if retrained_by else [])]
+
     def add(self, request: Request) -> Ref:
         settings = request.settings
         ids = [search.family for search in settings.searches()] or [run.id for run in settings.runs()]
@@ -86,12 +100,16 @@ class _Graph:
         ]
         if request.kind == "audit" and not (settings.weights or settings.forget_set.hardest):
             needs.append(self._base(settings.retrained))
+        needs += self._references(request)
         # Runs that are done, or that an earlier task will do, are handed over and so not repeated.
         needs += [
             ray.put(ray_tasks.Payload({}, comparisons.all_records([request]))),
             *{self.by_run[run] for run in ids if run in self.by_run},
         ]
         result = self._task(ray_tasks.perform, request, settings.base, *needs)
+        if request.reference is not None:
+            self.shared.setdefault(retrained_margins_id(settings, request.reference, ""), result)
+            self.pairs[settings].append(result)
         for run in ids:
             self.by_run.setdefault(run, result)
         return result

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
+import numpy as np
+
 from explorer.engine.audit.replay import Replayed, replay
 from explorer.engine.experiment import get_scores, scores_of_run
 from explorer.engine.models import zoo
@@ -68,9 +70,12 @@ class StoredResults:
             )
         return run
 
-    def replay(self, run: Run, tracker: SampleTracker | None = None) -> Task[Replayed]:
+    def scores_of(self, run: Run) -> Task[np.ndarray]:
         scores = yield from get_scores(self.setup, run.spec.comparison(), self)
-        scores = scores_of_run(self.setup, run.spec, scores, self)
+        return scores_of_run(self.setup, run.spec, scores, self)
+
+    def replay(self, run: Run, tracker: SampleTracker | None = None) -> Task[Replayed]:
+        scores = yield from self.scores_of(run)
         return (yield from replay(self.setup, run, scores, [step.drift for step in local.steps([run.id])], tracker))
 
     def load_or_replay(self, run: Run) -> Task[tuple[ModelAdapter, Repeat | None]]:

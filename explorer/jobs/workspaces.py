@@ -36,7 +36,8 @@ class Workspace:
         """Return the model that lacks the forget set. The hardest samples depend on the weights, so they are listed."""
         if not (forget_set := self.setup.splits.forget_set).hardest:
             return settings.retrained
-        return settings.replace(forget=f"@{sample_lists.save(list(forget_set.rows))}").retrained
+        sample_lists.save(list(forget_set.rows))
+        return settings.retrained_without(forget_set.rows)
 
 
 class Workspaces:

@@ -8,13 +8,15 @@ from explorer.spec.settings import MAX_BASES, Comparison, Digest, Frozen, RunSpe
 
 
 class Request(Frozen):
-    """What a job is asked to do. `audit`, `weights` and `pictures` are about the first run of their settings."""
+    """What a job is asked to do. `audit`, `reference`, `weights` and `pictures` are about their first run."""
 
-    kind: Literal["comparison", "scores", "audit", "weights", "pictures", "theory"] = "comparison"
+    kind: Literal["comparison", "scores", "audit", "reference", "weights", "pictures", "theory"] = "comparison"
     settings: Comparison
     pair: tuple[int, int] | None = None  # of a theory check: two samples, by rank from the lowest score
     followed: int | None = None  # of `pictures`: this many samples, if more than usual
     retrained: Digest | None = None  # of an `audit`: the user's own retrained weights
+    models: int | None = None  # of an `audit`: attack each example, with this many pairs of reference models
+    reference: int | None = None  # of a `reference`: which of those pairs to repeat the run on
 
     @property
     def id(self) -> str:

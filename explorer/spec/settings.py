@@ -314,13 +314,17 @@ class Settings(Origin):
 
     @property
     def retrained(self) -> BaseSpec:
-        """The same recipe, trained without the forget set. For the hardest samples, see `Workspace.retrained_spec`."""
+        """The same recipe, trained without the forget set. The hardest samples take `retrained_without`."""
         without = {
             "without_class": self.forget_class,
             "without_set": self.forget and self.forget_set.merged.text,
             "without_seed": self.forget_set.seed,
         }
         return self.base.model_copy(update=without | {"weights": None, "weights_key": None})
+
+    def retrained_without(self, rows: Sequence[int]) -> BaseSpec:
+        """Return the same recipe, trained without some listed rows."""
+        return self.replace(forget=f"@{digest(list(rows))}").retrained
 
     def shared(self) -> dict[str, Any]:
         return self.model_dump(include=set(Settings.model_fields))

@@ -11,15 +11,16 @@ from pathlib import Path
 from typing import Any
 
 from explorer.errors import UserError, unknown
-from explorer.spec import options
+from explorer.spec import options, per_example
 from explorer.spec.orders import PAPER
 from explorer.spec.request import Request
 from explorer.spec.settings import PER_CHANNEL, Comparison, RunSpec
 
 FORMAT = 1
 MAX_RUNS = 20_000
+MAX_JOBS = 2 * MAX_RUNS
 MAX_KB = 1000
-_OWN_KEYS = ("format", "title", "grid", "audit")
+_OWN_KEYS = ("format", "title", "grid", "audit", "per_example", "models")
 # tomllib's time grows with the square of a key's parts.
 _LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){32}""")
 
@@ -48,7 +49,7 @@ def _axes(grid: Mapping[str, Any]) -> dict[str, list[Any]]:
     for name, value in grid.items():
         if name in ("format", "title", "grid"):
             raise UserError(f"'{name}' is about the whole file. Move it to the top, above the first [[grid]].")
-        if name not in (*options.NAMES, "audit"):
+        if name not in (*options.NAMES, *_OWN_KEYS):
             raise unknown("key", name, [*options.NAMES, *_OWN_KEYS])
         if value == []:
             raise UserError(f"The list for '{name}' is empty. Give it a value, or leave it out.")
@@ -79,8 +80,15 @@ def expand(title: str, grids: list[dict[str, Any]], resolve: Callable[[dict[str,
     for axes in every:
         for values in itertools.product(*axes.values()):
             cell = dict(zip(axes, values, strict=True))
-            if not isinstance(audit := cell.pop("audit", False), bool):
-                raise UserError("'audit' is true or false, without quotes.")
+            audit, each_example, models = (
+                cell.pop("audit", False),
+                cell.pop("per_example", False),
+                cell.pop("models", None),
+            )
+            if not (isinstance(audit, bool) and isinstance(each_example, bool)):
+                raise UserError("'audit' and 'per_example' are true or false, without quotes.")
+            if models is not None and not each_example:
+                raise UserError("'models' counts the reference models of a per-example audit. Add: per_example = true")
             settings = resolve(cell)
             # One job for each base and seed, so that several GPUs can share a cell.
             for one_seed in (
@@ -88,8 +96,11 @@ def expand(title: str, grids: list[dict[str, Any]], resolve: Callable[[dict[str,
             ):
                 requests.append(Request(settings=one_seed))
                 searched = one_seed.model_dump(include={"match_forget", "auto_lr", "order_rounds"})
-                audited = [run.comparison().replace(**searched) for run in one_seed.runs() if audit]
-                requests += [Request(kind="audit", settings=each) for each in audited]
+                for alone in (run.comparison().replace(**searched) for run in one_seed.runs() if audit or each_example):
+                    plain = [Request(kind="audit", settings=alone)]
+                    requests += per_example.requests(alone, models) if each_example else plain
+            if len(requests) > MAX_JOBS:
+                raise UserError(f"This sweep has over {MAX_JOBS:,} jobs, with one for each pair of reference models.")
     return Sweep(title, list(dict.fromkeys(requests)))
 
 

@@ -66,11 +66,21 @@ class BundledRun(BaseModel):
             ),
             "its points differ in shape": len({len(point.sketch) for point in self.points}) == 1,
             "its pictures do not fit": self._pictures_fit(classes),
+            "its per-example audit does not fit": self._exposure_fits(),
             "its computed order does not fit": run.spec.found_order == (self.found_order and self.found_order.id),
         }
         if faults := [fault for fault, holds in facts.items() if not holds]:
             raise ValueError(faults[0])
         return self
+
+    def _exposure_fits(self) -> bool:
+        if not (self.audit and (found := self.audit.per_example)):
+            return True
+        samples = found.samples
+        fits = [column for each in (samples.unlearned, samples.retrained) for column in (each.mean, each.deviation)]
+        sizes = {len(samples.rows), *map(len, [samples.auc, samples.margins, *fits])}
+        has_intervals = found.intervals.keys() == {name for name, value in found if name.endswith(("auc", "1pct"))}
+        return has_intervals and sizes == {self.run.sizes.forget_train}
 
     def _pictures_fit(self, classes: range) -> bool:
         if (cast := self.cast) is None:
@@ -196,7 +206,11 @@ def _additions(known: BundledRun) -> list[Record]:
     wanted: tuple[type, ...] = (
         () if run.shipped or local.tracked_samples([run.id]) else (Snapshot, TrackedSamples, Visit)
     )
-    wanted += () if run.shipped or library.audit(run.id) else (Report,)
+    here = library.audit(run.id)
+    if here and not run.shipped and here.per_example is None and known.audit and known.audit.per_example:
+        known = known.model_copy(update={"audit": here.model_copy(update={"per_example": known.audit.per_example})})
+        here = None
+    wanted += () if run.shipped or here else (Report,)
     return [record for record in known.records() if isinstance(record, wanted)]
 
 

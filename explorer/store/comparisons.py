@@ -4,7 +4,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from explorer import reports
-from explorer.records import FINAL, Match, Record, Run, audit_id, found_order_id, scores_id, search_id, second_run_id
+from explorer.records import (
+    FINAL,
+    Match,
+    Record,
+    Run,
+    audit_id,
+    found_order_id,
+    reference_margins_id,
+    retrained_margins_id,
+    scores_id,
+    search_id,
+    second_run_id,
+)
 from explorer.reports import Search
 from explorer.spec import catalog
 from explorer.spec.request import Request
@@ -51,6 +63,17 @@ def matches(runs: Sequence[Run]) -> list[Match | None]:
     return [run.match or (found(run) if run.spec.lr in rates else None) for run in runs]
 
 
+def as_asked(run: Run) -> Comparison:
+    """Return the comparison of a run alone, with the search that found its learning rate, if one did."""
+    alone = run.spec.comparison()
+    auto = alone.replace(auto_lr=True)
+    found = local.report(search_id(auto.searches()[0].id, run.provenance.base))
+    if found and found.body["outcome"] and found.body["lr"] == run.spec.lr > 0:
+        return auto
+    (match,) = matches([run])
+    return alone.replace(match_forget=match.match_forget) if match and run.spec.lr else alone
+
+
 def answers(settings: Comparison, base_digest: str | None) -> list[Answered]:
     """Return the runs of a comparison whose rate is known. There are none until its weights are known."""
     if base_digest is None:
@@ -88,6 +111,20 @@ def results_of_jobs(jobs: Iterable[queue.Job]) -> list[Run]:
     return _begun(members_of_jobs(jobs))
 
 
+def margins_ids(request: Request) -> list[str]:
+    """Return the ids under which a `reference` request stores its margins. There are none until its run has begun."""
+    if (index := request.reference) is None:
+        return []
+    return [
+        report_id
+        for run in results([request.settings])
+        for report_id in (
+            retrained_margins_id(run.spec, index, run.provenance.base),
+            reference_margins_id(as_asked(run), index, run.provenance.base),
+        )
+    ]
+
+
 def all_records(requests: Sequence[Request]) -> list[Record]:
     """Return all that is stored for some requests on the present weights, as records that `local.write` takes."""
     ended = sorted((run for run in results(r.settings for r in requests) if run.status in FINAL), key=lambda r: r.id)
@@ -103,7 +140,8 @@ def all_records(requests: Sequence[Request]) -> list[Record]:
         for search in request.settings.searches()
     )
     found = (found_order_id(run.spec, run.provenance.base) for run in ended if run.spec.found_order)
-    named = dict.fromkeys([*map(audit_id, ids), *(request.id for request in requests), *searched, *found])
+    margins = (report_id for request in requests for report_id in margins_ids(request))
+    named = dict.fromkeys([*map(audit_id, ids), *(request.id for request in requests), *searched, *found, *margins])
     extras = [*map(local.scores, sorted(scored)), *map(local.report, named)]
     return [
         *local.steps(ids),

@@ -10,6 +10,7 @@ from explorer.reports import Audit, ByModel, Model, Repeat
 from explorer.spec import catalog
 from explorer.spec.defaults import IN_MEMORY
 from explorer.spec.registry import NOTEBOOK
+from explorer.wording import per_example
 from explorer.wording.counts import join_with_and
 
 Cell = Callable[[Audit, Model], str | None]  # None where the audit has no such measure
@@ -43,6 +44,15 @@ def _recalibrated(audit: Audit, model: Model) -> str:
 def _auc(audit: Audit, model: Model) -> str:
     attack = audit.mia.auc.for_model(model)
     return f"{attack.auc:.2f} ({attack.low:.2f} to {attack.high:.2f})" if attack else "too few samples"
+
+
+def _per_example(names: dict[Model, str]) -> Cell:
+    def cell(audit: Audit, model: Model) -> str | None:
+        if audit.per_example is None:
+            return None
+        return per_example.with_interval(audit.per_example, names[model]) if model in names else "–"
+
+    return cell
 
 
 def _beside_retrained(measure: Callable[[Audit], ByModel[float] | None]) -> Cell:
@@ -79,6 +89,15 @@ _MEASURES: dict[str, tuple[str, Cell]] = {
         "interval. 0.5 is chance.",
         _auc,
     ),
+    "Per-example AUC": (
+        "How well each sample's margin tells many such models from many retrained ones, with a 95% interval. Under "
+        "Retrained is the floor, which chance gives.",
+        _per_example({"original": "original_auc", "unlearned": "auc", "retrained": "floor_auc"}),
+    ),
+    "Per-example TPR at 1% FPR": (
+        "The share of the forget samples that this attack finds, when it is wrong about 1% of unseen ones.",
+        _per_example({"original": "original_tpr_at_1pct", "unlearned": "tpr_at_1pct"}),
+    ),
     "MIA efficacy": (
         "The percentage of forget-train samples that an attack, fitted on the losses of retain-train against "
         "retain-test, takes for unseen data.",
@@ -104,12 +123,14 @@ _MEASURES: dict[str, tuple[str, Cell]] = {
 def _uninformative(audit: Audit) -> list[str]:
     informative = {"Attack AUC": audit.mia.auc_informative, "MIA efficacy": audit.mia.non_members_informative}
     informative["Linear probe"] = verdicts.probe_informative(audit)
+    if audit.per_example and verdicts.exposure(audit.per_example) == "uninformative":
+        informative |= {"Per-example AUC": False, "Per-example TPR at 1% FPR": False}
     return [measure for measure, telling in informative.items() if not telling]
 
 
 def table(audits: dict[str, Audit]) -> pd.DataFrame:
     """Return one column for each audit, which must all have one base, forget set and retrained model."""
-    first = max(audits.values(), key=lambda audit: audit.relearn is not None)
+    first = max(audits.values(), key=lambda audit: (audit.per_example is not None, audit.relearn is not None))
     return pd.DataFrame(
         {"Measure": f"{measure} (uninformative)" if measure in _uninformative(first) else measure}
         | {"Definition": definition, "Original": cell(first, "original")}
@@ -131,6 +152,11 @@ def repeated(repeat: Repeat | None) -> list[str]:
 
 def notes(run: Run, audit: Audit) -> list[str]:
     found = repeated(audit.repeat)
+    if audit.per_example:
+        found += [
+            *filter(None, [per_example.first_against_last(audit.per_example)]),
+            *per_example.notes(audit.per_example),
+        ]
     if audit.relearn:
         found.append(f"Relearning: {audit.relearn.steps} training steps with {audit.relearn.samples} forget samples.")
     if audit.retrained and not verdicts.probe_informative(audit):
@@ -166,7 +192,7 @@ def _without_reference(run: Run, audit: Audit, fault: str) -> str:
     )
 
 
-def conclusion(run: Run, audit: Audit) -> str:
+def finding(run: Run, audit: Audit) -> str:
     """Say whether the forget set is gone or hidden, and which test shows it."""
     if fault := verdicts.reference_fault(run, audit):
         return _without_reference(run, audit, fault)
@@ -186,5 +212,12 @@ def conclusion(run: Run, audit: Audit) -> str:
         "overshot": f"{what} pushed too far, which marks them out: {left}.",
         "hidden": f"{what} hidden, not gone: {left}, but {signs}.",
         "there": f"{what} not gone: {left}" + (f"; {signs}." if signs else "."),
+        "exposed": f"{what} still exposed, though {left}.",
+        "unclear": f"This audit cannot tell, though {left}.",
         "gone": f"{what} gone as far as these tests can tell: {left}, and none finds clearly more.",
     }[found.state]
+
+
+def conclusion(run: Run, audit: Audit) -> str:
+    attack = per_example.sentence(run, audit.per_example) if audit.per_example else per_example.WEAKER_TEST
+    return f"{finding(run, audit)} {attack}"

@@ -3,11 +3,13 @@ import shutil
 import subprocess
 
 import pytest
-from support import COMMAND, NETS, perform, until
+from support import COMMAND, NETS, command_in_a_process, image_folder, json_lines, perform, until
 
+from explorer.data import sources
 from explorer.jobs import ray_startup
 from explorer.spec import sweepfile
 from explorer.store import library, local
+from explorer.tasks import finish
 
 SWEEP = """
 batch_size = 8
@@ -28,6 +30,18 @@ recipe = "paper"
 [[grid]]
 order = "high-low"
 audit = true
+"""
+PER_EXAMPLE = """
+dataset = "tiny"
+recipe = "quick"
+input_size = 8
+forget = "hardest:25%"
+batchnorm = "frozen"
+batch_size = 3
+lr = 0.01
+order = "low-high,high-low"
+per_example = true
+models = 4
 """
 
 
@@ -75,3 +89,19 @@ def test_two_nodes_with_one_killed_give_the_local_results(home, tmp_path, monkey
     for request in sweep.requests:
         perform(request)
     assert on_ray[:3] == results()[:3] and on_ray[3].retrained == results()[3].retrained
+
+
+@pytest.mark.slow
+def test_a_per_example_audit_on_ray_gives_the_local_result_and_brings_its_references_back(home, tmp_path, monkeypatch):
+    pytest.importorskip("ray", reason="Ray is an optional extra")
+    finish(sources.add("tiny", image_folder(tmp_path / "images", train=12)))
+    (path := tmp_path / "sweep.toml").write_text(PER_EXAMPLE)
+    monkeypatch.setenv("EXPLORER_HOME", str(shutil.copytree(home, tmp_path / "driver")))
+    ids = [run["id"] for run in json_lines(command_in_a_process("sweep", path, "--ray", "local", "--json"))]
+    on_ray = [library.audit(run).per_example for run in ids]
+    assert [len(local.reports_like(kind)) for kind in ("retrained-*", "margins-*")] == [4, 8]
+
+    monkeypatch.setenv("EXPLORER_HOME", str(home))
+    for request in sweepfile.read(path).requests:
+        perform(request)
+    assert on_ray == [library.audit(run).per_example for run in ids] and on_ray[0].models == 4

@@ -1,0 +1,83 @@
+"""The models that an audit compares with. They are trained once, and shared by all orders and methods."""
+
+import numpy as np
+
+from explorer.engine.audit import per_example
+from explorer.engine.models import zoo
+from explorer.engine.runtime import background
+from explorer.errors import UserError
+from explorer.jobs import bases, locks
+from explorer.jobs.stored_results import StoredResults
+from explorer.records import Report, Run, reference_margins_id, retrained_margins_id
+from explorer.reports import ReferenceMargins
+from explorer.spec.per_example import NO_RECIPE, reference_seed
+from explorer.spec.settings import RunSpec
+from explorer.store import comparisons, local, weights
+from explorer.tasks import Task, in_turns, with_progress
+
+BUILT_TRAINED = "the model's code builds it with trained weights, which may have seen the forget set"
+
+
+def _is_built_trained(spec: RunSpec, results: StoredResults) -> Task[bool]:
+    materials = results.workspace.materials
+    if not materials.blueprint.user_model:
+        return False
+    untrained = zoo.build(materials.blueprint, spec.base_seed).to(materials.device)
+    accuracy = (yield from results.setup.evaluator.predict(untrained, results.setup.splits.test)).accuracy
+    largest_class = 100 * np.bincount(materials.test.labels).max() / len(materials.test)
+    return accuracy > (100 + largest_class) / 2
+
+
+def retrained_model(
+    spec: RunSpec, user_weights: str | None, results: StoredResults
+) -> Task[tuple[bases.Base | None, str | None]]:
+    """Return the model to audit against or, where our recipe cannot give one, None and perhaps the reason."""
+    materials = results.workspace.materials
+    if user_weights:
+        given = spec.retrained.model_copy(update={"weights": user_weights, "weights_key": spec.weights_key})
+        return (yield from bases.load_or_train(given, materials)), None
+    if spec.weights:
+        return None, None
+    if (yield from _is_built_trained(spec, results)):
+        return None, BUILT_TRAINED
+    return (yield from bases.load_or_train(results.workspace.retrained_spec(spec), materials)), None
+
+
+def _retrained_margins(spec: RunSpec, index: int, results: StoredResults) -> Task[list[float]]:
+    """Return the margins of one of the retrained models. Nothing else of it is needed, so its weights are not kept."""
+    wanted = retrained_margins_id(spec, index, results.setup.provenance.base)
+    with (yield from locks.acquire(wanted)):
+        if stored := local.report(wanted):
+            return stored.body["margins"]
+        retrained = results.workspace.retrained_spec(spec.replace(base_seed=reference_seed(spec, index)))
+        base = yield from bases.load_or_train(retrained, results.workspace.materials)
+        margins = yield from per_example.forget_margins(results.setup, base.model)
+        yield Report(id=wanted, body={"margins": margins})
+        weights.base_path(retrained.id).unlink(missing_ok=True)
+    return margins
+
+
+def margins_of_pair(run: Run, index: int, results: StoredResults) -> Task[ReferenceMargins]:
+    """Repeat a run on one of the reference originals, or load the margins that doing so gave."""
+    setup, spec = results.setup, run.spec
+    if spec.weights:
+        raise UserError(NO_RECIPE)
+    asked = comparisons.as_asked(run)
+    wanted = reference_margins_id(asked, index, run.provenance.base)
+    with (yield from locks.acquire(wanted)):
+        if stored := local.report(wanted):
+            return ReferenceMargins(**stored.body)
+        if (yield from _is_built_trained(spec, results)):
+            raise UserError(f"No reference models can be trained: {BUILT_TRAINED}.")
+        other_seed = spec.replace(base_seed=reference_seed(spec, index))
+        training = bases.load_or_train(other_seed.base, results.workspace.materials)
+        retraining = _retrained_margins(spec, index, results)
+        if background.has_spare_core():
+            original, retrained = yield from in_turns(training, retraining)
+        else:
+            original, retrained = (yield from training), (yield from retraining)
+        scores = yield from results.scores_of(run)
+        repeating = per_example.repeat_on(setup, spec, asked, scores, original.model, retrained)
+        found = yield from with_progress(repeating, "ascend", per_example.repeat_cost(setup, asked))
+        yield Report(id=wanted, body=found.model_dump())
+    return found

@@ -1,0 +1,57 @@
+"""What a per-example audit found, and what an audit without one cannot show."""
+
+from explorer.analysis import audits as verdicts
+from explorer.records import Run
+from explorer.reports import PerExample
+
+WEAKER_TEST = (
+    "The membership attack here has one threshold for all samples. It can show a leak, but not that there is none: "
+    "that takes the per-example audit."
+)
+HARDEST = "hardest:4%"
+
+
+def with_interval(found: PerExample, name: str) -> str:
+    low, high = found.intervals[name]
+    return f"{getattr(found, name):.2f} ({low:.2f} to {high:.2f})"
+
+
+def sentence(run: Run, found: PerExample) -> str:
+    """Say how the attack does on the unlearned models, between the original ones and the floor."""
+    state = verdicts.exposure(found)
+    if state == "uninformative":
+        remedy = "Use more models." if run.spec.forget_set.hardest else f"Forget {HARDEST}, which a model memorises."
+        return (
+            f"The per-example attack is uninformative: even before unlearning its AUC is {found.original_auc:.2f}, "
+            f"and chance gives up to {found.intervals['floor_auc'][1]:.2f}. {remedy}"
+        )
+    outcome = {"exposed": "still finds them", "at the floor": "finds no trace", "unclear": "cannot tell"}[state]
+    return (
+        f"The per-example attack {outcome}: its AUC is {with_interval(found, 'auc')}, against "
+        f"{found.original_auc:.2f} before unlearning and {found.floor_auc:.2f} after retraining."
+    )
+
+
+def first_against_last(found: PerExample) -> str | None:
+    """Say whether the half of the samples that came first is better hidden than the other."""
+    if (halves := found.halves) is None or verdicts.exposure(found) == "uninformative":
+        return None
+    low, high = halves.interval
+    better = "first" if low > 0 else "last" if high < 0 else None
+    claim = f"Unlearning hid the samples that came {better} better" if better else "Neither half was hidden better"
+    return (
+        f"{claim}: AUC went from {halves.first_original_auc:.2f} to {halves.first_auc:.2f} on the first half, and "
+        f"from {halves.last_original_auc:.2f} to {halves.last_auc:.2f} on the last."
+    )
+
+
+def notes(found: PerExample) -> list[str]:
+    sentences = [
+        f"The per-example attack used {found.models} original and {found.models} retrained models. Unlearning left "
+        f"those originals with {found.forget_acc:.0f}% of the forget set."
+    ]
+    if found.collapsed:
+        sentences.append(f"{found.collapsed} of them collapsed, which by itself tells them from retrained models.")
+    if found.diverged:
+        sentences.append(f"{found.diverged} more diverged, and are left out.")
+    return sentences

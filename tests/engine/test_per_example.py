@@ -1,0 +1,191 @@
+"""The per-example attack, where its answer is known."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from scipy.stats import norm
+from sklearn.metrics import roc_auc_score
+from support import CPU, command, compare, image_folder, json_lines, perform
+from torch import nn
+from torch.nn import functional as F
+
+import explorer
+from explorer.analysis import audits as verdicts
+from explorer.data import sources
+from explorer.engine.audit import likelihood_ratio, per_example
+from explorer.engine.runtime import background
+from explorer.errors import UserError
+from explorer.jobs import bases, estimate, removal
+from explorer.jobs.execute import execute
+from explorer.jobs.workspaces import Workspaces
+from explorer.records import Report
+from explorer.reports import ReferenceMargins
+from explorer.spec import options, sweepfile
+from explorer.spec import per_example as asking
+from explorer.store import bundles, comparisons, library, local, weights
+from explorer.tasks import finish
+from explorer.wording import audits
+from explorer.wording import per_example as wording
+
+
+def summary(original, unlearned, models=16, samples=60, seed=0, visited=None):
+    """Each group's margins are shifted from the retrained ones'. Samples differ far more than models do."""
+    stream = np.random.RandomState(seed)
+    centres = 20 * stream.randn(samples)
+
+    def margins(shift):
+        return (centres + shift + stream.randn(samples) + 0.3 * stream.randn()).tolist()
+
+    pairs = [
+        ReferenceMargins(original=margins(original), unlearned=margins(unlearned), retrained=margins(0))
+        for _ in range(models)
+    ]
+    return per_example.summarize(pairs, list(range(samples)), margins(unlearned), visited)
+
+
+@pytest.mark.parametrize("shift", [0.5, -1, 2])
+def test_gaussian_margins_give_the_auc_and_the_rate_of_the_formula(shift):
+    stream = np.random.RandomState(0)
+    centres = 20 * stream.randn(100)
+    found = likelihood_ratio.attack(centres + shift + stream.randn(400, 100), centres + stream.randn(400, 100))
+    assert found.auc == pytest.approx(norm.cdf(abs(shift) / 2**0.5), abs=0.015)
+    assert found.true_positive_rate == pytest.approx(norm.cdf(abs(shift) - norm.ppf(0.99)), abs=0.015)
+
+
+def test_the_aucs_are_scikit_learns_also_with_ties():
+    members, others = np.random.RandomState(0).randint(0, 4, (2, 6, 5))
+    found = likelihood_ratio.Attack(members, others)
+    assert found.auc == pytest.approx(roc_auc_score(np.repeat([1, 0], 30), np.append(members, others)))
+    one = roc_auc_score(np.repeat([1, 0], 6), np.append(members[:, 2], others[:, 2]))
+    assert found.auc_by_sample[2] == pytest.approx(one)
+
+
+def test_models_that_are_like_retrained_ones_are_at_the_floor():
+    """An attack that had seen the attacked model would be far above it."""
+    found = [summary(original=3, unlearned=0, models=8, seed=seed) for seed in range(12)]
+    assert np.mean([each.auc for each in found]) == pytest.approx(0.5, abs=0.03)
+    assert all(each.floor_auc == pytest.approx(0.5, abs=0.03) for each in found)
+    assert [verdicts.exposure(each) for each in found].count("at the floor") >= 11
+
+
+def test_a_test_that_fails_on_the_original_is_uninformative_and_offers_the_hardest_samples():
+    (run,) = library.runs([library.experiment_table("digits-tour").id.iloc[0]])
+    said = wording.sentence(run, summary(original=0, unlearned=0))
+    assert "uninformative" in said and "hardest:4%" in said
+
+
+@pytest.mark.parametrize(
+    ("shift", "said"), [(2, "The class is still exposed"), (0, "is gone"), (None, "one threshold")]
+)
+def test_samples_that_the_attack_finds_are_never_called_gone(shift, said):
+    (run,) = library.runs([library.experiment_table("digits-tour").id.iloc[0]])
+    audit = library.audit(run.id)
+    audit.unlearned = audit.recalibrated = audit.retrained
+    audit.relearn, audit.per_example = None, None if shift is None else summary(3, shift)
+    assert said in audits.conclusion(run, audit) and ("gone" in audits.conclusion(run, audit)) == (shift != 2)
+
+
+def test_the_half_that_is_hidden_better_is_named_by_the_order_of_visits():
+    left = np.repeat([0, 3], 30)
+    for visited, half in ((np.arange(60), "first"), (np.arange(60)[::-1], "last")):
+        assert f"came {half} better" in wording.first_against_last(summary(3, left, visited=visited))
+    assert wording.first_against_last(summary(3, 1, visited=np.arange(60))).startswith("Neither half")
+
+
+@pytest.fixture
+def tiny(tmp_path):
+    """Settings whose models train in a tenth of a second."""
+    finish(sources.add("tiny", image_folder(tmp_path / "images", train=12)))
+    return {"dataset": "tiny", "input_size": 8, "forget": "hardest:25%", "batchnorm": "frozen", "batch_size": 3}
+
+
+def test_a_run_at_rate_zero_is_as_exposed_as_the_original_and_reference_models_are_trained_once(tiny, monkeypatch):
+    (still,), (moved,) = (compare(**tiny, order="high-low", lr=lr) for lr in (0, 0.05))
+    trained, train = [], bases._train
+    monkeypatch.setattr(bases, "_train", lambda spec, materials: trained.append(spec.id) or train(spec, materials))
+    workspaces, (asked,) = Workspaces(), asking.requests(still.spec.comparison(), 4, spread=False)
+    cut_short = execute(asked, workspaces, CPU)
+    next(event for event in cut_short if isinstance(event, Report) and event.id.startswith("margins-"))
+    cut_short.close()
+    perform(asked, workspaces)
+    found = library.audit(still.id).per_example
+    assert (found.auc, found.tpr_at_1pct, found.models) == (found.original_auc, found.original_tpr_at_1pct, 4)
+    assert len(trained) == len(set(trained)) == 1 + 2 * 4
+
+    requests = asking.requests(moved.spec.comparison(), 4)
+    assert "Nothing needs downloading or training" in estimate.forecast(*requests)
+    for each in requests:
+        perform(each, workspaces)
+    other = library.audit(moved.id).per_example
+    assert len(trained) == 9 and not estimate.total_seconds(requests)
+    assert other.samples.retrained == found.samples.retrained and other.samples.unlearned != found.samples.unlearned
+    assert sum(weights.base_path(base_id).exists() for base_id in trained) == 1 + 4  # the rest left only margins
+    removal.delete_runs([moved])
+    assert len(local.reports_like("margins-*")) == 4
+
+
+def test_a_learning_rate_that_was_searched_for_is_searched_for_again(tiny):
+    asked = [{"lr": "auto"}, {"match_forget": 40}, {"lr": 0.0123}]
+    found = [comparisons.as_asked(compare(order="low-high", batchnorm="frozen", **each)[0]) for each in asked]
+    assert [(each.auto_lr, each.match_forget) for each in found] == [(True, None), (False, 40), (False, None)]
+
+
+def test_training_on_a_spare_core_changes_no_bit(tiny):
+    spec, digests = options.resolve(tiny | {"recipe": "quick"}).base, set()
+    for cores in (1, 2):
+        weights.base_path(spec.id).unlink(missing_ok=True)
+        with background.using_cores(cores):
+            digests.add(finish(bases.load_or_train(spec, finish(bases.load_materials(spec, CPU)))).digest)
+    assert len(digests) == 1
+
+
+def test_a_sweep_key_the_command_and_a_bundle(tiny, tmp_path, worker, monkeypatch):
+    keys = tiny | {"recipe": "quick", "order": "random", "lr": 0.01, "per_example": True, "models": 4}
+    (path := tmp_path / "sweep.toml").write_text("\n".join(f"{name} = {json.dumps(keys[name])}" for name in keys))
+    (run,) = json_lines(command("sweep", path, "--json"))
+    (printed,) = json_lines(command("audit", run["id"], "--per-example", "--json"))
+    assert {"auc", "tpr_at_1pct", "original_auc", "floor_auc"} <= printed["per_example"]["intervals"].keys()
+    assert printed["per_example"]["models"] == 4 and "per-example attack" in printed["conclusion"]
+    (more,) = json_lines(command("audit", run["id"], "--per-example", "--models", 5, "--json"))
+    assert more["per_example"]["models"] == 5
+    assert "from 4 to 128" in command("audit", run["id"], "--per-example", "--models", 1).stderr
+
+    stored = library.audit(run["id"])
+    bundles.write(tmp_path / "runs.zip", library.runs([run["id"]]))
+    local.write([Report(id=f"audit-{run['id']}", body=stored.model_dump(exclude={"per_example"}))])
+    bundles.import_bundle(bundles.read(tmp_path / "runs.zip"))
+    assert library.audit(run["id"]) == stored
+
+
+def test_own_weights_have_no_recipe(tmp_path):
+    settings = options.resolve({"weights": weights.save_user_weights(weights.base_path(options.resolve({}).base.id))})
+    with pytest.raises(UserError, match="only you have the recipe"):
+        asking.requests(settings)
+    (path := tmp_path / "sweep.toml").write_text("models = 4")
+    with pytest.raises(UserError, match="per_example = true"):
+        sweepfile.read(path)
+
+
+def test_the_api_takes_a_training_function_and_finds_memorised_samples():
+    inputs, labels, sizes = torch.randn(90, 60), torch.arange(90) % 3, []
+
+    def train_model(x, y, seed):
+        sizes.append(len(x))
+        model = nn.Linear(60, 3)
+        optimizer = torch.optim.SGD(model.parameters(), 1)
+        for _ in range(30):
+            optimizer.zero_grad()
+            F.cross_entropy(model(x), y).backward()
+            optimizer.step()
+        return model
+
+    train, test = (inputs[:60], labels[:60]), (inputs[60:], labels[60:])
+    with pytest.warns(UserWarning, match="near chance"):  # the labels are noise, which only memory gets right
+        result = explorer.compare(train_model(*train, 0), train, test, forget="hardest:20%", lr=0, order="random")
+    with pytest.raises(ValueError, match="train_model"):
+        result.audit(per_example=True)
+    (row,) = result.audit(per_example=True, models=6, train_model=train_model).to_dict("records")
+    assert sorted(sizes[1:]) == [48] * 7 + [60] * 6
+    assert row["per_example.auc"] == row["per_example.original_auc"] > 0.95 and "still finds them" in row["conclusion"]
