@@ -199,7 +199,7 @@ class Run(BaseModel):
     weights_only: HeldOut | None = None
     statistics_only: HeldOut | None = None
     sequence: list[int] | None = None  # the size of each request, if there are several
-    aim: float | None = None  # for forgotten samples: the original's accuracy on test images of their classes
+    aim: float | None = None  # for samples but the hardest: the original's accuracy on test images of their classes
     match: Match | None = None  # set when it is read as the answer to a search
 
     @property

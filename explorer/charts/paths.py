@@ -87,6 +87,10 @@ def _unseen_levels(curves: Sequence[Curve]) -> list[float]:
     return sorted({round(float(np.mean(aims)), 1) for aims in by_series if aims})
 
 
+def _forgets_samples(curves: Sequence[Curve]) -> bool:
+    return any(not curve.series.runs[0].sizes.forget_test for curve in curves)
+
+
 def plane(
     curves: Sequence[Curve],
     singles: bool = False,
@@ -104,14 +108,15 @@ def plane(
         rings = Line(best[x], best[y], Look(size=11), "Pareto front", joined=False, markers=True, id="front")
         marks.insert(0, replace(rings, hollow=[True] * len(best), legend_last=True))
     levels = _unseen_levels([*curves, *behind])
-    best_place = "top left is best" if not levels else "best: high, on the line" if target is None else "of samples"
+    of_samples = "best: high, on the line" if levels and target is None else "of samples"
+    best_place = of_samples if _forgets_samples([*curves, *behind]) else "top left is best"
     axes = Axis(style.FORGET, style.PERCENT), _retain_axis([*curves, *behind])
     rules = levels if target is None else [target]
     return Chart(f"Forgetting against retaining ({best_place})", marks, *axes, vertical_rules=rules)
 
 
 _TITLES_FOR_SAMPLES = {
-    "forget_acc": "Accuracy on the forgotten samples (line: unseen ones)",
+    "forget_acc": "Accuracy on the forgotten samples",
     "retain_acc": "Accuracy on the test split",
     "forget_loss": "Loss on the forgotten samples",
     "retain_loss": "Loss on the test split",
@@ -141,8 +146,9 @@ def over_time(
     title, y_axis = _MEASURES[measure]
     if measure == "retain_acc":
         y_axis = _retain_axis([*curves, *behind])
-    if levels := _unseen_levels([*curves, *behind]):
-        title = _TITLES_FOR_SAMPLES.get(measure, title)
+    levels = _unseen_levels([*curves, *behind])
+    if _forgets_samples([*curves, *behind]):
+        title = _TITLES_FOR_SAMPLES.get(measure, title) + " (line: unseen ones)" * (measure == "forget_acc" and bool(levels))
     elif any(curve.series.runs[0].spec.forget for curve in (*curves, *behind)):
         title = title.replace("forgotten class", "forgotten classes")
     marks = _background(behind, x, measure, behind_name)

@@ -194,7 +194,7 @@ def run_cost(setup: Setup, settings: Settings) -> float:
 
 def new_run(setup: Setup, spec: RunSpec) -> Task[Run]:
     splits, original = setup.splits, (yield from setup.original.evaluate()).evaluation
-    # Forgotten samples should end at the accuracy of unseen images of their classes.
+    # Forgotten samples should end at the accuracy of unseen images of their classes, unless they are the hardest.
     unseen = [accuracy for label in splits.forget.labels if (accuracy := original.per_class[label]) is not None]
     return Run(
         id=setup.run_id(spec),
@@ -205,7 +205,7 @@ def new_run(setup: Setup, spec: RunSpec) -> Task[Run]:
         provenance=setup.provenance,
         original=original,
         sequence=splits.request_sizes if len(splits.requests) > 1 else None,
-        aim=None if splits.forget_test else float(np.mean(unseen or original.test_acc)),
+        aim=None if splits.forget_test or splits.forget_set.hardest else float(np.mean(unseen or original.test_acc)),
     )
 
 

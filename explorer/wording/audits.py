@@ -167,6 +167,8 @@ def notes(run: Run, audit: Audit) -> list[str]:
         found.append(
             "An attack is uninformative, not passed, where it cannot beat chance on the original model either."
         )
+    if run.spec.forget_set.hardest:
+        found.append("Attack AUC says nothing of the hardest samples: any model tells them from test images.")
     if catalog.model_choice(run.spec.model).download_mb and audit.retrained and not audit.retrained_weights:
         found.append(
             "The retrained model starts from pretrained weights that have seen ImageNet, and so Tiny ImageNet's "

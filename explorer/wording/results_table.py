@@ -146,14 +146,14 @@ def warnings(runs: Sequence[Run]) -> list[str]:
 def sample_set_notes(runs: Sequence[Run]) -> list[str]:
     """Return, for each set of forgotten samples: what a model that never saw them would get, and who ends nearest."""
     sentences = []
-    for name in dict.fromkeys(run.forget_name for run in runs if run.final and run.aim is not None):
+    for name in dict.fromkeys(run.forget_name for run in runs if run.final and not run.sizes.forget_test):
         own = [run for run in runs if run.final and run.forget_name == name]
-        aim, start = mean(run.aim or 0 for run in own), mean(run.original.forget_acc for run in own)
+        aims, start = [run.aim for run in own if run.aim is not None], mean(run.original.forget_acc for run in own)
         ends = [f"{each.label} at {mean(r.final.forget_acc for r in each.runs if r.final):.1f}" for each in group(own)]
+        estimate = f"Going by test images of their classes, it would get about {mean(aims):.0f}%. " if aims else ""
         sentences.append(
-            f"'{name}' is a set of samples, so the aim is not 0% but a model retrained without them. Going by test "
-            f"images of their classes, it would get about {aim:.0f}% of them right; the audit measures that. The "
-            f"original gets {start:.1f}%, and the runs end: {join_with_and(ends)}."
+            f"'{name}' is a set of samples, so the aim is not 0% but a model retrained without them. {estimate}The "
+            f"audit measures that. The original gets {start:.1f}%, and the runs end: {join_with_and(ends)}."
         )
     return sentences
 
@@ -188,5 +188,5 @@ def provenance_notes(runs: Sequence[Run]) -> list[str]:
 
 def live_sample(runs: Sequence[Run]) -> str:
     sizes = dict.fromkeys(f"{run.sizes.live_forget} forget and {run.sizes.live_retain} retain" for run in runs)
-    own = " Forgotten samples are from the training split." if any(run.aim is not None for run in runs) else ""
+    own = " Forgotten samples are from the training split." if any(not run.sizes.forget_test for run in runs) else ""
     return f"Trajectories use a fixed sample of the test split: {', or '.join(sizes)} images.{own}"

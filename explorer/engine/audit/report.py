@@ -111,7 +111,8 @@ def make_report(
             "reference_fault": references.fault,
             "mia": {
                 "auc": by_model(lambda model: model.forget_attack),
-                "auc_informative": _beats_chance(original.forget_attack),
+                # The hardest samples differ from test images in any model, also in one that never saw them.
+                "auc_informative": _beats_chance(original.forget_attack) and not setup.splits.forget_set.hardest,
                 "non_members": by_model(lambda model: model.non_members),
                 "non_members_informative": _beats_chance(original.retain_attack),
             },
