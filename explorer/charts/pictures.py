@@ -18,6 +18,7 @@ from explorer.charts import screen, style
 from explorer.charts.record import Axis, Chart, Line
 from explorer.data.datasets import Images
 from explorer.records import Scores
+from explorer.reports import PerExample
 from explorer.spec.orders import ORDERS
 
 MAX_CLASSES = 4
@@ -96,6 +97,18 @@ def _states(label: str, histories: SampleHistory, who: np.ndarray) -> dict[str, 
 def walls(histories: Mapping[str, SampleHistory]) -> dict[str, Any]:
     who = shown(list(histories.values()))
     return {"runs": [_states(label, each, who) for label, each in histories.items()]}
+
+
+def with_exposure(histories: Mapping[str, SampleHistory], audits: Mapping[str, PerExample]) -> dict[str, Any]:
+    """Return walls that are shaded by each sample's per-example AUC, with its fits and its margin in the run."""
+    result, who = walls(histories), shown(list(histories.values()))
+    for run, label in zip(result["runs"], histories, strict=True):
+        samples = audits[label].samples
+        columns = {"auc": samples.auc, "margins": samples.margins}
+        columns |= {f"unlearned_{name}": values for name, values in samples.unlearned}
+        columns |= {f"retrained_{name}": values for name, values in samples.retrained}
+        run["exposure"] = {name: np.array(values)[who].tolist() for name, values in columns.items()}
+    return result
 
 
 def with_maps(

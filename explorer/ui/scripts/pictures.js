@@ -8,12 +8,33 @@ function svg(tag, parent, attributes) {
   return made;
 }
 
+// A sample's margin in the unlearned and in the retrained reference models, and in the run's own model.
+function distributions(parent, { label, colour, exposure }, tile) {
+  const fits = ["retrained", "unlearned"].map((group) => [exposure[`${group}_mean`][tile], exposure[`${group}_deviation`][tile]]);
+  const own = exposure.margins[tile];
+  const ends = [own, ...fits.flatMap(([mean, deviation]) => [mean - 3 * deviation, mean + 3 * deviation])];
+  const [low, high, narrowest] = [Math.min(...ends), Math.max(...ends), Math.min(...fits.map(([, deviation]) => deviation))];
+  const across = (margin) => (200 * (margin - low)) / (high - low);
+  const figure = element("div", parent, { className: "fits" });
+  element("div", figure, { textContent: `${label}: AUC ${exposure.auc[tile].toFixed(2)}, margin ${own.toFixed(1)}` });
+  const chart = svg("svg", figure, { viewBox: "-22 -2 228 56", role: "img", "aria-label": "Its margin in unlearned and retrained models" });
+  fits.forEach(([mean, deviation], index) => {
+    const steps = Array.from({ length: 41 }, (_, step) => (step - 20) * 0.15);
+    const points = steps.map((z) => [across(mean + z * deviation), 40 - ((38 * narrowest) / deviation) * Math.exp((-z * z) / 2)]);
+    const ink = index ? colour : "#CC79A7";
+    svg("polyline", chart, { points, stroke: ink, fill: ink, "fill-opacity": index ? 0.3 : 0.1, "stroke-dasharray": index ? "none" : "3 2" });
+  });
+  svg("path", chart, { d: `M0 40H200M${across(own)} 0V44`, stroke: "currentColor" });
+  [low, high].forEach((margin) => (svg("text", chart, { x: across(margin), y: 52 }).textContent = margin.toFixed(1)));
+}
+
 // A sample, and the probability of its true class along each run. A dot marks its first visit.
 function card(parent, scene, runs, tile, step) {
   const root = element("div", parent, { className: "card" });
   paint(surface(element("canvas", root), 56, 56), scene, tile, 0, 0, 56);
   const facts = [scene.files[tile], scene.scores[tile] && `score ${scene.scores[tile]}`].filter(Boolean);
   element("b", element("div", root), { textContent: `Sample ${scene.samples[tile]}` }).after(...facts.map((fact) => ` · ${fact}`));
+  if (runs[0].exposure) return runs.forEach((run) => distributions(root, run, tile));
   const chart = svg("svg", root, { viewBox: "-24 -6 230 72", role: "img", "aria-label": "The probability of its true class" });
   svg("path", chart, { d: "M0 0V60H200", stroke: "#8A8F98", fill: "none" });
   [100, 0].forEach((percent) => (svg("text", chart, { x: -3, y: 63 - 0.6 * percent }).textContent = percent));

@@ -1,6 +1,8 @@
 // One order's wall of pictures, and its map. `scene` is what stays the same; see charts/pictures.py for both.
 
 const LOST = "rgba(255, 221, 120, 0.88)";
+const EXPOSED_AUC = 0.75;
+const exposedColour = (auc) => `rgba(230, 40, 40, ${1.5 * Math.max(0, auc - 0.5)})`;
 
 function decoded(text, kind) {
   return new kind(Uint8Array.from(atob(text), (character) => character.charCodeAt(0)).buffer);
@@ -94,7 +96,9 @@ class Wall {
     let [wrong, early, cursor] = [0, 0, null];
     run.order.forEach((tile, place) => {
       const [x, y] = this.corner(place);
-      if (now.called[tile] !== scene.labels[tile]) {
+      if (run.exposure) {
+        Object.assign(pen, { fillStyle: exposedColour(run.exposure.auc[tile]) }).fillRect(x, y, size, size);
+      } else if (now.called[tile] !== scene.labels[tile]) {
         wrong++;
         early += !(run.visited[tile] <= now.step);
         Object.assign(pen, { fillStyle: LOST }).fillRect(x, y, size, size);
@@ -102,7 +106,7 @@ class Wall {
         Object.assign(pen, { fillStyle: "#000", font: `600 ${name.length > 2 ? 10 : size * 0.62}px sans-serif` });
         if (size >= 12) pen.fillText(name, x + size / 2, y + size / 2 + 1, size);
       }
-      if (now.turns[tile] && now.turns[tile] <= now.turn) {
+      if (!run.exposure && now.turns[tile] && now.turns[tile] <= now.turn) {
         if (cell > size) Object.assign(pen, { fillStyle: run.colour }).fillRect(x, y + size, cell, 2);
         if (!cursor || now.turns[tile] >= cursor.turn) cursor = { x, y, turn: now.turns[tile] };
       }
@@ -114,7 +118,9 @@ class Wall {
       Object.assign(pen, { strokeStyle: "#fff", lineWidth: 3 }).stroke(line);
     }
     this.title.textContent = run.label;
-    this.count.textContent = `${wrong} of ${run.order.length} wrong` + (early && now.step ? `, ${early} of them not yet visited` : "");
+    this.count.textContent = run.exposure
+      ? `${run.exposure.auc.filter((auc) => auc >= EXPOSED_AUC).length} of ${run.order.length} have an AUC of ${EXPOSED_AUC} or more`
+      : `${wrong} of ${run.order.length} wrong` + (early && now.step ? `, ${early} of them not yet visited` : "");
     this.canvas.ariaLabel = `${run.label} at step ${now.step}: ${this.count.textContent}. Arrow keys choose a picture.`;
   }
 }

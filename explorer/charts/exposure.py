@@ -1,0 +1,28 @@
+"""How well the per-example attack does on each run, between the original models and the floor."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from explorer.analysis.series import Series
+from explorer.charts import style
+from explorer.charts.record import Axis, Chart, Line, Look
+from explorer.reports import PerExample
+
+
+def _estimate(label: str, found: PerExample, name: str, look: Look) -> Line:
+    low, high = found.intervals[name]
+    value = getattr(found, name)
+    errors = [max(high - value, value - low)]
+    return Line([label], [value], replace(look, size=12), label, False, joined=False, markers=True, errors=errors)
+
+
+def aucs(audited: Sequence[tuple[Series, PerExample]]) -> Chart:
+    """Plot runs that were audited against the same reference models."""
+    first = audited[0][1]
+    marks = [
+        _estimate("Original", first, "original_auc", Look()),
+        *(_estimate(series.label, found, "auc", style.series_look(series)) for series, found in audited),
+        _estimate("Retrained", first, "floor_auc", Look(style.PURPLE)),
+    ]
+    y = Axis("AUC", includes=(0.45, 1.02))
+    return Chart("The per-example attack (0.5 is chance)", marks, Axis(), y, horizontal_rules=[0.5])
