@@ -67,6 +67,12 @@ class Snapshot(NamedTuple):
     spread: float  # the squared distance of their whole features from the base's centre
 
 
+class SpareSnapshot(NamedTuple):
+    """A snapshot that is kept only if its run gets no further, so that its wall ends where its trajectory does."""
+
+    snapshot: Snapshot
+
+
 class TrackedSamples(BaseModel):
     """Every forget sample at a run's two ends, and which samples its snapshots follow in between."""
 

@@ -15,7 +15,7 @@ from explorer.engine.runtime.background import BackgroundTasks
 from explorer.engine.setup import Setup
 from explorer.engine.tracking import SampleTracker
 from explorer.engine.trainer import Callback, Trainer
-from explorer.records import ByClass, Point, Step
+from explorer.records import ByClass, Point, SpareSnapshot, Step
 from explorer.spec.registry import is_registered_name
 from explorer.spec.settings import RunSpec
 from explorer.tasks import Stopwatch, Task, inside
@@ -147,11 +147,11 @@ class LiveEvaluation(PeriodicCallback):
         live = yield from self.setup.evaluator.live(model)
         if not live.finite:
             return
+        tracked = yield from self.tracker.predict(model)
+        snapshot = self.tracker.snapshot(self.run_id, step, tracked, live, with_map=with_map)
+        yield snapshot if with_snapshot else SpareSnapshot(snapshot)
         if with_point:
             yield from self._points(model, step, epoch, live)
-        if with_snapshot:
-            tracked = yield from self.tracker.predict(model)
-            yield self.tracker.snapshot(self.run_id, step, tracked, live, with_map=with_map)
 
     def _points(
         self, model: ModelAdapter, step: int, epoch: float, live: SplitPredictions

@@ -3,7 +3,7 @@
 import time
 from contextlib import closing
 
-from explorer.records import Record, Streamed
+from explorer.records import Record, Run, Snapshot, SpareSnapshot, Streamed
 from explorer.store import local
 from explorer.tasks import Task
 
@@ -17,12 +17,21 @@ def storing(task: Task[object], job: str | None = None) -> Task[None]:
     written, with all before it, before the task goes on, so the task can read it back.
     """
     pending: list[Record] = []
+    spare: dict[str, Snapshot] = {}  # for each run, its latest snapshot if that is not among those to keep
     written = time.monotonic()
     try:
         with closing(task):
             for event in task:
+                if isinstance(event, SpareSnapshot):
+                    spare[event.snapshot.run] = event.snapshot
+                elif isinstance(event, Snapshot):
+                    spare.pop(event.run, None)
+                elif isinstance(event, Run) and event.id in spare:  # it has diverged
+                    pending.append(spare.pop(event.id))
                 if isinstance(event, Record):
                     pending.append(event)
+                if isinstance(event, Snapshot | SpareSnapshot):
+                    continue  # its point follows, and no pause may part them
                 urgent = isinstance(event, Record) and not isinstance(event, Streamed)
                 if pending and (urgent or time.monotonic() - written > STREAM_SECONDS):
                     batch, pending = pending, []
@@ -30,5 +39,5 @@ def storing(task: Task[object], job: str | None = None) -> Task[None]:
                     written = time.monotonic()
                 yield event
     finally:
-        if pending:
-            local.write(pending, job)
+        if pending or spare:
+            local.write([*pending, *spare.values()], job)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from support import command, compare, perform, request
+from support import CPU, command, compare, perform, request
 
 from explorer.analysis import sample_history
 from explorer.engine.audit.alignment import place_on_map
@@ -16,7 +16,8 @@ from explorer.engine.callbacks import MAX_SNAPSHOTS, LiveEvaluation, thin_out
 from explorer.engine.runtime import background
 from explorer.engine.tracking import make_tracker
 from explorer.engine.unlearning import Unlearning
-from explorer.records import Snapshot, TrackedSamples
+from explorer.jobs.execute import execute
+from explorer.records import Point, Snapshot, TrackedSamples
 from explorer.spec.request import Request
 from explorer.store import database, library, local, tensors, weights
 from explorer.tasks import finish
@@ -144,3 +145,16 @@ def test_sharing_evaluations_among_cores_changes_no_bit(workspaces):
         stored.append([run.final, local.points([run.id]), local.snapshots([run.id])])
         local.delete([run.id])
     assert stored[0] == stored[1]
+
+
+@pytest.mark.parametrize("evaluations", [2, 3, 4])
+def test_a_cancelled_runs_wall_ends_at_the_step_of_its_chart(workspaces, evaluations):
+    """The run is so long that it keeps a snapshot of only one evaluation in fourteen."""
+    asked = request(order="random", epochs=200, eval_points=9, lr=0)
+    events, seen = execute(asked, workspaces, CPU), 0
+    while seen < evaluations:
+        seen += isinstance(next(events), Point)
+    next(events)
+    events.close()
+    (history,) = sample_history.load(list(local.runs().values()))
+    assert history.steps[-1] == local.points([history.run.id])[-1].step == evaluations - 1
