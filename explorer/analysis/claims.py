@@ -1,6 +1,6 @@
 """The paper's claims, judged on the runs by the rules in docs/reproduction.md."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -207,7 +207,10 @@ def _seeds(runs: pd.DataFrame) -> list[int]:
     return runs[runs["order"] == HIGH_LOW].groupby(AXES).seed.nunique().tolist()
 
 
-def judge(family: Family, points_of: Callable[[list[str]], pd.DataFrame]) -> list[Judgement]:
+def judge(
+    family: Family, points_of: Callable[[list[str]], pd.DataFrame], like: Sequence[Judgement] = ()
+) -> list[Judgement]:
+    """Judge every claim. A case that cannot tell in the judgements `like` is left out here too."""
     table, reference = family.table, family.along(None)
     forgets_most, retains_most, between = _first_claims_beyond_luck(reference)
     first_two = {forgets_most, retains_most}
@@ -220,24 +223,30 @@ def judge(family: Family, points_of: Callable[[list[str]], pd.DataFrame]) -> lis
     shared = bool(repeated[repeated["order"] == RANDOM].id.duplicated().any())
     rebounding = sum(rebound(run.forget_acc) >= REBOUND for _, run in points.groupby("run"))
 
+    def counted(claim: str, cases: list[Case]) -> list[Case]:
+        model = next((each.cases for each in like if each.claim == claim), cases)
+        return [None if theirs is None else case for case, theirs in zip(cases, model, strict=True)]
+
     def by_seed(claim: str, leads: Callable[[pd.DataFrame], list[float]], beyond_luck: str | None) -> Judgement:
-        return Judgement(claim, _cases(reference, "seed", leads), "seeds", [], False, beyond_luck=beyond_luck)
+        cases = counted(claim, _cases(reference, "seed", leads))
+        return Judgement(claim, cases, "seeds", [], False, beyond_luck=beyond_luck)
 
     def across(claim: str, axis: str, unit: str) -> Judgement:
         """Each class has orders of its own, while proxies and rates share their luck. A case against stands."""
-        cases = _cases(rows := family.along(axis), axis, _pattern)
+        cases = counted(claim, _cases(rows := family.along(axis), axis, _pattern))
         beyond_luck = "any" if axis == "forget_class" or False in cases else pattern
         return Judgement(claim, cases, unit, _seeds(rows), True, beyond_luck=beyond_luck)
 
+    varying, shrinking = counted(VARIES, _cases(repeated, AXES, _varies_most)), counted(SHRINKS, _shrinking(by_batch))
     return [
         by_seed("High → Low forgets most", _forgets_most, forgets_most),
         by_seed("Low → High retains most", _retains_most, retains_most),
         by_seed("Random lies between", _between, between),
-        Judgement(VARIES, _cases(repeated, AXES, _varies_most), "settings", _seeds(repeated), False, shared),
-        Judgement(SHRINKS, _shrinking(by_batch), "moves to a larger batch", _seeds(by_batch), False),
+        Judgement(VARIES, varying, "settings", _seeds(repeated), False, shared),
+        Judgement(SHRINKS, shrinking, "moves to a larger batch", _seeds(by_batch), False),
         across("It holds for every class", "forget_class", "classes"),
         across("It holds for every proxy", "proxy", "proxies"),
-        across("It holds across rates", "lr", "rates"),
+        across("It holds across learning rates", "lr", "learning rates"),
         Judgement(MONOTONIC, _monotonic(points), "runs, at the ends of epochs", [], True, rebounding=rebounding),
     ]
 
@@ -245,9 +254,10 @@ def judge(family: Family, points_of: Callable[[list[str]], pd.DataFrame]) -> lis
 def judge_ablated(family: Family, half: str, points_of: Callable[[list[str]], pd.DataFrame]) -> list[Judgement] | None:
     """Judge the claims about end points again, on the `weights_only` or `statistics_only` accuracies.
 
-    None where only the weights can have moved.
+    Only the cases that count for a verdict count for its cause. None where only the weights can have moved.
     """
     if (family.table.batchnorm == "frozen").all():
         return None
     columns = {metric: family.table[f"{half}_{metric}"] for metric in ("forget_test_acc", "retain_test_acc")}
-    return [each for each in judge(Family(family.table.assign(**columns)), points_of) if each.claim != MONOTONIC]
+    judged = judge(Family(family.table.assign(**columns)), points_of, like=judge(family, points_of))
+    return [each for each in judged if each.claim != MONOTONIC]

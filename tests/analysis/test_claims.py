@@ -132,3 +132,12 @@ def test_our_table_1_is_the_mean_of_the_shipped_runs():
     row = tables.side_by_side(1, paper.counterpart(1, claims.families(library.shipped_table()))).iloc[3]
     runs = library.experiment_table("cifar10-table1").query("order == 'high-low'").forget_test_acc
     assert (row.Ordering, row["Forget test, measured"]) == ("High → Low", f"{runs.mean():.1f} ± {runs.std():.1f}")
+
+
+def test_a_cause_is_judged_on_the_cases_of_its_verdict():
+    """In the paper's own set-up the model collapses at a rate of 1e-3, which the verdict leaves out."""
+    family = claims.families(library.shipped_table())[0]
+    whole, half = claims.judge(family, library.points), claims.judge_ablated(family, "statistics_only", library.points)
+    for verdict, cause in zip(whole, half, strict=False):
+        assert all(case is None for case, counted in zip(cause.cases, verdict.cases, strict=True) if counted is None)
+    assert half[7].claim.endswith("rates") and half[7].cases == [*[True] * 5, None] and half[7].verdict == "holds"
