@@ -1,7 +1,7 @@
 """Runs that differ only in their seed, or in their base's, form a series. Nothing else is ever averaged."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from explorer.spec.orders import ORDERS
 from explorer.spec.settings import SCORED_ONLY, title
 
 MAX_COMPARED = 300  # runs on one page
+_NAMING = ("dataset", "model", "method")  # each brings defaults of its own
 
 
 @dataclass(frozen=True)
@@ -72,23 +73,54 @@ def varying(runs: Sequence[Run]) -> list[str]:
     return [field for field, seen in values.items() if len(seen) > 1]
 
 
-def group(runs: Sequence[Run]) -> list[Series]:
-    differing = varying(runs)
+def _telling(runs: Sequence[Run]) -> list[str]:
+    """Return the settings that a run's name needs. One that follows from the method or the model is not among them."""
+    differing, every = varying(runs), settings_of(runs)
+
+    def follows(field: str, leader: str) -> bool:
+        pairs = {(settings[leader], settings[field]) for settings in every}
+        return leader in differing and len(pairs) == len({settings[leader] for settings in every})
+
+    kept = [field for field in differing if field in _NAMING or not any(follows(field, each) for each in _NAMING)]
     explained = {"dataset", "model", "recipe", "base_seed", "source"} & {*differing}
+    return [field for field in kept if field != "base" or not explained]
+
+
+def set_ups(runs: Sequence[Run], free: Collection[str] = ()) -> list[list[Run]]:
+    """Divide runs into comparisons of orders, whose runs differ only in order, seed and the `free` settings.
+
+    An order that takes no scores is in every comparison that has its other settings.
+    """
+    ignored = {*free, "order_rounds", "eval_points"}
+    keys = [
+        (
+            tuple(value for name, value in settings.items() if name not in {*ignored, *SCORED_ONLY}),
+            tuple(settings[name] for name in SCORED_ONLY) if ORDERS[run.spec.order].scored else None,
+        )
+        for run, settings in zip(runs, settings_of(runs), strict=True)
+    ]
+    scored = {shared for shared, scores in keys if scores}
+    return [
+        [run for run, key in zip(runs, keys, strict=True) if key in ((shared, scores), (shared, None))]
+        for shared, scores in dict.fromkeys(keys)
+        if scores or shared not in scored
+    ]
+
+
+def group(runs: Sequence[Run]) -> list[Series]:
+    """Return the series, each named by what tells it from the others."""
+    differing, telling, has_one_order = varying(runs), _telling(runs), len({run.spec.order for run in runs}) == 1
     grouped = defaultdict(list)
     ordered = sorted(runs, key=lambda run: run.seeds)
     for run, settings in zip(ordered, settings_of(ordered), strict=True):
         grouped[run.spec.order, tuple(settings.items())].append(run)
     result: list[Series] = []
     for (order, items), members in sorted(grouped.items(), key=lambda each: _place(each[0][0], each[0][1], differing)):
-        parts = [
-            _phrase(field, value)
-            for field, value in items
-            if field in differing and value is not None and not (field == "base" and explained)
-        ]
+        parts = [_phrase(field, value) for field, value in items if field in telling and value is not None]
+        parts = parts if parts and has_one_order else [catalog.label("order", order), *parts]
         # Users' own orders have one colour between them.
         variant = sum(series.order == order or not {series.order, order} & ORDERS.keys() for series in result)
-        result.append(Series(" · ".join([catalog.label("order", order), *parts]), members, variant))
+        result.append(Series(" · ".join(parts), members, variant))
     labels = catalog.make_distinct(each.label for each in result)
     return [replace(each, label=label) for each, label in zip(result, labels, strict=True)]
 
@@ -107,7 +139,7 @@ def _phrase(field: str, value: Any) -> str:
     shown = catalog.format_exact(value) if field == "lr" else catalog.label(field, value)
     if field in ("dataset", "model", "proxy", "optimizer", "precision", "source", "method", "forget", "param"):
         return shown
-    return f"{ {'lr': 'rate', 'batch_size': 'batch'}.get(field, title(field)) } {shown}"
+    return f"{ {'lr': 'learning rate', 'batch_size': 'batch'}.get(field, title(field)) } {shown}"
 
 
 def with_settings(rows: pd.DataFrame, runs: Sequence[Run]) -> pd.DataFrame:

@@ -148,7 +148,9 @@ def over_time(
         y_axis = _retain_axis([*curves, *behind])
     levels = _unseen_levels([*curves, *behind])
     if _forgets_samples([*curves, *behind]):
-        title = _TITLES_FOR_SAMPLES.get(measure, title) + " (line: unseen ones)" * (measure == "forget_acc" and bool(levels))
+        title = _TITLES_FOR_SAMPLES.get(measure, title) + " (line: unseen ones)" * (
+            measure == "forget_acc" and bool(levels)
+        )
     elif any(curve.series.runs[0].spec.forget for curve in (*curves, *behind)):
         title = title.replace("forgotten class", "forgotten classes")
     marks = _background(behind, x, measure, behind_name)

@@ -141,5 +141,5 @@ def test_another_forget_seed_draws_other_samples_with_scores_and_a_reference_of_
     first, second = (library.scores(run.spec, run.provenance.base).samples for run in runs)
     assert len(first) == len(second) == 135 and len({*first} & {*second}) < 40
     assert np.flatnonzero(runs[1].spec.retrained.without.train(np.arange(1352), np.zeros(1352))).tolist() == second
-    assert [each.label for each in series.group(runs)] == ["Low → High · 10%", "Low → High · 10% (forget seed 1)"]
+    assert [each.label for each in series.group(runs)] == ["10%", "10% (forget seed 1)"]
     assert (runs[1].summary()["forget"], runs[1].summary()["forget_seed"]) == ("10%", 1)
