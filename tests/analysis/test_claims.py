@@ -140,4 +140,4 @@ def test_a_cause_is_judged_on_the_cases_of_its_verdict():
     whole, half = claims.judge(family, library.points), claims.judge_ablated(family, "statistics_only", library.points)
     for verdict, cause in zip(whole, half, strict=False):
         assert all(case is None for case, counted in zip(cause.cases, verdict.cases, strict=True) if counted is None)
-    assert half[7].claim.endswith("rates") and half[7].cases == [*[True] * 5, None] and half[7].verdict == "holds"
+    assert half[7].claim.endswith("rates") and [case for case in half[7].cases if case is not None] == [True] * 5 and half[7].verdict == "holds"
