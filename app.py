@@ -17,7 +17,7 @@ page = st.navigation(
     ],
     position="top",
 )
-st.html(PACKAGE / "ui" / "style.css")
+st.html(PACKAGE / "web" / "style.css")
 with elements.plain_errors():
     visitor.class_code_prompt()
     page.run()

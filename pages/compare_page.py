@@ -1,31 +1,36 @@
 """Any runs, local or shipped, side by side."""
 
+from functools import partial
+
 import streamlit as st
 
 from explorer.analysis import series
+from explorer.answers.record import Table
 from explorer.ui import elements, links, picker
-from explorer.ui.panels import storage_panel, table_panel
+from explorer.ui.panels import outcome_panel, report_panel
 from explorer.ui.views import compare
-from explorer.wording import batchnorm_ablation, differences
+from explorer.ui.views.compare import download_view
+from explorer.wording import differences
 from explorer.wording.escaping import markdown
 
-with st.expander("Choose runs", key="picker", on_change="rerun") as choosing:
-    if choosing.open:
-        picker.table()
-        storage_panel.show()
-    else:
-        picker.forget()
+top = st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center")
+picker.show()
 runs = picker.chosen()
 
-st.markdown(markdown(differences.shared(runs)))
-for warning in differences.warnings(runs):
-    st.warning(markdown(warning))
-view = links.views(compare.VIEWS, runs)
+linked = st.query_params.get("view")
+with top:
+    name = links.view_choice({name: view.question for name, view in compare.VIEWS.items()}, homes=compare.HOMES)
+    report_panel.of_runs(runs)
+if warnings := differences.warnings(runs):
+    st.warning(markdown(" ".join(warnings)))
+with st.container(key=f"view-{name}"):
+    compare.VIEWS[name].draw(runs)
+st.caption(markdown(differences.shared(runs)))
+outcome_panel.warnings(runs)
 
-st.subheader("Where they end", anchor=False)
-table_panel.show(runs)
-if view != "cause" and (sentence := batchnorm_ablation.ablation_sentence(runs)):
-    st.info(markdown(sentence))
+sections = compare.VIEWS[name].sections | {compare.DOWNLOAD: ("Download", download_view.show)}
+for key, (label, draw) in sections.items():
+    links.section(label, key, partial(draw, runs), linked)
+outcome_panel.table(runs)
 if series.varying(runs):
-    st.subheader("What differs", anchor=False)
-    elements.table(differences.table(series.group(runs)), "What differs between the runs")
+    elements.table(Table(differences.table(series.group(runs)), "What differs between the runs"))

@@ -1,28 +1,32 @@
 """Launch a comparison and watch it."""
 
+from functools import partial
+
 import streamlit as st
 
 from explorer.jobs import supervision
-from explorer.spec.questions import EXAMPLE
+from explorer.spec.examples import EXAMPLE
 from explorer.spec.request import merge_bases
 from explorer.store import queue
-from explorer.ui import form, job_controls, live
+from explorer.ui import elements, form, job_controls
 from explorer.ui.panels import rate_panel
 from explorer.ui.views import run
 
 jobs = [job for job in queue.several(run.job_ids()) if job.request.kind == "comparison"]
 launched = merge_bases([job.request for job in jobs]) if jobs else None
-left, right = st.columns([1, 3.3], gap="medium")
+left, right = st.columns([1, 3.6], gap="medium")
 
 with left:
-    settings, action = form.settings("run", launched, EXAMPLE)
+    settings, action, more = form.settings("run", launched, EXAMPLE)
     with action:
         run.launcher(settings)
+    if settings and more:
+        with more:
+            elements.section("Find a learning rate", "find-rate", partial(rate_panel.show, settings))
     job_controls.recent()
     job_controls.under_way()
 
 with right, st.container(key="result"):
-    run.questions()
     if launched:
         run.result(jobs, launched, settings)
     elif "job" in st.query_params:
@@ -30,8 +34,5 @@ with right, st.container(key="result"):
             "This link's run is not on this machine: the link may be garbled, or from elsewhere. Launch to run it."
         )
     elif settings:
-        live.preview(settings)
-    if settings:
-        with st.expander("Find a rate", key="find-rate"):
-            rate_panel.show(settings)
+        run.preview(settings)
 supervision.start_worker()  # so that it is warm by the time of Launch

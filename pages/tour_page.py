@@ -2,33 +2,35 @@
 
 import streamlit as st
 
+from explorer.answers.tour import STEPS
 from explorer.ui import chart_grid, links
+from explorer.ui.panels import report_panel
 from explorer.ui.views import tour
+from explorer.web import reports
 
-top = st.container()
+top = st.container(gap=None)
 with top, st.container(horizontal=True, vertical_alignment="center"):
-    step = links.choice(
+    number = links.choice(
         st.segmented_control,
         "Step",
         "step",
-        range(len(tour.STEPS)),
-        shown=lambda number: str(number or "Start"),
+        range(len(STEPS)),
+        shown=lambda each: str(each or "Start"),
         resets=["choice"],
         label_visibility="collapsed",
     )
-    if step + 1 < len(tour.STEPS):
-        onward = {"step": str(step + 1)}
-        st.button(
-            "Next" if step else "Take the tour", type="primary", on_click=links.update_query, args=(onward, ["choice"])
-        )
-    else:
+    onward = {"step": str(number + 1)}, ["choice"]
+    if is_last := number + 1 == len(STEPS):
         st.page_link(links.THEORY, label="On to the theory", icon=":material/function:")
+    else:
+        st.button("Next" if number else "Take the tour", type="primary", on_click=links.update_query, args=onward)
 
 with top:
-    chart_grid.reveal(f"step {step}")
-question, draw = tour.STEPS[step]
-st.header(question if step else f"Unlearning Explorer: {question.lower()}", anchor=False)
-with st.container(key=f"step-{step}"):
-    draw()
-if step + 1 < len(tour.STEPS):
-    st.button(f"On to step {step + 1}", on_click=links.update_query, args=({"step": str(step + 1)}, ["choice"]))
+    chart_grid.reveal(f"step {number}")
+st.header(STEPS[number].question, anchor=False)
+with st.container(key=f"step-{number}"):
+    tour.show(number, STEPS[number])
+with st.container(horizontal=True, horizontal_alignment="distribute"):
+    if not is_last:
+        st.button(f"On to step {number + 1}", on_click=links.update_query, args=onward)
+    report_panel.download("tour", reports.of_tour, label="The whole tour (HTML)")

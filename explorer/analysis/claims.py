@@ -251,13 +251,16 @@ def judge(
     ]
 
 
-def judge_ablated(family: Family, half: str, points_of: Callable[[list[str]], pd.DataFrame]) -> list[Judgement] | None:
+def judge_ablated(
+    family: Family, half: str, points_of: Callable[[list[str]], pd.DataFrame], whole: Sequence[Judgement]
+) -> list[Judgement] | None:
     """Judge the claims about end points again, on the `weights_only` or `statistics_only` accuracies.
 
-    Only the cases that count for a verdict count for its cause. None where only the weights can have moved.
+    Only the cases that count for a verdict in `whole` count for its cause.
+    None where only the weights can have moved.
     """
     if (family.table.batchnorm == "frozen").all():
         return None
     columns = {metric: family.table[f"{half}_{metric}"] for metric in ("forget_test_acc", "retain_test_acc")}
-    judged = judge(Family(family.table.assign(**columns)), points_of, like=judge(family, points_of))
+    judged = judge(Family(family.table.assign(**columns)), points_of, like=whole)
     return [each for each in judged if each.claim != MONOTONIC]

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from statistics import mean, stdev
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from explorer.analysis.audits import reference_fault
 from explorer.errors import UserError
 from explorer.records import Run
@@ -100,6 +102,10 @@ def entries_of_requests(requests: Sequence[Request]) -> list[Entry]:
         state = "failed" if request.id in failed else "not run"
         entries += entries_without_runs(request, comparisons.results([request.settings]), state)
     return entries
+
+
+def entries_of_table(table: pd.DataFrame) -> list[Entry]:
+    return list(map(entry_of_run, library.runs_from_table(table)))
 
 
 def entries_of_sweep(sweep: sweeps.LocalSweep) -> list[Entry]:

@@ -1,7 +1,7 @@
 """Each forget sample's history: when it was visited, when it was lost, and what it is called now."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from explorer.analysis import series
-from explorer.data import sources
+from explorer.data import sampling, sources
 from explorer.records import Run, Scores, Snapshot, TrackedSamples, Visit
 from explorer.store import library
 
@@ -27,6 +27,27 @@ class SampleHistory:
     @property
     def steps(self) -> list[int]:
         return [snapshot.step for snapshot in self.snapshots]
+
+    def thinned(self, frames: int) -> "SampleHistory":
+        """Return the same history with at most so many snapshots, among them the first and the last."""
+        kept = np.unique(np.linspace(0, len(self.snapshots) - 1, frames).round().astype(int))
+        return replace(self, snapshots=[self.snapshots[index] for index in kept])
+
+    def following(self, limit: int) -> "SampleHistory":
+        """Return the same history for at most `limit` of the tracked samples, and those on the map."""
+        followed = np.array(self.tracked.followed)
+        chosen = followed[sampling.stratified(np.array(self.tracked.labels)[followed], limit)]
+        kept = np.flatnonzero(np.isin(followed, [*chosen, *self.tracked.mapped]))
+        snapshots = [
+            each._replace(predicted=np.take(each.predicted, kept).tolist(), belief=np.take(each.belief, kept).tolist())
+            for each in self.snapshots
+        ]
+        tracked = self.tracked.model_copy(update={"followed": followed[kept].tolist()})
+        return replace(self, tracked=tracked, snapshots=snapshots)
+
+    def retain_accuracy(self) -> np.ndarray:
+        """Return the accuracy on the live retain samples at each snapshot, in percent."""
+        return 100 * np.sum([snapshot.kept for snapshot in self.snapshots], 1) / sum(self.tracked.live_counts)
 
     @cached_property
     def starts(self) -> list[int]:

@@ -61,7 +61,7 @@ def experiment(name: str) -> list[Run]:
 def pictured() -> list[Run]:
     """Return the shipped runs of the Run page's opening example."""
     table = library.experiment_table("digits-pictures")
-    return library.runs_from_table(lookup.where(table, batchnorm="frozen", method="ascent", match_forget=None))
+    return library.runs_from_table(lookup.where(table, batchnorm="update", lr=USUAL["lr"]))
 
 
 def opening() -> list[Run]:

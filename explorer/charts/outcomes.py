@@ -12,7 +12,7 @@ from explorer.analysis.series import Series
 from explorer.charts import style
 from explorer.charts.record import Axis, Bars, Chart, Line, Look, Tooltip
 from explorer.records import Accuracies
-from explorer.reports import Audit, Similarity
+from explorer.reports import Audit, Model, Similarity
 from explorer.spec import catalog
 from explorer.spec.orders import ORDERS
 
@@ -84,6 +84,26 @@ def models(accuracies: dict[str, Accuracies]) -> Chart:
         Bars(names, retain, Look(pattern="/"), "The other classes", show_values=True),
     ]
     return Chart("Test accuracy of three models", bars, Axis(), Axis("Accuracy (%)", (0, 110)))
+
+
+def _recovered(audit: Audit, model: Model) -> dict[str, float]:
+    """Return a model's forget accuracy as it is, and after each attempt to bring the forget set back."""
+    as_it_is, recalibrated = audit.for_model(model), audit.recalibration(model)
+    found = {"As it is": as_it_is and as_it_is.forget_acc, "Recalibrated": recalibrated and recalibrated.forget_acc}
+    if audit.relearn:
+        found["Fine-tuned on\nretain data"] = audit.relearn.retain_only.for_model(model)
+        found["Relearned from\na few samples"] = audit.relearn.few_shot.for_model(model)
+    return {name: value for name, value in found.items() if isinstance(value, float)}
+
+
+def recovery(audited: Sequence[tuple[Series, Audit]]) -> Chart:
+    """Plot runs that were audited against one retrained model."""
+    shown = [(series.label, style.series_look(series), _recovered(audit, "unlearned")) for series, audit in audited]
+    shown.append(("Retrained", Look(style.PURPLE), _recovered(audited[0][1], "retrained")))
+    bars = [
+        Bars(list(found), list(found.values()), look, name, show_values=True) for name, look, found in shown if found
+    ]
+    return Chart("How much of the forget set comes back", bars, Axis(), Axis(style.FORGET, (0, 112)))
 
 
 def _cka_line(cka: dict[str, Similarity], against: str, samples: str, look: Look, name: str) -> Line:

@@ -17,7 +17,7 @@ from explorer.analysis.sample_history import SampleHistory
 from explorer.charts import screen, style
 from explorer.charts.record import Axis, Chart, Line
 from explorer.data.datasets import Images
-from explorer.records import Scores
+from explorer.records import Scores, collapsed
 from explorer.reports import PerExample
 from explorer.spec.orders import ORDERS
 
@@ -79,12 +79,17 @@ def _states(label: str, histories: SampleHistory, who: np.ndarray) -> dict[str, 
     # An epoch that steps on no forget sample points at a last list of turns, which are all 0.
     visits = [histories.visit_in(epoch) for epoch in range(len(histories.starts))]
     indices = [histories.visits.index(visit) if visit else len(histories.visits) for visit in visits]
+    retained = histories.retain_accuracy()
+    has_collapsed = collapsed(retained[0], retained, np.count_nonzero(histories.tracked.live_counts))
     return {
         "id": histories.run.id,
         "label": label,
         "colour": order.colour,
         "dashes": _DASHES[order.dash],
         "steps": histories.steps,
+        "collapsedTo": [
+            round(value) if is_ruined else None for value, is_ruined in zip(retained, has_collapsed, strict=True)
+        ],
         "order": np.argsort(histories.position[who]).tolist(),
         "visited": screen.numbers(histories.visited_at[who]),
         "predicted": packed("predicted", "<u2"),

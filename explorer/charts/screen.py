@@ -1,6 +1,6 @@
 """Drawing a chart with plotly. Figures are plain dictionaries: quick to build, and `plotly.graph_objects` takes them.
 
-`ui/scripts/chart_grid.js` reads each trace's `meta`: `at` and `head_of` to play it, `links` and `bins` on a click.
+`web/scripts/chart_grid.js` reads each trace's `meta`: `at` and `head_of` to play it, `links` and `bins` on a click.
 """
 
 from collections.abc import Iterable

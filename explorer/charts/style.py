@@ -37,5 +37,5 @@ def class_look(rank: int) -> Look:
 
 def retain_axis(values: Iterable[float], title: str = RETAIN) -> Axis:
     """Return an axis that spans at least four points, or one test image more or less would look like a cliff."""
-    top = float(max((value for value in values if np.isfinite(value)), default=100))
-    return Axis(title, includes=(top - 4, top))
+    top = max((float(value) for value in values if np.isfinite(value)), default=None)
+    return Axis(title, PERCENT) if top is None else Axis(title, includes=(top - 4, top))

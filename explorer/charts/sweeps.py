@@ -1,12 +1,13 @@
 """Orders against one setting. A click on a point or a cell opens its runs in Compare."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import pandas as pd
 
 from explorer.analysis.series import MAX_COMPARED
 from explorer.charts import style
-from explorer.charts.record import Axis, Chart, HeatMap, Line, Tooltip
+from explorer.charts.record import Axis, Bars, Chart, HeatMap, Line, Look, Tooltip
 from explorer.spec import catalog
 from explorer.spec.orders import HIGH_LOW, LOW_HIGH, ORDERS
 from explorer.spec.settings import title
@@ -76,3 +77,11 @@ def gaps(grid: pd.DataFrame, runs: pd.DataFrame, field: str, other: str) -> Char
     cells = _heat_map(grid, runs, [ORDERS[LOW_HIGH].colour, _NEUTRAL, ORDERS[HIGH_LOW].colour], None)
     heading = "How much more High → Low forgets than Low → High (points)"
     return Chart(heading, [cells], Axis(title(field)), Axis(title(other)), height=_height(grid))
+
+
+def average_gaps(gaps: Mapping[str, float | None]) -> Chart:
+    """Plot each method's average gap to Retrain, the smallest first."""
+    known = dict(sorted(((name, gap) for name, gap in gaps.items() if gap is not None), key=lambda each: each[1]))
+    names = [name.replace(", ", ",\n") for name in known]
+    bars = Bars(names, list(known.values()), Look(style.PURPLE), tooltip=Tooltip("%{y:.1f}<extra></extra>"))
+    return Chart("Average gap to Retrain (lower is better)", [bars], Axis(), Axis("Points"), height=260)

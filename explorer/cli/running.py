@@ -80,7 +80,7 @@ def _print_result(runs: Sequence[Run]) -> None:
     if runs[0].target is not None:
         found = matched_forgetting.verdict(matched_forgetting.curves(runs), runs[0].target)
         notes += [matched_wording.sentence(found), *matched_wording.equivalent_rates(found)]
-    notes += [*filter(None, [batchnorm_ablation.ablation_sentence(runs)]), *results_table.provenance_notes(runs)]
+    notes += [*batchnorm_ablation.ablation_sentences(runs), *results_table.provenance_notes(runs)]
     notes.append("Runs: " + ", ".join(f"{run.id} ({run.spec.order}, seed {run.spec.seed})" for run in runs))
     terminal.print_table(results_table.table(runs).to_dict("records"), "\n".join(notes))
 

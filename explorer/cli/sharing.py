@@ -26,8 +26,9 @@ from explorer.wording.counts import count_with_noun
 
 _FORMS = (
     "Use `export --output F.csv` for a table of runs, `export RUN_ID --samples --output F.csv` for its samples, "
-    "`export RUN_ID --output F.safetensors` for its weights, `export RUN_ID… --output F.zip` for a bundle, or "
-    "`export --sweep NAME --output F.tex` (or `--table --output F.csv`) for a sweep's table of methods."
+    "`export RUN_ID --output F.safetensors` for its weights, `export RUN_ID… --output F.zip` for a bundle, "
+    "`export --sweep NAME --output F.tex` (or `--table --output F.csv`) for a sweep's table of methods, or "
+    "`export RUN_ID… --output F.html` (or `--sweep NAME`, or `--tour`) for a report."
 )
 
 
@@ -57,7 +58,8 @@ def _find_sweep(name: str) -> _Sweep:
 
 def _method_tables(sweep: _Sweep) -> list[method_table.MethodTable]:
     """Return a sweep's tables of methods, after auditing those of its runs that lack an audit."""
-    lacking = [entry.run for entry in sweep.entries() if entry.run and entry.state == method_table.NOT_AUDITED]
+    entries = sweep.entries()
+    lacking = [entry.run for entry in entries if entry.run and entry.state == method_table.NOT_AUDITED]
     if lacking := [run for run in lacking if library.is_runnable(run)]:
         errors.print(f"The table needs audits, so {count_with_noun([len(lacking)], 'run')} will be audited first.")
         requests = [
@@ -67,12 +69,22 @@ def _method_tables(sweep: _Sweep) -> list[method_table.MethodTable]:
             for run, earlier in zip(lacking, map(library.audit, ids(lacking)), strict=True)
         ]
         terminal.exit_on_failure(terminal.run_jobs(requests))
-    if not (tables := method_table.tables(sweep.entries())):
+        entries = sweep.entries()
+    if not (tables := method_table.tables(entries)):
         raise UserError(
             f"'{sweep.title[:80]}' has no finished run with an audit that the table can use. Run it here with `sweep "
             "FILE` first."
         )
     return tables
+
+
+def _report(runs: list[Run], sweep: _Sweep | None, tour: bool, own_pictures: bool) -> bytes:
+    from explorer.web import document, reports  # no other command needs the charts
+
+    if tour:
+        return document.render(reports.of_tour())
+    contents = reports.of_sweep(sweep.title, runs, sweep.entries()) if sweep else reports.of_runs(runs)
+    return document.render(contents, own_pictures)
 
 
 def _weights(run_id: str) -> Path:
@@ -103,19 +115,31 @@ def _samples(runs: list[Run]) -> pd.DataFrame:
 @click.option("--cached", is_flag=True, help="The shipped runs instead of the local ones.")
 @click.option("--samples", is_flag=True, help="A row for each forget sample of the runs.")
 @click.option("--table", is_flag=True, help="The sweep's table of methods, which a .tex file always holds.")
+@click.option("--tour", is_flag=True, help="The tour, as one page (.html).")
+@click.option("--own-pictures", is_flag=True, help="Put the images of your own dataset into a report.")
 @click.option("--output", required=True, type=click.Path(dir_okay=False, path_type=Path))
-def export(run_ids: tuple[str, ...], sweep: str | None, cached: bool, samples: bool, table: bool, output: Path) -> None:
-    """Write runs (.csv), a bundle (.zip), one run's weights (.safetensors) or a sweep's table of methods (.tex)."""
+def export(
+    run_ids: tuple[str, ...],
+    sweep: str | None,
+    cached: bool,
+    samples: bool,
+    table: bool,
+    tour: bool,
+    own_pictures: bool,
+    output: Path,
+) -> None:
+    """Write a report (.html), runs (.csv), a bundle (.zip), weights (.safetensors) or a table of methods (.tex)."""
     kind, named = output.suffix.lower(), number_parser.words(" ".join(run_ids))
     if len(named) == 1 and named[0] in sweeps.listed() and not sweep:
         sweep = named.pop()
     fitting = {
         ".csv": (sweep and not samples) if table else (named or sweep or not samples),
         ".tex": sweep and not samples,
+        ".html": bool(named or sweep) != tour and not (samples or table),
         ".zip": not (samples or cached or table),
         ".safetensors": len(named) == 1 and not (samples or table),
     }
-    if not fitting.get(kind) or (named and sweep):
+    if not fitting.get(kind) or (named and sweep) or ((tour or own_pictures) and kind != ".html"):
         raise UserError(_FORMS)
     if not output.parent.is_dir():
         raise UserError(f"There is no folder {output.parent}. Create it first.")
@@ -123,9 +147,11 @@ def export(run_ids: tuple[str, ...], sweep: str | None, cached: bool, samples: b
     if found:
         runs = found.runs
     else:
-        runs = library.with_matches(library.runs(named)) if named else [] if cached else library.local_runs()
+        runs = library.with_matches(library.runs(named)) if named else [] if cached or tour else library.local_runs()
     with atomic(output) as scratch:
-        if found and kind == ".tex":
+        if kind == ".html":
+            scratch.write_bytes(_report(runs, found, tour, own_pictures))
+        elif found and kind == ".tex":
             scratch.write_text(table_wording.as_latex(_method_tables(found)), "utf-8")
         elif found and table:
             scratch.write_bytes(escaping.csv(table_wording.numbers(_method_tables(found))))

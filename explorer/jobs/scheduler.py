@@ -15,7 +15,7 @@ from explorer.jobs.execute import execute
 from explorer.jobs.health import DeviceHealth
 from explorer.jobs.workspaces import Workspaces
 from explorer.spec import catalog, options
-from explorer.spec.questions import EXAMPLE
+from explorer.spec.examples import EXAMPLE
 from explorer.store import database, queue
 from explorer.tasks import Progress, Task, inside
 

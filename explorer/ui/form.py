@@ -1,24 +1,30 @@
 """The pickers for a comparison. They start from the page's link and keep it up to date."""
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from explorer.data import datasets, small_table
-from explorer.engine.methods import STEP_MATCHED_VARIANTS, method_class
+from explorer.engine.methods import STEP_MATCHED_VARIANTS
 from explorer.errors import UserError
 from explorer.jobs import client
-from explorer.spec import catalog, forget_parser, method_parameters, options, user_methods, user_models
+from explorer.spec import catalog, forget_parser, options, user_methods, user_models
 from explorer.spec.forget import ForgetSet
 from explorer.spec.orders import ORDERS
-from explorer.spec.registry import is_registered_name
-from explorer.spec.settings import AUTO, Comparison, Origin, field_traits, title
+from explorer.spec.settings import Comparison, Origin, title
 from explorer.store import model_profiles, user_scores
-from explorer.ui import links, visitor
+from explorer.ui import elements, links, visitor
+from explorer.ui.form_fields import Form, parameters_of
+from explorer.wording.differences import describe_settings
 from explorer.wording.escaping import markdown
 
+MAIN = ("dataset", "model", "proxy", "batch_size", "lr")
 _LISTED = "Listed samples…"
+_SETS = (
+    "Choose a class, or type: cat+dog together, cat then dog in turn, 10% of all, cat:20% of one class, hardest:4% "
+    "with the lowest margins."
+)
 
 
 def _linked() -> dict[str, str]:
@@ -45,7 +51,7 @@ def _start(place: str, fallback: Comparison | None, example: dict[str, str]) -> 
     state = st.session_state
     if not visit(place):
         state.form_round, state.form_link = state.get("form_round", 0) + 1, (place, _linked())
-        state.form_typed = {}
+        state.form_typed, state.form_values = {}, {}
         try:
             if ":" in _linked().get("model", "") + _linked().get("method", "") and visitor.identity() != client.OWNER:
                 raise UserError("In a classroom only the built-in models and methods can be run.")
@@ -56,126 +62,73 @@ def _start(place: str, fallback: Comparison | None, example: dict[str, str]) -> 
     return state.form_start
 
 
-def _parameters_of(method: str, schedule: str) -> list[str]:
-    if not is_registered_name(method):
-        return list(map(markdown, method_parameters.describe(method_class(method, schedule))))
-    signature = user_methods.load(method).signature or user_methods.Signature()
-    return [
-        *map(markdown, signature.required),
-        *(markdown(f"{name}={value}") for name, value in signature.defaults.items()),
-    ]
+def _draw(form: Form, front: DeltaGenerator, more: DeltaGenerator | None) -> None:
+    """Draw the five main choices in front, and all else under More. Each comes after those that its default follows."""
+    is_owner = visitor.identity() == client.OWNER
+    with form.within(front):
+        form.select("dataset", datasets.names())
+        form.select("model", [*catalog.MODELS, *(user_models.names() if is_owner else [])])
+        form.select("proxy")
+    first_of_more = more and more.container()
+    with form.within(more):
+        form.select("method", [*catalog.METHODS, *(user_methods.names() if is_owner else [])])
+        if form.given["method"] in STEP_MATCHED_VARIANTS:
+            form.select("schedule")
+        else:
+            form.given["schedule"] = catalog.METHODS[form.given["method"]].schedule
+        form.select("recipe")
+        form.select("optimizer")
+        origin = {field: form.given[field] for field in ("dataset", "model", "recipe")}
+        form.select("batchnorm", disabled=not model_profiles.lookup(Origin(**origin)).batchnorm)
+    with form.within(first_of_more):
+        _forget_set(form, form.usual(origin), front)
+        is_matched = _equal_forgetting(form)
+    with form.within(front):
+        _batch_size_and_rate(form, is_matched)
+    with form.within(more):
+        _rest(form)
 
 
-def _choice_label(field: str, value: object) -> str:
-    """Return a value's label in a picker. Versions of a user's method are told apart by their digests."""
-    return str(value) if is_registered_name(str(value)) else catalog.label(field, value)
-
-
-class _Form:
-    def __init__(self, start: Comparison) -> None:
-        self.start = start
-        self.given: dict[str, Any] = {}
-
-    def initial(self, field: str) -> Any:
-        chosen = {other: self.given[other] for other in field_traits(field).follows}
-        unchanged = all(str(getattr(self.start, other)) == str(value) for other, value in chosen.items())
-        same_model = all(self.given.get(name) == getattr(self.start, name) for name in ("dataset", "model"))
-        own_weights = {"weights": self.start.weights} if same_model else {}
-        source = self.start if unchanged else options.resolve(own_weights | chosen)
-        if field in st.session_state.form_typed:
-            return st.session_state.form_typed[field]
-        if not unchanged and field in user_models.PREPROCESSING_OPTIONS and is_registered_name(source.model):
-            return user_models.load(source.model).feeding.get(field)
-        if field == "base_seed":
-            return links.settings_query(source)[field]
-        return AUTO if field == "lr" and source.auto_lr else getattr(source, field)
-
-    def key(self, field: str) -> str:
-        return (
-            f"form-{st.session_state.form_round}-{field}-{[self.given[other] for other in field_traits(field).follows]}"
-        )
-
-    def ask(self, widget: Callable[..., Any], field: str, **more: Any) -> None:
-        choices = catalog.CHOICES.get(field, {}).values()
-        notes = [str(Comparison.model_fields[field].description), *(f"**{c.label}**: {c.help}" for c in choices)]
-        if field == "param":
-            notes += _parameters_of(self.given["method"], self.given["schedule"])
-        self.given[field] = widget(title(field), key=self.key(field), help="\n\n".join(notes), **more)
-
-    def select(self, field: str, values: Sequence[Any] = (), **more: Any) -> None:
-        initial, values = self.initial(field), list(values or catalog.CHOICES[field])
-        if initial not in values:
-            values.append(initial)
-        label = dict(
-            zip(values, catalog.make_distinct(_choice_label(field, value) for value in values), strict=True)
-        ).get
-        index = values.index(initial) if initial in values else 0
-        self.ask(st.selectbox, field, options=values, index=index, format_func=label, **more)
-
-    def typed(self, field: str, **more: Any) -> None:
-        """Draw a text field for a setting.
-
-        Numbers are typed as text, so that 1e-5 works and a mistake gets the same message as anywhere else.
-        """
-        initial = self.initial(field)
-        text = "" if initial is None else ", ".join(map(str, initial)) if isinstance(initial, tuple) else str(initial)
-        state, key = st.session_state, self.key(field)
-
-        def keep() -> None:
-            """Remember what was typed. It stays, where a default would follow the model and the data."""
-            state.form_typed[field] = state[key]
-
-        self.ask(st.text_input, field, value=text, max_chars=600, on_change=keep, **more)
-        if "placeholder" in more:
-            self.given[field] = self.given[field].strip() or None
+def _summary(form: Form, chosen: Comparison) -> list[str]:
+    """Say what is forgotten and how, and which other settings under More are not as usual."""
+    usual = form.usual({name: getattr(chosen, name) for name in ("dataset", "model", "method")})
+    unsaid = (*MAIN, "method", "schedule", "forget", "forget_class", "match_forget", "eval_points", *options.FILES)
+    unusual = [name for name in options.NAMES if name not in unsaid and getattr(chosen, name) != getattr(usual, name)]
+    forgotten = chosen.forget_set.label(datasets.describe(chosen.dataset, chosen.revision).classes)
+    how = catalog.label("method", chosen.method_name)
+    sentences = [", ".join(filter(None, [f"Forgets '{forgotten}' by {how}", describe_settings(chosen, unusual)])) + "."]
+    if chosen.ignores_order:
+        sentences.append("No order can change this method, so it runs once.")
+    if chosen.computed_orders and form.given["match_forget"] is None:
+        sentences.append(f"Computed orders are compared at equal forgetting: here at {chosen.match_forget:g}%.")
+    return sentences
 
 
 def settings(
     place: str, fallback: Comparison | None = None, example: dict[str, str] | None = None
-) -> tuple[Comparison | None, Any]:
-    """Draw the form. Returns the comparison, None if it is not valid, and a place for the page's button."""
-    form = _Form(_start(place, fallback, example or {}))
-    front, action, folded = st.container(gap="xsmall"), st.container(gap="xsmall"), st.expander("More settings")
+) -> tuple[Comparison | None, DeltaGenerator, DeltaGenerator | None]:
+    """Draw the form. Returns the comparison, None if it is not valid; a place for a button; and More, if it is open."""
+    form = Form(_start(place, fallback, example or {}))
+    front, action = st.container(gap="xsmall"), st.container(gap="xsmall")
+    expander = st.expander("More", key="more", on_change="rerun")
+    more = expander if expander.open else None
+    _draw(form, front, more)
     try:
         with front:
-            form.select("dataset", datasets.names())
-            left, right = st.columns(2, gap="xsmall")
-        with left:
-            is_owner = visitor.identity() == client.OWNER
-            form.select("model", [*catalog.MODELS, *(user_models.names() if is_owner else [])])
-        with right:
-            form.select("method", [*catalog.METHODS, *(user_methods.names() if is_owner else [])])
-        with front:
-            if form.given["method"] in STEP_MATCHED_VARIANTS:
-                form.select("schedule")
-            else:
-                form.given["schedule"] = catalog.METHODS[form.given["method"]].schedule
-        with folded:
-            form.select("recipe")
-            form.select("optimizer")
-            origin = {field: form.given[field] for field in ("dataset", "model", "recipe")}
-            form.select("batchnorm", disabled=not model_profiles.lookup(Origin(**origin)).batchnorm)
-        with front:
-            _forget_set(form, options.resolve(origin))
-            form.select("proxy")
-            _rate(form)
-        with folded:
-            _rest(form)
-        with front:
             chosen = _with_own_files(form)
-            if chosen.ignores_order:
-                st.caption("No order can change this method, so it runs once.")
-            if chosen.computed_orders and form.given["match_forget"] is None:
-                st.caption(f"Computed orders are compared at equal forgetting: here at {chosen.match_forget:g}%.")
     except UserError as error:
-        action.error(markdown(str(error)))
-        return None, action
+        form.mistakes.append(str(error))
+    if form.mistakes:
+        action.error(markdown(form.mistakes[0]))
+        return None, action, more
+    with front:
+        elements.caption(_summary(form, chosen))
     st.session_state.form_link = place, links.settings_query(chosen)
     links.update_query(links.settings_query(chosen), dropping=options.NAMES)
-    return chosen, action
+    return chosen, action, more
 
 
-def _forget_set(form: _Form, usual: Comparison) -> None:
+def _forget_set(form: Form, usual: Comparison, front: DeltaGenerator) -> None:
     """Draw the picker of the forget set: the classes, an example of each other form, and whatever is typed."""
     info = datasets.describe(usual.dataset)
     names = info.classes[: usual.training.classes]
@@ -184,50 +137,61 @@ def _forget_set(form: _Form, usual: Comparison) -> None:
     initial, (a, b) = (start if within else usual).forget_set, names[:2]
     examples = [f"{a}+{b}", f"{a} then {b}"] if len(names) > 2 else []
     offered = list(dict.fromkeys([*names, initial.name(names), *examples, "10%", f"{a}:20%", "hardest:4%", _LISTED]))
-    typed = st.selectbox(
-        "Forget class or set",
-        offered,
-        offered.index(initial.name(names)),
-        key=form.key("forget"),
-        help="Choose a class, or type: cat+dog together, cat then dog in turn, 10% of all, cat:20% of one class, "
-        "hardest:4% with the lowest margins.",
-        accept_new_options=True,
-    )
-    if typed == _LISTED:
-        upload = st.file_uploader("List of samples", key=form.key("forget_class"), max_upload_size=small_table.MAX_MB)
-        if not upload:
-            raise UserError("Upload a CSV file with a row of the training split, or a file name, on each line.")
-        typed = options.save_sample_list(usual, upload.getvalue())
-    form.given |= forget_parser.read(info, usual.training, typed).fields()
+    key = form.key("forget")
+
+    def draw(last: str) -> str | None:
+        choices = list(dict.fromkeys([*offered, last]))
+        return st.selectbox(
+            "Forget class or set", choices, choices.index(last), key=key, help=_SETS, accept_new_options=True
+        )
+
+    typed, kept = form.value(key, initial.name(names), draw), st.session_state.form_values
+    try:
+        if typed == _LISTED:
+            upload = front.file_uploader("List of samples", key=f"{key}-list", max_upload_size=small_table.MAX_MB)
+            if not upload:
+                raise UserError("Upload a CSV file with a row of the training split, or a file name, on each line.")
+            typed = options.save_sample_list(usual, upload.getvalue())
+        kept[f"{key}-valid"] = forget_parser.read(info, usual.training, typed)
+    except UserError as error:
+        form.mistakes.append(str(error))
+    form.given |= kept.get(f"{key}-valid", initial).fields()  # after a mistake, the others follow the last valid set
 
 
-def _rate(form: _Form) -> None:
-    """Draw the field for one rate for all orders or, at the flick of a switch, a target in its place."""
+def _equal_forgetting(form: Form) -> bool:
+    if not catalog.METHODS[form.given["method"]].uses_lr:
+        return False
+    key, help_text = form.key("auto_lr"), Comparison.model_fields["match_forget"].description
+    is_on = form.initial("match_forget") is not None
+    return form.value(key, is_on, lambda last: st.toggle(title("match_forget"), last, key=key, help=help_text))
+
+
+def _batch_size_and_rate(form: Form, is_matched: bool) -> None:
+    """Draw the field for one learning rate for all orders or, at equal forgetting, a target in its place."""
     if not catalog.METHODS[form.given["method"]].uses_lr:
         form.typed("batch_size")
         form.given |= dict.fromkeys(("lr", "epochs", "match_forget"))
         return
-    (left, right), target = st.columns(2, gap="xsmall"), form.initial("match_forget")
-    help_text = Comparison.model_fields["match_forget"].description
-    matching = st.toggle(title("match_forget"), target is not None, key=form.key("auto_lr"), help=help_text)
+    left, right = st.columns(2, gap="xsmall")
     with left:
         form.typed("batch_size")
     with right:
-        if matching:
+        if is_matched:
+            target, key = form.initial("match_forget"), form.key("match_forget")
             shown = catalog.format_exact(
                 ForgetSet.parse(form.given["forget"]).default_target if target is None else target
             )
-            typed = st.text_input("Forget to (%)", shown, max_chars=40, key=form.key("match_forget"))
+            typed = form.value(key, shown, lambda last: st.text_input("Forget to (%)", last, max_chars=40, key=key))
             form.given |= {"match_forget": typed, "lr": form.initial("lr")}
         else:
             form.typed("lr")
             form.given["match_forget"] = None
 
 
-def _rest(form: _Form) -> None:
+def _rest(form: Form) -> None:
     """Draw a picker for every setting that has none yet, by its type."""
-    orders = {"options": list(ORDERS), "format_func": lambda order: catalog.label("order", order)}
-    form.ask(st.multiselect, "order", default=form.initial("order"), **orders)
+    orders: dict[str, Any] = {"options": list(ORDERS), "format_func": lambda order: catalog.label("order", order)}
+    form.ask(st.multiselect, "order", "default", **orders)
     form.typed("seeds")
     for field in options.NAMES:
         if field in form.given or field in options.FILES:
@@ -235,8 +199,8 @@ def _rest(form: _Form) -> None:
         if field in catalog.CHOICES:
             form.select(field)
         elif Comparison.model_fields[field].annotation is bool:
-            form.ask(st.toggle, field, value=form.initial(field))
-        elif field == "param" and not _parameters_of(form.given["method"], form.given["schedule"]):
+            form.ask(st.toggle, field)
+        elif field == "param" and not parameters_of(form.given["method"], form.given["schedule"]):
             form.given[field] = None
         elif Comparison.model_fields[field].default is None:
             form.typed(
@@ -249,7 +213,7 @@ def _rest(form: _Form) -> None:
             form.typed(field)
 
 
-def _with_own_files(form: _Form) -> Comparison:
+def _with_own_files(form: Form) -> Comparison:
     given = form.given | {"weights": form.initial("weights")}
     if given["weights"]:
         st.caption("Starts from your own weights.")

@@ -1,6 +1,6 @@
 """Starting background work from a page, and watching it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from statistics import mode
 
 import streamlit as st
@@ -15,15 +15,25 @@ from explorer.ui.elements import plain_errors
 from explorer.wording import differences
 from explorer.wording.escaping import markdown
 
+NEXT_QUESTIONS = {"equal": "Does the order matter?", "cause": "What did the forgetting?", "audit": "Is it really gone?"}
 RECENT = 8
 PAGE_RERUNS = 20  # at most, however many jobs are watched
 
 
 def launch(settings: Comparison) -> None:
-    """Queue a comparison and go to it."""
+    """Queue a comparison and go to it. The question that it was launched from stays open."""
     with plain_errors():
         jobs = client.submit(for_each_base(settings), visitor.identity())
-        st.switch_page(links.RUN, query_params=links.settings_query(settings) | {"job": ",".join(jobs)})
+        question = {"view": view} if (view := st.query_params.get("view")) in NEXT_QUESTIONS else {}
+        st.switch_page(links.RUN, query_params=links.settings_query(settings) | {"job": ",".join(jobs)} | question)
+
+
+def launchers(offered: Mapping[str, Comparison]) -> None:
+    """Show a button that launches each comparison."""
+    with st.container(horizontal=True, gap="xsmall"):
+        asked = [settings for label, settings in offered.items() if st.button(label)]
+    for settings in asked:
+        launch(settings)
 
 
 def status(jobs: Sequence[queue.Job], text: str, fraction: float) -> None:

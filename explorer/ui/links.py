@@ -9,6 +9,7 @@ from explorer.records import Run
 from explorer.spec import options
 from explorer.spec.catalog import make_distinct
 from explorer.spec.settings import Comparison
+from explorer.ui import chart_grid, elements
 from explorer.wording.escaping import markdown
 
 T = TypeVar("T")
@@ -49,24 +50,25 @@ def choice(
     default: T | None = None,
     shown: Callable[[T], str] = str,
     resets: Sequence[str] = (),
+    within: Mapping[str, str] | None = None,
     **more: Any,
 ) -> T:
     """Draw a selectbox, radio, select_slider or segmented_control whose value lives in the link as `name`.
 
-    Changing it drops the values named in `resets`.
+    Changing it drops the values named in `resets`. `within` has further values of the link, and the choice for each.
     """
     by_text, key = {str(value): value for value in values}, f"link-{name}"
     usual = str(default) if str(default) in by_text else next(iter(by_text))
     asked = st.query_params.get(name, usual)
+    asked = (within or {}).get(asked, asked)
     if asked not in by_text:
         if key not in st.session_state:  # or else another control has just changed what is on offer
             st.warning(markdown(f"This link's {name}, '{asked[:40]}', is not on offer, so the usual one is shown."))
         del st.query_params[name]
         asked = usual
     st.session_state[key] = asked
-    labels = dict(
-        zip(by_text, make_distinct(map(shown, by_text.values())), strict=True)
-    )  # Streamlit finds a choice by its label
+    # Streamlit finds a choice by its label.
+    labels = dict(zip(by_text, make_distinct(map(shown, by_text.values())), strict=True))
     if widget == st.segmented_control:
         more |= {"required": True, "wrap": True}
     picked = widget(
@@ -80,16 +82,38 @@ def choice(
     return by_text[picked]
 
 
-def views(offered: Mapping[str, tuple[str, Callable[..., None]]], *arguments: object) -> str:
-    """Draw tabs, each a label and a function, of which only the chosen one is computed. Returns its name."""
-    view = choice(
-        st.segmented_control,
-        "View",
-        "view",
+def optional_choice(label: str, name: str, offered: Mapping[str, str]) -> str | None:
+    """Draw a row of buttons of which one or none is pressed, as the link has it under `name`."""
+    key = f"link-{name}-or-none"
+    st.session_state[key] = st.query_params.get(name) if st.query_params.get(name) in offered else None
+    return st.segmented_control(
+        label,
         list(offered),
-        shown=lambda name: offered[name][0],
+        format_func=offered.__getitem__,
+        key=key,
+        on_change=lambda: update_query({name: st.session_state[key]} if st.session_state[key] else {}, [name]),
         label_visibility="collapsed",
+        wrap=True,
     )
+
+
+def view_choice(labels: Mapping[str, str], default: str | None = None, homes: Mapping[str, str] | None = None) -> str:
+    """Draw a page's tabs. The link may also name a section, and `homes` says which view that lies in."""
+    shown = labels.__getitem__
+    hidden: dict[str, Any] = {"label_visibility": "collapsed"}
+    return choice(st.segmented_control, "View", "view", list(labels), default, shown, within=homes, **hidden)
+
+
+def views(offered: Mapping[str, tuple[str, Callable[[], None]]], default: str | None = None) -> None:
+    """Draw tabs, each a label and a function, of which only the chosen one is computed."""
+    view = view_choice({name: label for name, (label, _) in offered.items()}, default)
     with st.container(key=f"view-{view}"):
-        offered[view][1](*arguments)
-    return view
+        offered[view][1]()
+
+
+def section(label: str, name: str, draw: Callable[[], None], linked: str | None) -> None:
+    """Draw a section that is a click away or, if it is the one that the link names, open and in view."""
+    if name == linked:
+        with st.container(gap=None):
+            chart_grid.reveal(name, "section")
+    elements.section(label, name, draw, is_open=name == linked)

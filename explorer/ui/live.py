@@ -9,6 +9,8 @@ import streamlit as st
 
 from explorer.analysis import lookup, series, trajectories
 from explorer.analysis.order_range import OrderRange, order_range
+from explorer.answers import outcome
+from explorer.answers.record import Answer
 from explorer.charts import histograms, matched_forgetting, paths
 from explorer.charts.order_range import band
 from explorer.charts.record import Chart
@@ -19,39 +21,59 @@ from explorer.reports import Search
 from explorer.spec.request import Request, merge_bases
 from explorer.spec.settings import Comparison
 from explorer.store import comparisons, library, queue
-from explorer.ui import chart_grid, shared_cache, wall
+from explorer.ui import answer_layout, chart_grid, shared_cache, wall
 from explorer.wording import order_range as range_wording
+from explorer.wording import outcome as outcome_wording
 from explorer.wording import results_table
 from explorer.wording.escaping import markdown
 
 REFRESH_SECONDS = 0.4
 WORTH_WAITING_SECONDS = 2
+CHART_HEIGHT = 300
 
 
-class _Moment(NamedTuple):
+class Moment(NamedTuple):
+    """All that is shown of a comparison at one time. It is made once for all who watch."""
+
+    answer: Answer
+    first_charts: bytes  # under the claim
     walls: wall.Prepared | None
-    charts: bytes
+    further_charts: bytes
     caption: str
-    headline: str = ""  # while an order is being computed
 
 
 @lru_cache(64)
-def _cached_curves(settings: Comparison) -> list[trajectories.Curve]:
+def _shipped_runs(settings: Comparison) -> list[Run]:
     """Return shipped runs with these settings. A run of more or fewer epochs follows the same path, so it counts."""
-    shipped = lookup.renumbered(library.shipped_table(), settings)
-    rows = lookup.with_settings(shipped, settings, free=[] if settings.searches() else ["epochs"])
-    return trajectories.curves(series.group(library.runs_from_table(rows)), library.points(rows.id.tolist()))
+    table = lookup.renumbered(library.shipped_table().query("dataset == @settings.dataset"), settings)
+    very_same = table[(table.recipe == settings.recipe) & (table.eval_points == settings.eval_points)]
+    rows = lookup.with_settings(very_same, settings)
+    if rows["order"].nunique() < len(settings.order):
+        rows = lookup.with_settings(table, settings, free=[] if settings.searches() else ["epochs"])
+    return library.runs_from_table(rows)
+
+
+@lru_cache(64)
+def _shipped_curves(settings: Comparison) -> list[trajectories.Curve]:
+    return outcome.curves(_shipped_runs(settings))
+
+
+def examples(settings: Comparison) -> list[Run]:
+    """Return the shipped runs that have these settings, with the epochs too."""
+    runs = _shipped_runs(settings)
+    return runs if all(run.spec.epochs == settings.epochs for run in runs) else []
 
 
 def _data(run: Run) -> str:
     return f"data from {run.provenance.data_source}" + (f", {subset}" if (subset := run.provenance.subset) else "")
 
 
-def _caption(live: Run | None, cached: list[trajectories.Curve]) -> str:
-    shipped = cached[0].series.runs[0] if cached else None
+def _caption(live: Run | None, shipped: list[trajectories.Curve]) -> str:
     notes = [f"{results_table.live_sample([live])} This run uses {_data(live)}."] if live else []
-    which = "Faint lines" if live else "The lines"
-    return " ".join(notes + ([f"{which} are shipped runs with these settings ({_data(shipped)})."] if shipped else []))
+    if shipped:
+        which = "Faint lines" if live else "The lines"
+        notes.append(f"{which} are shipped runs with these settings ({_data(shipped[0].series.runs[0])}).")
+    return " ".join(notes)
 
 
 def _planned_steps(settings: Comparison) -> int:
@@ -59,20 +81,41 @@ def _planned_steps(settings: Comparison) -> int:
     return sum(settings.epoch_steps(settings.data_sizes(counts)))
 
 
-def _paths(curves: list[trajectories.Curve], last: int, **behind: Any) -> list[Chart]:
-    along = [paths.over_time(curves, y, last=last, **behind) for y in ("forget_acc", "retain_acc")]
-    return [paths.plane(curves, **behind), *along]
+def _trajectories(curves: list[trajectories.Curve], last: int, **behind: Any) -> list[Chart]:
+    forget, retain = (paths.over_time(curves, y, last=last, **behind) for y in ("forget_acc", "retain_acc"))
+    return [forget, paths.plane(curves, **behind), retain]
 
 
-def _content(figures: list[Chart], name: str) -> bytes:
-    return chart_grid.content([replace(chart, height=255) for chart in figures], name, led=True)
+def _histogram(settings: Comparison, runs: list[Run], has_ended: bool) -> list[Chart]:
+    if not runs or not (scores := library.scores_for_display(series.representative(runs[::-1]))):
+        return []
+    remembered = has_ended and settings.batchnorm == "update" and all(run.weights_only for run in runs)
+    return [histograms.by_ordering(series.group(runs), scores, library.visits(ids(runs)), remembered)]
 
 
-def _before(name: str, settings: Comparison) -> _Moment:
-    curves = _cached_curves(settings)
-    runs = [run for curve in curves for run in curve.series.runs]
-    walls = wall.prepare(histories, play=True) if (histories := wall.recorded(runs)) else None
-    return _Moment(walls, _content(_paths(curves, _planned_steps(settings)), name), _caption(None, curves))
+def _result(runs: list[Run]) -> Answer:
+    return outcome.asked_of(runs) or Answer(outcome_wording.claim(runs), outcome_wording.details(runs))
+
+
+def _moment(
+    name: str, answer: Answer, lines: list[Chart], histogram: list[Chart], walls: wall.Prepared | None, caption: str
+) -> Moment:
+    """The answer's own picture, if it has one, comes before the trajectories."""
+    first, *further = (replace(chart, height=CHART_HEIGHT) for chart in (*answer.picture, *lines))
+    top = [first, *(replace(chart, height=CHART_HEIGHT) for chart in histogram)]
+    return Moment(
+        answer, chart_grid.content(top, name, led=True), walls, chart_grid.content(further, name, led=True), caption
+    )
+
+
+def _before(name: str, settings: Comparison) -> Moment:
+    curves, runs = _shipped_curves(settings), examples(settings)
+    answer = _result(runs) if runs else Answer("Press Launch to make a model forget in each order.")
+    if runs:
+        answer = replace(answer, details=["These are shipped runs; Launch runs them here.", *answer.details])
+    walls = wall.prepare(found) if (found := outcome.walls(runs, play=True)) else None
+    lines = _trajectories(curves, _planned_steps(settings))
+    return _moment(name, answer, lines, _histogram(settings, runs, True), walls, _caption(None, curves))
 
 
 def _range_so_far(settings: Comparison, runs: list[Run], searches: list[Search]) -> OrderRange | None:
@@ -82,47 +125,53 @@ def _range_so_far(settings: Comparison, runs: list[Run], searches: list[Search])
     return order_range(same_base, found, searches[0].target)
 
 
-def _launched(name: str, status: str, jobs: list[queue.Job]) -> _Moment:
-    settings = merge_bases([job.request for job in jobs])
-    runs, behind, last = comparisons.results_of_jobs(jobs), _cached_curves(settings), _planned_steps(settings)
-    groups, ended = series.group(runs), status not in ("queued", "running")
-    if ended and status != "done" and runs:  # cut short
+def _launched(name: str, jobs: list[queue.Job]) -> Moment:
+    settings, has_ended = merge_bases([job.request for job in jobs]), has_result(jobs)
+    runs, behind, last = comparisons.results_of_jobs(jobs), _shipped_curves(settings), _planned_steps(settings)
+    if runs and any(job.status in ("cancelled", "failed") for job in jobs):
         last, behind = max(run.steps for run in runs), []
-    another_base = runs and behind and runs[0].provenance.base != behind[0].series.runs[0].provenance.base
-    curves = trajectories.curves(groups, library.points(ids(runs)))
-    figures = _paths(curves, last, behind=behind, behind_name="Cached, another base" if another_base else "Cached")
+    is_other_model = runs and behind and runs[0].provenance.base != behind[0].series.runs[0].provenance.base
+    behind_name = "Shipped, from other weights" if is_other_model else "Shipped"
+    lines = _trajectories(outcome.curves(runs), last, behind=behind, behind_name=behind_name)
+
     latest = settings.replace(base_seed=runs[-1].spec.base_seed) if runs else settings
-    if runs and (scores := library.scores(latest, runs[-1].provenance.base)):
-        remembered = all(run.weights_only for run in runs) and settings.batchnorm == "update" and status == "done"
-        figures.insert(2, histograms.by_ordering(groups, scores, library.visits(ids(runs)), remembered))
     known = comparisons.searches(latest, runs[-1].provenance.base if runs else jobs[0].base)
     searches = [known[each.id] for each in latest.distinct_searches() if each.id in known]
     if of_rates := [search for search in searches if not search.found]:
-        figures.insert(len(figures) if runs else 0, matched_forgetting.trials(of_rates))
-    headline = ""
-    if status != "done" and (found := _range_so_far(latest, runs, searches)):
-        figures.insert(0, band(found))
-        headline = f"So far: {range_wording.sentence(found)} {range_wording.CAVEAT}"
-    histories = wall.recorded(runs, latest=not ended)
-    walls = wall.prepare(histories, play=False if ended else None) if histories else None
-    return _Moment(walls, _content(figures, name), _caption(runs[0] if runs else None, behind), headline)
+        lines.insert(len(lines) if runs else 0, matched_forgetting.trials(of_rates))
+
+    answer = _result(runs) if has_ended and runs else Answer("No run has finished." if has_ended else "Unlearning…")
+    if not has_ended and (so_far := _range_so_far(latest, runs, searches)):
+        answer = Answer(f"So far: {range_wording.sentence(so_far)}", [range_wording.CAVEAT], [band(so_far)])
+    found = outcome.walls(runs, play=False if has_ended else None, latest=not has_ended)
+    histogram, caption = _histogram(settings, runs, has_ended), _caption(runs[0] if runs else None, behind)
+    return _moment(name, answer, lines, histogram, wall.prepare(found) if found else None, caption)
 
 
-def _show(moment: _Moment) -> None:
-    with st.container():
-        if moment.headline:
-            st.info(markdown(moment.headline))
-        elif moment.walls:
-            wall.mount(moment.walls)
-    chart_grid.mount("live", moment.charts)
-    st.caption(markdown(moment.caption))
-
-
-def charts(jobs: list[queue.Job]) -> None:
-    status, name = next((job.status for job in jobs if job.active), jobs[-1].status), ",".join(job.id for job in jobs)
+def now(jobs: list[queue.Job]) -> Moment:
+    name, stage = ",".join(job.id for job in jobs), tuple((job.status, has_result([job])) for job in jobs)
     seconds = 1 if classroom.is_active() else REFRESH_SECONDS / 2
-    key = name, status, jobs[0].created
-    _show(shared_cache.recent(key, seconds, lambda: _launched(name, status, jobs)))
+    return shared_cache.recent((name, stage, jobs[0].created), seconds, lambda: _launched(name, jobs))
+
+
+def preview(settings: Comparison) -> Moment:
+    """Return what is shown before any launch: the shipped runs where there are some, and else empty charts."""
+    name = Request(settings=settings).id
+    return shared_cache.recent(name, 60, lambda: _before(name, settings))
+
+
+def show_answer(moment: Moment) -> None:
+    with st.container(gap=None, key="live-claim"):
+        answer_layout.claim(moment.answer)
+    chart_grid.mount("live", moment.first_charts)
+
+
+def show_the_rest(moment: Moment) -> None:
+    with st.container():
+        if moment.walls:
+            wall.mount("live", moment.walls)
+    chart_grid.mount("further", moment.further_charts)
+    st.caption(markdown(moment.caption))
 
 
 def has_result(jobs: Sequence[queue.Job]) -> bool:
@@ -132,12 +181,3 @@ def has_result(jobs: Sequence[queue.Job]) -> bool:
 
 def worth_showing(jobs: Sequence[queue.Job]) -> bool:
     return has_result(jobs) and client.seconds_left(jobs) > WORTH_WAITING_SECONDS
-
-
-def preview(settings: Comparison) -> None:
-    """Show, before any launch: the empty charts, with the shipped runs where there are some."""
-    name = Request(settings=settings).id
-    moment = shared_cache.recent(name, 60, lambda: _before(name, settings))
-    shipped = " Until then, these are shipped runs with these settings." if moment.caption else ""
-    st.markdown(f"Press **Launch** to make a model forget in each order, and watch them part.{shipped}")
-    _show(moment)

@@ -13,7 +13,8 @@ from explorer.records import SHIPPED, Run
 from explorer.spec import catalog
 from explorer.spec.settings import title
 from explorer.store import comparisons, library, queue
-from explorer.ui import links
+from explorer.ui import elements, links
+from explorer.ui.panels import storage_panel
 
 _FILTERS = ("source", "dataset", "model", "method", "batchnorm", "optimizer", "forget_class_name", "batch_size", "lr")
 _SHOWN = [*_FILTERS[:4], "order", "proxy", *_FILTERS[4:], "match_forget", "epochs", "recipe"]
@@ -29,12 +30,19 @@ def _linked() -> list[str]:
     return [run.strip() for run in st.query_params.get("runs", "").split(",") if run.strip()]
 
 
-def chosen() -> list[Run]:
-    """Return the runs of the link; without one, the latest comparison made here, or else a shipped one."""
+def _of_link() -> list[Run]:
     if len(ids := _linked()) > MAX_COMPARED:
         raise UserError(f"That is {len(ids):,} runs; the limit for one comparison is {MAX_COMPARED}.")
-    if ids:
-        return library.with_matches(library.runs(ids))
+    return library.with_matches(library.runs(ids))
+
+
+def chosen() -> list[Run]:
+    """Return the runs of the link; without one, the latest comparison made here, or else a shipped one."""
+    if _linked():
+        with elements.plain_errors():
+            return _of_link()
+        st.button("Show the latest runs instead", type="primary", on_click=links.update_query, args=({}, ["runs"]))
+        st.stop()
     runs = comparisons.results_of_jobs(queue.recent_comparisons(1)) or tour.opening()
     links.update_query(links.runs_query([run.id for run in runs]))
     return runs
@@ -54,11 +62,7 @@ def _everything() -> pd.DataFrame:
     return rows.assign(lr=grouped.rate.first().where(grouped.rate.nunique() == 1).to_numpy())
 
 
-def forget() -> None:
-    st.session_state.pop("picking", None)
-
-
-def table() -> None:
+def _table() -> None:
     """Show the table of all runs.
 
     The rows stay as they were when the picker was opened, so that runs which finish cannot move the ticks.
@@ -102,3 +106,12 @@ def table() -> None:
             links.update_query(links.runs_query(list(dict.fromkeys(_linked() + ids))))
         hidden = len(ticked - set(rows.index))
         st.caption(f"Ticked: {len(ticked)}" + (f", of which the filters hide {hidden}." if hidden else "."))
+
+
+def show() -> None:
+    with st.expander("Choose runs", key="picker", on_change="rerun") as choosing:
+        if choosing.open:
+            _table()
+            storage_panel.show()
+        else:
+            st.session_state.pop("picking", None)

@@ -1,6 +1,7 @@
 """An audit as a table: the original, each unlearned model and the retrained one, side by side."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 
 import pandas as pd
 
@@ -21,6 +22,16 @@ _SIGNS = {
     "retain_only": "a short fine-tune on retain data gives",
     "few_shot": "relearning from a few samples gives",
     "probe": "a linear probe reads",
+}
+
+
+_STATES: dict[str | None, str] = {
+    "damaged": "damaged",
+    "overshot": "pushed too far",
+    "hidden": "hidden, not gone",
+    "there": "not gone",
+    "exposed": "still exposed",
+    "gone": "gone, as far as these tests can tell",
 }
 
 
@@ -152,11 +163,7 @@ def repeated(repeat: Repeat | None) -> list[str]:
 
 def notes(run: Run, audit: Audit) -> list[str]:
     found = repeated(audit.repeat)
-    if audit.per_example:
-        found += [
-            *filter(None, [per_example.first_against_last(audit.per_example)]),
-            *per_example.notes(audit.per_example),
-        ]
+    found += per_example.notes(audit.per_example) if audit.per_example else []
     if audit.relearn:
         found.append(f"Relearning: {audit.relearn.steps} training steps with {audit.relearn.samples} forget samples.")
     if audit.retrained and not verdicts.probe_informative(audit):
@@ -221,5 +228,18 @@ def finding(run: Run, audit: Audit) -> str:
 
 
 def conclusion(run: Run, audit: Audit) -> str:
-    attack = per_example.sentence(run, audit.per_example) if audit.per_example else per_example.WEAKER_TEST
-    return f"{finding(run, audit)} {attack}"
+    attack = per_example.sentences(run, audit.per_example) if audit.per_example else [per_example.WEAKER_TEST]
+    return " ".join([finding(run, audit), *attack])
+
+
+def claim(audited: Mapping[str, tuple[Run, Audit]]) -> str:
+    """Sum up the audits of some runs, by their labels, in a few words."""
+    by_state: dict[str, list[str]] = defaultdict(list)
+    for label, (run, audit) in audited.items():
+        state = None if verdicts.reference_fault(run, audit) else verdicts.verdict(audit).state
+        by_state[_STATES.get(state, "cannot tell")].append(label)
+    if len(by_state) > 1:
+        return " ".join(f"{join_with_and(labels)}: {said}." for said, labels in by_state.items())
+    (said,) = by_state
+    what = "The class is" if run.sizes.forget_test else "The samples are"
+    return {"cannot tell": "This audit cannot tell.", "damaged": "The model is damaged."}.get(said, f"{what} {said}.")

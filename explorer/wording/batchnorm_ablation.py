@@ -13,19 +13,22 @@ _VERDICTS = {
 }
 
 
-def ablation_sentence(runs: Sequence[Run]) -> str | None:
-    if not (split := [run for run in runs if run.weights_only]):
-        return None
-    if not (whole := [run for run in split if not run.collapsed]):
-        return "The model collapsed: it lost what it should retain too, so nothing was forgotten in particular."
-    if not batchnorm_ablation.can_be_averaged(split):
-        return "These runs differ in base, forget set, method, rate or BatchNorm mode, so read each split on its own."
+def ablation_sentences(runs: Sequence[Run]) -> list[str]:
+    """Return the claim and then its figures, or nothing if no run has an ablation."""
+    if not (ablated := [run for run in runs if run.weights_only]):
+        return []
+    if not (whole := [run for run in ablated if not run.collapsed]):
+        return ["The model collapsed.", "It lost what it should retain too, so nothing was forgotten in particular."]
+    if not batchnorm_ablation.can_be_averaged(ablated):
+        differing = "They differ in original model, forget set, method, learning rate or BatchNorm mode."
+        return ["No one cause stands for these runs, so read each on its own.", differing]
     found, measure = batchnorm_ablation.mean_ablation(whole), f"forget-{whole[0].forget_split}"
-    which = "these runs" if whole == split else "the runs that did not collapse"
+    which = "these runs" if whole == ablated else "the runs that did not collapse"
     if (change := found.both - found.original) > -batchnorm_ablation.NOTICEABLE:
-        return f"Hardly anything was forgotten in {which}: {measure} accuracy changed by {change:+.1f} points."
-    return (
-        f"{_VERDICTS[found.most(found.weights_only), found.most(found.statistics_only)]}: averaged over {which}, "
-        f"{measure} accuracy fell from {found.original:.1f} to {found.both:.1f}; it is {found.statistics_only:.1f} "
-        f"with the new statistics alone and {found.weights_only:.1f} with the new weights alone."
-    )
+        return ["Hardly anything was forgotten.", f"In {which}, {measure} accuracy changed by {change:+.1f} points."]
+    return [
+        f"{_VERDICTS[found.most(found.weights_only), found.most(found.statistics_only)]}.",
+        f"Averaged over {which}, {measure} accuracy fell from {found.original:.1f} to {found.both:.1f}.",
+        f"It is {found.statistics_only:.1f} with the new statistics alone and {found.weights_only:.1f} with the new "
+        "weights alone.",
+    ]

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from explorer.analysis.claims import MARGIN, MIN_CASES, Family, Judgement
+from explorer.analysis.claims import FAILS, HOLDS, MARGIN, MIN_CASES, UNSURE, Family, Judgement
 from explorer.spec import catalog
-from explorer.wording.counts import count_with_noun
+from explorer.wording.counts import count_with_noun, join_with_and
 
 RULE = (
     f"A case is for a claim if every paired difference exceeds {MARGIN} points the claimed way, and against it if one "
@@ -76,3 +76,16 @@ def table(
         }
         for each in judgements
     )
+
+
+def summary(judgements: Sequence[Judgement]) -> str:
+    holds, fails, unsure = ([each.verdict for each in judgements].count(name) for name in (HOLDS, FAILS, UNSURE))
+    if holds == len(judgements):
+        return f"All {holds} of the paper's claims hold here."
+    rest = [
+        f"{count} {what}"
+        for count, what in ((fails, "fail" if fails > 1 else "fails"), (unsure, "cannot be told"))
+        if count
+    ]
+    held = "1 holds" if holds == 1 else f"{holds or 'none'} hold"
+    return f"Of the paper's {len(judgements)} claims, {join_with_and([held, *rest])}."

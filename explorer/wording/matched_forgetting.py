@@ -52,19 +52,24 @@ def why_unpaired(there: Sequence[Collection[Seeds]]) -> str:
     return "the seeds that they share point the other way than all of their seeds do"
 
 
-def sentence(found: Verdict) -> str:
-    where = f"at {found.level:g}% forget-train accuracy"
+def claim(found: Verdict) -> str:
     if not found.effects:
-        return f"{headline(found)} {where}: {why_unpaired(list(found.retained.values()))}."
-    interval = (
-        f"; {significance.INTERVAL}" if any(significance.margin(each.difference) for each in found.effects) else ""
-    )
-    missing = f" Not compared there: {join_with_and([*map(_name, found.missing)])}." if found.missing else ""
-    return (
-        f"{headline(found)} {where}. {_name(found.reference)} retains "
-        f"{mean(found.retained[found.reference].values()):.1f}%, {join_with_and([*map(_gap, found.effects)])} "
-        f"({_over(found)}{interval}).{missing}"
-    )
+        return f"The orders cannot be compared at {found.level:g}% forget-train accuracy."
+    return f"{headline(found)} at {found.level:g}% forget-train accuracy."
+
+
+def details(found: Verdict) -> list[str]:
+    if not found.effects:
+        return [f"The reason: {why_unpaired(list(found.retained.values()))}."]
+    has_interval = any(significance.margin(each.difference) for each in found.effects)
+    basis = f"{_over(found)}; {significance.INTERVAL}" if has_interval else _over(found)
+    retained = f"{_name(found.reference)} retains {mean(found.retained[found.reference].values()):.1f}%"
+    missing = [f"Not compared there: {join_with_and([*map(_name, found.missing)])}."] if found.missing else []
+    return [f"{retained}, {join_with_and([*map(_gap, found.effects)])} ({basis}).", *missing]
+
+
+def sentence(found: Verdict) -> str:
+    return " ".join([claim(found), *details(found)])
 
 
 def equivalent_rates(found: Verdict) -> list[str]:
@@ -124,15 +129,15 @@ def by_order_caption(verdicts: Mapping[str, Verdict]) -> str:
     )
 
 
-def for_which_methods(verdicts: Mapping[str, Verdict]) -> str:
+def for_which(verdicts: Mapping[str, Verdict], setting: str) -> list[str]:
+    """Say for which values of a setting the order matters. The first sentence is the claim."""
     said = {label: headline(found) for label, found in verdicts.items()}
     matters, alike = ([label for label in said if said[label] == wanted] for wanted in (MATTERS, ALIKE))
     unsure = [label for label in said if label not in (*matters, *alike)]
-    level = next(iter(verdicts.values())).level
-    which = (
-        f"still matters for {join_with_and(matters)}" if matters else "is not shown to matter for any of these methods"
-    )
-    sentences = [f"At {level:g}% forget-train accuracy the order {which}."]
+    levels = {found.level for found in verdicts.values()}
+    where = f"At {levels.pop():g}% forget-train accuracy" if len(levels) == 1 else "At equal forgetting"
+    which = f"still matters for {join_with_and(matters)}" if matters else f"is not shown to matter for any {setting}"
+    sentences = [f"{where} the order {which}."]
     sentences += [f"The orders end within a point of each other for {join_with_and(alike)}."] if alike else []
     sentences += [f"These runs cannot tell for {join_with_and(unsure)}."] if unsure else []
-    return " ".join(sentences)
+    return sentences

@@ -44,7 +44,7 @@ def _mishaps(row: Row) -> str:
     return ", ".join(state if count == total else f"{count} of {total} {state}" for state, count in row.mishaps.items())
 
 
-def _named_rows(table: MethodTable) -> list[tuple[str, Row]]:
+def named_rows(table: MethodTable) -> list[tuple[str, Row]]:
     references = [("Original", table.original), *([("Retrain", table.retrain)] if table.retrain else [])]
     return [*references, *((_name(row, table), row) for row in table.methods)]
 
@@ -62,7 +62,7 @@ def _time(spread: Spread | None) -> str:
 def cells(table: MethodTable) -> pd.DataFrame:
     """Return the table as it is read: mean ± deviation, and the gap to Retrain in brackets."""
     rows = []
-    for name, row in _named_rows(table):
+    for name, row in named_rows(table):
         gaps, average = table.gaps(row), table.average_gap(row)
         compared = {
             heading: _text(row.figures.get(figure)) + (f" ({gaps[figure]:.1f})" if gaps else "")
@@ -93,7 +93,7 @@ def numbers(tables: Sequence[MethodTable]) -> pd.DataFrame:
     rows = []
     for table in tables:
         run = table.runs[0]
-        for name, row in _named_rows(table):
+        for name, row in named_rows(table):
             columns: dict[str, Any] = {"dataset": run.spec.dataset, "model": run.spec.model, "forget": run.forget_name}
             columns |= {"method": name, "runs": row.count, "status": _mishaps(row) or "done"}
             for figure in (*COMPARED, "seconds", *_FURTHER):
@@ -113,18 +113,18 @@ def title(table: MethodTable) -> str:
     return f"{dataset}, {model} ({run.spec.recipe} recipe{size}), forgetting '{run.forget_name}'"
 
 
-def conclusion(table: MethodTable) -> str:
+def conclusion(table: MethodTable) -> list[str]:
     """Say which method ends nearest to Retrain, of those whose every run went well."""
     if table.retrain is None:
-        return f"There is no Retrain to compare with, since {table.fault}."
+        return ["There is no Retrain to compare with.", f"The reason: {table.fault}."]
     gaps = {_name(row, table): table.average_gap(row) or 0 for row in table.methods if not row.mishaps}
     if not gaps:
-        return "No method ended well in all of its runs."
+        return ["No method ended well in all of its runs."]
     nearest = min(gaps, key=gaps.__getitem__)
-    return (
-        f"Nearest to Retrain is {nearest}, with an average gap of {gaps[nearest]:.1f} points. Doing nothing leaves "
-        f"{table.average_gap(table.original):.1f}."
-    )
+    return [
+        f"Nearest to Retrain is {nearest}, with an average gap of {gaps[nearest]:.1f} points.",
+        f"Doing nothing leaves {table.average_gap(table.original):.1f}.",
+    ]
 
 
 def notes(table: MethodTable) -> list[str]:
@@ -142,7 +142,7 @@ def notes(table: MethodTable) -> list[str]:
         "of the forget set that a loss attack takes for unseen.",
         "In brackets is the gap to Retrain, and Avg. gap is the mean of the four."
         if table.retrain
-        else conclusion(table),
+        else " ".join(conclusion(table)),
         "Recal. and Relearn are forget accuracy after BatchNorm is recalibrated, and after a short fine-tune with a "
         "few forget samples.",
         f"Time is without evaluation, on {join_with_and(list(devices))}.",

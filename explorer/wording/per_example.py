@@ -45,13 +45,16 @@ def first_against_last(found: PerExample) -> str | None:
     )
 
 
-def notes(found: PerExample) -> list[str]:
-    sentences = [
-        f"The per-example attack used {found.models} original and {found.models} retrained models. Unlearning left "
-        f"those originals with {found.forget_acc:.0f}% of the forget set."
-    ]
+def sentences(run: Run, found: PerExample) -> list[str]:
+    said = [sentence(run, found), *filter(None, [first_against_last(found)])]
     if found.collapsed:
-        sentences.append(f"{found.collapsed} of them collapsed, which by itself tells them from retrained models.")
+        said.append(
+            f"{found.collapsed} of the {found.models} unlearned models collapsed, which by itself exposes them."
+        )
     if found.diverged:
-        sentences.append(f"{found.diverged} more diverged, and are left out.")
-    return sentences
+        said.append(f"Unlearning diverged on {found.diverged} more, which are left out.")
+    return said
+
+
+def notes(found: PerExample) -> list[str]:
+    return [f"The per-example attack used {found.models} original and {found.models} retrained models."]

@@ -5,6 +5,13 @@ from collections.abc import Mapping, Sequence
 from explorer.analysis.sample_history import SampleHistory
 from explorer.wording.counts import join_with_and
 
+NO_IMAGES = "The pictures appear when the very copy of the data that these runs used is on this machine."
+IMAGES_LEFT_OUT = "The pictures themselves were left out of this file."
+_EXPOSURE = (
+    "The redder a tile, the better the attack finds that sample. Click one to see its margin in the unlearned models "
+    "(solid) and the retrained ones (dashed). The upright line is this run's own model."
+)
+
 
 def timing(histories: Mapping[str, SampleHistory]) -> str:
     """Say whether pictures are lost when they are visited."""
@@ -13,15 +20,14 @@ def timing(histories: Mapping[str, SampleHistory]) -> str:
     return f"Of the pictures that the original got right, {join_with_and(parts)}."
 
 
-def walls(histories: Sequence[SampleHistory], shown: int, pictured: bool) -> list[str]:
+def walls(histories: Sequence[SampleHistory], shown: int, by_exposure: bool) -> list[str]:
     whole, seeds = len(histories[0].tracked.samples), dict.fromkeys(str(each.run.spec.seed) for each in histories)
     which = f"All {whole:,}" if shown == whole else f"A fixed {shown:,} of the {whole:,}"
-    notes = [
-        f"{which} forget samples in the order of their first visits, in seed {join_with_and(list(seeds))}. "
-        "A pale tile is wrong now, and says what it is called; the line marks how far this epoch has come."
+    marks = "A pale tile is wrong now, and says what it is called. The line marks how far this epoch has come."
+    return [
+        f"{which} forget samples in the order of their first visits, in seed {join_with_and(list(seeds))}.",
+        _EXPOSURE if by_exposure else marks,
     ]
-    missing = "The pictures appear when the very copy of the data that these runs used is on this machine."
-    return notes if pictured else [*notes, missing]
 
 
 def maps(histories: Sequence[SampleHistory], kept: float, retrained: bool) -> list[str]:

@@ -1,34 +1,34 @@
-"""What the theory checks found, in Markdown."""
+"""What the theory checks found. In each list, the first sentence is the claim."""
 
 from explorer.analysis.theory import ERROR_LIMIT, Agreement, Toy, looseness
 from explorer.reports import PairCheck, Rise
 
 
-def toy(found: Toy) -> str:
-    return (
-        f"The two orders land **{found.gap:.3g}** apart, and the prediction misses by **{found.miss:.1%}** of that. "
-        "Here g is a loss's gradient (slope) and H its Hessian (curvature) at the start. For quadratic losses it "
-        "is exact."
-    )
+def toy(found: Toy) -> list[str]:
+    return [
+        f"Swapping two steps moves the end by {found.gap:.3g}. The paper's equation 9 misses by {found.miss:.1%}.",
+        "Two samples, i and j, each have a loss over two weights, and each gets one ascent step.",
+        "g is a loss's gradient (slope), and H its Hessian (curvature). For quadratic losses the equation is exact.",
+    ]
 
 
-def agreement(found: Agreement | None) -> str:
+def agreement(found: Agreement | None) -> list[str]:
     if found is None:
-        return f"The prediction is not within {ERROR_LIMIT:.0%} of the measured gap over any range of step sizes."
-    breaks = f"It breaks at η = {found.breaks_at:.1e}." if found.breaks_at else "It does not break in this range."
-    return (
-        f"From η = {found.lowest:.1e} to {found.highest:.1e} the prediction is within {ERROR_LIMIT:.0%} of the "
-        f"measured gap, which has a slope of **{found.slope:.2f}** (theory: 2) and a cosine of at least "
-        f"{found.cosine:.3f} with it. {breaks}"
-    )
+        return [f"The prediction is not within {ERROR_LIMIT:.0%} of the measured gap over any range of step sizes."]
+    return [
+        f"The prediction is within {ERROR_LIMIT:.0%} from η = {found.lowest:.1e} to {found.highest:.1e}.",
+        f"There the measured gap has a slope of {found.slope:.2f} (theory: 2), and a cosine of at least "
+        f"{found.cosine:.3f} with it.",
+        f"It breaks at η = {found.breaks_at:.1e}." if found.breaks_at else "It does not break in this range.",
+    ]
 
 
-def rise(last: Rise) -> str:
-    return (
-        f"After {last.step} steps the retain loss has changed by **{last.measured:.3g}**. Equation 12 predicts "
-        f"{last.second_order:.3g}; the first-order term that it drops is {last.first_order:.3g}, and both together "
-        f"give {last.first_order + last.second_order:.3g}."
-    )
+def rise(last: Rise) -> list[str]:
+    return [
+        f"The retain loss changes by {last.measured:.3g}, and equation 12 predicts {last.second_order:.3g}.",
+        f"That is after {last.step} steps. The first-order term that it drops is {last.first_order:.3g}, and both "
+        f"together give {last.first_order + last.second_order:.3g}.",
+    ]
 
 
 def bound(check: PairCheck) -> str:

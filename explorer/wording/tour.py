@@ -13,8 +13,8 @@ from explorer.spec.orders import HIGH_LOW, LOW_HIGH, RANDOM
 from explorer.store import library
 
 
-def ranking(chosen: Sequence[Run]) -> str:
-    """Say where the orders end, and which forgets most, if one does."""
+def ranking(chosen: Sequence[Run]) -> list[str]:
+    """Say which order forgets most, if one does, and then where they end."""
     final, start = tour.ends(chosen), chosen[0].original.forget_test_acc
     listed = ", ".join(f"{label} {value:.0f}%" for label, value in final.items())
     by_order = one_rate.samples(library.runs_table(chosen))
@@ -22,18 +22,20 @@ def ranking(chosen: Sequence[Run]) -> str:
     name = catalog.label("order", lowest.order)
     differences = [significance.compare(lowest, other, by_order.get(RANDOM)) for other in others]
     if all(difference and difference.significant for difference in differences):
-        lead = f"**{name} forgets most**, by more than luck would give."
+        lead = f"{name} forgets most, by more than luck would give."
     elif all(difference and -difference.mean > NOTICEABLE for difference in differences):
-        lead = f"**{name} ends lowest**, but with so few shuffles that could be luck."
+        lead = f"{name} ends lowest, but with so few shuffles that could be luck."
     else:
-        lead = "No one ordering clearly forgets most."
-    return f"Accuracy on the forgotten class starts at {start:.0f}% and ends at: {listed}. {lead}"
+        lead = "No one order clearly forgets most."
+    return [lead, f"Accuracy on the forgotten class starts at {start:.0f}% and ends at: {listed}."]
 
 
-def gap_by_batch(along: pd.DataFrame) -> str:
+def gap_by_batch(along: pd.DataFrame) -> list[str]:
     """Describe the gap between the sorted orders at a small, a middling and the largest batch size."""
     forget = along.pivot(index="tick", columns="order", values="forget").reindex(along.tick.unique())
     gap = (forget[LOW_HIGH] - forget[HIGH_LOW]).abs()
-    shown = [tick for tick in gap.index[:-1] if tick.split()[0] in ("4", "16")] + [gap.index[-1]]
-    listed = "; ".join(f"**{gap[tick]:.0f}** at batch size {tick}" for tick in shown)
-    return f"The two sorted orders end this many points apart: {listed}."
+    small, middling = (tick for tick in gap.index if tick.split()[0] in ("4", "16"))
+    return [
+        f"The sorted orders end {gap[small]:.0f} points apart at batch size 4, and {gap[middling]:.0f} at 16.",
+        f"With the whole forget set in one batch, which has no order, the gap is {gap.iloc[-1]:.0f}.",
+    ]

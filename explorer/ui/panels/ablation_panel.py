@@ -2,42 +2,24 @@
 
 from collections.abc import Sequence
 
-import streamlit as st
-
-from explorer.analysis import batchnorm_ablation, series
-from explorer.charts import outcomes
-from explorer.records import Run, ids
+from explorer.answers import cause
+from explorer.records import Run
 from explorer.spec import options
 from explorer.spec.settings import Comparison
-from explorer.store import local
-from explorer.ui import chart_grid, job_controls
+from explorer.ui import answer_layout, job_controls
 from explorer.ui.panels import repeat_panel
-from explorer.wording.batchnorm_ablation import ablation_sentence
-from explorer.wording.escaping import markdown
 
 
 def show(runs: Sequence[Run]) -> None:
-    """Show the split between weights and statistics, and the two runs that put it to the test."""
-    if local.without_ablation(ids(runs)):
-        st.info(
-            "The split between the weights and BatchNorm's statistics is measured last, and is not there yet. If it "
-            "was cut short, launch again."
-        )
-        return
-    if (sentence := ablation_sentence(runs)) is None:
-        st.caption("There is no split to show: it needs a finished run of a model with BatchNorm.")
-        return
-    st.info(markdown(sentence))
-    groups, parts = series.group([run for run in runs if run.weights_only]), batchnorm_ablation.ablation_table(runs)
-    chart_grid.show("split", [outcomes.ablation(groups, parts, measure) for measure in ("forget", "retain")])
-    st.caption(
-        "Weights only: the new weights with the old statistics. Statistics only: the old weights with the new ones."
+    """Show the BatchNorm ablation, and the two runs that put it to the test."""
+    can_be_tested = (
+        runs[0].spec.method_class.uses_lr
+        and not any(run.spec.found_order for run in runs)
+        and any(run.weights_only for run in runs)
     )
-    if settings := repeat_panel.possible_here(runs):
-        with st.container(horizontal=True):
-            asked = [again for label, again in _tests(settings).items() if st.button(label)]
-        for again in asked:
-            job_controls.launch(again)
+    with answer_layout.show("ablation", cause.what_did_it(runs)):
+        if can_be_tested and (settings := repeat_panel.possible_here(runs)):
+            job_controls.launchers(_tests(settings))
 
 
 def _tests(settings: Comparison) -> dict[str, Comparison]:
@@ -46,12 +28,10 @@ def _tests(settings: Comparison) -> dict[str, Comparison]:
     Never one with neither.
     """
     tests, frozen, still = {}, settings.batchnorm == "frozen", settings.lr == 0
-    if still:
-        usual = options.resolve(options.to_text(settings) | {"batchnorm": "frozen", "lr": "auto"})
-        tests["Again with BatchNorm frozen, at a rate that suits it"] = usual
-    elif not frozen:
-        tests["Again with BatchNorm frozen"] = settings.replace(batchnorm="frozen")
+    if not frozen:  # a learning rate that suits updating statistics can ruin a frozen model, or do nothing
+        searched = {"batchnorm": "frozen", "lr": "auto"}
+        tests["Again with BatchNorm frozen"] = options.resolve(options.to_text(settings) | searched)
     if frozen or not still:
-        label = "Again with rate 0" + (" and BatchNorm updating" if frozen else "")
-        tests[label] = settings.replace(batchnorm="update", lr=0, match_forget=None)
+        label = "Again with learning rate 0" + (" and BatchNorm updating" if frozen else "")
+        tests[label] = settings.replace(batchnorm="update", lr=0, match_forget=None, auto_lr=False)
     return tests

@@ -1,67 +1,68 @@
-"""Whether runs really forgot."""
+"""Is it really gone: the audits of some runs, and the buttons that make them."""
 
 from collections.abc import Sequence
 
 import streamlit as st
 
-from explorer.analysis import series
+from explorer.analysis import audits as verdicts
+from explorer.answers import audit
 from explorer.charts import outcomes
+from explorer.jobs import classroom
 from explorer.records import Run
+from explorer.spec import per_example
 from explorer.spec.request import Request
 from explorer.store import library
-from explorer.ui import chart_grid, elements, job_controls
+from explorer.ui import answer_layout, chart_grid, elements, job_controls
 from explorer.ui.panels import repeat_panel
-from explorer.wording import audits, results_table
 from explorer.wording.escaping import markdown
+from explorer.wording.per_example import HARDEST
+
+
+def _offer_per_example(chosen: Sequence[audit.Audited]) -> None:
+    attacked = [each for each in chosen if each.audit and each.audit.per_example]
+    lacking = [each.run for each in chosen if each not in attacked and library.is_runnable(each.run)]
+    if any(run.spec.weights for run in lacking):
+        st.caption(markdown(per_example.NO_RECIPE))
+    elif lacking:
+        spread = not classroom.is_active()  # a student may have only a few jobs
+        requests = [each for run in lacking for each in per_example.requests(run.spec.comparison(), spread=spread)]
+        job_controls.offer("Audit each sample", requests)
+    found = [(each.run, each.audit.per_example) for each in attacked if each.audit and each.audit.per_example]
+    easy = [
+        run for run, each in found if verdicts.exposure(each) == "uninformative" and not run.spec.forget_set.hardest
+    ]
+    if easy:
+        repeat_panel.offer_here(f"Forget {HARDEST} instead", easy, forget=HARDEST, forget_class=0, forget_seed=0)
+
+
+def _offers(chosen: Sequence[audit.Audited]) -> None:
+    lacking = [each.run for each in chosen if not (each.audit and each.audit.cka)]
+    if own := [run for run in lacking if library.is_runnable(run)]:
+        job_controls.offer("Audit", [Request(kind="audit", settings=run.spec.comparison()) for run in own])
+    else:
+        _offer_per_example([each for each in chosen if each.audit])
+    if foreign := [each.run for each in chosen if not (each.audit or library.is_runnable(each.run))]:
+        st.caption(f"These {'shipped runs' if foreign[0].shipped else 'runs from elsewhere'} carry no audit.")
+        repeat_panel.offer_here("Run the same settings here", foreign)
+
+
+def _layers(chosen: Sequence[audit.Audited]) -> None:
+    alike = [each for each in chosen if each.run.provenance.base == chosen[0].run.provenance.base]
+    chart_grid.show(
+        "layers", outcomes.layers({each.series.label: (each.series, each.audit) for each in alike if each.audit})
+    )
+    st.caption("Linear CKA of each block's outputs, from the first to the last. At 1 they are alike.")
 
 
 def show(runs: Sequence[Run]) -> None:
-    """Show the audit of one seed of each series: the first that has been audited, or else the first."""
-    groups = [group for group in series.group(runs) if group.done]
-    chosen = {g.label: next((run for run in g.done if library.audit(run.id)), g.done[0]) for g in groups}
-    found = {label: report for label, run in chosen.items() if (report := library.audit(run.id))}
-    references = {
-        label: (
-            chosen[label].provenance.base,
-            chosen[label].forget_name,
-            chosen[label].spec.precision,
-            report.sizes.retain_train,
-            report.retrained_weights,
-            report.retrained is None,
-        )
-        for label, report in found.items()
-    }
-    for reference in dict.fromkeys(references.values()):
-        labels = [label for label in found if references[label] == reference]
-        named = {f"{label}, seed {chosen[label].spec.seed}": found[label] for label in labels}
-        conclusions = (audits.conclusion(chosen[label], found[label]) for label in labels)
-        lines = (f"**{markdown(name)}.** {markdown(text)}" for name, text in zip(named, conclusions, strict=True))
-        st.info("\n\n".join(lines))
-        elements.table(
-            audits.table(named),
-            f"Audit of run {chosen[labels[0]].id}",
-            results_table.provenance_notes([chosen[labels[0]]]),
-        )
-        elements.caption(
-            ["Hover over a measure for its definition.", *audits.notes(chosen[labels[0]], found[labels[0]])]
-        )
-        if figures := outcomes.layers({g.label: (g, found[g.label]) for g in groups if g.label in labels}):
-            with st.expander("Which layers changed", key=f"layers-{chosen[labels[0]].id}", on_change="rerun") as layers:
-                if layers.open:
-                    chart_grid.show(f"layers-{chosen[labels[0]].id}", figures)
-                    st.caption("Linear CKA of each block's outputs, from the first to the last. At 1 they are alike.")
-    missing = [run for label, run in chosen.items() if label not in found]
-    dated = [chosen[label] for label, report in found.items() if not report.cka]
-    if asked := [
-        Request(kind="audit", settings=run.spec.comparison()) for run in missing + dated if library.is_runnable(run)
-    ]:
-        st.caption(
-            "The audit recalibrates BatchNorm, compares with a model retrained without the forget set, and tries "
-            "membership attacks, a linear probe and relearning."
-        )
-        job_controls.offer("Audit", asked)
-    if foreign := [run for run in missing if not library.is_runnable(run)]:
-        st.caption(f"These {'shipped runs' if foreign[0].shipped else 'runs from elsewhere'} carry no audit.")
-        repeat_panel.offer_here("Run the same settings here", foreign)
-    if not groups:
-        st.caption("Only a finished run can be audited.")
+    if not (chosen := audit.one_seed_each(runs)):
+        st.subheader("Only a finished run can be audited.", anchor=False)
+        return
+    places = [answer_layout.show(f"audit-{index}", each) for index, each in enumerate(audit.is_it_gone(chosen))]
+    if not places:
+        st.subheader("That takes an audit.", anchor=False)
+        st.markdown("It retrains a model without the forget set, and tries to bring the forgotten samples back.")
+    with places[0] if places else st.container():
+        _offers(chosen)
+    if with_layers := [each for each in chosen if each.audit and each.audit.cka]:
+        elements.section("Which layers changed", "layers", lambda: _layers(with_layers))

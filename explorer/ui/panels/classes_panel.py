@@ -21,7 +21,7 @@ def show(runs: Sequence[Run]) -> None:
         return
     by_class = library.by_class(ids(runs))
     if sentence := recovery_sentence(sequences.recoveries(runs, by_class)):
-        st.info(markdown(sentence))
+        st.markdown(markdown(sentence))
     labels = sorted({label for own in sets.values() for label in own[0].spec.forget_set.classes})
     figures = [
         paths.class_accuracy(curves, label, sequences.request_boundaries(own[0]))

@@ -3,6 +3,7 @@
 import pandas as pd
 import streamlit as st
 
+from explorer.answers.record import Table
 from explorer.jobs import estimate
 from explorer.records import sampled_search_id
 from explorer.spec import catalog
@@ -19,8 +20,10 @@ def _earlier(settings: Comparison, target: int) -> None:
         st.caption(f"An earlier search for {catalog.label('order', first.order)}, on a sample of the training split:")
         names = {"lr": "Rate", "forget_acc": "Forget accuracy", "retain_acc": "Retain accuracy"}
         elements.table(
-            pd.DataFrame(report.body["trials"], dtype=float).map(catalog.format_number).rename(columns=names),
-            "An earlier search",
+            Table(
+                pd.DataFrame(report.body["trials"], dtype=float).map(catalog.format_number).rename(columns=names),
+                "An earlier search",
+            )
         )
 
 
@@ -28,6 +31,6 @@ def show(settings: Comparison) -> None:
     st.caption("Finds each order's own rate for a final accuracy on the forget set, and runs it at that rate.")
     target = links.choice(st.select_slider, "Forget accuracy to reach (%)", "target", range(0, 100, 5), 50)
     matched = settings.replace(match_forget=target, auto_lr=False)
-    if st.button(f"Find a rate (about {estimate.format_duration(estimate.total_seconds(for_each_base(matched)))})"):
+    if st.button(f"Search (about {estimate.format_duration(estimate.total_seconds(for_each_base(matched)))})"):
         job_controls.launch(matched)
     _earlier(settings, target)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from explorer.analysis import lookup, series
+from explorer.analysis import repeating
 from explorer.analysis import scores as score_analysis
 from explorer.data import sources
 from explorer.errors import UserError
@@ -16,21 +16,10 @@ from explorer.ui import links
 from explorer.wording import escaping
 
 
-def settings_here(runs: Sequence[Run]) -> Comparison:
-    """Return the comparison that runs belong to; for those from elsewhere, on this machine's copy of the data."""
-    typical = series.representative(runs)
-    lists = {"order": [run.spec.order for run in runs], "seeds": sorted({run.spec.seed for run in runs})}
-    here = {"revision": None, "forget": lookup.local_forget_name(typical)} if not library.is_runnable(typical) else {}
-    if series.across_bases(runs):
-        here["base_seed"] = ",".join(map(str, sorted({run.spec.base_seed for run in runs})))
-    matched = {"match_forget": typical.target if all(run.target == typical.target for run in runs) else None}
-    return options.resolve(typical.spec.shared() | lists | here | matched)
-
-
 def possible_here(runs: Sequence[Run]) -> Comparison | None:
     """Return the comparison that runs belong to or, with a note on the page, None if it cannot be run here."""
     try:
-        return settings_here(runs)
+        return repeating.settings_here(runs)
     except UserError:
         st.caption("These runs cannot be repeated on this machine: it lacks their data, model or list of samples.")
         return None

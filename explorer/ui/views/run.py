@@ -7,21 +7,19 @@ import streamlit as st
 from explorer.analysis import series
 from explorer.jobs import cards, estimate, speeds
 from explorer.records import Run, ids
-from explorer.spec import options
-from explorer.spec.questions import QUESTIONS
 from explorer.spec.request import for_each_base
 from explorer.spec.settings import Comparison
-from explorer.store import comparisons, library, local, queue
-from explorer.ui import chart_grid, form, job_controls, links, live
+from explorer.store import comparisons, library, queue
+from explorer.ui import chart_grid, elements, form, job_controls, links, live
 from explorer.ui.panels import (
     ablation_panel,
     audit_panel,
     classes_panel,
-    matched_panel,
     order_panel,
+    outcome_panel,
     pictures_panel,
     repeat_panel,
-    table_panel,
+    report_panel,
 )
 from explorer.wording import differences
 from explorer.wording.escaping import markdown
@@ -46,15 +44,8 @@ def launcher(settings: Comparison | None) -> None:
         st.warning(warning)
     for notice in cards.notices():
         st.warning(markdown(notice))
-    device = speeds.devices() or "chosen automatically: CUDA, else MPS, else CPU"
+    device = speeds.devices() or "a GPU if there is one"
     st.caption(markdown(f"{estimate.forecast(*for_each_base(settings))} Device: {device}."))
-
-
-def questions() -> None:
-    with st.container(horizontal=True, gap="xsmall"):
-        asked = [given for text, given in QUESTIONS.items() if st.button(text, help="Launches it, on digits.")]
-    for given in asked:
-        job_controls.launch(options.resolve(given))
 
 
 def _changed(jobs: Sequence[queue.Job], launched: Comparison, settings: Comparison | None) -> None:
@@ -70,49 +61,58 @@ def _changed(jobs: Sequence[queue.Job], launched: Comparison, settings: Comparis
         links.update_query({"job": shown})
 
 
-def _figures(launched: Comparison, runs: Sequence[Run]) -> None:
-    st.subheader("Result", anchor=False)
-    if "base" in series.varying(runs):  # some were imported
-        st.warning(markdown(" ".join(differences.warnings(runs))))
+def _next_questions(runs: Sequence[Run]) -> None:
+    with st.container(horizontal=True, horizontal_alignment="distribute"):
+        asked = links.optional_choice("Next question", "view", job_controls.NEXT_QUESTIONS)
+        report_panel.of_runs(runs)
+    if asked is None:
+        return
+    with st.container(border=True, key=f"view-{asked}"), elements.plain_errors():
+        chart_grid.reveal(asked, "question")
+        if asked == "equal":  # matched runs have opened on that answer already
+            order_panel.show(runs, with_answer=runs[0].target is None)
+        else:
+            (ablation_panel if asked == "cause" else audit_panel).show(runs)
+
+
+def _figures(settings: Comparison, runs: Sequence[Run]) -> None:
     classes_panel.show(runs)
-    table_panel.show(runs)
+    outcome_panel.table(runs)
     links.to_compare("Open in Compare", runs)
-    links.to_compare("See the map, and where the pictures went", runs, view="pictures")
-    if launched.match_forget is None and len(launched.orders_to_run) > 1 and launched.method_class.uses_lr:
-        links.to_compare("Is an order better, or only faster? Compare at equal forgetting", runs, view="equal")
-    if not launched.computed_orders:
-        order_panel.offer(launched)
-    repeat_panel.show(launched, runs)
-    if any(run.weights_only for run in runs) or local.without_ablation(ids(runs)):
-        st.subheader("What did the forgetting?", anchor=False)
-        ablation_panel.show(runs)
-    if any(run.final for run in runs):
-        st.subheader("Did it really forget?", anchor=False)
-        audit_panel.show(runs)
+    repeat_panel.show(settings, runs)
+
+
+def preview(settings: Comparison) -> None:
+    moment, runs = live.preview(settings), live.examples(settings)
+    live.show_answer(moment)
+    if runs:
+        _next_questions(runs)
+    live.show_the_rest(moment)
 
 
 def result(jobs: Sequence[queue.Job], launched: Comparison, settings: Comparison | None) -> None:
-    chart_grid.reveal(f"{jobs[0].id} {jobs[0].created}")
-    answer = st.container()
-    with answer:
+    with st.container(gap=None):
+        chart_grid.reveal(f"{jobs[0].id} {jobs[0].created}")
         _changed(jobs, launched, settings)
-    ended = live.has_result(jobs)
-    job_controls.watch(
-        [job.id for job in jobs], live.charts, live.REFRESH_SECONDS, None if ended else live.worth_showing
-    )
-    if not ended:
+    has_ended = live.has_result(jobs)
+
+    def draw(now: list[queue.Job]) -> None:
+        live.show_answer(moment := live.now(now))
+        if not has_ended:
+            live.show_the_rest(moment)
+
+    job_controls.watch([job.id for job in jobs], draw, live.REFRESH_SECONDS, None if has_ended else live.worth_showing)
+    if not has_ended:
         return
     if not (runs := comparisons.results_of_jobs(jobs)):
         if jobs[0].status == "done":
-            answer.info("These runs have been deleted. Launch to make them again.")
+            st.info("These runs have been deleted. Launch to make them again.")
         return
-    if launched.computed_orders:
-        with answer:
-            order_panel.show(runs)
-    elif launched.match_forget is not None:
-        with answer:
-            matched_panel.show(matched_panel.curves(runs), launched.match_forget)
-            matched_panel.offer_more(launched)
+    if "base" in series.varying(runs):  # some were imported
+        st.warning(markdown(" ".join(differences.warnings(runs))))
+    outcome_panel.warnings(runs, launched)
+    _next_questions(runs)
+    live.show_the_rest(live.now(list(jobs)))
     if not library.tracked_samples(ids(runs)):
         pictures_panel.offer(runs)
     _figures(launched, runs)

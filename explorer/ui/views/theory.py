@@ -6,14 +6,23 @@ import numpy as np
 import streamlit as st
 
 from explorer.analysis import theory
+from explorer.answers.record import Answer
 from explorer.charts import histograms
 from explorer.charts import theory as charts
+from explorer.charts.record import Chart
 from explorer.reports import PairCheck, TheoryCheck
 from explorer.spec import catalog
 from explorer.spec.request import Request
 from explorer.store import library
-from explorer.ui import chart_grid, job_controls, links
+from explorer.ui import answer_layout, job_controls, links
 from explorer.wording import theory as wording
+
+_SLIDERS = [
+    ("Step size η", "eta", 0.02, 0.6, 0.02, 0.3),
+    ("Curvature of loss i", "curve_i", 0.25, 3, 0.25, 1.5),
+    ("Curvature of loss j", "curve_j", 0.25, 3, 0.25, 1.5),
+    ("Non-quadratic term", "quartic", 0, 1, 0.1, 0.2),
+]
 
 
 def _slider(label: str, name: str, lowest: float, highest: float, step: float, default: float) -> float:
@@ -22,24 +31,25 @@ def _slider(label: str, name: str, lowest: float, highest: float, step: float, d
 
 
 def toy_view() -> None:
-    controls, chart = st.columns([1, 3], gap="medium")
-    with controls:
-        st.markdown("Two samples, i and j, each with its own loss over two weights. Take one ascent step on each.")
-        toy = theory.toy(
-            _slider("Step size η", "eta", 0.02, 0.6, 0.02, 0.3),
-            _slider("Curvature of loss i", "curve_i", 0.25, 3, 0.25, 1.5),
-            _slider("Curvature of loss j", "curve_j", 0.25, 3, 0.25, 1.5),
-            _slider("Non-quadratic term", "quartic", 0, 1, 0.1, 0.2),
-        )
-    with chart:
-        st.latex(r"\theta_{ij} - \theta_{ji} \approx \eta^2\,(H_j g_i - H_i g_j) \qquad (9)")
-        chart_grid.show("toy", [charts.toy_landscape(toy), charts.toy_gap(toy)], str(toy.measured))
-        st.markdown(wording.toy(toy))
+    top, sliders = st.container(), st.columns(4)
+    values = []
+    for column, slider in zip(sliders, _SLIDERS, strict=True):
+        with column:
+            values.append(_slider(*slider))
+    toy = theory.toy(*values)
+    claim, *details = wording.toy(toy)
+    with (
+        top,
+        answer_layout.show("toy", Answer(claim, details, [charts.toy_landscape(toy), charts.toy_gap(toy)]), claim),
+    ):
+        st.latex(r"\theta_{ij} - \theta_{ji} \approx \eta^2 (H_j g_i - H_i g_j)")
+
+
+def _show(key: str, sentences: list[str], figures: list[Chart], revision: str, *notes: str) -> None:
+    answer_layout.show(key, Answer(sentences[0], sentences[1:], figures, notes=notes), revision)
 
 
 def _pair(request: Request, shipped: TheoryCheck) -> None:
-    st.latex(r"\theta_{ij} - \theta_{ji} \approx \eta^2\,(H_j g_i - H_i g_j) \qquad (9)")
-    st.latex(r"\|\theta_{ij} - \theta_{ji}\| \le \eta^2\,(\|H_j\|\,\|g_i\| + \|H_i\|\,\|g_j\|) \qquad (10)")
     ranks = range(len(shipped.entropy))
     with st.container(horizontal=True):
         pair = tuple(
@@ -63,44 +73,42 @@ def _pair(request: Request, shipped: TheoryCheck) -> None:
         return
     gaps = theory.frame(check.pair)
     title = f"Gap between the two orders of number {pair[0] + 1} and number {pair[1] + 1}"
-    chart_grid.show("pair", [charts.gap(gaps, title, 9, check.bound), charts.cosine(gaps)], asked.id)
-    st.info(wording.agreement(theory.agreement(gaps)))
-    st.caption(wording.bound(check))
+    figures = [charts.gap(gaps, title, 9, check.bound), charts.cosine(gaps)]
+    _show("pair", wording.agreement(theory.agreement(gaps)), figures, asked.id, wording.bound(check))
+    st.latex(r"\theta_{ij} - \theta_{ji} \approx \eta^2\,(H_j g_i - H_i g_j) \qquad (9)")
+    st.latex(r"\|\theta_{ij} - \theta_{ji}\| \le \eta^2\,(\|H_j\|\,\|g_i\| + \|H_i\|\,\|g_j\|) \qquad (10)")
 
 
 def _epoch(request: Request, check: TheoryCheck) -> None:
-    st.latex(r"\textstyle\sum_{t<s} \eta^2\, H_{\pi(s)}\, g_{\pi(t)} \qquad (11)")
     gaps = theory.frame(check.epoch)
-    chart_grid.show(
-        "epoch",
-        [charts.gap(gaps, "Gap between the ends of High → Low and Low → High", 11), charts.cosine(gaps)],
-        request.id,
-    )
-    st.info(wording.agreement(theory.agreement(gaps)))
-    st.caption(
+    figures = [charts.gap(gaps, "Gap between the ends of High → Low and Low → High", 11), charts.cosine(gaps)]
+    method = (
         f"The prediction is the difference between the two orders' sums, over one epoch of {check.steps} batches. "
         "High → Low takes Low → High's batches backwards, so that the first-order terms cancel."
     )
+    _show("epoch", wording.agreement(theory.agreement(gaps)), figures, request.id, method)
+    st.latex(r"\textstyle\sum_{t<s} \eta^2\, H_{\pi(s)}\, g_{\pi(t)} \qquad (11)")
 
 
 def _retain(request: Request, check: TheoryCheck) -> None:
-    st.latex(r"\Delta\mathcal{L}_R \approx \tfrac12\, \Delta\theta^\top H_R\, \Delta\theta \qquad (12)")
-    chart_grid.show("retain", [charts.retain_rise(theory.frame(check.retain))], request.id)
-    st.info(wording.rise(check.retain[-1]))
-    st.caption(
-        f"On {check.retain_size} retain training samples, at rate {catalog.format_number(request.settings.lr)}. "
-        "Dropping the first-order term assumes that the base is a minimum of the retain loss; it was trained on "
-        "the forget class too."
+    method = (
+        f"On {check.retain_size} retain training samples, at learning rate "
+        f"{catalog.format_number(request.settings.lr)}. Dropping the first-order term assumes that the original model "
+        "is a minimum of the retain loss; it was trained on the forget class too."
     )
+    _show(
+        "retain", wording.rise(check.retain[-1]), [charts.retain_rise(theory.frame(check.retain))], request.id, method
+    )
+    st.latex(r"\Delta\mathcal{L}_R \approx \tfrac12\, \Delta\theta^\top H_R\, \Delta\theta \qquad (12)")
 
 
 def _uncertainty(request: Request, check: TheoryCheck) -> None:
-    entropy, norms = check.entropy, check.grad_norm
-    chart_grid.show("uncertainty", [histograms.against(entropy, norms, ("mc-dropout", "grad-norm"))], request.id)
-    st.info(
-        "Appendix A.1.5 takes uncertainty as a stand-in for the size of a sample's gradient. Over these "
-        f"{len(entropy)} forget samples their rank correlation is **{theory.rank_correlation(check):.2f}**."
-    )
+    sentences = [
+        f"Uncertainty and gradient norm have a rank correlation of {theory.rank_correlation(check):.2f}.",
+        f"Appendix A.1.5 takes the one as a stand-in for the other. These are {len(check.entropy)} forget samples.",
+    ]
+    scatter = histograms.against(check.entropy, check.grad_norm, ("mc-dropout", "grad-norm"))
+    _show("uncertainty", sentences, [scatter], request.id)
 
 
 def _on_a_network(draw: Callable[[Request, TheoryCheck], None]) -> Callable[[], None]:

@@ -26,6 +26,8 @@ function addCell(grid) {
   element("figcaption", cell);
   const plot = element("div", cell);
   new ResizeObserver(() => plot.data && plot.offsetParent && Plotly.Plots.resize(plot)).observe(cell);
+  const seen = ([{ isIntersecting }]) => (plot.inView = isIntersecting) && grid.loaded && draw(grid);
+  new IntersectionObserver((entries) => seen(entries.slice(-1))).observe(cell);
 }
 
 // The pixels that a legend needs beyond its first two rows. Left to itself, plotly takes them from the plot, then clips.
@@ -90,6 +92,7 @@ function draw(grid) {
   const { revision, steps } = grid.content;
   const step = Math.min(grid.player.step, grid.ledTo ?? Infinity);
   for (const [figure, , plot] of lay(grid)) {
+    if (!plot.inView) continue; // it is drawn when it comes into view
     const until = (steps || step < Infinity) && figure.data.some(isLine) ? step : null;
     const state = JSON.stringify([figure, revision, grid.resets, String(until)]);
     if (plot.drawn === (plot.drawn = state)) continue;
@@ -119,7 +122,7 @@ function create(parent) {
   listen(grid.root, "step", (step) => {
     if (!grid.content.led || step === (grid.ledTo ?? Infinity)) return;
     grid.ledTo = step; // by the player of a wall
-    if (window.Plotly) draw(grid);
+    if (grid.loaded) draw(grid);
   });
   return grid;
 }
@@ -127,6 +130,7 @@ function create(parent) {
 // Live charts rest after drawing, since the browser often shares its processor with the run that it shows.
 function update(grid) {
   const began = performance.now();
+  grid.loaded = true;
   grid.player.load(grid.content.steps, grid.content.revision, grid.content.autoplay);
   grid.rested = performance.now() + Math.min(1000, 6 * (performance.now() - began));
 }

@@ -1,4 +1,4 @@
-// Loading plotly, as ui/plotlyjs.py serves it.
+// Loading plotly, as web/assets.py gives it.
 
 function loadPlotly(source) {
   window.explorerPlotly ??= new Promise((onload) => element("script", document.head, { src: source, onload }));

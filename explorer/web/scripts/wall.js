@@ -35,6 +35,7 @@ function state(scene, run, step) {
   const [start, turns] = run.epochs[Math.max(0, latest(run.epochs.map(([began]) => began + 1), run.steps[frame]))] ?? [0];
   return {
     step: run.steps[frame],
+    collapsedTo: run.collapsedTo[frame],
     called: run.predicted.subarray(frame * count, (frame + 1) * count),
     turns: run.turns[turns] ?? [],
     turn: run.steps[frame] - start,
@@ -117,11 +118,15 @@ class Wall {
       const line = new Path2D(`M0 ${y + cell - 1.5}H${x}V${y - 1.5}H${width}`);
       Object.assign(pen, { strokeStyle: "#fff", lineWidth: 3 }).stroke(line);
     }
-    this.title.textContent = run.label;
+    if (now.collapsedTo !== null) {
+      Object.assign(pen, { fillStyle: "rgba(60, 60, 66, 0.8)" }).fillRect(0, 0, width, this.height);
+      Object.assign(pen, { fillStyle: "#fff", font: "600 16px sans-serif" }).fillText("Collapsed: damage, not forgetting", width / 2, this.height / 2, width - 12);
+    }
+    this.title.textContent = now.collapsedTo === null ? run.label : `${run.label}: collapsed, retains ${now.collapsedTo}%`;
     this.count.textContent = run.exposure
       ? `${run.exposure.auc.filter((auc) => auc >= EXPOSED_AUC).length} of ${run.order.length} have an AUC of ${EXPOSED_AUC} or more`
-      : `${wrong} of ${run.order.length} wrong` + (early && now.step ? `, ${early} of them not yet visited` : "");
-    this.canvas.ariaLabel = `${run.label} at step ${now.step}: ${this.count.textContent}. Arrow keys choose a picture.`;
+      : `${wrong} of ${run.order.length} wrong at step ${now.step}` + (early && now.step ? `, ${early} of them not yet visited` : "");
+    this.canvas.ariaLabel = `${this.title.textContent}: ${this.count.textContent}. Arrow keys choose a picture.`;
   }
 }
 

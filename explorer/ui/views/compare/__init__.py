@@ -1,25 +1,41 @@
-"""The tabs of the Compare page, by their names in a link."""
+"""The Compare page's four questions, and the sections under each, by their names in a link."""
 
-from explorer.ui.panels import audit_panel
-from explorer.ui.views.compare import (
-    ablation_view,
-    crossings_view,
-    damage_view,
-    download_view,
-    matched_view,
-    paths_view,
-    pictures_view,
-    proxies_view,
-)
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from explorer.records import Run
+from explorer.ui.panels import ablation_panel, audit_panel
+from explorer.ui.views.compare import cause_view, order_view, outcome_view
+
+Draw = Callable[[Sequence[Run]], None]
+
+
+class View(NamedTuple):
+    question: str
+    draw: Draw
+    sections: dict[str, tuple[str, Draw]]
+
 
 VIEWS = {
-    "paths": ("Trajectories", paths_view.show),
-    "pictures": ("Pictures", pictures_view.show),
-    "equal": ("Equal forgetting", matched_view.show),
-    "matched": ("Along the run", crossings_view.show),
-    "damage": ("Per-class damage", damage_view.show),
-    "cause": ("What did the forgetting?", ablation_view.show),
-    "audit": ("Audit", audit_panel.show),
-    "proxies": ("Proxies", proxies_view.show),
-    "download": ("Download", download_view.show),
+    "paths": View(
+        "What happened?",
+        outcome_view.show,
+        {
+            "pictures": ("Each sample", outcome_view.samples),
+            "damage": ("Each class", outcome_view.classes),
+            "curves": ("More trajectories", outcome_view.trajectories),
+        },
+    ),
+    "equal": View("Does the order matter?", order_view.show, {"matched": ("Along the run", order_view.along_the_run)}),
+    "cause": View(
+        "What did the forgetting?",
+        ablation_panel.show,
+        {
+            "statistics": ("What BatchNorm's statistics remember", cause_view.statistics),
+            "proxies": ("The scores behind the orders", cause_view.proxies),
+        },
+    ),
+    "audit": View("Is it really gone?", audit_panel.show, {}),
 }
+DOWNLOAD = "download"  # a section under every view
+HOMES = {section: name for name, view in VIEWS.items() for section in view.sections} | {DOWNLOAD: "paths"}

@@ -2,30 +2,18 @@
 
 from collections.abc import Callable, Sequence
 
-import plotly.io
 import streamlit as st
 
 from explorer.analysis import series
 from explorer.charts import printing
 from explorer.charts.record import Chart
-from explorer.charts.screen import titled_figure
 from explorer.records import FINAL, Run, ids
 from explorer.spec.request import Request
 from explorer.store import library, weights
 from explorer.ui import job_controls
 from explorer.ui.panels import storage_panel
-from explorer.ui.views.compare import damage_view, paths_view
+from explorer.ui.views.compare import outcome_view
 from explorer.wording import escaping, latex, results_table
-
-
-def _page(figures: Sequence[Chart], runs: Sequence[Run]) -> str:
-    charts = (
-        plotly.io.to_html(titled_figure(f), include_plotlyjs=i == 0, full_html=False, validate=False)
-        for i, f in enumerate(figures)
-    )
-    above = escaping.plotly(f"{results_table.live_sample(runs)} The bars by class are of the whole test split.")
-    method = escaping.plotly(" ".join(["For the final figures:", *results_table.provenance_notes(runs)]))
-    return f'<!doctype html><meta charset="utf-8"><p>{above}</p>{"".join(charts)}<p>{method}</p>'
 
 
 def _weights(runs: Sequence[Run]) -> None:
@@ -43,17 +31,16 @@ def _weights(runs: Sequence[Run]) -> None:
 
 
 def show(runs: Sequence[Run]) -> None:
-    drawn = paths_view.controls()
+    drawn = outcome_view.drawing_choices()
 
     def figures() -> list[Chart]:
-        return [*paths_view.figures(runs, *drawn).values(), *damage_view.figures(runs)]
+        return [*outcome_view.trajectory_figures(runs, *drawn).values(), *outcome_view.class_figures(runs)]
 
     def points() -> bytes:
         return escaping.csv(series.with_settings(library.points(ids(runs)).drop(columns="sketch"), runs))
 
     files: dict[str, tuple[str, Callable[[], str | bytes]]] = {
         "Figures (PDF)": ("figures.zip", lambda: printing.pdfs(figures())),
-        "Figures (HTML)": ("figures.html", lambda: _page(figures(), runs)),
         "Table (CSV)": ("table.csv", lambda: escaping.csv(results_table.table(runs))),
         "Table (LaTeX)": (
             "table.tex",

@@ -3,8 +3,8 @@
 from explorer.ui.views.sweeps import experiment_view, find_view, new_view, paper_view
 
 VIEWS = {
+    "paper": ("Does the paper hold?", paper_view.show),
     "experiments": ("Experiments", experiment_view.show),
     "find": ("Find a run", find_view.show),
-    "paper": ("Paper against measured", paper_view.show),
     "new": ("New sweep", new_view.show),
 }

@@ -3,20 +3,21 @@
 import streamlit as st
 
 from explorer.analysis import lookup
+from explorer.answers import outcome
 from explorer.jobs import estimate
 from explorer.spec import catalog
 from explorer.spec.request import for_each_base
 from explorer.spec.settings import title
 from explorer.store import library
-from explorer.ui import form, job_controls
-from explorer.ui.panels import runs_panel
+from explorer.ui import answer_layout, form, job_controls, links
+from explorer.ui.panels import outcome_panel
 from explorer.wording.escaping import markdown
 
 
 def show() -> None:
     left, right = st.columns([1, 3.3], gap="medium")
     with left:
-        settings, action = form.settings("find")
+        settings, action, _ = form.settings("find")
     if settings is None:
         return
     rows, differences = lookup.nearest(lookup.renumbered(library.shipped_table(), settings), settings)
@@ -33,5 +34,6 @@ def show() -> None:
         else:
             st.success("These settings are in the shipped cache.")
         if runs := library.runs_from_table(rows):
-            runs_panel.paths_by(runs, "step")
-            runs_panel.table(runs)
+            answer_layout.show("nearest", outcome.what_happened(runs), runs[0].id)
+            outcome_panel.table(runs)
+            links.to_compare("Open in Compare", runs)

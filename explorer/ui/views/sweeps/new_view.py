@@ -23,7 +23,7 @@ _RESETS = {"lr": ["match_forget"], "forget_class": ["forget"], "method": ["lr", 
 def show() -> None:
     left, right = st.columns([1, 3.3], gap="medium")
     with left:
-        settings, _ = form.settings("new")
+        settings, _, _ = form.settings("new")
     if settings is None:
         return
     with right:

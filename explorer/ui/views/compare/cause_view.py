@@ -1,4 +1,4 @@
-"""The scores of each proxy, and how they agree."""
+"""What lies behind an order: the samples that BatchNorm remembers, and the scores of each proxy."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -7,16 +7,28 @@ from itertools import combinations
 import streamlit as st
 
 from explorer.analysis import series
-from explorer.analysis.scores import rank_correlations
+from explorer.analysis.scores import evenly_ranked, rank_correlations
+from explorer.answers.record import Strip, Table
 from explorer.charts import histograms
-from explorer.records import Run
+from explorer.records import Run, ids
 from explorer.spec import catalog
 from explorer.spec.request import Request
 from explorer.store import library
 from explorer.ui import chart_grid, elements, job_controls, links
+from explorer.web import markup
 
 
-def show(runs: Sequence[Run]) -> None:
+def statistics(runs: Sequence[Run]) -> None:
+    updating = [run for run in series.set_ups(runs)[0] if run.weights_only and run.spec.batchnorm == "update"]
+    if not (updating and (scores := library.scores_for_display(series.representative(updating)))):
+        st.caption("No statistics moved in the first of these comparisons.")
+        return
+    chart = histograms.by_ordering(series.group(updating), scores, library.visits(ids(updating)), remembered=True)
+    chart_grid.show("remembered", [chart], str(ids(runs)))
+    st.caption("The running statistics remember the last batches: the stronger a bar's colour, the more it counts.")
+
+
+def proxies(runs: Sequence[Run]) -> None:
     typical = series.representative(runs)
     each = (
         library.scores(typical.spec.replace(proxy=proxy), typical.provenance.base) for proxy in catalog.CHOICES["proxy"]
@@ -36,10 +48,8 @@ def show(runs: Sequence[Run]) -> None:
             typical.id,
             columns=3,
         )
-        elements.table(
-            rank_correlations(list(scored.values())).map("{:.3f}".format).reset_index(names="Rank correlation"),
-            "Rank correlations of the proxies",
-        )
+        correlations = rank_correlations(list(scored.values())).map("{:.3f}".format)
+        elements.table(Table(correlations.reset_index(names="Rank correlation"), "Rank correlations of the proxies"))
     if scored:
         shown = partial(catalog.label, "proxy")
         proxy = links.choice(
@@ -50,4 +60,5 @@ def show(runs: Sequence[Run]) -> None:
             typical.spec.proxy,
             shown,
         )
-        elements.ranked_images(typical, scored[proxy])
+        ranked = [(sample, f"{score:.2g}") for sample, score in evenly_ranked(scored[proxy], 12)]
+        st.html(markup.strip(Strip(typical, ranked)))

@@ -1,0 +1,32 @@
+"""What it takes to do some runs again."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from explorer.analysis import lookup, series
+from explorer.errors import UserError
+from explorer.records import Run
+from explorer.spec import options
+from explorer.spec.settings import Comparison
+from explorer.store import library
+
+
+def settings_here(runs: Sequence[Run]) -> Comparison:
+    """Return the comparison that runs belong to; for those from elsewhere, on this machine's copy of the data."""
+    typical = series.representative(runs)
+    lists = {"order": [run.spec.order for run in runs], "seeds": sorted({run.spec.seed for run in runs})}
+    here = {"revision": None, "forget": lookup.local_forget_name(typical)} if not library.is_runnable(typical) else {}
+    if series.across_bases(runs):
+        here["base_seed"] = ",".join(map(str, sorted({run.spec.base_seed for run in runs})))
+    searched = {"match_forget": typical.target if all(run.target == typical.target for run in runs) else None}
+    searched["order_rounds"] = max((run.match.order_rounds or 0 for run in runs if run.match), default=0) or None
+    return options.resolve(typical.spec.shared() | lists | here | searched)
+
+
+def commands(runs: Sequence[Run]) -> list[str]:
+    """Return a command for each comparison among the runs. Those from the Python API have none."""
+    lines = []
+    for own in series.set_ups(runs):
+        with suppress(UserError):
+            lines.append(options.command_line(settings_here(own), lookup.local_forget_name(own[0])))
+    return lines

@@ -1,0 +1,26 @@
+"""What did the forgetting: the weights, or BatchNorm's running statistics."""
+
+from collections.abc import Sequence
+
+from explorer.analysis import batchnorm_ablation, series
+from explorer.answers.record import Answer
+from explorer.charts import outcomes
+from explorer.records import Run, ids
+from explorer.store import local
+from explorer.wording import batchnorm_ablation as wording
+
+METHOD = "Weights only: the new weights with the old statistics. Statistics only: the old weights with the new ones."
+
+
+def what_did_it(runs: Sequence[Run]) -> Answer:
+    if local.without_ablation(ids(runs)):
+        waiting = "It is measured after the result. If that was cut short, launch again."
+        return Answer("The BatchNorm ablation is not there yet.", [waiting])
+    if not (ablated := [run for run in runs if run.weights_only]):
+        if not any(run.final for run in runs):
+            return Answer("No run has finished, so nothing was forgotten.")
+        return Answer("Only the weights can have changed.", ["This model has no BatchNorm statistics."])
+    claim, *details = wording.ablation_sentences(runs)
+    groups, parts = series.group(ablated), batchnorm_ablation.ablation_table(runs)
+    charts = [outcomes.ablation(groups, parts, measure) for measure in ("forget", "retain")]
+    return Answer(claim, details, charts, notes=[METHOD])

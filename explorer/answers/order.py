@@ -1,0 +1,122 @@
+"""Does the order matter: at one learning rate, along the run, at equal forgetting, and at the most."""
+
+from collections.abc import Sequence
+
+from explorer.analysis import matched_forgetting, one_rate, series, threshold_crossings, trajectories
+from explorer.analysis.order_range import OrderRange, order_range
+from explorer.analysis.significance import MIN_SEEDS
+from explorer.answers.record import Answer, Strip, Table
+from explorer.charts import matched_forgetting as matched_charts
+from explorer.charts import outcomes, paths
+from explorer.charts.order_range import band
+from explorer.records import Run, ids
+from explorer.reports import FoundOrder
+from explorer.spec import catalog
+from explorer.store import library
+from explorer.wording import matched_forgetting as matched_wording
+from explorer.wording import order_range as range_wording
+from explorer.wording import results_table, significance
+from explorer.wording import threshold_crossings as crossings_wording
+from explorer.wording.counts import join_with_and
+
+PICTURES = 8  # at each end of a computed order
+RATE_AND_TARGET = ("lr", "match_forget")
+
+
+def usual_level(runs: Sequence[Run]) -> float:
+    """Return the forget accuracy to compare at: the runs' own target, or where most of them can be compared."""
+    targets = {run.target for run in runs}
+    level = targets.pop() if len(targets) == 1 else None
+    level = matched_forgetting.default_level(matched_forgetting.curves(runs)) if level is None else level
+    return int(level) if level % 1 == 0 else level  # as a link has it
+
+
+def at_equal_forgetting(runs: Sequence[Run], level: float) -> Answer:
+    """The runs may differ only in order, seed and learning rate."""
+    drawn = matched_forgetting.curves(runs)
+    found = matched_forgetting.verdict(drawn, level)
+    misses = results_table.unmatched_notes([run for run in runs if run.target == level])
+    details = [*matched_wording.details(found), *matched_wording.equivalent_rates(found), *misses]
+    picture = [matched_charts.curves(drawn, level)] if drawn else []
+    return Answer(matched_wording.claim(found), details, picture, notes=[matched_wording.METHOD])
+
+
+def at_one_rate(runs: Sequence[Run]) -> Answer | None:
+    """Compare each order with the shuffles. None unless the runs differ only in order and seed, and have both."""
+    rows = library.runs_table(runs)
+    if len({run.spec.lr for run in runs}) > 1 or not (differences := one_rate.against_random(rows)):
+        return None
+    significant = [catalog.label("order", each.label) for each in differences if each.significant]
+    if significant:
+        claim = f"At one learning rate the order matters: luck does not explain {join_with_and(significant)}."
+    elif max(each.draws for each in differences) < MIN_SEEDS:
+        claim = "There are too few shuffles to tell an order from luck."
+    else:
+        claim = "At one learning rate, no order ends further from the shuffles than luck could put it."
+    return Answer(claim, list(map(significance.at_one_rate, differences)), [outcomes.seed_cloud(rows)])
+
+
+def along_the_run(runs: Sequence[Run], target: float) -> Answer:
+    groups, points = series.group(runs), library.points(ids(runs))
+    found = threshold_crossings.crossings_by_series(groups, points, target)
+    plane = paths.plane(trajectories.seed_by_seed(trajectories.curves(groups, points)), target=target)
+    notes = [
+        results_table.live_sample(runs),
+        "Figures are read off the straight line between two evaluations. A rebound is forget accuracy coming back, "
+        "as it can while BatchNorm updates.",
+    ]
+    table = Table(crossings_wording.table(found), f"On passing {target} percent", notes)
+    details = [f"Each run is stopped as it passes {target}% forget accuracy."]
+    return Answer(crossings_wording.verdict(found), details, [plane], False, tables=[table])
+
+
+def computed_orders(runs: Sequence[Run]) -> list[tuple[Run, FoundOrder]]:
+    """Return the runs with a computed order that share the first one's original model and target."""
+    found = [
+        (run, order) for run in runs if run.final and run.target is not None and (order := library.found_order(run))
+    ]
+    return [
+        (run, order)
+        for run, order in found
+        if (run.provenance.base, run.target) == (found[0][0].provenance.base, found[0][0].target)
+    ]
+
+
+def range_of(runs: Sequence[Run]) -> OrderRange | None:
+    """Return the range that the runs' computed orders span, with the other orders that were matched beside them."""
+    if not (computed := computed_orders(runs)):
+        return None
+    first = computed[0][0]
+    beside = [run for run in runs if run.provenance.base == first.provenance.base]
+    return order_range(beside, [(run.spec.order, order) for run, order in computed], first.target or 0)
+
+
+def _ends(run: Run, found: FoundOrder) -> list[Strip]:
+    count, name = min(PICTURES, len(found.samples) // 2), catalog.label("order", run.spec.order)
+    places = [(sample, str(place)) for place, sample in enumerate(found.samples, 1)]
+    return [
+        Strip(run, [*places[:count], *places[-count:]], f"{name}: the first {count} samples and the last, by place")
+    ]
+
+
+def how_much(runs: Sequence[Run]) -> Answer | None:
+    """Say how much any order was found to do. None unless a run has a computed order."""
+    if (found := range_of(runs)) is None:
+        return None
+    first_seeds = {run.spec.order: (run, order) for run, order in reversed(computed_orders(runs))}.values()
+    return Answer(
+        range_wording.sentence(found),
+        [range_wording.context(found), range_wording.CAVEAT],
+        [band(found)],
+        notes=[range_wording.origin(run.spec.order, order) for run, order in first_seeds],
+        strips=[strip for run, order in first_seeds for strip in _ends(run, order)],
+    )
+
+
+def does_it_matter(runs: Sequence[Run], level: float | None = None) -> Answer:
+    """Give the strongest answer that one comparison's runs allow, or the one at `level` if that is asked for."""
+    if level is None and (computed := how_much(runs)):
+        return computed
+    if level is None and all(run.target is None for run in runs) and (plain := at_one_rate(runs)):
+        return plain
+    return at_equal_forgetting(runs, usual_level(runs) if level is None else level)

@@ -1,0 +1,117 @@
+"""What a sweep shows: its table of methods, and its orders along one setting."""
+
+from collections.abc import Callable, Sequence
+
+import pandas as pd
+
+from explorer.analysis import experiments, lookup, matched_forgetting, method_table
+from explorer.answers import order, outcome
+from explorer.answers.record import Answer, Table
+from explorer.charts import sweeps as charts
+from explorer.records import FINAL
+from explorer.spec import catalog
+from explorer.spec.settings import title
+from explorer.store import library
+from explorer.wording import matched_forgetting as matched_wording
+from explorer.wording import method_table as table_wording
+from explorer.wording.counts import count_with_noun
+
+EPOCH = "epoch"  # as an axis: the runs of one setting over time
+Choose = Callable[[pd.DataFrame, str, list[object], object], object]  # from the rows, a field, its values and the usual
+
+
+def finished(table: pd.DataFrame) -> pd.DataFrame:
+    return experiments.with_named_sets(experiments.for_each_proxy(table[table.status.isin(FINAL)]))
+
+
+def narrow(table: pd.DataFrame, axis: str, choose: Choose | None = None) -> tuple[pd.DataFrame, dict[str, object]]:
+    """Fix each other setting that varies, until only the axis, the order and the seed do."""
+    fixed, along = {}, None if axis == EPOCH else axis
+    for field in experiments.FIXED:
+        stays = experiments.unaffected(table, field, along)
+        values = experiments.values(table[~stays], field)
+        if field != axis and len(values) > 1 and not experiments.follows(table, field, along):
+            usual = experiments.default_value(table[~stays], field)
+            fixed[field] = choose(table, field, values, usual) if choose else usual
+            table = table[stays | lookup.equal(table[field], fixed[field])]
+    return table, fixed
+
+
+def is_mostly_audited(table: pd.DataFrame) -> bool:
+    done = table.id[table.status == "done"].unique().tolist()
+    return 2 * library.count_audited(done) > len(done)
+
+
+def methods(entries: Sequence[method_table.Entry]) -> list[Answer]:
+    """Return the table of methods for each forget set. A method's name opens its runs."""
+    answers = []
+    for found in method_table.tables(entries):
+        cells, heading = table_wording.cells(found), table_wording.title(found)
+        begun = [",".join(entry.run.id for entry in row.entries if entry.run) for row in found.methods]
+        addresses = [None] * (len(cells) - len(begun)) + [f"compare?runs={ids}" if ids else None for ids in begun]
+        links = [[address, *[None] * (cells.shape[1] - 1)] for address in addresses]
+        table = Table(cells, heading, table_wording.notes(found), links=links, compact=True)
+        gaps = {
+            name: found.average_gap(row) for name, row in table_wording.named_rows(found) if row is not found.retrain
+        }
+        picture = [charts.average_gaps(gaps)] if found.retrain else []
+        claim, *details = table_wording.conclusion(found)
+        answers.append(Answer(claim, [*details, f"{heading}."], picture, tables=[table]))
+    return answers
+
+
+def _at_one_rate(table: pd.DataFrame, axis: str) -> Answer:
+    along = experiments.summarize_by(table, axis)
+    sound = experiments.summarize_by(table[~table.collapsed.astype(bool)], axis)
+    ends = sound.dropna(subset="forget") if len(sound) else sound
+    claim, details = "Every run collapsed or diverged.", []
+    if len(ends):
+        spreads = ends.groupby("tick", sort=False).forget.agg(lambda values: values.max() - values.min())
+        claim = f"Forget accuracy ends between {ends.forget.min():.0f}% and {ends.forget.max():.0f}%."
+        if ends["order"].nunique() > 1:
+            claim = f"The orders end up to {spreads.max():.0f} points apart in forget accuracy."
+            details = [f"That is at {title(axis).lower()} {spreads.idxmax()}."]
+    seeds = count_with_noun([count for count in along.seeds if count] or [0], "seed")
+    details += [f"Mean ± standard deviation over {seeds}." if along.seeds.max() > 1 else f"{seeds} for each point."]
+    if ruined := table.id[table.collapsed.astype(bool)].nunique():
+        details += [f"The claim leaves out {count_with_noun([ruined], 'run')} that collapsed."]
+    if diverged := along.diverged.sum():
+        details += [f"Left out, having diverged: {count_with_noun([diverged], 'run')}."]
+    return Answer(claim, details, [charts.lines(along, axis, measure) for measure in ("forget", "retain")])
+
+
+def _matched(table: pd.DataFrame, axis: str) -> Answer:
+    """Give the verdict at equal forgetting for each value of the axis. For methods, each cell opens its runs."""
+    verdicts, links = {}, {}
+    for value in experiments.values(table, axis):
+        rows, label = table[table[axis] == value], experiments.tick_label(table, axis, value)
+        drawn = matched_forgetting.curves(library.runs_from_table(table if axis == "match_forget" else rows))
+        verdicts[label] = matched_forgetting.verdict(drawn, rows.match_forget.iloc[0])
+        links[label] = f"compare?view=equal&runs={','.join(rows.id)}"
+        for name, own in rows.groupby("order"):
+            links[f"{label}/{catalog.label('order', name)}"] = f"compare?runs={','.join(own.id)}"
+    claim, *details = matched_wording.for_which(verdicts, "target" if axis == "match_forget" else title(axis).lower())
+    if axis == "method":
+        cells = matched_wording.by_order("Method", verdicts)
+        where = [[links.get(row if name == "Method" else f"{row}/{name}") for name in cells] for row in verdicts]
+        shown = Table(cells, "Methods by orders", [matched_wording.by_order_caption(verdicts)], True, where)
+    else:
+        shown = Table(
+            matched_wording.table(title(axis), verdicts), "At equal forgetting", [matched_wording.TABLE], True
+        )
+    return Answer(claim, details, tables=[shown])
+
+
+def along_axis(table: pd.DataFrame, axis: str, value: object = None) -> list[Answer]:
+    """Answer for rows that `narrow` has left. `value` is the one of the axis to look at closely."""
+    if axis == EPOCH:
+        runs = library.runs_from_table(table)
+        return [outcome.asked_of(runs) or outcome.what_happened(runs, EPOCH)]
+    if table.match_forget.isna().any():
+        return [_at_one_rate(table, axis)]
+    value = experiments.default_value(table, axis) if value is None else value
+    if axis == "match_forget":
+        closely: Answer | None = order.at_equal_forgetting(library.runs_from_table(table), float(str(value)))
+    else:
+        closely = order.how_much(library.runs_from_table(table[table[axis] == value]))
+    return [*filter(None, [closely]), _matched(table, axis)]

@@ -1,0 +1,77 @@
+"""What happened: to the runs, to each sample and to each class."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import streamlit as st
+
+from explorer.analysis import sample_history, series
+from explorer.answers import outcome
+from explorer.answers.record import Walls
+from explorer.charts import comparison, outcomes, pictures
+from explorer.charts.record import Chart
+from explorer.records import Run, ids
+from explorer.store import library
+from explorer.ui import answer_layout, chart_grid, elements, links, wall
+from explorer.ui.panels import classes_panel, pictures_panel
+from explorer.wording import results_table
+from explorer.wording.escaping import markdown
+from explorer.wording.sample_history import timing
+
+
+def drawing_choices() -> tuple[str, bool]:
+    """Return the link's time axis, and whether each seed is drawn."""
+    return "epoch" if st.query_params.get("x") == "epoch" else "step", st.query_params.get("seeds") == "single"
+
+
+def show(runs: Sequence[Run]) -> None:
+    x, each_seed = drawing_choices()
+    with answer_layout.show("outcome", outcome.what_happened(runs, x, each_seed), f"{ids(runs)}{x}"):
+        hidden: dict[str, Any] = {"label_visibility": "collapsed"}
+        links.choice(st.segmented_control, "Time", "x", ["step", "epoch"], shown="By {}".format, **hidden)
+        seeds = {"band": "Seeds as a band", "single": "Each seed"}
+        links.choice(st.segmented_control, "Seeds", "seeds", list(seeds), shown=seeds.__getitem__, **hidden)
+    classes_panel.show(runs)
+
+
+def trajectory_figures(runs: Sequence[Run], x: str, each_seed: bool) -> dict[str, Chart]:
+    return comparison.figures(runs, library.points(ids(runs)), library.steps(ids(runs)), x, each_seed)
+
+
+def trajectories(runs: Sequence[Run]) -> None:
+    drawn = trajectory_figures(runs, *drawing_choices())
+    chart_grid.show("paths", list(drawn.values())[:6], f"{ids(runs)}{drawing_choices()}", columns=3, play=False)
+    notes = [results_table.live_sample(runs), "Lines are means over seeds; the pale bands span them."]
+    if "weight_space" in drawn:
+        notes.append("Weight space is a 64-number sketch of θ − θ₀ on its two principal axes, each to its own scale.")
+    else:
+        notes.append("There is no picture of weight space: it needs one original model whose weights moved.")
+    elements.caption(notes)
+
+
+def class_figures(runs: Sequence[Run]) -> list[Chart]:
+    groups = series.group([run for run in runs if run.final and run.classes == runs[0].classes])
+    return [outcomes.damage(groups), outcomes.destinations(groups)] if groups else []
+
+
+def classes(runs: Sequence[Run]) -> None:
+    chart_grid.show("damage", class_figures(runs), str(ids(runs)))
+    st.caption("Means over seeds on the whole test split, for the finished runs that have the first run's classes.")
+
+
+def samples(runs: Sequence[Run]) -> None:
+    if walls := outcome.walls(runs):
+        histories = walls.histories
+        st.markdown(markdown(timing(histories)))
+        wall.mount("samples", wall.prepare(Walls(histories, maps=True)))
+        figures = [*pictures.by_class(histories, hurt=False), *pictures.by_class(histories, hurt=True)]
+        chart_grid.mount("samples", chart_grid.content(figures, runs[0].id, max(2, min(3, len(histories))), led=True))
+        chart_grid.download("samples", figures)
+        st.caption(
+            f"Up to {pictures.MAX_CLASSES} classes each, by their largest figure along the run. Retained classes are "
+            "measured on the trajectories' sample of the test split."
+        )
+        pictures_panel.download(histories)
+    pictures_panel.offer(list(sample_history.side_by_side(runs).values()))
+    if len({(run.provenance.base, run.forget_name) for run in runs}) > 1:
+        st.caption("Only runs with the first sorted run's original model and forget set stand side by side here.")

@@ -1,0 +1,38 @@
+"""Tables and rows of images as HTML, in which users' text stays text."""
+
+import base64
+import io
+from html import escape
+
+from PIL import Image
+
+from explorer.answers.record import Strip, Table
+from explorer.data import sources
+from explorer.wording.sample_history import NO_IMAGES
+
+
+def table(shown: Table) -> str:
+    rows = shown.rows
+    cells = rows.drop(columns="Definition", errors="ignore").map(lambda cell: escape(str(cell)))
+    if "Definition" in rows:
+        pairs = zip(rows.Definition, cells.iloc[:, 0], strict=True)
+        cells.iloc[:, 0] = [f'<abbr title="{escape(title)}">{cell}</abbr>' for title, cell in pairs]
+    for row, addresses in enumerate(shown.links):
+        cells.iloc[row] = [
+            f'<a href="{escape(address)}">{cell}</a>' if address else cell
+            for address, cell in zip(addresses, cells.iloc[row], strict=True)
+        ]
+    head = "".join(f"<th>{escape(name)}</th>" for name in cells)
+    body = "".join(f"<tr><td>{'</td><td>'.join(row)}</td></tr>" for row in cells.to_numpy())
+    return f'<div class="figures{" prose" if shown.prose else ""}"><table><tr>{head}</tr>{body}</table></div>'
+
+
+def strip(shown: Strip) -> str:
+    if (found := sources.images_of_run(shown.run.spec.dataset, shown.run.provenance.fingerprint)) is None:
+        return f"<small>{escape(NO_IMAGES)}</small>"
+    cells = []
+    for sample, label in shown.labelled:
+        Image.fromarray(found.train_images[sample]).save(png := io.BytesIO(), "png")
+        source = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
+        cells.append(f'<div><img src="{source}" alt="Training sample {sample}">{escape(label)}</div>')
+    return f'<small>{escape(shown.heading)}</small><div class="ladder">{"".join(cells)}</div>'

@@ -1,0 +1,83 @@
+"""The data of the components in `scripts/`, as JSON. Streamlit passes bytes on as they are, for all viewers."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from explorer.analysis import sample_history, series
+from explorer.answers.record import Walls
+from explorer.charts import pictures, screen
+from explorer.charts.record import Chart, Line
+from explorer.data import sources
+from explorer.spec.identity import digest
+from explorer.store import library
+from explorer.wording import sample_history as wording
+
+LIVE_FRAMES = 12
+
+
+def packed(value: object) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+def chart_grid(
+    figures: Sequence[Chart],
+    plotly_url: str,
+    revision: str = "",
+    columns: int = 2,
+    play: bool | None = None,
+    led: bool = False,
+) -> bytes:
+    """Zoom and legend choices last while `revision` does. With `play` there is a player; if true, it starts itself.
+
+    If `led`, the charts follow the player of the page's walls instead.
+    """
+    lines = [mark for mark in figures[0].marks if isinstance(mark, Line)] if figures and play is not None else []
+    steps = sorted({step for line in lines for step in line.steps}) or None
+    drawn = [screen.figure(chart) for chart in figures]
+    player = {"steps": steps, "autoplay": play, "led": led}
+    return packed({"figures": drawn, "revision": revision, "columns": columns, "plotly": plotly_url} | player)
+
+
+class WallData(NamedTuple):
+    key: str  # of the scene
+    scene: Callable[[], bytes]  # the pictures, which are slow to pack and stay the same
+    states: bytes
+    caption: str
+
+
+def _states(walls: Walls) -> tuple[dict[str, object], list[str]]:
+    every = list(walls.histories.values())
+    if walls.exposure:
+        return pictures.with_exposure(walls.histories, walls.exposure), []
+    if not walls.maps:
+        return pictures.walls(walls.histories), []
+    audits = (library.audit(each.run.id) for each in every)
+    retrained = next((audit.retrained_places for audit in audits if audit and audit.retrained_places), None)
+    axes, kept = sample_history.shared_map(every)
+    return pictures.with_maps(walls.histories, axes, retrained), wording.maps(every, kept, bool(retrained))
+
+
+def walls(shown: Walls, with_images: bool = True) -> WallData:
+    """Without a player, walls show little but their latest state."""
+    if shown.play is None:
+        shown = replace(shown, histories={label: each.thinned(LIVE_FRAMES) for label, each in shown.histories.items()})
+    every = list(shown.histories.values())
+    typical, tracked, who = series.representative([each.run for each in every]), every[0].tracked, pictures.shown(every)
+    fingerprint, scores = typical.provenance.fingerprint, library.scores_for_display(typical)
+    images = sources.images_of_run(typical.spec.dataset, fingerprint) if with_images else None
+    facts = typical.classes, tracked.samples, who.tolist(), tracked.bystanders, scores and scores.id, bool(images)
+    key, (states, about_maps) = digest(fingerprint, *facts), _states(shown)
+    steps = None if shown.play is None else sorted({step for each in every for step in each.steps})
+    states |= {
+        "scene": key,
+        "steps": steps,
+        "autoplay": shown.play,
+        "revision": digest([each.run.id for each in every]),
+    }
+    notes = [*wording.walls(every, len(who), bool(shown.exposure)), *about_maps]
+    notes += [] if images else [wording.NO_IMAGES if with_images else wording.IMAGES_LEFT_OUT]
+    return WallData(
+        key, lambda: packed(pictures.scene(every, scores, images) | {"key": key}), packed(states), " ".join(notes)
+    )

@@ -1,0 +1,71 @@
+"""Where some runs end, in a sentence."""
+
+from collections.abc import Sequence
+from statistics import mean
+
+from explorer.analysis.batchnorm_ablation import NOTICEABLE
+from explorer.analysis.series import Series, group
+from explorer.records import Run
+from explorer.wording.counts import join_with_and
+
+MAX_NAMED = 3  # series that went wrong
+
+
+def forget_left(series: Series) -> float:
+    return mean(run.final.forget_acc for run in series.runs if run.final)
+
+
+def _retained(series: Series) -> float:
+    return mean(run.final.retain_test_acc for run in series.runs if run.final)
+
+
+def _range(values: Sequence[float], digits: int = 0) -> str:
+    return " to ".join(dict.fromkeys(f"{value:.{digits}f}%" for value in (min(values), max(values))))
+
+
+def _mishap(series: Series) -> str | None:
+    if any(run.collapsed for run in series.runs):
+        return "collapsed"
+    return "diverged" if any(run.status == "diverged" for run in series.runs) else None
+
+
+def _mishaps(groups: Sequence[Series]) -> list[str]:
+    sentences = []
+    for mishap in ("collapsed", "diverged"):
+        if labels := [series.label for series in groups if _mishap(series) == mishap]:
+            who = join_with_and(labels) if len(labels) <= MAX_NAMED else f"{len(labels)} of {len(groups)} settings"
+            sentences.append(f"{who} {mishap}.")
+    return sentences
+
+
+def claim(runs: Sequence[Run]) -> str:
+    """Say who leaves least and who most of the forget set. A model that collapsed has not forgotten, so it is apart."""
+    groups = group(runs)
+    sound = sorted((series for series in groups if series.done and not _mishap(series)), key=forget_left)
+    if not sound:
+        return " ".join(_mishaps(groups)) or "No run has finished."
+    lowest, highest = sound[0], sound[-1]
+    if len(sound) == 1:
+        ends = f"{lowest.label} leaves {forget_left(lowest):.0f}% forget accuracy."
+    elif forget_left(highest) - forget_left(lowest) <= NOTICEABLE:
+        who = "All" if len(sound) == len(groups) else join_with_and([each.label for each in sound])
+        ends = f"{who} end alike, at {_range([forget_left(lowest), forget_left(highest)])} forget accuracy."
+    else:
+        ends = (
+            f"{lowest.label} leaves {forget_left(lowest):.0f}% forget accuracy, and {highest.label} leaves "
+            f"{forget_left(highest):.0f}%."
+        )
+    return " ".join([ends, *_mishaps(groups)])
+
+
+def details(runs: Sequence[Run]) -> list[str]:
+    if not (finished := [series for series in group(runs) if series.done]):
+        return []
+    originals = [run.original for run in runs]
+    sentences = [
+        f"Before unlearning it was {_range([each.forget_acc for each in originals])}.",
+        f"Retain accuracy was {_range([each.retain_test_acc for each in originals], 1)}, and ends at "
+        f"{_range(list(map(_retained, finished)), 1)}.",
+    ]
+    is_one_seed = len({run.spec.seed for run in runs}) == 1
+    return [*sentences, "This is one seed, so a difference may be luck."] if is_one_seed and finished[1:] else sentences
