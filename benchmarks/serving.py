@@ -35,8 +35,8 @@ from explorer.spec.request import Request
 from explorer.store import local, queue, sweeps
 
 STUDENTS, SECONDS, ROUNDS = 100, 30, 5
-ENDED = "() => [...document.querySelectorAll('h3')].some(heading => heading.textContent === 'Result')"
-DRAWN = """() => !document.body.textContent.includes("Press Launch") &&
+ENDED = """() => document.body.textContent.includes("Open in Compare")"""
+DRAWN = """() => !/Press Launch|Launch runs them/.test(document.body.textContent) &&
   [...document.querySelectorAll(".js-plotly-plot")].some(plot => plot.data.some(trace => trace.uid === "random-0"))"""
 WHEN_SHOWN = """window.shown = {};
 new MutationObserver(() => {

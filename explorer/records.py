@@ -128,8 +128,8 @@ class Evaluation(Accuracies):
         if self.test_acc >= chance + min(10, max(2, chance)):
             return None
         return (
-            f"The base model's test accuracy is {self.test_acc:.1f}%, near chance ({chance:.3g}%), so it has next to "
-            "nothing to forget. Likely causes: it is fed otherwise than it was trained (input size, mean, std), its "
+            f"The original model's test accuracy is {self.test_acc:.1f}%, near chance ({chance:.3g}%), so it has next "
+            "to nothing to forget. Likely causes: it is fed otherwise than it was trained (input size, mean, std), its "
             "classes are in another order than the dataset's, or its weights are untrained or for other data."
         )
 

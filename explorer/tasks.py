@@ -19,9 +19,9 @@ Phase = Literal[
 PHASE_LABELS = {
     "wait": "Waiting for another job that needs the same model",
     "download": "Downloading",
-    "fine-tune": "Fine-tuning the base model",
+    "fine-tune": "Fine-tuning the original model",
     "score": "Scoring the forget set",
-    "search": "Searching for rates",
+    "search": "Searching for learning rates",
     "ascend": "Ascending",
     "order": "Computing the order",
     "ablate": "Separating the weights from BatchNorm's statistics",

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from explorer.records import Run
-from explorer.reports import Audit, PerExample
+from explorer.reports import Audit, FirstAgainstLast, PerExample
 from explorer.spec.defaults import IN_MEMORY
 
 MARGIN = 10.0  # points by which a figure must exceed the retrained model's to be a sign
@@ -53,6 +53,11 @@ def exposure(found: PerExample) -> Literal["uninformative", "exposed", "at the f
         return "uninformative"
     is_clear = found.auc <= found.intervals["floor_auc"][1] and found.intervals["auc"][1] < found.original_auc
     return "at the floor" if is_clear else "unclear"
+
+
+def better_hidden_half(halves: FirstAgainstLast) -> Literal["first", "last"] | None:
+    low, high = halves.interval
+    return "first" if low > 0 else "last" if high < 0 else None
 
 
 def verdict(audit: Audit) -> Verdict:

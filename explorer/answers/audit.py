@@ -71,6 +71,8 @@ def _answer(chosen: Sequence[Audited]) -> Answer:
     if attacked and audit.per_example:
         comparable = [each for each in attacked if each[1].models == audit.per_example.models]
         picture, said = exposure.aucs(comparable), per_example.sentences(run, audit.per_example)
+        if len(attacked) > 1:
+            said[1:] = per_example.halves_by_run({each.label: found for each, found in attacked})
     else:
         picture = outcomes.recovery([(each, found) for each, _, found in audited])
         said = [audits.finding(run, audit), per_example.WEAKER_TEST]

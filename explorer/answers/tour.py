@@ -68,7 +68,7 @@ def _opening(_choice: None) -> Shown:
         "images, and the sentences of the whole test split."
     )
     picture = [paths.over_time(curves, "forget_acc")]
-    return Shown(Answer(outcome_wording.claim(runs), outcome_wording.details(runs), picture, True, [source]))
+    return Shown(Answer(outcome_wording.claim(runs), outcome_wording.details(runs), picture, False, [source]))
 
 
 def _success(chosen: str) -> Shown:
@@ -174,8 +174,8 @@ def _named(values: Any) -> dict[Any, str]:
 STEPS = [
     Step(
         "Unlearning Explorer: same samples, another order, another model",
-        "A classifier can be made to forget a class by **gradient ascent**: training in reverse. Here one model gets "
-        "the same images in three orders: shuffled (Random), easy to hard (Low → High), and hard to easy.",
+        "A classifier can be made to forget a class by **gradient ascent**: training in reverse. One model gets "
+        "the same images shuffled (Random), from easy to hard (Low → High), and from hard to easy.",
         _opening,
     ),
     Step(

@@ -21,7 +21,7 @@ def _curve_marks(curve: matched_forgetting.Curve, levels: Sequence[float]) -> li
     low, middle, high = ([summary(seeds) if seeds else np.nan for seeds in retained] for summary in (min, mean, max))
     about_means = Tooltip("%{y:.1f} at %{x} (seeds: %{customdata})", [len(seeds) for seeds in retained])
     ends = [matched_forgetting.endpoint(run) for run in curve.runs]
-    about_runs = [f"rate {catalog.format_exact(run.spec.lr)}, seed {run.spec.seed}" for run in curve.runs]
+    about_runs = [f"learning rate {catalog.format_exact(run.spec.lr)}, seed {run.spec.seed}" for run in curve.runs]
     runs = Line([end.forget for end in ends], [end.retain for end in ends], replace(look, size=9), name)
     return [
         Band(levels, low, high, look.colour, name),
@@ -50,8 +50,8 @@ def trials(searches: Sequence[Search]) -> Chart:
         )
         tried = [trial for trial in search.trials if trial.lr]
         dots = Line([t.lr for t in tried], [t.forget_acc or 0 for t in tried], replace(look, size=10), name, False)
-        lines.append(replace(level, tooltip=Tooltip("rate 0: %{y:.1f}")))
+        lines.append(replace(level, tooltip=Tooltip("learning rate 0: %{y:.1f}")))
         lines.append(replace(dots, joined=False, markers=True, hollow=[trial.forget_acc is None for trial in tried]))
-    title = "The rates that were tried (lines: rate 0; hollow: overshot)"
+    title = "The learning rates that were tried (lines: learning rate 0; hollow: overshot)"
     x = Axis("Learning rate", log=True, log_ticks="1-2-5")
     return Chart(title, lines, x, FORGET_TRAIN, horizontal_rules=[searches[0].target])

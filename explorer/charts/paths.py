@@ -36,7 +36,8 @@ def _curve_marks(
     series, look = curve.series, style.series_look(curve.series)
     key, several_bases = f"{series.order}-{series.variant}", len({seeds.base_seed for seeds in curve.draws}) > 1
     about = [
-        f"seed {seeds.seed}" + (f" on base {seeds.base_seed}, " if several_bases else ", ") for seeds in curve.draws
+        f"seed {seeds.seed}" + (f" on original model {seeds.base_seed}, " if several_bases else ", ")
+        for seeds in curve.draws
     ]
     about_mean = about[0] if len(curve.averaged) == 1 else f"mean of {len(curve.averaged)} seeds, "
     mean = _path(curve.mean, x, y, look, series.label, about_mean)
@@ -129,7 +130,7 @@ _MEASURES = {
     "retain_loss": ("Loss on the other classes", Axis("Retain loss")),
     "loss": ("Loss of each batch", Axis("Batch loss", log=True)),
     "grad_norm": ("Gradient norm of each batch", Axis("Gradient norm", log=True)),
-    "drift": ("Distance from the base's weights", Axis("‖θ − θ₀‖")),
+    "drift": ("Distance from the original model's weights", Axis("‖θ − θ₀‖")),
 }
 
 

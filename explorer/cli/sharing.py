@@ -100,7 +100,7 @@ def _weights(run_id: str) -> Path:
 def _samples(runs: list[Run]) -> pd.DataFrame:
     recorded = library.tracked_samples([run.id for run in runs])
     if older := [local_run(run.id, "record of its samples") for run in runs if run.id not in recorded]:
-        errors.print("The samples' fates were not recorded, so the run is repeated.")
+        errors.print("The per-sample outcomes were not recorded, so the run is repeated.")
         terminal.exit_on_failure(
             terminal.run_jobs([Request(kind="pictures", settings=run.spec.comparison()) for run in older])
         )

@@ -174,8 +174,8 @@ def forecast(request: Request, *further: Request) -> str:
     if "fine-tune" in plan:
         if megabytes := model_profiles.lookup(settings).download_mb:
             first.append(f"download the pretrained weights ({megabytes} MB) unless they are cached")
-        which = "a model without the forget set" if request.kind == "audit" else "the base model"
-        which = "each base model" if further else which
+        which = "a model without the forget set" if request.kind == "audit" else "the original model"
+        which = "each original model" if further else which
         which = "the reference models" if request.kind == "reference" else which
         first.append(f"train {which} once (about {format_duration(plan['fine-tune'])})")
     elif "references" in plan:

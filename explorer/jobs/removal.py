@@ -31,7 +31,7 @@ def describe_run_deletion(runs: Sequence[Run]) -> list[str]:
             f"The sweep '{sweep.title}' loses {len(own.intersection(ids(runs)))} of its {len(own)} runs."
             for sweep, own in _sweeps_with(runs)
         ),
-        "Base models, scores and data stay.",
+        "Original models, scores and data stay.",
     ]
 
 

@@ -65,8 +65,8 @@ class StoredResults:
             raise UserError(f"Run {spec.id} has no final model: it is {run.status if run else 'not in the store'}.")
         if run.provenance.base != self.setup.provenance.base:
             raise UserError(
-                "This run started from other base weights than this machine has: it was imported, or its base was "
-                "trained again. Launch the same settings here, and use the new run."
+                "This run started from other original weights than this machine has: it was imported, or its "
+                "original model was trained again. Launch the same settings here, and use the new run."
             )
         return run
 

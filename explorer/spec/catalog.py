@@ -87,7 +87,7 @@ _OWN_MODEL = ModelChoice("Your own", "From your own code.", True, 0.1, 5)
 
 ADAPTIVE = "adaptive"
 RECIPES = {
-    "quick": Choice("Quick", "A small input and, where needed, a subset: a base in a few minutes on two cores."),
+    "quick": Choice("Quick", "A small input and, where needed, a subset: a model in a few minutes on two cores."),
     "standard": Choice("Standard", "The recipe of the shipped sweeps."),
     "paper": Choice("Paper", "224 px, all the data, 10 epochs of Adam at 1e-4. Meant for a GPU."),
     ADAPTIVE: Choice("Adaptive", "For your own images: Quick, with more epochs for fewer images, and no mirroring."),

@@ -107,7 +107,8 @@ class Origin(Frozen):
         default="quick", description="How the original model is trained. For your own images it is adaptive."
     )
     base_seed: Annotated[Seed, Traits(distance=0)] = Field(
-        default=0, description="Seeds the base model's training and its scores. A list repeats all on several bases."
+        default=0,
+        description="Seeds the original model's training and its scores. A list repeats all on several of them.",
     )
     weights: Annotated[Digest | None, Traits(follows=("dataset", "model"), file=True)] = Field(
         default=None, description="Your own trained weights, used instead of fine-tuning."
@@ -389,14 +390,17 @@ class Comparison(Settings):
 
     # How the rate and a computed order are found. The runs that come of it know nothing of these three.
     match_forget: Annotated[Percent | None, Traits("Equal forgetting", percent=True)] = Field(
-        default=None, description="Give each order and seed its own rate, which leaves this forget-train accuracy."
+        default=None,
+        description="Give each order and seed its own learning rate, which leaves this forget-train accuracy.",
     )
     auto_lr: bool = Field(default=False, description="Asked for as `lr` = auto.")
     order_rounds: int = Field(
         default=8, ge=1, le=MAX_ORDER_ROUNDS, description="Rounds of the search for an optimized or adversarial order."
     )
 
-    found_order: Digest | None = Field(default=None, description="Repeats an order that was found, at the given rate.")
+    found_order: Digest | None = Field(
+        default=None, description="Repeats an order that was found, at the given learning rate."
+    )
     more_bases: tuple[Seed, ...] = Field(
         default=(), max_length=MAX_BASES - 1, description="The rest of a list of base seeds."
     )
@@ -522,7 +526,7 @@ def field_traits(name: str) -> Traits:
 
 def title(name: str) -> str:
     """Return how a setting, or a column beside the settings, is named on a page."""
-    return field_traits(name).label or {"base": "Base weights"}.get(name) or name.replace("_", " ").capitalize()
+    return field_traits(name).label or {"base": "Original weights"}.get(name) or name.replace("_", " ").capitalize()
 
 
 SCORED_ONLY = [name for name in Settings.model_fields if field_traits(name).scored_only]

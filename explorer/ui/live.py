@@ -112,8 +112,8 @@ def _before(name: str, settings: Comparison) -> Moment:
     curves, runs = _shipped_curves(settings), examples(settings)
     answer = _result(runs) if runs else Answer("Press Launch to make a model forget in each order.")
     if runs:
-        answer = replace(answer, details=["These are shipped runs; Launch runs them here.", *answer.details])
-    walls = wall.prepare(found) if (found := outcome.walls(runs, play=True)) else None
+        answer = replace(answer, details=[*answer.details, "These are shipped runs: Launch runs them here."])
+    walls = wall.prepare(found) if (found := outcome.walls(runs)) else None
     lines = _trajectories(curves, _planned_steps(settings))
     return _moment(name, answer, lines, _histogram(settings, runs, True), walls, _caption(None, curves))
 

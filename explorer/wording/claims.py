@@ -13,8 +13,8 @@ RULE = (
     "does the other way. Ties cannot tell, nor can a seed in which a run diverged, nor a setting where every ordering "
     f"forgets everything or nothing. A verdict needs {MIN_CASES} cases that can. A claim holds if four in five are "
     "for it and fails if most are against; the last four claims fail on a single case against. 'It' is the first two "
-    "claims together. The first three claims, and those about proxies and rates, also need the sorted orders to lie "
-    "outside the spread of single shuffles, since a lucky order wins in every seed."
+    "claims together. The first three claims, and those about proxies and learning rates, also need the sorted "
+    "orders to lie outside the spread of single shuffles, since a lucky order wins in every seed."
 )
 
 
@@ -27,7 +27,7 @@ def set_up(row: pd.Series) -> str:
 
 def label(family: Family) -> str:
     row, where = family.table.iloc[0], ", made here" if family.local else ""
-    return f"{set_up(row)} ({row.recipe}, {row.precision}, base {row.base[:6]}{where})"
+    return f"{set_up(row)} ({row.recipe}, {row.precision}, weights {row.base[:6]}{where})"
 
 
 def _count(judged: Judgement) -> str:

@@ -38,7 +38,7 @@ def warnings(runs: Sequence[Run]) -> list[str]:
     """Say why these runs are not a comparison of orders alone."""
     differing, found = varying(runs), []
     causes = {
-        "base": "start from different base models",
+        "base": "start from different original models",
         "forget_class": "forget different classes",
         "forget": "have different forget sets",
         "method": "use different methods",

@@ -15,8 +15,8 @@ from explorer.wording import significance
 from explorer.wording.counts import join_with_and
 
 METHOD = (
-    "Dots are runs, each at a rate of its own. Lines are means over seeds and bands span them; none is drawn between "
-    f"runs more than {MAX_INTERPOLATION_GAP:g} points apart, or to one that forgot everything."
+    "Dots are runs, each at a learning rate of its own. Lines are means over seeds and bands span them; none is "
+    f"drawn between runs more than {MAX_INTERPOLATION_GAP:g} points apart, or to one that forgot everything."
 )
 _name = partial(catalog.label, "order")
 MATTERS, ALIKE = "The order matters", "The orders end within a point of each other"
@@ -48,7 +48,7 @@ def why_unpaired(there: Sequence[Collection[Seeds]]) -> str:
     if sum(map(bool, there)) < 2:
         return "fewer than two of them have runs that end or pass near it"
     if all({*one}.isdisjoint(other) for one, other in combinations(there, 2)):
-        return "they got there, but on no base or seed that two of them share"
+        return "they got there, but on no original model or seed that two of them share"
     return "the seeds that they share point the other way than all of their seeds do"
 
 
@@ -74,7 +74,7 @@ def sentence(found: Verdict) -> str:
 
 def equivalent_rates(found: Verdict) -> list[str]:
     return [
-        f"{_name(each.difference.label)} acts like {_name(found.reference)} at {each.rate:.2g} times the rate."
+        f"{_name(each.difference.label)} acts like {_name(found.reference)} at {each.rate:.2g} times the learning rate."
         for each in found.effects
         if each.rate
     ]
@@ -103,7 +103,7 @@ def table(heading: str, verdicts: Mapping[str, Verdict]) -> pd.DataFrame:
 
 TABLE = (
     f"Points of retain-test accuracy; {significance.INTERVAL}. 1.5× means that the order "
-    "forgets as much as the other does at 1.5 times the rate."
+    "forgets as much as the other does at 1.5 times the learning rate."
 )
 
 

@@ -63,7 +63,7 @@ def details(runs: Sequence[Run]) -> list[str]:
         return []
     originals = [run.original for run in runs]
     sentences = [
-        f"Before unlearning it was {_range([each.forget_acc for each in originals])}.",
+        f"The original model had {_range([each.forget_acc for each in originals])}.",
         f"Retain accuracy was {_range([each.retain_test_acc for each in originals], 1)}, and ends at "
         f"{_range(list(map(_retained, finished)), 1)}.",
     ]

@@ -21,7 +21,9 @@ class PaperTable:
 
 
 TABLES = {
-    1: PaperTable("CIFAR-10, ResNet-18", None, "At this same rate the paper's Table 7 gives Random 0.4, not 33.27."),
+    1: PaperTable(
+        "CIFAR-10, ResNet-18", None, "At this same learning rate the paper's Table 7 gives Random 0.4, not 33.27."
+    ),
     2: PaperTable(
         "Tiny ImageNet, ViT-B/16",
         None,
@@ -38,7 +40,8 @@ TABLES = {
     6: PaperTable(
         "Batch sizes",
         "batch_size",
-        "The paper does not give this table's rates, and at batch size 1 its Random is not between the other two.",
+        "The paper does not give this table's learning rates, and at batch size 1 its Random is not between the "
+        "other two.",
     ),
     7: PaperTable(
         "Learning rates",
@@ -104,7 +107,7 @@ def set_ups(number: int, family: Family) -> pd.DataFrame:
         ),
         ("Starting weights", "a standard pretrained checkpoint", run.weights_source),
         (
-            "Ascent rate",
+            "Learning rate",
             ", ".join(map(catalog.format_number, rates)) or "not stated",
             ", ".join(map(catalog.format_number, sorted(runs.lr.unique()))),
         ),

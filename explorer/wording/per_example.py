@@ -1,8 +1,12 @@
 """What a per-example audit found, and what an audit without one cannot show."""
 
+from collections import defaultdict
+from collections.abc import Mapping
+
 from explorer.analysis import audits as verdicts
 from explorer.records import Run
 from explorer.reports import PerExample
+from explorer.wording.counts import join_with_and
 
 WEAKER_TEST = (
     "The membership attack here has one threshold for all samples. It can show a leak, but not that there is none: "
@@ -36,13 +40,25 @@ def first_against_last(found: PerExample) -> str | None:
     """Say whether the half of the samples that came first is better hidden than the other."""
     if (halves := found.halves) is None or verdicts.exposure(found) == "uninformative":
         return None
-    low, high = halves.interval
-    better = "first" if low > 0 else "last" if high < 0 else None
+    better = verdicts.better_hidden_half(halves)
     claim = f"Unlearning hid the samples that came {better} better" if better else "Neither half was hidden better"
     return (
         f"{claim}: AUC went from {halves.first_original_auc:.2f} to {halves.first_auc:.2f} on the first half, and "
         f"from {halves.last_original_auc:.2f} to {halves.last_auc:.2f} on the last."
     )
+
+
+def halves_by_run(audited: Mapping[str, PerExample]) -> list[str]:
+    """Say for which of some runs, by their labels, the samples that came first or last are better hidden."""
+    labels = defaultdict(list)
+    for label, found in audited.items():
+        if found.halves and verdicts.exposure(found) != "uninformative":
+            labels[verdicts.better_hidden_half(found.halves)].append(label)
+    return [
+        f"{f'The samples that came {half} are' if half else 'Neither half is'} hidden better under "
+        f"{join_with_and(own)}."
+        for half, own in labels.items()
+    ]
 
 
 def sentences(run: Run, found: PerExample) -> list[str]:

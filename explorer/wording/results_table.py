@@ -13,8 +13,8 @@ from explorer.wording.counts import count_with_noun, join_with_and, mean_and_std
 
 TITLE = "Accuracy in percent where the runs end"
 WHY_NOT = {
-    "past at rate 0": "BatchNorm's statistics alone already pass the target, even at rate 0. Freeze BatchNorm.",
-    "jumps over": "Accuracy jumps over the target between two almost equal rates.",
+    "past at rate 0": "BatchNorm's statistics alone pass the target, even at learning rate 0. Freeze BatchNorm.",
+    "jumps over": "Accuracy jumps over the target between two almost equal learning rates.",
     "out of reach": "The search ran out of trials before it came close enough.",
 }
 
@@ -31,7 +31,7 @@ def _found(series: Series) -> dict[str, str]:
     if not (matches := [run.match for run in series.runs if run.match]):
         return {}
     rates = sorted(run.spec.lr for run in series.runs)
-    found = {"Rate": " to ".join(dict.fromkeys(map(catalog.format_exact, (rates[0], rates[-1]))))}
+    found = {"Learning rate": " to ".join(dict.fromkeys(map(catalog.format_exact, (rates[0], rates[-1]))))}
     if matches[0].match_forget is None:
         return found
     hits = sum(match.matched for match in matches)
@@ -46,9 +46,9 @@ def _way_out(run: Run) -> str:
     if run.match and run.match.match_forget is not None:
         return "Aim at a higher forget accuracy."
     return (
-        "Lower the rate, or give each order its own with equal forgetting."
+        "Lower the learning rate, or give each order its own with equal forgetting."
         if run.match
-        else "Lower the rate, or set it to auto."
+        else "Lower the learning rate, or set it to auto."
     )
 
 
@@ -62,21 +62,21 @@ def unmatched_notes(runs: Sequence[Run]) -> list[str]:
     for (outcome, target), own in misses.items():
         if target is None and outcome == "past at rate 0":
             sentences.append(
-                "BatchNorm's statistics alone do the forgetting, even at rate 0, so no rate could be searched for. "
-                "Freeze BatchNorm to see what the weights do."
+                "BatchNorm's statistics alone do the forgetting, even at learning rate 0, so no learning rate could "
+                "be searched for. Freeze BatchNorm to see what the weights do."
             )
             continue
         if target is None:
-            who = "No rate leaves Random at the target of auto, so the nearest one that forgets is used"
+            who = "No learning rate leaves Random at the target of auto, so the nearest one that forgets is used"
         else:
             names = [f"{each.label} ({count_with_noun([len(each.runs)], 'seed')})" for each in group(own)]
-            who = f"Not matched at {target:g}%, and shown at the nearest rate tried: {join_with_and(names)}"
+            who = f"Not matched at {target:g}%, and shown at the nearest learning rate tried: {join_with_and(names)}"
         frozen = outcome == "past at rate 0" and own[0].spec.batchnorm == "frozen"
         sentences.append(f"{who}. {'The original model is already below that.' if frozen else WHY_NOT[outcome]}")
     if any(run.match and run.match.matched and run.spec.batchnorm == "frozen" and not run.spec.lr for run in runs):
         sentences.append(
-            "The original model is already within 2 points, or one sample, of the target, so the rate found is 0 and "
-            "nothing changes. Give a rate, or a lower target."
+            "The original model is already within 2 points, or one sample, of the target, so the learning rate found "
+            "is 0 and nothing changes. Give a learning rate, or a lower target."
         )
     return sentences
 
@@ -86,7 +86,7 @@ def table(runs: Sequence[Run]) -> pd.DataFrame:
     originals: dict[str, dict[str, Evaluation]] = defaultdict(dict)
     pooled = across_bases(runs)
     for run in runs:
-        base = "all bases" if pooled else f"base {run.provenance.base[:6]}"
+        base = "all" if pooled else f"weights {run.provenance.base[:6]}"
         originals[f"Original · {base} · {run.forget_name} · {run.spec.precision}"][run.provenance.base] = run.original
     rows = [
         {"Ordering": "Original" if len(originals) == 1 else label}
@@ -98,7 +98,11 @@ def table(runs: Sequence[Run]) -> pd.DataFrame:
         steps = span([run.steps for run in series.done or series.runs])
         seeds = str(len(series.done)) + (f" of {len(series.runs)}" if series.done != series.runs else "")
         seeds += " (identical)" if len(series.done) > 1 and not (pooled or series.runs[0].spec.seeded) else ""
-        seeds += f" on {count_with_noun([len({run.spec.base_seed for run in series.runs})], 'base')}" if pooled else ""
+        seeds += (
+            f" on {count_with_noun([len({run.spec.base_seed for run in series.runs})], 'original model')}"
+            if pooled
+            else ""
+        )
         accuracies = _four([run.final for run in series.done])
         rows.append({"Ordering": series.label} | accuracies | {"Seeds": seeds, "Steps": steps} | _found(series))
     return pd.DataFrame(rows).fillna("–")
@@ -123,7 +127,7 @@ def warnings(runs: Sequence[Run]) -> list[str]:
             sentences.append("The whole forget set is one batch, so no order can matter. Use a smaller batch size.")
         is_idle = spec.lr == 0 and spec.batchnorm == "frozen" and not spec.changes_at_rate_zero
         if is_idle and not any(run.match for run in series.runs):
-            sentences.append(f"{series.label} has rate 0 and no statistics that move, so nothing can change.")
+            sentences.append(f"{series.label} has learning rate 0 and no statistics that move, so nothing can change.")
         if not spec.method_class.uses_lr and series.done and not any(run.drift for run in series.done):
             sentences.append(f"{series.label} changed no weight. {_way_out(series.done[0])}")
         if ruined := [run for run in series.runs if run.collapsed]:
@@ -178,9 +182,11 @@ def provenance_notes(runs: Sequence[Run]) -> list[str]:
             f"{origin.engine}.",
         ]
     if across_bases(runs):
-        notes.append("± in this table is the standard deviation over all seeds and bases.")
+        notes.append("± in this table is the standard deviation over all seeds and original models.")
     elif len({run.spec.seed for run in runs}) > 1:
-        notes.append("± is the standard deviation over seeds, for one base; sorted orders vary only by dropout.")
+        notes.append(
+            "± is the standard deviation over seeds, for one original model; sorted orders vary only by dropout."
+        )
     else:
         notes.append("One seed, so no difference here is shown to be more than chance.")
     return list(dict.fromkeys(notes))

@@ -20,7 +20,7 @@ def basis(differences: Sequence[Difference]) -> str:
         return "–"
     most = max(differences, key=lambda each: each.draws)
     counted = count_with_noun([each.draws for each in differences if each.unit == most.unit], most.unit)
-    return counted + (f" on {most.bases} bases" if most.bases > 1 else "")
+    return counted + (f" on {most.bases} original models" if most.bases > 1 else "")
 
 
 def at_one_rate(difference: Difference) -> str:

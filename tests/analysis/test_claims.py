@@ -137,7 +137,12 @@ def test_our_table_1_is_the_mean_of_the_shipped_runs():
 def test_a_cause_is_judged_on_the_cases_of_its_verdict():
     """In the paper's own set-up the model collapses at a rate of 1e-3, which the verdict leaves out."""
     family = claims.families(library.shipped_table())[0]
-    whole, half = claims.judge(family, library.points), claims.judge_ablated(family, "statistics_only", library.points)
+    whole = claims.judge(family, library.points)
+    half = claims.judge_ablated(family, "statistics_only", library.points, whole)
     for verdict, cause in zip(whole, half, strict=False):
         assert all(case is None for case, counted in zip(cause.cases, verdict.cases, strict=True) if counted is None)
-    assert half[7].claim.endswith("rates") and [case for case in half[7].cases if case is not None] == [True] * 5 and half[7].verdict == "holds"
+    assert (
+        half[7].claim.endswith("rates")
+        and [case for case in half[7].cases if case is not None] == [True] * 5
+        and half[7].verdict == "holds"
+    )

@@ -46,7 +46,7 @@ def test_the_verdict_and_the_equivalent_rate_are_read_off_the_curves():
     assert said(81, 3) == (
         "The order matters at 50% forget-train accuracy. Random retains 85.1%, High → Low 4.0 ± 0.5 points less "
         "(3 shuffles; ± is the range that luck gives 19 times in 20). "
-        "High → Low acts like Random at 1.5 times the rate."
+        "High → Low acts like Random at 1.5 times the learning rate."
     )
     assert said(81, 2).startswith("Too few shuffles") and said(85.4, 3).startswith("The orders end within a point")
 

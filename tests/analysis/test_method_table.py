@@ -57,7 +57,7 @@ def test_a_run_that_collapsed_or_failed_is_shown_as_such_and_never_called_the_ne
     (table,) = method_table.tables([ruined, sound, *failed])
     cells = wording.cells(table)
     assert [name.partition(": ")[2] for name in cells.Method[2:]] == ["1 of 2 collapsed, 1 of 2 failed", "", "failed"]
-    assert set(cells.iloc[-1, 1:]) == {"–"} and "learning rate 2," in wording.conclusion(table)
+    assert set(cells.iloc[-1, 1:]) == {"–"} and "learning rate 2," in wording.conclusion(table)[0]
 
 
 def test_one_table_has_one_reference():
@@ -66,7 +66,7 @@ def test_one_table_has_one_reference():
     without = entry(figures(5))
     without.audit.reference_fault = "it has seen the forget set"
     (table,) = method_table.tables([without])
-    assert table.retrain is None and "it has seen the forget set" in wording.conclusion(table)
+    assert table.retrain is None and "it has seen the forget set" in wording.conclusion(table)[1]
     assert "(" not in "".join(wording.cells(table).Forget) and set(wording.cells(table)["Avg. gap"]) == {"–"}
 
 

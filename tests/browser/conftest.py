@@ -10,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 from support import COMMAND, free_port, until
 
 expect.set_options(timeout=90_000)
-LOCAL = "http://127.0.0.1:", "http://hub.localhost:", "blob:", "data:"  # Chromium takes *.localhost as loopback
+LOCAL = "http://127.0.0.1:", "http://hub.localhost:", "blob:", "data:", "file:"  # *.localhost is loopback
 NO_OTHER_HOST = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE hub.localhost"
 
 

@@ -9,8 +9,9 @@ from playwright.sync_api import expect
 _PROGRAMS = "chromium-headless-shell", "chromium", "google-chrome"  # the first opens a page in two thirds of the time
 CHROMIUM = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, _PROGRAMS)), None)
 PLOTS = "[...document.querySelectorAll('.js-plotly-plot')]"
-DRAWN = """() => [...document.querySelectorAll("[class*=st-key-board-], .st-key-walls")].every((part) =>
-  part.querySelector(".board, canvas") && [...part.querySelectorAll("figure > div")].every((plot) => plot.data))"""
+DRAWN = """() => [...document.querySelectorAll("[class*=st-key-board-], [class*=st-key-walls-]")].every((part) =>
+  part.querySelector(".board, canvas") &&
+  [...part.querySelectorAll(".board figure > div")].every((plot) => plot.data || plot.inView === false))"""
 
 
 def button(page, name):
@@ -38,8 +39,21 @@ def tab(page, name):
     settled(page)
 
 
+def section(page, name):
+    press(page.locator("summary").get_by_text(name, exact=True))
+    settled(page)
+
+
+def result(page):
+    """What the Run page has only once its runs have ended."""
+    return page.get_by_role("link", name="Open in Compare")
+
+
 def chart(page, title):
-    found = page.locator(".board figure", has=page.get_by_text(title)).locator(".js-plotly-plot").first
+    """A chart is not drawn until it is in view."""
+    figure = page.locator(".board figure", has=page.locator("figcaption").get_by_text(title)).first
+    figure.evaluate("figure => figure.scrollIntoView({block: 'nearest'})")
+    found = figure.locator(".js-plotly-plot")
     expect(found.locator(".main-svg").first).to_be_visible()
     return found
 

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from driving import button, chart, choose, press, reached, said, tab, type_into
+from driving import button, chart, choose, press, reached, result, said, section, tab, type_into
 from playwright.sync_api import expect
 from support import until
 
@@ -22,12 +22,12 @@ def test_the_three_exercises_on_run(serve, visit, worker):
     sheets = []
     page.on("websocket", lambda socket: socket.on("framereceived", lambda sent: sheets.append(b"data:image" in sent)))
     page.goto(serve().url + "/run")
-    said(page, "these are shipped runs")
+    said(page, "These are shipped runs")
     wall = page.locator(".walls figure", has_text="High → Low")
     expect(wall).to_be_visible()
 
-    press(button(page, "Does the order matter?"))
-    expect(page.get_by_role("heading", name="Result")).to_be_visible()
+    press(button(page, "Launch"))
+    expect(result(page)).to_be_visible()
     assert sum(sheets) <= 3  # of the shipped runs and of these, however many updates there were
     (own,) = sample_history.load([run for run in local.runs().values() if run.spec.order == "high-low"])
     for frame in (own.snapshots[-1], own.snapshots[12]):
@@ -46,28 +46,33 @@ def test_the_three_exercises_on_run(serve, visit, worker):
     wall.locator("canvas").press("ArrowRight")
     expect(page.locator(".card b")).to_have_text(f"Sample {own.visits[0].batches[0][1]}")
 
-    press(button(page, "Is it only BatchNorm?"))
-    said(page, "BatchNorm's running statistics did most of the forgetting")
+    tab(page, "What did the forgetting?")
+    press(button(page, "Again with learning rate 0"))
+    page.wait_for_url("**lr=0.0&*")
+    said(page, r"It is [\d.]+ with the new statistics alone and (9|100)[\d.]* with the new weights alone")
+    tab(page, "Is it really gone?")
     press(page.get_by_role("button", name=re.compile("^Audit")))
     said(page, r"The class is hidden, not gone.*recalibrating BatchNorm gives \d+% \(retrained: 0%\)")
     said(page, r"Linear probe \(uninformative\)")
-    press(page.get_by_text("Which layers changed"))
+    expect(page.get_by_role("button", name=re.compile("^Audit each sample"))).to_be_visible()
+    section(page, "Which layers changed")
     chart(page, "Against the retrained model, on forget samples")
-    maps = visit(page.get_by_role("link", name="See the map").evaluate("link => link.href"))
+    maps = visit(result(page).evaluate("link => link.href") + "&view=pictures")
     expect(maps.locator(".maps figcaption").last).to_have_text("Retrained: features")
     said(maps, r"one linear projection, which keeps \d+%")
     chart(maps, "High → Low: who was hurt")
-    press(button(page, "Again with BatchNorm frozen, at a rate that suits it"))
+    tab(page, "What did the forgetting?")
+    press(button(page, "Again with BatchNorm frozen"))
     said(page, "The weights did most of the forgetting")
-    expect(button(page, "Again with rate 0 and BatchNorm updating")).to_be_visible()
+    expect(button(page, "Again with learning rate 0 and BatchNorm updating")).to_be_visible()
 
-    press(button(page, "Is it only the rate?"))
-    said(page, r"at 50% forget-train accuracy.*\(1 shuffle\)")
-    press(page.get_by_text("More settings"))
-    type_into(page, "Seeds", "0, 1, 2")
-    said(page, "The settings have changed.*seeds 0")
-    press(button(page, "Launch"))
-    said(page, r"3 shuffles; ± is the range that luck.*acts like Random at")
+    tab(page, "Does the order matter?")
+    press(button(page, "Compare at 50% forget accuracy"))
+    said(page, r"Random retains .*\(1 shuffle\)")
+    press(button(page, "Run 5 seeds, to tell it from luck"))
+    said(page, r"5 shuffles; ± is the range that luck.*acts like Random at")
+    type_into(page, "Batch size", "8")
+    said(page, "The settings have changed.*batch size 4")
 
 
 @pytest.mark.slow

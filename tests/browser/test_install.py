@@ -9,7 +9,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from driving import button, chart, press
+from driving import button, chart, press, result
 from playwright.sync_api import expect
 from support import workers
 
@@ -44,5 +44,5 @@ def test_a_wheel_shows_the_shipped_sweeps_and_launches_a_run(serve, visit, tmp_p
     chart(page, "Forget-test accuracy")
     page.goto(server.url + "/run?epochs=1")
     press(button(page, "Launch"))
-    expect(page.get_by_role("heading", name="Result")).to_be_visible()
+    expect(result(page)).to_be_visible()
     assert workers(os.environ["EXPLORER_HOME"])[0].cwd() == str(Path(paths["purelib"]).resolve())

@@ -5,7 +5,7 @@ from io import BytesIO
 from zipfile import ZipFile
 
 import pytest
-from driving import PLOTS, button, chart, choose, downloaded, length, press, settled, tab, type_into
+from driving import PLOTS, button, chart, choose, downloaded, length, press, result, section, settled, tab, type_into
 from playwright.sync_api import expect
 from safetensors.torch import load
 from support import compare, until
@@ -20,7 +20,6 @@ def test_the_whole_tour_on_an_empty_home(serve, visit, tmp_path, monkeypatch):
     page = visit(serve().url)
     sent = []
     plot = chart(page, "Accuracy on the forgotten class")
-    expect(button(page, "Pause")).to_be_visible()  # it plays by itself
     expect(page.get_by_text("step 157 of 157")).to_be_visible()
     assert page.evaluate(f"{PLOTS}.every(plot => plot.getBoundingClientRect().bottom <= innerHeight)")
     page.context.set_offline(True)
@@ -70,40 +69,41 @@ def test_compare(serve, visit, worker):
     expect(page.get_by_text("These runs have different budgets")).to_be_visible()
     expect(page.get_by_text("Page not found")).to_have_count(0)  # though this link was the server's first request
     page.goto(page.url.rsplit(",", 1)[0])
-    chart(page, "Paths through weight space")
-    page.get_by_role("slider", name="Ascent step").fill("2")
-    assert (
-        page.evaluate(
-            f"{PLOTS}.map(plot => plot.data.find(t => t.uid === 'random-0').customdata[plot.data.find(t => t.uid === "
-            "'random-0').x.length - 1])"
-        )
-        == [10] * 6
-    )
-    press(button(page, "Play"))
-    expect(page.get_by_text("step 35 of 35")).to_be_visible()
+    section(page, "More trajectories")
+    player = page.locator(".st-key-board-paths")
+    player.get_by_role("slider", name="Ascent step").fill("2")
+    last_drawn = "plot => plot.data.filter(trace => trace.uid === 'random-0').map(t => t.customdata[t.x.length - 1])"
+    for title in ("Forgetting against retaining", "Paths through weight space", "Gradient norm of each batch"):
+        until(lambda title=title: chart(page, title).evaluate(last_drawn) == [10])
+    press(player.get_by_role("button", name="Play"))
+    expect(player.get_by_text("step 35 of 35")).to_be_visible()
+    section(page, "Each class")
+    chart(page, "What the forgotten samples are taken for")
 
-    tab(page, "Along the run")
+    tab(page, "Does the order matter?")
+    section(page, "Along the run")
     arrivals = threshold_crossings.crossings_by_series(
         series.group(runs[:9]), library.points([run.id for run in runs]), 50
     )
     expect(page.get_by_text(verdict(arrivals))).to_be_visible()
-    tab(page, "Equal forgetting")
     press(page.get_by_role("button", name=re.compile("Run 12 shuffles")))
+    press(page.get_by_role("link", name="Add the runs like these (10)"))
+    expect(page.get_by_text("These 19 runs share")).to_be_visible()
+    page.goto(page.url.replace(f"%2C{runs[9].id}", ""))
     expect(chart(page, "Where each seed ends").get_by_text("Random (12)")).to_be_visible()
     expect(page.get_by_text(re.compile(r"Low → High ends .* from 12 shuffles"))).to_be_visible()
-    tab(page, "Per-class damage")
-    chart(page, "What the forgotten samples are taken for")
     tab(page, "What did the forgetting?")
+    section(page, "What BatchNorm's statistics remember")
     chart(page, "shaded by their share in the statistics")
-    tab(page, "Proxies")
+    section(page, "The scores behind the orders")
     press(page.get_by_role("button", name=re.compile("Score with every proxy")))
     expect(page.get_by_text("Rank correlation")).to_be_visible()
     expect(page.locator(".ladder img")).to_have_count(12)
 
-    tab(page, "Download")
+    section(page, "Download")
     assert "Low → High" in downloaded(page, "Table (CSV)").decode()
     assert rb"Low $\rightarrow$ High" in downloaded(page, "Table (LaTeX)")
-    assert b"Paths through weight space" in downloaded(page, "Figures (HTML)")
+    assert b"What did the forgetting?" in downloaded(page, "Report (HTML)")
     assert "4-paths-through-weight-space.pdf" in ZipFile(BytesIO(downloaded(page, "Figures (PDF)"))).namelist()
     assert load(downloaded(page, "Weights (safetensors)"))["12.weight"].shape == (10, 128)
 
@@ -116,13 +116,13 @@ def test_sweeps(serve, visit, worker):
     expect(plot.get_by_text("(35 steps)")).to_be_visible()
     plot.locator(".scatterlayer .point").nth(3).click(force=True)
     page.wait_for_url("**/compare?runs=s*")
-    chart(page, "Paths through weight space")
+    chart(page, "Accuracy on the forgotten class")
 
     page.goto(url + "?experiment=cifar10-epochs")
     plot = chart(page, "Accuracy on the forgotten class")
     assert length(plot) == 41
-    tab(page, "Ends of epochs only")
-    until(lambda: length(plot) == 11)
+    section(page, "Ends of epochs only")
+    assert length(chart(page, "Accuracy on the other classes")) == 11
 
     page.goto(url + "?view=find")
     expect(page.get_by_text("These settings are in the shipped cache.")).to_be_visible()
@@ -131,11 +131,13 @@ def test_sweeps(serve, visit, worker):
 
     press(button(page, "Launch"))
     page.wait_for_url("**/run?*job=*")
-    expect(page.get_by_role("heading", name="Result")).to_be_visible()
-    expect(page.get_by_role("textbox", name="Learning rate")).to_have_value("1.2e-05")
+    expect(result(page)).to_be_visible()
+    expect(page.get_by_role("textbox", name="Learning rate")).to_have_value("1.2e-5")
 
     page.goto(url + "?view=paper")
-    expect(page.locator(".figures tr", has_text="High → Low forgets most")).to_contain_text("of 3 seeds")
+    section(page, "The counts behind each verdict")
+    expect(page.locator(".figures tr", has_text="High → Low forgets most").nth(1)).to_contain_text("of 3 seeds")
+    section(page, "The paper's tables beside ours")
     choose(page, "Table", "Table 7")
     expect(page.get_by_text("resembles this table's 1e-6 row")).to_be_visible()
 
@@ -163,3 +165,13 @@ def test_theory(serve, visit):
     ):
         tab(page, view)
         chart(page, title)
+
+
+def test_each_page_opens_on_a_claim_beside_a_picture_and_draws_only_what_is_in_view(serve, visit, worker):
+    url, page = serve().url, visit("about:blank")
+    for path in ("", "run", "compare", "sweeps", "theory"):
+        page.goto(f"{url}/{path}")
+        expect(page.get_by_role("heading", level=3).first).to_be_in_viewport(ratio=1)
+        expect(page.locator(".js-plotly-plot").first).to_be_in_viewport(ratio=1)
+        settled(page)
+        assert page.evaluate(f"{PLOTS}.every(plot => plot.getBoundingClientRect().top < innerHeight + 50)")

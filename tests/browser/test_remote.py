@@ -9,7 +9,7 @@ import sys
 from contextlib import closing, suppress
 
 import pytest
-from driving import CHROMIUM, button, chart, downloaded, press, tab
+from driving import CHROMIUM, button, chart, downloaded, press, section
 from playwright.sync_api import expect
 from support import compare, free_port, until
 
@@ -68,8 +68,8 @@ def test_behind_a_proxy_with_a_base_path(serve, visit, nginx, prefix, strips, wo
     page = visit(url + "/run?batch_size=16&epochs=1&eval_points=1&lr=1e-4")
     press(button(page, "Launch"))
     press(page.get_by_role("link", name="Open in Compare"))
-    chart(page, "Paths through weight space")
-    tab(page, "Download")
+    chart(page, "Accuracy on the forgotten class")
+    section(page, "Download")
     assert "Low → High" in downloaded(page, "Table (CSV)").decode()
 
     page.goto(url + "/sweeps?experiment=digits-batches")
@@ -137,8 +137,9 @@ def test_a_student_on_another_host(serve, browser, second_host, worker):
         press(button(page, "Join"))
         expect(page.get_by_role("button", name="Enter the class code")).to_have_count(0)
         press(button(page, "Launch"))
-        press(page.get_by_role("link", name="See the map"))
+        press(page.get_by_role("link", name="Open in Compare"))
+        section(page, "Each sample")
         expect(page.locator(".maps canvas")).to_have_count(3)
-        tab(page, "Download")
+        section(page, "Download")
         assert "Low → High" in downloaded(page, "Table (CSV)").decode()
         expect(page.get_by_role("button", name="Delete these runs")).to_have_count(0)

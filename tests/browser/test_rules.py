@@ -5,7 +5,7 @@ import re
 
 import pandas as pd
 import pytest
-from driving import button, chart, choose, downloaded, length, press, said, settled, tab, type_into
+from driving import button, chart, choose, downloaded, length, press, result, said, section, settled, type_into
 from playwright.sync_api import expect
 from support import compare, until
 
@@ -33,7 +33,7 @@ def test_what_is_on_screen_belongs_to_the_settings_on_screen(serve, visit, worke
 
     page.goto(f"{url}/run?{SHORT}&lr=1e-4")
     press(button(page, "Launch"))
-    expect(page.get_by_role("heading", name="Result")).to_be_visible()
+    expect(result(page)).to_be_visible()
     choose(page, "Model", "Micro ViT")
     said(page, "The settings have changed. What is below is the earlier run, with model Small CNN")
     until(lambda: page.wait_for_timeout(50) or "job=" not in page.url)
@@ -42,7 +42,7 @@ def test_what_is_on_screen_belongs_to_the_settings_on_screen(serve, visit, worke
     press(page.get_by_role("link", name="Open in Compare"))
     said(page, "This run has dataset Digits, model Small CNN.*batch size 69, learning rate 1e-4")
 
-    page.goto(f"{url}/sweeps?view=paper")
+    page.goto(f"{url}/sweeps?view=paper&table=1")
     measured = page.locator(".figures", has_text="reported by the paper").locator("tr", has_text="Random")
     before = measured.inner_text()
     choose(page, "Judged on", "CIFAR-10, ResNet-18, BatchNorm frozen, Adam")
@@ -54,7 +54,8 @@ def test_what_is_on_screen_belongs_to_the_settings_on_screen(serve, visit, worke
 def test_a_sentence_claims_only_what_its_figures_show(serve, visit):
     url = serve().url
     page = visit(f"{url}/sweeps?view=paper")
-    expect(page.locator(".figures tr", has_text="High → Low forgets most")).to_contain_text(
+    section(page, "The counts behind each verdict")
+    expect(page.locator(".figures tr", has_text="High → Low forgets most").nth(1)).to_contain_text(
         "BatchNorm's statistics (statistics alone: holds"
     )
     alike = {"order": "low-high,high-low", "ascent_dropout": False, "batch_size": 8, "eval_points": 18, "lr": 1e-3}
@@ -141,9 +142,10 @@ def test_what_is_downloaded_is_what_was_seen(serve, visit):
     with page.expect_download() as download:
         press(page.locator(".st-key-downloads-what-differs-between-the-runs").get_by_role("button", name="CSV"))
     assert pd.read_csv(download.value.path()).Runs.tolist() == names
-    tab(page, "Download")
-    html = downloaded(page, "Figures (HTML)").decode()
-    assert html.index("45 forget and 400 retain") < html.index("<script") and '"Epoch"' in html and "seed 2, " in html
+    html = downloaded(page, "Report (HTML)").decode()
+    assert page.get_by_role("heading", level=3).first.inner_text().replace("\u2060", "") in html
+    assert "45 forget and 400 retain" in html
+    section(page, "Download")
     assert {"order", "seed", "batch_size"} <= set(pd.read_csv(io.BytesIO(downloaded(page, "Trajectories (CSV)"))))
 
 
@@ -183,5 +185,5 @@ def test_a_phone_is_a_students_screen(serve, visit, worker):
 
     page.goto(f"{url}/run?{SHORT}&lr=1e-4")
     press(button(page, "Launch"))
-    expect(page.locator(".walls canvas")).to_be_in_viewport()
+    expect(page.locator(".board figure").first).to_be_in_viewport()
     assert page.get_by_test_id("stMain").evaluate("main => main.scrollWidth <= main.clientWidth")

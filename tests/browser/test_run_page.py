@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from driving import button, chart, choose, downloaded, press, reached, said, tab, type_into
+from driving import button, chart, choose, downloaded, press, reached, result, said, section, tab, type_into
 from playwright.sync_api import expect
 from support import CPU, command, image_folder, json_lines, request, stop_workers, until
 
@@ -63,12 +63,14 @@ def test_a_newcomer_from_launch_to_audit_and_an_own_ordering(serve, visit, home,
     for base in home.glob("bases/*"):
         base.unlink()
     page = visit(serve().url + "/run?dataset=digits")
-    expect(page.get_by_text("First it must train the base model once")).to_be_visible()
+    expect(page.get_by_text("First it must train the original model once")).to_be_visible()
     type_into(page, "Learning rate", "-1")
     expect(page.get_by_text("it should be greater than or equal to 0")).to_be_visible()
     expect(button(page, "Launch")).to_be_disabled()
     type_into(page, "Learning rate", "1e-5")
     press(button(page, "Launch"))
+    expect(result(page)).to_be_visible()
+    tab(page, "What did the forgetting?")
     expect(page.get_by_text("BatchNorm's running statistics did most of the forgetting")).to_be_visible()
     expect(page.get_by_text("Device: CPU").or_(page.get_by_text(re.compile("Device: .*(cuda|mps)")))).to_be_visible()
 
@@ -78,11 +80,13 @@ def test_a_newcomer_from_launch_to_audit_and_an_own_ordering(serve, visit, home,
     assert row[1:5] == [f"{value:.1f}" for value in runs[1]["final"].values()]
 
     scores = downloaded(page, "Download the scores").decode("utf-8-sig")
+    tab(page, "Is it really gone?")
     press(page.get_by_role("button", name=re.compile("^Audit")))
     expect(page.locator(".figures th", has_text="High → Low, seed 0")).to_be_visible()
     expect(page.locator("abbr", has_text="Tug of war")).to_have_attribute("title", re.compile("product of 1"))
-    press(button(page, "Again with rate 0"))
-    expect(page.get_by_role("textbox", name="Learning rate")).to_have_value("0.0")
+    tab(page, "What did the forgetting?")
+    press(button(page, "Again with learning rate 0"))
+    expect(page.get_by_role("textbox", name="Learning rate")).to_have_value("0")
     until(lambda: sum(run.drift == 0 for run in local.runs().values()) == 3)
 
     type_into(page, "Batch size", "16")
@@ -93,7 +97,7 @@ def test_a_newcomer_from_launch_to_audit_and_an_own_ordering(serve, visit, home,
     expect(page.get_by_text("Missing samples")).to_be_visible()
     page.locator("input[type=file]").set_input_files(tmp_path / "excel.csv")
     press(button(page, "Launch"))
-    expect(page.get_by_role("heading", name="Result")).to_be_visible()
+    expect(result(page)).to_be_visible()
     until(lambda: sum(run.spec.proxy == "file" and run.status == "done" for run in local.runs().values()) == 2)
     page.reload()
     expect(page.get_by_text("In use: the scores of excel.csv")).to_be_visible()
@@ -105,22 +109,24 @@ def test_a_newcomer_from_launch_to_audit_and_an_own_ordering(serve, visit, home,
 @pytest.mark.slow
 def test_equal_forgetting_from_the_defaults(serve, visit, worker):
     page = visit(serve().url + "/run?batch_size=4&epochs=1&eval_points=2&order=random,high-low&target=80")
-    press(page.get_by_text("Find a rate", exact=True))
-    press(page.get_by_role("button", name=re.compile(r"^Find a rate \(")))
-    expect(page.get_by_text(re.compile("Cannot tell at 80%.*statistics alone already pass"))).to_be_visible()
+    section(page, "More")
+    section(page, "Find a learning rate")
+    press(page.get_by_role("button", name=re.compile(r"^Search \(")))
+    said(page, "The orders cannot be compared at 80%")
+    said(page, "statistics alone pass the target")
     expect(page.get_by_role("textbox", name="Forget to (%)")).to_have_value("80")
     press(button(page, "Search with BatchNorm frozen"))
     expect(page.get_by_text(re.compile("High → Low acts like Random at"))).to_be_visible()
-    chart(page, "The rates that were tried")
+    chart(page, "The learning rates that were tried")
     random, high_low = sorted(
         (run for run in local.runs().values() if run.spec.lr), key=lambda run: -ord(run.spec.order[0])
     )
     expect(page.get_by_text(f"Random retains {random.final.retain_test_acc:.1f}%")).to_be_visible()
-    expect(page.get_by_text(f"at {random.spec.lr / high_low.spec.lr:.2g} times the rate")).to_be_visible()
+    expect(page.get_by_text(f"at {random.spec.lr / high_low.spec.lr:.2g} times the learning rate")).to_be_visible()
 
     press(page.get_by_role("link", name="Open in Compare"))
     expect(page.get_by_text("They differ in order.")).to_be_visible()
-    tab(page, "Equal forgetting")
+    tab(page, "Does the order matter?")
     chart(page, "What each order retains at equal forgetting")
     expect(page.get_by_role("button", name=re.compile("Trace the curves"))).to_be_visible()
 
@@ -130,12 +136,15 @@ def test_the_band_grows_while_an_order_is_computed(serve, visit, worker):
     settings = "model=vit-micro&batch_size=23&epochs=1&eval_points=1&order=random,adversarial&order_rounds=3&lr=3e-3"
     page = visit(f"{serve().url}/run?{settings}")
     press(button(page, "Launch"))
-    said(page, "So far: Order can move retain accuracy.*not bounds")
+    said(page, "So far: Order can move retain accuracy")
+    said(page, "not bounds")
     chart(page, "The best and the worst order found")
-    expect(page.get_by_role("heading", name="Result")).to_be_visible()
+    expect(result(page)).to_be_visible()
+    tab(page, "Does the order matter?")
     (computed,) = [run for run in local.runs().values() if run.spec.found_order]
     samples = [int(line.split(",")[0]) for line in downloaded(page, "The adversarial order (CSV)").decode().split()[1:]]
     assert samples == sorted(library.found_order(computed).samples)
+    page.goto(result(page).evaluate("link => link.href") + "&view=equal")
     expect(page.locator(".ladder img").first).to_have_attribute(
         "alt", f"Training sample {library.found_order(computed).samples[0]}"
     )
@@ -144,6 +153,7 @@ def test_the_band_grows_while_an_order_is_computed(serve, visit, worker):
 @pytest.mark.slow
 def test_a_method_and_a_typed_sequence(serve, visit, worker):
     page = visit(serve().url + "/run?batch_size=16&epochs=1&eval_points=2&order=random")
+    section(page, "More")
     choose(page, "Method", "Random labels")
     expect(page.get_by_role("textbox", name="Learning rate")).to_have_value("auto")
     page.get_by_role("combobox", name="Forget class or set").click()
@@ -152,6 +162,7 @@ def test_a_method_and_a_typed_sequence(serve, visit, worker):
     page.wait_for_url("**forget=index*")
     type_into(page, "Learning rate", "1e-3")
     page.wait_for_url("**lr=0.001*")
+    section(page, "More")  # what it holds stays when it is closed
     press(button(page, "Launch"))
     chart(page, "Forgetting 5 then 3: accuracy on 5")
     (run,) = local.runs().values()
@@ -172,6 +183,10 @@ def test_garbled_links_get_a_message_and_names_stay_text(serve, visit, tmp_path,
     ):
         page.goto(f"{server.url}/{path}")
         expect(page.get_by_text(message)).to_be_visible()
+
+    page.goto(f"{server.url}/compare?runs=zzz")
+    press(button(page, "Show the latest runs instead"))
+    said(page, "dataset CIFAR-10")
 
     page.goto(server.url + "/run?dataset=%3Cb%3E*mine*&forget_class=0&lr=1e-5&input_size=8")
     press(button(page, "Launch"))
@@ -250,7 +265,8 @@ def test_the_result_is_shown_while_its_ablation_is_measured(serve, visit, worker
         expect(page.locator(".figures tr", has_text="Random")).to_contain_text(f"{early.final.forget_test_acc:.1f}")
         finish(events)
         queue.end(job.id, "done")
+    tab(page, "What did the forgetting?")
     said(page, "with the new statistics alone")
-    bars = page.locator(".st-key-board-split .bars .point")
+    bars = chart(page, "Weights or statistics?").locator(".bars .point")
     expect(bars.first).to_be_attached()
     assert page.evaluate("Plotly.waiting.length") > 40  # the kinds of chart that no page draws

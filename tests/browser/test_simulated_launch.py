@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 import simulation
 import timm
-from driving import button, chart, press, reached, said
+from driving import button, chart, press, reached, result, said
 from playwright.sync_api import expect
 from safetensors.torch import save_file
 from support import image_folder, until
@@ -35,7 +35,7 @@ def test_a_cifar10_comparison_with_resnet18_streams_from_the_simulated_device(se
             until(lambda: locks.is_held(supervision.worker_name(supervision.pool_id(), 0)))
             page = visit(serve().url + "/run?dataset=cifar10&model=resnet18&batch_size=2&lr=1e-5&eval_points=3")
             press(button(page, "Launch"))
-            expect(page.get_by_role("heading", name="Result")).to_be_visible()
+            expect(result(page)).to_be_visible()
             said(page, "Device: sim")
             until(lambda: reached(chart(page, "Accuracy on the forgotten class")) == 3)
         finally:

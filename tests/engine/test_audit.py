@@ -13,7 +13,7 @@ from explorer.reports import TableRow
 from explorer.store import library, local, tensors, weights
 from explorer.tasks import finish
 from explorer.wording import audits
-from explorer.wording.batchnorm_ablation import ablation_sentence
+from explorer.wording.batchnorm_ablation import ablation_sentences
 
 
 def audited(**given):
@@ -82,7 +82,7 @@ def test_at_rate_zero_the_statistics_did_it_all_and_recalibration_undoes_it():
     assert report["tug_of_war"]["retrained"] == 1 > report["tug_of_war"]["unlearned"] > report["tug_of_war"]["original"]
     alone, reminded = report["relearn"]["retain_only"], report["relearn"]["few_shot"]
     assert min(alone["unlearned"], reminded["unlearned"]) > 80 and alone["retrained"] == 0
-    assert ablation_sentence([run]).startswith("BatchNorm's running statistics did most")
+    assert ablation_sentences([run])[0].startswith("BatchNorm's running statistics did most")
 
 
 @pytest.mark.parametrize(("reminded", "shown"), [(False, []), (True, [30] * 5)])

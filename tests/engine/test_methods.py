@@ -156,4 +156,4 @@ def test_methods_match_and_fine_tuning_gives_every_order_one_rate():
     assert found[0].spec.lr == found[1].spec.lr and found[0].final == found[1].final
     assert all(verdicts["npo"].retained.values())
     assert library.local_table().method.tolist() == ["finetune", "finetune", "npo", "npo"]
-    assert "not shown to matter" in wording.for_which_methods(verdicts)
+    assert "not shown to matter" in wording.for_which(verdicts, "method")[0]

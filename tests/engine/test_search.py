@@ -20,7 +20,7 @@ from explorer.store import library, local, tensors, weights
 from explorer.tasks import finish
 from explorer.wording import matched_forgetting as wording
 from explorer.wording import results_table
-from explorer.wording.batchnorm_ablation import ablation_sentence
+from explorer.wording.batchnorm_ablation import ablation_sentences
 
 FROZEN = {"batchnorm": "frozen", "optimizer": "adam", "lr": 1e-5}
 
@@ -97,7 +97,7 @@ def test_auto_gives_all_orders_the_rate_that_halves_random_and_collapse_is_calle
     ruined = compare(**FROZEN | {"lr": 0.05}, order="random")
     assert ruined[0].final.retain_test_acc < 25 and library.local_table().collapsed.sum() == 1
     assert re.search("Random collapsed .* set it to auto", results_table.warnings(ruined)[0])
-    assert ablation_sentence(ruined).startswith("The model collapsed")
+    assert ablation_sentences(ruined)[0].startswith("The model collapsed")
 
 
 @pytest.mark.slow

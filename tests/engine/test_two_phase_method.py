@@ -50,7 +50,7 @@ def test_it_is_swept_by_its_parameter_and_offered_on_the_pages(registered, tmp_p
     assert [(run["param"], run["steps"]) for run in runs] == [({"descent_epochs": 1}, 6), ({"descent_epochs": 2}, 8)]
     assert "Impair, then repair" in shown("sweeps", experiment=next(iter(sweeps.listed())))
 
-    page = opened("run", method="impair-repair", param="descent_epochs=3")
+    page = opened("run", ["more"], method="impair-repair", param="descent_epochs=3")
     (picker,) = [box for box in page.selectbox if box.label == "Method"]
     assert picker.options[picker.index] == "Impair, then repair" and page.query_params["param"] == "descent_epochs=3"
 

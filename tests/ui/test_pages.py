@@ -9,6 +9,7 @@ from without_browser import opened, shown
 
 from explorer.analysis import claims, experiments, tour
 from explorer.analysis.order_range import OrderRange
+from explorer.answers import order
 from explorer.charts.order_range import band
 from explorer.charts.record import Band
 from explorer.data import sources
@@ -16,7 +17,7 @@ from explorer.jobs import client, supervision
 from explorer.reports import FoundOrder, OrderRound
 from explorer.store import library, shipped
 from explorer.tasks import finish
-from explorer.ui.panels import order_panel
+from explorer.ui.views import compare
 from explorer.wording.order_range import sentence
 
 
@@ -59,9 +60,7 @@ def test_the_first_two_verdicts_on_every_family_follow_from_its_runs():
     assert found == {"holds", "does not hold", "cannot tell"}
 
 
-@pytest.mark.parametrize(
-    "view", ["paths", "pictures", "equal", "matched", "damage", "cause", "audit", "proxies", "download"]
-)
+@pytest.mark.parametrize("view", [*compare.VIEWS, *compare.HOMES])
 def test_compare_takes_any_mixture_of_runs(view):
     table = library.shipped_table()
     mixture = table.groupby(["dataset", "model", "status", "order"]).id.first().tolist()
@@ -81,7 +80,7 @@ def test_the_tour_names_the_ordering_that_ends_lowest(set_up):
     )
     text = shown("tour", step=6, choice=set_up)
     assert (f"{names[ends.index[0]]} forgets most" in text) == (ends - ends.iloc[0] > margins[ends.index])[1:].all()
-    assert ("No one ordering" in text) == (ends.iloc[1] - ends.iloc[0] <= 2)
+    assert ("No one order" in text) == (ends.iloc[1] - ends.iloc[0] <= 2)
 
 
 @pytest.mark.parametrize("set_up", tour.MATCHED)
@@ -103,7 +102,7 @@ def test_the_table_of_methods_gives_each_orders_mean_and_opens_its_runs():
     own = rows.query("method == 'relabel' and `order` == 'high-low' and matched")
     cell = f'<a href="compare?runs={",".join(own.id)}">{own.retain_test_acc.mean():.1f} ('
     assert len(own) == 3 and any(cell in each.proto.body for each in page.get("html"))
-    assert page.info[0].value.replace("\\", "").startswith("At 50% forget-train accuracy the order")
+    assert page.subheader[0].value.replace("\\", "").startswith("At 50% forget-train accuracy the order")
 
 
 def test_matched_runs_open_at_their_own_target():
@@ -116,13 +115,13 @@ def test_a_link_names_a_class_as_the_command_line_does_and_an_old_one_keeps_its_
     finish(sources.add("numbered", image_folder(tmp_path / "images", list(map(str, range(12))), 2, 1)))
 
     def form(**link):
-        app = opened("run", dataset="numbered", **link)
+        app = opened("run", ["more"], dataset="numbered", **link)
         (picker,) = [box for box in app.selectbox if box.label == "Forget class or set"]
         (rate,) = [box.value for box in app.text_input if box.label == "Learning rate"]
         return picker.options[picker.index], app.query_params["forget_class"], rate
 
     assert form(forget_class="2") == ("2", "index:4", "auto")  # and these are not the paper's images
-    assert form(forget_class="index:4", lr="0,001") == ("2", "index:4", "0.001")
+    assert form(forget_class="index:4", lr="0,001") == ("2", "index:4", "1e-3")
     (job,) = client.submit([request(dataset="numbered", forget_class="2")])
     assert form(forget_class="4", job=job)[0] == "2"
 
@@ -130,7 +129,7 @@ def test_a_link_names_a_class_as_the_command_line_does_and_an_old_one_keeps_its_
 @pytest.mark.parametrize("set_up", tour.COMPUTED)
 def test_the_range_of_orders_is_that_of_the_runs_in_its_chart(set_up):
     runs = tour.computed(set_up)
-    found = order_panel.load(runs)
+    found = order.range_of(runs)
     ends = [run.final.retain_test_acc for run in runs] + found.given["random"]
     (area,) = [mark for mark in band(found).marks if isinstance(mark, Band)]
     assert (area.low[-1], area.high[-1]) == (min(ends), max(ends))
@@ -151,3 +150,40 @@ def test_low_highs_share_is_of_the_gain_over_the_mean_shuffle(low_high, best, en
 
     found = [("optimized", ending_at(best)), ("adversarial", ending_at(66))]
     assert sentence(OrderRange(10, 88, {"random": [79, 81], "low-high": [low_high]}, found)).endswith(ending)
+
+
+def test_a_verdict_comes_from_exactly_the_runs_shown():
+    """The cache also holds High → Low, and other targets, with these settings."""
+    ids = "s3c7c2b2a7be5,s0deb648dc158,sd681e2c6562d,sc7cbf8cf892d,s7e439840b1e6,s71c585f9b009"
+    retained = [run.final.retain_test_acc for run in library.runs(ids.split(","))]
+    random, low_high = sum(retained[:3]) / 3, sum(retained[3:]) / 3
+    text = shown("compare", view="equal", runs=ids)
+    assert f"Random retains {random:.1f}%, Low → High {random - low_high:.1f} ± " in text
+    assert "High → Low" not in text and "64.0" not in text
+
+
+def test_runs_of_two_comparisons_are_never_pooled_in_a_verdict():
+    rows = library.experiment_table("cifar10-equal").query("match_forget == 50")
+    said = [shown("compare", view="equal", runs=",".join(rows.id), among=place) for place in (0, 1)]
+    means = rows[rows["order"] == "random"].groupby("optimizer").retain_test_acc.mean()
+    assert {re.search(r"Random retains ([\d.]+)%", text)[1] for text in said} == {f"{mean:.1f}" for mean in means}
+
+
+@pytest.mark.parametrize(
+    ("label", "mistake", "valid"), [("Forget class or set", "3 and 5", "3+5"), ("Seeds", "x", "1")]
+)
+def test_a_mistake_in_one_field_changes_no_other(label, mistake, valid, monkeypatch):
+    monkeypatch.setattr(supervision, "start_worker", lambda: None)
+    app = opened("run", ["more"])
+
+    def enter(name, value):
+        (field,) = [each for each in (*app.selectbox, *app.text_input) if each.label == name]
+        app.session_state["more"] = True
+        field.set_value(value).run()
+
+    enter("Proxy", "loss")
+    enter("Precision", "strict-float32")
+    enter(label, mistake)
+    assert app.error and not app.exception
+    enter(label, valid)
+    assert not app.error and (app.query_params["proxy"], app.query_params["precision"]) == ("loss", "strict-float32")

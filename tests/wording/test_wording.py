@@ -10,7 +10,7 @@ from support import compare, request
 
 from explorer.spec import catalog, options
 from explorer.wording import counts, escaping, latex
-from explorer.wording.batchnorm_ablation import ablation_sentence
+from explorer.wording.batchnorm_ablation import ablation_sentences
 
 
 @pytest.mark.parametrize(
@@ -28,9 +28,11 @@ def test_counts_read_the_same_from_any_collection(kind, values, shown):
 
 
 def test_the_split_sentence_names_the_weights_when_statistics_are_frozen():
-    assert ablation_sentence(compare(batchnorm="frozen", optimizer="adam", lr=1e-4)).startswith("The weights did most")
-    assert ablation_sentence(compare(batchnorm="frozen", lr=0)).startswith("Hardly anything")
-    assert ablation_sentence(compare(model="vit-micro", order="random")) is None
+    assert ablation_sentences(compare(batchnorm="frozen", optimizer="adam", lr=1e-4))[0].startswith(
+        "The weights did most"
+    )
+    assert ablation_sentences(compare(batchnorm="frozen", lr=0))[0].startswith("Hardly anything")
+    assert ablation_sentences(compare(model="vit-micro", order="random")) == []
 
 
 def test_names_stay_text_in_latex_plotly_and_spreadsheets():

@@ -21,7 +21,7 @@ def offer(runs: Sequence[Run]) -> None:
     )
     most = min(MAX_PICTURES, runs[0].sizes.forget_train)
     if any(run.id not in tracked_by_run for run in runs):
-        st.caption("Some of these runs were made without recording their samples' fates.")
+        st.caption("Some of these runs were made without recording per-sample outcomes.")
     if foreign := [run for run in runs if run.id not in tracked_by_run and not library.is_runnable(run)]:
         repeat_panel.offer_here("Run the same settings here", foreign)
     if older := [run for run in own if run.id not in tracked_by_run]:
@@ -38,4 +38,4 @@ def download(histories: Mapping[str, SampleHistory]) -> None:
     def file() -> bytes:
         return escaping.csv(stored_table(list(histories.values())))
 
-    st.download_button("Each sample's fate (CSV)", file, "samples.csv", on_click="ignore")
+    st.download_button("Per-sample outcomes (CSV)", file, "samples.csv", on_click="ignore")

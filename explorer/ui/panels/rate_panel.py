@@ -18,7 +18,7 @@ def _earlier(settings: Comparison, target: int) -> None:
     first = settings.runs()[0]
     if report := local.report(sampled_search_id(RateSearch(first, float(target)))):
         st.caption(f"An earlier search for {catalog.label('order', first.order)}, on a sample of the training split:")
-        names = {"lr": "Rate", "forget_acc": "Forget accuracy", "retain_acc": "Retain accuracy"}
+        names = {"lr": "Learning rate", "forget_acc": "Forget accuracy", "retain_acc": "Retain accuracy"}
         elements.table(
             Table(
                 pd.DataFrame(report.body["trials"], dtype=float).map(catalog.format_number).rename(columns=names),
@@ -28,7 +28,10 @@ def _earlier(settings: Comparison, target: int) -> None:
 
 
 def show(settings: Comparison) -> None:
-    st.caption("Finds each order's own rate for a final accuracy on the forget set, and runs it at that rate.")
+    st.caption(
+        "Finds each order's own learning rate for a final accuracy on the forget set, and runs it at that learning "
+        "rate."
+    )
     target = links.choice(st.select_slider, "Forget accuracy to reach (%)", "target", range(0, 100, 5), 50)
     matched = settings.replace(match_forget=target, auto_lr=False)
     if st.button(f"Search (about {estimate.format_duration(estimate.total_seconds(for_each_base(matched)))})"):

@@ -37,7 +37,7 @@ def proxies(runs: Sequence[Run]) -> None:
     chart_grid.show("proxies", [histograms.plain(scores) for scores in scored.values()], typical.id, columns=3)
     if not scored.keys() >= catalog.PROXIES.keys():
         if not library.is_runnable(typical):
-            st.caption("These results hold only these proxies for this base and class.")
+            st.caption("These results hold only these proxies for this original model and class.")
         else:
             job_controls.offer("Score with every proxy", [Request(kind="scores", settings=typical.spec.comparison())])
     if len(scored) > 1:
