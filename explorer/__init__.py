@@ -1,11 +1,11 @@
-"""Unlearning Explorer. `compare`, its `Result` and `audit` are the whole Python API; every other name is internal."""
+"""Unlearning Explorer. `compare`, its `Result`, `audit` and `table` are the whole Python API. All else is internal."""
 
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from explorer.api import Result, audit, compare
+    from explorer.api import Result, audit, compare, table
 
-__all__ = ["Result", "audit", "compare"]
+__all__ = ["Result", "audit", "compare", "table"]
 
 
 def __getattr__(name: str) -> Any:

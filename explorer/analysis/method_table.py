@@ -73,7 +73,10 @@ class MethodTable:
 
 
 def entry_of_run(run: Run) -> Entry:
-    audit = library.audit(run.id) if run.status == "done" else None
+    return make_entry(run, library.audit(run.id) if run.status == "done" else None)
+
+
+def make_entry(run: Run, audit: Audit | None) -> Entry:
     state: str = run.status
     if run.status == "done" and not (audit and audit.table_rows):
         state, audit = NOT_AUDITED, None

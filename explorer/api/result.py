@@ -56,6 +56,10 @@ class Result:
     samples: pd.DataFrame | None = None  # a row for each run and forget sample: what became of it
     _results: InMemoryResults | None = field(default=None, repr=False, compare=False)
 
+    def _repr_html_(self) -> str:
+        """A notebook shows the table."""
+        return self.table.to_html(index=False)
+
     def _source(self) -> InMemoryResults:
         if self._results is None:
             raise UserError("This result was not made by this version's compare. Run it again.")

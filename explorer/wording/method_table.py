@@ -110,7 +110,8 @@ def title(table: MethodTable) -> str:
     run = table.runs[0]
     dataset, model = catalog.label("dataset", run.spec.dataset), catalog.label("model", run.spec.model)
     size = f" at {run.spec.input_size} px" if run.spec.input_size else ""
-    return f"{dataset}, {model} ({run.spec.recipe} recipe{size}), forgetting '{run.forget_name}'"
+    trained = "your own weights" if run.spec.weights else f"{run.spec.recipe} recipe"
+    return f"{dataset}, {model} ({trained}{size}), forgetting '{run.forget_name}'"
 
 
 def conclusion(table: MethodTable) -> list[str]:
@@ -133,7 +134,9 @@ def notes(table: MethodTable) -> list[str]:
     devices = dict.fromkeys(run.provenance.device for run in table.runs)
     stated = {_name(row, table): _stated_settings(row) for row in table.methods}
     first, *others = stated.values()
-    shared = {name: value for name, value in first.items() if all(each.get(name, value) == value for each in others)}
+    shared = {
+        name: value for name, value in first.items() if {each[name] for each in others if name in each} == {value}
+    }
     own = {name: {key: each[key] for key in each if key not in shared} for name, each in stated.items()}
     return [
         f"Percent, as the mean and standard deviation over {span(counts)} {'run' if max(counts) == 1 else 'runs'} on "
