@@ -1,10 +1,10 @@
-"""A new method is one file: `two_phase_method.py` touches nothing else."""
+"""A new method is one file: the example of CONTRIBUTING.md touches nothing else."""
 
+import re
 import runpy
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from support import command, compare, json_lines
@@ -12,23 +12,24 @@ from without_browser import opened, shown
 
 from explorer.engine.methods import METHODS
 from explorer.errors import UserError
-from explorer.paths import PACKAGE
+from explorer.paths import APP, PACKAGE
 from explorer.spec import options
 from explorer.store import library, local, sweeps
 
-FILE = Path(__file__).with_name("two_phase_method.py")
+(EXAMPLE,) = re.findall(r"```python\n(.*?)```", (APP / "CONTRIBUTING.md").read_text("utf-8"), re.S)
 
 
 @pytest.fixture
-def registered():
-    runpy.run_path(str(FILE))
+def registered(tmp_path):
+    (tmp_path / "impair_repair.py").write_text(EXAMPLE)
+    runpy.run_path(str(tmp_path / "impair_repair.py"))
     yield
     del METHODS["impair-repair"]
 
 
 def test_the_file_alone_puts_the_method_and_its_parameter_in_the_options_and_loads_no_torch(tmp_path):
     shutil.copytree(PACKAGE, tmp_path / "explorer", ignore=shutil.ignore_patterns("results"))
-    shutil.copy(FILE, tmp_path / "explorer/engine/methods")
+    (tmp_path / "explorer/engine/methods/impair_repair.py").write_text(EXAMPLE)
     program = "import sys; sys.modules['torch'] = None; from explorer.cli import main; main()"
     printed = subprocess.check_output([sys.executable, "-c", program, "run", "--help"], cwd=tmp_path, text=True)
     assert "bad-teacher,impair-repair" in "".join(printed.split()) and "descent_epochs" in printed
