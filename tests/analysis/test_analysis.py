@@ -59,7 +59,7 @@ def test_only_seeds_are_averaged_and_unfair_comparisons_are_flagged():
     assert [(group.label, len(group.runs)) for group in series.group(seeds)] == [("Random", 2), ("High → Low", 2)]
     assert differences.warnings(seeds) == []
     faster = compare(order="random", lr=1e-3)
-    assert series.group(seeds + faster)[1].label == "Random · rate 1e-3"
+    assert series.group(seeds + faster)[1].label == "Random · learning rate 1e-3"
     assert differences.warnings(seeds + faster) == ["These runs have different budgets (learning rate)."]
     assert list(differences.table(series.group(seeds + faster))) == ["Runs", "Seeds", "Learning rate"]
     other = seeds[0].model_copy(update={"provenance": seeds[0].provenance.model_copy(update={"base": "ffffff"})})

@@ -5,6 +5,7 @@ import re
 import shutil
 
 from playwright.sync_api import expect
+from support import until
 
 _PROGRAMS = "chromium-headless-shell", "chromium", "google-chrome"  # the first opens a page in two thirds of the time
 CHROMIUM = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, _PROGRAMS)), None)
@@ -52,9 +53,9 @@ def result(page):
 def chart(page, title):
     """A chart is not drawn until it is in view."""
     figure = page.locator(".board figure", has=page.locator("figcaption").get_by_text(title)).first
-    figure.evaluate("figure => figure.scrollIntoView({block: 'nearest'})")
     found = figure.locator(".js-plotly-plot")
-    expect(found.locator(".main-svg").first).to_be_visible()
+    in_view = "figure => (figure.scrollIntoView({block: 'nearest'}), !!figure.querySelector('.main-svg'))"
+    until(lambda: figure.evaluate(in_view) or page.wait_for_timeout(100), 90)
     return found
 
 

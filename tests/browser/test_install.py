@@ -14,12 +14,13 @@ from playwright.sync_api import expect
 from support import workers
 
 from explorer.paths import APP
+from explorer.store import local
 
 pytestmark = pytest.mark.skipif(not (APP / "pyproject.toml").exists(), reason="this is not a checkout")
 
 
 @pytest.mark.slow
-def test_a_wheel_shows_the_shipped_sweeps_and_launches_a_run(serve, visit, tmp_path, monkeypatch):
+def test_a_wheel_serves_the_app_launches_a_run_and_writes_a_report(serve, visit, tmp_path, monkeypatch):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=APP, check=True)
     (wheel,) = tmp_path.glob("*.whl")
     assert {name.split("/")[0] for name in zipfile.ZipFile(wheel).namelist() if "dist-info" not in name} == {"explorer"}
@@ -46,3 +47,8 @@ def test_a_wheel_shows_the_shipped_sweeps_and_launches_a_run(serve, visit, tmp_p
     press(button(page, "Launch"))
     expect(result(page)).to_be_visible()
     assert workers(os.environ["EXPLORER_HOME"])[0].cwd() == str(Path(paths["purelib"]).resolve())
+
+    program = Path(paths["scripts"], "unlearning-explorer")
+    subprocess.run([program, "export", *local.runs(), "--output", "report.html"], check=True)
+    chart(visit((tmp_path / "report.html").as_uri()), "Accuracy on the forgotten class")
+    assert Path(paths["purelib"], "explorer", "py.typed").exists()

@@ -59,7 +59,7 @@ def test_the_whole_tour_on_an_empty_home(serve, visit, tmp_path, monkeypatch):
     )
     expect(page.get_by_text(f"Random {ends[ends['order'] == 'random'].forget_test_acc.mean():.0f}%")).to_be_visible()
     press(page.get_by_role("link", name="Try it yourself"))
-    expect(page.get_by_role("combobox", name="Forget class")).to_have_value("8")
+    expect(page.get_by_text("Forgets '8' by Ascent")).to_be_visible()
 
 
 @pytest.mark.slow
@@ -87,9 +87,8 @@ def test_compare(serve, visit, worker):
     )
     expect(page.get_by_text(verdict(arrivals))).to_be_visible()
     press(page.get_by_role("button", name=re.compile("Run 12 shuffles")))
-    press(page.get_by_role("link", name="Add the runs like these (10)"))
-    expect(page.get_by_text("These 19 runs share")).to_be_visible()
-    page.goto(page.url.replace(f"%2C{runs[9].id}", ""))
+    press(page.get_by_role("link", name="Add the runs like these (9)"))
+    expect(page.get_by_text("These 18 runs share")).to_be_visible()
     expect(chart(page, "Where each seed ends").get_by_text("Random (12)")).to_be_visible()
     expect(page.get_by_text(re.compile(r"Low → High ends .* from 12 shuffles"))).to_be_visible()
     tab(page, "What did the forgetting?")

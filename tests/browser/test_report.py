@@ -19,7 +19,8 @@ from explorer.tasks import finish
 @pytest.fixture
 def report(visit, tmp_path):
     def write_and_open(*words):
-        assert command("export", *words, "--output", path := tmp_path / "report.html").returncode == 0
+        path = tmp_path / "report.html"
+        assert command("export", *words, "--output", path).returncode == 0
         page, asked = visit("about:blank"), []
         page.on("request", lambda request: asked.append(request.url))
         page.goto(path.as_uri())

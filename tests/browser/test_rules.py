@@ -44,6 +44,7 @@ def test_what_is_on_screen_belongs_to_the_settings_on_screen(serve, visit, worke
 
     page.goto(f"{url}/sweeps?view=paper&table=1")
     measured = page.locator(".figures", has_text="reported by the paper").locator("tr", has_text="Random")
+    expect(measured).to_be_in_viewport()  # the link leads to it
     before = measured.inner_text()
     choose(page, "Judged on", "CIFAR-10, ResNet-18, BatchNorm frozen, Adam")
     said(page, "The measured figures are of CIFAR-10, ResNet-18, BatchNorm frozen, Adam")

@@ -155,7 +155,7 @@ def test_a_method_and_a_typed_sequence(serve, visit, worker):
     page = visit(serve().url + "/run?batch_size=16&epochs=1&eval_points=2&order=random")
     section(page, "More")
     choose(page, "Method", "Random labels")
-    expect(page.get_by_role("textbox", name="Learning rate")).to_have_value("auto")
+    expect(page.get_by_role("textbox", name="Learning rate", exact=True)).to_have_value("auto")
     page.get_by_role("combobox", name="Forget class or set").click()
     page.keyboard.type("5 then 3")
     page.get_by_role("option", name="Add: 5 then 3").click()
@@ -270,3 +270,23 @@ def test_the_result_is_shown_while_its_ablation_is_measured(serve, visit, worker
     bars = chart(page, "Weights or statistics?").locator(".bars .point")
     expect(bars.first).to_be_attached()
     assert page.evaluate("Plotly.waiting.length") > 40  # the kinds of chart that no page draws
+
+
+def test_a_mistake_in_one_field_changes_no_other(serve, visit, worker):
+    page = visit(serve().url + "/run?lr=3e-4")
+    choose(page, "Proxy", "Loss")
+    section(page, "More")
+    choose(page, "Precision", "Strict")
+    for typed, is_valid in (("3 and 5", False), ("3+5", True)):
+        page.get_by_role("combobox", name="Forget class or set").click()
+        page.keyboard.type(typed)
+        page.get_by_role("option", name=f"Add: {typed}").click()
+        expect(button(page, "Launch")).to_be_enabled(enabled=is_valid)
+        expect(page.get_by_role("combobox", name="Proxy")).to_have_value("Loss")
+    page.wait_for_url("**forget=index*")
+    section(page, "More")
+    type_into(page, "Batch size", "x")
+    expect(button(page, "Launch")).to_be_disabled()
+    type_into(page, "Batch size", "7")
+    page.wait_for_url("**batch_size=7*")
+    assert all(kept in page.url for kept in ("proxy=loss", "precision=strict-float32", "forget=index%3A3%2Bindex%3A5"))

@@ -22,5 +22,5 @@ def test_the_commands_run_in_their_order(tmp_path, worker):
     for line in lines:
         done = command(*shlex.split(line.replace("RUN_ID", next(iter(local.runs()), "")))[1:], cwd=tmp_path)
         assert done.returncode == 0, (line, done.stderr)
-    assert len(lines) == 15 and (tmp_path / "samples.csv").exists()
+    assert len(lines) == 18 and (tmp_path / "samples.csv").exists()
     assert "strength" in (tmp_path / "table.tex").read_text()

@@ -56,4 +56,4 @@ def test_every_order_survives_the_opening_example():
 
 def test_runs_are_named_by_what_differs_between_them():
     runs = library.runs_from_table(library.experiment_table("digits-per-example").query("`order` == 'random'"))
-    assert [each.label for each in series.group(runs)] == ["Ascent", "NegGrad+", "SalUn", "SCRUB", "Fine-tune"]
+    assert [each.label for each in series.group(runs)] == ["Ascent", "NegGrad+", "SalUn", "Fine-tune", "SCRUB"]

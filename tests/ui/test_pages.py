@@ -153,13 +153,17 @@ def test_low_highs_share_is_of_the_gain_over_the_mean_shuffle(low_high, best, en
 
 
 def test_a_verdict_comes_from_exactly_the_runs_shown():
-    """The cache also holds High → Low, and other targets, with these settings."""
+    """Random is by one optimizer here and Low → High by another. The cache holds every order by both."""
     ids = "s3c7c2b2a7be5,s0deb648dc158,sd681e2c6562d,sc7cbf8cf892d,s7e439840b1e6,s71c585f9b009"
-    retained = [run.final.retain_test_acc for run in library.runs(ids.split(","))]
-    random, low_high = sum(retained[:3]) / 3, sum(retained[3:]) / 3
     text = shown("compare", view="equal", runs=ids)
-    assert f"Random retains {random:.1f}%, Low → High {random - low_high:.1f} ± " in text
-    assert "High → Low" not in text and "64.0" not in text
+    assert "No two of these runs differ in their order alone" in text and "retains" not in text and "64.0" not in text
+
+    rows = library.experiment_table("cifar10-equal").query("match_forget == 10 and optimizer == 'adam' and seed < 2")
+    rows = rows[rows["order"] != "high-low"]
+    means = rows.groupby("order").retain_test_acc.mean()
+    text = shown("compare", view="equal", runs=",".join(rows.id))
+    assert f"Random retains {means['random']:.1f}%, Low → High {abs(means.diff().iloc[1]):.1f} points" in text
+    assert "High → Low" not in text
 
 
 def test_runs_of_two_comparisons_are_never_pooled_in_a_verdict():
@@ -167,23 +171,3 @@ def test_runs_of_two_comparisons_are_never_pooled_in_a_verdict():
     said = [shown("compare", view="equal", runs=",".join(rows.id), among=place) for place in (0, 1)]
     means = rows[rows["order"] == "random"].groupby("optimizer").retain_test_acc.mean()
     assert {re.search(r"Random retains ([\d.]+)%", text)[1] for text in said} == {f"{mean:.1f}" for mean in means}
-
-
-@pytest.mark.parametrize(
-    ("label", "mistake", "valid"), [("Forget class or set", "3 and 5", "3+5"), ("Seeds", "x", "1")]
-)
-def test_a_mistake_in_one_field_changes_no_other(label, mistake, valid, monkeypatch):
-    monkeypatch.setattr(supervision, "start_worker", lambda: None)
-    app = opened("run", ["more"])
-
-    def enter(name, value):
-        (field,) = [each for each in (*app.selectbox, *app.text_input) if each.label == name]
-        app.session_state["more"] = True
-        field.set_value(value).run()
-
-    enter("Proxy", "loss")
-    enter("Precision", "strict-float32")
-    enter(label, mistake)
-    assert app.error and not app.exception
-    enter(label, valid)
-    assert not app.error and (app.query_params["proxy"], app.query_params["precision"]) == ("loss", "strict-float32")

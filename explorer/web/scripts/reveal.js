@@ -6,8 +6,11 @@ export default function ({ data, parentElement }) {
   if (revealed[name] === data) return;
   revealed[name] = data;
   // What it shows may still be on its way, and the page too short to scroll until then.
-  setTimeout(() => {
+  const scroll = (tries) => {
     const { top } = holder.parentElement.getBoundingClientRect();
-    if (top < 0 || top > innerHeight - 250) holder.parentElement.scrollIntoView();
-  }, name.endsWith("page") ? 0 : 400);
+    if (!holder.isConnected || !tries || (top >= 0 && top <= innerHeight / 2)) return;
+    holder.parentElement.scrollIntoView();
+    setTimeout(() => scroll(tries - 1), 150);
+  };
+  scroll(12);
 }

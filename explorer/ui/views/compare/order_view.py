@@ -15,9 +15,11 @@ AS_RUN = "as run"
 
 def _one_comparison(runs: Sequence[Run]) -> Sequence[Run]:
     """Ask which comparison to judge, if the runs differ in more than order, seed and learning rate."""
-    comparisons = series.set_ups(runs, order.RATE_AND_TARGET)
-    if len(comparisons) == 1:
+    if len(comparisons := series.set_ups(runs, order.RATE_AND_TARGET)) == 1:
         return runs
+    comparisons = [own for own in comparisons if len({run.spec.order for run in own}) > 1]
+    if not comparisons:
+        return []
     labels = {run.id: group.label for group in series.group(runs) for run in group.runs}
     names = [f"The {len(own)} runs like {labels[series.representative(own).id]}" for own in comparisons]
     places = range(len(comparisons))
@@ -25,7 +27,11 @@ def _one_comparison(runs: Sequence[Run]) -> Sequence[Run]:
 
 
 def show(runs: Sequence[Run]) -> None:
-    runs, panel = _one_comparison(runs), st.container()
+    if not (judged := _one_comparison(runs)):
+        st.subheader("No two of these runs differ in their order alone.", anchor=False)
+        order_panel.show(series.set_ups(runs, order.RATE_AND_TARGET)[0], with_answer=False)
+        return
+    runs, panel = judged, st.container()
     levels = [AS_RUN, *sorted({*matched_forgetting.LEVELS, order.usual_level(runs)})]
     level = links.choice(st.select_slider, "Compare at a forget-train accuracy of (%)", "level", levels)
     with panel:
