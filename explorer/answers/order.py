@@ -18,6 +18,7 @@ from explorer.wording import order_range as range_wording
 from explorer.wording import results_table, significance
 from explorer.wording import threshold_crossings as crossings_wording
 from explorer.wording.counts import join_with_and
+from explorer.wording.outcome import mishaps
 
 PICTURES = 8  # at each end of a computed order
 RATE_AND_TARGET = ("lr", "match_forget")
@@ -50,10 +51,11 @@ def at_one_rate(runs: Sequence[Run]) -> Answer | None:
     if significant:
         claim = f"At one learning rate the order matters: luck does not explain {join_with_and(significant)}."
     elif max(each.draws for each in differences) < MIN_SEEDS:
-        claim = "There are too few shuffles to tell an order from luck."
+        claim = f"It takes {MIN_SEEDS} shuffles to tell an order from luck."
     else:
         claim = "At one learning rate, no order ends further from the shuffles than luck could put it."
-    return Answer(claim, list(map(significance.at_one_rate, differences)), [outcomes.seed_cloud(rows)])
+    details = [*map(significance.at_one_rate, differences), *mishaps(series.group(runs))]
+    return Answer(claim, details, [outcomes.seed_cloud(rows)])
 
 
 def along_the_run(runs: Sequence[Run], target: float) -> Answer:

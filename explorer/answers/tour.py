@@ -110,7 +110,7 @@ def _hardness(proxy: str) -> Shown:
 def _order_matters(digit: int) -> Shown:
     answer, walls = _race(tour.runs("digits-classes", forget_class=digit)), outcome.walls(tour.pictured(), play=True)
     if walls and digit == tour.USUAL["forget_class"]:
-        answer = replace(answer, walls=walls, notes=[*answer.notes, f"Below: {timing(walls.histories)}"])
+        answer = replace(answer, walls=walls, notes=[*answer.notes, timing(walls.histories)])
     return Shown(answer, _usual(forget_class=digit))
 
 

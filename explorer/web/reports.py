@@ -45,7 +45,10 @@ def _what_happened(runs: Sequence[Run]) -> Answer:
     scores = library.scores_for_display(typical) if len(series.set_ups(runs)) == 1 else None
     if scores:
         picture += [paths.over_time(curves, "retain_acc")]
-        picture += [histograms.by_ordering(series.group(runs), scores, library.visits(ids(runs)), remembered=False)]
+        if all(run.weights_only and run.spec.batchnorm == "update" for run in runs):
+            picture += [histograms.by_ordering(series.group(runs), scores, library.visits(ids(runs)), remembered=True)]
+        else:
+            picture += [histograms.plain(scores)]
     details = [*answer.details, *differences.warnings(runs)]
     return replace(answer, details=details, picture=picture, walls=outcome.walls(runs))
 

@@ -29,7 +29,7 @@ def _mishap(series: Series) -> str | None:
     return "diverged" if any(run.status == "diverged" for run in series.runs) else None
 
 
-def _mishaps(groups: Sequence[Series]) -> list[str]:
+def mishaps(groups: Sequence[Series]) -> list[str]:
     sentences = []
     for mishap in ("collapsed", "diverged"):
         if labels := [series.label for series in groups if _mishap(series) == mishap]:
@@ -43,7 +43,7 @@ def claim(runs: Sequence[Run]) -> str:
     groups = group(runs)
     sound = sorted((series for series in groups if series.done and not _mishap(series)), key=forget_left)
     if not sound:
-        return " ".join(_mishaps(groups)) or "No run has finished."
+        return " ".join(mishaps(groups)) or "No run has finished."
     lowest, highest = sound[0], sound[-1]
     if len(sound) == 1:
         ends = f"{lowest.label} leaves {forget_left(lowest):.0f}% forget accuracy."
@@ -55,7 +55,7 @@ def claim(runs: Sequence[Run]) -> str:
             f"{lowest.label} leaves {forget_left(lowest):.0f}% forget accuracy, and {highest.label} leaves "
             f"{forget_left(highest):.0f}%."
         )
-    return " ".join([ends, *_mishaps(groups)])
+    return " ".join([ends, *mishaps(groups)])
 
 
 def details(runs: Sequence[Run]) -> list[str]:

@@ -28,6 +28,6 @@ def at_one_rate(difference: Difference) -> str:
     side = "below" if difference.mean < 0 else "above"
     ends = f"{catalog.label('order', difference.label)} ends {abs(difference.mean):.1f} points {side} Random"
     if difference.draws < MIN_SEEDS:
-        return f"{ends} in forget accuracy. It takes {MIN_SEEDS} shuffles to tell that from luck."
+        return f"{ends} in forget accuracy, which may be luck."
     judged = "statistically significant" if difference.significant else "no more than luck could do"
     return f"{ends} in forget accuracy: {judged} (±{difference.margin:.1f}, from {basis([difference])})."
