@@ -14,15 +14,16 @@ from explorer.ui.views import run
 
 jobs = [job for job in queue.several(run.job_ids()) if job.request.kind == "comparison"]
 launched = merge_bases([job.request for job in jobs]) if jobs else None
+links_a_target = "target" in st.query_params  # of the search for a learning rate
 left, right = st.columns([1, 3.6], gap="medium")
 
 with left:
-    settings, action, more = form.settings("run", launched, EXAMPLE)
+    settings, action, more = form.settings("run", launched, EXAMPLE, links_a_target)
     with action:
         run.launcher(settings)
     if settings and more:
         with more:
-            elements.section("Find a learning rate", "find-rate", partial(rate_panel.show, settings))
+            elements.section("Find a learning rate", "find-rate", partial(rate_panel.show, settings), links_a_target)
     job_controls.recent()
     job_controls.under_way()
 

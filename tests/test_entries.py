@@ -60,7 +60,7 @@ def test_an_optimizer(monkeypatch):
     monkeypatch.setitem(trainer.OPTIMIZERS, "rms", partial(torch.optim.RMSprop, alpha=0.5))
     monkeypatch.setitem(catalog.OPTIMIZERS, "rms", catalog.Choice("RMSprop", ""))
     runs = compare(optimizer="rms", order="random", lr=1e-6) + compare(order="random", lr=1e-6)
-    assert legend(runs) == ["Random · SGD with momentum", "Random · RMSprop"] and runs[0].drift > runs[1].drift
+    assert legend(runs) == ["SGD with momentum", "RMSprop"] and runs[0].drift > runs[1].drift
 
 
 def test_a_model(monkeypatch):

@@ -13,7 +13,7 @@ from explorer.spec import catalog, per_example
 from explorer.spec.computed_orders import ROUND_COST
 from explorer.spec.recipes import sample_sizes
 from explorer.spec.request import Request
-from explorer.store import comparisons, library, local, model_profiles, queue, weights
+from explorer.store import comparisons, local, model_profiles, queue, weights
 from explorer.tasks import Phase, Progress
 
 DOWNLOAD_MB_PER_SECOND = 5
@@ -103,7 +103,7 @@ def plans(requests: Sequence[Request]) -> list[dict[str, float]]:
         settings, runs = request.settings, set(known) - have
         # These runs have a learning rate or original weights that are not known yet.
         unknown = len(settings.orders_to_run) * len(settings.seeds) - len(known)
-        audit = library.audit(known[0]) if request.kind == "audit" and known else None
+        audit = local.audit(known[0]) if request.kind == "audit" and known else None
         audited = audit is not None and audit.answers(request.retrained, request.models)
         pairs = _Pairs()
         if request.kind == "reference" or (request.models and not audited):

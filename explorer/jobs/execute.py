@@ -23,7 +23,7 @@ from explorer.reports import Audit, PerExample, answers
 from explorer.spec import catalog
 from explorer.spec.orders import ascending_positions
 from explorer.spec.request import Request
-from explorer.store import library, local, queue
+from explorer.store import local, queue
 from explorer.tasks import Task, as_one_part, inside, with_progress
 
 
@@ -98,10 +98,10 @@ def _audit(request: Request, results: StoredResults) -> Task[None]:
         report.repeat, report.retrained_weights = repeat, request.retrained
         return report
 
-    report = library.audit(run.id)
+    report = local.audit(run.id)
     if not (request.models and report and report.answers(request.retrained)):
         report = yield from with_progress(audit(), "audit", audit_cost(setup, 1, request.retrained not in references))
-        earlier = library.audit(run.id)
+        earlier = local.audit(run.id)
         report.per_example = earlier.per_example if earlier else None
         yield Report(id=audit_id(run.id), body=report.model_dump())
     if request.models:

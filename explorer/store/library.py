@@ -172,13 +172,10 @@ def theory_check(request: Request, kind: type[Check]) -> Check | None:
 
 
 def audit(run_id: str) -> Audit | None:
-    """Return a run's audit. One that was measured on other weights, or whose run is gone, is not its own."""
-    is_shipped = run_id.startswith(SHIPPED)
-    kept = (shipped if is_shipped else local).report(audit_id(run_id.removeprefix(SHIPPED)))
-    if kept is None:
-        return None
-    found = Audit.model_validate(kept.body)
-    return found if is_shipped or local.base_of_runs([run_id]) == {run_id: found.base} else None
+    if not run_id.startswith(SHIPPED):
+        return local.audit(run_id)
+    kept = shipped.report(audit_id(run_id.removeprefix(SHIPPED)))
+    return Audit.model_validate(kept.body) if kept else None
 
 
 def count_audited(run_ids: Sequence[str]) -> int:

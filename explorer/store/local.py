@@ -23,6 +23,7 @@ from explorer.records import (
     Visit,
     audit_id,
 )
+from explorer.reports import Audit
 from explorer.store.database import connect
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
@@ -186,6 +187,14 @@ def scores(scores_id: str) -> Scores | None:
 
 def report(report_id: str) -> Report | None:
     return Report.model_validate_json(body) if (body := _body("reports", report_id)) else None
+
+
+def audit(run_id: str) -> Audit | None:
+    """Return a run's audit. One that was measured on other weights, or whose run is gone, is not its own."""
+    if (kept := report(audit_id(run_id))) is None:
+        return None
+    found = Audit.model_validate(kept.body)
+    return found if base_of_runs([run_id]) == {run_id: found.base} else None
 
 
 def count_reports_with(ids: Sequence[str], key: str) -> int:

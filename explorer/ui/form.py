@@ -105,12 +105,12 @@ def _summary(form: Form, chosen: Comparison) -> list[str]:
 
 
 def settings(
-    place: str, fallback: Comparison | None = None, example: dict[str, str] | None = None
+    place: str, fallback: Comparison | None = None, example: dict[str, str] | None = None, is_more_open: bool = False
 ) -> tuple[Comparison | None, DeltaGenerator, DeltaGenerator | None]:
     """Draw the form. Returns the comparison, None if it is not valid; a place for a button; and More, if it is open."""
     form = Form(_start(place, fallback, example or {}))
     front, action = st.container(gap="xsmall"), st.container(gap="xsmall")
-    expander = st.expander("More", key="more", on_change="rerun")
+    expander = st.expander("More", is_more_open, key="more", on_change="rerun")
     more = expander if expander.open else None
     _draw(form, front, more)
     try:

@@ -109,8 +109,6 @@ def test_a_newcomer_from_launch_to_audit_and_an_own_ordering(serve, visit, home,
 @pytest.mark.slow
 def test_equal_forgetting_from_the_defaults(serve, visit, worker):
     page = visit(serve().url + "/run?batch_size=4&epochs=1&eval_points=2&order=random,high-low&target=80")
-    section(page, "More")
-    section(page, "Find a learning rate")
     press(page.get_by_role("button", name=re.compile(r"^Search \(")))
     said(page, "The orders cannot be compared at 80%")
     said(page, "statistics alone pass the target")

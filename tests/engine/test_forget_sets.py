@@ -102,7 +102,7 @@ def test_one_shuffle_on_several_bases_is_too_few_and_says_so():
         library.experiment_table("digits-methods").query("model == 'cnn' and method == 'npo'")
     )
     assert [len(each.runs) for each in series.group(found)] == [3, 3, 3]
-    assert "(1 shuffle on 3 bases)" in matched_wording.sentence(
+    assert "(1 shuffle on 3 original models)" in matched_wording.sentence(
         matched_forgetting.verdict(matched_forgetting.curves(found), 50)
     )
 
@@ -121,7 +121,7 @@ def test_the_api_takes_methods_sequences_and_rows(cnn, setup):
 def test_on_a_set_so_small_that_the_original_meets_the_target_auto_still_forgets():
     given = {"forget": "3:4%", "order": "random", "batchnorm": "frozen"}
     (still,), (moved,) = compare(match_forget=90, **given), compare(lr="auto", **given)
-    assert still.spec.lr == 0 and "the rate found is 0" in " ".join(results_table.unmatched_notes([still]))
+    assert still.spec.lr == 0 and "the learning rate found is 0" in " ".join(results_table.unmatched_notes([still]))
     assert moved.final.forget_train_acc < 100 and not results_table.unmatched_notes([moved])
 
 

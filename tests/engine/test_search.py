@@ -85,7 +85,7 @@ def test_the_api_searches_without_looking_at_the_test_split(cnn, setup):
 def test_where_the_statistics_alone_pass_the_target_nothing_is_called_a_match():
     (run,) = compare(order="random", batch_size=4, match_forget=80)
     assert (run.spec.lr, run.summary()["matched"], run.match.trials) == (0, False, 1)
-    assert "statistics alone already pass the target" in results_table.warnings([run])[0]
+    assert "statistics alone pass the target" in results_table.warnings([run])[0]
     assert results_table.table([run]).Matched.tolist() == ["–", "no"]
     assert wording.sentence(matched_forgetting.verdict(matched_forgetting.curves([run]), 80)).startswith("Cannot tell")
 

@@ -112,7 +112,11 @@ def test_an_id_leaves_out_only_what_cannot_matter():
 
 def test_the_forecast_says_what_must_come_first():
     first = estimate.forecast(request(dataset="cifar10", model="resnet18"))
-    assert "download CIFAR-10 (145 MB)" in first and "pretrained weights (47 MB)" in first and "train the base" in first
+    assert (
+        "download CIFAR-10 (145 MB)" in first
+        and "pretrained weights (47 MB)" in first
+        and "train the original" in first
+    )
     assert estimate.forecast(request()).startswith("Nothing needs")
     compare()
     assert "run before" in estimate.forecast(request())

@@ -18,6 +18,7 @@ from without_browser import shown
 
 import explorer
 from explorer.store import library, local, sweeps
+from explorer.wording.per_example import WEAKER_TEST
 
 OUTPUTS = json.loads((RELEASED / "outputs-3.json").read_text("utf-8"))
 
@@ -42,7 +43,8 @@ def printed(line):
 def test_every_command_prints_what_it_printed_without_running_again(worker):
     for line, expected in [*OUTPUTS["commands"].items(), ("sweep sweep.toml", OUTPUTS["sweep"])]:
         assert all(at_least(new, old) for new, old in zip(printed(line), expected, strict=True)), line
-    assert at_least(*printed(f"audit {OUTPUTS['audit']['id']}"), OUTPUTS["audit"])
+    (audit,) = printed(f"audit {OUTPUTS['audit']['id']}")
+    assert at_least(audit | {"conclusion": audit["conclusion"].removesuffix(f" {WEAKER_TEST}")}, OUTPUTS["audit"])
     assert [run["id"] for run in printed("list")] == OUTPUTS["list"]
 
 

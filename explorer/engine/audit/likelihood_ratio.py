@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
 PRIOR_MODELS = 4  # the weight of all samples' mean variance in each sample's own, which few models estimate poorly
 MIN_VARIANCE = 1e-6  # models that have collapsed can agree exactly
@@ -83,6 +82,8 @@ def jackknife(statistics: Callable[[np.ndarray], dict[str, float]], models: int)
 
     `statistics` is given the rows to use. The samples of one model move together, so only models count as draws.
     """
+    from scipy.special import stdtrit  # it would slow every worker's start
+
     rows = np.arange(models)
     groups = min(models, JACKKNIFE_GROUPS)
     repeats = [statistics(rows[rows % groups != group]) for group in range(groups)]
