@@ -10,7 +10,7 @@ from explorer.data import datasets
 from explorer.errors import UserError
 from explorer.jobs.removal import megabytes
 from explorer.records import Run, ids, notice_id, sampled_search_id, scores_id
-from explorer.spec import catalog, sample_lists
+from explorer.spec import catalog, per_example, sample_lists
 from explorer.spec.identity import digest
 from explorer.spec.settings import RateSearch, Settings
 from explorer.store import base_digests, database, library, local, queue, storage, sweeps, user_scores, weights
@@ -43,8 +43,20 @@ class Uses:
             files |= {weights.user_weights_path(each.weights)} if each.weights else set()
             files |= set(user_scores.files(each.scores)) if each.scores else set()
             files |= {sample_lists.path(each.forget_set.listed)} if each.forget_set.listed else set()
+        return files | {sample_lists.path(digest(rows)) for rows in self._hardest_samples()}
+
+    def _hardest_samples(self) -> list[list[int]]:
         hardest = local.tracked_samples([run.id for run in self.runs if run.spec.forget_set.hardest])
-        return files | {sample_lists.path(digest(tracked.samples)) for tracked in hardest}
+        return [tracked.samples for tracked in hardest]
+
+    def base_ids(self) -> set[str]:
+        """Return the id of every model whose training these could have begun."""
+        every, lists = self.settings, {tuple(rows) for rows in self._hardest_samples()}
+        for request in (job.request for job in self.jobs):
+            seeds = (per_example.reference_seed(request.settings, index) for index in request.pairs)
+            every |= {request.settings.replace(base_seed=seed) for seed in seeds}
+        without_hardest = (each.retrained_without(rows) for each in every if each.forget_set.hardest for rows in lists)
+        return {base.id for each in every for base in (each.base, each.retrained)} | {b.id for b in without_hardest}
 
     def scores_ids(self) -> set[str]:
         """Return the id of every set of scores that these could have made."""
@@ -76,8 +88,7 @@ def _existing(paths: Iterable[Path]) -> list[Path]:
 def files_of(name: str) -> dict[str, list[Path]]:
     """Return a dataset's files and those derived from it, by their kind. A file that others use too is left out."""
     own, others = _uses(name)
-    base_ids = {base.id for each in own.settings for base in (each.base, each.retrained)}
-    models = [path(base_id) for base_id in base_ids for path in (weights.base_path, weights.checkpoint_path)]
+    models = [path(base_id) for base_id in own.base_ids() for path in (weights.base_path, weights.checkpoint_path)]
     return {
         "images": datasets.paths(name),
         "trained models": _existing([*models, *weights.trained_on(name, "bases")]),

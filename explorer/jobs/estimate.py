@@ -33,7 +33,7 @@ def _pairs_left(request: Request, run: Run | None, planned: set[str]) -> _Pairs:
     """Count the work on a request's reference models that is neither done nor planned, and add it to `planned`."""
     settings, untrained, repeats = request.settings, 0, 0
     asked, base = (comparisons.as_asked(run), run.provenance.base) if run else (settings, "")
-    for index in range(request.models or 0) if request.reference is None else [request.reference]:
+    for index in request.pairs:
         repeat, retrained = reference_margins_id(asked, index, base), retrained_margins_id(settings, index, base)
         if repeat in planned or local.report(repeat):
             continue

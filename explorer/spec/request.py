@@ -24,6 +24,11 @@ class Request(Frozen):
         return digest(significant_fields(self) | {"target": None}, self.settings.base.id)
 
     @property
+    def pairs(self) -> Sequence[int]:
+        """The pairs of reference models that it needs."""
+        return range(self.models or 0) if self.reference is None else [self.reference]
+
+    @property
     def run(self) -> RunSpec:
         return self.settings.runs()[0]
 

@@ -112,17 +112,12 @@ def results_of_jobs(jobs: Iterable[queue.Job]) -> list[Run]:
 
 
 def margins_ids(request: Request) -> list[str]:
-    """Return the ids under which a `reference` request stores its margins. There are none until its run has begun."""
-    if (index := request.reference) is None:
+    """Return the ids under which a `reference` request stores its margins, as far as they are known yet."""
+    settings, index, base_digest = request.settings, request.reference, base_digests.current(request.settings.base)
+    if index is None or base_digest is None:
         return []
-    return [
-        report_id
-        for run in results([request.settings])
-        for report_id in (
-            retrained_margins_id(run.spec, index, run.provenance.base),
-            reference_margins_id(as_asked(run), index, run.provenance.base),
-        )
-    ]
+    of_the_run = [reference_margins_id(as_asked(run), index, base_digest) for run in results([settings])]
+    return [retrained_margins_id(settings, index, base_digest), *of_the_run]
 
 
 def all_records(requests: Sequence[Request]) -> list[Record]:

@@ -17,14 +17,15 @@ from explorer.data import sources
 from explorer.engine.audit import likelihood_ratio, per_example
 from explorer.engine.runtime import background
 from explorer.errors import UserError
-from explorer.jobs import bases, estimate, removal
+from explorer.jobs import bases, client, data_removal, estimate, removal
 from explorer.jobs.execute import execute
 from explorer.jobs.workspaces import Workspaces
 from explorer.records import Report
 from explorer.reports import ReferenceMargins
 from explorer.spec import options, sweepfile
 from explorer.spec import per_example as asking
-from explorer.store import bundles, comparisons, library, local, weights
+from explorer.spec.request import Request
+from explorer.store import bundles, comparisons, library, local, queue, weights
 from explorer.tasks import finish
 from explorer.wording import audits
 from explorer.wording import per_example as wording
@@ -145,7 +146,7 @@ def test_a_sweep_key_the_command_and_a_bundle(tiny, tmp_path, worker, monkeypatc
     keys = tiny | {"recipe": "quick", "order": "random", "lr": 0.01, "per_example": True, "models": 4}
     (path := tmp_path / "sweep.toml").write_text("\n".join(f"{name} = {json.dumps(keys[name])}" for name in keys))
     (run,) = json_lines(command("sweep", path, "--json"))
-    (printed,) = json_lines(command("audit", run["id"], "--per-example", "--json"))
+    (printed,) = json_lines(command("audit", run["id"], "--per-example", "--models", 4, "--json"))
     assert {"auc", "tpr_at_1pct", "original_auc", "floor_auc"} <= printed["per_example"]["intervals"].keys()
     assert printed["per_example"]["models"] == 4 and "per-example attack" in printed["conclusion"]
     (more,) = json_lines(command("audit", run["id"], "--per-example", "--models", 5, "--json"))
@@ -189,3 +190,18 @@ def test_the_api_takes_a_training_function_and_finds_memorised_samples():
     (row,) = result.audit(per_example=True, models=6, train_model=train_model).to_dict("records")
     assert sorted(sizes[1:]) == [48] * 7 + [60] * 6
     assert row["per_example.auc"] == row["per_example.original_auc"] > 0.95 and "still finds them" in row["conclusion"]
+
+
+def test_removing_the_data_takes_the_reference_models_also_one_that_was_half_trained(tiny, home):
+    before, (run,) = {*home.glob("bases/*")}, compare(**tiny, order="random")
+    perform(Request(kind="audit", settings=run.spec.comparison()))
+    first, second, *_ = asking.requests(run.spec.comparison(), 4)
+    queue.add(
+        [job.model_copy(update={"status": "cancelled"}) for job in client.jobs_for([second], "auto", False)], "me"
+    )
+    perform(first)
+    cut_short, finished = execute(second, Workspaces(), CPU), len([*home.glob("bases/*.safetensors")]) + 1
+    next(_ for _ in cut_short if len([*home.glob("bases/*.safetensors")]) == finished and [*home.glob("bases/*-v1")])
+    cut_short.close()
+    data_removal.remove("tiny")
+    assert {*home.glob("bases/*")} == before and not [*home.glob("own/*")] and not local.reports_like("*@*")
