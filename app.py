@@ -3,7 +3,7 @@
 import streamlit as st
 
 from explorer.paths import PACKAGE
-from explorer.ui import elements, links, visitor
+from explorer.ui import chart_grid, elements, links, visitor
 
 st.set_page_config(page_title="Unlearning Explorer", page_icon="📉", layout="wide")
 # File names differ from URL paths: where they match, a cold link makes Streamlit skip this file.
@@ -18,6 +18,7 @@ page = st.navigation(
     position="top",
 )
 st.html(PACKAGE / "web" / "style.css")
+chart_grid.preload()
 with elements.plain_errors():
     visitor.class_code_prompt()
     page.run()

@@ -16,7 +16,7 @@ def component(name: str) -> Callable[..., object]:
     return st.components.v2.component(name, js=assets.component(name), isolate_styles=False)
 
 
-_component, _reveal = component("chart_grid"), component("reveal")
+_component, _reveal, _preload = map(component, ("chart_grid", "reveal", "preload"))
 
 
 @st.cache_resource(show_spinner=False)
@@ -25,6 +25,10 @@ def _plotly_url() -> str:
     with atomic(home("scripts") / "plotly.min.js") as scratch:
         scratch.write_text(assets.plotly(), "utf-8")
     return f"component/{v1.declare_component('plotly', path=home('scripts')).name}/plotly.min.js"
+
+
+def preload() -> None:
+    _preload(key="preload", data=_plotly_url())
 
 
 def content(

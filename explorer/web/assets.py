@@ -5,6 +5,7 @@ from importlib.resources import files
 
 COMPONENTS = {
     "chart_grid": ("player", "plotly", "chart_grid"),
+    "preload": ("player", "plotly", "preload"),
     "scene": ("scene",),
     "pictures": ("player", "wall", "pictures"),
     "reveal": ("reveal",),
