@@ -149,6 +149,10 @@ class PerExample(BaseModel):
     halves: FirstAgainstLast | None
     samples: SampleExposure
 
+    @property
+    def trained(self) -> int:
+        return self.models + self.diverged
+
 
 class Audit(ByModel[Accuracies]):
     """The object that `audit --json` prints."""
@@ -178,7 +182,7 @@ class Audit(ByModel[Accuracies]):
 
     def answers(self, retrained_weights: str | None, models: int | None = None) -> bool:
         """Return whether this audit has every test, against these weights and with this many reference models."""
-        tried = self.per_example and self.per_example.models + self.per_example.diverged
+        tried = self.per_example and self.per_example.trained
         return self.cka is not None and retrained_weights in (None, self.retrained_weights) and models in (None, tried)
 
     def recalibration(self, model: Model) -> Accuracies | None:

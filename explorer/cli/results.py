@@ -35,6 +35,16 @@ def local_run(run_id: str, lacking: str) -> Run:
     return run
 
 
+def _is_audited(run_id: str, each_example: bool, models: int | None) -> bool:
+    """Without a number of models, a shipped per-example audit will do, and so will one with the default or more."""
+    (run,), known = library.runs([run_id]), library.audit(run_id)
+    if known is None or not each_example:
+        return known is not None
+    if known.per_example is None or models is not None:
+        return known.per_example is not None and known.per_example.trained == models
+    return run.shipped or known.per_example.trained >= per_example.model_count(run.spec.dataset)
+
+
 @click.command()
 @click.argument("run_id")
 @click.option("--again", is_flag=True, help="Repeat an audit that is too old to have relearning and CKA.")
@@ -53,9 +63,7 @@ def audit(
     """Test whether a run really forgot."""
     run_id = run_id.strip()
     each_example = each_example or models is not None
-    known = library.audit(run_id)
-    is_known = known and not (each_example and (known.per_example is None or not known.answers(None, models)))
-    if again or retrained or not is_known:
+    if again or retrained or not _is_audited(run_id, each_example, models):
         own = weights.save_user_weights(retrained) if retrained else None
         settings = local_run(run_id, "per-example audit" if each_example else "audit").spec.comparison()
         *first, last = (

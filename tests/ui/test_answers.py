@@ -1,11 +1,14 @@
 """A claim, its chart and its wall say the same."""
 
 import base64
+import html
 import json
 import re
+import shlex
 
 import numpy as np
 import pytest
+from support import command, compare, json_lines
 
 from explorer.analysis import series, tour
 from explorer.answers import outcome
@@ -14,7 +17,7 @@ from explorer.spec import options
 from explorer.spec.examples import EXAMPLE
 from explorer.store import library
 from explorer.ui import live
-from explorer.web import payloads
+from explorer.web import document, payloads, reports
 
 
 def pictured(**wanted):
@@ -57,3 +60,19 @@ def test_every_order_survives_the_opening_example():
 def test_runs_are_named_by_what_differs_between_them():
     runs = library.runs_from_table(library.experiment_table("digits-per-example").query("`order` == 'random'"))
     assert [each.label for each in series.group(runs)] == ["Ascent", "NegGrad+", "SalUn", "Fine-tune", "SCRUB"]
+
+
+def test_a_report_takes_any_mixture_of_runs_and_stays_small():
+    table = library.shipped_table()
+    mixture = [*table.groupby(["dataset", "model", "status", "order"]).id.first(), *table.groupby("forget").id.first()]
+    for ids in (mixture, table[table.status == "diverged"].id[:1], library.experiment_table("cifar10-pictures").id):
+        runs = library.with_matches(library.runs(list(ids)))
+        page = document.render(reports.of_runs(runs))
+        assert len(page) < 8e6 and html.escape(outcome.what_happened(runs).claim).encode() in page
+
+
+def test_a_reports_commands_name_its_very_runs(worker):
+    runs = compare(proxy="loss", seeds="1,2", forget="5:30%", forget_seed=2) + compare(order="random", lr=0)
+    lines = reports.of_runs(runs).commands
+    again = [run["id"] for line in lines for run in json_lines(command(*shlex.split(line)[1:], "--json"))]
+    assert len(lines) == 2 and sorted(again) == sorted(run.id for run in runs)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import streamlit as st
 
 from explorer.analysis import series
+from explorer.answers import outcome
 from explorer.jobs import cards, estimate, speeds
 from explorer.records import Run, ids
 from explorer.spec.request import for_each_base
@@ -70,7 +71,7 @@ def _next_questions(runs: Sequence[Run]) -> None:
     with st.container(border=True, key=f"view-{asked}"), elements.plain_errors():
         chart_grid.reveal(asked, "question")
         if asked == "equal":  # matched runs have opened on that answer already
-            order_panel.show(runs, with_answer=runs[0].target is None)
+            order_panel.show(runs, with_answer=outcome.asked_of(runs) is None)
         else:
             (ablation_panel if asked == "cause" else audit_panel).show(runs)
 
