@@ -12,6 +12,7 @@ from explorer.analysis.audits import reference_fault
 from explorer.errors import UserError
 from explorer.records import Run
 from explorer.reports import Audit, TableRow
+from explorer.spec import catalog
 from explorer.spec.request import Request
 from explorer.spec.settings import RunSpec
 from explorer.store import comparisons, library, queue, sweeps
@@ -108,7 +109,12 @@ def entries_of_requests(requests: Sequence[Request]) -> list[Entry]:
 
 
 def entries_of_table(table: pd.DataFrame) -> list[Entry]:
-    return list(map(entry_of_run, library.runs_from_table(table)))
+    """Return the entries of some rows: whole classes first, and then the methods and orders as the catalog has them."""
+
+    def place(run: Run) -> tuple[object, ...]:
+        return bool(run.spec.forget), *(catalog.position(name, getattr(run.spec, name)) for name in ("method", "order"))
+
+    return list(map(entry_of_run, sorted(library.runs_from_table(table), key=place)))
 
 
 def entries_of_sweep(sweep: sweeps.LocalSweep) -> list[Entry]:

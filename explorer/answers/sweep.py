@@ -1,11 +1,12 @@
 """What a sweep shows: its table of methods, and its orders along one setting."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
 from explorer.analysis import experiments, lookup, matched_forgetting, method_table
-from explorer.answers import order, outcome
+from explorer.answers import audit, order, outcome
 from explorer.answers.record import Answer, Table
 from explorer.charts import sweeps as charts
 from explorer.records import FINAL
@@ -43,9 +44,12 @@ def is_mostly_audited(table: pd.DataFrame) -> bool:
 
 
 def methods(entries: Sequence[method_table.Entry]) -> list[Answer]:
-    """Return the table of methods for each forget set. A method's name opens its runs."""
+    """Return the table of methods for each forget set, after any per-example audit. A method's name opens its runs."""
     answers = []
     for found in method_table.tables(entries):
+        audits = [entry.audit for row in found.methods for entry in row.entries if entry.audit]
+        if all(each.per_example for each in audits):
+            answers += [replace(each, tables=()) for each in audit.is_it_gone(audit.one_seed_each(found.runs))[:1]]
         cells, heading = table_wording.cells(found), table_wording.title(found)
         begun = [",".join(entry.run.id for entry in row.entries if entry.run) for row in found.methods]
         addresses = [None] * (len(cells) - len(begun)) + [f"compare?runs={ids}" if ids else None for ids in begun]
@@ -72,7 +76,9 @@ def _at_one_rate(table: pd.DataFrame, axis: str) -> Answer:
             claim = f"The orders end up to {spreads.max():.0f} points apart in forget accuracy."
             details = [f"That is at {title(axis).lower()} {spreads.idxmax()}."]
     seeds = count_with_noun([count for count in along.seeds if count] or [0], "seed")
-    details += [f"Mean ± standard deviation over {seeds}." if along.seeds.max() > 1 else f"{seeds} for each point."]
+    details += [
+        f"Mean ± standard deviation over {seeds}." if along.seeds.max() > 1 else f"There is {seeds} for each point."
+    ]
     if ruined := table.id[table.collapsed.astype(bool)].nunique():
         details += [f"The claim leaves out {count_with_noun([ruined], 'run')} that collapsed."]
     if diverged := along.diverged.sum():

@@ -47,8 +47,8 @@ def _find_sweep(name: str) -> _Sweep:
     if len(found := [sweep for sweep in known if name in (sweep.id, sweep.title)]) == 1:
         return _Sweep(found[0].title, library.sweep_runs(found[0]), partial(method_table.entries_of_sweep, found[0]))
     if name in shipped.experiments() and not found:
-        runs = library.runs_from_table(library.experiment_table(name))
-        return _Sweep(shipped.experiments()[name][0], runs, lambda: list(map(method_table.entry_of_run, runs)))
+        title, table = shipped.experiments()[name][0], library.experiment_table(name)
+        return _Sweep(title, library.runs_from_table(table), partial(method_table.entries_of_table, table))
     listed = first_few([f"{sweep.id} ({sweep.title})" for sweep in found or known]) or "there are none"
     raise UserError(
         f"'{name[:80]}' is not a sweep file, nor the id or title of one sweep, nor the name of a shipped one. Of those "

@@ -1,5 +1,7 @@
 """What a per-example audit asks for: how many reference models, with which seeds, in which jobs."""
 
+import re
+
 from explorer.errors import UserError
 from explorer.spec.request import Request
 from explorer.spec.settings import Comparison, Settings
@@ -16,6 +18,8 @@ def model_count(dataset: str, asked: object = None) -> int:
     """Return how many original models to train, and as many retrained ones."""
     if asked is None:
         return 16 if dataset == "digits" else 8
+    if isinstance(asked, str) and re.fullmatch(r"\s*[0-9]{1,9}\s*", asked):
+        asked = int(asked)
     if type(asked) is not int or not MIN_MODELS <= asked <= MAX_MODELS:
         raise UserError(f"Invalid models '{str(asked)[:40]}': give a whole number from {MIN_MODELS} to {MAX_MODELS}.")
     return asked

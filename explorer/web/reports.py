@@ -77,7 +77,7 @@ def of_sweep(heading: str, runs: Sequence[Run], entries: Sequence[method_table.E
         raise UserError(f"No run of '{heading[:80]}' has finished. Run it here with `sweep FILE` first.")
     sections = []
     if sweep.is_mostly_audited(table):
-        sections += [_section("Which method comes nearest to retraining?", each) for each in sweep.methods(entries)]
+        sections += [_section("How do the methods compare with retraining?", each) for each in sweep.methods(entries)]
     for axis in experiments.axes(whole) or [sweep.EPOCH]:
         rows, _ = sweep.narrow(whole, axis)
         fixed = differences.describe_fixed_settings(rows, axis)
