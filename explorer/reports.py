@@ -180,7 +180,7 @@ class Audit(ByModel[Accuracies]):
     retrained_places: list[list[float]] | None = None  # on the map; `--json` leaves them out
     per_example: PerExample | None = None  # `--json` leaves out its `samples`
 
-    def answers(self, retrained_weights: str | None, models: int | None = None) -> bool:
+    def covers(self, retrained_weights: str | None, models: int | None = None) -> bool:
         """Return whether this audit has every test, against these weights and with this many reference models."""
         tried = self.per_example and self.per_example.trained
         return self.cka is not None and retrained_weights in (None, self.retrained_weights) and models in (None, tried)

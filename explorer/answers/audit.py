@@ -14,7 +14,7 @@ from explorer.charts import exposure, outcomes
 from explorer.records import Run
 from explorer.reports import Audit
 from explorer.store import library
-from explorer.wording import audits, per_example, results_table
+from explorer.wording import audit_table, audits, per_example, results_table
 
 
 class Audited(NamedTuple):
@@ -58,7 +58,7 @@ def _tables(audited: Sequence[tuple[series.Series, Run, Audit]]) -> list[Table]:
     tables = [Table(pd.DataFrame(conclusions).fillna("–"), f"Conclusions for run {audited[0][1].id}", prose=True)]
     for size in dict.fromkeys(audit.sizes.retain_train for _, _, audit in audited):
         own = [(group, run, audit) for group, run, audit in audited if audit.sizes.retain_train == size]
-        rows, (_, first, audit) = audits.table({f"{g.label}, seed {r.spec.seed}": a for g, r, a in own}), own[0]
+        rows, (_, first, audit) = audit_table.table({f"{g.label}, seed {r.spec.seed}": a for g, r, a in own}), own[0]
         notes = ["Hover over a measure for its definition.", *audits.notes(first, audit)]
         tables.append(Table(rows, f"Audit of run {first.id}", [*notes, *results_table.provenance_notes([first])]))
     return tables if len(audited) > 1 else tables[1:]

@@ -15,7 +15,7 @@ from explorer.spec import catalog, number_parser, options, per_example
 from explorer.spec.request import Request
 from explorer.spec.settings import title
 from explorer.store import library, sweeps, weights
-from explorer.wording import audits, results_table
+from explorer.wording import audit_table, audits, results_table
 
 _LISTED = ("dataset", "model", "method", "order", "seed", "batch_size", "lr", "batchnorm")
 
@@ -85,7 +85,7 @@ def audit(
             errors.print(sentence)
     else:
         click.echo(audits.conclusion(run, report))
-        rows = audits.table({"Unlearned": report}).drop(columns="Definition").to_dict("records")
+        rows = audit_table.table({"Unlearned": report}).drop(columns="Definition").to_dict("records")
         terminal.print_table(rows, "\n".join([*audits.notes(run, report), *results_table.provenance_notes([run])]))
 
 

@@ -104,7 +104,7 @@ def plans(requests: Sequence[Request]) -> list[dict[str, float]]:
         # These runs have a learning rate or original weights that are not known yet.
         unknown = len(settings.orders_to_run) * len(settings.seeds) - len(known)
         audit = local.audit(known[0]) if request.kind == "audit" and known else None
-        audited = audit is not None and audit.answers(request.retrained, request.models)
+        audited = audit is not None and audit.covers(request.retrained, request.models)
         pairs = _Pairs()
         if request.kind == "reference" or (request.models and not audited):
             pairs = _pairs_left(request, next(iter(local.runs(known).values()), None), have)

@@ -99,7 +99,7 @@ def _audit(request: Request, results: StoredResults) -> Task[None]:
         return report
 
     report = local.audit(run.id)
-    if not (request.models and report and report.answers(request.retrained)):
+    if not (request.models and report and report.covers(request.retrained)):
         report = yield from with_progress(audit(), "audit", audit_cost(setup, 1, request.retrained not in references))
         earlier = local.audit(run.id)
         report.per_example = earlier.per_example if earlier else None

@@ -65,7 +65,7 @@ class Server:
             self.wait = self.process.join
         until(self.answers)
 
-    def answers(self):
+    def covers(self):
         with suppress(OSError), urllib.request.urlopen(f"{self.url}/_stcore/health"):
             return True
 

@@ -12,7 +12,7 @@ from explorer.records import Evaluation
 from explorer.reports import TableRow
 from explorer.store import library, local, tensors, weights
 from explorer.tasks import finish
-from explorer.wording import audits
+from explorer.wording import audit_table, audits
 from explorer.wording.batchnorm_ablation import ablation_sentences
 
 
@@ -115,7 +115,7 @@ def test_an_attack_that_fails_on_the_original_is_called_uninformative(setup, gap
     other = Measurements(run.final, None, chance, chance, 0, 0, 0, 0, ({}, {}), row)
     report = make_report(setup, run, other, References(original, other, []), (None, None))
     assert (report.mia.auc_informative, report.mia.non_members_informative) == (informative, False)
-    measures = audits.table({"x": report}).Measure.tolist()
+    measures = audit_table.table({"x": report}).Measure.tolist()
     assert ("Attack AUC" in measures) == informative and "MIA efficacy (uninformative)" in measures
 
 

@@ -15,7 +15,7 @@ from explorer.records import ids
 from explorer.spec import options, sweepfile
 from explorer.store import library, tensors, weights
 from explorer.tasks import finish
-from explorer.wording import audits, results_table
+from explorer.wording import audit_table, results_table
 from explorer.wording import matched_forgetting as matched_wording
 from explorer.wording.sequences import recovery_sentence
 
@@ -70,7 +70,7 @@ def test_samples_have_no_forget_test_split_and_are_judged_against_the_retrained_
     assert audit.probe is None and audit.gaps.forget_test_acc is None and audit.retrained.forget_train_acc > 80
     gaps = [*audit.gaps.as_dict().values(), audit.mia.non_members.unlearned - audit.mia.non_members.retrained]
     assert audit.average_gap.unlearned == pytest.approx(np.abs(gaps).mean()) and len(gaps) == 4
-    measures = audits.table({"Unlearned": audit}).Measure.tolist()
+    measures = audit_table.table({"Unlearned": audit}).Measure.tolist()
     assert "Average gap" in measures and not {"Linear probe", "Forget test accuracy"} & {*measures}
 
 

@@ -16,7 +16,7 @@ from explorer.spec import options, sweepfile, user_models
 from explorer.spec.request import Request
 from explorer.store import library, model_profiles, weights
 from explorer.tasks import finish
-from explorer.wording import audits
+from explorer.wording import audit_table, audits
 
 
 @pytest.fixture
@@ -121,7 +121,7 @@ def test_an_audit_takes_the_users_own_retrained_model(cnn, workspaces, tmp_path,
     audit = library.audit(run.id)
     assert audit.retrained is audit.gaps is audit.tug_of_war is None and audit.recalibrated.forget_test_acc > 80
     assert f"audit {run.id} --retrained FILE" in audits.conclusion(run, audit)
-    assert "Retrained" not in audits.table({"Unlearned": audit})
+    assert "Retrained" not in audit_table.table({"Unlearned": audit})
     assert "Nothing is concluded" in shown("compare", runs=run.id, view="audit")
 
     fitting = weights.base_path(options.resolve({}).retrained.id)

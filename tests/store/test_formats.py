@@ -14,7 +14,7 @@ from explorer.errors import UserError
 from explorer.spec import options
 from explorer.spec.request import Request
 from explorer.store import library, queue, tensors, weights
-from explorer.wording import audits
+from explorer.wording import audit_table
 
 STORED = {"batch_size": 64, "epochs": 1, "eval_points": 1, "lr": 0.001, "order": "high-low"}
 
@@ -29,7 +29,7 @@ def test_a_format_1_store_opens_whole(tmp_path, monkeypatch):
     assert library.steps([run.id]).step.tolist() == [1, 2, 3]
     assert [len(sketch) for sketch in library.points([run.id]).sketch] == [64, 64]
     assert len(library.scores(run.spec, run.provenance.base).values) == 138
-    assert len(audits.table({"run": library.audit(run.id)})) == 9
+    assert len(audit_table.table({"run": library.audit(run.id)})) == 9
     assert [job.request for job in queue.recent_comparisons(5)] == [Request(settings=settings)]
 
 

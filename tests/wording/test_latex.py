@@ -11,7 +11,7 @@ from explorer.analysis import claims, paper
 from explorer.charts import comparison, printing
 from explorer.records import ids
 from explorer.store import library
-from explorer.wording import audits, latex, results_table
+from explorer.wording import audit_table, latex, results_table
 from explorer.wording import claims as claims_wording
 from explorer.wording import paper as paper_wording
 
@@ -25,7 +25,7 @@ def test_tables_and_figures_compile_and_fit_a_plain_article(tmp_path):
     odd = pd.DataFrame({"Name": ["a_b & 100% {x} #1 \\ ~^ $ 猫 é", "W" * 60], "n": ["1", "2"]})
     tables = [odd, *(results_table.table(of(name)) for name in ("cifar10-table1", "cifar10-equal", "digits-batches"))]
     tables += [
-        audits.table({run.id: library.audit(run.id) for run in of("digits-pictures")}).drop(columns="Definition")
+        audit_table.table({run.id: library.audit(run.id) for run in of("digits-pictures")}).drop(columns="Definition")
     ]
     tables += [
         paper_wording.side_by_side(1, family),
