@@ -122,7 +122,7 @@ def test_the_example_in_the_manual(cnn, digits, tmp_path, monkeypatch, capsys):
     (example,) = re.findall(r"```python\n(import explorer.*?)```", (APP / "docs/usage.md").read_text("utf-8"), re.S)
     exec(example, names := {"model": cnn, "train": digits[0], "test": digits[1]})
     result, (sweep,) = names["result"], sweeps.listed().values()
-    assert result.runs.matched.all() and "Searching for rates" in capsys.readouterr().err
+    assert result.runs.matched.all() and "Searching for learning rates" in capsys.readouterr().err
     assert (tmp_path / "figures/equal.pdf").read_bytes().startswith(b"%PDF") and (
         tmp_path / "figures/table.tex"
     ).exists()

@@ -65,7 +65,7 @@ class Server:
             self.wait = self.process.join
         until(self.answers)
 
-    def covers(self):
+    def answers(self):
         with suppress(OSError), urllib.request.urlopen(f"{self.url}/_stcore/health"):
             return True
 
