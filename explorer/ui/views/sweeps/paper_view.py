@@ -9,7 +9,7 @@ from explorer.analysis.series import MAX_COMPARED
 from explorer.answers import paper as answers
 from explorer.answers import sweep
 from explorer.answers.record import Answer, Table
-from explorer.store import library, shipped
+from explorer.store import library
 from explorer.ui import answer_layout, chart_grid, elements, links
 from explorer.wording import claims as claims_wording
 from explorer.wording import paper as paper_wording
@@ -30,11 +30,7 @@ def _verdicts(runs: list[str], _family: claims.Family) -> Answer:
 
 @cache
 def _tables_of_methods() -> list[Answer]:
-    return (
-        sweep.methods(method_table.entries_of_table(library.experiment_table(METHODS)))
-        if METHODS in shipped.experiments()
-        else []
-    )
+    return sweep.methods(method_table.entries_of_table(library.experiment_table(METHODS)))
 
 
 def _at_equal_forgetting() -> None:
