@@ -74,12 +74,13 @@ def varying(runs: Sequence[Run]) -> list[str]:
 
 
 def _telling(runs: Sequence[Run]) -> list[str]:
-    """Return the settings that a run's name needs. One that follows from the method or the model is not among them."""
+    """Return the settings that a run's name needs: none that follows from its order with its method, model or data."""
     differing, every = varying(runs), settings_of(runs)
 
     def follows(field: str, leader: str) -> bool:
-        pairs = {(settings[leader], settings[field]) for settings in every}
-        return leader in differing and len(pairs) == len({settings[leader] for settings in every})
+        names = [(run.spec.order, settings[leader]) for run, settings in zip(runs, every, strict=True)]
+        with_field = {(name, settings[field]) for name, settings in zip(names, every, strict=True)}
+        return leader in differing and len(with_field) == len(set(names))
 
     kept = [field for field in differing if field in _NAMING or not any(follows(field, each) for each in _NAMING)]
     explained = {"dataset", "model", "recipe", "base_seed", "source"} & {*differing}

@@ -13,7 +13,16 @@ def _estimate(label: str, found: PerExample, name: str, look: Look) -> Line:
     low, high = found.intervals[name]
     value = getattr(found, name)
     errors = [max(high - value, value - low)]
-    return Line([label], [value], replace(look, size=12), label, False, joined=False, markers=True, errors=errors)
+    return Line(
+        [label.replace(" · ", "\n")],
+        [value],
+        replace(look, size=12),
+        label,
+        False,
+        joined=False,
+        markers=True,
+        errors=errors,
+    )
 
 
 def aucs(audited: Sequence[tuple[Series, PerExample]]) -> Chart:

@@ -1,5 +1,6 @@
 """Orders against one setting. A click on a point or a cell opens its runs in Compare."""
 
+import textwrap
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -82,6 +83,6 @@ def gaps(grid: pd.DataFrame, runs: pd.DataFrame, field: str, other: str) -> Char
 def average_gaps(gaps: Mapping[str, float | None]) -> Chart:
     """Plot each method's average gap to Retrain, the smallest first."""
     known = dict(sorted(((name, gap) for name, gap in gaps.items() if gap is not None), key=lambda each: each[1]))
-    names = [name.replace(", ", ",\n") for name in known]
+    names = ["\n".join(textwrap.wrap(name, 11)) for name in known]
     bars = Bars(names, list(known.values()), Look(style.PURPLE), tooltip=Tooltip("%{y:.1f}<extra></extra>"))
     return Chart("Average gap to Retrain (lower is better)", [bars], Axis(), Axis("Points"), height=260)

@@ -11,6 +11,7 @@ from explorer.spec.defaults import IN_MEMORY
 from explorer.spec.registry import NOTEBOOK
 from explorer.wording import per_example
 from explorer.wording.counts import join_with_and
+from explorer.wording.outcome import MAX_NAMED
 
 _SIGNS = {
     "recalibrated": "recalibrating BatchNorm gives",
@@ -117,7 +118,10 @@ def claim(audited: Mapping[str, tuple[Run, Audit]]) -> str:
         state = None if verdicts.reference_fault(run, audit) else verdicts.verdict(audit).state
         by_state[_STATES.get(state, "cannot tell")].append(label)
     if len(by_state) > 1:
-        return " ".join(f"{join_with_and(labels)}: {said}." for said, labels in by_state.items())
+        return " ".join(
+            f"{join_with_and(labels) if len(labels) <= MAX_NAMED else f'{len(labels)} of the {len(audited)}'}: {said}."
+            for said, labels in by_state.items()
+        )
     (said,) = by_state
     what = "The class is" if run.sizes.forget_test else "The samples are"
     return {"cannot tell": "This audit cannot tell.", "damaged": "The model is damaged."}.get(said, f"{what} {said}.")

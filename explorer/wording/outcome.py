@@ -8,7 +8,7 @@ from explorer.analysis.series import Series, group
 from explorer.records import Run
 from explorer.wording.counts import join_with_and
 
-MAX_NAMED = 3  # series that went wrong
+MAX_NAMED = 3  # series in one sentence
 
 
 def forget_left(series: Series) -> float:
