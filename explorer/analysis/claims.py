@@ -22,6 +22,7 @@ FAMILY = ["dataset", "model", "recipe", "batchnorm", "optimizer", "precision", "
 _AS_IN_THE_PAPER = {
     name: value for name, value in DEFAULTS.items() if name not in (*AXES, *FAMILY, *Origin.model_fields)
 }
+_ORDER_COLUMNS = pd.Index(PAPER)
 VARIES, MONOTONIC = "Random varies most", "Forgetting is monotonic over epochs"
 SHRINKS = "The gap shrinks with batch size"
 HOLDS, FAILS, UNSURE = "holds", "does not hold", "cannot tell"
@@ -32,18 +33,23 @@ Case = bool | None  # for the claim, against it, or unable to tell
 class Family:
     """The runs of one base, BatchNorm mode and optimizer."""
 
-    table: pd.DataFrame
+    runs: pd.DataFrame
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """One row for each setting, order and seed. A random order stands beside every proxy."""
+        return experiments.for_each_proxy(self.runs).drop_duplicates([*AXES, "order", "seed"])
 
     @property
     def key(self) -> str:
-        row = self.table.iloc[0]
+        row = self.runs.iloc[0]
         return "-".join(
             [row.base, row.recipe, row.batchnorm, row.optimizer, row.precision, *(["local"] if self.local else [])]
         )
 
     @property
     def local(self) -> bool:
-        return not self.table.id.iloc[0].startswith(SHIPPED)
+        return not self.runs.id.iloc[0].startswith(SHIPPED)
 
     @cached_property
     def reference(self) -> dict[str, object]:
@@ -85,17 +91,15 @@ def families(table: pd.DataFrame) -> list[Family]:
             row.dataset,
         )
 
-    found = [
-        experiments.for_each_proxy(rows).drop_duplicates([*AXES, "order", "seed"])
-        for rows in sorted(groups, key=precedence)
-    ]
-    return [Family(rows) for rows in found]
+    return [Family(rows) for rows in sorted(groups, key=precedence)]
 
 
 def _by_order(runs: pd.DataFrame, metric: str) -> pd.DataFrame:
     """Return a row for each seed that all three orders finished, and a column for each order."""
-    wide = runs.pivot(index="seed", columns="order", values=metric)
-    return wide.reindex(columns=list(PAPER)).astype(float).dropna()
+    values = dict(zip(zip(runs.seed, runs["order"], strict=True), runs[metric], strict=True))
+    rows = np.array([[values.get((seed, order)) for order in PAPER] for seed in sorted(set(runs.seed))], float)
+    # `pivot` would do, but takes ten times as long, and a page asks for hundreds of these.
+    return pd.DataFrame([row for row in rows if not np.isnan(row).any()], columns=_ORDER_COLUMNS, dtype=float)
 
 
 def _is_informative(runs: pd.DataFrame) -> bool:

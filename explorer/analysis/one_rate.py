@@ -15,10 +15,11 @@ def samples(table: pd.DataFrame, measure: str = "forget") -> dict[str, Sample]:
         values, images = lookup.forget_acc(done), done.forget_test_n.where(done.forget_test_n > 0, done.forget_train_n)
     else:
         values, images = done.retain_test_acc, done.retain_test_n
-    done = done.assign(value=values.to_numpy(float), images=images.to_numpy()).dropna(subset="value")
+    done = done[["order", "base_seed", "seed"]].assign(value=values.to_numpy(float), images=images.to_numpy())
+    by_order = {str(order): rows for order, rows in done.dropna(subset="value").groupby("order", sort=False)}
     result = {}
-    for order in dict.fromkeys([*ORDERS, *done["order"]]):
-        if len(rows := done[done["order"] == order]):
+    for order in dict.fromkeys([*ORDERS, *by_order]):
+        if (rows := by_order.get(order)) is not None:
             by_seed = {Seeds(row.base_seed, row.seed): row.value for row in rows.itertuples()}
             result[order] = Sample(order, order, by_seed, resolution=100 / rows.images.min())
     return result

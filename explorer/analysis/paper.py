@@ -4,7 +4,6 @@ from functools import cache
 
 import pandas as pd
 
-from explorer.analysis import lookup
 from explorer.analysis.claims import Family
 from explorer.paths import CACHE
 from explorer.spec import catalog
@@ -21,5 +20,5 @@ def counterpart(number: int, families: list[Family]) -> Family:
     first = reported(number).iloc[0]
     batchnorm = "update" if catalog.MODELS[first.model].batchnorm else "frozen"
     wanted = {"dataset": first.dataset, "model": first.model, "optimizer": "sgd-momentum", "batchnorm": batchnorm}
-    matches = [family for family in families if len(lookup.where(family.table, **wanted))]
-    return max(matches, key=lambda family: (family.table.recipe.iloc[0] == "paper", len(family.table)))
+    matches = [family for family in families if family.runs.iloc[0][list(wanted)].to_dict() == wanted]
+    return max(matches, key=lambda family: (family.runs.recipe.iloc[0] == "paper", len(family.table)))

@@ -106,7 +106,7 @@ def for_export(table: pd.DataFrame) -> pd.DataFrame:
 @cache
 def shipped_table() -> pd.DataFrame:
     everything = pd.concat(map(experiment_table, shipped.experiments()))
-    return everything.drop_duplicates("id").reset_index(drop=True)
+    return everything.drop_duplicates("id").reset_index(drop=True).copy()  # a copy joins its columns, for quick filters
 
 
 def local_runs() -> list[Run]:

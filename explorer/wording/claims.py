@@ -26,7 +26,7 @@ def set_up(row: pd.Series) -> str:
 
 
 def label(family: Family) -> str:
-    row, where = family.table.iloc[0], ", made here" if family.local else ""
+    row, where = family.runs.iloc[0], ", made here" if family.local else ""
     return f"{set_up(row)} ({row.recipe}, {row.precision}, weights {row.base[:6]}{where})"
 
 

@@ -10,6 +10,7 @@ from explorer.wording import claims as verdicts
 from explorer.wording import paper as tables
 
 SETTINGS = {"forget_class": 1, "proxy": "mc-dropout", "batch_size": 32, "lr": 1e-5, "epochs": 1}
+SETTINGS |= {"scores": None, "passes": 30, "rescore": False}
 AS_CLAIMED = {"forget": (30, 50, 10), "retain": (80, 85, 75)}
 
 

@@ -43,7 +43,7 @@ def _papers_table(family: claims.Family, closest: claims.Family) -> None:
     titles = {number: f"Table {number}: {each.title}" for number, each in paper_wording.TABLES.items()}
     number = links.choice(st.selectbox, "Table", "table", list(titles), shown=titles.__getitem__)
     if family is not closest:
-        ours, theirs = (claims_wording.set_up(each.table.iloc[0]) for each in (family, closest))
+        ours, theirs = (claims_wording.set_up(each.runs.iloc[0]) for each in (family, closest))
         st.warning(markdown(f"The measured figures are of {ours}, as chosen above. Closest to this table is {theirs}."))
         st.button("Judge on the closest", on_click=links.update_query, args=({"family": closest.key},))
     elements.table(Table(paper_wording.side_by_side(number, family), f"The paper's Table {number} beside ours"))
