@@ -14,7 +14,7 @@ from explorer.records import Run, Scores, Snapshot, TrackedSamples, Visit
 from explorer.store import library
 
 MAX_PICTURES = 5000  # on one wall
-MAX_WALLS = 6
+MAX_WALLS = 8
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,8 @@ def walls(runs: Sequence[Run], play: bool | None = False, latest: bool = False) 
     chosen = sample_history.side_by_side(runs, latest) if runs else {}
     found = {each.run.id: each for each in sample_history.load(list(chosen.values()))}
     histories = {label: found[run.id] for label, run in chosen.items() if run.id in found}
-    return Walls(histories, play) if histories else None
+    left_out = len(series.group(runs)) - len(chosen) if len(chosen) == sample_history.MAX_WALLS else 0
+    return Walls(histories, play, left_out=left_out) if histories else None
 
 
 def table(runs: Sequence[Run]) -> Table:

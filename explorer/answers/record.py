@@ -38,6 +38,7 @@ class Walls:
     play: bool | None = False  # as for charts
     maps: bool = False
     exposure: Mapping[str, PerExample] = field(default_factory=dict)  # if they are shaded by that
+    left_out: int = 0  # the series that there was no room for
 
 
 @dataclass(frozen=True)

@@ -77,6 +77,7 @@ def walls(shown: Walls, with_images: bool = True) -> WallData:
         "revision": digest([each.run.id for each in every]),
     }
     notes = [*wording.walls(every, len(who), bool(shown.exposure)), *about_maps]
+    notes += [wording.left_out(shown.left_out)] if shown.left_out else []
     notes += [] if images else [wording.NO_IMAGES if with_images else wording.IMAGES_LEFT_OUT]
     return WallData(
         key, lambda: packed(pictures.scene(every, scores, images) | {"key": key}), packed(states), " ".join(notes)

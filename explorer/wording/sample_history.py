@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from explorer.analysis.sample_history import SampleHistory
-from explorer.wording.counts import join_with_and
+from explorer.wording.counts import count_with_noun, join_with_and
 
 NO_IMAGES = "The pictures appear when the very copy of the data that these runs used is on this machine."
 IMAGES_LEFT_OUT = "The pictures themselves were left out of this file."
@@ -28,6 +28,10 @@ def walls(histories: Sequence[SampleHistory], shown: int, by_exposure: bool) -> 
         f"{which} forget samples in the order of their first visits, in seed {join_with_and(list(seeds))}.",
         _EXPOSURE if by_exposure else marks,
     ]
+
+
+def left_out(count: int) -> str:
+    return f"There is no room for {count_with_noun([count], 'more wall')}: compare fewer runs to see the rest."
 
 
 def maps(histories: Sequence[SampleHistory], kept: float, retrained: bool) -> list[str]:

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from support import command, compare, json_lines
 
-from explorer.analysis import series, tour
+from explorer.analysis import sample_history, series, tour
 from explorer.answers import outcome
 from explorer.charts.record import Line
 from explorer.spec import options
@@ -60,6 +60,14 @@ def test_every_order_survives_the_opening_example():
 def test_runs_are_named_by_what_differs_between_them():
     runs = library.runs_from_table(library.experiment_table("digits-per-example").query("`order` == 'random'"))
     assert [each.label for each in series.group(runs)] == ["Ascent", "NegGrad+", "SalUn", "Fine-tune", "SCRUB"]
+
+
+def test_every_audited_run_has_its_wall_and_walls_without_room_are_counted(monkeypatch):
+    runs = library.runs_from_table(library.experiment_table("digits-per-example"))
+    assert list(outcome.walls(runs).histories) == [each.label for each in series.group(runs)]
+    assert "no room" not in payloads.walls(outcome.walls(runs)).caption
+    monkeypatch.setattr(sample_history, "MAX_WALLS", 4)
+    assert "There is no room for 3 more walls" in payloads.walls(outcome.walls(runs)).caption
 
 
 def test_a_report_takes_any_mixture_of_runs_and_stays_small():

@@ -1,13 +1,13 @@
 """What happened: to the runs, to each sample and to each class."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import streamlit as st
 
 from explorer.analysis import sample_history, series
 from explorer.answers import outcome
-from explorer.answers.record import Walls
 from explorer.charts import comparison, outcomes, pictures
 from explorer.charts.record import Chart
 from explorer.records import Run, ids
@@ -63,7 +63,7 @@ def samples(runs: Sequence[Run]) -> None:
     if walls := outcome.walls(runs):
         histories = walls.histories
         st.markdown(markdown(timing(histories)))
-        wall.mount("samples", wall.prepare(Walls(histories, maps=True)))
+        wall.mount("samples", wall.prepare(replace(walls, maps=True)))
         figures = [*pictures.by_class(histories, hurt=False), *pictures.by_class(histories, hurt=True)]
         chart_grid.mount("samples", chart_grid.content(figures, runs[0].id, max(2, min(3, len(histories))), led=True))
         chart_grid.download("samples", figures)
