@@ -8,18 +8,19 @@ import pytest
 import simulated_device
 import simulation
 import torch
-from support import CPU, METHOD, NETS, SHORT, perform, request
+from support import CPU, METHOD, NETS, SHORT, image_folder, perform, request
 from torch import nn
 
 import explorer
 from explorer.analysis import theory
+from explorer.data import sources
 from explorer.engine.methods import STEP_MATCHED_VARIANTS
 from explorer.engine.runtime import precision, selftest
 from explorer.engine.unlearning import Unlearning
 from explorer.jobs import doctor
-from explorer.spec import catalog, options, user_models
+from explorer.spec import catalog, options, per_example, user_models
 from explorer.store import library, local
-from explorer.tasks import Work
+from explorer.tasks import Work, finish
 
 FEW_STEPS = {"batch_size": 46, "eval_points": 1, "order": "high-low"}
 STEPPING = [name for name, method in catalog.METHODS.items() if method.uses_lr]
@@ -144,6 +145,26 @@ def test_a_simulated_audit_repeats_its_run_and_equals_the_cpus(simulated, on_cpu
     assert found.repeat.exact and (found.recalibrated, found.gaps) == (expected.recalibrated, expected.gaps)
     assert found.relearn.few_shot.unlearned == pytest.approx(expected.relearn.few_shot.unlearned, abs=2.3)
     assert found.cka["12"].retrained.forget == pytest.approx(expected.cka["12"].retrained.forget, rel=1e-3)
+
+
+def per_example_audit_of(images, device=None):
+    device = device or simulation.device()
+    finish(sources.add("tiny", images))
+    run, *_ = results(device, dataset="tiny", input_size=8, forget="hardest:25%", batch_size=3, lr=0.01)
+    for asked in per_example.requests(run.spec.comparison(), 4):
+        perform(asked, device=device)
+    return library.audit(run.id).per_example.samples
+
+
+@pytest.mark.slow
+def test_a_simulated_per_example_audit_of_the_hardest_samples_equals_the_cpus(simulated, on_cpu, tmp_path):
+    images = image_folder(tmp_path / "images", train=12)
+    with on_cpu():  # first, so that neither finds models that the other has trained
+        expected = per_example_audit_of(images, CPU)
+    found = simulated(per_example_audit_of, images, float64=False)
+    assert found.rows == expected.rows
+    for group in ("unlearned", "retrained"):
+        assert getattr(found, group).mean == pytest.approx(getattr(expected, group).mean, abs=0.01)
 
 
 def theory_of(device=None):
