@@ -47,7 +47,8 @@ def test_the_cache_is_small_and_holds_nothing_else():
 
 def test_the_runs_of_one_base_start_from_the_same_weights():
     runs = pd.concat(map(library.experiment_table, shipped.experiments()))
-    assert runs.groupby(["dataset", "model", "recipe", "base_seed"]).base.nunique().max() == 1
+    base = ["dataset", "model", "recipe", "base_seed", "input_size"]
+    assert runs.groupby(base, dropna=False).base.nunique().max() == 1
 
 
 def test_the_sweep_files_that_were_not_run_are_valid():
