@@ -151,15 +151,26 @@ def interleave(tasks: Sequence[Task[T]], on_result: Callable[[T, float], Task[No
 
 
 def in_turns(first: Task[T], second: Task[U]) -> Task[tuple[T, U]]:
-    """Advance two tasks one event at a time each, and return both results."""
+    """Advance two tasks one event at a time each, and return both results.
+
+    While both are in one phase, its progress is that of the one which is further behind.
+    """
     results: dict[object, Any] = {}
+    latest: dict[object, Progress] = {}
     with closing(first), closing(second):
         while unfinished := [task for task in (first, second) if task not in results]:
             for task in unfinished:
                 try:
-                    yield next(task)
+                    event = next(task)
                 except StopIteration as stop:
                     results[task] = stop.value
+                    latest.pop(task, None)
+                    continue
+                if isinstance(event, Progress):
+                    latest[task] = event
+                    fractions = [each.fraction for each in latest.values() if each.phase == event.phase]
+                    event = Progress(event.phase, min(fractions))
+                yield event
     return results[first], results[second]
 
 

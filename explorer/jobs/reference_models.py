@@ -4,7 +4,6 @@ import numpy as np
 
 from explorer.engine.audit import per_example
 from explorer.engine.models import zoo
-from explorer.engine.runtime import background
 from explorer.errors import UserError
 from explorer.jobs import bases, locks
 from explorer.jobs.stored_results import StoredResults
@@ -71,11 +70,7 @@ def margins_of_pair(run: Run, index: int, results: StoredResults) -> Task[Refere
             raise UserError(f"No reference models can be trained: {BUILT_TRAINED}.")
         other_seed = spec.replace(base_seed=reference_seed(spec, index))
         training = bases.load_or_train(other_seed.base, results.workspace.materials)
-        retraining = _retrained_margins(spec, index, results)
-        if background.has_spare_core():
-            original, retrained = yield from in_turns(training, retraining)
-        else:
-            original, retrained = (yield from training), (yield from retraining)
+        original, retrained = yield from in_turns(training, _retrained_margins(spec, index, results))
         scores = yield from results.scores_of(run)
         repeating = per_example.repeat_on(setup, spec, asked, scores, original.model, retrained)
         found = yield from with_progress(repeating, "ascend", per_example.repeat_cost(setup, asked))

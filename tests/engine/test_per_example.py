@@ -26,7 +26,7 @@ from explorer.spec import options, sweepfile
 from explorer.spec import per_example as asking
 from explorer.spec.request import Request
 from explorer.store import bundles, comparisons, library, local, queue, weights
-from explorer.tasks import finish
+from explorer.tasks import Progress, finish
 from explorer.wording import audits
 from explorer.wording import per_example as wording
 
@@ -127,6 +127,15 @@ def test_a_run_at_rate_zero_is_as_exposed_as_the_original_and_reference_models_a
     assert len(local.reports_like("margins-*")) == 4
 
 
+@pytest.mark.parametrize("cores", [1, 2])
+def test_the_progress_of_training_a_pair_never_goes_back(tiny, cores):
+    (run,) = compare(**tiny, order="random")
+    with background.using_cores(cores):
+        events = list(execute(asking.requests(run.spec.comparison(), 4)[0], Workspaces(), CPU))
+    fractions = [event.fraction for event in events if isinstance(event, Progress) and event.phase == "fine-tune"]
+    assert fractions == sorted(fractions) and fractions[0] < 0.5 and fractions[-1] > 0.9
+
+
 def test_a_learning_rate_that_was_searched_for_is_searched_for_again(tiny):
     asked = [{"lr": "auto"}, {"match_forget": 40}, {"lr": 0.0123}]
     found = [comparisons.as_asked(compare(order="low-high", batchnorm="frozen", **each)[0]) for each in asked]
@@ -192,7 +201,7 @@ def test_the_api_takes_a_training_function_and_finds_memorised_samples():
     assert row["per_example.auc"] == row["per_example.original_auc"] > 0.95 and "still finds them" in row["conclusion"]
 
 
-def test_removing_the_data_takes_the_reference_models_also_one_that_was_half_trained(tiny, home):
+def test_removing_the_data_takes_the_reference_models_also_those_that_were_half_trained(tiny, home):
     before, (run,) = {*home.glob("bases/*")}, compare(**tiny, order="random")
     perform(Request(kind="audit", settings=run.spec.comparison()))
     first, second, *_ = asking.requests(run.spec.comparison(), 4)
@@ -200,8 +209,8 @@ def test_removing_the_data_takes_the_reference_models_also_one_that_was_half_tra
         [job.model_copy(update={"status": "cancelled"}) for job in client.jobs_for([second], "auto", False)], "me"
     )
     perform(first)
-    cut_short, finished = execute(second, Workspaces(), CPU), len([*home.glob("bases/*.safetensors")]) + 1
-    next(_ for _ in cut_short if len([*home.glob("bases/*.safetensors")]) == finished and [*home.glob("bases/*-v1")])
+    cut_short = execute(second, Workspaces(), CPU)
+    next(_ for _ in cut_short if len([*home.glob("bases/*-v1")]) == 2)  # the checkpoints of both
     cut_short.close()
     data_removal.remove("tiny")
     assert {*home.glob("bases/*")} == before and not [*home.glob("own/*")] and not local.reports_like("*@*")

@@ -33,10 +33,6 @@ def _thread_pool(cores: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(cores, "background", initializer=torch.set_num_threads, initargs=(1,))
 
 
-def has_spare_core() -> bool:
-    return _cores.get() > 1
-
-
 def _advance(task: Task[None]) -> list[object]:
     """Return a task's next events, which are none once it has ended. An event other than Work is always the last."""
     events, began = [], time.perf_counter()
@@ -49,7 +45,7 @@ def _advance(task: Task[None]) -> list[object]:
 
 def on_spare_core(task: Task[None]) -> Task[None]:
     """Run a task on another thread if there is a core for it, so that one in turns with it runs meanwhile."""
-    if not has_spare_core():
+    if _cores.get() < 2:
         return (yield from task)
     pool = _thread_pool(_cores.get())
     with closing(task):
