@@ -43,7 +43,9 @@ def _scores(request: Request, results: StoredResults) -> Task[None]:
 
 
 def _first_run(request: Request, results: StoredResults) -> Task[Run]:
-    if request.settings.searches():  # as in a sweep, where the run's rate was not known when it was asked for
+    """Return a request's run. In a sweep, its rate may be unknown, or another worker may still be at it."""
+    spec = request.settings.runs()[0]
+    if request.settings.searches() or not results.finished([spec.id, results.setup.run_id(spec)]):
         yield from _comparison(request, results)
     return results.finished_run(answers(request.settings, results.searches(request.settings))[0].spec)
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 from scipy.stats import norm
 from sklearn.metrics import roc_auc_score
-from support import CPU, command, compare, image_folder, json_lines, perform
+from support import CPU, command, compare, image_folder, json_lines, perform, request
 from torch import nn
 from torch.nn import functional as F
 
@@ -134,6 +134,19 @@ def test_the_progress_of_training_a_pair_never_goes_back(tiny, cores):
         events = list(execute(asking.requests(run.spec.comparison(), 4)[0], Workspaces(), CPU))
     fractions = [event.fraction for event in events if isinstance(event, Progress) and event.phase == "fine-tune"]
     assert fractions == sorted(fractions) and fractions[0] < 0.5 and fractions[-1] > 0.9
+
+
+@pytest.mark.parametrize("kind", ["reference", "audit"])
+def test_a_second_worker_that_reaches_a_sweeps_audit_early_waits_for_its_run(tiny, kind):
+    comparison = request(**tiny, order="random")
+    early = Request(kind=kind, settings=comparison.settings, reference=0 if kind == "reference" else None)
+    first, second = execute(comparison, Workspaces(), CPU), execute(early, Workspaces(), CPU)
+    next(_ for _ in first if local.runs())
+    assert next(event for event in second if isinstance(event, Progress) and event.phase == "wait")
+    finish(first), finish(second)
+    (run,) = local.runs().values()
+    assert run.status == "done" and len(local.steps([run.id])) == run.steps
+    assert library.audit(run.id) if kind == "audit" else len(local.reports_like("margins-*")) == 1
 
 
 def test_a_learning_rate_that_was_searched_for_is_searched_for_again(tiny):
