@@ -63,7 +63,8 @@ def test_only_seeds_are_averaged_and_unfair_comparisons_are_flagged():
     assert differences.warnings(seeds + faster) == ["These runs have different budgets (learning rate)."]
     assert list(differences.table(series.group(seeds + faster))) == ["Runs", "Seeds", "Learning rate"]
     other = seeds[0].model_copy(update={"provenance": seeds[0].provenance.model_copy(update={"base": "ffffff"})})
-    assert len(series.group([other, seeds[2]])) == 2 and "different base" in differences.warnings([other, seeds[2]])[0]
+    assert len(series.group([other, seeds[2]])) == 2
+    assert "different original models" in differences.warnings([other, seeds[2]])[0]
 
 
 def test_a_run_that_is_cut_short_stays_out_of_the_mean():

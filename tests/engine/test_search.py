@@ -87,7 +87,8 @@ def test_where_the_statistics_alone_pass_the_target_nothing_is_called_a_match():
     assert (run.spec.lr, run.summary()["matched"], run.match.trials) == (0, False, 1)
     assert "statistics alone pass the target" in results_table.warnings([run])[0]
     assert results_table.table([run]).Matched.tolist() == ["–", "no"]
-    assert wording.sentence(matched_forgetting.verdict(matched_forgetting.curves([run]), 80)).startswith("Cannot tell")
+    verdict = matched_forgetting.verdict(matched_forgetting.curves([run]), 80)
+    assert wording.sentence(verdict).startswith("The orders cannot be compared at 80%")
 
 
 def test_auto_gives_all_orders_the_rate_that_halves_random_and_collapse_is_called_so():
