@@ -15,6 +15,7 @@ from explorer.store import library
 from explorer.wording.threshold_crossings import verdict
 
 
+@pytest.mark.slow
 def test_the_whole_tour_on_an_empty_home(serve, visit, tmp_path, monkeypatch):
     monkeypatch.setenv("EXPLORER_HOME", str(tmp_path / "empty"))
     page = visit(serve().url)

@@ -168,6 +168,7 @@ def test_a_method_and_a_typed_sequence(serve, visit, worker):
     expect(page.locator("pre code")).to_contain_text("--method relabel --forget '5 then 3'")
 
 
+@pytest.mark.slow
 def test_garbled_links_get_a_message_and_names_stay_text(serve, visit, tmp_path, worker):
     name = "![x](y) **b** <i>:red[c] :smile: $x$ www.a.example"
     finish(sources.add("<b>*mine*", image_folder(tmp_path / "images", (name, "猫"))))

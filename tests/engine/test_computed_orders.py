@@ -152,6 +152,7 @@ def test_the_search_ends_near_the_best_and_the_worst_of_all_orders_of_six_sample
     assert ranked.index(tuple(best.places // 2)) < 9 and ranked.index(tuple(worst.places // 2)) >= 81
 
 
+@pytest.mark.slow
 def test_both_orders_from_the_command_to_a_replay_an_audit_and_a_bundle(tmp_path, monkeypatch, worker):
     flags = "--model", "vit-micro", "--batch-size", 16, "--epochs", 1, "--eval-points", 1, "--json"
     orders = "random,low-high,high-low,optimized,adversarial"

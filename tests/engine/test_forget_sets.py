@@ -48,6 +48,7 @@ def test_a_class_that_comes_back_is_named():
     )
 
 
+@pytest.mark.slow
 def test_samples_have_no_forget_test_split_and_are_judged_against_the_retrained_model(workspaces):
     (run,) = perform(request(forget="3:20%", order="random"), workspaces)
     summary, setup = run.summary(), finish(workspaces.get(run.spec, CPU)).setup

@@ -137,6 +137,7 @@ def audit_of(device=None):
     return library.audit(run.id)
 
 
+@pytest.mark.slow
 def test_a_simulated_audit_repeats_its_run_and_equals_the_cpus(simulated, on_cpu, monkeypatch):
     monkeypatch.setenv("EXPLORER_WEIGHTS_GB", "0")
     found = simulated(audit_of, float64=False)
