@@ -98,7 +98,7 @@ def _by_order(runs: pd.DataFrame, metric: str) -> pd.DataFrame:
     """Return a row for each seed that all three orders finished, and a column for each order."""
     values = dict(zip(zip(runs.seed, runs["order"], strict=True), runs[metric], strict=True))
     rows = np.array([[values.get((seed, order)) for order in PAPER] for seed in sorted(set(runs.seed))], float)
-    # `pivot` would do, but takes ten times as long, and a page asks for hundreds of these.
+    # `pivot` would do, but is several times slower, and a page asks for hundreds of these.
     return pd.DataFrame([row for row in rows if not np.isnan(row).any()], columns=_ORDER_COLUMNS, dtype=float)
 
 
