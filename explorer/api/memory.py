@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.runtime.devices import CPU
 from explorer.engine.setup import Setup
-from explorer.records import Ablation, Record, Report, Run, Scores, found_order_id, search_id
+from explorer.records import Ablation, Record, Report, Run, Scores, found_order_id
 from explorer.reports import Audit, FoundOrder, Search, answers
 from explorer.spec.settings import Comparison, Settings
 from explorer.tasks import Task
@@ -64,8 +64,9 @@ class InMemoryResults:
         return next((each for each in reversed(self.records(Report)) if each.id == report_id), None)
 
     def searches(self, settings: Comparison) -> dict[str, Search]:
-        wanted = {search_id(search.id, self.base_digest): search.id for search in settings.searches()}
-        return {wanted[report.id]: Search(**report.body) for report in self.records(Report) if report.id in wanted}
+        groups = tuple(search.group for search in settings.searches())
+        reports = [report for report in self.records(Report) if report.id.startswith(groups)]
+        return {report.id.partition("@")[0]: Search(**report.body) for report in reports}
 
     def finished(self, run_ids: Sequence[str]) -> set[str]:
         return set()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from itertools import groupby, islice
+from itertools import groupby
 from typing import Protocol
 
 import numpy as np
@@ -22,11 +22,10 @@ from explorer.reports import FoundOrder, Original, Search, answers
 from explorer.spec import catalog
 from explorer.spec.computed_orders import ROUND_COST
 from explorer.spec.identity import digest
-from explorer.spec.orders import ORDERS, PAPER, RANDOM
-from explorer.spec.settings import Comparison, RunSpec, Settings
+from explorer.spec.orders import ORDERS, PAPER
+from explorer.spec.settings import Comparison, RateSearch, RunSpec, Settings
 from explorer.tasks import Task, interleave, with_progress
 
-MAX_SHUFFLED_STARTS = 20  # of the search for an order; judging each takes an ascent
 FinishedRun = tuple[Run, ModelAdapter]
 
 
@@ -40,7 +39,7 @@ class Results(Protocol):
     def report(self, report_id: str) -> Report | None: ...
 
     def searches(self, settings: Comparison) -> dict[str, Search]:
-        """Return the searches, of any order, seed and target, whose trials can help this comparison's."""
+        """Return the searches that differ from this comparison's in order, proxy, seed and target at most."""
 
     def finished(self, run_ids: Sequence[str]) -> set[str]: ...
 
@@ -100,10 +99,21 @@ def _prepare(setup: Setup, settings: Comparison, results: Results) -> Task[np.nd
     return scores
 
 
+def _search(
+    setup: Setup, settings: Comparison, wanted: RateSearch, scores: np.ndarray, results: Results
+) -> Task[Search]:
+    """Carry out one search, after its guide, unless it has ended before."""
+    with (yield from results.lock(wanted.family)):
+        known = results.searches(settings)
+        if wanted.id in known and known[wanted.id].outcome:
+            return known[wanted.id]
+        guide = wanted.guide and (yield from _search(setup, settings, wanted.guide, scores, results))
+        return (yield from trials.find_learning_rate(setup, wanted, scores, guide, known))
+
+
 def _find_learning_rates(setup: Setup, settings: Comparison, scores: np.ndarray, results: Results) -> Task[None]:
     for wanted in settings.distinct_searches():
-        with (yield from results.lock(wanted.family)):
-            yield from trials.find_learning_rate(setup, wanted, scores, results.searches(settings))
+        yield from _search(setup, settings, wanted, scores, results)
 
 
 def _run_together(
@@ -182,19 +192,14 @@ def _run_given_orders(setup: Setup, settings: Comparison, scores: np.ndarray, re
 
 
 def _starts(setup: Setup, settings: Comparison, seed: int, scores: np.ndarray, results: Results) -> Task[list[Start]]:
-    """Return the paper's orders, the caller's own, and the other shuffles that are matched already."""
+    """Return the paper's orders and the caller's own, each with its matched learning rate."""
     usual = settings.replace(order=[*PAPER, *setup.plugins.orders], seeds=[seed])
     yield from _find_learning_rates(setup, usual, scores, results)
-    rates = {(spec.order, seed): spec.lr for spec, _ in answers(usual, results.searches(usual))}
-    shuffles = {
-        (RANDOM, search.seed): search.lr
-        for search in results.searches(settings.replace(order=[RANDOM])).values()
-        if (search.order, search.target, search.outcome) == (RANDOM, settings.match_forget, "matched") and search.lr
-    }
     starts = []
-    for (order, its_seed), lr in (dict(islice(shuffles.items(), MAX_SHUFFLED_STARTS)) | rates).items():
-        arrange = setup.plugins.orders.get(order) or ORDERS[order].arrange
-        starts.append(Start(order, np.argsort(np.concatenate(arrange(scores, settings.batch_size, its_seed, 0))), lr))
+    for spec, _ in answers(usual, results.searches(usual)):
+        arrange = setup.plugins.orders.get(spec.order) or ORDERS[spec.order].arrange
+        places = np.argsort(np.concatenate(arrange(scores, settings.batch_size, seed, 0)))
+        starts.append(Start(spec.order, places, spec.lr))
     return starts
 
 

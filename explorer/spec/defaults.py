@@ -45,17 +45,27 @@ def default_recipe(dataset: str, has_own_weights: bool) -> str:
     return "quick" if dataset in catalog.DATASETS or has_own_weights else catalog.ADAPTIVE
 
 
+def _ascent_rate(settings: Settings, steps: int) -> float:
+    """Return a learning rate at which ascent forgets part of a class in so many steps."""
+    # The first guess for a `timm:` model follows the mode that was asked for, whatever its layers.
+    batchnorm = settings.batchnorm if catalog.model_choice(settings.model).batchnorm else "frozen"
+    rates, suited_steps = _RATES.get((settings.model, batchnorm), _RATES["resnet18", batchnorm])
+    rate = rates.get(settings.optimizer, min(rates.values())) * (suited_steps or steps) / steps
+    return float(f"{rate:.2g}")
+
+
+def first_trial_rate(settings: Settings, steps: int) -> float:
+    """Return where a search starts. It ignores the settings' own `lr`, so that one search has one result."""
+    return float(str(settings.method_class.usual_settings.get("lr") or _ascent_rate(settings, steps)))
+
+
 def _usual_settings(draft: Comparison, forget_size: int) -> dict[str, Any]:
     """Return the settings that suit a dataset, model, optimizer, BatchNorm mode and method."""
-    # The first guess for a `timm:` model follows the mode that was asked for, whatever its layers.
-    batchnorm = draft.batchnorm if catalog.model_choice(draft.model).batchnorm else "frozen"
     batch_size, epochs = (2, 2) if draft.dataset == "digits" else (32, 1)
     steps = epochs * math.ceil(forget_size / batch_size)
-    rates, suited_steps = _RATES.get((draft.model, batchnorm), _RATES["resnet18", batchnorm])
-    rate = rates.get(draft.optimizer, min(rates.values())) * (suited_steps or steps) / steps
     in_memory = draft.dataset == IN_MEMORY
     usual = {
-        "lr": 1e-5 if in_memory else float(f"{rate:.2g}"),
+        "lr": 1e-5 if in_memory else _ascent_rate(draft, steps),
         "auto_lr": not is_the_papers_experiment(draft),
         "batch_size": batch_size,
         "epochs": epochs,

@@ -454,7 +454,7 @@ class Comparison(Settings):
     def runs(self) -> list[RunSpec]:
         """Return the runs: one for each seed and order, on the first base.
 
-        Where the rate is searched for, `lr` is a first guess.
+        Where the rate is searched for, `lr` is a placeholder.
         """
         shared = {order: self._shared_with(order) for order in self.orders_to_run}
         return [RunSpec(**shared[order], order=order, seed=seed) for seed in self.seeds for order in shared]
@@ -512,6 +512,13 @@ class RateSearch:
         """
         alike = self._any_rate if self.run.trains_on_forget else self._any_order
         return f"{self.group}{alike.id}-"
+
+    @property
+    def guide(self) -> "RateSearch | None":
+        """The one other search that this one learns from: that of Random with seed 0, for the same target."""
+        (random,) = self.run.comparison().replace(order=[RANDOM], seeds=[0]).runs()
+        guide = replace(self, run=random)
+        return None if guide.id == self.id else guide
 
     @property
     def id(self) -> str:

@@ -31,7 +31,7 @@ class Sweep:
     requests: list[Request]
 
     def runs(self) -> list[RunSpec]:
-        """Return each run once. Where the rate is searched for, a run has its first guess, and counts once a search."""
+        """Return each run once. Where the rate is searched for, a run has a placeholder, and counts once a search."""
         asked = (request.settings for request in self.requests)
         return list({each.key_of(run): run for each in asked for run in each.runs()}.values())
 

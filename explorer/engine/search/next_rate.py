@@ -42,16 +42,10 @@ def _extrapolate(used: list[tuple[float, float]], steepness: float) -> tuple[flo
     return lr * max(1 / STRIDE, 1 + (1 / r - 1) / steepness), steepness
 
 
-def _hint_from_other_searches(search: Search, others: Sequence[Search]) -> tuple[float | None, float]:
-    """Return a rate and a steepness from the searches of this order or, failing that, of the others."""
-    for chosen in ([other for other in others if other.order == search.order], others):
-        lines = [
-            _extrapolate(used, STEEPNESS) for other in chosen if (used := _margin_used(other.trials, search.target))
-        ]
-        if lines:
-            rate, steepness = np.median(lines, axis=0).tolist()
-            return rate, steepness
-    return None, STEEPNESS
+def _hint(guide: Search | None, target: float) -> tuple[float | None, float]:
+    """Return the rate and the steepness that another search's trials suggest for a target."""
+    used = _margin_used(guide.trials, target) if guide else []
+    return _extrapolate(used, STEEPNESS) if used else (None, STEEPNESS)
 
 
 def _bracket(search: Search) -> tuple[float, float]:
@@ -80,8 +74,8 @@ def _is_converging(search: Search, used: list[tuple[float, float]]) -> bool:
     return bool(used) and (not search.made or (used[0][0] == search.trials[-1].lr and misses[0] < 0.7 * misses[1]))
 
 
-def next_rate(search: Search, others: Sequence[Search], first: float) -> float:
-    hinted, steepness = _hint_from_other_searches(search, others)
+def next_rate(search: Search, guide: Search | None, first: float) -> float:
+    hinted, steepness = _hint(guide, search.target)
     (low, high), used = _bracket(search), _margin_used(search.trials, search.target)
     if len(search.trials) == 1:
         return _round_within(hinted or first, math.inf)

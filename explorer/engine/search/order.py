@@ -70,7 +70,7 @@ class OrderSearch:
         self.sign = 1 if self.spec.order == OPTIMIZED else -1  # times the retain error, it is what the search lowers
         self.trials_made = 0
 
-    def match(self, places: np.ndarray, first_rate: float, hints: Sequence[Search] = ()) -> Task[Candidate | None]:
+    def match(self, places: np.ndarray, first_rate: float, guide: Search | None = None) -> Task[Candidate | None]:
         """Find an order's learning rate. An order that no rate brings to the target is no candidate."""
         setup, spec = self.setup, self.spec
         at_zero = yield from trials.run_trial(setup, spec.replace(lr=0), places)
@@ -80,7 +80,7 @@ class OrderSearch:
         )
         latest = None
         while not (conclusion := next_rate.conclusion(search)):
-            lr = next_rate.next_rate(search, hints, first_rate) if search.made else first_rate
+            lr = next_rate.next_rate(search, guide, first_rate) if search.made else first_rate
             latest = yield from trials.ascend(setup, spec.replace(lr=lr), places)
             search.trials.append(latest.trial)
             search.made += 1
@@ -88,8 +88,12 @@ class OrderSearch:
         search.outcome, search.lr = conclusion
         if search.outcome != "matched" or latest is None:
             return None
-        if latest.trial.lr != search.lr:
-            latest = yield from trials.ascend(setup, spec.replace(lr=search.lr), places)
+        return (yield from self.candidate(places, search, latest))
+
+    def candidate(self, places: np.ndarray, search: Search, latest: trials.Ascended | None) -> Task[Candidate]:
+        """Measure an order at the rate that its search found. `latest` saves an ascent if it had that rate."""
+        if latest is None or latest.trial.lr != search.lr:
+            latest = yield from trials.ascend(self.setup, self.spec.replace(lr=search.lr), places, to_the_end=True)
         assert latest.forget
         retain_error = yield from self.objective.retain_error(latest.model)
         return Candidate(places, search, latest.model, retain_error, self.objective.forget.of(latest.forget))
@@ -124,10 +128,10 @@ class OrderSearch:
             explained = effect.exchange_rate * (new.forget_error - best.forget_error)
             return self.sign * change < 0, self.sign * (change - explained) < 0
 
-        new = yield from self.match(places, best.lr, [best.search])
+        new = yield from self.match(places, best.lr, best.search)
         if new and gains(new) == (False, True):
             nudge = np.clip((best.forget_error - new.forget_error) / effect.forget_slope, -MAX_NUDGE, MAX_NUDGE)
-            new = yield from self.match(places, float(f"{new.lr * (1 + nudge):.4g}"), [new.search])
+            new = yield from self.match(places, float(f"{new.lr * (1 + nudge):.4g}"), new.search)
         return new if all(gains(new)) else None
 
     def _standing(self, best: Candidate, moved: int) -> Task[OrderRound]:
@@ -170,7 +174,10 @@ class OrderSearch:
             yield Report(id=report_id, body=self.report(best, found).model_dump())
             stream = np.random.RandomState([self.spec.seed, len(found.rounds), 5])
             if measured is None:
-                movable = np.sort(stream.permutation(size)[:MAX_MOVABLE])
+                # Drawn for the best order, so that a search which was cut short goes on with the same samples.
+                kept_rounds = sum(each.kept for each in found.rounds)
+                drawn = np.random.RandomState([self.spec.seed, kept_rounds, 11]).permutation(size)
+                movable = np.sort(drawn[:MAX_MOVABLE])
                 effect = yield from self.rate_effect(best)
                 measured = yield from self.costs(best, effect.exchange_rate, movable)
 
@@ -195,7 +202,8 @@ class OrderSearch:
 def find_order(setup: Setup, wanted: RateSearch, starts: Sequence[Start], earlier: Search | None) -> Task[Search]:
     """Search from the best of `starts`, or go on with an `earlier` search that was cut short."""
     searcher = OrderSearch((yield from make_objective(setup)), wanted)
-    if earlier and earlier.found and (best := (yield from searcher.match(earlier.found.places, earlier.lr or 0))):
+    if earlier and earlier.found:
         searcher.trials_made = earlier.made
+        best = yield from searcher.candidate(earlier.found.places, earlier, None)
         return (yield from searcher.improve(best, earlier.found))
     return (yield from searcher.improve(*(yield from searcher.begin(starts))))

@@ -15,11 +15,11 @@ from explorer.engine.trainer import Trainer
 from explorer.engine.unlearning import Unlearning, training_cost
 from explorer.records import Report, search_id
 from explorer.reports import Search, Trial, tolerance
+from explorer.spec.defaults import first_trial_rate
 from explorer.spec.settings import RateSearch, RunSpec, Settings
 from explorer.tasks import Task, without_records
 
 OVERSHOOT_SAMPLES = 48  # forget samples that tell whether a trial has overshot
-FIRST_RATE = 1e-5  # if the one given is 0
 USUAL_TRIALS = 4
 
 
@@ -93,30 +93,26 @@ def _settle_auto(setup: Setup, spec: RunSpec, scores: np.ndarray, search: Search
     return auto_rate.nearest_that_forgets(trials, search.target, original)
 
 
-def find_learning_rate(setup: Setup, wanted: RateSearch, scores: np.ndarray, known: dict[str, Search]) -> Task[Search]:
-    """Search, starting from the `known` searches of its group. Yields a Report after each trial."""
-    earlier = known.get(wanted.id)
-    if earlier and earlier.outcome:
-        return earlier
-    spec, report_id = wanted.run, search_id(wanted.id, setup.provenance.base)
+def find_learning_rate(
+    setup: Setup, wanted: RateSearch, scores: np.ndarray, guide: Search | None, known: dict[str, Search]
+) -> Task[Search]:
+    """Search with the help of its guide's result, and yield a Report after each trial.
+
+    The `known` searches only save the time of trials that they have made. They never change which are tried.
+    """
+    spec = wanted.run.replace(lr=first_trial_rate(wanted.run, sum(setup.epoch_steps(wanted.run))))
+    report_id = search_id(wanted.id, setup.provenance.base)
     original = (yield from setup.original.evaluate()).evaluation.forget_train_acc
     within = tolerance(len(setup.splits.forget))
-    same_trials = [search for name, search in known.items() if name.startswith(wanted.family)]
-    others = [search for name, search in known.items() if not name.startswith(wanted.family)]
-    tried = {trial.lr: trial for search in same_trials for trial in search.trials}
-    search = Search(
-        order=spec.order,
-        seed=spec.seed,
-        target=auto_rate.target(wanted.target, original, within) if wanted.auto else wanted.target,
-        tolerance=within,
-        trials=[tried[lr] for lr in sorted(tried)],
-        made=earlier.made if earlier else 0,
-    )
+    same_family = [search for name, search in known.items() if name.startswith(wanted.family)]
+    tried = {trial.lr: trial for search in same_family for trial in search.trials}
+    target = auto_rate.target(wanted.target, original, within) if wanted.auto else wanted.target
+    search = Search(order=spec.order, seed=spec.seed, target=target, tolerance=within, trials=[], made=0)
     if wanted.auto:  # or a model that gets next to nothing right would match as it is
         search.tolerance = min(within, (original - search.target) * 0.99)
     while not (conclusion := next_rate.conclusion(search) if search.trials else None):
-        lr = next_rate.next_rate(search, others, spec.lr or FIRST_RATE) if search.trials else 0
-        search.trials.append((yield from run_trial(setup, spec.replace(lr=lr), scores)))
+        lr = next_rate.next_rate(search, guide, spec.lr) if search.trials else 0
+        search.trials.append(tried.get(lr) or (yield from run_trial(setup, spec.replace(lr=lr), scores)))
         search.made += lr > 0 or _changes_at_rate_zero(setup, spec)
         yield Report(id=report_id, body=search.model_dump())
     search.outcome, search.lr = conclusion
