@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from explorer.engine.methods import Epoch
 from explorer.spec import catalog
 from explorer.spec.identity import digest
-from explorer.spec.settings import Comparison, DataSizes, RateSearch, RunSpec, Settings
+from explorer.spec.settings import DataSizes, RateSearch, RunSpec, Settings
 
 Status = Literal["queued", "running", "done", "diverged", "cancelled", "failed"]
 FINAL = ("done", "diverged")
@@ -395,10 +395,9 @@ def reference_margins_prefix(spec: RunSpec) -> str:
     return f"margins-{spec.id}-"
 
 
-def reference_margins_id(asked: Comparison, index: int, base_digest: str) -> str:
-    """Return the id of the margins that repeating a comparison's one run gave on a reference original."""
-    search = digest(asked.match_forget, asked.auto_lr)
-    return f"{reference_margins_prefix(asked.runs()[0])}{search}-{index}@{base_digest}"
+def reference_margins_id(spec: RunSpec, index: int, base_digest: str) -> str:
+    """Return the id of the margins that repeating a run gave on a reference original."""
+    return f"{reference_margins_prefix(spec)}{index}@{base_digest}"
 
 
 def audit_id(run_id: str) -> str:

@@ -44,7 +44,6 @@ def audit_runs(
     setup: Setup, results: InMemoryResults, runs: list[Run], train_model: TrainModel, models: int
 ) -> Task[dict[str, PerExample]]:
     """Train one pair of models at a time, and repeat every run on it."""
-    searched = results.settings.model_dump(include={"match_forget", "auto_lr"})
     scores = {run.id: scores_of_run(setup, run.spec, np.array(results.proxy_scores.values), results) for run in runs}
     pairs: dict[str, list[ReferenceMargins]] = {run.id: [] for run in runs}
     for index in range(models):
@@ -53,10 +52,7 @@ def audit_runs(
         original, retrained = (_wrapped(setup, train(setup, train_model, seed, seen)) for seen in (True, False))
         margins = yield from per_example.forget_margins(setup, retrained)
         for run in runs:
-            asked = run.spec.comparison().replace(**searched)
-            pairs[run.id].append(
-                (yield from per_example.repeat_on(setup, run.spec, asked, scores[run.id], original, margins))
-            )
+            pairs[run.id].append((yield from per_example.repeat_on(setup, run, scores[run.id], original, margins)))
     reports = {}
     for run in runs:
         model = yield from results.final_model(run)

@@ -32,9 +32,9 @@ class _Pairs(NamedTuple):
 def _pairs_left(request: Request, run: Run | None, planned: set[str]) -> _Pairs:
     """Count the work on a request's reference models that is neither done nor planned, and add it to `planned`."""
     settings, untrained, repeats = request.settings, 0, 0
-    asked, base = (comparisons.as_asked(run), run.provenance.base) if run else (settings, "")
+    spec, base = (run.spec, run.provenance.base) if run else (request.run, "")
     for index in request.pairs:
-        repeat, retrained = reference_margins_id(asked, index, base), retrained_margins_id(settings, index, base)
+        repeat, retrained = reference_margins_id(spec, index, base), retrained_margins_id(settings, index, base)
         if repeat in planned or local.report(repeat):
             continue
         original = settings.replace(base_seed=per_example.reference_seed(settings, index)).base.id
@@ -71,7 +71,7 @@ def _plan(
     searching = searches * USUAL_TRIALS * (ascent + forget * image)
     computed = min(searches, len(settings.computed_orders) * len(settings.seeds))
     one_training = recipe.epochs_for(sum(train)) * sum(train) * (TRAINING_COST * image + step / recipe.batch_size)
-    repeating = pairs.repeats * (ascent + evaluation) * (USUAL_TRIALS if settings.searches() else 1)
+    repeating = pairs.repeats * (ascent + evaluation) * (USUAL_TRIALS if settings.lr else 1)
     work = {
         "comparison": {
             "score": scoring + evaluation,

@@ -11,7 +11,7 @@ from explorer.records import Report, Run, reference_margins_id, retrained_margin
 from explorer.reports import ReferenceMargins
 from explorer.spec.per_example import NO_RECIPE, reference_seed
 from explorer.spec.settings import RunSpec
-from explorer.store import comparisons, local, weights
+from explorer.store import local, weights
 from explorer.tasks import Task, in_turns, with_progress
 
 BUILT_TRAINED = "the model's code builds it with trained weights, which may have seen the forget set"
@@ -61,8 +61,7 @@ def margins_of_pair(run: Run, index: int, results: StoredResults) -> Task[Refere
     setup, spec = results.setup, run.spec
     if spec.weights:
         raise UserError(NO_RECIPE)
-    asked = comparisons.as_asked(run)
-    wanted = reference_margins_id(asked, index, run.provenance.base)
+    wanted = reference_margins_id(spec, index, run.provenance.base)
     with (yield from locks.acquire(wanted)):
         if stored := local.report(wanted):
             return ReferenceMargins(**stored.body)
@@ -72,7 +71,7 @@ def margins_of_pair(run: Run, index: int, results: StoredResults) -> Task[Refere
         training = bases.load_or_train(other_seed.base, results.workspace.materials)
         original, retrained = yield from in_turns(training, _retrained_margins(spec, index, results))
         scores = yield from results.scores_of(run)
-        repeating = per_example.repeat_on(setup, spec, asked, scores, original.model, retrained)
-        found = yield from with_progress(repeating, "ascend", per_example.repeat_cost(setup, asked))
+        repeating = per_example.repeat_on(setup, run, scores, original.model, retrained)
+        found = yield from with_progress(repeating, "ascend", per_example.repeat_cost(setup, spec))
         yield Report(id=wanted, body=found.model_dump())
     return found

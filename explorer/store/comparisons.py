@@ -49,29 +49,19 @@ def searches(settings: Comparison, base_digest: str | None) -> dict[str, Search]
 
 
 def matches(runs: Sequence[Run]) -> list[Match | None]:
-    """Return, for each run, the latest search that ended at it."""
-    ended = {}
+    """Return, for each run, the first search that ended at it. No later one changes what is said of a run."""
+    ended: dict[tuple[object, ...], Match] = {}
     for report in local.reports_like(search_id("search-*", "*")):
         name, _, base_digest = report.id.partition("@")
         if (search := Search(**report.body)).outcome and not (name.endswith(AUTO) and search.outcome != "matched"):
-            ended[name.rpartition("-")[0] + "-", base_digest, search.lr] = search.match(search.target)
-    rates = {lr for _, _, lr in ended}
+            key = search.lr, search.found and search.found.id, name.rpartition("-")[0] + "-", base_digest
+            ended.setdefault(key, search.match(search.target))
+    rates = {lr for lr, *_ in ended}
 
     def found(run: Run) -> Match | None:
-        return ended.get((RateSearch(run.spec, 0).family, run.provenance.base, run.spec.lr))
+        return ended.get((run.spec.lr, run.spec.found_order, RateSearch(run.spec, 0).family, run.provenance.base))
 
     return [run.match or (found(run) if run.spec.lr in rates else None) for run in runs]
-
-
-def as_asked(run: Run) -> Comparison:
-    """Return the comparison of a run alone, with the search that found its learning rate, if one did."""
-    alone = run.spec.comparison()
-    auto = alone.replace(auto_lr=True)
-    found = local.report(search_id(auto.searches()[0].id, run.provenance.base))
-    if found and found.body["outcome"] and found.body["lr"] == run.spec.lr > 0:
-        return auto
-    (match,) = matches([run])
-    return alone.replace(match_forget=match.match_forget) if match and run.spec.lr else alone
 
 
 def answers(settings: Comparison, base_digest: str | None) -> list[Answered]:
@@ -116,7 +106,7 @@ def margins_ids(request: Request) -> list[str]:
     settings, index, base_digest = request.settings, request.reference, base_digests.current(request.settings.base)
     if index is None or base_digest is None:
         return []
-    of_the_run = [reference_margins_id(as_asked(run), index, base_digest) for run in results([settings])]
+    of_the_run = [reference_margins_id(run.spec, index, base_digest) for run in results([settings])]
     return [retrained_margins_id(settings, index, base_digest), *of_the_run]
 
 

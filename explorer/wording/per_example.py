@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from explorer.analysis import audits as verdicts
 from explorer.records import Run
-from explorer.reports import PerExample
+from explorer.reports import PerExample, tolerance
 from explorer.wording.counts import join_with_and
 
 WEAKER_TEST = (
@@ -63,6 +63,11 @@ def halves_by_run(audited: Mapping[str, PerExample]) -> list[str]:
 
 def sentences(run: Run, found: PerExample) -> list[str]:
     said = [sentence(run, found), *filter(None, [first_against_last(found)])]
+    if run.final and abs(found.forget_acc - run.final.forget_train_acc) > tolerance(run.sizes.forget_train):
+        said.append(
+            f"The attacked models are unlike this one: they end at {found.forget_acc:.0f}% "
+            f"forget accuracy, and it ends at {run.final.forget_train_acc:.0f}%."
+        )
     if found.collapsed:
         said.append(
             f"{found.collapsed} of the {found.models} unlearned models collapsed, which by itself exposes them."

@@ -1,5 +1,6 @@
 """The per-example audit: a run is repeated on many original models, and attacked against as many retrained ones."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,16 +9,16 @@ import numpy as np
 from explorer.engine.audit import likelihood_ratio
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.models.original import OriginalModel
-from explorer.engine.search import trials
+from explorer.engine.search import next_rate, trials
 from explorer.engine.setup import Setup
 from explorer.engine.unlearning import training_cost
 from explorer.errors import UserError
-from explorer.records import collapsed
-from explorer.reports import FirstAgainstLast, Fits, PerExample, ReferenceMargins, SampleExposure
+from explorer.records import Run, collapsed
+from explorer.reports import FirstAgainstLast, Fits, PerExample, ReferenceMargins, SampleExposure, Search, tolerance
 from explorer.spec.orders import ORDERS
 from explorer.spec.per_example import MIN_MODELS
-from explorer.spec.settings import Comparison, RunSpec
-from explorer.tasks import Task, without_records
+from explorer.spec.settings import RunSpec
+from explorer.tasks import Task
 
 DECIMALS = 3  # of what is stored for each sample
 
@@ -26,25 +27,43 @@ def forget_margins(setup: Setup, model: ModelAdapter) -> Task[list[float]]:
     return (yield from setup.evaluator.predict(model, setup.splits.forget)).margins.tolist()
 
 
-def repeat_cost(setup: Setup, asked: Comparison) -> float:
-    """Return the work of `repeat_on`, in forward passes."""
-    searching = trials.expected_cost(setup, asked) + setup.evaluator.cost if asked.searches() else 0
-    return searching + training_cost(setup, asked) + 2 * (len(setup.splits.forget) + len(setup.splits.live_test))
+def repeat_cost(setup: Setup, spec: RunSpec) -> float:
+    """Return the usual work of `repeat_on`, in forward passes."""
+    unlearning = trials.expected_cost(setup, spec) if spec.lr else training_cost(setup, spec)
+    return unlearning + 2 * (len(setup.splits.forget) + len(setup.splits.live_test))
+
+
+def _forget_as_much(setup: Setup, run: Run, scores: np.ndarray) -> Task[trials.Ascended]:
+    """Unlearn at the run's learning rate or, if that ends at another forget accuracy, at the one that comes nearest."""
+    assert run.final
+    spec, target, within = run.spec, run.final.forget_train_acc, tolerance(len(setup.splits.forget))
+
+    def miss(ascended: trials.Ascended) -> float:
+        return abs(ascended.forget.accuracy - target) if ascended.forget else math.inf
+
+    nearest = yield from trials.ascend(setup, spec, scores, to_the_end=True)
+    if spec.lr == 0 or miss(nearest) <= within:
+        return nearest
+    first_trials = [(yield from trials.run_trial(setup, spec.replace(lr=0), scores)), nearest.trial]
+    search = Search(order=spec.order, seed=spec.seed, target=target, tolerance=within, trials=first_trials, made=1)
+    while not next_rate.conclusion(search):
+        latest = yield from trials.ascend(setup, spec.replace(lr=next_rate.next_rate(search, None, spec.lr)), scores)
+        search.trials.append(latest.trial)
+        search.made += 1
+        nearest = min(nearest, latest, key=miss)
+    return nearest
 
 
 def repeat_on(
-    setup: Setup, spec: RunSpec, asked: Comparison, scores: np.ndarray, original: ModelAdapter, retrained: list[float]
+    setup: Setup, run: Run, scores: np.ndarray, original: ModelAdapter, retrained: list[float]
 ) -> Task[ReferenceMargins]:
-    """Unlearn another original model as a run did, visiting the samples in the run's very order.
+    """Unlearn another original model as a run did: in its very order, and until as much is forgotten.
 
-    If `asked` searches for the run's learning rate, so does this: a rate that was found suits one model only.
+    A learning rate suits one model only. At the run's own, the attack would judge models that are unlike the run's.
     """
     setup = replace(setup, original=OriginalModel(original, setup.evaluator))
     found = ReferenceMargins(original=(yield from forget_margins(setup, original)), retrained=retrained)
-    for wanted in asked.searches():
-        search = yield from without_records(trials.find_learning_rate(setup, wanted, scores, {}))
-        spec = spec.replace(lr=search.lr)
-    ascended = yield from trials.ascend(setup, spec, scores, to_the_end=True)
+    ascended = yield from _forget_as_much(setup, run, scores)
     if ascended.forget:
         before, after = (yield from setup.evaluator.live(original)), (yield from setup.evaluator.live(ascended.model))
         found.unlearned = ascended.forget.margins.tolist()
