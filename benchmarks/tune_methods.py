@@ -53,7 +53,7 @@ def settings_at(method: str, strength: float) -> dict[str, Any]:
 
 
 def measure(setup: Setup, model: ModelAdapter) -> Outcome:
-    judged_on = setup.splits.forget, setup.splits.retain_for_training.stratified(RETAIN_SAMPLES)
+    judged_on = setup.splits.forget, setup.splits.unreported_retain.stratified(RETAIN_SAMPLES)
     return Outcome(*(finish(setup.evaluator.predict(model, samples)).accuracy for samples in judged_on))
 
 

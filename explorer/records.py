@@ -228,7 +228,7 @@ class Run(BaseModel):
 
     @property
     def epoch_steps(self) -> list[int]:
-        retain = self.sizes.retain_train_total - self.sizes.retain_train
+        retain = self.sizes.retain_train_total - (self.sizes.retain_train if self.spec.hold_out_retain else 0)
         planned = self.spec.epoch_steps(DataSizes(self.sequence or [self.sizes.forget_train], retain))
         measured = self.measured_epoch_steps or []
         return [*measured, *planned[len(measured) :]]

@@ -41,7 +41,7 @@ class Auc(BaseModel):
 class TableRow(BaseModel):
     """What the table of methods says of one model, in percent.
 
-    Its retain samples are those that no method trains on, so that all methods are held to one reference.
+    Its retain samples are the same for every method, and none is tuned on.
     """
 
     forget_acc: float  # on the forget set

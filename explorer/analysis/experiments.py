@@ -25,6 +25,7 @@ _OF_A_METHOD = (
     "param",
     "retain_weight",
     "shared_pass",
+    "hold_out_retain",
     "ascent_dropout",
     "batch_size",
     "optimizer",

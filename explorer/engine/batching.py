@@ -11,6 +11,7 @@ from explorer.engine.methods import Pass
 from explorer.engine.samples import Samples
 from explorer.engine.splits import Splits
 from explorer.spec.orders import into_batches
+from explorer.spec.settings import RunSpec
 
 
 class StepBatches(NamedTuple):
@@ -20,8 +21,9 @@ class StepBatches(NamedTuple):
 
 
 class Batcher:
-    def __init__(self, splits: Splits, batch_size: int, seed: int) -> None:
-        self.splits, self.retain, self.batch_size, self.seed = splits, splits.retain_for_training, batch_size, seed
+    def __init__(self, splits: Splits, spec: RunSpec) -> None:
+        self.splits, self.retain = splits, splits.retain_to_train_on(spec)
+        self.batch_size, self.seed = spec.batch_size, spec.seed
 
     @cached_property
     def matching_retain_batches(self) -> list[Samples]:

@@ -239,7 +239,7 @@ def _run_computed_orders(setup: Setup, settings: Comparison, scores: np.ndarray,
 
 def run_comparison(setup: Setup, settings: Comparison, results: Results) -> Task[None]:
     """Compute whatever `results` lacks of a comparison, yielding its records and its progress."""
-    setup.memory.check(settings, setup.data_sizes)
+    setup.memory.check(settings, setup.data_sizes(settings))
     scoring_cost = proxies.cost(setup, settings) + setup.evaluator.cost
     scores = yield from with_progress(_prepare(setup, settings, results), "score", scoring_cost)
 

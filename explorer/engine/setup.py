@@ -46,12 +46,11 @@ class Setup:
     plugins: Plugins
     run_id: Callable[[RunSpec], str] = attrgetter("id")  # a store may have to give a run another
 
-    @property
-    def data_sizes(self) -> DataSizes:
-        return DataSizes(self.splits.request_sizes, len(self.splits.retain_for_training))
+    def data_sizes(self, settings: Settings) -> DataSizes:
+        return DataSizes(self.splits.request_sizes, len(self.splits.retain_to_train_on(settings)))
 
     def epoch_steps(self, settings: Settings) -> list[int]:
-        return settings.epoch_steps(self.data_sizes)
+        return settings.epoch_steps(self.data_sizes(settings))
 
     def evaluation_count(self, settings: Settings) -> int:
         """Return how many live evaluations follow a run's steps."""

@@ -10,6 +10,7 @@ from explorer.errors import UserError
 from explorer.records import Sizes
 from explorer.spec.forget import ForgetSet
 from explorer.spec.recipes import SampleSizes
+from explorer.spec.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Splits:
     live_test: Samples  # the small sample behind trajectories
     # These stay on the host, since they can be large.
     retain: Samples
-    retain_for_training: Samples  # `retain` without `retain_sample`
+    unreported_retain: Samples  # `retain` without `retain_sample`
 
     @property
     def device(self) -> torch.device:
@@ -63,6 +64,9 @@ class Splits:
             live_forget=len(self.live_forget),
             live_retain=min(retain_test, self.limits.live_retain),
         )
+
+    def retain_to_train_on(self, settings: Settings) -> Samples:
+        return self.unreported_retain if settings.hold_out_retain else self.retain
 
     def with_retain_samples_to_use(self) -> "Splits":
         """Return splits in which half of the retain set or more is not reported on. They are these, if it is."""
@@ -110,5 +114,5 @@ def make_splits(
         live_train=replace(on_device, ids=live_train.ids),
         live_test=live_test,
         retain=retain,
-        retain_for_training=retain[~np.isin(retain.ids, retain_sample.ids)],
+        unreported_retain=retain[~np.isin(retain.ids, retain_sample.ids)],
     )

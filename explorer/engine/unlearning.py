@@ -70,7 +70,7 @@ class Unlearning:
             [self.log, *periodic],
             setup.memory.micro_batch_size,
         )
-        self.batcher = Batcher(setup.splits, spec.batch_size, spec.seed)
+        self.batcher = Batcher(setup.splits, spec)
         self.epoch_steps: list[int] = []  # of the epochs that have begun, over all requests and phases
         self.reused_seconds = 0.0  # what it took to compute the things that this run found ready
         self._visited: list[list[int]] = []
@@ -90,7 +90,7 @@ class Unlearning:
             self._positions, self._first_epoch, self._first_step = positions, len(self.epoch_steps), self.trainer.step
             for phases in (method.phases(spec), repair_phases(spec)):
                 with self.model.batchnorm_momentum(spec.bn_momentum), ExitStack() as cleanup:
-                    context = Context(self.model, teacher, forget, splits.retain_for_training, spec, cleanup)
+                    context = Context(self.model, teacher, forget, self.batcher.retain, spec, cleanup)
                     for phase in phases:
                         if not self.trainer.stopped_by:
                             yield from self._carry_out(phase, context)
@@ -183,7 +183,7 @@ class Unlearning:
 
 def training_cost(setup: Setup, settings: Settings) -> float:
     """Return the work of one run's steps, in forward passes."""
-    return STEP_COST * settings.samples_stepped_on(setup.data_sizes)
+    return STEP_COST * settings.samples_stepped_on(setup.data_sizes(settings))
 
 
 def run_cost(setup: Setup, settings: Settings) -> float:

@@ -40,6 +40,11 @@ def dropout_by_default(settings: Settings) -> bool:
     return trained_by_us and our_own_loop and bool(method.usual_settings.get("ascent_dropout", True))
 
 
+def holds_out_retain_by_default(settings: Settings) -> bool:
+    """Return whether a method leaves the reported retain samples alone. A step-matched one needs few of the rest."""
+    return settings.schedule == STEP_MATCHED and settings.method_class.uses_lr and not settings.repair_epochs
+
+
 def default_recipe(dataset: str, has_own_weights: bool) -> str:
     """Return the recipe that suits a dataset. With trained weights, it only sets the input size and the subset."""
     return "quick" if dataset in catalog.DATASETS or has_own_weights else catalog.ADAPTIVE
@@ -71,6 +76,7 @@ def _usual_settings(draft: Comparison, forget_size: int) -> dict[str, Any]:
         "epochs": epochs,
         "eval_points": 16 if in_memory else min(16, steps // epochs // 3 + 1),
         "ascent_dropout": dropout_by_default(draft),
+        "hold_out_retain": holds_out_retain_by_default(draft),
         # A tenth of the rate that the model was trained at. Adam takes larger steps than SGD at the same rate.
         "repair_lr": float(f"{draft.training.lr / (10 if draft.optimizer == 'adam' else 1):.2g}"),
     } | dict(draft.method_class.usual_settings)

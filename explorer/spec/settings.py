@@ -242,6 +242,14 @@ class Settings(Origin):
         )
     )
 
+    hold_out_retain: Annotated[
+        bool, Traits("Reported retain samples held out", follows=(*_METHOD, "repair_epochs"))
+    ] = Field(
+        default=True,
+        description="Train on no retain sample whose accuracy is reported. By default only step-matched methods do "
+        "so. The others get the whole retain set, as retraining does.",
+    )
+
     @field_validator("param", mode="before")
     @classmethod
     def _parameters_of_the_method(cls, given: object, info: ValidationInfo) -> str | None:
@@ -340,7 +348,8 @@ class Settings(Origin):
     def data_sizes(self, class_sizes: Sequence[int], forget_set: ForgetSet | None = None) -> DataSizes:
         requests = (forget_set or self.forget_set).sizes(class_sizes)
         retain = sum(class_sizes) - sum(requests)
-        return DataSizes(requests, retain - min(sample_sizes(self.model).retain_train, retain // 2))
+        reported = min(sample_sizes(self.model).retain_train, retain // 2)
+        return DataSizes(requests, retain - reported if self.hold_out_retain else retain)
 
     def for_export(self, classes: Sequence[str]) -> dict[str, Any]:
         """Return the settings as results give them: the forget set by name, and a class only if it is one."""
@@ -448,6 +457,8 @@ class Comparison(Settings):
             idle.append("shared_pass")
         if not self.method_class.uses_retain_weight:
             idle.append("retain_weight")
+        if not self.trains_on_retain:
+            idle.append("hold_out_retain")
         shared = {name: value for name, value in self.shared().items() if name not in idle}
         return {"proxy": None, "found_order": self.found_order if ORDERS[order].computed else None} | shared
 

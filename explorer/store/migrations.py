@@ -146,4 +146,8 @@ def _to_format_4(db: sqlite3.Connection) -> None:
     _key_by_weights(db)
 
 
-MIGRATIONS = [_to_format_1, _to_format_2, _to_format_3, _to_format_4]
+def _to_format_5(db: sqlite3.Connection) -> None:
+    """No row changes. Runs, searches and audits can have keys that an older version would refuse or misread."""
+
+
+MIGRATIONS = [_to_format_1, _to_format_2, _to_format_3, _to_format_4, _to_format_5]

@@ -20,7 +20,8 @@ _UNSAID = (
     "revision",
     "recipe",
     "schedule",
-)  # the notes under a table have the first two, and a method's label the last
+    "hold_out_retain",
+)  # the notes under a table have the first two, and a method's label implies the others
 
 
 def table(series: Sequence[Series]) -> pd.DataFrame:

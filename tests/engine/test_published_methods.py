@@ -37,7 +37,7 @@ class Loop:
     def retain(self, epoch, batch_size=None):
         batches = self.batcher.retain_pass(epoch, batch_size)
         seen = np.concatenate([batch.ids for batch in batches])
-        assert sorted(seen) == sorted(self.setup.splits.retain_for_training.ids)
+        assert sorted(seen) == sorted(self.setup.splits.unreported_retain.ids)
         return batches
 
     def cross_entropy(self, batch, labels=None):
@@ -145,7 +145,7 @@ def test_ssd_dampens_the_weights_that_matter_most_to_the_forget_set(small):
         gradients = [torch.autograd.grad(loss, loop.original.parameters()) for loss in losses]
         return [torch.stack(each).square().mean(0) for each in zip(*gradients, strict=True)]
 
-    forget, retain = small.splits.forget, small.splits.retain_for_training
+    forget, retain = small.splits.forget, small.splits.unreported_retain
     for weight, ours, overall in zip(
         loop.model.parameters(), importance(forget), importance(retain, forget), strict=True
     ):

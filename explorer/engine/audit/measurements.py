@@ -75,7 +75,7 @@ def _measure_on_retain_sample(setup: Setup, model: ModelAdapter) -> Task[_OnReta
 
 
 def _table_row(setup: Setup, model: ModelAdapter, measured: _OnRetainSample, relearned: float) -> Task[TableRow]:
-    """Measure again if the run reported on retain samples that other methods train on, as ascent does on digits."""
+    """Measure again if the run reported on retain samples that are tuned on, as ascent does on digits."""
     common = setup.with_splits(setup.splits.with_retain_samples_to_use())
     if common is not setup:
         measured = yield from _measure_on_retain_sample(common, model)

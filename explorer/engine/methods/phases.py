@@ -118,7 +118,7 @@ class Train:
             passes = tuple(each for each in self.passes if each.first_epochs is None or index < each.first_epochs)
             uses_forget, uses_retain = (
                 any(each.uses_forget for each in passes),
-                any(each.uses_retain for each in passes),
+                any(each.uses_retain or each.over != "forget" for each in passes),  # its size then counts the steps
             )
             epochs.append(Epoch(passes, uses_forget, uses_retain))
         return epochs

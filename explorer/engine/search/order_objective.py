@@ -63,7 +63,7 @@ def make_objective(setup: Setup) -> Task[OrderObjective]:
     def smooth_error(samples: Samples, original: Predictions) -> SmoothError:
         return SmoothError(samples, SMOOTHING * float(np.abs(original.margins).mean()) or 1)
 
-    samples = setup.splits.retain_for_training.stratified(RETAIN_SAMPLES).on(setup.splits.device)
+    samples = setup.splits.unreported_retain.stratified(RETAIN_SAMPLES).on(setup.splits.device)
     on_retain = yield from setup.evaluator.predict(setup.original.model, samples)
     on_forget = yield from setup.original.predict_forget_set()
     retain = smooth_error(samples, on_retain)

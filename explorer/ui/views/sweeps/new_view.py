@@ -17,7 +17,11 @@ from explorer.wording import differences
 
 MAX_RUNS = 200  # of a sweep started on the page
 # What would override an axis, or suits only one of its values.
-_RESETS = {"lr": ["match_forget"], "forget_class": ["forget"], "method": ["lr", "ascent_dropout", "param"]}
+_RESETS = {
+    "lr": ["match_forget"],
+    "forget_class": ["forget"],
+    "method": ["lr", "ascent_dropout", "param", "hold_out_retain"],
+}
 
 
 def show() -> None:
@@ -53,7 +57,7 @@ def show() -> None:
         shared: dict[str, Any] = {**links.settings_query(settings)}
         shared |= dict.fromkeys(_RESETS.get(axis, ()))
         if axis == "method" and settings.schedule == PUBLISHED:  # each method then has its authors' settings
-            shared |= dict.fromkeys(("batch_size", "epochs", "optimizer", "retain_weight", "eval_points"))
+            shared |= dict.fromkeys(("batch_size", "epochs", "optimizer", "batchnorm", "retain_weight", "eval_points"))
         unusual = [
             name
             for name, usual in DEFAULTS.items()
