@@ -100,8 +100,8 @@ def draft_of(given: Mapping[str, Any]) -> Comparison:
     """Validate what was given, with placeholders for the settings whose defaults depend on the rest."""
     placeholders = {"forget_class": 0, "lr": 0, "batch_size": 1, "epochs": 1, "eval_points": 1}
     draft = Comparison.model_validate(placeholders | dict(given) | {"schedule": _schedule(given)})
-    optimizer = draft.method_class.usual_settings.get("optimizer", draft.optimizer)
-    return draft if "optimizer" in given else draft.replace(optimizer=optimizer)
+    usual = draft.method_class.usual_settings
+    return draft.replace(**{name: usual[name] for name in ("optimizer", "batchnorm") if name in usual.keys() - given})
 
 
 def _without_a_learning_rate(draft: Comparison) -> dict[str, Any]:
@@ -132,6 +132,8 @@ def with_defaults(
     if "lr" in given or "match_forget" in given:
         usual["auto_lr"] = False
     given["schedule"] = draft.schedule
+    if variant := draft.method_class.usual_parameters(draft.dataset, forget_set or draft.forget_set):
+        given["param"] = variant | draft.parameters
     if not draft.method_class.uses_lr:
         given |= _without_a_learning_rate(draft)
     if not draft.repair_epochs:

@@ -176,7 +176,7 @@ class Settings(Origin):
     optimizer: Annotated[Offered, Traits(distance=30, budget=True, follows=_METHOD)] = Field(
         default="sgd-momentum", description="How a gradient becomes a step."
     )
-    batchnorm: Annotated[Offered, Traits("BatchNorm", 30, follows=("model",))] = Field(
+    batchnorm: Annotated[Offered, Traits("BatchNorm", 30, follows=("model", *_METHOD))] = Field(
         default="update", description="Whether BatchNorm's running statistics move during ascent."
     )
     bn_momentum: Annotated[float, Traits("BatchNorm momentum")] = Field(
@@ -227,7 +227,7 @@ class Settings(Origin):
     forget_seed: Annotated[Seed, Traits(distance=10)] = Field(
         default=0, description="Draws the samples of a random share, such as 10%."
     )
-    param: Annotated[str | None, Traits("Method's parameters", follows=_METHOD)] = Field(
+    param: Annotated[str | None, Traits("Method's parameters", follows=("dataset", *_METHOD, "forget"))] = Field(
         default=None, description="A parameter of the method's own, as NAME=VALUE. It may be given several times."
     )
     repair_epochs: Annotated[int, Traits(distance=30, budget=True)] = Field(
@@ -357,7 +357,7 @@ class Settings(Origin):
             "forget": self.forget_set.name(classes),
             "forget_class": None if self.forget else self.forget_class,
         }
-        named["param"] = self.configured_method.model_dump() or None
+        named["param"] = self.configured_method.model_dump(exclude_none=True) or None
         if is_registered_name(self.method):
             values = {name: method_parameters.literal(text) for name, text in self.parameters.items()}
             named |= {"param": values or None, "schedule": None}

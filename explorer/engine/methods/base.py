@@ -13,6 +13,7 @@ from explorer.engine.methods.phases import Call, Loss, Pass, Phase, Train
 from explorer.spec.registry import Registry, is_registered_name
 
 if TYPE_CHECKING:
+    from explorer.spec.forget import ForgetSet
     from explorer.spec.settings import Settings
 
 PUBLISHED, STEP_MATCHED = "published", "step-matched"
@@ -35,6 +36,11 @@ class Method(BaseModel):
     uses_lr: ClassVar[bool] = True  # whether it steps with the run's optimizer, learning rate and epochs
     uses_retain_weight: ClassVar[bool] = False
     seeded: ClassVar[bool] = False  # whether its own losses draw anything from the run's seed
+
+    @classmethod
+    def usual_parameters(cls, dataset: str, forget_set: ForgetSet) -> dict[str, object]:
+        """Return the parameters that its authors choose by the data. Their fields default to None, which is false."""
+        return {}
 
     def phases(self, settings: Settings) -> list[Phase]:
         raise NotImplementedError

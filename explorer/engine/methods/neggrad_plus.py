@@ -25,7 +25,14 @@ class StepMatchedNegGradPlus(Method):
 @register
 class NegGradPlus(StepMatchedNegGradPlus):
     schedule = PUBLISHED
-    usual_settings = {"retain_weight": 0.95, "optimizer": "sgd", "lr": 0.01, "epochs": 10, "batch_size": 128}
+    usual_settings = {
+        "retain_weight": 0.95,
+        "optimizer": "sgd",
+        "lr": 0.01,
+        "epochs": 10,
+        "batch_size": 128,
+        "batchnorm": "frozen",  # the authors' loop keeps the model in evaluation mode
+    }
 
     def phases(self, settings: Settings) -> list[Phase]:
         weights = 1 - settings.retain_weight, settings.retain_weight

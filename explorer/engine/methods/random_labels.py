@@ -14,6 +14,7 @@ from explorer.engine.methods.losses import cross_entropy
 from explorer.engine.methods.phases import Batch, Pass, Phase, Train
 
 if TYPE_CHECKING:
+    from explorer.spec.forget import ForgetSet
     from explorer.spec.settings import Settings
 
 # What SalUn's code trains all of its methods with.
@@ -60,7 +61,17 @@ class RandomLabels(StepMatchedRandomLabels):
     schedule, usual_settings, uses_retain_weight = PUBLISHED, SALUN_SETTINGS, False
 
     weight_decay: float = Field(default=5e-4, ge=0, description="The optimizer's weight decay.")
+    mixed: bool | None = Field(
+        default=None,
+        description="Shuffle the forget set among the retain set. By default on Tiny ImageNet and CIFAR-100.",
+    )
+
+    @classmethod
+    def usual_parameters(cls, dataset: str, forget_set: ForgetSet) -> dict[str, object]:
+        return {"mixed": True} if dataset in ("tiny-imagenet", "cifar100") else {}
 
     def phases(self, settings: Settings) -> list[Phase]:
         passes = [Pass(forget_loss=random_label_loss), Pass(retain_loss=cross_entropy, over="retain")]
+        if self.mixed:
+            passes = [Pass(random_label_loss, cross_entropy, over="both", shared=True)]
         return [Train(passes, lr_schedule=salun_lr_schedule, weight_decay=self.weight_decay)]

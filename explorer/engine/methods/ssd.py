@@ -12,6 +12,7 @@ from explorer.engine.methods.phases import Context, Edit, Phase
 from explorer.tasks import Task
 
 if TYPE_CHECKING:
+    from explorer.spec.forget import ForgetSet
     from explorer.spec.settings import Settings
 
 
@@ -28,13 +29,20 @@ class SynapticDampening(Method):
         description="α: a weight is dampened if it is this many times as important to the forget set.",
     )
     dampening_constant: float = Field(default=1.0, ge=0, description="λ: the lower it is, the more a weight shrinks.")
+    by_class: bool | None = Field(
+        default=None, description="Sort the batches by class. By default where whole classes are forgotten."
+    )
+
+    @classmethod
+    def usual_parameters(cls, dataset: str, forget_set: ForgetSet) -> dict[str, object]:
+        return {"by_class": True} if forget_set.classes else {}
 
     def phases(self, settings: Settings) -> list[Phase]:
         return [Edit(self.dampen, uses_retain=True)]
 
     def dampen(self, context: Context) -> Task[None]:
         """Multiply each selected weight by min(1, λ × its importance to all the data / that to the forget set)."""
-        batching = context.spec.batch_size, context.spec.seed
+        batching = context.spec.batch_size, None if self.by_class else context.spec.seed
         to_forget_set = yield from context.teacher.importance([context.forget], *batching)
         to_all = yield from context.teacher.importance([context.retain, context.forget], *batching)
         with torch.no_grad():

@@ -94,15 +94,20 @@ class Teacher:
         """Return the gradient of the cross-entropy, summed over the forget set, for each trainable tensor."""
         return self._cached("forget", lambda: self._summed_gradient(self._forget))
 
-    def importance(self, sets: Sequence[Samples], batch_size: int, seed: int) -> Task[list[Tensor]]:
-        """Return the square of each batch's mean gradient, averaged over the shuffled batches of some sets.
+    def importance(self, sets: Sequence[Samples], batch_size: int, seed: int | None) -> Task[list[Tensor]]:
+        """Return the square of each batch's mean gradient, averaged over the batches of some sets.
 
-        This is the estimate of the Fisher information's diagonal that SSD's code makes.
+        This is the estimate of the Fisher information's diagonal that SSD's code makes. Each set is shuffled or,
+        without a seed, sorted by class.
         """
 
+        def arranged(samples: Samples) -> Samples:
+            if seed is None:
+                return samples[np.argsort(samples.labels, kind="stable")]
+            return samples[np.random.RandomState([seed, 10]).permutation(len(samples))]
+
         def compute() -> Task[list[Tensor]]:
-            shuffled = (each[np.random.RandomState([seed, 10]).permutation(len(each))] for each in sets)
-            batches = [batch for each in shuffled for batch in each.batches(batch_size)]
+            batches = [batch for each in sets for batch in arranged(each).batches(batch_size)]
             means = [torch.zeros_like(parameter) for parameter in self.model.parameters]
             for batch in batches:
                 summed = yield from self._summed_gradient(batch)
