@@ -9,7 +9,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 
+from explorer.data import sampling
+from explorer.engine.metrics import Predictions
 from explorer.reports import Auc
 
 FOLDS = 5
@@ -39,9 +42,19 @@ def attack_auc(members: np.ndarray, others: np.ndarray) -> Auc | None:
     return Auc(auc=auc, low=max(0, auc - margin), high=min(1, auc + margin))
 
 
-def non_member_share(members: np.ndarray, others: np.ndarray, suspects: np.ndarray) -> float:
-    """Return the percentage of `suspects` that an attack fitted on `members` against `others` calls non-members."""
-    return 100 * float(np.mean(_classifier().fit(*_labelled(members, others)).predict(_feature(suspects)) == 0))
+def mia_efficacy(members: Predictions, others: Predictions, suspects: Predictions) -> float:
+    """Return the percentage of `suspects` that SalUn's attack (Fan et al., arXiv 2310.12508) calls non-members.
+
+    It is a support vector classifier on the true class's probability, fitted on as many `members` as `others`.
+    """
+
+    def probabilities(predictions: Predictions, limit: int) -> np.ndarray:
+        return np.exp(-predictions.losses[sampling.stratified(predictions.labels, limit)])[:, None]
+
+    count = min(len(members.labels), len(others.labels))
+    examples = np.concatenate([probabilities(members, count), probabilities(others, count)])
+    attack = SVC(C=3, gamma="auto", kernel="rbf").fit(examples, np.repeat([1, 0], count))
+    return 100 * float(np.mean(attack.predict(np.exp(-suspects.losses)[:, None]) == 0))
 
 
 def probe_recall(features: np.ndarray, labels: np.ndarray, held_out: np.ndarray, truth: np.ndarray) -> float:

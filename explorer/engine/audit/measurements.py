@@ -70,7 +70,7 @@ def _measure_on_retain_sample(setup: Setup, model: ModelAdapter) -> Task[_OnReta
     recalibrated = None
     if model.batchnorm_layers:
         recalibrated = yield from setup.evaluator.evaluate((yield from recalibrate(setup, model)))
-    non_members = attacks.non_member_share(train.retain.losses, test.retain.losses, train.forget.losses)
+    non_members = attacks.mia_efficacy(train.retain, test.retain, train.forget)
     return _OnRetainSample(train, test, setup.evaluator.summarize(train, test), recalibrated, non_members)
 
 

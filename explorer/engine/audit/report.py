@@ -15,7 +15,7 @@ from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.setup import Setup
 from explorer.engine.tracking import make_tracker
 from explorer.records import Evaluation, Run
-from explorer.reports import Auc, Audit
+from explorer.reports import Auc, Audit, are_distinct
 from explorer.spec.recipes import Recipe
 from explorer.tasks import Task
 
@@ -26,11 +26,19 @@ def tug_of_war(model: Evaluation, retrained: Evaluation) -> float:
     return math.prod(1 - abs(getattr(model, metric) - getattr(retrained, metric)) / 100 for metric in metrics)
 
 
-def average_gap(model: Measurements, retrained: Measurements) -> float:
-    """Return the mean |gap| in forget-train, retain-train and retain-test accuracy and in MIA efficacy."""
-    metrics = ("forget_train_acc", "retain_train_acc", "retain_test_acc")
-    gaps = [getattr(model.evaluation, metric) - getattr(retrained.evaluation, metric) for metric in metrics]
-    return float(np.abs([*gaps, model.non_members - retrained.non_members]).mean())
+def average_gap(model: Measurements, original: Measurements, retrained: Measurements, forget_size: int) -> float:
+    """Return the mean |gap| in retain-train and retain-test accuracy, forget-train accuracy and MIA efficacy.
+
+    The last two measure forgetting, and each counts only if it tells the original from the retrained model.
+    """
+
+    def figures(measured: Measurements) -> list[float]:
+        found = measured.evaluation
+        return [found.retain_train_acc, found.retain_test_acc, found.forget_train_acc, measured.non_members]
+
+    before, target = figures(original), figures(retrained)
+    counts = [True, True, *(are_distinct(before[index], target[index], forget_size) for index in (2, 3))]
+    return float(np.abs(np.subtract(figures(model), target))[counts].mean())
 
 
 class References(NamedTuple):
@@ -85,15 +93,17 @@ def make_report(
     def by_model(read: Callable[[Measurements], object]) -> dict[str, object]:
         return {"retrained": None} | {name: read(measurements) for name, measurements in models.items()}
 
+    forget_size, efficacy_informative = run.sizes.forget_train, _beats_chance(original.retain_attack)
     probe = None if unlearned.probe is None else by_model(lambda model: model.probe) | {"excess": None}
     against_retrained: dict[str, object] = dict.fromkeys(("gaps", "tug_of_war", "recalibrated_retrained"))
     if retrained:
+        efficacy_informative = are_distinct(original.non_members, retrained.non_members, forget_size)
         target = retrained.evaluation.as_dict()
         gaps = {metric: value - target[metric] for metric, value in unlearned.evaluation.as_dict().items()}
         against_retrained = {
             "recalibrated_retrained": retrained.recalibrated,
             "gaps": {"forget_test_acc": None} | gaps,
-            "average_gap": by_model(lambda model: average_gap(model, retrained)),
+            "average_gap": by_model(lambda model: average_gap(model, original, retrained, forget_size)),
             "tug_of_war": by_model(lambda model: tug_of_war(model.evaluation, retrained.evaluation)),
         }
         if probe and unlearned.probe is not None and retrained.probe is not None:
@@ -114,7 +124,8 @@ def make_report(
                 # The hardest samples differ from test images in any model, also in one that never saw them.
                 "auc_informative": _beats_chance(original.forget_attack) and not setup.splits.forget_set.hardest,
                 "non_members": by_model(lambda model: model.non_members),
-                "non_members_informative": _beats_chance(original.retain_attack),
+                "non_members_informative": efficacy_informative,
+                "attack": "confidence",
             },
             "probe": probe,
             "relearn": {
