@@ -166,7 +166,7 @@ class Provenance(BaseModel):
     arithmetic: Arithmetic = "strict"
 
 
-Outcome = Literal["matched", "past at rate 0", "jumps over", "out of reach"]
+Outcome = Literal["matched", "past at rate 0", "jumps over", "out of reach", "tuned"]
 
 
 class Match(BaseModel):
@@ -255,6 +255,15 @@ class Run(BaseModel):
     def target(self) -> float | None:
         """The forget-train accuracy that its own rate was searched for."""
         return self.match.match_forget if self.match else None
+
+    @property
+    def is_tuned(self) -> bool:
+        return self.match is not None and self.match.match_outcome == "tuned"
+
+    @property
+    def changed_nothing(self) -> bool:
+        """Whether it ended with the original's weights and the original's answers."""
+        return self.drift == 0 and self.final == self.original
 
     @property
     def collapsed(self) -> bool:

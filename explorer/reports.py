@@ -1,5 +1,6 @@
 """The bodies of reports: what an audit, a search, a theory check or a base gave. Their keys are a stored format."""
 
+import math
 from collections.abc import Mapping
 from typing import Generic, Literal, NamedTuple, TypeVar
 
@@ -63,6 +64,8 @@ class Attacks(BaseModel):
     auc_informative: bool
     non_members: Figures
     non_members_informative: bool
+    # What `non_members` and the rows' `mia_efficacy` come from: SalUn's attack, or in older audits one on the loss.
+    attack: Literal["confidence", "loss"] = "loss"
 
 
 class Probe(Figures):
@@ -183,7 +186,11 @@ class Audit(ByModel[Accuracies]):
     def covers(self, retrained_weights: str | None, models: int | None = None) -> bool:
         """Return whether this audit has every test, against these weights and with this many reference models."""
         tried = self.per_example and self.per_example.trained
-        return self.cka is not None and retrained_weights in (None, self.retrained_weights) and models in (None, tried)
+        return (
+            self.mia.attack == "confidence"
+            and retrained_weights in (None, self.retrained_weights)
+            and models in (None, tried)
+        )
 
     def recalibration(self, model: Model) -> Accuracies | None:
         return self.recalibrated if model == "unlearned" else getattr(self, f"recalibrated_{model}")
@@ -194,6 +201,12 @@ def tolerance(forget_size: int) -> float:
     return max(2.0, 100 / forget_size) + 1e-9
 
 
+def are_distinct(one: float, other: float, samples: int) -> bool:
+    """Return whether two percentages of so many samples differ by more than sampling gives, at 95%."""
+    pooled = (one + other) / 2
+    return abs(one - other) > 1.96 * math.sqrt(2 * pooled * (100 - pooled) / samples)
+
+
 class Trial(BaseModel):
     """One ascent of a rate search, judged on the forget set."""
 
@@ -201,6 +214,10 @@ class Trial(BaseModel):
     forget_acc: float | None = None  # None if it diverged or was dropped
     margins: list[float] = []  # evenly spaced quantiles of the forget samples' margins, the largest first
     share: float = 1  # of its steps that were taken
+    # These are known of a trial of tuning, which is also judged on retain samples.
+    param: str | None = None
+    gap: float | None = None  # to the retrained model, in points
+    too_weak: bool = False
 
 
 class OrderRound(BaseModel):
@@ -240,15 +257,16 @@ class Search(BaseModel):
     seed: int
     target: float
     tolerance: float
-    trials: list[Trial]  # all that are known of this order and seed, the one at rate 0 first
+    trials: list[Trial]  # in the order in which they were made; unless it tunes, the one at rate 0 first
     made: int  # how many ascents this search has run
     outcome: Outcome | None = None  # None while it goes on
     lr: float | None = None  # of the match, or of the trial that came closest
+    param: str | None = None  # the method's parameters, where those were tuned too
     found: FoundOrder | None = None  # for a computed order; `trials` and `lr` are then that order's
 
     def match(self, match_forget: float | None) -> Match:
         assert self.outcome
-        matched = self.outcome == "matched"
+        matched = self.outcome in ("matched", "tuned")
         rounds = len(self.found.rounds) - 1 if self.found else None
         return Match(
             match_forget=match_forget,
@@ -311,6 +329,8 @@ def answers(settings: Comparison, searches: Mapping[str, Search]) -> list[Answer
     result = []
     for spec, search in zip(settings.runs(), (searches.get(each.id) for each in wanted), strict=True):
         if search and search.outcome:
-            found = spec.replace(lr=search.lr, found_order=search.found and search.found.id)
+            found = spec.replace(
+                lr=search.lr, param=search.param or spec.param, found_order=search.found and search.found.id
+            )
             result.append(Answer(found, search.match(settings.match_forget)))
     return result

@@ -10,7 +10,7 @@ from explorer.data import classes, datasets
 from explorer.records import FINAL, Run
 from explorer.spec import catalog
 from explorer.spec.orders import LOW_HIGH
-from explorer.spec.settings import SCORED_ONLY, Comparison, Settings, field_traits
+from explorer.spec.settings import SCORED_ONLY, TUNED, Comparison, Settings, field_traits
 
 # Data copy, base seed, precision and the number of evaluations have none: a shipped run stands for its settings
 # whatever those were.
@@ -74,7 +74,7 @@ def _distances(table: pd.DataFrame, settings: Comparison) -> pd.DataFrame:
         ratio = abs(np.log((column.astype(float) + 1e-9) / (value + 1e-9))) if weight == 1 else 1
         distances[field] = weight * ratio * differs
     if settings.searches():  # the rate is then a result
-        distances["lr"] = table.match_outcome.isna().astype(float)
+        distances["lr"] = (table.match_outcome.isna() | (equal(table.match_outcome, TUNED) != settings.tuned)) * 1.0
     distances["forget_class"] *= distances["forget"] == 0  # one difference, counted once
     distances["match_forget"] = 3.0 * ~equal(table.match_forget, settings.match_forget)
     return pd.DataFrame(distances)
@@ -98,7 +98,9 @@ def nearest(table: pd.DataFrame, settings: Comparison) -> tuple[pd.DataFrame, di
     best = distances.sum(axis=1).idxmin()
     row = {field: None if pd.isna(value) else value for field, value in candidates.loc[best].items()}
     shown = row | dict.fromkeys(("forget_class", "forget"), row["forget_class_name"])
-    rate = {"match_forget": row["match_forget"], "auto_lr": settings.auto_lr and not distances.loc[best, "lr"]}
+    rate = {"match_forget": row["match_forget"]} | (
+        {"auto_lr": False, "tuned": False} if distances.loc[best, "lr"] else {}
+    )
     closest = settings.replace(**{field: row[field] for field in _WEIGHTS}, **rate)
     return with_settings(table, closest), {field: shown[field] for field in distances if distances.loc[best, field]}
 

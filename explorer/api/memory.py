@@ -9,7 +9,7 @@ from explorer.engine.runtime.devices import CPU
 from explorer.engine.setup import Setup
 from explorer.records import Ablation, Record, Report, Run, Scores, found_order_id
 from explorer.reports import Audit, FoundOrder, Search, answers
-from explorer.spec.settings import Comparison, Settings
+from explorer.spec.settings import Comparison, RunSpec, Settings
 from explorer.tasks import Task
 
 T = TypeVar("T")
@@ -81,6 +81,10 @@ class InMemoryResults:
         assert self.setup
         yield from ()
         return self.models[run.id].copy().to(self.setup.splits.device)
+
+    def retrained_model(self, spec: RunSpec) -> Task[None]:
+        """Only the caller has the model's recipe."""
+        yield from ()
 
     def lock(self, *names: str) -> Task[AbstractContextManager[object]]:
         yield from ()

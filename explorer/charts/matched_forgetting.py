@@ -41,17 +41,19 @@ def curves(drawn: Sequence[matched_forgetting.Curve], level: float) -> Chart:
 def trials(searches: Sequence[Search]) -> Chart:
     """Plot the trials of some searches. A log axis has no place for rate 0, so that trial is drawn as a level."""
     lines: list[Line] = []
+    named: set[str] = set()
     rates = [trial.lr for search in searches for trial in search.trials if trial.lr] or [1e-6, 1e-3]
     for search in searches:
         look, name = style.order_look(search.order), catalog.label("order", search.order)
-        at_zero, is_first = search.trials[0].forget_acc or 0, all(line.name != name for line in lines)
-        level = Line(
-            [min(rates) / 1.5, max(rates) * 1.5], [at_zero, at_zero], replace(look, opacity=0.5), name, is_first
-        )
-        tried = [trial for trial in search.trials if trial.lr]
-        dots = Line([t.lr for t in tried], [t.forget_acc or 0 for t in tried], replace(look, size=10), name, False)
-        lines.append(replace(level, tooltip=Tooltip("learning rate 0: %{y:.1f}")))
+        for at_zero in [trial.forget_acc or 0 for trial in search.trials if not trial.lr]:
+            level = Line(
+                [min(rates) / 1.5, max(rates) * 1.5], [at_zero, at_zero], replace(look, opacity=0.5), name, False
+            )
+            lines.append(replace(level, tooltip=Tooltip("learning rate 0: %{y:.1f}")))
+        tried, is_first = [trial for trial in search.trials if trial.lr], name not in named
+        dots = Line([t.lr for t in tried], [t.forget_acc or 0 for t in tried], replace(look, size=10), name, is_first)
         lines.append(replace(dots, joined=False, markers=True, hollow=[trial.forget_acc is None for trial in tried]))
+        named.add(name)
     title = "The learning rates that were tried (lines: learning rate 0; hollow: overshot)"
     x = Axis("Learning rate", log=True, log_ticks="1-2-5")
     return Chart(title, lines, x, FORGET_TRAIN, horizontal_rules=[searches[0].target])

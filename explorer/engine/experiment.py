@@ -11,7 +11,7 @@ import numpy as np
 from explorer.engine import proxies
 from explorer.engine.audit.batchnorm_ablation import ablate_run
 from explorer.engine.models.adapter import ModelAdapter
-from explorer.engine.search import trials
+from explorer.engine.search import trials, tuning
 from explorer.engine.search.order import Start, find_order
 from explorer.engine.setup import Plugins, Setup
 from explorer.engine.tracking import SampleTracker, make_tracker
@@ -49,6 +49,9 @@ class Results(Protocol):
     def keep_model(self, run: Run, model: ModelAdapter) -> None: ...
 
     def final_model(self, run: Run) -> Task[ModelAdapter]: ...
+
+    def retrained_model(self, spec: RunSpec) -> Task[ModelAdapter | None]:
+        """Return the model that never saw the forget set, if one can be trained."""
 
     def lock(self, *names: str) -> Task[AbstractContextManager[object]]:
         """Wait until nobody else is computing what these names stand for."""
@@ -107,6 +110,9 @@ def _search(
         known = results.searches(settings)
         if wanted.id in known and known[wanted.id].outcome:
             return known[wanted.id]
+        if wanted.tuning:
+            retrained = yield from results.retrained_model(wanted.run)
+            return (yield from tuning.tune(setup, wanted, scores, retrained, known.get(wanted.id)))
         guide = wanted.guide and (yield from _search(setup, settings, wanted.guide, scores, results))
         return (yield from trials.find_learning_rate(setup, wanted, scores, guide, known))
 
@@ -174,7 +180,7 @@ def _missing_runs(setup: Setup, settings: Comparison, results: Results) -> tuple
 
 
 def _run_given_orders(setup: Setup, settings: Comparison, scores: np.ndarray, results: Results) -> Task[None]:
-    search_cost = len(settings.distinct_searches()) * trials.expected_cost(setup, settings)
+    search_cost = len(settings.distinct_searches()) * trials.expected_cost(setup, settings, settings.tuned)
     yield from with_progress(_find_learning_rates(setup, settings, scores, results), "search", search_cost)
 
     run_ids, missing = _missing_runs(setup, settings, results)

@@ -13,6 +13,7 @@ from explorer.spec import catalog, per_example
 from explorer.spec.computed_orders import ROUND_COST
 from explorer.spec.recipes import sample_sizes
 from explorer.spec.request import Request
+from explorer.spec.settings import TUNING_TRIALS
 from explorer.store import comparisons, local, model_profiles, queue, weights
 from explorer.tasks import Phase, Progress
 
@@ -68,7 +69,7 @@ def _plan(
     last_seed = min(max(runs, 1), len(settings.orders_to_run))  # whose ablation comes after the result
     running = runs * (ascent + live + evaluation) + max(0, runs - last_seed) * ablation
     scoring = forget * image * (4 if settings.proxy == "grad-norm" else 1)
-    searching = searches * USUAL_TRIALS * (ascent + forget * image)
+    searching = searches * (TUNING_TRIALS if settings.tuned else USUAL_TRIALS) * (ascent + forget * image)
     computed = min(searches, len(settings.computed_orders) * len(settings.seeds))
     one_training = recipe.epochs_for(sum(train)) * sum(train) * (TRAINING_COST * image + step / recipe.batch_size)
     repeating = pairs.repeats * (ascent + evaluation) * (USUAL_TRIALS if settings.lr else 1)
@@ -114,15 +115,16 @@ def plans(requests: Sequence[Request]) -> list[dict[str, float]]:
             result.append({})
             continue
         bases = [] if settings.weights else [settings.base]
-        if request.kind == "audit" and not (request.retrained or settings.weights):
+        if request.needs_retraining:
             hardest = local.tracked_samples(known) if settings.forget_set.hardest else []
             bases.append(settings.retrained_without(hardest[0].samples) if hardest else settings.retrained)
         untrained = {base.id for base in bases if not weights.base_path(base.id).exists()} - have
         published = settings.revision == datasets.PUBLISHED and settings.dataset not in have
         download = published and not datasets.present(settings.dataset, settings.revision)
-        searches = min(unknown, len(settings.distinct_searches()))
+        unplanned = {search.id for search in settings.searches()} - have if unknown else set()
+        searches = min(unknown, len(unplanned))
         result.append(_plan(request, len(runs) + unknown, searches, len(untrained), download, pairs))
-        have |= runs | untrained | {settings.dataset}
+        have |= runs | untrained | unplanned | {settings.dataset}
     return result
 
 
@@ -175,6 +177,7 @@ def forecast(request: Request, *further: Request) -> str:
         if megabytes := model_profiles.lookup(settings).download_mb:
             first.append(f"download the pretrained weights ({megabytes} MB) unless they are cached")
         which = "a model without the forget set" if request.kind == "audit" else "the original model"
+        which = "any original or retrained model that is missing" if settings.tuned else which
         which = "each original model" if further else which
         which = "the reference models" if request.kind == "reference" else which
         first.append(f"train {which} once (about {format_duration(plan['fine-tune'])})")

@@ -92,7 +92,7 @@ def _audit(request: Request, results: StoredResults) -> Task[None]:
 
     def audit() -> Task[Audit]:
         if request.retrained not in references:
-            retrained, fault = yield from reference_models.retrained_model(run.spec, request.retrained, results)
+            retrained, fault = yield from workspace.retrained(run.spec, request.retrained)
             measured = yield from measure_references(setup, retrained.model if retrained else None, recipe, fault)
             seconds = retrained.training_seconds if retrained else None
             references[request.retrained] = measured._replace(retraining_seconds=seconds)

@@ -98,7 +98,7 @@ class _Graph:
         needs += [
             self._once(scores_id(settings, ""), lambda: self._task(ray_tasks.score, settings, settings.base, *needs))
         ]
-        if request.kind == "audit" and not (settings.weights or settings.forget_set.hardest):
+        if request.needs_retraining and not settings.forget_set.hardest:
             needs.append(self._base(settings.retrained))
         needs += self._references(request)
         # Runs that are done, or that an earlier task will do, are handed over and so not repeated.

@@ -1,45 +1,16 @@
-"""The models that an audit compares with. They are trained once, and shared by all orders and methods."""
-
-import numpy as np
+"""The models that a per-example audit compares with. They are trained once, and shared by all orders and methods."""
 
 from explorer.engine.audit import per_example
-from explorer.engine.models import zoo
 from explorer.errors import UserError
 from explorer.jobs import bases, locks
 from explorer.jobs.stored_results import StoredResults
+from explorer.jobs.workspaces import BUILT_TRAINED
 from explorer.records import Report, Run, reference_margins_id, retrained_margins_id
 from explorer.reports import ReferenceMargins
 from explorer.spec.per_example import NO_RECIPE, reference_seed
 from explorer.spec.settings import RunSpec
 from explorer.store import local, weights
 from explorer.tasks import Task, in_turns, with_progress
-
-BUILT_TRAINED = "the model's code builds it with trained weights, which may have seen the forget set"
-
-
-def _is_built_trained(spec: RunSpec, results: StoredResults) -> Task[bool]:
-    materials = results.workspace.materials
-    if not materials.blueprint.user_model:
-        return False
-    untrained = zoo.build(materials.blueprint, spec.base_seed).to(materials.device)
-    accuracy = (yield from results.setup.evaluator.predict(untrained, results.setup.splits.test)).accuracy
-    largest_class = 100 * np.bincount(materials.test.labels).max() / len(materials.test)
-    return accuracy > (100 + largest_class) / 2
-
-
-def retrained_model(
-    spec: RunSpec, user_weights: str | None, results: StoredResults
-) -> Task[tuple[bases.Base | None, str | None]]:
-    """Return the model to audit against or, where our recipe cannot give one, None and perhaps the reason."""
-    materials = results.workspace.materials
-    if user_weights:
-        given = spec.retrained.model_copy(update={"weights": user_weights, "weights_key": spec.weights_key})
-        return (yield from bases.load_or_train(given, materials)), None
-    if spec.weights:
-        return None, None
-    if (yield from _is_built_trained(spec, results)):
-        return None, BUILT_TRAINED
-    return (yield from bases.load_or_train(results.workspace.retrained_spec(spec), materials)), None
 
 
 def _retrained_margins(spec: RunSpec, index: int, results: StoredResults) -> Task[list[float]]:
@@ -65,7 +36,7 @@ def margins_of_pair(run: Run, index: int, results: StoredResults) -> Task[Refere
     with (yield from locks.acquire(wanted)):
         if stored := local.report(wanted):
             return ReferenceMargins(**stored.body)
-        if (yield from _is_built_trained(spec, results)):
+        if (yield from results.workspace.is_built_trained(spec)):
             raise UserError(f"No reference models can be trained: {BUILT_TRAINED}.")
         other_seed = spec.replace(base_seed=reference_seed(spec, index))
         training = bases.load_or_train(other_seed.base, results.workspace.materials)

@@ -42,6 +42,10 @@ class StoredResults:
     def without_ablation(self, run_ids: Sequence[str]) -> list[Run]:
         return list(local.runs(local.without_ablation(run_ids)).values())
 
+    def retrained_model(self, spec: RunSpec) -> Task[ModelAdapter | None]:
+        retrained, _ = yield from self.workspace.retrained(spec)
+        return retrained.model if retrained else None
+
     def lock(self, *names: str) -> Task[AbstractContextManager[object]]:
         return locks.acquire(*names)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+import numpy as np
 import torch
 
 from explorer.engine.audit.report import References
@@ -22,6 +23,7 @@ from explorer.store import base_digests, comparisons, weights
 from explorer.tasks import Task, with_progress
 
 MAX_KEPT = 3
+BUILT_TRAINED = "the model's code builds it with trained weights, which may have seen the forget set"
 
 
 @dataclass
@@ -38,6 +40,28 @@ class Workspace:
             return settings.retrained
         sample_lists.save(list(forget_set.rows))
         return settings.retrained_without(forget_set.rows)
+
+    def is_built_trained(self, settings: Settings) -> Task[bool]:
+        materials = self.materials
+        if not materials.blueprint.user_model:
+            return False
+        untrained = zoo.build(materials.blueprint, settings.base_seed).to(materials.device)
+        accuracy = (yield from self.setup.evaluator.predict(untrained, self.setup.splits.test)).accuracy
+        largest_class = 100 * np.bincount(materials.test.labels).max() / len(materials.test)
+        return accuracy > (100 + largest_class) / 2
+
+    def retrained(
+        self, settings: Settings, user_weights: str | None = None
+    ) -> Task[tuple[bases.Base | None, str | None]]:
+        """Return the model without the forget set or, where our recipe cannot give one, None and perhaps the reason."""
+        if user_weights:
+            given = settings.retrained.model_copy(update={"weights": user_weights, "weights_key": settings.weights_key})
+            return (yield from bases.load_or_train(given, self.materials)), None
+        if settings.weights:
+            return None, None
+        if (yield from self.is_built_trained(settings)):
+            return None, BUILT_TRAINED
+        return (yield from bases.load_or_train(self.retrained_spec(settings), self.materials)), None
 
 
 class Workspaces:

@@ -16,7 +16,7 @@ CLASS_TARGET = 10.0  # forget-train accuracy. At 50% most shuffles do too little
 def with_implied_settings(given: Mapping[str, Any], forget_set: ForgetSet) -> dict[str, Any]:
     """Freeze BatchNorm and set a target, unless they are given. Orders are only comparable at equal forgetting."""
     target = CLASS_TARGET if forget_set.classes else forget_set.default_target
-    return {"batchnorm": "frozen", "match_forget": target} | dict(given) | {"auto_lr": False}
+    return {"batchnorm": "frozen", "match_forget": target} | dict(given) | {"auto_lr": False, "tuned": False}
 
 
 def check(settings: Comparison, request_count: int, steps_per_epoch: int) -> None:

@@ -71,7 +71,8 @@ def _usual_settings(draft: Comparison, forget_size: int) -> dict[str, Any]:
     in_memory = draft.dataset == IN_MEMORY
     usual = {
         "lr": 1e-5 if in_memory else _ascent_rate(draft, steps),
-        "auto_lr": not is_the_papers_experiment(draft),
+        "tuned": draft.schedule == PUBLISHED,
+        "auto_lr": draft.schedule != PUBLISHED and not is_the_papers_experiment(draft),
         "batch_size": batch_size,
         "epochs": epochs,
         "eval_points": 16 if in_memory else min(16, steps // epochs // 3 + 1),
@@ -112,7 +113,9 @@ def _without_a_learning_rate(draft: Comparison) -> dict[str, Any]:
     for name, unset in (("lr", 0), ("epochs", 1)):
         if name in draft.parameters and getattr(draft, name) != unset:
             raise UserError(f"{label} has its own {name}. Set that as a parameter: {name}={getattr(draft, name)}")
+    tunable = draft.method_class.tuned_parameters
     unused: dict[str, Any] = {"lr": 0, "auto_lr": False, "epochs": 1}
+    unused["tuned"] = bool(tunable) and draft.parameters.keys().isdisjoint(tunable)
     if not draft.repair_epochs:
         unused |= {"optimizer": "sgd-momentum", "ascent_dropout": False}
         unused |= {} if draft.trains_on_forget else {"batchnorm": "frozen"}
@@ -129,8 +132,8 @@ def with_defaults(
         draft = draft_of(given)
     sizes = draft.data_sizes(class_sizes, forget_set)
     usual = _usual_settings(draft, max(sizes.requests if draft.forget else class_sizes))
-    if "lr" in given or "match_forget" in given:
-        usual["auto_lr"] = False
+    if given.keys() & {"lr", "match_forget", "auto_lr", "tuned"}:
+        usual |= {"auto_lr": False, "tuned": False}
     given["schedule"] = draft.schedule
     if variant := draft.method_class.usual_parameters(draft.dataset, forget_set or draft.forget_set):
         given["param"] = variant | draft.parameters

@@ -79,7 +79,10 @@ def normalize(method: type[Method], given: object) -> str | None:
     if issubclass(method, UserFunction):
         return join(as_texts(given))
     values = {name: number_parser.number(text) for name, text in as_texts(given).items()}
-    return join(validate(getattr(method, "name", method.label), method, values).model_dump(exclude_defaults=True))
+    checked = validate(getattr(method, "name", method.label), method, values)
+    # A parameter that is tuned unless it is given must be kept even at its default.
+    kept = checked.model_dump(exclude_defaults=True).keys() | (values.keys() & method.tuned_parameters)
+    return join(checked.model_dump(include=kept))
 
 
 def describe(method: type[Method]) -> list[str]:

@@ -28,11 +28,15 @@ from explorer.spec import (
 from explorer.spec.forget import ForgetSet
 from explorer.spec.orders import PAPER
 from explorer.spec.registry import NOTEBOOK, is_registered_name
-from explorer.spec.settings import AUTO, DEFAULTS, PER_CHANNEL, Comparison, Origin, field_traits
+from explorer.spec.settings import AUTO, DEFAULTS, PER_CHANNEL, TUNED, Comparison, Origin, field_traits
 from explorer.store import method_signatures, model_profiles, user_scores, weights
 from explorer.tasks import finish
 
-NAMES = [name for name in Comparison.model_fields if name not in ("revision", "auto_lr", "found_order", "more_bases")]
+NAMES = [
+    name
+    for name in Comparison.model_fields
+    if name not in ("revision", "auto_lr", "tuned", "found_order", "more_bases")
+]
 _NO_RESCORING = "Scores from a file cannot be computed again. Choose a proxy, or turn rescoring off."
 _FROM_A_NOTEBOOK = "What was given to explorer.compare can be run again only there."
 SHELL = "powershell" if sys.platform == "win32" else "bash"
@@ -97,9 +101,9 @@ def parse_values(options: Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(given.get("base_seed"), str):
         given["base_seed"], *more = values("base_seed", given["base_seed"]) or [""]
         given |= {"more_bases": more} if more else {}
-    if str(given.get("lr")).lower() == AUTO:
+    if search := {AUTO: "auto_lr", TUNED: "tuned"}.get(str(given.get("lr")).lower()):
         del given["lr"]
-        given["auto_lr"] = "match_forget" not in given
+        given[search] = "match_forget" not in given
     return given
 
 
@@ -244,9 +248,8 @@ def resolve_with_files(options: Mapping[str, Any], folder: Path = Path()) -> Com
 
 def to_text(settings: Comparison) -> dict[str, str]:
     """Return every setting that has a value, as `resolve` reads it back."""
-    fields = settings.model_dump(exclude={"found_order"}, exclude_none=True)
-    if fields.pop("auto_lr"):
-        fields["lr"] = AUTO
+    fields = settings.model_dump(exclude={"found_order", "auto_lr", "tuned"}, exclude_none=True)
+    fields["lr"] = settings.lr_as_asked
     fields["base_seed"] = ",".join(map(str, (settings.base_seed, *fields.pop("more_bases"))))
     with suppress(UserError):  # the data is gone, and the link will say so
         fields["forget_class"] = classes.unambiguous_index(datasets.describe(settings.dataset), settings.forget_class)

@@ -29,6 +29,12 @@ class Request(Frozen):
         return range(self.models or 0) if self.reference is None else [self.reference]
 
     @property
+    def needs_retraining(self) -> bool:
+        """Whether our recipe must give it a model without the forget set: to audit against, or to tune towards."""
+        audits = self.kind == "audit" and not self.retrained
+        return (audits or self.settings.tuned) and not self.settings.weights
+
+    @property
     def run(self) -> RunSpec:
         return self.settings.runs()[0]
 

@@ -30,6 +30,9 @@ OTHER_FORMS = {"model": ("timm:NAME", "FILE.py:NAME", "MODULE:NAME"), "method": 
 _REGISTERING = {"model": "model add", "method": "run --method"}  # the command that keeps a user's code
 PER_CHANNEL = ("mean", "std")
 AUTO = "auto"  # as a rate: the one at which Random ends with the forget set's usual target
+TUNED = "tuned"  # as a rate: the one at which the method ends nearest to a retrained model
+TUNING_TRIALS, TUNING_SEED = 8, 2**32 - 1
+SEARCH_FIELDS = {"match_forget", "auto_lr", "tuned", "order_rounds"}  # of a comparison: how its runs are found
 
 
 @dataclass(frozen=True)
@@ -167,8 +170,8 @@ class Settings(Origin):
     lr: Annotated[float, Traits("Learning rate", 1, budget=True, follows=_RATE_FOLLOWS)] = Field(
         ge=0,
         le=1e30,
-        description="The size of an ascent step; at 0 no weight changes. auto, the default outside the paper's "
-        "experiment: where Random forgets half.",
+        description="The size of a step; at 0 no weight changes. auto: where Random forgets half. tuned: where the "
+        "method ends nearest to retraining. A published method is tuned by default.",
     )
     epochs: Annotated[int, Traits(distance=1, budget=True, follows=("dataset", *_METHOD))] = Field(
         ge=1, le=MAX_EPOCHS, description="Passes over the forget set."
@@ -397,12 +400,13 @@ class Comparison(Settings):
         description="Each seed draws its own shuffle and dropout masks.",
     )
 
-    # How the rate and a computed order are found. The runs that come of it know nothing of these three.
+    # How the rate and a computed order are found. The runs that come of it know nothing of these four.
     match_forget: Annotated[Percent | None, Traits("Equal forgetting", percent=True)] = Field(
         default=None,
         description="Give each order and seed its own learning rate, which leaves this forget-train accuracy.",
     )
     auto_lr: bool = Field(default=False, description="Asked for as `lr` = auto.")
+    tuned: bool = Field(default=False, description="Asked for as `lr` = tuned.")
     order_rounds: int = Field(
         default=8, ge=1, le=MAX_ORDER_ROUNDS, description="Rounds of the search for an optimized or adversarial order."
     )
@@ -418,6 +422,13 @@ class Comparison(Settings):
     @classmethod
     def _once_each(cls, values: tuple[Any, ...]) -> tuple[Any, ...]:
         return tuple(dict.fromkeys(values))
+
+    def matched_at(self, target: float) -> Self:
+        return self.replace(match_forget=target, auto_lr=False, tuned=False)
+
+    @property
+    def lr_as_asked(self) -> float | str:
+        return TUNED if self.tuned else AUTO if self.auto_lr else self.lr
 
     def per_base_seed(self) -> list[Self]:
         return [
@@ -477,6 +488,9 @@ class Comparison(Settings):
                 RateSearch(run, self.match_forget, rounds=self.order_rounds if ORDERS[run.order].computed else None)
                 for run in self.runs()
             ]
+        if self.tuned:
+            (random,) = self.replace(order=[RANDOM], seeds=[TUNING_SEED]).runs()
+            return [RateSearch(random, 0, tuning=True)] * len(self.runs())
         if self.auto_lr:
             (random,) = self.replace(order=[RANDOM], seeds=[0]).runs()
             return [RateSearch(random, self.forget_set.default_target, auto=True)] * len(self.runs())
@@ -484,7 +498,7 @@ class Comparison(Settings):
 
     def key_of(self, run: RunSpec) -> tuple[object, ...]:
         """Return what tells one of `runs` from all other runs, before its rate is known."""
-        return run.id, self.match_forget, self.auto_lr, ORDERS[run.order].computed and self.order_rounds
+        return run.id, self.match_forget, self.auto_lr, self.tuned, ORDERS[run.order].computed and self.order_rounds
 
     def distinct_searches(self) -> list["RateSearch"]:
         return list({search.id: search for search in self.searches()}.values())
@@ -501,6 +515,7 @@ class RateSearch:
     target: float
     auto: bool = False  # for `lr` = auto, which aims lower on a weak model, and must forget something
     rounds: int | None = None  # for a computed order, which is searched for along with its rate
+    tuning: bool = False  # for `lr` = tuned, whose target is not this one, but a retrained model
 
     @property
     def _any_rate(self) -> RunSpec:
@@ -534,7 +549,7 @@ class RateSearch:
     @property
     def id(self) -> str:
         aim = digest(self.target, self.rounds) if self.rounds else digest(self.target)
-        return f"{self.family}{AUTO if self.auto else aim}"
+        return f"{self.family}{TUNED if self.tuning else AUTO if self.auto else aim}"
 
 
 def field_traits(name: str) -> Traits:

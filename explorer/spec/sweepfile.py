@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from explorer.errors import UserError, unknown
-from explorer.spec import options, per_example
+from explorer.spec import catalog, options, per_example
 from explorer.spec.orders import PAPER
 from explorer.spec.request import Request
-from explorer.spec.settings import PER_CHANNEL, Comparison, RunSpec
+from explorer.spec.settings import PER_CHANNEL, SEARCH_FIELDS, TUNED, Comparison, RunSpec
 
 FORMAT = 1
 MAX_RUNS = 20_000
@@ -76,6 +76,9 @@ def expand(title: str, grids: list[dict[str, Any]], resolve: Callable[[dict[str,
     every = [_axes(grid) for grid in grids]
     if (size := sum(map(_size, every))) > MAX_RUNS:
         raise UserError(f"This sweep has {size:,} runs; the limit is {MAX_RUNS:,}. Split it, or shorten its lists.")
+    # Methods are held against each other, so none may stop at half of the forget set as a study of order does.
+    methods = {str(method).strip() for axes in every for method in axes.get("method", [catalog.ASCENT])}
+    usual_rate = TUNED if len(methods) > 1 else None
     requests = []
     for axes in every:
         for values in itertools.product(*axes.values()):
@@ -89,13 +92,13 @@ def expand(title: str, grids: list[dict[str, Any]], resolve: Callable[[dict[str,
                 raise UserError("'audit' and 'per_example' are true or false, without quotes.")
             if models is not None and not each_example:
                 raise UserError("'models' counts the reference models of a per-example audit. Add: per_example = true")
-            settings = resolve(cell)
+            settings = resolve(cell | {"lr": usual_rate} if cell.get("lr") is None else cell)
             # One job for each base and seed, so that several GPUs can share a cell.
             for one_seed in (
                 base.replace(seeds=[seed]) for base in settings.per_base_seed() for seed in settings.seeds
             ):
                 requests.append(Request(settings=one_seed))
-                searched = one_seed.model_dump(include={"match_forget", "auto_lr", "order_rounds"})
+                searched = one_seed.model_dump(include=SEARCH_FIELDS)
                 for alone in (run.comparison().replace(**searched) for run in one_seed.runs() if audit or each_example):
                     plain = [Request(kind="audit", settings=alone)]
                     requests += per_example.requests(alone, models) if each_example else plain

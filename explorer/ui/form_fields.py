@@ -11,7 +11,7 @@ from explorer.engine.methods import method_class
 from explorer.errors import UserError
 from explorer.spec import catalog, method_parameters, options, user_methods, user_models
 from explorer.spec.registry import is_registered_name
-from explorer.spec.settings import AUTO, Comparison, field_traits, title
+from explorer.spec.settings import Comparison, field_traits, title
 from explorer.ui import links
 from explorer.wording.escaping import markdown
 
@@ -66,7 +66,7 @@ class Form:
             return user_models.load(source.model).feeding.get(field)
         if field == "base_seed":
             return links.settings_query(source)[field]
-        return AUTO if field == "lr" and source.auto_lr else getattr(source, field)
+        return source.lr_as_asked if field == "lr" else getattr(source, field)
 
     def key(self, field: str) -> str:
         return (

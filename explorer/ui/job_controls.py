@@ -117,7 +117,7 @@ def _described(settings: Comparison) -> str:
         return ", ".join(shown)
     if settings.match_forget is not None:
         return ", ".join([*shown, f"matched at {settings.match_forget:g}%"])
-    return ", ".join([*shown, "auto" if settings.auto_lr else catalog.format_number(settings.lr)])
+    return ", ".join([*shown, catalog.label("lr", settings.lr_as_asked)])
 
 
 def under_way() -> None:

@@ -137,7 +137,7 @@ def _launched(name: str, jobs: list[queue.Job]) -> Moment:
     latest = settings.replace(base_seed=runs[-1].spec.base_seed) if runs else settings
     known = comparisons.searches(latest, runs[-1].provenance.base if runs else jobs[0].base)
     searches = [known[each.id] for each in latest.distinct_searches() if each.id in known]
-    if of_rates := [search for search in searches if not search.found]:
+    if of_rates := [search for search in searches if not search.found and settings.method_class.uses_lr]:
         lines.insert(len(lines) if runs else 0, matched_forgetting.trials(of_rates))
 
     answer = _result(runs) if has_ended and runs else Answer("No run has finished." if has_ended else "Unlearning…")

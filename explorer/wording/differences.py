@@ -73,7 +73,7 @@ def describe_settings(settings: Comparison, fields: Sequence[str]) -> str:
         values |= {"forget_class": name, "forget": name}
     values["method"] = settings.method_name
     if settings.searches():
-        values["lr"] = "auto" if settings.auto_lr else "searched for"
+        values["lr"] = settings.lr_as_asked if settings.match_forget is None else "searched for"
     return phrases({name: values[name] for name in fields if name != "forget_class" or "forget" not in fields})
 
 

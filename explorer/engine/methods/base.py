@@ -34,6 +34,7 @@ class Method(BaseModel):
     schedule: ClassVar[str] = STEP_MATCHED
     usual_settings: ClassVar[Mapping[str, object]] = {}  # where its defaults differ from those of ascent
     uses_lr: ClassVar[bool] = True  # whether it steps with the run's optimizer, learning rate and epochs
+    tuned_parameters: ClassVar[tuple[str, ...]] = ()  # those that `at_strength` sets, if it has no learning rate
     uses_retain_weight: ClassVar[bool] = False
     seeded: ClassVar[bool] = False  # whether its own losses draw anything from the run's seed
 
@@ -41,6 +42,10 @@ class Method(BaseModel):
     def usual_parameters(cls, dataset: str, forget_set: ForgetSet) -> dict[str, object]:
         """Return the parameters that its authors choose by the data. Their fields default to None, which is false."""
         return {}
+
+    def at_strength(self, settings: Settings, strength: float) -> dict[str, object]:
+        """Return the settings that make it forget so many times as hard. Tuning tries these."""
+        return {"lr": float(f"{settings.lr * strength:.3g}")}
 
     def phases(self, settings: Settings) -> list[Phase]:
         raise NotImplementedError

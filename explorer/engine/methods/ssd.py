@@ -22,6 +22,7 @@ class SynapticDampening(Method):
     help = "Shrinks the weights that matter far more to the forget set than to all the data. No order can matter."
     schedule, usual_settings = PUBLISHED, {"batch_size": 64}
     uses_lr, seeded = False, True
+    tuned_parameters = ("selection_weighting", "dampening_constant")
 
     selection_weighting: float = Field(
         default=10.0,
@@ -36,6 +37,12 @@ class SynapticDampening(Method):
     @classmethod
     def usual_parameters(cls, dataset: str, forget_set: ForgetSet) -> dict[str, object]:
         return {"by_class": True} if forget_set.classes else {}
+
+    def at_strength(self, settings: Settings, strength: float) -> dict[str, object]:
+        """A lower α selects more weights. One that is selected only shrinks if λ is below its ratio, so λ follows."""
+        alpha = float(f"{self.selection_weighting / strength:.3g}")
+        tuned = {"selection_weighting": alpha, "dampening_constant": min(self.dampening_constant, alpha)}
+        return {"lr": 0, "param": settings.parameters | tuned}
 
     def phases(self, settings: Settings) -> list[Phase]:
         return [Edit(self.dampen, uses_retain=True)]

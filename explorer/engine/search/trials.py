@@ -16,7 +16,7 @@ from explorer.engine.unlearning import Unlearning, training_cost
 from explorer.records import Report, search_id
 from explorer.reports import Search, Trial, tolerance
 from explorer.spec.defaults import first_trial_rate
-from explorer.spec.settings import RateSearch, RunSpec, Settings
+from explorer.spec.settings import TUNING_TRIALS, RateSearch, RunSpec, Settings
 from explorer.tasks import Task, without_records
 
 OVERSHOOT_SAMPLES = 48  # forget samples that tell whether a trial has overshot
@@ -77,9 +77,9 @@ def _changes_at_rate_zero(setup: Setup, spec: RunSpec) -> bool:
     return setup.memory.updates_statistics(spec) or spec.changes_at_rate_zero
 
 
-def expected_cost(setup: Setup, settings: Settings) -> float:
+def expected_cost(setup: Setup, settings: Settings, tuning: bool = False) -> float:
     """Return the usual work of one search, in forward passes."""
-    return USUAL_TRIALS * (training_cost(setup, settings) + len(setup.splits.forget))
+    return (TUNING_TRIALS if tuning else USUAL_TRIALS) * (training_cost(setup, settings) + len(setup.splits.forget))
 
 
 def _settle_auto(setup: Setup, spec: RunSpec, scores: np.ndarray, search: Search, original: float) -> Task[float]:

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from explorer.answers import cause
+from explorer.engine.methods import PUBLISHED
 from explorer.records import Run
 from explorer.spec import options
-from explorer.spec.settings import Comparison
+from explorer.spec.settings import AUTO, TUNED, Comparison
 from explorer.ui import answer_layout, job_controls
 from explorer.ui.panels import repeat_panel
 
@@ -29,9 +30,9 @@ def _tests(settings: Comparison) -> dict[str, Comparison]:
     """
     tests, frozen, still = {}, settings.batchnorm == "frozen", settings.lr == 0
     if not frozen:  # a learning rate that suits updating statistics can ruin a frozen model, or do nothing
-        searched = {"batchnorm": "frozen", "lr": "auto"}
+        searched = {"batchnorm": "frozen", "lr": TUNED if settings.schedule == PUBLISHED else AUTO}
         tests["Again with BatchNorm frozen"] = options.resolve(options.to_text(settings) | searched)
     if frozen or not still:
         label = "Again with learning rate 0" + (" and BatchNorm updating" if frozen else "")
-        tests[label] = settings.replace(batchnorm="update", lr=0, match_forget=None, auto_lr=False)
+        tests[label] = settings.replace(batchnorm="update", lr=0, match_forget=None, auto_lr=False, tuned=False)
     return tests

@@ -50,7 +50,7 @@ def _further_comparisons(settings: Comparison, level: float | None) -> dict[str,
     if settings.method_class.uses_lr and (settings.match_forget is None or level not in (None, settings.match_forget)):
         target = settings.forget_set.default_target if level is None else level
         # While the statistics update, they alone pass most targets.
-        matched = settings.replace(order=orders, match_forget=target, auto_lr=False, batchnorm="frozen")
+        matched = settings.matched_at(target).replace(order=orders, batchnorm="frozen")
         frozen = ", BatchNorm frozen" if settings.batchnorm == "update" else ""
         further[f"Compare at {target:g}% forget accuracy{frozen}"] = matched
     if not settings.computed_orders:

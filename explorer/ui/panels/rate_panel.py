@@ -33,7 +33,7 @@ def show(settings: Comparison) -> None:
         "rate."
     )
     target = links.choice(st.select_slider, "Forget accuracy to reach (%)", "target", range(0, 100, 5), 50)
-    matched = settings.replace(match_forget=target, auto_lr=False)
+    matched = settings.matched_at(target)
     if st.button(f"Search (about {estimate.format_duration(estimate.total_seconds(for_each_base(matched)))})"):
         job_controls.launch(matched)
     _earlier(settings, target)

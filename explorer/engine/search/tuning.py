@@ -1,0 +1,135 @@
+"""Tuning a method towards what retraining gives. Every method gets the same trials, of one strength.
+
+The strength is the learning rate, or a method's own parameters where it has none. It starts at the published value, and
+is multiplied or divided until the retrained model is bracketed. The bracket is then halved. Trials have a seed of their
+own, and are judged on the forget set and on retain training samples that no table reports on.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.engine.metrics import Predictions
+from explorer.engine.models.adapter import ModelAdapter
+from explorer.engine.samples import Samples
+from explorer.engine.search import trials
+from explorer.engine.setup import Setup
+from explorer.errors import UserError
+from explorer.records import Report, collapsed, search_id
+from explorer.reports import Search, Trial, tolerance
+from explorer.spec.defaults import first_trial_rate
+from explorer.spec.settings import TUNING_TRIALS, RateSearch
+from explorer.tasks import Task
+
+FACTOR = 5  # between two trials, until one was too weak and another too strong
+RETAIN_SAMPLES = 1000
+NEAR_ENOUGH = 0.25  # points of gap at which the remaining trials are saved
+
+
+class Knowledge(NamedTuple):
+    """How well a model knows some samples, in percent. The probability tells apart models of equal accuracy."""
+
+    accuracy: float
+    true_class_probability: float
+
+    @classmethod
+    def of(cls, predictions: Predictions) -> "Knowledge":
+        return cls(predictions.accuracy, 100 * float(np.exp(-predictions.losses).mean()))
+
+
+class Standing(NamedTuple):
+    forget: Knowledge
+    retain: Knowledge
+
+    def gap(self, target: "Standing") -> float:
+        return float(np.abs(np.subtract(self, target)).mean())
+
+    def is_too_weak(self, target: "Standing") -> bool:
+        """Return whether more is left to forget than has been lost of the retain set."""
+        left_to_forget, retain_gain = np.subtract(self, target).mean(1)
+        return bool(left_to_forget > max(0, -retain_gain))
+
+
+def _measure(setup: Setup, model: ModelAdapter, retain: Samples) -> Task[Standing]:
+    on_forget = yield from setup.evaluator.predict(model, setup.splits.forget)
+    return Standing(Knowledge.of(on_forget), Knowledge.of((yield from setup.evaluator.predict(model, retain))))
+
+
+def estimate_retrained(setup: Setup, retain: Samples) -> Task[Standing]:
+    """Estimate a retrained model from the original, where none can be trained.
+
+    It knows nothing of a forgotten class. It knows forgotten samples as the original knows test images like them.
+    """
+    splits, original = setup.splits, setup.original.model
+    on_retain = Knowledge.of((yield from setup.evaluator.predict(original, retain)))
+    if splits.forget_set.classes:
+        return Standing(Knowledge(0, 0), on_retain)
+    unseen = yield from setup.evaluator.predict(original, splits.test)
+    if splits.forget_set.hardest:
+        lowest = splits.forget_set.with_lowest_margins(np.arange(len(splits.test)), unseen.margins)
+        unseen = unseen[np.array(lowest.rows)]
+    elif (same_classes := np.isin(unseen.labels, splits.forget.labels)).any():
+        unseen = unseen[same_classes]
+    return Standing(Knowledge.of(unseen), on_retain)
+
+
+def _next_strength(too_weak: float, too_strong: float) -> float:
+    """Return a multiple of the published strength, from the strongest that was too weak and the weakest too strong."""
+    if too_strong == math.inf:
+        return too_weak * FACTOR or 1
+    return math.sqrt(too_weak * too_strong) or too_strong / FACTOR
+
+
+def tune(
+    setup: Setup, wanted: RateSearch, scores: np.ndarray, retrained: ModelAdapter | None, earlier: Search | None
+) -> Task[Search]:
+    """Make the trials that an `earlier` search has not, and yield a Report after each."""
+    splits, report_id = setup.splits, search_id(wanted.id, setup.provenance.base)
+    retain = splits.with_retain_samples_to_use().unreported_retain.stratified(RETAIN_SAMPLES).on(splits.device)
+    target = yield from (_measure(setup, retrained, retain) if retrained else estimate_retrained(setup, retain))
+    published = wanted.run.replace(lr=first_trial_rate(wanted.run, sum(setup.epoch_steps(wanted.run))))
+
+    def run_trial(strength: float) -> Task[Trial]:
+        spec = published.replace(**published.configured_method.at_strength(published, strength))
+        ascended = yield from trials.ascend(setup, spec, scores, to_the_end=True)
+        if ascended.forget is None:
+            return Trial(lr=spec.lr, param=spec.param)
+        on_retain = yield from setup.evaluator.predict(ascended.model, retain)
+        found = Standing(Knowledge.of(ascended.forget), Knowledge.of(on_retain))
+        is_ruined = collapsed(target.retain.accuracy, found.retain.accuracy, len(set(retain.labels)))
+        return Trial(
+            lr=spec.lr,
+            param=spec.param,
+            forget_acc=found.forget.accuracy,
+            gap=found.gap(target),
+            too_weak=found.is_too_weak(target) and not is_ruined,
+        )
+
+    made, aim = earlier.trials if earlier else [], target.forget.accuracy
+    search = Search(
+        order=published.order,
+        seed=published.seed,
+        target=aim,
+        tolerance=tolerance(len(splits.forget)),
+        trials=[],
+        made=0,
+    )
+    too_weak, too_strong = 0.0, math.inf
+    for index in range(TUNING_TRIALS):
+        strength = _next_strength(too_weak, too_strong)
+        trial = made[index] if index < len(made) else (yield from run_trial(strength))
+        search.trials, search.made = [*search.trials, trial], index + 1
+        if trial.gap is not None and trial.gap <= NEAR_ENOUGH:
+            break
+        too_weak, too_strong = (strength, too_strong) if trial.too_weak else (too_weak, strength)
+        if search.made > len(made):
+            yield Report(id=report_id, body=search.model_dump())
+    if not (finite := [trial for trial in search.trials if trial.gap is not None]):
+        raise UserError(
+            f"{published.method_class.label} diverged in all of its {TUNING_TRIALS} trials. Give its settings."
+        )
+    best = min(finite, key=lambda trial: trial.gap or 0)
+    search.outcome, search.lr, search.param = "tuned", best.lr, best.param
+    yield Report(id=report_id, body=search.model_dump())
+    return search
