@@ -287,6 +287,7 @@ class Run(BaseModel):
             "forget_size": self.sizes.forget_train,
             **{name: getattr(self, name) for name in _OUTCOME},
             "collapsed": self.collapsed,
+            "changed_nothing": self.changed_nothing,
             **(self.match.model_dump() if self.match else dict.fromkeys(Match.model_fields)),
             **self.provenance.model_dump(),
             **{f"{name}_n": size for name, size in self.sizes.model_dump().items()},
@@ -313,7 +314,7 @@ class Run(BaseModel):
         accuracies = [prefix + metric for name, prefix in _PARTS.items() for metric in _metrics(name)]
         sizes = [f"{name}_n" for name in Sizes.model_fields]
         settings = ["id", "status", *RunSpec.model_fields, "forget_class_name"]
-        later = ["collapsed", *Match.model_fields, "forget_size"]
+        later = ["collapsed", *Match.model_fields, "forget_size", "changed_nothing"]
         return [*settings, *_OUTCOME, *accuracies, *Provenance.model_fields, *sizes, *later]
 
 

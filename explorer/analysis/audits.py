@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from explorer.records import Run
-from explorer.reports import Audit, FirstAgainstLast, PerExample
+from explorer.reports import Audit, FirstAgainstLast, PerExample, are_distinct
 from explorer.spec.defaults import IN_MEMORY
 
 MARGIN = 10.0  # points by which a figure must exceed the retrained model's to be a sign
@@ -39,6 +39,13 @@ def reference_fault(run: Run, audit: Audit) -> str | None:
 def probe_informative(audit: Audit) -> bool:
     probe = audit.probe
     return probe is None or (probe.retrained is not None and probe.original - probe.retrained >= MARGIN)
+
+
+def efficacy_informative(audit: Audit) -> bool:
+    found = audit.mia.non_members
+    if found.retrained is None:
+        return audit.mia.non_members_informative
+    return are_distinct(found.original, found.retrained, audit.sizes.forget_train)
 
 
 def exposure(found: PerExample) -> Literal["uninformative", "exposed", "at the floor", "unclear"]:

@@ -11,14 +11,15 @@ import pandas as pd
 from explorer.analysis.audits import reference_fault
 from explorer.errors import UserError
 from explorer.records import Run
-from explorer.reports import Audit, TableRow
-from explorer.spec import catalog
+from explorer.reports import Audit, TableRow, are_distinct
+from explorer.spec import catalog, method_parameters
 from explorer.spec.request import Request
-from explorer.spec.settings import RunSpec
+from explorer.spec.settings import TUNED, RunSpec
 from explorer.store import comparisons, library, queue, sweeps
 
-COMPARED = ("forget_acc", "retain_acc", "test_acc", "mia_efficacy")  # the average gap is that of these
-NOT_AUDITED = "not audited"
+COMPARED = ("forget_acc", "retain_acc", "test_acc", "mia_efficacy")  # with Retrain's
+OF_FORGETTING = ("forget_acc", "mia_efficacy")  # the other two measure damage, of which the original has none
+NOT_AUDITED, NO_EFFECT = "not audited", "changed nothing"
 _REPEATS = {"seed", "base_seed", "eval_points", "found_order"}  # runs that differ only in these share a row
 
 
@@ -36,6 +37,7 @@ class Entry(NamedTuple):
     target: float | None
     run: Run | None = None
     audit: Audit | None = None
+    is_tuned: bool = False
 
 
 @dataclass(frozen=True)
@@ -69,8 +71,33 @@ class MethodTable:
             return {}
         return {name: abs(row.figures[name].mean - self.retrain.figures[name].mean) for name in COMPARED}
 
+    @property
+    def attacks(self) -> set[str]:
+        """The membership attacks behind the MIA column. Audits of two versions cannot be held against each other."""
+        return {entry.audit.mia.attack for row in self.methods for entry in row.entries if entry.audit}
+
+    @property
+    def uninformative(self) -> list[str]:
+        """The measures of forgetting that cannot tell Original from Retrain, and so stay out of the average gap."""
+        if self.retrain is None:
+            return []
+        samples = self.runs[0].sizes.forget_train * self.original.count
+        return [
+            name
+            for name in OF_FORGETTING
+            if not are_distinct(self.original.figures[name].mean, self.retrain.figures[name].mean, samples)
+            or (name == "mia_efficacy" and len(self.attacks) > 1)
+        ]
+
+    @property
+    def shows_forgetting(self) -> bool:
+        return self.retrain is not None and len(self.uninformative) < len(OF_FORGETTING)
+
     def average_gap(self, row: Row) -> float | None:
-        return mean(gaps.values()) if (gaps := self.gaps(row)) else None
+        """Return the mean of the gaps that count. Without a measure of forgetting, doing nothing would win."""
+        if not (self.shows_forgetting and row.figures):
+            return None
+        return mean(gap for name, gap in self.gaps(row).items() if name not in self.uninformative)
 
 
 def entry_of_run(run: Run) -> Entry:
@@ -81,18 +108,20 @@ def make_entry(run: Run, audit: Audit | None) -> Entry:
     state: str = run.status
     if run.status == "done" and not (audit and audit.table_rows):
         state, audit = NOT_AUDITED, None
+    elif run.changed_nothing:
+        state = NO_EFFECT
     elif run.collapsed:
         state = "collapsed"
     elif run.status == "done" and run.match and run.target is not None and not run.match.matched:
         state = "missed the target"
-    return Entry(run.spec, state, run.match is not None, run.target, run, audit)
+    return Entry(run.spec, state, run.match is not None, run.target, run, audit, run.is_tuned)
 
 
 def entries_without_runs(request: Request, runs: Sequence[Run], state: str) -> list[Entry]:
     """Return an entry for each run of a request that never began."""
     settings, begun = request.settings, {(run.spec.order, run.spec.seed) for run in runs}
     return [
-        Entry(spec, state, bool(settings.searches()), settings.match_forget)
+        Entry(spec, state, bool(settings.searches()), settings.match_forget, is_tuned=settings.tuned)
         for spec in settings.runs()
         if request.kind == "comparison" and (spec.order, spec.seed) not in begun
     ]
@@ -126,6 +155,10 @@ def entries_of_sweep(sweep: sweeps.LocalSweep) -> list[Entry]:
 
 def _row_settings(entry: Entry) -> dict[str, Any]:
     settings = entry.spec.model_dump(exclude=_REPEATS) | {"match_forget": entry.target}
+    if entry.is_tuned:  # what was found is a result, and each original model has its own
+        tuned = entry.spec.method_class.tuned_parameters
+        given = {name: value for name, value in entry.spec.parameters.items() if name not in tuned}
+        return settings | {"lr": TUNED, "param": method_parameters.join(given)}
     return settings | {"lr": None} if entry.has_searched_rate else settings
 
 

@@ -115,9 +115,11 @@ def group(runs: Sequence[Run]) -> list[Series]:
     ordered = sorted(runs, key=lambda run: run.seeds)
     for run, settings in zip(ordered, settings_of(ordered), strict=True):
         grouped[run.spec.order, tuple(settings.items())].append(run)
+    methods = catalog.method_labels(run.spec.method_name for run in runs)
     result: list[Series] = []
     for (order, items), members in sorted(grouped.items(), key=lambda each: _place(each[0][0], each[0][1], differing)):
-        parts = [_phrase(field, value) for field, value in items if field in telling and value is not None]
+        named = [(field, value) for field, value in items if field in telling and value is not None]
+        parts = [methods[value] if field == "method" else _phrase(field, value) for field, value in named]
         parts = parts if parts and has_one_order else [catalog.label("order", order), *parts]
         # Users' own orders have one colour between them.
         variant = sum(series.order == order or not {series.order, order} & ORDERS.keys() for series in result)
@@ -138,7 +140,7 @@ def _phrase(field: str, value: Any) -> str:
     if field == "match_forget":
         return f"at {value:g}%"
     shown = catalog.format_exact(value) if field == "lr" else catalog.label(field, value)
-    if field in ("dataset", "model", "proxy", "optimizer", "precision", "source", "method", "forget", "param"):
+    if field in ("dataset", "model", "proxy", "optimizer", "precision", "source", "forget", "param"):
         return shown
     return f"{ {'lr': 'learning rate', 'batch_size': 'batch'}.get(field, title(field)) } {shown}"
 

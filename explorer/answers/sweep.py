@@ -58,7 +58,7 @@ def methods(entries: Sequence[method_table.Entry]) -> list[Answer]:
         gaps = {
             name: found.average_gap(row) for name, row in table_wording.named_rows(found) if row is not found.retrain
         }
-        picture = [charts.average_gaps(gaps)] if found.retrain else []
+        picture = [charts.average_gaps(gaps)] if found.shows_forgetting else []
         claim, *details = table_wording.conclusion(found)
         answers.append(Answer(claim, [*details, f"{heading}."], picture, tables=[table]))
     return answers

@@ -47,7 +47,7 @@ def _is_audited(run_id: str, each_example: bool, models: int | None) -> bool:
 
 @click.command()
 @click.argument("run_id")
-@click.option("--again", is_flag=True, help="Repeat an audit that is too old to have relearning and CKA.")
+@click.option("--again", is_flag=True, help="Repeat an audit that an older version made with fewer or other tests.")
 @click.option(
     "--retrained",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
@@ -98,10 +98,11 @@ def list_runs(as_json: bool) -> None:
         for run in runs:
             click.echo(json.dumps(run.summary()))
         return
+    methods = catalog.method_labels(run.spec.method_name for run in runs)
     rows = [
-        {"Id": run.id, "Status": run.status}
+        {"Id": run.id, "Status": "changed nothing" if run.changed_nothing else run.status}
         | {title(name): catalog.label(name, getattr(run.spec, name)) for name in _LISTED}
-        | {title("method"): catalog.label("method", run.spec.method_name)}
+        | {title("method"): methods[run.spec.method_name]}
         | {"Forgets": run.forget_name}
         | {"Forget / retain": f"{end.forget_acc:.1f} / {end.retain_test_acc:.1f}" if (end := run.final) else "–"}
         for run in runs

@@ -1,6 +1,6 @@
 """What is on offer. The page's choices, the command line's and the tests' all come from here."""
 
-from collections import ChainMap
+from collections import ChainMap, Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import chain, count
@@ -186,6 +186,18 @@ def label(field: str, value: object) -> str:
         return str(value).removeprefix(NOTEBOOK)
     choice = CHOICES.get(field, {}).get(str(value))
     return choice.label if choice else str(value)
+
+
+def method_labels(names: Iterable[str]) -> dict[str, str]:
+    """Return a label for each method. Users' functions of one name get their files, and versions their digests."""
+    methods = list(dict.fromkeys(names))
+
+    def spellings(name: str) -> list[str]:
+        typed = name.removeprefix(NOTEBOOK)
+        return [label("method", name), typed.partition("@")[0], typed]
+
+    uses = Counter(spelling for name in methods for spelling in set(spellings(name)))
+    return {name: next((each for each in spellings(name) if uses[each] == 1), name) for name in methods}
 
 
 def make_distinct(labels: Iterable[str]) -> list[str]:

@@ -93,7 +93,11 @@ def experiment_table(name: str) -> pd.DataFrame:
     tested = np.array([np.isfinite(each).sum() for each in columns.original_per_class])
     kept = tested - [len(each.classes) for each in sets]
     table = table.reindex(columns=Run.columns())
-    return table.assign(collapsed=collapsed(table.original_retain_test_acc, table.retain_test_acc, kept))
+    still = runs(table.id[table.drift == 0].tolist())
+    return table.assign(
+        collapsed=collapsed(table.original_retain_test_acc, table.retain_test_acc, kept),
+        changed_nothing=table.id.isin([run.id for run in still if run.changed_nothing]),
+    )
 
 
 def for_export(table: pd.DataFrame) -> pd.DataFrame:

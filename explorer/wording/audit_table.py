@@ -34,6 +34,10 @@ def _auc(audit: Audit, model: Model) -> str:
     return f"{attack.auc:.2f} ({attack.low:.2f} to {attack.high:.2f})" if attack else "too few samples"
 
 
+def _non_members(attack: str) -> Cell:
+    return lambda audit, model: f"{audit.mia.non_members.for_model(model):.1f}" if audit.mia.attack == attack else None
+
+
 def _per_example(names: dict[Model, str]) -> Cell:
     def cell(audit: Audit, model: Model) -> str | None:
         if audit.per_example is None:
@@ -69,7 +73,8 @@ _MEASURES: dict[str, tuple[str, Cell]] = {
     ),
     "Average gap": (
         "The mean distance to the retrained model, in points, over forget-train, retain-train and retain-test "
-        "accuracy and MIA efficacy. 0 is best.",
+        "accuracy and MIA efficacy. The first and last count only if they tell the original from the retrained model. "
+        "0 is best.",
         lambda audit, model: f"{audit.average_gap.for_model(model):.1f}" if audit.average_gap else None,
     ),
     "Attack AUC": (
@@ -87,9 +92,14 @@ _MEASURES: dict[str, tuple[str, Cell]] = {
         _per_example({"original": "original_tpr_at_1pct", "unlearned": "tpr_at_1pct"}),
     ),
     "MIA efficacy": (
-        "The percentage of forget-train samples that an attack, fitted on the losses of retain-train against "
-        "retain-test, takes for unseen data.",
-        lambda audit, model: f"{audit.mia.non_members.for_model(model):.1f}",
+        "The percentage of forget-train samples that SalUn's attack takes for unseen data. It is a support vector "
+        "classifier on the true class's probability, fitted on retain-train against as many retain-test samples.",
+        _non_members("confidence"),
+    ),
+    "Loss attack": (
+        "The percentage of forget-train samples that a logistic regression on the loss takes for unseen data. Older "
+        "audits have this in the place of MIA efficacy, also in their average gap.",
+        _non_members("loss"),
     ),
     "Linear probe": (
         "The percentage of forget-test samples that a new linear head on the frozen features gets right; in "
@@ -109,7 +119,8 @@ _MEASURES: dict[str, tuple[str, Cell]] = {
 
 
 def _uninformative(audit: Audit) -> list[str]:
-    informative = {"Attack AUC": audit.mia.auc_informative, "MIA efficacy": audit.mia.non_members_informative}
+    informative = {"Attack AUC": audit.mia.auc_informative}
+    informative |= dict.fromkeys(("MIA efficacy", "Loss attack"), verdicts.efficacy_informative(audit))
     informative["Linear probe"] = verdicts.probe_informative(audit)
     if audit.per_example and verdicts.exposure(audit.per_example) == "uninformative":
         informative |= {"Per-example AUC": False, "Per-example TPR at 1% FPR": False}
@@ -118,7 +129,10 @@ def _uninformative(audit: Audit) -> list[str]:
 
 def table(audits: dict[str, Audit]) -> pd.DataFrame:
     """Return one column for each audit, which must all have one base, forget set and retrained model."""
-    first = max(audits.values(), key=lambda audit: (audit.per_example is not None, audit.relearn is not None))
+    first = max(
+        audits.values(),
+        key=lambda audit: (audit.per_example is not None, audit.mia.attack != "loss", bool(audit.relearn)),
+    )
     return pd.DataFrame(
         {"Measure": f"{measure} (uninformative)" if measure in _uninformative(first) else measure}
         | {"Definition": definition, "Original": cell(first, "original")}

@@ -49,9 +49,10 @@ def notes(run: Run, audit: Audit) -> list[str]:
         found.append(
             "The linear probe is uninformative: it reads the class about as well in a model that never saw it."
         )
-    if not (audit.mia.auc_informative and audit.mia.non_members_informative):
+    if not (audit.mia.auc_informative and verdicts.efficacy_informative(audit)):
         found.append(
-            "An attack is uninformative, not passed, where it cannot beat chance on the original model either."
+            "An attack is uninformative, not passed, where it finds no more in the original model than chance or "
+            "retraining gives."
         )
     if run.spec.forget_set.hardest:
         found.append("Attack AUC says nothing of the hardest samples: any model tells them from test images.")

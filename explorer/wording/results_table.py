@@ -9,6 +9,7 @@ import pandas as pd
 from explorer.analysis.series import Series, across_bases, group
 from explorer.records import Evaluation, Run
 from explorer.spec import catalog
+from explorer.spec.settings import TUNING_TRIALS
 from explorer.wording.counts import count_with_noun, join_with_and, mean_and_std, span
 
 TITLE = "Accuracy in percent where the runs end"
@@ -30,6 +31,8 @@ def _found(series: Series) -> dict[str, str]:
     """Return the columns of a series whose rates were searched for."""
     if not (matches := [run.match for run in series.runs if run.match]):
         return {}
+    if not series.runs[0].spec.method_class.uses_lr:
+        return {"Parameters": " or ".join(dict.fromkeys(str(run.spec.param) for run in series.runs))}
     rates = sorted(run.spec.lr for run in series.runs)
     found = {"Learning rate": " to ".join(dict.fromkeys(map(catalog.format_exact, (rates[0], rates[-1]))))}
     if matches[0].match_forget is None:
@@ -39,6 +42,8 @@ def _found(series: Series) -> dict[str, str]:
 
 
 def _way_out(run: Run) -> str:
+    if run.is_tuned:
+        return "Tuning found no setting that does better. Try more epochs, or another method."
     if not run.spec.method_class.uses_lr:
         return "Change the method's parameters."
     if run.spec.lr == 0:
@@ -104,7 +109,14 @@ def table(runs: Sequence[Run]) -> pd.DataFrame:
             else ""
         )
         accuracies = _four([run.final for run in series.done])
-        rows.append({"Ordering": series.label} | accuracies | {"Seeds": seeds, "Steps": steps} | _found(series))
+        idle = sum(run.changed_nothing for run in series.runs)
+        label = f"{series.label}: {'' if idle == len(series.runs) else f'{idle} of {len(series.runs)} '}changed nothing"
+        rows.append(
+            {"Ordering": label if idle else series.label}
+            | accuracies
+            | {"Seeds": seeds, "Steps": steps}
+            | _found(series)
+        )
     return pd.DataFrame(rows).fillna("–")
 
 
@@ -181,6 +193,10 @@ def provenance_notes(runs: Sequence[Run]) -> list[str]:
             f"{'Shipped; run' if run.shipped else 'Run'} in {spec.precision}{fast} on {origin.device}, engine "
             f"{origin.engine}.",
         ]
+    if any(run.is_tuned for run in runs):
+        notes.append(
+            f"Tuned towards retraining in up to {TUNING_TRIALS} trials with another seed, on training samples."
+        )
     if across_bases(runs):
         notes.append("± in this table is the standard deviation over all seeds and original models.")
     elif len({run.spec.seed for run in runs}) > 1:
