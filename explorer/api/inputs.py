@@ -87,7 +87,10 @@ def to_forget_set(wanted: Forget, classes: list[str], train: Samples, test: Samp
         train_counts=class_sizes(train, classes),
         test_counts=class_sizes(test, classes),
     )
-    all_data, split = Recipe(0, 0, 0), sample_files.TrainingSplit(len(train), range(len(train)))
+    all_data, split = (
+        Recipe(0, 0, 0),
+        sample_files.TrainingSplit(len(train), range(len(train)), (), train.labels.tolist(), classes),
+    )
     if isinstance(wanted, str) and forget_parser.names_a_file(info, wanted):
         rows = sample_files.read_sample_list(options.read_file(Path(), wanted.strip()[1:], small_table.MAX_MB), split)
     elif isinstance(wanted, str):

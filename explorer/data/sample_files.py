@@ -11,9 +11,13 @@ from explorer.data.small_table import Table, read_table
 from explorer.errors import UserError, first_few
 from explorer.spec import number_parser
 
-ROW_COLUMNS = ("sample", "row", "id", "index", "idx")
+_PLAIN_ROW_COLUMNS = ("sample", "row", "id", "index", "idx")
+ROW_COLUMNS = (*_PLAIN_ROW_COLUMNS, *(f"forget{name}" for name in _PLAIN_ROW_COLUMNS))
 FILE_COLUMNS = ("file", "filename", "path", "filepath")
-MASK_COLUMNS = ("forget", "mask", "forgetmask", "isforget", "selected", "remove", "delete")
+MASK_COLUMNS = ("forget", "toforget", "mask", "forgetmask", "isforget", "selected", "remove", "delete")
+LABEL_COLUMNS = ("label", "labelname", "class", "classname")  # which must agree with the dataset
+_DESCRIBING_COLUMNS = ("score", "note", "comment", "", "unnamed:0")  # the last two are pandas' own index
+_KEEPING_COLUMNS = ("keep", "retain", "keepmask", "retainmask")  # known only to be refused by name
 _TRUTH = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
 
@@ -24,6 +28,13 @@ class TrainingSplit:
     size: int
     usable: Collection[int]  # the rows that the model is trained on
     files: Sequence[str] = ()
+    labels: Sequence[int] = ()
+    classes: Sequence[str] = ()
+
+    @property
+    def most_entries(self) -> int:
+        """What a file about it can hold, with room for repeats, and for one that was made for a somewhat larger set."""
+        return 2 * self.size + 100_000
 
 
 def _whole_number(text: str) -> int | None:
@@ -103,7 +114,20 @@ def rows_from_entries(entries: Sequence[str], split: TrainingSplit) -> list[int]
     """Read a plain list: of rows or file names or, where it is all 0 and 1, a mask over the training split."""
     flags = [_flag(entry) for entry in entries]
     is_mask = None not in flags and (len(flags) > 2 or any(entry.casefold() in _TRUTH for entry in entries))
-    return _checked_rows(_marked(flags, split) if is_mask else _rows_of(entries, split.files), split)
+    if is_mask:
+        return _checked_rows(_marked(flags, split), split)
+    return _refusing_labels(_rows_of(entries, split.files), split)
+
+
+def _refusing_labels(rows: Sequence[int], split: TrainingSplit) -> list[int]:
+    """Return listed rows as `_checked_rows` does, unless they repeat as the labels of some samples would."""
+    repeats = len(rows) - len({*rows})
+    if repeats and max(rows) < len(split.classes):
+        raise UserError(
+            f"This looks like labels, not rows: its {len(rows):,} entries have only {len({*rows}):,} different values. "
+            "List each row to forget once, or forget a class by its name."
+        )
+    return _checked_rows(rows, split)
 
 
 def _checked_rows(rows: Collection[int], split: TrainingSplit) -> list[int]:
@@ -118,14 +142,48 @@ def _checked_rows(rows: Collection[int], split: TrainingSplit) -> list[int]:
     return sorted({*rows})
 
 
+def _refuse_unknown_columns(table: Table) -> None:
+    """A column such as `keep` or `unlearn` may say which rows are meant, so none is passed over."""
+    known = {*ROW_COLUMNS, *FILE_COLUMNS, *MASK_COLUMNS, *LABEL_COLUMNS, *_DESCRIBING_COLUMNS}
+    if {"run", "sample", "forgottenat"} <= {*table.header}:  # our own export, which adds the settings that differ
+        return
+    if unknown := [name for name in table.header if name not in known]:
+        raise UserError(
+            f"The list has the column '{unknown[0][:40]}', whose meaning is not known. List the samples to forget under "
+            "'sample' or 'file', or mark them with 1 or true under 'forget', and drop the other columns."
+        )
+    if len(masks := [name for name in table.header if name in MASK_COLUMNS]) > 1:
+        raise UserError(f"The columns {first_few(masks)} each mark samples. Keep only the one you mean.")
+    if table.header and not {*table.header} & {*ROW_COLUMNS, *FILE_COLUMNS, *MASK_COLUMNS}:
+        raise UserError(f"The list has only {first_few(table.header)}. Name its rows to forget 'sample'.")
+
+
+def _refuse_other_labels(table: Table, rows: Sequence[int], split: TrainingSplit) -> None:
+    """Labels that differ from the dataset's show that the list was made for another order of its rows."""
+    for name in {*table.header} & {*LABEL_COLUMNS}:
+        for line, row, cell in zip(table.lines, rows, table.column(name), strict=True):
+            if row >= len(split.labels) or not cell:
+                continue
+            own = split.classes[split.labels[row]]
+            if _whole_number(cell) != split.labels[row] and cell.lstrip("'").casefold() != own.casefold():
+                raise UserError(
+                    f"Line {line}: sample {row} has the {name} '{cell[:40]}', but here it is '{own}'. The list may be "
+                    "for another copy of the data, whose rows are in another order."
+                )
+
+
 def read_sample_list(content: bytes, split: TrainingSplit) -> list[int]:
-    table = read_table(content, "list", (*ROW_COLUMNS, *FILE_COLUMNS, *MASK_COLUMNS))
+    headings = (*ROW_COLUMNS, *FILE_COLUMNS, *MASK_COLUMNS, *_KEEPING_COLUMNS)
+    _refuse_unknown_columns(table := read_table(content, "list", headings, split.most_entries))
     mask_column = next((name for name in MASK_COLUMNS if name in table.header), None)
     if not set(table.header).isdisjoint((*ROW_COLUMNS, *FILE_COLUMNS)):
         flags = [_flag(cell) for cell in (table.column(mask_column) if mask_column else ["1"] * len(table.rows))]
         if None in flags:
             raise UserError(f"Line {table.lines[flags.index(None)]}: '{mask_column}' should be 0, 1, true or false.")
-        return _checked_rows([row for row, flag in zip(_samples_of(table, split), flags, strict=True) if flag], split)
+        _refuse_other_labels(table, rows := _samples_of(table, split), split)
+        if mask_column:
+            return _checked_rows([row for row, flag in zip(rows, flags, strict=True) if flag], split)
+        return _refusing_labels(rows, split)
     if mask_column:
         return rows_from_entries(table.column(mask_column), split)
     filled = [[cell for cell in row if cell] for row in table.rows]
@@ -164,11 +222,17 @@ def _score(line: int, text: str) -> float:
 
 def read_scores(content: bytes, forget_rows: list[int], split: TrainingSplit) -> dict[int, float]:
     """Return a score for each forget sample. The file may score other rows of the training split too."""
-    table = read_table(content, "score file", ["score"])
+    table = read_table(content, "score file", ["score"], split.most_entries)
+    is_plain = all(len(row) == 1 for row in table.rows) and not {*table.header} & {*ROW_COLUMNS, *FILE_COLUMNS}
     if "score" in table.header and not set(table.header).isdisjoint((*ROW_COLUMNS, *FILE_COLUMNS)):
         samples, column = _samples_of(table, split), table.column("score")
-    elif len(table.rows) == split.size and all(len(row) == 1 for row in table.rows):
+    elif is_plain and len(table.rows) == split.size:
         samples, column = list(range(split.size)), [row[0] for row in table.rows]
+    elif is_plain and table.rows:
+        raise UserError(
+            f"The score file has {len(table.rows):,} values, and the training split has {split.size:,} rows. Give one "
+            "for each row, or add a column 'sample' that says whose they are."
+        )
     else:
         raise UserError(
             "The score file needs a header row with the columns 'sample' and 'score', and must be saved as CSV UTF-8. "

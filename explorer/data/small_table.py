@@ -12,6 +12,7 @@ import numpy as np
 from explorer.errors import UserError
 
 MAX_MB = 20
+MAX_COLUMNS = 1000  # of records
 DELIMITERS = ";\t|,"
 
 
@@ -30,30 +31,44 @@ class Table:
 
 
 def _column_name(cell: str) -> str:
-    return re.sub(r"[\s_]|s$", "", cell.casefold()).replace("indice", "index")
+    return re.sub(r"[\s_-]|(?<!s)s$", "", cell.casefold()).replace("indice", "index")
 
 
-def _from_values(values: object, what: str) -> Table:
+def _refuse_too_many(count: int, what: str, most: int) -> None:
+    if count > most:
+        raise UserError(f"The {what} has over {most:,} entries, far more than the training split has rows.")
+
+
+def _from_values(values: object, what: str, most_entries: int) -> Table:
     """Make a table of a list of values, a list of records, or lists by their names."""
     if isinstance(values, dict) and all(isinstance(column, list) for column in values.values()):
         if len({len(column) for column in values.values()}) != 1:
             raise UserError(
                 f"The {what} holds lists of different lengths: {', '.join(values)[:200]}. Save one of them."
             )
+        _refuse_too_many(max(map(len, values.values())), what, most_entries)
         values = [dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)]
     if not isinstance(values, list):
         raise UserError(f"The {what} should hold one plain list.")
-    names = list(values[0]) if values and all(isinstance(value, dict) for value in values) else []
+    _refuse_too_many(len(values), what, most_entries)
+    are_records = all(isinstance(value, dict) for value in values)
+    names = list(dict.fromkeys(name for value in values for name in value)) if are_records else []
+    if len(names) > MAX_COLUMNS:
+        raise UserError(f"The {what} has over {MAX_COLUMNS:,} columns.")
     rows = [[str(value.get(name, "")) for name in names] if names else [str(value)] for value in values]
     return Table([_column_name(name) for name in names], rows, list(range(1, len(rows) + 1)))
 
 
-def _from_csv(text: str, known_columns: Collection[str]) -> Table:
+def _from_csv(text: str, known_columns: Collection[str], what: str, most_entries: int) -> Table:
     """The header is the first row that names a known column, and the delimiter is the one that finds it."""
     headless = []
     for delimiter in [each for each in DELIMITERS if each in text] or [","]:
         reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-        filled = [(reader.line_num, [cell.strip() for cell in row]) for row in reader if "".join(row).strip()]
+        filled = []
+        for row in reader:
+            if "".join(row).strip():
+                _refuse_too_many(max(len(filled) + 1, len(row)), what, most_entries)
+                filled.append((reader.line_num, [cell.strip() for cell in row]))
         lines, rows = [line for line, _ in filled], [row for _, row in filled]
         headless.append(Table([], rows, lines, delimiter))
         for index, cells in enumerate(rows):
@@ -74,8 +89,8 @@ def _checked_width(table: Table) -> Table:
     return table
 
 
-def read_table(content: bytes, what: str, known_columns: Collection[str]) -> Table:
-    """Read a file that messages call `what`."""
+def read_table(content: bytes, what: str, known_columns: Collection[str], most_entries: int) -> Table:
+    """Read a file that messages call `what`. One with too many entries is refused before they become text."""
     if len(content) > MAX_MB * 1e6:
         raise UserError(f"The {what} is larger than the limit of {MAX_MB} MB.")
     if content.startswith((b"PK\3\4", b"\x80")):
@@ -85,12 +100,19 @@ def read_table(content: bytes, what: str, known_columns: Collection[str]) -> Tab
             array = np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
             if np.squeeze(array).ndim > 1:
                 raise ValueError(f"its array has the shape {array.shape}, and not one dimension")
-            return _from_values(array.ravel().tolist(), what)
+            _refuse_too_many(array.size, what, most_entries)
+            if array.dtype.names:
+                return _from_values(
+                    {name: array[name].ravel().tolist() for name in array.dtype.names}, what, most_entries
+                )
+            return _from_values(array.ravel().tolist(), what, most_entries)
         text = content.decode("utf-8-sig", errors="replace")
         if re.fullmatch(r"\[.*\]|\{.*\}", text.strip(), re.DOTALL):
-            return _from_values(json.loads(text), what)
-        return _from_csv(text, known_columns)
+            return _from_values(json.loads(text), what, most_entries)
+        return _from_csv(text, known_columns, what, most_entries)
     except UserError:
         raise
-    except (csv.Error, ValueError, RecursionError, MemoryError) as error:
+    except MemoryError as error:
+        raise UserError(f"The {what} claims to hold more entries than fit in memory. Save it again.") from error
+    except (csv.Error, ValueError, RecursionError) as error:
         raise UserError(f"The {what} cannot be read ({error}). Save it as CSV UTF-8, .npy or .json.") from error

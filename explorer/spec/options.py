@@ -157,7 +157,8 @@ def _training(origin: Origin, what: str) -> tuple[np.ndarray, datasets.Images]:
 
 
 def _split(used: np.ndarray, images: datasets.Images) -> sample_files.TrainingSplit:
-    return sample_files.TrainingSplit(len(images.train_labels), used.tolist(), images.train_files)
+    labels = images.train_labels.tolist()
+    return sample_files.TrainingSplit(len(labels), used.tolist(), images.train_files, labels, images.classes)
 
 
 def save_sample_list(origin: Origin, content: bytes) -> str:
