@@ -34,6 +34,8 @@ _HARMLESS += [
 ]
 _HARMLESS += [(pathlib.PurePath, f"pathlib{at}.{name}Path") for at in ("", "._local") for name in ("Posix", "Windows")]
 TOP_LEVEL = "top"  # the key of weights that are under none
+# A LightningModule saves the class weights of its loss beside the model's tensors.
+_OF_A_LOSS = re.compile(r"(?i)(^|\.)(\w*(criterion|loss)\w*|crit|ce|bce)\.(\w+\.)*\w+$")
 _FACTORS = ("_orig", "_mask"), ("_g", "_v"), (".original0", ".original1")
 
 
@@ -149,6 +151,8 @@ def _with_plain_weights(state: State, wanted: Collection[str]) -> State:
 def _fitting(state: State, wanted: Collection[str]) -> dict[str, tuple[State, State]]:
     """Return each copy of a model within a state dict, by its prefix: under the model's names, and what is left."""
     needed = [name for name in wanted if "num_batches_tracked" not in name]
+    if not any(map(_OF_A_LOSS.search, wanted)):
+        state = {name: tensor for name, tensor in state.items() if not _OF_A_LOSS.search(name)}
     state = _with_plain_weights(state, wanted)
     bare = {re.sub(r"(^|(?<=\.))((module|_orig_mod)\.)+", "", name): tensor for name, tensor in state.items()}
     cifar_names = {
