@@ -59,6 +59,12 @@ class Images:
     skipped: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # how the files were understood
 
+    def fingerprint(self) -> str:
+        content = hashlib.sha256(json.dumps([self.classes, self.train_images.shape]).encode())
+        for array in _ARRAYS:
+            content.update(np.ascontiguousarray(getattr(self, array)).data)
+        return content.hexdigest()[:12]
+
 
 _ARRAYS = ("train_images", "train_labels", "test_images", "test_labels")
 
@@ -92,10 +98,7 @@ def _stored(name: str, revision: str) -> Images | None:
 
 def save(name: str, images: Images, revision: str | None = None) -> Info:
     """Keep a revision, named by its fingerprint unless `revision` is given."""
-    content = hashlib.sha256(json.dumps([images.classes, images.train_images.shape]).encode())
-    for array in _ARRAYS:
-        content.update(np.ascontiguousarray(getattr(images, array)).data)
-    fingerprint = content.hexdigest()[:12]
+    fingerprint = images.fingerprint()
     info = Info(
         name=name,
         revision=revision or fingerprint,

@@ -6,6 +6,7 @@ import pickle
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from explorer.data import folders, image_files, layout
+from explorer.data import folders, image_files, layout, official_order
 from explorer.data.datasets import Images
 from explorer.errors import UserError
 from explorer.spec import catalog
@@ -109,13 +110,16 @@ def _parquet_split(files: list[Path], side: int) -> Task[tuple[np.ndarray, np.nd
     return decoded.images, np.delete(labels, list(decoded.faults)).astype(np.int64)
 
 
-def _listed_classes(infos: Path) -> list[str]:
-    """Read class names from a `dataset_infos.json`, whose one entry is named after the repository's first owner."""
+def _wordnet_ids(infos: Path) -> list[str]:
+    """Read the classes from a `dataset_infos.json`, whose one entry is named after the repository's first owner."""
     with _expecting_the_layout():
         (entry,) = json.loads(infos.read_bytes()).values()
-        ids = entry["features"]["label"]["names"]
+        return list(entry["features"]["label"]["names"])
+
+
+def _with_class_names(images: Images) -> Images:
     words = metadata.distribution("timm").locate_file("timm/data/_info/imagenet_synset_to_lemma.txt")
-    return _readable(ids, Path(str(words)))
+    return replace(images, classes=_readable(images.classes, Path(str(words))))
 
 
 class ParquetFiles(NamedTuple):
@@ -124,13 +128,18 @@ class ParquetFiles(NamedTuple):
     class_names: Path | None
 
 
-def parquet(name: str, files: ParquetFiles) -> Task[Images]:
+def parquet(name: str, files: ParquetFiles, stored_fingerprint: str | None = None) -> Task[Images]:
     """Read Hugging Face's layout: a column of encoded images and a column `label`.
 
-    The files need not name the classes.
+    They come in the official order, unless they restore a stored copy that has Hugging Face's own.
     """
     known = catalog.DATASETS[name]
-    classes = _listed_classes(files.class_names) if files.class_names else list(known.classes)
+    classes = _wordnet_ids(files.class_names) if files.class_names else list(known.classes)
     training = yield from progress_span(_parquet_split(files.train, known.size), "download", 0, 0.85)
     testing = yield from progress_span(_parquet_split(files.test, known.size), "download", 0.85, 1)
-    return Images(f"Hugging Face, {known.repository}", classes, *training, *testing)
+    images = Images(f"Hugging Face, {known.repository}", classes, *training, *testing)
+    if stored_fingerprint and _with_class_names(images).fingerprint() == stored_fingerprint:
+        return _with_class_names(images)
+    return (
+        official_order.cifar10(images) if name == "cifar10" else _with_class_names(official_order.tiny_imagenet(images))
+    )

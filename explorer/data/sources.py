@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from explorer.data import datasets, folders, hub, layout, published
 from explorer.data.datasets import Images, Info
+from explorer.data.official_order import NOT_OFFICIAL
 from explorer.errors import UserError, explain
 from explorer.paths import home
 from explorer.spec import catalog
@@ -72,7 +73,8 @@ def _download(name: str) -> Task[Images]:
             files = yield from progress_span(_downloaded_files(repository, names_file), "download", 0, 0.7)
         except UserError as error:
             raise UserError(f"{error} Or use a local copy: data add {name} PATH") from error
-    return (yield from progress_span(published.parquet(name, files), "download", 0.7, 1))
+    reading = published.parquet(name, files, datasets.describe(name, datasets.PUBLISHED).fingerprint)
+    return (yield from progress_span(reading, "download", 0.7, 1))
 
 
 def _check_size(sizes: Iterable[int]) -> None:
@@ -124,7 +126,7 @@ def _read(name: str, folder: Path) -> Task[Images]:
         if tuple(images.classes) != catalog.DATASETS[name].classes:
             raise UserError("These are not CIFAR-10's ten classes. Add them under another name.")
         lossy = "JPEG" in images.source
-        images.source += f", {'a lossy re-encode ' if lossy else ''}not in the official sample order"
+        images.source += f", {'a lossy re-encode ' if lossy else ''}{NOT_OFFICIAL}"
     return images
 
 
