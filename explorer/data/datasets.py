@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import tempfile
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -133,6 +134,11 @@ def present(name: str, revision: str) -> bool:
 def paths(name: str) -> list[Path]:
     """Return all that is stored of a dataset."""
     return list(home("data").glob(_folder(name, "*").name))
+
+
+def scratch_folder(name: str) -> tempfile.TemporaryDirectory[str]:
+    """Return a folder to unpack a dataset in. It is among the dataset's `paths`, in case its process is killed."""
+    return tempfile.TemporaryDirectory(dir=home("data"), prefix=_folder(name, "unpacked-").name)
 
 
 def names() -> list[str]:

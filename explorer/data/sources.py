@@ -2,7 +2,6 @@
 
 import re
 import tarfile
-import tempfile
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -12,7 +11,6 @@ from explorer.data import datasets, folders, hub, layout, published
 from explorer.data.datasets import Images, Info
 from explorer.data.official_order import NOT_OFFICIAL
 from explorer.errors import UserError, explain
-from explorer.paths import home
 from explorer.spec import catalog
 from explorer.tasks import Task, finish, progress_span
 
@@ -88,11 +86,11 @@ def _check_size(sizes: Iterable[int]) -> None:
 
 
 @contextmanager
-def _unpacked(path: Path) -> Iterator[Path]:
+def _unpacked(name: str, path: Path) -> Iterator[Path]:
     if path.is_dir():
         yield path
         return
-    with tempfile.TemporaryDirectory(dir=home("data"), prefix=".unpacked-") as scratch:
+    with datasets.scratch_folder(name) as scratch:
         try:
             if zipfile.is_zipfile(path):
                 with zipfile.ZipFile(path, metadata_encoding="utf-8") as zipped:
@@ -137,7 +135,7 @@ def add(name: str, path: Path, tell: Callable[[str], object] = str) -> Task[tupl
     """
     if name == "digits" or not name.isprintable() or not 0 < len(name) <= 60 or name != name.strip():
         raise UserError("A dataset's name is 1 to 60 printable characters, and 'digits' is taken.")
-    with _unpacked(path) as folder:
+    with _unpacked(name, path) as folder:
         images = yield from _read(name, folder)
     info = datasets.save(name, images)
     datasets.select(info)

@@ -1,6 +1,7 @@
 """Removing a dataset with everything that was derived from it. People do that because some data must go."""
 
 import shutil
+import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -9,11 +10,14 @@ from pathlib import Path
 from explorer.data import datasets
 from explorer.errors import UserError
 from explorer.jobs.removal import megabytes
+from explorer.paths import home
 from explorer.records import Run, ids, notice_id, sampled_search_id, scores_id
 from explorer.spec import catalog, per_example, sample_lists
 from explorer.spec.identity import digest
 from explorer.spec.settings import RateSearch, Settings
 from explorer.store import base_digests, database, library, local, queue, storage, sweeps, user_scores, weights
+
+RELEASE_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -82,7 +86,10 @@ def _uses(name: str) -> tuple[Uses, Uses]:
 
 
 def _existing(paths: Iterable[Path]) -> list[Path]:
-    return sorted(path for path in set(paths) if path.exists())
+    """Return those of the files that exist, and the folders in which a killed process has left one half written."""
+    wanted = set(paths)
+    partial = [file.parent for file in home().glob("*/.partial-*/*") if file.parents[1] / file.name in wanted]
+    return sorted([*partial, *(path for path in wanted if path.exists())])
 
 
 def files_of(name: str) -> dict[str, list[Path]]:
@@ -137,8 +144,19 @@ def _prune_sweeps(job_ids: set[str], run_ids: set[str]) -> None:
 
 
 def _delete(paths: Sequence[Path]) -> None:
+    """Windows cannot delete an array while a worker has it mapped, so workers are asked to let go, and given time."""
+    database.set_note(database.DATA_REMOVED, time.time())
+    deadline = time.monotonic() + RELEASE_SECONDS
     for path in sorted(paths, key=Path.is_dir):  # a dataset's name goes before its folders
-        shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+        while path.exists():
+            try:
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+            except PermissionError as error:
+                if time.monotonic() > deadline:
+                    raise UserError(
+                        f"{error.filename} is in use or protected. Stop the app and other work, and remove it again."
+                    ) from error
+                time.sleep(0.1)
 
 
 def remove(name: str) -> None:

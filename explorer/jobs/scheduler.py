@@ -105,6 +105,7 @@ class Scheduler:
         self.workspaces = Workspaces()
         self.isolation = isolation.Isolation(self.workspaces)
         self.open: list[OpenJob] = []
+        self.last_removal = database.note(database.DATA_REMOVED)
         if slot == 0:
             speeds.record_devices(", ".join(map(devices.describe, self.devices)))
         # A worker that was started for a job has no visitor to get ready for.
@@ -171,13 +172,18 @@ class Scheduler:
         working = {row["worker"] for row in queue.overview() if (row["status"], row["code"]) == ("running", self.code)}
         return len(working - {self.name}) < self.health.usable_others()
 
+    def _let_go(self) -> None:
+        """Drop the data and the models that are kept warm."""
+        self.warming = iter(())
+        self.workspaces.clear()
+        self.isolation.release()
+        devices.release_memory()
+
     def _recover(self, job: OpenJob, message: str, out_of_memory: bool) -> None:
         """Deal with a job's error. If the device may be the cause, the job gets one more attempt, here or elsewhere."""
         others = [other for other in self.open if other is not job and not other.ended]
         if out_of_memory:
-            self.workspaces.clear()
-            self.isolation.release()
-            devices.release_memory()
+            self._let_go()
         elif devices.find_fault(job.device):
             self.must_restart = True
             for other in others:
@@ -201,6 +207,9 @@ class Scheduler:
 
     def turn(self) -> bool:
         """Cancel what nobody wants, admit what is due, and advance the job whose turn it is."""
+        if (removal := database.note(database.DATA_REMOVED)) != self.last_removal:
+            self.last_removal = removal
+            self._let_go()
         unwanted = queue.cancelled_on(self.name)
         for job in self.open:
             if job.job.id in unwanted:

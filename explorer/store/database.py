@@ -13,6 +13,7 @@ from explorer.paths import home
 from explorer.store.migrations import MIGRATIONS
 
 FORMAT = len(MIGRATIONS)
+DATA_REMOVED = "data-removed"  # the note that says when a dataset was last removed
 
 
 def _version(db: sqlite3.Connection) -> int:

@@ -25,9 +25,10 @@ def size_of(paths: Iterable[Path]) -> int:
 
 def abandoned_scratch_folders() -> list[Path]:
     """Return the half-written files and unpacked archives that killed processes have left behind."""
-    folders = [*home().glob("*/.partial-*"), *home("data").glob(".unpacked-*")]
+    folders = [*home().glob("*/.partial-*"), *home("data").glob("*-unpacked-*")]
 
     def is_idle(folder: Path) -> bool:
         return all(time.time() - path.stat().st_mtime > ABANDONED_SECONDS for path in [folder, *folder.rglob("*")])
 
-    return list(filter(is_idle, folders))
+    of_older_versions = home("data").glob(".unpacked-*")  # which do not say whose images they hold
+    return [*filter(is_idle, folders), *of_older_versions]
