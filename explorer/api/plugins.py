@@ -47,9 +47,7 @@ def _own_method(function: Callable[..., Any], param: object) -> tuple[str, Metho
     if not user_methods.is_whole_method(function):
         return name, _loss_as_method(function), param
     code = getattr(getattr(function, "func", function), "__code__", None)
-    parameters = user_methods.with_all_parameters(
-        name.removeprefix(NOTEBOOK), user_methods.signature_of(function), param
-    )
+    parameters = user_methods.given_parameters(name.removeprefix(NOTEBOOK), user_methods.signature_of(function), param)
     return f"{name}@{digest(_instructions(code))}", UserFunction.using(function), parameters
 
 

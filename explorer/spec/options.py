@@ -132,7 +132,7 @@ def resolve(options: Mapping[str, Any]) -> Comparison:
             raise UserError(_FROM_A_NOTEBOOK)
         if is_registered_name(draft.method):
             signature = user_methods.load(draft.method).signature or user_methods.Signature()
-            given["param"] = user_methods.with_all_parameters(draft.method_class.label, signature, draft.param)
+            given["param"] = user_methods.given_parameters(draft.method_class.label, signature, draft.param)
         class_sizes = info.counts(origin.training)[0]
         settings = defaults.with_defaults(given, class_sizes, model_profiles.get(origin).batchnorm)
     except ValidationError as error:

@@ -10,6 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field, create_model
 from explorer.errors import UserError
 from explorer.paths import atomic, home
 from explorer.spec import method_parameters, user_sources
+from explorer.spec.registry import is_registered_name
+from explorer.spec.settings import RunSpec
 
 FORMAT = 1
 Scalar = bool | int | float | str | None
@@ -67,9 +69,12 @@ def arguments(label: str, signature: Signature, given: Mapping[str, str]) -> dic
     return method_parameters.validate(label, _parameter_model(signature), values).model_dump(by_alias=True)
 
 
-def with_all_parameters(label: str, signature: Signature, given: object) -> str | None:
-    """Return the parameters as settings hold them. Defaults are spelt out, since other machines lack the code."""
-    return method_parameters.join(arguments(label, signature, method_parameters.as_texts(given)))
+def given_parameters(label: str, signature: Signature, given: object) -> str | None:
+    """Return the parameters as settings hold them. Defaults stay in the code, since they may be paths or keys."""
+    texts = method_parameters.as_texts(given)
+    return method_parameters.join(
+        {name: value for name, value in arguments(label, signature, texts).items() if name in texts}
+    )
 
 
 def path(name: str) -> Path:
@@ -93,3 +98,16 @@ def load(name: str) -> UserMethod:
 def names() -> list[str]:
     kept = (UserMethod.model_validate_json(file.read_bytes()) for file in home("own").glob(f"*.method-v{FORMAT}.json"))
     return sorted(method.name for method in kept if method.signature)
+
+
+def for_sharing(spec: RunSpec) -> RunSpec:
+    """Return a run's settings without its method's defaults, which runs of store format 4 and before have spelt out."""
+    if not (spec.hold_out_retain and is_registered_name(spec.method)):
+        return spec
+    if path(spec.method).exists():
+        defaults = (load(spec.method).signature or Signature()).defaults
+        typed = {name: text for name, text in spec.parameters.items() if text != str(defaults.get(name, ""))}
+    else:  # nothing tells what was typed, so only numbers and truth values go out
+        parameters = spec.parameters.items()
+        typed = {name: text for name, text in parameters if not isinstance(method_parameters.literal(text), str)}
+    return spec.replace(param=method_parameters.join(typed))

@@ -152,7 +152,7 @@ def write(file: Path | IO[bytes], runs: Sequence[Run], title: str | None = None)
     manifest = Bundle(title=title, scores=[scores[name] for name in sorted(scores)])
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(MANIFEST, manifest.model_dump_json(exclude={"runs"}))
-        for index, run in enumerate(runs):
+        for index, run in enumerate(library.for_sharing(runs)):
             archive.writestr(f"runs/{index}.json", _bundled_run(run).model_dump_json())
 
 

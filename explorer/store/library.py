@@ -56,6 +56,11 @@ def runs(ids: Sequence[str]) -> list[Run]:
     return result
 
 
+def for_sharing(runs: Sequence[Run]) -> list[Run]:
+    """Return runs as a report or a bundle may hold them."""
+    return [run.model_copy(update={"spec": user_methods.for_sharing(run.spec)}) for run in runs]
+
+
 def with_matches(runs: Sequence[Run]) -> list[Run]:
     """Attach to runs that were chosen by their ids the searches that found their rates, if every one has such."""
     matches = comparisons.matches(runs)

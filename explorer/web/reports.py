@@ -9,7 +9,7 @@ from explorer.answers.record import Answer, Table
 from explorer.charts import histograms, paths
 from explorer.errors import UserError
 from explorer.records import Run, ids
-from explorer.spec import catalog
+from explorer.spec import catalog, user_methods
 from explorer.spec.settings import title
 from explorer.store import library
 from explorer.web.document import Document, Section
@@ -56,6 +56,7 @@ def _what_happened(runs: Sequence[Run]) -> Answer:
 def of_runs(runs: Sequence[Run]) -> Document:
     if not 0 < len(runs) <= series.MAX_COMPARED:
         raise UserError(f"A report holds 1 to {series.MAX_COMPARED} runs, and that is {len(runs):,}. Name fewer.")
+    runs = library.for_sharing(runs)
     sections = [_section("What happened?", _what_happened(runs))]
     if len({run.spec.order for run in runs}) > 1 and len(series.set_ups(runs, order.RATE_AND_TARGET)) == 1:
         about_orders = _section("Does the order matter?", order.does_it_matter(runs))
@@ -72,7 +73,8 @@ def of_runs(runs: Sequence[Run]) -> Document:
 
 
 def of_sweep(heading: str, runs: Sequence[Run], entries: Sequence[method_table.Entry]) -> Document:
-    table = library.runs_table(runs)
+    entries = [entry._replace(spec=user_methods.for_sharing(entry.spec)) for entry in entries]
+    table = library.runs_table(runs := library.for_sharing(runs))
     if (whole := sweep.finished(table)).empty:
         raise UserError(f"No run of '{heading[:80]}' has finished. Run it here with `sweep FILE` first.")
     sections = []
