@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 
+HOST_NAME = "EXPLORER_HOST_NAME"  # the environment variable that hands it on
 _NETWORK = {"nfs", "nfs4", "cifs", "smb3", "smbfs", "afpfs", "lustre", "gpfs", "beegfs", "ceph", "panfs", "wekafs"}
 _NETWORK |= {"afs", "fuse.glusterfs", "fuse.ceph-fuse", "fuse.sshfs"}
 # With any of these, a lock that one host holds is unseen by the others.
@@ -18,9 +19,14 @@ _PRIVATE_LOCKS = {"nolock", "nolocks", "locallocks", "localflock", "noflock", "n
 _PRIVATE_LOCKS |= {f"local_lock={which}" for which in ("all", "flock", "posix")}
 
 
+def host_name() -> str:
+    """Return this host's name. A worker has that of the process which started it, as a Mac's changes with its Wi-Fi."""
+    return os.environ.get(HOST_NAME) or platform.node()
+
+
 def host_id() -> str:
     """Name this host and the cards that this process may see. A cluster's scheduler calls every job's first card 0."""
-    where = platform.node(), os.environ.get("CUDA_VISIBLE_DEVICES"), os.environ.get("SLURM_JOB_ID")
+    where = host_name(), os.environ.get("CUDA_VISIBLE_DEVICES"), os.environ.get("SLURM_JOB_ID")
     return hashlib.sha256(repr(where).encode()).hexdigest()[:8]
 
 

@@ -1,7 +1,6 @@
 """How fast this machine is: a guess, until `doctor` measures it, and then corrected by each finished comparison."""
 
 import math
-import platform
 from dataclasses import dataclass
 
 from explorer import machine
@@ -31,7 +30,7 @@ def gpu_idle() -> bool:
 
 def _prefix(gpu: bool) -> str:
     """Return the start of the names of this host's notes. Several hosts may share a home."""
-    return f"speed-{platform.node()}-{'gpu' if gpu else 'cpu'}"
+    return f"speed-{machine.host_name()}-{'gpu' if gpu else 'cpu'}"
 
 
 def _gflops_note(gpu: bool, convolutional: bool) -> str:

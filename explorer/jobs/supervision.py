@@ -85,7 +85,9 @@ def _spawn_worker(slot: int) -> None:
         subprocess.Popen(
             [sys.executable, "-m", "explorer.jobs.worker", str(slot)],
             cwd=PACKAGE.parent,
-            env=WORKER_ENVIRONMENT | dict(os.environ) | {"EXPLORER_HOME": str(home())},
+            env=WORKER_ENVIRONMENT
+            | dict(os.environ)
+            | {"EXPLORER_HOME": str(home()), machine.HOST_NAME: machine.host_name()},
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
