@@ -3,7 +3,7 @@
 import random
 import threading
 from collections.abc import Callable, Generator, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -21,25 +21,28 @@ class RandomStreams:
     """The global random generators as one run has them, so that runs which take turns cannot disturb each other."""
 
     def __init__(self, seed: int, device: torch.device) -> None:
-        self._card = torch.cuda.default_generators[device.index or 0] if device.type == "cuda" else None
+        self._device = device
+        self._accelerator = torch.get_device_module(device) if device.type in ("cuda", "mps") else None
         outside = self._read()
         random.seed(seed)
         np.random.seed(seed)
         torch.default_generator.manual_seed(seed)
-        if self._card:
-            self._card.manual_seed(seed)
+        if self._accelerator:
+            with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
+                self._accelerator.manual_seed(seed)
         self._own = self._read()
         self._write(outside)
 
     def _read(self) -> tuple[Any, ...]:
-        return random.getstate(), np.random.get_state(), torch.get_rng_state(), self._card and self._card.get_state()
+        on_accelerator = self._accelerator.get_rng_state(self._device) if self._accelerator else None
+        return random.getstate(), np.random.get_state(), torch.get_rng_state(), on_accelerator
 
     def _write(self, states: tuple[Any, ...]) -> None:
         random.setstate(states[0])
         np.random.set_state(states[1])
         torch.set_rng_state(states[2])
-        if self._card:
-            self._card.set_state(states[3])
+        if self._accelerator:
+            self._accelerator.set_rng_state(states[3], self._device)
 
     @contextmanager
     def active(self) -> Iterator[None]:
