@@ -15,6 +15,10 @@ class NotEnoughMemory(UserError):
     """Work that was refused because it would not fit into the memory that is free now."""
 
 
+class DiskFull(OSError):
+    """A write that failed for lack of space. Unlike the system's own error, its `filename` is the file written."""
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     text = str(error).lower()
     signs = ("out of memory", "can't allocate memory", "status_alloc_failed")
@@ -41,7 +45,13 @@ def explain(error: BaseException) -> str | None:
         return str(error)
     text = str(error).lower()
     if getattr(error, "errno", None) == errno.ENOSPC or "disk is full" in text or "no space left" in text:
-        return "The disk is full. Finished runs are intact; free some space under EXPLORER_HOME and try again."
+        where = (
+            "under EXPLORER_HOME"
+            if isinstance(error, sqlite3.Error)
+            else "where the output goes, or under EXPLORER_HOME,"
+        )
+        where = f"for {error.filename}" if isinstance(error, DiskFull) else where
+        return f"The disk is full. Finished runs are intact; free some space {where} and try again."
     if is_out_of_memory(error):
         return (
             "The device ran out of memory, which other processes may be using too. Try again when it is free, or use "

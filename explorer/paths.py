@@ -1,5 +1,6 @@
 """Where things live, and how a file gets there whole."""
 
+import errno
 import os
 import tempfile
 from collections.abc import Iterator
@@ -7,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import platformdirs
+
+from explorer.errors import DiskFull
 
 PACKAGE = Path(__file__).resolve().parent
 # A checkout has the app beside the package; a wheel has it inside.
@@ -25,6 +28,11 @@ def home(*parts: str) -> Path:
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Give a scratch path that takes the place of `path` only if the block succeeds."""
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
-        yield Path(scratch, path.name)
-        Path(scratch, path.name).replace(path)
+    try:
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
+            yield Path(scratch, path.name)
+            Path(scratch, path.name).replace(path)
+    except OSError as error:
+        if error.errno != errno.ENOSPC or isinstance(error, DiskFull):
+            raise
+        raise DiskFull(error.errno, error.strerror, str(path)) from error
