@@ -1,6 +1,5 @@
 """Comparing orders on your own model and data, in this process."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,28 +11,14 @@ from explorer.api.inputs import Data, Forget
 from explorer.api.memory import InMemoryResults
 from explorer.api.preparation import fingerprint, prepared
 from explorer.api.result import Result, make_result
-from explorer.console import run_with_progress_bar
-from explorer.engine.experiment import run_comparison
 from explorer.engine.setup import UserScorer
 from explorer.errors import first_few, unknown
-from explorer.records import Record, Report, notice_id
 from explorer.spec import options
 from explorer.spec.identity import digest
 from explorer.spec.settings import Origin
-from explorer.tasks import Task
 
 _NOT_SETTINGS = (*Origin.model_fields, "forget_class", "forget", "proxy", "scores")
 _SETTINGS = [name for name in options.NAMES if name not in _NOT_SETTINGS]
-
-
-def _collect(task: Task[None], results: InMemoryResults) -> Task[None]:
-    """Keep a task's records, and warn at once of anything amiss with the model."""
-    for event in task:
-        if isinstance(event, Record):
-            results.add(event)
-        if isinstance(event, Report) and event.id == notice_id(results.base_digest):
-            warnings.warn(event.body["text"], stacklevel=1)
-        yield event
 
 
 @torch.enable_grad()
@@ -74,6 +59,6 @@ def compare(
             "model": plugins.notebook_name(type(model)),
             "weights": provenance.base,
         }
-        results = InMemoryResults(setup, wanted, saved_as)
-        run_with_progress_bar(_collect(run_comparison(setup, wanted, results), results))
+        results = InMemoryResults(setup, wanted, saved_as, rate_was_given=settings.get("lr") is not None)
+        results.compute()
     return make_result(results)

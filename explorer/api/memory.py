@@ -1,13 +1,18 @@
 """The records of a comparison in the caller's process, where nothing is stored and nothing is known beforehand."""
 
+import warnings
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
+from torch import nn
+
+from explorer.console import run_with_progress_bar
+from explorer.engine.experiment import run_comparison
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.runtime.devices import CPU
 from explorer.engine.setup import Setup
-from explorer.records import Ablation, Record, Report, Run, Scores, found_order_id
+from explorer.records import Ablation, Record, Report, Run, Scores, found_order_id, notice_id
 from explorer.reports import Audit, FoundOrder, Search, answers
 from explorer.spec.settings import Comparison, RunSpec, Settings
 from explorer.tasks import Task
@@ -16,20 +21,33 @@ T = TypeVar("T")
 
 
 class InMemoryResults:
-    def __init__(self, setup: Setup, settings: Comparison, saved_as: dict[str, Any]) -> None:
+    def __init__(self, setup: Setup, settings: Comparison, saved_as: dict[str, Any], rate_was_given: bool) -> None:
         self.setup: Setup | None = setup
         self.settings, self.base_digest = settings, setup.provenance.base
         self.saved_as = saved_as  # the settings that tell this model and data from all others
+        self.rate_was_given = rate_was_given
+        self.retrained: nn.Module | None = None  # the caller's, as the audits had it
         self.models: dict[str, ModelAdapter] = {}
         self.audits: dict[str, Audit] = {}
         self._records: list[Record] = []
 
     def __getstate__(self) -> dict[str, Any]:
         """The setup holds the caller's data and functions, so it is not pickled."""
-        return vars(self) | {"setup": None}
+        return vars(self) | {"setup": None, "retrained": None}
 
-    def add(self, record: Record) -> None:
-        self._records.append(record)
+    def compute(self) -> None:
+        """Run the comparison and keep its records. Anything amiss with the model gives a warning at once."""
+
+        def collect(setup: Setup) -> Task[None]:
+            for event in run_comparison(setup, self.settings, self):
+                if isinstance(event, Record):
+                    self._records.append(event)
+                if isinstance(event, Report) and event.id == notice_id(self.base_digest):
+                    warnings.warn(event.body["text"], stacklevel=1)
+                yield event
+
+        assert self.setup
+        run_with_progress_bar(collect(self.setup))
 
     def records(self, kind: type[T], run_id: str | None = None) -> list[T]:
         of_kind = [record for record in self._records if isinstance(record, kind)]

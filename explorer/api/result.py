@@ -98,6 +98,7 @@ class Result:
             raise UserError(NO_RECIPE)
         if train_model and retrained is None:
             retrained = reference_audit.train(setup, train_model, results.settings.base_seed, with_forget_set=False)
+        results.retrained = retrained
         with precision.configured(setup.splits.device, results.settings.precision):
             results.audits = run_with_progress_bar(auditing.audit_runs(setup, finished, retrained))
             if train_model and count:

@@ -149,8 +149,8 @@ def _refuse_unknown_columns(table: Table) -> None:
         return
     if unknown := [name for name in table.header if name not in known]:
         raise UserError(
-            f"The list has the column '{unknown[0][:40]}', whose meaning is not known. List the samples to forget under "
-            "'sample' or 'file', or mark them with 1 or true under 'forget', and drop the other columns."
+            f"The list has the column '{unknown[0][:40]}', whose meaning is not known. List the samples to forget "
+            "under 'sample' or 'file', or mark them with 1 or true under 'forget', and drop the other columns."
         )
     if len(masks := [name for name in table.header if name in MASK_COLUMNS]) > 1:
         raise UserError(f"The columns {first_few(masks)} each mark samples. Keep only the one you mean.")

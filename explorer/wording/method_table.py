@@ -203,7 +203,8 @@ def notes(table: MethodTable) -> list[str]:
         f"Percent, as the mean and standard deviation over {span(counts)} {'run' if max(counts) == 1 else 'runs'} on "
         f"{count_with_noun([bases], 'original model')}.",
         "Forget and Retain are accuracies on training samples, Test on the classes that stay, and "
-        f"{_headings(table)['mia_efficacy'].rstrip('*')} is the share of the forget set that {attack} takes for unseen.",
+        f"{_headings(table)['mia_efficacy'].rstrip('*')} is the share of the forget set that {attack} takes for "
+        "unseen.",
         *_gap_notes(table),
         "Recal. and Relearn are forget accuracy after BatchNorm is recalibrated, and after a short fine-tune with a "
         "few forget samples.",
