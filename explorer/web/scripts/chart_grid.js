@@ -146,8 +146,11 @@ export default function ({ data, parentElement }) {
   grid.player.bar.hidden = !grid.content.steps;
   grid.cells.style.setProperty("--columns", grid.content.columns);
   if (!grid.cells.children.length) lay(grid);
-  loadPlotly(grid.content.plotly).then(() => {
-    clearTimeout(grid.update);
-    grid.update = setTimeout(() => update(grid), grid.content.led ? (grid.rested ?? 0) - performance.now() : 0);
-  });
+  loadPlotly(grid.content.plotly).then(
+    () => {
+      clearTimeout(grid.update);
+      grid.update = setTimeout(() => update(grid), grid.content.led ? (grid.rested ?? 0) - performance.now() : 0);
+    },
+    () => (grid.cells.textContent = "The script that draws the charts could not be loaded. Reload the page."),
+  );
 }

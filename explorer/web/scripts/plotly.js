@@ -1,7 +1,7 @@
 // Loading plotly, as web/assets.py gives it.
 
 function loadPlotly(source) {
-  window.explorerPlotly ??= new Promise((onload) => element("script", document.head, { src: source, onload }));
+  window.explorerPlotly ??= new Promise((onload, onerror) => element("script", document.head, { src: source, onload, onerror }));
   return window.explorerPlotly;
 }
 
