@@ -22,7 +22,6 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-@pytest.mark.slow
 def test_cifar10_with_resnet18_shows_the_papers_order(tmp_path, monkeypatch):
     with tarfile.open(Path(DATA, "cifar10-jpeg.tar.xz")) as archive:
         archive.extractall(tmp_path, (m for m in archive if m.isfile() and int(Path(m.name).stem) < 200), filter="data")
@@ -41,7 +40,6 @@ def test_cifar10_with_resnet18_shows_the_papers_order(tmp_path, monkeypatch):
     assert high_low.final.forget_train_acc < low_high.final.forget_train_acc < low_high.original.forget_train_acc
 
 
-@pytest.mark.slow
 def test_googles_vit_recognizes_tiny_imagenet_at_another_input_size():
     info, skipped = finish(sources.add("tiny-imagenet", Path(DATA, "tiny-imagenet-20.tar.xz")))
     assert (info.train_counts, info.test_counts, skipped) == ([500] * 20, [50] * 20, [])

@@ -129,7 +129,6 @@ def height(trace, target):
     return np.interp(target, [x[at], x[at - 1]], [y[at], y[at - 1]]) if at else np.nan
 
 
-@pytest.mark.slow
 def test_no_verdict_along_a_shipped_run_disagrees_with_its_chart():
     groups = [rows.id.tolist() for rows in shipped_groups() if rows[rows.proxy.notna()].seed.nunique() >= 3]
     every = list(shipped.runs([run for ids in groups for run in ids]).values())

@@ -116,7 +116,6 @@ def test_an_own_loss_and_order_are_the_built_in_ones_when_they_say_the_same(cnn,
     assert built_in.save("a") == again.save("a") != other.save("b") and len(local.runs()) == 2
 
 
-@pytest.mark.slow
 def test_the_example_in_the_manual(cnn, digits, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (example,) = re.findall(r"```python\n(import explorer.*?)```", (APP / "docs/usage.md").read_text("utf-8"), re.S)

@@ -19,7 +19,6 @@ from explorer.store import local
 pytestmark = pytest.mark.skipif(not (APP / "pyproject.toml").exists(), reason="this is not a checkout")
 
 
-@pytest.mark.slow
 def test_a_wheel_serves_the_app_launches_a_run_and_writes_a_report(serve, visit, tmp_path, monkeypatch):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=APP, check=True)
     (wheel,) = tmp_path.glob("*.whl")

@@ -15,7 +15,6 @@ from explorer.store import library
 from explorer.wording.threshold_crossings import verdict
 
 
-@pytest.mark.slow
 def test_the_whole_tour_on_an_empty_home(serve, visit, tmp_path, monkeypatch):
     monkeypatch.setenv("EXPLORER_HOME", str(tmp_path / "empty"))
     page = visit(serve().url)
@@ -63,7 +62,6 @@ def test_the_whole_tour_on_an_empty_home(serve, visit, tmp_path, monkeypatch):
     expect(page.get_by_text("Forgets '8' by Ascent")).to_be_visible()
 
 
-@pytest.mark.slow
 def test_compare(serve, visit, worker):
     runs = compare(seeds="0,1,2", batch_size=4, eval_points=7) + compare(order="random", lr=0)
     page = visit(f"{serve().url}/compare?runs={','.join(run.id for run in runs)}")
@@ -108,7 +106,6 @@ def test_compare(serve, visit, worker):
     assert load(downloaded(page, "Weights (safetensors)"))["12.weight"].shape == (10, 128)
 
 
-@pytest.mark.slow
 def test_sweeps(serve, visit, worker):
     url = serve().url + "/sweeps"
     page = visit(url + "?experiment=digits-batches")

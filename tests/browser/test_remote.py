@@ -60,7 +60,6 @@ def nginx(tmp_path):
 
 # JupyterHub strips its prefix and keeps the Host header; Open OnDemand's /node/ keeps its prefix and may not.
 @pytest.mark.parametrize(("prefix", "strips"), [("/user/me/proxy/8501", True), ("/node/gpu7/8501", False)])
-@pytest.mark.slow
 def test_behind_a_proxy_with_a_base_path(serve, visit, nginx, prefix, strips, worker):
     compare(eval_points=1)
     server = serve() if strips else serve("--base-path", prefix, "--proxy-host", "hub.localhost", base=prefix)
@@ -82,7 +81,6 @@ def test_behind_a_proxy_with_a_base_path(serve, visit, nginx, prefix, strips, wo
     expect(page.get_by_role("button", name="Take the tour")).to_be_visible()
 
 
-@pytest.mark.slow
 def test_streamlit_run_on_a_public_address_makes_visitors(serve, visit):
     flags = "--server.address", "0.0.0.0", "--browser.serverAddress", "localhost"
     server = serve(*flags, program=[sys.executable, "-m", "streamlit", "run", APP / "app.py", "--server.port"])
@@ -118,7 +116,6 @@ def second_host(tmp_path):
         subprocess.call(["ip", "netns", "delete", name])
 
 
-@pytest.mark.slow
 def test_a_student_on_another_host(serve, browser, second_host, worker):
     address, program = second_host
     server = serve("--classroom")

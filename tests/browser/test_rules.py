@@ -4,7 +4,6 @@ import io
 import re
 
 import pandas as pd
-import pytest
 from driving import button, chart, choose, downloaded, length, press, result, said, section, settled, type_into
 from playwright.sync_api import expect
 from support import compare, until
@@ -16,7 +15,6 @@ SHORT = "batch_size=69&epochs=1&eval_points=1&order=random"
 VALUES = "Values, separated by commas"
 
 
-@pytest.mark.slow
 def test_what_is_on_screen_belongs_to_the_settings_on_screen(serve, visit, worker):
     url = serve().url
     page = visit("about:blank")
@@ -51,7 +49,6 @@ def test_what_is_on_screen_belongs_to_the_settings_on_screen(serve, visit, worke
     expect(measured).not_to_have_text(before, use_inner_text=True)
 
 
-@pytest.mark.slow
 def test_a_sentence_claims_only_what_its_figures_show(serve, visit):
     url = serve().url
     page = visit(f"{url}/sweeps?view=paper")
@@ -74,7 +71,6 @@ def test_a_sentence_claims_only_what_its_figures_show(serve, visit):
         assert len(values) > 1 and values == sorted(set(values))
 
 
-@pytest.mark.slow
 def test_what_a_person_typed_ticked_or_measured_stays(serve, visit):
     url = serve().url
     page = visit(f"{url}/sweeps?view=new&lr=1e-5")
@@ -106,7 +102,6 @@ def test_what_a_person_typed_ticked_or_measured_stays(serve, visit):
     said(page, "dataset CIFAR-10.*optimizer Adam")
 
 
-@pytest.mark.slow
 def test_every_action_answers_and_leads_on(serve, visit, worker):
     url = serve().url
     page = visit(f"{url}/sweeps?experiment=digits-batches")
@@ -129,7 +124,6 @@ def test_every_action_answers_and_leads_on(serve, visit, worker):
     said(page, "1 of 2 jobs")
 
 
-@pytest.mark.slow
 def test_what_is_downloaded_is_what_was_seen(serve, visit):
     rows = library.experiment_table("digits-batches").query("model == 'vit-micro'")
     page = visit(f"{serve().url}/compare?x=epoch&seeds=single&runs={','.join(rows.id[::-1])}")
@@ -150,7 +144,6 @@ def test_what_is_downloaded_is_what_was_seen(serve, visit):
     assert {"order", "seed", "batch_size"} <= set(pd.read_csv(io.BytesIO(downloaded(page, "Trajectories (CSV)"))))
 
 
-@pytest.mark.slow
 def test_the_owner_deletes_runs_and_brings_them_back_from_their_bundle(serve, visit, tmp_path):
     (run,) = compare(order="random")
     page = visit(f"{serve().url}/compare?view=download&runs={run.id}")
@@ -168,7 +161,6 @@ def test_the_owner_deletes_runs_and_brings_them_back_from_their_bundle(serve, vi
     assert local.runs() == {run.id: run}
 
 
-@pytest.mark.slow
 def test_a_phone_is_a_students_screen(serve, visit, worker):
     url = serve().url
     phone = {"viewport": {"width": 390, "height": 700}, "has_touch": True, "is_mobile": True, "color_scheme": "dark"}

@@ -1,6 +1,5 @@
 import re
 
-import pytest
 from driving import button, chart, choose, downloaded, press, reached, result, said, section, tab, type_into
 from playwright.sync_api import expect
 from support import CPU, command, image_folder, json_lines, request, stop_workers, until
@@ -17,7 +16,6 @@ FORGETTING = "Accuracy on the forgotten class"
 LONG = "/run?epochs=200&lr=0&eval_points=1"
 
 
-@pytest.mark.slow
 def test_launch_watch_refresh_restart_and_cancel(serve, visit, home):
     server = serve()
     page = visit(server.url + LONG)
@@ -58,7 +56,6 @@ def test_launch_watch_refresh_restart_and_cancel(serve, visit, home):
     ).to_be_visible()
 
 
-@pytest.mark.slow
 def test_a_newcomer_from_launch_to_audit_and_an_own_ordering(serve, visit, home, tmp_path, worker):
     for base in home.glob("bases/*"):
         base.unlink()
@@ -106,7 +103,6 @@ def test_a_newcomer_from_launch_to_audit_and_an_own_ordering(serve, visit, home,
     expect(page.locator(".figures th", has_text="Gradient norm")).to_be_visible()
 
 
-@pytest.mark.slow
 def test_equal_forgetting_from_the_defaults(serve, visit, worker):
     page = visit(serve().url + "/run?batch_size=4&epochs=1&eval_points=2&order=random,high-low&target=80")
     press(page.get_by_role("button", name=re.compile(r"^Search \(")))
@@ -129,7 +125,6 @@ def test_equal_forgetting_from_the_defaults(serve, visit, worker):
     expect(page.get_by_role("button", name=re.compile("Trace the curves"))).to_be_visible()
 
 
-@pytest.mark.slow
 def test_the_band_grows_while_an_order_is_computed(serve, visit, worker):
     settings = "model=vit-micro&batch_size=23&epochs=1&eval_points=1&order=random,adversarial&order_rounds=3&lr=3e-3"
     page = visit(f"{serve().url}/run?{settings}")
@@ -148,7 +143,6 @@ def test_the_band_grows_while_an_order_is_computed(serve, visit, worker):
     )
 
 
-@pytest.mark.slow
 def test_a_method_and_a_typed_sequence(serve, visit, worker):
     page = visit(serve().url + "/run?batch_size=16&epochs=1&eval_points=2&order=random")
     section(page, "More")
@@ -168,7 +162,6 @@ def test_a_method_and_a_typed_sequence(serve, visit, worker):
     expect(page.locator("pre code")).to_contain_text("--method relabel --forget '5 then 3'")
 
 
-@pytest.mark.slow
 def test_garbled_links_get_a_message_and_names_stay_text(serve, visit, tmp_path, worker):
     name = "![x](y) **b** <i>:red[c] :smile: $x$ www.a.example"
     finish(sources.add("<b>*mine*", image_folder(tmp_path / "images", (name, "猫"))))
@@ -200,7 +193,6 @@ def test_garbled_links_get_a_message_and_names_stay_text(serve, visit, tmp_path,
     )
 
 
-@pytest.mark.slow
 def test_a_classroom_beside_a_second_server_and_the_command_line(serve, visit, worker):
     classroom, private = serve("--classroom"), serve()
     code, teachers = (classroom.process.stdout.readline().split()[-1] for _ in range(2))
@@ -247,7 +239,6 @@ def test_a_classroom_beside_a_second_server_and_the_command_line(serve, visit, w
     expect(owner.locator(".figures tr", has_text="Random").first).to_contain_text("69")
 
 
-@pytest.mark.slow
 def test_the_result_is_shown_while_its_ablation_is_measured(serve, visit, worker):
     asked = request(order="random")
     (job,) = client.jobs_for([asked], "auto", False)

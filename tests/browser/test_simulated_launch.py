@@ -3,7 +3,6 @@
 from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import patch
 
-import pytest
 import simulation
 import timm
 from driving import button, chart, press, reached, result, said
@@ -26,7 +25,6 @@ def work_with_stand_in_weights(weights, stop_file):
         simulation.work_until(stop_file.exists)
 
 
-@pytest.mark.slow
 def test_a_cifar10_comparison_with_resnet18_streams_from_the_simulated_device(serve, visit, simulated, tmp_path):
     """Ten tiny classes stand in for the images, and random weights for the pretrained ones."""
     finish(sources.add("cifar10", image_folder(tmp_path / "images", datasets.describe("cifar10").classes, 6, 2)))

@@ -74,7 +74,6 @@ def test_a_mistake_exits_2_with_a_message(words, message):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Ctrl-C cannot be sent to one process there")
-@pytest.mark.slow
 def test_ctrl_c_and_a_schedulers_signals_cancel_and_keep_the_points(home):
     def stopped_by(number, seed, before=lambda _: None):
         words = [*COMMAND, "run", "--epochs", "200", "--seeds", str(seed), "--json"]

@@ -3,14 +3,12 @@
 import re
 import shlex
 
-import pytest
 from support import NETS, command
 
 from explorer.paths import APP
 from explorer.store import local
 
 
-@pytest.mark.slow
 def test_the_commands_run_in_their_order(tmp_path, worker):
     manual = (APP / "docs/usage.md").read_text("utf-8")
     sweep, table = re.findall(r"```toml\n(.*?)```", manual, re.S)

@@ -66,7 +66,6 @@ def test_a_failed_or_diverged_run_does_not_stop_the_rest(file, worker):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Ctrl-C cannot be sent to one process there")
-@pytest.mark.slow
 def test_a_sweep_resumes_after_ctrl_c_and_a_kill_without_repeating_a_run(file, home):
     path, kept = file(SMALL + f"seeds = {list(range(12))}"), {}
 

@@ -48,7 +48,6 @@ def test_a_class_that_comes_back_is_named():
     )
 
 
-@pytest.mark.slow
 def test_samples_have_no_forget_test_split_and_are_judged_against_the_retrained_model(workspaces):
     (run,) = perform(request(forget="3:20%", order="random"), workspaces)
     summary, setup = run.summary(), finish(workspaces.get(run.spec, CPU)).setup
@@ -75,7 +74,6 @@ def test_samples_have_no_forget_test_split_and_are_judged_against_the_retrained_
     assert "Average gap" in measures and not {"Linear probe", "Forget test accuracy"} & {*measures}
 
 
-@pytest.mark.slow
 def test_a_list_of_file_names_on_several_bases_from_the_command_line(tmp_path, worker):
     finish(sources.add("bugs", image_folder(tmp_path / "bugs")))
     (tmp_path / "ids.csv").write_text("file\nbee/002.png\nant/001.png\ntrain/cow/009.png\n")

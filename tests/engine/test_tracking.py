@@ -123,7 +123,6 @@ def test_an_older_run_is_repeated_for_its_pictures_and_a_large_set_is_sampled_un
     assert whole.snapshots[-1].predicted == before[0].tracked.last and whole.tracked.mapped == before[0].tracked.mapped
 
 
-@pytest.mark.slow
 def test_a_long_runs_recording_stays_under_100_kb(home):
     assert thin_out({1, 2, 3}, 8) == {1, 2, 3} and thin_out(set(range(1, 101)), 4) == {25, 50, 75, 100}
     (run,) = compare(order="random", batch_size=1, epochs=1, eval_points=138, lr=1e-5)

@@ -45,7 +45,6 @@ models = 4
 """
 
 
-@pytest.mark.slow
 def test_two_nodes_with_one_killed_give_the_local_results(home, tmp_path, monkeypatch):
     (path := tmp_path / "sweep.toml").write_text(SWEEP)
     for name, text in {"nets.py": NETS, "parts.py": "WIDTH = 2", "rows.csv": "5\n9\n12\n"}.items():
@@ -91,7 +90,6 @@ def test_two_nodes_with_one_killed_give_the_local_results(home, tmp_path, monkey
     assert on_ray[:3] == results()[:3] and on_ray[3].retrained == results()[3].retrained
 
 
-@pytest.mark.slow
 def test_a_per_example_audit_on_ray_gives_the_local_result_and_brings_its_references_back(home, tmp_path, monkeypatch):
     pytest.importorskip("ray", reason="Ray is an optional extra")
     finish(sources.add("tiny", image_folder(tmp_path / "images", train=12)))

@@ -137,7 +137,6 @@ def audit_of(device=None):
     return library.audit(run.id)
 
 
-@pytest.mark.slow
 def test_a_simulated_audit_repeats_its_run_and_equals_the_cpus(simulated, on_cpu, monkeypatch):
     monkeypatch.setenv("EXPLORER_WEIGHTS_GB", "0")
     found = simulated(audit_of, float64=False)
@@ -157,7 +156,6 @@ def per_example_audit_of(images, device=None):
     return library.audit(run.id).per_example.samples
 
 
-@pytest.mark.slow
 def test_a_simulated_per_example_audit_of_the_hardest_samples_equals_the_cpus(simulated, on_cpu, tmp_path):
     images = image_folder(tmp_path / "images", train=12)
     with on_cpu():  # first, so that neither finds models that the other has trained

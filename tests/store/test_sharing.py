@@ -26,7 +26,6 @@ def everything(runs):
     return [bundles._bundled_run(run) for run in library.with_matches(library.runs(ids(runs)))]
 
 
-@pytest.mark.slow
 def test_a_sweep_travels_whole_to_a_machine_without_its_data_or_torch(tmp_path, monkeypatch):
     finish(sources.add("mine", image_folder(tmp_path / "images")))
     asked = [

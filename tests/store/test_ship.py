@@ -32,7 +32,6 @@ def build(tmp_path, monkeypatch):
     forget_the_cache()
 
 
-@pytest.mark.slow
 def test_adding_an_experiment_keeps_the_shipped_runs_and_needs_their_base(build, home):
     assert build("first", "lr = 1e-4").exit_code == 0
     first = shipped.read(shipped.RESULTS / "first")
