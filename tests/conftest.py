@@ -2,8 +2,8 @@ import gc
 import os
 import shutil
 import signal
+import sys
 import threading
-import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -18,7 +18,7 @@ from explorer.jobs import bases, isolation, locks, supervision
 from explorer.jobs.scheduler import Scheduler
 from explorer.jobs.workspaces import Workspaces
 from explorer.spec import options
-from explorer.store import database
+from explorer.store import database, inspection
 from explorer.tasks import finish
 
 settings.register_profile(
@@ -30,15 +30,6 @@ torch.set_num_threads(1)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 if hasattr(signal, "SIGHUP"):
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
-
-
-def pytest_addoption(parser):
-    parser.addoption("--start-before", type=float, help="Skip the tests that would start after this Unix time.")
-
-
-def pytest_runtest_setup(item):
-    if (deadline := item.config.getoption("--start-before")) and time.time() > deadline:
-        pytest.skip("out of time: run tests/check.py --all")
 
 
 def pytest_collection_finish():
@@ -57,11 +48,22 @@ def trained_home(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
+def warm_processes(monkeypatch):
+    """Start workers and inspections from a process that has done their imports.
+
+    Streamlit's test driver leaves app.py as `__main__`. A server that was started afterwards would first run that
+    outside Streamlit, and then never serve plotly's script. So `__main__` is put back.
+    """
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
+    monkeypatch.setattr(supervision, "_spawn_worker", warm_start.spawn_worker)
+    monkeypatch.setattr(isolation, "_spawn_child", warm_start.spawn_child)
+    monkeypatch.setattr(inspection, "_run_module", warm_start.run_module)
+
+
+@pytest.fixture(autouse=True)
 def home(trained_home, tmp_path, monkeypatch):
     folder = shutil.copytree(trained_home, tmp_path / "home")
     monkeypatch.setenv("EXPLORER_HOME", str(folder))
-    monkeypatch.setattr(supervision, "_spawn_worker", warm_start.spawn_worker)
-    monkeypatch.setattr(isolation, "_spawn_child", warm_start.spawn_child)
     torch.manual_seed(0)
     yield folder
     stop_workers(folder)

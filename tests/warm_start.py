@@ -3,12 +3,16 @@
 The tests of signals, of the classroom and of the installed wheel start them as users do.
 """
 
+from contextlib import suppress
 import gc
 import importlib
 import multiprocessing
 import os
 import runpy
+import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import psutil
 
@@ -19,6 +23,8 @@ if "forkserver" in multiprocessing.get_all_start_methods():
         "explorer.jobs.scheduler",
         "explorer.cli",
         "explorer.charts.screen",
+        "explorer.engine.audit.attacks",
+        "explorer.web.reports",
         "torch._dynamo",
         "streamlit.web.cli",
     ]
@@ -47,6 +53,24 @@ def start(module, *arguments):
     return process
 
 
+def _run_captured(module, arguments, environment, folder):
+    for stream in (sys.stdout, sys.stderr):
+        os.dup2(os.open(Path(folder, str(stream.fileno())), os.O_WRONLY), stream.fileno())
+    sys.modules.pop(module, None)
+    _run_module(module, arguments, environment)
+
+
+def run_module(module, *arguments):
+    """Do what `subprocess.run` does with `python -m MODULE ARGUMENTS`, capturing its output."""
+    with tempfile.TemporaryDirectory() as folder:
+        for output in (outputs := [Path(folder, "1"), Path(folder, "2")]):
+            output.touch()
+        process = CONTEXT.Process(target=_run_captured, args=[module, list(arguments), dict(os.environ), folder])
+        process.start()
+        process.join()
+        return subprocess.CompletedProcess(module, process.exitcode, *(output.read_text("utf-8") for output in outputs))
+
+
 def spawn_worker(slot):
     _workers.append((os.environ["EXPLORER_HOME"], start("explorer.jobs.worker", slot)))
 
@@ -64,4 +88,8 @@ def spawn_child(pipe):
 
 
 def workers(home):
-    return [psutil.Process(process.pid) for own, process in _workers if own == str(home) and process.is_alive()]
+    alive = []
+    for own, process in _workers:
+        with suppress(psutil.NoSuchProcess):  # it has ended, and its parent has not said so yet
+            alive += [psutil.Process(process.pid)] if own == str(home) and process.is_alive() else []
+    return alive

@@ -1,21 +1,13 @@
 """Registering a user's method. Its code is imported once, in a process of its own, to learn its parameters."""
 
-import subprocess
-import sys
-
 from explorer.errors import UserError
-from explorer.paths import PACKAGE
 from explorer.spec import user_methods, user_sources
+from explorer.store import inspection
 
 
 def _signature(name: str) -> user_methods.Signature:
-    command = [sys.executable, "-m", "explorer.engine.models.user_code", name]
-    found = subprocess.run(command, cwd=PACKAGE.parent, capture_output=True, text=True)
-    if "UserError: " in found.stderr:
-        raise UserError(found.stderr.rpartition("UserError: ")[2].strip()[-600:])
-    if found.returncode or not found.stdout.rstrip().endswith("}"):
-        raise UserError(f"{user_sources.without_digest(name)} ended Python with status {found.returncode} on import.")
-    return user_methods.Signature.model_validate_json(found.stdout.splitlines()[-1])
+    found = inspection.json_from("explorer.engine.models.user_code", name, about=user_sources.without_digest(name))
+    return user_methods.Signature.model_validate_json(found)
 
 
 def register(code: user_sources.UserCode) -> str:
