@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from contextlib import contextmanager
 
 from playwright.sync_api import expect
 from support import until
@@ -13,6 +14,11 @@ PLOTS = "[...document.querySelectorAll('.js-plotly-plot')]"
 DRAWN = """() => [...document.querySelectorAll("[class*=st-key-board-], [class*=st-key-walls-]")].every((part) =>
   part.querySelector(".board, canvas") &&
   [...part.querySelectorAll(".board figure > div")].every((plot) => plot.data || plot.inView === false))"""
+WATCH_FOR_RERUN = """() => {
+  window.hasRerun = false;
+  const app = document.querySelector("[data-testid=stApp]");
+  new MutationObserver(() => (window.hasRerun = true)).observe(app, { attributeFilter: ["data-test-script-state"] });
+}"""
 
 
 def button(page, name):
@@ -28,21 +34,39 @@ def settled(page):
     expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
 
 
-def press(control):
-    """Once the charts and walls have their room. Until then it may move between the press and the release."""
+@contextmanager
+def rerun(page):
+    """Wait for the rerun that a block causes. Just after a click it has not begun, so the page still looks settled."""
+    settled(page)
+    page.evaluate(WATCH_FOR_RERUN)
+    yield
+    page.wait_for_function("window.hasRerun")
+    settled(page)
+
+
+def still(control):
+    """Wait until a control is in view and has stopped moving. A click can miss it, and a scroll closes its list."""
     control.wait_for()
     control.page.wait_for_function(DRAWN)
+    control.scroll_into_view_if_needed()
+    control.page.wait_for_function(DRAWN)
+
+
+def press(control):
+    still(control)
     control.click()
 
 
 def tab(page, name):
-    press(page.get_by_role("radio", name=name, exact=True))
-    settled(page)
+    control = page.get_by_role("radio", name=name, exact=True)
+    if not control.is_checked():
+        with rerun(page):
+            press(control)
 
 
 def section(page, name):
-    press(page.locator("summary").get_by_text(name, exact=True))
-    settled(page)
+    with rerun(page):
+        press(page.locator("summary").get_by_text(name, exact=True))
 
 
 def result(page):
@@ -71,17 +95,18 @@ def reached(plot):
 
 def choose(page, label, option):
     box = page.get_by_role("combobox", name=label)
-    box.click()
-    box.fill(option)
-    page.get_by_role("option", name=option).first.click()
     settled(page)
+    press(box)
+    box.fill(option)
+    with rerun(page):
+        page.get_by_role("option", name=option).first.click()
 
 
 def type_into(page, label, text):
     box = page.get_by_role("textbox", name=label, exact=True)
     box.fill(text)
-    box.press("Enter")
-    settled(page)
+    with rerun(page):
+        box.press("Enter")
 
 
 def downloaded(page, name):

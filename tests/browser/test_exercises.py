@@ -2,7 +2,6 @@
 
 import re
 
-import pytest
 from driving import button, chart, choose, press, reached, result, said, section, tab, type_into
 from playwright.sync_api import expect
 from support import until
@@ -16,11 +15,14 @@ PALE = """canvas => {
 }"""
 
 
-@pytest.mark.slow
 def test_the_three_exercises_on_run(serve, visit, worker):
     page = visit("about:blank")
-    sheets = []
-    page.on("websocket", lambda socket: socket.on("framereceived", lambda sent: sheets.append(b"data:image" in sent)))
+    sheets = []  # the JSON of every message that holds pictures
+
+    def note(message):
+        sheets.extend(re.findall(rb'\{".*data:image.*"\}', message, re.S))
+
+    page.on("websocket", lambda socket: socket.on("framereceived", note))
     page.goto(serve().url + "/run")
     said(page, "These are shipped runs")
     wall = page.locator(".walls figure", has_text="High → Low")
@@ -28,7 +30,7 @@ def test_the_three_exercises_on_run(serve, visit, worker):
 
     press(button(page, "Launch"))
     expect(result(page)).to_be_visible()
-    assert sum(sheets) <= 3  # of the shipped runs and of these, however many updates there were
+    assert len(set(sheets)) == 2  # of the shipped runs and of these, however many updates there were
     (own,) = sample_history.load([run for run in local.runs().values() if run.spec.order == "high-low"])
     for frame in (own.snapshots[-1], own.snapshots[12]):
         page.get_by_role("slider", name="Ascent step").fill(str(own.steps.index(frame.step)))
@@ -46,7 +48,9 @@ def test_the_three_exercises_on_run(serve, visit, worker):
     wall.locator("canvas").press("ArrowRight")
     expect(page.locator(".card b")).to_have_text(f"Sample {own.visits[0].batches[0][1]}")
 
+    sent = len(sheets)
     tab(page, "What did the forgetting?")
+    assert len(sheets) == sent  # a browser that has them does not get them again
     press(button(page, "Again with learning rate 0"))
     page.wait_for_url("**lr=0.0&*")
     said(page, r"It is [\d.]+ with the new statistics alone and (9|100)[\d.]* with the new weights alone")
@@ -75,7 +79,6 @@ def test_the_three_exercises_on_run(serve, visit, worker):
     said(page, "The settings have changed.*batch size 4")
 
 
-@pytest.mark.slow
 def test_the_exercise_on_theory(serve, visit, worker):
     page = visit(serve().url + "/theory")
     breaks = []
