@@ -3,8 +3,11 @@
 import difflib
 import errno
 import sqlite3
+import sysconfig
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 
 class UserError(ValueError):
@@ -77,3 +80,11 @@ def reported(show: Callable[[str], object]) -> Iterator[None]:
         if (message := explain(error)) is None:
             raise
         show(message)
+
+
+def failure_in(what: str, error: BaseException) -> UserError:
+    """Return the error for a failure in a user's code, with the last line of theirs that ran."""
+    installed = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), str(Path(__file__).parent))
+    theirs = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(installed)]
+    where = f" in line {theirs[-1].lineno} of {Path(theirs[-1].filename).name}" if theirs else ""
+    return UserError(f"{what} failed{where}. {type(error).__name__}: {str(error)[:300]}")

@@ -64,7 +64,7 @@ def _from_csv(text: str, known_columns: Collection[str], what: str, most_entries
     headless = []
     for delimiter in [each for each in DELIMITERS if each in text] or [","]:
         reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-        filled = []
+        filled: list[tuple[int, list[str]]] = []
         for row in reader:
             if "".join(row).strip():
                 _refuse_too_many(max(len(filled) + 1, len(row)), what, most_entries)

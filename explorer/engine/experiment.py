@@ -113,7 +113,7 @@ def _search(
         if wanted.tuning:
             retrained = yield from results.retrained_model(wanted.run)
             return (yield from tuning.tune(setup, wanted, scores, retrained, known.get(wanted.id)))
-        guide = wanted.guide and (yield from _search(setup, settings, wanted.guide, scores, results))
+        guide = (yield from _search(setup, settings, wanted.guide, scores, results)) if wanted.guide else None
         return (yield from trials.find_learning_rate(setup, wanted, scores, guide, known))
 
 

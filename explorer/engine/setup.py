@@ -34,6 +34,7 @@ class Plugins:
     scorer: UserScorer | None = None
     orders: Mapping[str, Arrange] = field(default_factory=dict)
     methods: Mapping[str, Method] = field(default_factory=dict)
+    fingerprints: Mapping[str, str] = field(default_factory=dict)  # of the orders and losses, whose names lack one
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,8 @@ def _in_dataset_order(model: ModelAdapter, stated: list[str] | None, classes: li
         for tensor in head.state_dict().values():
             if tensor.ndim and len(tensor) == len(classes):
                 tensor.copy_(tensor[rows])
+            elif tensor.ndim and len(tensor) == 1 and len(classes) == 2:  # one logit, which is then the other class's
+                tensor.neg_()
     return True
 
 

@@ -128,6 +128,12 @@ class Origin(Frozen):
     std: Annotated[Channels | None, Traits("Input deviation", follows=("model",))] = Field(
         default=None, description="What they are then divided by: one number or three."
     )
+    model_output: Annotated[str | None, Traits("Model's output", follows=("model",))] = Field(
+        default=None,
+        max_length=100,
+        coerce_numbers_to_str=True,
+        description="The key or position of the logits, where your model returns several outputs that could be them.",
+    )
 
     @property
     def training(self) -> Recipe:

@@ -9,7 +9,7 @@ from explorer.paths import atomic, home
 from explorer.spec import user_sources
 
 FORMAT = 1
-PREPROCESSING_OPTIONS = ("input_size", "mean", "std")
+PREPROCESSING_OPTIONS = ("input_size", "mean", "std", "model_output")
 
 
 class UserModel(user_sources.UserCode):

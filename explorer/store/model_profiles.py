@@ -1,33 +1,32 @@
 """What is known of a model. One that is not built in is built once, in a process of its own."""
 
 import json
-import subprocess
-import sys
+from contextlib import suppress
 from functools import lru_cache
 
 from explorer.errors import UserError
-from explorer.paths import PACKAGE
 from explorer.spec import catalog
 from explorer.spec.settings import Origin
-from explorer.store import database
+from explorer.store import database, inspection
 
 
 def note_name(origin: Origin) -> str:
-    return f"model-{origin.model}-{origin.training.size}"
+    return "-".join(filter(None, ["model", origin.model, str(origin.training.size), origin.model_output]))
 
 
-def _built(origin: str, classes: int) -> subprocess.CompletedProcess[str]:
-    command = [sys.executable, "-m", "explorer.engine.models.profile", origin, str(classes)]
-    return subprocess.run(command, cwd=PACKAGE.parent, capture_output=True, text=True)
+def _profile(origin: str, classes: int, name: str) -> str:
+    return inspection.json_from("explorer.engine.models.profile", origin, str(classes), about=name)
 
 
 @lru_cache(256)
-def _profile(origin: str) -> str:
-    return _built(origin, 10).stdout.strip()
+def _timm_profile(origin: str) -> str | None:
+    with suppress(UserError):
+        return _profile(origin, 10, "The model")
+    return None
 
 
 def _asked(origin: Origin) -> str:
-    return origin.model_dump_json(include={"dataset", "model", "recipe", "input_size"})
+    return origin.model_dump_json(include={"dataset", "model", "recipe", "input_size", "model_output"})
 
 
 def lookup(origin: Origin) -> catalog.ModelChoice:
@@ -44,22 +43,14 @@ def get(origin: Origin) -> catalog.ModelChoice:
     A model that cannot be built stays unknown; its job will fail with the cause. Users' code is not run here.
     """
     new = origin.model.startswith(catalog.TIMM) and not database.note(note_name(origin))
-    if new and (found := _profile(_asked(origin))):
-        database.set_note(note_name(origin), found.splitlines()[-1])
+    if new and (found := _timm_profile(_asked(origin))):
+        database.set_note(note_name(origin), found)
     return lookup(origin)
 
 
 def check_user_model(origin: Origin, classes: int) -> None:
     if database.note(note_name(origin)):
         return
-    found = _built(_asked(origin), classes)
-    if found.returncode or not found.stdout.rstrip().endswith("}"):
-        name = origin.model.partition("@")[0]
-        if "UserError: " in found.stderr:
-            raise UserError(
-                f"{name}: {found.stderr.rpartition('UserError: ')[2].strip()[-600:].removeprefix(name).strip()}"
-            )
-        last_words = found.stderr.strip().rpartition("\n")[2][:300]
-        raise UserError(f"{name} ended Python with status {found.returncode} as it was tried. {last_words}".strip())
+    found = _profile(_asked(origin), classes, origin.model.partition("@")[0])
     for name in (note_name(origin), f"model-{origin.model}"):
-        database.set_note(name, found.stdout.splitlines()[-1])
+        database.set_note(name, found)

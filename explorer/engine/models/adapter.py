@@ -4,19 +4,20 @@ Our models and users' go through the same adapter. It leaves no hook or attribut
 """
 
 import copy
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from explorer.engine.models.outputs import is_one_logit, tensors_by_path
 from explorer.engine.runtime import devices
-from explorer.errors import UserError
 
 FeatureHook = Callable[[Tensor], Tensor | None]  # sees what goes into a head, and may return a replacement
 
@@ -44,6 +45,8 @@ class ModelAdapter:
     # Where a module returns probabilities, the logits are its head's output or, failing that, their logarithms.
     logits_from: Literal["output", "head", "logarithm"] = "output"
     grayscale: bool = False  # whether the module takes one channel, which is then made from RGB inputs
+    output: str = ""  # the path of the logits within what the module returns
+    always_frozen: tuple[str, ...] = ()  # the BatchNorm layers that the module's own `train` leaves in evaluation mode
 
     @property
     def heads(self) -> list[nn.Module]:
@@ -56,8 +59,12 @@ class ModelAdapter:
 
     @property
     def batchnorm_layers(self) -> list[_BatchNorm]:
-        """The layers that keep running statistics."""
-        return [each for each in self.module.modules() if isinstance(each, _BatchNorm) and each.track_running_stats]
+        """The layers whose running statistics can move."""
+        return [
+            layer
+            for name, layer in self.module.named_modules()
+            if isinstance(layer, _BatchNorm) and layer.track_running_stats and name not in self.always_frozen
+        ]
 
     @property
     def device(self) -> torch.device:
@@ -73,7 +80,8 @@ class ModelAdapter:
 
     def to(self, device: torch.device) -> "ModelAdapter":
         """Move the module, and give a trusted one's convolutions the layout that is fastest on the device."""
-        for name, layer in list(self.module.to(device).eval().named_modules()):
+        self.set_mode(update_statistics=False)
+        for name, layer in list(self.module.to(device).named_modules()):
             if self.trusted and isinstance(layer, nn.Conv2d):
                 layer.weight.data = devices.in_best_layout(layer.weight.data)
             if self.trusted and device.type != "cpu" and type(layer) is nn.AdaptiveAvgPool2d and layer.output_size == 1:
@@ -81,8 +89,13 @@ class ModelAdapter:
         return self
 
     def set_mode(self, update_statistics: bool) -> None:
-        """Switch to evaluation mode, except BatchNorm on request. The model's own dropout is always off."""
-        self.module.eval()
+        """Switch to evaluation mode, except BatchNorm on request. The model's own dropout is always off.
+
+        Only the flags are set. A module's own `eval` may do more, such as merge an adapter that could then not learn.
+        """
+        for module in self.module.modules():
+            if module.training:
+                module.training = False
         if update_statistics:
             for layer in self.batchnorm_layers:
                 layer.training = True
@@ -107,10 +120,15 @@ class ModelAdapter:
                     hooks.enter_context(head.register_forward_pre_hook(lambda _, features: before_head(features[0])))
                 if self.logits_from == "head":
                     hooks.enter_context(head.register_forward_hook(lambda _, __, output: head_outputs.append(output)))
-            output = find_logits(self.module(inputs if self.trusted else inputs.contiguous()), self.class_count)
+            output = self.pick_output(self.module(inputs if self.trusted else inputs.contiguous()))
         if self.logits_from == "logarithm":
             return output.clamp_min(torch.finfo(output.dtype).tiny).log()
-        return head_outputs[-1].flatten(1) if head_outputs else output
+        output = head_outputs[-1].flatten(1) if head_outputs else output
+        # Against a logit of 0 for the first class, the softmax is the sigmoid, and the cross-entropy is the binary one.
+        return F.pad(output.reshape(-1, 1), (1, 0)) if is_one_logit(output) else output
+
+    def pick_output(self, returned: object) -> Tensor:
+        return tensors_by_path(returned)[self.output]
 
     def logits_and_features(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
         """Return the logits, and what went into each head."""
@@ -123,20 +141,6 @@ def to_grayscale(images: Tensor) -> Tensor:
     """Weigh the channels as PIL and torchvision do."""
     red, green, blue = images.split(1, dim=1)
     return 0.299 * red + 0.587 * green + 0.114 * blue
-
-
-def find_logits(output: Any, class_count: int) -> Tensor:
-    """Return what a model's output calls `logits`, or else its first matrix with a column for each class."""
-    if isinstance(output, Mapping):
-        candidates = [output.get("logits"), *output.values()]
-    else:
-        candidates = [getattr(output, "logits", None), *(output if isinstance(output, tuple | list) else [output])]
-    tensors = [each for each in candidates if isinstance(each, Tensor)]
-    for tensor in tensors:
-        if tensor.ndim == 2 and tensor.shape[1] == class_count:
-            return tensor
-    shapes = ", ".join(str(tuple(tensor.shape)) for tensor in tensors) or f"a {type(output).__name__}"
-    raise UserError(f"The model returns {shapes}, which does not fit one score for each of {class_count} classes.")
 
 
 def _drop(rate: float, stream: np.random.Generator, features: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from explorer.engine import contract
 from explorer.engine.evaluator import Evaluator, map_chunks
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.runtime.precision import autocast
@@ -60,7 +61,12 @@ class Teacher:
                 torch.default_generator.manual_seed(seed)
                 for layer in model.module.cpu().modules():
                     getattr(layer, "reset_parameters", lambda: None)()
-            self._untrained = {seed: Teacher(model.to(self.model.device), self._forget, self._evaluator)}
+            teacher = Teacher(model.to(self.model.device), self._forget, self._evaluator)
+            samples = self._evaluator.splits.test.stratified(contract.SAMPLES)
+            own, its = (each._compute_logits(samples).argmax(1).cpu().numpy() for each in (self, teacher))
+            chance = np.bincount(own).max() / len(own)
+            contract.refuse_a_trained_teacher(model.module, self.model.module, float(np.mean(own == its)), chance)
+            self._untrained = {seed: teacher}
         return self._untrained[seed]
 
     def _cached(self, key: object, compute: Callable[[], Task[list[Tensor]]]) -> Task[list[Tensor]]:

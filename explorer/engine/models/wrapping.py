@@ -5,92 +5,87 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
 
-from explorer.engine.models.adapter import ModelAdapter, find_logits
-from explorer.errors import UserError, first_few
+from explorer.engine.models import outputs
+from explorer.engine.models.adapter import ModelAdapter
+from explorer.errors import UserError
 
-
-def _linear_maps(module: nn.Module) -> list[nn.Linear | nn.Conv2d]:
-    return [layer for layer in module.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
+LinearMap = nn.Linear | nn.Conv2d
 
 
-def _declared_heads(module: nn.Module) -> list[nn.Linear | nn.Conv2d]:
+def _linear_maps(module: nn.Module) -> list[LinearMap]:
+    return [layer for layer in module.modules() if isinstance(layer, LinearMap)]
+
+
+def _declared_heads(module: nn.Module) -> list[LinearMap]:
     """Return the classifiers that a timm model names, or else the last linear map to be declared."""
     named = getattr(module, "get_classifier", lambda: module)()
     return [maps[-1] for each in (named if isinstance(named, tuple) else [named]) if (maps := _linear_maps(each))]
 
 
-def _width(layer: nn.Linear | nn.Conv2d) -> int:
-    return layer.out_features if isinstance(layer, nn.Linear) else layer.out_channels
+def _find_heads(model: ModelAdapter, example: Tensor) -> tuple[str, ...]:
+    """Return the last linear maps that the logits come from. A later one may be unused, or make another output."""
+    calls: list[tuple[LinearMap, Tensor]] = []
 
+    def watch(layer: LinearMap, _inputs: object, output: Tensor) -> Tensor:
+        calls.append((layer, torch.zeros((), device=output.device, requires_grad=True)))
+        return output + calls[-1][1]
 
-def _find_heads(module: nn.Module, example: Tensor, class_count: int | None, trusted: bool) -> ModelAdapter:
-    called: list[nn.Linear | nn.Conv2d] = []
-    with ExitStack() as hooks:
-        for layer in _linear_maps(module):
-            hooks.enter_context(layer.register_forward_hook(lambda layer, *_: called.append(layer)))
-        output = module(example.contiguous())
-    if not called:
-        raise UserError("The model calls no Linear or Conv2d layer that could serve as its head.")
-
-    # The last layer to be declared may be unused, or make something other than the logits.
-    heads = _declared_heads(module)
+    with ExitStack() as hooks, torch.set_grad_enabled(not model.trusted):
+        for layer in _linear_maps(model.module):
+            hooks.enter_context(layer.register_forward_hook(watch))
+        logits = model.pick_output(model.module(example.contiguous()))
+    if calls and logits.requires_grad:
+        effects = torch.autograd.grad(
+            logits, grad_outputs=torch.ones_like(logits), inputs=[probe for _, probe in calls], allow_unused=True
+        )
+        calls = [call for call, effect in zip(calls, effects, strict=True) if effect is not None]
+    if not calls:
+        raise UserError("The model's logits come from no Linear or Conv2d layer that could serve as its head.")
+    called, heads = [layer for layer, _ in calls], _declared_heads(model.module)
     if not heads or heads[-1] not in called:
         heads = called[-1:]
-    class_count = class_count or (output.shape[-1] if isinstance(output, Tensor) else _width(heads[-1]))
-    find_logits(output, class_count)
-    if _width(heads[-1]) != class_count:
-        heads = [layer for layer in called if _width(layer) == class_count][-1:] or heads
-    names = {layer: name for name, layer in module.named_modules()}
-    return ModelAdapter(module, class_count, tuple(names[head] for head in heads), trusted)
+    width = logits[0].numel()
+    if len(heads[-1].weight) != width:
+        heads = [layer for layer in called if len(layer.weight) == width][-1:] or heads
+    names = {layer: name for name, layer in model.module.named_modules()}
+    return tuple(names[head] for head in heads)
 
 
-def _are_close(one: Tensor, other: Tensor) -> bool:
+def are_close(one: Tensor, other: Tensor) -> bool:
     tolerance = max(1e-4, 2 * torch.finfo(one.dtype).eps)
     return one.shape == other.shape and torch.allclose(one, other, tolerance, tolerance / 10, equal_nan=True)
 
 
-def _refuse_unsteady_outputs(model: ModelAdapter, example: Tensor) -> None:
-    """Refuse a model whose answer for a sample depends on chance or on its batch: no accuracy of it would be fixed."""
-    untracked = [
-        name
-        for name, layer in model.module.named_modules()
-        if isinstance(layer, _BatchNorm) and layer.running_mean is None
-    ]
-    if untracked:
-        raise UserError(
-            f"The BatchNorm layer {first_few(untracked, 3)} has track_running_stats=False, so the model's answer for "
-            "a sample depends on the rest of its batch, and accuracies would change without any unlearning. Give the "
-            "layer running statistics, or use GroupNorm."
-        )
-    if not _are_close(model(example)[0], model(torch.cat([example[:1]] * len(example)))[0]):
-        raise UserError(
-            "In evaluation mode, the model's answer for a sample depends on chance or on the rest of its batch. Pass "
-            "training=self.training to F.dropout and F.batch_norm."
-        )
-
-
-def _undo_probabilities(model: ModelAdapter, example: Tensor) -> ModelAdapter:
+def _undo_probabilities(model: ModelAdapter, example: Tensor, returned: Tensor) -> ModelAdapter:
     """Return an adapter that gives logits, even if the module ends in a softmax or a sigmoid."""
-    outputs, from_head = model(example), replace(model, logits_from="head")
-    if not ((outputs >= 0) & (outputs <= 1)).all():
+    if not ((returned >= 0) & (returned <= 1)).all():
         return model
-    logits = from_head(example)
-    if _are_close(logits.softmax(1), outputs) or _are_close(logits.sigmoid(), outputs):
+    returned, from_head = returned.reshape(len(example), -1), replace(model, logits_from="head")
+    logits = from_head(example)[:, -returned.shape[1] :]
+    if are_close(logits, returned):
+        return model
+    if are_close(logits.softmax(1), returned) or are_close(logits.sigmoid(), returned):
         return from_head
-    sums = outputs.sum(1)
-    is_distribution = _are_close(sums, torch.ones_like(sums)) and not _are_close(logits, outputs)
-    return replace(model, logits_from="logarithm") if is_distribution else model
+    if outputs.is_one_logit(returned):
+        raise UserError("The model's one output may be a probability, but is no sigmoid of its head. Return the logit.")
+    sums = returned.sum(1)
+    return replace(model, logits_from="logarithm") if are_close(sums, torch.ones_like(sums)) else model
 
 
-def wrap(module: nn.Module, example: Tensor, class_count: int | None = None, trusted: bool = False) -> ModelAdapter:
-    """Make an adapter. `example` holds two different inputs. The module is left as it was."""
-    with ExitStack() as restore, torch.no_grad():
-        for layer in module.modules():
-            restore.callback(setattr, layer, "training", layer.training)
-        model = _find_heads(module.eval(), example, class_count, trusted)
-        if trusted:
-            return model
-        _refuse_unsteady_outputs(model, example)
-        return _undo_probabilities(model, example)
+@torch.no_grad()
+def wrap(
+    module: nn.Module,
+    example: Tensor,
+    classes: outputs.Classes,
+    wanted_output: str | None = None,
+    trusted: bool = False,
+) -> ModelAdapter:
+    """Make an adapter, and put the module into evaluation mode. `example` holds two different inputs or more."""
+    model = ModelAdapter(module, classes.number, (), trusted)
+    model.set_mode(update_statistics=False)
+    returned = module(example.contiguous())
+    model = replace(model, output=outputs.find_logits(returned, len(example), classes, wanted_output))
+    logits = model.pick_output(returned)
+    model = replace(model, class_count=outputs.class_count(logits), head_names=_find_heads(model, example))
+    return model if trusted else _undo_probabilities(model, example, logits)

@@ -14,8 +14,10 @@ from safetensors.torch import load_file
 from timm.models.vision_transformer import checkpoint_filter_fn
 from torch import Tensor, nn
 
+from explorer.engine import contract
 from explorer.engine.models import user_code
 from explorer.engine.models.adapter import ModelAdapter, to_grayscale
+from explorer.engine.models.outputs import Classes
 from explorer.engine.models.wrapping import wrap
 from explorer.engine.samples import Preprocessing
 from explorer.errors import UserError, first_few, unknown
@@ -37,6 +39,7 @@ class Blueprint:
     pretrained: tuple[str, ...] = ()  # Hugging Face repositories, best first
     weights_url: str | None = None  # of pretrained weights that Hugging Face does not have
     user_model: str | None = None  # its name, if the code is a user's
+    output: str | None = None  # which of several is the logits
 
     @property
     def timm_name(self) -> str | None:
@@ -139,6 +142,7 @@ def make_blueprint(origin: Origin, classes: int) -> Blueprint:
     preprocessing = blueprint.preprocessing
     return replace(
         blueprint,
+        output=origin.model_output,
         preprocessing=replace(
             preprocessing,
             mean=channels(origin.mean) or preprocessing.mean,
@@ -163,16 +167,21 @@ def _build_module(blueprint: Blueprint, pretrained: Path | None) -> nn.Module:
 
 
 def _wrap_for_images(module: nn.Module, blueprint: Blueprint) -> ModelAdapter:
-    size, class_count = blueprint.preprocessing.size, blueprint.arguments["num_classes"]
+    def adapt(inputs: Tensor) -> ModelAdapter:
+        if blueprint.user_model:
+            return contract.checked_model(module, inputs, classes, blueprint.output)
+        return wrap(module, inputs, classes, blueprint.output, trusted=True)
+
+    size, classes = blueprint.preprocessing.size, Classes(blueprint.arguments["num_classes"])
     example = torch.linspace(-1, 1, 2 * 3 * size**2).view(2, 3, size, size)
     try:
-        return wrap(module, example, class_count, trusted=blueprint.user_model is None)
-    except (RuntimeError, AssertionError, TypeError) as error:
-        with suppress(RuntimeError, AssertionError, TypeError):
-            return replace(wrap(module, to_grayscale(example), class_count), grayscale=True)
+        return adapt(example)
+    except (contract.UnfitInputs, RuntimeError, AssertionError) as error:
+        with suppress(contract.UnfitInputs, RuntimeError, AssertionError):
+            return replace(adapt(to_grayscale(example)), grayscale=True)
         raise UserError(
             f"{blueprint.user_model or 'This model'} cannot take RGB images of {size}×{size} px, nor gray ones. Give "
-            f"the size that it expects with --input-size. {type(error).__name__}: {error}"
+            f"the size that it expects with --input-size. {error}"
         ) from error
 
 

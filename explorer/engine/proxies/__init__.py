@@ -10,7 +10,7 @@ from torch import Tensor
 
 from explorer.engine.evaluator import map_chunks
 from explorer.engine.metrics import predictions_from_logits
-from explorer.engine.models.adapter import ModelAdapter, find_logits
+from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.proxies.gradient_norm import make_gradient_norm_scorer
 from explorer.engine.proxies.loss import make_loss_scorer
 from explorer.engine.proxies.mc_dropout import make_mc_dropout_scorer
@@ -41,7 +41,7 @@ PROXIES = {
 
 def _make_user_scorer(function: UserScorer, model: ModelAdapter, _forget: Samples, _settings: Settings) -> Scorer:
     module = model.copy().module  # whatever the function does to it stays there
-    module.register_forward_hook(lambda _module, _inputs, output: find_logits(output, model.class_count))
+    module.register_forward_hook(lambda _module, _inputs, output: model.pick_output(output))
 
     def score(batch: Samples) -> Scored:
         values = torch.as_tensor(function(module, *batch.tensors())).detach().cpu().double().flatten()

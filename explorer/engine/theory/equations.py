@@ -9,7 +9,7 @@ from torch.func import functional_call
 from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from explorer.engine.models.adapter import ModelAdapter, find_logits
+from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.samples import Samples
 from explorer.reports import Gap, Rise
 
@@ -21,7 +21,7 @@ class Landscape:
     """A model's losses as functions of one flat float64 vector θ."""
 
     def __init__(self, model: ModelAdapter) -> None:
-        self.model, self.class_count = model.copy().module.cpu().double().eval(), model.class_count
+        self.model, self.pick_output = model.copy().module.cpu().double().eval(), model.pick_output
         self.shapes = {name: parameter.shape for name, parameter in self.model.named_parameters()}
         self.origin = torch.cat([parameter.detach().flatten() for parameter in self.model.parameters()])
 
@@ -34,9 +34,7 @@ class Landscape:
                 name: piece.view(shape) for (name, shape), piece in zip(self.shapes.items(), pieces, strict=True)
             }
             with sdpa_kernel(SDPBackend.MATH):  # the fused attention kernels have no second derivative
-                return F.cross_entropy(
-                    find_logits(functional_call(self.model, weights, x.double()), self.class_count), y
-                )
+                return F.cross_entropy(self.pick_output(functional_call(self.model, weights, x.double())), y)
 
         return at
 
