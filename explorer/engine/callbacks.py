@@ -50,7 +50,7 @@ class StepLog(Callback):
     ) -> None:
         self.run_id, self.displacement, self.clip_norm, self.readers = run_id, displacement, clip_norm, readers
         self.steps: list[Step] = []  # those that have been read back, up to the first that is not finite
-        self._unread: list[Tensor] = []
+        self._unread: dict[int, Tensor] = {}  # by step
         self._grad_norm: Tensor | None = None  # None in a step that is not the optimizer's
 
     def before_update(self, trainer: Trainer) -> None:
@@ -61,19 +61,19 @@ class StepLog(Callback):
     def after_step(self, trainer: Trainer) -> Iterator[Step]:
         drift = self.displacement.drift(trainer.model)
         grad_norm, self._grad_norm = torch.zeros_like(drift) if self._grad_norm is None else self._grad_norm, None
-        self._unread.append(torch.stack([trainer.batch_loss, grad_norm, drift]))
+        self._unread[trainer.step] = torch.stack([trainer.batch_loss, grad_norm, drift])
         # Reading from a card makes the host wait for it, so that is done for several steps at once.
         is_needed = any(reader.is_due(trainer) for reader in self.readers)
         if trainer.model.device.type == "cpu" or trainer.step % GPU_BUFFER == 0 or is_needed:
             yield from self.at_end(trainer)
 
     def at_end(self, trainer: Trainer) -> Iterator[Step]:
-        rows, self._unread = torch.stack(self._unread).tolist() if self._unread else [], []
-        for row in rows:
+        unread, self._unread = self._unread, {}
+        for step, row in zip(unread, torch.stack([*unread.values()]).tolist() if unread else [], strict=True):
             if not all(map(math.isfinite, row)):
                 trainer.stopped_by = DIVERGED
                 return
-            self.steps.append(Step(self.run_id, len(self.steps) + 1, *row))
+            self.steps.append(Step(self.run_id, step, *row))
             yield self.steps[-1]
 
 

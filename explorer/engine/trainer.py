@@ -91,8 +91,12 @@ class Trainer:
                 return
             yield Work(STEP_COST * sum(len(term.batch) for term in objective.terms))
 
-    def count_as_step(self, batch: Samples, share_of_epoch: Fraction) -> Task[None]:
-        """Tell the callbacks of a change to the weights that was made elsewhere. Its loss is measured on `batch`."""
+    def count_as_step(self, batch: Samples, share_of_epoch: Fraction, steps: int = 1) -> Task[None]:
+        """Tell the callbacks of a change to the weights that was made elsewhere. Its loss is measured on `batch`.
+
+        If it took several steps, nothing is recorded of any but the last.
+        """
+        self.step += steps - 1
         self.model.set_mode(update_statistics=False)
         inputs, labels = batch.tensors()
         with torch.no_grad(), autocast(self.model.device, self.precision):

@@ -18,11 +18,10 @@ from explorer.engine.samples import Samples
 from explorer.engine.setup import Setup
 from explorer.engine.tracking import SampleTracker
 from explorer.engine.trainer import OPTIMIZERS, STEP_COST, Objective, Term, Trainer
-from explorer.errors import UserError
 from explorer.records import Run, Visit
 from explorer.spec.orders import ORDERS
 from explorer.spec.registry import is_registered_name
-from explorer.spec.settings import MAX_STEPS, RunSpec, Settings
+from explorer.spec.settings import RunSpec, Settings
 from explorer.tasks import Stopwatch, Task, inside
 
 LOSS_SAMPLES = 64  # of the forget set, on which the loss is measured after a step without a batch
@@ -151,14 +150,16 @@ class Unlearning:
         yield from self._update_scores(0)
         batches = self._forget_batches, self.batcher.retain_pass
         visited: list[list[int]] = []
-        with closing(user_method.call(phase, self.model, self.spec, *batches, self.trainer.update_statistics)) as draws:
-            for batch, is_forget, share_of_pass in draws:
-                visited.append(batch.ids.tolist() if is_forget else [])
-                yield from self.trainer.count_as_step(batch or context.forget[:LOSS_SAMPLES], share_of_pass)
+        with closing(user_method.call(phase, context, *batches, self.trainer.update_statistics)) as events:
+            for event in events:
+                if not isinstance(event, user_method.Change):
+                    yield event
+                    continue
+                visited += event.forget_rows
+                batch = event.batch.on(self.model.device) if event.batch else context.forget[:LOSS_SAMPLES]
+                yield from self.trainer.count_as_step(batch, event.share_of_epoch, len(event.forget_rows))
                 if self.trainer.stopped_by:
                     break
-                if self.trainer.step > MAX_STEPS:
-                    raise UserError(f"The method has drawn more batches than the limit of {MAX_STEPS:,} steps.")
         yield from self._record_epoch(visited)
 
     def _update_scores(self, epoch: int) -> Task[None]:
@@ -224,7 +225,7 @@ def run_and_evaluate(
 
     outcome: dict[str, object] = {
         "status": "diverged",
-        "steps": len(unlearning.log.steps),
+        "steps": unlearning.log.steps[-1].step if unlearning.log.steps else 0,
         "unlearning_seconds": stopwatch.seconds - live.stopwatch.seconds + unlearning.reused_seconds,
         "measured_epoch_steps": unlearning.epoch_steps if is_registered_name(spec.method) else None,
     }

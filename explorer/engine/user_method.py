@@ -1,61 +1,48 @@
 """Running a user's own method. It changes a private copy of the model, which is read whenever it draws a batch."""
 
-import traceback
+import inspect
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
 from fractions import Fraction
-from functools import partial
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from explorer.engine.methods import Call
+from explorer.engine import contract
+from explorer.engine.methods import Call, Context
 from explorer.engine.models import user_code
-from explorer.engine.models.adapter import ModelAdapter, to_grayscale
+from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.runtime.handover import RandomStreams, as_generator
 from explorer.engine.samples import Samples
-from explorer.errors import UserError, is_out_of_memory
+from explorer.engine.user_loaders import BatchesOfPass, Loader, model_inputs
+from explorer.errors import UserError, failure_in, is_out_of_memory
 from explorer.spec import user_methods, user_sources
-from explorer.spec.settings import RunSpec
-
-BatchesOfPass = Callable[[int], list[Samples]]  # from the number of earlier passes over the same set
-
-
-class Draw(NamedTuple):
-    batch: Samples
-    is_forget: bool
-    share_of_pass: Fraction
+from explorer.spec.settings import MAX_STEPS
+from explorer.tasks import Work
 
 
-class Loader:
-    """What the function gets as `forget` or `retain`: batches of (inputs, labels), as often as it goes through them."""
+@dataclass
+class Change:
+    """A change of the model's weights, with what the method drew since the change before."""
 
-    def __init__(
-        self, batches: BatchesOfPass, is_forget: bool, model: ModelAdapter, hand_over: Callable[[Draw], None]
-    ) -> None:
-        self._batches, self._is_forget, self._model, self._hand_over = batches, is_forget, model, hand_over
-        self._passes, self._length = 0, len(batches(0))
+    forget_rows: list[list[int]] = field(default_factory=list)  # of each batch. A retain batch has none
+    batch: Samples | None = None  # the latest forget batch or, failing that, retain batch
+    share_of_epoch: Fraction = Fraction(0)
 
-    def __len__(self) -> int:
-        return self._length
-
-    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
-        batches, self._passes = self._batches(self._passes), self._passes + 1
-        for batch in batches:
-            batch = batch.on(self._model.device)
-            self._hand_over(Draw(batch, self._is_forget, Fraction(1, len(batches))))
-            inputs, labels = batch.tensors()
-            # The labels are copied, since on a CPU they would share their memory with an array of ours.
-            yield (to_grayscale(inputs) if self._model.grayscale else inputs).contiguous(), labels.clone()
+    def add(self, batch: Samples, share_of_pass: Fraction, is_forget: bool) -> None:
+        if is_forget or not any(self.forget_rows):
+            self.batch = batch
+        self.forget_rows.append(batch.ids.tolist() if is_forget else [])
+        self.share_of_epoch += share_of_pass
 
 
 def _keep_frozen(layer: nn.Module, _inputs: object) -> None:
     layer.training = False
 
 
-def _private_copy(model: ModelAdapter, update_statistics: bool) -> nn.Module:
+def _their_copy(model: ModelAdapter, update_statistics: bool) -> nn.Module:
     theirs = model.copy()
     theirs.set_mode(update_statistics)
     for parameter in theirs.module.parameters():
@@ -65,32 +52,60 @@ def _private_copy(model: ModelAdapter, update_statistics: bool) -> nn.Module:
     return theirs.module
 
 
-def _read_weights(model: ModelAdapter, theirs: nn.Module) -> bool:
-    """Copy the function's weights into the run's model. Returns False if they no longer have its names and shapes."""
-    ours, state = model.module.state_dict(), theirs.state_dict()
-    fits = {name: each.shape for name, each in ours.items()} == {name: each.shape for name, each in state.items()}
-    if fits:
-        model.module.load_state_dict(state)
-    return fits
+def _shapes(module: nn.Module) -> dict[str, torch.Size]:
+    return {name: tensor.shape for name, tensor in module.state_dict().items()}
 
 
-def _failure(name: str, error: BaseException, file: str | None) -> UserError:
-    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
-    where = f" in line {lines[-1]} of {Path(str(file)).name}" if lines else ""
-    return UserError(f"The method {name} failed{where}. {type(error).__name__}: {str(error)[:300]}")
+def _read_if_changed(model: ModelAdapter, theirs: nn.Module) -> bool:
+    """Copy the function's weights into the run's model, if they have its shapes and other values."""
+    if any(type(layer).train is not nn.Module.train for layer in theirs.modules()):
+        theirs = contract.private_copy(theirs)  # its weights may be merged at this moment
+    if _shapes(theirs) != _shapes(model.module):
+        return False
+    pairs = zip(model.module.parameters(), theirs.parameters(), strict=False)
+    if all(torch.equal(ours, other.to(ours)) for ours, other in pairs):
+        return False
+    model.module.load_state_dict(theirs.state_dict())
+    return True
+
+
+def _run_to_its_end(returned: object) -> object:
+    """Return what a generator returns or else last yields. Anything else is a result already."""
+    if not inspect.isgenerator(returned):
+        return returned
+    latest = None
+    while True:
+        try:
+            latest = next(returned)
+        except StopIteration as stop:
+            return latest if stop.value is None else stop.value
+
+
+def _read_result(name: str, context: Context, left: nn.Module) -> None:
+    model = context.model
+    if isinstance(left, nn.DataParallel) and not isinstance(model.module, nn.DataParallel):
+        left = left.module
+    if _shapes(left) != _shapes(model.module):
+        raise UserError(
+            f"The method {name} left a model with other layers or shapes than it was given. Change only the values of "
+            "its weights, and fold in any masks or adapters before returning."
+        )
+    model.module.load_state_dict(left.state_dict())
+    checked = (each.stratified(contract.SAMPLES // 2).on(model.device) for each in (context.forget, context.retain))
+    for samples in checked:
+        contract.refuse_effects_outside_the_weights(name, model, left, model_inputs(samples, model.grayscale))
 
 
 def call(
-    phase: Call,
-    model: ModelAdapter,
-    spec: RunSpec,
-    forget: BatchesOfPass,
-    retain: BatchesOfPass,
-    update_statistics: bool,
-) -> Generator[Draw, None, None]:
-    """Run the function, and yield each batch when the function has done with it. `model` then has its weights."""
+    phase: Call, context: Context, forget: BatchesOfPass, retain: BatchesOfPass, update_statistics: bool
+) -> Generator[Change | Work, None, None]:
+    """Run the function, and yield each change that it makes. The run's model then has its weights.
+
+    While the function works on a copy of its own, nothing changes. So no figure comes from a model that it has left.
+    """
+    model, spec = context.model, context.spec
     name, streams = user_sources.without_digest(spec.method), RandomStreams(spec.seed, model.device)
-    theirs = _private_copy(model, update_statistics)
+    theirs, results = _their_copy(model, update_statistics), []
     with ExitStack() as cleanup:
         contexts, function = [streams.active], phase.function
         if function is None:
@@ -102,33 +117,40 @@ def call(
         @contextmanager
         def their_turn() -> Iterator[None]:
             with ExitStack() as stack:
-                for context in contexts:
-                    stack.enter_context(context())
+                for each in contexts:
+                    stack.enter_context(each())
                 yield
 
-        def run(hand_over: Callable[[Draw], None]) -> None:
-            nonlocal theirs
+        def run(hand_over: Callable[[tuple[Samples, Fraction, bool]], None]) -> None:
+            def loader(batches: BatchesOfPass, is_forget: bool) -> Loader:
+                return Loader(
+                    batches,
+                    spec.batch_size,
+                    model.grayscale,
+                    model.device,
+                    lambda batch, share: hand_over((batch, share, is_forget)),
+                )
+
             if model.device.type == "cuda":
                 torch.cuda.set_device(model.device)  # a new thread starts on the first card
-            loader = partial(Loader, model=model, hand_over=hand_over)
+            given: dict[str, Any] = {"model": theirs, "forget": loader(forget, True), "retain": loader(retain, False)}
             try:
-                returned = function(theirs, loader(forget, True), loader(retain, False), **arguments)
+                results.append(_run_to_its_end(user_methods.bind(function, given, arguments)()))
             except (Exception, SystemExit) as error:
                 if is_out_of_memory(error):
                     raise
-                file = getattr(getattr(function, "__code__", None), "co_filename", None)
-                raise _failure(name, error, file) from error
-            theirs = returned if isinstance(returned, nn.Module) else theirs
+                raise failure_in(f"The method {name}", error) from error
 
-        previous = None
-        for draw in cleanup.enter_context(closing(as_generator(run, their_turn))):
-            if previous:
-                _read_weights(model, theirs)
-                yield previous
-            previous = draw
-    if not _read_weights(model, theirs):
-        raise UserError(
-            f"The method {name} left a model with other layers or shapes than it was given. Change only the values of "
-            "its weights, and fold in any masks or adapters before returning."
-        )
-    yield previous or Draw(forget(0)[0][:0], True, Fraction(1))
+        change, has_changed = Change(), False
+        for count, drawn in enumerate(cleanup.enter_context(closing(as_generator(run, their_turn)))):
+            if count >= MAX_STEPS:
+                raise UserError(f"The method has drawn more batches than the limit of {MAX_STEPS:,} steps.")
+            if change.forget_rows and _read_if_changed(model, theirs):
+                yield change
+                change, has_changed = Change(), True
+            change.add(*drawn)
+            yield Work(0)
+        with their_turn():
+            has_changed = has_changed or not contract.have_same_tensors(contract.private_copy(theirs), model.module)
+            _read_result(name, context, contract.model_left_by(name, theirs, results[0], has_changed))
+    yield change if change.forget_rows else Change([[]], None, Fraction(1))

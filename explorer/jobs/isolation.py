@@ -77,6 +77,9 @@ def _exit_with_the_worker() -> None:
 def _serve(worker: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_the_worker, daemon=True).start()
+    # A user's DataLoader may start workers, as it would in their own script.
+    multiprocessing.current_process().daemon = False
+    multiprocessing.set_start_method(None, force=True)
     workspaces = Workspaces()
     while isinstance(assignment := worker.recv(), Assignment):
         worker.send(_carry_out(assignment, workspaces, worker))

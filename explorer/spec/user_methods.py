@@ -1,7 +1,9 @@
 """Users' own methods: their source, which only the command line registers, and their keyword parameters."""
 
 import inspect
+import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,15 @@ from explorer.spec.settings import RunSpec
 
 FORMAT = 1
 Scalar = bool | int | float | str | None
-_POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+# What in an argument's name says that it is the model or one of the sets. They are in their usual order.
+_WORDS = {
+    "model": r"model|(^|_)net(work)?($|_)",
+    "forget": r"forget|unlearn|remov|delet|erase|(^|_)d?_?f($|_)",
+    "retain": r"retain|remain|keep|kept|(^|_)d?_?r($|_)",
+}
+_HELD_OUT = r"test|(^|_)val|eval"
+_HOW_TO_NAME = "Write it as (model, forget, retain), in any order, and give any decorator functools.wraps."
 
 
 class Signature(BaseModel):
@@ -29,19 +39,63 @@ class UserMethod(user_sources.UserCode):
     signature: Signature | None = None  # None until the code has been imported once
 
 
+def _inputs_of(function: Callable[..., object]) -> list[inspect.Parameter]:
+    """Return the parameters that could take the model or a set: those without a default, or with None."""
+    named = [each for each in inspect.signature(function).parameters.values() if each.kind not in _VARIADIC]
+    return [each for each in named if each.default is each.empty or each.default is None]
+
+
+def _named_for(role: str, parameters: list[inspect.Parameter]) -> list[str]:
+    names = [each.name for each in parameters if re.search(_WORDS[role], each.name.lower())]
+    return names if role == "model" else [name for name in names if not re.search(_WORDS["model"], name.lower())]
+
+
 def is_whole_method(function: Callable[..., object]) -> bool:
-    """Return whether a function takes (model, forget, retain), where a loss takes (logits, labels)."""
-    positional = [each for each in inspect.signature(function).parameters.values() if each.kind in _POSITIONAL]
-    named_as_usual = [each.name for each in positional[:2]] == ["model", "forget"]
-    return len(positional) >= 3 and (named_as_usual or positional[2].default is inspect.Parameter.empty)
+    """Return whether a function takes a model and two sets, where a loss takes (logits, labels)."""
+    inputs = _inputs_of(function)
+    required = [each for each in inputs if each.default is each.empty and each.kind != each.KEYWORD_ONLY]
+    return len(required) >= 3 or (len(inputs) >= 3 and bool(_named_for("forget", inputs)))
+
+
+def _roles(function: Callable[..., object]) -> dict[str, str]:
+    """Return the parameters that get the model and the sets: by their names or, where those say nothing, in order."""
+    if not callable(function) or not is_whole_method(function):
+        raise UserError(f"A method is a function that takes a model and two sets. {_HOW_TO_NAME}")
+    inputs = _inputs_of(function)
+    names: dict[str, str] = {}
+    first_three = [each.name for each in inputs[:3]]
+    for role in _WORDS:
+        named = _named_for(role, inputs)
+        if len(named := [name for name in named if name in first_three] or named[: 0 if role == "model" else None]) > 1:
+            raise UserError(f"The method's arguments {' and '.join(named)} could each be the {role}. {_HOW_TO_NAME}")
+        names |= dict.fromkeys(named, role)
+    unnamed = (name for name in first_three if name not in names)
+    for role in [role for role in _WORDS if role not in names.values()]:
+        name = next(unnamed, "")
+        if not name or re.search(_HELD_OUT, name.lower()):
+            raise UserError(
+                f"No argument of the method is plainly the {role}, and no test set is given. {_HOW_TO_NAME}"
+            )
+        names[name] = role
+    return names
+
+
+def bind(
+    function: Callable[..., object], by_role: Mapping[str, object], own: Mapping[str, object]
+) -> Callable[[], object]:
+    """Return a call of a method with the model, the sets and its own parameters, each under its name."""
+    call = inspect.signature(function).bind_partial()
+    call.arguments.update({name: by_role[role] for name, role in _roles(function).items()} | dict(own))
+    call.apply_defaults()
+    return partial(function, *call.args, **call.kwargs)
 
 
 def signature_of(function: Callable[..., object]) -> Signature:
-    if not callable(function) or not is_whole_method(function):
-        raise UserError("A method is a function that takes (model, forget, retain), and changes the model in place.")
-    found = Signature()
-    for each in list(inspect.signature(function).parameters.values())[3:]:
-        if each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
+    found, roles = Signature(), _roles(function)
+    for each in inspect.signature(function).parameters.values():
+        if each.name in roles or each.kind in _VARIADIC:
+            continue
+        if each.default is each.empty:
             found.required.append(each.name)
         elif isinstance(each.default, Scalar):
             found.defaults[each.name] = each.default

@@ -56,8 +56,7 @@ class BundledRun(BaseModel):
         ends = list(filter(None, [run.original, run.final]))
         facts = {
             "it has not ended": run.status in FINAL and (run.status == "done") == bool(run.final),
-            "its steps are not all there": [step.step for step in self.steps] == list(range(1, len(self.steps) + 1))
-            and len(self.steps) == run.steps,
+            "its steps are not all there": self._has_its_steps(),
             "it has rows of another run": {row.run for row in self._rows()} == {run.id},
             "its classes do not fit": all(len(each.per_class) == len(each.predicted) == len(classes) for each in ends)
             and all(label in classes for request in run.spec.forget_set.requests for label in request),
@@ -72,6 +71,16 @@ class BundledRun(BaseModel):
         if faults := [fault for fault, holds in facts.items() if not holds]:
             raise ValueError(faults[0])
         return self
+
+    def _has_its_steps(self) -> bool:
+        """A user's method has a row only for each step after which its model had changed."""
+        numbers = [0, *(step.step for step in self.steps)]
+        may_skip = self.run.measured_epoch_steps is not None
+        return (
+            numbers == sorted({*numbers})
+            and numbers[-1] == self.run.steps
+            and (may_skip or len(self.steps) == numbers[-1])
+        )
 
     def _exposure_fits(self) -> bool:
         if not (self.audit and (found := self.audit.per_example)):
