@@ -1,18 +1,16 @@
 """Auditing in the caller's process: the runs of a comparison, or a model that was unlearned elsewhere."""
 
-from collections.abc import Sequence
-
 import pandas as pd
-import torch
 from torch import nn
 
+from explorer.api.entry_points import entry_point
 from explorer.api.flattening import flatten
-from explorer.api.inputs import Data, Forget
-from explorer.api.preparation import prepared
+from explorer.api.inputs import ClassNames, Data, Forget
+from explorer.api.preparation import checked_like_the_original, prepared
 from explorer.console import run_with_progress_bar
+from explorer.engine import contract
 from explorer.engine.audit.report import audit_cost, audit_run, measure_references
-from explorer.engine.models.adapter import ModelAdapter, copy_module
-from explorer.engine.models.wrapping import wrap
+from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.setup import Setup
 from explorer.engine.unlearning import new_run
 from explorer.errors import UserError, first_few
@@ -32,8 +30,7 @@ def audit_runs(
     device = setup.splits.device
 
     def audit_each() -> Task[dict[str, Audit]]:
-        example, class_count = setup.splits.train[:2].inputs(), len(setup.splits.classes)
-        reference = None if retrained is None else wrap(copy_module(retrained).to(device), example, class_count)
+        reference = None if retrained is None else checked_like_the_original(setup, retrained)
         references = yield from measure_references(setup, reference, RELEARNING)
         audits = {}
         for run, model in runs:
@@ -52,7 +49,7 @@ def as_row(run: Run, report: Audit) -> dict[str, object]:
     return {"conclusion": conclusion} | figures
 
 
-@torch.enable_grad()
+@entry_point
 def audit(
     original: nn.Module,
     unlearned: nn.Module,
@@ -62,7 +59,8 @@ def audit(
     forget_class: int | None = None,
     forget: Forget | None = None,
     retrained: nn.Module | None = None,
-    class_names: Sequence[str] | None = None,
+    class_names: ClassNames | None = None,
+    model_output: str | int | None = None,
     device: str = "auto",
 ) -> pd.DataFrame:
     """Audit a model that was unlearned elsewhere, and return one row like those of `Result.audit`.
@@ -70,16 +68,18 @@ def audit(
     The data and the forget set are given as to `compare`. `retrained` is the model trained without the forget set.
     No model is changed.
     """
-    shapes = [{name: tensor.shape for name, tensor in model.state_dict().items()} for model in (original, unlearned)]
-    if differing := sorted({name for name, _ in shapes[0].items() ^ shapes[1].items()}):
-        raise UserError(
-            f"The unlearned model must have the original's tensors, but they differ in {first_few(differing, 3)}. "
-            "Merge any adapter or pruning mask into its weights first."
-        )
-    settings = {"order": "random", "proxy": "loss", "lr": 0}
+    settings = {"order": "random", "proxy": "loss", "lr": 0, "model_output": model_output}
     with prepared(original, train, test, forget_class, forget, class_names, device, settings) as (setup, wanted, _):
-        splits = setup.splits
-        model = wrap(copy_module(unlearned).to(splits.device), splits.train[:2].inputs(), len(splits.classes))
+        shapes = [
+            {name: tensor.shape for name, tensor in module.state_dict().items()}
+            for module in (setup.original.model.module, contract.private_copy(unlearned))
+        ]
+        if differing := sorted({name for name, _ in shapes[0].items() ^ shapes[1].items()}):
+            raise UserError(
+                f"The unlearned model must have the original's tensors, but they differ in {first_few(differing, 3)}. "
+                "Merge any adapter or pruning mask into its weights first."
+            )
+        model = checked_like_the_original(setup, unlearned)
         run = finish(new_run(setup, wanted.runs()[0]))
         reports = run_with_progress_bar(audit_runs(setup, [(run, model)], retrained))
     return pd.DataFrame([as_row(run, reports[run.id])])

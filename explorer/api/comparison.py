@@ -1,13 +1,12 @@
 """Comparing orders on your own model and data, in this process."""
 
-from collections.abc import Sequence
 from typing import Any
 
-import torch
 from torch import nn
 
 from explorer.api import plugins
-from explorer.api.inputs import Data, Forget
+from explorer.api.entry_points import entry_point
+from explorer.api.inputs import ClassNames, Data, Forget
 from explorer.api.memory import InMemoryResults
 from explorer.api.preparation import fingerprint, prepared
 from explorer.api.result import Result, make_result
@@ -21,7 +20,7 @@ _NOT_SETTINGS = (*Origin.model_fields, "forget_class", "forget", "proxy", "score
 _SETTINGS = [name for name in options.NAMES if name not in _NOT_SETTINGS]
 
 
-@torch.enable_grad()
+@entry_point
 def compare(
     model: nn.Module,
     train: Data,
@@ -30,7 +29,8 @@ def compare(
     forget_class: int | None = None,
     forget: Forget | None = None,
     proxy: str | UserScorer = "mc-dropout",
-    class_names: Sequence[str] | None = None,
+    class_names: ClassNames | None = None,
+    model_output: str | int | None = None,
     device: str = "auto",
     **settings: Any,
 ) -> Result:
@@ -42,11 +42,11 @@ def compare(
     with underscores. Among them, `method` may be a function (model, forget, retain) that changes the model in place,
     or a function (logits, labels) → the loss to lower on a forget batch,
     and an `order` a function from the scores to their positions, first visited first. It is given `seed` and `epoch`
-    if it takes them.
+    if it takes them. `model_output` is the key or position of the logits, if the model returns several candidates.
     """
     if stray := [name for name in settings if name not in _SETTINGS]:
         raise unknown("setting", first_few(stray), _SETTINGS)
-    given = settings | {"proxy": proxy}
+    given = settings | {"proxy": proxy, "model_output": model_output}
     with prepared(model, train, test, forget_class, forget, class_names, device, given) as (
         setup,
         wanted,

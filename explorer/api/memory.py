@@ -21,11 +21,13 @@ T = TypeVar("T")
 
 
 class InMemoryResults:
-    def __init__(self, setup: Setup, settings: Comparison, saved_as: dict[str, Any], rate_was_given: bool) -> None:
+    def __init__(
+        self, setup: Setup, settings: Comparison, saved_as: dict[str, Any], rate_was_given: bool = True
+    ) -> None:
         self.setup: Setup | None = setup
         self.settings, self.base_digest = settings, setup.provenance.base
         self.saved_as = saved_as  # the settings that tell this model and data from all others
-        self.rate_was_given = rate_was_given
+        self.rate_was_given, self.fingerprints = rate_was_given, setup.plugins.fingerprints
         self.retrained: nn.Module | None = None  # the caller's, as the audits had it
         self.models: dict[str, ModelAdapter] = {}
         self.audits: dict[str, Audit] = {}

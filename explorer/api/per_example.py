@@ -8,10 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from explorer.api.memory import InMemoryResults
+from explorer.api.preparation import checked_like_the_original
 from explorer.engine.audit import per_example
 from explorer.engine.experiment import scores_of_run
-from explorer.engine.models.adapter import ModelAdapter, copy_module
-from explorer.engine.models.wrapping import wrap
 from explorer.engine.setup import Setup
 from explorer.errors import UserError
 from explorer.records import Run
@@ -34,12 +33,6 @@ def train(setup: Setup, train_model: TrainModel, seed: int, with_forget_set: boo
     return model
 
 
-def _wrapped(setup: Setup, model: nn.Module) -> ModelAdapter:
-    module = copy_module(model).to(setup.splits.device)
-    module.zero_grad()
-    return wrap(module, setup.splits.train[:2].inputs(), len(setup.splits.classes))
-
-
 def audit_runs(
     setup: Setup, results: InMemoryResults, runs: list[Run], train_model: TrainModel, models: int
 ) -> Task[dict[str, PerExample]]:
@@ -49,7 +42,9 @@ def audit_runs(
     for index in range(models):
         yield Progress("references", index / models)
         seed = reference_seed(results.settings, index)
-        original, retrained = (_wrapped(setup, train(setup, train_model, seed, seen)) for seen in (True, False))
+        original, retrained = (
+            checked_like_the_original(setup, train(setup, train_model, seed, seen)) for seen in (True, False)
+        )
         margins = yield from per_example.forget_margins(setup, retrained)
         for run in runs:
             pairs[run.id].append((yield from per_example.repeat_on(setup, run, scores[run.id], original, margins)))

@@ -3,18 +3,17 @@
 import inspect
 import re
 from collections.abc import Callable
-from types import CodeType
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from explorer.api.fingerprints import fingerprint
 from explorer.engine.methods import Batch, Method, UserFunction, UserLoss
 from explorer.engine.setup import Plugins
 from explorer.errors import UserError, unknown
 from explorer.spec import catalog, options, user_methods, user_sources
-from explorer.spec.identity import digest
 from explorer.spec.orders import Arrange, Batches, into_batches
 from explorer.spec.registry import NOTEBOOK, is_registered_name
 
@@ -34,21 +33,13 @@ def _loss_as_method(loss: Callable[[Tensor, Tensor], Tensor]) -> Method:
     return UserLoss.using(summed)
 
 
-def _instructions(code: object) -> object:
-    """Return what compiled code does, without the cell or line that it came from."""
-    if not isinstance(code, CodeType):
-        return repr(code)
-    return code.co_code.hex(), code.co_names, [_instructions(constant) for constant in code.co_consts]
-
-
 def _own_method(function: Callable[..., Any], param: object) -> tuple[str, Method, object]:
     """Return the name, the method and the parameters of a function that is either a loss or a whole method."""
     name = notebook_name(function)
     if not user_methods.is_whole_method(function):
         return name, _loss_as_method(function), param
-    code = getattr(getattr(function, "func", function), "__code__", None)
     parameters = user_methods.given_parameters(name.removeprefix(NOTEBOOK), user_methods.signature_of(function), param)
-    return f"{name}@{digest(_instructions(code))}", UserFunction.using(function), parameters
+    return f"{name}@{fingerprint(function)}", UserFunction.using(function), parameters
 
 
 def _arrange(order: Callable[..., Any]) -> Arrange:
@@ -66,16 +57,16 @@ def _arrange(order: Callable[..., Any]) -> Arrange:
     return arrange
 
 
-def _orders(wanted: object) -> tuple[object, dict[str, Arrange]]:
+def _orders(wanted: object) -> tuple[object, dict[str, Callable[..., Any]]]:
     """Return the names of the orders that were asked for, and the caller's own by those names."""
     if not (callable(wanted) or isinstance(wanted, list | tuple)):
         return wanted, {}
     names: list[object] = []
-    own: dict[str, Arrange] = {}
+    own: dict[str, Callable[..., Any]] = {}
     for each in [wanted] if callable(wanted) else wanted:
         if callable(each):
             named = notebook_name(each).lower()
-            own[named := f"{named}{len(own) + 1}" if named in own else named] = _arrange(each)
+            own[named := f"{named}{len(own) + 1}" if named in own else named] = each
         names.append(named if callable(each) else each)
     return names, own
 
@@ -87,11 +78,13 @@ def extract(settings: dict[str, Any]) -> tuple[dict[str, Any], Plugins]:
         raise unknown("proxy", proxy, catalog.PROXIES)
     order_names, orders = _orders(settings.get("order"))
     methods, param = {}, settings.get("param")
+    fingerprints = {name: fingerprint(order) for name, order in orders.items()}
     if user_sources.names_code(method) or is_registered_name(str(method)):
         raise UserError("Import your method, and give the function itself.")
     if callable(method):
-        method, own, param = _own_method(method, param)
+        function, (method, own, param) = method, _own_method(method, param)
         methods[method] = own
+        fingerprints |= {method: fingerprint(function)} if isinstance(own, UserLoss) else {}
     names = {
         "order": order_names,
         "method": method,
@@ -102,4 +95,5 @@ def extract(settings: dict[str, Any]) -> tuple[dict[str, Any], Plugins]:
     for name in map(str, [given.get("method"), *given.get("order", ())]):
         if name.startswith(NOTEBOOK) and name not in orders | methods:
             raise UserError(f"Give {name} as the function itself.")
-    return given, Plugins(None if isinstance(proxy, str) else proxy, orders, methods)
+    arranged = {name: _arrange(order) for name, order in orders.items()}
+    return given, Plugins(None if isinstance(proxy, str) else proxy, arranged, methods, fingerprints)

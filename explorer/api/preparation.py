@@ -1,18 +1,21 @@
 """Turning the caller's model, data and settings into what the engine works on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from pydantic import ValidationError
 from torch import nn
+from torch.utils.data import Subset
 
 from explorer.api import inputs, plugins
-from explorer.api.inputs import Data, Forget
-from explorer.engine.models.adapter import ModelAdapter, copy_module
-from explorer.engine.models.wrapping import wrap
+from explorer.api.inputs import ClassNames, Data, Forget
+from explorer.engine import contract
+from explorer.engine.models.adapter import ModelAdapter
+from explorer.engine.models.outputs import Classes
 from explorer.engine.runtime import devices, precision
 from explorer.engine.samples import Samples
 from explorer.engine.setup import Setup, choose_hardest, make_setup
@@ -33,17 +36,32 @@ class Prepared(NamedTuple):
     test: Samples  # as it was given, on the host
 
 
-def _wrap_a_copy(
-    model: nn.Module, train: Data, test: Data, device: torch.device
-) -> tuple[ModelAdapter, Samples, Samples]:
-    module = copy_module(model).to(device)
-    module.zero_grad()
-    trainable = [parameter for parameter in module.parameters() if parameter.requires_grad]
-    if not trainable:
-        raise UserError("None of the model's parameters requires a gradient, so there is nothing to ascend.")
-    train_samples = inputs.to_samples(train, "train", trainable[0].dtype)
-    test_samples = inputs.to_samples(test, "test", trainable[0].dtype)
-    return wrap(module, train_samples[:2].on(device).inputs()), train_samples, test_samples
+def _checked(model: nn.Module, train: Samples, classes: Classes, output: str | None) -> ModelAdapter:
+    spread = np.linspace(0, len(train) - 1, contract.MODEL_SAMPLES).astype(int)
+    return contract.checked_model(model, train[spread].inputs(), classes, output)
+
+
+def checked_like_the_original(setup: Setup, model: nn.Module) -> ModelAdapter:
+    """Return a checked copy of a further model of the caller's, such as the retrained one."""
+    splits = setup.splits
+    return _checked(model, splits.train, Classes(len(splits.classes)), setup.original.model.output or None).to(
+        splits.device
+    )
+
+
+def _model_and_data(
+    model: nn.Module, train: Data, test: Data, class_names: ClassNames | None, output: str | None
+) -> tuple[ModelAdapter, Samples, Samples, list[str]]:
+    is_double = isinstance(model, nn.Module) and any(each.dtype == torch.float64 for each in model.parameters())
+    dtype = torch.float64 if is_double else torch.float32
+    train_samples, test_samples = inputs.to_samples(train, "train", dtype), inputs.to_samples(test, "test", dtype)
+    labels = np.concatenate([train_samples.labels, test_samples.labels])
+    names = None if class_names is None else inputs.to_class_names(class_names)
+    count = max(int(labels.max()) + 1, len(names or ()))
+    original = _checked(model, train_samples, Classes(count, names is not None, labels.min() == 0), output)
+    if names is not None and len(names) != original.class_count:
+        raise UserError(f"The model's {original.class_count} outputs do not fit the {len(names)} class names.")
+    return original, train_samples, test_samples, names or list(map(str, range(original.class_count)))
 
 
 def fingerprint(samples: Samples) -> str:
@@ -72,7 +90,7 @@ def prepared(
     test: Data,
     forget_class: int | None,
     forget: Forget | None,
-    class_names: Sequence[str] | None,
+    class_names: ClassNames | None,
     device: str,
     settings: dict[str, Any],
 ) -> Iterator[Prepared]:
@@ -87,15 +105,15 @@ def prepared(
         raise options.to_user_error(error) from None
 
     with precision.configured(place := devices.resolve(device), draft.precision):
-        original, train_samples, test_samples = _wrap_a_copy(model, train, test, place)
-        classes = [str(name) for name in (range(original.class_count) if class_names is None else class_names)]
-        highest_label = max(train_samples.labels.max(), test_samples.labels.max())
-        if len(classes) != original.class_count or highest_label >= len(classes):
-            raise UserError(f"The model's {original.class_count} outputs do not fit the labels or class names.")
+        original, train_samples, test_samples, classes = _model_and_data(
+            model, train, test, class_names, draft.model_output
+        )
+        original = original.to(place)
         if forget is None:
             forget_set = inputs.one_class(draft.forget_class, classes, train_samples, test_samples)
         else:
-            forget_set = inputs.to_forget_set(forget, classes, train_samples, test_samples)
+            rows_or_text = inputs.rows_of_subset(forget, train, train_samples) if isinstance(forget, Subset) else forget
+            forget_set = inputs.to_forget_set(rows_or_text, classes, train_samples, test_samples)
 
         class_sizes, has_batchnorm = inputs.class_sizes(train_samples, classes), bool(original.batchnorm_layers)
         wanted = defaults.with_defaults(given | forget_set.fields(), class_sizes, has_batchnorm, forget_set)

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pandas as pd
 import plotly.graph_objects as go
-import torch
 from torch import nn
 
 from explorer.analysis import matched_forgetting, sample_history, series
 from explorer.analysis.order_range import order_range
 from explorer.api import auditing, saving, verdict
 from explorer.api import per_example as reference_audit
+from explorer.api.entry_points import entry_point
 from explorer.api.memory import InMemoryResults
 from explorer.api.per_example import TrainModel
 from explorer.charts import comparison, histograms, printing, screen
@@ -40,6 +40,7 @@ _HIDDEN_COLUMNS = [
     "input_size",
     "mean",
     "std",
+    "model_output",
 ]
 
 
@@ -74,7 +75,7 @@ class Result:
         """
         return verdict.table(self._source().runs())
 
-    @torch.enable_grad()
+    @entry_point
     def audit(
         self,
         retrained: nn.Module | None = None,

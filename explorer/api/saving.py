@@ -4,20 +4,21 @@ from typing import Any
 
 from explorer.analysis import series
 from explorer.api.memory import InMemoryResults
-from explorer.records import ByClass, Point, Run, Scores, Snapshot, Step, TrackedSamples, Visit, scores_id
+from explorer.records import ByClass, Point, Run, Snapshot, Step, TrackedSamples, Visit, scores_id
 from explorer.spec import catalog
 from explorer.spec.identity import digest
 from explorer.spec.registry import NOTEBOOK
+from explorer.spec.settings import RunSpec
 from explorer.store import bundles
 
 _ROWS = {"steps": Step, "points": Point, "by_class": ByClass, "visits": Visit, "frames": Snapshot}
 
 
-def _bundled_run(results: InMemoryResults, run: Run, scores: Scores) -> bundles.BundledRun:
-    """Give a run an id that covers the model, the data and what the caller's functions did."""
+def _spec_with_effects(results: InMemoryResults, run: Run) -> RunSpec:
+    """Return a run's settings so that they cover the model, the data and what the caller's functions did."""
     changes = dict(results.saved_as)
     if run.spec.proxy == catalog.OWN_SCORES:
-        changes["scores"] = digest(scores.values)
+        changes["scores"] = digest(results.proxy_scores.values)
     if run.spec.order.startswith(NOTEBOOK):
         same_order = [each.id for each in results.runs() if each.spec.order == run.spec.order]
         visits = [visit[1:] for run_id in same_order for visit in results.records(Visit, run_id)]
@@ -26,7 +27,11 @@ def _bundled_run(results: InMemoryResults, run: Run, scores: Scores) -> bundles.
         name, is_whole_method, _ = run.spec.method.partition("@")
         effect = digest(sorted(step[1:] for step in results.records(Step)))
         changes["method"] = f"{name}@{effect}" if is_whole_method else f"{name}-{effect[:4]}"
-    spec = run.spec.replace(**changes)
+    return run.spec.replace(**changes)
+
+
+def _bundled_run(results: InMemoryResults, run: Run) -> bundles.BundledRun:
+    spec = _spec_with_effects(results, run)
     rows: dict[str, Any] = {name: results.records(kind, run.id) for name, kind in _ROWS.items()}
     bundled = bundles.BundledRun(
         run=run.model_copy(update={"spec": spec}),
@@ -40,7 +45,7 @@ def _bundled_run(results: InMemoryResults, run: Run, scores: Scores) -> bundles.
 
 def save(results: InMemoryResults, title: str) -> list[str]:
     scores = results.proxy_scores
-    bundled = [_bundled_run(results, run, scores) for run in results.runs()]
+    bundled = [_bundled_run(results, run) for run in results.runs()]
     sorted_run = series.representative([each.run for each in bundled])
     renamed = scores_id(sorted_run.spec.replace(proxy=scores.proxy), sorted_run.provenance.base)
     bundle = bundles.Bundle(title=title, scores=[scores.model_copy(update={"id": renamed})], runs=bundled)

@@ -1,16 +1,20 @@
 """The table of methods, from comparisons in the caller's process."""
 
+from collections import Counter
 from os import PathLike
 from pathlib import Path
 
 import pandas as pd
-import torch
 
 from explorer.analysis import method_table
+from explorer.api.entry_points import entry_point
 from explorer.api.memory import InMemoryResults
 from explorer.api.result import Result, make_result
 from explorer.engine.runtime import precision
 from explorer.errors import UserError
+from explorer.records import Run
+from explorer.spec import catalog
+from explorer.spec.identity import digest
 from explorer.wording import method_table as wording
 
 
@@ -19,7 +23,7 @@ def _tuned(result: Result) -> Result:
     earlier = result._source()
     if earlier.rate_was_given or not earlier.settings.auto_lr or earlier.setup is None:
         return result
-    again = InMemoryResults(earlier.setup, earlier.settings.replace(auto_lr=False, tuned=True), earlier.saved_as, True)
+    again = InMemoryResults(earlier.setup, earlier.settings.replace(auto_lr=False, tuned=True), earlier.saved_as)
     with precision.configured(earlier.setup.splits.device, earlier.settings.precision):
         again.compute()
     tuned = make_result(again)
@@ -27,7 +31,25 @@ def _tuned(result: Result) -> Result:
     return tuned
 
 
-@torch.enable_grad()
+def _code_of(records: InMemoryResults, run: Run) -> dict[str, str]:
+    """Return the fingerprint of a run's loss and of its order, where they are the caller's own."""
+    names = {field: getattr(run.spec, field) for field in ("method", "order")}
+    return {field: records.fingerprints[name] for field, name in names.items() if name in records.fingerprints}
+
+
+def _distinct_names(sources: list[InMemoryResults]) -> dict[tuple[str, str, str], str]:
+    """Return a name for each of those functions, with its fingerprint if another function has the same name."""
+    used = {
+        (field, getattr(run.spec, field), code)
+        for records in sources
+        for run in records.runs()
+        for field, code in _code_of(records, run).items()
+    }
+    uses = Counter((field, name) for field, name, _ in used)
+    return {(field, name, code): name if uses[field, name] == 1 else f"{name}-{code[:4]}" for field, name, code in used}
+
+
+@entry_point
 def table(*results: Result, latex: str | PathLike[str] | None = None) -> pd.DataFrame:
     """Return Original, Retrain and a row for each method and order of some audited results.
 
@@ -37,12 +59,18 @@ def table(*results: Result, latex: str | PathLike[str] | None = None) -> pd.Data
     sources = [result._source() for result in results]
     if any(not records.audits and any(run.final for run in records.runs()) for records in sources):
         raise UserError("The table needs audits. Call audit(retrained=…) on each result first.")
-    if len({records.settings.method for records in sources}) > 1:
+    if len({(each.settings.method, each.fingerprints.get(each.settings.method)) for each in sources}) > 1:
         sources = [_tuned(result)._source() for result in results]
     entries = []
+    names = _distinct_names(sources)
     for records in sources:
         for run in records.runs():
-            described = run.model_copy(update={"spec": run.spec.replace(**records.saved_as)})
+            own = {
+                field: names[field, getattr(run.spec, field), code] for field, code in _code_of(records, run).items()
+            }
+            if run.spec.proxy == catalog.OWN_SCORES:
+                own["scores"] = digest(records.proxy_scores.values)
+            described = run.model_copy(update={"spec": run.spec.replace(**records.saved_as | own)})
             entries.append(method_table.make_entry(described, records.audits.get(run.id)))
     if len(tables := method_table.tables(entries)) != 1:
         raise UserError("One table takes audited results of one model, dataset and forget set.")
