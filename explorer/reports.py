@@ -202,9 +202,9 @@ def tolerance(forget_size: int) -> float:
 
 
 def are_distinct(one: float, other: float, samples: int) -> bool:
-    """Return whether two percentages of so many samples differ by more than sampling gives, at 95%."""
+    """Return whether two percentages of so many samples differ by half a point, and by more than sampling at 95%."""
     pooled = (one + other) / 2
-    return abs(one - other) > 1.96 * math.sqrt(2 * pooled * (100 - pooled) / samples)
+    return abs(one - other) > max(0.5, 1.96 * math.sqrt(2 * pooled * (100 - pooled) / samples))
 
 
 class Trial(BaseModel):

@@ -1,5 +1,6 @@
 """The table of methods: its arithmetic on made-up audits, and the way from a sweep file to it."""
 
+import re
 import shutil
 import subprocess
 
@@ -8,6 +9,7 @@ import pytest
 from support import command
 from without_browser import opened
 
+import explorer
 from explorer.analysis import method_table
 from explorer.analysis.method_table import Entry
 from explorer.errors import UserError
@@ -22,10 +24,11 @@ def figures(forget, retain=90, test=80, mia=50):
     )
 
 
-def entry(unlearned, retrained=0, state="done", retrained_weights=None, **settings):
+def entry(unlearned, retrained=0, state="done", retrained_weights=None, attack="confidence", original=None, **settings):
     run = library.runs(shipped.experiments()["cifar10-audit"][1])[0]
-    rows = TableRows(original=figures(100), unlearned=unlearned, retrained=figures(retrained, mia=100))
+    rows = TableRows(original=original or figures(100), unlearned=unlearned, retrained=figures(retrained, mia=100))
     audit = library.audit(run.id).model_copy(update={"table_rows": rows, "retrained_weights": retrained_weights})
+    audit.mia.attack = attack
     run = run.model_copy(update={"spec": run.spec.replace(**settings), "unlearning_seconds": 2.0})
     return Entry(run.spec, state, False, None, run, audit)
 
@@ -70,6 +73,58 @@ def test_one_table_has_one_reference():
     assert "(" not in "".join(wording.cells(table).Forget) and set(wording.cells(table)["Avg. gap"]) == {"–"}
 
 
+def test_a_column_that_cannot_tell_original_from_retrain_stays_out_of_the_average_gap():
+    (table,) = method_table.tables([entry(figures(6, 87, 80, mia=0), original=figures(100, mia=99.9))])
+    assert wording.cells(table)["Avg. gap"].tolist() == ["33.3", "0.0", "3.0"] and "MIA*" in wording.cells(table)
+    assert "cannot tell Original from Retrain" in " ".join(wording.notes(table))
+
+
+def test_a_table_in_which_nothing_shows_forgetting_names_no_winner():
+    (table,) = method_table.tables([entry(figures(99, mia=100), retrained=99.9, original=figures(100, mia=100))])
+    assert wording.conclusion(table)[0] == "This table cannot rank the methods."
+    assert set(wording.cells(table)["Avg. gap"]) == {"–"}
+
+
+def test_the_older_attack_keeps_its_figure_under_its_own_name_and_is_not_held_against_the_published_one():
+    older, newer = entry(figures(0, mia=48), attack="loss"), entry(figures(0, mia=48), lr=1)
+    (alone,), (mixed,) = method_table.tables([older]), method_table.tables([older, newer])
+    assert wording.cells(alone)["Loss attack"].iloc[-1] == "48.0 (52.0)" and "MIA" not in wording.cells(alone)
+    assert wording.cells(mixed)["Avg. gap"].tolist()[2:] == ["0.0", "0.0"] and "mixes two" in " ".join(
+        wording.notes(mixed)
+    )
+
+
+def test_two_functions_of_one_name_have_a_row_name_each_and_the_headline_quotes_the_right_gap():
+    good = entry(figures(4, mia=100), method="good.py:unlearn@0123456789ab")
+    idle = entry(figures(100), method="idle.py:unlearn@0123456789ab")
+    edited = entry(figures(50), method="idle.py:unlearn@ba9876543210")
+    (table,) = method_table.tables([good, idle, edited])
+    assert wording.cells(table).Method.tolist()[2:] == ["good.py:unlearn", idle.spec.method, edited.spec.method]
+    assert wording.conclusion(table)[0] == "Nearest to Retrain is good.py:unlearn, with an average gap of 1.0 points."
+
+
+def test_the_caption_says_how_each_row_was_tuned_and_what_differs_between_them():
+    entries = [
+        entry(figures(5), method=name, schedule="published")._replace(is_tuned=True) for name in ("salun", "npo")
+    ]
+    entries += [entry(figures(5), method="neggrad+", schedule="published", batchnorm="frozen")]
+    entries += [entry(figures(50))._replace(has_searched_rate=True)]
+    notes = " ".join(wording.notes(*method_table.tables(entries)))
+    assert re.search(r"Tuned towards retraining in up to 8 trials each, [^.]*: SalUn; NPO\.", notes)
+    assert "without tuning: NegGrad+." in notes and "by lr auto: Ascent." in notes
+    assert re.search(r"otherwise: [^.]*BatchNorm Updating.* NegGrad\+: BatchNorm Frozen\.", notes)
+
+
+def test_the_apis_table_tunes_ascent_beside_another_method(cnn, setup):
+    splits = setup.splits
+    data = (splits.forget + splits.retain.stratified(100)).tensors(), splits.test.stratified(100).tensors()
+    given = {"forget_class": 3, "order": "random", "batchnorm": "frozen", "eval_points": 1}
+    ascent, rival = (explorer.compare(cnn, *data, method=method, **given) for method in ("ascent", "ssd"))
+    ascent.audit(), rival.audit()
+    assert ascent.runs.forget_train_acc[0] == pytest.approx(50, abs=2)
+    assert float(explorer.table(ascent, rival).set_index("Method").Forget["Ascent"]) < 25
+
+
 SWEEP = """
 title = "Mine & theirs"
 order = "random"
@@ -78,11 +133,12 @@ audit = true
 
 [[grid]]
 method = "ssd"
-param = {selection_weighting = [2, 5]}
+param = {selection_weighting = [2, 4]}
 
 [[grid]]
 method = "finetune"
 epochs = 1
+lr = 0.1
 seeds = [0, 1]
 
 [[grid]]
@@ -90,7 +146,6 @@ method = "mine.py:broken_1"
 """
 
 
-@pytest.mark.slow
 def test_a_sweep_file_gives_the_table_as_latex_as_csv_and_on_its_page(tmp_path, worker):
     (tmp_path / "mine.py").write_text("def broken_1(model, forget, retain):\n    raise KeyError\n")
     (tmp_path / "sweep.toml").write_text(SWEEP)

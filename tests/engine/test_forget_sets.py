@@ -68,8 +68,10 @@ def test_samples_have_no_forget_test_split_and_are_judged_against_the_retrained_
     perform(request("audit", forget="3:20%", order="random"), workspaces)
     audit = library.audit(run.id)
     assert audit.probe is None and audit.gaps.forget_test_acc is None and audit.retrained.forget_train_acc > 80
-    gaps = [*audit.gaps.as_dict().values(), audit.mia.non_members.unlearned - audit.mia.non_members.retrained]
-    assert audit.average_gap.unlearned == pytest.approx(np.abs(gaps).mean()) and len(gaps) == 4
+    # Retraining changes next to nothing on these 28 samples, so the measures of forgetting stay out of the average.
+    assert audit.original.forget_train_acc - audit.retrained.forget_train_acc < 10
+    gaps = [audit.gaps.retain_train_acc, audit.gaps.retain_test_acc]
+    assert audit.average_gap.unlearned == pytest.approx(np.abs(gaps).mean())
     measures = audit_table.table({"Unlearned": audit}).Measure.tolist()
     assert "Average gap" in measures and not {"Linear probe", "Forget test accuracy"} & {*measures}
 
