@@ -144,7 +144,8 @@ def explorer(precision: str) -> Works:
     def match(order: str) -> tuple[int, float | None]:
         """Search, and then run at the rate that was found."""
         (wanted,) = settings.replace(order=[order], match_forget=TARGET).searches()
-        known[wanted.id] = found = finish(find_learning_rate(setup, wanted, made["scores"], known))
+        guide = known.get(wanted.guide.id) if wanted.guide else None
+        known[wanted.id] = found = finish(find_learning_rate(setup, wanted, made["scores"], guide, known))
         unlearn(wanted.run.replace(lr=found.lr))
         return found.made, found.lr
 

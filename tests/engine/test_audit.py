@@ -1,12 +1,16 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
+from sklearn.svm import SVC
 from support import compare, perform, request
 
 from explorer.engine.audit import attacks, relearning
 from explorer.engine.audit.measurements import Measurements
 from explorer.engine.audit.recalibration import recalibrate
 from explorer.engine.audit.report import References, make_report, tug_of_war
+from explorer.engine.metrics import Predictions
 from explorer.errors import UserError
 from explorer.records import Evaluation
 from explorer.reports import TableRow
@@ -36,8 +40,11 @@ def test_an_attack_finds_the_auc_of_two_shifted_normals():
 
 
 def test_suspects_are_called_by_the_side_that_they_resemble():
-    members, others = np.full(50, 0.01), np.full(200, 2.0)
-    assert attacks.non_member_share(members, others, np.array([0.01, 0.02, 0.005, 5])) == 25
+    def with_losses(losses):
+        return SimpleNamespace(losses=np.array(losses), labels=np.zeros(len(losses), int))
+
+    members, others = with_losses([0.01] * 50), with_losses([2.0] * 200)
+    assert attacks.mia_efficacy(members, others, with_losses([0.01, 0.02, 0.005, 5])) == 25
 
 
 def test_the_probe_reads_a_class_only_if_the_features_hold_it():
@@ -95,7 +102,6 @@ def test_relearning_sees_no_forget_sample_or_five_of_them_thirty_times(setup, mo
     assert next(relearning.relearn(setup, setup.original.model, request().settings.training, reminded)) == shown
 
 
-@pytest.mark.slow
 def test_an_audit_repeats_a_run_whose_weights_were_dropped(monkeypatch):
     monkeypatch.setenv("EXPLORER_WEIGHTS_GB", "0")
     run, report = audited(model="vit-micro", lr=2e-4)
@@ -170,3 +176,18 @@ def test_nothing_is_concluded_from_an_unfit_reference(retrained, own_weights, re
     said = audits.conclusion(run, audit)
     assert said.startswith("Nothing is concluded") and reason in said and "--retrained FILE" in said
     assert "gone" not in said and "too far" not in said
+
+
+def test_mia_efficacy_is_saluns_attack_on_the_true_classs_probability():
+    def predictions(probabilities):
+        return Predictions(np.zeros(len(probabilities), int), None, -np.log(probabilities), None, None)
+
+    stream = np.random.RandomState(0)
+    members, others, suspects = stream.beta(30, 1, 300), stream.beta(3, 1, 300), stream.beta(8, 1, 200)
+    attack = SVC(C=3, gamma="auto", kernel="rbf").fit(
+        np.r_[members, others][:, None], np.r_[np.ones(300), np.zeros(300)]
+    )
+    expected = 100 * (1 - attack.predict(suspects[:, None]).mean())
+    assert 10 < attacks.mia_efficacy(*map(predictions, (members, others, suspects))) == pytest.approx(expected)
+    ten_times_the_members = attacks.mia_efficacy(*map(predictions, (np.tile(members, 10), others, suspects)))
+    assert ten_times_the_members == pytest.approx(expected, abs=5)  # since only as many as there are others count

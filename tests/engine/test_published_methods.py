@@ -4,6 +4,7 @@ The loops share only the random draws with the engine: which retain samples make
 """
 
 import copy
+from itertools import product
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from support import compare
 from torch.nn import functional as F
 
 from explorer.engine.batching import Batcher
-from explorer.engine.methods import Pass
+from explorer.engine.methods import STEP_MATCHED_VARIANTS, Pass
 from explorer.engine.unlearning import Unlearning
 from explorer.errors import UserError
 from explorer.records import Visit
@@ -20,7 +21,7 @@ from explorer.spec import catalog, options
 from explorer.store import library
 from explorer.wording import results_table
 
-BATCH = 5  # which divides neither the 12 forget samples nor the 54 retain samples
+BATCH = 5  # which divides neither the 12 forget samples nor the 108 retain samples
 
 
 class Loop:
@@ -29,7 +30,7 @@ class Loop:
     def __init__(self, setup, **given):
         usual = {"batch_size": BATCH, "order": "high-low", "batchnorm": "update"}
         self.spec = options.resolve(usual | given).runs()[0]
-        self.setup, self.batcher = setup, Batcher(setup.splits, BATCH, self.spec.seed)
+        self.setup, self.batcher = setup, Batcher(setup.splits, self.spec)
         self.original = copy.deepcopy(setup.original.model.module).eval()
         self.model = copy.deepcopy(self.original).train()
         self.forget = list(setup.splits.forget[np.arange(12)[::-1]].batches(BATCH))
@@ -37,7 +38,7 @@ class Loop:
     def retain(self, epoch, batch_size=None):
         batches = self.batcher.retain_pass(epoch, batch_size)
         seen = np.concatenate([batch.ids for batch in batches])
-        assert sorted(seen) == sorted(self.setup.splits.unreported_retain.ids)
+        assert sorted(seen) == sorted(self.setup.splits.retain.ids)
         return batches
 
     def cross_entropy(self, batch, labels=None):
@@ -51,7 +52,7 @@ class Loop:
         for name, expected in self.model.state_dict().items():
             torch.testing.assert_close(engine[name] - start[name], expected - start[name], rtol=1e-5, atol=1e-11)
         assert any(not torch.equal(engine[name], start[name]) for name, _ in self.model.named_parameters())
-        assert unlearning.epoch_steps == self.spec.epoch_steps(self.setup.data_sizes)
+        assert unlearning.epoch_steps == self.spec.epoch_steps(self.setup.data_sizes(self.spec))
 
 
 def descend(optimizer, loss):
@@ -98,8 +99,58 @@ def test_random_labels_pass_over_the_forget_set_and_then_the_retain_set(small, m
     loop.check()
 
 
+def test_on_tiny_imagenet_random_labels_shuffle_the_forget_set_among_the_retain_set(small):
+    for method in ("relabel", "salun"):
+        assert options.resolve({"method": method, "dataset": "tiny-imagenet"}).param == "mixed=True"
+        assert options.resolve({"method": method, "dataset": "cifar10"}).param is None
+    loop = Loop(small, method="relabel", lr=0.01, epochs=1, param="mixed=true")
+    optimizer = torch.optim.SGD(loop.model.parameters(), 0.01, momentum=0.9, weight_decay=5e-4)
+    drawn = np.random.RandomState([0, 0, 6]).randint(0, 10, len(small.splits.forget.targets))
+    steps = loop.batcher.one_pass(Pass(over="both"), loop.forget, 0, 0)
+    assert sum(len(step.forget) + len(step.retain) for step in steps) == 120
+    for _, forget, retain in steps:
+        labels = torch.tensor([*retain.labels, *drawn[forget.ids]])
+        descend(optimizer, loop.cross_entropy(retain + forget, labels))
+    loop.check()
+
+
+def test_a_method_that_holds_the_reported_samples_out_trains_on_the_other_half(small):
+    spec = options.resolve({"method": "finetune", "hold_out_retain": True}).runs()[0]
+    seen = np.concatenate([batch.ids for batch in Batcher(small.splits, spec).retain_pass(0)])
+    assert sorted([*seen, *small.splits.retain_sample.ids]) == sorted(small.splits.retain.ids) and len(seen) == 54
+
+
+def ends_of_ranges():
+    """Yield each method and schedule with one of its parameters, or its retain weight, at an end of its range."""
+    for method in [*catalog.METHODS.values(), *STEP_MATCHED_VARIANTS.values()]:
+        chosen = {"method": method.name, "schedule": method.schedule}
+        for weight, held_out in product((0, 1), (True, False)) if method.uses_retain_weight else ():
+            yield chosen | {"retain_weight": weight, "hold_out_retain": held_out}
+        for name, field in method.model_json_schema()["properties"].items():
+            lowest = field.get("minimum", field.get("exclusiveMinimum", 0) + 1e-12)
+            highest = field.get("maximum", field.get("exclusiveMaximum", 1e12 + 1e-12) - 1e-12)
+            for end in {"integer": (int(lowest), int(highest)), "number": (lowest, highest)}.get(field.get("type"), ()):
+                yield chosen | {"param": {name: end}}
+
+
+def test_every_method_runs_with_each_parameter_at_the_ends_of_its_range(small):
+    cases = list(ends_of_ranges())
+    for given in cases:
+        spec = options.resolve({"lr": 1e-5, "epochs": 1, "batch_size": 64, "order": "random"} | given).runs()[0]
+        unlearning = Unlearning(small, spec, np.arange(12.0))
+        list(unlearning.fit())
+        assert unlearning.diverged or unlearning.trainer.step == sum(small.epoch_steps(spec)) > 0, given
+    assert len(cases) > 60
+
+
+def test_neggrad_plus_without_a_retain_term_still_takes_a_step_for_each_retain_batch():
+    (run,) = compare(method="neggrad+", retain_weight=0, lr=1e-5, batch_size=128, order="random")
+    assert (run.status, run.steps) == ("done", 10)
+
+
 def test_neggrad_plus_cycles_the_forget_set_beside_a_pass_over_the_retain_set(small):
-    loop = Loop(small, method="neggrad+", lr=0.01, epochs=2)
+    loop = Loop(small, method="neggrad+", lr=0.01, epochs=2, batchnorm=None)
+    loop.model.eval()  # as in the authors' notebook
     optimizer = torch.optim.SGD(loop.model.parameters(), 0.01)
     for epoch in range(2):
         for step, retain in enumerate(loop.retain(epoch)):
@@ -135,17 +186,23 @@ def test_npo_warms_up_for_an_epoch_and_then_decays(small):
     loop.check()
 
 
-def test_ssd_dampens_the_weights_that_matter_most_to_the_forget_set(small):
-    loop = Loop(small, method="ssd", param="selection_weighting=2,dampening_constant=0.8")
+@pytest.mark.parametrize("by_class", [True, False])
+def test_ssd_dampens_the_weights_that_matter_most_to_the_forget_set(small, by_class):
+    parameters = "selection_weighting=2,dampening_constant=0.8" + ("" if by_class else ",by_class=false")
+    loop = Loop(small, method="ssd", param=parameters)
+
+    def arranged(samples):
+        if by_class:
+            return samples[np.concatenate([np.flatnonzero(samples.labels == label) for label in range(10)])]
+        return samples[np.random.RandomState([0, 10]).permutation(len(samples))]
 
     def importance(*sets):
-        shuffled = [each[np.random.RandomState([0, 10]).permutation(len(each))] for each in sets]
-        batches = [batch.tensors() for each in shuffled for batch in each.batches(BATCH)]
+        batches = [batch.tensors() for each in sets for batch in arranged(each).batches(BATCH)]
         losses = [F.cross_entropy(loop.original(inputs), labels) for inputs, labels in batches]
         gradients = [torch.autograd.grad(loss, loop.original.parameters()) for loss in losses]
         return [torch.stack(each).square().mean(0) for each in zip(*gradients, strict=True)]
 
-    forget, retain = small.splits.forget, small.splits.unreported_retain
+    forget, retain = small.splits.forget, small.splits.retain
     for weight, ours, overall in zip(
         loop.model.parameters(), importance(forget), importance(retain, forget), strict=True
     ):
@@ -162,7 +219,7 @@ def test_bad_teacher_mixes_the_forget_set_with_a_share_of_the_retain_set(small):
     optimizer = torch.optim.Adam(loop.model.parameters(), 1e-3)
     for epoch in range(2):
         steps = loop.batcher.one_pass(Pass(over="both", retain_share=0.3), loop.forget, epoch, 0)
-        assert len({row for step in steps for row in step.retain.ids}) == 16
+        assert len({row for step in steps for row in step.retain.ids}) == 32
         for _, forget, retain in steps:
             inputs, _ = (retain + forget).tensors()
             teachers = torch.cat([loop.original(inputs)[: len(retain)], untrained(inputs)[len(retain) :]])
@@ -235,3 +292,5 @@ def test_dampening_that_selects_no_weight_says_so():
     idle, active = (compare(method="ssd", param=f"selection_weighting={value}") for value in (1e6, 2))
     assert "changed no weight" in " ".join(results_table.warnings(idle))
     assert "changed no weight" not in " ".join(results_table.warnings(active))
+    assert [results_table.table(runs).Ordering[1] for runs in (idle, active)] == ["Random: changed nothing", "Random"]
+    assert library.local_table().changed_nothing.tolist() == [False, True]
