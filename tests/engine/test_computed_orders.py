@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from scipy.optimize import brentq
-from support import CPU, command, compare, json_lines, perform, request
+from support import CPU, command, json_lines, perform, request
 from torch import nn
 from torch.func import functional_call
 from torch.nn import functional as F
@@ -152,7 +152,6 @@ def test_the_search_ends_near_the_best_and_the_worst_of_all_orders_of_six_sample
     assert ranked.index(tuple(best.places // 2)) < 9 and ranked.index(tuple(worst.places // 2)) >= 81
 
 
-@pytest.mark.slow
 def test_both_orders_from_the_command_to_a_replay_an_audit_and_a_bundle(tmp_path, monkeypatch, worker):
     flags = "--model", "vit-micro", "--batch-size", 16, "--epochs", 1, "--eval-points", 1, "--json"
     orders = "random,low-high,high-low,optimized,adversarial"
@@ -188,7 +187,6 @@ def test_both_orders_from_the_command_to_a_replay_an_audit_and_a_bundle(tmp_path
     assert library.found_order(library.runs(bundles.import_bundle(bundles.read(file)).ids)[3]) == found
 
 
-@pytest.mark.slow
 def test_a_search_that_was_cut_short_goes_on_from_its_last_round():
     asked = request(**SMALL, order="optimized", order_rounds=2)
     for event in (task := execute(asked, Workspaces(), CPU)):
@@ -199,7 +197,10 @@ def test_a_search_that_was_cut_short_goes_on_from_its_last_round():
     local.write([stored])
     (run,) = perform(asked)
     assert (library.found_order(run).start, len(library.found_order(run).rounds)) == ("reshuffled", 3)
-    assert run.id != compare(**SMALL, order="optimized", order_rounds=1)[0].id
+    resumed = library.found_order(run)
+    local.delete_reports([stored.id])
+    (whole,) = perform(asked)
+    assert (library.found_order(whole).rounds, whole.final, whole.match) == (resumed.rounds, run.final, run.match)
 
 
 def test_the_search_sees_no_sample_on_which_accuracy_is_reported():
@@ -244,15 +245,15 @@ def test_what_the_search_cannot_follow_is_refused_with_the_reason(given, reason)
         options.resolve({"order": "random,adversarial"} | given)
 
 
-def test_the_search_starts_from_the_best_of_the_orders_already_run():
+def test_the_search_starts_from_the_best_of_its_own_seeds_orders():
     model, train, test = toy(24)
     given = {"forget_class": 0, "proxy": "loss", "batch_size": 2, "match_forget": 50, "order_rounds": 1}
     result = explorer.compare(model, train, test, order="random,low-high,high-low,optimized", seeds="0-2", **given)
     setup = result._results.setup
     objective = finish(make_objective(setup.with_splits(setup.splits.with_retain_samples_to_use())))
     runs, models = result._results.runs(), result._results.models
-    given_runs = [run for run in runs if not run.spec.found_order]
-    errors = [finish(objective.retain_error(models[run.id])) for run in given_runs]
-    starts = [result._results.found_order(run).rounds[0].retain_error for run in runs if run.spec.found_order]
-    assert given_runs[np.argmin(errors)].spec.order == "random"  # so two seeds must start from another's shuffle
-    assert starts == pytest.approx([min(errors)] * 3)
+    errors = {run.id: finish(objective.retain_error(models[run.id])) for run in runs if not run.spec.found_order}
+    best = [min(errors[run.id] for run in runs if run.id in errors and run.spec.seed == seed) for seed in range(3)]
+    computed = sorted((run for run in runs if run.spec.found_order), key=lambda run: run.spec.seed)
+    assert [result._results.found_order(run).rounds[0].retain_error for run in computed] == pytest.approx(best)
+    assert len(set(best)) > 1  # so another seed's shuffle would have been a better start for some

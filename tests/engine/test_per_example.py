@@ -25,7 +25,7 @@ from explorer.reports import ReferenceMargins
 from explorer.spec import options, sweepfile
 from explorer.spec import per_example as asking
 from explorer.spec.request import Request
-from explorer.store import bundles, comparisons, library, local, queue, weights
+from explorer.store import bundles, library, local, queue, weights
 from explorer.tasks import Progress, finish
 from explorer.wording import audits
 from explorer.wording import per_example as wording
@@ -149,10 +149,22 @@ def test_a_second_worker_that_reaches_a_sweeps_audit_early_waits_for_its_run(tin
     assert library.audit(run.id) if kind == "audit" else len(local.reports_like("margins-*")) == 1
 
 
-def test_a_learning_rate_that_was_searched_for_is_searched_for_again(tiny):
-    asked = [{"lr": "auto"}, {"match_forget": 40}, {"lr": 0.0123}]
-    found = [comparisons.as_asked(compare(order="low-high", batchnorm="frozen", **each)[0]) for each in asked]
-    assert [(each.auto_lr, each.match_forget) for each in found] == [(True, None), (False, 40), (False, None)]
+def test_each_reference_model_forgets_as_much_as_the_run_however_the_run_got_its_rate():
+    def reference_accuracies(run):
+        for each in asking.requests(run.spec.comparison(), 4)[:2]:
+            perform(each)
+        return [100 * np.mean(np.array(each.body["unlearned"]) > 0) for each in local.reports_like("margins-*")]
+
+    given = {"order": "low-high", "batchnorm": "frozen", "eval_points": 1}
+    (matched,) = compare(**given, match_forget=60)
+    after_matching = reference_accuracies(matched)
+    assert after_matching == pytest.approx([matched.final.forget_train_acc] * 2, abs=2)
+
+    local.delete_reports(["search-*", "margins-*"])
+    (fixed,) = compare(**given, lr=matched.spec.lr)
+    assert fixed.id == matched.id and reference_accuracies(fixed) == after_matching
+    (elsewhere,) = compare(**given, lr=matched.spec.lr, base_seed=asking.reference_seed(matched.spec, 0))
+    assert abs(elsewhere.final.forget_train_acc - 60) > 4  # so the run's own rate would not have done
 
 
 def test_training_on_a_spare_core_changes_no_bit(tiny):

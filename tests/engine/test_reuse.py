@@ -15,6 +15,7 @@ from torch import nn
 from explorer.engine import proxies
 from explorer.engine.evaluator import predict
 from explorer.engine.models import conv_as_matmul, zoo
+from explorer.engine.models.outputs import Classes
 from explorer.engine.models.wrapping import wrap
 from explorer.engine.samples import Samples
 from explorer.jobs import estimate, removal
@@ -44,7 +45,7 @@ def test_a_convolution_as_products_is_the_convolution(height, width, kernel, str
 def test_a_resnets_last_stage_is_evaluated_as_products_but_never_scored_so():
     torch.manual_seed(0)
     x = torch.randn(6, 3, 64, 64)
-    model = wrap(timm.create_model("resnet18", num_classes=5), x, trusted=True).to(CPU)
+    model = wrap(timm.create_model("resnet18", num_classes=5), x, Classes(5), trusted=True).to(CPU)
     samples, convolutions, losses = Samples(x, np.arange(6) % 5, np.arange(6), torch.clone), [], []
     for scoring in (True, False):
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:

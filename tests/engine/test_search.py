@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -101,7 +102,6 @@ def test_auto_gives_all_orders_the_rate_that_halves_random_and_collapse_is_calle
     assert ablation_sentences(ruined)[0].startswith("The model collapsed")
 
 
-@pytest.mark.slow
 def test_a_sweep_over_targets_audits_the_runs_that_it_finds(tmp_path):
     text = "batchnorm = 'frozen'\nbatch_size = 16\nepochs = 1\norder = 'random'\n"
     (path := tmp_path / "s.toml").write_text(
@@ -182,3 +182,24 @@ def test_auto_never_settles_for_a_trial_that_diverged_or_changed_nothing():
     assert auto_rate.nearest_that_forgets(trials, 50, original=100) == 2
     with pytest.raises(ValueError, match=r"up to 1, .* and at 3 the model diverges"):
         auto_rate.nearest_that_forgets([*trials[:2], trials[3]], 50, original=100)
+
+
+def test_what_a_home_holds_changes_no_match_and_no_computed_order(home, tmp_path, monkeypatch):
+    def outcomes():
+        runs = compare(**given, order="high-low,optimized", order_rounds=1, seeds=[1])
+        return [(run.id, run.final, run.match) for run in runs]
+
+    given = {"model": "vit-micro", "batch_size": 46, "eval_points": 1, "match_forget": 30}
+    fresh = shutil.copytree(home, tmp_path / "fresh")
+    compare(**given | {"match_forget": 60, "lr": 0.1}, order="high-low", seeds=[1])
+    compare(**given | {"lr": 1e-6}, order="random", seeds="5,4,3,2")
+    in_a_used_home = outcomes()
+    monkeypatch.setenv("EXPLORER_HOME", str(fresh))
+    assert outcomes() == in_a_used_home
+
+
+def test_a_longer_search_for_an_order_leaves_the_shorter_ones_run_as_it_was():
+    given = {"model": "vit-micro", "batch_size": 69, "eval_points": 1, "order": "adversarial"}
+    (short,), (long,) = (compare(**given, order_rounds=rounds) for rounds in (1, 2))
+    listed = {run.id: run.match for run in library.local_runs()}
+    assert listed == {short.id: short.match, long.id: long.match} and short.match.order_rounds == 1
