@@ -1,10 +1,15 @@
 """Helpers that several test files use."""
 
+import base64
+import gzip
 import json
+import os
+import re
 import socket
 import subprocess
 import sys
 import time
+import zipfile
 from contextlib import chdir, suppress
 from pathlib import Path
 
@@ -26,6 +31,7 @@ from explorer.store import comparisons
 from explorer.tasks import finish
 
 CPU = torch.device("cpu")
+REAL_DATA = os.environ.get("EXPLORER_TEST_DATA")  # the folder with the archives of real images
 SHORT = {"batch_size": 16, "epochs": 1, "eval_points": 3, "lr": 1e-4}
 COMMAND = [sys.executable, "-m", "explorer"]
 NETS = """
@@ -138,3 +144,14 @@ def image_folder(root: Path, classes=("ant", "bee", "cow"), train=10, test=5, sp
             for index in indices:
                 picture(label, index).save(root / split / name / f"{index:03}.png")
     return root
+
+
+def shared_texts(folder, *runs):
+    """All the text in a report of some runs or of a sweep, and all that in their bundle."""
+    for name in ("report.html", "runs.zip"):
+        assert command("export", *runs, "--output", folder / name).returncode == 0
+    report = (folder / "report.html").read_text("utf-8")
+    packed = re.findall(r'data-component="\w+" data-payload="([^"]+)"', report)
+    with zipfile.ZipFile(folder / "runs.zip") as bundle:
+        bundled = "".join(bundle.read(name).decode() for name in bundle.namelist())
+    return report + "".join(gzip.decompress(base64.b64decode(each)).decode() for each in packed), bundled

@@ -23,7 +23,7 @@ import torch
 from safetensors.torch import save
 from support import compare, picture, until
 
-from explorer.data import datasets, hub, sources
+from explorer.data import datasets, hub, official_order, sources
 from explorer.errors import UserError
 from explorer.spec import catalog
 from explorer.tasks import finish
@@ -33,7 +33,10 @@ WNIDS = ["n01443537", "n01629819"]
 
 
 def parquet(column, classes, side, indices, encoding):
-    rows = [(label, index) for index in indices for label in range(classes)]
+    return parquet_of_rows(column, [(label, index) for index in indices for label in range(classes)], side, encoding)
+
+
+def parquet_of_rows(column, rows, side, encoding):
     cells = []
     for label, index in rows:
         image = picture(label, index, side)
@@ -232,3 +235,47 @@ def test_the_official_tiny_imagenet_zip(tmp_path):
     images = datasets.load("tiny-imagenet", info.revision)
     assert (info.classes, info.train_counts, skipped) == (["goldfish", "salamander"], [2, 2], [])
     assert images.test_labels.tolist() == images.test_images.mean((1, 2)).argmax(1).tolist() == [1, 0]
+
+
+# The first twelve labels of each of the five official training batches.
+BATCHES = ["699411278347", "166883460603", "850692836274", "060272124156", "185157438272"]
+
+
+def serve_cifar10_batches(server, sequence):
+    rows = [(int(label), 12 * batch + place) for batch in sequence for place, label in enumerate(BATCHES[batch])]
+    server.files["datasets/uoft-cs/cifar10"]["plain_text/train-00000-of-00001.parquet"] = parquet_of_rows(
+        "img", rows, 32, "png"
+    )
+    return rows
+
+
+def test_a_download_of_cifar10_has_the_rows_of_the_official_files(server):
+    serve_cifar10_batches(server, [3, 2, 1, 4, 0])
+    images = finish(sources.fetch("cifar10", "published"))
+    assert "".join(map(str, images.train_labels)) == "".join(BATCHES) and "not in the official" not in images.source
+    np.testing.assert_array_equal(
+        images.train_images, [picture(label, row, 32) for row, label in enumerate(images.train_labels)]
+    )
+
+
+def test_a_download_in_an_order_that_is_not_recognized_says_so(server):
+    assert "not in the official sample order" in finish(sources.fetch("cifar10", "published")).source
+
+
+def test_a_stored_copy_in_hugging_faces_order_is_restored_in_that_order(server, monkeypatch):
+    rows = serve_cifar10_batches(server, [3, 2, 1, 4, 0])
+    with monkeypatch.context() as as_released:
+        as_released.setattr(official_order, "cifar10", lambda images: images)
+        finish(sources.fetch("cifar10", "published"))
+    (datasets.paths("cifar10")[0] / "train_images.npy").unlink()
+    assert finish(sources.fetch("cifar10", "published")).train_labels.tolist() == [label for label, _ in rows]
+
+
+def test_a_download_of_tiny_imagenet_has_the_official_class_numbers(server):
+    """The copy calls the slug n13719102, a unit of mass, and so puts it last. Officially it is n01945685."""
+    files, features = server.files["datasets/zh-plus/tiny-imagenet"], {"label": {"names": ["n02056570", "n13719102"]}}
+    files["dataset_infos.json"] = json.dumps({"Maysee--tiny-imagenet": {"features": features}}).encode()
+    images = finish(sources.fetch("tiny-imagenet", "published"))
+    assert images.classes == ["slug", "king penguin"]
+    assert (images.train_labels.tolist(), images.test_labels.tolist()) == ([0, 0, 0, 1, 1, 1], [1, 0])
+    assert images.train_images[0].mean((0, 1)).argmax() == 1  # the tint of the copy's second class

@@ -1,15 +1,17 @@
 import io
+import json
+import tracemalloc
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import compare, perform, request
+from support import command, compare, perform, request
 
 from explorer.analysis import scores
 from explorer.data import sample_files
 from explorer.errors import UserError
-from explorer.spec import options
+from explorer.spec import options, sample_lists
 from explorer.spec.request import Request
 from explorer.store import library
 from explorer.wording import escaping
@@ -157,3 +159,63 @@ def test_a_mask_of_another_length_or_columns_that_disagree_are_refused(content, 
 @pytest.mark.parametrize("content", [b"sample,score\n0,5\n1,6\n2,7\n3,8", as_npy([5.0, 6, 7, 8])])
 def test_scores_of_the_whole_training_split_give_those_of_the_forget_set(content):
     assert sample_files.read_scores(content, [1, 3], FOUR_FILES) == {1: 6, 3: 8}
+
+
+PETS = sample_files.TrainingSplit(200, range(200), (), [row % 3 for row in range(200)], ["cat", "dog", "fish"])
+TRUE_FOR_TWENTY = "\n".join(f"{row},{row < 20}" for row in range(200))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"sample,to_forget\n{TRUE_FOR_TWENTY}",
+        json.dumps({"forget_indices": list(range(20))}),
+        "sample,label,class name,note\n" + "\n".join(f"{row},{row % 3},{PETS.classes[row % 3]},x" for row in range(20)),
+    ],
+)
+def test_a_column_that_is_understood_is_obeyed(text):
+    assert sample_files.read_sample_list(text.encode(), PETS) == list(range(20))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (f"sample,unlearn_me\n{TRUE_FOR_TWENTY}".encode(), "column 'unlearnme'"),
+        (f"sample,keep\n{TRUE_FOR_TWENTY}".encode(), "column 'keep'"),
+        (json.dumps({"keep": [row < 20 for row in range(200)]}).encode(), "column 'keep'"),
+        (b'{"retain": [3, 5, 8]}', "column 'retain'"),
+        (b"retain\n3\n5\n8", "column 'retain'"),
+        (b'{"labels": [0, 1, 2]}', "only label"),
+        (b'[{"sample": 3}, {"sample": 5, "skip": true}]', "column 'skip'"),
+        (as_npy(np.zeros(3, [("sample", int), ("keep", bool)])), "column 'keep'"),
+        (b"sample,forget,remove\n3,1,0", "each mark samples"),
+        (as_npy(PETS.labels), "looks like labels"),
+        (b"sample,label\n3,cat\n4,fish", "sample 4 has the label 'fish', but here it is 'dog'"),
+    ],
+)
+def test_a_column_that_is_not_understood_or_does_not_fit_is_never_passed_over(content, cause):
+    with pytest.raises(UserError, match=cause):
+        sample_files.read_sample_list(content, PETS)
+
+
+@pytest.mark.parametrize("make", [lambda: as_npy(np.zeros(19_000_000, bool)), lambda: b"0\n" * 9_000_000])
+def test_a_file_with_far_too_many_entries_is_refused_before_they_fill_the_memory(make):
+    content = make()
+    tracemalloc.start()
+    with pytest.raises(UserError, match="far more than the training split has rows"):
+        sample_files.read_sample_list(content, PETS)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 200e6
+
+
+def test_scores_of_another_length_are_told_both_lengths():
+    with pytest.raises(UserError, match="has 150 values, and the training split has 200 rows"):
+        sample_files.read_scores(as_npy(np.arange(150.0)), [1], PETS)
+
+
+def test_the_export_of_samples_is_a_list_of_them(tmp_path):
+    (run,) = compare(order="high-low", forget="10%")
+    command("export", run.id, "--samples", "--output", tmp_path / "samples.csv")
+    again = options.resolve_with_files({"forget": "@samples.csv"}, tmp_path)
+    assert sample_lists.load(again.forget_set.listed) == library.tracked_samples([run.id])[run.id].samples

@@ -1,10 +1,17 @@
 """Removing a dataset leaves nothing of it, and takes nothing else."""
 
 import json
+import shutil
+import subprocess
+import sys
+from types import SimpleNamespace
 
+import pytest
 import torch
-from support import command, compare, image_folder, json_lines
+from support import command, compare, image_folder, json_lines, workers
 
+from explorer.data import datasets
+from explorer.jobs import data_removal
 from explorer.store import library, local, sweeps, tensors, weights
 
 SECRET = "patient-4711"
@@ -49,3 +56,43 @@ def test_nothing_derived_from_a_removed_dataset_is_left_in_any_file(home, tmp_pa
         assert not [path for path, content in after.items() if trace.encode() in content], trace
     assert compare(batchnorm="frozen", lr="auto", order="random,high-low") == kept and not sweeps.listed()
     assert library.scores_for_display(kept[1]) and len(local.reports_like("search-*")) == searches
+
+
+KILLED_WHILE_READING = """
+import os, sys
+from explorer.cli import cli
+from explorer.data import sources
+sources._read = lambda *_: os._exit(9)
+cli(["data", "add", "clinic", sys.argv[1]])
+"""
+
+
+@pytest.mark.parametrize("added_again", [True, False])
+def test_what_killed_processes_left_of_a_dataset_goes_with_it(home, tmp_path, added_again):
+    before = contents(home).keys()
+    archive = shutil.make_archive(tmp_path / "images", "zip", image_folder(tmp_path / "images"))
+    assert subprocess.run([sys.executable, "-c", KILLED_WHILE_READING, archive]).returncode == 9
+    assert len([*home.rglob("*.png")]) == 45
+    if added_again:
+        command("data", "add", "clinic", archive)
+        (run,) = compare(dataset="clinic", input_size=8, order="random")
+        shutil.copytree(tmp_path / "images", home / "data" / ".unpacked-by-an-older-version")
+        (half_written := home / "weights" / ".partial-x").mkdir()
+        weights.run_path(run.id).rename(half_written / weights.run_path(run.id).name)
+    assert command("data", "remove", "clinic", "--yes").returncode == 0
+    assert {path for path in contents(home).keys() - before if "store.sqlite" not in path.name} == set()
+
+
+def test_an_idle_worker_lets_go_of_arrays_that_windows_could_not_delete(home, tmp_path, monkeypatch):
+    def refuse_mapped_files(folder):
+        if any(each.path.startswith(str(folder)) for each in process.memory_maps()):
+            raise PermissionError(13, "The process cannot access the file", str(folder))
+        shutil.rmtree(folder)
+
+    command("data", "add", "clinic", image_folder(tmp_path / "images"))
+    json_lines(command("run", "--dataset", "clinic", "--input-size", 8, "--lr", 0, "--order", "random", "--json"))
+    (process,) = workers(home)
+    assert any("train_images" in each.path for each in process.memory_maps())
+    monkeypatch.setattr(data_removal, "shutil", SimpleNamespace(rmtree=refuse_mapped_files))
+    assert command("data", "remove", "clinic", "--yes").returncode == 0
+    assert not datasets.paths("clinic") and workers(home) == [process]

@@ -42,6 +42,7 @@ SAVED = {
     "with arguments": lambda state: {"model": state, "ema": prefixed("x", state), **BESIDE},
     "under any lone key": lambda state: {"run": {"best_so_far": state}, "epoch": 3},
     "two wrappers": lambda state: prefixed("_orig_mod.module.", state),
+    "lightning with its criterion": lambda state: {"state_dict": state | {"criterion.weight": torch.ones(10)}},
     "lightning": lambda state: {"state_dict": prefixed("model.", state) | {"loss.weight": torch.ones(10)}},
     "twice the same": lambda state: {"teacher": state, "student": state},
     "its own normalizer": lambda state: state | {"normalize.mean": torch.full((3,), 0.5)},
