@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 import explorer
 from explorer.engine import proxies
+from explorer.engine.models.outputs import Classes
 from explorer.engine.models.wrapping import wrap
 from explorer.engine.proxies import gradient_norm
 from explorer.engine.samples import Samples
@@ -87,7 +88,7 @@ def test_gradient_norms_are_exact_for_any_layer(build):
     torch.manual_seed(0)
     model, x, y = build().double().eval(), torch.randn(7, 3, 40, 40).double(), np.arange(7) % 3
     samples = Samples(x, y, np.arange(7), lambda batch: batch)
-    score = gradient_norm.make_gradient_norm_scorer(wrap(model, x[:2]), samples, None)
+    score = gradient_norm.make_gradient_norm_scorer(wrap(model, x[:2], Classes(2, False)), samples, None)
     norms = np.concatenate([score(batch).values for batch in samples.batches(4)])
     np.testing.assert_allclose(norms, [one_norm(model, x[[i]], torch.tensor(y[[i]])) for i in range(7)], rtol=1e-8)
 
@@ -96,7 +97,7 @@ def test_every_layer_of_a_resnet_takes_the_fast_path():
     torch.manual_seed(0)
     model = timm.create_model("resnet18", num_classes=3, zero_init_last=False).eval()
     samples = Samples(torch.randn(3, 3, 64, 64), np.arange(3), np.arange(3), lambda x: x)
-    rules = gradient_norm.verified_rules(wrap(model, samples.inputs()), samples)
+    rules = gradient_norm.verified_rules(wrap(model, samples.inputs(), Classes(2, False)), samples)
     assert sum(len(list(layer.parameters())) for layer in rules) == len(list(model.parameters()))
 
 

@@ -6,6 +6,7 @@ from support import perform
 from torch import nn
 
 from explorer.analysis import theory
+from explorer.engine.models.outputs import Classes
 from explorer.engine.models.wrapping import wrap
 from explorer.engine.samples import Samples
 from explorer.engine.theory import equations
@@ -16,7 +17,9 @@ from explorer.store import local, shipped
 def tiny():
     """Five one-sample losses of a smooth model, with their gradients and dense Hessians."""
     torch.manual_seed(0)
-    landscape = equations.Landscape(wrap(nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 2)), torch.zeros(2, 3)))
+    landscape = equations.Landscape(
+        wrap(nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 2)), torch.zeros(2, 3), Classes(2))
+    )
     samples = Samples(torch.randn(5, 3), np.arange(5) % 2, np.arange(5), lambda x: x)
     losses, origin = [landscape.loss(one) for one in samples.batches(1)], landscape.origin
     gradients = [torch.autograd.functional.jacobian(loss, origin) for loss in losses]

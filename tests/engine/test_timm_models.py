@@ -10,6 +10,7 @@ from support import compare, image_folder, perform, request
 
 from explorer.data import sources
 from explorer.engine.models import profile, zoo
+from explorer.engine.models.outputs import Classes
 from explorer.engine.models.wrapping import wrap
 from explorer.errors import UserError
 from explorer.jobs import estimate, speeds
@@ -35,7 +36,7 @@ FAMILIES = {  # whether it has BatchNorm, and the input that it gets
 def profiled_here(monkeypatch):
     """Spares each test a process that loads torch."""
     monkeypatch.setattr(
-        model_profiles, "_profile", lambda given: json.dumps(asdict(profile.profile(Origin(**json.loads(given)))))
+        model_profiles, "_profile", lambda given, *_: json.dumps(asdict(profile.profile(Origin(**json.loads(given)))))
     )
 
 
@@ -59,7 +60,9 @@ def test_dropout_comes_before_both_heads(name):
     model, x = timm.create_model(name, num_classes=3).eval(), torch.randn(2, 3, 224, 224)
     first, second = model.get_classifier()
     first, second = (getattr(head, "linear", head) for head in (first, second))
-    torch.testing.assert_close(wrap(model, x)(x, before_head=torch.zeros_like)[1], (first.bias + second.bias) / 2)
+    torch.testing.assert_close(
+        wrap(model, x, Classes(2, False))(x, before_head=torch.zeros_like)[1], (first.bias + second.bias) / 2
+    )
 
 
 def test_a_model_is_profiled_in_a_process_of_its_own_and_forecast_by_its_size():
@@ -82,6 +85,6 @@ def test_weights_that_only_a_url_has_are_refused_not_replaced_by_random_ones(hom
 
 
 def test_a_misspelt_model_is_named_with_the_nearest(monkeypatch):
-    monkeypatch.setattr(model_profiles, "_profile", lambda _: "")
+    monkeypatch.setattr(model_profiles, "_profile", lambda *_: None)
     with pytest.raises(UserError, match="Did you mean 'resnet50'"):
         compare(model="timm:resnet500")

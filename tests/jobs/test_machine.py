@@ -19,6 +19,7 @@ from support import CPU, command_in_a_process, compare, request
 import explorer
 from explorer import machine
 from explorer.engine.runtime import devices, precision, selftest
+from explorer.engine.runtime.handover import RandomStreams
 from explorer.engine.samples import Samples
 from explorer.errors import UserError, explain
 from explorer.jobs import client, doctor, estimate, speeds, supervision
@@ -52,7 +53,6 @@ def gpu_check():
     return next(check for check in doctor.checks("auto") if check.check == "GPU")
 
 
-@pytest.mark.slow
 def test_the_doctor_passes_here_on_an_empty_home_and_feeds_the_forecasts(tmp_path, monkeypatch):
     monkeypatch.setenv("EXPLORER_HOME", str(tmp_path / "empty"))
     guess = estimate.total_seconds([request(**PAPER)])
@@ -239,3 +239,28 @@ def test_on_windows_the_command_line_is_quoted_for_its_shell(monkeypatch, name, 
     monkeypatch.setattr(options, "SHELL", "powershell")
     line = options.command_line(request(seeds="0,1").settings, name)
     assert f"--forget-class {quoted} " in line and '--seeds "0,1"' in line
+
+
+def test_a_worker_takes_its_servers_jobs_after_the_host_was_renamed(monkeypatch):
+    """Python reads the name once, so the server keeps the old one, while a new process would get the new one."""
+    started = []
+    monkeypatch.setattr(subprocess, "Popen", lambda *_, **given: started.append(given["env"]))
+    _spawn_worker(0)
+    of_the_server = supervision.pool_id()
+    monkeypatch.setattr(machine.platform, "node", lambda: "dhcp-17.campus")
+    assert supervision.pool_id() != of_the_server
+    monkeypatch.setattr(os, "environ", started[0])
+    assert supervision.pool_id() == of_the_server
+
+
+def test_a_users_method_has_seeded_random_numbers_of_its_own_on_apples_gpu(monkeypatch):
+    """A generator on the CPU stands behind the three functions that `torch.mps` has for its own."""
+    generator = torch.Generator().manual_seed(1)
+    monkeypatch.setattr(torch.mps, "manual_seed", generator.manual_seed)
+    monkeypatch.setattr(torch.mps, "get_rng_state", lambda device: generator.get_state())
+    monkeypatch.setattr(torch.mps, "set_rng_state", lambda state, device: generator.set_state(state))
+    outside = generator.get_state()
+    with RandomStreams(5, torch.device("mps")).active():
+        drawn = torch.rand(3, generator=generator)
+    assert torch.equal(drawn, torch.rand(3, generator=torch.Generator().manual_seed(5)))
+    assert torch.equal(generator.get_state(), outside)

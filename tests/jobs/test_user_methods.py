@@ -5,7 +5,7 @@ import copy
 import psutil
 import pytest
 import torch
-from support import METHOD, command, json_lines, until
+from support import METHOD, command, json_lines, shared_texts, until
 from torch.nn import functional as F
 from torch.utils.data import TensorDataset
 
@@ -25,17 +25,16 @@ def digits(setup):
     return TensorDataset(*train.tensors()), setup.splits.test.tensors()
 
 
-@pytest.mark.slow
 def test_a_method_in_a_file_runs_with_its_parameters_and_its_source_is_part_of_the_id(tmp_path, worker):
     def run(*more):
         return json_lines(command(*RUN, "--method", "mine.py:push", "--order", "low-high", *more, cwd=tmp_path))[0]
 
     (tmp_path / "mine.py").write_text(METHOD)
     weak, strong = run(), run("--param", "strength=0.0002", "--param", "passes=2")
-    assert (weak["param"], strong["param"]) == ({"strength": 0.0001, "passes": 1}, {"strength": 0.0002, "passes": 2})
+    assert (weak["param"], strong["param"]) == (None, {"strength": 0.0002, "passes": 2})
     assert 0 < weak["drift"] < strong["drift"] and weak["steps"] < strong["steps"]
     assert len(library.points([weak["id"]])) > 2
-    assert run("--param", "strength=1e-4")["id"] == weak["id"]
+    assert run("--param", "passes=2,strength=2e-4")["id"] == strong["id"]
 
     refused = command(*RUN, "--method", "mine.py:push", "--param", "strenght=1", cwd=tmp_path)
     assert refused.returncode and "Did you mean 'strength'" in refused.stderr
@@ -106,7 +105,6 @@ def test_a_function_that_fails_is_named_and_one_that_was_edited_has_another_name
     assert one.runs.id[0] != other.runs.id[0]
 
 
-@pytest.mark.slow
 def test_a_model_unlearned_elsewhere_gets_the_audit_that_compare_gives_it(cnn, digits):
     result = explorer.compare(cnn, *digits, forget_class=3, order="random", proxy="loss", batchnorm="frozen")
     unlearned = result.models["random", 0]
@@ -117,3 +115,21 @@ def test_a_model_unlearned_elsewhere_gets_the_audit_that_compare_gives_it(cnn, d
     torch.testing.assert_close(unlearned.state_dict(), before, rtol=0, atol=0)
     with pytest.raises(ValueError, match="must have the original's tensors"):
         explorer.audit(cnn, torch.nn.Linear(2, 2), *digits, forget_class=3)
+
+
+def test_a_methods_defaults_reach_no_report_or_bundle(tmp_path, worker):
+    (tmp_path / "mine.py").write_text(METHOD.replace("passes=1", "passes=1, key='sk-4711'"))
+    (run,) = json_lines(
+        command(*RUN, "--method", "mine.py:push", "--order", "random", "--param", "passes=2", cwd=tmp_path)
+    )
+    for shared in shared_texts(tmp_path, run["id"]):
+        assert "passes=2" in shared and "sk-4711" not in shared
+
+
+def test_a_method_in_a_file_can_start_the_workers_of_its_own_loader(tmp_path, worker):
+    own_loader = "    retain = torch.utils.data.DataLoader(retain.dataset, 16, num_workers=WORKERS)\n    optimizer ="
+    drifts = []
+    for count in "02":
+        (tmp_path / "mine.py").write_text(METHOD.replace("    optimizer =", own_loader.replace("WORKERS", count)))
+        drifts += [json_lines(command(*RUN, "--method", "mine.py:push", "--order", "random", cwd=tmp_path))[0]["drift"]]
+    assert drifts[0] == drifts[1] > 0

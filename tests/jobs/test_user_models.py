@@ -30,7 +30,6 @@ def resolved(folder=Path(), **given):
     return options.resolve_with_files(SHORT | {"order": "random"} | given, folder)
 
 
-@pytest.mark.slow
 def test_own_code_runs_outlives_its_file_and_is_part_of_the_id(code, worker):
     flags = "--batch-size", 16, "--epochs", 1, "--eval-points", 1, "--lr", 0.01, "--proxy", "grad-norm", "--json"
     runs = json_lines(command("run", "--model", "nets.py:Viewing", "--input-size", 8, *flags, cwd=code))
@@ -113,7 +112,6 @@ def test_the_given_mean_and_std_reach_the_model(cnn, workspaces, tmp_path):
     torch.testing.assert_close(forget.tensors()[0], expected.permute(0, 3, 1, 2))
 
 
-@pytest.mark.slow
 def test_an_audit_takes_the_users_own_retrained_model(cnn, workspaces, tmp_path, worker):
     torch.save(cnn.state_dict(), tmp_path / "m.pth")
     (run,) = perform(Request(settings=resolved(weights=tmp_path / "m.pth")), workspaces)
@@ -179,7 +177,6 @@ def test_a_model_with_a_softmax_one_channel_or_its_own_normalizing_gives_the_pla
     assert run.final.forget_train_acc < 90 if name == "gray" else run.final == plain.final
 
 
-@pytest.mark.slow
 def test_code_that_builds_a_trained_model_gets_no_reference_from_our_recipe(cnn, tmp_path):
     torch.save(cnn.state_dict(), tmp_path / "m.pth")
     settings = options.resolve(SHORT | {"model": ordinary("pretrained", tmp_path), "order": "random"})
@@ -188,3 +185,20 @@ def test_code_that_builds_a_trained_model_gets_no_reference_from_our_recipe(cnn,
     perform(Request(kind="audit", settings=settings))
     assert "builds it with trained weights" in audits.conclusion(run, library.audit(run.id))
     assert not weights.base_path(settings.retrained.id).exists()
+
+
+def test_the_command_line_holds_a_model_to_the_contract_and_takes_the_choice_of_output(tmp_path, worker):
+    two_exits = NETS.replace(
+        "return features, self.out(features)", "return self.out(features.flip(1)), self.out(features)"
+    )
+    patched = NETS.replace(
+        "        self.unused",
+        "        inner = self.out.forward\n        self.out.forward = lambda x: inner(x)\n        self.unused",
+    )
+    for name, text in {"exits.py": two_exits, "patched.py": patched, "parts.py": "WIDTH = 2"}.items():
+        (tmp_path / name).write_text(text)
+    words = "run", "--recipe", "paper", "--lr", 1e-3, "--epochs", 1, "--batch-size", 64, "--order", "random", "--model"
+    assert "still computes with the original's" in command(*words, "patched.py:Viewing", cwd=tmp_path).stderr
+    assert "--model-output 1" in command(*words, "exits.py:Viewing", cwd=tmp_path).stderr
+    (run,) = json_lines(command(*words, "exits.py:Viewing", "--model-output", 1, "--json", cwd=tmp_path))
+    assert (run["status"], run["model_output"]) == ("done", "1")

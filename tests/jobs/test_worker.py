@@ -45,7 +45,6 @@ def ascending(job):
         ("ascend", {"epochs": 5}),
     ],
 )
-@pytest.mark.slow
 def test_a_killed_worker_fails_its_job_and_the_queue_goes_on(home, phase, given):
     finished = compare(seeds="9")
     job = submit(**given)
@@ -62,7 +61,6 @@ def test_a_killed_worker_fails_its_job_and_the_queue_goes_on(home, phase, given)
     assert ended(submit(**given)).status == "done" and [run.status for run in runs_of(job)] == ["done"] * 3
 
 
-@pytest.mark.slow
 def test_a_short_job_ends_and_every_long_one_moves_whatever_else_runs():
     sweep = submit(background=True, **LONG)
     long = [submit(seeds=seed, **LONG) for seed in "23456"]
@@ -137,7 +135,7 @@ def test_a_shared_run_stops_only_when_all_who_asked_have_cancelled(students):
 
 def test_the_classroom_rules(students, monkeypatch):
     monkeypatch.setattr(supervision, "start_worker", lambda: None)
-    monkeypatch.setattr(model_profiles, "_profile", lambda _: "")
+    monkeypatch.setattr(model_profiles, "_timm_profile", lambda _: None)
     with pytest.raises(UserError, match="not the class code"):
         classroom.admit("stranger", "猫")
     refusals = [
@@ -194,7 +192,6 @@ def small_disk(home, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("free", [0, 250_000])
-@pytest.mark.slow
 def test_a_full_disk_gets_a_message_and_loses_no_finished_run(small_disk, free):
     short = ("--batch-size", 16, "--epochs", 1, "--json")
     before = json_lines(command("run", *short))
@@ -204,3 +201,10 @@ def test_a_full_disk_gets_a_message_and_loses_no_finished_run(small_disk, free):
     (small_disk / "filler").unlink()
     after = json_lines(command("run", *short, "--seeds", "0,1"))
     assert after[:3] == before and len(local.finished([run["id"] for run in after])) == 6
+
+
+def test_a_full_disk_under_an_export_is_not_blamed_on_the_home(small_disk, home, monkeypatch):
+    monkeypatch.setenv("EXPLORER_HOME", str(home))
+    (small_disk / "filler").write_bytes(bytes(shutil.disk_usage(small_disk).free))
+    result = command("export", "--sweep", "digits-tour", "--output", small_disk / "runs.csv")
+    assert result.returncode == 2 and "runs.csv" in result.stderr and "EXPLORER_HOME" not in result.stderr

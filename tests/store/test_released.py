@@ -130,7 +130,7 @@ def test_old_runs_come_out_the_same_from_their_old_files(old_home, workspaces):
     assert weights.checkpoint_path(interrupted.base.id).exists()
     seen = []
     finish(workspaces.get(interrupted, CPU), seen.append)
-    assert min(seen) == pytest.approx(1 / 3) and weights.base_path(interrupted.base.id).exists()
+    assert min(filter(None, seen)) == pytest.approx(1 / 3) and weights.base_path(interrupted.base.id).exists()
 
 
 MIGRATE = """
