@@ -1,5 +1,6 @@
 """Chart records, as they are drawn on screen and in print."""
 
+import numpy as np
 import plotly.graph_objects as go
 import pytest
 from support import compare
@@ -50,4 +51,23 @@ def test_every_figure_is_valid_plotly_and_orders_keep_their_look():
         (t.line.color, t.line.dash) for t in lines if (t.name or "").startswith("Low → High") and t.hoverinfo != "skip"
     }
     assert looks == {("#2B8BD0", "dash")}
-    assert all(printing.draw(figure).axes[0].has_data() for figure in figures)
+    for figure in figures:
+        assert_printed_as_on_screen(figure)
+
+
+def assert_printed_as_on_screen(figure):
+    """Every line, bar and cell that plotly is given is among those that matplotlib draws, with its very values."""
+    axes = printing.draw(figure).axes[0]
+    printed = [np.asarray(line.get_ydata(), float) for line in axes.lines]
+    printed += [np.array([bar.get_height() for bar in bars]) for bars in axes.containers if hasattr(bars, "patches")]
+    printed += [np.array([bar.get_width() for bar in bars]) for bars in axes.containers if hasattr(bars, "patches")]
+    printed += [each.get_offsets()[:, 1] for each in axes.collections]
+    printed += [each.get_array() for each in (*axes.images, *axes.collections) if each.get_array() is not None]
+    values = np.concatenate([np.ma.filled(each, np.nan).ravel() for each in printed])
+    shown = [
+        trace for trace in screen.figure(figure)["data"] if not trace.get("fill") and trace.get("hoverinfo") != "skip"
+    ]
+    assert shown, figure.title
+    for trace in shown:
+        own = np.array(trace.get("z", trace["x"] if trace.get("orientation") == "h" else trace["y"]), float).ravel()
+        assert all(np.isclose(values, value, 1e-3, 1e-2).any() for value in own[np.isfinite(own)]), figure.title

@@ -142,8 +142,10 @@ def test_a_rate_that_is_not_given_is_searched_for_outside_the_papers_experiment(
         assert (options.resolve(given).auto_lr, options.resolve(given).lr) == (False, 1e-5)
     changes = {"method": "npo", "batchnorm": "frozen", "optimizer": "adam", "forget": "10%", "weights": "abc"}
     for name, value in (changes | {"model": "vit-micro"}).items():
-        assert options.resolve({name: value}).auto_lr and options.resolve(paper | {name: value}).auto_lr
-        assert not options.resolve({name: value, "lr": 1}).auto_lr
+        assert {options.resolve(given | {name: value}).lr_as_asked for given in ({}, paper)} == {
+            "tuned" if name == "method" else "auto"
+        }
+        assert options.resolve({name: value, "lr": 1}).lr_as_asked == 1
 
 
 def test_methods_match_and_fine_tuning_gives_every_order_one_rate():
@@ -151,7 +153,8 @@ def test_methods_match_and_fine_tuning_gives_every_order_one_rate():
     for method in ("npo", "finetune"):
         given = {"optimizer": "adam", "batchnorm": "frozen", "order": "random,high-low", "lr": None}
         found = compare(method=method, schedule="step-matched", match_forget=50, **given)
-        assert all(abs(run.final.forget_train_acc - 50) <= 2 for run in found if run.match.matched)
+        hits = [abs(run.final.forget_train_acc - 50) <= 2 for run in found]
+        assert hits == [run.match.matched for run in found] and (all(hits) or method == "finetune")
         verdicts[method] = matched_forgetting.verdict(matched_forgetting.curves(found), 50)
     assert found[0].spec.lr == found[1].spec.lr and found[0].final == found[1].final
     assert all(verdicts["npo"].retained.values())

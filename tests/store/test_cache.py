@@ -18,14 +18,18 @@ FILES = sorted((CACHE / "sweeps").glob("*.toml"))
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
 def test_the_cache_holds_all_that_its_sweep_files_ask_for(file):
     def settings(spec, target=None, searched=False):
-        return spec.model_dump_json(exclude={"revision", "lr", "found_order"} if searched else {"revision"}), target
+        found = {"lr", "found_order", *(["param"] if spec.method_class.tuned_parameters else [])}
+        return spec.model_dump_json(exclude={"revision", *(found if searched else ())}), target
 
     sweep, runs = sweepfile.read(file), library.runs_from_table(library.experiment_table(file.stem))
     held = {settings(run.spec, run.target, run.match): run for run in runs}
     asked = [request.settings for request in sweep.requests]
     assert held.keys() == {settings(run, each.match_forget, each.searches()) for each in asked for run in each.runs()}
-    for run in (run for run in runs if run.target is not None and run.match.matched):
-        assert abs(run.final.forget_train_acc - run.target) <= max(2, 100 / run.sizes.forget_train) + 1e-6
+    aiming = [run for run in runs if run.target is not None and run.final]
+    for run in aiming:
+        is_near = abs(run.final.forget_train_acc - run.target) <= max(2, 100 / run.sizes.forget_train) + 1e-6
+        assert is_near == run.match.matched
+    assert any(run.match.matched for run in aiming) == any(each.match_forget is not None for each in asked)
     ids = [run.id for run in runs]
     steps, points = (rows.run.value_counts() for rows in (library.steps(ids), library.points(ids)))
     for run in runs:
