@@ -7,6 +7,7 @@ import pytest
 from support import COMMAND, command, command_in_a_process, json_lines, stop_workers, until
 
 from explorer.errors import UserError
+from explorer.jobs import locks, supervision
 from explorer.spec import sweepfile
 from explorer.store import library, local, sweeps
 
@@ -78,6 +79,8 @@ def test_a_sweep_resumes_after_ctrl_c_and_a_kill_without_repeating_a_run(file, h
             process.send_signal(stop)
         if stop == signal.SIGKILL:
             stop_workers(home)
+            # A killed process has no command line any more while it still holds its files.
+            until(lambda: not locks.is_held(supervision.worker_name(supervision.pool_id(), 0)))
         assert kept.items() <= finished().items() and len(finished()) < 36
         kept = finished()
     assert [run["status"] for run in json_lines(command("sweep", path, "--json"))] == ["done"] * 36
