@@ -74,25 +74,32 @@ def misuse_the_device():
     return dict(log.operators), log.uploads, log.host_syncs
 
 
+@pytest.fixture
+def tiny(tmp_path):
+    """Settings for three dozen images, on which a run costs little but its steps."""
+    finish(sources.add("tiny", image_folder(tmp_path / "images", train=12)))
+    return {"dataset": "tiny", "input_size": 8, "batch_size": 4, "lr": 1e-3}
+
+
 # The device lacks float64 here, as MPS does. What works without it works with it.
 @pytest.mark.parametrize(
     "given",
     [
         *({"proxy": proxy, "model": model} for proxy in catalog.PROXIES for model in ("cnn", "vit-micro")),
         *({"method": name, "batchnorm": mode} for name in STEPPING for mode in catalog.BATCHNORM),
-        {"method": "ssd", "param": "selection_weighting=2"},
+        {"method": "ssd", "param": "selection_weighting=1.2"},
         *({"method": name, "schedule": "step-matched"} for name in STEP_MATCHED_VARIANTS),
         {"repair_epochs": 1},
-        {"optimizer": "adam", "clip_norm": 0.1, "stop_forget": 1},
-        {"optimizer": "sgd", "forget": "3 then 5", "rescore": True, "epochs": 2, "batch_size": 69},
-        {"forget": "10%", "method": "neggrad+", "shared_pass": False},
+        {"optimizer": "adam", "clip_norm": 0.1, "stop_retain": 1},
+        {"optimizer": "sgd", "forget": "ant then bee", "rescore": True, "epochs": 2},
+        {"forget": "25%", "method": "neggrad+", "shared_pass": False},
     ],
     ids=lambda given: "-".join(map(str, given.values())),
 )
-def test_a_simulated_run_equals_the_cpus(simulated, on_cpu, given):
-    on_device = simulated(results, float64=False, **given)
+def test_a_simulated_run_equals_the_cpus(simulated, on_cpu, tiny, given):
+    on_device = simulated(results, float64=False, **tiny | given)
     with on_cpu():
-        assert_alike(on_device, results(CPU, **given))
+        assert_alike(on_device, results(CPU, **tiny | given))
 
 
 def test_a_simulated_search_finds_the_cpus_rate(simulated, on_cpu):
