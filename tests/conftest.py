@@ -3,8 +3,10 @@ import os
 import shutil
 import signal
 import sys
+import tarfile
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -12,7 +14,7 @@ import simulation
 import torch
 import warm_start
 from hypothesis import HealthCheck, settings
-from support import CPU, stop_workers
+from support import CPU, REAL_DATA, stop_workers
 
 from explorer.jobs import bases, isolation, locks, supervision
 from explorer.jobs.scheduler import Scheduler
@@ -30,6 +32,10 @@ torch.set_num_threads(1)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 if hasattr(signal, "SIGHUP"):
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name == "test_the_main_job.py")  # a check ends with it
 
 
 def pytest_collection_finish():
@@ -90,6 +96,21 @@ def worker(home):
         yield pace
         over.set()
         serving.result()
+
+
+@pytest.fixture(scope="session")
+def cifar10_subset(tmp_path_factory):
+    """Gives a folder with the first training and test images of each class of the real CIFAR-10."""
+
+    def unpack(train, test):
+        folder, limits = tmp_path_factory.mktemp("cifar10"), {"train": train, "test": test}
+        with tarfile.open(Path(REAL_DATA, "cifar10-jpeg.tar.xz")) as archive:
+            images = ((member, Path(member.name)) for member in archive if member.isfile())
+            wanted = (member for member, path in images if int(path.stem) < limits[path.parts[-3]])
+            archive.extractall(folder, wanted, filter="data")
+        return folder / "cifar10-jpeg"
+
+    return unpack
 
 
 @pytest.fixture

@@ -1,13 +1,11 @@
 """Real images and real pretrained weights. EXPLORER_TEST_DATA names the folder that holds the two archives."""
 
-import os
-import tarfile
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
-from support import perform, request
+from support import REAL_DATA, perform, request
 
 from explorer.data import datasets, hub, sources
 from explorer.engine.models import zoo
@@ -16,16 +14,13 @@ from explorer.spec import settings as spec
 from explorer.spec.recipes import Recipe, SampleSizes
 from explorer.tasks import finish
 
-DATA = os.environ.get("EXPLORER_TEST_DATA")
 pytestmark = pytest.mark.skipif(
-    not DATA, reason="EXPLORER_TEST_DATA is not set; these need real images and the network"
+    not REAL_DATA, reason="EXPLORER_TEST_DATA is not set; these need real images and the network"
 )
 
 
-def test_cifar10_with_resnet18_shows_the_papers_order(tmp_path, monkeypatch):
-    with tarfile.open(Path(DATA, "cifar10-jpeg.tar.xz")) as archive:
-        archive.extractall(tmp_path, (m for m in archive if m.isfile() and int(Path(m.name).stem) < 200), filter="data")
-    info, skipped = finish(sources.add("cifar10", tmp_path / "cifar10-jpeg"))
+def test_cifar10_with_resnet18_shows_the_papers_order(cifar10_subset, monkeypatch):
+    info, skipped = finish(sources.add("cifar10", cifar10_subset(200, 200)))
     assert "lossy re-encode" in info.source and not skipped
     quick = spec.recipe_for("cifar10", "resnet18", "quick")
     monkeypatch.setattr(spec, "recipe_for", lambda *_: replace(quick, size=48, epochs=1, lr=4e-3, test_per_class=50))
@@ -41,7 +36,7 @@ def test_cifar10_with_resnet18_shows_the_papers_order(tmp_path, monkeypatch):
 
 
 def test_googles_vit_recognizes_tiny_imagenet_at_another_input_size():
-    info, skipped = finish(sources.add("tiny-imagenet", Path(DATA, "tiny-imagenet-20.tar.xz")))
+    info, skipped = finish(sources.add("tiny-imagenet", Path(REAL_DATA, "tiny-imagenet-20.tar.xz")))
     assert (info.train_counts, info.test_counts, skipped) == ([500] * 20, [50] * 20, [])
     assert "Egyptian cat" in info.classes
 
