@@ -168,13 +168,24 @@ def tracked_samples(ids: Sequence[str]) -> list[TrackedSamples]:
     return [TrackedSamples(**row) for row in _of_runs("cast", "run", ids)]
 
 
+@cache
+def _places(kind: str) -> dict[str, tuple[Path, int]]:
+    """Return the first file and the row that hold each id."""
+    files = reversed(_files(kind))
+    return {name: (path, row) for path in files for row, name in enumerate(_table(path)["id"].to_pylist())}
+
+
+def _row_with_id(kind: str, name: str) -> dict[str, Any] | None:
+    place = _places(kind).get(name)
+    return _table(place[0]).slice(place[1], 1).to_pylist()[0] if place else None
+
+
 def scores(scores_id: str) -> Scores | None:
-    return next((Scores(**row) for path in _files("scores") for row in _rows(path, "id", [scores_id])), None)
+    return Scores(**row) if (row := _row_with_id("scores", scores_id)) else None
 
 
 def report(report_id: str) -> Report | None:
-    rows = (row for path in _files("report") for row in _rows(path, "id", [report_id]))
-    return next((Report(id=report_id, body=json.loads(row["body"])) for row in rows), None)
+    return Report(id=report_id, body=json.loads(row["body"])) if (row := _row_with_id("report", report_id)) else None
 
 
 def count_reports_with(ids: Sequence[str], key: str) -> int:

@@ -13,7 +13,7 @@ def build(tmp_path, monkeypatch):
     """Ships a sweep file into a cache of the test's own."""
 
     def forget_the_cache():
-        for reader in (shipped._table, shipped.experiments, shipped._experiment_by_run):
+        for reader in (shipped._table, shipped.experiments, shipped._experiment_by_run, shipped._places):
             reader.cache_clear()
         library.experiment_table.cache_clear()
         library.shipped_table.cache_clear()
