@@ -10,6 +10,7 @@ import click
 import psutil
 
 from explorer.cli import terminal
+from explorer.errors import UserError
 from explorer.jobs import classroom
 from explorer.paths import APP
 
@@ -17,10 +18,13 @@ from explorer.paths import APP
 @click.command()
 @click.option("--port", type=click.IntRange(1, 65535), default=8501, show_default=True)
 @click.option("--classroom", "shared", is_flag=True, help="Listen on the network; starting work needs a class code.")
+@click.option("--address", help="With --classroom: listen on this address alone, such as 127.0.0.1 behind a proxy.")
 @click.option("--base-path", metavar="PATH", help="Behind a proxy that passes its prefix on: that prefix.")
 @click.option("--proxy-host", metavar="NAME", help="Behind a proxy: the host name in the browser's address bar.")
-def serve(port: int, shared: bool, base_path: str | None, proxy_host: str | None) -> None:
+def serve(port: int, shared: bool, address: str | None, base_path: str | None, proxy_host: str | None) -> None:
     """Start the app."""
+    if address and not shared:
+        raise UserError("Without --classroom the app listens on 127.0.0.1 alone. Add --classroom to choose an address.")
     from streamlit import net_util
     from streamlit.runtime.pages_manager import PagesManager
     from streamlit.web.cli import main as streamlit
@@ -33,11 +37,14 @@ def serve(port: int, shared: bool, base_path: str | None, proxy_host: str | None
     base_path = base_path and base_path.strip("/")
     if shared:
         hosts = [a.address for each in psutil.net_if_addrs().values() for a in each if a.family == socket.AF_INET]
-        links = [f"http://{host}:{port}/{base_path or ''}".rstrip("/") for host in hosts if not host.startswith("127.")]
+        if address and address not in hosts:
+            raise UserError(f"This machine has no address {address[:60]}. It has {', '.join(hosts)}.")
+        reachable = [address] if address else [host for host in hosts if not host.startswith("127.")]
+        links = [f"http://{host}:{port}/{base_path or ''}".rstrip("/") for host in reachable]
         click.echo(f"{classroom.start()}\nStudents open {' or '.join(links) or 'this machine'}")
     settings = {
         "server.port": port,
-        "server.address": "0.0.0.0" if shared else "127.0.0.1",
+        "server.address": address or ("0.0.0.0" if shared else "127.0.0.1"),
         "server.baseUrlPath": base_path,
         "server.corsAllowedOrigins": proxy_host and f"https://{proxy_host.split('://')[-1]}",
         "browser.serverAddress": "localhost",
