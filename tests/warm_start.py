@@ -3,7 +3,6 @@
 The tests of signals, of the classroom and of the installed wheel start them as users do.
 """
 
-from contextlib import suppress
 import gc
 import importlib
 import multiprocessing
@@ -12,6 +11,7 @@ import runpy
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
