@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from explorer.charts.record import GREY, Axis, Band, Bars, Chart, Contours, HeatMap, Line, unbroken_stretches
+from explorer.charts.record import GREY, Axis, Band, Bars, Chart, Contours, HeatMap, Line, Ranking, unbroken_stretches
 from explorer.charts.screen import BAND_OPACITY
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def _positions(mark: Line | Bars, categories: list[str]) -> np.ndarray:
 def _draw_line(axes: "Axes", line: Line, x: np.ndarray) -> "Artist":
     look, y = line.look, np.array(line.y, float)
     style: dict[str, Any] = {"color": look.colour, "alpha": look.opacity, "markersize": _POINTS_PER_PIXEL * look.size}
-    style |= {"marker": _MARKERS[look.symbol] if line.markers else "none"}
+    style |= {"marker": _MARKERS[look.symbol] if line.markers else "none", "clip_on": not line.markers}
     if line.errors is not None:
         axes.errorbar(x, y, np.array(line.errors, float), fmt="none", ecolor=look.colour, linewidth=0.6)
     for place, label in enumerate(line.labels):
@@ -80,6 +80,13 @@ def _draw_bars(axes: "Axes", bars: Bars, chart: Chart) -> Any:
     return drawn
 
 
+def _draw_ranking(axes: "Axes", ranking: Ranking) -> None:
+    drawn = axes.barh(range(len(ranking.names)), np.array(ranking.x, float), color=ranking.look.colour)
+    axes.bar_label(drawn, fmt="%.1f", padding=2)
+    axes.set_yticks(range(len(ranking.names)), [_text(name) for name in ranking.names])
+    axes.invert_yaxis()
+
+
 def _draw_heat_map(axes: "Axes", heat_map: HeatMap) -> None:
     from matplotlib import colors
 
@@ -103,6 +110,8 @@ def _draw_marks(panels: list["Axes"], chart: Chart) -> dict[str, Any]:
                 legend |= {mark.name: drawn} if mark.in_legend else {}
             case Bars():
                 legend[mark.name] = _draw_bars(panels[mark.row], mark, chart)
+            case Ranking():
+                _draw_ranking(panels[0], mark)
             case Band():
                 _draw_band(panels[0], mark)
             case HeatMap():
@@ -144,7 +153,10 @@ def draw(chart: Chart) -> "Figure":
     """It has no title: that is the caption's job."""
     from matplotlib.figure import Figure  # only when one is asked for, since it takes most of a second
 
-    page = Figure((WIDTH, HEIGHT), layout="constrained")
+    lines_of_names = sum(
+        1 + name.count("\n") for mark in chart.marks if isinstance(mark, Ranking) for name in mark.names
+    )
+    page = Figure((WIDTH, max(HEIGHT, 0.5 + 0.17 * lines_of_names)), layout="constrained")
     panels = list(page.subplots(len(chart.rows) or 1, sharex=True, squeeze=False).flat)
     legend = _draw_marks(panels, chart)
     for panel in panels:

@@ -84,6 +84,15 @@ class Bars:
 
 
 @dataclass(frozen=True)
+class Ranking:
+    """A level bar for each name, the first at the top. Long names fit beside them at any width."""
+
+    names: Sequence[str]
+    x: Numbers
+    look: Look
+
+
+@dataclass(frozen=True)
 class HeatMap:
     x: Sequence[str]
     y: Sequence[str]
@@ -102,7 +111,7 @@ class Contours:
     name: str
 
 
-Mark = Line | Band | Bars | HeatMap | Contours
+Mark = Line | Band | Bars | Ranking | HeatMap | Contours
 
 
 @dataclass(frozen=True)

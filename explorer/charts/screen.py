@@ -18,6 +18,7 @@ from explorer.charts.record import (
     HeatMap,
     Line,
     Mark,
+    Ranking,
     Tooltip,
     unbroken_stretches,
 )
@@ -86,6 +87,7 @@ def _line(line: Line) -> Trace:
         "line": {"color": look.colour, "dash": look.dash, "width": look.width},
         "marker": _without_none(marker),
         "opacity": look.opacity,
+        "cliponaxis": False,  # or the edge would cut a marker at 100% in half
         "uid": line.id,
         "hoverinfo": "skip" if line.inert else None,
         "meta": {key: value for key, value in meta.items() if value} or None,
@@ -137,6 +139,20 @@ def _bars(bars: Bars) -> Trace:
     return trace | _tooltip(bars.tooltip)
 
 
+def _ranking(ranking: Ranking) -> Trace:
+    return {
+        "type": "bar",
+        "orientation": "h",
+        "x": numbers(ranking.x),
+        "y": _coordinates(ranking.names),
+        "marker": {"color": ranking.look.colour},
+        "texttemplate": "%{x:.1f}",
+        "textposition": "outside",
+        "cliponaxis": False,
+        "hoverinfo": "skip",
+    }
+
+
 def _heat_map(heat_map: HeatMap) -> Trace:
     scale = {"zmin": heat_map.limits[0], "zmax": heat_map.limits[1]} if heat_map.limits else {"zmid": 0}
     stops = np.linspace(0, 1, len(heat_map.colours)).tolist()
@@ -179,6 +195,8 @@ def _traces(mark: Mark) -> list[Trace]:
             return _band(mark)
         case Bars():
             return [_bars(mark)]
+        case Ranking():
+            return [_ranking(mark)]
         case HeatMap():
             return [_heat_map(mark)]
         case Contours():
@@ -220,7 +238,7 @@ def figure(chart: Chart) -> Figure:
     x, y, categories = _axis(chart.x), _axis(chart.y), chart.categories
     if categories:
         x |= {"type": "category", "categoryarray": _coordinates(categories)}
-    if any(isinstance(mark, HeatMap) for mark in chart.marks):
+    if any(isinstance(mark, Ranking | HeatMap) for mark in chart.marks):
         x, y = x | {"showgrid": False}, y | {"type": "category", "showgrid": False, "autorange": "reversed"}
     if chart.square:
         fixed = {"showgrid": False, "constrain": "domain"}

@@ -8,7 +8,7 @@ import pandas as pd
 
 from explorer.analysis.series import MAX_COMPARED
 from explorer.charts import style
-from explorer.charts.record import Axis, Bars, Chart, HeatMap, Line, Look, Tooltip
+from explorer.charts.record import Axis, Chart, HeatMap, Line, Look, Ranking, Tooltip
 from explorer.spec import catalog
 from explorer.spec.orders import HIGH_LOW, LOW_HIGH, ORDERS
 from explorer.spec.settings import title
@@ -37,6 +37,7 @@ def lines(summary: pd.DataFrame, field: str, measure: str) -> Chart:
             rows[measure],
             replace(style.order_look(order), size=11),
             catalog.label("order", order),
+            in_legend=summary["order"].nunique() > 1,
             joined=field in ("batch_size", "lr"),
             markers=True,
             errors=rows[f"{measure}_sd"],
@@ -83,6 +84,10 @@ def gaps(grid: pd.DataFrame, runs: pd.DataFrame, field: str, other: str) -> Char
 def average_gaps(gaps: Mapping[str, float | None]) -> Chart:
     """Plot each method's average gap to Retrain, the smallest first."""
     known = dict(sorted(((name, gap) for name, gap in gaps.items() if gap is not None), key=lambda each: each[1]))
-    names = ["\n".join(textwrap.wrap(name, 11)) for name in known]
-    bars = Bars(names, list(known.values()), Look(style.PURPLE), tooltip=Tooltip("%{y:.1f}<extra></extra>"))
-    return Chart("Average gap to Retrain (lower is better)", [bars], Axis(), Axis("Points"), height=260)
+    names = [textwrap.fill(name, 22) for name in known]
+    height = 70 + 24 * sum(1 + name.count("\n") for name in names)
+    bars, x = (
+        Ranking(names, list(known.values()), Look(style.PURPLE)),
+        Axis("Points", (0, 1.15 * max(1, *known.values()))),
+    )
+    return Chart("Average gap to Retrain (lower is better)", [bars], x, Axis(), height=height)

@@ -27,7 +27,7 @@ def show(key: str, answer: Answer, revision: str = "") -> DeltaGenerator:
         claim(answer)
     with picture:
         if answer.picture:
-            charts = [replace(chart, height=PICTURE_HEIGHT) for chart in answer.picture]
+            charts = [replace(chart, height=max(chart.height, PICTURE_HEIGHT)) for chart in answer.picture]
             chart_grid.show(key, charts, revision, play=answer.play)
         elif tables:
             elements.table(tables.pop(0))
