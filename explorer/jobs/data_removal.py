@@ -46,7 +46,7 @@ class Uses:
         for each in self.settings:
             files |= {weights.user_weights_path(each.weights)} if each.weights else set()
             files |= set(user_scores.files(each.scores)) if each.scores else set()
-            files |= {sample_lists.path(each.forget_set.listed)} if each.forget_set.listed else set()
+            files |= {*sample_lists.files(each.forget_set.listed)} if each.forget_set.listed else set()
         return files | {sample_lists.path(digest(rows)) for rows in self._hardest_samples()}
 
     def _hardest_samples(self) -> list[list[int]]:

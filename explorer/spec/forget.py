@@ -116,7 +116,7 @@ class ForgetSet:
 
     def label(self, classes: Sequence[str]) -> str:
         """Return the set's name for reading, which tells two random shares apart."""
-        return self._with_seed(self.name(classes))
+        return sample_lists.described(self.listed) if self.listed else self._with_seed(self.name(classes))
 
     def name(self, classes: Sequence[str]) -> str:
         """Return the set's name, as one would type it.

@@ -161,10 +161,11 @@ def _split(used: np.ndarray, images: datasets.Images) -> sample_files.TrainingSp
     return sample_files.TrainingSplit(len(labels), used.tolist(), images.train_files, labels, images.classes)
 
 
-def save_sample_list(origin: Origin, content: bytes) -> str:
+def save_sample_list(origin: Origin, content: bytes, name: str = "") -> str:
     """Store the forget set that a file lists, and return it as `resolve` reads it."""
     used, images = _training(origin, "A list refers to")
-    return str(ForgetSet(listed=sample_lists.save(sample_files.read_sample_list(content, _split(used, images)))))
+    rows = sample_files.read_sample_list(content, _split(used, images))
+    return str(ForgetSet(listed=sample_lists.save(rows, name)))
 
 
 def with_scores(settings: Comparison, content: bytes, name: str = "") -> Comparison:
@@ -238,9 +239,8 @@ def resolve_with_files(options: Mapping[str, Any], folder: Path = Path()) -> Com
     if "@" in str(given.get("forget")):
         origin = resolve({name: value for name, value in given.items() if name in Origin.model_fields})
         if forget_parser.names_a_file(datasets.describe(origin.dataset), given["forget"]):
-            given["forget"] = save_sample_list(
-                origin, read_file(folder, str(given["forget"]).strip()[1:], small_table.MAX_MB)
-            )
+            file = Path(str(given["forget"]).strip()[1:])
+            given["forget"] = save_sample_list(origin, read_file(folder, file, small_table.MAX_MB), file.name)
     settings = resolve(given)
     if scores:
         settings = with_scores(settings, read_file(folder, scores, small_table.MAX_MB), Path(str(scores)).name)
@@ -251,6 +251,8 @@ def to_text(settings: Comparison) -> dict[str, str]:
     """Return every setting that has a value, as `resolve` reads it back."""
     fields = settings.model_dump(exclude={"found_order", "auto_lr", "tuned"}, exclude_none=True)
     fields["lr"] = settings.lr_as_asked
+    if settings.match_forget is not None:  # each run then finds its own
+        del fields["lr"]
     fields["base_seed"] = ",".join(map(str, (settings.base_seed, *fields.pop("more_bases"))))
     with suppress(UserError):  # the data is gone, and the link will say so
         fields["forget_class"] = classes.unambiguous_index(datasets.describe(settings.dataset), settings.forget_class)

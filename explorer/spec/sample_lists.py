@@ -14,10 +14,22 @@ def path(name: str) -> Path:
     return home("own") / f"{name}.rows-v{FORMAT}.json"
 
 
-def save(rows: list[int]) -> str:
+def files(name: str) -> list[Path]:
+    return [path(name), path(name).with_suffix(".name")]
+
+
+def described(name: str) -> str:
+    """Return the list as it is typed, after the name that its file last had, if that is known."""
+    note = path(name).with_suffix(".name")
+    return f"{note.read_text('utf-8')} (@{name})" if note.exists() else f"@{name}"
+
+
+def save(rows: list[int], file_name: str = "") -> str:
     name = digest(rows)
     with atomic(path(name)) as scratch:
         scratch.write_text(json.dumps(rows), encoding="utf-8")
+    if file_name:
+        path(name).with_suffix(".name").write_text(file_name[:200], "utf-8", "replace")
     return name
 
 

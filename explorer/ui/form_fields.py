@@ -66,7 +66,9 @@ class Form:
             return user_models.load(source.model).feeding.get(field)
         if field == "base_seed":
             return links.settings_query(source)[field]
-        return source.lr_as_asked if field == "lr" else getattr(source, field)
+        if field == "lr":
+            return (source if source.match_forget is None else self.usual(own_weights | chosen)).lr_as_asked
+        return getattr(source, field)
 
     def key(self, field: str) -> str:
         return (

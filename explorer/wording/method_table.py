@@ -112,7 +112,8 @@ def numbers(tables: Sequence[MethodTable]) -> pd.DataFrame:
     for table in tables:
         run = table.runs[0]
         for name, row in named_rows(table):
-            columns: dict[str, Any] = {"dataset": run.spec.dataset, "model": run.spec.model, "forget": run.forget_name}
+            columns: dict[str, Any] = {"dataset": run.spec.dataset, "model": run.spec.model}
+            columns["forget"] = run.forget_text if run.spec.forget_set.listed else run.forget_name
             columns |= {"method": name, "runs": row.count, "status": _mishaps(row) or "done"}
             for figure in (*COMPARED, "seconds", *_FURTHER):
                 columns[figure], columns[f"{figure}_sd"] = row.figures.get(figure, (None, None))
