@@ -456,11 +456,8 @@ class Comparison(Settings):
     def uses_retain_samples(self) -> bool:
         return self.trains_on_retain or len(self.computed_orders) == len(self.order)
 
-    def _shared_with(self, order: str) -> dict[str, Any]:
-        """Return the settings that an order's runs share.
-
-        Settings that cannot matter to a run are reset, so that it has one id.
-        """
+    def _idle_for(self, order: str) -> list[str]:
+        """Return the settings that cannot matter to an order's runs."""
         idle = [] if ORDERS[order].scored else [*SCORED_ONLY]
         if self.proxy != "mc-dropout":
             idle.append("passes")
@@ -476,6 +473,27 @@ class Comparison(Settings):
             idle.append("retain_weight")
         if not self.trains_on_retain:
             idle.append("hold_out_retain")
+        return idle
+
+    @property
+    def idle_settings(self) -> set[str]:
+        """The settings that cannot matter to any of its runs."""
+        takes_steps = self.method_class.uses_lr or self.repair_epochs
+        is_needed = {
+            "order_rounds": self.computed_orders,
+            "forget_seed": self.forget_set.is_random,
+            "repair_lr": self.repair_epochs,
+            "weights_key": self.weights,
+            "model_output": is_registered_name(self.model),
+            "clip_norm": takes_steps,
+            "ascent_dropout": takes_steps,
+        }
+        for_every_order = set.intersection(*({*self._idle_for(order)} for order in self.orders_to_run))
+        return for_every_order | {name for name, needed in is_needed.items() if not needed}
+
+    def _shared_with(self, order: str) -> dict[str, Any]:
+        """Return the settings that an order's runs share. Idle ones are reset, so that a run has one id."""
+        idle = self._idle_for(order)
         shared = {name: value for name, value in self.shared().items() if name not in idle}
         return {"proxy": None, "found_order": self.found_order if ORDERS[order].computed else None} | shared
 

@@ -20,10 +20,9 @@ from explorer.wording.differences import describe_settings
 from explorer.wording.escaping import markdown
 
 MAIN = ("dataset", "model", "proxy", "batch_size", "lr")
-_LISTED = "Listed samples…"
+_TYPED, _LISTED = "Another set…", "Listed samples…"
 _SETS = (
-    "Choose a class, or type: cat+dog together, cat then dog in turn, 10% of all, cat:20% of one class, hardest:4% "
-    "with the lowest margins."
+    "Type cat+dog together, cat then dog in turn, 10% of all, cat:20% of one class, hardest:4% with the lowest margins."
 )
 
 
@@ -85,8 +84,7 @@ def _draw(form: Form, front: DeltaGenerator, more: DeltaGenerator | None) -> Non
         is_matched = _equal_forgetting(form)
     with form.within(front):
         _batch_size_and_rate(form, is_matched)
-    with form.within(more):
-        _rest(form)
+    _rest(form, more)
 
 
 def _summary(form: Form, chosen: Comparison) -> list[str]:
@@ -129,29 +127,33 @@ def settings(
 
 
 def _forget_set(form: Form, usual: Comparison, front: DeltaGenerator) -> None:
-    """Draw the picker of the forget set: the classes, an example of each other form, and whatever is typed."""
+    """Draw the picker of the forget set: the classes, an example of each other form, and a field for any other."""
     info = datasets.describe(usual.dataset)
     names = info.classes[: usual.training.classes]
     start = form.start if form.start.dataset == usual.dataset else usual
     within = all(label < len(names) for request in start.forget_set.requests for label in request)
     initial, (a, b) = (start if within else usual).forget_set, names[:2]
     examples = [f"{a}+{b}", f"{a} then {b}"] if len(names) > 2 else []
-    offered = list(dict.fromkeys([*names, initial.name(names), *examples, "10%", f"{a}:20%", "hardest:4%", _LISTED]))
-    key = form.key("forget")
+    offered = list(
+        dict.fromkeys([*names, initial.name(names), *examples, "10%", f"{a}:20%", "hardest:4%", _TYPED, _LISTED])
+    )
+    key, labels = form.key("forget"), {initial.name(names): initial.label(names)} if initial.listed else {}
 
     def draw(last: str) -> str | None:
-        choices = list(dict.fromkeys([*offered, last]))
         return st.selectbox(
-            "Forget class or set", choices, choices.index(last), key=key, help=_SETS, accept_new_options=True
+            "Forget class or set", offered, offered.index(last), lambda text: labels.get(text, text), key
         )
 
     typed, kept = form.value(key, initial.name(names), draw), st.session_state.form_values
+    if typed == _TYPED:  # in a field of its own, since a picker would complete what is typed to one of its options
+        own_key = f"{key}-typed"
+        typed = form.value(own_key, "10%", lambda last: st.text_input("Forget set", last, 600, own_key, help=_SETS))
     try:
         if typed == _LISTED:
             upload = front.file_uploader("List of samples", key=f"{key}-list", max_upload_size=small_table.MAX_MB)
             if not upload:
                 raise UserError("Upload a CSV file with a row of the training split, or a file name, on each line.")
-            typed = options.save_sample_list(usual, upload.getvalue())
+            typed = options.save_sample_list(usual, upload.getvalue(), upload.name)
         kept[f"{key}-valid"] = forget_parser.read(info, usual.training, typed)
     except UserError as error:
         form.mistakes.append(str(error))
@@ -182,35 +184,39 @@ def _batch_size_and_rate(form: Form, is_matched: bool) -> None:
                 ForgetSet.parse(form.given["forget"]).default_target if target is None else target
             )
             typed = form.value(key, shown, lambda last: st.text_input("Forget to (%)", last, max_chars=40, key=key))
-            form.given |= {"match_forget": typed, "lr": form.initial("lr")}
+            form.given |= {"match_forget": typed, "lr": None}
         else:
             form.typed("lr")
             form.given["match_forget"] = None
 
 
-def _rest(form: Form) -> None:
-    """Draw a picker for every setting that has none yet, by its type."""
-    orders: dict[str, Any] = {"options": list(ORDERS), "format_func": lambda order: catalog.label("order", order)}
-    form.ask(st.multiselect, "order", "default", **orders)
-    form.typed("seeds")
-    for field in options.NAMES:
-        if field in form.given or field in options.FILES:
-            continue
-        if field in catalog.CHOICES:
-            form.select(field)
-        elif Comparison.model_fields[field].annotation is bool:
-            form.ask(st.toggle, field)
-        elif field == "param" and not parameters_of(form.given["method"], form.given["schedule"]):
-            form.given[field] = None
-        elif Comparison.model_fields[field].default is None:
-            form.typed(
-                field,
-                placeholder="as usual"
-                if field in ("param", "weights_key", *user_models.PREPROCESSING_OPTIONS)
-                else "off",
-            )
-        else:
-            form.typed(field)
+def _field_by_type(form: Form, field: str) -> None:
+    if field in catalog.CHOICES:
+        form.select(field)
+    elif Comparison.model_fields[field].annotation is bool:
+        form.ask(st.toggle, field)
+    elif field == "param" and not parameters_of(form.given["method"], form.given["schedule"]):
+        form.given[field] = None
+    elif Comparison.model_fields[field].default is None:
+        is_usual = field in ("param", "weights_key", *user_models.PREPROCESSING_OPTIONS)
+        form.typed(field, placeholder="as usual" if is_usual else "off")
+    else:
+        form.typed(field)
+
+
+def _rest(form: Form, more: DeltaGenerator | None) -> None:
+    """Draw a picker for every setting that has none yet, unless it cannot matter under those before it."""
+    with form.within(more):
+        orders: dict[str, Any] = {"options": list(ORDERS), "format_func": lambda order: catalog.label("order", order)}
+        form.ask(st.multiselect, "order", "default", **orders)
+        form.typed("seeds")
+        for field in [name for name in options.NAMES if name not in form.given and name not in options.FILES]:
+            if more and field in form.usual(form.given | {"weights": form.initial("weights")}).idle_settings:
+                st.session_state.form_typed.pop(field, None)  # a mistake there could not be mended
+                st.session_state.form_values.pop(form.key(field), None)
+                form.given[field] = form.initial(field)
+            else:
+                _field_by_type(form, field)
 
 
 def _with_own_files(form: Form) -> Comparison:
