@@ -266,6 +266,12 @@ class Run(BaseModel):
         return self.drift == 0 and self.final == self.original
 
     @property
+    def is_one_batch(self) -> bool:
+        """Whether each request is a single batch, which has no order."""
+        is_mixed = any(within.over == "both" for epoch in self.spec.plan for within in epoch.passes)
+        return self.spec.batch_size >= max(self.sequence or [self.sizes.forget_train]) and not is_mixed
+
+    @property
     def collapsed(self) -> bool:
         end = self.final.retain_test_acc if self.final else math.nan
         kept = sum(each is not None for each in self.original.per_class) - len(self.spec.forget_set.classes)

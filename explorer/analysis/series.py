@@ -9,7 +9,7 @@ import pandas as pd
 
 from explorer.records import Run
 from explorer.spec import catalog
-from explorer.spec.orders import ORDERS
+from explorer.spec.orders import ORDERS, RANDOM
 from explorer.spec.settings import SCORED_ONLY, title
 
 MAX_COMPARED = 300  # runs on one page
@@ -120,7 +120,11 @@ def group(runs: Sequence[Run]) -> list[Series]:
     for (order, items), members in sorted(grouped.items(), key=lambda each: _place(each[0][0], each[0][1], differing)):
         named = [(field, value) for field, value in items if field in telling and value is not None]
         parts = [methods[value] if field == "method" else _phrase(field, value) for field, value in named]
-        parts = parts if parts and has_one_order else [catalog.label("order", order), *parts]
+        spec = members[0].spec
+        if spec.ignores_order or (has_one_order and order == RANDOM and spec.method != catalog.ASCENT):
+            parts = parts if "method" in telling else [methods[spec.method_name], *parts]
+        elif not (parts and has_one_order):
+            parts = [catalog.label("order", order), *parts]
         # Users' own orders have one colour between them.
         variant = sum(series.order == order or not {series.order, order} & ORDERS.keys() for series in result)
         result.append(Series(" · ".join(parts), members, variant))

@@ -18,7 +18,7 @@ def what_did_it(runs: Sequence[Run]) -> Answer:
         return Answer("The BatchNorm ablation is not there yet.", [waiting])
     if not (ablated := [run for run in runs if run.weights_only]):
         if not any(run.final for run in runs):
-            return Answer("No run has finished, so nothing was forgotten.")
+            return Answer("Only a finished run can be taken apart into its weights and its statistics.")
         return Answer("Only the weights can have changed.", ["This model has no BatchNorm statistics."])
     claim, *details = wording.ablation_sentences(runs)
     groups, parts = series.group(ablated), batchnorm_ablation.ablation_table(runs)

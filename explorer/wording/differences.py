@@ -69,10 +69,13 @@ def describe_settings(settings: Comparison, fields: Sequence[str]) -> str:
     """Describe some of a comparison's settings."""
     values = settings.model_dump() | {name: ",".join(map(str, getattr(settings, name))) for name in ("order", "seeds")}
     with suppress(UserError):  # the data is gone
-        name = settings.forget_set.name(datasets.describe(settings.dataset, settings.revision).classes)
+        name = settings.forget_set.label(datasets.describe(settings.dataset, settings.revision).classes)
         values |= {"forget_class": name, "forget": name}
     values["method"] = settings.method_name
-    if settings.searches():
+    values["base_seed"] = ",".join(map(str, (settings.base_seed, *settings.more_bases)))
+    if not settings.method_class.uses_lr:
+        fields = [name for name in fields if name not in ("lr", "epochs")]
+    elif settings.searches():
         values["lr"] = settings.lr_as_asked if settings.match_forget is None else "searched for"
     return phrases({name: values[name] for name in fields if name != "forget_class" or "forget" not in fields})
 
@@ -104,6 +107,8 @@ def describe_fixed_settings(table: pd.DataFrame, axis: str) -> str:
     """Return the settings that are fixed in some rows, and the values of those that follow the axis."""
     named = "forget" if table.forget.notna().any() else "forget_class"
     table = table.assign(**{named: table.forget_class_name})
+    takes_steps = table.method.map(lambda method: catalog.METHODS[method].uses_lr).astype(bool)
+    table = table.assign(lr=table.lr.where(takes_steps), epochs=table.epochs.where(takes_steps))
     taken = {name: table[name].dropna().unique().tolist() for name in (*DEFAULTS, *_MAIN)}
     fixed = {name: own[0] for name, own in taken.items() if len(own) == 1 and (name != "forget_class" or name == named)}
     if "method" in fixed:
@@ -111,7 +116,7 @@ def describe_fixed_settings(table: pd.DataFrame, axis: str) -> str:
     sentences = [f"Fixed here: {phrases({name: fixed[name] for name in notable_settings(fixed)})}."]
     for name in ("lr", "epochs") if axis != "epoch" and table.match_forget.isna().all() else ():
         if name != axis and len(taken[name]) > 1:
-            pairs = table.groupby(axis)[name].first().items()
+            pairs = table.groupby(axis)[name].first().dropna().items()
             each = [f"{catalog.format_exact(float(value))} at {catalog.label(axis, at)}" for at, value in pairs]
             sentences.append(f"{title(name)} follows the {title(axis).lower()}: {join_with_and(each)}.")
     return " ".join(sentences)

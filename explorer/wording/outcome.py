@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from statistics import mean
 
 from explorer.analysis.batchnorm_ablation import NOTICEABLE
-from explorer.analysis.series import Series, group
+from explorer.analysis.series import Series, group, set_ups
 from explorer.records import Run
 from explorer.wording.counts import join_with_and
 
 MAX_NAMED = 3  # series in one sentence
+ONE_BATCH = "Such runs differ only by rounding and random draws, which ascent can magnify."
 
 
 def forget_left(series: Series) -> float:
@@ -38,6 +39,12 @@ def mishaps(groups: Sequence[Series]) -> list[str]:
     return sentences
 
 
+def _are_orders_of_one_batch(runs: Sequence[Run]) -> bool:
+    return (
+        all(run.is_one_batch for run in runs) and len({run.spec.order for run in runs}) > 1 and len(set_ups(runs)) == 1
+    )
+
+
 def claim(runs: Sequence[Run]) -> str:
     """Say who leaves least and who most of the forget set. A model that collapsed has not forgotten, so it is apart."""
     groups = group(runs)
@@ -47,6 +54,9 @@ def claim(runs: Sequence[Run]) -> str:
     lowest, highest = sound[0], sound[-1]
     if len(sound) == 1:
         ends = f"{lowest.label} leaves {forget_left(lowest):.0f}% forget accuracy."
+    elif _are_orders_of_one_batch(runs):
+        left = _range([forget_left(lowest), forget_left(highest)])
+        return f"{left} forget accuracy is left. The whole forget set is one batch, so no order can matter."
     elif forget_left(highest) - forget_left(lowest) <= NOTICEABLE:
         who = "All" if len(sound) == len(groups) else join_with_and([each.label for each in sound])
         ends = f"{who} end alike, at {_range([forget_left(lowest), forget_left(highest)])} forget accuracy."
@@ -67,5 +77,7 @@ def details(runs: Sequence[Run]) -> list[str]:
         f"Retain accuracy was {_range([each.retain_test_acc for each in originals], 1)}, and ends at "
         f"{_range(list(map(_retained, finished)), 1)}.",
     ]
+    if _are_orders_of_one_batch(runs):
+        return [ONE_BATCH, *sentences, *mishaps(group(runs))]
     is_one_seed = len({run.spec.seed for run in runs}) == 1
     return [*sentences, "This is one seed, so a difference may be luck."] if is_one_seed and finished[1:] else sentences

@@ -120,11 +120,6 @@ def table(runs: Sequence[Run]) -> pd.DataFrame:
     return pd.DataFrame(rows).fillna("–")
 
 
-def _is_one_batch(run: Run) -> bool:
-    is_mixed = any(within.over == "both" for epoch in run.spec.plan for within in epoch.passes)
-    return run.spec.batch_size >= max(run.sequence or [run.sizes.forget_train]) and not is_mixed
-
-
 def warnings(runs: Sequence[Run]) -> list[str]:
     """Return a sentence for each series whose runs did not simply end as asked."""
     sentences = [
@@ -135,7 +130,7 @@ def warnings(runs: Sequence[Run]) -> list[str]:
         spec = series.runs[0].spec
         if spec.ignores_order:
             sentences.append(f"No order can change {catalog.label('method', spec.method)}, so it runs once for a seed.")
-        elif _is_one_batch(series.runs[0]) and len({run.spec.order for run in runs}) > 1:
+        elif series.runs[0].is_one_batch and len({run.spec.order for run in runs}) > 1:
             sentences.append("The whole forget set is one batch, so no order can matter. Use a smaller batch size.")
         is_idle = spec.lr == 0 and spec.batchnorm == "frozen" and not spec.changes_at_rate_zero
         if is_idle and not any(run.match for run in series.runs):
