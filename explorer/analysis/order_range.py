@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import mean
 
-from explorer.records import Run
-from explorer.reports import FoundOrder
-from explorer.spec.orders import ORDERS, RANDOM
+from explorer.analysis import significance
+from explorer.records import Run, Seeds
+from explorer.reports import FoundOrder, are_distinct
+from explorer.spec.orders import OPTIMIZED, ORDERS, RANDOM
 
 Found = tuple[str, FoundOrder]  # a computed order's name, and where its search stands
 
@@ -19,6 +20,7 @@ class OrderRange:
     original: float | None  # unknown until a run has begun
     given: dict[str, list[float]]  # by order, where each of its matched runs ends
     found: Sequence[Found]
+    test_images: int | None  # unknown until a run has begun
 
     @property
     def round_count(self) -> int:
@@ -31,6 +33,25 @@ class OrderRange:
         ends += [end for own in self.given.values() for end in own]
         return min(ends), max(ends)
 
+    def _is_outside_the_shuffles(self, order: str, retained: float) -> bool:
+        def sample(name: str, ends: Sequence[float]) -> significance.Sample:
+            by_seed = {Seeds(0, seed): end for seed, end in enumerate(ends)}
+            return significance.Sample(name, name, by_seed, resolution=100 / (self.test_images or 1))
+
+        shuffles = self.given.get(RANDOM, [])
+        difference = shuffles and significance.compare(sample(order, [retained]), sample(RANDOM, shuffles))
+        return bool(difference and difference.significant and (difference.mean > 0) == (order == OPTIMIZED))
+
+    def gain(self, order: str) -> tuple[float, float] | None:
+        """Return where an order's searches began and ended on average, if they went its way by more than noise."""
+        searches = [found for name, found in self.found if name == order]
+        began, ended = (mean(found.rounds[place].retain_test_acc for found in searches) for place in (0, -1))
+        progress = ended - began if order == OPTIMIZED else began - ended
+        if self.test_images is None or progress < significance.MIN_DIFFERENCE:
+            return None
+        is_clear = are_distinct(began, ended, self.test_images) or self._is_outside_the_shuffles(order, ended)
+        return (began, ended) if is_clear else None
+
     @property
     def shuffled(self) -> float | None:
         return mean(self.given[RANDOM]) if RANDOM in self.given else None
@@ -42,5 +63,5 @@ def order_range(runs: Sequence[Run], found: Sequence[Found], level: float) -> Or
     for run in runs:
         if run.final and run.match and run.match.matched and run.target == level and not run.spec.found_order:
             given.setdefault(run.spec.order, []).append(run.final.retain_test_acc)
-    original = runs[0].original.retain_test_acc if runs else None
-    return OrderRange(level, original, {order: ends for order, ends in given.items() if ends}, found)
+    original, test_images = (runs[0].original.retain_test_acc, runs[0].sizes.retain_test) if runs else (None, None)
+    return OrderRange(level, original, {order: ends for order, ends in given.items() if ends}, found, test_images)

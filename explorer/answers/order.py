@@ -18,7 +18,7 @@ from explorer.wording import order_range as range_wording
 from explorer.wording import results_table, significance
 from explorer.wording import threshold_crossings as crossings_wording
 from explorer.wording.counts import join_with_and
-from explorer.wording.outcome import mishaps
+from explorer.wording.outcome import ONE_BATCH, mishaps
 
 PICTURES = 8  # at each end of a computed order
 RATE_AND_TARGET = ("lr", "match_forget")
@@ -30,6 +30,14 @@ def usual_level(runs: Sequence[Run]) -> float:
     level = targets.pop() if len(targets) == 1 else None
     level = matched_forgetting.default_level(matched_forgetting.curves(runs)) if level is None else level
     return int(level) if level % 1 == 0 else level  # as a link has it
+
+
+def why_no_order_matters(runs: Sequence[Run]) -> Answer | None:
+    if runs[0].spec.ignores_order:
+        return Answer("No order can change this method.")
+    if runs[0].is_one_batch:
+        return Answer("The whole forget set is one batch, so no order can matter.", [ONE_BATCH])
+    return None
 
 
 def at_equal_forgetting(runs: Sequence[Run], level: float) -> Answer:
@@ -68,7 +76,9 @@ def along_the_run(runs: Sequence[Run], target: float) -> Answer:
         "as it can while BatchNorm updates.",
     ]
     table = Table(crossings_wording.table(found), f"On passing {target} percent", notes)
-    details = [f"Each run is stopped as it passes {target}% forget accuracy."]
+    details = [f"Each run is read where it first crosses the line at {target}% forget accuracy."]
+    if ruined := sum(run.collapsed or run.status == "diverged" for run in runs):
+        details.append(f"Further on, {ruined} of the {len(runs)} runs collapse or diverge.")
     return Answer(crossings_wording.verdict(found), details, [plane], False, tables=[table])
 
 
@@ -108,7 +118,7 @@ def how_much(runs: Sequence[Run]) -> Answer | None:
     first_seeds = {run.spec.order: (run, order) for run, order in reversed(computed_orders(runs))}.values()
     return Answer(
         range_wording.sentence(found),
-        [range_wording.context(found), range_wording.CAVEAT],
+        range_wording.details(found),
         [band(found)],
         notes=[range_wording.origin(run.spec.order, order) for run, order in first_seeds],
         strips=[strip for run, order in first_seeds for strip in _ends(run, order)],
@@ -117,6 +127,8 @@ def how_much(runs: Sequence[Run]) -> Answer | None:
 
 def does_it_matter(runs: Sequence[Run], level: float | None = None) -> Answer:
     """Give the strongest answer that one comparison's runs allow, or the one at `level` if that is asked for."""
+    if reason := why_no_order_matters(runs):
+        return reason
     if level is None and (computed := how_much(runs)):
         return computed
     if level is None and all(run.target is None for run in runs) and (plain := at_one_rate(runs)):

@@ -128,7 +128,8 @@ def _range_so_far(settings: Comparison, runs: list[Run], searches: list[Search])
 def _launched(name: str, jobs: list[queue.Job]) -> Moment:
     settings, has_ended = merge_bases([job.request for job in jobs]), has_result(jobs)
     runs, behind, last = comparisons.results_of_jobs(jobs), _shipped_curves(settings), _planned_steps(settings)
-    if runs and any(job.status in ("cancelled", "failed") for job in jobs):
+    is_cut_short = any(job.status in ("cancelled", "failed") for job in jobs)
+    if runs and is_cut_short:
         last, behind = max(run.steps for run in runs), []
     is_other_model = runs and behind and runs[0].provenance.base != behind[0].series.runs[0].provenance.base
     behind_name = "Shipped, from other weights" if is_other_model else "Shipped"
@@ -141,8 +142,8 @@ def _launched(name: str, jobs: list[queue.Job]) -> Moment:
         lines.insert(len(lines) if runs else 0, matched_forgetting.trials(of_rates))
 
     answer = _result(runs) if has_ended and runs else Answer("No run has finished." if has_ended else "Unlearning…")
-    if not has_ended and (so_far := _range_so_far(latest, runs, searches)):
-        answer = Answer(f"So far: {range_wording.sentence(so_far)}", [range_wording.CAVEAT], [band(so_far)])
+    if (not has_ended or is_cut_short) and (so_far := _range_so_far(latest, runs, searches)):
+        answer = Answer(f"So far: {range_wording.sentence(so_far)}", range_wording.details(so_far), [band(so_far)])
     found = outcome.walls(runs, play=False if has_ended else None, latest=not has_ended)
     histogram, caption = _histogram(settings, runs, has_ended), _caption(runs[0] if runs else None, behind)
     return _moment(name, answer, lines, histogram, wall.prepare(found) if found else None, caption)

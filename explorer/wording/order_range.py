@@ -1,12 +1,9 @@
 """How much any order was found to do, in words."""
 
-from statistics import mean
-
 from explorer.analysis.order_range import OrderRange
-from explorer.analysis.significance import MIN_DIFFERENCE
 from explorer.reports import FoundOrder
 from explorer.spec import catalog
-from explorer.spec.orders import LOW_HIGH, RANDOM
+from explorer.spec.orders import ADVERSARIAL, OPTIMIZED, RANDOM
 from explorer.wording.counts import count_with_noun, join_with_and
 
 CAVEAT = (
@@ -15,27 +12,30 @@ CAVEAT = (
 )
 
 
-def _low_high(found: OrderRange) -> str:
-    if found.shuffled is None or LOW_HIGH not in found.given:
-        return ""
-    gain, possible = mean(found.given[LOW_HIGH]) - found.shuffled, found.extent()[1] - found.shuffled
-    if possible < MIN_DIFFERENCE:
-        return "; none gains half a point over shuffling"
-    if gain <= 0:
-        return "; Low → High gets none of the possible gain"
-    return f"; Low → High gets {gain / possible:.0%} of the possible gain"
+_AIMS = {OPTIMIZED: ("better", "raised"), ADVERSARIAL: ("worse", "lowered")}
 
 
 def sentence(found: OrderRange) -> str:
-    low, high = found.extent()
-    digits = 0 if high - low >= 5 else 1
-    return f"Order can move retain accuracy from {low:.{digits}f} to {high:.{digits}f}{_low_high(found)}."
+    """Say what the search found beyond noise, in each direction."""
+    gains = {order: found.gain(order) for order in _AIMS if order in dict(found.found)}
+    moves = [f"{_AIMS[order][1]} {{}} from {gain[0]:.0f}% to {gain[1]:.0f}%" for order, gain in gains.items() if gain]
+    did = " and ".join(move.format(what) for move, what in zip(moves, ("retain accuracy", "it"), strict=False))
+    lacking = " or ".join(_AIMS[order][0] for order, gain in gains.items() if not gain)
+    sentences = [f"Reordering {did}."] if did else []
+    return " ".join(sentences + [f"The search found no {lacking} order, beyond noise."] * bool(lacking))
 
 
-def context(found: OrderRange) -> str:
+def details(found: OrderRange) -> list[str]:
+    if found.original is None:
+        return [CAVEAT]
     shuffles = count_with_noun([len(found.given.get(RANDOM, []))], "shuffle")
-    shuffled = "" if found.shuffled is None else f", and shuffling leaves {found.shuffled:.1f} ({shuffles})"
-    return f"The original model retains {found.original:.1f}{shuffled}."
+    shuffled = "" if found.shuffled is None else f", and shuffling leaves {found.shuffled:.1f}% ({shuffles})"
+    return [
+        f"The original model retains {found.original:.1f}%{shuffled}.",
+        f"A change is noise if {found.test_images:,} test images could show it by chance, and luck could give it to a "
+        "shuffle.",
+        CAVEAT,
+    ]
 
 
 def origin(order: str, found: FoundOrder) -> str:
