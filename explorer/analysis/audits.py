@@ -36,6 +36,12 @@ def reference_fault(run: Run, audit: Audit) -> str | None:
     return None
 
 
+def retain_cost(audit: Audit) -> float:
+    """Return the points of retain accuracy that unlearning has cost, or 0 if they are few."""
+    lost = audit.original.retain_test_acc - audit.unlearned.retain_test_acc
+    return lost if lost > QUALITY_MARGIN else 0
+
+
 def probe_informative(audit: Audit) -> bool:
     probe = audit.probe
     return probe is None or (probe.retrained is not None and probe.original - probe.retrained >= MARGIN)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import NamedTuple
 
 import pandas as pd
@@ -23,13 +24,20 @@ class Audited(NamedTuple):
     audit: Audit | None
 
 
-def one_seed_each(runs: Sequence[Run]) -> list[Audited]:
-    """Return a finished run of each series: the first with the fullest audit."""
-    chosen = []
-    for group in (group for group in series.group(runs) if group.done):
-        every = [Audited(group, run, library.audit(run.id)) for run in group.done]
-        chosen.append(max(every, key=lambda each: (bool(each.audit and each.audit.per_example), bool(each.audit))))
-    return chosen
+def finished(runs: Sequence[Run]) -> list[Audited]:
+    return [Audited(group, run, library.audit(run.id)) for group in series.group(runs) for run in group.done]
+
+
+def one_seed_each(every: Sequence[Audited]) -> list[Audited]:
+    """Return a run of each series, for what is too much to do for every seed: the first with the fullest audit."""
+    return [
+        max(own, key=lambda each: (bool(each.audit and each.audit.per_example), bool(each.audit)))
+        for _, own in groupby(every, lambda each: each.series.label)
+    ]
+
+
+def _name(group: series.Series, run: Run) -> str:
+    return f"{group.label}, seed {run.spec.seed}" if len(group.done) > 1 else group.label
 
 
 def _by_reference(chosen: Sequence[Audited]) -> list[list[Audited]]:
@@ -51,7 +59,7 @@ def _exposure_walls(audited: Sequence[Audited]) -> Walls | None:
 def _tables(audited: Sequence[tuple[series.Series, Run, Audit]]) -> list[Table]:
     """Return the conclusions, and the measures in a table for each retain sample that they were taken on."""
     conclusions = [
-        {"Run": group.label, "Conclusion": audits.finding(run, audit)}
+        {"Run": _name(group, run), "Conclusion": audits.finding(run, audit)}
         | ({"Per example": " ".join(per_example.sentences(run, audit.per_example))} if audit.per_example else {})
         for group, run, audit in audited
     ]
@@ -65,22 +73,33 @@ def _tables(audited: Sequence[tuple[series.Series, Run, Audit]]) -> list[Table]:
 
 
 def _answer(chosen: Sequence[Audited]) -> Answer:
+    """Judge every audited seed. The details are of the run that comes off worst."""
     audited = [(group, run, audit) for group, run, audit in chosen if audit]
-    group, run, audit = audited[0]
-    attacked = [(each, found.per_example) for each, _, found in audited if found.per_example]
-    if attacked and audit.per_example:
-        comparable = [each for each in attacked if each[1].models == audit.per_example.models]
+    attacked = [each for each in audited if each[2].per_example]
+    group, run, audit = min(attacked or audited, key=lambda each: audits.rank(*each[1:]))
+    if audit.per_example:
+        by_series = [(each.series, each.audit and each.audit.per_example) for each in one_seed_each(chosen)]
+        attacks = [(each, found) for each, found in by_series if found]
+        comparable = [each for each in attacks if each[1].models == audit.per_example.models]
         picture, said = exposure.aucs(comparable), per_example.sentences(run, audit.per_example)
-        if len(attacked) > 1:
-            said[1:] = per_example.halves_by_run({each.label: found for each, found in attacked})
+        if len(attacks) > 1:
+            said[1:] = per_example.halves_by_run({each.label: found for each, found in attacks})
     else:
         picture = outcomes.recovery([(each, found) for each, _, found in audited])
         said = [audits.finding(run, audit), per_example.WEAKER_TEST]
-    claim = audits.claim({each.label: (its_run, found) for each, its_run, found in audited})
-    details = [f"{group.label}: {said[0]}", *said[1:]]
-    return Answer(claim, details, [picture], walls=_exposure_walls(chosen), tables=_tables(audited))
+    groups = {each.label: each for each, _, _ in audited}
+    notes = ["Bars are means over the audited seeds."] * (len(audited) > len(groups) and not attacked)
+    same_base = [
+        run for each in groups.values() for run in each.done if run.provenance.base == audited[0][1].provenance.base
+    ]
+    if len(audited) < len(same_base):
+        notes.append(f"This is of the {len(audited)} of {len(same_base)} runs that have an audit.")
+    claim = audits.claim([(each.label, its_run, found) for each, its_run, found in audited])
+    details = [f"{_name(group, run)}: {said[0]}", *said[1:]]
+    walls = _exposure_walls(one_seed_each(chosen))
+    return Answer(claim, details, [picture], notes=notes, walls=walls, tables=_tables(audited))
 
 
-def is_it_gone(chosen: Sequence[Audited]) -> list[Answer]:
+def is_it_gone(runs: Sequence[Run]) -> list[Answer]:
     """Return an answer for each reference model that the runs were audited against."""
-    return list(map(_answer, _by_reference(chosen)))
+    return list(map(_answer, _by_reference(finished(runs))))

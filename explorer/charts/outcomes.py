@@ -97,8 +97,10 @@ def _recovered(audit: Audit, model: Model) -> dict[str, float]:
 
 
 def recovery(audited: Sequence[tuple[Series, Audit]]) -> Chart:
-    """Plot runs that were audited against one retrained model."""
-    shown = [(series.label, style.series_look(series), _recovered(audit, "unlearned")) for series, audit in audited]
+    """Plot runs that were audited against one retrained model, as the mean of each series."""
+    every = pd.DataFrame([_recovered(audit, "unlearned") for _, audit in audited], [each.label for each, _ in audited])
+    looks = {each.label: style.series_look(each) for each, _ in audited}
+    shown = [(label, look, every.loc[[label]].mean().dropna().to_dict()) for label, look in looks.items()]
     shown.append(("Retrained", Look(style.PURPLE), _recovered(audited[0][1], "retrained")))
     bars = [
         Bars(list(found), list(found.values()), look, name, show_values=True) for name, look, found in shown if found

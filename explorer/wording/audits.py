@@ -1,7 +1,7 @@
 """What an audit comes to, in sentences."""
 
-from collections import defaultdict
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 
 from explorer.analysis import audits as verdicts
 from explorer.records import Run
@@ -21,12 +21,13 @@ _SIGNS = {
 }
 
 
-_STATES: dict[str | None, str] = {
+_STATES: dict[str | None, str] = {  # the worst first
     "damaged": "damaged",
-    "overshot": "pushed too far",
-    "hidden": "hidden, not gone",
     "there": "not gone",
+    "hidden": "hidden, not gone",
     "exposed": "still exposed",
+    "overshot": "pushed too far",
+    None: "cannot tell",
     "gone": "gone, as far as these tests can tell",
 }
 
@@ -92,6 +93,7 @@ def finding(run: Run, audit: Audit) -> str:
     signs = join_with_and(
         [f"{_SIGNS[name]} {mine:.0f}% (retrained: {gold:.0f}%)" for name, mine, gold in found.signs] or [""]
     )
+    cost = f" That cost {lost:.0f} points of retain accuracy." if (lost := verdicts.retain_cost(audit)) else ""
     return {
         "damaged": f"The model is damaged, so nothing can be said of forgetting: it retains "
         f"{audit.unlearned.retain_test_acc:.0f}% "
@@ -104,7 +106,7 @@ def finding(run: Run, audit: Audit) -> str:
         "exposed": f"{what} still exposed, though {left}.",
         "unclear": f"This audit cannot tell, though {left}.",
         "gone": f"{what} gone as far as these tests can tell: {left}, and none finds clearly more.",
-    }[found.state]
+    }[found.state] + cost * (found.state != "damaged")
 
 
 def conclusion(run: Run, audit: Audit) -> str:
@@ -112,17 +114,33 @@ def conclusion(run: Run, audit: Audit) -> str:
     return " ".join([finding(run, audit), *attack])
 
 
-def claim(audited: Mapping[str, tuple[Run, Audit]]) -> str:
-    """Sum up the audits of some runs, by their labels, in a few words."""
-    by_state: dict[str, list[str]] = defaultdict(list)
-    for label, (run, audit) in audited.items():
-        state = None if verdicts.reference_fault(run, audit) else verdicts.verdict(audit).state
-        by_state[_STATES.get(state, "cannot tell")].append(label)
-    if len(by_state) > 1:
-        return " ".join(
-            f"{join_with_and(labels) if len(labels) <= MAX_NAMED else f'{len(labels)} of the {len(audited)}'}: {said}."
-            for said, labels in by_state.items()
-        )
-    (said,) = by_state
-    what = "The class is" if run.sizes.forget_test else "The samples are"
-    return {"cannot tell": "This audit cannot tell.", "damaged": "The model is damaged."}.get(said, f"{what} {said}.")
+def _state(run: Run, audit: Audit) -> str:
+    state = None if verdicts.reference_fault(run, audit) else verdicts.verdict(audit).state
+    return _STATES.get(state, _STATES[None])
+
+
+def rank(run: Run, audit: Audit) -> int:
+    """Return a key that puts the audits with the worst findings first."""
+    return list(_STATES.values()).index(_state(run, audit))
+
+
+def claim(audited: Sequence[tuple[str, Run, Audit]]) -> str:
+    """Sum up the audits of some runs in a few words. Each comes with the label of its series."""
+    by_state: dict[str, Counter[str]] = defaultdict(Counter)
+    for label, run, audit in sorted(audited, key=lambda each: rank(*each[1:])):
+        by_state[_state(run, audit)][label] += 1
+    seeds, sentences = Counter(label for label, _, _ in audited), []
+    for said, counts in by_state.items():
+        names = [
+            label + f" in {count} of {seeds[label]} seeds" * (count < seeds[label]) for label, count in counts.items()
+        ]
+        who = join_with_and(names) if len(names) <= MAX_NAMED else f"{counts.total()} of the {len(audited)} runs"
+        sentences.append(f"{who}: {said}.")
+    if len(by_state) == 1:
+        what = "The class is" if audited[0][1].sizes.forget_test else "The samples are"
+        alone = {"cannot tell": "This audit cannot tell.", "damaged": "The model is damaged."}
+        sentences = [alone.get(said, f"{what} {said}.")]
+    costs = [verdicts.retain_cost(audit) for _, run, audit in audited if _state(run, audit) != "damaged"]
+    if most := max(costs, default=0):
+        sentences.append(f"Retain accuracy fell by {'up to ' * (len(costs) > 1)}{most:.0f} points.")
+    return " ".join(sentences)
