@@ -4,26 +4,27 @@ from functools import partial
 
 import streamlit as st
 
+from explorer.answers.choices import open_sections
 from explorer.jobs import supervision
 from explorer.spec.examples import EXAMPLE
 from explorer.spec.request import merge_bases
 from explorer.store import queue
-from explorer.ui import elements, form, job_controls
+from explorer.ui import form, job_controls, links
 from explorer.ui.panels import rate_panel
 from explorer.ui.views import run
 
 jobs = [job for job in queue.several(run.job_ids()) if job.request.kind == "comparison"]
 launched = merge_bases([job.request for job in jobs]) if jobs else None
-links_a_target = "target" in st.query_params  # of the search for a learning rate
+links_a_target = "target" in st.query_params or "find-rate" in open_sections(links.current())
 left, right = st.columns([1, 3.6], gap="medium")
 
 with left:
     settings, action, more = form.settings("run", launched, EXAMPLE, links_a_target)
     with action:
         run.launcher(settings)
-    if settings and more:
+    if settings and more and settings.method_class.uses_lr:
         with more:
-            elements.section("Find a learning rate", "find-rate", partial(rate_panel.show, settings), links_a_target)
+            links.section("Find a learning rate", "find-rate", partial(rate_panel.show, settings), links_a_target)
     job_controls.recent()
     job_controls.under_way()
 

@@ -5,4 +5,6 @@ import streamlit as st
 from explorer.ui import links
 from explorer.ui.views import sweeps
 
+if "table" in st.query_params and st.query_params.get("view", "paper") == "paper":
+    links.update_query({"view": "tables"})
 links.views(sweeps.VIEWS, "experiments" if {"experiment", "axis"} & {*st.query_params} else "paper")

@@ -1,5 +1,7 @@
 """The guided tour. It needs nothing but the shipped results."""
 
+from functools import partial
+
 import streamlit as st
 
 from explorer.answers.tour import STEPS
@@ -33,4 +35,4 @@ with st.container(key=f"step-{number}"):
 with st.container(horizontal=True, horizontal_alignment="distribute"):
     if not is_last:
         st.button(f"On to step {number + 1}", on_click=links.update_query, args=onward)
-    report_panel.download("tour", reports.of_tour, label="The whole tour (HTML)")
+    report_panel.download("tour", partial(reports.of_tour, links.current()), label="The whole tour (HTML)")

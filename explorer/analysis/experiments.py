@@ -1,5 +1,7 @@
 """An experiment's runs as lines and heat maps."""
 
+from itertools import product
+
 import pandas as pd
 
 from explorer.analysis import lookup
@@ -76,9 +78,11 @@ def values(table: pd.DataFrame, field: str) -> list[object]:
 
 def axes(table: pd.DataFrame) -> list[str]:
     """Return the settings that an experiment varies for one model and optimizer, the one with the most values first."""
-    counts = table.groupby(["base", "batchnorm", "optimizer"])[list(AXES)].nunique().max()
-    counts["method"] = table.groupby("base").method.nunique().max()  # each may bring its own optimizer
-    counts = counts.drop("lr") if table.match_outcome.notna().all() else counts  # a rate that was found is a result
+    set_up = ["base", "batchnorm", "optimizer", "method"]  # each method brings settings of its own
+    counts = table.groupby(set_up)[list(AXES)].nunique().max()
+    counts["method"] = table.groupby("base").method.nunique().max()
+    given_rates = table[table.match_outcome.isna()].groupby(set_up).lr.nunique()  # one that was found is a result
+    counts["lr"] = max(given_rates, default=0)
     return counts[counts > 1].sort_values(ascending=False, kind="stable").index.tolist()
 
 
@@ -109,13 +113,13 @@ def unaffected(table: pd.DataFrame, field: str, axis: str | None) -> pd.Series:
 
 def tick_label(table: pd.DataFrame, field: str, value: object) -> str:
     """Return a value as it reads on an axis; a batch size comes with its number of steps."""
-    rows = table[table[field] == value]
-    if field == "forget_class" and len(rows):
-        return str(rows.forget_class_name.iloc[0])
-    if field == "method" and rows.schedule.nunique() == 1:
-        return catalog.label(field, catalog.method_name(str(value), rows.schedule.iloc[0]))
-    if field == "batch_size" and rows.steps[rows.status == "done"].nunique() == 1:
-        return f"{value} ({rows.steps[rows.status == 'done'].iloc[0]:,} steps)".replace("(1 steps", "(1 step")
+    there = table[field] == value
+    if field == "forget_class" and there.any():
+        return str(table.forget_class_name[there].iloc[0])
+    if field == "method" and len(schedules := table.schedule[there].unique()) == 1:
+        return catalog.label(field, catalog.method_name(str(value), schedules[0]))
+    if field == "batch_size" and len(steps := table.steps[there & (table.status == "done")].unique()) == 1:
+        return f"{value} ({steps[0]:,} steps)".replace("(1 steps", "(1 step")
     return (
         "off"
         if value is None
@@ -127,40 +131,29 @@ def tick_label(table: pd.DataFrame, field: str, value: object) -> str:
 
 def summarize_by(table: pd.DataFrame, axis: str) -> pd.DataFrame:
     """Return, for each value of the axis and each order: accuracies over the seeds, and the runs behind them."""
-    measured = [
-        "forget_test_acc",
-        "forget_train_acc",
-        "retain_test_acc",
-        "forget_test_n",
-        "forget_class_name",
-        "schedule",
-    ]
-    table = table[list({axis, "order", "seed", "id", "status", "steps", *measured})].drop_duplicates(
-        [axis, "order", "seed"]
+    columns = dict.fromkeys([axis, "order", "seed", "id", "status", "retain_test_acc", "forget_test_n"])
+    ends = table[list(columns)].assign(left=lookup.forget_acc(table)).drop_duplicates([axis, "order", "seed"])
+    ends = ends.astype({"retain_test_acc": float}).assign(
+        done=ends.status == "done", diverged=ends.status == "diverged"
     )
-    rows = []
-    for value in values(table, axis):
-        at_value = table[table[axis] == value]
-        for order in values(at_value, "order"):
-            runs = at_value[at_value["order"] == order]
-            forget, retain = lookup.forget_acc(runs), runs.retain_test_acc.astype(float)
-            rows.append(
-                {
-                    "tick": tick_label(table, axis, value),
-                    "order": order,
-                    "runs": at_value.id.tolist(),
-                    "own": runs.id.tolist(),
-                }
-                | {"split": "test" if runs.forget_test_n.all() else "train"}
-                | {
-                    "forget": forget.mean(),
-                    "forget_sd": forget.std(),
-                    "retain": retain.mean(),
-                    "retain_sd": retain.std(),
-                }
-                | {"seeds": int((runs.status == "done").sum()), "diverged": int((runs.status == "diverged").sum())}
-            )
-    return pd.DataFrame(rows)
+    summary = ends.groupby([axis, "order"]).agg(
+        own=("id", list),
+        tested=("forget_test_n", "all"),
+        forget=("left", "mean"),
+        forget_sd=("left", "std"),
+        retain=("retain_test_acc", "mean"),
+        retain_sd=("retain_test_acc", "std"),
+        seeds=("done", "sum"),
+        diverged=("diverged", "sum"),
+    )
+    in_order = product(values(ends, axis), values(ends, "order"))
+    summary = summary.loc[[pair for pair in in_order if pair in summary.index]].reset_index()
+    ticks = {value: tick_label(table, axis, value) for value in values(ends, axis)}
+    return summary.assign(
+        tick=summary[axis].map(ticks),
+        runs=summary[axis].map(ends.groupby(axis).id.agg(list)),
+        split=summary.tested.map({True: "test", False: "train"}),
+    )
 
 
 def gaps(table: pd.DataFrame, axis: str, other: str) -> list[pd.DataFrame]:

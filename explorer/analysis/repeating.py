@@ -4,11 +4,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from explorer.analysis import lookup, series
+from explorer.analysis.matched_forgetting import CURVE_TARGETS
 from explorer.errors import UserError
-from explorer.records import Run
+from explorer.records import FINAL, Run
 from explorer.spec import options
+from explorer.spec.orders import RANDOM
 from explorer.spec.settings import Comparison
-from explorer.store import library
+from explorer.store import comparisons, library
+
+SHUFFLES = 12
 
 
 def settings_here(runs: Sequence[Run]) -> Comparison:
@@ -21,6 +25,22 @@ def settings_here(runs: Sequence[Run]) -> Comparison:
     searched = {"match_forget": typical.target if all(run.target == typical.target for run in runs) else None}
     searched["order_rounds"] = max((run.match.order_rounds or 0 for run in runs if run.match), default=0) or None
     return options.resolve(typical.spec.shared() | lists | here | searched)
+
+
+def further_comparisons(settings: Comparison) -> list[Comparison]:
+    """Return what tells more about the order: many shuffles or, at equal forgetting, other targets."""
+    if settings.match_forget is None:
+        wanted = [settings.replace(order=[RANDOM], seeds=range(SHUFFLES))]
+    else:
+        wanted = [settings.replace(match_forget=target) for target in CURVE_TARGETS]
+    return [] if settings.computed_orders else [own for each in wanted for own in each.per_base_seed()]
+
+
+def with_further_runs(runs: Sequence[Run]) -> list[Run]:
+    """Add the runs of the `further_comparisons` that have ended, on the same original models."""
+    known, bases = {(run.id, run.target) for run in runs}, {run.provenance.base for run in runs}
+    ended = [run for run in comparisons.results(further_comparisons(settings_here(runs))) if run.status in FINAL]
+    return [*runs, *(run for run in ended if (run.id, run.target) not in known and run.provenance.base in bases)]
 
 
 def commands(runs: Sequence[Run]) -> list[str]:

@@ -1,11 +1,11 @@
 """What a sweep shows: its table of methods, and its orders along one setting."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import pandas as pd
 
-from explorer.analysis import experiments, lookup, matched_forgetting, method_table
+from explorer.analysis import experiments, matched_forgetting, method_table
 from explorer.answers import audit, order, outcome
 from explorer.answers.record import Answer, Table
 from explorer.charts import sweeps as charts
@@ -18,24 +18,10 @@ from explorer.wording import method_table as table_wording
 from explorer.wording.counts import count_with_noun
 
 EPOCH = "epoch"  # as an axis: the runs of one setting over time
-Choose = Callable[[pd.DataFrame, str, list[object], object], object]  # from the rows, a field, its values and the usual
 
 
 def finished(table: pd.DataFrame) -> pd.DataFrame:
     return experiments.with_named_sets(experiments.for_each_proxy(table[table.status.isin(FINAL)]))
-
-
-def narrow(table: pd.DataFrame, axis: str, choose: Choose | None = None) -> tuple[pd.DataFrame, dict[str, object]]:
-    """Fix each other setting that varies, until only the axis, the order and the seed do."""
-    fixed, along = {}, None if axis == EPOCH else axis
-    for field in experiments.FIXED:
-        stays = experiments.unaffected(table, field, along)
-        values = experiments.values(table[~stays], field)
-        if field != axis and len(values) > 1 and not experiments.follows(table, field, along):
-            usual = experiments.default_value(table[~stays], field)
-            fixed[field] = choose(table, field, values, usual) if choose else usual
-            table = table[stays | lookup.equal(table[field], fixed[field])]
-    return table, fixed
 
 
 def is_mostly_audited(table: pd.DataFrame) -> bool:
@@ -49,7 +35,7 @@ def methods(entries: Sequence[method_table.Entry]) -> list[Answer]:
     for found in method_table.tables(entries):
         audits = [entry.audit for row in found.methods for entry in row.entries if entry.audit]
         if all(each.per_example for each in audits):
-            answers += [replace(each, tables=()) for each in audit.is_it_gone(audit.one_seed_each(found.runs))[:1]]
+            answers += [replace(each, tables=()) for each in audit.is_it_gone(found.runs)[:1]]
         cells, heading = table_wording.cells(found), table_wording.title(found)
         begun = [",".join(entry.run.id for entry in row.entries if entry.run) for row in found.methods]
         addresses = [None] * (len(cells) - len(begun)) + [f"compare?runs={ids}" if ids else None for ids in begun]
@@ -66,13 +52,16 @@ def methods(entries: Sequence[method_table.Entry]) -> list[Answer]:
 
 def _at_one_rate(table: pd.DataFrame, axis: str) -> Answer:
     along = experiments.summarize_by(table, axis)
-    sound = experiments.summarize_by(table[~table.collapsed.astype(bool)], axis)
-    ends = sound.dropna(subset="forget") if len(sound) else sound
+    sound = table[~table.collapsed.astype(bool)]
+    ends = (along if len(sound) == len(table) else experiments.summarize_by(sound, axis)).dropna(subset="forget")
     claim, details = "Every run collapsed or diverged.", []
     if len(ends):
-        spreads = ends.groupby("tick", sort=False).forget.agg(lambda values: values.max() - values.min())
         claim = f"Forget accuracy ends between {ends.forget.min():.0f}% and {ends.forget.max():.0f}%."
-        if ends["order"].nunique() > 1:
+        # Runs of one batch differ by rounding and dropout, and not by their order.
+        in_large_batches = library.runs(table.id[table.batch_size >= table.forget_train_n].tolist())
+        one_batch = [run.id for run in in_large_batches if run.is_one_batch]
+        ordered = ends[~ends.own.map({*one_batch}.issuperset)].groupby("tick", sort=False).forget
+        if len(spreads := (ordered.max() - ordered.min())[ordered.count() > 1]):
             claim = f"The orders end up to {spreads.max():.0f} points apart in forget accuracy."
             details = [f"That is at {title(axis).lower()} {spreads.idxmax()}."]
     seeds = count_with_noun([count for count in along.seeds if count] or [0], "seed")
@@ -109,8 +98,8 @@ def _matched(table: pd.DataFrame, axis: str) -> Answer:
 
 
 def along_axis(table: pd.DataFrame, axis: str, value: object = None) -> list[Answer]:
-    """Answer for rows that `narrow` has left. `value` is the one of the axis to look at closely."""
-    if axis == EPOCH:
+    """Answer for rows that differ only along the axis, and in order and seed. `value` gets a closer look."""
+    if axis == EPOCH or (axis == "lr" and table.match_forget.notna().all()):
         runs = library.runs_from_table(table)
         return [outcome.asked_of(runs) or outcome.what_happened(runs, EPOCH)]
     if table.match_forget.isna().any():

@@ -4,6 +4,7 @@ import json
 import sqlite3
 import time
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Json
@@ -84,10 +85,12 @@ def not_done(ids: Sequence[str]) -> list[str]:
         return [row["id"] for row in db.execute(query, [json.dumps(ids)])]
 
 
-def recent_comparisons(most: int) -> list[Job]:
-    return _select(
-        "NOT background AND json_extract(request, '$.kind') = 'comparison' ORDER BY created DESC LIMIT ?", most
-    )
+def recent_launches(most: int) -> list[list[Job]]:
+    """Return the latest comparisons that were launched. Each has a job for each of its original models."""
+    launched = "NOT background AND json_extract(request, '$.kind') = 'comparison'"
+    times = f"SELECT DISTINCT created FROM jobs WHERE {launched} ORDER BY created DESC LIMIT ?"
+    jobs = _select(f"{launched} AND created IN ({times}) ORDER BY created DESC, rowid", most)
+    return [list(own) for _, own in groupby(jobs, lambda job: job.created)]
 
 
 def active_batches() -> list[tuple[Job, list[str]]]:

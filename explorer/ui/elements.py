@@ -37,10 +37,3 @@ def table(shown: Table) -> None:
         download("CSV", lambda: escaping.csv(plain), f"{name}.csv", name)
         download("LaTeX", lambda: as_latex(plain, shown.title, shown.notes), f"{name}.tex", name)
     caption(shown.notes)
-
-
-def section(label: str, key: str, draw: Callable[[], object], is_open: bool = False) -> None:
-    """Draw something that is a click away. It is not computed until then."""
-    with st.expander(label, is_open, key=f"section-{key}", on_change="rerun") as expander, plain_errors():
-        if expander.open:
-            draw()

@@ -5,9 +5,10 @@ from statistics import mode
 
 import streamlit as st
 
+from explorer.answers.choices import Link
 from explorer.jobs import classroom, client, estimate
 from explorer.spec import catalog, options
-from explorer.spec.request import Request, for_each_base
+from explorer.spec.request import Request, for_each_base, merge_bases
 from explorer.spec.settings import Comparison
 from explorer.store import queue
 from explorer.ui import links, shared_cache, visitor
@@ -97,8 +98,8 @@ def watch(
     tick()
 
 
-def offer(label: str, requests: Sequence[Request], draw: Callable[[list[queue.Job]], None] | None = None) -> None:
-    """Show a button that starts some work, replaced by its progress while it runs."""
+def offer(label: str, requests: Sequence[Request], link: Link | None = None) -> None:
+    """Show a button that starts some work, replaced by its progress while it runs. It adds `link` to the page's."""
     ids = [client.job_id(request) for request in requests]
     button = st.empty()
     if not any(job.active for job in queue.several(ids)):
@@ -106,8 +107,9 @@ def offer(label: str, requests: Sequence[Request], draw: Callable[[list[queue.Jo
         if button.button(f"{label} (about {estimate.format_duration(seconds)})", key=f"offer-{ids[0]}-{len(ids)}"):
             with plain_errors():
                 client.submit(requests, visitor.identity())
+                links.update_query(link or {})
                 st.rerun()
-    watch(ids, draw)
+    watch(ids)
 
 
 def _described(settings: Comparison) -> str:
@@ -142,18 +144,18 @@ def recent() -> None:
     Each names the settings in which it is unlike most listed ones.
     """
     most = st.session_state.get("recent_shown", RECENT)
-    if not (jobs := queue.recent_comparisons(most + 1)):
+    if not (launches := queue.recent_launches(most + 1)):
         return
     with st.expander("Recent runs", key="recent", on_change="rerun") as listing:
         if not listing.open:
             return
-        texts = [links.settings_query(job.request.settings) for job in jobs]
+        launched = [merge_bases([job.request for job in jobs]) for jobs in launches]
+        texts = list(map(links.settings_query, launched))
         usual = {name: mode(text.get(name) for text in texts) for name in options.NAMES}
-        for job, text in zip(jobs[:most], texts, strict=False):
+        for jobs, settings, text in zip(launches[:most], launched, texts, strict=False):
             differing = [name for name in options.NAMES if text.get(name) != usual[name]]
-            told = differences.describe_settings(
-                job.request.settings, list(dict.fromkeys(["dataset", "model", *differing]))
-            )
-            links.to_run(markdown(f"{job.status.capitalize()}: {told}"), job.request.settings, job=job.id)
-        if len(jobs) > most:
+            told = differences.describe_settings(settings, list(dict.fromkeys(["dataset", "model", *differing])))
+            state = next((job.status for job in jobs if job.status != "done"), "done")
+            links.to_run(markdown(f"{state.capitalize()}: {told}"), settings, job=",".join(job.id for job in jobs))
+        if len(launches) > most:
             st.button("Older ones", on_click=lambda: st.session_state.update(recent_shown=most + RECENT))

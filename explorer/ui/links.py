@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import streamlit as st
 
+from explorer.answers.choices import OPEN, Choice, Link, open_sections
 from explorer.records import Run
 from explorer.spec import options
 from explorer.spec.catalog import make_distinct
@@ -34,6 +35,10 @@ def to_run(label: str, settings: Comparison, **more: str) -> None:
 def to_compare(label: str, runs: Sequence[Run], **more: str) -> None:
     link = runs_query([run.id for run in runs]) | more
     st.page_link(COMPARE, label=label, query_params=link, icon=":material/compare_arrows:")
+
+
+def current() -> Link:
+    return st.query_params.to_dict()
 
 
 def update_query(values: Mapping[str, str], dropping: Sequence[str] = ()) -> None:
@@ -82,6 +87,19 @@ def choice(
     return by_text[picked]
 
 
+def offer(widget: Callable[..., Any], asked: Choice[T], **more: Any) -> T:
+    return choice(
+        widget,
+        asked.label,
+        asked.name,
+        list(asked.options),
+        asked.usual,
+        asked.options.__getitem__,
+        asked.resets,
+        **more,
+    )
+
+
 def optional_choice(label: str, name: str, offered: Mapping[str, str]) -> str | None:
     """Draw a row of buttons of which one or none is pressed, as the link has it under `name`."""
     key = f"link-{name}-or-none"
@@ -91,7 +109,7 @@ def optional_choice(label: str, name: str, offered: Mapping[str, str]) -> str | 
         list(offered),
         format_func=offered.__getitem__,
         key=key,
-        on_change=lambda: update_query({name: st.session_state[key]} if st.session_state[key] else {}, [name]),
+        on_change=lambda: update_query({name: st.session_state[key]} if st.session_state[key] else {}, [name, OPEN]),
         label_visibility="collapsed",
         wrap=True,
     )
@@ -101,7 +119,7 @@ def view_choice(labels: Mapping[str, str], default: str | None = None, homes: Ma
     """Draw a page's tabs. The link may also name a section, and `homes` says which view that lies in."""
     shown = labels.__getitem__
     hidden: dict[str, Any] = {"label_visibility": "collapsed"}
-    return choice(st.segmented_control, "View", "view", list(labels), default, shown, within=homes, **hidden)
+    return choice(st.segmented_control, "View", "view", list(labels), default, shown, [OPEN, "table"], homes, **hidden)
 
 
 def views(offered: Mapping[str, tuple[str, Callable[[], None]]], default: str | None = None) -> None:
@@ -111,9 +129,22 @@ def views(offered: Mapping[str, tuple[str, Callable[[], None]]], default: str | 
         offered[view][1]()
 
 
-def section(label: str, name: str, draw: Callable[[], None], linked: str | None) -> None:
-    """Draw a section that is a click away or, if it is the one that the link names, open and in view."""
-    if name == linked:
+def section(label: str, name: str, draw: Callable[[], object], is_linked: bool = False) -> None:
+    """Draw something that is a click away, and is not computed until then. The link says whether it is open.
+
+    `is_linked` opens it for a link that has no list of sections.
+    """
+    key, link = f"section-{name}", current()
+    opened = open_sections(link) + [name] * (is_linked and OPEN not in link)
+    if name == link.get("view"):
         with st.container(gap=None):
             chart_grid.reveal(name, "section")
-    elements.section(label, name, draw, is_open=name == linked)
+
+    def keep() -> None:
+        others = [other for other in opened if other != name and f"section-{other}" in st.session_state]
+        update_query({OPEN: ",".join(others + [name] * st.session_state[key])})
+
+    st.session_state[key] = name in opened
+    with st.expander(label, key=key, on_change=keep) as expander, elements.plain_errors():
+        if expander.open:
+            draw()

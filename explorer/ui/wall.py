@@ -6,7 +6,7 @@ from typing import NamedTuple
 import streamlit as st
 
 from explorer.answers.record import Walls
-from explorer.ui import chart_grid, shared_cache
+from explorer.ui import chart_grid, links, shared_cache
 from explorer.web import payloads
 from explorer.wording.escaping import markdown
 
@@ -25,6 +25,11 @@ def prepare(walls: Walls) -> Prepared:
 
 
 def mount(key: str, prepared: Prepared) -> None:
+    def keep_in_link() -> None:
+        if chosen := st.session_state[f"walls-{key}"].get("picture"):
+            samples = ",".join(map(str, chosen["samples"]))
+            links.update_query({"picture": samples} if samples else {}, dropping=["picture"])
+
     _scene(key=f"scene-{key}", data=prepared.scene)
-    _walls(key=f"walls-{key}", data=prepared.states)
+    _walls(key=f"walls-{key}", data=prepared.states, on_picture_change=keep_in_link)
     st.caption(markdown(prepared.caption))

@@ -4,7 +4,7 @@ import base64
 import gzip
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache
 
 import jinja2
@@ -34,7 +34,8 @@ class Document:
     sections: Sequence[Section]
     tables: Sequence[Table] = ()
     settings: Sequence[str] = ()
-    commands: Sequence[str] = field(default=())
+    commands: Sequence[str] = ()
+    picture: str = ""  # the samples that are chosen on its walls, as a link has them
 
 
 def _compressed(content: bytes) -> str:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from explorer.analysis import experiments, method_table, repeating, series
-from explorer.answers import audit, cause, order, outcome, sweep, tour
+from explorer.answers import audit, cause, comparison, order, outcome, sweep, sweep_view, tour
+from explorer.answers.choices import NO_CHOICES, Choice, Link, open_sections
 from explorer.answers.record import Answer, Table
 from explorer.charts import histograms, paths
 from explorer.errors import UserError
@@ -39,12 +40,17 @@ def _with_figures(heading: str, sections: Sequence[Section], runs: Sequence[Run]
     return Document(heading, sections, tables, settings, commands)
 
 
-def _what_happened(runs: Sequence[Run]) -> Answer:
-    answer, curves, typical = outcome.what_happened(runs), outcome.curves(runs), series.representative(runs)
-    picture = [paths.over_time(curves, "forget_acc"), paths.plane(curves)]
+def _what_happened(runs: Sequence[Run], link: Link) -> Answer:
+    x, each_seed = comparison.drawing_choices(link)
+    answer, curves, typical = (
+        outcome.what_happened(runs, x, each_seed),
+        outcome.curves(runs),
+        series.representative(runs),
+    )
+    picture = [paths.over_time(curves, "forget_acc", x, each_seed), paths.plane(curves, each_seed)]
     scores = library.scores_for_display(typical) if len(series.set_ups(runs)) == 1 else None
     if scores:
-        picture += [paths.over_time(curves, "retain_acc")]
+        picture += [paths.over_time(curves, "retain_acc", x, each_seed)]
         if all(run.weights_only and run.spec.batchnorm == "update" for run in runs):
             picture += [histograms.by_ordering(series.group(runs), scores, library.visits(ids(runs)), remembered=True)]
         else:
@@ -53,26 +59,38 @@ def _what_happened(runs: Sequence[Run]) -> Answer:
     return replace(answer, details=details, picture=picture, walls=outcome.walls(runs))
 
 
-def of_runs(runs: Sequence[Run]) -> Document:
+def _sections_by_view(runs: Sequence[Run], link: Link) -> dict[str, list[Section]]:
+    views = {"paths": [_section("What happened?", _what_happened(runs, link))], "equal": [], "cause": []}
+    about_orders = comparison.about_orders(runs, link)
+    if len({run.spec.order for run in about_orders.judged}) > 1 or link.get("view") == "equal":
+        views["equal"].append(_section("Does the order matter?", about_orders.answer))
+    if "matched" in open_sections(link):
+        views["equal"].append(_section("Along the run", order.along_the_run(runs, comparison.PASSING.of(link))))
+    if any(run.weights_only for run in runs) or link.get("view") == "cause":
+        views["cause"].append(_section("What did the forgetting?", cause.what_did_it(runs)))
+    return views | {"audit": [_section("Is it really gone?", each) for each in audit.is_it_gone(runs)]}
+
+
+def of_runs(runs: Sequence[Run], link: Link = NO_CHOICES) -> Document:
+    """Answer every question about the runs, under the link's choices. The question that it has open comes first."""
     if not 0 < len(runs) <= series.MAX_COMPARED:
         raise UserError(f"A report holds 1 to {series.MAX_COMPARED} runs, and that is {len(runs):,}. Name fewer.")
     runs = library.for_sharing(runs)
-    sections = [_section("What happened?", _what_happened(runs))]
-    if len({run.spec.order for run in runs}) > 1 and len(series.set_ups(runs, order.RATE_AND_TARGET)) == 1:
-        about_orders = _section("Does the order matter?", order.does_it_matter(runs))
-        sections.insert(0 if outcome.asked_of(runs) else 1, about_orders)
-    if any(run.weights_only for run in runs):
-        sections.append(_section("What did the forgetting?", cause.what_did_it(runs)))
-    sections += [_section("Is it really gone?", each) for each in audit.is_it_gone(audit.one_seed_each(runs))[:3]]
+    views = _sections_by_view(runs, link)
+    first = link.get("view", "equal" if outcome.asked_of(runs) else "paths")
+    sections = [section for name in sorted(views, key=first.__ne__) for section in views[name]]
     models = dict.fromkeys(
         f"{catalog.label('model', run.spec.model)} on {catalog.label('dataset', run.spec.dataset)}" for run in runs
     )
     forgotten = dict.fromkeys(f"'{run.forget_name}'" for run in runs)
     heading = f"{join_with_and(list(models))}, forgetting {join_with_and(list(forgotten))}"
-    return _with_figures(heading, sections, runs)
+    return replace(_with_figures(heading, sections, runs), picture=link.get("picture", ""))
 
 
-def of_sweep(heading: str, runs: Sequence[Run], entries: Sequence[method_table.Entry]) -> Document:
+def of_sweep(
+    heading: str, runs: Sequence[Run], entries: Sequence[method_table.Entry], link: Link = NO_CHOICES
+) -> Document:
+    """Give the link's view first, and then the views along the other settings, under the same choices."""
     entries = [entry._replace(spec=user_methods.for_sharing(entry.spec)) for entry in entries]
     table = library.runs_table(runs := library.for_sharing(runs))
     if (whole := sweep.finished(table)).empty:
@@ -80,20 +98,23 @@ def of_sweep(heading: str, runs: Sequence[Run], entries: Sequence[method_table.E
     sections = []
     if sweep.is_mostly_audited(table):
         sections += [_section("How do the methods compare with retraining?", each) for each in sweep.methods(entries)]
-    for axis in experiments.axes(whole) or [sweep.EPOCH]:
-        rows, _ = sweep.narrow(whole, axis)
-        fixed = differences.describe_fixed_settings(rows, axis)
-        for answer in sweep.along_axis(rows, axis):
-            walls = outcome.walls(library.runs_from_table(rows)) if axis == sweep.EPOCH else None
-            answer = replace(answer, notes=[*answer.notes, fixed], walls=walls)
-            sections.append(_section(f"By {title(axis).lower()}", answer))
+    linked = sweep_view.of_link(whole, link)
+    others = [
+        sweep_view.of_link(whole, linked.link_along(axis)) for axis in experiments.axes(whole) if axis != linked.axis
+    ]
+    for view in (linked, *others):
+        walls = outcome.walls(view.runs_up_close) if view.axis == sweep.EPOCH else None
+        for answer in (*view.answers, *view.answers_in_open_sections):
+            answer, walls = replace(answer, notes=[*answer.notes, view.description], walls=walls), None
+            sections.append(_section(f"By {title(view.axis).lower()}", answer))
     return _with_figures(heading, sections, runs)
 
 
-def of_tour() -> Document:
+def of_tour(link: Link = NO_CHOICES) -> Document:
     sections = []
-    for step in tour.STEPS:
+    for number, step in enumerate(tour.STEPS):
         choices = step.choices or {None: ""}
         answers = {label: step.show(value).answer for value, label in choices.items()}
-        sections.append(Section(step.question, answers, step.introduction, step.control, choices.get(step.usual)))
+        chosen = Choice("choice", step.control, choices, step.usual).of(link if link.get("step") == str(number) else {})
+        sections.append(Section(step.question, answers, step.introduction, step.control, choices[chosen]))
     return Document("A tour of machine unlearning", sections)

@@ -37,7 +37,7 @@ def test_new_weights_get_their_own_search_and_run_and_the_old_job_keeps_its_own(
     (same_rate,) = json_lines(command("run", *FLAGS, "--lr", old["lr"]))
     assert same_rate["base"] == new["base"] and same_rate["id"] != old["id"] and same_rate["matched"] is None
     assert library.runs([old["id"]])[0].provenance.base == old["base"]
-    assert ids(comparisons.results_of_jobs(queue.recent_comparisons(1))) == [same_rate["id"]]
+    assert ids(comparisons.results_of_jobs(queue.recent_launches(1)[0])) == [same_rate["id"]]
     assert "original weights that it started from" in command("audit", old["id"]).stderr
     weights.run_path(same_rate["id"]).unlink()
     assert command("export", same_rate["id"], "--output", tmp_path / "w.safetensors").returncode == 0

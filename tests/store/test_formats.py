@@ -30,7 +30,7 @@ def test_a_format_1_store_opens_whole(tmp_path, monkeypatch):
     assert [len(sketch) for sketch in library.points([run.id]).sketch] == [64, 64]
     assert len(library.scores(run.spec, run.provenance.base).values) == 138
     assert len(audit_table.table({"run": library.audit(run.id)})) == 9
-    assert [job.request for job in queue.recent_comparisons(5)] == [Request(settings=settings)]
+    assert [job.request for (job,) in queue.recent_launches(5)] == [Request(settings=settings)]
 
 
 def test_links_to_shipped_runs_keep_working():

@@ -12,7 +12,7 @@ from explorer.records import Run
 from explorer.spec import per_example
 from explorer.spec.request import Request
 from explorer.store import library
-from explorer.ui import answer_layout, chart_grid, elements, job_controls
+from explorer.ui import answer_layout, chart_grid, job_controls, links
 from explorer.ui.panels import repeat_panel
 from explorer.wording.escaping import markdown
 from explorer.wording.per_example import HARDEST
@@ -27,6 +27,12 @@ def _offer_per_example(chosen: Sequence[audit.Audited]) -> None:
         spread = not classroom.is_active()  # a student may have only a few jobs
         requests = [each for run in lacking for each in per_example.requests(run.spec.comparison(), spread=spread)]
         job_controls.offer("Audit each sample", requests)
+    elif chosen and not attacked:
+        example = "cifar10" if chosen[0].run.spec.dataset == "cifar10" else "digits"
+        link = {"experiment": f"{example}-per-example"}
+        st.page_link(
+            links.SWEEPS, label="See what an audit of each sample finds", query_params=link, icon=":material/search:"
+        )
     found = [(each.run, each.audit.per_example) for each in attacked if each.audit and each.audit.per_example]
     easy = [
         run for run, each in found if verdicts.exposure(each) == "uninformative" and not run.spec.forget_set.hardest
@@ -40,7 +46,7 @@ def _offers(chosen: Sequence[audit.Audited]) -> None:
     if own := [run for run in lacking if library.is_runnable(run)]:
         job_controls.offer("Audit", [Request(kind="audit", settings=run.spec.comparison()) for run in own])
     else:
-        _offer_per_example([each for each in chosen if each.audit])
+        _offer_per_example([each for each in audit.one_seed_each(chosen) if each.audit])
     if foreign := [each.run for each in chosen if not (each.audit or library.is_runnable(each.run))]:
         st.caption(f"These {'shipped runs' if foreign[0].shipped else 'runs from elsewhere'} carry no audit.")
         repeat_panel.offer_here("Run the same settings here", foreign)
@@ -55,14 +61,14 @@ def _layers(chosen: Sequence[audit.Audited]) -> None:
 
 
 def show(runs: Sequence[Run]) -> None:
-    if not (chosen := audit.one_seed_each(runs)):
+    if not (chosen := audit.finished(runs)):
         st.subheader("Only a finished run can be audited.", anchor=False)
         return
-    places = [answer_layout.show(f"audit-{index}", each) for index, each in enumerate(audit.is_it_gone(chosen))]
+    places = [answer_layout.show(f"audit-{index}", each) for index, each in enumerate(audit.is_it_gone(runs))]
     if not places:
         st.subheader("That takes an audit.", anchor=False)
         st.markdown("It retrains a model without the forget set, and tries to bring the forgotten samples back.")
     with places[0] if places else st.container():
         _offers(chosen)
-    if with_layers := [each for each in chosen if each.audit and each.audit.cka]:
-        elements.section("Which layers changed", "layers", lambda: _layers(with_layers))
+    if with_layers := [each for each in audit.one_seed_each(chosen) if each.audit and each.audit.cka]:
+        links.section("Which layers changed", "layers", lambda: _layers(with_layers))

@@ -5,9 +5,11 @@ from contextlib import suppress
 
 import streamlit as st
 
-from explorer.analysis import lookup, matched_forgetting, series
+from explorer.analysis import lookup, repeating, series
 from explorer.analysis import scores as score_analysis
+from explorer.analysis.matched_forgetting import CURVE_TARGETS
 from explorer.answers import order
+from explorer.answers.comparison import WITH_FURTHER_RUNS, OrderView
 from explorer.data import sources
 from explorer.errors import UserError
 from explorer.jobs import estimate
@@ -15,14 +17,12 @@ from explorer.records import Run, ids
 from explorer.reports import FoundOrder
 from explorer.spec import computed_orders, options
 from explorer.spec.orders import ADVERSARIAL, OPTIMIZED, PAPER, RANDOM
-from explorer.spec.request import for_each_base
+from explorer.spec.request import Request
 from explorer.spec.settings import Comparison
 from explorer.store import library
 from explorer.ui import answer_layout, job_controls, links
 from explorer.ui.panels import repeat_panel
 from explorer.wording import escaping
-
-SHUFFLES = 12
 
 
 def _scores_file(run: Run, found: FoundOrder) -> None:
@@ -42,8 +42,9 @@ def download_orders(runs: Sequence[Run]) -> None:
         _scores_file(*each)
 
 
-def _further_comparisons(settings: Comparison, level: float | None) -> dict[str, Comparison]:
-    further, shuffles = {}, len(settings.seeds) if RANDOM in settings.order else 0
+def _further_comparisons(settings: Comparison, view: OrderView) -> dict[str, Comparison]:
+    further, level = {}, view.level
+    shuffles = len({run.spec.seed for run in view.judged if run.spec.order == RANDOM})
     orders = list(settings.order if len(settings.order) > 1 else PAPER)
     if shuffles < 3 and not settings.computed_orders:
         further["Run 5 seeds, to tell it from luck"] = settings.replace(order=[RANDOM, *orders], seeds=range(5))
@@ -72,29 +73,28 @@ def _offer_like_runs(runs: Sequence[Run]) -> None:
         st.page_link(links.COMPARE, label=label, query_params=query, icon=":material/add:")
 
 
-def _offer_background_runs(settings: Comparison) -> None:
-    if settings.match_forget is None:
-        label, wanted = f"Run {SHUFFLES} shuffles", [settings.replace(order=[RANDOM], seeds=range(SHUFFLES))]
-    else:
-        label = f"Trace the curves at {len(matched_forgetting.CURVE_TARGETS)} targets"
-        wanted = [settings.replace(match_forget=target) for target in matched_forgetting.CURVE_TARGETS]
-    requests = [request for each in wanted for request in for_each_base(each)]
-    if not settings.computed_orders and estimate.unfinished_runs(requests):
-        job_controls.offer(label, requests)
+def _offer_background_runs(settings: Comparison, view: OrderView) -> None:
+    is_matched = settings.match_forget is not None
+    label = f"Trace the curves at {len(CURVE_TARGETS)} targets" if is_matched else f"Run {repeating.SHUFFLES} shuffles"
+    requests = [Request(settings=each) for each in repeating.further_comparisons(settings)]
+    if estimate.unfinished_runs(requests):
+        job_controls.offer(label, requests, link=WITH_FURTHER_RUNS)
+    elif len(view.judged) < len(repeating.with_further_runs(view.comparison)):
+        st.button(f"{label} (done already)", on_click=links.update_query, args=[WITH_FURTHER_RUNS])
 
 
-def show(runs: Sequence[Run], level: float | None = None, with_answer: bool = True) -> None:
-    """The runs may differ only in order, seed and learning rate."""
-    if runs[0].spec.ignores_order:
-        st.subheader("No order can change this method.", anchor=False)
-        return
-    place = (
-        answer_layout.show("order", order.does_it_matter(runs, level), runs[0].id) if with_answer else st.container()
-    )
-    with place:
+def show(view: OrderView, with_answer: bool = True) -> None:
+    runs = view.comparison
+    with answer_layout.show("order", view.answer, runs[0].id) if with_answer else st.container():
+        if runs[0].spec.ignores_order:
+            return
         download_orders(runs)
         if settings := repeat_panel.possible_here(runs):
-            job_controls.launchers(_further_comparisons(settings, level))
+            if runs[0].is_one_batch:
+                smaller = settings.replace(batch_size=max(1, runs[0].sizes.forget_train // 8))
+                links.to_run(f"Try batches of {smaller.batch_size}", smaller)
+                return
+            job_controls.launchers(_further_comparisons(settings, view))
             if library.is_runnable(series.representative(runs)):
-                _offer_background_runs(settings)
-        _offer_like_runs(runs)
+                _offer_background_runs(settings, view)
+        _offer_like_runs(view.judged)

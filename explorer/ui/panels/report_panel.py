@@ -1,11 +1,13 @@
 """One file to send."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import streamlit as st
 
 from explorer.records import Run
 from explorer.spec import catalog
+from explorer.ui import links
 from explorer.web import document, reports
 
 
@@ -27,4 +29,5 @@ def download(
 
 
 def of_runs(runs: Sequence[Run]) -> None:
-    download("report", lambda: reports.of_runs(runs), any(run.spec.dataset not in catalog.DATASETS for run in runs))
+    has_own_data = any(run.spec.dataset not in catalog.DATASETS for run in runs)
+    download("report", partial(reports.of_runs, runs, links.current()), has_own_data)

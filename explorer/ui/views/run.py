@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import streamlit as st
 
 from explorer.analysis import series
-from explorer.answers import outcome
+from explorer.answers import comparison, outcome
 from explorer.jobs import cards, estimate, speeds
 from explorer.records import Run, ids
 from explorer.spec.request import for_each_base
@@ -71,7 +71,8 @@ def _next_questions(runs: Sequence[Run]) -> None:
     with st.container(border=True, key=f"view-{asked}"), elements.plain_errors():
         chart_grid.reveal(asked, "question")
         if asked == "equal":  # matched runs have opened on that answer already
-            order_panel.show(runs, with_answer=outcome.asked_of(runs) is None)
+            view = comparison.about_orders(runs, links.current())
+            order_panel.show(view, with_answer=outcome.asked_of(runs) is None or len(view.judged) > len(runs))
         else:
             (ablation_panel if asked == "cause" else audit_panel).show(runs)
 

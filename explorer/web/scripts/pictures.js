@@ -77,9 +77,16 @@ function panels(kept, count, make) {
   return kept;
 }
 
+// The chosen pictures are in the page's link, or in its report, as rows of the training split.
+function linkedTiles(scene) {
+  const linked = document.documentElement.dataset.picture ?? new URLSearchParams(location.search).get("picture") ?? "";
+  return linked.split(",").map((sample) => scene.samples.map(String).indexOf(sample)).filter((tile) => tile >= 0);
+}
+
 function draw(view) {
   const scene = window.explorerScenes?.[view.content.scene];
   if (!scene) return;
+  view.selected ??= linkedTiles(scene);
   const [{ runs, retrained, extent }, { step }, { selected }] = [view.content, view.player, view];
   panels(view.walls, runs.length, () => new Wall(view.wallGrid, view.select)).forEach((wall, index) => wall.draw(scene, runs[index], step, selected));
   const mapped = extent ? [...runs, ...(retrained ? [retrained] : [])] : [];
@@ -93,7 +100,7 @@ function draw(view) {
 
 function create(parent) {
   const root = element("div", parent, { className: "pictures" });
-  const view = { root, walls: [], maps: [], selected: [], player: new Player(root, () => draw(view)) };
+  const view = { root, walls: [], maps: [], player: new Player(root, () => draw(view)) };
   view.wallGrid = element("div", root, { className: "panels walls" });
   const scores = element("div", root, { className: "scores", hidden: true });
   element("span", scores, { textContent: "Choose a picture, or a bar of scores (easy → hard):" });
@@ -103,6 +110,7 @@ function create(parent) {
   view.select = (tiles) => {
     view.selected = String(tiles) === String(view.selected) ? [] : tiles;
     draw(view);
+    view.tellServer?.("picture", { samples: view.selected.map((tile) => explorerScenes[view.content.scene].samples[tile]) });
   };
   view.selectBin = (bin) => view.select(explorerScenes[view.content.scene].bins.flatMap((own, tile) => (own === bin ? [tile] : [])));
   listen(root, "scene", () => draw(view));
@@ -111,8 +119,9 @@ function create(parent) {
   return view;
 }
 
-export default function ({ data, parentElement }) {
+export default function ({ data, parentElement, setTriggerValue }) {
   const view = (parentElement.explorerPictures ??= create(parentElement));
+  view.tellServer = setTriggerValue;
   const text = new TextDecoder().decode(data);
   if (view.text === text) return;
   const content = JSON.parse(text);
@@ -120,7 +129,7 @@ export default function ({ data, parentElement }) {
     Object.assign(run, { predicted: decoded(run.predicted, Uint16Array), belief: decoded(run.belief, Uint8Array) });
     run.visited = run.visited.map((step) => step ?? Infinity);
   }
-  if (content.scene !== view.content?.scene) view.selected = [];
+  if (content.scene !== view.content?.scene) view.selected = null;
   Object.assign(view, { text, content });
   view.player.load(content.steps, content.revision, content.autoplay);
 }

@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 import streamlit as st
 
 from explorer.analysis import series
+from explorer.answers import comparison
 from explorer.charts import printing
 from explorer.charts.record import Chart
 from explorer.records import FINAL, Run, ids
 from explorer.spec.request import Request
 from explorer.store import library, weights
-from explorer.ui import job_controls
+from explorer.ui import job_controls, links
 from explorer.ui.panels import storage_panel
 from explorer.ui.views.compare import outcome_view
 from explorer.wording import escaping, latex, results_table
@@ -31,7 +32,7 @@ def _weights(runs: Sequence[Run]) -> None:
 
 
 def show(runs: Sequence[Run]) -> None:
-    drawn = outcome_view.drawing_choices()
+    drawn = comparison.drawing_choices(links.current())
 
     def figures() -> list[Chart]:
         return [*outcome_view.trajectory_figures(runs, *drawn).values(), *outcome_view.class_figures(runs)]
@@ -59,4 +60,3 @@ def show(runs: Sequence[Run]) -> None:
         "machine. Every other chart and table has its own download beneath it."
     )
     _weights(runs)
-    storage_panel.delete(runs)

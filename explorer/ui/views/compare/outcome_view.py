@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import streamlit as st
 
 from explorer.analysis import sample_history, series
 from explorer.answers import outcome
+from explorer.answers.comparison import SEEDS, TIME, drawing_choices
 from explorer.charts import comparison, outcomes, pictures
 from explorer.charts.record import Chart
 from explorer.records import Run, ids
@@ -19,18 +19,11 @@ from explorer.wording.escaping import markdown
 from explorer.wording.sample_history import timing
 
 
-def drawing_choices() -> tuple[str, bool]:
-    """Return the link's time axis, and whether each seed is drawn."""
-    return "epoch" if st.query_params.get("x") == "epoch" else "step", st.query_params.get("seeds") == "single"
-
-
 def show(runs: Sequence[Run]) -> None:
-    x, each_seed = drawing_choices()
+    x, each_seed = drawing_choices(links.current())
     with answer_layout.show("outcome", outcome.what_happened(runs, x, each_seed), f"{ids(runs)}{x}"):
-        hidden: dict[str, Any] = {"label_visibility": "collapsed"}
-        links.choice(st.segmented_control, "Time", "x", ["step", "epoch"], shown="By {}".format, **hidden)
-        seeds = {"band": "Seeds as a band", "single": "Each seed"}
-        links.choice(st.segmented_control, "Seeds", "seeds", list(seeds), shown=seeds.__getitem__, **hidden)
+        for choice in (TIME, SEEDS):
+            links.offer(st.segmented_control, choice, label_visibility="collapsed")
     classes_panel.show(runs)
 
 
@@ -39,8 +32,8 @@ def trajectory_figures(runs: Sequence[Run], x: str, each_seed: bool) -> dict[str
 
 
 def trajectories(runs: Sequence[Run]) -> None:
-    drawn = trajectory_figures(runs, *drawing_choices())
-    chart_grid.show("paths", list(drawn.values())[:6], f"{ids(runs)}{drawing_choices()}", columns=3, play=False)
+    drawn = trajectory_figures(runs, *(choices := drawing_choices(links.current())))
+    chart_grid.show("paths", list(drawn.values())[:6], f"{ids(runs)}{choices}", columns=3, play=False)
     notes = [results_table.live_sample(runs), "Lines are means over seeds; the pale bands span them."]
     if "weight_space" in drawn:
         notes.append("Weight space is a 64-number sketch of θ − θ₀ on its two principal axes, each to its own scale.")

@@ -1,34 +1,25 @@
 """One experiment, along one of its settings."""
 
-from functools import partial
-
 import pandas as pd
 import streamlit as st
 
 from explorer.analysis import experiments, lookup, method_table
-from explorer.answers import order, outcome, sweep
+from explorer.answers import outcome, sweep, sweep_view
+from explorer.answers.sweep_view import SweepView
 from explorer.charts import paths
 from explorer.charts import sweeps as charts
 from explorer.jobs import client
 from explorer.records import Run, ids
 from explorer.spec import catalog
-from explorer.spec.orders import HIGH_LOW, LOW_HIGH, RANDOM
-from explorer.spec.settings import title
+from explorer.spec.orders import HIGH_LOW, LOW_HIGH
 from explorer.store import library, queue, shipped, sweeps
 from explorer.ui import answer_layout, chart_grid, elements, job_controls, links, visitor
 from explorer.ui.panels import classes_panel, order_panel, outcome_panel, report_panel, storage_panel
 from explorer.web import reports
-from explorer.wording import differences
 from explorer.wording.counts import count_with_noun
 from explorer.wording.escaping import markdown
 
 FIRST = "cifar10-rates"  # the experiment to open with
-_BELOW_THE_AXIS = ["value", *(f"at_{field}" for field in experiments.FIXED)]
-
-
-def _choose(table: pd.DataFrame, field: str, values: list[object], usual: object) -> object:
-    label = partial(experiments.tick_label, table, field)
-    return links.choice(st.selectbox, title(field), f"at_{field}", values, usual, label, width=170)
 
 
 def _heat_maps(whole: pd.DataFrame, table: pd.DataFrame, axis: str, fixed: dict[str, object]) -> None:
@@ -50,27 +41,17 @@ def _table(runs: list[Run]) -> None:
     links.to_compare("Open in Compare", runs)
 
 
-def _along(whole: pd.DataFrame, table: pd.DataFrame, axis: str, fixed: dict[str, object]) -> None:
-    top, values, usual = st.container(), experiments.values(table, axis), experiments.default_value(table, axis)
-    label, shown = f"The table at {title(axis).lower()}", partial(experiments.tick_label, table, axis)
-    value = links.choice(st.selectbox, label, "value", values, usual, shown, width=260)
-    runs = library.runs_from_table(table[table[axis] == value])
-    with top:
-        for index, answer in enumerate(sweep.along_axis(table, axis, value)):
-            answer_layout.show(f"sweep-{index}", answer, f"{table.id.iloc[0]}{axis}")
-        order_panel.download_orders(runs)
-        if axis == "forget":
-            classes_panel.show(library.runs_from_table(table))
-        if table.match_forget.isna().any():
-            _heat_maps(whole, table, axis, fixed)
-        if axis == "lr":
-            elements.section("At equal forgetting", "equal", lambda: _at_equal_forgetting(table))
-    _table(runs)
-
-
-def _at_equal_forgetting(table: pd.DataFrame) -> None:
-    runs = library.runs_from_table(table)
-    answer_layout.show("equal", order.at_equal_forgetting(runs, order.usual_level(runs)), runs[0].id)
+def _along(whole: pd.DataFrame, view: SweepView) -> None:
+    if view.axis == "forget":
+        classes_panel.show(library.runs_from_table(view.rows))
+    if view.rows.match_forget.isna().any() and view.rows["order"].nunique() > 1:
+        _heat_maps(whole, view.rows, view.axis, view.fixed)
+    if view.axis == "lr":
+        links.section(
+            "At equal forgetting",
+            sweep_view.AT_EQUAL_FORGETTING,
+            lambda: answer_layout.show("equal", view.at_equal_forgetting, view.rows.id.iloc[0]),
+        )
 
 
 def _ends_of_epochs(runs: list[Run]) -> None:
@@ -79,17 +60,12 @@ def _ends_of_epochs(runs: list[Run]) -> None:
     chart_grid.show("epochs", [paths.over_time(curves, y, "epoch") for y in ("forget_acc", "retain_acc")], runs[0].id)
 
 
-def _one_setting(table: pd.DataFrame) -> None:
-    runs = library.runs_from_table(table)
-    answer_layout.show("sweep", sweep.along_axis(table, sweep.EPOCH)[0], runs[0].id)
-    order_panel.download_orders(runs)
+def _over_time(runs: list[Run]) -> None:
     classes_panel.show(runs)
-    if (table["order"] == RANDOM).sum() >= 10 and (against_luck := order.at_one_rate(runs)):
-        answer_layout.show("luck", against_luck)
-    if table.epochs.max() > 2:
-        is_linked = st.query_params.get("points") == "ends"
-        elements.section("Ends of epochs only", "ends", lambda: _ends_of_epochs(runs), is_linked)
-    _table(runs)
+    if max(run.spec.epochs for run in runs) > 2:
+        links.section(
+            "Ends of epochs only", "ends", lambda: _ends_of_epochs(runs), st.query_params.get("points") == "ends"
+        )
 
 
 def _of_this_machine(own: sweeps.LocalSweep) -> pd.DataFrame:
@@ -109,11 +85,12 @@ def _entries(table: pd.DataFrame, own: sweeps.LocalSweep | None) -> list[method_
 
 
 def _downloads(heading: str, table: pd.DataFrame, own: sweeps.LocalSweep | None) -> None:
+    link = links.current()
     has_own_data = not table.dataset.isin(list(catalog.DATASETS)).all()
     with st.container(horizontal=True):
         report_panel.download(
             "sweep",
-            lambda: reports.of_sweep(heading, library.runs_from_table(table), _entries(table, own)),
+            lambda: reports.of_sweep(heading, library.runs_from_table(table), _entries(table, own), link),
             has_own_data,
         )
         if own:
@@ -127,12 +104,10 @@ def _downloads(heading: str, table: pd.DataFrame, own: sweeps.LocalSweep | None)
 
 def show() -> None:
     own, controls = sweeps.listed(), st.container(horizontal=True)
-    titles = {name: heading for name, (heading, _) in shipped.experiments().items()}
-    titles |= {
-        name: f"{each.title} ({'made here' if each.jobs else 'brought here'})" for name, each in reversed(own.items())
-    }
+    titles = {name: f"{each.title} ({'made here' if each.jobs else 'brought here'})" for name, each in own.items()}
+    titles |= {name: heading for name, (heading, _) in shipped.experiments().items()}
     with controls:
-        below = ["axis", *_BELOW_THE_AXIS]
+        below = ["axis", *sweep_view.BELOW_THE_AXIS]
         key = links.choice(
             st.selectbox, "Experiment", "experiment", list(titles), FIRST, titles.__getitem__, below, width=380
         )
@@ -145,13 +120,17 @@ def show() -> None:
             for index, answer in enumerate(sweep.methods(_entries(begun, own.get(key)))):
                 answer_layout.show(f"methods-{index}", answer, key)
         controls = st.container(horizontal=True)  # the other choices are about what follows that table
+    view = sweep_view.of_link(whole, links.current())
     with controls:
-        axes = [*experiments.axes(whole), sweep.EPOCH]
-        axis = links.choice(st.selectbox, "Against", "axis", axes, shown=title, resets=_BELOW_THE_AXIS, width=170)
-        table, fixed = sweep.narrow(whole, axis, _choose)
-    st.caption(markdown(differences.describe_fixed_settings(table, axis)))
-    if axis == sweep.EPOCH:
-        _one_setting(table)
+        for choice in filter(None, [*view.choices, view.closer_look]):
+            links.offer(st.selectbox, choice, width=190)
+    st.caption(markdown(view.description))
+    for index, answer in enumerate(view.answers):
+        answer_layout.show(f"sweep-{index}", answer, f"{view.rows.id.iloc[0]}{view.axis}")
+    order_panel.download_orders(runs := view.runs_up_close)
+    if view.axis == sweep.EPOCH:
+        _over_time(runs)
     else:
-        _along(whole, table, axis, fixed)
+        _along(whole, view)
+    _table(runs)
     _downloads(own[key].title if key in own else titles[key], begun, own.get(key))

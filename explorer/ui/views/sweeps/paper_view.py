@@ -8,6 +8,7 @@ from explorer.analysis import claims, method_table, paper
 from explorer.analysis.series import MAX_COMPARED
 from explorer.answers import paper as answers
 from explorer.answers import sweep
+from explorer.answers.choices import Choice
 from explorer.answers.record import Answer, Table
 from explorer.store import library
 from explorer.ui import answer_layout, chart_grid, elements, links
@@ -39,9 +40,11 @@ def _at_equal_forgetting() -> None:
     st.page_link(links.SWEEPS, label="See the curves", query_params=curves, icon=":material/show_chart:")
 
 
-def _papers_table(family: claims.Family, closest: claims.Family) -> None:
+def show_tables() -> None:
     titles = {number: f"Table {number}: {each.title}" for number, each in paper_wording.TABLES.items()}
-    number = links.choice(st.selectbox, "Table", "table", list(titles), shown=titles.__getitem__)
+    with st.container(horizontal=True):
+        number = links.offer(st.selectbox, Choice("table", "Table", titles))
+        family, closest = _offer_families(number)
     if family is not closest:
         ours, theirs = (claims_wording.set_up(each.runs.iloc[0]) for each in (family, closest))
         st.warning(markdown(f"The measured figures are of {ours}, as chosen above. Closest to this table is {theirs}."))
@@ -54,15 +57,19 @@ def _papers_table(family: claims.Family, closest: claims.Family) -> None:
     links.to_compare("Open our runs in Compare", runs)
 
 
-def show() -> None:
+def _offer_families(table_number: int) -> tuple[claims.Family, claims.Family]:
+    """Ask which set-up to judge on. Returns that, and the one that is closest to one of the paper's tables."""
     own = library.local_table()
     families = _shipped_families() + (claims.families(own[own.recipe != "quick"]) if len(own) else [])
-    linked_table = {str(number): number for number in paper_wording.TABLES}.get(st.query_params.get("table", ""))
-    closest, by_key = paper.counterpart(linked_table or 1, families), {family.key: family for family in families}
+    closest, by_key = paper.counterpart(table_number, families), {family.key: family for family in families}
+    names = {key: claims_wording.label(family) for key, family in by_key.items()}
+    return by_key[links.offer(st.selectbox, Choice("family", "Judged on", names, closest.key))], closest
+
+
+def show() -> None:
     words, table = st.columns([4, 6], gap="medium")
     with table:
-        names = {key: claims_wording.label(family) for key, family in by_key.items()}
-        family = by_key[links.choice(st.selectbox, "Judged on", "family", list(names), closest.key, names.__getitem__)]
+        family, _ = _offer_families(1)
         answer = _verdicts(family.table.id.tolist(), family)
         elements.table(answer.tables[0])
     with words:
@@ -71,7 +78,5 @@ def show() -> None:
     for index, methods in enumerate(_tables_of_methods()):
         st.divider()
         answer_layout.show(f"methods-{index}", methods)
-    elements.section("The counts behind each verdict", "counts", lambda: elements.table(answer.tables[1]))
-    elements.section("Does the order matter at equal forgetting?", "equal", _at_equal_forgetting)
-    linked = "tables" if "table" in st.query_params else None
-    links.section("The paper's tables beside ours", "tables", lambda: _papers_table(family, closest), linked)
+    links.section("The counts behind each verdict", "counts", lambda: elements.table(answer.tables[1]))
+    links.section("Does the order matter at equal forgetting?", "equal", _at_equal_forgetting)
