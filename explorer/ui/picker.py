@@ -2,6 +2,8 @@
 
 import secrets
 from functools import partial
+from itertools import chain
+from typing import NamedTuple
 
 import pandas as pd
 import streamlit as st
@@ -12,18 +14,27 @@ from explorer.errors import UserError
 from explorer.records import SHIPPED, Run
 from explorer.spec import catalog
 from explorer.spec.settings import title
-from explorer.store import comparisons, library, queue
+from explorer.store import comparisons, library, local, queue
 from explorer.ui import elements, links
 from explorer.ui.panels import storage_panel
 
 _FILTERS = ("source", "dataset", "model", "method", "batchnorm", "optimizer", "forget_class_name", "batch_size", "lr")
 _SHOWN = [*_FILTERS[:4], "order", "proxy", *_FILTERS[4:], "match_forget", "epochs", "recipe"]
+_FIGURES = ["forget_test_acc", "retain_test_acc", "seed"]
 _TITLES = {
     "forget_class_name": "Forget set",
     "forget_test_acc": "Forget",
     "retain_test_acc": "Retain test",
     "seed": "Seeds",
 }
+
+
+class _Opening(NamedTuple):
+    rows: pd.DataFrame
+    local_ids: list[str]
+    filters: dict[str, list[object]]
+    ticked: set[int]
+    key: str
 
 
 def _linked() -> list[str]:
@@ -43,7 +54,7 @@ def chosen() -> list[Run]:
             return _of_link()
         st.button("Show the latest runs instead", type="primary", on_click=links.update_query, args=({}, ["runs"]))
         st.stop()
-    runs = comparisons.results_of_jobs(queue.recent_comparisons(1)) or tour.opening()
+    runs = comparisons.results_of_jobs(chain.from_iterable(queue.recent_launches(1))) or tour.pictured()
     links.update_query(links.runs_query([run.id for run in runs]))
     return runs
 
@@ -62,28 +73,42 @@ def _everything() -> pd.DataFrame:
     return rows.assign(lr=grouped.rate.first().where(grouped.rate.nunique() == 1).to_numpy())
 
 
+def _first_filters(everything: pd.DataFrame) -> dict[str, list[object]]:
+    """Return the filters to open with: this machine's runs, or else the shipped ones like those on the page."""
+    if (everything.source == "local").any():
+        return {"source": ["local"]}
+    on_the_page = everything[~everything.id.map({*_linked()}.isdisjoint)]
+    return {
+        field: on_the_page[field].unique().tolist() for field in ("dataset", "model", "method", "forget_class_name")
+    }
+
+
 def _table() -> None:
     """Show the table of all runs.
 
-    The rows stay as they were when the picker was opened, so that runs which finish cannot move the ticks.
+    The rows stay as they were when the picker was opened, so that runs which finish cannot move the ticks. They are
+    read anew once one of them has been deleted.
     """
-    if "picking" not in st.session_state:
-        st.session_state.picking = _everything(), set(), secrets.token_hex(4)
-    everything, ticked, opening = st.session_state.picking
+    state = st.session_state
+    if "picking" not in state or len(local.base_of_runs(state.picking.local_ids)) < len(state.picking.local_ids):
+        rows = _everything()
+        local_ids = list(chain.from_iterable(rows.id[rows.source == "local"]))
+        state.picking = _Opening(rows, local_ids, _first_filters(rows), set(), secrets.token_hex(4))
+    everything, _, first_filters, ticked, opening = state.picking
     rows, filters = everything, ""
     for column, field in zip([*st.columns(5), *st.columns(4)], _FILTERS, strict=True):
         wanted = column.multiselect(
             _TITLES.get(field, title(field)),
             experiments.values(everything.dropna(subset=field), field),
+            first_filters.get(field),
             format_func=catalog.format_exact if field == "lr" else partial(catalog.label, field),
             placeholder="Any",
-            key=f"filter-{field}",
+            key=f"filter-{opening}-{field}",
         )
         rows, filters = rows[rows[field].isin(wanted)] if wanted else rows, f"{filters}{wanted}"
-    shown = rows[[*_SHOWN, "seed", "forget_test_acc", "retain_test_acc"]].round(
-        {"forget_test_acc": 1, "retain_test_acc": 1}
-    )
-    for field in ("dataset", "model", "method", "order", "proxy", "batchnorm", "optimizer", "lr"):
+    telling = [field for field in _SHOWN if field == "order" or rows[field].nunique(dropna=False) > 1]
+    shown = rows[[*_FIGURES, *telling]].round({"forget_test_acc": 1, "retain_test_acc": 1})
+    for field in {*telling} & {"dataset", "model", "method", "order", "proxy", "batchnorm", "optimizer", "lr"}:
         shown[field] = shown[field].map(partial(catalog.label, field), na_action="ignore")
     # Streamlit keeps the last filter's table beneath the new one until the page is done, which would move the rest.
     picked = st.container(height=300, border=False).dataframe(
