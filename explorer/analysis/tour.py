@@ -36,9 +36,10 @@ MATCHED = {
 
 
 COMPUTED = {
+    "CIFAR-10, ship": ("cifar10-orders", "resnet18", "ship"),
+    "CIFAR-10, automobile": ("cifar10-orders", "resnet18", "automobile"),
     "Digits, transformer": ("digits-orders", "vit-micro", "3"),
     "Digits, small CNN": ("digits-orders", "cnn", "3"),
-    "CIFAR-10, ResNet-18": ("cifar10-orders", "resnet18", "automobile"),
 }
 
 

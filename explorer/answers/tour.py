@@ -4,14 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from explorer.analysis import experiments, series, tour
+from explorer.analysis import experiments, repeating, series, tour
 from explorer.analysis import scores as score_analysis
 from explorer.answers import order, outcome
 from explorer.answers.record import Answer, Strip
 from explorer.charts import histograms, outcomes, paths, sweeps
 from explorer.records import Run, ids
 from explorer.spec import catalog, options
-from explorer.spec.examples import ANY_ORDER
 from explorer.spec.orders import HIGH_LOW, LOW_HIGH, RANDOM
 from explorer.spec.settings import Comparison
 from explorer.store import library
@@ -56,7 +55,7 @@ def _source(runs: Sequence[Run]) -> list[str]:
 def _race(runs: Sequence[Run]) -> Answer:
     claim, *details = wording.ranking(runs)
     picture = [paths.over_time(outcome.curves(runs), "forget_acc")]
-    return Answer(claim, [*details, *results_table.warnings(runs)], picture, True, _source(runs))
+    return Answer(claim, [*details, *outcome_wording.mishaps(series.group(runs))], picture, True, _source(runs))
 
 
 def _opening(_choice: None) -> Shown:
@@ -156,15 +155,21 @@ def _with_source(answer: Answer, runs: Sequence[Run]) -> Answer:
     return replace(answer, notes=[*answer.notes, *results_table.provenance_notes(runs)[:2]])
 
 
+def _to_try(runs: Sequence[Run]) -> Comparison:
+    """Return the runs' own settings for one seed, on this machine's usual original model."""
+    settings = repeating.settings_here(runs)
+    return settings.replace(seeds=[0], base_seed=0, more_bases=(), order_rounds=min(settings.order_rounds, 4))
+
+
 def _own_rates(set_up: str) -> Shown:
     answer = order.at_equal_forgetting(runs := tour.matched(set_up), 50)
-    return Shown(_with_source(answer, runs), _usual(batchnorm="frozen", batch_size=8, match_forget=50))
+    return Shown(_with_source(answer, runs), _to_try([run for run in runs if run.target == 50]))
 
 
 def _any_order(set_up: str) -> Shown:
     answer = order.how_much(runs := tour.computed(set_up))
     assert answer  # these runs have computed orders
-    return Shown(_with_source(answer, runs), options.resolve(ANY_ORDER))
+    return Shown(_with_source(answer, runs), _to_try(runs))
 
 
 def _named(values: Any) -> dict[Any, str]:
@@ -174,8 +179,10 @@ def _named(values: Any) -> dict[Any, str]:
 STEPS = [
     Step(
         "Unlearning Explorer: same samples, another order, another model",
-        "A classifier can be made to forget a class by **gradient ascent**: training in reverse. One model gets "
-        "the same images shuffled (Random), from easy to hard (Low → High), and from hard to easy.",
+        "A classifier can be made to forget a class by **gradient ascent**: training in reverse. The paper “On the "
+        "Path Dependence of Gradient Ascent-Based Unlearning” says that the order of the images matters. They come "
+        "shuffled (**Random**), from easy to hard (**Low → High**), or from hard to easy (**High → Low**). **Forget "
+        "accuracy** is on that class, and **retain accuracy** on the others.",
         _opening,
     ),
     Step(
@@ -228,6 +235,7 @@ STEPS = [
         _what_is_left,
         "Set-up",
         _named(tour.SET_UPS),
+        "No BatchNorm, Adam",  # in which every run survives
     ),
     Step(
         "Do large batches wash the order out, or just take fewer steps?",
@@ -248,7 +256,8 @@ STEPS = [
     Step(
         "How much can any order do?",
         "The paper tries three orders. We can also **compute** one: estimate what each sample would cost at each step, "
-        "rearrange them, and keep what really helps. The same search, reversed, finds the worst order.",
+        "and keep a rearrangement if it helps on training images. The same search, reversed, looks for the worst "
+        "order. It does not always find one.",
         _any_order,
         "Set-up",
         _named(tour.COMPUTED),
