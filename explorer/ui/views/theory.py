@@ -13,7 +13,7 @@ from explorer.charts.record import Chart
 from explorer.reports import PairCheck, TheoryCheck
 from explorer.spec import catalog
 from explorer.spec.request import Request
-from explorer.store import library
+from explorer.store import base_digests, library
 from explorer.ui import answer_layout, job_controls, links
 from explorer.wording import theory as wording
 
@@ -49,8 +49,15 @@ def _show(key: str, sentences: list[str], figures: list[Chart], revision: str, *
     answer_layout.show(key, Answer(sentences[0], sentences[1:], figures, notes=notes), revision)
 
 
-def _pair(request: Request, shipped: TheoryCheck) -> None:
-    ranks = range(len(shipped.entropy))
+def _origin(check: PairCheck, usual: PairCheck) -> str:
+    said = f"The original model has the weights {check.provenance.base[:6]}."
+    if check.provenance.base == usual.provenance.base:
+        return said
+    return f"{said} The opening pair was measured on other weights, {usual.provenance.base[:6]}."
+
+
+def _pair(request: Request, usual: TheoryCheck) -> None:
+    ranks = range(len(usual.entropy))
     with st.container(horizontal=True):
         pair = tuple(
             links.choice(
@@ -58,23 +65,33 @@ def _pair(request: Request, shipped: TheoryCheck) -> None:
                 f"Sample {name}, from the easiest",
                 name,
                 ranks,
-                usual,
+                first_shown,
                 lambda rank: f"number {rank + 1}",
                 width=220,
             )
-            for name, usual in (("i", ranks[0]), ("j", ranks[-1]))
+            for name, first_shown in (("i", ranks[0]), ("j", ranks[-1]))
         )
     if pair[0] == pair[1]:
         st.warning("A sample commutes with itself. Choose two different ones.")
         return
     asked = request if pair == (ranks[0], ranks[-1]) else request.model_copy(update={"pair": pair})
     if (check := library.theory_check(asked, PairCheck)) is None:
+        st.caption("It is measured on the original model that this machine trains.")
         job_controls.offer("Measure this pair", [asked])
         return
     gaps = theory.frame(check.pair)
     title = f"Gap between the two orders of number {pair[0] + 1} and number {pair[1] + 1}"
     figures = [charts.gap(gaps, title, 9, check.bound), charts.cosine(gaps)]
-    _show("pair", wording.agreement(theory.agreement(gaps)), figures, asked.id, wording.bound(check))
+    _show(
+        "pair",
+        wording.agreement(theory.agreement(gaps)),
+        figures,
+        asked.id,
+        wording.bound(check),
+        _origin(check, usual),
+    )
+    if asked is request and base_digests.current(request.settings.base) not in (None, usual.provenance.base):
+        job_controls.offer("Measure it on this machine's model, like your own pairs", [request])
     st.latex(r"\theta_{ij} - \theta_{ji} \approx \eta^2\,(H_j g_i - H_i g_j) \qquad (9)")
     st.latex(r"\|\theta_{ij} - \theta_{ji}\| \le \eta^2\,(\|H_j\|\,\|g_i\| + \|H_i\|\,\|g_j\|) \qquad (10)")
 
