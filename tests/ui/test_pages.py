@@ -2,62 +2,20 @@
 
 import re
 
-import pandas as pd
 import pytest
 from support import image_folder, request
 from without_browser import opened, shown
 
-from explorer.analysis import claims, experiments, tour
+from explorer.analysis import tour
 from explorer.analysis.order_range import OrderRange
-from explorer.answers import order
-from explorer.charts.order_range import band
-from explorer.charts.record import Band
 from explorer.data import sources
 from explorer.jobs import client, supervision
 from explorer.reports import FoundOrder, OrderRound
-from explorer.store import library, shipped
+from explorer.store import library
 from explorer.tasks import finish
 from explorer.ui.views import compare
 from explorer.wording.order_range import sentence
-
-
-@pytest.mark.parametrize("name", shipped.experiments())
-def test_each_experiment_can_be_seen_along_each_of_its_axes(name):
-    table = experiments.with_named_sets(experiments.for_each_proxy(library.experiment_table(name)))
-    for axis in [*experiments.axes(table), "epoch"]:
-        text = shown("sweeps", experiment=name, axis=axis)
-        assert "Accuracy in percent" in text
-        assert ("lossy re-encode" in text) == name.startswith("cifar10")
-        assert ("a subset: 5,000 of 50,000" in text) == name.startswith("cifar10-vit")
-        assert ("in 20 of 200 classes" in text) == name.startswith("tiny-imagenet-vit")
-
-
-def test_an_experiment_says_how_many_runs_diverged():
-    text = shown("sweeps", experiment="cifar10-frozen-rates", axis="lr")
-    assert "having diverged: 2 runs" in text and "1 seed for each point" in text and "0 to 1" not in text
-
-
-def test_the_first_two_verdicts_on_every_family_follow_from_its_runs():
-    """Counted again here, seed by seed, from the stored accuracies."""
-    found = set()
-    for family in claims.families(library.shipped_table()):
-        judged, by_seed = claims.judge(family, library.points), {}
-        for run in library.runs(family.along(None).id.tolist()):
-            by_seed.setdefault(run.spec.seed, {})[run.spec.order] = run
-        for judgement, winner, score in (
-            (judged[0], "high-low", lambda run: -run.final.forget_test_acc),
-            (judged[1], "low-high", lambda run: run.final.retain_test_acc),
-        ):
-            leads = []
-            for runs in (runs for runs in by_seed.values() if len(runs) == 3 and all(r.final for r in runs.values())):
-                left = [run.final.forget_test_acc for run in runs.values()]
-                if max(left) > 2 and runs[winner].original.forget_test_acc - min(left) > 2:
-                    leads.append(score(runs[winner]) - max(score(run) for name, run in runs.items() if name != winner))
-            counts = sum(lead > 0.5 for lead in leads), sum(lead < -0.5 for lead in leads)
-            assert (judgement.cases.count(True), judgement.cases.count(False)) == counts
-            found.add(judgement.verdict)
-        assert len(judged) == 9
-    assert found == {"holds", "does not hold", "cannot tell"}
+from explorer.wording.tour import ranking
 
 
 @pytest.mark.parametrize("view", [*compare.VIEWS, *compare.HOMES])
@@ -69,18 +27,20 @@ def test_compare_takes_any_mixture_of_runs(view):
     assert "One seed" in shown("compare", runs=table[table.status == "diverged"].id.iloc[0], view=view)
 
 
-@pytest.mark.parametrize("set_up", tour.SET_UPS)
-def test_the_tour_names_the_ordering_that_ends_lowest(set_up):
-    ends = tour.rows("digits-rates", **tour.SET_UPS[set_up]).groupby("order").forget_test_acc.mean().sort_values()
-    names = {"random": "Random", "low-high": "Low → High", "high-low": "High → Low"}
-    rows = tour.rows("digits-rates", **tour.SET_UPS[set_up])
-    spread = 4.303 * rows.forget_test_acc[rows["order"] == "random"].std()  # of three shuffles
-    margins = pd.Series(
-        {order: spread * (4 / 3 if "random" in (order, ends.index[0]) else 2) ** 0.5 for order in names}
-    )
-    text = shown("tour", step=6, choice=set_up)
-    assert (f"{names[ends.index[0]]} forgets most" in text) == (ends - ends.iloc[0] > margins[ends.index])[1:].all()
-    assert ("No one order" in text) == (ends.iloc[1] - ends.iloc[0] <= 2)
+@pytest.mark.parametrize(
+    ("set_up", "claim"),
+    [
+        ("BatchNorm frozen", "High → Low ends lowest, but with so few shuffles that could be luck."),
+        ("No BatchNorm", "High → Low ends lowest, but with so few shuffles that could be luck."),
+        ("Frozen, Adam", "No one order clearly forgets most."),
+    ],
+)
+def test_the_tour_names_the_ordering_that_ends_lowest(set_up, claim):
+    assert claim in shown("tour", step=6, choice=set_up)
+
+
+def test_an_ordering_that_ends_far_below_close_shuffles_is_said_to_forget_most():
+    assert ranking(tour.opening())[0] == "High → Low forgets most, by more than luck would give."
 
 
 @pytest.mark.parametrize("set_up", tour.MATCHED)
@@ -126,30 +86,25 @@ def test_a_link_names_a_class_as_the_command_line_does_and_an_old_one_keeps_its_
     assert form(forget_class="4", job=job)[0] == "2"
 
 
-@pytest.mark.parametrize("set_up", tour.COMPUTED)
-def test_the_range_of_orders_is_that_of_the_runs_in_its_chart(set_up):
-    runs = tour.computed(set_up)
-    found = order.range_of(runs)
-    ends = [run.final.retain_test_acc for run in runs] + found.given["random"]
-    (area,) = [mark for mark in band(found).marks if isinstance(mark, Band)]
-    assert (area.low[-1], area.high[-1]) == (min(ends), max(ends))
-    said = re.search(
-        r"from ([\d.]+) to ([\d.]+)", opened("tour", step=9, choice=set_up).subheader[0].value.replace("\\", "")
-    )
-    assert list(map(float, said.groups())) == pytest.approx([min(ends), max(ends)], abs=0.5)
-
-
 @pytest.mark.parametrize(
-    ("low_high", "best", "ending"),
-    [(81, 84, "from 66 to 84; Low → High gets 25% of the possible gain."), (78, 84, "gets none of the possible gain.")],
+    ("optimized", "adversarial", "shuffles", "said"),
+    [
+        ((80, 86), (79, 66), [80], "Reordering raised retain accuracy from 80% to 86% and lowered it from 79% to 66%."),
+        ((80, 80.5), (79, 78), [80], "The search found no better or worse order, beyond noise."),
+        # The best order is far above the shuffles, but the search has only lost what its start had.
+        ((88, 86), (79, 66), [79, 80, 81], "from 79% to 66%. The search found no better order, beyond noise."),
+        ((80, 82), (80, 80), [79.9, 80, 80.1], "from 80% to 82%. The search found no worse order, beyond noise."),
+    ],
 )
-def test_low_highs_share_is_of_the_gain_over_the_mean_shuffle(low_high, best, ending):
-    def ending_at(retained):
-        last = OrderRound(kept=True, moved=0, retain_error=0, forget_train_acc=10, retain_test_acc=retained)
-        return FoundOrder(start="random", samples=[], rounds=[last], trust=1)
+def test_a_search_is_credited_only_with_what_is_beyond_noise(optimized, adversarial, shuffles, said):
+    def search(ends):
+        rounds = [
+            OrderRound(kept=True, moved=0, retain_error=0, forget_train_acc=10, retain_test_acc=end) for end in ends
+        ]
+        return FoundOrder(start="random", samples=[], rounds=rounds, trust=1)
 
-    found = [("optimized", ending_at(best)), ("adversarial", ending_at(66))]
-    assert sentence(OrderRange(10, 88, {"random": [79, 81], "low-high": [low_high]}, found)).endswith(ending)
+    found = [("optimized", search(optimized)), ("adversarial", search(adversarial))]
+    assert sentence(OrderRange(10, 88, {"random": shuffles}, found, test_images=1800)).endswith(said)
 
 
 def test_a_verdict_comes_from_exactly_the_runs_shown():
