@@ -5,7 +5,21 @@ from io import BytesIO
 from zipfile import ZipFile
 
 import pytest
-from driving import PLOTS, button, chart, choose, downloaded, length, press, result, section, settled, tab, type_into
+from driving import (
+    PLOTS,
+    button,
+    chart,
+    choose,
+    downloaded,
+    length,
+    press,
+    rerun,
+    result,
+    section,
+    settled,
+    tab,
+    type_into,
+)
 from playwright.sync_api import expect
 from safetensors.torch import load
 from support import compare, until
@@ -38,7 +52,7 @@ def test_the_whole_tour_on_an_empty_home(serve, visit, tmp_path, monkeypatch):
         ("what is left?", "Frozen, Adam", "Accuracy on the forgotten class"),
         ("Do large batches", "Equal steps", "Forget-test accuracy"),
         ("does the order still matter?", "CIFAR-10, ResNet-18", "What each order retains"),
-        ("How much can any order do?", "CIFAR-10, ResNet-18", "The best and the worst order found"),
+        ("How much can any order do?", "CIFAR-10, automobile", "The best and the worst order found"),
     ]
     for number, (question, choice, title) in enumerate(steps, 1):
         press(button(page, "Next" if number > 1 else "Take the tour"))
@@ -50,7 +64,7 @@ def test_the_whole_tour_on_an_empty_home(serve, visit, tmp_path, monkeypatch):
         chart(page, title)
         assert f"step={number}" in page.url
         expect(page.get_by_role("link", name="Try it yourself")).to_have_attribute(
-            "href", re.compile("dataset=digits|runs=s")
+            "href", re.compile("dataset=cifar10" if number >= 8 else "dataset=digits|runs=s")
         )
 
     page.goto(page.url.split("?")[0] + "?step=3&choice=8")
@@ -86,10 +100,10 @@ def test_compare(serve, visit, worker):
     )
     expect(page.get_by_text(verdict(arrivals))).to_be_visible()
     press(page.get_by_role("button", name=re.compile("Run 12 shuffles")))
-    press(page.get_by_role("link", name="Add the runs like these (9)"))
-    expect(page.get_by_text("These 18 runs share")).to_be_visible()
-    expect(chart(page, "Where each seed ends").get_by_text("Random (12)")).to_be_visible()
     expect(page.get_by_text(re.compile(r"Low → High ends .* from 12 shuffles"))).to_be_visible()
+    page.reload()
+    expect(page.get_by_text(verdict(arrivals))).to_be_visible()
+    expect(chart(page, "Where each seed ends").get_by_text("Random (12)")).to_be_visible()
     tab(page, "What did the forgetting?")
     section(page, "What BatchNorm's statistics remember")
     chart(page, "shaded by their share in the statistics")
@@ -134,7 +148,7 @@ def test_sweeps(serve, visit, worker):
     page.goto(url + "?view=paper")
     section(page, "The counts behind each verdict")
     expect(page.locator(".figures tr", has_text="High → Low forgets most").nth(1)).to_contain_text("of 3 seeds")
-    section(page, "The paper's tables beside ours")
+    tab(page, "The paper's tables")
     choose(page, "Table", "Table 7")
     expect(page.get_by_text("resembles this table's 1e-6 row")).to_be_visible()
 
@@ -149,6 +163,16 @@ def test_charts_are_first_drawn_at_the_width_they_keep(serve, visit):
     page.goto(serve().url + "/sweeps?experiment=digits-batches")
     cell = chart(page, "Forget-test accuracy").bounding_box()
     assert page.evaluate("[...widths]") == [pytest.approx(cell["width"], abs=1)]
+
+
+def test_a_link_brings_back_an_open_section_and_a_chosen_picture(serve, visit):
+    page = visit(serve().url + "/compare")
+    section(page, "Each sample")
+    with rerun(page):
+        press(page.locator(".walls canvas").first)
+    chosen = page.locator(".card b").inner_text()
+    page.wait_for_url(f"**picture={chosen.split()[-1]}*")
+    expect(visit(page.url).locator(".card b")).to_have_text(chosen)
 
 
 def test_theory(serve, visit):

@@ -25,7 +25,7 @@ def test_what_is_on_screen_belongs_to_the_settings_on_screen(serve, visit, worke
         press(button(page, "Launch the sweep"))
         said(page, f"Fixed here: dataset Digits.*learning rate {rate}")
         expect(button(page, "Cancel")).to_have_count(0)
-    expect(page.get_by_role("combobox", name="Experiment")).to_have_value(re.compile(r"\(made here\) \(2\)"))
+    expect(page.get_by_role("combobox", name="Experiment")).to_have_value(re.compile(r"\(made here\)$"))
     page.goto(f"{url}/sweeps?experiment=cifar10-batches")
     said(page, r"Learning rate follows the batch size: [\d.]+e-\d at \d+")
 
@@ -85,7 +85,7 @@ def test_what_a_person_typed_ticked_or_measured_stays(serve, visit):
     expect(page.get_by_role("textbox", name="Learning rate", exact=True)).to_have_value("3e-4")
     expect(page.get_by_role("textbox", name=VALUES)).to_have_value("7e-5, 8e-5")
 
-    page.goto(f"{url}/compare")
+    page.goto(f"{url}/compare?runs={library.experiment_table('cifar10-equal').id.iloc[0]}")
     press(page.get_by_text("Choose runs"))
     choose(page, "Optimizer", "Adam")
     page.keyboard.press("Escape")
@@ -95,7 +95,7 @@ def test_what_a_person_typed_ticked_or_measured_stays(serve, visit):
     grid.click(position={"x": 16, "y": 50}, delay=100)
     said(page, "Ticked: 1")
     compare(order="random")  # a new first row
-    choose(page, "Dataset", "Digits")
+    choose(page, "BatchNorm", "Updating")
     said(page, "Ticked: 1, of which the filters hide 1")
     page.keyboard.press("Escape")
     press(button(page, "Compare the ticked rows"))
@@ -148,12 +148,13 @@ def test_the_owner_deletes_runs_and_brings_them_back_from_their_bundle(serve, vi
     (run,) = compare(order="random")
     page = visit(f"{serve().url}/compare?view=download&runs={run.id}")
     (tmp_path / "runs.zip").write_bytes(downloaded(page, "Bundle (zip)"))
+    press(page.get_by_text("Choose runs"))
     press(page.get_by_role("button", name="Delete these runs"))
     said(page, "Final weights: 1")
     press(button(page, "Yes, for good"))
-    said(page, "dataset CIFAR-10")
+    said(page, "These 3 runs share")
     assert not local.runs()
-    press(page.get_by_text("Choose runs"))
+    expect(page.get_by_text("local", exact=True)).to_have_count(0)  # the picker has let go of them
     press(page.get_by_text("Import a bundle"))
     page.locator("input[type=file]").set_input_files(tmp_path / "runs.zip")
     press(button(page, "Import"))

@@ -1,6 +1,6 @@
 import re
 
-from driving import button, chart, choose, downloaded, press, reached, result, said, section, tab, type_into
+from driving import button, chart, choose, downloaded, press, reached, result, said, section, settled, tab, type_into
 from playwright.sync_api import expect
 from support import CPU, command, image_folder, json_lines, request, stop_workers, until
 
@@ -125,11 +125,28 @@ def test_equal_forgetting_from_the_defaults(serve, visit, worker):
     expect(page.get_by_role("button", name=re.compile("Trace the curves"))).to_be_visible()
 
 
+def test_each_next_question_keeps_its_job_and_takes_its_runs_in(serve, visit, worker):
+    page = visit(serve().url + "/run?batch_size=23&epochs=1&eval_points=1&lr=1e-4&order=random,high-low")
+    press(button(page, "Launch"))
+    tab(page, "What did the forgetting?")
+    press(button(page, "Again with BatchNorm frozen"))
+    page.wait_for_url("**batchnorm=frozen*")
+    said(page, "The weights did most")
+    tab(page, "Does the order matter?")
+    press(page.get_by_role("button", name=re.compile("Run 12 shuffles")))
+    said(page, "from 12 shuffles")
+    press(page.get_by_role("button", name=re.compile("Compare at 50%")))
+    said(page, "High → Low acts like Random at")
+    settled(page)
+    assert "job=" in page.url and "lr=" not in page.url.replace("repair_lr", "")
+    expect(page.get_by_text("The settings have changed")).to_have_count(0)
+
+
 def test_the_band_grows_while_an_order_is_computed(serve, visit, worker):
     settings = "model=vit-micro&batch_size=23&epochs=1&eval_points=1&order=random,adversarial&order_rounds=3&lr=3e-3"
     page = visit(f"{serve().url}/run?{settings}")
     press(button(page, "Launch"))
-    said(page, "So far: Order can move retain accuracy")
+    said(page, "So far: (Reordering|The search found no)")
     said(page, "not bounds")
     chart(page, "The best and the worst order found")
     expect(result(page)).to_be_visible()
@@ -147,10 +164,9 @@ def test_a_method_and_a_typed_sequence(serve, visit, worker):
     page = visit(serve().url + "/run?batch_size=16&epochs=1&eval_points=2&order=random")
     section(page, "More")
     choose(page, "Method", "Random labels")
-    expect(page.get_by_role("textbox", name="Learning rate", exact=True)).to_have_value("auto")
-    page.get_by_role("combobox", name="Forget class or set").click()
-    page.keyboard.type("5 then 3")
-    page.get_by_role("option", name="Add: 5 then 3").click()
+    expect(page.get_by_role("textbox", name="Learning rate", exact=True)).to_have_value("tuned")
+    choose(page, "Forget class or set", "Another set")
+    type_into(page, "Forget set", "5 then 3")
     page.wait_for_url("**forget=index*")
     type_into(page, "Learning rate", "1e-3")
     page.wait_for_url("**lr=0.001*")
@@ -178,7 +194,7 @@ def test_garbled_links_get_a_message_and_names_stay_text(serve, visit, tmp_path,
 
     page.goto(f"{server.url}/compare?runs=zzz")
     press(button(page, "Show the latest runs instead"))
-    said(page, "dataset CIFAR-10")
+    said(page, "These 3 runs share dataset Digits")
 
     page.goto(server.url + "/run?dataset=%3Cb%3E*mine*&forget_class=0&lr=1e-5&input_size=8")
     press(button(page, "Launch"))
@@ -267,10 +283,11 @@ def test_a_mistake_in_one_field_changes_no_other(serve, visit, worker):
     choose(page, "Proxy", "Loss")
     section(page, "More")
     choose(page, "Precision", "Strict")
+    choose(page, "Forget class or set", "Another set")
+    type_into(page, "Forget set", "35%")
+    said(page, "Forgets '35%'")
     for typed, is_valid in (("3 and 5", False), ("3+5", True)):
-        page.get_by_role("combobox", name="Forget class or set").click()
-        page.keyboard.type(typed)
-        page.get_by_role("option", name=f"Add: {typed}").click()
+        type_into(page, "Forget set", typed)
         expect(button(page, "Launch")).to_be_enabled(enabled=is_valid)
         expect(page.get_by_role("combobox", name="Proxy")).to_have_value("Loss")
     page.wait_for_url("**forget=index*")
