@@ -22,8 +22,11 @@ def settings_here(runs: Sequence[Run]) -> Comparison:
     here = {"revision": None, "forget": lookup.local_forget_name(typical)} if not library.is_runnable(typical) else {}
     if series.across_bases(runs):
         here["base_seed"] = ",".join(map(str, sorted({run.spec.base_seed for run in runs})))
-    searched = {"match_forget": typical.target if all(run.target == typical.target for run in runs) else None}
+    searched: dict[str, object] = {
+        "match_forget": typical.target if all(run.target == typical.target for run in runs) else None
+    }
     searched["order_rounds"] = max((run.match.order_rounds or 0 for run in runs if run.match), default=0) or None
+    searched["param"] = typical.spec.comparison().param_as_asked
     return options.resolve(typical.spec.shared() | lists | here | searched)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from explorer.engine.methods import METHODS, PUBLISHED, STEP_MATCHED, STEP_MATCHED_VARIANTS, method_class
 from explorer.errors import UserError
-from explorer.spec import catalog, computed_orders
+from explorer.spec import catalog, computed_orders, method_parameters
 from explorer.spec.forget import ForgetSet
 from explorer.spec.settings import MAX_STEPS, Comparison, Settings
 
@@ -136,7 +136,7 @@ def with_defaults(
         usual |= {"auto_lr": False, "tuned": False}
     given["schedule"] = draft.schedule
     if variant := draft.method_class.usual_parameters(draft.dataset, forget_set or draft.forget_set):
-        given["param"] = variant | draft.parameters
+        given["param"] = variant | method_parameters.as_texts(given.get("param"))
     if not draft.method_class.uses_lr:
         given |= _without_a_learning_rate(draft)
     if not draft.repair_epochs:

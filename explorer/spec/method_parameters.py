@@ -87,7 +87,4 @@ def normalize(method: type[Method], given: object) -> str | None:
 
 def describe(method: type[Method]) -> list[str]:
     """Return a line of help for each parameter of a method."""
-    return [
-        f"{name}={'true or false' if field.default is None else field.default}: {field.description}"
-        for name, field in method.model_fields.items()
-    ]
+    return [f"{name}={field.default}: {field.description}" for name, field in method.model_fields.items()]

@@ -250,7 +250,7 @@ def resolve_with_files(options: Mapping[str, Any], folder: Path = Path()) -> Com
 def to_text(settings: Comparison) -> dict[str, str]:
     """Return every setting that has a value, as `resolve` reads it back."""
     fields = settings.model_dump(exclude={"found_order", "auto_lr", "tuned"}, exclude_none=True)
-    fields["lr"] = settings.lr_as_asked
+    fields |= {"lr": settings.lr_as_asked} | ({"param": param} if (param := settings.param_as_asked) else {})
     if settings.match_forget is not None:  # each run then finds its own
         del fields["lr"]
     fields["base_seed"] = ",".join(map(str, (settings.base_seed, *fields.pop("more_bases"))))
@@ -272,7 +272,7 @@ def command_line(settings: Comparison, forgotten: str) -> str:
     usual["hold_out_retain"] = defaults.holds_out_retain_by_default(settings)
     usual["order_rounds"] = Comparison.model_fields["order_rounds"].default
     always = ["dataset", "model", "recipe", "proxy", *(["lr", "epochs", "batch_size"] if method.uses_lr else [])]
-    always += ["base_seed"] * bool(settings.more_bases) + ["repair_lr"] * bool(settings.repair_epochs)
+    always += ["param"] + ["base_seed"] * bool(settings.more_bases) + ["repair_lr"] * bool(settings.repair_epochs)
     unused = [] if method.uses_lr else ["lr", "epochs"]
     unused += ["shared_pass"] * (settings.schedule == PUBLISHED) + ["retain_weight"] * (not method.uses_retain_weight)
     unused += ["hold_out_retain"] * (not settings.trains_on_retain)

@@ -366,7 +366,7 @@ class Settings(Origin):
             "forget": self.forget_set.name(classes),
             "forget_class": None if self.forget else self.forget_class,
         }
-        named["param"] = self.configured_method.model_dump(exclude_none=True) or None
+        named["param"] = self.configured_method.model_dump() or None
         if is_registered_name(self.method):
             values = {name: method_parameters.literal(text) for name, text in self.parameters.items()}
             named |= {"param": values or None, "schedule": None}
@@ -435,6 +435,15 @@ class Comparison(Settings):
     @property
     def lr_as_asked(self) -> float | str:
         return TUNED if self.tuned else AUTO if self.auto_lr else self.lr
+
+    @property
+    def param_as_asked(self) -> str | None:
+        """The parameters, with any that would be switched on or tuned if they were left out."""
+        method = self.method_class
+        spelt_out = list(method.usual_parameters(self.dataset, self.forget_set))
+        if not self.tuned and self.parameters.keys().isdisjoint(method.tuned_parameters):
+            spelt_out += method.tuned_parameters
+        return method_parameters.join({name: method.model_fields[name].default for name in spelt_out} | self.parameters)
 
     def per_base_seed(self) -> list[Self]:
         return [

@@ -68,7 +68,7 @@ class Form:
             return links.settings_query(source)[field]
         if field == "lr":
             return (source if source.match_forget is None else self.usual(own_weights | chosen)).lr_as_asked
-        return getattr(source, field)
+        return source.param_as_asked if field == "param" else getattr(source, field)
 
     def key(self, field: str) -> str:
         return (

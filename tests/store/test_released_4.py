@@ -5,6 +5,7 @@ The home has published methods, a user's own, a computed order, a table of metho
 
 import io
 import json
+import shlex
 import tarfile
 
 import pandas as pd
@@ -13,6 +14,7 @@ from support import command, json_lines, shared_texts
 from test_released import RELEASED, at_least
 from without_browser import shown
 
+from explorer.analysis import repeating
 from explorer.store import local, sweeps
 
 OUTPUTS = json.loads((RELEASED / "outputs-4.json").read_text("utf-8"))
@@ -49,6 +51,13 @@ def test_with_its_upgrade_step_every_command_gives_the_figures_that_it_gave(work
         for new, old in zip(printed(f"{each['line']} {each['upgrade']}"), each["printed"], strict=True):
             assert figures(new) == figures(old), each["line"]
             assert (new["id"], new["seconds"]) == (old["id"], old["seconds"]) or new["method"] == "ssd", each["line"]
+
+
+def test_a_reports_commands_give_the_figures_of_its_runs(worker):
+    for run in (run for run in local.runs().values() if run.spec.method in ("ssd", "neggrad+", "salun")):
+        (line,) = repeating.commands([run])
+        (again,) = json_lines(command(*shlex.split(line)[1:], "--json"))
+        assert figures(again) == figures(run.summary()), line
 
 
 def test_its_per_example_audit_and_its_loss_attack_stay(worker):

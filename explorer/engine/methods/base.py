@@ -40,7 +40,7 @@ class Method(BaseModel):
 
     @classmethod
     def usual_parameters(cls, dataset: str, forget_set: ForgetSet) -> dict[str, object]:
-        """Return the parameters that its authors choose by the data. Their fields default to None, which is false."""
+        """Return the switches that its authors turn on for this data."""
         return {}
 
     def at_strength(self, settings: Settings, strength: float) -> dict[str, object]:

@@ -61,8 +61,8 @@ class RandomLabels(StepMatchedRandomLabels):
     schedule, usual_settings, uses_retain_weight = PUBLISHED, SALUN_SETTINGS, False
 
     weight_decay: float = Field(default=5e-4, ge=0, description="The optimizer's weight decay.")
-    mixed: bool | None = Field(
-        default=None,
+    mixed: bool = Field(
+        default=False,
         description="Shuffle the forget set among the retain set. By default on Tiny ImageNet and CIFAR-100.",
     )
 

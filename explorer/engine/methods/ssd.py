@@ -30,8 +30,8 @@ class SynapticDampening(Method):
         description="α: a weight is dampened if it is this many times as important to the forget set.",
     )
     dampening_constant: float = Field(default=1.0, ge=0, description="λ: the lower it is, the more a weight shrinks.")
-    by_class: bool | None = Field(
-        default=None, description="Sort the batches by class. By default where whole classes are forgotten."
+    by_class: bool = Field(
+        default=False, description="Sort the batches by class. By default where whole classes are forgotten."
     )
 
     @classmethod
