@@ -147,11 +147,11 @@ def summarize_by(table: pd.DataFrame, axis: str) -> pd.DataFrame:
         diverged=("diverged", "sum"),
     )
     in_order = product(values(ends, axis), values(ends, "order"))
-    summary = summary.loc[[pair for pair in in_order if pair in summary.index]].reset_index()
+    summary = summary.loc[[pair for pair in in_order if pair in summary.index]].reset_index(names=["value", "order"])
     ticks = {value: tick_label(table, axis, value) for value in values(ends, axis)}
     return summary.assign(
-        tick=summary[axis].map(ticks),
-        runs=summary[axis].map(ends.groupby(axis).id.agg(list)),
+        tick=summary.value.map(ticks),
+        runs=summary.value.map(ends.groupby(axis).id.agg(list)),
         split=summary.tested.map({True: "test", False: "train"}),
     )
 
