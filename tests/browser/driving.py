@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from playwright.sync_api import expect
 from support import until
 
+from explorer.store import queue
+
 _PROGRAMS = "chromium-headless-shell", "chromium", "google-chrome"  # the first opens a page in two thirds of the time
 CHROMIUM = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, _PROGRAMS)), None)
 PLOTS = "[...document.querySelectorAll('.js-plotly-plot')]"
@@ -113,3 +115,13 @@ def downloaded(page, name):
     with page.expect_download() as download:
         press(button(page, name))
     return download.value.path().read_bytes()
+
+
+def come_back_when_done(page):
+    """Leave a page while its jobs run. Watching them would take more of the processor than they do."""
+    until(queue.active_batches)
+    settled(page)
+    address = page.url
+    page.goto("about:blank")
+    until(lambda: not queue.active_batches())
+    page.goto(address)

@@ -2,7 +2,7 @@
 
 import re
 
-from driving import button, chart, choose, press, reached, result, said, section, tab, type_into
+from driving import button, chart, choose, come_back_when_done, press, reached, result, said, section, tab, type_into
 from playwright.sync_api import expect
 from support import until
 
@@ -74,6 +74,8 @@ def test_the_three_exercises_on_run(serve, visit, worker):
     press(button(page, "Compare at 50% forget accuracy"))
     said(page, r"Random retains .*\(1 shuffle\)")
     press(button(page, "Run 5 seeds, to tell it from luck"))
+    page.wait_for_url("**seeds=0%2C1*")
+    come_back_when_done(page)
     said(page, r"5 shuffles; ± is the range that luck.*acts like Random at")
     type_into(page, "Batch size", "8")
     said(page, "The settings have changed.*batch size 4")

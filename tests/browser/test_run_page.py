@@ -59,7 +59,7 @@ def test_launch_watch_refresh_restart_and_cancel(serve, visit, home):
 def test_a_newcomer_from_launch_to_audit_and_an_own_ordering(serve, visit, home, tmp_path, worker):
     for base in home.glob("bases/*"):
         base.unlink()
-    page = visit(serve().url + "/run?dataset=digits")
+    page = visit(serve().url + "/run?dataset=digits&batch_size=8&epochs=1&eval_points=2")
     expect(page.get_by_text("First it must train the original model once")).to_be_visible()
     type_into(page, "Learning rate", "-1")
     expect(page.get_by_text("it should be greater than or equal to 0")).to_be_visible()

@@ -12,7 +12,7 @@ import pytest
 import simulation
 import timm
 import warm_start
-from driving import button, chart, choose, press, reached, result, said
+from driving import button, chart, press, reached, result, said
 from playwright.sync_api import expect
 from safetensors.torch import save_file
 from support import REAL_DATA, image_folder, until
@@ -28,7 +28,7 @@ FORGETTING = "Accuracy on the forgotten class"
 
 
 def is_midway():
-    return any(point.step > 0 for point in local.points(list(local.runs())))
+    return len({point.run for point in local.points(list(local.runs())) if point.step > 0}) == 3
 
 
 def work(folder):
@@ -71,16 +71,16 @@ def device(request, tmp_path):
 
 def test_three_orders_stream_to_their_table(serve, visit, subset, device, tmp_path):
     finish(sources.add("cifar10", subset))
-    page = visit(serve().url + f"/run?batch_size={BATCH_SIZE}&lr=1e-5&epochs=1&eval_points=4")
-    choose(page, "Dataset", "CIFAR-10")
-    choose(page, "Model", "ResNet-18")
+    page = visit(serve().url + f"/run?dataset=cifar10&model=resnet18&batch_size={BATCH_SIZE}&eval_points=4")
     press(button(page, "Launch"))
 
-    until(lambda: reached(chart(page, FORGETTING)))
+    until(is_midway)
+    until(lambda: 0 < reached(chart(page, FORGETTING)) < STEPS)
     assert {run.status for run in local.runs().values()} == {"running"} and not result(page).is_visible()
     (tmp_path / "seen").touch()
     expect(result(page)).to_be_visible()
     said(page, f"Device: {device}")
+    assert [run.steps for run in local.runs().values()] == [STEPS] * 3
     until(lambda: reached(chart(page, FORGETTING)) == STEPS)
 
     runs = {run.spec.order: run for run in local.runs().values()}
