@@ -169,7 +169,7 @@ def test_a_sweep_file_gives_the_table_as_latex_as_csv_and_on_its_page(tmp_path, 
     assert any("Retrain" in each.proto.body and gap in each.proto.body for each in page.get("html"))
     (parameters,) = [box for box in page.selectbox if box.label == "Method's parameters"]
     assert len(parameters.options) == 2  # SSD's; choosing one leaves fine-tuning in
-    assert next(box for box in page.selectbox if box.label == "The table at method").options == ["Fine-tune", "SSD"]
+    assert next(box for box in page.selectbox if box.label == "A closer look at method").options == ["Fine-tune", "SSD"]
     if shutil.which("pdflatex"):
         paper = r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{table}\end{document}"
         (tmp_path / "paper.tex").write_text(paper)

@@ -81,7 +81,8 @@ def test_a_grid_is_run_sent_and_deleted(sections, follow, tmp_path):
     follow(sections[1])
     assert "unlearning-explorer run" in (tmp_path / "report.html").read_text("utf-8")
     with zipfile.ZipFile(tmp_path / "results.zip") as bundle:
-        assert all(any(run.id in name for name in bundle.namelist()) for run in runs)
+        bundled = b"".join(map(bundle.read, bundle.namelist())).decode()
+    assert all(run.id in bundled for run in runs)
 
     storage, _ = follow(sections[2])
     assert "digits" in storage and len(local.runs()) == 10

@@ -107,7 +107,7 @@ def test_an_old_home_opens_whole_and_prints_what_it_printed(old_home, tmp_path):
     command("export", OUTPUTS["audit"]["id"], "--output", tmp_path / "final.safetensors")
     assert weights.is_intact(tmp_path / "final.safetensors")
 
-    page = opened("run", ["more", "section-find-rate"], **link)
+    page = opened("run", open="find-rate", **link)
     assert any("Forgetting '2'" in each.value.replace("\\", "") for each in page.caption)
     assert any("An earlier search" in each.value for each in page.caption)
     ((name, _),) = [(name, each) for name, each in sweeps.listed().items() if each.title == "Two rates"]

@@ -121,7 +121,8 @@ def test_an_audits_claim_is_of_every_seed_and_names_the_damage():
     table = library.experiment_table("cifar10-table")
     for (method, _), rows in table.groupby(["method", "forget_class_name"]):
         app = opened("compare", view="audit", runs=",".join(rows.id))
-        claim, conclusions = app.subheader[0].value.replace("\\", ""), app.get("html")[1].proto.body
+        claim = app.subheader[0].value.replace("\\", "")
+        (conclusions,) = [table.proto.body for table in app.get("html") if "<th>Conclusion</th>" in table.proto.body]
         assert ("not gone" in claim) == ("not gone" in conclusions) and conclusions.count(", seed ") == len(rows), (
             method
         )
