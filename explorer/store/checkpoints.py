@@ -55,6 +55,11 @@ def _cause(error: Exception, start: bytes) -> str:
             f"holds more than weights: opening it would run the code of {needed[1][:100]}, as a whole pickled model "
             f"does. {_AGAIN}"
         )
+    if "not in the zipfile format" in str(error) and start.startswith(b"\x80"):
+        return (
+            "has the format of before PyTorch 1.6, which this torch opens only by running its code. If you trust it, "
+            "save it again with torch.save(torch.load(FILE, weights_only=False), NEW_FILE)."
+        )
     if "TorchScript" in str(error):
         return f"is a TorchScript program, not a state dict. {_AGAIN}"
     if isinstance(error, pickle.UnpicklingError) and "Unsupported operand 149" in str(error):

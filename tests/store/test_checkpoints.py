@@ -2,8 +2,11 @@
 
 import argparse
 import copy
+import io
 import os
+import pickle
 from collections import OrderedDict
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -49,10 +52,24 @@ SAVED = {
 }
 
 
+def torch_opens_the_old_format_safely():
+    torch.save({}, file := io.BytesIO(), _use_new_zipfile_serialization=False)
+    with suppress(pickle.UnpicklingError):
+        return torch.load(io.BytesIO(file.getvalue()), weights_only=True) == {}
+    return False
+
+
 @pytest.mark.parametrize("zipped", [True, False])
 @pytest.mark.parametrize("how", SAVED)
 def test_checkpoints_as_people_save_them(cnn, setup, tmp_path, how, zipped):
     torch.save(SAVED[how](cnn.state_dict()), tmp_path / "m.pth", _use_new_zipfile_serialization=zipped)
+    if not (zipped or torch_opens_the_old_format_safely()):
+        with pytest.raises(UserError, match="format of before PyTorch") as refusal:
+            base_from(tmp_path / "m.pth")
+        eval(
+            str(refusal.value).partition("again with ")[2][:-1],
+            {"torch": torch, "FILE": tmp_path / "m.pth", "NEW_FILE": tmp_path / "m.pth"},
+        )
     base = base_from(tmp_path / "m.pth")
     assert base.digest == tensors.digest(base.model.module.state_dict()) == setup.provenance.base
 
