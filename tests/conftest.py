@@ -10,6 +10,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import simulated_device
 import simulation
 import torch
 import warm_start
@@ -132,6 +133,8 @@ def cnn(setup):
 
 @pytest.fixture(scope="session")
 def simulated_process():
+    if not simulated_device.IS_POSSIBLE:
+        pytest.skip("The simulated device needs torch 2.10 or newer")
     with ProcessPoolExecutor(1, warm_start.CONTEXT, simulation.start) as process:
         yield process
 

@@ -80,7 +80,7 @@ def private_copy(module: nn.Module) -> nn.Module:
     """Copy a user's module to learn with: uncompiled, on one device, in float32 or better, and ready for training."""
     if not isinstance(module, nn.Module):
         raise UserError(f"A model must be a torch.nn.Module, not {type(module).__name__}.")
-    if any(isinstance(layer, torch.jit.ScriptModule) for layer in module.modules()):
+    if any(type(layer).__module__.startswith("torch.jit") for layer in module.modules()):
         raise UserError(
             "The model is TorchScript, whose layers cannot be watched. Give the module that it was made from."
         )

@@ -192,6 +192,8 @@ WRAPPERS = {
         "several outputs",
     ),
 }
+if not hasattr(torch.jit, "trace"):  # torch 2.16 has no TorchScript
+    del WRAPPERS["scripted"]
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -15,6 +15,7 @@ import torch
 from torch.utils import backend_registration
 
 NAME = "sim"
+IS_POSSIBLE = hasattr(backend_registration, "_setup_privateuseone_for_python_backend")
 aten = torch.ops.aten
 CPU_KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 
@@ -211,13 +212,13 @@ def allow_deepcopy():
     torch.UntypedStorage.clone = clone
 
 
-class Backend(backend_registration._DummyBackendModule):
-    def get_amp_supported_dtype(self):
-        return [torch.bfloat16, torch.float16]
-
-
 def install():
     """Register the device in this process, and return it."""
+
+    class Backend(backend_registration._DummyBackendModule):
+        def get_amp_supported_dtype(self):
+            return [torch.bfloat16, torch.float16]
+
     backend_registration._setup_privateuseone_for_python_backend(NAME, Backend())
     kernels, fallbacks = torch.library.Library("aten", "IMPL"), torch.library.Library("_", "IMPL")
     _libraries.extend([kernels, fallbacks])
