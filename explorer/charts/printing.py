@@ -153,10 +153,8 @@ def draw(chart: Chart) -> "Figure":
     """It has no title: that is the caption's job."""
     from matplotlib.figure import Figure  # only when one is asked for, since it takes most of a second
 
-    lines_of_names = sum(
-        1 + name.count("\n") for mark in chart.marks if isinstance(mark, Ranking) for name in mark.names
-    )
-    page = Figure((WIDTH, max(HEIGHT, 0.5 + 0.17 * lines_of_names)), layout="constrained")
+    lines_of_names = sum(mark.lines_needed for mark in chart.marks if isinstance(mark, Ranking))
+    page = Figure((WIDTH, max(HEIGHT, 0.5 + 0.14 * lines_of_names)), layout="constrained")
     panels = list(page.subplots(len(chart.rows) or 1, sharex=True, squeeze=False).flat)
     legend = _draw_marks(panels, chart)
     for panel in panels:

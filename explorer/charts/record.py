@@ -91,6 +91,11 @@ class Ranking:
     x: Numbers
     look: Look
 
+    @property
+    def lines_needed(self) -> int:
+        """The lines of text that its height must hold. Every bar is as high as the longest name."""
+        return len(self.names) * max((1 + name.count("\n") for name in self.names), default=0)
+
 
 @dataclass(frozen=True)
 class HeatMap:

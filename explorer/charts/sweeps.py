@@ -85,9 +85,6 @@ def average_gaps(gaps: Mapping[str, float | None]) -> Chart:
     """Plot each method's average gap to Retrain, the smallest first."""
     known = dict(sorted(((name, gap) for name, gap in gaps.items() if gap is not None), key=lambda each: each[1]))
     names = [textwrap.fill(name, 22) for name in known]
-    height = 70 + 24 * sum(1 + name.count("\n") for name in names)
-    bars, x = (
-        Ranking(names, list(known.values()), Look(style.PURPLE)),
-        Axis("Points", (0, 1.15 * max(1, *known.values()))),
-    )
-    return Chart("Average gap to Retrain (lower is better)", [bars], x, Axis(), height=height)
+    bars = Ranking(names, list(known.values()), Look(style.PURPLE))
+    x = Axis("Points", (0, 1.15 * max(1, *known.values())))
+    return Chart("Average gap to Retrain (lower is better)", [bars], x, Axis(), height=70 + 16 * bars.lines_needed)

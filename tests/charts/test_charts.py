@@ -1,5 +1,8 @@
 """Chart records, as they are drawn on screen and in print."""
 
+from itertools import pairwise
+
+import matplotlib
 import numpy as np
 import plotly.graph_objects as go
 import pytest
@@ -71,3 +74,11 @@ def assert_printed_as_on_screen(figure):
     for trace in shown:
         own = np.array(trace.get("z", trace["x"] if trace.get("orientation") == "h" else trace["y"]), float).ravel()
         assert all(np.isclose(values, value, 1e-3, 1e-2).any() for value in own[np.isfinite(own)]), figure.title
+
+
+def test_the_names_of_a_printed_ranking_do_not_overprint():
+    gaps = {f"Method {number}": number for number in range(9)} | {"A method with a long name and its parameters": 4.5}
+    with matplotlib.rc_context({"font.size": 8}):
+        (page := printing.draw(sweeps.average_gaps(gaps))).draw_without_rendering()
+        boxes = [label.get_window_extent() for label in page.axes[0].get_yticklabels()]
+    assert len(boxes) == 10 and not any(one.overlaps(other) for one, other in pairwise(boxes))
