@@ -8,10 +8,11 @@ import subprocess
 import sys
 from contextlib import closing, suppress
 
+import psutil
 import pytest
 from driving import CHROMIUM, button, chart, downloaded, press, section
 from playwright.sync_api import expect
-from support import compare, free_port, until
+from support import command, compare, free_port, until
 
 from explorer.paths import APP
 from explorer.store import queue
@@ -140,3 +141,13 @@ def test_a_student_on_another_host(serve, browser, second_host, worker):
         section(page, "Download")
         assert "Low → High" in downloaded(page, "Table (CSV)").decode()
         expect(page.get_by_role("button", name="Delete these runs")).to_have_count(0)
+
+
+def test_a_classroom_can_listen_on_one_address_and_still_asks_for_its_code(serve, visit):
+    server = serve("--classroom", "--address", "127.0.0.1")
+    listening = [
+        each.laddr.ip for each in psutil.Process(server.process.pid).net_connections() if each.status == "LISTEN"
+    ]
+    assert listening == ["127.0.0.1"]
+    expect(visit(server.url).get_by_role("button", name="Enter the class code")).to_be_visible()
+    assert "Add --classroom" in command("serve", "--address", "127.0.0.1").stderr
