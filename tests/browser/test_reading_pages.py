@@ -157,7 +157,7 @@ def test_charts_are_first_drawn_at_the_width_they_keep(serve, visit):
     page = visit("about:blank")
     page.add_init_script("""window.widths = new Set();
         new MutationObserver(() => {
-            const drawn = document.querySelector(".board .main-svg[width]");
+            const drawn = document.querySelector(".st-key-board-sweep-0 figure:first-child .main-svg[width]");
             if (drawn) widths.add(drawn.getBoundingClientRect().width);
         }).observe(document, { subtree: true, childList: true, attributeFilter: ["width"] });""")
     page.goto(serve().url + "/sweeps?experiment=digits-batches")
