@@ -292,5 +292,5 @@ def test_dampening_that_selects_no_weight_says_so():
     idle, active = (compare(method="ssd", param=f"selection_weighting={value}") for value in (1e6, 2))
     assert "changed no weight" in " ".join(results_table.warnings(idle))
     assert "changed no weight" not in " ".join(results_table.warnings(active))
-    assert [results_table.table(runs).Ordering[1] for runs in (idle, active)] == ["Random: changed nothing", "Random"]
+    assert [results_table.table(runs).Ordering[1] for runs in (idle, active)] == ["SSD: changed nothing", "SSD"]
     assert library.local_table().changed_nothing.tolist() == [False, True]

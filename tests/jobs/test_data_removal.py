@@ -41,7 +41,8 @@ def test_nothing_derived_from_a_removed_dataset_is_left_in_any_file(home, tmp_pa
 
     listed = json_lines(command("storage", "--json"))
     kinds = {row["kind"]: row["files"] for row in listed if row["dataset"] == "clinic"}
-    assert (kinds["trained models"], kinds["your weights, scores and lists"]) == (3, 2) and kinds["images"] > 12
+    # The list of samples has a note of its file's name beside it.
+    assert (kinds["trained models"], kinds["your weights, scores and lists"]) == (3, 3) and kinds["images"] > 12
     assert sum(row["bytes"] for row in listed) >= sum(map(len, before.values()))
 
     refused = command("data", "remove", "clinic", input="n\n")
