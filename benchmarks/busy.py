@@ -14,7 +14,7 @@ from explorer.engine.runtime.devices import CPU
 from explorer.engine.unlearning import Unlearning
 from explorer.jobs.workspaces import Workspaces
 from explorer.spec import options
-from explorer.tasks import finish
+from explorer.steps import finish
 
 
 def main() -> None:

@@ -14,8 +14,8 @@ from explorer.jobs.execute import execute
 from explorer.jobs.workspaces import Workspaces
 from explorer.spec import catalog, options
 from explorer.spec.request import Request
+from explorer.steps import finish
 from explorer.store import comparisons
-from explorer.tasks import finish
 
 SHARED = {"order": "random", "eval_points": 1}
 

@@ -23,7 +23,7 @@ from explorer.jobs import scheduler
 from explorer.jobs.workspaces import Workspaces
 from explorer.spec import options
 from explorer.spec.settings import Comparison
-from explorer.tasks import finish
+from explorer.steps import finish
 
 
 def timed(setup: Setup, settings: Comparison, recorded: bool) -> float:

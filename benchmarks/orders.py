@@ -19,12 +19,12 @@ from explorer.engine.search.order_objective import make_objective
 from explorer.engine.unlearning import Unlearning
 from explorer.jobs.workspaces import Workspaces
 from explorer.spec import options
-from explorer.tasks import Task, finish
+from explorer.steps import Steps, finish
 
 ROUNDS = 2
 
 
-def seconds(task: Task[object]) -> float:
+def seconds(task: Steps[object]) -> float:
     began = time.process_time()
     finish(task)
     return time.process_time() - began

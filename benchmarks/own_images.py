@@ -18,7 +18,7 @@ from explorer.data import datasets
 from explorer.engine.runtime.devices import CPU
 from explorer.jobs.workspaces import Workspaces
 from explorer.spec import options
-from explorer.tasks import finish
+from explorer.steps import finish
 
 
 def make_images() -> datasets.Images:

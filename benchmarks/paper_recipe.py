@@ -20,12 +20,12 @@ from explorer.records import Provenance
 from explorer.spec import options
 from explorer.spec.recipes import sample_sizes
 from explorer.spec.request import Request
-from explorer.tasks import Task, Work, finish
+from explorer.steps import Steps, Work, finish
 
 STEPS = 2
 
 
-def last_step_seconds(task: Task[None]) -> float:
+def last_step_seconds(task: Steps[None]) -> float:
     ends = [time.perf_counter() for _ in islice((event for event in task if isinstance(event, Work)), STEPS)]
     return ends[-1] - ends[-2]
 
@@ -34,15 +34,15 @@ def main(name: str, device_name: str = "cpu") -> None:
     settings = options.resolve({"dataset": "cifar10", "model": name, "recipe": "paper", "lr": 1e-5})
     device, recipe = devices.resolve(device_name), settings.training
     with precision.configured(device, settings.precision):
-        materials = finish(bases.load_materials(settings.base, device))
-        weights, source = finish(bases.pretrained_weights(materials.blueprint.pretrained))
-        model, train = zoo.build(materials.blueprint, 0, weights).to(device), materials.train
+        data = finish(bases.load_training_data(settings.base, device))
+        weights, source = finish(bases.pretrained_weights(data.blueprint.pretrained))
+        model, train = zoo.build(data.blueprint, 0, weights).to(device), data.train
         training = last_step_seconds(fine_tune(model, train.on(device), recipe, 0, settings.precision))
-        splits = make_splits(train, materials.test, materials.classes, settings.forget_set, sample_sizes(name), device)
+        splits = make_splits(train, data.test, data.classes, settings.forget_set, sample_sizes(name), device)
         setup = make_setup(model, splits, settings.precision, Provenance.model_construct())
         ascent = last_step_seconds(Unlearning(setup, settings.runs()[0], np.zeros(len(splits.forget))).fit())
     whole_training = training * recipe.epochs * len(train) / recipe.batch_size
-    print(f"{name} from {source}, at {materials.blueprint.preprocessing.size} px on {devices.describe(device)}")
+    print(f"{name} from {source}, at {data.blueprint.preprocessing.size} px on {devices.describe(device)}")
     print(f"Fine-tuning: {training:.1f} s a step, {estimate.format_duration(whole_training)} in all")
     print(f"Ascent: {ascent:.1f} s a step, {estimate.format_duration(ascent * sum(setup.epoch_steps(settings)))} a run")
     print(f"Peak host memory: {worker_like.peak_gigabytes():.1f} GB. {estimate.forecast(Request(settings=settings))}")

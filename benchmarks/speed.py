@@ -47,8 +47,8 @@ from explorer.spec import options
 from explorer.spec.orders import ORDERS
 from explorer.spec.recipes import SampleSizes, sample_sizes
 from explorer.spec.settings import RunSpec
+from explorer.steps import finish
 from explorer.store import weights
-from explorer.tasks import finish
 
 Works = dict[str, Callable[[str], object]]  # each is given an order
 TARGET = 50
@@ -75,10 +75,10 @@ def workspace(recipe: str = ASKED.recipe) -> Workspace:
 
 
 def scaled_setup(precision: str = "float32") -> Setup:
-    materials = workspace().materials
-    train, test = (split.stratified(round(SHARE * len(split))) for split in (materials.train, materials.test))
+    data = workspace().data
+    train, test = (split.stratified(round(SHARE * len(split))) for split in (data.train, data.test))
     limits = SampleSizes(*(round(SHARE * limit) for limit in vars(sample_sizes(SETTINGS.model)).values()))
-    splits = make_splits(train, test, materials.classes, SETTINGS.forget_set, limits, DEVICE)
+    splits = make_splits(train, test, data.classes, SETTINGS.forget_set, limits, DEVICE)
     return make_setup(workspace().base.model, splits, precision, workspace().setup.provenance)
 
 
@@ -86,7 +86,7 @@ def plain_model() -> torch.nn.Module:
     """Return the original model as a user would build it, with dropout before its head."""
     state = workspace().base.model.module.state_dict()
     if ON_DIGITS:
-        layers = zoo.build(workspace().materials.blueprint).module
+        layers = zoo.build(workspace().data.blueprint).module
         layers.load_state_dict(state)
         *trunk, head = layers.children()
         return torch.nn.Sequential(*trunk, torch.nn.Dropout(SETTINGS.dropout), head).to(DEVICE)
@@ -96,14 +96,14 @@ def plain_model() -> torch.nn.Module:
 
 
 def plain() -> Works:
-    ours, materials, model = scaled_setup().splits, workspace().materials, plain_model()
-    how, forgotten = materials.blueprint.preprocessing, SETTINGS.forget_set.test(ours.test.labels)
+    ours, data, model = scaled_setup().splits, workspace().data, plain_model()
+    how, forgotten = data.blueprint.preprocessing, SETTINGS.forget_set.test(ours.test.labels)
 
     def pictures(on_host: Samples, samples: Samples) -> baseline.Pictures:
         return baseline.Pictures(on_host.data[samples.ids].numpy(), samples.labels, how.size, how.mean, how.std)
 
-    splits = [pictures(materials.train, part) for part in (ours.forget, ours.retain_sample)]
-    splits += [pictures(materials.test, part) for part in (ours.test[forgotten], ours.test[~forgotten])]
+    splits = [pictures(data.train, part) for part in (ours.forget, ours.retain_sample)]
+    splits += [pictures(data.test, part) for part in (ours.test[forgotten], ours.test[~forgotten])]
     made: dict[str, Any] = {}
 
     def visits(order: str) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from explorer.engine.methods import Epoch
+from explorer.engine.methods.phases import Epoch
 from explorer.spec import catalog
 from explorer.spec.identity import digest
 from explorer.spec.settings import DataSizes, RateSearch, RunSpec, Settings

@@ -81,7 +81,7 @@ class Relearning(BaseModel):
     steps: int
 
 
-class Likeness(BaseModel):
+class Cka(BaseModel):
     """Linear CKA of one block's outputs in two models. None where they do not vary."""
 
     forget: float | None
@@ -89,9 +89,9 @@ class Likeness(BaseModel):
 
 
 class Similarity(BaseModel):
-    original: Likeness  # the unlearned model against the original
-    retrained: Likeness | None  # and against the retrained one
-    between: Likeness | None  # those two against each other
+    original: Cka  # the unlearned model against the original
+    retrained: Cka | None  # and against the retrained one
+    between: Cka | None  # those two against each other
 
 
 class Repeat(BaseModel):
@@ -317,20 +317,20 @@ class TheoryCheck(PairCheck):
     grad_norm: list[float]
 
 
-class Answer(NamedTuple):
+class PlannedRun(NamedTuple):
     spec: RunSpec
     match: Match | None = None
 
 
-def answers(settings: Comparison, searches: Mapping[str, Search]) -> list[Answer]:
+def planned_runs(settings: Comparison, searches: Mapping[str, Search]) -> list[PlannedRun]:
     """Return a comparison's runs, and how each got its rate. One whose search has not ended is left out."""
     if not (wanted := settings.searches()):
-        return list(map(Answer, settings.runs()))
+        return list(map(PlannedRun, settings.runs()))
     result = []
     for spec, search in zip(settings.runs(), (searches.get(each.id) for each in wanted), strict=True):
         if search and search.outcome:
             found = spec.replace(
                 lr=search.lr, param=search.param or spec.param, found_order=search.found and search.found.id
             )
-            result.append(Answer(found, search.match(settings.match_forget)))
+            result.append(PlannedRun(found, search.match(settings.match_forget)))
     return result

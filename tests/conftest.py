@@ -21,8 +21,8 @@ from explorer.jobs import bases, isolation, locks, supervision
 from explorer.jobs.scheduler import Scheduler
 from explorer.jobs.workspaces import Workspaces
 from explorer.spec import options
+from explorer.steps import finish
 from explorer.store import database, inspection
-from explorer.tasks import finish
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -50,7 +50,7 @@ def trained_home(tmp_path_factory):
     os.environ["EXPLORER_HOME"] = str(shared := (root.parent if process else root) / "trained")
     cnn, vit = options.resolve({}), options.resolve({"model": "vit-micro"})
     for spec in (vit.base, cnn.retrained, cnn.base) if process == "gw1" else (cnn.base, cnn.retrained, vit.base):
-        finish(bases.load_or_train(spec, finish(bases.load_materials(spec, CPU))))
+        finish(bases.load_or_train(spec, finish(bases.load_training_data(spec, CPU))))
     return shutil.copytree(shared, root / "kept", ignore=shutil.ignore_patterns("store.sqlite*", "locks"))
 
 
@@ -89,7 +89,7 @@ def worker(home):
         while not over.is_set():
             over.wait(pace.rest if scheduler.turn() else 0.05)
         for job in scheduler.open:
-            job.task.close()
+            job.steps.close()
         scheduler.isolation.release()
 
     with locks.try_acquire([name]), database.connect(), ThreadPoolExecutor() as pool:

@@ -27,8 +27,8 @@ from explorer.jobs.execute import execute
 from explorer.jobs.workspaces import Workspaces
 from explorer.spec import options
 from explorer.spec.request import Request
+from explorer.steps import finish
 from explorer.store import comparisons
-from explorer.tasks import finish
 
 CPU = torch.device("cpu")
 REAL_DATA = os.environ.get("EXPLORER_TEST_DATA")  # the folder with the archives of real images

@@ -48,7 +48,7 @@ def test_a_proxy(monkeypatch, setup):
         return lambda batch: Scored(batch.inputs().sum((1, 2, 3)).numpy())
 
     monkeypatch.setitem(proxies.PROXIES, "ink", proxies.Proxy(make_scorer))
-    monkeypatch.setitem(catalog.PROXIES, "ink", catalog.Choice("Ink", ""))
+    monkeypatch.setitem(catalog.PROXIES, "ink", catalog.Entry("Ink", ""))
     (run,) = compare(proxy="ink", order="high-low")
     visits, scores = library.visits([run.id]), library.scores(run.spec, run.provenance.base)
     assert visits[0].batches[0][0] == setup.splits.forget.ids[setup.splits.forget.tensors()[0].sum((1, 2, 3)).argmax()]
@@ -58,7 +58,7 @@ def test_a_proxy(monkeypatch, setup):
 
 def test_an_optimizer(monkeypatch):
     monkeypatch.setitem(trainer.OPTIMIZERS, "rms", partial(torch.optim.RMSprop, alpha=0.5))
-    monkeypatch.setitem(catalog.OPTIMIZERS, "rms", catalog.Choice("RMSprop", ""))
+    monkeypatch.setitem(catalog.OPTIMIZERS, "rms", catalog.Entry("RMSprop", ""))
     runs = compare(optimizer="rms", order="random", lr=1e-6) + compare(order="random", lr=1e-6)
     assert legend(runs) == ["SGD with momentum", "RMSprop"] and runs[0].drift > runs[1].drift
 

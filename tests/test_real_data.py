@@ -12,7 +12,7 @@ from explorer.engine.models import zoo
 from explorer.engine.samples import recipe_samples
 from explorer.spec import settings as spec
 from explorer.spec.recipes import Recipe, SampleSizes
-from explorer.tasks import finish
+from explorer.steps import finish
 
 pytestmark = pytest.mark.skipif(
     not REAL_DATA, reason="EXPLORER_TEST_DATA is not set; these need real images and the network"

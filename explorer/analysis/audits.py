@@ -12,7 +12,7 @@ QUALITY_MARGIN = 5.0  # points of retain accuracy by which a retrained model may
 SEEN_CLASS = 20.0  # accuracy on a forgotten class that no model gets without having seen it
 
 
-class Verdict(NamedTuple):
+class AuditVerdict(NamedTuple):
     state: Literal["damaged", "no trace", "overshot", "hidden", "there", "exposed", "unclear", "gone"]
     signs: list[tuple[str, float, float]]  # a test that finds more, its figure, and the retrained model's
 
@@ -73,7 +73,7 @@ def better_hidden_half(halves: FirstAgainstLast) -> Literal["first", "last"] | N
     return "first" if low > 0 else "last" if high < 0 else None
 
 
-def verdict(audit: Audit) -> Verdict:
+def verdict(audit: Audit) -> AuditVerdict:
     """Judge an audit that has no `reference_fault`."""
     assert audit.retrained
     margin = SAMPLES_MARGIN if audit.unlearned.forget_test_acc is None else MARGIN
@@ -86,15 +86,17 @@ def verdict(audit: Audit) -> Verdict:
     tests |= {name: (each.unlearned, each.retrained) for name, each in by_model.items() if each.retrained is not None}
     signs = [(name, mine, theirs) for name, (mine, theirs) in tests.items() if mine - max(theirs, left) >= margin]
     if audit.unlearned.retain_test_acc < audit.original.retain_test_acc / 2:
-        return Verdict("damaged", signs)
+        return AuditVerdict("damaged", signs)
     if gold - left >= margin:
-        return Verdict("overshot", signs)
+        return AuditVerdict("overshot", signs)
     attacked = audit.per_example and exposure(audit.per_example)
     if audit.original.forget_acc - gold < margin:
-        return Verdict("exposed" if attacked == "exposed" else "gone" if attacked == "at the floor" else "no trace", [])
+        return AuditVerdict(
+            "exposed" if attacked == "exposed" else "gone" if attacked == "at the floor" else "no trace", []
+        )
     looks_gone = left - gold < (audit.original.forget_acc - gold) / 2
     if signs and looks_gone:
-        return Verdict("hidden", signs)
+        return AuditVerdict("hidden", signs)
     if left - gold >= margin:
-        return Verdict("there", signs)
-    return Verdict("exposed" if attacked == "exposed" else "unclear" if attacked == "unclear" else "gone", signs)
+        return AuditVerdict("there", signs)
+    return AuditVerdict("exposed" if attacked == "exposed" else "unclear" if attacked == "unclear" else "gone", signs)

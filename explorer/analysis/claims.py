@@ -236,7 +236,10 @@ def judge(
         return Judgement(claim, cases, "seeds", [], False, beyond_luck=beyond_luck)
 
     def across(claim: str, axis: str, unit: str) -> Judgement:
-        """Each class has orders of its own, while proxies and rates share their luck. A case against stands."""
+        """Judge the paper's pattern at each value of a setting.
+
+        Proxies and learning rates share their shuffles, so unless a case is against it, it must also beat luck.
+        """
         cases = counted(claim, _cases(rows := family.along(axis), axis, _pattern))
         beyond_luck = "any" if axis == "forget_class" or False in cases else pattern
         return Judgement(claim, cases, unit, _seeds(rows), True, beyond_luck=beyond_luck)

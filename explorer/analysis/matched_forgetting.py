@@ -52,7 +52,7 @@ def _at(runs: Sequence[Run], level: float) -> Endpoint | None:
 
 
 @dataclass(frozen=True)
-class Curve:
+class RateCurve:
     """One order's finished runs, which differ only in rate, seed and base seed."""
 
     order: str
@@ -65,10 +65,10 @@ class Curve:
         return {seed: each for seed, each in found.items() if each}
 
 
-def curves(runs: Sequence[Run]) -> list[Curve]:
+def curves(runs: Sequence[Run]) -> list[RateCurve]:
     orders = [*ORDERS, *(run.spec.order for run in runs)]  # users' own come last
     by_order = {order: [run for run in runs if run.final and run.spec.order == order] for order in orders}
-    return [Curve(order, own) for order, own in by_order.items() if own]
+    return [RateCurve(order, own) for order, own in by_order.items() if own]
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class Verdict:
         return [order for order in self.retained if order not in compared]
 
 
-def verdict(drawn: Sequence[Curve], level: float) -> Verdict:
+def verdict(drawn: Sequence[RateCurve], level: float) -> Verdict:
     ends = {curve.order: curve.at(level) for curve in drawn}
     retained = {order: {seed: each.retain for seed, each in seeds.items()} for order, seeds in ends.items()}
     reference, effects = next((order for order in ends if ends[order]), RANDOM), []
@@ -113,7 +113,7 @@ def verdict(drawn: Sequence[Curve], level: float) -> Verdict:
     return Verdict(level, reference, retained, effects)
 
 
-def default_level(drawn: Sequence[Curve]) -> int:
+def default_level(drawn: Sequence[RateCurve]) -> int:
     """Return where the most orders and seeds can be compared; of several, the nearest to a half."""
 
     def compared_runs(level: int) -> int:

@@ -28,7 +28,7 @@ class Spread(NamedTuple):
     deviation: float | None  # None for a single figure
 
 
-class Entry(NamedTuple):
+class SweepRun(NamedTuple):
     """A run that a sweep asked for."""
 
     spec: RunSpec
@@ -44,7 +44,7 @@ class Entry(NamedTuple):
 class Row:
     figures: dict[str, Spread]  # by the fields of TableRow, and "seconds"
     count: int  # of the models behind the figures
-    entries: Sequence[Entry] = ()  # a method's; Original and Retrain have none
+    entries: Sequence[SweepRun] = ()  # a method's; Original and Retrain have none
 
     @property
     def mishaps(self) -> Counter[str]:
@@ -100,11 +100,11 @@ class MethodTable:
         return mean(gap for name, gap in self.gaps(row).items() if name not in self.uninformative)
 
 
-def entry_of_run(run: Run) -> Entry:
+def entry_of_run(run: Run) -> SweepRun:
     return make_entry(run, library.audit(run.id) if run.status == "done" else None)
 
 
-def make_entry(run: Run, audit: Audit | None) -> Entry:
+def make_entry(run: Run, audit: Audit | None) -> SweepRun:
     state: str = run.status
     if run.status == "done" and not (audit and audit.table_rows):
         state, audit = NOT_AUDITED, None
@@ -114,20 +114,20 @@ def make_entry(run: Run, audit: Audit | None) -> Entry:
         state = "collapsed"
     elif run.status == "done" and run.match and run.target is not None and not run.match.matched:
         state = "missed the target"
-    return Entry(run.spec, state, run.match is not None, run.target, run, audit, run.is_tuned)
+    return SweepRun(run.spec, state, run.match is not None, run.target, run, audit, run.is_tuned)
 
 
-def entries_without_runs(request: Request, runs: Sequence[Run], state: str) -> list[Entry]:
+def entries_without_runs(request: Request, runs: Sequence[Run], state: str) -> list[SweepRun]:
     """Return an entry for each run of a request that never began."""
     settings, begun = request.settings, {(run.spec.order, run.spec.seed) for run in runs}
     return [
-        Entry(spec, state, bool(settings.searches()), settings.match_forget, is_tuned=settings.tuned)
+        SweepRun(spec, state, bool(settings.searches()), settings.match_forget, is_tuned=settings.tuned)
         for spec in settings.runs()
         if request.kind == "comparison" and (spec.order, spec.seed) not in begun
     ]
 
 
-def entries_of_requests(requests: Sequence[Request]) -> list[Entry]:
+def entries_of_requests(requests: Sequence[Request]) -> list[SweepRun]:
     """Return the entries of a sweep file, on this machine's present weights."""
     failed = {job.request.id for job in queue.everything() if job.status == "failed"}
     entries = list(map(entry_of_run, comparisons.results(request.settings for request in requests)))
@@ -137,7 +137,7 @@ def entries_of_requests(requests: Sequence[Request]) -> list[Entry]:
     return entries
 
 
-def entries_of_table(table: pd.DataFrame) -> list[Entry]:
+def entries_of_table(table: pd.DataFrame) -> list[SweepRun]:
     """Return the entries of some rows: whole classes first, and then the methods and orders as the catalog has them."""
 
     def place(run: Run) -> tuple[object, ...]:
@@ -146,14 +146,14 @@ def entries_of_table(table: pd.DataFrame) -> list[Entry]:
     return list(map(entry_of_run, sorted(library.runs_from_table(table), key=place)))
 
 
-def entries_of_sweep(sweep: sweeps.LocalSweep) -> list[Entry]:
+def entries_of_sweep(sweep: sweeps.LocalSweep) -> list[SweepRun]:
     entries = list(map(entry_of_run, library.sweep_runs(sweep)))
     for job in queue.several(queue.not_done(sweep.jobs)):
         entries += entries_without_runs(job.request, comparisons.results_of_jobs([job]), job.status)
     return entries
 
 
-def _row_settings(entry: Entry) -> dict[str, Any]:
+def _row_settings(entry: SweepRun) -> dict[str, Any]:
     settings = entry.spec.model_dump(exclude=_REPEATS) | {"match_forget": entry.target}
     if entry.is_tuned:  # what was found is a result, and each original model has its own
         tuned = entry.spec.method_class.tuned_parameters
@@ -162,7 +162,7 @@ def _row_settings(entry: Entry) -> dict[str, Any]:
     return settings | {"lr": None} if entry.has_searched_rate else settings
 
 
-def _row(measured: Sequence[tuple[TableRow, float | None]], entries: Sequence[Entry] = ()) -> Row:
+def _row(measured: Sequence[tuple[TableRow, float | None]], entries: Sequence[SweepRun] = ()) -> Row:
     """Average some models' figures, each with its seconds. A figure that one of them lacks is left out."""
     columns: dict[str, list[Any]] = defaultdict(list)
     for figures, seconds in measured:
@@ -199,7 +199,7 @@ def _references(audited: Sequence[tuple[Run, Audit]]) -> tuple[Row, Row | None, 
     return _row(originals), None if fault else _row(retrained), fault
 
 
-def _method_row(entries: Sequence[Entry]) -> Row:
+def _method_row(entries: Sequence[SweepRun]) -> Row:
     measured = [
         (entry.audit.table_rows.unlearned, entry.run.unlearning_seconds)
         for entry in entries
@@ -208,9 +208,9 @@ def _method_row(entries: Sequence[Entry]) -> Row:
     return _row(measured, entries)
 
 
-def tables(entries: Sequence[Entry]) -> list[MethodTable]:
+def tables(entries: Sequence[SweepRun]) -> list[MethodTable]:
     """Return a table for each dataset, model and forget set that has an audited run."""
-    by_reference: dict[object, dict[object, list[Entry]]] = defaultdict(lambda: defaultdict(list))
+    by_reference: dict[object, dict[object, list[SweepRun]]] = defaultdict(lambda: defaultdict(list))
     for entry in entries:
         reference = entry.spec.base.model_copy(update={"base_seed": 0}), str(entry.spec.forget_set.merged)
         by_reference[reference][tuple(_row_settings(entry).items())].append(entry)

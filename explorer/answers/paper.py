@@ -6,7 +6,7 @@ from functools import cache
 import pandas as pd
 
 from explorer.analysis import claims, experiments, matched_forgetting
-from explorer.answers import cause, outcome
+from explorer.answers import batchnorm_ablation, outcome
 from explorer.answers.record import Answer, Table
 from explorer.charts import paths
 from explorer.spec.settings import title
@@ -27,7 +27,7 @@ def verdicts(family: claims.Family) -> Answer:
     ]
     runs = library.runs(family.along(None).id.tolist())
     if any(run.weights_only and run.spec.batchnorm == "update" for run in runs):
-        details, picture = ablation_sentences(runs)[:1], cause.what_did_it(runs).picture[0]
+        details, picture = ablation_sentences(runs)[:1], batchnorm_ablation.what_did_it(runs).picture[0]
     else:
         details, picture = [], paths.over_time(outcome.curves(runs), "forget_acc")
     reference = ", ".join(

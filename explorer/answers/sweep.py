@@ -29,7 +29,7 @@ def is_mostly_audited(table: pd.DataFrame) -> bool:
     return 2 * library.count_audited(done) > len(done)
 
 
-def methods(entries: Sequence[method_table.Entry]) -> list[Answer]:
+def methods(entries: Sequence[method_table.SweepRun]) -> list[Answer]:
     """Return the table of methods for each forget set, after any per-example audit. A method's name opens its runs."""
     answers = []
     for found in method_table.tables(entries):

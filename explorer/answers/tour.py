@@ -26,7 +26,7 @@ class Shown(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Step:
+class TourStep:
     question: str
     introduction: str  # our own text, in which **this** is bold
     show: Callable[[Any], Shown]
@@ -177,7 +177,7 @@ def _named(values: Any) -> dict[Any, str]:
 
 
 STEPS = [
-    Step(
+    TourStep(
         "Unlearning Explorer: same samples, another order, another model",
         "A classifier can be made to forget a class by **gradient ascent**: training in reverse. The paper “On the "
         "Path Dependence of Gradient Ascent-Based Unlearning” says that the order of the images matters. They come "
@@ -185,7 +185,7 @@ STEPS = [
         "accuracy** is on that class, and **retain accuracy** on the others.",
         _opening,
     ),
-    Step(
+    TourStep(
         "What is unlearning, and what would success look like?",
         "To **unlearn** is to remove what some training data, the **forget set**, taught a model. The rest is the "
         "**retain set**. Success is to behave like a model **retrained** without the forget set, which is sure but "
@@ -194,7 +194,7 @@ STEPS = [
         "The order of the samples",
         {RANDOM: "Shuffled", LOW_HIGH: "Easy ones first", HIGH_LOW: "Hard ones first"},
     ),
-    Step(
+    TourStep(
         "Which samples are hard?",
         "A **proxy** is a cheap score for how hard the model finds a sample. **Low → High** takes the easy samples "
         "first, **High → Low** the hard ones, and **Random** shuffles them.",
@@ -202,7 +202,7 @@ STEPS = [
         "Proxy",
         {proxy: catalog.label("proxy", proxy) for proxy in catalog.PROXIES},
     ),
-    Step(
+    TourStep(
         "Same samples, same steps: does the order matter?",
         "A **step** nudges the model towards getting a **batch** of four forget samples wrong, and one pass over them "
         "all is an **epoch**. Each step starts where the last one left the model: that is **path dependence**.",
@@ -211,7 +211,7 @@ STEPS = [
         _named(range(10)),
         tour.USUAL["forget_class"],
     ),
-    Step(
+    TourStep(
         "Is an order better, or only slower?",
         "An order that forgets less also does less damage, so end points are no fair test. Look **along the run** "
         "instead, and see what each retains as it passes the same forget accuracy.",
@@ -220,14 +220,14 @@ STEPS = [
         _named(range(10, 100, 10)),
         50,
     ),
-    Step(
+    TourStep(
         "What happens at a learning rate of 0?",
         "The **learning rate** is the size of a step. At 0, no weight of the model changes at all.",
         _rate_zero,
         "Guess first: how much is still forgotten at 0?",
         {"ask": "No guess yet", "none": "Nothing is forgotten", "some": "A little is", "most": "Most of it still is"},
     ),
-    Step(
+    TourStep(
         "Without BatchNorm's help, what is left?",
         "With BatchNorm **frozen**, or in a transformer, only the weights can forget. The **optimizer** turns "
         "gradients into steps: SGD's grow with the gradient, and **Adam** rescales them. Each set-up has its own "
@@ -237,7 +237,7 @@ STEPS = [
         _named(tour.SET_UPS),
         "No BatchNorm, Adam",  # in which every run survives
     ),
-    Step(
+    TourStep(
         "Do large batches wash the order out, or just take fewer steps?",
         "With larger batches an epoch has fewer steps, so the model hardly moves. To tell the two causes apart, give "
         "the larger batches more epochs, until all take about as many steps.",
@@ -245,7 +245,7 @@ STEPS = [
         "Budget",
         {"digits-batches": "One epoch each", "digits-equal-steps": "Equal steps"},
     ),
-    Step(
+    TourStep(
         "At equal forgetting, does the order still matter?",
         "Give each order **its own learning rate**, until all forget the same, with BatchNorm frozen. Where the curves "
         "coincide, the order was only a learning rate in disguise.",
@@ -253,7 +253,7 @@ STEPS = [
         "Set-up",
         _named(tour.MATCHED),
     ),
-    Step(
+    TourStep(
         "How much can any order do?",
         "The paper tries three orders. We can also **compute** one: estimate what each sample would cost at each step, "
         "and keep a rearrangement if it helps on training images. The same search, reversed, looks for the worst "

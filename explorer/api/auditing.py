@@ -17,8 +17,8 @@ from explorer.errors import UserError, first_few
 from explorer.records import Run
 from explorer.reports import Audit
 from explorer.spec.recipes import Recipe
+from explorer.steps import Steps, finish, with_progress
 from explorer.store import tensors
-from explorer.tasks import Task, finish, with_progress
 from explorer.wording import audits as wording
 
 RELEARNING = Recipe(size=0, epochs=1, lr=3e-3, flips=False)  # relearning takes a tenth of its rate
@@ -26,10 +26,10 @@ RELEARNING = Recipe(size=0, epochs=1, lr=3e-3, flips=False)  # relearning takes 
 
 def audit_runs(
     setup: Setup, runs: list[tuple[Run, ModelAdapter]], retrained: nn.Module | None
-) -> Task[dict[str, Audit]]:
+) -> Steps[dict[str, Audit]]:
     device = setup.splits.device
 
-    def audit_each() -> Task[dict[str, Audit]]:
+    def audit_each() -> Steps[dict[str, Audit]]:
         reference = None if retrained is None else checked_like_the_original(setup, retrained)
         references = yield from measure_references(setup, reference, RELEARNING)
         audits = {}

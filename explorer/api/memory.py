@@ -13,9 +13,9 @@ from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.runtime.devices import CPU
 from explorer.engine.setup import Setup
 from explorer.records import Ablation, Record, Report, Run, Scores, found_order_id, notice_id
-from explorer.reports import Audit, FoundOrder, Search, answers
+from explorer.reports import Audit, FoundOrder, Search, planned_runs
 from explorer.spec.settings import Comparison, RunSpec, Settings
-from explorer.tasks import Task
+from explorer.steps import Steps
 
 T = TypeVar("T")
 
@@ -40,7 +40,7 @@ class InMemoryResults:
     def compute(self) -> None:
         """Run the comparison and keep its records. Anything amiss with the model gives a warning at once."""
 
-        def collect(setup: Setup) -> Task[None]:
+        def collect(setup: Setup) -> Steps[None]:
             for event in run_comparison(setup, self.settings, self):
                 if isinstance(event, Record):
                     self._records.append(event)
@@ -60,7 +60,7 @@ class InMemoryResults:
         latest = {run.id: run for run in self.records(Run)}
         for ablation in self.records(Ablation):
             latest[ablation.run] = latest[ablation.run].with_ablation(ablation)
-        answered = answers(self.settings, self.searches(self.settings))
+        answered = planned_runs(self.settings, self.searches(self.settings))
         return [latest[spec.id].model_copy(update={"match": match}) for spec, match in answered]
 
     @property
@@ -97,15 +97,15 @@ class InMemoryResults:
     def keep_model(self, run: Run, model: ModelAdapter) -> None:
         self.models[run.id] = model.copy().to(CPU)
 
-    def final_model(self, run: Run) -> Task[ModelAdapter]:
+    def final_model(self, run: Run) -> Steps[ModelAdapter]:
         assert self.setup
         yield from ()
         return self.models[run.id].copy().to(self.setup.splits.device)
 
-    def retrained_model(self, spec: RunSpec) -> Task[None]:
+    def retrained_model(self, spec: RunSpec) -> Steps[None]:
         """Only the caller has the model's recipe."""
         yield from ()
 
-    def lock(self, *names: str) -> Task[AbstractContextManager[object]]:
+    def lock(self, *names: str) -> Steps[AbstractContextManager[object]]:
         yield from ()
         return nullcontext()

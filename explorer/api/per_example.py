@@ -16,7 +16,7 @@ from explorer.errors import UserError
 from explorer.records import Run
 from explorer.reports import PerExample, ReferenceMargins
 from explorer.spec.per_example import reference_seed
-from explorer.tasks import Progress, Task
+from explorer.steps import Progress, Steps
 
 TrainModel = Callable[[Tensor, Tensor, int], nn.Module]  # from inputs, labels and a seed, to a newly trained model
 
@@ -35,7 +35,7 @@ def train(setup: Setup, train_model: TrainModel, seed: int, with_forget_set: boo
 
 def audit_runs(
     setup: Setup, results: InMemoryResults, runs: list[Run], train_model: TrainModel, models: int
-) -> Task[dict[str, PerExample]]:
+) -> Steps[dict[str, PerExample]]:
     """Train one pair of models at a time, and repeat every run on it."""
     scores = {run.id: scores_of_run(setup, run.spec, np.array(results.proxy_scores.values), results) for run in runs}
     pairs: dict[str, list[ReferenceMargins]] = {run.id: [] for run in runs}

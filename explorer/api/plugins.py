@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from explorer.api.fingerprints import fingerprint
-from explorer.engine.methods import Batch, Method, UserFunction, UserLoss
+from explorer.engine.methods.base import Method, UserFunction, UserLoss
+from explorer.engine.methods.phases import Batch
 from explorer.engine.setup import Plugins
 from explorer.errors import UserError, unknown
 from explorer.spec import catalog, options, user_methods, user_sources

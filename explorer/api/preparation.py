@@ -26,8 +26,8 @@ from explorer.spec import defaults, options
 from explorer.spec.identity import ENGINE_VERSION
 from explorer.spec.recipes import sample_sizes
 from explorer.spec.settings import Comparison
+from explorer.steps import finish
 from explorer.store import tensors
-from explorer.tasks import finish
 
 
 class Prepared(NamedTuple):

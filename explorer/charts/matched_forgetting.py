@@ -15,7 +15,7 @@ from explorer.spec import catalog
 FORGET_TRAIN = Axis("Final forget-train accuracy (%)", style.PERCENT)
 
 
-def _curve_marks(curve: matched_forgetting.Curve, levels: Sequence[float]) -> list[Mark]:
+def _curve_marks(curve: matched_forgetting.RateCurve, levels: Sequence[float]) -> list[Mark]:
     look, name = style.order_look(curve.order), catalog.label("order", curve.order)
     retained = [[end.retain for end in curve.at(level).values()] for level in levels]
     low, middle, high = ([summary(seeds) if seeds else np.nan for seeds in retained] for summary in (min, mean, max))
@@ -30,7 +30,7 @@ def _curve_marks(curve: matched_forgetting.Curve, levels: Sequence[float]) -> li
     ]
 
 
-def curves(drawn: Sequence[matched_forgetting.Curve], level: float) -> Chart:
+def curves(drawn: Sequence[matched_forgetting.RateCurve], level: float) -> Chart:
     levels = sorted({*matched_forgetting.LEVELS, level})
     marks = [mark for curve in drawn for mark in _curve_marks(curve, levels)]
     retained = [matched_forgetting.endpoint(run).retain for curve in drawn for run in curve.runs]

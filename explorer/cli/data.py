@@ -11,7 +11,7 @@ from explorer.data import datasets, sources
 from explorer.errors import UserError, first_few
 from explorer.jobs import data_removal
 from explorer.spec import options, user_sources
-from explorer.tasks import finish
+from explorer.steps import finish
 
 
 @click.group()

@@ -15,7 +15,7 @@ from explorer.analysis.order_range import order_range
 from explorer.cli import terminal
 from explorer.console import errors, progress
 from explorer.data import datasets
-from explorer.engine.methods import STEP_MATCHED_VARIANTS
+from explorer.engine.methods.base import STEP_MATCHED_VARIANTS
 from explorer.jobs import estimate, ray_startup, speeds
 from explorer.records import Match, Run, ids
 from explorer.spec import catalog, method_parameters, options, sweepfile

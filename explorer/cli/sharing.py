@@ -35,7 +35,7 @@ _FORMS = (
 class _Sweep(NamedTuple):
     title: str
     runs: list[Run]
-    entries: Callable[[], list[method_table.Entry]]  # they include the runs that never began
+    entries: Callable[[], list[method_table.SweepRun]]  # they include the runs that never began
 
 
 def _find_sweep(name: str) -> _Sweep:

@@ -9,7 +9,7 @@ from PIL import Image
 from explorer.data import image_files, layout
 from explorer.data.datasets import Images
 from explorer.errors import UserError, first_few
-from explorer.tasks import Task
+from explorer.steps import Steps
 
 MAX_IMAGES = 2_000_000
 TEST_SHARE = 0.2
@@ -39,7 +39,7 @@ def _entries(classes: dict[Path, str], test: bool, skipped: list[str]) -> list[E
     return entries
 
 
-def read(root: Path) -> Task[Images]:
+def read(root: Path) -> Steps[Images]:
     found = layout.find(root)
     entries = _entries(found.train, False, found.skipped) + _entries(found.test, True, found.skipped)
     if len(entries) > MAX_IMAGES:
@@ -60,7 +60,7 @@ def _held_out(labels: np.ndarray) -> np.ndarray:
     return test
 
 
-def assemble(root: Path, entries: list[Entry], source: str, skipped: list[str]) -> Task[Images]:
+def assemble(root: Path, entries: list[Entry], source: str, skipped: list[str]) -> Steps[Images]:
     """Decode labelled files. Classes are numbered once, over both splits."""
     files = [entry.file for entry in entries]
     decoded = yield from image_files.decode(files, image_files.usual_side(files))

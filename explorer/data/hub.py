@@ -13,12 +13,12 @@ from huggingface_hub.file_download import repo_folder_name
 from huggingface_hub.utils import tqdm
 
 from explorer.errors import UserError, explain
-from explorer.tasks import Progress, Task
+from explorer.steps import Progress, Steps
 
 T = TypeVar("T")
 
 
-def _in_thread(request: Callable[[], T], fraction: Callable[[], float], repository: str) -> Task[T]:
+def _in_thread(request: Callable[[], T], fraction: Callable[[], float], repository: str) -> Steps[T]:
     pool = ThreadPoolExecutor(1)
     future = pool.submit(request)
     pool.shutdown(wait=False)
@@ -33,7 +33,7 @@ def _in_thread(request: Callable[[], T], fraction: Callable[[], float], reposito
         ) from error
 
 
-def dataset_files(repository: str) -> Task[list[str]]:
+def dataset_files(repository: str) -> Steps[list[str]]:
     listing = partial(huggingface_hub.HfApi().list_repo_files, repository, repo_type="dataset")
     return (yield from _in_thread(listing, float, repository))
 
@@ -45,7 +45,7 @@ def cached_snapshots(repository: str) -> list[Path]:
     return sorted(snapshots, key=lambda path: path.stat().st_mtime, reverse=True)
 
 
-def download(repository: str, file: str, repo_type: str = "model") -> Task[Path]:
+def download(repository: str, file: str, repo_type: str = "model") -> Steps[Path]:
     """Return the file, from the shared Hugging Face cache if it is there already."""
     cached = huggingface_hub.try_to_load_from_cache(repository, file, repo_type=repo_type)
     if isinstance(cached, str):

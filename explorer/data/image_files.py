@@ -14,7 +14,7 @@ from PIL import Image, ImageFile, ImageOps
 
 from explorer.data import bit_depth
 from explorer.errors import UserError
-from explorer.tasks import Progress, Task
+from explorer.steps import Progress, Steps
 
 MAX_SIDE = 224
 MAX_STORED_GB = 16
@@ -63,7 +63,7 @@ def usual_side(files: Sequence[Path]) -> int:
     return min(statistics.median_high(sides or [1]), MAX_SIDE)
 
 
-def decode(files: Sequence[File], side: int) -> Task[Decoded]:
+def decode(files: Sequence[File], side: int) -> Steps[Decoded]:
     if (gigabytes := len(files) * side * side * 3 / 1e9) > MAX_STORED_GB:
         raise UserError(
             f"{len(files):,} images of {side} px would take {math.ceil(10 * gigabytes) / 10} GB; the limit is "

@@ -19,7 +19,7 @@ from explorer.data import folders, image_files, layout, official_order
 from explorer.data.datasets import Images
 from explorer.errors import UserError
 from explorer.spec import catalog
-from explorer.tasks import Task, progress_span
+from explorer.steps import Steps, progress_span
 
 OFFICIAL = "files in the official layout"  # their contents are not checked against the original archives
 
@@ -77,7 +77,7 @@ def _readable(ids: list[str], words: Path) -> list[str]:
     return [name if uses[name] == 1 else f"{name} ({wnid})" for name, wnid in zip(names, ids, strict=True)]
 
 
-def tiny_imagenet_folder(root: Path) -> Task[Images]:
+def tiny_imagenet_folder(root: Path) -> Steps[Images]:
     """Read the official layout. Its `test` folder has no labels, so `val` is the test split."""
     ids = sorted((root / "wnids.txt").read_text("utf-8-sig").split())
     entries = [
@@ -101,7 +101,7 @@ def _expecting_the_layout() -> Iterator[None]:
         ) from error
 
 
-def _parquet_split(files: list[Path], side: int) -> Task[tuple[np.ndarray, np.ndarray]]:
+def _parquet_split(files: list[Path], side: int) -> Steps[tuple[np.ndarray, np.ndarray]]:
     with _expecting_the_layout():
         table = pa.concat_tables(pq.read_table(file) for file in files)
         column = next(field.name for field in table.schema if pa.types.is_struct(field.type))
@@ -128,7 +128,7 @@ class ParquetFiles(NamedTuple):
     class_names: Path | None
 
 
-def parquet(name: str, files: ParquetFiles, stored_fingerprint: str | None = None) -> Task[Images]:
+def parquet(name: str, files: ParquetFiles, stored_fingerprint: str | None = None) -> Steps[Images]:
     """Read Hugging Face's layout: a column of encoded images and a column `label`.
 
     They come in the official order, unless they restore a stored copy that has Hugging Face's own.

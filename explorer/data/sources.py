@@ -12,12 +12,12 @@ from explorer.data.datasets import Images, Info
 from explorer.data.official_order import NOT_OFFICIAL
 from explorer.errors import UserError, explain
 from explorer.spec import catalog
-from explorer.tasks import Task, finish, progress_span
+from explorer.steps import Steps, finish, progress_span
 
 MAX_UNPACKED_GB = 20
 
 
-def fetch(name: str, revision: str) -> Task[Images]:
+def fetch(name: str, revision: str) -> Steps[Images]:
     """Return a revision's images, downloading a built-in dataset on first use, or again if its files are gone."""
     if datasets.describe(name, revision).revision == datasets.PUBLISHED and not datasets.present(name, revision):
         images = published.digits() if name == "digits" else (yield from _download(name))
@@ -50,7 +50,7 @@ def _cached_files(repository: str, names_file: str | None) -> published.ParquetF
     return None
 
 
-def _downloaded_files(repository: str, names_file: str | None) -> Task[published.ParquetFiles]:
+def _downloaded_files(repository: str, names_file: str | None) -> Steps[published.ParquetFiles]:
     train, test = _shards((yield from hub.dataset_files(repository)))
     if not (train and test):
         raise UserError(f"{repository} has no Parquet files of a training and a test split.")
@@ -63,7 +63,7 @@ def _downloaded_files(repository: str, names_file: str | None) -> Task[published
     return published.ParquetFiles([paths[file] for file in train], [paths[file] for file in test], names)
 
 
-def _download(name: str) -> Task[Images]:
+def _download(name: str) -> Steps[Images]:
     repository, names_file = str(catalog.DATASETS[name].repository), catalog.DATASETS[name].names_file
     files = _cached_files(repository, names_file)
     if files is None:
@@ -113,7 +113,7 @@ def _unpacked(name: str, path: Path) -> Iterator[Path]:
         yield Path(scratch)
 
 
-def _read(name: str, folder: Path) -> Task[Images]:
+def _read(name: str, folder: Path) -> Steps[Images]:
     if batches := [*folder.glob("data_batch_1*"), *folder.glob("*/data_batch_1*")]:
         return published.cifar_batches(batches[0])
     root = layout.unwrapped(folder)
@@ -128,7 +128,7 @@ def _read(name: str, folder: Path) -> Task[Images]:
     return images
 
 
-def add(name: str, path: Path, tell: Callable[[str], object] = str) -> Task[tuple[Info, list[str]]]:
+def add(name: str, path: Path, tell: Callable[[str], object] = str) -> Steps[tuple[Info, list[str]]]:
     """Register the images at `path` as the current revision of `name`. Also returns what was skipped.
 
     `tell` is given a sentence on each choice that was made in reading them.

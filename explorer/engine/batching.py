@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from explorer.engine.methods import Pass
+from explorer import random_streams
+from explorer.engine.methods.phases import Pass
 from explorer.engine.samples import Samples
 from explorer.engine.splits import Splits
 from explorer.spec.orders import into_batches
@@ -25,24 +26,27 @@ class Batcher:
         self.splits, self.retain = splits, splits.retain_to_train_on(spec)
         self.batch_size, self.seed = spec.batch_size, spec.seed
 
+    def _stream(self, *name: int) -> np.random.RandomState:
+        return np.random.RandomState([self.seed, *name])
+
     @cached_property
     def matching_retain_batches(self) -> list[Samples]:
-        """Full, shuffled retain batches, to go round and round beside the forget batches."""
+        """Full, shuffled retain batches. They are cycled, so that each forget batch has one."""
         size = min(self.batch_size, max(self.splits.request_sizes), len(self.retain))
-        shuffled = np.random.RandomState([self.seed, 4]).permutation(len(self.retain))
+        shuffled = self._stream(random_streams.MATCHING_RETAIN_BATCHES).permutation(len(self.retain))
         return [self.retain[rows] for rows in into_batches(shuffled, size) if len(rows) == size]
 
     def retain_pass(self, epoch: int, batch_size: int | None = None) -> list[Samples]:
         """Return the retain set in a new shuffle. The batches are of equal size, so that none is a single sample."""
-        shuffled = np.random.RandomState([self.seed, epoch, 7]).permutation(len(self.retain))
+        shuffled = self._stream(epoch, random_streams.RETAIN_PASS).permutation(len(self.retain))
         steps = Pass(over="retain", batch_size=batch_size).steps(self.batch_size, 0, len(self.retain))
         return [self.retain[rows] for rows in np.array_split(shuffled, steps)]
 
     def _mixed_pass(self, within: Pass, forget: Samples, epoch: int) -> list[StepBatches]:
         """Shuffle a fixed share of the retain set among the forget samples, which keep their order."""
         size = within.size(len(forget), len(self.retain))
-        chosen = np.random.RandomState([self.seed, 8]).permutation(len(self.retain))[: size - len(forget)]
-        places = np.random.RandomState([self.seed, epoch, 9]).permutation(size)
+        chosen = self._stream(random_streams.MIXED_RETAIN_SAMPLES).permutation(len(self.retain))[: size - len(forget)]
+        places = self._stream(epoch, random_streams.MIXED_POSITIONS).permutation(size)
         result, forgotten = [], 0
         for rows in np.array_split(places, within.steps(self.batch_size, len(forget), len(self.retain))):
             retain = self.retain[chosen[rows[rows < len(chosen)]]]

@@ -18,7 +18,7 @@ from explorer.engine.trainer import Callback, Trainer
 from explorer.records import ByClass, Point, SpareSnapshot, Step
 from explorer.spec.registry import is_registered_name
 from explorer.spec.settings import RunSpec
-from explorer.tasks import Stopwatch, Task, inside
+from explorer.steps import Steps, Stopwatch, inside
 
 DIVERGED = "diverged"
 CHECKS_PER_EPOCH = 16  # of a stopping rule; fixed, so that evaluating more often cannot change where a run stops
@@ -85,7 +85,7 @@ class StoppingRules(PeriodicCallback):
         has_rule = spec.stop_forget is not None or spec.stop_retain is not None
         self.per_epoch = CHECKS_PER_EPOCH if has_rule else 0
 
-    def after_step(self, trainer: Trainer) -> Task[None]:
+    def after_step(self, trainer: Trainer) -> Steps[None]:
         if not self.is_due(trainer) or trainer.stopped_by:
             return
         train = yield from self.setup.evaluator.on_train(trainer.model, self.setup.splits.live_train)
@@ -111,19 +111,19 @@ class LiveEvaluation(PeriodicCallback):
         self._background = BackgroundTasks()
         self.stopwatch = Stopwatch()
 
-    def start(self) -> Task[None]:
+    def start(self) -> Steps[None]:
         """Yield the records of step 0."""
         original = self.setup.original
         yield from self._points(original.model, 0, 0.0, (yield from original.live_predictions()))
         yield self.tracker.first_snapshot._replace(run=self.run_id)
 
-    def after_step(self, trainer: Trainer) -> Task[None]:
-        return inside(self.stopwatch.running, self._look(trainer, is_last=False))
+    def after_step(self, trainer: Trainer) -> Steps[None]:
+        return inside(self.stopwatch.running, self._evaluate_if_due(trainer, is_last=False))
 
-    def at_end(self, trainer: Trainer) -> Task[None]:
-        return inside(self.stopwatch.running, self._look(trainer, is_last=True))
+    def at_end(self, trainer: Trainer) -> Steps[None]:
+        return inside(self.stopwatch.running, self._evaluate_if_due(trainer, is_last=True))
 
-    def _look(self, trainer: Trainer, is_last: bool) -> Task[None]:
+    def _evaluate_if_due(self, trainer: Trainer, is_last: bool) -> Steps[None]:
         """Evaluate if that is due. The last step always gets a point, a snapshot and a map."""
         is_due = self._map_at != trainer.step if is_last else self.is_due(trainer) and not trainer.stopped_by
         if is_due and trainer.stopped_by != DIVERGED:
@@ -143,7 +143,7 @@ class LiveEvaluation(PeriodicCallback):
 
     def _evaluate(
         self, step: int, epoch: float, with_point: bool, with_snapshot: bool, with_map: bool, model: ModelAdapter
-    ) -> Task[None]:
+    ) -> Steps[None]:
         live = yield from self.setup.evaluator.live(model)
         if not live.finite:
             return

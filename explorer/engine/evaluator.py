@@ -16,12 +16,12 @@ from explorer.engine.samples import Samples
 from explorer.engine.splits import Splits
 from explorer.errors import is_out_of_memory
 from explorer.records import Evaluation, HeldOut
-from explorer.tasks import Task, Work
+from explorer.steps import Steps, Work
 
 T = TypeVar("T")
 
 
-def map_chunks(function: Callable[[Samples], T], samples: Samples, chunk_size: int, cost: float = 1) -> Task[list[T]]:
+def map_chunks(function: Callable[[Samples], T], samples: Samples, chunk_size: int, cost: float = 1) -> Steps[list[T]]:
     """Apply a function to consecutive chunks of the samples, halving them if memory runs out.
 
     `cost` is the function's work for one sample, in forward passes.
@@ -48,7 +48,7 @@ def predict(
     precision: str,
     features: bool = False,
     plain_kernels: bool = False,
-) -> Task[Predictions]:
+) -> Steps[Predictions]:
     """With `plain_kernels`, the outputs are bit for bit those of a training step or a score."""
     use_matmul = not plain_kernels and conv_as_matmul.is_faster(model, precision)
 
@@ -74,22 +74,22 @@ class Evaluator:
         """The forward passes of `evaluate`."""
         return len(self.splits.train) + len(self.splits.test)
 
-    def predict(self, model: ModelAdapter, samples: Samples, features: bool = False) -> Task[Predictions]:
+    def predict(self, model: ModelAdapter, samples: Samples, features: bool = False) -> Steps[Predictions]:
         return predict(model, samples, self.chunk_size, self.precision, features)
 
-    def on_train(self, model: ModelAdapter, samples: Samples, features: bool = False) -> Task[SplitPredictions]:
+    def on_train(self, model: ModelAdapter, samples: Samples, features: bool = False) -> Steps[SplitPredictions]:
         """Predict some training samples, and divide them into forget and retain."""
         predictions = yield from self.predict(model, samples, features)
         forgotten = np.isin(samples.ids, self.splits.forget.ids)
         return SplitPredictions(predictions[forgotten], predictions[~forgotten])
 
-    def on_test(self, model: ModelAdapter, samples: Samples, features: bool = False) -> Task[SplitPredictions]:
+    def on_test(self, model: ModelAdapter, samples: Samples, features: bool = False) -> Steps[SplitPredictions]:
         """Predict some test samples, and divide them by whether their class is forgotten."""
         predictions = yield from self.predict(model, samples, features)
         forgotten = self.splits.forget_set.test(samples.labels)
         return SplitPredictions(predictions[forgotten], predictions[~forgotten])
 
-    def live(self, model: ModelAdapter) -> Task[SplitPredictions]:
+    def live(self, model: ModelAdapter) -> Steps[SplitPredictions]:
         """Predict the small samples behind a trajectory."""
         test = yield from self.on_test(model, self.splits.live_test, features=True)
         if self.splits.forget_test:
@@ -98,7 +98,7 @@ class Evaluator:
 
     def predict_all(
         self, model: ModelAdapter, features: bool = False
-    ) -> Task[tuple[SplitPredictions, SplitPredictions]]:
+    ) -> Steps[tuple[SplitPredictions, SplitPredictions]]:
         """Predict the forget set with the retain sample, and the whole test split."""
         train = yield from self.on_train(model, self.splits.train, features)
         test = yield from self.on_test(model, self.splits.test, features)
@@ -107,10 +107,10 @@ class Evaluator:
     def summarize(self, train: SplitPredictions, test: SplitPredictions) -> Evaluation:
         return summarize(train, test, len(self.splits.classes))
 
-    def evaluate(self, model: ModelAdapter) -> Task[Evaluation]:
+    def evaluate(self, model: ModelAdapter) -> Steps[Evaluation]:
         return self.summarize(*(yield from self.predict_all(model)))
 
-    def held_out(self, model: ModelAdapter) -> Task[HeldOut]:
+    def held_out(self, model: ModelAdapter) -> Steps[HeldOut]:
         """Evaluate on the test split alone or, where samples are forgotten, on those as well."""
         test = yield from self.on_test(model, self.splits.test)
         if self.splits.forget_test:

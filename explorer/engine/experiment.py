@@ -18,13 +18,13 @@ from explorer.engine.tracking import SampleTracker, make_tracker
 from explorer.engine.unlearning import run_and_evaluate, run_cost, training_cost
 from explorer.errors import UserError
 from explorer.records import Report, Run, Scores, found_order_id, notice_id, scores_id, search_id
-from explorer.reports import FoundOrder, Original, Search, answers
+from explorer.reports import FoundOrder, Original, Search, planned_runs
 from explorer.spec import catalog
 from explorer.spec.computed_orders import ROUND_COST
 from explorer.spec.identity import digest
 from explorer.spec.orders import ORDERS, PAPER
 from explorer.spec.settings import Comparison, RateSearch, RunSpec, Settings
-from explorer.tasks import Task, interleave, with_progress
+from explorer.steps import Steps, interleave, with_progress
 
 FinishedRun = tuple[Run, ModelAdapter]
 
@@ -48,16 +48,16 @@ class Results(Protocol):
 
     def keep_model(self, run: Run, model: ModelAdapter) -> None: ...
 
-    def final_model(self, run: Run) -> Task[ModelAdapter]: ...
+    def final_model(self, run: Run) -> Steps[ModelAdapter]: ...
 
-    def retrained_model(self, spec: RunSpec) -> Task[ModelAdapter | None]:
+    def retrained_model(self, spec: RunSpec) -> Steps[ModelAdapter | None]:
         """Return the model that never saw the forget set, if one can be trained."""
 
-    def lock(self, *names: str) -> Task[AbstractContextManager[object]]:
+    def lock(self, *names: str) -> Steps[AbstractContextManager[object]]:
         """Wait until nobody else is computing what these names stand for."""
 
 
-def get_scores(setup: Setup, settings: Settings, results: Results) -> Task[np.ndarray]:
+def get_scores(setup: Setup, settings: Settings, results: Results) -> Steps[np.ndarray]:
     """Score the forget set, or load the stored scores."""
     wanted = scores_id(settings, setup.provenance.base)
     scores = results.scores(wanted)
@@ -72,7 +72,7 @@ def get_scores(setup: Setup, settings: Settings, results: Results) -> Task[np.nd
     return np.array(scores.values)
 
 
-def get_original_evaluation(setup: Setup, settings: Settings, results: Results) -> Task[Original]:
+def get_original_evaluation(setup: Setup, settings: Settings, results: Results) -> Steps[Original]:
     """Evaluate the original model, or load the stored evaluation."""
     splits = setup.splits
     facts = settings.base.id, setup.provenance, str(splits.forget_set), settings.precision, splits.sizes
@@ -94,7 +94,7 @@ def scores_of_run(setup: Setup, spec: RunSpec, proxy_scores: np.ndarray, results
     return FoundOrder(**stored.body).places
 
 
-def _prepare(setup: Setup, settings: Comparison, results: Results) -> Task[np.ndarray]:
+def _prepare(setup: Setup, settings: Comparison, results: Results) -> Steps[np.ndarray]:
     scores = yield from get_scores(setup, settings, results)
     original = yield from get_original_evaluation(setup, settings, results)
     if notice := original.evaluation.near_chance_notice():
@@ -104,7 +104,7 @@ def _prepare(setup: Setup, settings: Comparison, results: Results) -> Task[np.nd
 
 def _search(
     setup: Setup, settings: Comparison, wanted: RateSearch, scores: np.ndarray, results: Results
-) -> Task[Search]:
+) -> Steps[Search]:
     """Carry out one search, after its guide, unless it has ended before."""
     with (yield from results.lock(wanted.family)):
         known = results.searches(settings)
@@ -117,18 +117,18 @@ def _search(
         return (yield from trials.find_learning_rate(setup, wanted, scores, guide, known))
 
 
-def _find_learning_rates(setup: Setup, settings: Comparison, scores: np.ndarray, results: Results) -> Task[None]:
+def _find_learning_rates(setup: Setup, settings: Comparison, scores: np.ndarray, results: Results) -> Steps[None]:
     for wanted in settings.distinct_searches():
         yield from _search(setup, settings, wanted, scores, results)
 
 
 def _run_together(
     setup: Setup, specs: list[RunSpec], scores: np.ndarray, tracker: SampleTracker, results: Results
-) -> Task[list[FinishedRun]]:
+) -> Steps[list[FinishedRun]]:
     """Advance some runs in turn, so that their orders can be seen to part."""
     finished = []
 
-    def finish(outcome: FinishedRun, seconds: float) -> Task[None]:
+    def finish(outcome: FinishedRun, seconds: float) -> Steps[None]:
         run, model = outcome
         run.seconds = seconds
         yield run
@@ -141,13 +141,13 @@ def _run_together(
     return finished
 
 
-def _ablate(setup: Setup, finished: list[FinishedRun]) -> Task[None]:
+def _ablate(setup: Setup, finished: list[FinishedRun]) -> Steps[None]:
     """Yield each run's BatchNorm ablation, and let go of its model."""
     while finished:
         yield (yield from ablate_run(setup, *finished.pop(0)))
 
 
-def _unlearn(setup: Setup, specs: list[RunSpec], scores: np.ndarray, results: Results) -> Task[list[FinishedRun]]:
+def _unlearn(setup: Setup, specs: list[RunSpec], scores: np.ndarray, results: Results) -> Steps[list[FinishedRun]]:
     """Run the orders one seed at a time. Returns the last runs, whose ablation is left until they can be shown."""
     tracker = yield from make_tracker(setup)
     latest: list[FinishedRun] = []
@@ -166,7 +166,7 @@ def _unlearn(setup: Setup, specs: list[RunSpec], scores: np.ndarray, results: Re
     return latest
 
 
-def _complete_ablations(setup: Setup, latest: list[FinishedRun], run_ids: list[str], results: Results) -> Task[None]:
+def _complete_ablations(setup: Setup, latest: list[FinishedRun], run_ids: list[str], results: Results) -> Steps[None]:
     yield from _ablate(setup, latest)
     for run in results.without_ablation(run_ids):
         yield from _ablate(setup, [(run, (yield from results.final_model(run)))])
@@ -174,12 +174,12 @@ def _complete_ablations(setup: Setup, latest: list[FinishedRun], run_ids: list[s
 
 def _missing_runs(setup: Setup, settings: Comparison, results: Results) -> tuple[list[str], list[RunSpec]]:
     """Return the ids of a comparison's runs, and those of the runs that are still to do."""
-    specs = {setup.run_id(answer.spec): answer.spec for answer in answers(settings, results.searches(settings))}
+    specs = {setup.run_id(answer.spec): answer.spec for answer in planned_runs(settings, results.searches(settings))}
     finished = results.finished(list(specs))
     return list(specs), [spec for run_id, spec in specs.items() if run_id not in finished]
 
 
-def _run_given_orders(setup: Setup, settings: Comparison, scores: np.ndarray, results: Results) -> Task[None]:
+def _run_given_orders(setup: Setup, settings: Comparison, scores: np.ndarray, results: Results) -> Steps[None]:
     search_cost = len(settings.distinct_searches()) * trials.expected_cost(setup, settings, settings.tuned)
     yield from with_progress(_find_learning_rates(setup, settings, scores, results), "search", search_cost)
 
@@ -191,25 +191,25 @@ def _run_given_orders(setup: Setup, settings: Comparison, scores: np.ndarray, re
             len(missing) * run_cost(setup, settings)
             + max(0, len(missing) - len(settings.orders_to_run)) * ablation_cost
         )
-        latest = yield from with_progress(_unlearn(setup, missing, scores, results), "ascend", cost)
+        latest = yield from with_progress(_unlearn(setup, missing, scores, results), "unlearn", cost)
 
     ablations = _complete_ablations(setup, latest, run_ids, results)
     yield from with_progress(ablations, "ablate", len(settings.orders_to_run) * ablation_cost)
 
 
-def _starts(setup: Setup, settings: Comparison, seed: int, scores: np.ndarray, results: Results) -> Task[list[Start]]:
+def _starts(setup: Setup, settings: Comparison, seed: int, scores: np.ndarray, results: Results) -> Steps[list[Start]]:
     """Return the paper's orders and the caller's own, each with its matched learning rate."""
     usual = settings.replace(order=[*PAPER, *setup.plugins.orders], seeds=[seed])
     yield from _find_learning_rates(setup, usual, scores, results)
     starts = []
-    for spec, _ in answers(usual, results.searches(usual)):
+    for spec, _ in planned_runs(usual, results.searches(usual)):
         arrange = setup.plugins.orders.get(spec.order) or ORDERS[spec.order].arrange
         places = np.argsort(np.concatenate(arrange(scores, settings.batch_size, seed, 0)))
         starts.append(Start(spec.order, places, spec.lr))
     return starts
 
 
-def _correlations(setup: Setup, spec: RunSpec, found: FoundOrder, results: Results) -> Task[dict[str, float | None]]:
+def _correlations(setup: Setup, spec: RunSpec, found: FoundOrder, results: Results) -> Steps[dict[str, float | None]]:
     """Return the rank correlation of an order with each proxy. It is None where all scores tie."""
     from scipy.stats import spearmanr  # it would slow every worker's start
 
@@ -220,7 +220,7 @@ def _correlations(setup: Setup, spec: RunSpec, found: FoundOrder, results: Resul
     return correlations
 
 
-def _find_orders(setup: Setup, settings: Comparison, scores: np.ndarray, results: Results) -> Task[None]:
+def _find_orders(setup: Setup, settings: Comparison, scores: np.ndarray, results: Results) -> Steps[None]:
     base = setup.provenance.base
     for wanted in settings.distinct_searches():
         with (yield from results.lock(wanted.id)):
@@ -235,7 +235,7 @@ def _find_orders(setup: Setup, settings: Comparison, scores: np.ndarray, results
             yield Report(id=search_id(wanted.id, base), body=search.model_dump())
 
 
-def _run_computed_orders(setup: Setup, settings: Comparison, scores: np.ndarray, results: Results) -> Task[None]:
+def _run_computed_orders(setup: Setup, settings: Comparison, scores: np.ndarray, results: Results) -> Steps[None]:
     yield from get_original_evaluation(setup, settings, results)
     yield from _find_orders(setup, settings, scores, results)
     run_ids, missing = _missing_runs(setup, settings, results)
@@ -243,7 +243,7 @@ def _run_computed_orders(setup: Setup, settings: Comparison, scores: np.ndarray,
     yield from _complete_ablations(setup, latest, run_ids, results)
 
 
-def run_comparison(setup: Setup, settings: Comparison, results: Results) -> Task[None]:
+def run_comparison(setup: Setup, settings: Comparison, results: Results) -> Steps[None]:
     """Compute whatever `results` lacks of a comparison, yielding its records and its progress."""
     setup.memory.check(settings, setup.data_sizes(settings))
     scoring_cost = proxies.cost(setup, settings) + setup.evaluator.cost

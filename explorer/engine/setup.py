@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from explorer.engine.evaluator import Evaluator, predict
-from explorer.engine.methods import Method
+from explorer.engine.methods.base import Method
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.models.original import OriginalModel
 from explorer.engine.runtime.memory import MemoryProfile, profile_memory
@@ -21,7 +21,7 @@ from explorer.spec.catalog import STRICT
 from explorer.spec.forget import ForgetSet
 from explorer.spec.orders import Arrange
 from explorer.spec.settings import DataSizes, RunSpec, Settings
-from explorer.tasks import Task, inside
+from explorer.steps import Steps, inside
 
 SAMPLES_ON_DEVICE = 4096  # at a time, of a whole training split
 UserScorer = Callable[[nn.Module, Tensor, Tensor], ArrayLike]
@@ -72,7 +72,7 @@ def make_setup(
     return Setup(splits, evaluator, OriginalModel(model, evaluator), memory, provenance, plugins or Plugins())
 
 
-def choose_hardest(forget_set: ForgetSet, model: ModelAdapter, train: Samples) -> Task[ForgetSet]:
+def choose_hardest(forget_set: ForgetSet, model: ModelAdapter, train: Samples) -> Steps[ForgetSet]:
     """Fill in a set of the hardest samples from the original model's margins. Any other set is returned as it is."""
     if not forget_set.hardest:
         return forget_set

@@ -7,7 +7,7 @@ from explorer.engine.metrics import Predictions, SplitPredictions
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.setup import Setup
 from explorer.records import Snapshot, TrackedSamples
-from explorer.tasks import Task
+from explorer.steps import Steps
 
 MAPPED_FORGET, MAPPED_RETAIN = 48, 72  # samples on the map
 AXES = 6  # principal axes on which the map is stored
@@ -28,7 +28,7 @@ class SampleTracker:
         self._mapped_retain_rows = sampling.stratified(self._live_retain.labels, MAPPED_RETAIN)
         self.mapped_retain = self._live_retain[self._mapped_retain_rows]
 
-    def predict(self, model: ModelAdapter) -> Task[Predictions]:
+    def predict(self, model: ModelAdapter) -> Steps[Predictions]:
         return self.setup.evaluator.predict(model, self.setup.splits.forget[self.tracked], features=True)
 
     def fit_map(self, tracked: Predictions, live: SplitPredictions, original_classes: list[int]) -> None:
@@ -81,7 +81,7 @@ class SampleTracker:
         )
 
 
-def make_tracker(setup: Setup, limit: int | None = None) -> Task[SampleTracker]:
+def make_tracker(setup: Setup, limit: int | None = None) -> Steps[SampleTracker]:
     tracker = SampleTracker(setup, limit)
     original = yield from setup.original.evaluate()
     live = yield from setup.original.live_predictions()

@@ -14,7 +14,7 @@ from explorer.engine.models.adapter import ModelAdapter, make_dropout
 from explorer.engine.runtime.precision import autocast
 from explorer.engine.samples import Samples
 from explorer.errors import is_out_of_memory
-from explorer.tasks import Task, Work
+from explorer.steps import Steps, Work
 
 STEP_COST = 4  # of one sample in a step, in forward passes
 
@@ -78,7 +78,7 @@ class Trainer:
 
     def fit(
         self, optimizer: torch.optim.Optimizer, objectives: Iterable[Objective], epoch_steps: int = 1
-    ) -> Task[None]:
+    ) -> Steps[None]:
         """Take a step on each objective, until a callback stops the training. `epoch_steps` of them are an epoch."""
         for objective in objectives:
             self.compute_gradients(objective)
@@ -91,7 +91,7 @@ class Trainer:
                 return
             yield Work(STEP_COST * sum(len(term.batch) for term in objective.terms))
 
-    def count_as_step(self, batch: Samples, share_of_epoch: Fraction, steps: int = 1) -> Task[None]:
+    def count_as_step(self, batch: Samples, share_of_epoch: Fraction, steps: int = 1) -> Steps[None]:
         """Tell the callbacks of a change to the weights that was made elsewhere. Its loss is measured on `batch`.
 
         If it took several steps, nothing is recorded of any but the last.
@@ -104,7 +104,7 @@ class Trainer:
         yield from self._end_step(share_of_epoch)
         yield Work(STEP_COST * len(batch))
 
-    def _end_step(self, share_of_epoch: Fraction) -> Task[None]:
+    def _end_step(self, share_of_epoch: Fraction) -> Steps[None]:
         self.step += 1
         self._epochs_before_step, self.epochs_done = self.epochs_done, self.epochs_done + share_of_epoch
         for callback in self.callbacks:
@@ -114,7 +114,7 @@ class Trainer:
         """Return whether the latest step reached one of some marks, which divide each epoch evenly."""
         return math.floor(self.epochs_done * marks_per_epoch) > math.floor(self._epochs_before_step * marks_per_epoch)
 
-    def finish(self) -> Task[None]:
+    def finish(self) -> Steps[None]:
         for callback in self.callbacks:
             yield from callback.at_end(self)
 

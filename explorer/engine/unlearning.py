@@ -8,10 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from explorer import random_streams
 from explorer.engine import proxies, user_method
 from explorer.engine.batching import Batcher, StepBatches
 from explorer.engine.callbacks import DIVERGED, LiveEvaluation, PeriodicCallback, StepLog, StoppingRules
-from explorer.engine.methods import Batch, Call, Context, Edit, Loss, Phase, Prepare, Train, repair_phases
+from explorer.engine.methods import Loss
+from explorer.engine.methods.phases import Batch, Call, Context, Edit, Phase, Prepare, Train
+from explorer.engine.methods.repair import repair_phases
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.models.teacher import Teacher
 from explorer.engine.samples import Samples
@@ -22,7 +25,7 @@ from explorer.records import Run, Visit
 from explorer.spec.orders import ORDERS
 from explorer.spec.registry import is_registered_name
 from explorer.spec.settings import RunSpec, Settings
-from explorer.tasks import Stopwatch, Task, inside
+from explorer.steps import Steps, Stopwatch, inside
 
 LOSS_SAMPLES = 64  # of the forget set, on which the loss is measured after a step without a batch
 
@@ -51,7 +54,7 @@ def _terms(step: StepBatches, epoch: int, context: Context) -> list[Term]:
 def step_objective(spec: RunSpec, terms: Sequence[Term], steps_taken: int, shared_pass: bool = False) -> Objective:
     """Return what a step lowers. Its dropout masks depend on the seed and the step alone."""
     dropout_rate = spec.dropout if spec.ascent_dropout else 0
-    return Objective(terms, dropout_rate, (spec.seed, steps_taken + 1, 2), shared_pass)
+    return Objective(terms, dropout_rate, (spec.seed, steps_taken + 1, random_streams.UNLEARNING_DROPOUT), shared_pass)
 
 
 class Unlearning:
@@ -78,7 +81,7 @@ class Unlearning:
     def diverged(self) -> bool:
         return self.trainer.stopped_by == DIVERGED
 
-    def fit(self) -> Task[None]:
+    def fit(self) -> Steps[None]:
         """Unlearn each request in turn. A later one starts as a run of its own would from the last one's weights."""
         splits, spec = self.setup.splits, self.spec
         method = self.setup.plugins.methods.get(spec.method) or spec.configured_method
@@ -97,7 +100,7 @@ class Unlearning:
                 break
         yield from self.trainer.finish()
 
-    def _carry_out(self, phase: Phase, context: Context) -> Task[None]:
+    def _carry_out(self, phase: Phase, context: Context) -> Steps[None]:
         if isinstance(phase, Prepare | Edit):
             yield from phase.function(context) or ()
             self.reused_seconds += context.teacher.pop_reused_seconds()
@@ -109,7 +112,7 @@ class Unlearning:
         elif isinstance(phase, Train):
             yield from self._train(phase, context)
 
-    def _train(self, phase: Train, context: Context) -> Task[None]:
+    def _train(self, phase: Train, context: Context) -> Steps[None]:
         decay = {"weight_decay": phase.weight_decay, "decoupled_weight_decay": True} if phase.weight_decay else {}
         lr = self.spec.lr if phase.lr is None else phase.lr
         optimizer = OPTIMIZERS[self.spec.optimizer]([{"params": self.model.parameters, **decay}], lr)
@@ -146,7 +149,7 @@ class Unlearning:
             taken = self.trainer.step - self._first_step
             yield step_objective(self.spec, _terms(step, epoch, context), taken, step.within.shared)
 
-    def _call(self, phase: Call, context: Context) -> Task[None]:
+    def _call(self, phase: Call, context: Context) -> Steps[None]:
         yield from self._update_scores(0)
         batches = self._forget_batches, self.batcher.retain_pass
         visited: list[list[int]] = []
@@ -162,7 +165,7 @@ class Unlearning:
                     break
         yield from self._record_epoch(visited)
 
-    def _update_scores(self, epoch: int) -> Task[None]:
+    def _update_scores(self, epoch: int) -> Steps[None]:
         """Score the forget set again if that is asked for, or if a later request begins."""
         if self.epoch_steps and (self.spec.rescore or epoch == 0) and proxies.is_computable(self.setup, self.spec):
             # These scores need not be finite: the next step then finds the divergence.
@@ -193,7 +196,7 @@ def run_cost(setup: Setup, settings: Settings) -> float:
     return training_cost(setup, settings) + setup.evaluation_count(settings) * live + setup.evaluator.cost
 
 
-def new_run(setup: Setup, spec: RunSpec) -> Task[Run]:
+def new_run(setup: Setup, spec: RunSpec) -> Steps[Run]:
     splits, original = setup.splits, (yield from setup.original.evaluate()).evaluation
     # Forgotten samples should end at the accuracy of unseen images of their classes, unless they are the hardest.
     unseen = [accuracy for label in splits.forget.labels if (accuracy := original.per_class[label]) is not None]
@@ -212,7 +215,7 @@ def new_run(setup: Setup, spec: RunSpec) -> Task[Run]:
 
 def run_and_evaluate(
     setup: Setup, spec: RunSpec, scores: np.ndarray, tracker: SampleTracker
-) -> Task[tuple[Run, ModelAdapter]]:
+) -> Steps[tuple[Run, ModelAdapter]]:
     """Carry out a run, yielding its records as they arise. The finished Run is returned, not yielded."""
     run = yield from new_run(setup, spec)
     yield run

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from explorer.engine import contract
-from explorer.engine.methods import Call, Context
+from explorer.engine.methods.phases import Call, Context
 from explorer.engine.models import user_code
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.runtime.handover import RandomStreams, as_generator
@@ -20,7 +20,7 @@ from explorer.engine.user_loaders import BatchesOfPass, Loader, model_inputs
 from explorer.errors import UserError, failure_in, is_out_of_memory
 from explorer.spec import user_methods, user_sources
 from explorer.spec.settings import MAX_STEPS
-from explorer.tasks import Work
+from explorer.steps import Work
 
 
 @dataclass

@@ -18,15 +18,15 @@ from explorer.errors import UserError
 from explorer.jobs import locks, speeds, user_weights
 from explorer.paths import atomic
 from explorer.spec.identity import digest
-from explorer.spec.settings import BaseSpec
+from explorer.spec.settings import OriginalSpec
+from explorer.steps import Steps, Stopwatch, inside, with_progress
 from explorer.store import tensors, weights
-from explorer.tasks import Stopwatch, Task, inside, with_progress
 
 CLEARLY_FASTER = 0.9  # of the time in float32
 
 
 @dataclass(frozen=True)
-class Materials:
+class TrainingData:
     """A base's data, the blueprint of its model, and the device that they are for."""
 
     info: datasets.Info
@@ -36,7 +36,7 @@ class Materials:
     test: Samples
     device: torch.device
 
-    def with_preprocessing(self, preprocessing: Preprocessing) -> "Materials":
+    def with_preprocessing(self, preprocessing: Preprocessing) -> "TrainingData":
         train, test = (replace(split, preprocess=preprocessing) for split in (self.train, self.test))
         return replace(self, blueprint=replace(self.blueprint, preprocessing=preprocessing), train=train, test=test)
 
@@ -61,16 +61,16 @@ class Base:
     training_seconds: float | None  # known if it was trained here, without an interruption
 
 
-def load_materials(spec: BaseSpec, device: torch.device) -> Task[Materials]:
+def load_training_data(spec: OriginalSpec, device: torch.device) -> Steps[TrainingData]:
     with (yield from locks.acquire(f"data-{digest(spec.dataset, spec.revision)}")):
         images = yield from sources.fetch(spec.dataset, spec.revision)
     classes = images.classes[: spec.training.classes]
     blueprint = zoo.make_blueprint(spec, len(classes))
     train, test = recipe_samples(images, spec.training, blueprint.preprocessing)
-    return Materials(datasets.describe(spec.dataset, spec.revision), classes, blueprint, train, test, device)
+    return TrainingData(datasets.describe(spec.dataset, spec.revision), classes, blueprint, train, test, device)
 
 
-def pretrained_weights(repositories: tuple[str, ...]) -> Task[tuple[Path | None, str]]:
+def pretrained_weights(repositories: tuple[str, ...]) -> Steps[tuple[Path | None, str]]:
     """Return the weights of the first repository that has them, and how to name them."""
     for repository in repositories:
         try:
@@ -82,7 +82,7 @@ def pretrained_weights(repositories: tuple[str, ...]) -> Task[tuple[Path | None,
     return None, "random weights"
 
 
-def _faster_precision(spec: BaseSpec, model: ModelAdapter, train: Samples) -> Task[str]:
+def _faster_precision(spec: OriginalSpec, model: ModelAdapter, train: Samples) -> Steps[str]:
     """Choose between float32 and bfloat16 for fine-tuning. On a CPU they are timed, once for each host and model."""
     # Tiny inputs gain nothing from mixed precision, and without it digits train alike on every machine.
     if spec.training.size <= 8 or not supports_bfloat16(model.device):
@@ -97,20 +97,20 @@ def _faster_precision(spec: BaseSpec, model: ModelAdapter, train: Samples) -> Ta
     return precision
 
 
-def _train(spec: BaseSpec, materials: Materials) -> Task[None]:
-    device, checkpoint = materials.device, weights.checkpoint_path(spec.id)
-    if materials.blueprint.weights_url:
+def _train(spec: OriginalSpec, data: TrainingData) -> Steps[None]:
+    device, checkpoint = data.device, weights.checkpoint_path(spec.id)
+    if data.blueprint.weights_url:
         raise UserError(
             f"The pretrained weights of {spec.model} are not on Hugging Face, only at "
-            f"{materials.blueprint.weights_url}. Choose another model, or fine-tune this one yourself and give it with "
+            f"{data.blueprint.weights_url}. Choose another model, or fine-tune this one yourself and give it with "
             "--weights."
         )
-    path, start = yield from pretrained_weights(materials.blueprint.pretrained)
-    model = zoo.build(materials.blueprint, spec.base_seed, path).to(device)
+    path, start = yield from pretrained_weights(data.blueprint.pretrained)
+    model = zoo.build(data.blueprint, spec.base_seed, path).to(device)
     resume = None
     with suppress(OSError, RuntimeError, EOFError):  # with no checkpoint, or a damaged one, start over
         resume = Checkpoint(**torch.load(checkpoint, "cpu", weights_only=True))
-    train = materials.train
+    train = data.train
     if spec.without:
         train = train[~spec.without.train(train.ids, train.labels)]
     train = train.on(device)
@@ -126,24 +126,24 @@ def _train(spec: BaseSpec, materials: Materials) -> Task[None]:
             else:
                 yield event
     notes = {"source": f"{start}, fine-tuned in {precision}", "seconds": None if resume else stopwatch.seconds}
-    tensors.save(weights.base_path(spec.id), model.module.state_dict(), materials.notes() | notes)
+    tensors.save(weights.base_path(spec.id), model.module.state_dict(), data.notes() | notes)
     checkpoint.unlink(missing_ok=True)
 
 
-def load_or_train(spec: BaseSpec, materials: Materials) -> Task[Base]:
-    model, preprocessing = zoo.build(materials.blueprint), materials.blueprint.preprocessing
+def load_or_train(spec: OriginalSpec, data: TrainingData) -> Steps[Base]:
+    model, preprocessing = zoo.build(data.blueprint), data.blueprint.preprocessing
     if spec.weights:
-        checked = materials.train.stratified(user_weights.CHECKED_SAMPLES).on(materials.device)
-        loading = user_weights.load(spec, model.to(materials.device), checked, materials.classes, preprocessing)
+        checked = data.train.stratified(user_weights.CHECKED_SAMPLES).on(data.device)
+        loading = user_weights.load(spec, model.to(data.device), checked, data.classes, preprocessing)
         state, preprocessing, adjustments = yield from with_progress(loading, "score", 7 * len(checked))
         source, seconds = "the user's own weights", None
     else:
         with (yield from locks.acquire(f"base-{spec.id}")):
             if not weights.base_path(spec.id).exists():
-                yield from _train(spec, materials)
+                yield from _train(spec, data)
         state, notes = tensors.load(weights.base_path(spec.id))
         zoo.load_weights(model.module, state)
         source, seconds, adjustments = notes["source"], notes.get("seconds"), []
     adjustments += model.adjustments
     described = ", ".join([source, *adjustments])
-    return Base(model.to(materials.device), preprocessing, described, tensors.base_digest(state, adjustments), seconds)
+    return Base(model.to(data.device), preprocessing, described, tensors.base_digest(state, adjustments), seconds)

@@ -9,8 +9,8 @@ from explorer.jobs import cards, classroom, estimate, supervision
 from explorer.records import notice_id
 from explorer.spec.identity import digest
 from explorer.spec.request import Request
+from explorer.steps import STAGE_LABELS
 from explorer.store import base_digests, local, queue, weights
-from explorer.tasks import PHASE_LABELS
 
 OWNER = "owner"  # who asks from the command line, and from the pages outside a classroom
 
@@ -110,4 +110,4 @@ def summary(jobs: Sequence[queue.Job]) -> tuple[str, float]:
     if jobs[0].status == "queued":
         ahead = queue.ahead_of(jobs[0])
         return f"Queued: number {ahead + 1} in line" if ahead else "Queued: next in line", 0
-    return f"{PHASE_LABELS.get(jobs[0].phase or '', 'Starting')} · {left}", jobs[0].fraction or 0
+    return f"{STAGE_LABELS.get(jobs[0].phase or '', 'Starting')} · {left}", jobs[0].fraction or 0

@@ -14,8 +14,8 @@ from explorer.spec.computed_orders import ROUND_COST
 from explorer.spec.recipes import sample_sizes
 from explorer.spec.request import Request
 from explorer.spec.settings import TUNING_TRIALS
+from explorer.steps import Progress, Stage
 from explorer.store import comparisons, local, model_profiles, queue, weights
-from explorer.tasks import Phase, Progress
 
 DOWNLOAD_MB_PER_SECOND = 5
 USUAL_TRIALS = 4  # of a rate search
@@ -77,16 +77,16 @@ def _plan(
         "comparison": {
             "score": scoring + evaluation,
             "search": searching,
-            "ascend": running,
+            "unlearn": running,
             "order": computed * (settings.order_rounds + 1) * ROUND_COST * ascent,
             "ablate": last_seed * ablation,
         },
         "scores": {"score": 6 * forget * image},
-        "weights": {"ascend": ascent},
-        "pictures": {"ascend": ascent + live + 2 * evaluation},
+        "weights": {"unlearn": ascent},
+        "pictures": {"unlearn": ascent + live + 2 * evaluation},
         "audit": {"audit": 8 * evaluation + 6 * RELEARNING_IMAGES * TRAINING_COST * image}
         | {"references": pairs.untrained * one_training + repeating},
-        "reference": {"fine-tune": (untrained + pairs.untrained) * one_training, "ascend": repeating + forget * image},
+        "reference": {"fine-tune": (untrained + pairs.untrained) * one_training, "unlearn": repeating + forget * image},
         "theory": {"measure": 3.0 if request.pair else 10.0},
     }[request.kind]
     megabytes = catalog.DATASETS[settings.dataset].download_mb if download else 0
@@ -145,7 +145,7 @@ def total_seconds(requests: Sequence[Request]) -> float:
 
 def seconds_left(plan: dict[str, float], progress: Progress, spent: float) -> float:
     """Return the rest of this phase at its measured speed, once there is one, and the later phases as planned."""
-    phases = get_args(Phase)
+    phases = get_args(Stage)
     measured = progress.fraction > 0.02 and spent > 1
     whole = spent / progress.fraction if measured else plan.get(progress.phase, 0)
     later = sum(plan.get(phase, 0) for phase in phases[phases.index(progress.phase) + 1 :])
@@ -154,7 +154,7 @@ def seconds_left(plan: dict[str, float], progress: Progress, spent: float) -> fl
 
 def calibrate(job: queue.Job, ascent_seconds: float) -> None:
     if job.request.kind == "comparison" and not job.background and job.device == "auto" and ascent_seconds > 1:
-        speeds.calibrate(job.request.settings, ascent_seconds / job.plan.get("ascend", ascent_seconds))
+        speeds.calibrate(job.request.settings, ascent_seconds / job.plan.get("unlearn", ascent_seconds))
 
 
 def format_duration(seconds: float) -> str:

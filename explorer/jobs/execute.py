@@ -19,64 +19,64 @@ from explorer.jobs.stored_results import StoredResults
 from explorer.jobs.storing import storing
 from explorer.jobs.workspaces import Workspaces
 from explorer.records import Report, Run, audit_id
-from explorer.reports import Audit, PerExample, answers
+from explorer.reports import Audit, PerExample, planned_runs
 from explorer.spec import catalog
 from explorer.spec.orders import ascending_positions
 from explorer.spec.request import Request
+from explorer.steps import Steps, as_one_part, inside, with_progress
 from explorer.store import local, queue
-from explorer.tasks import Task, as_one_part, inside, with_progress
 
 
-def _comparison(request: Request, results: StoredResults) -> Task[None]:
+def _comparison(request: Request, results: StoredResults) -> Steps[None]:
     return run_comparison(results.setup, request.settings, results)
 
 
-def _scores(request: Request, results: StoredResults) -> Task[None]:
+def _scores(request: Request, results: StoredResults) -> Steps[None]:
     """Score the forget set with every proxy."""
     each_proxy = [request.settings.replace(proxy=proxy, scores=None) for proxy in catalog.PROXIES]
 
-    def score() -> Task[None]:
+    def score() -> Steps[None]:
         for settings in each_proxy:
             yield from get_scores(results.setup, settings, results)
 
     return with_progress(score(), "score", sum(proxies.cost(results.setup, settings) for settings in each_proxy))
 
 
-def _first_run(request: Request, results: StoredResults) -> Task[Run]:
+def _first_run(request: Request, results: StoredResults) -> Steps[Run]:
     """Return a request's run. In a sweep, its rate may be unknown, or another worker may still be at it."""
     spec = request.settings.runs()[0]
     if request.settings.searches() or not results.finished([spec.id, results.setup.run_id(spec)]):
         yield from _comparison(request, results)
-    return results.finished_run(answers(request.settings, results.searches(request.settings))[0].spec)
+    return results.finished_run(planned_runs(request.settings, results.searches(request.settings))[0].spec)
 
 
-def _weights(request: Request, results: StoredResults) -> Task[None]:
+def _weights(request: Request, results: StoredResults) -> Steps[None]:
     """Save a run's final weights. They are about to be read, so the cap is left to the next finished run."""
     run = yield from _first_run(request, results)
-    model, repeat = yield from with_progress(results.load_or_replay(run), "ascend", run_cost(results.setup, run.spec))
+    model, repeat = yield from with_progress(results.load_or_replay(run), "unlearn", run_cost(results.setup, run.spec))
     results.save_weights(run, model, repeat)
 
 
-def _pictures(request: Request, results: StoredResults) -> Task[None]:
+def _pictures(request: Request, results: StoredResults) -> Steps[None]:
     """Repeat a run to track its samples. Nothing is kept unless it ends where it did."""
     setup, run = results.setup, results.finished_run(request.run)
 
-    def repeat() -> Task[None]:
+    def repeat() -> Steps[None]:
         yield from get_original_evaluation(setup, run.spec, results)
         tracker = yield from make_tracker(setup, request.followed)
         replayed = yield from results.replay(run, tracker)
         # All is written at once, since the snapshots mean nothing beside an older choice of samples.
         local.write([*replayed.records, tracker.tracked_samples(run.id, replayed.forget_predictions)])
 
-    return with_progress(repeat(), "ascend", run_cost(setup, run.spec))
+    return with_progress(repeat(), "unlearn", run_cost(setup, run.spec))
 
 
-def _reference(request: Request, results: StoredResults) -> Task[None]:
+def _reference(request: Request, results: StoredResults) -> Steps[None]:
     run = yield from _first_run(request, results)
     yield from reference_models.margins_of_pair(run, request.reference or 0, results)
 
 
-def _per_example(run: Run, model: ModelAdapter, models: int, results: StoredResults) -> Task[PerExample]:
+def _per_example(run: Run, model: ModelAdapter, models: int, results: StoredResults) -> Steps[PerExample]:
     pairs = []
     for index in range(models):
         repeating = reference_models.margins_of_pair(run, index, results)
@@ -85,12 +85,12 @@ def _per_example(run: Run, model: ModelAdapter, models: int, results: StoredResu
     return (yield from per_example.make_report(results.setup, run.spec, scores, model, pairs))
 
 
-def _audit(request: Request, results: StoredResults) -> Task[None]:
+def _audit(request: Request, results: StoredResults) -> Steps[None]:
     run, workspace, setup = (yield from _first_run(request, results)), results.workspace, results.setup
-    model, repeat = yield from with_progress(results.load_or_replay(run), "ascend", run_cost(setup, run.spec))
+    model, repeat = yield from with_progress(results.load_or_replay(run), "unlearn", run_cost(setup, run.spec))
     references, recipe = workspace.references, run.spec.training
 
-    def audit() -> Task[Audit]:
+    def audit() -> Steps[Audit]:
         if request.retrained not in references:
             retrained, fault = yield from workspace.retrained(run.spec, request.retrained)
             measured = yield from measure_references(setup, retrained.model if retrained else None, recipe, fault)
@@ -111,15 +111,15 @@ def _audit(request: Request, results: StoredResults) -> Task[None]:
         yield Report(id=audit_id(run.id), body=report.model_dump())
 
 
-def _theory(request: Request, results: StoredResults) -> Task[None]:
+def _theory(request: Request, results: StoredResults) -> Steps[None]:
     """Check one pair of samples or, if none is named, the two extreme ones and all the rest of the appendix."""
     setup, settings = results.setup, request.settings
 
-    def scores(proxy: str) -> Task[np.ndarray]:
+    def scores(proxy: str) -> Steps[np.ndarray]:
         scored = settings.replace(proxy=proxy)
         return with_progress(get_scores(setup, scored, results), "score", proxies.cost(setup, scored))
 
-    def measure() -> Task[None]:
+    def measure() -> Steps[None]:
         entropy = yield from scores("mc-dropout")
         easy_first = setup.splits.forget[ascending_positions(entropy)]
         check = yield from checks.check_pair(setup, easy_first[np.array(request.pair or (0, -1))])
@@ -131,7 +131,7 @@ def _theory(request: Request, results: StoredResults) -> Task[None]:
     return with_progress(measure(), "measure", checks.PAIR_COST + (0 if request.pair else checks.APPENDIX_COST))
 
 
-_HANDLERS: dict[str, Callable[[Request, StoredResults], Task[None]]] = {
+_HANDLERS: dict[str, Callable[[Request, StoredResults], Steps[None]]] = {
     "comparison": _comparison,
     "scores": _scores,
     "weights": _weights,
@@ -142,10 +142,10 @@ _HANDLERS: dict[str, Callable[[Request, StoredResults], Task[None]]] = {
 }
 
 
-def execute(request: Request, workspaces: Workspaces, device: torch.device, job: str | None = None) -> Task[None]:
+def execute(request: Request, workspaces: Workspaces, device: torch.device, job: str | None = None) -> Steps[None]:
     """Do the work and store its records."""
 
-    def work() -> Task[None]:
+    def work() -> Steps[None]:
         workspace = yield from workspaces.get(request.settings, device)
         if job:
             queue.set_base(job, workspace.base.digest)

@@ -18,8 +18,8 @@ from explorer.errors import NotEnoughMemory, UserError, explain, is_out_of_memor
 from explorer.jobs.execute import execute
 from explorer.jobs.workspaces import Workspaces
 from explorer.spec import user_sources
+from explorer.steps import Progress, Steps
 from explorer.store import queue
-from explorer.tasks import Progress, Task
 
 GRACE_SECONDS = 2  # for a cancelled job to store what it has measured, before its process is killed
 REPORT_SECONDS = 0.1
@@ -119,7 +119,7 @@ class Isolation:
             self._idle.stop()
         self._idle = None
 
-    def _follow(self, child: _Child, job: queue.Job) -> Task[object]:
+    def _follow(self, child: _Child, job: queue.Job) -> Steps[object]:
         """Pass a child's progress on. While it has none, pause at once, so that other jobs get the worker's time."""
         try:
             while True:
@@ -136,7 +136,7 @@ class Isolation:
                 "called exit or crashed, or the system may have killed it for lack of memory."
             ) from None
 
-    def execute(self, assignment: Assignment) -> Task[None]:
+    def execute(self, assignment: Assignment) -> Steps[None]:
         child, self._idle = self._idle if self._idle and self._idle.process.is_alive() else _Child(), None
         outcome = None
         try:

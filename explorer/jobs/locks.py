@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from filelock import FileLock, Timeout
 
 from explorer.paths import home
-from explorer.tasks import Progress, Task
+from explorer.steps import Progress, Steps
 
 
 def try_acquire(names: Iterable[str], patience: float = 0) -> ExitStack | None:
@@ -27,7 +27,7 @@ def is_held(name: str) -> bool:
     return lock is None
 
 
-def acquire(*names: str) -> Task[ExitStack]:
+def acquire(*names: str) -> Steps[ExitStack]:
     """Wait for the locks without blocking the worker, which may itself be running their holder."""
     while (held := try_acquire(names)) is None:
         yield Progress("wait", 0)

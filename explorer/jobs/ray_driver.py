@@ -17,10 +17,10 @@ from explorer.spec import per_example, sample_lists, user_methods, user_models
 from explorer.spec.forget import ForgetSet
 from explorer.spec.registry import is_registered_name
 from explorer.spec.request import Request
-from explorer.spec.settings import BaseSpec, Comparison
+from explorer.spec.settings import Comparison, OriginalSpec
 from explorer.spec.sweepfile import Sweep
+from explorer.steps import finish
 from explorer.store import base_digests, comparisons, queue, sweeps, user_scores, weights
-from explorer.tasks import finish
 
 MAX_CORES = 8  # for one task on a CPU
 Ref = Any
@@ -49,7 +49,9 @@ class _Graph:
             self.shared[key] = make()
         return self.shared[key]
 
-    def _task(self, function: Callable[..., ray_tasks.Payload], subject: object, base: BaseSpec, *payloads: Ref) -> Ref:
+    def _task(
+        self, function: Callable[..., ray_tasks.Payload], subject: object, base: OriginalSpec, *payloads: Ref
+    ) -> Ref:
         def data() -> Ref:
             images = finish(sources.fetch(base.dataset, base.revision))
             plain: dict[str, Any] = {
@@ -65,7 +67,7 @@ class _Graph:
             payloads += (self._once(base.model, lambda: ray.put(ray_tasks.pack(user_models.path(base.model)))),)
         return remote.remote(subject, cores, self._once((base.dataset, base.revision), data), *payloads)
 
-    def _base(self, spec: BaseSpec) -> Ref:
+    def _base(self, spec: OriginalSpec) -> Ref:
         def make() -> Ref:
             path = weights.user_weights_path(spec.weights) if spec.weights else weights.base_path(spec.id)
             if path.exists():

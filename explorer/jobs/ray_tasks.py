@@ -23,9 +23,9 @@ from explorer.jobs.workspaces import Workspaces
 from explorer.paths import atomic, home
 from explorer.records import Record, scores_id
 from explorer.spec.request import Request
-from explorer.spec.settings import BaseSpec, Comparison
+from explorer.spec.settings import Comparison, OriginalSpec
+from explorer.steps import finish
 from explorer.store import comparisons, local, weights
-from explorer.tasks import finish
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def _workspaces() -> Workspaces:
 
 
 @contextmanager
-def _prepared(spec: BaseSpec, cores: int, data: Data, payloads: tuple[Payload, ...]) -> Iterator[torch.device]:
+def _prepared(spec: OriginalSpec, cores: int, data: Data, payloads: tuple[Payload, ...]) -> Iterator[torch.device]:
     _workspaces()
     torch.set_num_threads(scheduler.threads(spec.training.size, cores))
     if not datasets.present(data.info.name, data.info.revision):
@@ -74,9 +74,9 @@ def _prepared(spec: BaseSpec, cores: int, data: Data, payloads: tuple[Payload, .
         yield device
 
 
-def train(spec: BaseSpec, cores: int, data: Data, *payloads: Payload) -> Payload:
+def train(spec: OriginalSpec, cores: int, data: Data, *payloads: Payload) -> Payload:
     with _prepared(spec, cores, data, payloads) as device:
-        finish(bases.load_or_train(spec, finish(bases.load_materials(spec, device))))
+        finish(bases.load_or_train(spec, finish(bases.load_training_data(spec, device))))
     return pack(weights.base_path(spec.id))
 
 

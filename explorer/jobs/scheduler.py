@@ -16,8 +16,8 @@ from explorer.jobs.health import DeviceHealth
 from explorer.jobs.workspaces import Workspaces
 from explorer.spec import catalog, options
 from explorer.spec.examples import EXAMPLE
+from explorer.steps import Progress, Steps, inside
 from explorer.store import database, queue
-from explorer.tasks import Progress, Task, inside
 
 SLICE_SECONDS = 0.2
 IDLE_SECONDS = 180
@@ -38,8 +38,8 @@ def failure(error: BaseException) -> str:
 
 
 class OpenJob:
-    def __init__(self, job: queue.Job, task: Task[None], device: torch.device, share: fairness.Share) -> None:
-        self.job, self.task, self.device, self.share = job, task, device, share
+    def __init__(self, job: queue.Job, steps: Steps[None], device: torch.device, share: fairness.Share) -> None:
+        self.job, self.steps, self.device, self.share = job, steps, device, share
         self.elsewhere_since: float | None = None  # when it last said that a child process is at work on it
         self.progress: Progress | None = None
         self.spent: defaultdict[str, float] = defaultdict(float)
@@ -48,7 +48,7 @@ class OpenJob:
     def _slice(self, shares: list[fairness.Share]) -> bool:
         """Work for a moment. Returns whether there is more to do."""
         began, more, reported = time.perf_counter(), False, self.progress
-        for event in self.task:
+        for event in self.steps:
             if event is isolation.ELSEWHERE:
                 more = True
                 break
@@ -76,7 +76,7 @@ class OpenJob:
         with background.using_cores(min(cores, 4) if idle else 1):
             more = self._slice(shares)
         if not more:
-            estimate.calibrate(self.job, self.spent["ascend"])
+            estimate.calibrate(self.job, self.spent["unlearn"])
             self.end("done")
 
     def hand_back(self, error: str | None = None) -> None:
@@ -89,9 +89,9 @@ class OpenJob:
 
     def _close(self, record_the_end: Callable[[], None]) -> None:
         if self.elsewhere_since:  # or the child could start another run meanwhile
-            self.task.close()
+            self.steps.close()
         record_the_end()  # while a job in this process still holds its runs' locks
-        self.task.close()
+        self.steps.close()
 
 
 class Scheduler:
@@ -114,11 +114,11 @@ class Scheduler:
         )
         torch.optim.SGD([torch.zeros(1)]).step()  # the first step of any optimizer spends a second on imports
 
-    def _warm_up(self) -> Task[None]:
+    def _warm_up(self) -> Steps[None]:
         """Get ready for the Run page's example, whose base takes seconds to train. Any job goes first."""
         settings, device = options.resolve(EXAMPLE), self.devices[self.slot]
 
-        def prepare() -> Task[None]:
+        def prepare() -> Steps[None]:
             original = (yield from self.workspaces.get(settings, device)).setup.original
             yield from original.evaluate()
             yield from original.live_predictions()
@@ -160,10 +160,10 @@ class Scheduler:
         settings = job.request.settings
         if settings.user_code:
             cores = threads(settings.training.size, CORES - job.spare_core)
-            task = self.isolation.execute(isolation.Assignment(job, device, cores))
+            steps = self.isolation.execute(isolation.Assignment(job, device, cores))
         else:
-            task = execute(job.request, self.workspaces, device, job.id)
-        self.open.append(OpenJob(job, task, device, share))
+            steps = execute(job.request, self.workspaces, device, job.id)
+        self.open.append(OpenJob(job, steps, device, share))
 
     def _another_is_idle(self) -> bool:
         """Return whether the jobs in line are better left to another card, which would not have to share its time."""

@@ -16,8 +16,8 @@ from explorer.jobs.workspaces import Workspace
 from explorer.records import Report, Run, Scores
 from explorer.reports import Repeat, Search
 from explorer.spec.settings import Comparison, RunSpec, Settings
+from explorer.steps import Steps
 from explorer.store import comparisons, local, tensors, user_scores, weights
-from explorer.tasks import Task
 
 
 class StoredResults:
@@ -42,11 +42,11 @@ class StoredResults:
     def without_ablation(self, run_ids: Sequence[str]) -> list[Run]:
         return list(local.runs(local.without_ablation(run_ids)).values())
 
-    def retrained_model(self, spec: RunSpec) -> Task[ModelAdapter | None]:
+    def retrained_model(self, spec: RunSpec) -> Steps[ModelAdapter | None]:
         retrained, _ = yield from self.workspace.retrained(spec)
         return retrained.model if retrained else None
 
-    def lock(self, *names: str) -> Task[AbstractContextManager[object]]:
+    def lock(self, *names: str) -> Steps[AbstractContextManager[object]]:
         return locks.acquire(*names)
 
     def keep_model(self, run: Run, model: ModelAdapter) -> None:
@@ -59,7 +59,7 @@ class StoredResults:
 
     def save_weights(self, run: Run, model: ModelAdapter, repeat: Repeat | None = None) -> None:
         notes = {"run": run.summary(), "repeat": repeat and repeat.model_dump()}
-        tensors.save(weights.run_path(run.id), model.module.state_dict(), self.workspace.materials.notes() | notes)
+        tensors.save(weights.run_path(run.id), model.module.state_dict(), self.workspace.data.notes() | notes)
 
     def finished_run(self, spec: RunSpec) -> Run:
         """Return the stored run, which must have a final model and must have started from this machine's weights."""
@@ -74,15 +74,15 @@ class StoredResults:
             )
         return run
 
-    def scores_of(self, run: Run) -> Task[np.ndarray]:
+    def scores_of(self, run: Run) -> Steps[np.ndarray]:
         scores = yield from get_scores(self.setup, run.spec.comparison(), self)
         return scores_of_run(self.setup, run.spec, scores, self)
 
-    def replay(self, run: Run, tracker: SampleTracker | None = None) -> Task[Replayed]:
+    def replay(self, run: Run, tracker: SampleTracker | None = None) -> Steps[Replayed]:
         scores = yield from self.scores_of(run)
         return (yield from replay(self.setup, run, scores, [step.drift for step in local.steps([run.id])], tracker))
 
-    def load_or_replay(self, run: Run) -> Task[tuple[ModelAdapter, Repeat | None]]:
+    def load_or_replay(self, run: Run) -> Steps[tuple[ModelAdapter, Repeat | None]]:
         """Return a run's final model and, if that comes from repeating the run, how the repeat compares."""
         if weights.is_intact(path := weights.run_path(run.id)):
             model = self.setup.original.model.copy()
@@ -91,5 +91,5 @@ class StoredResults:
         replayed = yield from self.replay(run)
         return replayed.model, replayed.repeat
 
-    def final_model(self, run: Run) -> Task[ModelAdapter]:
+    def final_model(self, run: Run) -> Steps[ModelAdapter]:
         return (yield from self.load_or_replay(run))[0]

@@ -4,24 +4,24 @@ import time
 from contextlib import closing
 
 from explorer.records import Record, Run, Snapshot, SpareSnapshot, Streamed
+from explorer.steps import Steps
 from explorer.store import local
-from explorer.tasks import Task
 
 STREAM_SECONDS = 0.2
 
 
-def storing(task: Task[object], job: str | None = None) -> Task[None]:
-    """Pass a task's events on, and store its records.
+def storing(steps: Steps[object], job: str | None = None) -> Steps[None]:
+    """Pass a job's events on, and store its records.
 
-    Steps and points are written a few times a second, and when the task ends for any reason. Any other record is
-    written, with all before it, before the task goes on, so the task can read it back.
+    Steps and points are written a few times a second, and when the job ends for any reason. Any other record is
+    written, with all before it, before the job goes on, so that it can read it back.
     """
     pending: list[Record] = []
     spare: dict[str, Snapshot] = {}  # for each run, its latest snapshot if that is not among those to keep
     written = time.monotonic()
     try:
-        with closing(task):
-            for event in task:
+        with closing(steps):
+            for event in steps:
                 if isinstance(event, SpareSnapshot):
                     spare[event.snapshot.run] = event.snapshot
                 elif isinstance(event, Snapshot):

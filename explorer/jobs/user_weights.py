@@ -11,9 +11,9 @@ from explorer.engine.models import zoo
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.samples import Preprocessing, Samples
 from explorer.errors import UserError, first_few
-from explorer.spec.settings import BaseSpec, channels
+from explorer.spec.settings import OriginalSpec, channels
+from explorer.steps import Steps
 from explorer.store import checkpoints, tensors, weights
-from explorer.tasks import Task
 
 CHECKED_SAMPLES, CHECK_CHUNK = 400, 16
 CLEARLY_BETTER = 2.0  # points of accuracy
@@ -74,11 +74,11 @@ def _refuse_swapped_classes(predictions: Predictions, classes: list[str]) -> Non
         )
 
 
-def _predict(model: ModelAdapter, samples: Samples, preprocessing: Preprocessing) -> Task[Predictions]:
+def _predict(model: ModelAdapter, samples: Samples, preprocessing: Preprocessing) -> Steps[Predictions]:
     return predict(model, replace(samples, preprocess=preprocessing), CHECK_CHUNK, "float32")
 
 
-def _refuse_a_misfitting_default(model: ModelAdapter, samples: Samples, assumed: Preprocessing) -> Task[None]:
+def _refuse_a_misfitting_default(model: ModelAdapter, samples: Samples, assumed: Preprocessing) -> Steps[None]:
     """Where nothing states the normalization, try the usual ones. If one does clearly better, the user must say."""
     pixels = replace(samples, preprocess=lambda images: images / 255).inputs().flatten(0, 2).cpu()
     of_the_data = tuple(pixels.mean(0).tolist()), tuple(pixels.std(0).clamp_min(1e-3).tolist())
@@ -98,7 +98,9 @@ def _refuse_a_misfitting_default(model: ModelAdapter, samples: Samples, assumed:
         )
 
 
-def load(spec: BaseSpec, model: ModelAdapter, train: Samples, classes: list[str], usual: Preprocessing) -> Task[Loaded]:
+def load(
+    spec: OriginalSpec, model: ModelAdapter, train: Samples, classes: list[str], usual: Preprocessing
+) -> Steps[Loaded]:
     """Put a user's weights into `model`, which is on the device of `train`."""
     if not (path := weights.user_weights_path(str(spec.weights))).exists():
         raise UserError("The weights that this run starts from are not on this machine. Give them with --weights.")

@@ -13,13 +13,13 @@ from explorer.spec.registry import NOTEBOOK, is_registered_name
 
 
 @dataclass(frozen=True)
-class Choice:
+class Entry:
     label: str
     help: str
 
 
 @dataclass(frozen=True)
-class DatasetChoice(Choice):
+class DatasetChoice(Entry):
     classes: tuple[str, ...]
     train_counts: tuple[int, ...]
     test_counts: tuple[int, ...]
@@ -31,7 +31,7 @@ class DatasetChoice(Choice):
 
 
 @dataclass(frozen=True)
-class ModelChoice(Choice):
+class ModelChoice(Entry):
     batchnorm: bool
     mflop_per_pixel: float  # of one forward pass; for time estimates
     step_ms: float  # what a training step costs whatever its batch size; for time estimates
@@ -87,50 +87,50 @@ _OWN_MODEL = ModelChoice("Your own", "From your own code.", True, 0.1, 5)
 
 ADAPTIVE = "adaptive"
 RECIPES = {
-    "quick": Choice("Quick", "A small input and, where needed, a subset: a model in a few minutes on two cores."),
-    "standard": Choice("Standard", "The recipe of the shipped sweeps."),
-    "paper": Choice("Paper", "224 px, all the data, 10 epochs of Adam at 1e-4. Meant for a GPU."),
-    ADAPTIVE: Choice("Adaptive", "For your own images: Quick, with more epochs for fewer images, and no mirroring."),
+    "quick": Entry("Quick", "A small input and, where needed, a subset: a model in a few minutes on two cores."),
+    "standard": Entry("Standard", "The recipe of the shipped sweeps."),
+    "paper": Entry("Paper", "224 px, all the data, 10 epochs of Adam at 1e-4. Meant for a GPU."),
+    ADAPTIVE: Entry("Adaptive", "For your own images: Quick, with more epochs for fewer images, and no mirroring."),
 }
 
 PROXIES = {
-    "mc-dropout": Choice("MC-dropout entropy", "How unsure the model is, over many passes with dropout on."),
-    "loss": Choice("Loss", "The sample's cross-entropy: how wrong the model is."),
-    "grad-norm": Choice("Gradient norm", "The length of the sample's own gradient, over all parameters."),
+    "mc-dropout": Entry("MC-dropout entropy", "How unsure the model is, over many passes with dropout on."),
+    "loss": Entry("Loss", "The sample's cross-entropy: how wrong the model is."),
+    "grad-norm": Entry("Gradient norm", "The length of the sample's own gradient, over all parameters."),
 }
 OWN_SCORES = "file"  # the proxy of a run whose scores the user supplied
 
 ASCENT = "ascent"
 METHODS = methods.METHODS
 SCHEDULES = {
-    methods.PUBLISHED: Choice("Published", "As in its authors' code, with their defaults."),
-    methods.STEP_MATCHED: Choice("Step-matched", "Our variant for comparing orders: one retain batch a forget batch."),
+    methods.PUBLISHED: Entry("Published", "As in its authors' code, with their defaults."),
+    methods.STEP_MATCHED: Entry("Step-matched", "Our variant for comparing orders: one retain batch a forget batch."),
 }
 _VARIANT = f" ({methods.STEP_MATCHED})"
 
 OPTIMIZERS = {
-    "sgd-momentum": Choice("SGD with momentum", "Momentum 0.9, as in the paper's experiments."),
-    "sgd": Choice("Plain SGD", "The paper's equation 1."),
-    "adam": Choice("Adam", "Scales each parameter's step by its recent gradients."),
+    "sgd-momentum": Entry("SGD with momentum", "Momentum 0.9, as in the paper's experiments."),
+    "sgd": Entry("Plain SGD", "The paper's equation 1."),
+    "adam": Entry("Adam", "Scales each parameter's step by its recent gradients."),
 }
 
 BATCHNORM = {
-    "update": Choice("Updating", "Batches of the forget class also move BatchNorm's running statistics."),
-    "frozen": Choice("Frozen", "The statistics stay as they are, so only the weights can forget."),
+    "update": Entry("Updating", "Batches of the forget class also move BatchNorm's running statistics."),
+    "frozen": Entry("Frozen", "The statistics stay as they are, so only the weights can forget."),
 }
 
 STRICT = "strict-float32"
 PRECISIONS = {
-    "float32": Choice("float32", "As in plain PyTorch: on an NVIDIA card, TF32 convolutions and fused attention."),
-    STRICT: Choice("Strict float32", "No TF32 and only deterministic kernels. It is slower on an NVIDIA card."),
-    "bfloat16": Choice("bfloat16", "Mixed precision with float32 weights; faster where the hardware has it."),
+    "float32": Entry("float32", "As in plain PyTorch: on an NVIDIA card, TF32 convolutions and fused attention."),
+    STRICT: Entry("Strict float32", "No TF32 and only deterministic kernels. It is slower on an NVIDIA card."),
+    "bfloat16": Entry("bfloat16", "Mixed precision with float32 weights; faster where the hardware has it."),
 }
 
-CHOICES: dict[str, Mapping[str, Choice | Order | type[methods.Method]]] = {
+CHOICES: dict[str, Mapping[str, Entry | Order | type[methods.Method]]] = {
     "dataset": DATASETS,
     "model": MODELS,
     "recipe": RECIPES,
-    "proxy": ChainMap[str, Choice]({OWN_SCORES: Choice("Your own scores", "Scores from a CSV file.")}, PROXIES),
+    "proxy": ChainMap[str, Entry]({OWN_SCORES: Entry("Your own scores", "Scores from a CSV file.")}, PROXIES),
     "order": ORDERS,
     "method": METHODS,
     "schedule": SCHEDULES,

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from explorer.engine.methods import Method, UserFunction
+from explorer.engine.methods.base import Method, UserFunction
 from explorer.errors import UserError, unknown
 from explorer.spec import number_parser
 

@@ -29,8 +29,8 @@ from explorer.spec.forget import ForgetSet
 from explorer.spec.orders import PAPER
 from explorer.spec.registry import NOTEBOOK, is_registered_name
 from explorer.spec.settings import AUTO, DEFAULTS, PER_CHANNEL, TUNED, Comparison, Origin, field_traits
+from explorer.steps import finish
 from explorer.store import method_signatures, model_profiles, user_scores, weights
-from explorer.tasks import finish
 
 NAMES = [
     name

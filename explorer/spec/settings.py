@@ -12,7 +12,9 @@ from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
-from explorer.engine.methods import STEP_MATCHED, Epoch, Method, method_class, repair_phases
+from explorer.engine.methods.base import STEP_MATCHED, Method, method_class
+from explorer.engine.methods.phases import Epoch
+from explorer.engine.methods.repair import repair_phases
 from explorer.errors import UserError, unknown
 from explorer.spec import catalog, method_parameters, user_sources
 from explorer.spec.forget import PATTERN, ForgetSet
@@ -141,7 +143,7 @@ class Origin(Frozen):
         return replace(recipe, size=self.input_size) if self.input_size else recipe
 
 
-class BaseSpec(Origin):
+class OriginalSpec(Origin):
     # Set for the retrained model that an audit compares with, as `forget_class` and `forget` are.
     without_class: int | None = None
     without_set: Forget | None = None
@@ -327,11 +329,11 @@ class Settings(Origin):
         return self.repair_lr > 0 or not all(epoch.passes for epoch in self.plan)
 
     @property
-    def base(self) -> BaseSpec:
-        return BaseSpec(**self.model_dump(include=set(Origin.model_fields)))
+    def base(self) -> OriginalSpec:
+        return OriginalSpec(**self.model_dump(include=set(Origin.model_fields)))
 
     @property
-    def retrained(self) -> BaseSpec:
+    def retrained(self) -> OriginalSpec:
         """The same recipe, trained without the forget set. The hardest samples take `retrained_without`."""
         without = {
             "without_class": self.forget_class,
@@ -340,7 +342,7 @@ class Settings(Origin):
         }
         return self.base.model_copy(update=without | {"weights": None, "weights_key": None})
 
-    def retrained_without(self, rows: Sequence[int]) -> BaseSpec:
+    def retrained_without(self, rows: Sequence[int]) -> OriginalSpec:
         """Return the same recipe, trained without some listed rows."""
         return self.replace(forget=f"@{digest(list(rows))}").retrained
 

@@ -4,16 +4,16 @@ Runs, searches and scores belong to the digest of their weights, so nothing meas
 """
 
 from explorer.spec.registry import is_registered_name
-from explorer.spec.settings import BaseSpec
+from explorer.spec.settings import OriginalSpec
 from explorer.store import database, weights
 
 
-def _needs_loading(spec: BaseSpec) -> bool:
+def _needs_loading(spec: OriginalSpec) -> bool:
     """Return whether the digest is known only once a worker has loaded the model, and seen how to feed it."""
     return spec.weights is not None or is_registered_name(spec.model)
 
 
-def _stored_tensors(spec: BaseSpec) -> str | None:
+def _stored_tensors(spec: OriginalSpec) -> str | None:
     return spec.weights or weights.tensors_digest(weights.base_path(spec.id))
 
 
@@ -21,12 +21,12 @@ def note_prefix(base_id: str) -> str:
     return f"base-{base_id}-"
 
 
-def record(spec: BaseSpec, digest: str) -> None:
+def record(spec: OriginalSpec, digest: str) -> None:
     if _needs_loading(spec):
         database.set_note(f"{note_prefix(spec.id)}{_stored_tensors(spec)}", digest)
 
 
-def current(spec: BaseSpec) -> str | None:
+def current(spec: OriginalSpec) -> str | None:
     """Return the digest of a base's weights, or None if they have yet to be trained or loaded."""
     stored = _stored_tensors(spec)
     return database.note(f"{note_prefix(spec.id)}{stored}") if _needs_loading(spec) else stored

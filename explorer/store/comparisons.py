@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from explorer import reports
 from explorer.records import (
     FINAL,
     Match,
@@ -17,7 +16,7 @@ from explorer.records import (
     search_id,
     second_run_id,
 )
-from explorer.reports import Search
+from explorer.reports import Search, planned_runs
 from explorer.spec import catalog
 from explorer.spec.request import Request
 from explorer.spec.settings import AUTO, Comparison, RateSearch, RunSpec
@@ -68,7 +67,7 @@ def answers(settings: Comparison, base_digest: str | None) -> list[Answered]:
     """Return the runs of a comparison whose rate is known. There are none until its weights are known."""
     if base_digest is None:
         return []
-    known = reports.answers(settings, searches(settings, base_digest))
+    known = planned_runs(settings, searches(settings, base_digest))
     names = run_ids([answer.spec for answer in known], base_digest)
     return [Answered(answer.spec, name, answer.match) for answer, name in zip(known, names, strict=True)]
 

@@ -147,7 +147,12 @@ def _to_format_4(db: sqlite3.Connection) -> None:
 
 
 def _to_format_5(db: sqlite3.Connection) -> None:
-    """No row changes. Runs, searches and audits can have keys that an older version would refuse or misread."""
+    _execute(
+        db,
+        """
+        UPDATE jobs SET plan = replace(plan, '"ascend"', '"unlearn"'), phase = replace(phase, 'ascend', 'unlearn')
+        """,
+    )
 
 
 MIGRATIONS = [_to_format_1, _to_format_2, _to_format_3, _to_format_4, _to_format_5]

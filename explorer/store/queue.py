@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel, Json
 
 from explorer.spec.request import Request
+from explorer.steps import Stage
 from explorer.store.database import connect
-from explorer.tasks import Phase
 
 JobStatus = Literal["queued", "running", "done", "cancelled", "failed"]
 _ACTIVE = "status IN ('queued', 'running')"
@@ -30,7 +30,7 @@ class Job(BaseModel):
     created: float
     base: str | None = None  # the digest of its original weights, once that is known
     worker: str | None = None
-    phase: Phase | None = None
+    phase: Stage | None = None
     fraction: float | None = None
     seconds_left: float | None = None
     error: str | None = None
@@ -174,7 +174,7 @@ def claim(job_id: str, worker: str) -> Job | None:
     return get(job_id) if taken else None
 
 
-def report(job_id: str, phase: Phase, fraction: float, seconds_left: float) -> None:
+def report(job_id: str, phase: Stage, fraction: float, seconds_left: float) -> None:
     with connect(write=True) as db:
         query = "UPDATE jobs SET phase = ?, fraction = ?, seconds_left = ? WHERE id = ?"
         db.execute(query, [phase, fraction, seconds_left, job_id])

@@ -6,7 +6,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from explorer.data import datasets, small_table
-from explorer.engine.methods import STEP_MATCHED_VARIANTS
+from explorer.engine.methods.base import STEP_MATCHED_VARIANTS
 from explorer.errors import UserError
 from explorer.jobs import client
 from explorer.spec import catalog, forget_parser, options, user_methods, user_models
@@ -38,7 +38,7 @@ def _of_link(link: dict[str, str], launched: Comparison | None) -> Comparison:
     return options.resolve(link | ({"forget_class": launched.forget_class} if same else {})) if link else launched
 
 
-def visit(place: str) -> int:
+def current_form_version(place: str) -> int:
     """Return the number of the form that is on screen, if it wrote the link, or else 0."""
     state = st.session_state
     on_screen = any(key.startswith(f"form-{state.get('form_round')}-") for key in map(str, state))
@@ -48,7 +48,7 @@ def visit(place: str) -> int:
 def _start(place: str, fallback: Comparison | None, example: dict[str, str]) -> Comparison:
     """Return the settings of the link, read anew unless the form that is on screen wrote it."""
     state = st.session_state
-    if not visit(place):
+    if not current_form_version(place):
         state.form_round, state.form_link = state.get("form_round", 0) + 1, (place, _linked())
         state.form_typed, state.form_values = {}, {}
         try:

@@ -7,7 +7,7 @@ from typing import Any
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from explorer.engine.methods import method_class
+from explorer.engine.methods.base import method_class
 from explorer.errors import UserError
 from explorer.spec import catalog, method_parameters, options, user_methods, user_models
 from explorer.spec.registry import is_registered_name

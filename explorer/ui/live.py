@@ -32,7 +32,7 @@ WORTH_WAITING_SECONDS = 2
 CHART_HEIGHT = 300
 
 
-class Moment(NamedTuple):
+class LiveView(NamedTuple):
     """All that is shown of a comparison at one time. It is made once for all who watch."""
 
     answer: Answer
@@ -97,25 +97,25 @@ def _result(runs: list[Run]) -> Answer:
     return outcome.asked_of(runs) or Answer(outcome_wording.claim(runs), outcome_wording.details(runs))
 
 
-def _moment(
+def _live_view(
     name: str, answer: Answer, lines: list[Chart], histogram: list[Chart], walls: wall.Prepared | None, caption: str
-) -> Moment:
-    """The answer's own picture, if it has one, comes before the trajectories."""
+) -> LiveView:
+    """Assemble the live view. The answer's own picture, if it has one, comes before the trajectories."""
     first, *further = (replace(chart, height=CHART_HEIGHT) for chart in (*answer.picture, *lines))
     top = [first, *(replace(chart, height=CHART_HEIGHT) for chart in histogram)]
-    return Moment(
+    return LiveView(
         answer, chart_grid.content(top, name, led=True), walls, chart_grid.content(further, name, led=True), caption
     )
 
 
-def _before(name: str, settings: Comparison) -> Moment:
+def _before(name: str, settings: Comparison) -> LiveView:
     curves, runs = _shipped_curves(settings), examples(settings)
     answer = _result(runs) if runs else Answer("Press Launch to make a model forget in each order.")
     if runs:
         answer = replace(answer, details=[*answer.details, "These are shipped runs: Launch runs them here."])
     walls = wall.prepare(found) if (found := outcome.walls(runs)) else None
     lines = _trajectories(curves, _planned_steps(settings))
-    return _moment(name, answer, lines, _histogram(settings, runs, True), walls, _caption(None, curves))
+    return _live_view(name, answer, lines, _histogram(settings, runs, True), walls, _caption(None, curves))
 
 
 def _range_so_far(settings: Comparison, runs: list[Run], searches: list[Search]) -> OrderRange | None:
@@ -125,7 +125,7 @@ def _range_so_far(settings: Comparison, runs: list[Run], searches: list[Search])
     return order_range(same_base, found, searches[0].target)
 
 
-def _launched(name: str, jobs: list[queue.Job]) -> Moment:
+def _launched(name: str, jobs: list[queue.Job]) -> LiveView:
     settings, has_ended = merge_bases([job.request for job in jobs]), has_result(jobs)
     runs, behind, last = comparisons.results_of_jobs(jobs), _shipped_curves(settings), _planned_steps(settings)
     is_cut_short = any(job.status in ("cancelled", "failed") for job in jobs)
@@ -146,33 +146,33 @@ def _launched(name: str, jobs: list[queue.Job]) -> Moment:
         answer = Answer(f"So far: {range_wording.sentence(so_far)}", range_wording.details(so_far), [band(so_far)])
     found = outcome.walls(runs, play=False if has_ended else None, latest=not has_ended)
     histogram, caption = _histogram(settings, runs, has_ended), _caption(runs[0] if runs else None, behind)
-    return _moment(name, answer, lines, histogram, wall.prepare(found) if found else None, caption)
+    return _live_view(name, answer, lines, histogram, wall.prepare(found) if found else None, caption)
 
 
-def now(jobs: list[queue.Job]) -> Moment:
+def now(jobs: list[queue.Job]) -> LiveView:
     name, stage = ",".join(job.id for job in jobs), tuple((job.status, has_result([job])) for job in jobs)
     seconds = 1 if classroom.is_active() else REFRESH_SECONDS / 2
     return shared_cache.recent((name, stage, jobs[0].created), seconds, lambda: _launched(name, jobs))
 
 
-def preview(settings: Comparison) -> Moment:
+def preview(settings: Comparison) -> LiveView:
     """Return what is shown before any launch: the shipped runs where there are some, and else empty charts."""
     name = Request(settings=settings).id
     return shared_cache.recent(name, 60, lambda: _before(name, settings))
 
 
-def show_answer(moment: Moment) -> None:
+def show_answer(view: LiveView) -> None:
     with st.container(gap=None, key="live-claim"):
-        answer_layout.claim(moment.answer)
-    chart_grid.mount("live", moment.first_charts)
+        answer_layout.claim(view.answer)
+    chart_grid.mount("live", view.first_charts)
 
 
-def show_the_rest(moment: Moment) -> None:
+def show_the_rest(view: LiveView) -> None:
     with st.container():
-        if moment.walls:
-            wall.mount("live", moment.walls)
-    chart_grid.mount("further", moment.further_charts)
-    st.caption(markdown(moment.caption))
+        if view.walls:
+            wall.mount("live", view.walls)
+    chart_grid.mount("further", view.further_charts)
+    st.caption(markdown(view.caption))
 
 
 def has_result(jobs: Sequence[queue.Job]) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from explorer.analysis import experiments, method_table, repeating, series
-from explorer.answers import audit, cause, comparison, order, outcome, sweep, sweep_view, tour
+from explorer.answers import audit, batchnorm_ablation, comparison, order, outcome, sweep, sweep_view, tour
 from explorer.answers.choices import NO_CHOICES, Choice, Link, open_sections
 from explorer.answers.record import Answer, Table
 from explorer.charts import histograms, paths
@@ -67,7 +67,7 @@ def _sections_by_view(runs: Sequence[Run], link: Link) -> dict[str, list[Section
     if "matched" in open_sections(link):
         views["equal"].append(_section("Along the run", order.along_the_run(runs, comparison.PASSING.of(link))))
     if any(run.weights_only for run in runs) or link.get("view") == "cause":
-        views["cause"].append(_section("What did the forgetting?", cause.what_did_it(runs)))
+        views["cause"].append(_section("What did the forgetting?", batchnorm_ablation.what_did_it(runs)))
     return views | {"audit": [_section("Is it really gone?", each) for each in audit.is_it_gone(runs)]}
 
 
@@ -88,7 +88,7 @@ def of_runs(runs: Sequence[Run], link: Link = NO_CHOICES) -> Document:
 
 
 def of_sweep(
-    heading: str, runs: Sequence[Run], entries: Sequence[method_table.Entry], link: Link = NO_CHOICES
+    heading: str, runs: Sequence[Run], entries: Sequence[method_table.SweepRun], link: Link = NO_CHOICES
 ) -> Document:
     """Give the link's view first, and then the views along the other settings, under the same choices."""
     entries = [entry._replace(spec=user_methods.for_sharing(entry.spec)) for entry in entries]

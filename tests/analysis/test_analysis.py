@@ -7,8 +7,8 @@ from explorer.analysis import experiments, lookup, scores, series, trajectories
 from explorer.data import sources
 from explorer.records import Run, Scores, Sizes, Visit
 from explorer.spec import options
+from explorer.steps import finish
 from explorer.store import library
-from explorer.tasks import finish
 from explorer.wording import differences
 
 

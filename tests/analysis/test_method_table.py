@@ -11,7 +11,7 @@ from without_browser import opened
 
 import explorer
 from explorer.analysis import method_table
-from explorer.analysis.method_table import Entry
+from explorer.analysis.method_table import SweepRun
 from explorer.errors import UserError
 from explorer.reports import TableRow, TableRows
 from explorer.store import library, shipped, sweeps
@@ -30,7 +30,7 @@ def entry(unlearned, retrained=0, state="done", retrained_weights=None, attack="
     audit = library.audit(run.id).model_copy(update={"table_rows": rows, "retrained_weights": retrained_weights})
     audit.mia.attack = attack
     run = run.model_copy(update={"spec": run.spec.replace(**settings), "unlearning_seconds": 2.0})
-    return Entry(run.spec, state, False, None, run, audit)
+    return SweepRun(run.spec, state, False, None, run, audit)
 
 
 def test_rows_are_means_over_seeds_and_gaps_are_to_the_mean_of_retrain():
@@ -56,7 +56,7 @@ def test_each_setting_has_a_row_and_each_forget_set_a_table():
 
 def test_a_run_that_collapsed_or_failed_is_shown_as_such_and_never_called_the_nearest():
     ruined, sound = entry(figures(0, mia=100), state="collapsed", lr=1), entry(figures(50), lr=2)
-    failed = [Entry(sound.spec.replace(lr=lr, seed=1), "failed", False, None) for lr in (1, 3)]
+    failed = [SweepRun(sound.spec.replace(lr=lr, seed=1), "failed", False, None) for lr in (1, 3)]
     (table,) = method_table.tables([ruined, sound, *failed])
     cells = wording.cells(table)
     assert [name.partition(": ")[2] for name in cells.Method[2:]] == ["1 of 2 collapsed, 1 of 2 failed", "", "failed"]

@@ -9,8 +9,8 @@ from explorer.jobs import client, locks
 from explorer.jobs.execute import execute
 from explorer.jobs.workspaces import Workspaces
 from explorer.records import Run
+from explorer.steps import finish
 from explorer.store import library, local, queue
-from explorer.tasks import finish
 
 FORGETTING = "Accuracy on the forgotten class"
 LONG = "/run?epochs=200&lr=0&eval_points=1"
@@ -20,7 +20,7 @@ def test_launch_watch_refresh_restart_and_cancel(serve, visit, home):
     server = serve()
     page = visit(server.url + LONG)
     press(button(page, "Launch"))
-    expect(page.get_by_text(re.compile("Ascending · about .* left"))).to_be_visible()
+    expect(page.get_by_text(re.compile("Unlearning · about .* left"))).to_be_visible()
     plot = chart(page, FORGETTING)
     until(lambda: reached(plot))
 
@@ -49,7 +49,7 @@ def test_launch_watch_refresh_restart_and_cancel(serve, visit, home):
     until(lambda: plot.evaluate(view)[0] < 10_000)  # live charts rest between draws, so the text can come first
     expect(page.get_by_text("Launch starts them over, and replaces the points that were kept")).to_be_visible()
     press(button(page, "Launch"))
-    expect(page.get_by_text(re.compile("Ascending"))).to_be_visible()
+    expect(page.get_by_text(re.compile("Unlearning"))).to_be_visible()
     stop_workers(home)
     expect(
         page.get_by_text(re.compile("Failed. The worker process was killed during the ascend phase"))
@@ -260,10 +260,10 @@ def test_the_result_is_shown_while_its_ablation_is_measured(serve, visit, worker
     (job,) = client.jobs_for([asked], "auto", False)
     queue.add([job], client.OWNER)
     queue.claim(job.id, "this-test")
-    queue.report(job.id, "ascend", 0.5, 60)
+    queue.report(job.id, "unlearn", 0.5, 60)
     with locks.try_acquire(["this-test"]):
         page = visit(f"{serve().url}/run?job={job.id}")
-        said(page, "Ascending")
+        said(page, "Unlearning")
         events = execute(asked, Workspaces(), CPU, job.id)
         early = next(event for event in events if isinstance(event, Run) and event.final)
         queue.report(job.id, "ablate", 0, 60)

@@ -19,8 +19,8 @@ from support import REAL_DATA, image_folder, until
 
 from explorer.data import datasets, hub, sources
 from explorer.jobs import locks, supervision
+from explorer.steps import finish
 from explorer.store import local
-from explorer.tasks import finish
 
 IMAGES_PER_CLASS, BATCH_SIZE = 16, 2
 STEPS = IMAGES_PER_CLASS // BATCH_SIZE

@@ -15,7 +15,7 @@ from support import compare, image_folder, picture
 from explorer.data import datasets, image_files, sampling, sources
 from explorer.errors import UserError
 from explorer.spec import catalog, options
-from explorer.tasks import finish
+from explorer.steps import finish
 
 CLASSES = ("café au lait", "dog", "猫")
 

@@ -26,7 +26,7 @@ from support import compare, picture, until
 from explorer.data import datasets, hub, official_order, sources
 from explorer.errors import UserError
 from explorer.spec import catalog
-from explorer.tasks import finish
+from explorer.steps import finish
 
 CIFAR = list(catalog.DATASETS["cifar10"].classes)
 WNIDS = ["n01443537", "n01629819"]

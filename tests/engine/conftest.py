@@ -8,19 +8,19 @@ from explorer.engine.splits import make_splits
 from explorer.spec import options
 from explorer.spec.forget import ForgetSet
 from explorer.spec.recipes import SampleSizes
-from explorer.tasks import finish
+from explorer.steps import finish
 
 
 @pytest.fixture
 def small(workspaces):
     """In float64: 12 threes to forget, among 120 digits."""
     workspace = finish(workspaces.get(options.resolve({}), CPU))
-    materials = workspace.materials
+    data = workspace.data
     train, test = (
-        replace(split.stratified(size), preprocess=lambda x: materials.blueprint.preprocessing(x).double())
-        for split, size in ((materials.train, 120), (materials.test, 20))
+        replace(split.stratified(size), preprocess=lambda x: data.blueprint.preprocessing(x).double())
+        for split, size in ((data.train, 120), (data.test, 20))
     )
     model, limits = workspace.base.model.copy(), SampleSizes(99, 9, 9, 9)
     model.module.double()
-    splits = make_splits(train, test, materials.classes, ForgetSet.parse(None, 3), limits, CPU, True)
+    splits = make_splits(train, test, data.classes, ForgetSet.parse(None, 3), limits, CPU, True)
     return make_setup(model, splits, "float32", workspace.setup.provenance)

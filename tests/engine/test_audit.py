@@ -14,8 +14,8 @@ from explorer.engine.metrics import Predictions
 from explorer.errors import UserError
 from explorer.records import Evaluation
 from explorer.reports import TableRow
+from explorer.steps import finish
 from explorer.store import library, local, tensors, weights
-from explorer.tasks import finish
 from explorer.wording import audit_table, audits
 from explorer.wording.batchnorm_ablation import ablation_sentences
 

@@ -28,8 +28,8 @@ from explorer.jobs.workspaces import Workspaces
 from explorer.records import Report
 from explorer.spec import options, sweepfile
 from explorer.spec.settings import RateSearch
+from explorer.steps import finish
 from explorer.store import bundles, library, local
-from explorer.tasks import finish
 
 SMALL = {"model": "vit-micro", "batch_size": 16, "eval_points": 1, "ascent_dropout": False, "lr": 3e-3}
 
@@ -135,11 +135,11 @@ def test_the_search_ends_near_the_best_and_the_worst_of_all_orders_of_six_sample
     objective = finish(make_objective(setup))
 
     def error_and_rate(places):
-        def ascended(lr):
-            return finish(trials.ascend(setup, spec.replace(lr=lr), places, to_the_end=True))
+        def attempt(lr):
+            return finish(trials.unlearn(setup, spec.replace(lr=lr), places, to_the_end=True))
 
-        lr = brentq(lambda lr: objective.forget.of(ascended(lr).forget) - 0.66, 0.1, 1, rtol=1e-3)
-        return finish(objective.retain_error(ascended(lr).model)), lr
+        lr = brentq(lambda lr: objective.forget.of(attempt(lr).forget) - 0.66, 0.1, 1, rtol=1e-3)
+        return finish(objective.retain_error(attempt(lr).model)), lr
 
     orders = {tuple(np.array(places) // 2): np.array(places) for places in permutations(range(6))}
     judged = {batches: error_and_rate(places) for batches, places in orders.items()}

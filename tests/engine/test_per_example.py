@@ -25,8 +25,8 @@ from explorer.reports import ReferenceMargins
 from explorer.spec import options, sweepfile
 from explorer.spec import per_example as asking
 from explorer.spec.request import Request
+from explorer.steps import Progress, finish
 from explorer.store import bundles, library, local, queue, weights
-from explorer.tasks import Progress, finish
 from explorer.wording import audits
 from explorer.wording import per_example as wording
 
@@ -105,7 +105,7 @@ def tiny(tmp_path):
 def test_a_run_at_rate_zero_is_as_exposed_as_the_original_and_reference_models_are_trained_once(tiny, monkeypatch):
     (still,), (moved,) = (compare(**tiny, order="high-low", lr=lr) for lr in (0, 0.05))
     trained, train = [], bases._train
-    monkeypatch.setattr(bases, "_train", lambda spec, materials: trained.append(spec.id) or train(spec, materials))
+    monkeypatch.setattr(bases, "_train", lambda spec, data: trained.append(spec.id) or train(spec, data))
     workspaces, (asked,) = Workspaces(), asking.requests(still.spec.comparison(), 4, spread=False)
     cut_short = execute(asked, workspaces, CPU)
     next(event for event in cut_short if isinstance(event, Report) and event.id.startswith("margins-"))
@@ -172,7 +172,7 @@ def test_training_on_a_spare_core_changes_no_bit(tiny):
     for cores in (1, 2):
         weights.base_path(spec.id).unlink(missing_ok=True)
         with background.using_cores(cores):
-            digests.add(finish(bases.load_or_train(spec, finish(bases.load_materials(spec, CPU)))).digest)
+            digests.add(finish(bases.load_or_train(spec, finish(bases.load_training_data(spec, CPU)))).digest)
     assert len(digests) == 1
 
 

@@ -15,8 +15,8 @@ from explorer.engine.models.wrapping import wrap
 from explorer.engine.proxies import gradient_norm
 from explorer.engine.samples import Samples
 from explorer.spec import catalog
+from explorer.steps import finish
 from explorer.store import tensors
-from explorer.tasks import finish
 
 
 def one_norm(model, x, y):

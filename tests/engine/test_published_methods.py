@@ -13,7 +13,8 @@ from support import compare
 from torch.nn import functional as F
 
 from explorer.engine.batching import Batcher
-from explorer.engine.methods import STEP_MATCHED_VARIANTS, Pass
+from explorer.engine.methods.base import STEP_MATCHED_VARIANTS
+from explorer.engine.methods.phases import Pass
 from explorer.engine.unlearning import Unlearning
 from explorer.errors import UserError
 from explorer.records import Visit

@@ -22,8 +22,8 @@ from explorer.jobs import estimate, removal
 from explorer.jobs.execute import execute
 from explorer.jobs.workspaces import Workspaces
 from explorer.records import Run, ids
+from explorer.steps import finish
 from explorer.store import bundles, comparisons, local
-from explorer.tasks import finish
 
 
 def counted(model):

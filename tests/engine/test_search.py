@@ -17,8 +17,8 @@ from explorer.cli import cli
 from explorer.engine.search import auto_rate, next_rate
 from explorer.reports import Search, Trial
 from explorer.spec import catalog, sweepfile
+from explorer.steps import finish
 from explorer.store import library, local, tensors, weights
-from explorer.tasks import finish
 from explorer.wording import matched_forgetting as wording
 from explorer.wording import results_table
 from explorer.wording.batchnorm_ablation import ablation_sentences

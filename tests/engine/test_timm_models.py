@@ -17,8 +17,8 @@ from explorer.jobs import estimate, speeds
 from explorer.spec import options
 from explorer.spec.request import Request
 from explorer.spec.settings import Origin
+from explorer.steps import finish
 from explorer.store import model_profiles
-from explorer.tasks import finish
 
 FAMILIES = {  # whether it has BatchNorm, and the input that it gets
     "test_resnet": (True, 64),

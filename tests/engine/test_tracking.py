@@ -19,8 +19,8 @@ from explorer.engine.unlearning import Unlearning
 from explorer.jobs.execute import execute
 from explorer.records import Point, Snapshot, TrackedSamples
 from explorer.spec.request import Request
+from explorer.steps import finish
 from explorer.store import database, library, local, tensors, weights
-from explorer.tasks import finish
 
 
 def final_model(original, run):

@@ -11,8 +11,8 @@ from explorer.jobs.workspaces import Workspaces
 from explorer.records import Report
 from explorer.spec import catalog, options, sweepfile
 from explorer.spec.settings import TUNING_TRIALS
+from explorer.steps import finish
 from explorer.store import comparisons, local
-from explorer.tasks import finish
 
 TUNED = {"lr": "tuned", "order": "random", "eval_points": 1}
 
@@ -81,8 +81,8 @@ def test_without_a_retrained_model_forgotten_samples_aim_at_the_accuracy_on_unse
 
 
 def test_tuning_that_was_cut_short_repeats_no_trial(monkeypatch):
-    asked, ascents, ascend = request(**TUNED, batchnorm="frozen"), [], trials.ascend
-    monkeypatch.setattr(trials, "ascend", lambda *given, **more: ascents.append(given[1].lr) or ascend(*given, **more))
+    asked, ascents, ascend = request(**TUNED, batchnorm="frozen"), [], trials.unlearn
+    monkeypatch.setattr(trials, "unlearn", lambda *given, **more: ascents.append(given[1].lr) or ascend(*given, **more))
     task = execute(asked, Workspaces(), CPU)
     next(event for event in task if isinstance(event, Report) and len(event.body.get("trials", ())) == 2)
     task.close()

@@ -19,8 +19,8 @@ from explorer.records import Point, Step
 from explorer.spec import catalog
 from explorer.spec.orders import ORDERS
 from explorer.spec.settings import DataSizes
+from explorer.steps import finish
 from explorer.store import library, tensors, weights
-from explorer.tasks import finish
 
 
 def final_weights(run):

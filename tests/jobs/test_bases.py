@@ -14,24 +14,24 @@ from explorer.errors import UserError
 from explorer.jobs import bases
 from explorer.spec import catalog, options
 from explorer.spec.request import Request
+from explorer.steps import Progress, finish
 from explorer.store import tensors, weights
-from explorer.tasks import Progress, finish
 
 
 def test_an_interrupted_fine_tune_resumes_from_its_last_epoch(home):
     spec = options.resolve({}).base
-    materials = finish(bases.load_materials(spec, CPU))
-    whole = finish(bases.load_or_train(spec, materials)).digest
+    data = finish(bases.load_training_data(spec, CPU))
+    whole = finish(bases.load_or_train(spec, data)).digest
     weights.base_path(spec.id).unlink()
 
-    first = bases.load_or_train(spec, materials)
+    first = bases.load_or_train(spec, data)
     next(event for event in first if event.fraction > 0.55)
     first.close()
     fractions = []
-    assert finish(bases.load_or_train(spec, materials), fractions.append).digest == whole
+    assert finish(bases.load_or_train(spec, data), fractions.append).digest == whole
     assert min(fractions) == 0.5
     assert not weights.checkpoint_path(spec.id).exists()
-    assert not [event for event in bases.load_or_train(spec, materials) if isinstance(event, Progress)]
+    assert not [event for event in bases.load_or_train(spec, data) if isinstance(event, Progress)]
 
 
 def test_a_truncated_base_gets_a_message_and_is_made_again():
@@ -124,7 +124,7 @@ def test_fine_tuning_takes_bfloat16_only_where_it_was_timed_faster(workspaces, m
     monkeypatch.setattr(bases, "time_steps", time_steps)
     workspace, spec = finish(workspaces.get(options.resolve({}), CPU)), options.resolve({"input_size": 16}).base
     for _ in range(2):
-        assert finish(bases._faster_precision(spec, workspace.base.model, workspace.materials.train)) == chosen
+        assert finish(bases._faster_precision(spec, workspace.base.model, workspace.data.train)) == chosen
     (seconds,) = timed
     assert 0 < min(seconds.values()) <= max(seconds.values()) < math.inf
 

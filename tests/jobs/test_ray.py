@@ -8,8 +8,8 @@ from support import COMMAND, NETS, command_in_a_process, image_folder, json_line
 from explorer.data import sources
 from explorer.jobs import ray_startup
 from explorer.spec import sweepfile
+from explorer.steps import finish
 from explorer.store import library, local
-from explorer.tasks import finish
 
 SWEEP = """
 batch_size = 8

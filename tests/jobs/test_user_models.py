@@ -14,8 +14,8 @@ from explorer.errors import UserError
 from explorer.jobs import client
 from explorer.spec import options, sweepfile, user_models
 from explorer.spec.request import Request
+from explorer.steps import finish
 from explorer.store import library, model_profiles, weights
-from explorer.tasks import finish
 from explorer.wording import audit_table, audits
 
 
@@ -101,7 +101,7 @@ def test_how_a_model_was_fed_and_a_word_when_it_is_near_chance(cnn, setup, tmp_p
     torch.save(cnn.state_dict(), tmp_path / "blind.pth")
     wrong = command("run", "--weights", tmp_path / "blind.pth", "--order", "random", "--lr", 1e-5, "--json")
     assert "near chance" in wrong.stderr and "mean, std" in wrong.stderr and json.loads(wrong.stdout)["final"]
-    assert "Ascending" not in wrong.stderr.partition("near chance")[0]
+    assert "Unlearning" not in wrong.stderr.partition("near chance")[0]
 
 
 def test_the_given_mean_and_std_reach_the_model(cnn, workspaces, tmp_path):

@@ -42,7 +42,7 @@ def ascending(job):
     [
         ("fine-tune", {"base_seed": 5}),
         ("score", {"passes": 1000, "model": "vit-micro", "proxy": "grad-norm"}),
-        ("ascend", {"epochs": 5}),
+        ("unlearn", {"epochs": 5}),
     ],
 )
 def test_a_killed_worker_fails_its_job_and_the_queue_goes_on(home, phase, given):

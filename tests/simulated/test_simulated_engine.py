@@ -14,13 +14,13 @@ from torch import nn
 import explorer
 from explorer.analysis import theory
 from explorer.data import sources
-from explorer.engine.methods import STEP_MATCHED_VARIANTS
+from explorer.engine.methods.base import STEP_MATCHED_VARIANTS
 from explorer.engine.runtime import precision, selftest
 from explorer.engine.unlearning import Unlearning
 from explorer.jobs import doctor
 from explorer.spec import catalog, options, per_example, user_models
+from explorer.steps import Work, finish
 from explorer.store import library, local
-from explorer.tasks import Work, finish
 
 FEW_STEPS = {"batch_size": 46, "eval_points": 1, "order": "high-low"}
 STEPPING = [name for name, method in catalog.METHODS.items() if method.uses_lr]

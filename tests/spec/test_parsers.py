@@ -12,7 +12,7 @@ from support import image_folder
 from explorer.data import sample_files, sources
 from explorer.errors import UserError
 from explorer.spec import options, sweepfile
-from explorer.tasks import finish
+from explorer.steps import finish
 
 
 @pytest.fixture

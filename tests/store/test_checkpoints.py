@@ -20,8 +20,8 @@ from torch.nn.utils import prune
 from explorer.errors import UserError
 from explorer.jobs import bases, user_weights
 from explorer.spec import options
+from explorer.steps import finish
 from explorer.store import tensors
-from explorer.tasks import finish
 
 
 def resolved(folder=Path(), **given):
@@ -30,7 +30,7 @@ def resolved(folder=Path(), **given):
 
 def base_from(path, **given):
     spec = resolved(weights=path, **given).base
-    return finish(bases.load_or_train(spec, finish(bases.load_materials(spec, CPU))))
+    return finish(bases.load_or_train(spec, finish(bases.load_training_data(spec, CPU))))
 
 
 def prefixed(prefix, state):

@@ -24,9 +24,9 @@ from explorer.records import scores_id
 from explorer.spec import options
 from explorer.spec.identity import digest
 from explorer.spec.request import Request
-from explorer.spec.settings import BaseSpec, RunSpec
+from explorer.spec.settings import OriginalSpec, RunSpec
+from explorer.steps import finish
 from explorer.store import database, library, local, queue, shipped, sweeps, weights
-from explorer.tasks import finish
 
 RELEASED = Path(__file__).parents[1] / "released"
 OUTPUTS = json.loads((RELEASED / "outputs-1.json").read_text("utf-8"))
@@ -67,7 +67,7 @@ def test_a_link_keeps_its_runs_and_jobs(link):
     assert [run.id for run in settings.runs()] == OUTPUTS["links"][link]["runs"]
 
 
-@pytest.mark.parametrize("kind", [RunSpec, BaseSpec])
+@pytest.mark.parametrize("kind", [RunSpec, OriginalSpec])
 def test_a_new_field_moves_no_id_until_it_is_used(kind):
     run = options.resolve({}).runs()[0]
     old, grown = run if kind is RunSpec else run.base, create_model("Grown", __base__=kind, warmth=(float, 1.0))

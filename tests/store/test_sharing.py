@@ -16,8 +16,8 @@ from explorer.data import datasets, sources
 from explorer.errors import UserError
 from explorer.jobs import client
 from explorer.records import ids
+from explorer.steps import finish
 from explorer.store import bundles, library, local, queue, sweeps, weights
-from explorer.tasks import finish
 
 WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; from explorer.cli import main; main()"
 

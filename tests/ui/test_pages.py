@@ -11,8 +11,8 @@ from explorer.analysis.order_range import OrderRange
 from explorer.data import sources
 from explorer.jobs import client, supervision
 from explorer.reports import FoundOrder, OrderRound
+from explorer.steps import finish
 from explorer.store import library
-from explorer.tasks import finish
 from explorer.ui.views import compare
 from explorer.wording.order_range import sentence
 from explorer.wording.tour import ranking

@@ -5,7 +5,7 @@ import numpy as np
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.samples import Samples
 from explorer.engine.tracking import SampleTracker
-from explorer.tasks import Task
+from explorer.steps import Steps
 
 ANCHORS = 1000  # retain samples on which the rotation is fitted
 
@@ -20,11 +20,11 @@ def procrustes(features: np.ndarray, source: np.ndarray, target: np.ndarray) -> 
     return rotated * values.sum() / (np.square(source_coordinates).sum() or 1) + target.mean(0)
 
 
-def place_on_map(tracker: SampleTracker, model: ModelAdapter) -> Task[list[list[float]]]:
+def place_on_map(tracker: SampleTracker, model: ModelAdapter) -> Steps[list[list[float]]]:
     """Return where a model puts the mapped samples, once its features are fitted to the original's on retain data."""
     setup = tracker.setup
 
-    def features(of_model: ModelAdapter, samples: Samples) -> Task[np.ndarray]:
+    def features(of_model: ModelAdapter, samples: Samples) -> Steps[np.ndarray]:
         predictions = yield from setup.evaluator.predict(of_model, samples, features=True)
         return np.nan_to_num(predictions.features.astype(float))
 

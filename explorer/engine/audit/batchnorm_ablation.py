@@ -8,7 +8,7 @@ import torch
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.setup import Setup
 from explorer.records import Ablation, Run
-from explorer.tasks import Task
+from explorer.steps import Steps
 
 T = TypeVar("T")
 
@@ -22,10 +22,10 @@ def _combine(weights_from: ModelAdapter, statistics_from: ModelAdapter) -> Model
 def ablate(
     original: ModelAdapter,
     unlearned: ModelAdapter,
-    measure: Callable[[ModelAdapter], Task[T]],
+    measure: Callable[[ModelAdapter], Steps[T]],
     measured_original: T,
     measured_unlearned: T,
-) -> Task[tuple[T | None, T | None]]:
+) -> Steps[tuple[T | None, T | None]]:
     """Measure the new weights with the old statistics, and the old weights with the new statistics.
 
     Where only one half has changed, the two measurements that are given serve. Without BatchNorm both are None.
@@ -41,7 +41,7 @@ def ablate(
     return weights_only, statistics_only
 
 
-def ablate_run(setup: Setup, run: Run, model: ModelAdapter) -> Task[Ablation]:
+def ablate_run(setup: Setup, run: Run, model: ModelAdapter) -> Steps[Ablation]:
     """Ablate a finished run on the test split."""
     assert run.final
     known = run.original.held_out(), run.final.held_out()

@@ -12,8 +12,8 @@ from explorer.engine.evaluator import Evaluator, map_chunks
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.runtime.precision import autocast
 from explorer.engine.samples import Samples
-from explorer.reports import Likeness, Similarity
-from explorer.tasks import Task
+from explorer.reports import Cka, Similarity
+from explorer.steps import Steps
 
 Grams = dict[str, np.ndarray]  # by block
 _PAIRS = {
@@ -49,7 +49,7 @@ def _block_outputs(model: ModelAdapter, precision: str, batch: Samples) -> dict[
     return outputs
 
 
-def gram_matrices(evaluator: Evaluator, model: ModelAdapter, samples: Samples) -> Task[Grams]:
+def gram_matrices(evaluator: Evaluator, model: ModelAdapter, samples: Samples) -> Steps[Grams]:
     """Return X Xᵀ of each block's centred outputs X."""
     model.set_mode(update_statistics=False)
     chunks = yield from map_chunks(partial(_block_outputs, model, evaluator.precision), samples, evaluator.chunk_size)
@@ -71,11 +71,11 @@ def cka(k: np.ndarray, other: np.ndarray) -> float | None:
 def compare_blocks(models: Mapping[str, tuple[Grams, Grams]]) -> dict[str, Similarity]:
     """Compare the original, unlearned and retrained model, from their Gram matrices on forget and on retain samples."""
 
-    def likeness(block: str, one: str, other: str) -> Likeness | None:
+    def likeness(block: str, one: str, other: str) -> Cka | None:
         if other not in models:
             return None
         forget, retain = (cka(a[block], b[block]) for a, b in zip(models[one], models[other], strict=True))
-        return Likeness(forget=forget, retain=retain)
+        return Cka(forget=forget, retain=retain)
 
     return {
         block: Similarity.model_validate({name: likeness(block, *pair) for name, pair in _PAIRS.items()})

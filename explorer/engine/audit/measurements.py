@@ -16,7 +16,7 @@ from explorer.engine.trainer import STEP_COST
 from explorer.records import Evaluation
 from explorer.reports import Auc, TableRow
 from explorer.spec.recipes import Recipe
-from explorer.tasks import Task
+from explorer.steps import Steps
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def measuring_cost(setup: Setup) -> float:
     return setup.evaluator.cost + (recalibration if setup.original.model.batchnorm_layers else 0) + relearn
 
 
-def _measure_on_retain_sample(setup: Setup, model: ModelAdapter) -> Task[_OnRetainSample]:
+def _measure_on_retain_sample(setup: Setup, model: ModelAdapter) -> Steps[_OnRetainSample]:
     from explorer.engine.audit import attacks
 
     train, test = yield from setup.evaluator.predict_all(model, features=True)
@@ -74,7 +74,7 @@ def _measure_on_retain_sample(setup: Setup, model: ModelAdapter) -> Task[_OnReta
     return _OnRetainSample(train, test, setup.evaluator.summarize(train, test), recalibrated, non_members)
 
 
-def _table_row(setup: Setup, model: ModelAdapter, measured: _OnRetainSample, relearned: float) -> Task[TableRow]:
+def _table_row(setup: Setup, model: ModelAdapter, measured: _OnRetainSample, relearned: float) -> Steps[TableRow]:
     """Measure again if the run reported on retain samples that are tuned on, as ascent does on digits."""
     common = setup.with_splits(setup.splits.with_retain_samples_to_use())
     if common is not setup:
@@ -89,7 +89,7 @@ def _table_row(setup: Setup, model: ModelAdapter, measured: _OnRetainSample, rel
     )
 
 
-def measure(setup: Setup, model: ModelAdapter, recipe: Recipe) -> Task[Measurements]:
+def measure(setup: Setup, model: ModelAdapter, recipe: Recipe) -> Steps[Measurements]:
     from explorer.engine.audit import attacks  # scikit-learn would be a third of every worker's start
 
     splits, evaluator = setup.splits, setup.evaluator

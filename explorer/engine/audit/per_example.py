@@ -18,12 +18,12 @@ from explorer.reports import FirstAgainstLast, Fits, PerExample, ReferenceMargin
 from explorer.spec.orders import ORDERS
 from explorer.spec.per_example import MIN_MODELS
 from explorer.spec.settings import RunSpec
-from explorer.tasks import Task
+from explorer.steps import Steps
 
 DECIMALS = 3  # of what is stored for each sample
 
 
-def forget_margins(setup: Setup, model: ModelAdapter) -> Task[list[float]]:
+def forget_margins(setup: Setup, model: ModelAdapter) -> Steps[list[float]]:
     return (yield from setup.evaluator.predict(model, setup.splits.forget)).margins.tolist()
 
 
@@ -33,21 +33,21 @@ def repeat_cost(setup: Setup, spec: RunSpec) -> float:
     return unlearning + 2 * (len(setup.splits.forget) + len(setup.splits.live_test))
 
 
-def _forget_as_much(setup: Setup, run: Run, scores: np.ndarray) -> Task[trials.Ascended]:
+def _forget_as_much(setup: Setup, run: Run, scores: np.ndarray) -> Steps[trials.Attempt]:
     """Unlearn at the run's learning rate or, if that ends at another forget accuracy, at the one that comes nearest."""
     assert run.final
     spec, target, within = run.spec, run.final.forget_train_acc, tolerance(len(setup.splits.forget))
 
-    def miss(ascended: trials.Ascended) -> float:
-        return abs(ascended.forget.accuracy - target) if ascended.forget else math.inf
+    def miss(attempt: trials.Attempt) -> float:
+        return abs(attempt.forget.accuracy - target) if attempt.forget else math.inf
 
-    nearest = yield from trials.ascend(setup, spec, scores, to_the_end=True)
+    nearest = yield from trials.unlearn(setup, spec, scores, to_the_end=True)
     if spec.lr == 0 or miss(nearest) <= within:
         return nearest
     first_trials = [(yield from trials.run_trial(setup, spec.replace(lr=0), scores)), nearest.trial]
     search = Search(order=spec.order, seed=spec.seed, target=target, tolerance=within, trials=first_trials, made=1)
     while not next_rate.conclusion(search):
-        latest = yield from trials.ascend(setup, spec.replace(lr=next_rate.next_rate(search, None, spec.lr)), scores)
+        latest = yield from trials.unlearn(setup, spec.replace(lr=next_rate.next_rate(search, None, spec.lr)), scores)
         search.trials.append(latest.trial)
         search.made += 1
         nearest = min(nearest, latest, key=miss)
@@ -56,17 +56,17 @@ def _forget_as_much(setup: Setup, run: Run, scores: np.ndarray) -> Task[trials.A
 
 def repeat_on(
     setup: Setup, run: Run, scores: np.ndarray, original: ModelAdapter, retrained: list[float]
-) -> Task[ReferenceMargins]:
+) -> Steps[ReferenceMargins]:
     """Unlearn another original model as a run did: in its very order, and until as much is forgotten.
 
     A learning rate suits one model only. At the run's own, the attack would judge models that are unlike the run's.
     """
     setup = replace(setup, original=OriginalModel(original, setup.evaluator))
     found = ReferenceMargins(original=(yield from forget_margins(setup, original)), retrained=retrained)
-    ascended = yield from _forget_as_much(setup, run, scores)
-    if ascended.forget:
-        before, after = (yield from setup.evaluator.live(original)), (yield from setup.evaluator.live(ascended.model))
-        found.unlearned = ascended.forget.margins.tolist()
+    attempt = yield from _forget_as_much(setup, run, scores)
+    if attempt.forget:
+        before, after = (yield from setup.evaluator.live(original)), (yield from setup.evaluator.live(attempt.model))
+        found.unlearned = attempt.forget.margins.tolist()
         found.collapsed = collapsed(before.retain.accuracy, after.retain.accuracy, len(set(after.retain.labels)))
     return found
 
@@ -140,6 +140,6 @@ def summarize(
 
 def make_report(
     setup: Setup, spec: RunSpec, scores: np.ndarray, model: ModelAdapter, references: Sequence[ReferenceMargins]
-) -> Task[PerExample]:
+) -> Steps[PerExample]:
     own = yield from forget_margins(setup, model)
     return summarize(references, setup.splits.forget.ids.tolist(), own, _visiting_order(setup, spec, scores))

@@ -8,12 +8,12 @@ import torch
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.runtime.precision import autocast
 from explorer.engine.setup import Setup
-from explorer.tasks import Task, Work
+from explorer.steps import Steps, Work
 
 BATCH_SIZE = 64
 
 
-def recalibrate(setup: Setup, model: ModelAdapter) -> Task[ModelAdapter]:
+def recalibrate(setup: Setup, model: ModelAdapter) -> Steps[ModelAdapter]:
     """Return a copy whose running statistics are plain averages over the retain sample."""
     model, retain = model.copy(), setup.splits.retain_sample
     for layer in model.batchnorm_layers:

@@ -11,7 +11,7 @@ from explorer.engine.samples import Samples
 from explorer.engine.setup import Setup
 from explorer.engine.splits import Splits
 from explorer.spec.recipes import Recipe
-from explorer.tasks import Task
+from explorer.steps import Steps
 
 STEPS, BATCH_SIZE = 30, 32
 SHOTS = 5  # forget samples for each forgotten class, or in all where samples are forgotten
@@ -23,7 +23,7 @@ def few_shots(splits: Splits) -> Samples:
     return splits.forget[sampling.stratified(splits.forget.labels, count)]
 
 
-def relearn(setup: Setup, model: ModelAdapter, recipe: Recipe, few_shot: bool) -> Task[float]:
+def relearn(setup: Setup, model: ModelAdapter, recipe: Recipe, few_shot: bool) -> Steps[float]:
     """Train a copy at a tenth of the recipe's rate, and return its accuracy on forget samples that it did not see."""
     model, splits = model.copy(), setup.splits
     shots = few_shots(splits).ids

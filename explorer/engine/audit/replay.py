@@ -13,7 +13,7 @@ from explorer.engine.unlearning import Unlearning
 from explorer.errors import UserError
 from explorer.records import Run, Snapshot, Visit
 from explorer.reports import Repeat
-from explorer.tasks import Task, without_records
+from explorer.steps import Steps, without_records
 
 MAX_GAP = 2.0  # points by which a repeat may differ in an accuracy, or one sample if that is more
 
@@ -28,14 +28,14 @@ class Replayed:
 
 def replay(
     setup: Setup, run: Run, scores: np.ndarray, stored_drifts: list[float], tracker: SampleTracker | None = None
-) -> Task[Replayed]:
+) -> Steps[Replayed]:
     """Take a finished run's steps again. An outcome that is too far from the stored one is refused."""
     assert run.final
     records: list[object] = []
     live = [LiveEvaluation(setup, run.spec, tracker)] if tracker else []
     unlearning = Unlearning(setup, run.spec, scores, live)
-    for task in [*(callback.start() for callback in live), unlearning.fit()]:
-        yield from without_records(task, records.append)
+    for steps in [*(callback.start() for callback in live), unlearning.fit()]:
+        yield from without_records(steps, records.append)
 
     train, test = yield from setup.evaluator.predict_all(unlearning.model)
     stored, again = run.final.as_dict(), setup.evaluator.summarize(train, test).as_dict()

@@ -17,7 +17,7 @@ from explorer.engine.tracking import make_tracker
 from explorer.records import Evaluation, Run
 from explorer.reports import Auc, Audit, are_distinct
 from explorer.spec.recipes import Recipe
-from explorer.tasks import Task
+from explorer.steps import Steps
 
 
 def tug_of_war(model: Evaluation, retrained: Evaluation) -> float:
@@ -53,7 +53,7 @@ class References(NamedTuple):
 
 def measure_references(
     setup: Setup, retrained: ModelAdapter | None, recipe: Recipe, fault: str | None = None
-) -> Task[References]:
+) -> Steps[References]:
     original = yield from measure(setup, setup.original.model, recipe)
     if retrained is None:
         return References(original, fault=fault)
@@ -69,7 +69,7 @@ def audit_cost(setup: Setup, runs: int, with_references: bool) -> float:
     return (runs + 2 * with_references) * measuring_cost(setup) + 2 * runs * setup.evaluator.cost
 
 
-def audit_run(setup: Setup, run: Run, model: ModelAdapter, references: References, recipe: Recipe) -> Task[Audit]:
+def audit_run(setup: Setup, run: Run, model: ModelAdapter, references: References, recipe: Recipe) -> Steps[Audit]:
     unlearned = yield from measure(setup, model, recipe)
     known = references.original.evaluation, unlearned.evaluation
     ablation = yield from ablate(setup.original.model, model, setup.evaluator.evaluate, *known)

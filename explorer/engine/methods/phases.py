@@ -126,7 +126,7 @@ class Train:
 
 @dataclass(frozen=True)
 class Prepare:
-    """A phase that computes what a later one needs. A function that takes long returns a task, so that it can pause."""
+    """A phase that computes what a later one needs. A function that takes long is a generator, so that it can pause."""
 
     function: Callable[[Context], Iterable[object] | None]
 
@@ -136,7 +136,7 @@ class Prepare:
 
 @dataclass(frozen=True)
 class Edit:
-    """A phase that changes the weights at once, without an optimizer. Its function may return a task too."""
+    """A phase that changes the weights at once, without an optimizer. Its function may be a generator too."""
 
     function: Callable[[Context], Iterable[object] | None]
     uses_retain: bool = False

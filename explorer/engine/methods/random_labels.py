@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field
 
+from explorer import random_streams
 from explorer.engine.methods.base import PUBLISHED, Method, register, step_matched
 from explorer.engine.methods.lazy_torch import F, torch
 from explorer.engine.methods.losses import cross_entropy
@@ -34,14 +35,16 @@ def _random_integers(seed: tuple[int, ...], lowest: int, class_count: int, split
 def wrong_label_loss(logits: torch.Tensor, batch: Batch) -> torch.Tensor:
     """Return the cross-entropy against a wrong label, which is drawn once for each sample and seed."""
     samples, class_count = batch.samples, logits.shape[1]
-    shifts = _random_integers((batch.context.spec.seed, 3), 1, class_count, len(samples.targets))
+    shifts = _random_integers(
+        (batch.context.spec.seed, random_streams.WRONG_LABELS), 1, class_count, len(samples.targets)
+    )
     wrong_labels = (samples.labels + shifts[samples.ids]) % class_count
     return F.cross_entropy(logits, samples.upload(wrong_labels), reduction="sum")
 
 
 def random_label_loss(logits: torch.Tensor, batch: Batch) -> torch.Tensor:
     """Return the cross-entropy against a label that is drawn anew in each epoch, from all classes."""
-    samples, seed = batch.samples, (batch.context.spec.seed, batch.epoch, 6)
+    samples, seed = batch.samples, (batch.context.spec.seed, batch.epoch, random_streams.RANDOM_LABELS)
     labels = _random_integers(seed, 0, logits.shape[1], len(samples.targets))[samples.ids]
     return F.cross_entropy(logits, samples.upload(labels), reduction="sum")
 

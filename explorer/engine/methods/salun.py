@@ -12,7 +12,7 @@ from explorer.engine.methods.base import register
 from explorer.engine.methods.lazy_torch import torch
 from explorer.engine.methods.phases import Context, Phase, Prepare
 from explorer.engine.methods.random_labels import SALUN_SETTINGS, RandomLabels, StepMatchedRandomLabels
-from explorer.tasks import Task
+from explorer.steps import Steps
 
 if TYPE_CHECKING:
     from explorer.spec.settings import Settings
@@ -34,7 +34,7 @@ def _restore_other_weights(context: Context, masks: list[torch.Tensor]) -> None:
             parameter.copy_(torch.where(mask, parameter, start))
 
 
-def freeze_other_weights(salient_share: float, weight_decay: float, context: Context) -> Task[None]:
+def freeze_other_weights(salient_share: float, weight_decay: float, context: Context) -> Steps[None]:
     """Let only those weights change whose summed forget gradient is among the largest."""
     saliencies = [gradient.abs() for gradient in (yield from context.teacher.forget_gradient())]
     all_saliencies = torch.cat([each.flatten().cpu() for each in saliencies])

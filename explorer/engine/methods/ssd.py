@@ -9,7 +9,7 @@ from pydantic import Field
 from explorer.engine.methods.base import PUBLISHED, Method, register
 from explorer.engine.methods.lazy_torch import torch
 from explorer.engine.methods.phases import Context, Edit, Phase
-from explorer.tasks import Task
+from explorer.steps import Steps
 
 if TYPE_CHECKING:
     from explorer.spec.forget import ForgetSet
@@ -47,7 +47,7 @@ class SynapticDampening(Method):
     def phases(self, settings: Settings) -> list[Phase]:
         return [Edit(self.dampen, uses_retain=True)]
 
-    def dampen(self, context: Context) -> Task[None]:
+    def dampen(self, context: Context) -> Steps[None]:
         """Multiply each selected weight by min(1, λ × its importance to all the data / that to the forget set)."""
         batching = context.spec.batch_size, None if self.by_class else context.spec.seed
         to_forget_set = yield from context.teacher.importance([context.forget], *batching)

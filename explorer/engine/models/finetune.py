@@ -11,13 +11,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from explorer import random_streams
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.runtime import devices
 from explorer.engine.samples import Samples
 from explorer.engine.trainer import OPTIMIZERS, STEP_COST, Objective, Term, Trainer
 from explorer.errors import UserError
 from explorer.spec.recipes import Recipe
-from explorer.tasks import Task, Work, finish
+from explorer.steps import Steps, Work, finish
 
 DROPOUT = 0.5
 WARM_UP = 0.25  # the share of a one-cycle schedule in which the learning rate rises
@@ -61,7 +62,7 @@ def _epoch(
         fraction = (epoch + (index + 0.5) / len(batches)) / recipe.epochs_for(len(train))
         optimizer.param_groups[0]["lr"] = recipe.lr * (one_cycle(fraction) if recipe.one_cycle else 1)
         batch = _flip_at_random(train[rows], stream) if recipe.flips else train[rows]
-        yield Objective([Term(batch, _cross_entropy)], DROPOUT, (seed, epoch, index, 1))
+        yield Objective([Term(batch, _cross_entropy)], DROPOUT, (seed, epoch, index, random_streams.TRAINING_DROPOUT))
 
 
 def fine_tuning_cost(train: Samples, recipe: Recipe) -> float:
@@ -70,7 +71,7 @@ def fine_tuning_cost(train: Samples, recipe: Recipe) -> float:
 
 def fine_tune(
     model: ModelAdapter, train: Samples, recipe: Recipe, seed: int, precision: str, resume: Checkpoint | None = None
-) -> Task[None]:
+) -> Steps[None]:
     """Train `model` in place, yielding a checkpoint between epochs."""
     optimizer = OPTIMIZERS["adam"](model.module.parameters(), recipe.lr)
     trainer = Trainer(model, precision, update_statistics=bool(model.batchnorm_layers))
@@ -88,7 +89,7 @@ def fine_tune(
     model.set_mode(update_statistics=False)
 
 
-def time_steps(model: ModelAdapter, train: Samples, precisions: list[str]) -> Task[dict[str, float]]:
+def time_steps(model: ModelAdapter, train: Samples, precisions: list[str]) -> Steps[dict[str, float]]:
     """Return the least seconds that a step of a copy of the model takes in each precision. They take turns."""
     copy, seconds = model.copy(), dict.fromkeys(precisions, math.inf)
     optimizer = OPTIMIZERS["sgd"](copy.parameters, 0.0)

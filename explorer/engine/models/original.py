@@ -6,7 +6,7 @@ from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.models.displacement import Displacement
 from explorer.engine.models.teacher import Teacher
 from explorer.reports import Original
-from explorer.tasks import Task
+from explorer.steps import Steps
 
 
 class OriginalModel:
@@ -19,7 +19,7 @@ class OriginalModel:
         self.forget_predictions: Predictions | None = None
         self._live: SplitPredictions | None = None
 
-    def predict_forget_set(self) -> Task[Predictions]:
+    def predict_forget_set(self) -> Steps[Predictions]:
         """The kernels are those of scoring, so that it makes no difference whether that pass has filled this in."""
         if self.forget_predictions is None:
             evaluator = self._evaluator
@@ -28,7 +28,7 @@ class OriginalModel:
             )
         return self.forget_predictions
 
-    def evaluate(self) -> Task[Original]:
+    def evaluate(self) -> Steps[Original]:
         if self.evaluation is None:
             evaluator = self._evaluator
             forget = yield from self.predict_forget_set()
@@ -38,7 +38,7 @@ class OriginalModel:
             self.evaluation = Original(evaluation=summary, called=forget.predicted.tolist())
         return self.evaluation
 
-    def live_predictions(self) -> Task[SplitPredictions]:
+    def live_predictions(self) -> Steps[SplitPredictions]:
         """Return the predictions behind the first point of every trajectory."""
         if self._live is None:
             self._live = yield from self._evaluator.live(self.model)

@@ -10,13 +10,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from explorer import random_streams
 from explorer.engine import contract
 from explorer.engine.evaluator import Evaluator, map_chunks
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.runtime.precision import autocast
 from explorer.engine.samples import Samples
 from explorer.engine.trainer import STEP_COST
-from explorer.tasks import Stopwatch, Task, inside
+from explorer.steps import Steps, Stopwatch, inside
 
 MAX_CACHED_SAMPLES = 200_000
 MAX_CACHED_GRADIENTS = 3  # each is as large as the weights
@@ -36,7 +37,7 @@ class Teacher:
         with torch.no_grad(), autocast(samples.device, self._evaluator.precision):
             return self.model(samples.inputs())
 
-    def cache_forget_logits(self) -> Task[None]:
+    def cache_forget_logits(self) -> Steps[None]:
         """Compute the forget set's logits in chunks that no order can change, since a batch's size moves last bits."""
         if self._forget_logits is None:
             chunks = yield from map_chunks(self._compute_logits, self._forget, self._evaluator.chunk_size)
@@ -69,7 +70,7 @@ class Teacher:
             self._untrained = {seed: teacher}
         return self._untrained[seed]
 
-    def _cached(self, key: object, compute: Callable[[], Task[list[Tensor]]]) -> Task[list[Tensor]]:
+    def _cached(self, key: object, compute: Callable[[], Steps[list[Tensor]]]) -> Steps[list[Tensor]]:
         if key in self._gradients:
             self._reused_seconds += self._gradients[key][1]
             return self._gradients[key][0]
@@ -84,7 +85,7 @@ class Teacher:
         seconds, self._reused_seconds = self._reused_seconds, 0.0
         return seconds
 
-    def _summed_gradient(self, samples: Samples) -> Task[list[Tensor]]:
+    def _summed_gradient(self, samples: Samples) -> Steps[list[Tensor]]:
         parameters = self.model.parameters
         sums = [torch.zeros_like(parameter) for parameter in parameters]
 
@@ -96,11 +97,11 @@ class Teacher:
         yield from map_chunks(accumulate, samples, self._evaluator.chunk_size, STEP_COST)
         return sums
 
-    def forget_gradient(self) -> Task[list[Tensor]]:
+    def forget_gradient(self) -> Steps[list[Tensor]]:
         """Return the gradient of the cross-entropy, summed over the forget set, for each trainable tensor."""
         return self._cached("forget", lambda: self._summed_gradient(self._forget))
 
-    def importance(self, sets: Sequence[Samples], batch_size: int, seed: int | None) -> Task[list[Tensor]]:
+    def importance(self, sets: Sequence[Samples], batch_size: int, seed: int | None) -> Steps[list[Tensor]]:
         """Return the square of each batch's mean gradient, averaged over the batches of some sets.
 
         This is the estimate of the Fisher information's diagonal that SSD's code makes. Each set is shuffled or,
@@ -110,9 +111,9 @@ class Teacher:
         def arranged(samples: Samples) -> Samples:
             if seed is None:
                 return samples[np.argsort(samples.labels, kind="stable")]
-            return samples[np.random.RandomState([seed, 10]).permutation(len(samples))]
+            return samples[np.random.RandomState([seed, random_streams.IMPORTANCE_BATCHES]).permutation(len(samples))]
 
-        def compute() -> Task[list[Tensor]]:
+        def compute() -> Steps[list[Tensor]]:
             batches = [batch for each in sets for batch in arranged(each).batches(batch_size)]
             means = [torch.zeros_like(parameter) for parameter in self.model.parameters]
             for batch in batches:

@@ -21,7 +21,7 @@ from explorer.engine.setup import Setup, UserScorer
 from explorer.errors import UserError
 from explorer.spec.catalog import STRICT
 from explorer.spec.settings import Settings
-from explorer.tasks import Task, inside
+from explorer.steps import Steps, inside
 
 _ONE_NUMBER_EACH = "The scoring function must return one finite number for each sample that it is given."
 
@@ -68,12 +68,12 @@ def cost(setup: Setup, settings: Settings) -> int:
     return proxy.cost * len(setup.splits.forget) if proxy else 0
 
 
-def score_model(setup: Setup, model: ModelAdapter, settings: Settings) -> Task[Scored]:
+def score_model(setup: Setup, model: ModelAdapter, settings: Settings) -> Steps[Scored]:
     """Score the forget set at a model's present weights."""
     proxy, forget = _proxy(setup, settings), setup.splits.forget
     assert proxy, "callers check is_computable"
 
-    def score() -> Task[Scored]:
+    def score() -> Steps[Scored]:
         model.set_mode(update_statistics=False)
         scorer, chunk_size = proxy.make_scorer(model, forget, settings), setup.evaluator.chunk_size // proxy.cost
         chunks = yield from map_chunks(scorer, forget, max(1, chunk_size), proxy.cost)
@@ -83,7 +83,7 @@ def score_model(setup: Setup, model: ModelAdapter, settings: Settings) -> Task[S
     return inside(lambda: precision.configured(model.device, STRICT), score())
 
 
-def score_original(setup: Setup, settings: Settings) -> Task[np.ndarray]:
+def score_original(setup: Setup, settings: Settings) -> Steps[np.ndarray]:
     """Score the forget set at the original weights. Where the arithmetic agrees, that pass also evaluates it."""
     scored = yield from score_model(setup, setup.original.model, settings)
     if not np.isfinite(scored.values).all():

@@ -1,4 +1,4 @@
-"""Evaluating and training on the cores that a tiny model leaves idle. Each task has one core, so no bit changes."""
+"""Evaluating and training on the cores that a tiny model leaves idle. Each gets one core, so no bit changes."""
 
 import time
 from collections import deque
@@ -11,9 +11,9 @@ from functools import cache
 import torch
 
 from explorer.engine.models.adapter import ModelAdapter
-from explorer.tasks import Task, Work
+from explorer.steps import Steps, Work
 
-STRETCH_SECONDS = 0.1  # of a task on another thread, which is how long a cancellation can wait
+STRETCH_SECONDS = 0.1  # of work on another thread, which is how long a cancellation can wait
 
 _cores = ContextVar("cores", default=1)
 
@@ -33,24 +33,24 @@ def _thread_pool(cores: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(cores, "background", initializer=torch.set_num_threads, initargs=(1,))
 
 
-def _advance(task: Task[None]) -> list[object]:
-    """Return a task's next events, which are none once it has ended. An event other than Work is always the last."""
+def _advance(steps: Steps[None]) -> list[object]:
+    """Return a generator's next events, or none once it has ended. An event other than Work is always the last."""
     events, began = [], time.perf_counter()
-    for event in task:
+    for event in steps:
         events.append(event)
         if not isinstance(event, Work) or time.perf_counter() - began > STRETCH_SECONDS:
             break
     return events
 
 
-def on_spare_core(task: Task[None]) -> Task[None]:
-    """Run a task on another thread if there is a core for it, so that one in turns with it runs meanwhile."""
+def on_spare_core(steps: Steps[None]) -> Steps[None]:
+    """Run a generator on another thread if there is a core for it, so that one in turns with it runs meanwhile."""
     if _cores.get() < 2:
-        return (yield from task)
+        return (yield from steps)
     pool = _thread_pool(_cores.get())
-    with closing(task):
+    with closing(steps):
         while True:
-            stretch = pool.submit(_advance, task)
+            stretch = pool.submit(_advance, steps)
             try:
                 while wait([stretch], STRETCH_SECONDS / 20).not_done:
                     yield Work(0)
@@ -67,14 +67,14 @@ class BackgroundTasks:
     def __init__(self) -> None:
         self._pending: deque[Future[list[object]]] = deque()
 
-    def submit(self, task: Callable[[ModelAdapter], Task[None]], model: ModelAdapter) -> Task[None]:
-        """Start a task on a copy of the model or, with no core to spare, carry it out now."""
+    def submit(self, steps: Callable[[ModelAdapter], Steps[None]], model: ModelAdapter) -> Steps[None]:
+        """Start some work on a copy of the model or, with no core to spare, carry it out now."""
         cores = _cores.get()
         if cores < 2:
             yield from self.collect(wait=True)
-            yield from task(model)
+            yield from steps(model)
             return
-        self._pending.append(_thread_pool(cores).submit(list, task(model.copy())))
+        self._pending.append(_thread_pool(cores).submit(list, steps(model.copy())))
         while len(self._pending) > cores:
             yield from self._pending.popleft().result()
 

@@ -21,7 +21,7 @@ from explorer.spec import catalog
 from explorer.spec.forget import ForgetSet
 from explorer.spec.recipes import SampleSizes
 from explorer.spec.settings import Comparison
-from explorer.tasks import finish
+from explorer.steps import finish
 
 CLASSES, IMAGES = 2, 18
 _HALF = (0.5, 0.5, 0.5)

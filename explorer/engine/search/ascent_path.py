@@ -22,7 +22,7 @@ from explorer.engine.unlearning import step_objective
 from explorer.spec.computed_orders import MOMENTUM
 from explorer.spec.orders import ascending_positions, into_batches
 from explorer.spec.settings import RunSpec
-from explorer.tasks import Task, Work
+from explorer.steps import Steps, Work
 
 MAX_CHECKPOINTS = 16
 Vector = list[Tensor]  # a tensor for each parameter
@@ -62,7 +62,7 @@ class AscentPath:
     def load(self, weights: Vector) -> None:
         torch._foreach_copy_(list(self.model.parameters), weights)
 
-    def gradient(self, weights: Vector, objective: Objective) -> Task[Vector]:
+    def gradient(self, weights: Vector, objective: Objective) -> Steps[Vector]:
         self.load(weights)
         self.trainer.compute_gradients(objective)
         gradient = [torch.zeros_like(each) if each.grad is None else each.grad for each in self.model.parameters]
@@ -70,23 +70,23 @@ class AscentPath:
         yield Work(STEP_COST * sum(len(term.batch) for term in objective.terms))
         return gradient
 
-    def batch_gradient(self, weights: Vector, step: int) -> Task[Vector]:
+    def batch_gradient(self, weights: Vector, step: int) -> Steps[Vector]:
         """Return ∇ℓ of a step's batch, with that step's dropout masks."""
         return self.gradient(weights, step_objective(self.spec, [Term(self.batches[step], _cross_entropy)], step))
 
-    def _advance(self, state: State, until: int) -> Task[State]:
+    def _advance(self, state: State, until: int) -> Steps[State]:
         for step in range(state.step, until):
             velocity = add((yield from self.batch_gradient(state.weights, step)), state.velocity, self.momentum)
             state = State(step + 1, add(state.weights, velocity, self.spec.lr), velocity)
             self.drifts[state.step] = self.drifts[state.step] or norm(add(state.weights, self.start.weights, -1))
         return state
 
-    def walk_backwards(self, visit: Callable[[State, State], Task[None]]) -> Task[None]:
+    def walk_backwards(self, visit: Callable[[State, State], Steps[None]]) -> Steps[None]:
         """Call `visit` with the states before and after each step, from the last step to the first."""
         levels = math.ceil(math.log(max(2, len(self.batches)), MAX_CHECKPOINTS))
         pieces = max(2, math.ceil(len(self.batches) ** (1 / levels)))
 
-        def walk(start: State, end: int) -> Task[None]:
+        def walk(start: State, end: int) -> Steps[None]:
             states = [start]
             for stop in np.linspace(start.step, end, min(pieces, end - start.step) + 1).round().astype(int)[1:]:
                 states.append((yield from self._advance(states[-1], stop)))

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from explorer.engine.search.visit_costs import VisitCosts
-from explorer.tasks import Task, Work
+from explorer.steps import Steps, Work
 
 LARGEST_MOVE = 0.25  # the share of the aim that one move may promise or cost
 CHARGES = -3.0, 4.0  # the powers of ten between which the weight of the charge is looked for
@@ -19,7 +19,7 @@ def _relative(values: np.ndarray) -> np.ndarray:
     return values / (values.mean() or 1)
 
 
-def reassign(found: VisitCosts, places: np.ndarray, aim: float) -> Task[np.ndarray]:
+def reassign(found: VisitCosts, places: np.ndarray, aim: float) -> Steps[np.ndarray]:
     """Return the samples' new places: the least disturbance that is predicted to lower the objective by `aim`.
 
     If none gets that far, it is the one that gets furthest.

@@ -10,6 +10,7 @@ from functools import partial
 
 import numpy as np
 
+from explorer import random_streams
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.runtime import precision
 from explorer.engine.search import next_rate, trials
@@ -24,7 +25,7 @@ from explorer.reports import FoundOrder, OrderRound, Search, tolerance
 from explorer.spec.catalog import STRICT
 from explorer.spec.orders import OPTIMIZED, ascending_positions
 from explorer.spec.settings import RateSearch
-from explorer.tasks import Task, inside
+from explorer.steps import Steps, inside
 
 MAX_MOVABLE = 2000  # samples in one assignment, whose time grows with their cube
 MOVABLE_AFTER_A_MISS = 0.75  # a random share of them, so that a proposal which failed is not made again
@@ -70,7 +71,7 @@ class OrderSearch:
         self.sign = 1 if self.spec.order == OPTIMIZED else -1  # times the retain error, it is what the search lowers
         self.trials_made = 0
 
-    def match(self, places: np.ndarray, first_rate: float, guide: Search | None = None) -> Task[Candidate | None]:
+    def match(self, places: np.ndarray, first_rate: float, guide: Search | None = None) -> Steps[Candidate | None]:
         """Find an order's learning rate. An order that no rate brings to the target is no candidate."""
         setup, spec = self.setup, self.spec
         at_zero = yield from trials.run_trial(setup, spec.replace(lr=0), places)
@@ -81,7 +82,7 @@ class OrderSearch:
         latest = None
         while not (conclusion := next_rate.conclusion(search)):
             lr = next_rate.next_rate(search, guide, first_rate) if search.made else first_rate
-            latest = yield from trials.ascend(setup, spec.replace(lr=lr), places)
+            latest = yield from trials.unlearn(setup, spec.replace(lr=lr), places)
             search.trials.append(latest.trial)
             search.made += 1
         self.trials_made += search.made
@@ -90,22 +91,22 @@ class OrderSearch:
             return None
         return (yield from self.candidate(places, search, latest))
 
-    def candidate(self, places: np.ndarray, search: Search, latest: trials.Ascended | None) -> Task[Candidate]:
+    def candidate(self, places: np.ndarray, search: Search, latest: trials.Attempt | None) -> Steps[Candidate]:
         """Measure an order at the rate that its search found. `latest` saves an ascent if it had that rate."""
         if latest is None or latest.trial.lr != search.lr:
-            latest = yield from trials.ascend(self.setup, self.spec.replace(lr=search.lr), places, to_the_end=True)
+            latest = yield from trials.unlearn(self.setup, self.spec.replace(lr=search.lr), places, to_the_end=True)
         assert latest.forget
         retain_error = yield from self.objective.retain_error(latest.model)
         return Candidate(places, search, latest.model, retain_error, self.objective.forget.of(latest.forget))
 
-    def rate_effect(self, best: Candidate) -> Task[RateEffect]:
-        weaker = yield from trials.ascend(self.setup, self.spec.replace(lr=best.lr * (1 - RATE_STEP)), best.places)
+    def rate_effect(self, best: Candidate) -> Steps[RateEffect]:
+        weaker = yield from trials.unlearn(self.setup, self.spec.replace(lr=best.lr * (1 - RATE_STEP)), best.places)
         if weaker.forget is None or (forgotten := best.forget_error - self.objective.forget.of(weaker.forget)) <= 0:
             return RateEffect(math.inf, 0)
         damage = best.retain_error - (yield from self.objective.retain_error(weaker.model))
         return RateEffect(forgotten / RATE_STEP, damage / forgotten)
 
-    def costs(self, best: Candidate, exchange_rate: float, movable: np.ndarray) -> Task[VisitCosts]:
+    def costs(self, best: Candidate, exchange_rate: float, movable: np.ndarray) -> Steps[VisitCosts]:
         path = AscentPath(self.setup, self.spec.replace(lr=best.lr), best.places)
         gradient, samples = partial(self.objective.gradient, path, exchange_rate), self.setup.splits.forget[movable]
         measuring = visit_costs(path, gradient, samples, best.places[movable], self.setup.evaluator.chunk_size)
@@ -114,7 +115,7 @@ class OrderSearch:
             np.nan_to_num(self.sign * found.costs, posinf=0, neginf=0), np.nan_to_num(found.pulls, posinf=0)
         )
 
-    def try_order(self, places: np.ndarray, best: Candidate, effect: RateEffect) -> Task[Candidate | None]:
+    def try_order(self, places: np.ndarray, best: Candidate, effect: RateEffect) -> Steps[Candidate | None]:
         """Return an order at its matched rate if it beats the best one, and else None.
 
         A match has a tolerance, so a gain or a loss can come from forgetting a little less or more. Neither counts.
@@ -134,7 +135,7 @@ class OrderSearch:
             new = yield from self.match(places, float(f"{new.lr * (1 + nudge):.4g}"), new.search)
         return new if all(gains(new)) else None
 
-    def _standing(self, best: Candidate, moved: int) -> Task[OrderRound]:
+    def _standing(self, best: Candidate, moved: int) -> Steps[OrderRound]:
         trial = next(trial for trial in best.search.trials if trial.lr == best.lr)
         held_out = yield from self.setup.evaluator.held_out(best.model)
         return OrderRound(
@@ -148,7 +149,7 @@ class OrderSearch:
     def _samples(self, places: np.ndarray) -> list[int]:
         return self.setup.splits.forget.ids[ascending_positions(places)].tolist()
 
-    def begin(self, starts: Sequence[Start]) -> Task[tuple[Candidate, FoundOrder]]:
+    def begin(self, starts: Sequence[Start]) -> Steps[tuple[Candidate, FoundOrder]]:
         best, name = None, ""
         for start in starts:
             candidate = yield from self.match(start.places, start.lr)
@@ -166,17 +167,19 @@ class OrderSearch:
     def report(self, best: Candidate, found: FoundOrder) -> Search:
         return best.search.model_copy(update={"outcome": None, "made": self.trials_made, "found": found})
 
-    def improve(self, best: Candidate, found: FoundOrder) -> Task[Search]:
+    def improve(self, best: Candidate, found: FoundOrder) -> Steps[Search]:
         """Run the rounds that are left, and yield the search after each."""
         report_id, size = search_id(self.wanted.id, self.setup.provenance.base), len(best.places)
         measured = None  # it holds for as long as the best order does
         while len(found.rounds) <= (self.wanted.rounds or 0):
             yield Report(id=report_id, body=self.report(best, found).model_dump())
-            stream = np.random.RandomState([self.spec.seed, len(found.rounds), 5])
+            stream = np.random.RandomState([self.spec.seed, len(found.rounds), random_streams.FREED_SAMPLES])
             if measured is None:
                 # Drawn for the best order, so that a search which was cut short goes on with the same samples.
                 kept_rounds = sum(each.kept for each in found.rounds)
-                drawn = np.random.RandomState([self.spec.seed, kept_rounds, 11]).permutation(size)
+                drawn = np.random.RandomState(
+                    [self.spec.seed, kept_rounds, random_streams.MOVABLE_SAMPLES]
+                ).permutation(size)
                 movable = np.sort(drawn[:MAX_MOVABLE])
                 effect = yield from self.rate_effect(best)
                 measured = yield from self.costs(best, effect.exchange_rate, movable)
@@ -199,7 +202,7 @@ class OrderSearch:
         return self.report(best, found).model_copy(update={"outcome": "matched"})
 
 
-def find_order(setup: Setup, wanted: RateSearch, starts: Sequence[Start], earlier: Search | None) -> Task[Search]:
+def find_order(setup: Setup, wanted: RateSearch, starts: Sequence[Start], earlier: Search | None) -> Steps[Search]:
     """Search from the best of `starts`, or go on with an `earlier` search that was cut short."""
     searcher = OrderSearch((yield from make_objective(setup)), wanted)
     if earlier and earlier.found:

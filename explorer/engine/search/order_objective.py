@@ -14,7 +14,7 @@ from explorer.engine.samples import Samples
 from explorer.engine.search.ascent_path import AscentPath, Vector, add
 from explorer.engine.setup import Setup
 from explorer.engine.trainer import Objective, Term
-from explorer.tasks import Task
+from explorer.steps import Steps
 
 RETAIN_SAMPLES = 1024
 SMOOTHING = 0.2  # the width of the sigmoid, as a share of the original model's mean absolute margin
@@ -34,7 +34,7 @@ class SmoothError:
         own, others = logits.gather(1, labels[:, None])[:, 0], logits.scatter(1, labels[:, None], -math.inf)
         return torch.sigmoid((others.amax(1) - own) / self.width).sum()
 
-    def gradient(self, path: AscentPath, weights: Vector, chunk_size: int) -> Task[Vector]:
+    def gradient(self, path: AscentPath, weights: Vector, chunk_size: int) -> Steps[Vector]:
         total = path.start.velocity
         for batch in self.samples.batches(chunk_size):
             term = Term(batch, self._summed, len(batch) / len(self.samples))
@@ -49,17 +49,17 @@ class OrderObjective:
     forget: SmoothError
     original_retain_error: float
 
-    def retain_error(self, model: ModelAdapter) -> Task[float]:
+    def retain_error(self, model: ModelAdapter) -> Steps[float]:
         return self.retain.of((yield from self.setup.evaluator.predict(model, self.retain.samples)))
 
-    def gradient(self, path: AscentPath, exchange_rate: float, weights: Vector) -> Task[Vector]:
+    def gradient(self, path: AscentPath, exchange_rate: float, weights: Vector) -> Steps[Vector]:
         """Return the gradient of the retain error, less what the same change in forgetting costs by the rate alone."""
         chunk_size = max(path.spec.batch_size, self.setup.evaluator.chunk_size // 4)
         of_retain = yield from self.retain.gradient(path, weights, chunk_size)
         return add(of_retain, (yield from self.forget.gradient(path, weights, chunk_size)), -exchange_rate)
 
 
-def make_objective(setup: Setup) -> Task[OrderObjective]:
+def make_objective(setup: Setup) -> Steps[OrderObjective]:
     def smooth_error(samples: Samples, original: Predictions) -> SmoothError:
         return SmoothError(samples, SMOOTHING * float(np.abs(original.margins).mean()) or 1)
 

@@ -17,7 +17,7 @@ from explorer.records import Report, search_id
 from explorer.reports import Search, Trial, tolerance
 from explorer.spec.defaults import first_trial_rate
 from explorer.spec.settings import TUNING_TRIALS, RateSearch, RunSpec, Settings
-from explorer.tasks import Task, without_records
+from explorer.steps import Steps, without_records
 
 OVERSHOOT_SAMPLES = 48  # forget samples that tell whether a trial has overshot
 USUAL_TRIALS = 4
@@ -29,7 +29,7 @@ class OvershootCheck(PeriodicCallback):
     def __init__(self, setup: Setup, spec: RunSpec) -> None:
         self.setup, self.per_epoch, self.last_step = setup, CHECKS_PER_EPOCH, sum(setup.epoch_steps(spec))
 
-    def after_step(self, trainer: Trainer) -> Task[None]:
+    def after_step(self, trainer: Trainer) -> Steps[None]:
         splits = self.setup.splits
         if not self.is_due(trainer) or trainer.step == self.last_step or trainer.stopped_by:
             return
@@ -47,13 +47,13 @@ def _summarize_trial(lr: float, forget: Predictions) -> Trial:
 
 
 @dataclass(frozen=True)
-class Ascended:
+class Attempt:
     trial: Trial
     model: ModelAdapter
     forget: Predictions | None  # None if the trial diverged or was dropped
 
 
-def ascend(setup: Setup, spec: RunSpec, scores: np.ndarray, to_the_end: bool = False) -> Task[Ascended]:
+def unlearn(setup: Setup, spec: RunSpec, scores: np.ndarray, to_the_end: bool = False) -> Steps[Attempt]:
     # A class can be lost and come back while the statistics update, or in a pass over the retain set.
     may_return = setup.memory.updates_statistics(spec) or spec.schedule == PUBLISHED or spec.repair_epochs
     callbacks = [] if to_the_end or may_return else [OvershootCheck(setup, spec)]
@@ -61,16 +61,16 @@ def ascend(setup: Setup, spec: RunSpec, scores: np.ndarray, to_the_end: bool = F
     yield from without_records(unlearning.fit())
     if unlearning.diverged or unlearning.trainer.stopped_by == "overshoot":
         share = (len(unlearning.log.steps) + unlearning.diverged) / sum(setup.epoch_steps(spec))
-        return Ascended(Trial(lr=spec.lr, share=share), unlearning.model, None)
+        return Attempt(Trial(lr=spec.lr, share=share), unlearning.model, None)
     forget = yield from setup.evaluator.predict(unlearning.model, setup.splits.forget)
     trial = _summarize_trial(spec.lr, forget)
-    return Ascended(trial, unlearning.model, None if trial.forget_acc is None else forget)
+    return Attempt(trial, unlearning.model, None if trial.forget_acc is None else forget)
 
 
-def run_trial(setup: Setup, spec: RunSpec, scores: np.ndarray, to_the_end: bool = False) -> Task[Trial]:
+def run_trial(setup: Setup, spec: RunSpec, scores: np.ndarray, to_the_end: bool = False) -> Steps[Trial]:
     if spec.lr == 0 and not _changes_at_rate_zero(setup, spec):
         return _summarize_trial(0, (yield from setup.original.predict_forget_set()))
-    return (yield from ascend(setup, spec, scores, to_the_end)).trial
+    return (yield from unlearn(setup, spec, scores, to_the_end)).trial
 
 
 def _changes_at_rate_zero(setup: Setup, spec: RunSpec) -> bool:
@@ -82,7 +82,7 @@ def expected_cost(setup: Setup, settings: Settings, tuning: bool = False) -> flo
     return (TUNING_TRIALS if tuning else USUAL_TRIALS) * (training_cost(setup, settings) + len(setup.splits.forget))
 
 
-def _settle_auto(setup: Setup, spec: RunSpec, scores: np.ndarray, search: Search, original: float) -> Task[float]:
+def _settle_auto(setup: Setup, spec: RunSpec, scores: np.ndarray, search: Search, original: float) -> Steps[float]:
     """Return a rate that ends on a finite model which has forgotten something, where no rate met the target."""
     if search.outcome == "past at rate 0":  # the statistics do the forgetting, so the first guess is as good as any
         first_guess = yield from run_trial(setup, spec, scores)
@@ -95,7 +95,7 @@ def _settle_auto(setup: Setup, spec: RunSpec, scores: np.ndarray, search: Search
 
 def find_learning_rate(
     setup: Setup, wanted: RateSearch, scores: np.ndarray, guide: Search | None, known: dict[str, Search]
-) -> Task[Search]:
+) -> Steps[Search]:
     """Search with the help of its guide's result, and yield a Report after each trial.
 
     The `known` searches only save the time of trials that they have made. They never change which are tried.

@@ -20,7 +20,7 @@ from explorer.records import Report, collapsed, search_id
 from explorer.reports import Search, Trial, tolerance
 from explorer.spec.defaults import first_trial_rate
 from explorer.spec.settings import TUNING_TRIALS, RateSearch
-from explorer.tasks import Task
+from explorer.steps import Steps
 
 FACTOR = 5  # between two trials, until one was too weak and another too strong
 RETAIN_SAMPLES = 1000
@@ -51,12 +51,12 @@ class Standing(NamedTuple):
         return bool(left_to_forget > max(0, -retain_gain))
 
 
-def _measure(setup: Setup, model: ModelAdapter, retain: Samples) -> Task[Standing]:
+def _measure(setup: Setup, model: ModelAdapter, retain: Samples) -> Steps[Standing]:
     on_forget = yield from setup.evaluator.predict(model, setup.splits.forget)
     return Standing(Knowledge.of(on_forget), Knowledge.of((yield from setup.evaluator.predict(model, retain))))
 
 
-def estimate_retrained(setup: Setup, retain: Samples) -> Task[Standing]:
+def estimate_retrained(setup: Setup, retain: Samples) -> Steps[Standing]:
     """Estimate a retrained model from the original, where none can be trained.
 
     It knows nothing of a forgotten class. It knows forgotten samples as the original knows test images like them.
@@ -83,20 +83,20 @@ def _next_strength(too_weak: float, too_strong: float) -> float:
 
 def tune(
     setup: Setup, wanted: RateSearch, scores: np.ndarray, retrained: ModelAdapter | None, earlier: Search | None
-) -> Task[Search]:
+) -> Steps[Search]:
     """Make the trials that an `earlier` search has not, and yield a Report after each."""
     splits, report_id = setup.splits, search_id(wanted.id, setup.provenance.base)
     retain = splits.with_retain_samples_to_use().unreported_retain.stratified(RETAIN_SAMPLES).on(splits.device)
     target = yield from (_measure(setup, retrained, retain) if retrained else estimate_retrained(setup, retain))
     published = wanted.run.replace(lr=first_trial_rate(wanted.run, sum(setup.epoch_steps(wanted.run))))
 
-    def run_trial(strength: float) -> Task[Trial]:
+    def run_trial(strength: float) -> Steps[Trial]:
         spec = published.replace(**published.configured_method.at_strength(published, strength))
-        ascended = yield from trials.ascend(setup, spec, scores, to_the_end=True)
-        if ascended.forget is None:
+        attempt = yield from trials.unlearn(setup, spec, scores, to_the_end=True)
+        if attempt.forget is None:
             return Trial(lr=spec.lr, param=spec.param)
-        on_retain = yield from setup.evaluator.predict(ascended.model, retain)
-        found = Standing(Knowledge.of(ascended.forget), Knowledge.of(on_retain))
+        on_retain = yield from setup.evaluator.predict(attempt.model, retain)
+        found = Standing(Knowledge.of(attempt.forget), Knowledge.of(on_retain))
         is_ruined = collapsed(target.retain.accuracy, found.retain.accuracy, len(set(retain.labels)))
         return Trial(
             lr=spec.lr,

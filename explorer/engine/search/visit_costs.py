@@ -21,7 +21,7 @@ from explorer.engine.models.adapter import make_dropout
 from explorer.engine.samples import Samples
 from explorer.engine.search.ascent_path import AscentPath, State, Vector, add, norm
 from explorer.engine.unlearning import step_objective
-from explorer.tasks import Task, Work
+from explorer.steps import Steps, Work
 
 ANCHORS = 5  # steps at which all samples go through the model. Between them, their logits are interpolated
 SECANT = 0.03  # the width of a finite difference, as a share of the run's drift
@@ -49,7 +49,7 @@ class _Readout:
         return (torch.einsum("if,mcf->imc", self.features, masked_weights) + self.bias).double()
 
 
-def _read_out(path: AscentPath, weights: Vector, samples: Samples, through_head: bool, chunk: int) -> Task[_Readout]:
+def _read_out(path: AscentPath, weights: Vector, samples: Samples, through_head: bool, chunk: int) -> Steps[_Readout]:
     model = path.model
 
     @torch.no_grad()
@@ -88,13 +88,13 @@ def _anchor_steps(drifts: np.ndarray, count: int) -> list[int]:
 
 def visit_costs(
     path: AscentPath,
-    final_gradient: Callable[[Vector], Task[Vector]],
+    final_gradient: Callable[[Vector], Steps[Vector]],
     samples: Samples,
     places: np.ndarray,
     chunk_size: int,
     anchor_count: int = ANCHORS,
     secant: float = SECANT,
-) -> Task[VisitCosts]:
+) -> Steps[VisitCosts]:
     """Return the costs of some samples at each other's `places`, for the objective whose gradient is given."""
     spec, step_count = path.spec, len(path.batches)
     path.model.set_mode(update_statistics=False)
@@ -104,7 +104,7 @@ def visit_costs(
     lengths, anchors = np.zeros(step_count), []  # ‖u‖ at each step
     readouts: dict[int, tuple[_Readout, _Readout]] = {}  # at an anchor's weights, and a secant further along u
 
-    def go_back(before: State, after: State) -> Task[None]:
+    def go_back(before: State, after: State) -> Steps[None]:
         nonlocal weights_adjoint, velocity_adjoint
         step = before.step
         if after.step == step_count:

@@ -9,7 +9,7 @@ from explorer.engine.samples import Samples
 from explorer.engine.setup import Setup
 from explorer.engine.theory import equations
 from explorer.reports import Gap, PairCheck, Rise, TheoryCheck
-from explorer.tasks import Task, Work
+from explorer.steps import Steps, Work
 
 Row = TypeVar("Row", Gap, Rise)
 
@@ -20,7 +20,7 @@ RETAIN_SAMPLES, RETAIN_POINTS = 256, 12
 PAIR_COST, APPENDIX_COST = len(PAIR_RATES), len(EPOCH_RATES) + RETAIN_POINTS
 
 
-def _finite_rows(rows: Iterable[Row]) -> Task[list[Row]]:
+def _finite_rows(rows: Iterable[Row]) -> Steps[list[Row]]:
     """Compute the rows with a pause after each, and keep those whose figures are all finite."""
     kept = []
     for row in rows:
@@ -30,7 +30,7 @@ def _finite_rows(rows: Iterable[Row]) -> Task[list[Row]]:
     return kept
 
 
-def check_pair(setup: Setup, pair: Samples) -> Task[PairCheck]:
+def check_pair(setup: Setup, pair: Samples) -> Steps[PairCheck]:
     """Measure equations 9 and 10 on two samples."""
     landscape = equations.Landscape(setup.original.model)
     first, second = map(landscape.loss, pair.batches(1))
@@ -45,7 +45,7 @@ def check_pair(setup: Setup, pair: Samples) -> Task[PairCheck]:
 
 def check_appendix(
     setup: Setup, pair: PairCheck, low_high: list[Samples], eta: float, entropy: np.ndarray, norms: np.ndarray
-) -> Task[TheoryCheck]:
+) -> Steps[TheoryCheck]:
     """Measure equations 11 and 12. High → Low is the same batches backwards, so the first-order terms cancel."""
     landscape = equations.Landscape(setup.original.model)
     origin, high_low = landscape.origin, [landscape.loss(batch) for batch in reversed(low_high)]

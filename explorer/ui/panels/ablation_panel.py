@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from explorer.answers import cause
+from explorer.answers import batchnorm_ablation
 from explorer.engine.methods import PUBLISHED
 from explorer.records import Run
 from explorer.spec import options
@@ -18,7 +18,7 @@ def show(runs: Sequence[Run]) -> None:
         and not any(run.spec.found_order for run in runs)
         and any(run.weights_only for run in runs)
     )
-    with answer_layout.show("ablation", cause.what_did_it(runs)):
+    with answer_layout.show("ablation", batchnorm_ablation.what_did_it(runs)):
         if can_be_tested and (settings := repeat_panel.possible_here(runs)):
             job_controls.launchers(_tests(settings))
 

@@ -28,8 +28,8 @@ from explorer.wording.escaping import markdown
 
 def job_ids() -> list[str]:
     """Return the link's job ids or, while the form on screen differs from those jobs, the ids that the link had."""
-    visit, earlier = st.session_state.get("left_behind", (None, ""))
-    return st.query_params.get("job", earlier if visit == form.visit("run") else "").split(",")
+    version, earlier = st.session_state.get("left_behind", (None, ""))
+    return st.query_params.get("job", earlier if version == form.current_form_version("run") else "").split(",")
 
 
 def launcher(settings: Comparison | None) -> None:
@@ -54,7 +54,7 @@ def _changed(jobs: Sequence[queue.Job], launched: Comparison, settings: Comparis
     shown, before = ",".join(job.id for job in jobs), links.settings_query(launched)
     now = links.settings_query(settings) if settings else before
     if changed := [name for name in before | now if before.get(name) != now.get(name)]:
-        st.session_state.left_behind = form.visit("run"), shown
+        st.session_state.left_behind = form.current_form_version("run"), shown
         links.update_query({}, dropping=["job"])
         had = differences.describe_settings(launched, changed)
         st.warning(markdown(f"The settings have changed. What is below is the earlier run, with {had}."))
@@ -85,11 +85,11 @@ def _figures(settings: Comparison, runs: Sequence[Run]) -> None:
 
 
 def preview(settings: Comparison) -> None:
-    moment, runs = live.preview(settings), live.examples(settings)
-    live.show_answer(moment)
+    view, runs = live.preview(settings), live.examples(settings)
+    live.show_answer(view)
     if runs:
         _next_questions(runs)
-    live.show_the_rest(moment)
+    live.show_the_rest(view)
 
 
 def result(jobs: Sequence[queue.Job], launched: Comparison, settings: Comparison | None) -> None:
@@ -99,9 +99,9 @@ def result(jobs: Sequence[queue.Job], launched: Comparison, settings: Comparison
     has_ended = live.has_result(jobs)
 
     def draw(now: list[queue.Job]) -> None:
-        live.show_answer(moment := live.now(now))
+        live.show_answer(view := live.now(now))
         if not has_ended:
-            live.show_the_rest(moment)
+            live.show_the_rest(view)
 
     job_controls.watch([job.id for job in jobs], draw, live.REFRESH_SECONDS, None if has_ended else live.worth_showing)
     if not has_ended:

@@ -2,14 +2,14 @@
 
 import streamlit as st
 
-from explorer.answers.tour import Step
+from explorer.answers.tour import TourStep
 from explorer.spec.settings import Comparison
 from explorer.ui import answer_layout, links
 
 TRY = "Try it yourself"
 
 
-def show(number: int, step: Step) -> None:
+def show(number: int, step: TourStep) -> None:
     st.markdown(step.introduction)
     chosen = None
     if step.choices:

@@ -80,7 +80,7 @@ def _of_this_machine(own: sweeps.LocalSweep) -> pd.DataFrame:
     return library.sweep_table(own)
 
 
-def _entries(table: pd.DataFrame, own: sweeps.LocalSweep | None) -> list[method_table.Entry]:
+def _entries(table: pd.DataFrame, own: sweeps.LocalSweep | None) -> list[method_table.SweepRun]:
     return method_table.entries_of_sweep(own) if own else method_table.entries_of_table(table)
 
 

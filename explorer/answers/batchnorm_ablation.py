@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from explorer.analysis import batchnorm_ablation, series
+from explorer.analysis import series
+from explorer.analysis.batchnorm_ablation import ablation_table
 from explorer.answers.record import Answer
 from explorer.charts import outcomes
 from explorer.records import Run, ids
@@ -21,6 +22,6 @@ def what_did_it(runs: Sequence[Run]) -> Answer:
             return Answer("Only a finished run can be taken apart into its weights and its statistics.")
         return Answer("Only the weights can have changed.", ["This model has no BatchNorm statistics."])
     claim, *details = wording.ablation_sentences(runs)
-    groups, parts = series.group(ablated), batchnorm_ablation.ablation_table(runs)
+    groups, parts = series.group(ablated), ablation_table(runs)
     charts = [outcomes.ablation(groups, parts, measure) for measure in ("forget", "retain")]
     return Answer(claim, details, charts, notes=[METHOD])

@@ -1,0 +1,13 @@
+"""The numbers that tell apart the random streams of one seed. Changing one would change stored results."""
+
+TRAINING_DROPOUT = 1
+UNLEARNING_DROPOUT = 2
+WRONG_LABELS = 3
+MATCHING_RETAIN_BATCHES = 4
+FREED_SAMPLES = 5
+RANDOM_LABELS = 6
+RETAIN_PASS = 7
+MIXED_RETAIN_SAMPLES = 8
+MIXED_POSITIONS = 9
+IMPORTANCE_BATCHES = 10
+MOVABLE_SAMPLES = 11
