@@ -12,7 +12,8 @@ from explorer.engine.runtime.devices import CPU
 from explorer.errors import UserError
 from explorer.jobs.execute import execute
 from explorer.jobs.workspaces import Workspaces
-from explorer.spec import catalog, options
+from explorer.pieces.method import METHODS
+from explorer.spec import options
 from explorer.spec.request import Request
 from explorer.steps import finish
 from explorer.store import comparisons
@@ -34,5 +35,5 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     with older.scratch_home():
         kept = Workspaces()
-        for name in sys.argv[1:] or catalog.METHODS:
+        for name in sys.argv[1:] or METHODS:
             print(name, *(outcome(name, digit, kept) for digit in range(10)), sep=" | ", flush=True)

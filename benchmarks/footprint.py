@@ -29,7 +29,7 @@ from explorer.steps import finish
 def timed(setup: Setup, settings: Comparison, recorded: bool) -> float:
     with patch.object(callbacks, "MAX_SNAPSHOTS", callbacks.MAX_SNAPSHOTS if recorded else 0):
         began = time.perf_counter()
-        finish(run_comparison(setup, settings, InMemoryResults(setup, settings, {})))
+        finish(run_comparison(setup, settings, InMemoryResults(setup, settings, {}, {})))
         return time.perf_counter() - began
 
 

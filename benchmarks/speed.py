@@ -31,7 +31,7 @@ import timm
 import torch
 from scipy.stats import spearmanr
 
-from explorer.engine import proxies
+from explorer.engine import scoring
 from explorer.engine.models import zoo
 from explorer.engine.runtime import devices
 from explorer.engine.runtime.precision import configured, supports_bfloat16
@@ -42,9 +42,9 @@ from explorer.engine.splits import make_splits
 from explorer.engine.unlearning import Unlearning
 from explorer.jobs.supervision import WORKER_ENVIRONMENT
 from explorer.jobs.workspaces import Workspace, Workspaces
+from explorer.pieces.order import ORDERS
 from explorer.reports import Search, tolerance
 from explorer.spec import options
-from explorer.spec.orders import ORDERS
 from explorer.spec.recipes import SampleSizes, sample_sizes
 from explorer.spec.settings import RunSpec
 from explorer.steps import finish
@@ -156,7 +156,7 @@ def explorer(precision: str) -> Works:
 
     def scores(proxy: str) -> np.ndarray:
         setup.original.forget_predictions = None if proxy == "mc-dropout" else setup.original.forget_predictions
-        return finish(proxies.score_original(setup, settings.replace(proxy=proxy)))
+        return finish(scoring.score_original(setup, settings.replace(proxy=proxy)))
 
     def kernels(order: str) -> float:
         """The share of an ascent that is spent inside the library's convolutions."""

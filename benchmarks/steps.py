@@ -10,10 +10,10 @@ from collections import defaultdict
 import numpy as np
 import torch
 
-from explorer.engine.methods.base import STEP_MATCHED, STEP_MATCHED_VARIANTS
 from explorer.engine.runtime.devices import CPU
 from explorer.engine.unlearning import Unlearning
 from explorer.jobs.workspaces import Workspaces
+from explorer.pieces.method import STEP_MATCHED, STEP_MATCHED_VARIANTS
 from explorer.records import Step
 from explorer.spec import catalog, options
 from explorer.steps import finish

@@ -6,9 +6,10 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from explorer.engine.methods.phases import Epoch
+from explorer.identity import digest
+from explorer.pieces.phases import Epoch
+from explorer.pieces.proxy import OWN_SCORES, PROXIES
 from explorer.spec import catalog
-from explorer.spec.identity import digest
 from explorer.spec.settings import DataSizes, RateSearch, RunSpec, Settings
 
 Status = Literal["queued", "running", "done", "diverged", "cancelled", "failed"]
@@ -366,10 +367,10 @@ class Scores(BaseModel):
 
 
 def scores_id(settings: Settings, base_digest: str) -> str:
-    dropout = (settings.dropout, settings.passes) if settings.proxy == "mc-dropout" else None
+    its_settings = [getattr(settings, name) for name in PROXIES[settings.proxy or OWN_SCORES].settings] or None
     forgotten = str(settings.forget_set.merged) if settings.forget else settings.forget_class
-    own = settings.scores if settings.proxy == catalog.OWN_SCORES else None
-    return digest(settings.base.id, base_digest, forgotten, settings.proxy, dropout, own)
+    own = settings.scores if settings.proxy == OWN_SCORES else None
+    return digest(settings.base.id, base_digest, forgotten, settings.proxy, its_settings, own)
 
 
 class Report(BaseModel):

@@ -7,8 +7,8 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 import numpy as np
 from pydantic import BaseModel
 
+from explorer.identity import digest
 from explorer.records import Accuracies, Evaluation, Match, Outcome, Provenance, Scores, Sizes
-from explorer.spec.identity import digest
 from explorer.spec.settings import Comparison, RunSpec
 
 T = TypeVar("T")

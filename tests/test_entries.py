@@ -17,11 +17,11 @@ from explorer.analysis import claims, series
 from explorer.charts import comparison, histograms, screen
 from explorer.engine import proxies, trainer
 from explorer.engine.models import zoo
-from explorer.engine.proxies.scorer import Scored
 from explorer.engine.samples import Preprocessing
 from explorer.paths import PACKAGE
+from explorer.pieces.order import ORDERS, Order, into_batches
+from explorer.pieces.proxy import Scored, computable_proxies
 from explorer.spec import catalog, options
-from explorer.spec.orders import ORDERS, Order, into_batches
 from explorer.store import library
 
 
@@ -48,7 +48,7 @@ def test_a_proxy(monkeypatch, setup):
         return lambda batch: Scored(batch.inputs().sum((1, 2, 3)).numpy())
 
     monkeypatch.setitem(proxies.PROXIES, "ink", proxies.Proxy(make_scorer))
-    monkeypatch.setitem(catalog.PROXIES, "ink", catalog.Entry("Ink", ""))
+    monkeypatch.setitem(computable_proxies(), "ink", catalog.Entry("Ink", ""))
     (run,) = compare(proxy="ink", order="high-low")
     visits, scores = library.visits([run.id]), library.scores(run.spec, run.provenance.base)
     assert visits[0].batches[0][0] == setup.splits.forget.ids[setup.splits.forget.tensors()[0].sum((1, 2, 3)).argmax()]

@@ -5,8 +5,8 @@ from itertools import product
 import pandas as pd
 
 from explorer.analysis import lookup
+from explorer.pieces.order import HIGH_LOW, LOW_HIGH
 from explorer.spec import catalog
-from explorer.spec.orders import HIGH_LOW, LOW_HIGH
 from explorer.spec.settings import SCORED_ONLY, Origin, Settings
 
 AXES = ("batch_size", "lr", "forget_class", "proxy", "match_forget", "method", "forget")

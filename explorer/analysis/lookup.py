@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from explorer.data import classes, datasets
+from explorer.pieces.order import LOW_HIGH
 from explorer.records import FINAL, Run
 from explorer.spec import catalog
-from explorer.spec.orders import LOW_HIGH
 from explorer.spec.settings import SCORED_ONLY, TUNED, Comparison, Settings, field_traits
 
 # Data copy, base seed, precision and the number of evaluations have none: a shipped run stands for its settings

@@ -10,9 +10,10 @@ import pandas as pd
 
 from explorer.analysis.audits import reference_fault
 from explorer.errors import UserError
+from explorer.pieces import method_parameters
 from explorer.records import Run
 from explorer.reports import Audit, TableRow, are_distinct
-from explorer.spec import catalog, method_parameters
+from explorer.spec import catalog
 from explorer.spec.request import Request
 from explorer.spec.settings import TUNED, RunSpec
 from explorer.store import comparisons, library, queue, sweeps

@@ -4,8 +4,8 @@ import pandas as pd
 
 from explorer.analysis import lookup, significance
 from explorer.analysis.significance import Difference, Sample
+from explorer.pieces.order import ORDERS, RANDOM
 from explorer.records import Seeds
-from explorer.spec.orders import ORDERS, RANDOM
 
 
 def samples(table: pd.DataFrame, measure: str = "forget") -> dict[str, Sample]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from statistics import mean
 
 from explorer.analysis import significance
+from explorer.pieces.order import OPTIMIZED, ORDERS, RANDOM
 from explorer.records import Run, Seeds
 from explorer.reports import FoundOrder, are_distinct
-from explorer.spec.orders import OPTIMIZED, ORDERS, RANDOM
 
 Found = tuple[str, FoundOrder]  # a computed order's name, and where its search stands
 

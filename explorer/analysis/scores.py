@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from explorer.engine.methods.phases import Pass
+from explorer.pieces.order import ORDERS, Batches, ascending_positions
+from explorer.pieces.phases import Pass
 from explorer.records import Run, Scores, Visit
 from explorer.spec import catalog
-from explorer.spec.orders import ORDERS, Batches, ascending_positions
 
 BINS = 24
 

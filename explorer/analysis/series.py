@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from explorer.pieces.order import ORDERS, RANDOM
 from explorer.records import Run
 from explorer.spec import catalog
-from explorer.spec.orders import ORDERS, RANDOM
 from explorer.spec.settings import SCORED_ONLY, title
 
 MAX_COMPARED = 300  # runs on one page

@@ -11,8 +11,8 @@ from statistics import mean, stdev
 
 from scipy.special import stdtrit
 
+from explorer.pieces.order import SHUFFLES
 from explorer.records import Seeds
-from explorer.spec.orders import SHUFFLES
 
 MIN_SEEDS = 3
 MIN_DIFFERENCE = 0.5  # points of accuracy

@@ -9,9 +9,10 @@ from explorer.analysis import scores as score_analysis
 from explorer.answers import order, outcome
 from explorer.answers.record import Answer, Strip
 from explorer.charts import histograms, outcomes, paths, sweeps
+from explorer.pieces.order import HIGH_LOW, LOW_HIGH, RANDOM
+from explorer.pieces.proxy import PROXIES, computable_proxies
 from explorer.records import Run, ids
 from explorer.spec import catalog, options
-from explorer.spec.orders import HIGH_LOW, LOW_HIGH, RANDOM
 from explorer.spec.settings import Comparison
 from explorer.store import library
 from explorer.wording import outcome as outcome_wording
@@ -97,7 +98,7 @@ def _hardness(proxy: str) -> Shown:
         f"The middle sample scores {middle:.2g}, and the hardest {highest:.2g}.",
         [
             f"The easiest of the {len(scores.values)} scores {lowest:.2g}.",
-            catalog.PROXIES[proxy].help,
+            PROXIES[proxy].help,
             terms.get(proxy, ""),
         ],
         [histograms.plain(scores)],
@@ -200,7 +201,7 @@ STEPS = [
         "first, **High → Low** the hard ones, and **Random** shuffles them.",
         _hardness,
         "Proxy",
-        {proxy: catalog.label("proxy", proxy) for proxy in catalog.PROXIES},
+        {proxy: catalog.label("proxy", proxy) for proxy in computable_proxies()},
     ),
     TourStep(
         "Same samples, same steps: does the order matter?",

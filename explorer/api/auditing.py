@@ -69,7 +69,7 @@ def audit(
     No model is changed.
     """
     settings = {"order": "random", "proxy": "loss", "lr": 0, "model_output": model_output}
-    with prepared(original, train, test, forget_class, forget, class_names, device, settings) as (setup, wanted, _):
+    with prepared(original, train, test, forget_class, forget, class_names, device, settings) as (setup, wanted, *_):
         shapes = [
             {name: tensor.shape for name, tensor in module.state_dict().items()}
             for module in (setup.original.model.module, contract.private_copy(unlearned))

@@ -4,16 +4,16 @@ from typing import Any
 
 from torch import nn
 
-from explorer.api import plugins
+from explorer.api import own_pieces
 from explorer.api.entry_points import entry_point
 from explorer.api.inputs import ClassNames, Data, Forget
 from explorer.api.memory import InMemoryResults
+from explorer.api.own_pieces import UserScorer
 from explorer.api.preparation import fingerprint, prepared
 from explorer.api.result import Result, make_result
-from explorer.engine.setup import UserScorer
 from explorer.errors import first_few, unknown
+from explorer.identity import digest
 from explorer.spec import options
-from explorer.spec.identity import digest
 from explorer.spec.settings import Origin
 
 _NOT_SETTINGS = (*Origin.model_fields, "forget_class", "forget", "proxy", "scores")
@@ -51,14 +51,15 @@ def compare(
         setup,
         wanted,
         test_samples,
+        fingerprints,
     ):
         provenance = setup.provenance
         saved_as = {
             "dataset": "Your own data",
             "revision": digest(provenance.fingerprint, fingerprint(test_samples), setup.splits.classes),
-            "model": plugins.notebook_name(type(model)),
+            "model": own_pieces.notebook_name(type(model)),
             "weights": provenance.base,
         }
-        results = InMemoryResults(setup, wanted, saved_as, rate_was_given=settings.get("lr") is not None)
+        results = InMemoryResults(setup, wanted, saved_as, fingerprints, rate_was_given=settings.get("lr") is not None)
         results.compute()
     return make_result(results)

@@ -8,7 +8,7 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 import numpy as np
 from torch import Tensor, nn
 
-from explorer.spec.identity import digest
+from explorer.identity import digest
 from explorer.store import tensors
 
 MAX_DEPTH, MAX_ITEMS = 8, 1000

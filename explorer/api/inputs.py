@@ -16,10 +16,10 @@ from explorer.data import datasets, sample_files, small_table
 from explorer.engine import contract
 from explorer.engine.samples import Samples
 from explorer.errors import UserError, first_few
+from explorer.identity import digest
 from explorer.spec import forget_parser, options
 from explorer.spec.defaults import IN_MEMORY
 from explorer.spec.forget import ForgetSet
-from explorer.spec.identity import digest
 from explorer.spec.recipes import Recipe
 
 Data = tuple[ArrayLike, ArrayLike] | Dataset[Any]

@@ -14,7 +14,7 @@ from explorer.engine.runtime.devices import CPU
 from explorer.engine.setup import Setup
 from explorer.records import Ablation, Record, Report, Run, Scores, found_order_id, notice_id
 from explorer.reports import Audit, FoundOrder, Search, planned_runs
-from explorer.spec.settings import Comparison, RunSpec, Settings
+from explorer.spec.settings import Comparison, RunSpec
 from explorer.steps import Steps
 
 T = TypeVar("T")
@@ -22,12 +22,17 @@ T = TypeVar("T")
 
 class InMemoryResults:
     def __init__(
-        self, setup: Setup, settings: Comparison, saved_as: dict[str, Any], rate_was_given: bool = True
+        self,
+        setup: Setup,
+        settings: Comparison,
+        saved_as: dict[str, Any],
+        fingerprints: dict[str, str],
+        rate_was_given: bool = True,
     ) -> None:
         self.setup: Setup | None = setup
         self.settings, self.base_digest = settings, setup.provenance.base
         self.saved_as = saved_as  # the settings that tell this model and data from all others
-        self.rate_was_given, self.fingerprints = rate_was_given, setup.plugins.fingerprints
+        self.rate_was_given, self.fingerprints = rate_was_given, fingerprints
         self.retrained: nn.Module | None = None  # the caller's, as the audits had it
         self.models: dict[str, ModelAdapter] = {}
         self.audits: dict[str, Audit] = {}
@@ -76,9 +81,6 @@ class InMemoryResults:
 
     def scores(self, scores_id: str) -> Scores | None:
         return next((each for each in self.records(Scores) if each.id == scores_id), None)
-
-    def scores_from_file(self, settings: Settings, samples: list[int]) -> list[float]:
-        raise NotImplementedError("The API takes a scoring function, not a file.")
 
     def report(self, report_id: str) -> Report | None:
         return next((each for each in reversed(self.records(Report)) if each.id == report_id), None)

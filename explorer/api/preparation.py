@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from torch import nn
 from torch.utils.data import Subset
 
-from explorer.api import inputs, plugins
+from explorer.api import inputs, own_pieces
 from explorer.api.inputs import ClassNames, Data, Forget
 from explorer.engine import contract
 from explorer.engine.models.adapter import ModelAdapter
@@ -21,9 +21,9 @@ from explorer.engine.samples import Samples
 from explorer.engine.setup import Setup, choose_hardest, make_setup
 from explorer.engine.splits import make_splits
 from explorer.errors import UserError
+from explorer.identity import ENGINE_VERSION
 from explorer.records import Provenance
 from explorer.spec import defaults, options
-from explorer.spec.identity import ENGINE_VERSION
 from explorer.spec.recipes import sample_sizes
 from explorer.spec.settings import Comparison
 from explorer.steps import finish
@@ -34,6 +34,7 @@ class Prepared(NamedTuple):
     setup: Setup
     settings: Comparison
     test: Samples  # as it was given, on the host
+    fingerprints: dict[str, str]  # of the caller's orders and method, by their names
 
 
 def _checked(model: nn.Module, train: Samples, classes: Classes, output: str | None) -> ModelAdapter:
@@ -97,7 +98,7 @@ def prepared(
     """Yield a setup on a copy of the model, and the settings with their defaults, under their precision."""
     if (forget is None) == (forget_class is None):
         raise UserError("Give either forget_class or forget.")
-    given, user_plugins = plugins.extract(settings)
+    given, pieces, fingerprints = own_pieces.extract(settings)
     given |= {"dataset": defaults.IN_MEMORY, "forget_class": forget_class or 0}
     try:
         draft = defaults.draft_of(given)
@@ -124,4 +125,6 @@ def prepared(
             train_samples, test_samples, classes, forget_set, limits, place, wanted.uses_retain_samples
         )
         provenance = _provenance(original, train_samples, wanted.precision)
-        yield Prepared(make_setup(original, splits, wanted.precision, provenance, user_plugins), wanted, test_samples)
+        yield Prepared(
+            make_setup(original, splits, wanted.precision, provenance, pieces), wanted, test_samples, fingerprints
+        )

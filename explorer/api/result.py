@@ -22,9 +22,9 @@ from explorer.charts.record import Chart
 from explorer.console import run_with_progress_bar
 from explorer.engine.runtime import precision
 from explorer.errors import UserError
+from explorer.pieces.registry import NOTEBOOK
 from explorer.records import ByClass, Point, Run, Snapshot, Step, TrackedSamples, Visit
 from explorer.spec.per_example import NO_RECIPE, model_count
-from explorer.spec.registry import NOTEBOOK
 from explorer.store import library
 from explorer.wording import latex, results_table
 

@@ -4,10 +4,10 @@ from typing import Any
 
 from explorer.analysis import series
 from explorer.api.memory import InMemoryResults
+from explorer.identity import digest
+from explorer.pieces.proxy import OWN_SCORES
+from explorer.pieces.registry import NOTEBOOK
 from explorer.records import ByClass, Point, Run, Snapshot, Step, TrackedSamples, Visit, scores_id
-from explorer.spec import catalog
-from explorer.spec.identity import digest
-from explorer.spec.registry import NOTEBOOK
 from explorer.spec.settings import RunSpec
 from explorer.store import bundles
 
@@ -17,7 +17,7 @@ _ROWS = {"steps": Step, "points": Point, "by_class": ByClass, "visits": Visit, "
 def _spec_with_effects(results: InMemoryResults, run: Run) -> RunSpec:
     """Return a run's settings so that they cover the model, the data and what the caller's functions did."""
     changes = dict(results.saved_as)
-    if run.spec.proxy == catalog.OWN_SCORES:
+    if run.spec.proxy == OWN_SCORES:
         changes["scores"] = digest(results.proxy_scores.values)
     if run.spec.order.startswith(NOTEBOOK):
         same_order = [each.id for each in results.runs() if each.spec.order == run.spec.order]

@@ -12,9 +12,9 @@ from explorer.api.memory import InMemoryResults
 from explorer.api.result import Result, make_result
 from explorer.engine.runtime import precision
 from explorer.errors import UserError
+from explorer.identity import digest
+from explorer.pieces.proxy import OWN_SCORES
 from explorer.records import Run
-from explorer.spec import catalog
-from explorer.spec.identity import digest
 from explorer.wording import method_table as wording
 
 
@@ -23,7 +23,9 @@ def _tuned(result: Result) -> Result:
     earlier = result._source()
     if earlier.rate_was_given or not earlier.settings.auto_lr or earlier.setup is None:
         return result
-    again = InMemoryResults(earlier.setup, earlier.settings.replace(auto_lr=False, tuned=True), earlier.saved_as)
+    again = InMemoryResults(
+        earlier.setup, earlier.settings.replace(auto_lr=False, tuned=True), earlier.saved_as, earlier.fingerprints
+    )
     with precision.configured(earlier.setup.splits.device, earlier.settings.precision):
         again.compute()
     tuned = make_result(again)
@@ -68,7 +70,7 @@ def table(*results: Result, latex: str | PathLike[str] | None = None) -> pd.Data
             own = {
                 field: names[field, getattr(run.spec, field), code] for field, code in _code_of(records, run).items()
             }
-            if run.spec.proxy == catalog.OWN_SCORES:
+            if run.spec.proxy == OWN_SCORES:
                 own["scores"] = digest(records.proxy_scores.values)
             described = run.model_copy(update={"spec": run.spec.replace(**records.saved_as | own)})
             entries.append(method_table.make_entry(described, records.audits.get(run.id)))

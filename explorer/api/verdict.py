@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import pandas as pd
 
 from explorer.analysis import matched_forgetting, one_rate
+from explorer.pieces.order import RANDOM
+from explorer.pieces.registry import NOTEBOOK
 from explorer.records import Run
-from explorer.spec.orders import RANDOM
-from explorer.spec.registry import NOTEBOOK
 from explorer.store import library
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from explorer.analysis.order_range import OrderRange
 from explorer.charts import style
 from explorer.charts.record import GREY, Axis, Band, Chart, Line, Look, Mark, Tooltip
+from explorer.pieces.order import RANDOM
 from explorer.spec import catalog
-from explorer.spec.orders import RANDOM
 
 TITLE = "The best and the worst order found"
 

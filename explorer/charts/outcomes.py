@@ -11,10 +11,10 @@ from explorer.analysis import lookup
 from explorer.analysis.series import Series
 from explorer.charts import style
 from explorer.charts.record import Axis, Bars, Chart, Line, Look, Tooltip
+from explorer.pieces.order import ORDERS
 from explorer.records import Accuracies
 from explorer.reports import Audit, Model, Similarity
 from explorer.spec import catalog
-from explorer.spec.orders import ORDERS
 
 MAX_CLASSES = 12
 

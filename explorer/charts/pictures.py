@@ -19,7 +19,6 @@ from explorer.charts.record import Axis, Chart, Line
 from explorer.data.datasets import Images
 from explorer.records import Scores, collapsed
 from explorer.reports import PerExample
-from explorer.spec.orders import ORDERS
 
 MAX_CLASSES = 4
 FURTHEST = 2.5  # the map's rim, in multiples of the original's reach
@@ -70,7 +69,7 @@ def scene(histories: Sequence[SampleHistory], scores: Scores | None, images: Ima
 
 
 def _states(label: str, histories: SampleHistory, who: np.ndarray) -> dict[str, Any]:
-    columns, order = np.searchsorted(histories.tracked.followed, who), ORDERS[histories.run.spec.order]
+    columns, look = np.searchsorted(histories.tracked.followed, who), style.order_look(histories.run.spec.order)
 
     def packed(field: str, kind: str) -> str:
         values = np.array([getattr(snapshot, field) for snapshot in histories.snapshots], kind)[:, columns]
@@ -84,8 +83,8 @@ def _states(label: str, histories: SampleHistory, who: np.ndarray) -> dict[str, 
     return {
         "id": histories.run.id,
         "label": label,
-        "colour": order.colour,
-        "dashes": _DASHES[order.dash],
+        "colour": look.colour,
+        "dashes": _DASHES[look.dash],
         "steps": histories.steps,
         "collapsedTo": [
             round(value) if is_ruined else None for value, is_ruined in zip(retained, has_collapsed, strict=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from explorer.analysis.series import Series
 from explorer.charts.record import Axis, Look
-from explorer.spec.orders import ORDERS
+from explorer.pieces.order import ORDERS
 
 PURPLE, GOLD, SKY_BLUE = "#CC79A7", "#E69F00", "#56B4E9"
 PERCENT = (-3, 103)
@@ -18,8 +18,7 @@ _CLASS_COLOURS = ("#AA4499", "#999933", "#6A5ACD", "#CC6677", "#44AA99", "#B8860
 
 
 def order_look(name: str) -> Look:
-    order = ORDERS[name]
-    return Look(order.colour, order.dash, order.symbol, order.pattern)
+    return Look(*ORDERS[name].look)
 
 
 def series_look(series: Series) -> Look:

@@ -9,8 +9,8 @@ import pandas as pd
 from explorer.analysis.series import MAX_COMPARED
 from explorer.charts import style
 from explorer.charts.record import Axis, Chart, HeatMap, Line, Look, Ranking, Tooltip
+from explorer.pieces.order import HIGH_LOW, LOW_HIGH
 from explorer.spec import catalog
-from explorer.spec.orders import HIGH_LOW, LOW_HIGH, ORDERS
 from explorer.spec.settings import title
 
 _NEUTRAL = "#F2F2F2"
@@ -76,7 +76,9 @@ def accuracies(summary: pd.DataFrame, field: str, measure: str) -> Chart:
 
 
 def gaps(grid: pd.DataFrame, runs: pd.DataFrame, field: str, other: str) -> Chart:
-    cells = _heat_map(grid, runs, [ORDERS[LOW_HIGH].colour, _NEUTRAL, ORDERS[HIGH_LOW].colour], None)
+    cells = _heat_map(
+        grid, runs, [style.order_look(LOW_HIGH).colour, _NEUTRAL, style.order_look(HIGH_LOW).colour], None
+    )
     heading = "How much more High → Low forgets than Low → High (points)"
     return Chart(heading, [cells], Axis(title(field)), Axis(title(other)), height=_height(grid))
 

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import click
 
+from explorer import number_parser
 from explorer.analysis import lookup
 from explorer.cli import terminal
 from explorer.console import errors
 from explorer.errors import UserError
 from explorer.jobs import estimate, removal
 from explorer.records import Run
-from explorer.spec import catalog, number_parser, options, per_example
+from explorer.spec import catalog, options, per_example
 from explorer.spec.request import Request
 from explorer.spec.settings import title
 from explorer.store import library, sweeps, weights

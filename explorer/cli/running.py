@@ -15,10 +15,10 @@ from explorer.analysis.order_range import order_range
 from explorer.cli import terminal
 from explorer.console import errors, progress
 from explorer.data import datasets
-from explorer.engine.methods.base import STEP_MATCHED_VARIANTS
 from explorer.jobs import estimate, ray_startup, speeds
+from explorer.pieces.method import METHODS, STEP_MATCHED_VARIANTS
 from explorer.records import Match, Run, ids
-from explorer.spec import catalog, method_parameters, options, sweepfile
+from explorer.spec import catalog, options, sweepfile
 from explorer.spec.request import for_each_base
 from explorer.spec.settings import OTHER_FORMS, Comparison
 from explorer.store import comparisons, library, queue, sweeps
@@ -87,11 +87,11 @@ def _print_result(runs: Sequence[Run]) -> None:
 
 def _parameters_help() -> str:
     """Return a paragraph for each method that has parameters. Click leaves one that starts with \\b as it is."""
-    methods = [*catalog.METHODS.values(), *STEP_MATCHED_VARIANTS.values()]
+    methods = [*METHODS.values(), *STEP_MATCHED_VARIANTS.values()]
     return "\n\n".join(
         "\n  ".join([f"\b\nParameters of {catalog.method_name(method.name, method.schedule)}:", *lines])
         for method in methods
-        if (lines := method_parameters.describe(method))
+        if (lines := method.parameter_help())
     )
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import click
 import pandas as pd
 
+from explorer import number_parser
 from explorer.analysis import method_table, sample_history
 from explorer.analysis.series import MAX_COMPARED
 from explorer.cli import terminal
@@ -17,7 +18,7 @@ from explorer.console import errors
 from explorer.errors import UserError, first_few
 from explorer.paths import atomic
 from explorer.records import FINAL, Run, ids
-from explorer.spec import number_parser, sweepfile
+from explorer.spec import sweepfile
 from explorer.spec.request import Request
 from explorer.store import bundles, comparisons, library, shipped, sweeps, weights
 from explorer.wording import audits, escaping, sharing

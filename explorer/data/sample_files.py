@@ -7,9 +7,9 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from explorer import number_parser
 from explorer.data.small_table import Table, read_table
 from explorer.errors import UserError, first_few
-from explorer.spec import number_parser
 
 _PLAIN_ROW_COLUMNS = ("sample", "row", "id", "index", "idx")
 ROW_COLUMNS = (*_PLAIN_ROW_COLUMNS, *(f"forget{name}" for name in _PLAIN_ROW_COLUMNS))

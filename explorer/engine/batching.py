@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer import random_streams
-from explorer.engine.methods.phases import Pass
 from explorer.engine.samples import Samples
 from explorer.engine.splits import Splits
-from explorer.spec.orders import into_batches
+from explorer.pieces.order import into_batches
+from explorer.pieces.phases import Pass
 from explorer.spec.settings import RunSpec
 
 

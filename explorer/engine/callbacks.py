@@ -8,15 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from explorer.engine.metrics import SplitPredictions
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.models.displacement import Displacement, total_norm
+from explorer.engine.predictions import SplitPredictions
 from explorer.engine.runtime.background import BackgroundTasks
 from explorer.engine.setup import Setup
 from explorer.engine.tracking import SampleTracker
 from explorer.engine.trainer import Callback, Trainer
 from explorer.records import ByClass, Point, SpareSnapshot, Step
-from explorer.spec.registry import is_registered_name
 from explorer.spec.settings import RunSpec
 from explorer.steps import Steps, Stopwatch, inside
 
@@ -100,8 +99,8 @@ class LiveEvaluation(PeriodicCallback):
 
     def __init__(self, setup: Setup, spec: RunSpec, tracker: SampleTracker) -> None:
         self.setup, self.run_id, self.tracker, self.per_epoch = setup, setup.run_id(spec), tracker, spec.eval_points
-        # Evaluations count from 1. A user's method does not say how many there will be, so its snapshots thin out.
-        if is_registered_name(spec.method):
+        # Evaluations count from 1. Where their number is not known beforehand, the snapshots thin out.
+        if not spec.method_class.plans_its_steps:
             self._with_snapshot = self._with_map = {int(1.25**power) + power for power in range(MAX_MAPS - 1)}
         else:
             self._with_snapshot = thin_out(set(range(1, setup.evaluation_count(spec) + 1)), MAX_SNAPSHOTS)

@@ -1,16 +1,12 @@
 """Passes over samples that change no model. They go in chunks, and can be paused or cancelled between two."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import TypeVar
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from explorer.engine.metrics import Predictions, SplitPredictions, predictions_from_logits, summarize
-from explorer.engine.models import conv_as_matmul
 from explorer.engine.models.adapter import ModelAdapter
+from explorer.engine.predictions import Predictions, SplitPredictions, summarize
 from explorer.engine.runtime.precision import autocast
 from explorer.engine.samples import Samples
 from explorer.engine.splits import Splits
@@ -49,18 +45,12 @@ def predict(
     features: bool = False,
     plain_kernels: bool = False,
 ) -> Steps[Predictions]:
-    """With `plain_kernels`, the outputs are bit for bit those of a training step or a score."""
-    use_matmul = not plain_kernels and conv_as_matmul.is_faster(model, precision)
-
-    def forward(chunk: Samples) -> tuple[Tensor, Tensor]:
-        kernels = conv_as_matmul.ConvAsMatmul() if use_matmul else nullcontext()
-        with torch.no_grad(), autocast(chunk.device, precision), kernels:
-            logits, head_inputs = model.logits_and_features(chunk.inputs())
-        return logits, torch.cat([each.flatten(1) for each in head_inputs], 1) if features else logits[:, :0]
+    def predict_chunk(chunk: Samples) -> Predictions:
+        with autocast(chunk.device, precision):
+            return model.predict(chunk, features, plain_kernels)
 
     model.set_mode(update_statistics=False)
-    logits, head_inputs = zip(*(yield from map_chunks(forward, samples, chunk_size)), strict=True)
-    return predictions_from_logits(torch.cat(logits), samples.labels, torch.cat(head_inputs) if features else None)
+    return Predictions.joined((yield from map_chunks(predict_chunk, samples, chunk_size)))
 
 
 class Evaluator:

@@ -8,23 +8,24 @@ from typing import Protocol
 
 import numpy as np
 
-from explorer.engine import proxies
+from explorer.engine import scoring
 from explorer.engine.audit.batchnorm_ablation import ablate_run
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.search import trials, tuning
 from explorer.engine.search.order import Start, find_order
-from explorer.engine.setup import Plugins, Setup
+from explorer.engine.setup import Pieces, Setup
 from explorer.engine.tracking import SampleTracker, make_tracker
 from explorer.engine.unlearning import run_and_evaluate, run_cost, training_cost
 from explorer.errors import UserError
+from explorer.identity import digest
+from explorer.pieces.order import ORDERS, PAPER
+from explorer.pieces.proxy import computable_proxies
 from explorer.records import Report, Run, Scores, found_order_id, notice_id, scores_id, search_id
 from explorer.reports import FoundOrder, Original, Search, planned_runs
-from explorer.spec import catalog
 from explorer.spec.computed_orders import ROUND_COST
-from explorer.spec.identity import digest
-from explorer.spec.orders import ORDERS, PAPER
 from explorer.spec.settings import Comparison, RateSearch, RunSpec, Settings
 from explorer.steps import Steps, interleave, with_progress
+from explorer.user_files.kept_data import user_scores
 
 FinishedRun = tuple[Run, ModelAdapter]
 
@@ -33,8 +34,6 @@ class Results(Protocol):
     """What is known already. Its owner stores each record that the pipeline yields before letting it go on."""
 
     def scores(self, scores_id: str) -> Scores | None: ...
-
-    def scores_from_file(self, settings: Settings, samples: list[int]) -> list[float]: ...
 
     def report(self, report_id: str) -> Report | None: ...
 
@@ -64,9 +63,12 @@ def get_scores(setup: Setup, settings: Settings, results: Results) -> Steps[np.n
     if scores is None:
         samples = setup.splits.forget.ids.tolist()
         if settings.scores:
-            values = results.scores_from_file(settings, samples)
+            by_sample = dict(user_scores.load(settings.scores))
+            if list(by_sample) != samples:
+                raise UserError("The score file was made for another forget set. Give it again.")
+            values = list(by_sample.values())
         else:
-            values = (yield from proxies.score_original(setup, settings)).tolist()
+            values = (yield from scoring.score_original(setup, settings)).tolist()
         scores = Scores(id=wanted, proxy=str(settings.proxy), samples=samples, values=values)
         yield scores
     return np.array(scores.values)
@@ -199,11 +201,13 @@ def _run_given_orders(setup: Setup, settings: Comparison, scores: np.ndarray, re
 
 def _starts(setup: Setup, settings: Comparison, seed: int, scores: np.ndarray, results: Results) -> Steps[list[Start]]:
     """Return the paper's orders and the caller's own, each with its matched learning rate."""
-    usual = settings.replace(order=[*PAPER, *setup.plugins.orders], seeds=[seed])
+    usual = settings.replace(
+        order=[*PAPER, *(order for order in setup.pieces.orders if order not in ORDERS)], seeds=[seed]
+    )
     yield from _find_learning_rates(setup, usual, scores, results)
     starts = []
     for spec, _ in planned_runs(usual, results.searches(usual)):
-        arrange = setup.plugins.orders.get(spec.order) or ORDERS[spec.order].arrange
+        arrange = setup.pieces.orders[spec.order].arrange
         places = np.argsort(np.concatenate(arrange(scores, settings.batch_size, seed, 0)))
         starts.append(Start(spec.order, places, spec.lr))
     return starts
@@ -213,8 +217,8 @@ def _correlations(setup: Setup, spec: RunSpec, found: FoundOrder, results: Resul
     """Return the rank correlation of an order with each proxy. It is None where all scores tie."""
     from scipy.stats import spearmanr  # it would slow every worker's start
 
-    built_in, correlations = replace(setup, plugins=Plugins()), {}
-    for proxy in catalog.PROXIES:
+    built_in, correlations = replace(setup, pieces=Pieces()), {}
+    for proxy in computable_proxies():
         scores = yield from get_scores(built_in, spec.replace(proxy=proxy, scores=None), results)
         correlations[proxy] = float(spearmanr(scores, found.places).statistic) if np.ptp(scores) else None
     return correlations
@@ -246,7 +250,7 @@ def _run_computed_orders(setup: Setup, settings: Comparison, scores: np.ndarray,
 def run_comparison(setup: Setup, settings: Comparison, results: Results) -> Steps[None]:
     """Compute whatever `results` lacks of a comparison, yielding its records and its progress."""
     setup.memory.check(settings, setup.data_sizes(settings))
-    scoring_cost = proxies.cost(setup, settings) + setup.evaluator.cost
+    scoring_cost = scoring.cost(setup, settings) + setup.evaluator.cost
     scores = yield from with_progress(_prepare(setup, settings, results), "score", scoring_cost)
 
     if given := [order for order in settings.order if order not in settings.computed_orders]:

@@ -1,40 +1,38 @@
 """What the runs of a comparison have in common: an original model, its splits and their evaluator."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
-from torch import Tensor, nn
 
 from explorer.engine.evaluator import Evaluator, predict
-from explorer.engine.methods.base import Method
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.models.original import OriginalModel
 from explorer.engine.runtime.memory import MemoryProfile, profile_memory
 from explorer.engine.runtime.precision import configured
 from explorer.engine.samples import Samples
 from explorer.engine.splits import Splits
+from explorer.pieces.method import METHODS, Method
+from explorer.pieces.order import ORDERS, Order
+from explorer.pieces.proxy import PROXIES, Proxy
+from explorer.pieces.registry import Registry
 from explorer.records import Provenance
 from explorer.spec.catalog import STRICT
 from explorer.spec.forget import ForgetSet
-from explorer.spec.orders import Arrange
 from explorer.spec.settings import DataSizes, RunSpec, Settings
 from explorer.steps import Steps, inside
 
 SAMPLES_ON_DEVICE = 4096  # at a time, of a whole training split
-UserScorer = Callable[[nn.Module, Tensor, Tensor], ArrayLike]
 
 
-@dataclass(frozen=True)
-class Plugins:
-    """The functions that a caller of the Python API brings. Orders and methods go by their names in a spec."""
+class Pieces(NamedTuple):
+    """Where the engine looks its pieces up. The API adds the functions that its caller brings."""
 
-    scorer: UserScorer | None = None
-    orders: Mapping[str, Arrange] = field(default_factory=dict)
-    methods: Mapping[str, Method] = field(default_factory=dict)
-    fingerprints: Mapping[str, str] = field(default_factory=dict)  # of the orders and losses, whose names lack one
+    methods: Registry[type[Method]] = METHODS
+    proxies: Registry[Proxy] = PROXIES
+    orders: Registry[Order] = ORDERS
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ class Setup:
     original: OriginalModel
     memory: MemoryProfile
     provenance: Provenance
-    plugins: Plugins
+    pieces: Pieces
     run_id: Callable[[RunSpec], str] = attrgetter("id")  # a store may have to give a run another
 
     def data_sizes(self, settings: Settings) -> DataSizes:
@@ -65,11 +63,11 @@ class Setup:
 
 
 def make_setup(
-    model: ModelAdapter, splits: Splits, precision: str, provenance: Provenance, plugins: Plugins | None = None
+    model: ModelAdapter, splits: Splits, precision: str, provenance: Provenance, pieces: Pieces | None = None
 ) -> Setup:
     memory = profile_memory(model, splits.train)
     evaluator = Evaluator(splits, precision, memory.chunk_size)
-    return Setup(splits, evaluator, OriginalModel(model, evaluator), memory, provenance, plugins or Plugins())
+    return Setup(splits, evaluator, OriginalModel(model, evaluator), memory, provenance, pieces or Pieces())
 
 
 def choose_hardest(forget_set: ForgetSet, model: ModelAdapter, train: Samples) -> Steps[ForgetSet]:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from explorer.data import sampling
-from explorer.engine.metrics import Predictions, SplitPredictions
 from explorer.engine.models.adapter import ModelAdapter
+from explorer.engine.predictions import Predictions, SplitPredictions
 from explorer.engine.setup import Setup
 from explorer.records import Snapshot, TrackedSamples
 from explorer.steps import Steps

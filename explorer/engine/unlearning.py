@@ -9,21 +9,19 @@ import torch
 from torch import Tensor
 
 from explorer import random_streams
-from explorer.engine import proxies, user_method
+from explorer.engine import scoring, user_method
 from explorer.engine.batching import Batcher, StepBatches
 from explorer.engine.callbacks import DIVERGED, LiveEvaluation, PeriodicCallback, StepLog, StoppingRules
-from explorer.engine.methods import Loss
-from explorer.engine.methods.phases import Batch, Call, Context, Edit, Phase, Prepare, Train
-from explorer.engine.methods.repair import repair_phases
+from explorer.engine.method_context import Batch, Context
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.models.teacher import Teacher
 from explorer.engine.samples import Samples
 from explorer.engine.setup import Setup
 from explorer.engine.tracking import SampleTracker
 from explorer.engine.trainer import OPTIMIZERS, STEP_COST, Objective, Term, Trainer
+from explorer.pieces.method import method_class
+from explorer.pieces.phases import Call, Edit, Loss, Phase, Prepare, Train, repair_phases
 from explorer.records import Run, Visit
-from explorer.spec.orders import ORDERS
-from explorer.spec.registry import is_registered_name
 from explorer.spec.settings import RunSpec, Settings
 from explorer.steps import Steps, Stopwatch, inside
 
@@ -84,13 +82,13 @@ class Unlearning:
     def fit(self) -> Steps[None]:
         """Unlearn each request in turn. A later one starts as a run of its own would from the last one's weights."""
         splits, spec = self.setup.splits, self.spec
-        method = self.setup.plugins.methods.get(spec.method) or spec.configured_method
+        method = method_class(spec.method, spec.schedule, self.setup.pieces.methods).model_validate(spec.parameters)
         for request, positions in enumerate(splits.requests):
             forget, teacher = splits.forget[positions], self.setup.original.teacher
             if request > 0:
                 teacher = Teacher(self.model.copy(), forget, self.setup.evaluator)
             self._positions, self._first_epoch, self._first_step = positions, len(self.epoch_steps), self.trainer.step
-            for phases in (method.phases(spec), repair_phases(spec)):
+            for phases in (method.phases(spec), repair_phases(spec.repair_epochs, spec.repair_lr)):
                 with self.model.batchnorm_momentum(spec.bn_momentum), ExitStack() as cleanup:
                     context = Context(self.model, teacher, forget, self.batcher.retain, spec, cleanup)
                     for phase in phases:
@@ -167,13 +165,13 @@ class Unlearning:
 
     def _update_scores(self, epoch: int) -> Steps[None]:
         """Score the forget set again if that is asked for, or if a later request begins."""
-        if self.epoch_steps and (self.spec.rescore or epoch == 0) and proxies.is_computable(self.setup, self.spec):
+        if self.epoch_steps and (self.spec.rescore or epoch == 0) and scoring.is_computable(self.setup, self.spec):
             # These scores need not be finite: the next step then finds the divergence.
-            self.scores = (yield from proxies.score_model(self.setup, self.model, self.spec)).values
+            self.scores = (yield from scoring.score_model(self.setup, self.model, self.spec)).values
 
     def _forget_batches(self, epoch: int) -> list[Samples]:
         spec, positions = self.spec, self._positions
-        arrange = self.setup.plugins.orders.get(spec.order) or ORDERS[spec.order].arrange
+        arrange = self.setup.pieces.orders[spec.order].arrange
         arranged = arrange(self.scores[positions], spec.batch_size, spec.seed, epoch)
         return [self.setup.splits.forget[positions[batch]] for batch in arranged]
 
@@ -230,7 +228,7 @@ def run_and_evaluate(
         "status": "diverged",
         "steps": unlearning.log.steps[-1].step if unlearning.log.steps else 0,
         "unlearning_seconds": stopwatch.seconds - live.stopwatch.seconds + unlearning.reused_seconds,
-        "measured_epoch_steps": unlearning.epoch_steps if is_registered_name(spec.method) else None,
+        "measured_epoch_steps": None if spec.method_class.plans_its_steps else unlearning.epoch_steps,
     }
     if not unlearning.diverged:
         train, test = yield from setup.evaluator.predict_all(unlearning.model)

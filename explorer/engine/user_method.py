@@ -10,17 +10,19 @@ from typing import Any
 import torch
 from torch import nn
 
-from explorer.engine import contract
-from explorer.engine.methods.phases import Call, Context
-from explorer.engine.models import user_code
+from explorer.engine import contract, importing
+from explorer.engine.method_context import Context
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.runtime.handover import RandomStreams, as_generator
 from explorer.engine.samples import Samples
 from explorer.engine.user_loaders import BatchesOfPass, Loader, model_inputs
 from explorer.errors import UserError, failure_in, is_out_of_memory
-from explorer.spec import user_methods, user_sources
+from explorer.pieces import signatures
+from explorer.pieces.phases import Call
 from explorer.spec.settings import MAX_STEPS
 from explorer.steps import Work
+from explorer.user_files import user_code
+from explorer.user_files.user_code import user_methods
 
 
 @dataclass
@@ -104,15 +106,15 @@ def call(
     While the function works on a copy of its own, nothing changes. So no figure comes from a model that it has left.
     """
     model, spec = context.model, context.spec
-    name, streams = user_sources.without_digest(spec.method), RandomStreams(spec.seed, model.device)
+    name, streams = user_code.without_digest(spec.method), RandomStreams(spec.seed, model.device)
     theirs, results = _their_copy(model, update_statistics), []
     with ExitStack() as cleanup:
         contexts, function = [streams.active], phase.function
         if function is None:
-            importer = cleanup.enter_context(closing(user_code.Importer(user_methods.load(spec.method))))
+            importer = cleanup.enter_context(closing(importing.Importer(user_methods.load(spec.method))))
             contexts.append(importer.active)
-            function = user_code.import_method(spec.method, importer)
-        arguments = user_methods.arguments(name, user_methods.signature_of(function), phase.parameters)
+            function = importing.import_method(spec.method, importer)
+        arguments = signatures.arguments(name, signatures.signature_of(function), phase.parameters)
 
         @contextmanager
         def their_turn() -> Iterator[None]:
@@ -135,7 +137,7 @@ def call(
                 torch.cuda.set_device(model.device)  # a new thread starts on the first card
             given: dict[str, Any] = {"model": theirs, "forget": loader(forget, True), "retain": loader(retain, False)}
             try:
-                results.append(_run_to_its_end(user_methods.bind(function, given, arguments)()))
+                results.append(_run_to_its_end(signatures.bind(function, given, arguments)()))
             except (Exception, SystemExit) as error:
                 if is_out_of_memory(error):
                     raise

@@ -15,9 +15,9 @@ from explorer.engine.runtime import background
 from explorer.engine.runtime.precision import supports_bfloat16
 from explorer.engine.samples import Preprocessing, Samples, recipe_samples
 from explorer.errors import UserError
+from explorer.identity import digest
 from explorer.jobs import locks, speeds, user_weights
 from explorer.paths import atomic
-from explorer.spec.identity import digest
 from explorer.spec.settings import OriginalSpec
 from explorer.steps import Steps, Stopwatch, inside, with_progress
 from explorer.store import tensors, weights

@@ -60,10 +60,9 @@ def check(visitor: str, jobs: Sequence[queue.Job]) -> None:
         raise UserError("Starting work needs the class code. Enter it at the top of the page.")
     for job in jobs:
         settings = job.request.settings
-        if settings.weights or settings.model not in catalog.MODELS or job.request.kind == "weights":
-            raise UserError("In a classroom only the built-in models can be run, and weights cannot be loaded or made.")
-        if settings.method not in catalog.METHODS:
-            raise UserError("In a classroom only the built-in methods can be run.")
+        is_built_in = settings.model in catalog.MODELS and not settings.user_code
+        if settings.weights or job.request.kind == "weights" or not is_built_in:
+            raise UserError("In a classroom only the built-in models and methods can be run, and no weights be loaded.")
     if len(queue.asked_by(visitor) | {job.id for job in jobs if job.active}) > MAX_JOBS:
         raise UserError(f"You can have {MAX_JOBS} jobs at a time. Wait for one to end, or cancel one.")
     if (seconds := sum(sum(job.plan.values()) for job in jobs)) > MAX_SECONDS:

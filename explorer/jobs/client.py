@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterator, Sequence
 
 from explorer.errors import UserError
+from explorer.identity import digest
 from explorer.jobs import cards, classroom, estimate, supervision
 from explorer.records import notice_id
-from explorer.spec.identity import digest
 from explorer.spec.request import Request
 from explorer.steps import STAGE_LABELS
 from explorer.store import base_digests, local, queue, weights

@@ -9,13 +9,15 @@ from pathlib import Path
 
 from explorer.data import datasets
 from explorer.errors import UserError
+from explorer.identity import digest
 from explorer.jobs.removal import megabytes
 from explorer.paths import home
+from explorer.pieces.proxy import PROXIES
 from explorer.records import Run, ids, notice_id, sampled_search_id, scores_id
-from explorer.spec import catalog, per_example, sample_lists
-from explorer.spec.identity import digest
+from explorer.spec import per_example
 from explorer.spec.settings import RateSearch, Settings
-from explorer.store import base_digests, database, library, local, queue, storage, sweeps, user_scores, weights
+from explorer.store import base_digests, database, library, local, queue, storage, sweeps, weights
+from explorer.user_files.kept_data import sample_lists, user_scores
 
 RELEASE_SECONDS = 10
 
@@ -68,7 +70,7 @@ class Uses:
         starts = [*pairs, *((run.spec, run.provenance.base) for run in self.runs)]
         return {
             scores_id(settings.model_copy(update={"proxy": proxy}), base)
-            for (settings, base), proxy in product(starts, catalog.CHOICES["proxy"])
+            for (settings, base), proxy in product(starts, PROXIES)
         }
 
 

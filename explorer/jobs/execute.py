@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from explorer.engine import proxies
+from explorer.engine import scoring
 from explorer.engine.audit import per_example
 from explorer.engine.audit.report import audit_cost, audit_run, measure_references
 from explorer.engine.experiment import get_original_evaluation, get_scores, run_comparison
@@ -18,10 +18,11 @@ from explorer.jobs import reference_models
 from explorer.jobs.stored_results import StoredResults
 from explorer.jobs.storing import storing
 from explorer.jobs.workspaces import Workspaces
+from explorer.pieces.order import ascending_positions
+from explorer.pieces.proxy import computable_proxies
 from explorer.records import Report, Run, audit_id
 from explorer.reports import Audit, PerExample, planned_runs
 from explorer.spec import catalog
-from explorer.spec.orders import ascending_positions
 from explorer.spec.request import Request
 from explorer.steps import Steps, as_one_part, inside, with_progress
 from explorer.store import local, queue
@@ -33,13 +34,13 @@ def _comparison(request: Request, results: StoredResults) -> Steps[None]:
 
 def _scores(request: Request, results: StoredResults) -> Steps[None]:
     """Score the forget set with every proxy."""
-    each_proxy = [request.settings.replace(proxy=proxy, scores=None) for proxy in catalog.PROXIES]
+    each_proxy = [request.settings.replace(proxy=proxy, scores=None) for proxy in computable_proxies()]
 
     def score() -> Steps[None]:
         for settings in each_proxy:
             yield from get_scores(results.setup, settings, results)
 
-    return with_progress(score(), "score", sum(proxies.cost(results.setup, settings) for settings in each_proxy))
+    return with_progress(score(), "score", sum(scoring.cost(results.setup, settings) for settings in each_proxy))
 
 
 def _first_run(request: Request, results: StoredResults) -> Steps[Run]:
@@ -117,7 +118,7 @@ def _theory(request: Request, results: StoredResults) -> Steps[None]:
 
     def scores(proxy: str) -> Steps[np.ndarray]:
         scored = settings.replace(proxy=proxy)
-        return with_progress(get_scores(setup, scored, results), "score", proxies.cost(setup, scored))
+        return with_progress(get_scores(setup, scored, results), "score", scoring.cost(setup, scored))
 
     def measure() -> Steps[None]:
         entropy = yield from scores("mc-dropout")

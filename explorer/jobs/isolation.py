@@ -17,9 +17,9 @@ from explorer.engine.runtime import devices
 from explorer.errors import NotEnoughMemory, UserError, explain, is_out_of_memory
 from explorer.jobs.execute import execute
 from explorer.jobs.workspaces import Workspaces
-from explorer.spec import user_sources
 from explorer.steps import Progress, Steps
 from explorer.store import queue
+from explorer.user_files import user_code
 
 GRACE_SECONDS = 2  # for a cancelled job to store what it has measured, before its process is killed
 REPORT_SECONDS = 0.1
@@ -39,7 +39,7 @@ class Failure(NamedTuple):
 
 
 def _code_name(job: queue.Job) -> str:
-    return " and ".join(map(user_sources.without_digest, job.request.settings.user_code))
+    return " and ".join(user_code.without_digest(name) for _, name in job.request.settings.user_code)
 
 
 def _carry_out(assignment: Assignment, workspaces: Workspaces, worker: Connection) -> str | Failure:

@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,15 @@ from explorer.data import datasets, sources
 from explorer.errors import UserError, explain
 from explorer.jobs import client, estimate, ray_tasks, scheduler
 from explorer.records import Run, renamed, retrained_margins_id, scores_id
-from explorer.spec import per_example, sample_lists, user_methods, user_models
+from explorer.spec import per_example
 from explorer.spec.forget import ForgetSet
-from explorer.spec.registry import is_registered_name
 from explorer.spec.request import Request
 from explorer.spec.settings import Comparison, OriginalSpec
 from explorer.spec.sweepfile import Sweep
 from explorer.steps import finish
-from explorer.store import base_digests, comparisons, queue, sweeps, user_scores, weights
+from explorer.store import base_digests, comparisons, queue, sweeps, weights
+from explorer.user_files.kept_data import sample_lists, user_scores
+from explorer.user_files.user_code import is_registered_name, user_models
 
 MAX_CORES = 8  # for one task on a CPU
 Ref = Any
@@ -49,6 +51,9 @@ class _Graph:
             self.shared[key] = make()
         return self.shared[key]
 
+    def _file(self, path: Path) -> Ref:
+        return self._once(path, lambda: ray.put(ray_tasks.pack(path)))
+
     def _task(
         self, function: Callable[..., ray_tasks.Payload], subject: object, base: OriginalSpec, *payloads: Ref
     ) -> Ref:
@@ -64,7 +69,7 @@ class _Graph:
         declare = ray.remote(num_gpus=self.gpus, max_calls=1 if self.gpus else 0, max_retries=5)
         remote = self._once(function, lambda: declare(function)).options(num_cpus=cores)
         if is_registered_name(base.model):
-            payloads += (self._once(base.model, lambda: ray.put(ray_tasks.pack(user_models.path(base.model)))),)
+            payloads += (self._file(user_models.path(base.model)),)
         return remote.remote(subject, cores, self._once((base.dataset, base.revision), data), *payloads)
 
     def _base(self, spec: OriginalSpec) -> Ref:
@@ -93,10 +98,8 @@ class _Graph:
         settings = request.settings
         ids = [search.family for search in settings.searches()] or [run.id for run in settings.runs()]
         needs = [self._base(settings.base), *_list_of(settings.forget_set)]
-        needs += [ray.put(ray_tasks.pack(user_scores.path(settings.scores)))] if settings.scores else []
-        if is_registered_name(settings.method):
-            code = user_methods.path(settings.method)
-            needs.append(self._once(settings.method, lambda: ray.put(ray_tasks.pack(code))))
+        needs += [self._file(user_scores.path(settings.scores))] if settings.scores else []
+        needs += [self._file(kept.path(name)) for kept, name in settings.user_code]
         needs += [
             self._once(scores_id(settings, ""), lambda: self._task(ray_tasks.score, settings, settings.base, *needs))
         ]

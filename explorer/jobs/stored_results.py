@@ -15,9 +15,9 @@ from explorer.jobs import locks
 from explorer.jobs.workspaces import Workspace
 from explorer.records import Report, Run, Scores
 from explorer.reports import Repeat, Search
-from explorer.spec.settings import Comparison, RunSpec, Settings
+from explorer.spec.settings import Comparison, RunSpec
 from explorer.steps import Steps
-from explorer.store import comparisons, local, tensors, user_scores, weights
+from explorer.store import comparisons, local, tensors, weights
 
 
 class StoredResults:
@@ -26,9 +26,6 @@ class StoredResults:
 
     def scores(self, scores_id: str) -> Scores | None:
         return local.scores(scores_id)
-
-    def scores_from_file(self, settings: Settings, samples: list[int]) -> list[float]:
-        return user_scores.load(str(settings.scores), samples)
 
     def report(self, report_id: str) -> Report | None:
         return local.report(report_id)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.engine.evaluator import predict
-from explorer.engine.metrics import Predictions
 from explorer.engine.models import zoo
 from explorer.engine.models.adapter import ModelAdapter
+from explorer.engine.predictions import Predictions
 from explorer.engine.samples import Preprocessing, Samples
 from explorer.errors import UserError, first_few
 from explorer.spec.settings import OriginalSpec, channels

@@ -12,15 +12,15 @@ from explorer.engine.runtime import devices, precision
 from explorer.engine.runtime.memory import profile_memory
 from explorer.engine.setup import Setup, choose_hardest, make_setup
 from explorer.engine.splits import make_splits
+from explorer.identity import ENGINE_VERSION
 from explorer.jobs import bases
 from explorer.records import Provenance
-from explorer.spec import sample_lists
 from explorer.spec.forget import ForgetSet
-from explorer.spec.identity import ENGINE_VERSION
 from explorer.spec.recipes import sample_sizes
 from explorer.spec.settings import OriginalSpec, Settings
 from explorer.steps import Steps, with_progress
 from explorer.store import base_digests, comparisons, weights
+from explorer.user_files.kept_data import sample_lists
 
 MAX_KEPT = 3
 BUILT_TRAINED = "the model's code builds it with trained weights, which may have seen the forget set"

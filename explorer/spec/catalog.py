@@ -1,15 +1,17 @@
 """What is on offer. The page's choices, the command line's and the tests' all come from here."""
 
-from collections import ChainMap, Counter
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import chain, count
+from typing import Any
 
 import numpy as np
 
-from explorer.engine import methods
-from explorer.spec.orders import ORDERS, Order
-from explorer.spec.registry import NOTEBOOK, is_registered_name
+from explorer.pieces.method import METHODS, PUBLISHED, STEP_MATCHED, STEP_MATCHED_VARIANTS
+from explorer.pieces.order import ORDERS
+from explorer.pieces.proxy import PROXIES
+from explorer.pieces.registry import NOTEBOOK, short_name
 
 
 @dataclass(frozen=True)
@@ -93,20 +95,13 @@ RECIPES = {
     ADAPTIVE: Entry("Adaptive", "For your own images: Quick, with more epochs for fewer images, and no mirroring."),
 }
 
-PROXIES = {
-    "mc-dropout": Entry("MC-dropout entropy", "How unsure the model is, over many passes with dropout on."),
-    "loss": Entry("Loss", "The sample's cross-entropy: how wrong the model is."),
-    "grad-norm": Entry("Gradient norm", "The length of the sample's own gradient, over all parameters."),
-}
-OWN_SCORES = "file"  # the proxy of a run whose scores the user supplied
 
 ASCENT = "ascent"
-METHODS = methods.METHODS
 SCHEDULES = {
-    methods.PUBLISHED: Entry("Published", "As in its authors' code, with their defaults."),
-    methods.STEP_MATCHED: Entry("Step-matched", "Our variant for comparing orders: one retain batch a forget batch."),
+    PUBLISHED: Entry("Published", "As in its authors' code, with their defaults."),
+    STEP_MATCHED: Entry("Step-matched", "Our variant for comparing orders: one retain batch a forget batch."),
 }
-_VARIANT = f" ({methods.STEP_MATCHED})"
+_VARIANT = f" ({STEP_MATCHED})"
 
 OPTIMIZERS = {
     "sgd-momentum": Entry("SGD with momentum", "Momentum 0.9, as in the paper's experiments."),
@@ -126,11 +121,11 @@ PRECISIONS = {
     "bfloat16": Entry("bfloat16", "Mixed precision with float32 weights; faster where the hardware has it."),
 }
 
-CHOICES: dict[str, Mapping[str, Entry | Order | type[methods.Method]]] = {
+CHOICES: dict[str, Mapping[str, Any]] = {
     "dataset": DATASETS,
     "model": MODELS,
     "recipe": RECIPES,
-    "proxy": ChainMap[str, Entry]({OWN_SCORES: Entry("Your own scores", "Scores from a CSV file.")}, PROXIES),
+    "proxy": PROXIES,
     "order": ORDERS,
     "method": METHODS,
     "schedule": SCHEDULES,
@@ -164,7 +159,7 @@ def format_exact(rate: float) -> str:
 
 def method_name(method: str, schedule: object) -> str:
     """Return a method's name for `label`, which says if it is our variant of a published one."""
-    is_variant = schedule == methods.STEP_MATCHED and method in methods.STEP_MATCHED_VARIANTS
+    is_variant = schedule == STEP_MATCHED and method in STEP_MATCHED_VARIANTS
     return method + _VARIANT if is_variant else method
 
 
@@ -180,10 +175,8 @@ def label(field: str, value: object) -> str:
         return format_number(value)
     if field == "method" and str(value).endswith(_VARIANT):
         return label(field, str(value).removesuffix(_VARIANT)) + _VARIANT
-    if field == "method" and is_registered_name(str(value)):
-        return METHODS[str(value)].label
-    if field in ("model", "method", "order") and str(value).startswith(NOTEBOOK) and "@" not in str(value):
-        return str(value).removeprefix(NOTEBOOK)
+    if field == "model" and str(value).startswith(NOTEBOOK):
+        return short_name(str(value))
     choice = CHOICES.get(field, {}).get(str(value))
     return choice.label if choice else str(value)
 

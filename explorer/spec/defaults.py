@@ -4,10 +4,10 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from explorer.engine.methods import METHODS, PUBLISHED
-from explorer.engine.methods.base import STEP_MATCHED, STEP_MATCHED_VARIANTS, method_class
 from explorer.errors import UserError
-from explorer.spec import catalog, computed_orders, method_parameters
+from explorer.pieces import method_parameters
+from explorer.pieces.method import METHODS, PUBLISHED, STEP_MATCHED, STEP_MATCHED_VARIANTS, method_class
+from explorer.spec import catalog, computed_orders
 from explorer.spec.forget import ForgetSet
 from explorer.spec.settings import MAX_STEPS, Comparison, Settings
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from explorer.spec import sample_lists
+from explorer.user_files.kept_data import sample_lists
 
 THEN = " then "
 HARDEST = "hardest"

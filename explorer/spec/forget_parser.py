@@ -5,12 +5,13 @@ An exact class name always wins.
 
 import re
 
+from explorer import number_parser
 from explorer.data import classes
 from explorer.data.datasets import Info
 from explorer.errors import UserError
-from explorer.spec import number_parser, sample_lists
 from explorer.spec.forget import HARDEST, ForgetSet
 from explorer.spec.recipes import Recipe
+from explorer.user_files.kept_data import sample_lists
 
 MAX_CHARACTERS = 5000
 KEPT_LIST = r"@[0-9a-f]{12}"

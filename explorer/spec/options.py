@@ -12,25 +12,30 @@ from typing import Any, get_args, get_origin
 import numpy as np
 from pydantic import ValidationError
 
+from explorer import number_parser
 from explorer.data import classes, datasets, sample_files, sampling, small_table, sources
-from explorer.engine.methods import PUBLISHED
 from explorer.errors import UserError, unknown
-from explorer.spec import (
-    catalog,
-    defaults,
-    forget_parser,
-    number_parser,
-    sample_lists,
-    user_methods,
-    user_models,
-    user_sources,
-)
+from explorer.pieces.method import METHODS, PUBLISHED
+from explorer.pieces.order import PAPER
+from explorer.pieces.proxy import OWN_SCORES
+from explorer.pieces.registry import NOTEBOOK
+from explorer.spec import defaults, forget_parser
 from explorer.spec.forget import ForgetSet
-from explorer.spec.orders import PAPER
-from explorer.spec.registry import NOTEBOOK, is_registered_name
-from explorer.spec.settings import AUTO, DEFAULTS, PER_CHANNEL, TUNED, Comparison, Origin, field_traits
+from explorer.spec.settings import (
+    AUTO,
+    DEFAULTS,
+    PER_CHANNEL,
+    PREPROCESSING_OPTIONS,
+    TUNED,
+    Comparison,
+    Origin,
+    field_traits,
+)
 from explorer.steps import finish
-from explorer.store import method_signatures, model_profiles, user_scores, weights
+from explorer.store import inspection, model_profiles, weights
+from explorer.user_files import user_code
+from explorer.user_files.kept_data import sample_lists, user_scores
+from explorer.user_files.user_code import Signature, user_methods, user_models, without_digest
 
 NAMES = [
     name
@@ -41,7 +46,7 @@ _NO_RESCORING = "Scores from a file cannot be computed again. Choose a proxy, or
 _FROM_A_NOTEBOOK = "What was given to explorer.compare can be run again only there."
 SHELL = "powershell" if sys.platform == "win32" else "bash"
 LISTS = [name for name in NAMES if get_origin(Comparison.model_fields[name].annotation) is tuple]
-_BUILT_BY = ("dataset", "recipe", *user_models.PREPROCESSING_OPTIONS)
+_BUILT_BY = ("dataset", "recipe", *PREPROCESSING_OPTIONS)
 FILES = [name for name in NAMES if field_traits(name).file]
 
 
@@ -122,22 +127,18 @@ def resolve(options: Mapping[str, Any]) -> Comparison:
             )
         given["revision"] = info.revision
         if given.get("scores"):
-            given.setdefault("proxy", catalog.OWN_SCORES)
+            given.setdefault("proxy", OWN_SCORES)
         draft = defaults.draft_of(given)
-        if is_registered_name(draft.model):
-            user_models.load(draft.model)
-        elif draft.model.startswith(NOTEBOOK):
+        if any(name.startswith(NOTEBOOK) for name in (draft.model, draft.method, *draft.order)):
             raise UserError(_FROM_A_NOTEBOOK)
-        if any(name.startswith(NOTEBOOK) for name in (draft.method, *draft.order)):
-            raise UserError(_FROM_A_NOTEBOOK)
-        if is_registered_name(draft.method):
-            signature = user_methods.load(draft.method).signature or user_methods.Signature()
-            given["param"] = user_methods.given_parameters(draft.method_class.label, signature, draft.param)
+        for kept, name in draft.user_code:
+            kept.load(name)
+        given["param"] = draft.method_class.checked_parameters(draft.param)
         class_sizes = info.counts(origin.training)[0]
         settings = defaults.with_defaults(given, class_sizes, model_profiles.get(origin).batchnorm)
     except ValidationError as error:
         raise to_user_error(error) from None
-    if (settings.proxy == catalog.OWN_SCORES) != bool(settings.scores):
+    if (settings.proxy == OWN_SCORES) != bool(settings.scores):
         raise UserError("Your own scores take the place of a proxy: give a score file or choose a proxy, not both.")
     if settings.weights and settings.more_bases:
         raise UserError("Your own weights are one base, whatever its seed. Give one base seed.")
@@ -180,7 +181,7 @@ def with_scores(settings: Comparison, content: bytes, name: str = "") -> Compari
     used, images = _training(settings, "Scores refer to")
     forget_rows = used[settings.forget_set.train(used, images.train_labels[used])].tolist()
     scores = sample_files.read_scores(content, forget_rows, _split(used, images))
-    return settings.replace(proxy=catalog.OWN_SCORES, scores=user_scores.save(scores, name))
+    return settings.replace(proxy=OWN_SCORES, scores=user_scores.save(list(scores.items()), name))
 
 
 def _file(folder: Path, name: object) -> Path:
@@ -198,38 +199,39 @@ def read_file(folder: Path, name: object, most_mb: int) -> bytes:
 
 def register(given: Mapping[str, Any], folder: Path) -> str:
     """Keep a user's model code, once it is seen to work on this data and input size. Returns its name."""
-    own = user_models.read(given["model"], folder)
+    own = user_code.read(given["model"], folder)
     try:
         origin = Origin(**parse_values({name: given.get(name) for name in _BUILT_BY}), model=own.name)
     except ValidationError as error:
         raise to_user_error(error) from None
     classes = len(datasets.describe(origin.dataset).classes[: origin.training.classes])
-    new, own.feeding = (
-        not user_models.path(own.name).exists(),
-        origin.model_dump(include=set(user_models.PREPROCESSING_OPTIONS)),
-    )
-    user_models.save(own)
-    try:
-        model_profiles.check_user_model(origin, classes)
-    except (UserError, KeyboardInterrupt):
-        if new:
-            user_models.path(own.name).unlink()
-        raise
-    return own.name
+    own.feeding = origin.model_dump(include=set(PREPROCESSING_OPTIONS))
+    return user_models.register(own, lambda: model_profiles.check_user_model(origin, classes))
+
+
+def _register_method(code: user_code.UserCode) -> str:
+    """Keep a method's source. It is imported once, in a process of its own, to learn its parameters."""
+
+    def learn_signature() -> None:
+        printed = inspection.json_from("explorer.engine.importing", code.name, about=without_digest(code.name))
+        user_methods.save(code.model_copy(update={"signature": Signature.model_validate_json(printed)}))
+
+    is_known = user_methods.path(code.name).exists() and user_methods.load(code.name).signature
+    return code.name if is_known else user_methods.register(code, learn_signature)
 
 
 def resolve_with_files(options: Mapping[str, Any], folder: Path = Path()) -> Comparison:
     """Resolve options in which code, `scores`, `weights` and an @list are paths. No page calls this."""
     given = {name: value for name, value in options.items() if value is not None}
     given.setdefault("recipe", defaults.default_recipe(str(given.get("dataset", "digits")).strip(), "weights" in given))
-    if user_sources.names_code(given.get("model")):
+    if user_code.names_code(given.get("model")):
         given["model"] = register(given, folder)
-    if user_sources.names_code(given.get("method")):
-        given["method"] = method_signatures.register(user_sources.read(given["method"], folder))
+    if user_code.names_code(given.get("method")):
+        given["method"] = _register_method(user_code.read(given["method"], folder))
     scores = given.pop("scores", None)
     if "weights" in given:
         given["weights"] = weights.save_user_weights(_file(folder, given["weights"]))
-    if scores and given.pop("proxy", catalog.OWN_SCORES) != catalog.OWN_SCORES:
+    if scores and given.pop("proxy", OWN_SCORES) != OWN_SCORES:
         raise UserError("Your own scores take the place of a proxy: give a score file or choose a proxy, not both.")
     if "forget" in given and "forget_class" in given:
         raise UserError("Give either forget or forget class, not both. The first takes a class too.")
@@ -268,7 +270,7 @@ def command_line(settings: Comparison, forgotten: str) -> str:
     words = ["unlearning-explorer", "run"]
     method = settings.method_class
     usual = DEFAULTS | dict(method.usual_settings) | {"ascent_dropout": defaults.dropout_by_default(settings)}
-    usual |= {"schedule": catalog.METHODS[settings.method].schedule, "order": PAPER, "seeds": (0,)}
+    usual |= {"schedule": METHODS[settings.method].schedule, "order": PAPER, "seeds": (0,)}
     usual["hold_out_retain"] = defaults.holds_out_retain_by_default(settings)
     usual["order_rounds"] = Comparison.model_fields["order_rounds"].default
     always = ["dataset", "model", "recipe", "proxy", *(["lr", "epochs", "batch_size"] if method.uses_lr else [])]

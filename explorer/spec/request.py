@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from explorer.spec.identity import digest, significant_fields
+from explorer.identity import digest, significant_fields
 from explorer.spec.settings import MAX_BASES, Comparison, Digest, Frozen, RunSpec
 
 

@@ -12,16 +12,19 @@ from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
-from explorer.engine.methods.base import STEP_MATCHED, Method, method_class
-from explorer.engine.methods.phases import Epoch
-from explorer.engine.methods.repair import repair_phases
 from explorer.errors import UserError, unknown
-from explorer.spec import catalog, method_parameters, user_sources
+from explorer.identity import ENGINE_VERSION, digest
+from explorer.pieces import method_parameters
+from explorer.pieces.method import STEP_MATCHED, Method, method_class
+from explorer.pieces.order import ORDERS, PAPER, RANDOM
+from explorer.pieces.phases import Epoch, repair_phases
+from explorer.pieces.proxy import PROXIES, USUAL_PROXY
+from explorer.pieces.registry import NOTEBOOK
+from explorer.spec import catalog
 from explorer.spec.forget import PATTERN, ForgetSet
-from explorer.spec.identity import ENGINE_VERSION, digest
-from explorer.spec.orders import ORDERS, PAPER, RANDOM
 from explorer.spec.recipes import Recipe, recipe_for, sample_sizes
-from explorer.spec.registry import NOTEBOOK, is_registered_name
+from explorer.user_files import user_code
+from explorer.user_files.user_code import KEPT_CODE, KeptCode, is_registered_name
 
 MAX_EPOCHS = 200
 MAX_STEPS = 200_000
@@ -29,8 +32,8 @@ MAX_SEEDS = 100
 MAX_BASES = 20
 MAX_ORDER_ROUNDS = 200
 OTHER_FORMS = {"model": ("timm:NAME", "FILE.py:NAME", "MODULE:NAME"), "method": ("FILE.py:NAME",)}
-_REGISTERING = {"model": "model add", "method": "run --method"}  # the command that keeps a user's code
 PER_CHANNEL = ("mean", "std")
+PREPROCESSING_OPTIONS = ("input_size", *PER_CHANNEL, "model_output")
 AUTO = "auto"  # as a rate: the one at which Random ends with the forget set's usual target
 TUNED = "tuned"  # as a rate: the one at which the method ends nearest to a retrained model
 TUNING_TRIALS, TUNING_SEED = 8, 2**32 - 1
@@ -56,12 +59,11 @@ def _on_offer(value: str, info: ValidationInfo) -> str:
         return value
     if field in ("model", "method", "order") and re.fullmatch(NOTEBOOK + r"[\w-]{1,80}", value):
         return value
-    if field in _REGISTERING and is_registered_name(value):
+    if field in KEPT_CODE and is_registered_name(value):
         return value
-    if field in _REGISTERING and user_sources.names_code(value):
-        raise UserError(
-            f"A page or a link never loads code. Register a {field} in a terminal first, with: {_REGISTERING[field]}"
-        )
+    if field in KEPT_CODE and user_code.names_code(value):
+        how = KEPT_CODE[field].command
+        raise UserError(f"A page or a link never loads code. Register a {field} in a terminal first, with: {how}")
     raise unknown(field, value, [*catalog.CHOICES[field], *OTHER_FORMS.get(field, ())])
 
 
@@ -167,7 +169,7 @@ class Settings(Origin):
         ge=0, description="The class to forget: its name, or index:N to count from 0."
     )
     proxy: Annotated[Offered | None, Traits(scored_only=True)] = Field(
-        default="mc-dropout", description="The score that sorts the forget samples."
+        default=USUAL_PROXY, description="The score that sorts the forget samples."
     )
     scores: Annotated[
         Digest | None, Traits(scored_only=True, follows=(*_BASE, "forget_class", "forget"), file=True)
@@ -266,7 +268,7 @@ class Settings(Origin):
     def _parameters_of_the_method(cls, given: object, info: ValidationInfo) -> str | None:
         if given is None or not {"method", "schedule"} <= info.data.keys():
             return None
-        return method_parameters.normalize(method_class(info.data["method"], info.data["schedule"]), given)
+        return method_class(info.data["method"], info.data["schedule"]).spelt_parameters(given)
 
     @field_validator("lr", "dropout", "retain_weight", "repair_lr")
     @classmethod
@@ -295,14 +297,18 @@ class Settings(Origin):
         return catalog.method_name(self.method, self.schedule)
 
     @property
-    def user_code(self) -> list[str]:
-        """The names of the model and the method, where they are a user's own source."""
-        return [name for name in (self.model, self.method) if is_registered_name(name)]
+    def user_code(self) -> list[tuple[KeptCode, str]]:
+        """Where each piece of a user's own source is kept, and its name."""
+        return [(kept, name) for field, kept in KEPT_CODE.items() if is_registered_name(name := getattr(self, field))]
+
+    def for_sharing(self) -> Self:
+        shared = self.configured_method.parameters_to_share(self)
+        return self if shared == self.param else self.replace(param=shared)
 
     @property
     def plan(self) -> list[Epoch]:
         """The epochs of one request: the method's, and then those of any repair."""
-        phases = [*self.configured_method.phases(self), *repair_phases(self)]
+        phases = [*self.configured_method.phases(self), *repair_phases(self.repair_epochs, self.repair_lr)]
         return [epoch for phase in phases for epoch in phase.plan(self.epochs)]
 
     @property
@@ -368,10 +374,7 @@ class Settings(Origin):
             "forget": self.forget_set.name(classes),
             "forget_class": None if self.forget else self.forget_class,
         }
-        named["param"] = self.configured_method.model_dump() or None
-        if is_registered_name(self.method):
-            values = {name: method_parameters.literal(text) for name, text in self.parameters.items()}
-            named |= {"param": values or None, "schedule": None}
+        named |= self.configured_method.exported_settings()
         return self.model_dump() | named | {name: list(channels(getattr(self, name))) or None for name in PER_CHANNEL}
 
     def replace(self, **changes: Any) -> Self:
@@ -395,7 +398,7 @@ class RunSpec(Settings):
 
     def comparison(self) -> "Comparison":
         """Return the comparison that consists of this run alone."""
-        shared: dict[str, Any] = self.shared() | {"proxy": self.proxy or "mc-dropout"}
+        shared: dict[str, Any] = self.shared() | {"proxy": self.proxy or USUAL_PROXY}
         return Comparison(**shared, order=(self.order,), seeds=(self.seed,), found_order=self.found_order)
 
 
@@ -470,7 +473,7 @@ class Comparison(Settings):
     def _idle_for(self, order: str) -> list[str]:
         """Return the settings that cannot matter to an order's runs."""
         idle = [] if ORDERS[order].scored else [*SCORED_ONLY]
-        if self.proxy != "mc-dropout":
+        if "passes" not in PROXIES[self.proxy or USUAL_PROXY].settings:
             idle.append("passes")
         plan = self.plan
         if len(plan) - self.repair_epochs == 1:

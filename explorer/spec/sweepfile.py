@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from explorer.errors import UserError, unknown
+from explorer.pieces.order import PAPER
 from explorer.spec import catalog, options, per_example
-from explorer.spec.orders import PAPER
 from explorer.spec.request import Request
 from explorer.spec.settings import PER_CHANNEL, SEARCH_FIELDS, TUNED, Comparison, RunSpec
 

@@ -3,9 +3,9 @@
 Runs, searches and scores belong to the digest of their weights, so nothing measured on one set is served for another.
 """
 
-from explorer.spec.registry import is_registered_name
 from explorer.spec.settings import OriginalSpec
 from explorer.store import database, weights
+from explorer.user_files.user_code import is_registered_name
 
 
 def _needs_loading(spec: OriginalSpec) -> bool:

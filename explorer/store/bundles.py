@@ -10,6 +10,8 @@ from typing import IO, Annotated, NamedTuple, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from explorer.errors import UserError
+from explorer.identity import digest
+from explorer.pieces.proxy import PROXIES
 from explorer.records import (
     FINAL,
     ByClass,
@@ -26,8 +28,6 @@ from explorer.records import (
     found_order_id,
 )
 from explorer.reports import Audit, FoundOrder
-from explorer.spec import catalog
-from explorer.spec.identity import digest
 from explorer.store import library, local, sweeps
 
 FORMAT = 1
@@ -152,11 +152,7 @@ def write(file: Path | IO[bytes], runs: Sequence[Run], title: str | None = None)
         raise UserError(f"Run {unfinished[0].id} is {unfinished[0].status}. Only runs that have ended can be bundled.")
     if not 0 < len(runs) <= MAX_RUNS:
         raise UserError(f"A bundle holds 1 to {MAX_RUNS:,} finished runs, and that is {len(runs):,}.")
-    wanted = {
-        (run.spec.replace(proxy=proxy, seed=0, lr=0), run.provenance.base)
-        for run in runs
-        for proxy in catalog.CHOICES["proxy"]
-    }
+    wanted = {(run.spec.replace(proxy=proxy, seed=0, lr=0), run.provenance.base) for run in runs for proxy in PROXIES}
     scores = {found.id: found for each in wanted if (found := library.scores(*each))}
     manifest = Bundle(title=title, scores=[scores[name] for name in sorted(scores)])
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:

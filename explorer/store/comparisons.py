@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from explorer.pieces.proxy import PROXIES
 from explorer.records import (
     FINAL,
     Match,
@@ -17,7 +18,6 @@ from explorer.records import (
     second_run_id,
 )
 from explorer.reports import Search, planned_runs
-from explorer.spec import catalog
 from explorer.spec.request import Request
 from explorer.spec.settings import AUTO, Comparison, RateSearch, RunSpec
 from explorer.store import base_digests, local, queue
@@ -116,7 +116,7 @@ def all_records(requests: Sequence[Request]) -> list[Record]:
     scored = {
         scores_id(run.spec.model_copy(update={"proxy": proxy}), run.provenance.base)
         for run in ended
-        for proxy in catalog.CHOICES["proxy"]
+        for proxy in PROXIES
     }
     searched = (
         search_id(search.id, str(base_digests.current(request.settings.base)))

@@ -10,7 +10,9 @@ import pandas as pd
 
 from explorer.data import datasets
 from explorer.errors import UserError, first_few
+from explorer.identity import digest
 from explorer.paths import atomic, home
+from explorer.pieces.proxy import computable_proxies
 from explorer.records import (
     FINAL,
     SHIPPED,
@@ -30,10 +32,7 @@ from explorer.records import (
     second_run_id,
 )
 from explorer.reports import Audit, FoundOrder, PairCheck
-from explorer.spec import catalog, user_methods, user_models
 from explorer.spec.forget import ForgetSet
-from explorer.spec.identity import digest
-from explorer.spec.registry import is_registered_name
 from explorer.spec.request import Request
 from explorer.spec.settings import Settings
 from explorer.store import base_digests, comparisons, local, queue, shipped, sweeps
@@ -58,7 +57,7 @@ def runs(ids: Sequence[str]) -> list[Run]:
 
 def for_sharing(runs: Sequence[Run]) -> list[Run]:
     """Return runs as a report or a bundle may hold them."""
-    return [run.model_copy(update={"spec": user_methods.for_sharing(run.spec)}) for run in runs]
+    return [run.model_copy(update={"spec": run.spec.for_sharing()}) for run in runs]
 
 
 def with_matches(runs: Sequence[Run]) -> list[Run]:
@@ -160,7 +159,7 @@ def scores(settings: Settings, base_digest: str) -> Scores | None:
 
 def scores_for_display(run: Run) -> Scores | None:
     """Return the scores that sorted a run or, if its order takes none, the first proxy's that are stored."""
-    proxies = [run.spec.proxy] if run.spec.proxy else catalog.PROXIES
+    proxies = [run.spec.proxy] if run.spec.proxy else computable_proxies()
     return next(filter(None, (scores(run.spec.replace(proxy=proxy), run.provenance.base) for proxy in proxies)), None)
 
 
@@ -231,10 +230,8 @@ def is_runnable(run: Run) -> bool:
     """Return whether a run can be repeated here: it is not shipped, and its data, code and weights are ours."""
     try:
         datasets.describe(run.spec.dataset, run.spec.revision)
-        if is_registered_name(run.spec.model):
-            user_models.load(run.spec.model)
-        if is_registered_name(run.spec.method):
-            user_methods.load(run.spec.method)
+        for kept, name in run.spec.user_code:
+            kept.load(name)
     except UserError:
         return False
     has_our_weights = base_digests.current(run.spec.base) in (None, run.provenance.base)

@@ -5,8 +5,8 @@ import sqlite3
 from dataclasses import replace
 from typing import Any
 
+from explorer.identity import digest
 from explorer.records import sampled_search_id, search_id
-from explorer.spec.identity import digest
 from explorer.spec.settings import Comparison, RateSearch, RunSpec
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, Json, TypeAdapter
 
+from explorer.identity import digest
 from explorer.records import Match
-from explorer.spec.identity import digest
 from explorer.store.database import connect
 
 

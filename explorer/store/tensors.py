@@ -11,9 +11,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from explorer import identity
 from explorer.errors import UserError
 from explorer.paths import atomic
-from explorer.spec import identity
 from explorer.store.weights import FORMAT
 
 State = dict[str, Tensor]

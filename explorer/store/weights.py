@@ -11,10 +11,10 @@ from pathlib import Path
 from pydantic import TypeAdapter
 from safetensors import SafetensorError, deserialize, safe_open
 
+from explorer import number_parser
 from explorer.errors import UserError
 from explorer.paths import atomic, home
 from explorer.reports import Repeat
-from explorer.spec import number_parser
 
 FORMAT = 1
 DEFAULT_CAP_GB = 2.0

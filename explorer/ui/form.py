@@ -6,16 +6,19 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from explorer.data import datasets, small_table
-from explorer.engine.methods.base import STEP_MATCHED_VARIANTS
 from explorer.errors import UserError
 from explorer.jobs import client
-from explorer.spec import catalog, forget_parser, options, user_methods, user_models
+from explorer.pieces.method import METHODS, STEP_MATCHED_VARIANTS, method_class
+from explorer.pieces.order import ORDERS
+from explorer.pieces.proxy import OWN_SCORES
+from explorer.spec import catalog, forget_parser, options
 from explorer.spec.forget import ForgetSet
-from explorer.spec.orders import ORDERS
-from explorer.spec.settings import Comparison, Origin, title
-from explorer.store import model_profiles, user_scores
+from explorer.spec.settings import PREPROCESSING_OPTIONS, Comparison, Origin, title
+from explorer.store import model_profiles
 from explorer.ui import elements, links, visitor
-from explorer.ui.form_fields import Form, parameters_of
+from explorer.ui.form_fields import Form
+from explorer.user_files.kept_data import user_scores
+from explorer.user_files.user_code import user_methods, user_models
 from explorer.wording.differences import describe_settings
 from explorer.wording.escaping import markdown
 
@@ -70,11 +73,11 @@ def _draw(form: Form, front: DeltaGenerator, more: DeltaGenerator | None) -> Non
         form.select("proxy")
     first_of_more = more and more.container()
     with form.within(more):
-        form.select("method", [*catalog.METHODS, *(user_methods.names() if is_owner else [])])
+        form.select("method", [*METHODS, *(user_methods.names() if is_owner else [])])
         if form.given["method"] in STEP_MATCHED_VARIANTS:
             form.select("schedule")
         else:
-            form.given["schedule"] = catalog.METHODS[form.given["method"]].schedule
+            form.given["schedule"] = METHODS[form.given["method"]].schedule
         form.select("recipe")
         form.select("optimizer")
         origin = {field: form.given[field] for field in ("dataset", "model", "recipe")}
@@ -161,7 +164,7 @@ def _forget_set(form: Form, usual: Comparison, front: DeltaGenerator) -> None:
 
 
 def _equal_forgetting(form: Form) -> bool:
-    if not catalog.METHODS[form.given["method"]].uses_lr:
+    if not METHODS[form.given["method"]].uses_lr:
         return False
     key, help_text = form.key("auto_lr"), Comparison.model_fields["match_forget"].description
     is_on = form.initial("match_forget") is not None
@@ -170,7 +173,7 @@ def _equal_forgetting(form: Form) -> bool:
 
 def _batch_size_and_rate(form: Form, is_matched: bool) -> None:
     """Draw the field for one learning rate for all orders or, at equal forgetting, a target in its place."""
-    if not catalog.METHODS[form.given["method"]].uses_lr:
+    if not METHODS[form.given["method"]].uses_lr:
         form.typed("batch_size")
         form.given |= dict.fromkeys(("lr", "epochs", "match_forget"))
         return
@@ -195,10 +198,10 @@ def _field_by_type(form: Form, field: str) -> None:
         form.select(field)
     elif Comparison.model_fields[field].annotation is bool:
         form.ask(st.toggle, field)
-    elif field == "param" and not parameters_of(form.given["method"], form.given["schedule"]):
+    elif field == "param" and not method_class(form.given["method"], form.given["schedule"]).parameter_help():
         form.given[field] = None
     elif Comparison.model_fields[field].default is None:
-        is_usual = field in ("param", "weights_key", *user_models.PREPROCESSING_OPTIONS)
+        is_usual = field in ("param", "weights_key", *PREPROCESSING_OPTIONS)
         form.typed(field, placeholder="as usual" if is_usual else "off")
     else:
         form.typed(field)
@@ -223,7 +226,7 @@ def _with_own_files(form: Form) -> Comparison:
     given = form.given | {"weights": form.initial("weights")}
     if given["weights"]:
         st.caption("Starts from your own weights.")
-    if given["proxy"] != catalog.OWN_SCORES:
+    if given["proxy"] != OWN_SCORES:
         return options.resolve(given)
     upload = st.file_uploader("Score file", key=form.key("scores"), max_upload_size=small_table.MAX_MB)
     if upload:

@@ -7,23 +7,13 @@ from typing import Any
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from explorer.engine.methods.base import method_class
 from explorer.errors import UserError
-from explorer.spec import catalog, method_parameters, options, user_methods, user_models
-from explorer.spec.registry import is_registered_name
-from explorer.spec.settings import Comparison, field_traits, title
+from explorer.pieces.method import method_class
+from explorer.spec import catalog, options
+from explorer.spec.settings import PREPROCESSING_OPTIONS, Comparison, field_traits, title
 from explorer.ui import links
+from explorer.user_files.user_code import is_registered_name, user_models
 from explorer.wording.escaping import markdown
-
-
-def parameters_of(method: str, schedule: str) -> list[str]:
-    if not is_registered_name(method):
-        return list(map(markdown, method_parameters.describe(method_class(method, schedule))))
-    signature = user_methods.load(method).signature or user_methods.Signature()
-    return [
-        *map(markdown, signature.required),
-        *(markdown(f"{name}={value}") for name, value in signature.defaults.items()),
-    ]
 
 
 def _choice_label(field: str, value: object) -> str:
@@ -62,7 +52,7 @@ class Form:
         if field in st.session_state.form_typed:
             return st.session_state.form_typed[field]
         source = self.start if unchanged else self.usual(own_weights | chosen)
-        if not unchanged and field in user_models.PREPROCESSING_OPTIONS and is_registered_name(source.model):
+        if not unchanged and field in PREPROCESSING_OPTIONS and is_registered_name(source.model):
             return user_models.load(source.model).feeding.get(field)
         if field == "base_seed":
             return links.settings_query(source)[field]
@@ -85,7 +75,7 @@ class Form:
         choices = catalog.CHOICES.get(field, {}).values()
         notes = [str(Comparison.model_fields[field].description), *(f"**{c.label}**: {c.help}" for c in choices)]
         if field == "param":
-            notes += parameters_of(self.given["method"], self.given["schedule"])
+            notes += map(markdown, method_class(self.given["method"], self.given["schedule"]).parameter_help())
         return {"label": title(field), "key": self.key(field), "help": "\n\n".join(notes)}
 
     def ask(self, widget: Callable[..., Any], field: str, takes: str = "value", **more: Any) -> None:

@@ -10,7 +10,7 @@ from explorer.answers.record import Walls
 from explorer.charts import pictures, screen
 from explorer.charts.record import Chart, Line
 from explorer.data import sources
-from explorer.spec.identity import digest
+from explorer.identity import digest
 from explorer.store import library
 from explorer.wording import sample_history as wording
 

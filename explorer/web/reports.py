@@ -10,7 +10,7 @@ from explorer.answers.record import Answer, Table
 from explorer.charts import histograms, paths
 from explorer.errors import UserError
 from explorer.records import Run, ids
-from explorer.spec import catalog, user_methods
+from explorer.spec import catalog
 from explorer.spec.settings import title
 from explorer.store import library
 from explorer.web.document import Document, Section
@@ -91,7 +91,7 @@ def of_sweep(
     heading: str, runs: Sequence[Run], entries: Sequence[method_table.SweepRun], link: Link = NO_CHOICES
 ) -> Document:
     """Give the link's view first, and then the views along the other settings, under the same choices."""
-    entries = [entry._replace(spec=user_methods.for_sharing(entry.spec)) for entry in entries]
+    entries = [entry._replace(spec=entry.spec.for_sharing()) for entry in entries]
     table = library.runs_table(runs := library.for_sharing(runs))
     if (whole := sweep.finished(table)).empty:
         raise UserError(f"No run of '{heading[:80]}' has finished. Run it here with `sweep FILE` first.")

@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from explorer.analysis import audits as verdicts
+from explorer.pieces.registry import NOTEBOOK
 from explorer.records import Run
 from explorer.reports import Audit, Repeat
 from explorer.spec import catalog
 from explorer.spec.defaults import IN_MEMORY
-from explorer.spec.registry import NOTEBOOK
 from explorer.wording import per_example
 from explorer.wording.counts import join_with_and
 from explorer.wording.outcome import MAX_NAMED

@@ -8,9 +8,9 @@ import pandas as pd
 from explorer.analysis.series import Series, across_bases, representative, settings_of, varying
 from explorer.data import datasets
 from explorer.errors import UserError
+from explorer.pieces.method import METHODS, Method
 from explorer.records import Run
 from explorer.spec import catalog
-from explorer.spec.registry import is_registered_name
 from explorer.spec.settings import DEFAULTS, Comparison, field_traits, title
 from explorer.wording.counts import join_with_and
 
@@ -83,8 +83,7 @@ def describe_settings(settings: Comparison, fields: Sequence[str]) -> str:
 def notable_settings(values: Mapping[str, object]) -> list[str]:
     """Return, of some settings, the main ones and those that differ from their defaults."""
     unusual = [name for name in values if name in DEFAULTS and name not in _UNSAID and values[name] != DEFAULTS[name]]
-    method = str(values.get("method"))
-    takes_no_steps = (method in catalog.METHODS or is_registered_name(method)) and not catalog.METHODS[method].uses_lr
+    takes_no_steps = not METHODS.get(str(values.get("method")), Method).uses_lr
     idle = ("lr", "epochs", "optimizer", "ascent_dropout") if takes_no_steps and not values.get("repair_epochs") else ()
     return [name for name in dict.fromkeys([*_MAIN, *unusual]) if values.get(name) is not None and name not in idle]
 
@@ -107,7 +106,7 @@ def describe_fixed_settings(table: pd.DataFrame, axis: str) -> str:
     """Return the settings that are fixed in some rows, and the values of those that follow the axis."""
     named = "forget" if table.forget.notna().any() else "forget_class"
     table = table.assign(**{named: table.forget_class_name})
-    takes_steps = table.method.map(lambda method: catalog.METHODS[method].uses_lr).astype(bool)
+    takes_steps = table.method.map(lambda method: METHODS[method].uses_lr).astype(bool)
     table = table.assign(lr=table.lr.where(takes_steps), epochs=table.epochs.where(takes_steps))
     taken = {name: table[name].dropna().unique().tolist() for name in (*DEFAULTS, *_MAIN)}
     fixed = {name: own[0] for name, own in taken.items() if len(own) == 1 and (name != "forget_class" or name == named)}

@@ -8,7 +8,8 @@ from typing import Any
 import pandas as pd
 
 from explorer.analysis.method_table import COMPARED, MethodTable, Row, Spread
-from explorer.spec import catalog, method_parameters
+from explorer.pieces import method_parameters
+from explorer.spec import catalog
 from explorer.spec.settings import SCORED_ONLY, TUNING_TRIALS
 from explorer.wording import differences, latex
 from explorer.wording.counts import count_with_noun, join_with_and, span

@@ -1,9 +1,9 @@
 """How much any order was found to do, in words."""
 
 from explorer.analysis.order_range import OrderRange
+from explorer.pieces.order import ADVERSARIAL, OPTIMIZED, RANDOM
 from explorer.reports import FoundOrder
 from explorer.spec import catalog
-from explorer.spec.orders import ADVERSARIAL, OPTIMIZED, RANDOM
 from explorer.wording.counts import count_with_noun, join_with_and
 
 CAVEAT = (

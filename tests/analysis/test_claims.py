@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from explorer.analysis import claims, paper
-from explorer.spec.orders import PAPER
+from explorer.pieces.order import PAPER
 from explorer.store import library
 from explorer.wording import claims as verdicts
 from explorer.wording import paper as tables

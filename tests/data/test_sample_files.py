@@ -11,9 +11,10 @@ from support import command, compare, perform, request
 from explorer.analysis import scores
 from explorer.data import sample_files
 from explorer.errors import UserError
-from explorer.spec import options, sample_lists
+from explorer.spec import options
 from explorer.spec.request import Request
 from explorer.store import library
+from explorer.user_files.kept_data import sample_lists
 from explorer.wording import escaping
 
 SAMPLES = [3, 8, 1200]

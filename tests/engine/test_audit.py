@@ -10,7 +10,7 @@ from explorer.engine.audit import attacks, relearning
 from explorer.engine.audit.measurements import Measurements
 from explorer.engine.audit.recalibration import recalibrate
 from explorer.engine.audit.report import References, make_report, tug_of_war
-from explorer.engine.metrics import Predictions
+from explorer.engine.predictions import Predictions
 from explorer.errors import UserError
 from explorer.records import Evaluation
 from explorer.reports import TableRow

@@ -9,12 +9,11 @@ from torch import nn
 from torch.nn import functional as F
 
 import explorer
-from explorer.engine import proxies
+from explorer.engine import scoring
 from explorer.engine.models.outputs import Classes
 from explorer.engine.models.wrapping import wrap
-from explorer.engine.proxies import gradient_norm
 from explorer.engine.samples import Samples
-from explorer.spec import catalog
+from explorer.pieces.proxy import computable_proxies
 from explorer.steps import finish
 from explorer.store import tensors
 
@@ -40,12 +39,12 @@ def one_entropy(model, x, sample, passes, rate):
 
 
 @pytest.mark.parametrize("model", ["cnn", "vit-micro"])
-@pytest.mark.parametrize("proxy", catalog.PROXIES)
+@pytest.mark.parametrize("proxy", computable_proxies())
 def test_each_proxy_equals_a_one_sample_at_a_time_version(workspaces, model, proxy):
     settings = request(model=model, proxy=proxy, passes=5, dropout=0.3).settings
     setup = finish(workspaces.get(settings, CPU)).setup
     before, stream = tensors.digest(setup.original.model.module.state_dict()), torch.get_rng_state()
-    scores = finish(proxies.score_original(setup, settings))
+    scores = finish(scoring.score_original(setup, settings))
     assert tensors.digest(setup.original.model.module.state_dict()) == before and torch.equal(
         torch.get_rng_state(), stream
     )
@@ -88,7 +87,7 @@ def test_gradient_norms_are_exact_for_any_layer(build):
     torch.manual_seed(0)
     model, x, y = build().double().eval(), torch.randn(7, 3, 40, 40).double(), np.arange(7) % 3
     samples = Samples(x, y, np.arange(7), lambda batch: batch)
-    score = gradient_norm.make_gradient_norm_scorer(wrap(model, x[:2], Classes(2, False)), samples, None)
+    score = wrap(model, x[:2], Classes(2, False)).gradient_norms(samples[:3])
     norms = np.concatenate([score(batch).values for batch in samples.batches(4)])
     np.testing.assert_allclose(norms, [one_norm(model, x[[i]], torch.tensor(y[[i]])) for i in range(7)], rtol=1e-8)
 
@@ -97,7 +96,7 @@ def test_every_layer_of_a_resnet_takes_the_fast_path():
     torch.manual_seed(0)
     model = timm.create_model("resnet18", num_classes=3, zero_init_last=False).eval()
     samples = Samples(torch.randn(3, 3, 64, 64), np.arange(3), np.arange(3), lambda x: x)
-    rules = gradient_norm.verified_rules(wrap(model, samples.inputs(), Classes(2, False)), samples)
+    rules = wrap(model, samples.inputs(), Classes(2, False)).gradient_norms(samples).rules
     assert sum(len(list(layer.parameters())) for layer in rules) == len(list(model.parameters()))
 
 

@@ -13,10 +13,10 @@ from support import compare
 from torch.nn import functional as F
 
 from explorer.engine.batching import Batcher
-from explorer.engine.methods.base import STEP_MATCHED_VARIANTS
-from explorer.engine.methods.phases import Pass
 from explorer.engine.unlearning import Unlearning
 from explorer.errors import UserError
+from explorer.pieces.method import METHODS, STEP_MATCHED_VARIANTS
+from explorer.pieces.phases import Pass
 from explorer.records import Visit
 from explorer.spec import catalog, options
 from explorer.store import library
@@ -123,7 +123,7 @@ def test_a_method_that_holds_the_reported_samples_out_trains_on_the_other_half(s
 
 def ends_of_ranges():
     """Yield each method and schedule with one of its parameters, or its retain weight, at an end of its range."""
-    for method in [*catalog.METHODS.values(), *STEP_MATCHED_VARIANTS.values()]:
+    for method in [*METHODS.values(), *STEP_MATCHED_VARIANTS.values()]:
         chosen = {"method": method.name, "schedule": method.schedule}
         for weight, held_out in product((0, 1), (True, False)) if method.uses_retain_weight else ():
             yield chosen | {"retain_weight": weight, "hold_out_retain": held_out}

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support import CPU, compare, perform, request
 from torch import nn
 
-from explorer.engine import proxies
+from explorer.engine import scoring
 from explorer.engine.evaluator import predict
 from explorer.engine.models import conv_as_matmul, zoo
 from explorer.engine.models.outputs import Classes
@@ -47,9 +47,9 @@ def test_a_resnets_last_stage_is_evaluated_as_products_but_never_scored_so():
     x = torch.randn(6, 3, 64, 64)
     model = wrap(timm.create_model("resnet18", num_classes=5), x, Classes(5), trusted=True).to(CPU)
     samples, convolutions, losses = Samples(x, np.arange(6) % 5, np.arange(6), torch.clone), [], []
-    for scoring in (True, False):
+    for plain_kernels in (True, False):
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-            losses.append(finish(predict(model, samples, 6, "float32", plain_kernels=scoring)).losses)
+            losses.append(finish(predict(model, samples, 6, "float32", plain_kernels=plain_kernels)).losses)
         convolutions.append(sum(event.name == "aten::convolution" for event in profile.events()))
     plain = nn.functional.cross_entropy(model(x).double(), torch.arange(6) % 5, reduction="none").tolist()
     assert convolutions == [20, 15] and losses[0].tolist() == plain
@@ -59,7 +59,7 @@ def test_a_resnets_last_stage_is_evaluated_as_products_but_never_scored_so():
 @pytest.mark.parametrize("proxy", ["mc-dropout", "loss"])
 def test_one_pass_scores_the_forget_set_and_evaluates_it(cnn, setup, proxy):
     settings, sizes = request(proxy=proxy).settings, counted(cnn)
-    finish(proxies.score_original(setup, settings))
+    finish(scoring.score_original(setup, settings))
     original = finish(setup.original.evaluate())
     assert sum(sizes) == len(setup.splits.train) + len(setup.splits.test)
     assert original.evaluation == finish(setup.evaluator.evaluate(setup.original.model))
@@ -67,11 +67,11 @@ def test_one_pass_scores_the_forget_set_and_evaluates_it(cnn, setup, proxy):
 
 def test_scores_at_other_weights_or_precision_are_not_taken_for_the_originals(setup, workspaces):
     untrained = zoo.build(zoo.make_blueprint(request().settings, 10))
-    finish(proxies.score_model(setup, untrained, request().settings))
+    finish(scoring.score_model(setup, untrained, request().settings))
     assert finish(setup.original.evaluate()).evaluation.forget_train_acc > 95
     halved = request(precision="bfloat16").settings
     setup = finish(workspaces.get(halved, CPU)).setup
-    finish(proxies.score_original(setup, halved))
+    finish(scoring.score_original(setup, halved))
     assert setup.original.forget_predictions is None
 
 

@@ -8,8 +8,9 @@ import explorer
 from explorer.engine.search import trials, tuning
 from explorer.jobs.execute import execute
 from explorer.jobs.workspaces import Workspaces
+from explorer.pieces.method import METHODS
 from explorer.records import Report
-from explorer.spec import catalog, options, sweepfile
+from explorer.spec import options, sweepfile
 from explorer.spec.settings import TUNING_TRIALS
 from explorer.steps import finish
 from explorer.store import comparisons, local
@@ -23,7 +24,7 @@ def search_of(run, **given):
 
 
 def test_a_published_method_is_tuned_unless_its_strength_is_given():
-    for name in catalog.METHODS.keys() - {"ascent"}:
+    for name in METHODS.keys() - {"ascent"}:
         assert options.resolve({"method": name}).tuned
         assert options.resolve(options.to_text(options.resolve({"method": name}))).tuned
     for given in ({"lr": 0.01}, {"lr": "auto"}, {"match_forget": 50}, {"schedule": "step-matched"}):

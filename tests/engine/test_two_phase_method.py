@@ -10,9 +10,9 @@ import pytest
 from support import command, compare, json_lines
 from without_browser import opened, shown
 
-from explorer.engine.methods import METHODS
 from explorer.errors import UserError
 from explorer.paths import APP, PACKAGE
+from explorer.pieces.method import METHODS
 from explorer.spec import options
 from explorer.store import library, local, sweeps
 

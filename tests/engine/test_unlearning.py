@@ -15,9 +15,9 @@ from explorer.engine.unlearning import Unlearning
 from explorer.errors import UserError
 from explorer.jobs.execute import execute
 from explorer.jobs.workspaces import Workspaces
+from explorer.pieces.order import ORDERS
 from explorer.records import Point, Step
 from explorer.spec import catalog
-from explorer.spec.orders import ORDERS
 from explorer.spec.settings import DataSizes
 from explorer.steps import finish
 from explorer.store import library, tensors, weights

@@ -9,7 +9,8 @@ import pytest
 from support import COMMAND, command, request, stop_workers, until, workers
 
 from explorer.jobs import client
-from explorer.spec import user_models
+from explorer.user_files import user_code
+from explorer.user_files.user_code import user_models
 
 UNRULY = """
 import os, pathlib, re, sys, torch
@@ -34,7 +35,7 @@ def write_model(folder, misdeed, when="torch.is_grad_enabled()"):
 
 def submit_unruly(folder, misdeed):
     write_model(folder, misdeed)
-    user_models.save(own := user_models.read("unruly.py:Unruly", folder))
+    user_models.save(own := user_code.read("unruly.py:Unruly", folder))
     return client.submit([request(model=own.name)])[0]
 
 

@@ -12,9 +12,10 @@ from torch.utils.data import TensorDataset
 import explorer
 from explorer.errors import UserError
 from explorer.jobs import client
-from explorer.spec import options, user_methods
+from explorer.spec import options
 from explorer.spec.request import Request
 from explorer.store import library
+from explorer.user_files.user_code import user_methods
 
 RUN = ["run", "--json", "--batch-size", 16, "--eval-points", 3, "--proxy", "loss", "--batchnorm", "frozen"]
 

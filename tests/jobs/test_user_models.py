@@ -12,10 +12,12 @@ from without_browser import shown
 from explorer.engine.models import zoo
 from explorer.errors import UserError
 from explorer.jobs import client
-from explorer.spec import options, sweepfile, user_models
+from explorer.spec import options, sweepfile
 from explorer.spec.request import Request
 from explorer.steps import finish
 from explorer.store import library, model_profiles, weights
+from explorer.user_files import user_code
+from explorer.user_files.user_code import user_models
 from explorer.wording import audit_table, audits
 
 
@@ -36,10 +38,10 @@ def test_own_code_runs_outlives_its_file_and_is_part_of_the_id(code, worker):
     assert [run["status"] for run in runs] == ["done"] * 3 and runs[0]["original"]["retain_test_acc"] > 85
     assert runs[0]["final"]["forget_test_acc"] < runs[0]["original"]["forget_test_acc"]
     assert user_models.names() == [runs[0]["model"]] and runs[0]["batchnorm"] == "frozen"
-    assert user_models.read("nets:Viewing", code).sources == user_models.load(runs[0]["model"]).sources
+    assert user_code.read("nets:Viewing", code).sources == user_models.load(runs[0]["model"]).sources
 
     (code / "parts.py").write_text("WIDTH = 5\n")
-    user_models.save(wider := user_models.read("nets.py:Viewing", code))
+    user_models.save(wider := user_code.read("nets.py:Viewing", code))
     for name, width in ((runs[0]["model"], 4), (wider.name, 5), (runs[0]["model"], 4)):
         assert zoo.build(zoo.make_blueprint(options.resolve({"model": name}), 10)).module.conv.out_channels == width
 
@@ -50,7 +52,7 @@ def test_a_file_imports_its_neighbours_and_the_projects_modules(code, package):
     (code / "zoo/net.py").write_text("import near, zoo.near\nfrom nets import Viewing as Net")
     for name in ("near", "__init__") if package else ("near",):
         (code / f"zoo/{name}.py").touch()
-    user_models.save(own := user_models.read("zoo/net.py:Net", code))
+    user_models.save(own := user_code.read("zoo/net.py:Net", code))
     assert zoo.build(zoo.make_blueprint(options.resolve({"model": own.name}), 10)).module.out.out_features == 10
 
 
@@ -60,12 +62,12 @@ def test_code_that_does_not_work_is_refused_with_its_cause_and_not_offered(code)
     assert not user_models.names()
     for model, message in (("gone.py:Net", "no file"), ("gone.away:Net", "no module"), ("parts.py:Net", "no attr")):
         with pytest.raises(UserError, match=message):
-            user_models.save(own := user_models.read(model, code))
+            user_models.save(own := user_code.read(model, code))
             zoo.build(zoo.make_blueprint(options.resolve({"model": own.name}), 10))
 
 
 def test_an_installed_function_gets_the_number_of_classes():
-    user_models.save(own := user_models.read("torchvision.models:squeezenet1_1"))
+    user_models.save(own := user_code.read("torchvision.models:squeezenet1_1"))
     model = zoo.build(zoo.make_blueprint(options.resolve({"model": own.name, "input_size": 32}), 7))
     assert own.installed and model(torch.zeros(2, 3, 32, 32)).shape == (2, 7)
 
@@ -73,7 +75,7 @@ def test_an_installed_function_gets_the_number_of_classes():
 def test_a_link_or_a_visitor_never_runs_code(code, monkeypatch):
     (code / "trap.py").write_text(f"open({str(code / 'ran')!r}, 'w')")
     monkeypatch.chdir(code)
-    own = user_models.read("trap.py:Net")
+    own = user_code.read("trap.py:Net")
     for name in ("trap.py:Net", "trap:Net", own.name, "notebook:Net"):
         with pytest.raises(UserError, match=r"model add|only there"):
             options.resolve({"model": name})
@@ -161,7 +163,7 @@ def pretrained():
 
 def ordinary(name, folder):
     (folder / "ordinary.py").write_text(ORDINARY % str(folder / "m.pth"))
-    user_models.save(own := user_models.read(f"ordinary.py:{name}", folder))
+    user_models.save(own := user_code.read(f"ordinary.py:{name}", folder))
     return own.name
 
 

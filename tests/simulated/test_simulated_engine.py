@@ -14,16 +14,19 @@ from torch import nn
 import explorer
 from explorer.analysis import theory
 from explorer.data import sources
-from explorer.engine.methods.base import STEP_MATCHED_VARIANTS
 from explorer.engine.runtime import precision, selftest
 from explorer.engine.unlearning import Unlearning
 from explorer.jobs import doctor
-from explorer.spec import catalog, options, per_example, user_models
+from explorer.pieces.method import METHODS, STEP_MATCHED_VARIANTS
+from explorer.pieces.proxy import computable_proxies
+from explorer.spec import catalog, options, per_example
 from explorer.steps import Work, finish
 from explorer.store import library, local
+from explorer.user_files import user_code
+from explorer.user_files.user_code import user_models
 
 FEW_STEPS = {"batch_size": 46, "eval_points": 1, "order": "high-low"}
-STEPPING = [name for name, method in catalog.METHODS.items() if method.uses_lr]
+STEPPING = [name for name, method in METHODS.items() if method.uses_lr]
 
 
 @pytest.fixture
@@ -85,7 +88,7 @@ def tiny(tmp_path):
 @pytest.mark.parametrize(
     "given",
     [
-        *({"proxy": proxy, "model": model} for proxy in catalog.PROXIES for model in ("cnn", "vit-micro")),
+        *({"proxy": proxy, "model": model} for proxy in computable_proxies() for model in ("cnn", "vit-micro")),
         *({"method": name, "batchnorm": mode} for name in STEPPING for mode in catalog.BATCHNORM),
         {"method": "ssd", "param": "selection_weighting=1.2"},
         *({"method": name, "schedule": "step-matched"} for name in STEP_MATCHED_VARIANTS),
@@ -121,7 +124,7 @@ def test_a_simulated_search_finds_the_cpus_order(simulated, on_cpu):
 def test_a_simulated_run_of_a_users_own_model_trains_it_and_equals_the_cpus(simulated, on_cpu, tmp_path):
     (tmp_path / "nets.py").write_text(NETS)
     (tmp_path / "parts.py").write_text("WIDTH = 4\n")
-    user_models.save(own := user_models.read("nets.py:Viewing", tmp_path))
+    user_models.save(own := user_code.read("nets.py:Viewing", tmp_path))
     given = {"model": own.name, "recipe": "paper", "proxy": "grad-norm", "batchnorm": "frozen"}
     on_device = simulated(results, float64=False, **given)
     with on_cpu():

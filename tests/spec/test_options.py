@@ -9,15 +9,17 @@ from support import compare, request
 from explorer.cli import running
 from explorer.errors import UserError
 from explorer.jobs import client, estimate
+from explorer.pieces.method import METHODS
+from explorer.pieces.order import ORDERS
+from explorer.pieces.proxy import computable_proxies
 from explorer.spec import catalog, options
-from explorer.spec.orders import ORDERS
 
 with_given_orders = st.fixed_dictionaries(
     {},
     optional={
         **{name: st.sampled_from(list(catalog.CHOICES[name])) for name in ("dataset", "model", "recipe", "optimizer")},
         **{name: st.sampled_from(list(catalog.CHOICES[name])) for name in ("batchnorm", "precision")},
-        "proxy": st.sampled_from(list(catalog.PROXIES)),
+        "proxy": st.sampled_from(list(computable_proxies())),
         "order": st.lists(st.sampled_from([name for name in ORDERS if not ORDERS[name].computed]), min_size=1),
         "seeds": st.lists(st.integers(0, 2**32 - 1), min_size=1, max_size=4),
         "forget_class": st.integers(0, 9),
@@ -26,7 +28,7 @@ with_given_orders = st.fixed_dictionaries(
         "epochs": st.integers(1, 30),
         "ascent_dropout": st.booleans(),
         "stop_forget": st.floats(0, 100),
-        "method": st.sampled_from(list(catalog.METHODS)),
+        "method": st.sampled_from(list(METHODS)),
         "schedule": st.sampled_from(list(catalog.SCHEDULES)),
         "repair_epochs": st.integers(0, 2),
     },

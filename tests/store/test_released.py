@@ -19,10 +19,10 @@ from support import CPU, command, perform
 from without_browser import opened
 
 import explorer
+from explorer.identity import digest
 from explorer.jobs import client, supervision
 from explorer.records import scores_id
 from explorer.spec import options
-from explorer.spec.identity import digest
 from explorer.spec.request import Request
 from explorer.spec.settings import OriginalSpec, RunSpec
 from explorer.steps import finish

@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from explorer.data import sampling
-from explorer.engine.metrics import Predictions
+from explorer.engine.predictions import Predictions
 from explorer.reports import Auc
 
 FOLDS = 5

@@ -8,8 +8,8 @@ import numpy as np
 from explorer.data import sampling
 from explorer.engine.audit import cka, relearning
 from explorer.engine.audit.recalibration import recalibrate
-from explorer.engine.metrics import SplitPredictions
 from explorer.engine.models.adapter import ModelAdapter
+from explorer.engine.predictions import SplitPredictions
 from explorer.engine.setup import Setup
 from explorer.engine.splits import Splits
 from explorer.engine.trainer import STEP_COST

@@ -15,7 +15,6 @@ from explorer.engine.unlearning import training_cost
 from explorer.errors import UserError
 from explorer.records import Run, collapsed
 from explorer.reports import FirstAgainstLast, Fits, PerExample, ReferenceMargins, SampleExposure, Search, tolerance
-from explorer.spec.orders import ORDERS
 from explorer.spec.per_example import MIN_MODELS
 from explorer.spec.settings import RunSpec
 from explorer.steps import Steps
@@ -73,7 +72,7 @@ def repeat_on(
 
 def _visiting_order(setup: Setup, spec: RunSpec, scores: np.ndarray) -> np.ndarray | None:
     """Return the forget set's positions as the first epoch visits them, or None if no sample comes before another."""
-    arrange = setup.plugins.orders.get(spec.order) or ORDERS[spec.order].arrange
+    arrange = setup.pieces.orders[spec.order].arrange
     batches = [
         request[batch]
         for request in setup.splits.requests

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from explorer.engine.callbacks import LiveEvaluation
-from explorer.engine.metrics import Predictions
 from explorer.engine.models.adapter import ModelAdapter
+from explorer.engine.predictions import Predictions
 from explorer.engine.setup import Setup
 from explorer.engine.tracking import SampleTracker
 from explorer.engine.unlearning import Unlearning

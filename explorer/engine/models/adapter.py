@@ -4,8 +4,8 @@ Our models and users' go through the same adapter. It leaves no hook or attribut
 """
 
 import copy
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
@@ -16,8 +16,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from explorer.engine.models import conv_as_matmul
+from explorer.engine.models.gradient_norms import GradientNorms
 from explorer.engine.models.outputs import is_one_logit, tensors_by_path
+from explorer.engine.predictions import Predictions, predictions_from_logits
 from explorer.engine.runtime import devices
+from explorer.engine.samples import Samples
 
 FeatureHook = Callable[[Tensor], Tensor | None]  # sees what goes into a head, and may return a replacement
 
@@ -135,6 +139,47 @@ class ModelAdapter:
         features: list[Tensor] = []
         logits = self(inputs, before_head=features.append)
         return logits, features[-len(self.head_names) :]
+
+    def predict(self, batch: Samples, features: bool = False, plain_kernels: bool = False) -> Predictions:
+        """With `plain_kernels`, the outputs are bit for bit those of a training step or a score."""
+        use_matmul = self.trusted and not plain_kernels and conv_as_matmul.is_faster(self.module, self.device)
+        with torch.no_grad(), conv_as_matmul.ConvAsMatmul() if use_matmul else nullcontext():
+            logits, head_inputs = self.logits_and_features(batch.inputs())
+        joined = torch.cat([each.flatten(1) for each in head_inputs], 1) if features else None
+        return predictions_from_logits(logits, batch.labels, joined)
+
+    def dropout_passes(self, batch: Samples, passes: int, rate: float, seed: int) -> tuple[Tensor, Predictions]:
+        """Return logits by sample and pass, with dropout before the head, and the predictions without it.
+
+        Each sample has its own stream of masks. The trunk usually runs once.
+        """
+        heads, inputs = self.heads, batch.inputs()
+
+        def apply_heads(features: Iterable[Tensor]) -> Tensor:
+            return torch.stack([head(each) for head, each in zip(heads, features, strict=True)]).mean(0)
+
+        def once_per_pass(row: Tensor) -> Tensor:
+            return row.expand(passes, *row.shape)
+
+        logits, features = self.logits_and_features(inputs)
+        dropouts = [make_dropout(rate, seed, sample) for sample in batch.ids.tolist()]
+        if torch.equal(apply_heads(features), logits):
+            by_sample = [
+                apply_heads(dropout(once_per_pass(each[row])) for each in features)
+                for row, dropout in enumerate(dropouts)
+            ]
+        else:  # the model does more after its head, so every pass must go through all of it
+            by_sample = [self(once_per_pass(image), dropout) for image, dropout in zip(inputs, dropouts, strict=True)]
+        return torch.stack(by_sample), predictions_from_logits(logits, batch.labels)
+
+    def gradient_norms(self, checked_on: Samples) -> Callable[[Samples], np.ndarray]:
+        """Return a function that gives the length of each sample's own gradient."""
+
+        def summed_loss(batch: Samples) -> Tensor:  # in float64, 1 − p does not round to 0
+            inputs, labels = batch.tensors()
+            return F.cross_entropy(self(inputs).cpu().double(), labels.cpu(), reduction="sum")
+
+        return GradientNorms(self.module, summed_loss, checked_on)
 
 
 def to_grayscale(images: Tensor) -> Tensor:

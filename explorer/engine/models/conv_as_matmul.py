@@ -13,8 +13,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
-from explorer.engine.models.adapter import ModelAdapter
-
 MAX_OUTPUT_PIXELS = 4
 WIDE = 256  # channels; a model with fewer gains less than it costs to look at each of its calls
 
@@ -52,7 +50,6 @@ class ConvAsMatmul(TorchFunctionMode):
         return (convolve if func is torch.conv2d and len(args) == 7 else func)(*args, **kwargs or {})
 
 
-def is_faster(model: ModelAdapter, precision: str) -> bool:
-    """Return whether to evaluate a model in `ConvAsMatmul`. A user's own is left as it was written."""
-    wide = any(isinstance(layer, nn.Conv2d) and layer.in_channels >= WIDE for layer in model.module.modules())
-    return wide and model.trusted and model.device.type == "cpu" and precision != "bfloat16"
+def is_faster(module: nn.Module, device: torch.device) -> bool:
+    wide = any(isinstance(layer, nn.Conv2d) and layer.in_channels >= WIDE for layer in module.modules())
+    return wide and device.type == "cpu" and not torch.is_autocast_enabled("cpu")

@@ -1,10 +1,10 @@
 """The model that every run of a comparison starts from. Whatever is measured on it is measured once."""
 
 from explorer.engine.evaluator import Evaluator, predict
-from explorer.engine.metrics import Predictions, SplitPredictions
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.models.displacement import Displacement
 from explorer.engine.models.teacher import Teacher
+from explorer.engine.predictions import Predictions, SplitPredictions
 from explorer.reports import Original
 from explorer.steps import Steps
 

@@ -14,16 +14,15 @@ from safetensors.torch import load_file
 from timm.models.vision_transformer import checkpoint_filter_fn
 from torch import Tensor, nn
 
-from explorer.engine import contract
-from explorer.engine.models import user_code
+from explorer.engine import contract, importing
 from explorer.engine.models.adapter import ModelAdapter, to_grayscale
 from explorer.engine.models.outputs import Classes
 from explorer.engine.models.wrapping import wrap
 from explorer.engine.samples import Preprocessing
 from explorer.errors import UserError, first_few, unknown
 from explorer.spec import catalog
-from explorer.spec.registry import is_registered_name
 from explorer.spec.settings import Origin, channels
+from explorer.user_files.user_code import is_registered_name
 
 GOOGLE_VIT = "google/vit-base-patch16-224"
 _HALF = (0.5, 0.5, 0.5)
@@ -121,7 +120,7 @@ def _resnet18_cifar(origin: Origin, size: int, arguments: dict[str, Any]) -> Blu
 
 
 def _own(origin: Origin, size: int, arguments: dict[str, Any]) -> Blueprint:
-    network, preprocessing = partial(user_code.build, origin.model), Preprocessing(size, _HALF, _HALF)
+    network, preprocessing = partial(importing.build, origin.model), Preprocessing(size, _HALF, _HALF)
     return Blueprint(network, arguments, preprocessing, user_model=origin.model.partition("@")[0])
 
 

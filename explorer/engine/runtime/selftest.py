@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import torch
 
-from explorer.engine import proxies
+from explorer.engine import scoring
 from explorer.engine.evaluator import predict
 from explorer.engine.models import profile, zoo
 from explorer.engine.models.adapter import ModelAdapter
@@ -16,6 +16,7 @@ from explorer.engine.samples import Preprocessing, Samples
 from explorer.engine.setup import Setup, make_setup
 from explorer.engine.splits import make_splits
 from explorer.engine.unlearning import Unlearning
+from explorer.pieces.proxy import computable_proxies
 from explorer.records import Provenance
 from explorer.spec import catalog
 from explorer.spec.forget import ForgetSet
@@ -58,7 +59,7 @@ def make_test_setup(model: ModelAdapter, blueprint: zoo.Blueprint, device: torch
 
 
 def _scores(proxy: str, setup: Setup) -> np.ndarray:
-    return finish(proxies.score_original(setup, _SETTINGS.replace(proxy=proxy)))
+    return finish(scoring.score_original(setup, _SETTINGS.replace(proxy=proxy)))
 
 
 def _ascent(batchnorm: str, setup: Setup) -> np.ndarray:
@@ -77,7 +78,7 @@ def computations(model: ModelAdapter) -> dict[str, Callable[[Setup], np.ndarray]
     """Return what is compared between devices, by name."""
     ascents = {f"ascent, BatchNorm {mode}": partial(_ascent, mode) for mode in catalog.BATCHNORM}
     return {
-        **{f"{proxy} scores": partial(_scores, proxy) for proxy in catalog.PROXIES},
+        **{f"{proxy} scores": partial(_scores, proxy) for proxy in computable_proxies()},
         **(ascents if model.batchnorm_layers else {"ascent": partial(_ascent, "frozen")}),
         "evaluation": _evaluation,
     }

@@ -19,8 +19,8 @@ from explorer.engine.samples import Samples
 from explorer.engine.setup import Setup
 from explorer.engine.trainer import STEP_COST, Objective, Term, Trainer
 from explorer.engine.unlearning import step_objective
+from explorer.pieces.order import ascending_positions, into_batches
 from explorer.spec.computed_orders import MOMENTUM
-from explorer.spec.orders import ascending_positions, into_batches
 from explorer.spec.settings import RunSpec
 from explorer.steps import Steps, Work
 

@@ -20,10 +20,10 @@ from explorer.engine.search.order_objective import OrderObjective, make_objectiv
 from explorer.engine.search.visit_costs import VisitCosts, visit_costs
 from explorer.engine.setup import Setup
 from explorer.errors import UserError
+from explorer.pieces.order import OPTIMIZED, ascending_positions
 from explorer.records import Report, search_id
 from explorer.reports import FoundOrder, OrderRound, Search, tolerance
 from explorer.spec.catalog import STRICT
-from explorer.spec.orders import OPTIMIZED, ascending_positions
 from explorer.spec.settings import RateSearch
 from explorer.steps import Steps, inside
 

@@ -8,8 +8,8 @@ import torch
 from scipy.special import expit
 from torch import Tensor
 
-from explorer.engine.metrics import Predictions
 from explorer.engine.models.adapter import ModelAdapter
+from explorer.engine.predictions import Predictions
 from explorer.engine.samples import Samples
 from explorer.engine.search.ascent_path import AscentPath, Vector, add
 from explorer.engine.setup import Setup

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from explorer.engine.callbacks import CHECKS_PER_EPOCH, PeriodicCallback
-from explorer.engine.methods import PUBLISHED
-from explorer.engine.metrics import Predictions
 from explorer.engine.models.adapter import ModelAdapter
+from explorer.engine.predictions import Predictions
 from explorer.engine.search import auto_rate, next_rate
 from explorer.engine.setup import Setup
 from explorer.engine.trainer import Trainer
 from explorer.engine.unlearning import Unlearning, training_cost
+from explorer.pieces.method import PUBLISHED
 from explorer.records import Report, search_id
 from explorer.reports import Search, Trial, tolerance
 from explorer.spec.defaults import first_trial_rate

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from explorer.engine.metrics import Predictions
 from explorer.engine.models.adapter import ModelAdapter
+from explorer.engine.predictions import Predictions
 from explorer.engine.samples import Samples
 from explorer.engine.search import trials
 from explorer.engine.setup import Setup

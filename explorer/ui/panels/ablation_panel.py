@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from explorer.answers import batchnorm_ablation
-from explorer.engine.methods import PUBLISHED
+from explorer.pieces.method import PUBLISHED
 from explorer.records import Run
 from explorer.spec import options
 from explorer.spec.settings import AUTO, TUNED, Comparison

@@ -13,10 +13,10 @@ from explorer.answers.comparison import WITH_FURTHER_RUNS, OrderView
 from explorer.data import sources
 from explorer.errors import UserError
 from explorer.jobs import estimate
+from explorer.pieces.order import ADVERSARIAL, OPTIMIZED, PAPER, RANDOM
 from explorer.records import Run, ids
 from explorer.reports import FoundOrder
 from explorer.spec import computed_orders, options
-from explorer.spec.orders import ADVERSARIAL, OPTIMIZED, PAPER, RANDOM
 from explorer.spec.request import Request
 from explorer.spec.settings import Comparison
 from explorer.store import library

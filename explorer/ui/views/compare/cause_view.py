@@ -10,6 +10,7 @@ from explorer.analysis import series
 from explorer.analysis.scores import evenly_ranked, rank_correlations
 from explorer.answers.record import Strip, Table
 from explorer.charts import histograms
+from explorer.pieces.proxy import PROXIES, computable_proxies
 from explorer.records import Run, ids
 from explorer.spec import catalog
 from explorer.spec.request import Request
@@ -30,12 +31,10 @@ def statistics(runs: Sequence[Run]) -> None:
 
 def proxies(runs: Sequence[Run]) -> None:
     typical = series.representative(runs)
-    each = (
-        library.scores(typical.spec.replace(proxy=proxy), typical.provenance.base) for proxy in catalog.CHOICES["proxy"]
-    )
+    each = (library.scores(typical.spec.replace(proxy=proxy), typical.provenance.base) for proxy in PROXIES)
     scored = {scores.proxy: scores for scores in each if scores}
     chart_grid.show("proxies", [histograms.plain(scores) for scores in scored.values()], typical.id, columns=3)
-    if not scored.keys() >= catalog.PROXIES.keys():
+    if not scored.keys() >= set(computable_proxies()):
         if not library.is_runnable(typical):
             st.caption("These results hold only these proxies for this original model and class.")
         else:

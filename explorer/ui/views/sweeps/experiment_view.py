@@ -9,9 +9,9 @@ from explorer.answers.sweep_view import SweepView
 from explorer.charts import paths
 from explorer.charts import sweeps as charts
 from explorer.jobs import client
+from explorer.pieces.order import HIGH_LOW, LOW_HIGH
 from explorer.records import Run, ids
 from explorer.spec import catalog
-from explorer.spec.orders import HIGH_LOW, LOW_HIGH
 from explorer.store import library, queue, shipped, sweeps
 from explorer.ui import answer_layout, chart_grid, elements, job_controls, links, visitor
 from explorer.ui.panels import classes_panel, order_panel, outcome_panel, report_panel, storage_panel

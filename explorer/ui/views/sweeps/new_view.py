@@ -6,9 +6,10 @@ import streamlit as st
 
 from explorer.analysis import experiments, matched_forgetting
 from explorer.data import datasets
-from explorer.engine.methods import PUBLISHED
 from explorer.errors import UserError
 from explorer.jobs import client, estimate
+from explorer.pieces.method import METHODS, PUBLISHED
+from explorer.pieces.proxy import computable_proxies
 from explorer.spec import catalog, options, sweepfile
 from explorer.spec.settings import DEFAULTS, title
 from explorer.store import sweeps
@@ -41,8 +42,8 @@ def show() -> None:
             "lr": ", ".join(catalog.format_number(settings.lr * factor) for factor in (0, 1, 3)),
             "forget_class": f"{first}, {second}",
             "forget": f"{first} then {second}, {second} then {first}, {first}+{second}",
-            "method": ", ".join(name for name, method in catalog.METHODS.items() if method.uses_lr),
-            "proxy": ", ".join(catalog.PROXIES),
+            "method": ", ".join(name for name, method in METHODS.items() if method.uses_lr),
+            "proxy": ", ".join(computable_proxies()),
             "match_forget": ", ".join(map(str, matched_forgetting.CURVE_TARGETS)),
         }
         key, state = f"values-{axis}", st.session_state

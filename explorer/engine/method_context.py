@@ -1,0 +1,50 @@
+"""What the engine hands to a method's phases and losses."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+import numpy as np
+from torch import Tensor
+from torch.nn import functional as F
+
+from explorer.engine.models.adapter import ModelAdapter
+from explorer.engine.models.teacher import Teacher
+from explorer.engine.samples import Samples
+from explorer.spec.settings import RunSpec
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a phase can use while one request is unlearned."""
+
+    model: ModelAdapter  # the one to change
+    teacher: Teacher  # the model as it was when the request began
+    forget: Samples
+    retain: Samples  # those that may be trained on. They are on the host
+    spec: RunSpec
+    cleanup: ExitStack  # closed when the method ends, for hooks and the like
+    after_update: list[Callable[[], None]] = field(default_factory=list)  # called after each step of the optimizer
+
+
+@dataclass(frozen=True)
+class Batch:
+    labels: Tensor
+    samples: Samples
+    epoch: int  # of its request, from 0
+    context: Context
+
+    def teacher_logits(self) -> Tensor:
+        return self.context.teacher.logits(self.samples)
+
+    def cross_entropy(self, logits: Tensor, labels: np.ndarray | None = None) -> Tensor:
+        """Return the loss against the batch's labels or against others, summed over its samples."""
+        return F.cross_entropy(logits, self.labels if labels is None else self.samples.upload(labels), reduction="sum")
+
+    def sample_losses(self, logits: Tensor) -> Tensor:
+        return F.cross_entropy(logits, self.labels, reduction="none")
+
+    def kl_divergence(self, logits: Tensor, teacher_logits: Tensor, temperature: float) -> Tensor:
+        """Return KL(teacher ‖ model) at a temperature, summed over the samples."""
+        student, teacher = F.log_softmax(logits / temperature, 1), F.log_softmax(teacher_logits / temperature, 1)
+        return F.kl_div(student, teacher, reduction="sum", log_target=True)

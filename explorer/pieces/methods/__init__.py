@@ -1,0 +1,1 @@
+"""The unlearning methods. docs/methods.md gives their sources, and the departures from them."""

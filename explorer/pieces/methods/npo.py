@@ -1,0 +1,55 @@
+"""Negative preference optimization (Zhang et al., arXiv 2404.05868)."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from explorer.pieces.method import PUBLISHED, Method, register, step_matched
+from explorer.pieces.phases import CACHE_TEACHER_LOGITS, Pass, Phase, Train, cross_entropy
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from explorer.engine.method_context import Batch
+    from explorer.spec.settings import Settings
+
+_BETA = "How soon a sample's pull fades. Near 0 it never does."
+
+
+@register
+class StepMatchedNegativePreference(Method):
+    name, label, position = "npo", "NPO", 6
+    help = "Like NegGrad+, but a sample's pull fades as it is forgotten."
+    uses_retain_weight = True
+
+    beta: float = Field(default=1.0, gt=0, description=_BETA)
+
+    def phases(self, settings: Settings) -> list[Phase]:
+        return [CACHE_TEACHER_LOGITS, step_matched(self.forget_loss, cross_entropy, settings)]
+
+    def forget_loss(self, logits: Tensor, batch: Batch) -> Tensor:
+        """Return (2 / β) log(1 + (p / p₀)^β). Its gradient is ascent's times 2 p^β / (p^β + p₀^β)."""
+        from torch.nn.functional import logsigmoid
+
+        loss, teachers_loss = batch.sample_losses(logits), batch.sample_losses(batch.teacher_logits())
+        return -2 / self.beta * logsigmoid(self.beta * (loss - teachers_loss)).sum()
+
+
+@register
+class NegativePreference(StepMatchedNegativePreference):
+    """The authors' NPO + RT, which adds the retain loss."""
+
+    schedule, uses_retain_weight = PUBLISHED, False
+    usual_settings = {"optimizer": "adam", "lr": 1e-5, "epochs": 10, "batch_size": 32}
+
+    beta: float = Field(default=0.1, gt=0, description=_BETA)
+    weight_decay: float = Field(default=0.01, ge=0, description="The optimizer's weight decay.")
+
+    def phases(self, settings: Settings) -> list[Phase]:
+        def warm_up_then_decay(epochs_done: float) -> float:
+            return epochs_done if epochs_done < 1 else (settings.epochs - epochs_done) / (settings.epochs - 1)
+
+        passes = [Pass(self.forget_loss, cross_entropy)]
+        return [CACHE_TEACHER_LOGITS, Train(passes, lr_schedule=warm_up_then_decay, weight_decay=self.weight_decay)]

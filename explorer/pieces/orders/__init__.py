@@ -1,0 +1,1 @@
+"""The orders. Most colours are Okabe and Ito's, for colour-blind readers."""

@@ -1,0 +1,1 @@
+"""Scores of how hard each forget sample is."""

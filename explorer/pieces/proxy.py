@@ -1,0 +1,45 @@
+"""What a proxy is: for a model, it makes a function from a batch of samples to their scores."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from explorer.pieces.registry import Registry, short_name
+
+if TYPE_CHECKING:
+    from explorer.engine.predictions import Predictions
+    from explorer.engine.samples import Samples
+
+USUAL_PROXY = "mc-dropout"
+OWN_SCORES = "file"  # the proxy of a run whose scores the user supplied
+
+
+class Scored(NamedTuple):
+    values: np.ndarray
+    predictions: "Predictions | None" = None  # of a plain forward pass, if the proxy made one
+
+
+Scorer = Callable[["Samples"], Scored]
+
+
+@dataclass(frozen=True)
+class Proxy:
+    name: str
+    label: str
+    help: str
+    # From a model, the forget set and the settings. Scores that were read from a file cannot be computed again.
+    make_scorer: Callable[[Any, "Samples", Any], Scorer] | None
+    position: int = 100  # in lists
+    cost: int = 1  # its time and memory for one sample, in forward passes
+    settings: tuple[str, ...] = ()  # those that its scores depend on
+    needs_gradients: bool = False
+
+
+PROXIES = Registry(lambda name: Proxy(name, short_name(name), "A proxy of your own.", None))
+PROXIES.add(Proxy(OWN_SCORES, "Your own scores", "Scores from a CSV file.", None, position=1000))
+
+
+def computable_proxies() -> list[str]:
+    return [name for name, proxy in PROXIES.items() if proxy.make_scorer]

@@ -1,0 +1,47 @@
+"""The one way to look up a method, a proxy, an order or a metric, whether it is built in or a user's."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from explorer.user_files.user_code import is_registered_name, without_digest
+
+Piece = TypeVar("Piece", bound=Any)  # it has a name, a label, a help text and a position in lists
+NOTEBOOK = "notebook:"  # before the name of something that was given to the Python API
+
+
+def is_users_name(name: str) -> bool:
+    return name.startswith(NOTEBOOK) or is_registered_name(name)
+
+
+def short_name(name: str) -> str:
+    """Return the name of a user's function or class, without its file and its digest."""
+    return without_digest(name).rpartition(":")[2]
+
+
+class Registry(Mapping[str, Piece]):
+    """Pieces by their names. A user's is never listed, and is made from its name when it is looked up."""
+
+    def __init__(self, make_users_piece: Callable[[str], Piece], pieces: Mapping[str, Piece] | None = None) -> None:
+        self._make_users_piece, self._pieces = make_users_piece, dict(pieces or {})
+
+    def add(self, piece: Piece) -> Piece:
+        """Offer a piece in the options, in sweeps, in the API and on the pages."""
+        named = self._pieces | {piece.name: piece}
+        self._pieces = dict(sorted(named.items(), key=lambda item: item[1].position))
+        return piece
+
+    def including(self, pieces: list[Piece]) -> "Registry[Piece]":
+        """Return a registry that also has the functions which a caller of the API has brought."""
+        return Registry(self._make_users_piece, self._pieces | {piece.name: piece for piece in pieces})
+
+    def __getitem__(self, name: str) -> Piece:
+        return self._make_users_piece(name) if name not in self and is_users_name(name) else self._pieces[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._pieces
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._pieces)
+
+    def __len__(self) -> int:
+        return len(self._pieces)
