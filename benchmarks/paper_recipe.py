@@ -16,7 +16,7 @@ from explorer.engine.setup import make_setup
 from explorer.engine.splits import make_splits
 from explorer.engine.unlearning import Unlearning
 from explorer.jobs import bases, estimate
-from explorer.records import Provenance
+from explorer.records.runs import Provenance
 from explorer.spec import options
 from explorer.spec.recipes import sample_sizes
 from explorer.spec.request import Request

@@ -30,6 +30,7 @@ from streamlit.proto.BackMsg_pb2 import BackMsg
 from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 
 from explorer.jobs import client
+from explorer.records.trajectories import Point, Step
 from explorer.spec import options
 from explorer.spec.request import Request
 from explorer.store import local, queue, sweeps
@@ -104,7 +105,7 @@ def visitor() -> None:
             before, began = processor_seconds(), time.perf_counter()
             page.get_by_role("button", name="Launch", exact=True).click()
             page.wait_for_url("**job=*")
-            while not local.points([run.id for run in options.resolve({"seeds": seed}).runs()]):
+            while not local.rows(Point, [run.id for run in options.resolve({"seeds": seed}).runs()]):
                 time.sleep(0.05)
             page.wait_for_function(DRAWN)
             first = time.perf_counter() - began
@@ -210,7 +211,7 @@ def cifar10() -> None:
         print(f"CIFAR-10, seed {seed}:", ", ".join(f"{name} {seconds:.0f} s" for name, seconds in marks.items()))
         parts = "original", "final", "weights_only", "statistics_only"
         figures = [[runs[run].summary()[part] for part in parts] for run in wanted]
-        figures += [local.steps(wanted), [point[:5] for point in local.points(wanted)]]
+        figures += [local.rows(Step, wanted), [point[:5] for point in local.rows(Point, wanted)]]
         print("  digest of its accuracies and steps:", hashlib.sha256(repr(figures).encode()).hexdigest()[:12])
         older.end_worker()
 

@@ -43,7 +43,7 @@ from explorer.engine.unlearning import Unlearning
 from explorer.jobs.supervision import WORKER_ENVIRONMENT
 from explorer.jobs.workspaces import Workspace, Workspaces
 from explorer.pieces.order import ORDERS
-from explorer.reports import Search, tolerance
+from explorer.records.searches import Search, tolerance
 from explorer.spec import options
 from explorer.spec.recipes import SampleSizes, sample_sizes
 from explorer.spec.settings import RunSpec

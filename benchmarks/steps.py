@@ -14,7 +14,7 @@ from explorer.engine.runtime.devices import CPU
 from explorer.engine.unlearning import Unlearning
 from explorer.jobs.workspaces import Workspaces
 from explorer.pieces.method import STEP_MATCHED, STEP_MATCHED_VARIANTS
-from explorer.records import Step
+from explorer.records.trajectories import Step
 from explorer.spec import catalog, options
 from explorer.steps import finish
 

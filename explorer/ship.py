@@ -6,11 +6,13 @@ from explorer.analysis import lookup, theory
 from explorer.cli import terminal
 from explorer.errors import UserError, reported
 from explorer.paths import CACHE
-from explorer.records import Record, Report, Run, audit_id, search_id
+from explorer.records.keyed import search_id
+from explorer.records.runs import SHIPPED, Record, Run, renamed
+from explorer.records.searches import Search
 from explorer.spec import sweepfile
 from explorer.spec.request import Request
 from explorer.spec.settings import Comparison, Origin, RateSearch
-from explorer.store import comparisons, library, local, shipped, tensors, weights
+from explorer.store import bundles, comparisons, library, local, shipped, tensors, weights
 
 
 def _carry_out(requests: list[Request], title: str | None = None) -> None:
@@ -33,16 +35,14 @@ def _check_base(settings: Comparison) -> None:
         )
 
 
-def _with_weights(record: Record, runs: list[Run]) -> Record:
-    """Key a shipped search or audit by the weights of its run, as the store does."""
-    if not isinstance(record, Report):
-        return record
-    for run in runs:
-        if record.id == audit_id(run.id):
-            return Report(id=record.id, body=record.body | {"base": run.provenance.base})
-        if record.id.startswith(RateSearch(run.spec, 0).family):
-            return Report(id=search_id(record.id.partition("@")[0], run.provenance.base), body=record.body)
-    return record
+def _records_of(run: Run) -> list[Record]:
+    """Return all that is shipped of a run. Older searches have no digest of their weights in their ids."""
+    records = [*bundles.bundled_run(run).records(), run.ablation, *filter(None, [library.scores_for_display(run)])]
+    if run.match and run.target is not None:
+        wanted, weights = RateSearch(run.spec, run.target, rounds=run.match.order_rounds).id, run.provenance.base
+        if search := shipped.get(Search, search_id(wanted, weights)) or shipped.get(Search, wanted):
+            records.append(search.under(search_id(wanted, weights)))
+    return records
 
 
 def adopt(sweep: sweepfile.Sweep) -> None:
@@ -52,9 +52,9 @@ def adopt(sweep: sweepfile.Sweep) -> None:
     bases = {request.settings.base for request in sweep.requests}
     for name, (_, ids) in shipped.experiments().items():
         if any(run.spec.base in bases for run in shipped.runs(ids).values()):
-            records = shipped.read(shipped.RESULTS / name)
-            runs = [record for record in records if isinstance(record, Run) and record.final]
-            local.write([*(_with_weights(record, runs) for record in records), *(run.ablation for run in runs)])
+            runs = library.runs_from_table(library.experiment_table(name))
+            records = [record for run in runs for record in _records_of(run)]
+            local.write(renamed(record, {run: run.removeprefix(SHIPPED) for run in ids}) for record in records)
 
 
 @click.command()

@@ -21,13 +21,16 @@ from explorer.engine.samples import Preprocessing
 from explorer.paths import PACKAGE
 from explorer.pieces.order import ORDERS, Order, into_batches
 from explorer.pieces.proxy import Scored, computable_proxies
+from explorer.records.trajectories import Point, Step, Visit
 from explorer.spec import catalog, options
 from explorer.store import library
 
 
 def legend(runs):
     ids = [run.id for run in runs]
-    figure = go.Figure(screen.figure(comparison.figures(runs, library.points(ids), library.steps(ids))["forget_acc"]))
+    figure = go.Figure(
+        screen.figure(comparison.figures(runs, library.table(Point, ids), library.table(Step, ids))["forget_acc"])
+    )
     return [trace.name for trace in figure.data if trace.showlegend]
 
 
@@ -38,7 +41,9 @@ def test_an_order(monkeypatch, setup):
     monkeypatch.setitem(ORDERS, "backwards", backwards)
     runs = compare(order="random,low-high,high-low,backwards")
     assert legend(runs) == ["Random", "Low → High", "High → Low", "Backwards"]
-    assert np.concatenate(library.visits([runs[3].id])[0].batches).tolist() == setup.splits.forget.ids[::-1].tolist()
+    assert (
+        np.concatenate(library.rows(Visit, [runs[3].id])[0].batches).tolist() == setup.splits.forget.ids[::-1].tolist()
+    )
     assert options.resolve({}).order == ("random", "low-high", "high-low")
     assert len(claims.families(library.local_table())[0].table) == 3
 
@@ -50,7 +55,7 @@ def test_a_proxy(monkeypatch, setup):
     monkeypatch.setitem(proxies.PROXIES, "ink", proxies.Proxy(make_scorer))
     monkeypatch.setitem(computable_proxies(), "ink", catalog.Entry("Ink", ""))
     (run,) = compare(proxy="ink", order="high-low")
-    visits, scores = library.visits([run.id]), library.scores(run.spec, run.provenance.base)
+    visits, scores = library.rows(Visit, [run.id]), library.scores(run.spec, run.provenance.base)
     assert visits[0].batches[0][0] == setup.splits.forget.ids[setup.splits.forget.tensors()[0].sum((1, 2, 3)).argmax()]
     figure = go.Figure(screen.figure(histograms.by_ordering(series.group([run]), scores, visits, remembered=False)))
     assert figure.layout.xaxis.title.text.startswith("Ink")

@@ -6,6 +6,7 @@ from support import CPU, perform, request
 
 from explorer.engine.runtime import devices, selftest
 from explorer.jobs import doctor
+from explorer.records.trajectories import Step
 from explorer.spec import catalog
 from explorer.store import library, local
 
@@ -25,7 +26,7 @@ def test_runs_equal_the_cpus(given, optimizer):
     found = []
     for device in (GPU, CPU):
         (run,) = perform(asked, device=device)
-        found.append(([step[2:] for step in local.steps([run.id])], run.final.as_dict()))
+        found.append(([step[2:] for step in local.rows(Step, [run.id])], run.final.as_dict()))
         local.delete([run.id])
     np.testing.assert_allclose(found[0][0], found[1][0], rtol=2e-2, atol=1e-6)
     assert found[0][1] == pytest.approx(found[1][1], abs=2.3)  # one forget-test image

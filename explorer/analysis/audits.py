@@ -2,8 +2,8 @@
 
 from typing import Literal, NamedTuple
 
-from explorer.records import Run
-from explorer.reports import Audit, FirstAgainstLast, PerExample, are_distinct
+from explorer.records.audits import Audit, FirstAgainstLast, PerExample, are_distinct
+from explorer.records.runs import Run
 from explorer.spec.defaults import IN_MEMORY
 
 MARGIN = 10.0  # points by which a figure must exceed the retrained model's to be a sign

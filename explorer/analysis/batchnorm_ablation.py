@@ -7,7 +7,7 @@ from statistics import mean
 import pandas as pd
 
 from explorer.analysis.series import across_bases, group
-from explorer.records import Run
+from explorer.records.runs import Run
 
 NOTICEABLE = 2.0  # points of accuracy
 _PARTS = {"Original": "original", "Weights only": "weights_only", "Statistics only": "statistics_only", "Both": "final"}

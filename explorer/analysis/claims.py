@@ -12,7 +12,7 @@ from explorer.analysis.batchnorm_ablation import NOTICEABLE
 from explorer.analysis.significance import Difference, Sample
 from explorer.analysis.trajectories import REBOUND, rebound
 from explorer.pieces.order import HIGH_LOW, LOW_HIGH, PAPER, RANDOM
-from explorer.records import FINAL, SHIPPED
+from explorer.records.runs import FINAL, SHIPPED
 from explorer.spec.settings import DEFAULTS, Origin
 
 MARGIN = 0.5  # points; a smaller difference is a tie

@@ -8,7 +8,7 @@ import pandas as pd
 
 from explorer.data import classes, datasets
 from explorer.pieces.order import LOW_HIGH
-from explorer.records import FINAL, Run
+from explorer.records.runs import FINAL, Run
 from explorer.spec import catalog
 from explorer.spec.settings import SCORED_ONLY, TUNED, Comparison, Settings, field_traits
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from explorer.analysis import significance
 from explorer.pieces.order import ORDERS, RANDOM
-from explorer.records import Run, Seeds
-from explorer.reports import tolerance
+from explorer.records.runs import Run, Seeds
+from explorer.records.searches import tolerance
 
 LEVELS = range(0, 101, 5)  # of forget-train accuracy
 CURVE_TARGETS = (50, 10, 90, 70, 30)  # the targets whose matches trace a curve

@@ -11,8 +11,8 @@ import pandas as pd
 from explorer.analysis.audits import reference_fault
 from explorer.errors import UserError
 from explorer.pieces import method_parameters
-from explorer.records import Run
-from explorer.reports import Audit, TableRow, are_distinct
+from explorer.records.audits import Audit, TableRow, are_distinct
+from explorer.records.runs import Run
 from explorer.spec import catalog
 from explorer.spec.request import Request
 from explorer.spec.settings import TUNED, RunSpec

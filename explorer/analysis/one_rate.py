@@ -5,7 +5,7 @@ import pandas as pd
 from explorer.analysis import lookup, significance
 from explorer.analysis.significance import Difference, Sample
 from explorer.pieces.order import ORDERS, RANDOM
-from explorer.records import Seeds
+from explorer.records.runs import Seeds
 
 
 def samples(table: pd.DataFrame, measure: str = "forget") -> dict[str, Sample]:

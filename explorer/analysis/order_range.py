@@ -6,8 +6,9 @@ from statistics import mean
 
 from explorer.analysis import significance
 from explorer.pieces.order import OPTIMIZED, ORDERS, RANDOM
-from explorer.records import Run, Seeds
-from explorer.reports import FoundOrder, are_distinct
+from explorer.records.audits import are_distinct
+from explorer.records.runs import Run, Seeds
+from explorer.records.searches import FoundOrder
 
 Found = tuple[str, FoundOrder]  # a computed order's name, and where its search stands
 

@@ -7,7 +7,7 @@ from explorer.analysis import lookup, series
 from explorer.analysis.matched_forgetting import CURVE_TARGETS
 from explorer.errors import UserError
 from explorer.pieces.order import RANDOM
-from explorer.records import FINAL, Run
+from explorer.records.runs import FINAL, Run
 from explorer.spec import options
 from explorer.spec.settings import Comparison
 from explorer.store import comparisons, library

@@ -10,7 +10,9 @@ import pandas as pd
 
 from explorer.analysis import series
 from explorer.data import sampling, sources
-from explorer.records import Run, Scores, Snapshot, TrackedSamples, Visit
+from explorer.records.keyed import Scores
+from explorer.records.runs import Run
+from explorer.records.trajectories import Snapshot, TrackedSamples, Visit
 from explorer.store import library
 
 MAX_PICTURES = 5000  # on one wall
@@ -39,7 +41,10 @@ class SampleHistory:
         chosen = followed[sampling.stratified(np.array(self.tracked.labels)[followed], limit)]
         kept = np.flatnonzero(np.isin(followed, [*chosen, *self.tracked.mapped]))
         snapshots = [
-            each._replace(predicted=np.take(each.predicted, kept).tolist(), belief=np.take(each.belief, kept).tolist())
+            each._replace(
+                predicted=np.take(each.predicted, kept).tolist(),
+                true_class_probability=np.take(each.true_class_probability, kept).tolist(),
+            )
             for each in self.snapshots
         ]
         tracked = self.tracked.model_copy(update={"followed": followed[kept].tolist()})
@@ -128,8 +133,8 @@ class SampleHistory:
     def destinations(self) -> pd.DataFrame:
         """Return, by step and class: the percentage of tracked samples that are wrongly taken for it."""
         labels, classes = np.array(self.tracked.labels)[self.tracked.followed], len(self.run.classes)
-        called = np.array([snapshot.predicted for snapshot in self.snapshots])
-        counts = [np.bincount(row[row != labels], minlength=classes) for row in called]
+        predicted = np.array([snapshot.predicted for snapshot in self.snapshots])
+        counts = [np.bincount(row[row != labels], minlength=classes) for row in predicted]
         return 100 * pd.DataFrame(counts, self.steps) / len(labels)
 
     def damage(self) -> pd.DataFrame:
@@ -158,7 +163,7 @@ def assemble(
 
 def load(runs: Sequence[Run]) -> list[SampleHistory]:
     ids = [run.id for run in runs]
-    return assemble(runs, library.tracked_samples(ids), library.snapshots(ids), library.visits(ids))
+    return assemble(runs, library.tracked_samples(ids), library.rows(Snapshot, ids), library.rows(Visit, ids))
 
 
 def stored_table(histories: Sequence[SampleHistory]) -> pd.DataFrame:
@@ -192,13 +197,13 @@ def shared_map(histories: Sequence[SampleHistory]) -> tuple[np.ndarray, float]:
 
     Distances are from the centre of the base's features.
     """
-    drawn = [snapshot for each in histories for snapshot in each.snapshots if snapshot.places]
-    stacked = np.concatenate([places(snapshot, histories[0].tracked) for snapshot in drawn])
+    drawn = [snapshot for each in histories for snapshot in each.snapshots if snapshot.projection]
+    stacked = np.concatenate([projection(snapshot, histories[0].tracked) for snapshot in drawn])
     values, vectors = np.linalg.eigh(stacked.T @ stacked)
     axes = vectors[:, :-3:-1]
     share = min(1.0, values[-2:].sum() / (sum(snapshot.spread for snapshot in drawn) or 1))
     return axes * np.sign(axes[abs(axes).argmax(0), [0, 1]]), float(share)
 
 
-def places(snapshot: Snapshot, tracked: TrackedSamples) -> np.ndarray:
-    return snapshot.unit * np.reshape(snapshot.places, (len(tracked.mapped) + len(tracked.bystanders), -1))
+def projection(snapshot: Snapshot, tracked: TrackedSamples) -> np.ndarray:
+    return snapshot.unit * np.reshape(snapshot.projection, (len(tracked.mapped) + len(tracked.retain_samples), -1))

@@ -8,7 +8,9 @@ import pandas as pd
 
 from explorer.pieces.order import ORDERS, Batches, ascending_positions
 from explorer.pieces.phases import Pass
-from explorer.records import Run, Scores, Visit
+from explorer.records.keyed import Scores
+from explorer.records.runs import Run
+from explorer.records.trajectories import Visit
 from explorer.spec import catalog
 
 BINS = 24

@@ -8,7 +8,7 @@ import pandas as pd
 
 from explorer.analysis.series import group
 from explorer.analysis.trajectories import Curve, curves
-from explorer.records import Run
+from explorer.records.runs import Run
 
 
 def by_forget_set(runs: Sequence[Run]) -> dict[str, list[Run]]:

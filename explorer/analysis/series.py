@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from explorer.pieces.order import ORDERS, RANDOM
-from explorer.records import Run
+from explorer.records.runs import Run
 from explorer.spec import catalog
 from explorer.spec.settings import SCORED_ONLY, title
 

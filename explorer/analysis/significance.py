@@ -12,7 +12,7 @@ from statistics import mean, stdev
 from scipy.special import stdtrit
 
 from explorer.pieces.order import SHUFFLES
-from explorer.records import Seeds
+from explorer.records.runs import Seeds
 
 MIN_SEEDS = 3
 MIN_DIFFERENCE = 0.5  # points of accuracy

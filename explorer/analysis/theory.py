@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from explorer.reports import Gap, PairCheck, Rise, TheoryCheck
+from explorer.records.theory_checks import Gap, PairCheck, Rise, TheoryCheck
 from explorer.spec import options
 from explorer.spec.request import Request
 

@@ -10,7 +10,7 @@ import pandas as pd
 from explorer.analysis import significance
 from explorer.analysis.series import Series
 from explorer.analysis.trajectories import each_run, rebound
-from explorer.records import Seeds
+from explorer.records.runs import Seeds
 
 
 @dataclass(frozen=True)

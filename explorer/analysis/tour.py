@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from explorer.analysis import lookup, series
-from explorer.records import Run
+from explorer.records.runs import Run
 from explorer.store import library, shipped
 
 # One epoch on digits; every step varies one thing from here.

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from explorer.analysis.series import Series
-from explorer.records import Seeds
+from explorer.records.runs import Seeds
 
 REBOUND = 5.0  # points of forget accuracy regained
 

@@ -12,8 +12,8 @@ from explorer.analysis import series
 from explorer.answers import outcome
 from explorer.answers.record import Answer, Table, Walls
 from explorer.charts import exposure, outcomes
-from explorer.records import Run
-from explorer.reports import Audit
+from explorer.records.audits import Audit
+from explorer.records.runs import Run
 from explorer.store import library
 from explorer.wording import audit_table, audits, per_example, results_table
 

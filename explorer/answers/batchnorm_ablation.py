@@ -6,7 +6,7 @@ from explorer.analysis import series
 from explorer.analysis.batchnorm_ablation import ablation_table
 from explorer.answers.record import Answer
 from explorer.charts import outcomes
-from explorer.records import Run, ids
+from explorer.records.runs import Run, ids
 from explorer.store import local
 from explorer.wording import batchnorm_ablation as wording
 

@@ -9,7 +9,7 @@ from explorer.answers import order
 from explorer.answers.choices import Choice, Link
 from explorer.answers.record import Answer
 from explorer.errors import UserError
-from explorer.records import Run
+from explorer.records.runs import Run
 
 TIME = Choice("x", "Time", {"step": "By step", "epoch": "By epoch"})
 SEEDS = Choice("seeds", "Seeds", {"band": "Seeds as a band", "single": "Each seed"})

@@ -9,8 +9,9 @@ from explorer.answers.record import Answer, Strip, Table
 from explorer.charts import matched_forgetting as matched_charts
 from explorer.charts import outcomes, paths
 from explorer.charts.order_range import band
-from explorer.records import Run, ids
-from explorer.reports import FoundOrder
+from explorer.records.runs import Run, ids
+from explorer.records.searches import FoundOrder
+from explorer.records.trajectories import Point
 from explorer.spec import catalog
 from explorer.store import library
 from explorer.wording import matched_forgetting as matched_wording
@@ -67,7 +68,7 @@ def at_one_rate(runs: Sequence[Run]) -> Answer | None:
 
 
 def along_the_run(runs: Sequence[Run], target: float) -> Answer:
-    groups, points = series.group(runs), library.points(ids(runs))
+    groups, points = series.group(runs), library.table(Point, ids(runs))
     found = threshold_crossings.crossings_by_series(groups, points, target)
     plane = paths.plane(trajectories.seed_by_seed(trajectories.curves(groups, points)), target=target)
     notes = [

@@ -9,14 +9,15 @@ from explorer.analysis.batchnorm_ablation import NOTICEABLE
 from explorer.answers import order
 from explorer.answers.record import Answer, Table, Walls
 from explorer.charts import paths
-from explorer.records import Run, ids
+from explorer.records.runs import Run, ids
+from explorer.records.trajectories import Point
 from explorer.store import library
 from explorer.wording import outcome as wording
 from explorer.wording import results_table
 
 
 def curves(runs: Sequence[Run], points: pd.DataFrame | None = None) -> list[trajectories.Curve]:
-    return trajectories.curves(series.group(runs), library.points(ids(runs)) if points is None else points)
+    return trajectories.curves(series.group(runs), library.table(Point, ids(runs)) if points is None else points)
 
 
 def walls(runs: Sequence[Run], play: bool | None = False, latest: bool = False) -> Walls | None:

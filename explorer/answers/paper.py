@@ -1,7 +1,7 @@
 """Do the paper's claims hold, and the question that it does not ask."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import pandas as pd
 
@@ -9,6 +9,7 @@ from explorer.analysis import claims, experiments, matched_forgetting
 from explorer.answers import batchnorm_ablation, outcome
 from explorer.answers.record import Answer, Table
 from explorer.charts import paths
+from explorer.records.trajectories import Point
 from explorer.spec.settings import title
 from explorer.store import library
 from explorer.wording import claims as wording
@@ -21,9 +22,10 @@ _MATCHED = ("cifar10-equal", "cifar10-equal-vit", "digits-equal")
 
 def verdicts(family: claims.Family) -> Answer:
     """The first table has the verdicts alone, and the second the counts behind them."""
-    judged = claims.judge(family, library.points)
+    judged = claims.judge(family, partial(library.table, Point))
     halves = [
-        claims.judge_ablated(family, half, library.points, judged) for half in ("weights_only", "statistics_only")
+        claims.judge_ablated(family, half, partial(library.table, Point), judged)
+        for half in ("weights_only", "statistics_only")
     ]
     runs = library.runs(family.along(None).id.tolist())
     if any(run.weights_only and run.spec.batchnorm == "update" for run in runs):

@@ -8,8 +8,8 @@ import pandas as pd
 
 from explorer.analysis.sample_history import SampleHistory
 from explorer.charts.record import Chart
-from explorer.records import Run
-from explorer.reports import PerExample
+from explorer.records.audits import PerExample
+from explorer.records.runs import Run
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from explorer.analysis import experiments, matched_forgetting, method_table
 from explorer.answers import audit, order, outcome
 from explorer.answers.record import Answer, Table
 from explorer.charts import sweeps as charts
-from explorer.records import FINAL
+from explorer.records.runs import FINAL
 from explorer.spec import catalog
 from explorer.spec.settings import title
 from explorer.store import library

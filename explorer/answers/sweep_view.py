@@ -11,7 +11,7 @@ from explorer.answers import order, sweep
 from explorer.answers.choices import Choice, Link, open_sections
 from explorer.answers.record import Answer
 from explorer.pieces.order import RANDOM
-from explorer.records import Run
+from explorer.records.runs import Run
 from explorer.spec.settings import title
 from explorer.store import library
 from explorer.wording import differences

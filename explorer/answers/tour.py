@@ -11,7 +11,8 @@ from explorer.answers.record import Answer, Strip
 from explorer.charts import histograms, outcomes, paths, sweeps
 from explorer.pieces.order import HIGH_LOW, LOW_HIGH, RANDOM
 from explorer.pieces.proxy import PROXIES, computable_proxies
-from explorer.records import Run, ids
+from explorer.records.runs import Run, ids
+from explorer.records.trajectories import Visit
 from explorer.spec import catalog, options
 from explorer.spec.settings import Comparison
 from explorer.store import library
@@ -129,7 +130,7 @@ def _rate_zero(guess: str) -> Shown:
     assert scores  # shipped with the runs
     behind = outcome.curves(usual)
     race = paths.over_time(outcome.curves(still), "forget_acc", behind=behind, behind_name="Usual learning rate")
-    remembered = histograms.by_ordering(series.group(still), scores, library.visits(ids(still)), remembered=True)
+    remembered = histograms.by_ordering(series.group(still), scores, library.rows(Visit, ids(still)), remembered=True)
     cause = (
         "The cause is BatchNorm, a layer that keeps running averages of the batches that it sees. Batches of one class "
         "drag those statistics away, and they remember mostly the last batches: the strongly coloured bars."

@@ -14,8 +14,8 @@ from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.setup import Setup
 from explorer.engine.unlearning import new_run
 from explorer.errors import UserError, first_few
-from explorer.records import Run
-from explorer.reports import Audit
+from explorer.records.audits import Audit
+from explorer.records.runs import Run
 from explorer.spec.recipes import Recipe
 from explorer.steps import Steps, finish, with_progress
 from explorer.store import tensors
@@ -44,7 +44,7 @@ def audit_runs(
 def as_row(run: Run, report: Audit) -> dict[str, object]:
     """Return an audit's `conclusion`, and the keys of `audit --json` joined by dots."""
     conclusion = " ".join([wording.conclusion(run, report), *wording.notes(run, report)])
-    for_each_sample = ("retrained_places", "per_example.samples")
+    for_each_sample = ("retrained_projection", "per_example.samples")
     figures = {name: value for name, value in flatten(report, Audit).items() if not name.startswith(for_each_sample)}
     return {"conclusion": conclusion} | figures
 

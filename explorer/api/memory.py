@@ -12,8 +12,10 @@ from explorer.engine.experiment import run_comparison
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.runtime.devices import CPU
 from explorer.engine.setup import Setup
-from explorer.records import Ablation, Record, Report, Run, Scores, found_order_id, notice_id
-from explorer.reports import Audit, FoundOrder, Search, planned_runs
+from explorer.records.audits import Audit
+from explorer.records.keyed import KeyedRecord, Notice, Scores, found_order_id
+from explorer.records.runs import Ablation, Record, Run
+from explorer.records.searches import FoundOrder, Search, planned_runs
 from explorer.spec.settings import Comparison, RunSpec
 from explorer.steps import Steps
 
@@ -49,8 +51,8 @@ class InMemoryResults:
             for event in run_comparison(setup, self.settings, self):
                 if isinstance(event, Record):
                     self._records.append(event)
-                if isinstance(event, Report) and event.id == notice_id(self.base_digest):
-                    warnings.warn(event.body["text"], stacklevel=1)
+                if isinstance(event, Notice):
+                    warnings.warn(event.text, stacklevel=1)
                 yield event
 
         assert self.setup
@@ -74,21 +76,15 @@ class InMemoryResults:
         return self.records(Scores)[0]
 
     def found_order(self, run: Run) -> FoundOrder | None:
-        report = self.report(found_order_id(run.spec, self.base_digest))
-        return FoundOrder(**report.body) if report else None
+        return self.get(FoundOrder, found_order_id(run.spec, self.base_digest))
 
     # What follows is the pipeline's view: see `engine.experiment.Results`.
 
-    def scores(self, scores_id: str) -> Scores | None:
-        return next((each for each in self.records(Scores) if each.id == scores_id), None)
-
-    def report(self, report_id: str) -> Report | None:
-        return next((each for each in reversed(self.records(Report)) if each.id == report_id), None)
+    def get(self, kind: type[KeyedRecord], record_id: str) -> KeyedRecord | None:
+        return next((record for record in reversed(self.records(kind)) if record.id == record_id), None)
 
     def searches(self, settings: Comparison) -> dict[str, Search]:
-        groups = tuple(search.group for search in settings.searches())
-        reports = [report for report in self.records(Report) if report.id.startswith(groups)]
-        return {report.id.partition("@")[0]: Search(**report.body) for report in reports}
+        return {search.id.partition("@")[0]: search for search in self.records(Search)}
 
     def finished(self, run_ids: Sequence[str]) -> set[str]:
         return set()

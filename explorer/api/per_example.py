@@ -13,8 +13,8 @@ from explorer.engine.audit import per_example
 from explorer.engine.experiment import scores_of_run
 from explorer.engine.setup import Setup
 from explorer.errors import UserError
-from explorer.records import Run
-from explorer.reports import PerExample, ReferenceMargins
+from explorer.records.audits import PerExample, ReferenceMargins
+from explorer.records.runs import Run
 from explorer.spec.per_example import reference_seed
 from explorer.steps import Progress, Steps
 

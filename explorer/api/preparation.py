@@ -22,7 +22,7 @@ from explorer.engine.setup import Setup, choose_hardest, make_setup
 from explorer.engine.splits import make_splits
 from explorer.errors import UserError
 from explorer.identity import ENGINE_VERSION
-from explorer.records import Provenance
+from explorer.records.runs import Provenance
 from explorer.spec import defaults, options
 from explorer.spec.recipes import sample_sizes
 from explorer.spec.settings import Comparison

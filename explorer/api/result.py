@@ -23,7 +23,8 @@ from explorer.console import run_with_progress_bar
 from explorer.engine.runtime import precision
 from explorer.errors import UserError
 from explorer.pieces.registry import NOTEBOOK
-from explorer.records import ByClass, Point, Run, Snapshot, Step, TrackedSamples, Visit
+from explorer.records.runs import Run
+from explorer.records.trajectories import ByClass, Point, Snapshot, Step, TrackedSamples, Visit
 from explorer.spec.per_example import NO_RECIPE, model_count
 from explorer.store import library
 from explorer.wording import latex, results_table

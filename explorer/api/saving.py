@@ -7,11 +7,11 @@ from explorer.api.memory import InMemoryResults
 from explorer.identity import digest
 from explorer.pieces.proxy import OWN_SCORES
 from explorer.pieces.registry import NOTEBOOK
-from explorer.records import ByClass, Point, Run, Snapshot, Step, TrackedSamples, Visit, scores_id
+from explorer.records.keyed import scores_id
+from explorer.records.runs import Run
+from explorer.records.trajectories import Step, TrackedSamples, Visit
 from explorer.spec.settings import RunSpec
 from explorer.store import bundles
-
-_ROWS = {"steps": Step, "points": Point, "by_class": ByClass, "visits": Visit, "frames": Snapshot}
 
 
 def _spec_with_effects(results: InMemoryResults, run: Run) -> RunSpec:
@@ -32,7 +32,7 @@ def _spec_with_effects(results: InMemoryResults, run: Run) -> RunSpec:
 
 def _bundled_run(results: InMemoryResults, run: Run) -> bundles.BundledRun:
     spec = _spec_with_effects(results, run)
-    rows: dict[str, Any] = {name: results.records(kind, run.id) for name, kind in _ROWS.items()}
+    rows: dict[str, Any] = {name: results.records(kind, run.id) for name, kind in bundles.ROWS.items()}
     bundled = bundles.BundledRun(
         run=run.model_copy(update={"spec": spec}),
         cast=results.records(TrackedSamples, run.id)[-1],

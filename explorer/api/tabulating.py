@@ -14,7 +14,7 @@ from explorer.engine.runtime import precision
 from explorer.errors import UserError
 from explorer.identity import digest
 from explorer.pieces.proxy import OWN_SCORES
-from explorer.records import Run
+from explorer.records.runs import Run
 from explorer.wording import method_table as wording
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 from explorer.analysis import matched_forgetting, one_rate
 from explorer.pieces.order import RANDOM
 from explorer.pieces.registry import NOTEBOOK
-from explorer.records import Run
+from explorer.records.runs import Run
 from explorer.store import library
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 from explorer.analysis import series, trajectories
 from explorer.charts import paths
 from explorer.charts.record import Chart
-from explorer.records import Run
+from explorer.records.runs import Run
 
 
 def figures(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from explorer.analysis.series import Series
 from explorer.charts import style
 from explorer.charts.record import Axis, Chart, Line, Look
-from explorer.reports import PerExample
+from explorer.records.audits import PerExample
 
 
 def _estimate(label: str, found: PerExample, name: str, look: Look) -> Line:

@@ -11,7 +11,8 @@ from explorer.analysis.scores import Histogram
 from explorer.analysis.series import Series
 from explorer.charts import style
 from explorer.charts.record import Axis, Bars, Chart, Line, Look, Tooltip
-from explorer.records import Scores, Visit
+from explorer.records.keyed import Scores
+from explorer.records.trajectories import Visit
 from explorer.spec import catalog
 
 MAX_DOTS = 1500

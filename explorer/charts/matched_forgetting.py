@@ -9,7 +9,7 @@ import numpy as np
 from explorer.analysis import matched_forgetting
 from explorer.charts import style
 from explorer.charts.record import Axis, Band, Chart, Line, Mark, Tooltip
-from explorer.reports import Search
+from explorer.records.searches import Search
 from explorer.spec import catalog
 
 FORGET_TRAIN = Axis("Final forget-train accuracy (%)", style.PERCENT)

@@ -12,8 +12,8 @@ from explorer.analysis.series import Series
 from explorer.charts import style
 from explorer.charts.record import Axis, Bars, Chart, Line, Look, Tooltip
 from explorer.pieces.order import ORDERS
-from explorer.records import Accuracies
-from explorer.reports import Audit, Model, Similarity
+from explorer.records.audits import Audit, Model, Similarity
+from explorer.records.runs import Accuracies
 from explorer.spec import catalog
 
 MAX_CLASSES = 12

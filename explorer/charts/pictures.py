@@ -17,8 +17,9 @@ from explorer.analysis.sample_history import SampleHistory
 from explorer.charts import screen, style
 from explorer.charts.record import Axis, Chart, Line
 from explorer.data.datasets import Images
-from explorer.records import Scores, collapsed
-from explorer.reports import PerExample
+from explorer.records.audits import PerExample
+from explorer.records.keyed import Scores
+from explorer.records.runs import collapsed
 
 MAX_CLASSES = 4
 FURTHEST = 2.5  # the map's rim, in multiples of the original's reach
@@ -55,8 +56,8 @@ def scene(histories: Sequence[SampleHistory], scores: Scores | None, images: Ima
         "labels": np.array(tracked.labels)[who].tolist(),
         "files": [images.train_files[row] for row in rows] if images and images.train_files else [],
         "mapped": np.searchsorted(who, tracked.mapped).tolist(),
-        "bystanders": tracked.bystanders,
-        "bystanderLabels": tracked.bystander_labels,
+        "retain_samples": tracked.retain_samples,
+        "retain_labels": tracked.retain_labels,
     } | {name: [] for name in ("scores", "bins", "ranges")}
     if scores:
         histogram = score_analysis.histogram(scores)
@@ -64,7 +65,7 @@ def scene(histories: Sequence[SampleHistory], scores: Scores | None, images: Ima
         result["scores"] = [f"{scores.values[index]:.3g}" for index in who]
         result |= {"bins": histogram.bins[who].tolist(), "ranges": [f"{a:.3g} to {b:.3g}" for a, b in pairwise(edges)]}
     if images:
-        result |= _sheet(np.concatenate([images.train_images[rows], images.test_images[tracked.bystanders]]))
+        result |= _sheet(np.concatenate([images.train_images[rows], images.test_images[tracked.retain_samples]]))
     return result
 
 
@@ -92,7 +93,7 @@ def _states(label: str, histories: SampleHistory, who: np.ndarray) -> dict[str, 
         "order": np.argsort(histories.position[who]).tolist(),
         "visited": screen.numbers(histories.visited_at[who]),
         "predicted": packed("predicted", "<u2"),
-        "belief": packed("belief", "u1"),
+        "true_class_probability": packed("true_class_probability", "u1"),
         "turns": [*(histories.turns(visit)[who].tolist() for visit in histories.visits), [0] * len(who)],
         "epochs": list(zip(histories.starts, indices, strict=True)),
     }
@@ -121,9 +122,9 @@ def with_maps(
     """Return the walls, with every run's places under one projection and within one extent."""
     result, drawn = walls(histories), []
     for run, each in zip(result["runs"], histories.values(), strict=True):
-        snapshots = [snapshot for snapshot in each.snapshots if snapshot.places]
+        snapshots = [snapshot for snapshot in each.snapshots if snapshot.projection]
         run["mapSteps"] = [snapshot.step for snapshot in snapshots]
-        drawn.append((run, np.array([analysis.places(snapshot, each.tracked) for snapshot in snapshots]) @ axes))
+        drawn.append((run, np.array([analysis.projection(snapshot, each.tracked) for snapshot in snapshots]) @ axes))
     if retrained:
         result["retrained"] = {"label": "Retrained", "colour": style.PURPLE}
         drawn.append((result["retrained"], np.array([retrained]) @ axes))

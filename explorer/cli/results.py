@@ -11,7 +11,7 @@ from explorer.cli import terminal
 from explorer.console import errors
 from explorer.errors import UserError
 from explorer.jobs import estimate, removal
-from explorer.records import Run
+from explorer.records.runs import Run
 from explorer.spec import catalog, options, per_example
 from explorer.spec.request import Request
 from explorer.spec.settings import title
@@ -79,7 +79,7 @@ def audit(
         click.echo(
             json.dumps(
                 {"id": run.id, "conclusion": audits.conclusion(run, report)}
-                | report.model_dump(exclude={"retrained_places": True, "per_example": {"samples"}})
+                | report.model_dump(exclude={"retrained_projection": True, "per_example": {"samples"}})
             )
         )
         for sentence in [*audits.repeated(report.repeat), *audits.reference(report)]:

@@ -17,7 +17,8 @@ from explorer.console import errors, progress
 from explorer.data import datasets
 from explorer.jobs import estimate, ray_startup, speeds
 from explorer.pieces.method import METHODS, STEP_MATCHED_VARIANTS
-from explorer.records import Match, Run, ids
+from explorer.records.runs import Match, Run, ids
+from explorer.records.trajectories import ByClass
 from explorer.spec import catalog, options, sweepfile
 from explorer.spec.request import for_each_base
 from explorer.spec.settings import OTHER_FORMS, Comparison
@@ -72,7 +73,7 @@ def _print_runs(jobs: Sequence[queue.Job]) -> None:
 
 def _print_result(runs: Sequence[Run]) -> None:
     notes = [*results_table.warnings(runs), *results_table.sample_set_notes(runs)]
-    notes += filter(None, [recovery_sentence(sequences.recoveries(runs, library.by_class(ids(runs))))])
+    notes += filter(None, [recovery_sentence(sequences.recoveries(runs, library.table(ByClass, ids(runs))))])
     if computed := [(run.spec.order, order) for run in runs if (order := library.found_order(run))]:
         if len({run.provenance.base for run in runs}) == 1:
             notes += [range_wording.sentence(order_range(runs, computed, runs[0].target or 0))]

@@ -17,7 +17,7 @@ from explorer.cli.results import local_run
 from explorer.console import errors
 from explorer.errors import UserError, first_few
 from explorer.paths import atomic
-from explorer.records import FINAL, Run, ids
+from explorer.records.runs import FINAL, Run, ids
 from explorer.spec import sweepfile
 from explorer.spec.request import Request
 from explorer.store import bundles, comparisons, library, shipped, sweeps, weights

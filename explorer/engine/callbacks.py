@@ -15,7 +15,7 @@ from explorer.engine.runtime.background import BackgroundTasks
 from explorer.engine.setup import Setup
 from explorer.engine.tracking import SampleTracker
 from explorer.engine.trainer import Callback, Trainer
-from explorer.records import ByClass, Point, SpareSnapshot, Step
+from explorer.records.trajectories import ByClass, Point, SpareSnapshot, Step
 from explorer.spec.settings import RunSpec
 from explorer.steps import Steps, Stopwatch, inside
 

@@ -11,7 +11,7 @@ from explorer.engine.runtime.precision import autocast
 from explorer.engine.samples import Samples
 from explorer.engine.splits import Splits
 from explorer.errors import is_out_of_memory
-from explorer.records import Evaluation, HeldOut
+from explorer.records.runs import Evaluation, HeldOut
 from explorer.steps import Steps, Work
 
 T = TypeVar("T")

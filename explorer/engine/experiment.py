@@ -20,8 +20,9 @@ from explorer.errors import UserError
 from explorer.identity import digest
 from explorer.pieces.order import ORDERS, PAPER
 from explorer.pieces.proxy import computable_proxies
-from explorer.records import Report, Run, Scores, found_order_id, notice_id, scores_id, search_id
-from explorer.reports import FoundOrder, Original, Search, planned_runs
+from explorer.records.keyed import KeyedRecord, Notice, Scores, found_order_id, notice_id, scores_id, search_id
+from explorer.records.runs import OriginalEvaluation, Run
+from explorer.records.searches import FoundOrder, Search, planned_runs
 from explorer.spec.computed_orders import ROUND_COST
 from explorer.spec.settings import Comparison, RateSearch, RunSpec, Settings
 from explorer.steps import Steps, interleave, with_progress
@@ -33,9 +34,7 @@ FinishedRun = tuple[Run, ModelAdapter]
 class Results(Protocol):
     """What is known already. Its owner stores each record that the pipeline yields before letting it go on."""
 
-    def scores(self, scores_id: str) -> Scores | None: ...
-
-    def report(self, report_id: str) -> Report | None: ...
+    def get(self, kind: type[KeyedRecord], record_id: str) -> KeyedRecord | None: ...
 
     def searches(self, settings: Comparison) -> dict[str, Search]:
         """Return the searches that differ from this comparison's in order, proxy, seed and target at most."""
@@ -59,7 +58,7 @@ class Results(Protocol):
 def get_scores(setup: Setup, settings: Settings, results: Results) -> Steps[np.ndarray]:
     """Score the forget set, or load the stored scores."""
     wanted = scores_id(settings, setup.provenance.base)
-    scores = results.scores(wanted)
+    scores = results.get(Scores, wanted)
     if scores is None:
         samples = setup.splits.forget.ids.tolist()
         if settings.scores:
@@ -74,16 +73,16 @@ def get_scores(setup: Setup, settings: Settings, results: Results) -> Steps[np.n
     return np.array(scores.values)
 
 
-def get_original_evaluation(setup: Setup, settings: Settings, results: Results) -> Steps[Original]:
+def get_original_evaluation(setup: Setup, settings: Settings, results: Results) -> Steps[OriginalEvaluation]:
     """Evaluate the original model, or load the stored evaluation."""
     splits = setup.splits
     facts = settings.base.id, setup.provenance, str(splits.forget_set), settings.precision, splits.sizes
-    report_id = f"original-{digest(*facts)}"
-    if stored := results.report(report_id):
-        setup.original.evaluation = Original(**stored.body)
+    record_id = f"original-{digest(*facts)}"
+    if stored := results.get(OriginalEvaluation, record_id):
+        setup.original.evaluation = stored
     original = yield from setup.original.evaluate()
     if not stored:
-        yield Report(id=report_id, body=original.model_dump())
+        yield original.under(record_id)
     return original
 
 
@@ -91,16 +90,16 @@ def scores_of_run(setup: Setup, spec: RunSpec, proxy_scores: np.ndarray, results
     """Return what a run's order sorts by. For a computed order, that is the place found for each sample."""
     if spec.found_order is None:
         return proxy_scores
-    if (stored := results.report(found_order_id(spec, setup.provenance.base))) is None:
+    if (stored := results.get(FoundOrder, found_order_id(spec, setup.provenance.base))) is None:
         raise UserError("The order that this run follows is not stored here. Compute it again.")
-    return FoundOrder(**stored.body).places
+    return stored.places
 
 
 def _prepare(setup: Setup, settings: Comparison, results: Results) -> Steps[np.ndarray]:
     scores = yield from get_scores(setup, settings, results)
     original = yield from get_original_evaluation(setup, settings, results)
     if notice := original.evaluation.near_chance_notice():
-        yield Report(id=notice_id(setup.provenance.base), body={"text": notice})
+        yield Notice(id=notice_id(setup.provenance.base), text=notice)
     return scores
 
 
@@ -234,9 +233,9 @@ def _find_orders(setup: Setup, settings: Comparison, scores: np.ndarray, results
             search = yield from find_order(setup, wanted, starts, earlier)
             assert search.found
             search.found.correlations = yield from _correlations(setup, wanted.run, search.found, results)
-            run = wanted.run.replace(found_order=search.found.id)
-            yield Report(id=found_order_id(run, base), body=search.found.model_dump())
-            yield Report(id=search_id(wanted.id, base), body=search.model_dump())
+            run = wanted.run.replace(found_order=search.found.digest)
+            yield search.found.under(found_order_id(run, base))
+            yield search.under(search_id(wanted.id, base))
 
 
 def _run_computed_orders(setup: Setup, settings: Comparison, scores: np.ndarray, results: Results) -> Steps[None]:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from explorer.records import Evaluation
+from explorer.records.runs import Evaluation
 
 
 @dataclass(frozen=True)

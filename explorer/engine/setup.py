@@ -18,7 +18,7 @@ from explorer.pieces.method import METHODS, Method
 from explorer.pieces.order import ORDERS, Order
 from explorer.pieces.proxy import PROXIES, Proxy
 from explorer.pieces.registry import Registry
-from explorer.records import Provenance
+from explorer.records.runs import Provenance
 from explorer.spec.catalog import STRICT
 from explorer.spec.forget import ForgetSet
 from explorer.spec.settings import DataSizes, RunSpec, Settings

@@ -7,7 +7,7 @@ import torch
 
 from explorer.engine.samples import Samples
 from explorer.errors import UserError
-from explorer.records import Sizes
+from explorer.records.runs import Sizes
 from explorer.spec.forget import ForgetSet
 from explorer.spec.recipes import SampleSizes
 from explorer.spec.settings import Settings

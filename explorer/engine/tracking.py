@@ -6,7 +6,7 @@ from explorer.data import sampling
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.predictions import Predictions, SplitPredictions
 from explorer.engine.setup import Setup
-from explorer.records import Snapshot, TrackedSamples
+from explorer.records.trajectories import Snapshot, TrackedSamples
 from explorer.steps import Steps
 
 MAPPED_FORGET, MAPPED_RETAIN = 48, 72  # samples on the map
@@ -60,10 +60,12 @@ class SampleTracker:
         if not with_map:
             return snapshot
         features = self._mapped_features(tracked, live)
-        places = self.project(features)
-        unit = float(abs(places).max()) / 127 or 1.0  # so that each coordinate fits 8 bits
+        projection = self.project(features)
+        unit = float(abs(projection).max()) / 127 or 1.0  # so that each coordinate fits 8 bits
         spread = float(np.square(features - self.centre).sum())
-        return snapshot._replace(places=(places / unit).round().astype(int).ravel().tolist(), unit=unit, spread=spread)
+        return snapshot._replace(
+            projection=(projection / unit).round().astype(int).ravel().tolist(), unit=unit, spread=spread
+        )
 
     def tracked_samples(self, run_id: str, final: Predictions | None = None) -> TrackedSamples:
         forget = self.setup.splits.forget
@@ -75,8 +77,8 @@ class SampleTracker:
             last=final.predicted.tolist() if final else None,
             followed=self.tracked.tolist(),
             mapped=self.mapped.tolist(),
-            bystanders=self.mapped_retain.ids.tolist(),
-            bystander_labels=self.mapped_retain.labels.tolist(),
+            retain_samples=self.mapped_retain.ids.tolist(),
+            retain_labels=self.mapped_retain.labels.tolist(),
             live_counts=self._count_by_class(self._live_retain.labels),
         )
 
@@ -85,5 +87,5 @@ def make_tracker(setup: Setup, limit: int | None = None) -> Steps[SampleTracker]
     tracker = SampleTracker(setup, limit)
     original = yield from setup.original.evaluate()
     live = yield from setup.original.live_predictions()
-    tracker.fit_map((yield from tracker.predict(setup.original.model)), live, original.called)
+    tracker.fit_map((yield from tracker.predict(setup.original.model)), live, original.predicted)
     return tracker

@@ -21,7 +21,8 @@ from explorer.engine.tracking import SampleTracker
 from explorer.engine.trainer import OPTIMIZERS, STEP_COST, Objective, Term, Trainer
 from explorer.pieces.method import method_class
 from explorer.pieces.phases import Call, Edit, Loss, Phase, Prepare, Train, repair_phases
-from explorer.records import Run, Visit
+from explorer.records.runs import Run
+from explorer.records.trajectories import Visit
 from explorer.spec.settings import RunSpec, Settings
 from explorer.steps import Steps, Stopwatch, inside
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from explorer.errors import UserError
 from explorer.identity import digest
 from explorer.jobs import cards, classroom, estimate, supervision
-from explorer.records import notice_id
+from explorer.records.keyed import Notice, notice_id
 from explorer.spec.request import Request
 from explorer.steps import STAGE_LABELS
 from explorer.store import base_digests, local, queue, weights
@@ -91,8 +91,8 @@ def follow(ids: Sequence[str]) -> Iterator[list[queue.Job]]:
 
 def notices(jobs: Sequence[queue.Job]) -> list[str]:
     """Return what workers have found amiss with these jobs' original models, or with the graphics cards."""
-    reports = (local.report(notice_id(base)) for base in {job.base for job in jobs} if base)
-    return [report.body["text"] for report in reports if report] + cards.notices()
+    stored = (local.get(Notice, notice_id(base)) for base in {job.base for job in jobs} if base)
+    return [notice.text for notice in stored if notice] + cards.notices()
 
 
 def seconds_left(jobs: Sequence[queue.Job]) -> float:

@@ -13,7 +13,9 @@ from explorer.identity import digest
 from explorer.jobs.removal import megabytes
 from explorer.paths import home
 from explorer.pieces.proxy import PROXIES
-from explorer.records import Run, ids, notice_id, sampled_search_id, scores_id
+from explorer.records.keyed import notice_id, sampled_search_id, scores_id
+from explorer.records.runs import Run, ids
+from explorer.records.trajectories import TrackedSamples
 from explorer.spec import per_example
 from explorer.spec.settings import RateSearch, Settings
 from explorer.store import base_digests, database, library, local, queue, storage, sweeps, weights
@@ -52,7 +54,7 @@ class Uses:
         return files | {sample_lists.path(digest(rows)) for rows in self._hardest_samples()}
 
     def _hardest_samples(self) -> list[list[int]]:
-        hardest = local.tracked_samples([run.id for run in self.runs if run.spec.forget_set.hardest])
+        hardest = local.rows(TrackedSamples, [run.id for run in self.runs if run.spec.forget_set.hardest])
         return [tracked.samples for tracked in hardest]
 
     def base_ids(self) -> set[str]:
@@ -168,7 +170,7 @@ def remove(name: str) -> None:
     patterns = _report_patterns(own, others)
     _delete([*(path for paths in files_of(name).values() for path in paths), *storage.abandoned_scratch_folders()])
     library.drop_tables()
-    local.delete_reports(patterns)
+    local.delete_keyed(patterns)
     local.keep_only_scores(others.scores_ids())
     for base_id in {each.base.id for each in own.settings}:
         database.drop_notes(base_digests.note_prefix(base_id))

@@ -8,7 +8,10 @@ from typing import NamedTuple, get_args
 
 from explorer.data import datasets
 from explorer.jobs import speeds
-from explorer.records import Run, reference_margins_id, retrained_margins_id
+from explorer.records.audits import ReferenceMargins, RetrainedMargins
+from explorer.records.keyed import reference_margins_id, retrained_margins_id
+from explorer.records.runs import Run
+from explorer.records.trajectories import TrackedSamples
 from explorer.spec import catalog, per_example
 from explorer.spec.computed_orders import ROUND_COST
 from explorer.spec.recipes import sample_sizes
@@ -36,11 +39,11 @@ def _pairs_left(request: Request, run: Run | None, planned: set[str]) -> _Pairs:
     spec, base = (run.spec, run.provenance.base) if run else (request.run, "")
     for index in request.pairs:
         repeat, retrained = reference_margins_id(spec, index, base), retrained_margins_id(settings, index, base)
-        if repeat in planned or local.report(repeat):
+        if repeat in planned or local.get(ReferenceMargins, repeat):
             continue
         original = settings.replace(base_seed=per_example.reference_seed(settings, index)).base.id
         untrained += original not in planned and not weights.base_path(original).exists()
-        untrained += retrained not in planned and not local.report(retrained)
+        untrained += retrained not in planned and not local.get(RetrainedMargins, retrained)
         repeats += 1
         planned |= {repeat, retrained, original}
     return _Pairs(untrained, repeats)
@@ -116,7 +119,7 @@ def plans(requests: Sequence[Request]) -> list[dict[str, float]]:
             continue
         bases = [] if settings.weights else [settings.base]
         if request.needs_retraining:
-            hardest = local.tracked_samples(known) if settings.forget_set.hardest else []
+            hardest = local.rows(TrackedSamples, known) if settings.forget_set.hardest else []
             bases.append(settings.retrained_without(hardest[0].samples) if hardest else settings.retrained)
         untrained = {base.id for base in bases if not weights.base_path(base.id).exists()} - have
         published = settings.revision == datasets.PUBLISHED and settings.dataset not in have

@@ -20,8 +20,10 @@ from explorer.jobs.storing import storing
 from explorer.jobs.workspaces import Workspaces
 from explorer.pieces.order import ascending_positions
 from explorer.pieces.proxy import computable_proxies
-from explorer.records import Report, Run, audit_id
-from explorer.reports import Audit, PerExample, planned_runs
+from explorer.records.audits import Audit, PerExample
+from explorer.records.keyed import audit_id
+from explorer.records.runs import Run
+from explorer.records.searches import planned_runs
 from explorer.spec import catalog
 from explorer.spec.request import Request
 from explorer.steps import Steps, as_one_part, inside, with_progress
@@ -106,10 +108,10 @@ def _audit(request: Request, results: StoredResults) -> Steps[None]:
         report = yield from with_progress(audit(), "audit", audit_cost(setup, 1, request.retrained not in references))
         earlier = local.audit(run.id)
         report.per_example = earlier.per_example if earlier else None
-        yield Report(id=audit_id(run.id), body=report.model_dump())
+        yield report.under(audit_id(run.id))
     if request.models:
         report.per_example = yield from _per_example(run, model, request.models, results)
-        yield Report(id=audit_id(run.id), body=report.model_dump())
+        yield report.under(audit_id(run.id))
 
 
 def _theory(request: Request, results: StoredResults) -> Steps[None]:
@@ -127,7 +129,7 @@ def _theory(request: Request, results: StoredResults) -> Steps[None]:
         if request.pair is None:
             norms, batches = (yield from scores("grad-norm")), easy_first.batches(settings.batch_size)
             check = yield from checks.check_appendix(setup, check, batches, settings.lr, entropy, norms)
-        yield Report(id=request.id, body=check.model_dump())
+        yield check.under(request.id)
 
     return with_progress(measure(), "measure", checks.PAIR_COST + (0 if request.pair else checks.APPENDIX_COST))
 

@@ -13,7 +13,8 @@ import ray
 from explorer.data import datasets, sources
 from explorer.errors import UserError, explain
 from explorer.jobs import client, estimate, ray_tasks, scheduler
-from explorer.records import Run, renamed, retrained_margins_id, scores_id
+from explorer.records.keyed import retrained_margins_id, scores_id
+from explorer.records.runs import Run, renamed
 from explorer.spec import per_example
 from explorer.spec.forget import ForgetSet
 from explorer.spec.request import Request

@@ -21,7 +21,8 @@ from explorer.jobs.stored_results import StoredResults
 from explorer.jobs.storing import storing
 from explorer.jobs.workspaces import Workspaces
 from explorer.paths import atomic, home
-from explorer.records import Record, scores_id
+from explorer.records.keyed import Scores, scores_id
+from explorer.records.runs import Record
 from explorer.spec.request import Request
 from explorer.spec.settings import Comparison, OriginalSpec
 from explorer.steps import finish
@@ -84,7 +85,7 @@ def score(settings: Comparison, cores: int, data: Data, *payloads: Payload) -> P
     with _prepared(settings.base, cores, data, payloads) as device:
         results = StoredResults(finish(_workspaces().get(settings, device)))
         finish(storing(get_scores(results.setup, settings, results)))
-    scored = local.scores(scores_id(settings, results.setup.provenance.base))
+    scored = local.get(Scores, scores_id(settings, results.setup.provenance.base))
     return Payload({}, [scored] if scored else [])
 
 

@@ -5,8 +5,9 @@ from explorer.errors import UserError
 from explorer.jobs import bases, locks
 from explorer.jobs.stored_results import StoredResults
 from explorer.jobs.workspaces import BUILT_TRAINED
-from explorer.records import Report, Run, reference_margins_id, retrained_margins_id
-from explorer.reports import ReferenceMargins
+from explorer.records.audits import ReferenceMargins, RetrainedMargins
+from explorer.records.keyed import reference_margins_id, retrained_margins_id
+from explorer.records.runs import Run
 from explorer.spec.per_example import NO_RECIPE, reference_seed
 from explorer.spec.settings import RunSpec
 from explorer.steps import Steps, in_turns, with_progress
@@ -17,12 +18,12 @@ def _retrained_margins(spec: RunSpec, index: int, results: StoredResults) -> Ste
     """Return the margins of one of the retrained models. Nothing else of it is needed, so its weights are not kept."""
     wanted = retrained_margins_id(spec, index, results.setup.provenance.base)
     with (yield from locks.acquire(wanted)):
-        if stored := local.report(wanted):
-            return stored.body["margins"]
+        if stored := local.get(RetrainedMargins, wanted):
+            return stored.margins
         retrained = results.workspace.retrained_spec(spec.replace(base_seed=reference_seed(spec, index)))
         base = yield from bases.load_or_train(retrained, results.workspace.data)
         margins = yield from per_example.forget_margins(results.setup, base.model)
-        yield Report(id=wanted, body={"margins": margins})
+        yield RetrainedMargins(id=wanted, margins=margins)
         weights.base_path(retrained.id).unlink(missing_ok=True)
     return margins
 
@@ -34,8 +35,8 @@ def margins_of_pair(run: Run, index: int, results: StoredResults) -> Steps[Refer
         raise UserError(NO_RECIPE)
     wanted = reference_margins_id(spec, index, run.provenance.base)
     with (yield from locks.acquire(wanted)):
-        if stored := local.report(wanted):
-            return ReferenceMargins(**stored.body)
+        if stored := local.get(ReferenceMargins, wanted):
+            return stored
         if (yield from results.workspace.is_built_trained(spec)):
             raise UserError(f"No reference models can be trained: {BUILT_TRAINED}.")
         other_seed = spec.replace(base_seed=reference_seed(spec, index))
@@ -44,5 +45,5 @@ def margins_of_pair(run: Run, index: int, results: StoredResults) -> Steps[Refer
         scores = yield from results.scores_of(run)
         repeating = per_example.repeat_on(setup, run, scores, original.model, retrained)
         found = yield from with_progress(repeating, "unlearn", per_example.repeat_cost(setup, spec))
-        yield Report(id=wanted, body=found.model_dump())
+        yield found.under(wanted)
     return found

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from explorer.errors import UserError, first_few
-from explorer.records import Run, ids, reference_margins_prefix
+from explorer.records.keyed import reference_margins_prefix
+from explorer.records.runs import Run, ids
 from explorer.store import database, library, local, queue, sweeps, weights
 
 
@@ -39,7 +40,7 @@ def delete_runs(runs: Sequence[Run]) -> None:
     describe_run_deletion(runs)
     emptied = [sweep for sweep, own in _sweeps_with(runs) if own <= {*ids(runs)}]
     local.delete(ids(runs))
-    local.delete_reports([f"{reference_margins_prefix(run.spec)}*@{run.provenance.base}" for run in runs])
+    local.delete_keyed([f"{reference_margins_prefix(run.spec)}*@{run.provenance.base}" for run in runs])
     library.drop_tables()
     for sweep in emptied:
         if not any(job.active for job in queue.several(sweep.jobs)):

@@ -13,8 +13,11 @@ from explorer.engine.tracking import SampleTracker
 from explorer.errors import UserError
 from explorer.jobs import locks
 from explorer.jobs.workspaces import Workspace
-from explorer.records import Report, Run, Scores
-from explorer.reports import Repeat, Search
+from explorer.records.audits import Repeat
+from explorer.records.keyed import KeyedRecord
+from explorer.records.runs import Run
+from explorer.records.searches import Search
+from explorer.records.trajectories import Step
 from explorer.spec.settings import Comparison, RunSpec
 from explorer.steps import Steps
 from explorer.store import comparisons, local, tensors, weights
@@ -24,11 +27,8 @@ class StoredResults:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace, self.setup = workspace, workspace.setup
 
-    def scores(self, scores_id: str) -> Scores | None:
-        return local.scores(scores_id)
-
-    def report(self, report_id: str) -> Report | None:
-        return local.report(report_id)
+    def get(self, kind: type[KeyedRecord], record_id: str) -> KeyedRecord | None:
+        return local.get(kind, record_id)
 
     def searches(self, settings: Comparison) -> dict[str, Search]:
         return comparisons.searches(settings, self.workspace.base.digest)
@@ -77,7 +77,9 @@ class StoredResults:
 
     def replay(self, run: Run, tracker: SampleTracker | None = None) -> Steps[Replayed]:
         scores = yield from self.scores_of(run)
-        return (yield from replay(self.setup, run, scores, [step.drift for step in local.steps([run.id])], tracker))
+        return (
+            yield from replay(self.setup, run, scores, [step.drift for step in local.rows(Step, [run.id])], tracker)
+        )
 
     def load_or_replay(self, run: Run) -> Steps[tuple[ModelAdapter, Repeat | None]]:
         """Return a run's final model and, if that comes from repeating the run, how the repeat compares."""

@@ -3,7 +3,8 @@
 import time
 from contextlib import closing
 
-from explorer.records import Record, Run, Snapshot, SpareSnapshot, Streamed
+from explorer.records.runs import Record, Run
+from explorer.records.trajectories import Snapshot, SpareSnapshot, Streamed
 from explorer.steps import Steps
 from explorer.store import local
 

@@ -14,7 +14,7 @@ from explorer.engine.setup import Setup, choose_hardest, make_setup
 from explorer.engine.splits import make_splits
 from explorer.identity import ENGINE_VERSION
 from explorer.jobs import bases
-from explorer.records import Provenance
+from explorer.records.runs import Provenance
 from explorer.spec.forget import ForgetSet
 from explorer.spec.recipes import sample_sizes
 from explorer.spec.settings import OriginalSpec, Settings

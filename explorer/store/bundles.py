@@ -5,35 +5,25 @@ import zipfile
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, Annotated, NamedTuple, Self
+from typing import IO, Annotated, Any, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from explorer.errors import UserError
 from explorer.identity import digest
 from explorer.pieces.proxy import PROXIES
-from explorer.records import (
-    FINAL,
-    ByClass,
-    Point,
-    Record,
-    Report,
-    Run,
-    Scores,
-    Snapshot,
-    Step,
-    TrackedSamples,
-    Visit,
-    audit_id,
-    found_order_id,
-)
-from explorer.reports import Audit, FoundOrder
+from explorer.records.audits import Audit
+from explorer.records.keyed import Keyed, Scores, audit_id, found_order_id
+from explorer.records.runs import FINAL, Record, Run
+from explorer.records.searches import FoundOrder
+from explorer.records.trajectories import ByClass, Point, Snapshot, Step, TrackedSamples, Visit
 from explorer.store import library, local, sweeps
 
 FORMAT = 1
 MAX_RUNS = 20_000
 MAX_MB, MAX_RUN_MB = 2000, 100  # unpacked
 MANIFEST = "manifest.json"
+ROWS: dict[str, Any] = {"steps": Step, "points": Point, "by_class": ByClass, "visits": Visit, "frames": Snapshot}
 
 
 class BundledRun(BaseModel):
@@ -66,7 +56,7 @@ class BundledRun(BaseModel):
             "its points differ in shape": len({len(point.sketch) for point in self.points}) == 1,
             "its pictures do not fit": self._pictures_fit(classes),
             "its per-example audit does not fit": self._exposure_fits(),
-            "its computed order does not fit": run.spec.found_order == (self.found_order and self.found_order.id),
+            "its computed order does not fit": run.spec.found_order == (self.found_order and self.found_order.digest),
         }
         if faults := [fault for fault, holds in facts.items() if not holds]:
             raise ValueError(faults[0])
@@ -94,12 +84,13 @@ class BundledRun(BaseModel):
     def _pictures_fit(self, classes: range) -> bool:
         if (cast := self.cast) is None:
             return not self.frames
-        called = [cast.labels, cast.first, cast.last or cast.first]
+        labels = [cast.labels, cast.first, cast.last or cast.first]
         visited = {row for visit in self.visits for batch in visit.batches for row in batch}
         return (
-            {len(each) for each in called} == {len(cast.samples)}
-            and {len(each) for frame in self.frames for each in (frame.predicted, frame.belief)} <= {len(cast.followed)}
-            and all(label in classes for each in (*called, *(f.predicted for f in self.frames)) for label in each)
+            {len(each) for each in labels} == {len(cast.samples)}
+            and {len(each) for frame in self.frames for each in (frame.predicted, frame.true_class_probability)}
+            <= {len(cast.followed)}
+            and all(label in classes for each in (*labels, *(f.predicted for f in self.frames)) for label in each)
             and {*cast.mapped} <= {*cast.followed} <= {*range(len(cast.samples))}
             and visited <= {*cast.samples}
         )
@@ -108,18 +99,17 @@ class BundledRun(BaseModel):
         return [*self.steps, *self.points, *self.by_class, *self.visits, *self.frames, *filter(None, [self.cast])]
 
     def named(self, new: str) -> Self:
-        lists = ("steps", "points", "by_class", "visits", "frames")
-        rows = {name: [row._replace(run=new) for row in getattr(self, name)] for name in lists}
+        rows = {name: [row._replace(run=new) for row in getattr(self, name)] for name in ROWS}
         cast = self.cast and self.cast.model_copy(update={"run": new})
         return self.model_copy(update=rows | {"run": self.run.model_copy(update={"id": new}), "cast": cast})
 
     def records(self) -> list[Record]:
-        base, reports = self.run.provenance.base, []
+        base, keyed = self.run.provenance.base, list[Keyed]()
         if self.audit:
-            reports.append(Report(id=audit_id(self.run.id), body=self.audit.model_dump() | {"base": base}))
+            keyed.append(self.audit.model_copy(update={"id": audit_id(self.run.id), "base": base}))
         if self.found_order:
-            reports.append(Report(id=found_order_id(self.run.spec, base), body=self.found_order.model_dump()))
-        return [*self._rows(), *reports, self.run]
+            keyed.append(self.found_order.under(found_order_id(self.run.spec, base)))
+        return [*self._rows(), *keyed, self.run]
 
 
 class Bundle(BaseModel):
@@ -129,22 +119,10 @@ class Bundle(BaseModel):
     runs: list[BundledRun] = []  # each in a file of its own
 
 
-def _bundled_run(run: Run) -> BundledRun:
-    ids = [run.id]
-    points, steps, by_class = library.points(ids), library.steps(ids), library.by_class(ids)
-    return BundledRun.model_validate(
-        {
-            name: rows.to_numpy(object).tolist()
-            for name, rows in (("points", points), ("steps", steps), ("by_class", by_class))
-        }
-        | {
-            "run": run,
-            "visits": library.visits(ids),
-            "frames": library.snapshots(ids),
-            "found_order": library.found_order(run),
-        }
-        | {"cast": library.tracked_samples(ids).get(run.id), "audit": library.audit(run.id)}
-    )
+def bundled_run(run: Run) -> BundledRun:
+    rows: dict[str, Any] = {name: library.rows(kind, [run.id]) for name, kind in ROWS.items()}
+    cast, audit = library.tracked_samples([run.id]).get(run.id), library.audit(run.id)
+    return BundledRun(run=run, cast=cast, audit=audit, found_order=library.found_order(run), **rows)
 
 
 def write(file: Path | IO[bytes], runs: Sequence[Run], title: str | None = None) -> None:
@@ -158,7 +136,7 @@ def write(file: Path | IO[bytes], runs: Sequence[Run], title: str | None = None)
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(MANIFEST, manifest.model_dump_json(exclude={"runs"}))
         for index, run in enumerate(library.for_sharing(runs)):
-            archive.writestr(f"runs/{index}.json", _bundled_run(run).model_dump_json())
+            archive.writestr(f"runs/{index}.json", bundled_run(run).model_dump_json())
 
 
 def _read(archive: zipfile.ZipFile) -> Bundle:
@@ -209,13 +187,13 @@ def _additions(known: BundledRun) -> list[Record]:
     """Return what has been found out elsewhere about a run that is here, and that this machine lacks."""
     run = known.run
     wanted: tuple[type, ...] = (
-        () if run.shipped or local.tracked_samples([run.id]) else (Snapshot, TrackedSamples, Visit)
+        () if run.shipped or local.rows(TrackedSamples, [run.id]) else (Snapshot, TrackedSamples, Visit)
     )
     here = library.audit(run.id)
     if here and not run.shipped and here.per_example is None and known.audit and known.audit.per_example:
         known = known.model_copy(update={"audit": here.model_copy(update={"per_example": known.audit.per_example})})
         here = None
-    wanted += () if run.shipped or here else (Report,)
+    wanted += () if run.shipped or here else (Audit, FoundOrder)
     return [record for record in known.records() if isinstance(record, wanted)]
 
 
@@ -233,7 +211,7 @@ def import_bundle(bundle: Bundle) -> ImportResult:
         else:
             here[name] = result
             new.append(each.named(name))
-    scores = [each for each in bundle.scores if not local.scores(each.id)]
+    scores = [each for each in bundle.scores if not local.get(Scores, each.id)]
     local.write([*scores, *additions, *(record for each in new for record in each.records())], from_elsewhere=True)
     members = [sweeps.Member(name, each.run.match) for name, each in zip(ids, bundle.runs, strict=True)]
     sweep = sweeps.add_finished(bundle.title, members) if bundle.title else None

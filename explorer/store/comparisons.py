@@ -4,11 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from explorer.pieces.proxy import PROXIES
-from explorer.records import (
-    FINAL,
-    Match,
-    Record,
-    Run,
+from explorer.records.audits import Audit, ReferenceMargins, RetrainedMargins
+from explorer.records.keyed import (
+    Keyed,
+    Scores,
     audit_id,
     found_order_id,
     reference_margins_id,
@@ -17,7 +16,10 @@ from explorer.records import (
     search_id,
     second_run_id,
 )
-from explorer.reports import Search, planned_runs
+from explorer.records.runs import FINAL, Ablation, Match, Record, Run
+from explorer.records.searches import FoundOrder, Search, planned_runs
+from explorer.records.theory_checks import PairCheck, TheoryCheck
+from explorer.records.trajectories import ROW_KINDS
 from explorer.spec.request import Request
 from explorer.spec.settings import AUTO, Comparison, RateSearch, RunSpec
 from explorer.store import base_digests, local, queue
@@ -43,17 +45,17 @@ def searches(settings: Comparison, base_digest: str | None) -> dict[str, Search]
     """Return the searches of any order, seed and target that can help a comparison's own, the oldest first."""
     if not (wanted := settings.searches()) or base_digest is None:
         return {}
-    stored = local.reports_like(search_id(f"{wanted[0].group}*", base_digest))
-    return {report.id.partition("@")[0]: Search(**report.body) for report in stored}
+    stored = local.matching(Search, search_id(f"{wanted[0].group}*", base_digest))
+    return {search.id.partition("@")[0]: search for search in stored}
 
 
 def matches(runs: Sequence[Run]) -> list[Match | None]:
     """Return, for each run, the first search that ended at it. No later one changes what is said of a run."""
     ended: dict[tuple[object, ...], Match] = {}
-    for report in local.reports_like(search_id("search-*", "*")):
-        name, _, base_digest = report.id.partition("@")
-        if (search := Search(**report.body)).outcome and not (name.endswith(AUTO) and search.outcome != "matched"):
-            key = search.lr, search.found and search.found.id, name.rpartition("-")[0] + "-", base_digest
+    for search in local.matching(Search):
+        name, _, base_digest = search.id.partition("@")
+        if search.outcome and not (name.endswith(AUTO) and search.outcome != "matched"):
+            key = search.lr, search.found and search.found.digest, name.rpartition("-")[0] + "-", base_digest
             ended.setdefault(key, search.match(search.target))
     rates = {lr for lr, *_ in ended}
 
@@ -100,41 +102,23 @@ def results_of_jobs(jobs: Iterable[queue.Job]) -> list[Run]:
     return _begun(members_of_jobs(jobs))
 
 
-def margins_ids(request: Request) -> list[str]:
-    """Return the ids under which a `reference` request stores its margins, as far as they are known yet."""
-    settings, index, base_digest = request.settings, request.reference, base_digests.current(request.settings.base)
-    if index is None or base_digest is None:
-        return []
-    of_the_run = [reference_margins_id(run.spec, index, base_digest) for run in results([settings])]
-    return [retrained_margins_id(settings, index, base_digest), *of_the_run]
-
-
 def all_records(requests: Sequence[Request]) -> list[Record]:
     """Return all that is stored for some requests on the present weights, as records that `local.write` takes."""
     ended = sorted((run for run in results(r.settings for r in requests) if run.status in FINAL), key=lambda r: r.id)
     ids = list(dict.fromkeys(run.id for run in ended))
-    scored = {
-        scores_id(run.spec.model_copy(update={"proxy": proxy}), run.provenance.base)
-        for run in ended
-        for proxy in PROXIES
-    }
-    searched = (
-        search_id(search.id, str(base_digests.current(request.settings.base)))
-        for request in requests
-        for search in request.settings.searches()
-    )
-    found = (found_order_id(run.spec, run.provenance.base) for run in ended if run.spec.found_order)
-    margins = (report_id for request in requests for report_id in margins_ids(request))
-    named = dict.fromkeys([*map(audit_id, ids), *(request.id for request in requests), *searched, *found, *margins])
-    extras = [*map(local.scores, sorted(scored)), *map(local.report, named)]
-    return [
-        *local.steps(ids),
-        *local.points(ids),
-        *local.by_class(ids),
-        *local.visits(ids),
-        *local.snapshots(ids),
-        *local.tracked_samples(ids),
-        *filter(None, extras),
-        *ended,
-        *local.ablations(ids),
-    ]
+    wanted: list[tuple[type[Keyed], str]] = [(Audit, audit_id(run_id)) for run_id in ids]
+    for run in ended:
+        wanted.append((FoundOrder, found_order_id(run.spec, run.provenance.base)))
+        by_proxy = (run.spec.model_copy(update={"proxy": proxy}) for proxy in PROXIES)
+        wanted += [(Scores, scores_id(spec, run.provenance.base)) for spec in by_proxy]
+    for request in requests:
+        settings, weights = request.settings, str(base_digests.current(request.settings.base))
+        wanted.append((PairCheck if request.pair else TheoryCheck, request.id))
+        wanted += [(Search, search_id(search.id, weights)) for search in settings.searches()]
+        if (index := request.reference) is not None:
+            wanted.append((RetrainedMargins, retrained_margins_id(settings, index, weights)))
+            wanted += [
+                (ReferenceMargins, reference_margins_id(run.spec, index, weights)) for run in results([settings])
+            ]
+    keyed = [record for kind, record_id in dict.fromkeys(wanted) if (record := local.get(kind, record_id))]
+    return [*(row for kind in ROW_KINDS for row in local.rows(kind, ids)), *keyed, *ended, *local.rows(Ablation, ids)]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,25 +13,12 @@ from explorer.errors import UserError, first_few
 from explorer.identity import digest
 from explorer.paths import atomic, home
 from explorer.pieces.proxy import computable_proxies
-from explorer.records import (
-    FINAL,
-    SHIPPED,
-    ByClass,
-    Match,
-    Point,
-    Run,
-    Scores,
-    Snapshot,
-    Step,
-    TrackedSamples,
-    Visit,
-    audit_id,
-    collapsed,
-    found_order_id,
-    scores_id,
-    second_run_id,
-)
-from explorer.reports import Audit, FoundOrder, PairCheck
+from explorer.records.audits import Audit
+from explorer.records.keyed import Scores, audit_id, found_order_id, scores_id, second_run_id
+from explorer.records.runs import FINAL, SHIPPED, Match, Run, collapsed
+from explorer.records.searches import FoundOrder
+from explorer.records.theory_checks import PairCheck
+from explorer.records.trajectories import RunRow, TrackedSamples
 from explorer.spec.forget import ForgetSet
 from explorer.spec.request import Request
 from explorer.spec.settings import Settings
@@ -128,33 +115,22 @@ def local_table() -> pd.DataFrame:
     return runs_table(local_runs())
 
 
-def steps(ids: Sequence[str]) -> pd.DataFrame:
-    return pd.DataFrame([*local.steps(ids), *shipped.steps(ids)], columns=Step._fields)
+def rows(kind: type[RunRow], ids: Sequence[str]) -> list[RunRow]:
+    return [*local.rows(kind, ids), *shipped.rows(kind, ids)]
 
 
-def points(ids: Sequence[str]) -> pd.DataFrame:
-    return pd.DataFrame([*local.points(ids), *shipped.points(ids)], columns=Point._fields)
-
-
-def by_class(ids: Sequence[str]) -> pd.DataFrame:
-    return pd.DataFrame([*local.by_class(ids), *shipped.by_class(ids)], columns=ByClass._fields)
-
-
-def visits(ids: Sequence[str]) -> list[Visit]:
-    return [*local.visits(ids), *shipped.visits(ids)]
-
-
-def snapshots(ids: Sequence[str]) -> list[Snapshot]:
-    return [*local.snapshots(ids), *shipped.snapshots(ids)]
+def table(kind: Any, ids: Sequence[str]) -> pd.DataFrame:
+    """Return the rows of `Step`, `Point` or `ByClass` as a table."""
+    return pd.DataFrame(rows(kind, ids), columns=kind._fields)
 
 
 def tracked_samples(ids: Sequence[str]) -> dict[str, TrackedSamples]:
-    return {cast.run: cast for cast in (*local.tracked_samples(ids), *shipped.tracked_samples(ids))}
+    return {tracked.run: tracked for tracked in rows(TrackedSamples, ids)}
 
 
 def scores(settings: Settings, base_digest: str) -> Scores | None:
     wanted = scores_id(settings, base_digest)
-    return local.scores(wanted) or shipped.scores(wanted)
+    return local.get(Scores, wanted) or shipped.get(Scores, wanted)
 
 
 def scores_for_display(run: Run) -> Scores | None:
@@ -167,30 +143,27 @@ def found_order(run: Run) -> FoundOrder | None:
     """Return the permutation of a run with a computed order, and its rounds."""
     if run.spec.found_order is None:
         return None
-    kept = (shipped if run.shipped else local).report(found_order_id(run.spec, run.provenance.base))
-    return FoundOrder.model_validate(kept.body) if kept else None
+    return (shipped.get if run.shipped else local.get)(FoundOrder, found_order_id(run.spec, run.provenance.base))
 
 
 def theory_check(request: Request, kind: type[Check]) -> Check | None:
     """Return a check that was made on this machine's present weights, or else the shipped one."""
-    kept = local.report(request.id)
-    if kept is None or base_digests.current(request.settings.base) not in (None, kept.body["provenance"]["base"]):
-        kept = shipped.report(request.id)
-    return kind.model_validate(kept.body) if kept else None
+    own = local.get(kind, request.id)
+    is_current = own and base_digests.current(request.settings.base) in (None, own.provenance.base)
+    return own if is_current else shipped.get(kind, request.id)
 
 
 def audit(run_id: str) -> Audit | None:
     if not run_id.startswith(SHIPPED):
         return local.audit(run_id)
-    kept = shipped.report(audit_id(run_id.removeprefix(SHIPPED)))
-    return Audit.model_validate(kept.body) if kept else None
+    return shipped.get(Audit, audit_id(run_id.removeprefix(SHIPPED)))
 
 
 def count_audited(run_ids: Sequence[str]) -> int:
     """Count the runs whose audits have the figures for the table of methods, without reading those."""
     own = [audit_id(run) for run in run_ids if not run.startswith(SHIPPED)]
     of_shipped = [audit_id(run.removeprefix(SHIPPED)) for run in run_ids if run.startswith(SHIPPED)]
-    return local.count_reports_with(own, "table_rows") + shipped.count_reports_with(of_shipped, "table_rows")
+    return local.count_with(own, "table_rows") + shipped.count_with(of_shipped, "table_rows")
 
 
 def _members(sweep: sweeps.LocalSweep) -> list[tuple[str, Match | None]]:

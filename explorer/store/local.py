@@ -4,30 +4,28 @@ import json
 import sqlite3
 import time
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
-from explorer.records import (
-    FINAL,
-    Ablation,
-    ByClass,
-    Point,
-    Record,
-    Report,
-    Run,
-    Scores,
-    Snapshot,
-    Step,
-    TrackedSamples,
-    Visit,
-    audit_id,
-)
-from explorer.reports import Audit
+from explorer.records.audits import Audit
+from explorer.records.keyed import Keyed, KeyedRecord, audit_id
+from explorer.records.runs import FINAL, Ablation, Record, Run
+from explorer.records.trajectories import ByClass, Point, Snapshot, Step, TrackedSamples, Visit
 from explorer.store.database import connect
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
-_OF_A_RUN = ("steps", "points", "by_class", "visits", "frames", "casts", "ablations")
+_TABLES: dict[type, str] = {Step: "steps", Point: "points", ByClass: "by_class", Visit: "visits", Snapshot: "frames"}
+_TABLES |= {TrackedSamples: "casts", Ablation: "ablations"}
+_DECODERS: dict[type, Callable[..., Any]] = {
+    Point: lambda *row: Point._make([*row[:-1], np.frombuffer(row[-1], "<f4").tolist()]),
+    Visit: lambda run, epoch, batches: Visit(run, epoch, json.loads(batches)),
+    Snapshot: lambda run, step, body: Snapshot(run, step, *json.loads(zlib.decompress(body))),
+    TrackedSamples: lambda _, body: TrackedSamples.model_validate_json(zlib.decompress(body)),
+    Ablation: lambda _, body: Ablation.model_validate_json(body),
+}
+T = TypeVar("T")
 
 
 def _packed(value: object) -> bytes:
@@ -41,7 +39,7 @@ def _write_ablation(db: sqlite3.Connection, ablation: Ablation) -> None:
 
 def _write_run(db: sqlite3.Connection, run: Run, job: str | None, from_elsewhere: bool) -> None:
     if run.status == "running":
-        for table in _OF_A_RUN:
+        for table in _TABLES.values():
             db.execute(f"DELETE FROM {table} WHERE run = ?", [run.id])
         db.execute("DELETE FROM reports WHERE id = ?", [audit_id(run.id)])
     stored_apart = {"weights_only", "statistics_only"} | (set() if from_elsewhere else {"match"})
@@ -76,29 +74,28 @@ def write(records: Iterable[Record], job: str | None = None, from_elsewhere: boo
                     _write_run(db, record, job, from_elsewhere)
                 case Ablation():
                     _write_ablation(db, record)
-                case Scores():
-                    db.execute("REPLACE INTO scores VALUES (?, ?)", [record.id, record.model_dump_json()])
-                case Report():
-                    db.execute("REPLACE INTO reports VALUES (?, ?)", [record.id, record.model_dump_json()])
+                case Keyed():
+                    row = [record.id, record.model_dump_json(), type(record).__name__]
+                    db.execute("REPLACE INTO reports VALUES (?, ?, ?)", row)
 
 
 def delete(ids: Sequence[str]) -> None:
     with connect(write=True) as db:
-        for table in _OF_A_RUN:
+        for table in _TABLES.values():
             db.execute(f"DELETE FROM {table} WHERE run {_AMONG}", [json.dumps(ids)])
         db.execute(f"DELETE FROM runs WHERE id {_AMONG}", [json.dumps(ids)])
         db.execute(f"DELETE FROM reports WHERE id {_AMONG}", [json.dumps(list(map(audit_id, ids)))])
 
 
-def delete_reports(patterns: Sequence[str]) -> None:
-    """Delete the reports whose ids match any of some glob patterns."""
+def delete_keyed(patterns: Sequence[str]) -> None:
+    """Delete the keyed records whose ids match any of some glob patterns."""
     with connect(write=True) as db:
         db.executemany("DELETE FROM reports WHERE id GLOB ?", [[pattern] for pattern in patterns])
 
 
 def keep_only_scores(ids: Iterable[str]) -> None:
     with connect(write=True) as db:
-        db.execute(f"DELETE FROM scores WHERE id NOT {_AMONG}", [json.dumps(list(ids))])
+        db.execute(f"DELETE FROM reports WHERE kind = 'Scores' AND id NOT {_AMONG}", [json.dumps(list(ids))])
 
 
 def _run(row: sqlite3.Row) -> Run:
@@ -140,68 +137,39 @@ def without_ablation(ids: Sequence[str]) -> list[str]:
     return _select_ids(ids, "status = 'done' AND id NOT IN (SELECT run FROM ablations)")
 
 
-def _trajectory(table: str, ids: Sequence[str]) -> list[sqlite3.Row]:
+def rows(kind: type[T], ids: Sequence[str]) -> list[T]:
+    """Return one kind of the records that belong to runs, by run and step."""
     with connect() as db:
-        return db.execute(f"SELECT * FROM {table} WHERE run {_AMONG} ORDER BY 1, 2", [json.dumps(ids)]).fetchall()
+        stored = db.execute(f"SELECT * FROM {_TABLES[kind]} WHERE run {_AMONG} ORDER BY 1, 2", [json.dumps(ids)])
+        return [_DECODERS.get(kind, kind)(*row) for row in stored]
 
 
-def steps(ids: Sequence[str]) -> list[Step]:
-    return [Step(*row) for row in _trajectory("steps", ids)]
-
-
-def points(ids: Sequence[str]) -> list[Point]:
-    return [
-        Point(*row)._replace(sketch=np.frombuffer(row["sketch"], "<f4").tolist()) for row in _trajectory("points", ids)
-    ]
-
-
-def by_class(ids: Sequence[str]) -> list[ByClass]:
-    return [ByClass(*row) for row in _trajectory("by_class", ids)]
-
-
-def visits(ids: Sequence[str]) -> list[Visit]:
-    return [Visit(run, epoch, json.loads(batches)) for run, epoch, batches in _trajectory("visits", ids)]
-
-
-def snapshots(ids: Sequence[str]) -> list[Snapshot]:
-    return [Snapshot(run, step, *json.loads(zlib.decompress(body))) for run, step, body in _trajectory("frames", ids)]
-
-
-def tracked_samples(ids: Sequence[str]) -> list[TrackedSamples]:
-    return [TrackedSamples.model_validate_json(zlib.decompress(body)) for _, body in _trajectory("casts", ids)]
-
-
-def ablations(ids: Sequence[str]) -> list[Ablation]:
-    return [Ablation.model_validate_json(body) for _, body in _trajectory("ablations", ids)]
-
-
-def _body(table: str, wanted: str) -> str | None:
+def _keyed(kind: type[KeyedRecord], condition: str, *values: str) -> list[KeyedRecord]:
     with connect() as db:
-        row = db.execute(f"SELECT body FROM {table} WHERE id = ?", [wanted]).fetchone()
-    return row and row["body"]
+        stored = db.execute(f"SELECT id, body FROM reports WHERE {condition} ORDER BY rowid", values).fetchall()
+    return [kind.model_validate_json(body).model_copy(update={"id": record_id}) for record_id, body in stored]
 
 
-def scores(scores_id: str) -> Scores | None:
-    return Scores.model_validate_json(body) if (body := _body("scores", scores_id)) else None
+def get(kind: type[KeyedRecord], record_id: str) -> KeyedRecord | None:
+    return next(iter(_keyed(kind, "id = ?", record_id)), None)
 
 
-def report(report_id: str) -> Report | None:
-    return Report.model_validate_json(body) if (body := _body("reports", report_id)) else None
+def matching(kind: type[KeyedRecord], pattern: str = "*") -> list[KeyedRecord]:
+    """Return the records of a kind whose ids match a glob pattern, the oldest first."""
+    return _keyed(kind, "kind = ? AND id GLOB ?", kind.__name__, pattern)
 
 
 def audit(run_id: str) -> Audit | None:
     """Return a run's audit. One that was measured on other weights, or whose run is gone, is not its own."""
-    if (kept := report(audit_id(run_id))) is None:
-        return None
-    found = Audit.model_validate(kept.body)
-    return found if base_of_runs([run_id]) == {run_id: found.base} else None
+    stored = get(Audit, audit_id(run_id))
+    return stored if stored and base_of_runs([run_id]) == {run_id: stored.base} else None
 
 
-def count_reports_with(ids: Sequence[str], key: str) -> int:
+def count_with(ids: Sequence[str], key: str) -> int:
     """Count those of some reports that have a value for a key."""
     query = f"SELECT count(*) FROM reports WHERE id {_AMONG} AND json_extract(body, ?) IS NOT NULL"
     with connect() as db:
-        return int(db.execute(query, [json.dumps(ids), f"$.body.{key}"]).fetchone()[0])
+        return int(db.execute(query, [json.dumps(ids), f"$.{key}"]).fetchone()[0])
 
 
 def base_of_runs(ids: Sequence[str]) -> dict[str, str]:
@@ -209,10 +177,3 @@ def base_of_runs(ids: Sequence[str]) -> dict[str, str]:
     query = f"SELECT id, json_extract(body, '$.provenance.base') FROM runs WHERE id {_AMONG}"
     with connect() as db:
         return dict(map(tuple, db.execute(query, [json.dumps(ids)])))
-
-
-def reports_like(pattern: str) -> list[Report]:
-    """Return the reports whose ids match a glob pattern, the oldest first."""
-    with connect() as db:
-        rows = db.execute("SELECT body FROM reports WHERE id GLOB ? ORDER BY rowid", [pattern]).fetchall()
-    return [Report.model_validate_json(row["body"]) for row in rows]

@@ -1,13 +1,13 @@
 """Each migration takes the store to the next format, starting from an empty file. Never edit a released one."""
 
 import json
+import re
 import sqlite3
-from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from explorer.identity import digest
-from explorer.records import sampled_search_id, search_id
-from explorer.spec.settings import Comparison, RateSearch, RunSpec
+from explorer.store import format_3_ids
 
 
 def _execute(db: sqlite3.Connection, script: str) -> None:
@@ -73,10 +73,10 @@ def _retire_rate_search_jobs(db: sqlite3.Connection) -> None:
         request = json.loads(text)
         if request["kind"] != "rate-search":
             continue
-        settings = Comparison.model_validate(request["settings"])
-        asked = {"kind": "rate-search", "settings": settings, "target": request["target"], "pair": None}
-        old_id = digest(asked, settings.base.id)
-        new_id = sampled_search_id(RateSearch(settings.runs()[0], request["target"]))
+        settings, target = request["settings"], request["target"]
+        old_id = digest(request | {"pair": None}, format_3_ids.original_id(settings))
+        family = next(format_3_ids.search_families(settings, settings["order"][0], settings["seeds"][0]))
+        new_id = f"sampled-{family}{digest(target)}"
         renaming = "UPDATE OR REPLACE reports SET id = :new, body = json_set(body, '$.id', :new) WHERE id = :old"
         db.execute(renaming, {"old": old_id, "new": new_id})
         db.execute("DELETE FROM jobs WHERE id = ?", [job_id])
@@ -88,15 +88,31 @@ def _store_report(db: sqlite3.Connection, report_id: str, body: dict[str, Any]) 
     db.execute("REPLACE INTO reports VALUES (?, ?)", [report_id, json.dumps({"id": report_id, "body": body})])
 
 
+def _keep_auto_search(db: sqlite3.Connection, settings: dict[str, Any], reports: dict[str, Any], weights: str) -> None:
+    """Store the search behind `lr` = auto under an id of its own, or else put the rate into the job's settings."""
+    target = 90.0 if re.search("[%@]", settings.get("forget") or "") else 50.0
+    for family in format_3_ids.search_families(settings, "random", 0):
+        if (search := reports.get(family + digest(target))) is None:
+            continue
+        if search["outcome"] and not (search["outcome"] == "matched" and search["lr"]):
+            # The job keeps the rate that it ran at. Asking for auto again searches anew.
+            settings |= {"lr": settings["lr"] if search["outcome"] == "past at rate 0" else search["lr"]}
+            settings["auto_lr"] = False
+        else:
+            _store_report(db, f"{family}auto@{weights}", search)
+
+
 def _key_by_weights(db: sqlite3.Connection) -> None:
     """Give each job, search and audit the digest of the weights that its runs started from."""
     db.execute("ALTER TABLE jobs ADD COLUMN base TEXT")
-    by_run, by_base, by_family, by_job = {}, {}, {}, {}
+    by_run, by_original, by_family, by_job = {}, {}, dict[str, str](), {}
     # Runs that a job made come last, so that they win over imported ones.
     for run_id, job_id, text in db.execute("SELECT id, job, body FROM runs ORDER BY job IS NOT NULL, updated"):
         run = json.loads(text)
-        spec, weights = RunSpec.model_validate(run["spec"]), run["provenance"]["base"]
-        by_run[run_id] = by_job[job_id] = by_base[spec.base.id] = by_family[RateSearch(spec, 0).family] = weights
+        spec, weights = run["spec"], run["provenance"]["base"]
+        by_run[run_id] = by_job[job_id] = by_original[format_3_ids.original_id(spec)] = weights
+        for order in (spec["order"], "random"):  # fine-tuning had one search for all orders
+            by_family |= dict.fromkeys(islice(format_3_ids.search_families(spec, order, spec["seed"]), 2), weights)
     rows = db.execute("SELECT id, body FROM reports WHERE id GLOB 'search-*' OR id GLOB 'audit-*' ORDER BY rowid")
     reports = {report_id: json.loads(text)["body"] for report_id, text in rows}
     db.execute("DELETE FROM reports WHERE id GLOB 'search-*' OR id GLOB 'audit-*' OR id GLOB 'notice-*'")
@@ -106,24 +122,19 @@ def _key_by_weights(db: sqlite3.Connection) -> None:
         if weights := by_run.get(report_id.removeprefix("audit-")):
             _store_report(db, report_id, body | {"base": weights})
         elif weights := by_family.get(report_id.rpartition("-")[0] + "-"):
-            _store_report(db, search_id(report_id, weights), body)
+            _store_report(db, f"{report_id}@{weights}", body)
 
     for job_id, text in db.execute("SELECT id, request FROM jobs").fetchall():
         request = json.loads(text)
-        settings = Comparison.model_validate(request["settings"])
-        weights = by_job.get(job_id) or by_run.get(settings.runs()[0].id) or by_base.get(settings.base.id)
-        if weights is None:
+        settings = request["settings"]
+        if (weights := by_job.get(job_id) or by_original.get(format_3_ids.original_id(settings))) is None:
             continue
-        for wanted in settings.distinct_searches():
-            search = reports.get(replace(wanted, auto=False).id)
-            if search is None:
-                continue
-            if wanted.auto and search["outcome"] and not (search["outcome"] == "matched" and search["lr"]):
-                # The job keeps the rate that it ran at. Asking for auto again searches anew.
-                used = settings.lr if search["outcome"] == "past at rate 0" else search["lr"]
-                request["settings"] |= {"lr": used, "auto_lr": False}
-            else:
-                _store_report(db, search_id(wanted.id, weights), search)
+        if settings.get("match_forget") is not None:
+            group = tuple(family[:20] for family in format_3_ids.search_families(settings, "random", 0))
+            for report_id in filter(lambda name: name.startswith(group), reports):
+                _store_report(db, f"{report_id}@{weights}", reports[report_id])
+        elif settings.get("auto_lr"):
+            _keep_auto_search(db, settings, reports, weights)
         db.execute("UPDATE jobs SET base = ?, request = ? WHERE id = ?", [weights, json.dumps(request), job_id])
 
 
@@ -150,7 +161,16 @@ def _to_format_5(db: sqlite3.Connection) -> None:
     _execute(
         db,
         """
-        UPDATE jobs SET plan = replace(plan, '"ascend"', '"unlearn"'), phase = replace(phase, 'ascend', 'unlearn')
+        UPDATE jobs SET plan = replace(plan, '"ascend"', '"unlearn"'), phase = replace(phase, 'ascend', 'unlearn');
+        ALTER TABLE reports ADD COLUMN kind TEXT;
+        UPDATE reports SET body = json_extract(body, '$.body'), kind = CASE substr(id, 1, instr(id, '-'))
+            WHEN 'audit-' THEN 'Audit' WHEN 'search-' THEN 'Search' WHEN 'sampled-' THEN 'SampledSearch'
+            WHEN 'order-' THEN 'FoundOrder' WHEN 'notice-' THEN 'Notice' WHEN 'original-' THEN 'OriginalEvaluation'
+            WHEN 'margins-' THEN 'ReferenceMargins' WHEN 'retrained-' THEN 'RetrainedMargins'
+            ELSE CASE WHEN json_extract(body, '$.body.epoch') IS NULL THEN 'PairCheck' ELSE 'TheoryCheck' END
+        END;
+        INSERT INTO reports SELECT id, body, 'Scores' FROM scores;
+        DROP TABLE scores
         """,
     )
 

@@ -15,25 +15,15 @@ import pyarrow.parquet as pq
 
 from explorer.errors import UserError
 from explorer.paths import CACHE, atomic
-from explorer.records import (
-    SHIPPED,
-    Ablation,
-    ByClass,
-    Point,
-    Record,
-    Report,
-    Run,
-    Scores,
-    Snapshot,
-    Step,
-    TrackedSamples,
-    Visit,
-)
+from explorer.records.keyed import Keyed, KeyedRecord, Scores
+from explorer.records.runs import SHIPPED, Ablation, Record, Run
+from explorer.records.trajectories import ByClass, Point, RunRow, Snapshot, Step, TrackedSamples, Visit
 from explorer.spec.settings import DEFAULTS
 
 FORMAT = 1
 RESULTS = CACHE / "results"
-_FILE_NAMES: dict[type, str] = {Snapshot: "frame", TrackedSamples: "cast"}  # other records have their own names
+_FILE_NAMES: dict[type, str] = {Step: "step", Point: "point", ByClass: "byclass", Visit: "visit", Snapshot: "frame"}
+_FILE_NAMES |= {TrackedSamples: "cast", Run: "run", Scores: "scores"}  # other keyed records are JSON, in "report"
 _FLOATS = {"loss", "grad_norm", "drift", "forget_loss", "retain_loss"}  # float32 keeps all that they mean
 
 
@@ -49,8 +39,8 @@ def _row(record: Record) -> dict[str, Any]:
             return record.model_dump() | {"run": SHIPPED + record.run}
         case Run():
             return record.model_dump() | {"id": SHIPPED + record.id}
-        case Report():
-            return {"id": record.id, "body": json.dumps(record.body)}
+        case Keyed() if not isinstance(record, Scores):
+            return {"id": record.id, "body": record.model_dump_json()}
     return record.model_dump()
 
 
@@ -59,7 +49,7 @@ def write(folder: Path, title: str, records: Iterable[Record]) -> None:
     for record in records:
         if isinstance(record, Ablation):  # a shipped run carries its own
             continue
-        rows[_FILE_NAMES.get(type(record), type(record).__name__.lower())].append(_row(record))
+        rows[_FILE_NAMES.get(type(record), "report")].append(_row(record))
     folder.mkdir(parents=True, exist_ok=True)
     for kind, same_kind in rows.items():
         table = pa.Table.from_pylist(same_kind)
@@ -78,28 +68,6 @@ def _table(path: Path) -> pa.Table:
     if int(table.schema.metadata[b"format"]) > FORMAT:
         raise UserError(f"{path} was written by a newer version of Unlearning Explorer. Upgrade to open it.")
     return table
-
-
-def read(folder: Path) -> list[Record]:
-    """Return the records that `write` was given, at the precision that it kept."""
-
-    def rows(kind: str) -> list[dict[str, Any]]:
-        return _table(path).to_pylist() if (path := folder / f"{kind}.parquet").exists() else []
-
-    def unmarked(kind: str, column: str) -> list[dict[str, Any]]:
-        return [row | {column: row[column].removeprefix(SHIPPED)} for row in rows(kind)]
-
-    return [
-        *(Step(**row) for row in unmarked("step", "run")),
-        *(Point(**row) for row in unmarked("point", "run")),
-        *(ByClass(**row) for row in unmarked("byclass", "run")),
-        *(Visit(**row) for row in unmarked("visit", "run")),
-        *(Snapshot(**row) for row in unmarked("frame", "run")),
-        *(TrackedSamples(**row) for row in unmarked("cast", "run")),
-        *(Scores(**row) for row in rows("scores")),
-        *(Report(id=row["id"], body=json.loads(row["body"])) for row in rows("report")),
-        *(Run(**row) for row in unmarked("run", "id")),
-    ]
 
 
 def _files(kind: str) -> list[Path]:
@@ -144,28 +112,11 @@ def run_columns(experiment: str) -> pd.DataFrame:
     )
 
 
-def steps(ids: Sequence[str]) -> list[Step]:
-    return [Step(**row) for row in _of_runs("step", "run", ids)]
-
-
-def points(ids: Sequence[str]) -> list[Point]:
-    return [Point(**row) for row in _of_runs("point", "run", ids)]
-
-
-def by_class(ids: Sequence[str]) -> list[ByClass]:
-    return [ByClass(**row) for row in _of_runs("byclass", "run", ids)]
-
-
-def visits(ids: Sequence[str]) -> list[Visit]:
-    return [Visit(**row) for row in _of_runs("visit", "run", ids)]
-
-
-def snapshots(ids: Sequence[str]) -> list[Snapshot]:
-    return [Snapshot(**row) for row in _of_runs("frame", "run", ids)]
-
-
-def tracked_samples(ids: Sequence[str]) -> list[TrackedSamples]:
-    return [TrackedSamples(**row) for row in _of_runs("cast", "run", ids)]
+def rows(kind: type[RunRow], ids: Sequence[str]) -> list[RunRow]:
+    """Return one kind of the records that belong to runs. A tuple's columns count by their order, not their names."""
+    make: Any = kind
+    stored = _of_runs(_FILE_NAMES[kind], "run", ids)
+    return [make(*row.values()) if issubclass(kind, tuple) else make(**row) for row in stored]
 
 
 @cache
@@ -175,20 +126,14 @@ def _places(kind: str) -> dict[str, tuple[Path, int]]:
     return {name: (path, row) for path in files for row, name in enumerate(_table(path)["id"].to_pylist())}
 
 
-def _row_with_id(kind: str, name: str) -> dict[str, Any] | None:
-    place = _places(kind).get(name)
-    return _table(place[0]).slice(place[1], 1).to_pylist()[0] if place else None
+def get(kind: type[KeyedRecord], record_id: str) -> KeyedRecord | None:
+    if (place := _places(_FILE_NAMES.get(kind, "report")).get(record_id)) is None:
+        return None
+    (row,) = _table(place[0]).slice(place[1], 1).to_pylist()
+    return kind.model_validate(json.loads(row["body"]) | {"id": record_id} if "body" in row else row)
 
 
-def scores(scores_id: str) -> Scores | None:
-    return Scores(**row) if (row := _row_with_id("scores", scores_id)) else None
-
-
-def report(report_id: str) -> Report | None:
-    return Report(id=report_id, body=json.loads(row["body"])) if (row := _row_with_id("report", report_id)) else None
-
-
-def count_reports_with(ids: Sequence[str], key: str) -> int:
+def count_with(ids: Sequence[str], key: str) -> int:
     """Count those of some reports that have a value for a key."""
     rows = (row for path in _files("report") for row in _rows(path, "id", ids))
     return len({row["id"] for row in rows if json.loads(row["body"]).get(key) is not None})

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pydantic import BaseModel, Json, TypeAdapter
 
 from explorer.identity import digest
-from explorer.records import Match
+from explorer.records.runs import Match
 from explorer.store.database import connect
 
 

@@ -14,7 +14,7 @@ from safetensors import SafetensorError, deserialize, safe_open
 from explorer import number_parser
 from explorer.errors import UserError
 from explorer.paths import atomic, home
-from explorer.reports import Repeat
+from explorer.records.audits import Repeat
 
 FORMAT = 1
 DEFAULT_CAP_GB = 2.0

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import streamlit as st
 
 from explorer.answers.choices import OPEN, Choice, Link, open_sections
-from explorer.records import Run
+from explorer.records.runs import Run
 from explorer.spec import options
 from explorer.spec.catalog import make_distinct
 from explorer.spec.settings import Comparison

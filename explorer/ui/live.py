@@ -16,8 +16,9 @@ from explorer.charts.order_range import band
 from explorer.charts.record import Chart
 from explorer.data import datasets
 from explorer.jobs import classroom, client
-from explorer.records import Run, ids
-from explorer.reports import Search
+from explorer.records.runs import Run, ids
+from explorer.records.searches import Search
+from explorer.records.trajectories import Visit
 from explorer.spec.request import Request, merge_bases
 from explorer.spec.settings import Comparison
 from explorer.store import comparisons, library, queue
@@ -90,7 +91,7 @@ def _histogram(settings: Comparison, runs: list[Run], has_ended: bool) -> list[C
     if not runs or not (scores := library.scores_for_display(series.representative(runs[::-1]))):
         return []
     remembered = has_ended and settings.batchnorm == "update" and all(run.weights_only for run in runs)
-    return [histograms.by_ordering(series.group(runs), scores, library.visits(ids(runs)), remembered)]
+    return [histograms.by_ordering(series.group(runs), scores, library.rows(Visit, ids(runs)), remembered)]
 
 
 def _result(runs: list[Run]) -> Answer:

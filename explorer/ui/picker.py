@@ -11,7 +11,7 @@ import streamlit as st
 from explorer.analysis import experiments, lookup, tour
 from explorer.analysis.series import MAX_COMPARED
 from explorer.errors import UserError
-from explorer.records import SHIPPED, Run
+from explorer.records.runs import SHIPPED, Run
 from explorer.spec import catalog
 from explorer.spec.settings import title
 from explorer.store import comparisons, library, local, queue

@@ -12,7 +12,7 @@ from markupsafe import Markup, escape
 
 from explorer.answers.record import Answer, Table
 from explorer.charts.record import Chart, HeatMap, Line
-from explorer.records import Run
+from explorer.records.runs import Run
 from explorer.spec import catalog
 from explorer.web import assets, markup, payloads
 

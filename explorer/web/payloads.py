@@ -54,7 +54,7 @@ def _states(walls: Walls) -> tuple[dict[str, object], list[str]]:
     if not walls.maps:
         return pictures.walls(walls.histories), []
     audits = (library.audit(each.run.id) for each in every)
-    retrained = next((audit.retrained_places for audit in audits if audit and audit.retrained_places), None)
+    retrained = next((audit.retrained_projection for audit in audits if audit and audit.retrained_projection), None)
     axes, kept = sample_history.shared_map(every)
     return pictures.with_maps(walls.histories, axes, retrained), wording.maps(every, kept, bool(retrained))
 
@@ -67,7 +67,7 @@ def walls(shown: Walls, with_images: bool = True) -> WallData:
     typical, tracked, who = series.representative([each.run for each in every]), every[0].tracked, pictures.shown(every)
     fingerprint, scores = typical.provenance.fingerprint, library.scores_for_display(typical)
     images = sources.images_of_run(typical.spec.dataset, fingerprint) if with_images else None
-    facts = typical.classes, tracked.samples, who.tolist(), tracked.bystanders, scores and scores.id, bool(images)
+    facts = typical.classes, tracked.samples, who.tolist(), tracked.retain_samples, scores and scores.id, bool(images)
     key, (states, about_maps) = digest(fingerprint, *facts), _states(shown)
     steps = None if shown.play is None else sorted({step for each in every for step in each.steps})
     states |= {

@@ -9,7 +9,8 @@ from explorer.answers.choices import NO_CHOICES, Choice, Link, open_sections
 from explorer.answers.record import Answer, Table
 from explorer.charts import histograms, paths
 from explorer.errors import UserError
-from explorer.records import Run, ids
+from explorer.records.runs import Run, ids
+from explorer.records.trajectories import Visit
 from explorer.spec import catalog
 from explorer.spec.settings import title
 from explorer.store import library
@@ -52,7 +53,9 @@ def _what_happened(runs: Sequence[Run], link: Link) -> Answer:
     if scores:
         picture += [paths.over_time(curves, "retain_acc", x, each_seed)]
         if all(run.weights_only and run.spec.batchnorm == "update" for run in runs):
-            picture += [histograms.by_ordering(series.group(runs), scores, library.visits(ids(runs)), remembered=True)]
+            picture += [
+                histograms.by_ordering(series.group(runs), scores, library.rows(Visit, ids(runs)), remembered=True)
+            ]
         else:
             picture += [histograms.plain(scores)]
     details = [*answer.details, *differences.warnings(runs)]

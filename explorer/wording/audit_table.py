@@ -5,7 +5,7 @@ from collections.abc import Callable
 import pandas as pd
 
 from explorer.analysis import audits as verdicts
-from explorer.reports import Audit, ByModel, Model
+from explorer.records.audits import Audit, ByModel, Model
 from explorer.spec import catalog
 from explorer.wording import per_example
 

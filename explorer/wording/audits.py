@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from explorer.analysis import audits as verdicts
 from explorer.pieces.registry import NOTEBOOK
-from explorer.records import Run
-from explorer.reports import Audit, Repeat
+from explorer.records.audits import Audit, Repeat
+from explorer.records.runs import Run
 from explorer.spec import catalog
 from explorer.spec.defaults import IN_MEMORY
 from explorer.wording import per_example

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from explorer.analysis import batchnorm_ablation
-from explorer.records import Run
+from explorer.records.runs import Run
 
 _VERDICTS = {
     (True, True): "Either the weights or BatchNorm's statistics alone do most of the forgetting",

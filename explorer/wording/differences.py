@@ -9,7 +9,7 @@ from explorer.analysis.series import Series, across_bases, representative, setti
 from explorer.data import datasets
 from explorer.errors import UserError
 from explorer.pieces.method import METHODS, Method
-from explorer.records import Run
+from explorer.records.runs import Run
 from explorer.spec import catalog
 from explorer.spec.settings import DEFAULTS, Comparison, field_traits, title
 from explorer.wording.counts import join_with_and

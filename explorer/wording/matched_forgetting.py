@@ -9,7 +9,7 @@ import pandas as pd
 
 from explorer.analysis.matched_forgetting import NEGLIGIBLE, OrderEffect, Verdict
 from explorer.analysis.significance import MAX_INTERPOLATION_GAP, MIN_SEEDS, Difference
-from explorer.records import Seeds
+from explorer.records.runs import Seeds
 from explorer.spec import catalog
 from explorer.wording import significance
 from explorer.wording.counts import join_with_and

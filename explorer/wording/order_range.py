@@ -2,7 +2,7 @@
 
 from explorer.analysis.order_range import OrderRange
 from explorer.pieces.order import ADVERSARIAL, OPTIMIZED, RANDOM
-from explorer.reports import FoundOrder
+from explorer.records.searches import FoundOrder
 from explorer.spec import catalog
 from explorer.wording.counts import count_with_noun, join_with_and
 

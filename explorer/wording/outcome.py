@@ -5,7 +5,7 @@ from statistics import mean
 
 from explorer.analysis.batchnorm_ablation import NOTICEABLE
 from explorer.analysis.series import Series, group, set_ups
-from explorer.records import Run
+from explorer.records.runs import Run
 from explorer.wording.counts import join_with_and
 
 MAX_NAMED = 3  # series in one sentence

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from explorer.analysis import audits as verdicts
-from explorer.records import Run
-from explorer.reports import PerExample, tolerance
+from explorer.records.audits import PerExample
+from explorer.records.runs import Run
+from explorer.records.searches import tolerance
 from explorer.wording.counts import join_with_and
 
 WEAKER_TEST = (

@@ -7,7 +7,7 @@ from statistics import mean
 import pandas as pd
 
 from explorer.analysis.series import Series, across_bases, group
-from explorer.records import Evaluation, Run
+from explorer.records.runs import Evaluation, Run
 from explorer.spec import catalog
 from explorer.spec.settings import TUNING_TRIALS
 from explorer.wording.counts import count_with_noun, join_with_and, mean_and_std, span

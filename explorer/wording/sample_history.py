@@ -38,7 +38,7 @@ def maps(histories: Sequence[SampleHistory], kept: float, retrained: bool) -> li
     tracked = histories[0].tracked
     notes = [
         f"The maps show the features before the head of {len(tracked.mapped)} forget samples (diamonds; crosses once "
-        f"wrong) and {len(tracked.bystanders)} retained test images (dots). All steps and orders share one linear "
+        f"wrong) and {len(tracked.retain_samples)} retained test images (dots). All steps and orders share one linear "
         f"projection, which keeps {kept:.0%} of the squared distance from the original's centre."
     ]
     turned = "The retrained model has features of its own, turned and scaled to fit the original's on retain samples."

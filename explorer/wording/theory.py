@@ -1,7 +1,7 @@
 """What the theory checks found. In each list, the first sentence is the claim."""
 
 from explorer.analysis.theory import ERROR_LIMIT, Agreement, Toy, looseness
-from explorer.reports import PairCheck, Rise
+from explorer.records.theory_checks import PairCheck, Rise
 
 
 def toy(found: Toy) -> list[str]:

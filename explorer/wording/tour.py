@@ -8,7 +8,7 @@ import pandas as pd
 from explorer.analysis import one_rate, significance, tour
 from explorer.analysis.batchnorm_ablation import NOTICEABLE
 from explorer.pieces.order import HIGH_LOW, LOW_HIGH, RANDOM
-from explorer.records import Run
+from explorer.records.runs import Run
 from explorer.spec import catalog
 from explorer.store import library
 

@@ -5,7 +5,9 @@ from support import compare, image_folder, request
 
 from explorer.analysis import experiments, lookup, scores, series, trajectories
 from explorer.data import sources
-from explorer.records import Run, Scores, Sizes, Visit
+from explorer.records.keyed import Scores
+from explorer.records.runs import Run, Sizes
+from explorer.records.trajectories import Point, Visit
 from explorer.spec import options
 from explorer.steps import finish
 from explorer.store import library
@@ -69,7 +71,7 @@ def test_only_seeds_are_averaged_and_unfair_comparisons_are_flagged():
 
 def test_a_run_that_is_cut_short_stays_out_of_the_mean():
     runs = compare(seeds="0,1,2", order="random")
-    points = library.points([run.id for run in runs])
+    points = library.table(Point, [run.id for run in runs])
     (curve,) = trajectories.curves(series.group(runs), points[(points.run != runs[2].id) | (points.step < 5)])
     both = points[points.run != runs[2].id].groupby("step").forget_loss
     assert curve.mean.forget_loss.tolist() == pytest.approx(both.mean().tolist())

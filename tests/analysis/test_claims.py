@@ -1,10 +1,13 @@
 """The verdicts, on made-up runs whose answer is known."""
 
+from functools import partial
+
 import pandas as pd
 import pytest
 
 from explorer.analysis import claims, paper
 from explorer.pieces.order import PAPER
+from explorer.records.trajectories import Point
 from explorer.store import library
 from explorer.wording import claims as verdicts
 from explorer.wording import paper as tables
@@ -121,7 +124,9 @@ def test_table_7_also_shows_the_rates_that_the_paper_left_out():
 
 def test_the_count_says_when_settings_are_not_independent():
     counts = (
-        verdicts.table(claims.judge(claims.families(library.shipped_table())[0], library.points), None, None)
+        verdicts.table(
+            claims.judge(claims.families(library.shipped_table())[0], partial(library.table, Point)), None, None
+        )
         .set_index("Claim")
         .Count
     )
@@ -138,8 +143,8 @@ def test_our_table_1_is_the_mean_of_the_shipped_runs():
 def test_a_cause_is_judged_on_the_cases_of_its_verdict():
     """In the paper's own set-up the model collapses at a rate of 1e-3, which the verdict leaves out."""
     family = claims.families(library.shipped_table())[0]
-    whole = claims.judge(family, library.points)
-    half = claims.judge_ablated(family, "statistics_only", library.points, whole)
+    whole = claims.judge(family, partial(library.table, Point))
+    half = claims.judge_ablated(family, "statistics_only", partial(library.table, Point), whole)
     for verdict, cause in zip(whole, half, strict=False):
         assert all(case is None for case, counted in zip(cause.cases, verdict.cases, strict=True) if counted is None)
     assert (

@@ -14,7 +14,8 @@ from explorer.analysis.significance import Sample
 from explorer.analysis.threshold_crossings import Crossing, Crossings, SeriesCrossings
 from explorer.charts import matched_forgetting as charts
 from explorer.charts import paths, screen
-from explorer.records import Evaluation, Point, Run, Sizes
+from explorer.records.runs import Evaluation, Run, Sizes
+from explorer.records.trajectories import Point
 from explorer.store import library, shipped
 from explorer.wording import matched_forgetting as wording
 from explorer.wording import threshold_crossings as crossings_wording
@@ -132,7 +133,7 @@ def height(trace, target):
 def test_no_verdict_along_a_shipped_run_disagrees_with_its_chart():
     groups = [rows.id.tolist() for rows in shipped_groups() if rows[rows.proxy.notna()].seed.nunique() >= 3]
     every = list(shipped.runs([run for ids in groups for run in ids]).values())
-    all_points, checked = library.points([run.id for run in every]).drop(columns="sketch"), 0
+    all_points, checked = library.table(Point, [run.id for run in every]).drop(columns="sketch"), 0
     for ids in groups:
         lines, points = series.group([run for run in every if run.id in ids]), all_points[all_points.run.isin(ids)]
         drawn = screen.figure(paths.plane(trajectories.seed_by_seed(trajectories.curves(lines, points))))["data"]

@@ -13,7 +13,7 @@ import explorer
 from explorer.analysis import method_table
 from explorer.analysis.method_table import SweepRun
 from explorer.errors import UserError
-from explorer.reports import TableRow, TableRows
+from explorer.records.audits import TableRow, TableRows
 from explorer.store import library, shipped, sweeps
 from explorer.wording import method_table as wording
 

@@ -7,7 +7,7 @@ from torch import nn
 
 import explorer
 from explorer.analysis.significance import Sample, compare
-from explorer.records import Seeds
+from explorer.records.runs import Seeds
 
 
 def sample(order, values):

@@ -25,6 +25,7 @@ from safetensors.torch import load
 from support import compare, until
 
 from explorer.analysis import series, threshold_crossings
+from explorer.records.trajectories import Point
 from explorer.store import library
 from explorer.wording.threshold_crossings import verdict
 
@@ -96,7 +97,7 @@ def test_compare(serve, visit, worker):
     tab(page, "Does the order matter?")
     section(page, "Along the run")
     arrivals = threshold_crossings.crossings_by_series(
-        series.group(runs[:9]), library.points([run.id for run in runs]), 50
+        series.group(runs[:9]), library.table(Point, [run.id for run in runs]), 50
     )
     expect(page.get_by_text(verdict(arrivals))).to_be_visible()
     press(page.get_by_role("button", name=re.compile("Run 12 shuffles")))

@@ -11,7 +11,7 @@ from support import command, compare, image_folder
 
 from explorer.analysis import tour
 from explorer.data import sources
-from explorer.records import ids
+from explorer.records.runs import ids
 from explorer.steps import finish
 from explorer.store import library
 

@@ -8,7 +8,7 @@ from driving import button, chart, choose, downloaded, length, press, result, sa
 from playwright.sync_api import expect
 from support import compare, until
 
-from explorer.records import ids
+from explorer.records.runs import ids
 from explorer.store import library, local
 
 SHORT = "batch_size=69&epochs=1&eval_points=1&order=random"

@@ -8,7 +8,7 @@ from explorer.data import sources
 from explorer.jobs import client, locks
 from explorer.jobs.execute import execute
 from explorer.jobs.workspaces import Workspaces
-from explorer.records import Run
+from explorer.records.runs import Run
 from explorer.steps import finish
 from explorer.store import library, local, queue
 

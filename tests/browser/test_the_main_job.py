@@ -19,6 +19,7 @@ from support import REAL_DATA, image_folder, until
 
 from explorer.data import datasets, hub, sources
 from explorer.jobs import locks, supervision
+from explorer.records.trajectories import Point
 from explorer.steps import finish
 from explorer.store import local
 
@@ -28,7 +29,7 @@ FORGETTING = "Accuracy on the forgotten class"
 
 
 def is_midway():
-    return len({point.run for point in local.points(list(local.runs())) if point.step > 0}) == 3
+    return len({point.run for point in local.rows(Point, list(local.runs())) if point.step > 0}) == 3
 
 
 def work(folder):

@@ -11,7 +11,8 @@ from support import compare
 from explorer.analysis import batchnorm_ablation, experiments, matched_forgetting, scores, series
 from explorer.charts import comparison, histograms, outcomes, printing, screen, sweeps
 from explorer.charts import matched_forgetting as matched_charts
-from explorer.records import Scores
+from explorer.records.keyed import Scores
+from explorer.records.trajectories import Point, Step, Visit
 from explorer.store import library
 
 
@@ -38,8 +39,8 @@ def test_every_figure_is_valid_plotly_and_orders_keep_their_look():
     scored, table = library.scores(runs[1].spec, runs[1].provenance.base), library.runs_table(runs)
     along = experiments.summarize_by(table, "lr")
     figures = [
-        *comparison.figures(runs, library.points(ids), library.steps(ids), "epoch", singles=True).values(),
-        *(histograms.by_ordering(groups, scored, library.visits(ids), remembered) for remembered in (True, False)),
+        *comparison.figures(runs, library.table(Point, ids), library.table(Step, ids), "epoch", singles=True).values(),
+        *(histograms.by_ordering(groups, scored, library.rows(Visit, ids), remembered) for remembered in (True, False)),
         *(draw(groups) for draw in (outcomes.damage, outcomes.destinations)),
         outcomes.ablation(groups, batchnorm_ablation.ablation_table(runs[:6])),
         outcomes.seed_cloud(table),

@@ -13,6 +13,7 @@ from safetensors.torch import load_file
 from support import COMMAND, command, command_in_a_process, compare, image_folder, json_lines, until, workers
 
 from explorer.paths import CACHE
+from explorer.records.trajectories import Point, Step
 from explorer.spec import catalog
 from explorer.store import database, library, local, weights
 
@@ -78,7 +79,7 @@ def test_ctrl_c_and_a_schedulers_signals_cancel_and_keep_the_points(home):
     def stopped_by(number, seed, before=lambda _: None):
         words = [*COMMAND, "run", "--epochs", "200", "--seeds", str(seed), "--json"]
         with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8") as process:
-            until(lambda: len(local.points([r.id for r in local.runs().values() if r.spec.seed == seed])) > 6)
+            until(lambda: len(local.rows(Point, [r.id for r in local.runs().values() if r.spec.seed == seed])) > 6)
             before(process)
             process.send_signal(number)
             printed, said = process.communicate(timeout=120)
@@ -88,7 +89,7 @@ def test_ctrl_c_and_a_schedulers_signals_cancel_and_keep_the_points(home):
     for seed, number in enumerate((signal.SIGINT, signal.SIGTERM, signal.SIGHUP)):
         runs, _ = stopped_by(number, seed)
         assert [(run["status"], run["final"]) for run in runs] == [("cancelled", None)] * 3
-        assert all(0 < run["steps"] == len(library.steps([run["id"]])) for run in runs)
+        assert all(0 < run["steps"] == len(library.table(Step, [run["id"]])) for run in runs)
 
     (worker,) = workers(home)
 

@@ -12,8 +12,8 @@ from explorer.engine.audit.recalibration import recalibrate
 from explorer.engine.audit.report import References, make_report, tug_of_war
 from explorer.engine.predictions import Predictions
 from explorer.errors import UserError
-from explorer.records import Evaluation
-from explorer.reports import TableRow
+from explorer.records.audits import TableRow
+from explorer.records.runs import Evaluation
 from explorer.steps import finish
 from explorer.store import library, local, tensors, weights
 from explorer.wording import audit_table, audits

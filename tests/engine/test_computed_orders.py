@@ -25,7 +25,8 @@ from explorer.engine.trainer import Objective, Term
 from explorer.errors import UserError
 from explorer.jobs.execute import execute
 from explorer.jobs.workspaces import Workspaces
-from explorer.records import Report
+from explorer.records.searches import Search
+from explorer.records.trajectories import Visit
 from explorer.spec import options, sweepfile
 from explorer.spec.settings import RateSearch
 from explorer.steps import finish
@@ -165,7 +166,7 @@ def test_both_orders_from_the_command_to_a_replay_an_audit_and_a_bundle(tmp_path
         gains = -sign * np.diff([each.retain_error for each in found.rounds])
         assert [each.kept for each in found.rounds[1:]] == list(gains > 0) and gains.min() >= 0
         assert found.rounds[-1].retain_test_acc == run.final.retain_test_acc
-        assert np.concatenate(local.visits([run.id])[0].batches).tolist() == found.samples
+        assert np.concatenate(local.rows(Visit, [run.id])[0].batches).tolist() == found.samples
     assert library.found_order(best).rounds[0].retain_error < library.found_order(worst).rounds[0].retain_error
     scores = library.scores(best.spec, best.provenance.base).values
     by_rank = np.corrcoef(np.argsort(np.argsort(scores)), library.found_order(best).places)[0, 1]
@@ -190,15 +191,15 @@ def test_both_orders_from_the_command_to_a_replay_an_audit_and_a_bundle(tmp_path
 def test_a_search_that_was_cut_short_goes_on_from_its_last_round():
     asked = request(**SMALL, order="optimized", order_rounds=2)
     for event in (task := execute(asked, Workspaces(), CPU)):
-        if isinstance(event, Report) and len((event.body.get("found") or {}).get("rounds", ())) == 2:
+        if isinstance(event, Search) and event.found and len(event.found.rounds) == 2:
             task.close()
-    (stored,) = [report for report in local.reports_like("search-*") if report.body["found"]]
-    stored.body["found"]["start"] = "reshuffled"  # which no new search would start from
+    (stored,) = [search for search in local.matching(Search) if search.found]
+    stored.found.start = "reshuffled"  # which no new search would start from
     local.write([stored])
     (run,) = perform(asked)
     assert (library.found_order(run).start, len(library.found_order(run).rounds)) == ("reshuffled", 3)
     resumed = library.found_order(run)
-    local.delete_reports([stored.id])
+    local.delete_keyed([stored.id])
     (whole,) = perform(asked)
     assert (library.found_order(whole).rounds, whole.final, whole.match) == (resumed.rounds, run.final, run.match)
 

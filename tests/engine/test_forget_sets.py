@@ -11,7 +11,8 @@ import explorer
 from explorer.analysis import matched_forgetting, sequences, series
 from explorer.data import sources
 from explorer.errors import UserError
-from explorer.records import ids
+from explorer.records.runs import ids
+from explorer.records.trajectories import ByClass, Point, Visit
 from explorer.spec import options, sweepfile
 from explorer.steps import finish
 from explorer.store import library, tensors, weights
@@ -33,7 +34,7 @@ def test_a_later_request_is_a_run_of_its_own_from_the_last_ones_weights(workspac
     assert (both.sizes.forget_test, both.sizes.retain_test, both.sizes.retain_train_total) == (90, 355, 1077)
     kept = [accuracy for label, accuracy in enumerate(both.final.per_class) if label not in (3, 5)]
     assert both.final.retain_test_acc == pytest.approx(np.average(kept, weights=[44, 45, 44, 45, 45, 44, 43, 45]))
-    along = library.by_class([both.id]).pivot(index="step", columns="label", values="accuracy")
+    along = library.table(ByClass, [both.id]).pivot(index="step", columns="label", values="accuracy")
     assert along.loc[9, 5] == pytest.approx(first.final.forget_test_acc)
     assert along.loc[18].tolist() == pytest.approx([both.final.per_class[3], both.final.per_class[5]])
 
@@ -41,7 +42,7 @@ def test_a_later_request_is_a_run_of_its_own_from_the_last_ones_weights(workspac
 def test_a_class_that_comes_back_is_named():
     """At rate 0 the statistics move on to the second class, and let go of the first."""
     found = compare(forget="3 then 5", lr=0, batch_size=4, order="random")
-    (back,) = sequences.recoveries(found, library.by_class(ids(found)))
+    (back,) = sequences.recoveries(found, library.table(ByClass, ids(found)))
     assert back.at_the_end == pytest.approx(found[0].final.per_class[3]) and back.regained > 5
     assert recovery_sentence([back]).startswith(
         "An earlier class comes back in 1 of 1 cases. Most of all, in '3 then 5'"
@@ -55,7 +56,7 @@ def test_samples_have_no_forget_test_split_and_are_judged_against_the_retrained_
     assert (summary["forget"], summary["forget_size"], summary["forget_class"]) == ("3:20%", 28, None)
     assert summary["final"]["forget_test_acc"] is None and run.sizes.retain_test == 445
     assert set(setup.splits.forget.labels) == {3} and (setup.splits.retain.labels == 3).sum() == 110
-    assert library.points([run.id]).forget_acc.iloc[-1] == run.final.forget_train_acc
+    assert library.table(Point, [run.id]).forget_acc.iloc[-1] == run.final.forget_train_acc
     model = copy.deepcopy(cnn)
     model.load_state_dict(tensors.load(weights.run_path(run.id))[0] | dict(cnn.named_parameters()))
     x, y = setup.splits.forget.tensors()
@@ -84,7 +85,7 @@ def test_a_list_of_file_names_on_several_bases_from_the_command_line(tmp_path, w
     assert [(each["base_seed"], each["method"], each["forget_size"]) for each in printed] == [
         (seed, "relabel", 3) for seed in (0, 1)
     ]
-    assert sorted(library.visits([printed[0]["id"]])[0].batches[0]) == [1, 12, 29]
+    assert sorted(library.rows(Visit, [printed[0]["id"]])[0].batches[0]) == [1, 12, 29]
     (tmp_path / "sweep.toml").write_text('dataset = "bugs"\nforget = ["@ids.csv", "ant"]\nbase_seed = "0-1"')
     assert len(sweepfile.read(tmp_path / "sweep.toml").runs()) == 12
     compare(order="random")

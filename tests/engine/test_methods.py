@@ -11,7 +11,7 @@ from support import compare, perform, request
 
 from explorer.analysis import matched_forgetting
 from explorer.engine.unlearning import Unlearning
-from explorer.records import Visit
+from explorer.records.trajectories import Visit
 from explorer.spec import options
 from explorer.store import library
 from explorer.wording import matched_forgetting as wording

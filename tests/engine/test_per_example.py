@@ -20,8 +20,8 @@ from explorer.errors import UserError
 from explorer.jobs import bases, client, data_removal, estimate, removal
 from explorer.jobs.execute import execute
 from explorer.jobs.workspaces import Workspaces
-from explorer.records import Report
-from explorer.reports import ReferenceMargins
+from explorer.records.audits import ReferenceMargins, RetrainedMargins
+from explorer.records.trajectories import Step
 from explorer.spec import options, sweepfile
 from explorer.spec import per_example as asking
 from explorer.spec.request import Request
@@ -108,7 +108,7 @@ def test_a_run_at_rate_zero_is_as_exposed_as_the_original_and_reference_models_a
     monkeypatch.setattr(bases, "_train", lambda spec, data: trained.append(spec.id) or train(spec, data))
     workspaces, (asked,) = Workspaces(), asking.requests(still.spec.comparison(), 4, spread=False)
     cut_short = execute(asked, workspaces, CPU)
-    next(event for event in cut_short if isinstance(event, Report) and event.id.startswith("margins-"))
+    next(event for event in cut_short if isinstance(event, ReferenceMargins))
     cut_short.close()
     perform(asked, workspaces)
     found = library.audit(still.id).per_example
@@ -124,7 +124,7 @@ def test_a_run_at_rate_zero_is_as_exposed_as_the_original_and_reference_models_a
     assert other.samples.retrained == found.samples.retrained and other.samples.unlearned != found.samples.unlearned
     assert sum(weights.base_path(base_id).exists() for base_id in trained) == 1 + 4  # the rest left only margins
     removal.delete_runs([moved])
-    assert len(local.reports_like("margins-*")) == 4
+    assert len(local.matching(ReferenceMargins)) == 4
 
 
 @pytest.mark.parametrize("cores", [1, 2])
@@ -145,22 +145,22 @@ def test_a_second_worker_that_reaches_a_sweeps_audit_early_waits_for_its_run(tin
     assert next(event for event in second if isinstance(event, Progress) and event.phase == "wait")
     finish(first), finish(second)
     (run,) = local.runs().values()
-    assert run.status == "done" and len(local.steps([run.id])) == run.steps
-    assert library.audit(run.id) if kind == "audit" else len(local.reports_like("margins-*")) == 1
+    assert run.status == "done" and len(local.rows(Step, [run.id])) == run.steps
+    assert library.audit(run.id) if kind == "audit" else len(local.matching(ReferenceMargins)) == 1
 
 
 def test_each_reference_model_forgets_as_much_as_the_run_however_the_run_got_its_rate():
     def reference_accuracies(run):
         for each in asking.requests(run.spec.comparison(), 4)[:2]:
             perform(each)
-        return [100 * np.mean(np.array(each.body["unlearned"]) > 0) for each in local.reports_like("margins-*")]
+        return [100 * np.mean(np.array(each.unlearned) > 0) for each in local.matching(ReferenceMargins)]
 
     given = {"order": "low-high", "batchnorm": "frozen", "eval_points": 1}
     (matched,) = compare(**given, match_forget=60)
     after_matching = reference_accuracies(matched)
     assert after_matching == pytest.approx([matched.final.forget_train_acc] * 2, abs=2)
 
-    local.delete_reports(["search-*", "margins-*"])
+    local.delete_keyed(["search-*", "margins-*"])
     (fixed,) = compare(**given, lr=matched.spec.lr)
     assert fixed.id == matched.id and reference_accuracies(fixed) == after_matching
     (elsewhere,) = compare(**given, lr=matched.spec.lr, base_seed=asking.reference_seed(matched.spec, 0))
@@ -189,7 +189,7 @@ def test_a_sweep_key_the_command_and_a_bundle(tiny, tmp_path, worker, monkeypatc
 
     stored = library.audit(run["id"])
     bundles.write(tmp_path / "runs.zip", library.runs([run["id"]]))
-    local.write([Report(id=f"audit-{run['id']}", body=stored.model_dump(exclude={"per_example"}))])
+    local.write([stored.model_copy(update={"per_example": None})])
     bundles.import_bundle(bundles.read(tmp_path / "runs.zip"))
     assert library.audit(run["id"]) == stored
 
@@ -238,4 +238,5 @@ def test_removing_the_data_takes_the_reference_models_also_those_that_were_half_
     next(_ for _ in cut_short if len([*home.glob("bases/*-v1")]) == 2)  # the checkpoints of both
     cut_short.close()
     data_removal.remove("tiny")
-    assert {*home.glob("bases/*")} == before and not [*home.glob("own/*")] and not local.reports_like("*@*")
+    assert {*home.glob("bases/*")} == before and not [*home.glob("own/*")] and not local.matching(ReferenceMargins)
+    assert not local.matching(RetrainedMargins)

@@ -17,7 +17,7 @@ from explorer.engine.unlearning import Unlearning
 from explorer.errors import UserError
 from explorer.pieces.method import METHODS, STEP_MATCHED_VARIANTS
 from explorer.pieces.phases import Pass
-from explorer.records import Visit
+from explorer.records.trajectories import Visit
 from explorer.spec import catalog, options
 from explorer.store import library
 from explorer.wording import results_table

@@ -21,7 +21,8 @@ from explorer.engine.samples import Samples
 from explorer.jobs import estimate, removal
 from explorer.jobs.execute import execute
 from explorer.jobs.workspaces import Workspaces
-from explorer.records import Run, ids
+from explorer.records.runs import Run, ids
+from explorer.records.trajectories import TrackedSamples
 from explorer.steps import finish
 from explorer.store import bundles, comparisons, local
 
@@ -82,7 +83,7 @@ def test_a_new_worker_does_not_evaluate_the_original_again():
     sizes = counted(setup.original.model.module)
     (second,) = perform(asked, workspaces)
     assert second.original == first.original and sum(sizes) == len(setup.splits.live_test) + len(setup.splits.forget)
-    assert len({tuple(cast.first) for cast in local.tracked_samples([first.id, second.id])}) == 1
+    assert len({tuple(cast.first) for cast in local.rows(TrackedSamples, [first.id, second.id])}) == 1
 
     for other in ({"forget_class": 5}, {"method": "neggrad+"}, {"forget": "10%"}, {"model": "vit-micro"}):
         (run,) = perform(asked := request(order="random", **other), workspaces := Workspaces())

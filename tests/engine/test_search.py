@@ -15,7 +15,8 @@ import explorer
 from explorer.analysis import matched_forgetting, series
 from explorer.cli import cli
 from explorer.engine.search import auto_rate, next_rate
-from explorer.reports import Search, Trial
+from explorer.records.searches import Search, Trial
+from explorer.records.trajectories import Step, Visit
 from explorer.spec import catalog, sweepfile
 from explorer.steps import finish
 from explorer.store import library, local, tensors, weights
@@ -117,7 +118,7 @@ def test_a_sweep_over_targets_audits_the_runs_that_it_finds(tmp_path):
 
 
 def visited(run):
-    return [visit.batches for visit in local.visits([run.id])]
+    return [visit.batches for visit in local.rows(Visit, [run.id])]
 
 
 def test_the_control_orders_change_one_thing_each():
@@ -144,7 +145,7 @@ def test_rescoring_sorts_by_the_loss_at_the_end_of_the_epoch_before(cnn, setup):
 def test_clipping_makes_every_plain_step_as_long_as_rate_times_norm():
     given = {"optimizer": "sgd", "lr": 10, "batch_size": 200, "order": "random"}
     (clipped,), (free,) = compare(**given, clip_norm=1e-3), compare(**given)
-    (step,) = local.steps([clipped.id])
+    (step,) = local.rows(Step, [clipped.id])
     assert step.drift == pytest.approx(1e-2, rel=1e-3) and free.drift == pytest.approx(10 * step.grad_norm, rel=1e-3)
 
 

@@ -10,6 +10,7 @@ from explorer.engine.models.outputs import Classes
 from explorer.engine.models.wrapping import wrap
 from explorer.engine.samples import Samples
 from explorer.engine.theory import equations
+from explorer.records.theory_checks import TheoryCheck
 from explorer.store import local, shipped
 
 
@@ -78,7 +79,7 @@ def test_agreement_is_the_longest_stretch_with_a_small_error():
 
 def test_on_a_real_network_the_slope_is_two_as_in_the_shipped_check():
     perform(asked := theory.request("vit-micro"))
-    for report in (local.report(asked.id), shipped.report(asked.id)):
+    for report in (source.get(TheoryCheck, asked.id).model_dump() for source in (local, shipped)):
         for part in ("pair", "epoch"):
-            assert theory.agreement(pd.DataFrame(report.body[part])).slope == pytest.approx(2, abs=0.02)
-        assert report.body["bound"] * 1e-16 > report.body["pair"][0]["predicted"]
+            assert theory.agreement(pd.DataFrame(report[part])).slope == pytest.approx(2, abs=0.02)
+        assert report["bound"] * 1e-16 > report["pair"][0]["predicted"]

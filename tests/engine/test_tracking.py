@@ -17,7 +17,7 @@ from explorer.engine.runtime import background
 from explorer.engine.tracking import make_tracker
 from explorer.engine.unlearning import Unlearning
 from explorer.jobs.execute import execute
-from explorer.records import Point, Snapshot, TrackedSamples
+from explorer.records.trajectories import Point, Snapshot, TrackedSamples
 from explorer.spec.request import Request
 from explorer.steps import finish
 from explorer.store import database, library, local, tensors, weights
@@ -35,9 +35,9 @@ def test_the_last_frame_and_the_export_are_what_the_final_weights_say(cnn, setup
         (run,) = compare(order="high-low", batch_size=4, eval_points=7)
     x = setup.splits.forget.tensors()[0]
     model, (own,) = final_model(cnn, run), sample_history.load([run])
-    assert own.steps == library.points([run.id]).step.tolist()
+    assert own.steps == library.table(Point, [run.id]).step.tolist()
     assert own.snapshots[-1].predicted == own.tracked.last == model(x).argmax(1).tolist()
-    np.testing.assert_allclose(own.snapshots[-1].belief, 100 * model(x).softmax(1)[:, 3], atol=0.51)
+    np.testing.assert_allclose(own.snapshots[-1].true_class_probability, 100 * model(x).softmax(1)[:, 3], atol=0.51)
     change = np.subtract(run.final.per_class, run.original.per_class)
     np.testing.assert_allclose(own.damage().iloc[-1], np.delete(change, 3), atol=2.3)  # the live sample lacks 1 in 401
     assert own.destinations().iloc[-1].sum() == pytest.approx(100 - run.final.forget_train_acc)
@@ -54,7 +54,7 @@ def test_the_last_frame_and_the_export_are_what_the_final_weights_say(cnn, setup
 def test_a_sample_is_forgotten_from_the_step_after_which_it_never_returns():
     (run,) = compare(order="random")
     called = {0: [0, 0, 0, 1], 3: [1, 1, 0, 1], 6: [0, 1, 1, 1], 9: [1, 1, 0, 1]}
-    nobody = {"mapped": [], "bystanders": [], "bystander_labels": [], "live_counts": []}
+    nobody = {"mapped": [], "retain_samples": [], "retain_labels": [], "live_counts": []}
     ends = {"first": [*called[0], 0], "last": [*called[9], 1]}
     cast = TrackedSamples(run=run.id, samples=range(5), labels=[0] * 5, followed=range(4), **ends, **nobody)
     frames = [Snapshot(run.id, step, predicted, [], [], [], 0, 0) for step, predicted in called.items()]
@@ -126,7 +126,7 @@ def test_an_older_run_is_repeated_for_its_pictures_and_a_large_set_is_sampled_un
 def test_a_long_runs_recording_stays_under_100_kb(home):
     assert thin_out({1, 2, 3}, 8) == {1, 2, 3} and thin_out(set(range(1, 101)), 4) == {25, 50, 75, 100}
     (run,) = compare(order="random", batch_size=1, epochs=1, eval_points=138, lr=1e-5)
-    assert len(local.snapshots([run.id])) == 1 + MAX_SNAPSHOTS
+    assert len(local.rows(Snapshot, [run.id])) == 1 + MAX_SNAPSHOTS
     with closing(sqlite3.connect(home / "store.sqlite", isolation_level=None)) as db:
         pages = []
         for statement in ("VACUUM", "DELETE FROM frames; DELETE FROM casts; VACUUM"):
@@ -142,7 +142,7 @@ def test_sharing_evaluations_among_cores_changes_no_bit(workspaces):
     for cores in (1, 2):
         with background.using_cores(cores):
             (run,) = perform(request(order="random", forget="10%"), workspaces)
-        stored.append([run.final, local.points([run.id]), local.snapshots([run.id])])
+        stored.append([run.final, local.rows(Point, [run.id]), local.rows(Snapshot, [run.id])])
         local.delete([run.id])
     assert stored[0] == stored[1]
 
@@ -157,4 +157,4 @@ def test_a_cancelled_runs_wall_ends_at_the_step_of_its_chart(workspaces, evaluat
     next(events)
     events.close()
     (history,) = sample_history.load(list(local.runs().values()))
-    assert history.steps[-1] == local.points([history.run.id])[-1].step == evaluations - 1
+    assert history.steps[-1] == local.rows(Point, [history.run.id])[-1].step == evaluations - 1

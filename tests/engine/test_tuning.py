@@ -9,7 +9,7 @@ from explorer.engine.search import trials, tuning
 from explorer.jobs.execute import execute
 from explorer.jobs.workspaces import Workspaces
 from explorer.pieces.method import METHODS
-from explorer.records import Report
+from explorer.records.searches import Search
 from explorer.spec import options, sweepfile
 from explorer.spec.settings import TUNING_TRIALS
 from explorer.steps import finish
@@ -85,8 +85,8 @@ def test_tuning_that_was_cut_short_repeats_no_trial(monkeypatch):
     asked, ascents, ascend = request(**TUNED, batchnorm="frozen"), [], trials.unlearn
     monkeypatch.setattr(trials, "unlearn", lambda *given, **more: ascents.append(given[1].lr) or ascend(*given, **more))
     task = execute(asked, Workspaces(), CPU)
-    next(event for event in task if isinstance(event, Report) and len(event.body.get("trials", ())) == 2)
+    next(event for event in task if isinstance(event, Search) and len(event.trials) == 2)
     task.close()
     finish(execute(asked, Workspaces(), CPU))
-    (stored,) = local.reports_like("search-*")
-    assert ascents == [trial["lr"] for trial in stored.body["trials"]] and len(ascents) > 2
+    (stored,) = local.matching(Search)
+    assert ascents == [trial.lr for trial in stored.trials] and len(ascents) > 2

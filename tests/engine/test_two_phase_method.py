@@ -13,6 +13,7 @@ from without_browser import opened, shown
 from explorer.errors import UserError
 from explorer.paths import APP, PACKAGE
 from explorer.pieces.method import METHODS
+from explorer.records.trajectories import Point, Step
 from explorer.spec import options
 from explorer.store import library, local, sweeps
 
@@ -39,8 +40,10 @@ def test_its_first_phase_is_ascent_and_its_second_lowers_the_retain_loss(registe
     given = {"order": "high-low", "batchnorm": "frozen", "lr": 1e-3}
     (ascent,), (both,) = compare(**given), compare(**given, method="impair-repair", param="descent_epochs=2")
     assert (ascent.steps, both.steps) == (9, 27)
-    assert [step[1:] for step in local.steps([both.id])[:9]] == [step[1:] for step in local.steps([ascent.id])]
-    retain_loss = library.points([both.id]).set_index("step").retain_loss
+    assert [step[1:] for step in local.rows(Step, [both.id])[:9]] == [
+        step[1:] for step in local.rows(Step, [ascent.id])
+    ]
+    retain_loss = library.table(Point, [both.id]).set_index("step").retain_loss
     assert retain_loss[27] < retain_loss[9] > retain_loss[0]
 
 

@@ -16,7 +16,7 @@ from explorer.errors import UserError
 from explorer.jobs.execute import execute
 from explorer.jobs.workspaces import Workspaces
 from explorer.pieces.order import ORDERS
-from explorer.records import Point, Step
+from explorer.records.trajectories import Point, Step
 from explorer.spec import catalog
 from explorer.spec.settings import DataSizes
 from explorer.steps import finish
@@ -90,17 +90,17 @@ def test_rate_zero_with_frozen_statistics_changes_nothing(cnn, optimizer):
 
 def test_the_same_spec_gives_the_same_numbers_alone_or_in_company(home, tmp_path, monkeypatch):
     together = compare(seeds="0,1")[-1]
-    bits, steps = tensors.digest(final_weights(together)), library.steps([together.id])
+    bits, steps = tensors.digest(final_weights(together)), library.table(Step, [together.id])
     monkeypatch.setenv("EXPLORER_HOME", str(tmp_path / "empty"))  # so the base is trained again, too
     (alone,) = compare(seeds="1", order="high-low")
     assert (alone.id, alone.final, tensors.digest(final_weights(alone))) == (together.id, together.final, bits)
-    assert library.steps([alone.id]).equals(steps)
+    assert library.table(Step, [alone.id]).equals(steps)
 
 
 @pytest.mark.parametrize("rule", [{}, {"stop_forget": 90}])
 def test_how_often_a_run_is_watched_does_not_change_its_end(rule):
     rare, often = (compare(order="random", batch_size=4, eval_points=n, **rule)[0] for n in (1, 35))
-    assert len(library.points([rare.id])) == 2 < len(library.points([often.id]))
+    assert len(library.table(Point, [rare.id])) == 2 < len(library.table(Point, [often.id]))
     assert rare.steps == often.steps
     assert tensors.digest(final_weights(rare)) == tensors.digest(final_weights(often))
 
@@ -151,7 +151,7 @@ def test_the_sketch_keeps_lengths_and_is_linear(setup):
 
 def test_a_diverged_run_keeps_its_finite_trajectory():
     (run,) = compare(lr=1e6, batchnorm="frozen", order="high-low", batch_size=4)
-    steps = library.steps([run.id])
+    steps = library.table(Step, [run.id])
     assert (run.status, run.final, run.drift) == ("diverged", None, None)
     assert 0 < run.steps == len(steps) < 35
     assert np.isfinite(steps[["loss", "grad_norm", "drift"]].to_numpy(float)).all()
@@ -164,7 +164,7 @@ def test_stopping_rules_end_a_run_on_training_accuracy(rule, name, lr):
     (run,) = compare(order="random", batch_size=4, epochs=3, lr=lr, **rule)
     assert run.stopped_by == name and run.steps < 105
     assert run.final.forget_train_acc <= 60 if "stop_forget" in rule else run.final.retain_train_acc < 93
-    assert library.points([run.id]).step.max() == run.steps
+    assert library.table(Point, [run.id]).step.max() == run.steps
 
 
 def test_a_batch_of_one_works_whether_asked_for_or_left_over():

@@ -12,6 +12,8 @@ from support import command, compare, image_folder, json_lines, workers
 
 from explorer.data import datasets
 from explorer.jobs import data_removal
+from explorer.records.keyed import Scores
+from explorer.records.searches import Search
 from explorer.store import library, local, sweeps, tensors, weights
 
 SECRET = "patient-4711"
@@ -23,7 +25,7 @@ def contents(home):
 
 def test_nothing_derived_from_a_removed_dataset_is_left_in_any_file(home, tmp_path, worker):
     kept = compare(batchnorm="frozen", lr="auto", order="random,high-low")
-    before, searches = contents(home), len(local.reports_like("search-*"))
+    before, searches = contents(home), len(local.matching(Search))
     flags = "--dataset", "clinic", "--input-size", 8, "--order", "high-low", "--batchnorm", "frozen", "--json"
     for train in (9, 10):  # two revisions
         command("data", "add", "clinic", image_folder(tmp_path / str(train), (SECRET, "other", "third"), train))
@@ -47,7 +49,7 @@ def test_nothing_derived_from_a_removed_dataset_is_left_in_any_file(home, tmp_pa
 
     refused = command("data", "remove", "clinic", input="n\n")
     assert refused.returncode and "Stored trained models" in refused.stderr and "Runs that use it: 4" in refused.stderr
-    assert local.scores(scores.id)
+    assert local.get(Scores, scores.id)
     assert command("data", "remove", "clinic", "--yes").returncode == 0
 
     after = contents(home)
@@ -56,7 +58,7 @@ def test_nothing_derived_from_a_removed_dataset_is_left_in_any_file(home, tmp_pa
     for trace in (SECRET, "clinic", run["id"], run["base"], json.dumps(scores.values[0])):
         assert not [path for path, content in after.items() if trace.encode() in content], trace
     assert compare(batchnorm="frozen", lr="auto", order="random,high-low") == kept and not sweeps.listed()
-    assert library.scores_for_display(kept[1]) and len(local.reports_like("search-*")) == searches
+    assert library.scores_for_display(kept[1]) and len(local.matching(Search)) == searches
 
 
 KILLED_WHILE_READING = """

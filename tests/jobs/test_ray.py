@@ -7,6 +7,8 @@ from support import COMMAND, NETS, command_in_a_process, image_folder, json_line
 
 from explorer.data import sources
 from explorer.jobs import ray_startup
+from explorer.records.audits import ReferenceMargins, RetrainedMargins
+from explorer.records.trajectories import Point, Step
 from explorer.spec import sweepfile
 from explorer.steps import finish
 from explorer.store import library, local
@@ -81,7 +83,7 @@ def test_two_nodes_with_one_killed_give_the_local_results(home, tmp_path, monkey
 
     def results():
         ends = [(run.final, run.drift, run.provenance.base) for run in library.runs(ids)]
-        return ends, local.steps(ids), local.points(ids), library.audit(ids[-1])
+        return ends, local.rows(Step, ids), local.rows(Point, ids), library.audit(ids[-1])
 
     on_ray = results()
     monkeypatch.setenv("EXPLORER_HOME", str(home))
@@ -97,7 +99,7 @@ def test_a_per_example_audit_on_ray_gives_the_local_result_and_brings_its_refere
     monkeypatch.setenv("EXPLORER_HOME", str(shutil.copytree(home, tmp_path / "driver")))
     ids = [run["id"] for run in json_lines(command_in_a_process("sweep", path, "--ray", "local", "--json"))]
     on_ray = [library.audit(run).per_example for run in ids]
-    assert [len(local.reports_like(kind)) for kind in ("retrained-*", "margins-*")] == [4, 8]
+    assert [len(local.matching(kind)) for kind in (RetrainedMargins, ReferenceMargins)] == [4, 8]
 
     monkeypatch.setenv("EXPLORER_HOME", str(home))
     for request in sweepfile.read(path).requests:

@@ -12,6 +12,7 @@ from torch.utils.data import TensorDataset
 import explorer
 from explorer.errors import UserError
 from explorer.jobs import client
+from explorer.records.trajectories import Point
 from explorer.spec import options
 from explorer.spec.request import Request
 from explorer.store import library
@@ -34,7 +35,7 @@ def test_a_method_in_a_file_runs_with_its_parameters_and_its_source_is_part_of_t
     weak, strong = run(), run("--param", "strength=0.0002", "--param", "passes=2")
     assert (weak["param"], strong["param"]) == (None, {"strength": 0.0002, "passes": 2})
     assert 0 < weak["drift"] < strong["drift"] and weak["steps"] < strong["steps"]
-    assert len(library.points([weak["id"]])) > 2
+    assert len(library.table(Point, [weak["id"]])) > 2
     assert run("--param", "passes=2,strength=2e-4")["id"] == strong["id"]
 
     refused = command(*RUN, "--method", "mine.py:push", "--param", "strenght=1", cwd=tmp_path)

@@ -11,6 +11,7 @@ from support import command, compare, json_lines, request, stop_workers, until, 
 
 from explorer.errors import UserError
 from explorer.jobs import classroom, client, fairness, supervision
+from explorer.records.trajectories import Point, Step
 from explorer.store import library, local, model_profiles, queue, weights
 
 LONG = {"epochs": 200, "batch_size": 1, "lr": 0}
@@ -76,14 +77,14 @@ def test_a_short_job_ends_and_every_long_one_moves_whatever_else_runs():
     client.cancel([sweep, *long], client.OWNER)
     assert [ended(job).status for job in (sweep, *long)] == ["cancelled"] * 6
     stopped = runs_of(long[0])
-    assert {run.status for run in stopped} == {"cancelled"} and len(library.points([stopped[0].id])) > 0
+    assert {run.status for run in stopped} == {"cancelled"} and len(library.table(Point, [stopped[0].id])) > 0
 
     # Jobs that need the same run share it, and one that needs a late seed of a long job does not wait for it.
     many = submit(epochs=5, seeds="10-99")
     ascending(many)
     first, last = (submit(epochs=5, seeds=seed, proxy="loss") for seed in (10, 99))
     assert (ended(first).status, ended(last).status, state(many).status) == ("done", "done", "running")
-    assert runs_of(first)[0] == runs_of(many)[0] and len(library.steps([runs_of(first)[0].id])) == 45
+    assert runs_of(first)[0] == runs_of(many)[0] and len(library.table(Step, [runs_of(first)[0].id])) == 45
     assert runs_of(long[0]) == stopped
 
 

@@ -19,6 +19,8 @@ from explorer.engine.unlearning import Unlearning
 from explorer.jobs import doctor
 from explorer.pieces.method import METHODS, STEP_MATCHED_VARIANTS
 from explorer.pieces.proxy import computable_proxies
+from explorer.records.theory_checks import TheoryCheck
+from explorer.records.trajectories import Step
 from explorer.spec import catalog, options, per_example
 from explorer.steps import Work, finish
 from explorer.store import library, local
@@ -45,7 +47,7 @@ def on_cpu(home, tmp_path, monkeypatch):
 
 def results(device=None, **given):
     (run,) = perform(request(**FEW_STEPS | given), device=device or simulation.device())
-    return run, [step[2:] for step in local.steps([run.id])], library.scores_for_display(run).values
+    return run, [step[2:] for step in local.rows(Step, [run.id])], library.scores_for_display(run).values
 
 
 def assert_alike(on_device, on_host):
@@ -178,7 +180,7 @@ def test_a_simulated_per_example_audit_of_the_hardest_samples_equals_the_cpus(si
 
 def theory_of(device=None):
     perform(asked := theory.request("vit-micro", (0, 1)), device=device or simulation.device())
-    return local.report(asked.id).body
+    return local.get(TheoryCheck, asked.id).model_dump()
 
 
 def test_the_simulated_theory_equals_the_cpus_without_float64_on_the_device(simulated, on_cpu):

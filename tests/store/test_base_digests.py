@@ -6,7 +6,8 @@ import shutil
 from support import command, compare, json_lines, perform, request
 
 from explorer.jobs import estimate
-from explorer.records import Report, audit_id, ids
+from explorer.records.keyed import audit_id
+from explorer.records.runs import ids
 from explorer.store import base_digests, bundles, comparisons, library, local, queue, sweeps, tensors, weights
 
 FLAGS = "--batchnorm", "frozen", "--batch-size", 16, "--epochs", 1, "--eval-points", 1, "--order", "random", "--json"
@@ -58,7 +59,7 @@ def test_an_import_from_other_weights_is_no_local_result(home, tmp_path, monkeyp
 def test_an_audit_that_ends_after_its_run_was_deleted_shows_under_no_other():
     (first,) = compare(order="random")
     audit = library.audit(library.experiment_table("digits-tour").id.iloc[0])
-    late = Report(id=audit_id(first.id), body=audit.model_dump() | {"base": first.provenance.base})
+    late = audit.model_copy(update={"id": audit_id(first.id), "base": first.provenance.base})
     local.write([late])
     assert library.audit(first.id)
     local.delete([first.id])

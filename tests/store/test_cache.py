@@ -7,7 +7,8 @@ import pytest
 from support import perform
 
 from explorer.paths import CACHE
-from explorer.records import FINAL, Run
+from explorer.records.runs import FINAL, Run
+from explorer.records.trajectories import Point, Step
 from explorer.spec import sweepfile
 from explorer.spec.request import Request
 from explorer.store import library, shipped, weights
@@ -31,7 +32,7 @@ def test_the_cache_holds_all_that_its_sweep_files_ask_for(file):
         assert is_near == run.match.matched
     assert any(run.match.matched for run in aiming) == any(each.match_forget is not None for each in asked)
     ids = [run.id for run in runs]
-    steps, points = (rows.run.value_counts() for rows in (library.steps(ids), library.points(ids)))
+    steps, points = (rows.run.value_counts() for rows in (library.table(Step, ids), library.table(Point, ids)))
     for run in runs:
         assert run.status in FINAL and steps.get(run.id, 0) == run.steps and points[run.id] > 0
     for spec, base in {(run.spec.replace(seed=0, lr=0), run.provenance.base) for run in runs if run.spec.proxy}:
@@ -78,4 +79,4 @@ def test_shipped_digits_runs_can_be_recomputed(model):
         (new,) = perform(Request(settings=old.spec.comparison()))
         assert (new.provenance.base, "s" + new.id) == (old.provenance.base, old.id)
         assert new.final.as_dict() == pytest.approx(old.final.as_dict(), abs=100 / 44)  # one image
-        np.testing.assert_allclose(library.steps([new.id]).drift, library.steps([old.id]).drift, rtol=1e-2)
+        np.testing.assert_allclose(library.table(Step, [new.id]).drift, library.table(Step, [old.id]).drift, rtol=1e-2)

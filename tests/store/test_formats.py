@@ -11,6 +11,7 @@ from support import compare
 
 from explorer.data import datasets
 from explorer.errors import UserError
+from explorer.records.trajectories import Point, Step
 from explorer.spec import options
 from explorer.spec.request import Request
 from explorer.store import library, queue, tensors, weights
@@ -26,8 +27,8 @@ def test_a_format_1_store_opens_whole(tmp_path, monkeypatch):
     settings = options.resolve(STORED)
     (run,) = library.runs([spec.id for spec in settings.runs()])  # so the same settings still have the same id
     assert (run.status, run.steps, run.spec.lr) == ("done", 3, 0.001)
-    assert library.steps([run.id]).step.tolist() == [1, 2, 3]
-    assert [len(sketch) for sketch in library.points([run.id]).sketch] == [64, 64]
+    assert library.table(Step, [run.id]).step.tolist() == [1, 2, 3]
+    assert [len(sketch) for sketch in library.table(Point, [run.id]).sketch] == [64, 64]
     assert len(library.scores(run.spec, run.provenance.base).values) == 138
     assert len(audit_table.table({"run": library.audit(run.id)})) == 9
     assert [job.request for (job,) in queue.recent_launches(5)] == [Request(settings=settings)]

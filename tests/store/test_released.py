@@ -21,7 +21,8 @@ from without_browser import opened
 import explorer
 from explorer.identity import digest
 from explorer.jobs import client, supervision
-from explorer.records import scores_id
+from explorer.records.keyed import scores_id
+from explorer.records.trajectories import Step
 from explorer.spec import options
 from explorer.spec.request import Request
 from explorer.spec.settings import OriginalSpec, RunSpec
@@ -117,13 +118,13 @@ def test_an_old_home_opens_whole_and_prints_what_it_printed(old_home, tmp_path):
 def test_old_runs_come_out_the_same_from_their_old_files(old_home, workspaces):
     """With the stored base, data, own weights and own scores; and an old checkpoint resumes."""
     old = [run for run in local.runs().values() if run.final]
-    drifts = {run.id: [step.drift for step in local.steps([run.id])] for run in old}
+    drifts = {run.id: [step.drift for step in local.rows(Step, [run.id])] for run in old}
     with database.connect(write=True) as db:
         db.execute("DELETE FROM runs")
     for run in old:
         (new,) = perform(Request(settings=run.spec.comparison()), workspaces)
         assert (new.id, new.provenance.base, new.final.as_dict()) == (run.id, run.provenance.base, run.final.as_dict())
-        np.testing.assert_allclose([step.drift for step in local.steps([run.id])], drifts[run.id], rtol=1e-4)
+        np.testing.assert_allclose([step.drift for step in local.rows(Step, [run.id])], drifts[run.id], rtol=1e-4)
     assert any(run.spec.weights for run in old) and any(run.spec.scores for run in old)
 
     interrupted = old[0].spec.replace(base_seed=1, weights=None)

@@ -17,6 +17,7 @@ from test_released import RELEASED, at_least
 from without_browser import shown
 
 import explorer
+from explorer.records.trajectories import Step
 from explorer.store import library, local, sweeps
 from explorer.wording.per_example import WEAKER_TEST
 
@@ -65,14 +66,16 @@ def test_its_links_and_sweeps_open():
 
 
 def test_its_runs_come_out_the_same_when_they_are_run_again(worker):
-    drifts = {run: [step.drift for step in local.steps([run])] for run in OUTPUTS["list"]}
+    drifts = {run: [step.drift for step in local.rows(Step, [run])] for run in OUTPUTS["list"]}
     local.delete(OUTPUTS["list"])
     for line, expected in OUTPUTS["commands"].items():
         for new, old in zip(printed(line), expected, strict=True):
             assert new["seconds"] != old["seconds"] and (new["id"], new["steps"]) == (old["id"], old["steps"])
             for part in ("final", "weights_only", "statistics_only"):
                 assert new[part] == pytest.approx(old[part], abs=100 / 31), line  # one image
-            np.testing.assert_allclose([step.drift for step in local.steps([new["id"]])], drifts[old["id"]], rtol=1e-3)
+            np.testing.assert_allclose(
+                [step.drift for step in local.rows(Step, [new["id"]])], drifts[old["id"]], rtol=1e-3
+            )
 
 
 def test_an_ablation_that_was_cut_short_is_completed_and_its_run_is_left_alone(worker):

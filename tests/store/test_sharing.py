@@ -15,7 +15,8 @@ from explorer.analysis import sample_history, series, tour
 from explorer.data import datasets, sources
 from explorer.errors import UserError
 from explorer.jobs import client
-from explorer.records import ids
+from explorer.records.runs import ids
+from explorer.records.trajectories import Point, Snapshot, Step
 from explorer.steps import finish
 from explorer.store import bundles, library, local, queue, sweeps, weights
 
@@ -71,7 +72,7 @@ def test_an_import_never_overwrites_and_refuses_what_is_not_valid(monkeypatch):
     assert (first.added, first.renamed, second.added, second.ids) == (1, 1, 0, first.ids)
     (theirs,) = library.runs(first.ids)
     assert library.runs([run.id]) == [run] and theirs.id != run.id and not library.is_runnable(theirs)
-    assert len(library.points(first.ids)) == 4 and sample_history.load([theirs])
+    assert len(library.table(Point, first.ids)) == 4 and sample_history.load([theirs])
 
     perform(request("audit", order="random"))
     bundles.write(audited := io.BytesIO(), [run, shipped := tour.pictured()[0]])
@@ -106,7 +107,7 @@ def test_list_and_delete_say_first_what_is_lost(tmp_path):
     assert refused.returncode and "'Mine' loses 1 of its 2 runs" in refused.stderr and len(local.runs()) == 2
     assert command("delete", gone.id, "--yes").returncode == 0
     assert json_lines(command("list", "--json")) == [kept.summary()] and len(library.sweep_table(sweep)) == 1
-    assert not (weights.run_path(gone.id).exists() or local.steps([gone.id]) or local.snapshots([gone.id]))
+    assert not (weights.run_path(gone.id).exists() or local.rows(Step, [gone.id]) or local.rows(Snapshot, [gone.id]))
     perform(asked)
     assert len(library.sweep_table(sweep)) == 2
 
@@ -117,6 +118,6 @@ def test_list_and_delete_say_first_what_is_lost(tmp_path):
 
 def test_a_csv_names_order_seed_and_what_differs():
     runs = library.runs(library.experiment_table("digits-batches").query("model == 'vit-micro'").id.tolist())
-    rows = series.with_settings(library.points(ids(runs)), runs)
+    rows = series.with_settings(library.table(Point, ids(runs)), runs)
     assert {"order", "seed", "batch_size"} <= set(rows) and "model" not in rows
     assert rows.set_index("run").batch_size.to_dict() == {run.id: run.spec.batch_size for run in runs}

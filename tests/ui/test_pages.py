@@ -10,7 +10,7 @@ from explorer.analysis import tour
 from explorer.analysis.order_range import OrderRange
 from explorer.data import sources
 from explorer.jobs import client, supervision
-from explorer.reports import FoundOrder, OrderRound
+from explorer.records.searches import FoundOrder, OrderRound
 from explorer.steps import finish
 from explorer.store import library
 from explorer.ui.views import compare

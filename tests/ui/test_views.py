@@ -7,7 +7,7 @@ from without_browser import opened, shown
 from explorer.analysis import experiments, tour
 from explorer.answers import sweep, sweep_view
 from explorer.answers.tour import STEPS
-from explorer.records import ids
+from explorer.records.runs import ids
 from explorer.spec import options
 from explorer.store import library, local, queue, shipped, sweeps
 from explorer.ui import links

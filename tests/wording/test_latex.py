@@ -3,13 +3,15 @@
 import re
 import shutil
 import subprocess
+from functools import partial
 
 import pandas as pd
 import pytest
 
 from explorer.analysis import claims, paper
 from explorer.charts import comparison, printing
-from explorer.records import ids
+from explorer.records.runs import ids
+from explorer.records.trajectories import Point, Step
 from explorer.store import library
 from explorer.wording import audit_table, latex, results_table
 from explorer.wording import claims as claims_wording
@@ -29,12 +31,12 @@ def test_tables_and_figures_compile_and_fit_a_plain_article(tmp_path):
     ]
     tables += [
         paper_wording.side_by_side(1, family),
-        claims_wording.table(claims.judge(family, library.points), None, None),
+        claims_wording.table(claims.judge(family, partial(library.table, Point)), None, None),
     ]
     text = "\\clearpage\n".join(
         latex.table(each, f"Table {i}", results_table.provenance_notes(runs)) for i, each in enumerate(tables)
     )
-    figure = comparison.figures(runs, library.points(ids(runs)), library.steps(ids(runs)))["plane"]
+    figure = comparison.figures(runs, library.table(Point, ids(runs)), library.table(Step, ids(runs)))["plane"]
     (tmp_path / "plane.pdf").write_bytes(content := printing.pdf(figure))
     assert b"/Image" not in content.replace(b"/ImageB /ImageC /ImageI", b"") and b"/MediaBox [ 0 0 234 " in content
     (tmp_path / "a.tex").write_text(

@@ -13,7 +13,7 @@ from sklearn.svm import SVC
 
 from explorer.data import sampling
 from explorer.engine.predictions import Predictions
-from explorer.reports import Auc
+from explorer.records.audits import Auc
 
 FOLDS = 5
 

@@ -7,7 +7,7 @@ import torch
 
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.setup import Setup
-from explorer.records import Ablation, Run
+from explorer.records.runs import Ablation, Run
 from explorer.steps import Steps
 
 T = TypeVar("T")

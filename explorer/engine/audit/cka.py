@@ -12,7 +12,7 @@ from explorer.engine.evaluator import Evaluator, map_chunks
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.runtime.precision import autocast
 from explorer.engine.samples import Samples
-from explorer.reports import Cka, Similarity
+from explorer.records.audits import Cka, Similarity
 from explorer.steps import Steps
 
 Grams = dict[str, np.ndarray]  # by block

@@ -13,8 +13,8 @@ from explorer.engine.predictions import SplitPredictions
 from explorer.engine.setup import Setup
 from explorer.engine.splits import Splits
 from explorer.engine.trainer import STEP_COST
-from explorer.records import Evaluation
-from explorer.reports import Auc, TableRow
+from explorer.records.audits import Auc, TableRow
+from explorer.records.runs import Evaluation
 from explorer.spec.recipes import Recipe
 from explorer.steps import Steps
 

@@ -13,8 +13,9 @@ from explorer.engine.search import next_rate, trials
 from explorer.engine.setup import Setup
 from explorer.engine.unlearning import training_cost
 from explorer.errors import UserError
-from explorer.records import Run, collapsed
-from explorer.reports import FirstAgainstLast, Fits, PerExample, ReferenceMargins, SampleExposure, Search, tolerance
+from explorer.records.audits import FirstAgainstLast, Fits, PerExample, ReferenceMargins, SampleExposure
+from explorer.records.runs import Run, collapsed
+from explorer.records.searches import Search, tolerance
 from explorer.spec.per_example import MIN_MODELS
 from explorer.spec.settings import RunSpec
 from explorer.steps import Steps

@@ -11,8 +11,9 @@ from explorer.engine.setup import Setup
 from explorer.engine.tracking import SampleTracker
 from explorer.engine.unlearning import Unlearning
 from explorer.errors import UserError
-from explorer.records import Run, Snapshot, Visit
-from explorer.reports import Repeat
+from explorer.records.audits import Repeat
+from explorer.records.runs import Run
+from explorer.records.trajectories import Snapshot, Visit
 from explorer.steps import Steps, without_records
 
 MAX_GAP = 2.0  # points by which a repeat may differ in an accuracy, or one sample if that is more

@@ -14,8 +14,8 @@ from explorer.engine.audit.measurements import Measurements, measure, measuring_
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.setup import Setup
 from explorer.engine.tracking import make_tracker
-from explorer.records import Evaluation, Run
-from explorer.reports import Auc, Audit, are_distinct
+from explorer.records.audits import Auc, Audit, are_distinct
+from explorer.records.runs import Evaluation, Run
 from explorer.spec.recipes import Recipe
 from explorer.steps import Steps
 
@@ -46,7 +46,7 @@ class References(NamedTuple):
 
     original: Measurements
     retrained: Measurements | None = None
-    retrained_places: list[list[float]] | None = None  # on the map of features
+    retrained_projection: list[list[float]] | None = None  # on the map of features
     fault: str | None = None  # why the retrained model is missing, or cannot serve
     retraining_seconds: float | None = None
 
@@ -137,6 +137,6 @@ def make_report(
             "cka": cka.compare_blocks({name: measurements.grams for name, measurements in models.items()}),
             "table_rows": by_model(lambda model: model.table_row),
             "retraining_seconds": references.retraining_seconds,
-            "retrained_places": references.retrained_places,
+            "retrained_projection": references.retrained_projection,
         }
     )

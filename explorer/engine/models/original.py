@@ -5,7 +5,7 @@ from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.models.displacement import Displacement
 from explorer.engine.models.teacher import Teacher
 from explorer.engine.predictions import Predictions, SplitPredictions
-from explorer.reports import Original
+from explorer.records.runs import OriginalEvaluation
 from explorer.steps import Steps
 
 
@@ -15,7 +15,7 @@ class OriginalModel:
         self.displacement = Displacement(model)
         self.teacher = Teacher(model, splits.forget[splits.requests[0]], evaluator)
         # Whoever has one of these two already may fill it in.
-        self.evaluation: Original | None = None
+        self.evaluation: OriginalEvaluation | None = None
         self.forget_predictions: Predictions | None = None
         self._live: SplitPredictions | None = None
 
@@ -28,14 +28,14 @@ class OriginalModel:
             )
         return self.forget_predictions
 
-    def evaluate(self) -> Steps[Original]:
+    def evaluate(self) -> Steps[OriginalEvaluation]:
         if self.evaluation is None:
             evaluator = self._evaluator
             forget = yield from self.predict_forget_set()
             retain = yield from evaluator.predict(self.model, evaluator.splits.retain_sample)
             test = yield from evaluator.on_test(self.model, evaluator.splits.test)
             summary = evaluator.summarize(SplitPredictions(forget, retain), test)
-            self.evaluation = Original(evaluation=summary, called=forget.predicted.tolist())
+            self.evaluation = OriginalEvaluation(evaluation=summary, predicted=forget.predicted.tolist())
         return self.evaluation
 
     def live_predictions(self) -> Steps[SplitPredictions]:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from explorer.records import Arithmetic
+from explorer.records.runs import Arithmetic
 from explorer.spec.catalog import STRICT
 
 

@@ -17,7 +17,7 @@ from explorer.engine.setup import Setup, make_setup
 from explorer.engine.splits import make_splits
 from explorer.engine.unlearning import Unlearning
 from explorer.pieces.proxy import computable_proxies
-from explorer.records import Provenance
+from explorer.records.runs import Provenance
 from explorer.spec import catalog
 from explorer.spec.forget import ForgetSet
 from explorer.spec.recipes import SampleSizes

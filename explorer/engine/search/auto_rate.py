@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from explorer.errors import UserError
-from explorer.reports import Trial
+from explorer.records.searches import Trial
 
 MIN_FALL = 10.0  # points by which a lowered target lies below the original model
 

@@ -11,8 +11,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from explorer.records import Outcome
-from explorer.reports import Search, Trial
+from explorer.records.runs import Outcome
+from explorer.records.searches import Search, Trial
 
 MAX_TRIALS = 14
 QUANTILES = 41

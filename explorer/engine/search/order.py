@@ -21,8 +21,8 @@ from explorer.engine.search.visit_costs import VisitCosts, visit_costs
 from explorer.engine.setup import Setup
 from explorer.errors import UserError
 from explorer.pieces.order import OPTIMIZED, ascending_positions
-from explorer.records import Report, search_id
-from explorer.reports import FoundOrder, OrderRound, Search, tolerance
+from explorer.records.keyed import search_id
+from explorer.records.searches import FoundOrder, OrderRound, Search, tolerance
 from explorer.spec.catalog import STRICT
 from explorer.spec.settings import RateSearch
 from explorer.steps import Steps, inside
@@ -169,10 +169,10 @@ class OrderSearch:
 
     def improve(self, best: Candidate, found: FoundOrder) -> Steps[Search]:
         """Run the rounds that are left, and yield the search after each."""
-        report_id, size = search_id(self.wanted.id, self.setup.provenance.base), len(best.places)
+        record_id, size = search_id(self.wanted.id, self.setup.provenance.base), len(best.places)
         measured = None  # it holds for as long as the best order does
         while len(found.rounds) <= (self.wanted.rounds or 0):
-            yield Report(id=report_id, body=self.report(best, found).model_dump())
+            yield self.report(best, found).under(record_id)
             stream = np.random.RandomState([self.spec.seed, len(found.rounds), random_streams.FREED_SAMPLES])
             if measured is None:
                 # Drawn for the best order, so that a search which was cut short goes on with the same samples.

@@ -13,8 +13,8 @@ from explorer.engine.setup import Setup
 from explorer.engine.trainer import Trainer
 from explorer.engine.unlearning import Unlearning, training_cost
 from explorer.pieces.method import PUBLISHED
-from explorer.records import Report, search_id
-from explorer.reports import Search, Trial, tolerance
+from explorer.records.keyed import search_id
+from explorer.records.searches import Search, Trial, tolerance
 from explorer.spec.defaults import first_trial_rate
 from explorer.spec.settings import TUNING_TRIALS, RateSearch, RunSpec, Settings
 from explorer.steps import Steps, without_records
@@ -96,12 +96,12 @@ def _settle_auto(setup: Setup, spec: RunSpec, scores: np.ndarray, search: Search
 def find_learning_rate(
     setup: Setup, wanted: RateSearch, scores: np.ndarray, guide: Search | None, known: dict[str, Search]
 ) -> Steps[Search]:
-    """Search with the help of its guide's result, and yield a Report after each trial.
+    """Search with the help of its guide's result, and yield the search after each trial.
 
     The `known` searches only save the time of trials that they have made. They never change which are tried.
     """
     spec = wanted.run.replace(lr=first_trial_rate(wanted.run, sum(setup.epoch_steps(wanted.run))))
-    report_id = search_id(wanted.id, setup.provenance.base)
+    record_id = search_id(wanted.id, setup.provenance.base)
     original = (yield from setup.original.evaluate()).evaluation.forget_train_acc
     within = tolerance(len(setup.splits.forget))
     same_family = [search for name, search in known.items() if name.startswith(wanted.family)]
@@ -114,10 +114,10 @@ def find_learning_rate(
         lr = next_rate.next_rate(search, guide, spec.lr) if search.trials else 0
         search.trials.append(tried.get(lr) or (yield from run_trial(setup, spec.replace(lr=lr), scores)))
         search.made += lr > 0 or _changes_at_rate_zero(setup, spec)
-        yield Report(id=report_id, body=search.model_dump())
+        yield search.under(record_id)
     search.outcome, search.lr = conclusion
     chosen = next(trial for trial in search.trials if trial.lr == search.lr)
     if wanted.auto and not (search.outcome == "matched" and auto_rate.has_forgotten(chosen, original)):
         search.lr = yield from _settle_auto(setup, spec, scores, search, original)
-    yield Report(id=report_id, body=search.model_dump())
+    yield search.under(record_id)
     return search

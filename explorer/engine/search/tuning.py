@@ -16,8 +16,9 @@ from explorer.engine.samples import Samples
 from explorer.engine.search import trials
 from explorer.engine.setup import Setup
 from explorer.errors import UserError
-from explorer.records import Report, collapsed, search_id
-from explorer.reports import Search, Trial, tolerance
+from explorer.records.keyed import search_id
+from explorer.records.runs import collapsed
+from explorer.records.searches import Search, Trial, tolerance
 from explorer.spec.defaults import first_trial_rate
 from explorer.spec.settings import TUNING_TRIALS, RateSearch
 from explorer.steps import Steps
@@ -84,8 +85,8 @@ def _next_strength(too_weak: float, too_strong: float) -> float:
 def tune(
     setup: Setup, wanted: RateSearch, scores: np.ndarray, retrained: ModelAdapter | None, earlier: Search | None
 ) -> Steps[Search]:
-    """Make the trials that an `earlier` search has not, and yield a Report after each."""
-    splits, report_id = setup.splits, search_id(wanted.id, setup.provenance.base)
+    """Make the trials that an `earlier` search has not, and yield the search after each."""
+    splits, record_id = setup.splits, search_id(wanted.id, setup.provenance.base)
     retain = splits.with_retain_samples_to_use().unreported_retain.stratified(RETAIN_SAMPLES).on(splits.device)
     target = yield from (_measure(setup, retrained, retain) if retrained else estimate_retrained(setup, retain))
     published = wanted.run.replace(lr=first_trial_rate(wanted.run, sum(setup.epoch_steps(wanted.run))))
@@ -124,12 +125,12 @@ def tune(
             break
         too_weak, too_strong = (strength, too_strong) if trial.too_weak else (too_weak, strength)
         if search.made > len(made):
-            yield Report(id=report_id, body=search.model_dump())
+            yield search.under(record_id)
     if not (finite := [trial for trial in search.trials if trial.gap is not None]):
         raise UserError(
             f"{published.method_class.label} diverged in all of its {TUNING_TRIALS} trials. Give its settings."
         )
     best = min(finite, key=lambda trial: trial.gap or 0)
     search.outcome, search.lr, search.param = "tuned", best.lr, best.param
-    yield Report(id=report_id, body=search.model_dump())
+    yield search.under(record_id)
     return search

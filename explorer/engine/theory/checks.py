@@ -8,7 +8,7 @@ import numpy as np
 from explorer.engine.samples import Samples
 from explorer.engine.setup import Setup
 from explorer.engine.theory import equations
-from explorer.reports import Gap, PairCheck, Rise, TheoryCheck
+from explorer.records.theory_checks import Gap, PairCheck, Rise, TheoryCheck
 from explorer.steps import Steps, Work
 
 Row = TypeVar("Row", Gap, Rise)

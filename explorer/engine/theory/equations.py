@@ -11,7 +11,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.samples import Samples
-from explorer.reports import Gap, Rise
+from explorer.records.theory_checks import Gap, Rise
 
 Loss = Callable[[Tensor], Tensor]
 POWER_ITERATIONS = 60

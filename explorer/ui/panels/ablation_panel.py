@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from explorer.answers import batchnorm_ablation
 from explorer.pieces.method import PUBLISHED
-from explorer.records import Run
+from explorer.records.runs import Run
 from explorer.spec import options
 from explorer.spec.settings import AUTO, TUNED, Comparison
 from explorer.ui import answer_layout, job_controls

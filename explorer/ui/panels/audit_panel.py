@@ -8,7 +8,7 @@ from explorer.analysis import audits as verdicts
 from explorer.answers import audit
 from explorer.charts import outcomes
 from explorer.jobs import classroom
-from explorer.records import Run
+from explorer.records.runs import Run
 from explorer.spec import per_example
 from explorer.spec.request import Request
 from explorer.store import library

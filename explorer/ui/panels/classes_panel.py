@@ -6,7 +6,8 @@ import streamlit as st
 
 from explorer.analysis import sequences
 from explorer.charts import paths
-from explorer.records import Run, ids
+from explorer.records.runs import Run, ids
+from explorer.records.trajectories import ByClass
 from explorer.store import library
 from explorer.ui import chart_grid
 from explorer.wording.escaping import markdown
@@ -19,7 +20,7 @@ def show(runs: Sequence[Run]) -> None:
     """Show a column for each forget set and a row for each class, if some runs forget several classes."""
     if not (sets := sequences.by_forget_set(runs)):
         return
-    by_class = library.by_class(ids(runs))
+    by_class = library.table(ByClass, ids(runs))
     if sentence := recovery_sentence(sequences.recoveries(runs, by_class)):
         st.markdown(markdown(sentence))
     labels = sorted({label for own in sets.values() for label in own[0].spec.forget_set.classes})

@@ -14,8 +14,8 @@ from explorer.data import sources
 from explorer.errors import UserError
 from explorer.jobs import estimate
 from explorer.pieces.order import ADVERSARIAL, OPTIMIZED, PAPER, RANDOM
-from explorer.records import Run, ids
-from explorer.reports import FoundOrder
+from explorer.records.runs import Run, ids
+from explorer.records.searches import FoundOrder
 from explorer.spec import computed_orders, options
 from explorer.spec.request import Request
 from explorer.spec.settings import Comparison

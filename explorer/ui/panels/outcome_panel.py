@@ -6,7 +6,7 @@ import streamlit as st
 
 from explorer.analysis import series
 from explorer.answers import outcome
-from explorer.records import Run
+from explorer.records.runs import Run
 from explorer.spec.settings import Comparison
 from explorer.ui import elements, job_controls
 from explorer.ui.panels import repeat_panel

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import streamlit as st
 
 from explorer.analysis.sample_history import MAX_PICTURES, SampleHistory, stored_table
-from explorer.records import Run, ids
+from explorer.records.runs import Run, ids
 from explorer.spec.request import Request
 from explorer.store import library
 from explorer.ui import job_controls

@@ -5,7 +5,8 @@ import streamlit as st
 
 from explorer.answers.record import Table
 from explorer.jobs import estimate
-from explorer.records import sampled_search_id
+from explorer.records.keyed import sampled_search_id
+from explorer.records.searches import SampledSearch
 from explorer.spec import catalog
 from explorer.spec.request import for_each_base
 from explorer.spec.settings import Comparison, RateSearch
@@ -16,12 +17,12 @@ from explorer.ui import elements, job_controls, links
 def _earlier(settings: Comparison, target: int) -> None:
     """Show the trials of a search that a store in format 1 holds."""
     first = settings.runs()[0]
-    if report := local.report(sampled_search_id(RateSearch(first, float(target)))):
+    if search := local.get(SampledSearch, sampled_search_id(RateSearch(first, float(target)))):
         st.caption(f"An earlier search for {catalog.label('order', first.order)}, on a sample of the training split:")
         names = {"lr": "Learning rate", "forget_acc": "Forget accuracy", "retain_acc": "Retain accuracy"}
         elements.table(
             Table(
-                pd.DataFrame(report.body["trials"], dtype=float).map(catalog.format_number).rename(columns=names),
+                pd.DataFrame(search.trials, dtype=float).map(catalog.format_number).rename(columns=names),
                 "An earlier search",
             )
         )

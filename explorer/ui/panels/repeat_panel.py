@@ -8,7 +8,7 @@ from explorer.analysis import repeating
 from explorer.analysis import scores as score_analysis
 from explorer.data import sources
 from explorer.errors import UserError
-from explorer.records import Run
+from explorer.records.runs import Run
 from explorer.spec import options
 from explorer.spec.settings import Comparison
 from explorer.store import library

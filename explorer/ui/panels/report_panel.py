@@ -5,7 +5,7 @@ from functools import partial
 
 import streamlit as st
 
-from explorer.records import Run
+from explorer.records.runs import Run
 from explorer.spec import catalog
 from explorer.ui import links
 from explorer.web import document, reports

@@ -8,7 +8,7 @@ import streamlit as st
 from explorer.analysis.series import MAX_COMPARED
 from explorer.data import datasets
 from explorer.jobs import client, data_removal, removal
-from explorer.records import FINAL, Run, ids
+from explorer.records.runs import FINAL, Run, ids
 from explorer.store import bundles
 from explorer.ui import elements, links, visitor
 from explorer.wording import sharing

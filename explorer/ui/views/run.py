@@ -7,7 +7,7 @@ import streamlit as st
 from explorer.analysis import series
 from explorer.answers import comparison, outcome
 from explorer.jobs import cards, estimate, speeds
-from explorer.records import Run, ids
+from explorer.records.runs import Run, ids
 from explorer.spec.request import for_each_base
 from explorer.spec.settings import Comparison
 from explorer.store import comparisons, library, queue

@@ -10,7 +10,7 @@ from explorer.answers.record import Answer
 from explorer.charts import histograms
 from explorer.charts import theory as charts
 from explorer.charts.record import Chart
-from explorer.reports import PairCheck, TheoryCheck
+from explorer.records.theory_checks import PairCheck, TheoryCheck
 from explorer.spec import catalog
 from explorer.spec.request import Request
 from explorer.store import base_digests, library

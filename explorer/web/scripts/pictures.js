@@ -41,8 +41,8 @@ function card(parent, scene, runs, tile, step) {
   const last = Math.max(1, ...runs.map((run) => run.steps.at(-1)));
   const legend = element("ul", root);
   for (const run of runs) {
-    const belief = (frame) => run.belief[frame * scene.samples.length + tile];
-    const points = run.steps.map((at, frame) => [(200 * at) / last, 60 - 0.6 * belief(frame)]);
+    const true_class_probability = (frame) => run.true_class_probability[frame * scene.samples.length + tile];
+    const points = run.steps.map((at, frame) => [(200 * at) / last, 60 - 0.6 * true_class_probability(frame)]);
     const pen = { stroke: run.colour, fill: "none", "stroke-width": 2, "stroke-dasharray": run.dashes };
     svg("polyline", chart, { points, ...pen });
     const [cx, cy] = points[run.steps.findIndex((at) => at >= run.visited[tile])] ?? [];
@@ -50,7 +50,7 @@ function card(parent, scene, runs, tile, step) {
     const entry = element("li", legend);
     svg("path", svg("svg", entry, { viewBox: "0 0 24 8", width: 24 }), { d: "M0 4H24", ...pen });
     const now = state(scene, run, step);
-    entry.append(` ${run.label}: called ${scene.classes[now.called[tile]]}, ${belief(latest(run.steps, step))}% for its own class`);
+    entry.append(` ${run.label}: called ${scene.classes[now.called[tile]]}, ${true_class_probability(latest(run.steps, step))}% for its own class`);
   }
 }
 
@@ -126,7 +126,7 @@ export default function ({ data, parentElement, setTriggerValue }) {
   if (view.text === text) return;
   const content = JSON.parse(text);
   for (const run of content.runs) {
-    Object.assign(run, { predicted: decoded(run.predicted, Uint16Array), belief: decoded(run.belief, Uint8Array) });
+    Object.assign(run, { predicted: decoded(run.predicted, Uint16Array), true_class_probability: decoded(run.true_class_probability, Uint8Array) });
     run.visited = run.visited.map((step) => step ?? Infinity);
   }
   if (content.scene !== view.content?.scene) view.selected = null;

@@ -156,7 +156,7 @@ class FeatureMap {
     this.dots = run.places[mapped].map(onPage).map(within);
     const off = run.places[mapped].filter((place, index) => String(onPage(place)) !== String(this.dots[index])).length;
     this.followed = scene.samples.length;
-    this.tiles = [...scene.mapped, ...scene.bystanders.map((_, index) => this.followed + index)];
+    this.tiles = [...scene.mapped, ...scene.retain_samples.map((_, index) => this.followed + index)];
     this.title.textContent = this.canvas.ariaLabel = `${run.label}: features${off ? ` (${off} beyond the rim)` : ""}`;
     this.redraw = (hovered) => {
       const [pen, ink] = [surface(this.canvas, width, height), getComputedStyle(this.figure).color];
@@ -169,17 +169,17 @@ class FeatureMap {
         else pen.fill(new Path2D(`M${x} ${y - 5}l5 5l-5 5l-5 -5`));
         if (selected.includes(tile)) Object.assign(pen, { strokeStyle: "#C026D3" }).strokeRect(x - 7, y - 7, 14, 14);
       });
-      const labels = new Set(scene.bystanderLabels);
+      const labels = new Set(scene.retain_labels);
       Object.assign(pen, { fillStyle: ink, font: "600 12px sans-serif" });
       for (const label of labels.size <= 12 ? labels : []) {
-        const own = this.dots.slice(forget).filter((_, index) => scene.bystanderLabels[index] === label);
+        const own = this.dots.slice(forget).filter((_, index) => scene.retain_labels[index] === label);
         pen.fillText(scene.classes[label], ...[0, 1].map((axis) => own.reduce((sum, dot) => sum + dot[axis], 0) / own.length), 90);
       }
       this.canvas.title = "";
       if (hovered < 0) return;
       const [[x, y], tile] = [this.dots[hovered], this.tiles[hovered]];
       paint(pen, scene, tile, x + (x > width - 66 ? -64 : 8), y + (y < 66 ? 8 : -64), 56);
-      this.canvas.title = hovered < forget ? `Sample ${scene.samples[tile]}` : `A test image of ${scene.classes[scene.bystanderLabels[hovered - forget]]}`;
+      this.canvas.title = hovered < forget ? `Sample ${scene.samples[tile]}` : `A test image of ${scene.classes[scene.retain_labels[hovered - forget]]}`;
     };
     this.redraw(-1);
   }

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from explorer.records import Run
+from explorer.records.runs import Run
 from explorer.ui.panels import ablation_panel, audit_panel
 from explorer.ui.views.compare import cause_view, order_view, outcome_view
 

@@ -11,7 +11,8 @@ from explorer.analysis.scores import evenly_ranked, rank_correlations
 from explorer.answers.record import Strip, Table
 from explorer.charts import histograms
 from explorer.pieces.proxy import PROXIES, computable_proxies
-from explorer.records import Run, ids
+from explorer.records.runs import Run, ids
+from explorer.records.trajectories import Visit
 from explorer.spec import catalog
 from explorer.spec.request import Request
 from explorer.store import library
@@ -24,7 +25,7 @@ def statistics(runs: Sequence[Run]) -> None:
     if not (updating and (scores := library.scores_for_display(series.representative(updating)))):
         st.caption("No statistics moved in the first of these comparisons.")
         return
-    chart = histograms.by_ordering(series.group(updating), scores, library.visits(ids(updating)), remembered=True)
+    chart = histograms.by_ordering(series.group(updating), scores, library.rows(Visit, ids(updating)), remembered=True)
     chart_grid.show("remembered", [chart], str(ids(runs)))
     st.caption("The running statistics remember the last batches: the stronger a bar's colour, the more it counts.")
 

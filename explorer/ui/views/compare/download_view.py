@@ -8,7 +8,8 @@ from explorer.analysis import series
 from explorer.answers import comparison
 from explorer.charts import printing
 from explorer.charts.record import Chart
-from explorer.records import FINAL, Run, ids
+from explorer.records.runs import FINAL, Run, ids
+from explorer.records.trajectories import Point
 from explorer.spec.request import Request
 from explorer.store import library, weights
 from explorer.ui import job_controls, links
@@ -38,7 +39,7 @@ def show(runs: Sequence[Run]) -> None:
         return [*outcome_view.trajectory_figures(runs, *drawn).values(), *outcome_view.class_figures(runs)]
 
     def points() -> bytes:
-        return escaping.csv(series.with_settings(library.points(ids(runs)).drop(columns="sketch"), runs))
+        return escaping.csv(series.with_settings(library.table(Point, ids(runs)).drop(columns="sketch"), runs))
 
     files: dict[str, tuple[str, Callable[[], str | bytes]]] = {
         "Figures (PDF)": ("figures.zip", lambda: printing.pdfs(figures())),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import streamlit as st
 
 from explorer.answers import comparison, order
-from explorer.records import Run, ids
+from explorer.records.runs import Run, ids
 from explorer.ui import answer_layout, links
 from explorer.ui.panels import order_panel
 

@@ -10,7 +10,8 @@ from explorer.answers import outcome
 from explorer.answers.comparison import SEEDS, TIME, drawing_choices
 from explorer.charts import comparison, outcomes, pictures
 from explorer.charts.record import Chart
-from explorer.records import Run, ids
+from explorer.records.runs import Run, ids
+from explorer.records.trajectories import Point, Step
 from explorer.store import library
 from explorer.ui import answer_layout, chart_grid, elements, links, wall
 from explorer.ui.panels import classes_panel, pictures_panel
@@ -28,7 +29,7 @@ def show(runs: Sequence[Run]) -> None:
 
 
 def trajectory_figures(runs: Sequence[Run], x: str, each_seed: bool) -> dict[str, Chart]:
-    return comparison.figures(runs, library.points(ids(runs)), library.steps(ids(runs)), x, each_seed)
+    return comparison.figures(runs, library.table(Point, ids(runs)), library.table(Step, ids(runs)), x, each_seed)
 
 
 def trajectories(runs: Sequence[Run]) -> None:

@@ -10,7 +10,8 @@ from explorer.charts import paths
 from explorer.charts import sweeps as charts
 from explorer.jobs import client
 from explorer.pieces.order import HIGH_LOW, LOW_HIGH
-from explorer.records import Run, ids
+from explorer.records.runs import Run, ids
+from explorer.records.trajectories import Point
 from explorer.spec import catalog
 from explorer.store import library, queue, shipped, sweeps
 from explorer.ui import answer_layout, chart_grid, elements, job_controls, links, visitor
@@ -55,7 +56,7 @@ def _along(whole: pd.DataFrame, view: SweepView) -> None:
 
 
 def _ends_of_epochs(runs: list[Run]) -> None:
-    points = library.points(ids(runs))
+    points = library.table(Point, ids(runs))
     curves = outcome.curves(runs, points[points.epoch % 1 == 0])
     chart_grid.show("epochs", [paths.over_time(curves, y, "epoch") for y in ("forget_acc", "retain_acc")], runs[0].id)
 

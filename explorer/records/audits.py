@@ -1,25 +1,15 @@
 """The bodies of reports: what an audit, a search, a theory check or a base gave. Their keys are a stored format."""
 
 import math
-from collections.abc import Mapping
-from typing import Generic, Literal, NamedTuple, TypeVar
+from typing import Generic, Literal, TypeVar
 
-import numpy as np
 from pydantic import BaseModel
 
-from explorer.identity import digest
-from explorer.records import Accuracies, Evaluation, Match, Outcome, Provenance, Scores, Sizes
-from explorer.spec.settings import Comparison, RunSpec
+from explorer.records.keyed import Keyed, stored_as
+from explorer.records.runs import Accuracies, Sizes
 
 T = TypeVar("T")
 Model = Literal["original", "unlearned", "retrained"]
-
-
-class Original(BaseModel):
-    """What a base does before it forgets a set."""
-
-    evaluation: Evaluation
-    called: list[int]  # the class that it predicts for each forget sample
 
 
 class ByModel(BaseModel, Generic[T]):
@@ -101,7 +91,13 @@ class Repeat(BaseModel):
     gap: float  # the largest difference in an accuracy, in points
 
 
-class ReferenceMargins(BaseModel):
+class RetrainedMargins(Keyed):
+    """Each forget sample's margin in one of the retrained reference models."""
+
+    margins: list[float]
+
+
+class ReferenceMargins(Keyed):
     """Each forget sample's margin in a reference original, in that model after unlearning, and in a retrained one."""
 
     original: list[float]
@@ -157,8 +153,10 @@ class PerExample(BaseModel):
         return self.models + self.diverged
 
 
-class Audit(ByModel[Accuracies]):
+class Audit(Keyed, ByModel[Accuracies]):
     """The object that `audit --json` prints."""
+
+    model_config = stored_as(retrained_projection="retrained_places")
 
     sizes: Sizes
     weights_only: Accuracies | None
@@ -180,7 +178,7 @@ class Audit(ByModel[Accuracies]):
     retraining_seconds: float | None = None
     retrained_weights: str | None = None  # the digest of the user's own, if the retrained model is theirs
     reference_fault: str | None = None  # why no model was retrained, where that is not plain from the run
-    retrained_places: list[list[float]] | None = None  # on the map; `--json` leaves them out
+    retrained_projection: list[list[float]] | None = None  # on the map; `--json` leaves them out
     per_example: PerExample | None = None  # `--json` leaves out its `samples`
 
     def covers(self, retrained_weights: str | None, models: int | None = None) -> bool:
@@ -196,141 +194,7 @@ class Audit(ByModel[Accuracies]):
         return self.recalibrated if model == "unlearned" else getattr(self, f"recalibrated_{model}")
 
 
-def tolerance(forget_size: int) -> float:
-    """Return points of forget accuracy within which a target is matched: two, or one sample if that is more."""
-    return max(2.0, 100 / forget_size) + 1e-9
-
-
 def are_distinct(one: float, other: float, samples: int) -> bool:
     """Return whether two percentages of so many samples differ by half a point, and by more than sampling at 95%."""
     pooled = (one + other) / 2
     return abs(one - other) > max(0.5, 1.96 * math.sqrt(2 * pooled * (100 - pooled) / samples))
-
-
-class Trial(BaseModel):
-    """One ascent of a rate search, judged on the forget set."""
-
-    lr: float
-    forget_acc: float | None = None  # None if it diverged or was dropped
-    margins: list[float] = []  # evenly spaced quantiles of the forget samples' margins, the largest first
-    share: float = 1  # of its steps that were taken
-    # These are known of a trial of tuning, which is also judged on retain samples.
-    param: str | None = None
-    gap: float | None = None  # to the retrained model, in points
-    too_weak: bool = False
-
-
-class OrderRound(BaseModel):
-    """Where the search for an order stands after a round. Round 0 is its start."""
-
-    kept: bool  # whether the round's proposal replaced the best order
-    moved: int  # the samples that the proposal put into another batch
-    retain_error: float  # the objective: the best order's smoothed error rate on retain training samples
-    forget_train_acc: float
-    retain_test_acc: float  # only for showing; the search never reads it
-
-
-class FoundOrder(BaseModel):
-    """The best order so far, and how it came about."""
-
-    start: str  # the order that the search began with
-    samples: list[int]  # rows of the training split, first visited first
-    rounds: list[OrderRound]
-    trust: float  # what the next proposal aims at, as a multiple of the best order's damage
-    correlations: dict[str, float | None] = {}  # Spearman's, between place and score, by proxy
-
-    @property
-    def id(self) -> str:
-        return digest(self.start, self.samples, len(self.rounds))
-
-    @property
-    def places(self) -> np.ndarray:
-        """The place of each sample, with the samples ascending. As scores, they make Low → High this order."""
-        return np.argsort(self.samples)
-
-    def as_scores(self) -> Scores:
-        return Scores(id=self.id, proxy="place", samples=sorted(self.samples), values=self.places.tolist())
-
-
-class Search(BaseModel):
-    order: str
-    seed: int
-    target: float
-    tolerance: float
-    trials: list[Trial]  # in the order in which they were made; unless it tunes, the one at rate 0 first
-    made: int  # how many ascents this search has run
-    outcome: Outcome | None = None  # None while it goes on
-    lr: float | None = None  # of the match, or of the trial that came closest
-    param: str | None = None  # the method's parameters, where those were tuned too
-    found: FoundOrder | None = None  # for a computed order; `trials` and `lr` are then that order's
-
-    def match(self, match_forget: float | None) -> Match:
-        assert self.outcome
-        matched = self.outcome in ("matched", "tuned")
-        rounds = len(self.found.rounds) - 1 if self.found else None
-        return Match(
-            match_forget=match_forget,
-            matched=matched,
-            trials=self.made,
-            match_outcome=self.outcome,
-            order_rounds=rounds,
-        )
-
-
-class Gap(BaseModel):
-    """The distance between the ends of an order and of its reverse, at one step size."""
-
-    eta: float
-    measured: float
-    predicted: float
-    error: float
-    cosine: float
-
-
-class Rise(BaseModel):
-    """The rise in the retain loss at one step."""
-
-    step: int
-    measured: float
-    first_order: float
-    second_order: float
-
-
-class PairCheck(BaseModel):
-    """Equations 9 and 10, measured on two samples."""
-
-    samples: list[int]
-    parameters: int
-    pair: list[Gap]
-    bound: float
-    provenance: Provenance
-
-
-class TheoryCheck(PairCheck):
-    """A PairCheck of the two extreme samples, and the measurements for the rest of the appendix."""
-
-    steps: int
-    retain_size: int
-    epoch: list[Gap]
-    retain: list[Rise]
-    entropy: list[float]
-    grad_norm: list[float]
-
-
-class PlannedRun(NamedTuple):
-    spec: RunSpec
-    match: Match | None = None
-
-
-def planned_runs(settings: Comparison, searches: Mapping[str, Search]) -> list[PlannedRun]:
-    """Return a comparison's runs, and how each got its rate. One whose search has not ended is left out."""
-    if not (wanted := settings.searches()):
-        return list(map(PlannedRun, settings.runs()))
-    result = []
-    for spec, search in zip(settings.runs(), (searches.get(each.id) for each in wanted), strict=True):
-        if search and search.outcome:
-            found = spec.replace(
-                lr=search.lr, param=search.param or spec.param, found_order=search.found and search.found.id
-            )
-            result.append(PlannedRun(found, search.match(settings.match_forget)))
-    return result

@@ -1,4 +1,4 @@
-"""What the engine reports. The store, the shipped cache and the Python API all hold these same records."""
+"""A run: its settings, where it came from, and where it ended."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -6,87 +6,15 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from explorer.identity import digest
 from explorer.pieces.phases import Epoch
-from explorer.pieces.proxy import OWN_SCORES, PROXIES
+from explorer.records.keyed import Keyed, audit_id
+from explorer.records.trajectories import Streamed, TrackedSamples
 from explorer.spec import catalog
-from explorer.spec.settings import DataSizes, RateSearch, RunSpec, Settings
+from explorer.spec.settings import DataSizes, RunSpec
 
 Status = Literal["queued", "running", "done", "diverged", "cancelled", "failed"]
 FINAL = ("done", "diverged")
 SHIPPED = "s"  # the first letter of a shipped run's id; a local id is hexadecimal
-
-
-class Step(NamedTuple):
-    run: str
-    step: int
-    loss: float
-    grad_norm: float
-    drift: float
-
-
-class Point(NamedTuple):
-    """An evaluation on the live sample of the test split and, where samples are forgotten, of those."""
-
-    run: str
-    step: int
-    epoch: float
-    forget_acc: float
-    retain_acc: float
-    forget_loss: float
-    retain_loss: float
-    sketch: list[float]  # a fixed random projection of θ − θ₀
-
-
-class Visit(NamedTuple):
-    """The forget batch of each step, from an epoch (counted from 0) until the next Visit. A batch may be empty."""
-
-    run: str
-    epoch: int
-    batches: list[list[int]]  # rows of the training split
-
-
-class ByClass(NamedTuple):
-    """An evaluation's accuracy on one of several forgotten classes."""
-
-    run: str
-    step: int
-    label: int
-    accuracy: float
-
-
-class Snapshot(NamedTuple):
-    """What one evaluation saw of single samples. The run's TrackedSamples says which they are."""
-
-    run: str
-    step: int
-    predicted: list[int]  # for each tracked sample
-    belief: list[int]  # the probability of its true class, in percent
-    kept: list[int]  # for each class, its live retain samples that are still right
-    places: list[int]  # if the map was drawn: each mapped sample's features on the base's first axes, in `unit`s
-    unit: float
-    spread: float  # the squared distance of their whole features from the base's centre
-
-
-class SpareSnapshot(NamedTuple):
-    """A snapshot that is kept only if its run gets no further, so that its wall ends where its trajectory does."""
-
-    snapshot: Snapshot
-
-
-class TrackedSamples(BaseModel):
-    """Every forget sample at a run's two ends, and which samples its snapshots follow in between."""
-
-    run: str
-    samples: list[int]  # rows of the training split, ascending
-    labels: list[int]
-    first: list[int]  # the classes that the original model predicts
-    last: list[int] | None = None  # the classes that the final model predicts
-    followed: list[int]  # the tracked samples, as positions among `samples`
-    mapped: list[int]  # positions among `samples`. On the map they come before `bystanders`
-    bystanders: list[int]  # the retained test images on the map, as rows of their split
-    bystander_labels: list[int]
-    live_counts: list[int]  # for each class, its live retain samples
 
 
 class HeldOut(BaseModel):
@@ -137,6 +65,13 @@ class Evaluation(Accuracies):
     def held_out(self) -> HeldOut:
         own = self.forget_train_acc if self.forget_test_acc is None else None
         return HeldOut(forget_test_acc=self.forget_test_acc, retain_test_acc=self.retain_test_acc, forget_train_acc=own)
+
+
+class OriginalEvaluation(Keyed):
+    """What an original model does before it forgets a set."""
+
+    evaluation: Evaluation
+    predicted: list[int]  # for each forget sample
 
 
 class Sizes(BaseModel):
@@ -359,75 +294,12 @@ class Ablation(BaseModel):
     statistics_only: HeldOut | None  # the old weights with the new running statistics
 
 
-class Scores(BaseModel):
-    id: str
-    proxy: str
-    samples: list[int]  # rows of the training split, ascending
-    values: list[float]
-
-
-def scores_id(settings: Settings, base_digest: str) -> str:
-    its_settings = [getattr(settings, name) for name in PROXIES[settings.proxy or OWN_SCORES].settings] or None
-    forgotten = str(settings.forget_set.merged) if settings.forget else settings.forget_class
-    own = settings.scores if settings.proxy == OWN_SCORES else None
-    return digest(settings.base.id, base_digest, forgotten, settings.proxy, its_settings, own)
-
-
-class Report(BaseModel):
-    """One of `explorer.reports`, as stored. A later one with the same id replaces it."""
-
-    id: str
-    body: dict[str, Any]
-
-
-def notice_id(base_digest: str) -> str:
-    return f"notice-{base_digest}"
-
-
-def search_id(search: str, base_digest: str) -> str:
-    """Return the id under which a search is stored. Its trials hold only for the weights that they started from."""
-    return f"{search}@{base_digest}"
-
-
-def found_order_id(spec: RunSpec, base_digest: str) -> str:
-    return f"order-{spec.found_order}@{base_digest}"
-
-
-def second_run_id(spec: RunSpec, base_digest: str) -> str:
-    """Return the id of a run whose usual one belongs to a run from other weights."""
-    return digest(spec.id, base_digest)
-
-
-def sampled_search_id(search: RateSearch) -> str:
-    """Return the id of a search on a sample of the training split, as a store in format 1 can hold."""
-    return f"sampled-{search.id}"
-
-
-def retrained_margins_id(settings: Settings, index: int, base_digest: str) -> str:
-    """Return the id of a retrained reference model's margins, which every order and method shares."""
-    return f"retrained-{digest(settings.retrained.id, settings.precision)}-{index}@{base_digest}"
-
-
-def reference_margins_prefix(spec: RunSpec) -> str:
-    return f"margins-{spec.id}-"
-
-
-def reference_margins_id(spec: RunSpec, index: int, base_digest: str) -> str:
-    """Return the id of the margins that repeating a run gave on a reference original."""
-    return f"{reference_margins_prefix(spec)}{index}@{base_digest}"
-
-
-def audit_id(run_id: str) -> str:
-    return f"audit-{run_id}"
-
-
-Streamed = Step | Point | ByClass | Visit | Snapshot  # what a run yields as it goes
-Record = Run | Ablation | Streamed | TrackedSamples | Scores | Report
+Record = Run | Ablation | Streamed | TrackedSamples | Keyed
 
 
 def renamed(record: Record, names: Mapping[str, str]) -> Record:
     """Return a record with its run under a new id, if `names` has one for it."""
-    if isinstance(record, Run | Report | Scores):
+    if isinstance(record, Run | Keyed):
         ids_of_records = {**names, **{audit_id(old): audit_id(new) for old, new in names.items()}}
         return record.model_copy(update={"id": ids_of_records.get(record.id, record.id)})
     name = names.get(record.run, record.run)
