@@ -28,7 +28,7 @@ def outcome(method: str, digit: int, workspaces: Workspaces) -> str:
     except UserError:
         return "no rate"
     (run,) = comparisons.results([settings])
-    return f"{run.final.forget_train_acc:.0f} / {run.final.retain_test_acc:.0f}" if run.final else run.status
+    return f"{run.final.forget_train:.0f} / {run.final.retain:.0f}" if run.final else run.status
 
 
 if __name__ == "__main__":

@@ -9,7 +9,6 @@ from itertools import islice
 import numpy as np
 import worker_like
 
-from explorer.engine.models import zoo
 from explorer.engine.models.finetune import fine_tune
 from explorer.engine.runtime import devices, precision
 from explorer.engine.setup import make_setup
@@ -21,6 +20,7 @@ from explorer.spec import options
 from explorer.spec.recipes import sample_sizes
 from explorer.spec.request import Request
 from explorer.steps import Steps, Work, finish
+from explorer.tasks.images.task import IMAGES
 
 STEPS = 2
 
@@ -35,14 +35,13 @@ def main(name: str, device_name: str = "cpu") -> None:
     device, recipe = devices.resolve(device_name), settings.training
     with precision.configured(device, settings.precision):
         data = finish(bases.load_training_data(settings.base, device))
-        weights, source = finish(bases.pretrained_weights(data.blueprint.pretrained))
-        model, train = zoo.build(data.blueprint, 0, weights).to(device), data.train
+        (model, source), train = finish(data.starting_model(settings.base)), data.train
         training = last_step_seconds(fine_tune(model, train.on(device), recipe, 0, settings.precision))
         splits = make_splits(train, data.test, data.classes, settings.forget_set, sample_sizes(name), device)
-        setup = make_setup(model, splits, settings.precision, Provenance.model_construct())
+        setup = make_setup(IMAGES, model, splits, settings.precision, Provenance.model_construct())
         ascent = last_step_seconds(Unlearning(setup, settings.runs()[0], np.zeros(len(splits.forget))).fit())
     whole_training = training * recipe.epochs * len(train) / recipe.batch_size
-    print(f"{name} from {source}, at {data.blueprint.preprocessing.size} px on {devices.describe(device)}")
+    print(f"{name} from {source}, at {recipe.size} px on {devices.describe(device)}")
     print(f"Fine-tuning: {training:.1f} s a step, {estimate.format_duration(whole_training)} in all")
     print(f"Ascent: {ascent:.1f} s a step, {estimate.format_duration(ascent * sum(setup.epoch_steps(settings)))} a run")
     print(f"Peak host memory: {worker_like.peak_gigabytes():.1f} GB. {estimate.forecast(Request(settings=settings))}")

@@ -32,7 +32,6 @@ import torch
 from scipy.stats import spearmanr
 
 from explorer.engine import scoring
-from explorer.engine.models import zoo
 from explorer.engine.runtime import devices
 from explorer.engine.runtime.precision import configured, supports_bfloat16
 from explorer.engine.samples import Samples
@@ -49,6 +48,8 @@ from explorer.spec.recipes import SampleSizes, sample_sizes
 from explorer.spec.settings import RunSpec
 from explorer.steps import finish
 from explorer.store import weights
+from explorer.tasks.images import zoo
+from explorer.tasks.images.task import IMAGES
 
 Works = dict[str, Callable[[str], object]]  # each is given an order
 TARGET = 50
@@ -75,18 +76,18 @@ def workspace(recipe: str = ASKED.recipe) -> Workspace:
 
 
 def scaled_setup(precision: str = "float32") -> Setup:
-    data = workspace().data
+    data = workspace().original.data
     train, test = (split.stratified(round(SHARE * len(split))) for split in (data.train, data.test))
     limits = SampleSizes(*(round(SHARE * limit) for limit in vars(sample_sizes(SETTINGS.model)).values()))
     splits = make_splits(train, test, data.classes, SETTINGS.forget_set, limits, DEVICE)
-    return make_setup(workspace().base.model, splits, precision, workspace().setup.provenance)
+    return make_setup(IMAGES, workspace().original.model, splits, precision, workspace().setup.provenance)
 
 
 def plain_model() -> torch.nn.Module:
     """Return the original model as a user would build it, with dropout before its head."""
-    state = workspace().base.model.module.state_dict()
+    state = workspace().original.model.module.state_dict()
     if ON_DIGITS:
-        layers = zoo.build(workspace().data.blueprint).module
+        layers = workspace().original.data.build().module
         layers.load_state_dict(state)
         *trunk, head = layers.children()
         return torch.nn.Sequential(*trunk, torch.nn.Dropout(SETTINGS.dropout), head).to(DEVICE)
@@ -96,8 +97,11 @@ def plain_model() -> torch.nn.Module:
 
 
 def plain() -> Works:
-    ours, data, model = scaled_setup().splits, workspace().data, plain_model()
-    how, forgotten = data.blueprint.preprocessing, SETTINGS.forget_set.test(ours.test.labels)
+    ours, data, model = scaled_setup().splits, workspace().original.data, plain_model()
+    how, forgotten = (
+        zoo.make_blueprint(SETTINGS, len(data.classes)).preprocessing,
+        SETTINGS.forget_set.test(ours.test.labels),
+    )
 
     def pictures(on_host: Samples, samples: Samples) -> baseline.Pictures:
         return baseline.Pictures(on_host.data[samples.ids].numpy(), samples.labels, how.size, how.mean, how.std)

@@ -16,14 +16,14 @@ from support import compare
 from explorer.analysis import claims, series
 from explorer.charts import comparison, histograms, screen
 from explorer.engine import proxies, trainer
-from explorer.engine.models import zoo
-from explorer.engine.samples import Preprocessing
 from explorer.paths import PACKAGE
 from explorer.pieces.order import ORDERS, Order, into_batches
 from explorer.pieces.proxy import Scored, computable_proxies
 from explorer.records.trajectories import Point, Step, Visit
 from explorer.spec import catalog, options
 from explorer.store import library
+from explorer.tasks.images import zoo
+from explorer.tasks.images.preprocessing import Preprocessing
 
 
 def legend(runs):

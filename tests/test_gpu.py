@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from support import CPU, perform, request
 
-from explorer.engine.runtime import devices, selftest
+from explorer.engine.runtime import devices
 from explorer.jobs import doctor
 from explorer.records.trajectories import Step
 from explorer.spec import catalog
 from explorer.store import library, local
+from explorer.tasks.images import selftest
 
 GPU = devices.available()[0]
 pytestmark = pytest.mark.skipif(GPU == CPU, reason="there is no GPU")

@@ -8,11 +8,11 @@ import torch
 from support import REAL_DATA, perform, request
 
 from explorer.data import datasets, hub, sources
-from explorer.engine.models import zoo
-from explorer.engine.samples import recipe_samples
 from explorer.spec import settings as spec
 from explorer.spec.recipes import Recipe, SampleSizes
 from explorer.steps import finish
+from explorer.tasks.images import zoo
+from explorer.tasks.images.preprocessing import recipe_samples
 
 pytestmark = pytest.mark.skipif(
     not REAL_DATA, reason="EXPLORER_TEST_DATA is not set; these need real images and the network"

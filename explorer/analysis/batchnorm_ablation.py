@@ -19,7 +19,7 @@ def ablation_table(runs: Sequence[Run]) -> pd.DataFrame:
     for series in group([run for run in runs if run.weights_only]):
         for label, part in _PARTS.items():
             found = [getattr(run, part) for run in series.runs]
-            forget, retain = mean(each.forget_acc for each in found), mean(each.retain_test_acc for each in found)
+            forget, retain = mean(each.forget for each in found), mean(each.retain for each in found)
             rows.append((series.label, label, forget, retain))
     return pd.DataFrame(rows, columns=["series", "part", "forget", "retain"])
 

@@ -11,12 +11,14 @@ from explorer.analysis import experiments, lookup, one_rate, significance
 from explorer.analysis.batchnorm_ablation import NOTICEABLE
 from explorer.analysis.significance import Difference, Sample
 from explorer.analysis.trajectories import REBOUND, rebound
+from explorer.pieces.metric import metric_on
 from explorer.pieces.order import HIGH_LOW, LOW_HIGH, PAPER, RANDOM
 from explorer.records.runs import FINAL, SHIPPED
 from explorer.spec.settings import DEFAULTS, Origin
 
 MARGIN = 0.5  # points; a smaller difference is a tie
 MIN_CASES = 3
+FORGET, RETAIN = metric_on("forget_test").name, metric_on("retain_test").name  # what the claims are about
 AXES = ["forget_class", "proxy", "batch_size", "lr", "epochs"]
 FAMILY = ["dataset", "model", "recipe", "batchnorm", "optimizer", "precision", "base"]
 _AS_IN_THE_PAPER = {
@@ -104,8 +106,8 @@ def _by_order(runs: pd.DataFrame, metric: str) -> pd.DataFrame:
 
 def _is_informative(runs: pd.DataFrame) -> bool:
     """Return false for a setting where every order forgets everything, or nothing."""
-    forget = _by_order(runs, "forget_test_acc").mean()
-    return bool((forget > NOTICEABLE).any() and (runs.original_forget_test_acc.mean() - forget > NOTICEABLE).any())
+    forget = _by_order(runs, FORGET).mean()
+    return bool((forget > NOTICEABLE).any() and (runs[f"original_{FORGET}"].mean() - forget > NOTICEABLE).any())
 
 
 def _case(*leads: float) -> Case:
@@ -114,23 +116,23 @@ def _case(*leads: float) -> Case:
 
 
 def _forgets_most(runs: pd.DataFrame) -> list[float]:
-    forget = _by_order(runs, "forget_test_acc").mean()
+    forget = _by_order(runs, FORGET).mean()
     return [forget[RANDOM] - forget[HIGH_LOW], forget[LOW_HIGH] - forget[HIGH_LOW]]
 
 
 def _retains_most(runs: pd.DataFrame) -> list[float]:
-    retain = _by_order(runs, "retain_test_acc").mean()
+    retain = _by_order(runs, RETAIN).mean()
     return [retain[LOW_HIGH] - retain[RANDOM], retain[LOW_HIGH] - retain[HIGH_LOW]]
 
 
 def _between(runs: pd.DataFrame) -> list[float]:
-    forget = _by_order(runs, "forget_test_acc").mean()
+    forget = _by_order(runs, FORGET).mean()
     low, high = sorted([forget[LOW_HIGH], forget[HIGH_LOW]])
     return [forget[RANDOM] - low, high - forget[RANDOM]]
 
 
 def _varies_most(runs: pd.DataFrame) -> list[float]:
-    deviation = _by_order(runs, "forget_test_acc").std()
+    deviation = _by_order(runs, FORGET).std()
     return [deviation[RANDOM] - deviation[LOW_HIGH], deviation[RANDOM] - deviation[HIGH_LOW]]
 
 
@@ -268,6 +270,6 @@ def judge_ablated(
     """
     if (family.table.batchnorm == "frozen").all():
         return None
-    columns = {metric: family.table[f"{half}_{metric}"] for metric in ("forget_test_acc", "retain_test_acc")}
+    columns = {metric: family.table[f"{half}_{metric}"] for metric in (FORGET, RETAIN)}
     judged = judge(Family(family.table.assign(**columns)), points_of, like=whole)
     return [each for each in judged if each.claim != MONOTONIC]

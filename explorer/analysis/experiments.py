@@ -4,8 +4,8 @@ from itertools import product
 
 import pandas as pd
 
-from explorer.analysis import lookup
 from explorer.pieces.order import HIGH_LOW, LOW_HIGH
+from explorer.records.tables import final_forget, final_retain
 from explorer.spec import catalog
 from explorer.spec.settings import SCORED_ONLY, Origin, Settings
 
@@ -131,18 +131,20 @@ def tick_label(table: pd.DataFrame, field: str, value: object) -> str:
 
 def summarize_by(table: pd.DataFrame, axis: str) -> pd.DataFrame:
     """Return, for each value of the axis and each order: accuracies over the seeds, and the runs behind them."""
-    columns = dict.fromkeys([axis, "order", "seed", "id", "status", "retain_test_acc", "forget_test_n"])
-    ends = table[list(columns)].assign(left=lookup.forget_acc(table)).drop_duplicates([axis, "order", "seed"])
-    ends = ends.astype({"retain_test_acc": float}).assign(
-        done=ends.status == "done", diverged=ends.status == "diverged"
+    columns = dict.fromkeys([axis, "order", "seed", "id", "status", "forget_test_n"])
+    ends = (
+        table[list(columns)]
+        .assign(left=final_forget(table), retained=final_retain(table))
+        .drop_duplicates([axis, "order", "seed"])
     )
+    ends = ends.assign(done=ends.status == "done", diverged=ends.status == "diverged")
     summary = ends.groupby([axis, "order"]).agg(
         own=("id", list),
         tested=("forget_test_n", "all"),
         forget=("left", "mean"),
         forget_sd=("left", "std"),
-        retain=("retain_test_acc", "mean"),
-        retain_sd=("retain_test_acc", "std"),
+        retain=("retained", "mean"),
+        retain_sd=("retained", "std"),
         seeds=("done", "sum"),
         diverged=("diverged", "sum"),
     )
@@ -158,7 +160,7 @@ def summarize_by(table: pd.DataFrame, axis: str) -> pd.DataFrame:
 
 def gaps(table: pd.DataFrame, axis: str, other: str) -> list[pd.DataFrame]:
     """Return Low → High's forget accuracy minus High → Low's by `axis` and `other`, and each cell's runs."""
-    means = table.assign(left=lookup.forget_acc(table)).groupby(["order", other, axis]).left.mean()
+    means = table.assign(left=final_forget(table)).groupby(["order", other, axis]).left.mean()
     return [
         cells.unstack()
         .reindex(values(table, other), columns=values(table, axis))

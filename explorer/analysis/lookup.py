@@ -21,12 +21,6 @@ def equal(column: pd.Series, value: object) -> pd.Series:
     return column.isna() if value is None else column == value
 
 
-def forget_acc(table: pd.DataFrame) -> pd.Series:
-    """Return each row's forget accuracy: on the test split or, where samples are forgotten, on those."""
-    tested = table.forget_test_acc.astype(float)
-    return tested.where(tested.notna(), table.forget_train_acc.astype(float).to_numpy())
-
-
 def where(table: pd.DataFrame, **values: Any) -> pd.DataFrame:
     """Return rows with these values. A row without a proxy, as a random order is, goes with any."""
     keep = pd.Series(True, table.index)

@@ -26,7 +26,7 @@ class Endpoint:
 
 def endpoint(run: Run) -> Endpoint:
     assert run.final
-    return Endpoint(run.spec.lr, run.final.forget_train_acc, run.final.retain_test_acc)
+    return Endpoint(run.spec.lr, run.final.forget_train, run.final.retain)
 
 
 def _at(runs: Sequence[Run], level: float) -> Endpoint | None:

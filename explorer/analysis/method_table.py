@@ -11,17 +11,22 @@ import pandas as pd
 from explorer.analysis.audits import reference_fault
 from explorer.errors import UserError
 from explorer.pieces import method_parameters
-from explorer.records.audits import Audit, TableRow, are_distinct
+from explorer.pieces.metric import table_metrics
+from explorer.records.audits import Audit
 from explorer.records.runs import Run
+from explorer.sampling import are_distinct
 from explorer.spec import catalog
 from explorer.spec.request import Request
 from explorer.spec.settings import TUNED, RunSpec
 from explorer.store import comparisons, library, queue, sweeps
 
-COMPARED = ("forget_acc", "retain_acc", "test_acc", "mia_efficacy")  # with Retrain's
-OF_FORGETTING = ("forget_acc", "mia_efficacy")  # the other two measure damage, of which the original has none
 NOT_AUDITED, NO_EFFECT = "not audited", "changed nothing"
 _REPEATS = {"seed", "base_seed", "eval_points", "found_order"}  # runs that differ only in these share a row
+
+
+def compared(*measures: str) -> list[str]:
+    """Return the keys of the columns that are held against Retrain's. The original has done no damage."""
+    return [column.key for column in table_metrics() if column.measures in (measures or ("forgetting", "damage"))]
 
 
 class Spread(NamedTuple):
@@ -43,7 +48,7 @@ class SweepRun(NamedTuple):
 
 @dataclass(frozen=True)
 class Row:
-    figures: dict[str, Spread]  # by the fields of TableRow, and "seconds"
+    figures: dict[str, Spread]  # by the keys of the metrics' columns, and "seconds"
     count: int  # of the models behind the figures
     entries: Sequence[SweepRun] = ()  # a method's; Original and Retrain have none
 
@@ -70,12 +75,12 @@ class MethodTable:
         """Return how far a row's means are from Retrain's, in points."""
         if self.retrain is None or not row.figures:
             return {}
-        return {name: abs(row.figures[name].mean - self.retrain.figures[name].mean) for name in COMPARED}
+        return {name: abs(row.figures[name].mean - self.retrain.figures[name].mean) for name in compared()}
 
     @property
     def attacks(self) -> set[str]:
         """The membership attacks behind the MIA column. Audits of two versions cannot be held against each other."""
-        return {entry.audit.mia.attack for row in self.methods for entry in row.entries if entry.audit}
+        return {entry.audit.attack for row in self.methods for entry in row.entries if entry.audit}
 
     @property
     def uninformative(self) -> list[str]:
@@ -85,14 +90,14 @@ class MethodTable:
         samples = self.runs[0].sizes.forget_train * self.original.count
         return [
             name
-            for name in OF_FORGETTING
+            for name in compared("forgetting")
             if not are_distinct(self.original.figures[name].mean, self.retrain.figures[name].mean, samples)
             or (name == "mia_efficacy" and len(self.attacks) > 1)
         ]
 
     @property
     def shows_forgetting(self) -> bool:
-        return self.retrain is not None and len(self.uninformative) < len(OF_FORGETTING)
+        return self.retrain is not None and len(self.uninformative) < len(compared("forgetting"))
 
     def average_gap(self, row: Row) -> float | None:
         """Return the mean of the gaps that count. Without a measure of forgetting, doing nothing would win."""
@@ -163,16 +168,16 @@ def _row_settings(entry: SweepRun) -> dict[str, Any]:
     return settings | {"lr": None} if entry.has_searched_rate else settings
 
 
-def _row(measured: Sequence[tuple[TableRow, float | None]], entries: Sequence[SweepRun] = ()) -> Row:
+def _row(measured: Sequence[tuple[Any, float | None]], entries: Sequence[SweepRun] = ()) -> Row:
     """Average some models' figures, each with its seconds. A figure that one of them lacks is left out."""
     columns: dict[str, list[Any]] = defaultdict(list)
     for figures, seconds in measured:
-        for name, value in (figures.model_dump() | {"seconds": seconds}).items():
+        for name, value in (figures | {"seconds": seconds}).items():
             columns[name].append(value)
     spreads = {
         name: Spread(mean(values), stdev(values) if len(values) > 1 else None)
         for name, values in columns.items()
-        if None not in values
+        if None not in values and len(values) == len(measured)
     }
     return Row(spreads, len(measured), entries)
 
@@ -192,9 +197,9 @@ def _references(audited: Sequence[tuple[Run, Audit]]) -> tuple[Row, Row | None, 
             )
         audit = sound[0] if sound else pairs[0][1]
         assert audit.table_rows
-        originals.append((audit.table_rows.original, None))
-        if sound and audit.table_rows.retrained:
-            retrained.append((audit.table_rows.retrained, audit.retraining_seconds))
+        originals.append((audit.table_rows["original"], None))
+        if sound and audit.table_rows["retrained"]:
+            retrained.append((audit.table_rows["retrained"], audit.retraining_seconds))
         else:
             fault = reference_fault(*pairs[0])
     return _row(originals), None if fault else _row(retrained), fault
@@ -202,7 +207,7 @@ def _references(audited: Sequence[tuple[Run, Audit]]) -> tuple[Row, Row | None, 
 
 def _method_row(entries: Sequence[SweepRun]) -> Row:
     measured = [
-        (entry.audit.table_rows.unlearned, entry.run.unlearning_seconds)
+        (entry.audit.table_rows["unlearned"], entry.run.unlearning_seconds)
         for entry in entries
         if entry.run and entry.audit and entry.audit.table_rows
     ]

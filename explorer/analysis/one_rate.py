@@ -2,19 +2,20 @@
 
 import pandas as pd
 
-from explorer.analysis import lookup, significance
+from explorer.analysis import significance
 from explorer.analysis.significance import Difference, Sample
 from explorer.pieces.order import ORDERS, RANDOM
 from explorer.records.runs import Seeds
+from explorer.records.tables import final_forget, final_retain
 
 
 def samples(table: pd.DataFrame, measure: str = "forget") -> dict[str, Sample]:
     """Return each order's final forget or retain accuracy, from the rows of one setting."""
     done = table[table.status == "done"]
     if measure == "forget":
-        values, images = lookup.forget_acc(done), done.forget_test_n.where(done.forget_test_n > 0, done.forget_train_n)
+        values, images = final_forget(done), done.forget_test_n.where(done.forget_test_n > 0, done.forget_train_n)
     else:
-        values, images = done.retain_test_acc, done.retain_test_n
+        values, images = final_retain(done), done.retain_test_n
     done = done[["order", "base_seed", "seed"]].assign(value=values.to_numpy(float), images=images.to_numpy())
     by_order = {str(order): rows for order, rows in done.dropna(subset="value").groupby("order", sort=False)}
     result = {}

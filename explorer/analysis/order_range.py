@@ -6,9 +6,9 @@ from statistics import mean
 
 from explorer.analysis import significance
 from explorer.pieces.order import OPTIMIZED, ORDERS, RANDOM
-from explorer.records.audits import are_distinct
 from explorer.records.runs import Run, Seeds
 from explorer.records.searches import FoundOrder
+from explorer.sampling import are_distinct
 
 Found = tuple[str, FoundOrder]  # a computed order's name, and where its search stands
 
@@ -30,7 +30,7 @@ class OrderRange:
     def extent(self, after_round: int | None = None) -> tuple[float, float]:
         """Return the worst and the best of all orders, with the computed ones as they stood after a round."""
         upto = None if after_round is None else after_round + 1
-        ends = [found.rounds[:upto][-1].retain_test_acc for _, found in self.found]
+        ends = [found.rounds[:upto][-1].retain for _, found in self.found]
         ends += [end for own in self.given.values() for end in own]
         return min(ends), max(ends)
 
@@ -46,7 +46,7 @@ class OrderRange:
     def gain(self, order: str) -> tuple[float, float] | None:
         """Return where an order's searches began and ended on average, if they went its way by more than noise."""
         searches = [found for name, found in self.found if name == order]
-        began, ended = (mean(found.rounds[place].retain_test_acc for found in searches) for place in (0, -1))
+        began, ended = (mean(found.rounds[place].retain for found in searches) for place in (0, -1))
         progress = ended - began if order == OPTIMIZED else began - ended
         if self.test_images is None or progress < significance.MIN_DIFFERENCE:
             return None
@@ -63,6 +63,6 @@ def order_range(runs: Sequence[Run], found: Sequence[Found], level: float) -> Or
     given: dict[str, list[float]] = {order: [] for order in ORDERS}
     for run in runs:
         if run.final and run.match and run.match.matched and run.target == level and not run.spec.found_order:
-            given.setdefault(run.spec.order, []).append(run.final.retain_test_acc)
-    original, test_images = (runs[0].original.retain_test_acc, runs[0].sizes.retain_test) if runs else (None, None)
+            given.setdefault(run.spec.order, []).append(run.final.retain)
+    original, test_images = (runs[0].original.retain, runs[0].sizes.retain_test) if runs else (None, None)
     return OrderRange(level, original, {order: ends for order, ends in given.items() if ends}, found, test_images)

@@ -8,8 +8,9 @@ from itertools import accumulate
 import numpy as np
 import pandas as pd
 
+from explorer import sampling
 from explorer.analysis import series
-from explorer.data import sampling, sources
+from explorer.data import sources
 from explorer.records.keyed import Scores
 from explorer.records.runs import Run
 from explorer.records.trajectories import Snapshot, TrackedSamples, Visit

@@ -82,10 +82,10 @@ def runs(name: str, **changes: Any) -> list[Run]:
 def ends(chosen: Sequence[Run]) -> dict[str, float]:
     """Return each order's final forget-test accuracy, averaged over its seeds."""
     finished = [group for group in series.group(chosen) if group.done]
-    return {group.label: mean(run.final.forget_acc for run in group.runs if run.final) for group in finished}
+    return {group.label: mean(run.final.forget for run in group.runs if run.final) for group in finished}
 
 
 def share_without_weights(usual: Sequence[Run], still: Sequence[Run]) -> float:
     """Return how much of the usual fall in forget accuracy is there at rate 0, as a fraction."""
-    start = usual[0].original.forget_acc
+    start = usual[0].original.forget
     return (start - mean(ends(still).values())) / (start - mean(ends(usual).values()))

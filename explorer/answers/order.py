@@ -11,6 +11,7 @@ from explorer.charts import outcomes, paths
 from explorer.charts.order_range import band
 from explorer.records.runs import Run, ids
 from explorer.records.searches import FoundOrder
+from explorer.records.tables import runs_table
 from explorer.records.trajectories import Point
 from explorer.spec import catalog
 from explorer.store import library
@@ -53,7 +54,7 @@ def at_equal_forgetting(runs: Sequence[Run], level: float) -> Answer:
 
 def at_one_rate(runs: Sequence[Run]) -> Answer | None:
     """Compare each order with the shuffles. None unless the runs differ only in order and seed, and have both."""
-    rows = library.runs_table(runs)
+    rows = runs_table(runs)
     if len({run.spec.lr for run in runs}) > 1 or not (differences := one_rate.against_random(rows)):
         return None
     significant = [catalog.label("order", each.label) for each in differences if each.significant]

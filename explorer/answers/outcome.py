@@ -37,7 +37,7 @@ def table(runs: Sequence[Run]) -> Table:
 def what_happened(runs: Sequence[Run], x: str = "step", each_seed: bool = False) -> Answer:
     """The picture is of forgetting against retaining where the runs do damage, and else of forgetting alone."""
     drawn = curves(runs)
-    losses = [run.original.retain_test_acc - run.final.retain_test_acc for run in runs if run.final]
+    losses = [run.original.retain - run.final.retain for run in runs if run.final]
     picture = [paths.over_time(drawn, "forget_acc", x, each_seed)]
     picture += [paths.plane(drawn, each_seed)] if max(losses, default=0) > NOTICEABLE else []
     return Answer(wording.claim(runs), wording.details(runs), picture, False, [results_table.live_sample(runs)])

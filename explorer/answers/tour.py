@@ -77,8 +77,8 @@ def _success(chosen: str) -> Shown:
     audit = library.audit(runs[0].id)
     assert audit and audit.retrained  # shipped with the run
     claim = (
-        f"After ascent the model still knows {audit.unlearned.forget_test_acc:.0f}% of unseen {runs[0].forget_name}s. "
-        f"A retrained one knows {audit.retrained.forget_test_acc:.0f}%."
+        f"After ascent the model still knows {audit.unlearned.forget:.0f}% of unseen {runs[0].forget_name}s. "
+        f"A retrained one knows {audit.retrained.forget:.0f}%."
     )
     models = {"Original": audit.original, "After ascent": audit.unlearned, "Retrained": audit.retrained}
     answer = Answer(claim, picture=[outcomes.models(models)], notes=_source(runs))

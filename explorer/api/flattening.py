@@ -1,8 +1,12 @@
-"""Nested records as flat rows, with the same columns whichever of their parts are missing."""
+"""An audit as one flat row, with the same columns whichever of its parts are missing."""
 
+from itertools import product
 from typing import Any, get_args
 
 from pydantic import BaseModel
+
+from explorer.pieces.metric import METRICS, MODELS, Figures, run_metrics, table_metrics
+from explorer.records.audits import Audit
 
 
 def _record_type(annotation: Any) -> type[BaseModel] | None:
@@ -11,16 +15,22 @@ def _record_type(annotation: Any) -> type[BaseModel] | None:
     return next((each for each in classes if isinstance(each, type) and issubclass(each, BaseModel)), None)
 
 
-def flatten(value: object, annotation: Any, path: str = "") -> dict[str, object]:
-    """Return a record's values by their paths, such as `mia.auc.original.low`. All of a missing part is None."""
-    parts: list[tuple[str, object, Any]]
-    if isinstance(value, dict):
-        parts = [(key, each, type(each)) for key, each in value.items()]
-    elif kind := _record_type(annotation):
-        parts = [(name, getattr(value, name, None), field.annotation) for name, field in kind.model_fields.items()]
-    else:
+def _flatten(value: Any, annotation: Any, path: str) -> dict[str, object]:
+    kind, row = _record_type(annotation), dict[str, object]({path: None} if value is None else {})
+    fields = {name: field.annotation for name, field in kind.model_fields.items()} if kind else {}
+    if value is None:
+        value = dict.fromkeys([metric.name for metric in run_metrics()] if kind is Figures else fields)
+    elif not isinstance(value, dict):
         return {path: value}
-    row: dict[str, object] = {path: None} if value is None else {}
-    for name, part, its_type in parts:
-        row |= flatten(part, its_type, f"{path}.{name}" if path else name)
+    for name, part in value.items():
+        row |= _flatten(part, fields.get(name), f"{path}.{name}".lstrip("."))
     return row
+
+
+def flatten(audit: Audit) -> dict[str, object]:
+    """Return the values of `audit --json` by their paths, such as `mia.auc.original.low`."""
+    paths = [f"table_rows.{model}.{column.key}" for model in MODELS for column in table_metrics()]
+    for metric, model in product(METRICS.values(), MODELS):
+        paths += [*([f"{metric.path(model)}.{part}" for part in metric.parts()] or [metric.path(model)]), *metric.facts]
+    row = _flatten(audit.summary(), Audit, "")
+    return {path: row.get(path) for path in (*row, *paths) if not path.startswith("per_example.samples")}

@@ -13,7 +13,6 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset
 
 from explorer.data import datasets, sample_files, small_table
-from explorer.engine import contract
 from explorer.engine.samples import Samples
 from explorer.errors import UserError, first_few
 from explorer.identity import digest
@@ -21,6 +20,7 @@ from explorer.spec import forget_parser, options
 from explorer.spec.defaults import IN_MEMORY
 from explorer.spec.forget import ForgetSet
 from explorer.spec.recipes import Recipe
+from explorer.tasks.images import contract
 
 Data = tuple[ArrayLike, ArrayLike] | Dataset[Any]
 Forget = str | ArrayLike | Set[int] | Subset[Any]

@@ -1,25 +1,37 @@
 """The records of a comparison in the caller's process, where nothing is stored and nothing is known beforehand."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any, TypeVar
 
-from torch import nn
+import numpy as np
+import torch
+from torch import Tensor, nn
 
+from explorer.api.preparation import checked_like_the_original
 from explorer.console import run_with_progress_bar
+from explorer.engine.audit.pipeline import run_audits
 from explorer.engine.experiment import run_comparison
 from explorer.engine.models.adapter import ModelAdapter
+from explorer.engine.results import Retrained
+from explorer.engine.runtime import precision
 from explorer.engine.runtime.devices import CPU
 from explorer.engine.setup import Setup
-from explorer.records.audits import Audit
-from explorer.records.keyed import KeyedRecord, Notice, Scores, found_order_id
+from explorer.errors import UserError
+from explorer.records.audits import Audit, ReferenceMargins, RetrainedMargins
+from explorer.records.keyed import KeyedRecord, Notice, Scores, audit_id, found_order_id
 from explorer.records.runs import Ablation, Record, Run
 from explorer.records.searches import FoundOrder, Search, planned_runs
+from explorer.spec.recipes import Recipe
 from explorer.spec.settings import Comparison, RunSpec
-from explorer.steps import Steps
+from explorer.steps import Steps, map_events
+from explorer.store import tensors
 
 T = TypeVar("T")
+TrainModel = Callable[[Tensor, Tensor, int], nn.Module]  # from inputs, labels and a seed, to a newly trained model
+RELEARNING = Recipe(size=0, epochs=1, lr=3e-3, flips=False)  # relearning takes a tenth of its rate
 
 
 class InMemoryResults:
@@ -37,26 +49,61 @@ class InMemoryResults:
         self.rate_was_given, self.fingerprints = rate_was_given, fingerprints
         self.retrained: nn.Module | None = None  # the caller's, as the audits had it
         self.models: dict[str, ModelAdapter] = {}
-        self.audits: dict[str, Audit] = {}
+        self.retrained_weights: str | None = None
+        self._train_model: TrainModel | None = None
         self._records: list[Record] = []
 
     def __getstate__(self) -> dict[str, Any]:
         """The setup holds the caller's data and functions, so it is not pickled."""
-        return vars(self) | {"setup": None, "retrained": None}
+        return vars(self) | {"setup": None, "retrained": None, "_train_model": None}
 
-    def compute(self) -> None:
-        """Run the comparison and keep its records. Anything amiss with the model gives a warning at once."""
+    def _collect(self, steps: Steps[None]) -> None:
+        """Keep the records of some work. Anything amiss with the model gives a warning at once."""
 
-        def collect(setup: Setup) -> Steps[None]:
-            for event in run_comparison(setup, self.settings, self):
-                if isinstance(event, Record):
-                    self._records.append(event)
-                if isinstance(event, Notice):
-                    warnings.warn(event.text, stacklevel=1)
-                yield event
+        def keep(event: object) -> object:
+            if isinstance(event, Record):
+                self._records.append(event)
+            if isinstance(event, Notice):
+                warnings.warn(event.text, stacklevel=1)
+            return event
 
         assert self.setup
-        run_with_progress_bar(collect(self.setup))
+        with precision.configured(self.setup.splits.device, self.settings.precision):
+            run_with_progress_bar(map_events(steps, keep))
+
+    def compute(self) -> None:
+        assert self.setup
+        self._collect(run_comparison(self.setup, self.settings, self))
+
+    def _train(self, seed: int, with_forget_set: bool) -> nn.Module:
+        """Call the caller's function on the training rows, in their given order, with torch's generator seeded."""
+        assert self.setup and self._train_model
+        splits = self.setup.splits
+        rows = np.union1d(splits.forget.ids, splits.retain.ids) if with_forget_set else splits.retain.ids
+        with torch.random.fork_rng():
+            torch.manual_seed(seed)
+            model = self._train_model(*replace(splits.retain, ids=rows).tensors(), seed)
+        if not isinstance(model, nn.Module):
+            raise UserError(f"train_model must return the model that it trained, not {type(model).__name__}.")
+        return model
+
+    def audit(
+        self, runs: Sequence[Run], retrained: nn.Module | None, train_model: TrainModel | None = None, pairs: int = 0
+    ) -> None:
+        """Audit anew. The caller's models and function may differ from the last time."""
+        assert self.setup
+        self._records = [
+            each for each in self._records if not isinstance(each, Audit | ReferenceMargins | RetrainedMargins)
+        ]
+        self.setup.references.clear()
+        self._train_model = train_model
+        self.retrained = self._train(self.settings.base_seed, False) if train_model and retrained is None else retrained
+        self.retrained_weights = None if self.retrained is None else tensors.digest(self.retrained.state_dict())
+        self._collect(run_audits(self.setup, runs, self, RELEARNING, pairs))
+
+    @property
+    def audits(self) -> dict[str, Audit]:
+        return {run.id: audit for run in self.records(Run) if (audit := self.get(Audit, audit_id(run.id)))}
 
     def records(self, kind: type[T], run_id: str | None = None) -> list[T]:
         of_kind = [record for record in self._records if isinstance(record, kind)]
@@ -78,7 +125,7 @@ class InMemoryResults:
     def found_order(self, run: Run) -> FoundOrder | None:
         return self.get(FoundOrder, found_order_id(run.spec, self.base_digest))
 
-    # What follows is the pipeline's view: see `engine.experiment.Results`.
+    # What follows is the pipeline's view: see `engine.results.Results`.
 
     def get(self, kind: type[KeyedRecord], record_id: str) -> KeyedRecord | None:
         return next((record for record in reversed(self.records(kind)) if record.id == record_id), None)
@@ -95,14 +142,20 @@ class InMemoryResults:
     def keep_model(self, run: Run, model: ModelAdapter) -> None:
         self.models[run.id] = model.copy().to(CPU)
 
-    def final_model(self, run: Run) -> Steps[ModelAdapter]:
+    def final_model(self, run: Run) -> Steps[tuple[ModelAdapter, None]]:
         assert self.setup
         yield from ()
-        return self.models[run.id].copy().to(self.setup.splits.device)
+        return self.models[run.id].copy().to(self.setup.splits.device), None
 
-    def retrained_model(self, spec: RunSpec) -> Steps[None]:
-        """Only the caller has the model's recipe."""
+    def retrained_model(self, spec: RunSpec) -> Steps[Retrained]:
+        assert self.setup
         yield from ()
+        return Retrained(None if self.retrained is None else checked_like_the_original(self.setup, self.retrained))
+
+    def reference_model(self, spec: RunSpec, seed: int, with_forget_set: bool) -> Steps[ModelAdapter]:
+        assert self.setup
+        yield from ()
+        return checked_like_the_original(self.setup, self._train(seed, with_forget_set))
 
     def lock(self, *names: str) -> Steps[AbstractContextManager[object]]:
         yield from ()

@@ -14,7 +14,6 @@ from torch import Tensor, nn
 
 from explorer.api.fingerprints import fingerprint
 from explorer.engine.method_context import Batch
-from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.samples import Samples
 from explorer.engine.setup import Pieces
 from explorer.errors import UserError, unknown
@@ -25,6 +24,7 @@ from explorer.pieces.proxy import OWN_SCORES, PROXIES, Scored, Scorer, computabl
 from explorer.pieces.registry import NOTEBOOK
 from explorer.spec import options
 from explorer.spec.settings import Settings
+from explorer.tasks.images.classifier import Classifier
 from explorer.user_files import user_code
 from explorer.user_files.user_code import is_registered_name
 
@@ -50,7 +50,7 @@ def _own_method(function: Callable[..., Any]) -> type[Method]:
     return users_method(notebook_name(function), partial(_summed_loss, function))
 
 
-def _make_scorer(function: UserScorer, model: ModelAdapter, _forget: Samples, _settings: Settings) -> Scorer:
+def _make_scorer(function: UserScorer, model: Classifier, _forget: Samples, _settings: Settings) -> Scorer:
     module = model.copy().module  # whatever the function does to it stays there
     module.register_forward_hook(lambda _module, _inputs, output: model.pick_output(output))
 

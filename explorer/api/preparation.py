@@ -13,9 +13,6 @@ from torch.utils.data import Subset
 
 from explorer.api import inputs, own_pieces
 from explorer.api.inputs import ClassNames, Data, Forget
-from explorer.engine import contract
-from explorer.engine.models.adapter import ModelAdapter
-from explorer.engine.models.outputs import Classes
 from explorer.engine.runtime import devices, precision
 from explorer.engine.samples import Samples
 from explorer.engine.setup import Setup, choose_hardest, make_setup
@@ -28,6 +25,10 @@ from explorer.spec.recipes import sample_sizes
 from explorer.spec.settings import Comparison
 from explorer.steps import finish
 from explorer.store import tensors
+from explorer.tasks.images import contract
+from explorer.tasks.images.classifier import Classifier, as_classifier
+from explorer.tasks.images.outputs import Classes
+from explorer.tasks.images.task import IMAGES
 
 
 class Prepared(NamedTuple):
@@ -37,22 +38,22 @@ class Prepared(NamedTuple):
     fingerprints: dict[str, str]  # of the caller's orders and method, by their names
 
 
-def _checked(model: nn.Module, train: Samples, classes: Classes, output: str | None) -> ModelAdapter:
+def _checked(model: nn.Module, train: Samples, classes: Classes, output: str | None) -> Classifier:
     spread = np.linspace(0, len(train) - 1, contract.MODEL_SAMPLES).astype(int)
     return contract.checked_model(model, train[spread].inputs(), classes, output)
 
 
-def checked_like_the_original(setup: Setup, model: nn.Module) -> ModelAdapter:
+def checked_like_the_original(setup: Setup, model: nn.Module) -> Classifier:
     """Return a checked copy of a further model of the caller's, such as the retrained one."""
     splits = setup.splits
-    return _checked(model, splits.train, Classes(len(splits.classes)), setup.original.model.output or None).to(
-        splits.device
-    )
+    return _checked(
+        model, splits.train, Classes(len(splits.classes)), as_classifier(setup.original.model).output or None
+    ).to(splits.device)
 
 
 def _model_and_data(
     model: nn.Module, train: Data, test: Data, class_names: ClassNames | None, output: str | None
-) -> tuple[ModelAdapter, Samples, Samples, list[str]]:
+) -> tuple[Classifier, Samples, Samples, list[str]]:
     is_double = isinstance(model, nn.Module) and any(each.dtype == torch.float64 for each in model.parameters())
     dtype = torch.float64 if is_double else torch.float32
     train_samples, test_samples = inputs.to_samples(train, "train", dtype), inputs.to_samples(test, "test", dtype)
@@ -69,7 +70,7 @@ def fingerprint(samples: Samples) -> str:
     return tensors.digest({"x": samples.data, "y": torch.from_numpy(samples.targets)})
 
 
-def _provenance(model: ModelAdapter, train: Samples, arithmetic_asked_for: str) -> Provenance:
+def _provenance(model: Classifier, train: Samples, arithmetic_asked_for: str) -> Provenance:
     return Provenance(
         data_source="your own data",
         fingerprint=fingerprint(train),
@@ -126,5 +127,8 @@ def prepared(
         )
         provenance = _provenance(original, train_samples, wanted.precision)
         yield Prepared(
-            make_setup(original, splits, wanted.precision, provenance, pieces), wanted, test_samples, fingerprints
+            make_setup(IMAGES, original, splits, wanted.precision, provenance, pieces),
+            wanted,
+            test_samples,
+            fingerprints,
         )

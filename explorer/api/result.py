@@ -11,22 +11,18 @@ from torch import nn
 from explorer.analysis import matched_forgetting, sample_history, series
 from explorer.analysis.order_range import order_range
 from explorer.api import auditing, saving, verdict
-from explorer.api import per_example as reference_audit
 from explorer.api.entry_points import entry_point
-from explorer.api.memory import InMemoryResults
-from explorer.api.per_example import TrainModel
+from explorer.api.memory import InMemoryResults, TrainModel
 from explorer.charts import comparison, histograms, printing, screen
 from explorer.charts import matched_forgetting as matched_charts
 from explorer.charts.order_range import band
 from explorer.charts.record import Chart
-from explorer.console import run_with_progress_bar
-from explorer.engine.runtime import precision
 from explorer.errors import UserError
 from explorer.pieces.registry import NOTEBOOK
 from explorer.records.runs import Run
+from explorer.records.tables import for_export, runs_table
 from explorer.records.trajectories import ByClass, Point, Snapshot, Step, TrackedSamples, Visit
 from explorer.spec.per_example import NO_RECIPE, model_count
-from explorer.store import library
 from explorer.wording import latex, results_table
 
 # Settings that say where a model and its data come from mean nothing here.
@@ -92,25 +88,17 @@ class Result:
         the place of `retrained`, and `per_example` needs it: that trains `models` of each kind, 8 by default.
         """
         results = self._source()
-        if (setup := results.setup) is None:
+        if results.setup is None:
             raise UserError("A result that was pickled has no data to audit on. Run compare again.")
-        finished = [(run, results.models[run.id]) for run in results.runs() if run.final]
+        finished = [run for run in results.runs() if run.final]
         count = model_count(results.settings.dataset, models) if per_example or models is not None else 0
         if count and train_model is None:
             raise UserError(NO_RECIPE)
-        if train_model and retrained is None:
-            retrained = reference_audit.train(setup, train_model, results.settings.base_seed, with_forget_set=False)
-        results.retrained = retrained
-        with precision.configured(setup.splits.device, results.settings.precision):
-            results.audits = run_with_progress_bar(auditing.audit_runs(setup, finished, retrained))
-            if train_model and count:
-                attacking = reference_audit.audit_runs(setup, results, [run for run, _ in finished], train_model, count)
-                for run_id, found in run_with_progress_bar(attacking).items():
-                    results.audits[run_id].per_example = found
+        results.audit(finished, retrained, train_model, count)
         return pd.DataFrame(
             {"run": run.id, "order": _order_name(run), "seed": run.spec.seed}
             | auditing.as_row(run, results.audits[run.id])
-            for run, _ in finished
+            for run in finished
         )
 
     def save(self, title: str) -> list[str]:
@@ -148,7 +136,7 @@ def _charts(results: InMemoryResults) -> dict[str, Chart]:
 
 def make_result(results: InMemoryResults) -> Result:
     runs, scores = results.runs(), results.proxy_scores
-    table = library.for_export(library.runs_table(runs)).drop(columns=_HIDDEN_COLUMNS)
+    table = for_export(runs_table(runs)).drop(columns=_HIDDEN_COLUMNS)
     table["order"] = table["order"].str.removeprefix(NOTEBOOK)
     labels = table[["id", "order", "seed"]].rename(columns={"id": "run"})
     by_class = labels.merge(_table(results, ByClass))

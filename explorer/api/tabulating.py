@@ -10,7 +10,6 @@ from explorer.analysis import method_table
 from explorer.api.entry_points import entry_point
 from explorer.api.memory import InMemoryResults
 from explorer.api.result import Result, make_result
-from explorer.engine.runtime import precision
 from explorer.errors import UserError
 from explorer.identity import digest
 from explorer.pieces.proxy import OWN_SCORES
@@ -26,8 +25,7 @@ def _tuned(result: Result) -> Result:
     again = InMemoryResults(
         earlier.setup, earlier.settings.replace(auto_lr=False, tuned=True), earlier.saved_as, earlier.fingerprints
     )
-    with precision.configured(earlier.setup.splits.device, earlier.settings.precision):
-        again.compute()
+    again.compute()
     tuned = make_result(again)
     tuned.audit(earlier.retrained)
     return tuned

@@ -5,19 +5,23 @@ from collections.abc import Sequence
 import pandas as pd
 
 from explorer.analysis import matched_forgetting, one_rate
+from explorer.pieces.metric import metric_on
 from explorer.pieces.order import RANDOM
 from explorer.pieces.registry import NOTEBOOK
 from explorer.records.runs import Run
-from explorer.store import library
+from explorer.records.tables import runs_table
 
 
 def table(runs: Sequence[Run]) -> pd.DataFrame:
     """Return a row for each order but Random. One that cannot be compared with it has no figures."""
     if (target := runs[0].target) is not None:
         effects = matched_forgetting.verdict(matched_forgetting.curves(runs), target).effects
-        differences, measure = [effect.difference for effect in effects], "retain_test_acc"
+        differences, measure = [effect.difference for effect in effects], metric_on("retain_test").name
     else:
-        differences, measure = one_rate.against_random(library.runs_table(runs)), f"forget_{runs[0].forget_split}_acc"
+        differences, measure = (
+            one_rate.against_random(runs_table(runs)),
+            metric_on("forget_test" if runs[0].sizes.forget_test else "forget_train").name,
+        )
     by_order, rows = {each.label: each for each in differences if each.other == RANDOM}, []
     for order in dict.fromkeys(run.spec.order for run in runs if run.spec.order != RANDOM):
         row: dict[str, object] = {"order": order.removeprefix(NOTEBOOK), "measure": measure}

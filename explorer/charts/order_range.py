@@ -25,7 +25,7 @@ def band(found: OrderRange) -> Chart:
         marks.append(Line([0, x[-1]], [found.original] * 2, look, "Original model", legend_last=True))
     for number, (order, search) in enumerate(found.found):
         retained, is_first = (
-            [each.retain_test_acc for each in search.rounds],
+            [each.retain for each in search.rounds],
             all(order != other for other, _ in found.found[:number]),
         )
         line = Line(range(len(retained)), retained, style.order_look(order), catalog.label("order", order), is_first)

@@ -1,5 +1,6 @@
 """Where runs ended."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import product
@@ -7,13 +8,14 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from explorer.analysis import lookup
+from explorer.analysis.audits import recovered
 from explorer.analysis.series import Series
 from explorer.charts import style
 from explorer.charts.record import Axis, Bars, Chart, Line, Look, Tooltip
+from explorer.pieces.metric import METRICS, Figures, Model
 from explorer.pieces.order import ORDERS
-from explorer.records.audits import Audit, Model, Similarity
-from explorer.records.runs import Accuracies
+from explorer.records.audits import Audit, Similarity
+from explorer.records.tables import final_forget, final_retain
 from explorer.spec import catalog
 
 MAX_CLASSES = 12
@@ -66,19 +68,17 @@ def seed_cloud(runs: pd.DataFrame) -> Chart:
     for order in dict.fromkeys([*ORDERS, *runs["order"]]):
         if len(rows := done[done["order"] == order]):
             look = replace(style.order_look(order), size=14 if ORDERS[order].scored else 9, opacity=0.65)
-            dots = Line(
-                lookup.forget_acc(rows), rows.retain_test_acc, look, f"{catalog.label('order', order)} ({len(rows)})"
-            )
+            dots = Line(final_forget(rows), final_retain(rows), look, f"{catalog.label('order', order)} ({len(rows)})")
             tooltip = Tooltip("seed %{customdata}: %{x:.1f}, %{y:.1f}", rows.seed.tolist())
             marks.append(replace(dots, joined=False, markers=True, tooltip=tooltip))
     x = Axis(f"Forget-{'test' if runs.forget_test_n.all() else 'train'} accuracy (%)", style.PERCENT)
-    return Chart("Where each seed ends", marks, x, style.retain_axis(done.retain_test_acc, "Retain-test accuracy (%)"))
+    return Chart("Where each seed ends", marks, x, style.retain_axis(final_retain(done), "Retain-test accuracy (%)"))
 
 
-def models(accuracies: dict[str, Accuracies]) -> Chart:
+def models(accuracies: dict[str, Figures]) -> Chart:
     """Plot the forget and retain test accuracy of a few named models."""
-    names, forget = list(accuracies), [each.forget_acc for each in accuracies.values()]
-    retain = [each.retain_test_acc for each in accuracies.values()]
+    names, forget = list(accuracies), [each.forget for each in accuracies.values()]
+    retain = [each.retain for each in accuracies.values()]
     bars = [
         Bars(names, forget, Look(style.PURPLE), "The class to forget", show_values=True),
         Bars(names, retain, Look(pattern="/"), "The other classes", show_values=True),
@@ -88,12 +88,11 @@ def models(accuracies: dict[str, Accuracies]) -> Chart:
 
 def _recovered(audit: Audit, model: Model) -> dict[str, float]:
     """Return a model's forget accuracy as it is, and after each attempt to bring the forget set back."""
-    as_it_is, recalibrated = audit.for_model(model), audit.recalibration(model)
-    found = {"As it is": as_it_is and as_it_is.forget_acc, "Recalibrated": recalibrated and recalibrated.forget_acc}
-    if audit.relearn:
-        found["Fine-tuned on\nretain data"] = audit.relearn.retain_only.for_model(model)
-        found["Relearned from\na few samples"] = audit.relearn.few_shot.for_model(model)
-    return {name: value for name, value in found.items() if isinstance(value, float)}
+    attempts = {
+        METRICS[name].label.removesuffix(" forget / retain"): value for name, value in recovered(audit, model).items()
+    }
+    as_it_is = {"As it is": figures.forget} if (figures := getattr(audit, model)) else {}
+    return as_it_is | {textwrap.fill(label, 14): value for label, value in attempts.items()}
 
 
 def recovery(audited: Sequence[tuple[Series, Audit]]) -> Chart:

@@ -76,12 +76,7 @@ def audit(
     (run,), report = library.runs([run_id]), library.audit(run_id)
     assert report  # its job is done
     if as_json:
-        click.echo(
-            json.dumps(
-                {"id": run.id, "conclusion": audits.conclusion(run, report)}
-                | report.model_dump(exclude={"retrained_projection": True, "per_example": {"samples"}})
-            )
-        )
+        click.echo(json.dumps({"id": run.id, "conclusion": audits.conclusion(run, report)} | report.summary()))
         for sentence in [*audits.repeated(report.repeat), *audits.reference(report)]:
             errors.print(sentence)
     else:
@@ -105,7 +100,7 @@ def list_runs(as_json: bool) -> None:
         | {title(name): catalog.label(name, getattr(run.spec, name)) for name in _LISTED}
         | {title("method"): methods[run.spec.method_name]}
         | {"Forgets": run.forget_name}
-        | {"Forget / retain": f"{end.forget_acc:.1f} / {end.retain_test_acc:.1f}" if (end := run.final) else "–"}
+        | {"Forget / retain": f"{end.forget:.1f} / {end.retain:.1f}" if (end := run.final) else "–"}
         for run in runs
     ]
     named = [f"Sweep {sweep.id}: {sweep.title}" for sweep in sweeps.listed().values()]

@@ -18,6 +18,7 @@ from explorer.console import errors
 from explorer.errors import UserError, first_few
 from explorer.paths import atomic
 from explorer.records.runs import FINAL, Run, ids
+from explorer.records.tables import for_export, runs_table
 from explorer.spec import sweepfile
 from explorer.spec.request import Request
 from explorer.store import bundles, comparisons, library, shipped, sweeps, weights
@@ -165,8 +166,8 @@ def export(
         elif samples:
             scratch.write_bytes(escaping.csv(_samples(runs)))
         else:
-            rows = library.shipped_table() if cached and not (named or sweep) else library.runs_table(runs)
-            scratch.write_bytes(escaping.csv(library.for_export(rows)))
+            rows = library.shipped_table() if cached and not (named or sweep) else runs_table(runs)
+            scratch.write_bytes(escaping.csv(for_export(rows)))
 
 
 @click.command("import")

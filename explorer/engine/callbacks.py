@@ -13,7 +13,7 @@ from explorer.engine.models.displacement import Displacement, total_norm
 from explorer.engine.predictions import SplitPredictions
 from explorer.engine.runtime.background import BackgroundTasks
 from explorer.engine.setup import Setup
-from explorer.engine.tracking import SampleTracker
+from explorer.engine.task import Tracker
 from explorer.engine.trainer import Callback, Trainer
 from explorer.records.trajectories import ByClass, Point, SpareSnapshot, Step
 from explorer.spec.settings import RunSpec
@@ -88,22 +88,22 @@ class StoppingRules(PeriodicCallback):
         if not self.is_due(trainer) or trainer.stopped_by:
             return
         train = yield from self.setup.evaluator.on_train(trainer.model, self.setup.splits.live_train)
-        if self.spec.stop_retain is not None and train.retain.accuracy < self.spec.stop_retain:
+        if self.spec.stop_retain is not None and train.retain.percent_known < self.spec.stop_retain:
             trainer.stopped_by = "retain floor"
-        elif self.spec.stop_forget is not None and train.forget.accuracy <= self.spec.stop_forget:
+        elif self.spec.stop_forget is not None and train.forget.percent_known <= self.spec.stop_forget:
             trainer.stopped_by = "forget target"
 
 
 class LiveEvaluation(PeriodicCallback):
     """Yields a run's trajectory, and snapshots of its tracked samples. It changes no result."""
 
-    def __init__(self, setup: Setup, spec: RunSpec, tracker: SampleTracker) -> None:
+    def __init__(self, setup: Setup, spec: RunSpec, tracker: Tracker) -> None:
         self.setup, self.run_id, self.tracker, self.per_epoch = setup, setup.run_id(spec), tracker, spec.eval_points
         # Evaluations count from 1. Where their number is not known beforehand, the snapshots thin out.
         if not spec.method_class.plans_its_steps:
             self._with_snapshot = self._with_map = {int(1.25**power) + power for power in range(MAX_MAPS - 1)}
         else:
-            self._with_snapshot = thin_out(set(range(1, setup.evaluation_count(spec) + 1)), MAX_SNAPSHOTS)
+            self._with_snapshot = thin_out(set(range(1, setup.costs(spec).evaluation_count + 1)), MAX_SNAPSHOTS)
             self._with_map = thin_out(self._with_snapshot, MAX_MAPS)
         self._count = 0
         self._point_at = self._map_at = 0  # the latest steps that have them
@@ -146,8 +146,7 @@ class LiveEvaluation(PeriodicCallback):
         live = yield from self.setup.evaluator.live(model)
         if not live.finite:
             return
-        tracked = yield from self.tracker.predict(model)
-        snapshot = self.tracker.snapshot(self.run_id, step, tracked, live, with_map=with_map)
+        snapshot = (yield from self.tracker.observe(model, live, with_map))._replace(run=self.run_id, step=step)
         yield snapshot if with_snapshot else SpareSnapshot(snapshot)
         if with_point:
             yield from self._points(model, step, epoch, live)
@@ -156,7 +155,9 @@ class LiveEvaluation(PeriodicCallback):
         self, model: ModelAdapter, step: int, epoch: float, live: SplitPredictions
     ) -> Iterator[Point | ByClass]:
         forget, retain, sketch = live.forget, live.retain, self.setup.original.displacement.sketch(model)
-        yield Point(self.run_id, step, epoch, forget.accuracy, retain.accuracy, forget.loss, retain.loss, sketch)
+        yield Point(
+            self.run_id, step, epoch, forget.percent_known, retain.percent_known, forget.loss, retain.loss, sketch
+        )
         if len(self.setup.splits.forget_set.classes) > 1:
             for label in np.unique(forget.labels).tolist():
-                yield ByClass(self.run_id, step, label, forget[forget.labels == label].accuracy)
+                yield ByClass(self.run_id, step, label, forget[forget.labels == label].percent_known)

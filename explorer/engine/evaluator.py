@@ -6,12 +6,13 @@ from typing import TypeVar
 import numpy as np
 
 from explorer.engine.models.adapter import ModelAdapter
-from explorer.engine.predictions import Predictions, SplitPredictions, summarize
+from explorer.engine.predictions import Predictions, PredictionsBySplit, SplitPredictions
 from explorer.engine.runtime.precision import autocast
 from explorer.engine.samples import Samples
 from explorer.engine.splits import Splits
 from explorer.errors import is_out_of_memory
-from explorer.records.runs import Evaluation, HeldOut
+from explorer.pieces.metric import HELD_OUT, Figures, metric_on
+from explorer.records.runs import Evaluation
 from explorer.steps import Steps, Work
 
 T = TypeVar("T")
@@ -59,11 +60,6 @@ class Evaluator:
     def __init__(self, splits: Splits, precision: str, chunk_size: int) -> None:
         self.splits, self.precision, self.chunk_size = splits, precision, chunk_size
 
-    @property
-    def cost(self) -> int:
-        """The forward passes of `evaluate`."""
-        return len(self.splits.train) + len(self.splits.test)
-
     def predict(self, model: ModelAdapter, samples: Samples, features: bool = False) -> Steps[Predictions]:
         return predict(model, samples, self.chunk_size, self.precision, features)
 
@@ -86,24 +82,18 @@ class Evaluator:
             return test
         return SplitPredictions((yield from self.predict(model, self.splits.live_forget, features=True)), test.retain)
 
-    def predict_all(
-        self, model: ModelAdapter, features: bool = False
-    ) -> Steps[tuple[SplitPredictions, SplitPredictions]]:
+    def predict_all(self, model: ModelAdapter, features: bool = False) -> Steps[PredictionsBySplit]:
         """Predict the forget set with the retain sample, and the whole test split."""
         train = yield from self.on_train(model, self.splits.train, features)
         test = yield from self.on_test(model, self.splits.test, features)
-        return train, test
-
-    def summarize(self, train: SplitPredictions, test: SplitPredictions) -> Evaluation:
-        return summarize(train, test, len(self.splits.classes))
+        return PredictionsBySplit(train.forget, train.retain, test.forget, test.retain)
 
     def evaluate(self, model: ModelAdapter) -> Steps[Evaluation]:
-        return self.summarize(*(yield from self.predict_all(model)))
+        return (yield from self.predict_all(model)).evaluation(len(self.splits.classes))
 
-    def held_out(self, model: ModelAdapter) -> Steps[HeldOut]:
+    def held_out(self, model: ModelAdapter) -> Steps[Figures]:
         """Evaluate on the test split alone or, where samples are forgotten, on those as well."""
         test = yield from self.on_test(model, self.splits.test)
-        if self.splits.forget_test:
-            return HeldOut(forget_test_acc=test.forget.accuracy, retain_test_acc=test.retain.accuracy)
-        forget = yield from self.predict(model, self.splits.forget)
-        return HeldOut(forget_test_acc=None, retain_test_acc=test.retain.accuracy, forget_train_acc=forget.accuracy)
+        forget = test.retain[:0] if self.splits.forget_test else (yield from self.predict(model, self.splits.forget))
+        predictions = PredictionsBySplit(forget, forget[:0], test.forget, test.retain)
+        return Figures(**predictions.figures(map(metric_on, HELD_OUT)))

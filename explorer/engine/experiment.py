@@ -1,58 +1,30 @@
 """The one pipeline: score, find learning rates, unlearn, evaluate. The API, the worker and Ray all call it."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from itertools import groupby
-from typing import Protocol
 
 import numpy as np
 
 from explorer.engine import scoring
-from explorer.engine.audit.batchnorm_ablation import ablate_run
 from explorer.engine.models.adapter import ModelAdapter
+from explorer.engine.results import Results
 from explorer.engine.search import trials, tuning
-from explorer.engine.search.order import Start, find_order
 from explorer.engine.setup import Pieces, Setup
-from explorer.engine.tracking import SampleTracker, make_tracker
-from explorer.engine.unlearning import run_and_evaluate, run_cost, training_cost
+from explorer.engine.task import Start, Tracker
+from explorer.engine.unlearning import run_and_evaluate
 from explorer.errors import UserError
 from explorer.identity import digest
+from explorer.pieces.metric import run_metrics
 from explorer.pieces.order import ORDERS, PAPER
 from explorer.pieces.proxy import computable_proxies
-from explorer.records.keyed import KeyedRecord, Notice, Scores, found_order_id, notice_id, scores_id, search_id
-from explorer.records.runs import OriginalEvaluation, Run
+from explorer.records.keyed import Notice, Scores, found_order_id, notice_id, scores_id, search_id
+from explorer.records.runs import Ablation, OriginalEvaluation, Run
 from explorer.records.searches import FoundOrder, Search, planned_runs
-from explorer.spec.computed_orders import ROUND_COST
 from explorer.spec.settings import Comparison, RateSearch, RunSpec, Settings
 from explorer.steps import Steps, interleave, with_progress
 from explorer.user_files.kept_data import user_scores
 
 FinishedRun = tuple[Run, ModelAdapter]
-
-
-class Results(Protocol):
-    """What is known already. Its owner stores each record that the pipeline yields before letting it go on."""
-
-    def get(self, kind: type[KeyedRecord], record_id: str) -> KeyedRecord | None: ...
-
-    def searches(self, settings: Comparison) -> dict[str, Search]:
-        """Return the searches that differ from this comparison's in order, proxy, seed and target at most."""
-
-    def finished(self, run_ids: Sequence[str]) -> set[str]: ...
-
-    def without_ablation(self, run_ids: Sequence[str]) -> list[Run]:
-        """Return those of the finished runs whose BatchNorm ablation is missing."""
-
-    def keep_model(self, run: Run, model: ModelAdapter) -> None: ...
-
-    def final_model(self, run: Run) -> Steps[ModelAdapter]: ...
-
-    def retrained_model(self, spec: RunSpec) -> Steps[ModelAdapter | None]:
-        """Return the model that never saw the forget set, if one can be trained."""
-
-    def lock(self, *names: str) -> Steps[AbstractContextManager[object]]:
-        """Wait until nobody else is computing what these names stand for."""
 
 
 def get_scores(setup: Setup, settings: Settings, results: Results) -> Steps[np.ndarray]:
@@ -76,7 +48,8 @@ def get_scores(setup: Setup, settings: Settings, results: Results) -> Steps[np.n
 def get_original_evaluation(setup: Setup, settings: Settings, results: Results) -> Steps[OriginalEvaluation]:
     """Evaluate the original model, or load the stored evaluation."""
     splits = setup.splits
-    facts = settings.base.id, setup.provenance, str(splits.forget_set), settings.precision, splits.sizes
+    metrics = [metric.name for metric in run_metrics()]
+    facts = settings.base.id, setup.provenance, str(splits.forget_set), settings.precision, splits.sizes, metrics
     record_id = f"original-{digest(*facts)}"
     if stored := results.get(OriginalEvaluation, record_id):
         setup.original.evaluation = stored
@@ -84,6 +57,10 @@ def get_original_evaluation(setup: Setup, settings: Settings, results: Results) 
     if not stored:
         yield original.under(record_id)
     return original
+
+
+def load_scores_of_run(setup: Setup, spec: RunSpec, results: Results) -> Steps[np.ndarray]:
+    return scores_of_run(setup, spec, (yield from get_scores(setup, spec.comparison(), results)), results)
 
 
 def scores_of_run(setup: Setup, spec: RunSpec, proxy_scores: np.ndarray, results: Results) -> np.ndarray:
@@ -112,7 +89,7 @@ def _search(
         if wanted.id in known and known[wanted.id].outcome:
             return known[wanted.id]
         if wanted.tuning:
-            retrained = yield from results.retrained_model(wanted.run)
+            retrained = (yield from results.retrained_model(wanted.run)).model
             return (yield from tuning.tune(setup, wanted, scores, retrained, known.get(wanted.id)))
         guide = (yield from _search(setup, settings, wanted.guide, scores, results)) if wanted.guide else None
         return (yield from trials.find_learning_rate(setup, wanted, scores, guide, known))
@@ -124,7 +101,7 @@ def _find_learning_rates(setup: Setup, settings: Comparison, scores: np.ndarray,
 
 
 def _run_together(
-    setup: Setup, specs: list[RunSpec], scores: np.ndarray, tracker: SampleTracker, results: Results
+    setup: Setup, specs: list[RunSpec], scores: np.ndarray, tracker: Tracker, results: Results
 ) -> Steps[list[FinishedRun]]:
     """Advance some runs in turn, so that their orders can be seen to part."""
     finished = []
@@ -143,14 +120,18 @@ def _run_together(
 
 
 def _ablate(setup: Setup, finished: list[FinishedRun]) -> Steps[None]:
-    """Yield each run's BatchNorm ablation, and let go of its model."""
+    """Yield each run's ablation, and let go of its model."""
     while finished:
-        yield (yield from ablate_run(setup, *finished.pop(0)))
+        run, model = finished.pop(0)
+        assert run.final
+        ends = run.original.held_out(), run.final.held_out()
+        weights, statistics = yield from setup.task.ablate(setup.original.model, model, setup.evaluator.held_out, *ends)
+        yield Ablation(run=run.id, weights_only=weights, statistics_only=statistics)
 
 
 def _unlearn(setup: Setup, specs: list[RunSpec], scores: np.ndarray, results: Results) -> Steps[list[FinishedRun]]:
     """Run the orders one seed at a time. Returns the last runs, whose ablation is left until they can be shown."""
-    tracker = yield from make_tracker(setup)
+    tracker = yield from setup.task.make_tracker(setup, None)
     latest: list[FinishedRun] = []
     for _, group in groupby(specs, key=lambda spec: spec.seed):
         same_seed = {setup.run_id(spec): spec for spec in group}
@@ -170,7 +151,7 @@ def _unlearn(setup: Setup, specs: list[RunSpec], scores: np.ndarray, results: Re
 def _complete_ablations(setup: Setup, latest: list[FinishedRun], run_ids: list[str], results: Results) -> Steps[None]:
     yield from _ablate(setup, latest)
     for run in results.without_ablation(run_ids):
-        yield from _ablate(setup, [(run, (yield from results.final_model(run)))])
+        yield from _ablate(setup, [(run, (yield from results.final_model(run))[0])])
 
 
 def _missing_runs(setup: Setup, settings: Comparison, results: Results) -> tuple[list[str], list[RunSpec]]:
@@ -181,15 +162,15 @@ def _missing_runs(setup: Setup, settings: Comparison, results: Results) -> tuple
 
 
 def _run_given_orders(setup: Setup, settings: Comparison, scores: np.ndarray, results: Results) -> Steps[None]:
-    search_cost = len(settings.distinct_searches()) * trials.expected_cost(setup, settings, settings.tuned)
+    search_cost = len(settings.distinct_searches()) * setup.costs(settings).search(settings.tuned)
     yield from with_progress(_find_learning_rates(setup, settings, scores, results), "search", search_cost)
 
     run_ids, missing = _missing_runs(setup, settings, results)
-    ablation_cost = 2 * len(setup.splits.test) if setup.memory.updates_statistics(settings) else 0
+    ablation_cost = setup.costs(settings).ablation
     latest: list[FinishedRun] = []
     if missing:
         cost = (
-            len(missing) * run_cost(setup, settings)
+            len(missing) * setup.costs(settings).run
             + max(0, len(missing) - len(settings.orders_to_run)) * ablation_cost
         )
         latest = yield from with_progress(_unlearn(setup, missing, scores, results), "unlearn", cost)
@@ -230,7 +211,7 @@ def _find_orders(setup: Setup, settings: Comparison, scores: np.ndarray, results
             if (earlier := results.searches(settings).get(wanted.id)) and earlier.outcome:
                 continue
             starts = yield from _starts(setup, settings, wanted.run.seed, scores, results)
-            search = yield from find_order(setup, wanted, starts, earlier)
+            search = yield from setup.task.find_order(setup, wanted, starts, earlier)
             assert search.found
             search.found.correlations = yield from _correlations(setup, wanted.run, search.found, results)
             run = wanted.run.replace(found_order=search.found.digest)
@@ -248,8 +229,8 @@ def _run_computed_orders(setup: Setup, settings: Comparison, scores: np.ndarray,
 
 def run_comparison(setup: Setup, settings: Comparison, results: Results) -> Steps[None]:
     """Compute whatever `results` lacks of a comparison, yielding its records and its progress."""
-    setup.memory.check(settings, setup.data_sizes(settings))
-    scoring_cost = scoring.cost(setup, settings) + setup.evaluator.cost
+    setup.task.check_batches(setup.original.model, setup.splits.train, settings, setup.data_sizes(settings))
+    scoring_cost = setup.costs(settings).scoring + setup.costs(settings).evaluation
     scores = yield from with_progress(_prepare(setup, settings, results), "score", scoring_cost)
 
     if given := [order for order in settings.order if order not in settings.computed_orders]:
@@ -257,6 +238,6 @@ def run_comparison(setup: Setup, settings: Comparison, results: Results) -> Step
     if settings.computed_orders:
         computed = settings.replace(order=settings.computed_orders)
         setup = setup.with_splits(setup.splits.with_retain_samples_to_use())
-        search_cost = (settings.order_rounds + 1) * ROUND_COST * training_cost(setup, settings)
-        cost = len(computed.searches()) * search_cost + len(computed.runs()) * run_cost(setup, settings)
+        search_cost = setup.costs(settings).order_search(settings.order_rounds)
+        cost = len(computed.searches()) * search_cost + len(computed.runs()) * setup.costs(settings).run
         yield from with_progress(_run_computed_orders(setup, computed, scores, results), "order", cost)

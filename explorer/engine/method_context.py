@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from fractions import Fraction
 
 import numpy as np
 from torch import Tensor
@@ -48,3 +49,18 @@ class Batch:
         """Return KL(teacher ‖ model) at a temperature, summed over the samples."""
         student, teacher = F.log_softmax(logits / temperature, 1), F.log_softmax(teacher_logits / temperature, 1)
         return F.kl_div(student, teacher, reduction="sum", log_target=True)
+
+
+@dataclass
+class Change:
+    """A change of the model's weights, with what the method drew since the change before."""
+
+    forget_rows: list[list[int]] = field(default_factory=list)  # of each batch. A retain batch has none
+    batch: Samples | None = None  # the latest forget batch or, failing that, retain batch
+    share_of_epoch: Fraction = Fraction(0)
+
+    def add(self, batch: Samples, share_of_pass: Fraction, is_forget: bool) -> None:
+        if is_forget or not any(self.forget_rows):
+            self.batch = batch
+        self.forget_rows.append(batch.ids.tolist() if is_forget else [])
+        self.share_of_epoch += share_of_pass

@@ -1,13 +1,12 @@
-"""From logits to losses, margins and accuracies."""
+"""What a model makes of samples, and the metrics that follow from that alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn import functional as F
 
+from explorer.pieces.metric import Metric, run_metrics
 from explorer.records.runs import Evaluation
 
 
@@ -16,12 +15,13 @@ class Predictions:
     """What a model makes of some samples, with a row for each."""
 
     labels: np.ndarray
+    known: np.ndarray  # how well, from 0 to 1: for a classifier, whether it is right
     predicted: np.ndarray
     losses: np.ndarray
     margins: np.ndarray  # the true class's logit less the best other one
     features: np.ndarray  # the inputs of the head; no columns unless they were asked for
 
-    def __getitem__(self, rows: np.ndarray) -> "Predictions":
+    def __getitem__(self, rows: np.ndarray | slice) -> "Predictions":
         return Predictions(*(values[rows] for values in vars(self).values()))
 
     @classmethod
@@ -29,8 +29,8 @@ class Predictions:
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     @property
-    def accuracy(self) -> float:
-        return 100 * float(np.mean(self.predicted == self.labels))
+    def percent_known(self) -> float:
+        return 100 * float(self.known.mean())
 
     @property
     def loss(self) -> float:
@@ -49,34 +49,35 @@ class SplitPredictions:
         return bool(np.isfinite(self.forget.losses.sum() + self.retain.losses.sum()))
 
 
-def predictions_from_logits(logits: Tensor, labels: np.ndarray, features: Tensor | None = None) -> Predictions:
-    """Compute in float64 on the host. In float32 every confident sample's loss would round to 0, and they would tie."""
-    logits, targets = logits.cpu().double(), torch.from_numpy(labels)
-    true_logits = logits.gather(1, targets[:, None])[:, 0]
-    best_other_logits = logits.scatter(1, targets[:, None], -torch.inf).amax(1)
-    return Predictions(
-        labels=labels,
-        predicted=logits.argmax(1).numpy(),
-        losses=F.cross_entropy(logits, targets, reduction="none").numpy(),
-        margins=(true_logits - best_other_logits).numpy(),
-        features=np.empty((len(labels), 0)) if features is None else features.cpu().float().numpy(),
-    )
+@dataclass
+class PredictionsBySplit:
+    """What a metric gets if it needs nothing else. A split that is not there, or was not predicted, has no rows."""
 
+    forget_train: Predictions
+    retain_train: Predictions
+    forget_test: Predictions
+    retain_test: Predictions
 
-def summarize(train: SplitPredictions, test: SplitPredictions, class_count: int) -> Evaluation:
-    """Return the accuracies. Forgotten samples have no test images, so `predicted` then counts the samples."""
-    has_forget_test = len(test.forget.labels) > 0
-    labels = np.concatenate([test.forget.labels, test.retain.labels])
-    correct = np.concatenate([test.forget.predicted, test.retain.predicted]) == labels
-    totals = np.bincount(labels, minlength=class_count)
-    hits = np.bincount(labels[correct], minlength=class_count)
-    forgotten = test.forget if has_forget_test else train.forget
-    return Evaluation(
-        forget_train_acc=train.forget.accuracy,
-        retain_train_acc=train.retain.accuracy,
-        forget_test_acc=test.forget.accuracy if has_forget_test else None,
-        retain_test_acc=test.retain.accuracy,
-        test_acc=100 * correct.mean(),
-        per_class=[100 * hit / total if total else None for hit, total in zip(hits, totals, strict=True)],
-        predicted=np.bincount(forgotten.predicted, minlength=class_count).tolist(),
-    )
+    @property
+    def test(self) -> Predictions:
+        return Predictions.joined([self.forget_test, self.retain_test])
+
+    @property
+    def finite(self) -> bool:
+        splits = self.forget_train, self.retain_train, self.forget_test, self.retain_test
+        return all(np.isfinite(predictions.losses.sum()) for predictions in splits)
+
+    def figures(self, metrics: Iterable[Metric]) -> dict[str, Any]:
+        return {metric.name: metric.measure(self) for metric in metrics}
+
+    def evaluation(self, class_count: int) -> Evaluation:
+        """Forgotten samples have no test split, so `predicted` then counts the samples themselves."""
+        test = self.test
+        totals, known = (np.bincount(test.labels, weights, class_count) for weights in (None, test.known))
+        forgotten = self.forget_test if len(self.forget_test.labels) else self.forget_train
+        return Evaluation(
+            **self.figures(run_metrics()),
+            test_acc=test.percent_known,
+            per_class=[100 * hits / total if total else None for hits, total in zip(known, totals, strict=True)],
+            predicted=np.bincount(forgotten.predicted, minlength=class_count).tolist(),
+        )

@@ -1,44 +1,19 @@
-"""Samples that go to the device as uint8, and become a model's inputs one batch at a time."""
+"""Samples that go to the device as they are stored, and become a model's inputs one batch at a time."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from explorer.data import sampling
-from explorer.data.datasets import Images
+from explorer import sampling
 from explorer.engine.runtime import devices
-from explorer.spec.recipes import Recipe
-
-
-@cache
-def _per_channel(values: tuple[float, ...], device: torch.device) -> Tensor:
-    return 255 * torch.tensor(values, device=device).view(-1, 1, 1)
-
-
-@dataclass(frozen=True)
-class Preprocessing:
-    """Normalizes and resizes uint8 images of shape (n, side, side, 3)."""
-
-    size: int
-    mean: tuple[float, ...]
-    std: tuple[float, ...]
-
-    def __call__(self, images: Tensor) -> Tensor:
-        mean, std = _per_channel(self.mean, images.device), _per_channel(self.std, images.device)
-        inputs = (images.permute(0, 3, 1, 2) - mean) / std
-        if inputs.shape[-1] != self.size:
-            inputs = F.interpolate(inputs, self.size, mode="bilinear", antialias=inputs.shape[-1] > self.size)
-        return devices.in_best_layout(inputs)
 
 
 @dataclass(frozen=True)
 class Samples:
-    """Some rows of a split. Indexing gives fewer of them, and copies no image."""
+    """Some rows of a split. Indexing gives fewer of them, and copies no data."""
 
     data: Tensor  # the whole split, or those of its rows that `held` lists
     targets: np.ndarray  # the whole split's labels
@@ -90,16 +65,3 @@ class Samples:
     def stratified(self, limit: int) -> "Samples":
         """Return a fixed sample of at most `limit`, in which the classes keep their shares."""
         return self[sampling.stratified(self.labels, limit)]
-
-
-def recipe_samples(images: Images, recipe: Recipe, preprocessing: Preprocessing) -> tuple[Samples, Samples]:
-    """Return the training and the test samples that a recipe uses. Their pixels stay on disk."""
-
-    def subset(pixels: np.ndarray, labels: np.ndarray, per_class: int | None) -> Samples:
-        ids = sampling.subset(labels, recipe.classes, per_class)
-        return Samples(torch.from_numpy(pixels), np.array(labels), ids, preprocessing)
-
-    return (
-        subset(images.train_images, images.train_labels, recipe.train_per_class),
-        subset(images.test_images, images.test_labels, recipe.test_per_class),
-    )

@@ -47,7 +47,3 @@ def score_original(setup: Setup, settings: Settings) -> Steps[np.ndarray]:
     if scored.predictions and precision.is_strict_float32(setup.splits.device, setup.evaluator.precision):
         setup.original.forget_predictions = scored.predictions
     return scored.values
-
-
-def cost(setup: Setup, settings: Settings) -> int:
-    return setup.pieces.proxies[settings.proxy or OWN_SCORES].cost * len(setup.splits.forget)

@@ -1,9 +1,9 @@
 """What the runs of a comparison have in common: an original model, its splits and their evaluator."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,12 +14,14 @@ from explorer.engine.runtime.memory import MemoryProfile, profile_memory
 from explorer.engine.runtime.precision import configured
 from explorer.engine.samples import Samples
 from explorer.engine.splits import Splits
+from explorer.engine.task import Task
 from explorer.pieces.method import METHODS, Method
 from explorer.pieces.order import ORDERS, Order
 from explorer.pieces.proxy import PROXIES, Proxy
 from explorer.pieces.registry import Registry
 from explorer.records.runs import Provenance
 from explorer.spec.catalog import STRICT
+from explorer.spec.costs import Costs
 from explorer.spec.forget import ForgetSet
 from explorer.spec.settings import DataSizes, RunSpec, Settings
 from explorer.steps import Steps, inside
@@ -37,6 +39,7 @@ class Pieces(NamedTuple):
 
 @dataclass(frozen=True)
 class Setup:
+    task: Task
     splits: Splits
     evaluator: Evaluator
     original: OriginalModel
@@ -44,6 +47,8 @@ class Setup:
     provenance: Provenance
     pieces: Pieces
     run_id: Callable[[RunSpec], str] = attrgetter("id")  # a store may have to give a run another
+    # The original and the retrained model as audits have examined them, by the digest of a user's retrained weights.
+    references: dict[str | None, Any] = field(default_factory=dict)
 
     def data_sizes(self, settings: Settings) -> DataSizes:
         return DataSizes(self.splits.request_sizes, len(self.splits.retain_to_train_on(settings)))
@@ -51,23 +56,40 @@ class Setup:
     def epoch_steps(self, settings: Settings) -> list[int]:
         return settings.epoch_steps(self.data_sizes(settings))
 
-    def evaluation_count(self, settings: Settings) -> int:
-        """Return how many live evaluations follow a run's steps."""
-        return sum(min(settings.eval_points, steps) for steps in self.epoch_steps(settings))
+    def costs(self, settings: Settings) -> Costs:
+        return Costs(settings, self.data_sizes(settings), len(self.splits.test))
 
     def with_splits(self, splits: Splits) -> "Setup":
         if splits is self.splits:
             return self
         evaluator = Evaluator(splits, self.evaluator.precision, self.evaluator.chunk_size)
-        return replace(self, splits=splits, evaluator=evaluator, original=OriginalModel(self.original.model, evaluator))
+        return replace(
+            self,
+            splits=splits,
+            evaluator=evaluator,
+            original=OriginalModel(self.original.model, evaluator, self.task.make_untrained),
+        )
 
 
 def make_setup(
-    model: ModelAdapter, splits: Splits, precision: str, provenance: Provenance, pieces: Pieces | None = None
+    task: Task,
+    model: ModelAdapter,
+    splits: Splits,
+    precision: str,
+    provenance: Provenance,
+    pieces: Pieces | None = None,
 ) -> Setup:
     memory = profile_memory(model, splits.train)
     evaluator = Evaluator(splits, precision, memory.chunk_size)
-    return Setup(splits, evaluator, OriginalModel(model, evaluator), memory, provenance, pieces or Pieces())
+    return Setup(
+        task,
+        splits,
+        evaluator,
+        OriginalModel(model, evaluator, task.make_untrained),
+        memory,
+        provenance,
+        pieces or Pieces(),
+    )
 
 
 def choose_hardest(forget_set: ForgetSet, model: ModelAdapter, train: Samples) -> Steps[ForgetSet]:

@@ -8,15 +8,13 @@ from functools import partial
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from explorer.engine.models.adapter import ModelAdapter, make_dropout
 from explorer.engine.runtime.precision import autocast
 from explorer.engine.samples import Samples
 from explorer.errors import is_out_of_memory
+from explorer.spec.costs import STEP_COST
 from explorer.steps import Steps, Work
-
-STEP_COST = 4  # of one sample in a step, in forward passes
 
 OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "sgd-momentum": partial(torch.optim.SGD, momentum=0.9, fused=True),
@@ -30,7 +28,7 @@ class Term:
     """`weight` times the mean of a loss over a batch."""
 
     batch: Samples
-    loss: Callable[[Tensor, Tensor, Samples], Tensor]  # from logits, labels and their samples, to a sum over them
+    loss: Callable[[Tensor, Tensor, Samples], Tensor]  # from logits, targets and their samples, to a sum over them
     weight: float = 1
 
 
@@ -41,7 +39,7 @@ class Objective:
     terms: Sequence[Term]
     dropout_rate: float
     dropout_seed: tuple[int, ...]
-    shared_pass: bool = False  # whether all terms go through the model together, and so share BatchNorm's statistics
+    shared_pass: bool = False  # whether all terms go through the model together, and so share running statistics
 
 
 class Callback:
@@ -98,9 +96,8 @@ class Trainer:
         """
         self.step += steps - 1
         self.model.set_mode(update_statistics=False)
-        inputs, labels = batch.tensors()
         with torch.no_grad(), autocast(self.model.device, self.precision):
-            self.batch_loss = F.cross_entropy(self.model(inputs), labels)
+            self.batch_loss = self.model.forward([batch])[0].summed_loss() / len(batch)
         yield from self._end_step(share_of_epoch)
         yield Work(STEP_COST * len(batch))
 
@@ -119,7 +116,7 @@ class Trainer:
             yield from callback.at_end(self)
 
     def compute_gradients(self, objective: Objective) -> None:
-        """If memory runs out, start again with smaller pieces. That is exact unless BatchNorm takes statistics."""
+        """If memory runs out, start again with smaller pieces. That is exact unless statistics are updated."""
         while True:
             passes = self._passes(objective)
             try:
@@ -143,15 +140,13 @@ class Trainer:
         self.model.set_mode(self.update_statistics)
         reported = []
         for pieces in passes:
-            inputs = [samples.inputs() for _, samples in pieces]
             losses = []
             with autocast(self.model.device, self.precision):
-                logits = self.model(torch.cat(inputs) if len(inputs) > 1 else inputs[0], before_head=dropout)
-                for (term, samples), own in zip(pieces, logits.split(list(map(len, inputs))), strict=True):
-                    labels = samples.upload(samples.labels)
-                    loss = term.loss(own, labels, samples)
+                outputs = self.model.forward([samples for _, samples in pieces], dropout)
+                for (term, samples), own in zip(pieces, outputs, strict=True):
+                    loss = term.loss(*own, samples)
                     losses.append((loss if term.weight == 1 else term.weight * loss) / len(term.batch))
                     if term is objective.terms[-1]:
-                        reported.append(F.cross_entropy(own.detach(), labels, reduction="sum") / len(term.batch))
+                        reported.append(own.summed_loss() / len(term.batch))
             sum(losses[1:], losses[0]).backward(self._one, inputs=self.parameters)
         self.batch_loss = sum(reported[1:], reported[0])

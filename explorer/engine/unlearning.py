@@ -9,21 +9,21 @@ import torch
 from torch import Tensor
 
 from explorer import random_streams
-from explorer.engine import scoring, user_method
+from explorer.engine import scoring
 from explorer.engine.batching import Batcher, StepBatches
 from explorer.engine.callbacks import DIVERGED, LiveEvaluation, PeriodicCallback, StepLog, StoppingRules
-from explorer.engine.method_context import Batch, Context
+from explorer.engine.method_context import Batch, Change, Context
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.models.teacher import Teacher
 from explorer.engine.samples import Samples
 from explorer.engine.setup import Setup
-from explorer.engine.tracking import SampleTracker
-from explorer.engine.trainer import OPTIMIZERS, STEP_COST, Objective, Term, Trainer
+from explorer.engine.task import Tracker
+from explorer.engine.trainer import OPTIMIZERS, Objective, Term, Trainer
 from explorer.pieces.method import method_class
 from explorer.pieces.phases import Call, Edit, Loss, Phase, Prepare, Train, repair_phases
 from explorer.records.runs import Run
 from explorer.records.trajectories import Visit
-from explorer.spec.settings import RunSpec, Settings
+from explorer.spec.settings import RunSpec
 from explorer.steps import Steps, Stopwatch, inside
 
 LOSS_SAMPLES = 64  # of the forget set, on which the loss is measured after a step without a batch
@@ -67,7 +67,7 @@ class Unlearning:
         self.trainer = Trainer(
             self.model,
             setup.evaluator.precision,
-            setup.memory.updates_statistics(spec),
+            setup.original.model.updates_statistics(spec),
             [self.log, *periodic],
             setup.memory.micro_batch_size,
         )
@@ -87,10 +87,10 @@ class Unlearning:
         for request, positions in enumerate(splits.requests):
             forget, teacher = splits.forget[positions], self.setup.original.teacher
             if request > 0:
-                teacher = Teacher(self.model.copy(), forget, self.setup.evaluator)
+                teacher = Teacher(self.model.copy(), forget, self.setup.evaluator, self.setup.task.make_untrained)
             self._positions, self._first_epoch, self._first_step = positions, len(self.epoch_steps), self.trainer.step
             for phases in (method.phases(spec), repair_phases(spec.repair_epochs, spec.repair_lr)):
-                with self.model.batchnorm_momentum(spec.bn_momentum), ExitStack() as cleanup:
+                with self.model.unlearning_mode(spec), ExitStack() as cleanup:
                     context = Context(self.model, teacher, forget, self.batcher.retain, spec, cleanup)
                     for phase in phases:
                         if not self.trainer.stopped_by:
@@ -152,9 +152,11 @@ class Unlearning:
         yield from self._update_scores(0)
         batches = self._forget_batches, self.batcher.retain_pass
         visited: list[list[int]] = []
-        with closing(user_method.call(phase, context, *batches, self.trainer.update_statistics)) as events:
+        with closing(
+            self.setup.task.call_users_method(phase, context, *batches, self.trainer.update_statistics)
+        ) as events:
             for event in events:
-                if not isinstance(event, user_method.Change):
+                if not isinstance(event, Change):
                     yield event
                     continue
                 visited += event.forget_rows
@@ -184,17 +186,6 @@ class Unlearning:
             yield Visit(self.run_id, len(self.epoch_steps) - 1, rows_by_step)
 
 
-def training_cost(setup: Setup, settings: Settings) -> float:
-    """Return the work of one run's steps, in forward passes."""
-    return STEP_COST * settings.samples_stepped_on(setup.data_sizes(settings))
-
-
-def run_cost(setup: Setup, settings: Settings) -> float:
-    """Return the work of `run_and_evaluate`, in forward passes."""
-    live = len(setup.splits.live_test) + min(len(setup.splits.forget), setup.splits.limits.followed)
-    return training_cost(setup, settings) + setup.evaluation_count(settings) * live + setup.evaluator.cost
-
-
 def new_run(setup: Setup, spec: RunSpec) -> Steps[Run]:
     splits, original = setup.splits, (yield from setup.original.evaluate()).evaluation
     # Forgotten samples should end at the accuracy of unseen images of their classes, unless they are the hardest.
@@ -213,7 +204,7 @@ def new_run(setup: Setup, spec: RunSpec) -> Steps[Run]:
 
 
 def run_and_evaluate(
-    setup: Setup, spec: RunSpec, scores: np.ndarray, tracker: SampleTracker
+    setup: Setup, spec: RunSpec, scores: np.ndarray, tracker: Tracker
 ) -> Steps[tuple[Run, ModelAdapter]]:
     """Carry out a run, yielding its records as they arise. The finished Run is returned, not yielded."""
     run = yield from new_run(setup, spec)
@@ -232,12 +223,12 @@ def run_and_evaluate(
         "measured_epoch_steps": None if spec.method_class.plans_its_steps else unlearning.epoch_steps,
     }
     if not unlearning.diverged:
-        train, test = yield from setup.evaluator.predict_all(unlearning.model)
-        if train.finite and test.finite:
-            yield tracker.tracked_samples(run.id, train.forget)
+        predictions = yield from setup.evaluator.predict_all(unlearning.model)
+        if predictions.finite:
+            yield tracker.tracked_samples(run.id, predictions.forget_train)
             outcome |= {
                 "status": "done",
-                "final": setup.evaluator.summarize(train, test),
+                "final": predictions.evaluation(len(run.classes)),
                 "drift": setup.original.displacement.drift(unlearning.model).item(),
                 "stopped_by": unlearning.trainer.stopped_by,
             }

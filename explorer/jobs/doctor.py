@@ -15,12 +15,13 @@ import torch
 from packaging.requirements import Requirement
 
 from explorer import machine
-from explorer.engine.runtime import devices, precision, selftest
+from explorer.engine.runtime import devices, precision
 from explorer.errors import UserError, explain
 from explorer.jobs import speeds
 from explorer.paths import home
 from explorer.spec.catalog import STRICT
 from explorer.store import database
+from explorer.tasks.images import selftest
 
 MIN_FREE_GB = 1
 OLDEST_SQLITE = (3, 15)

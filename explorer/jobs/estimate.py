@@ -1,29 +1,23 @@
-"""What a request needs first and roughly how long it takes: a cost model in images and steps."""
+"""What a request needs first and roughly how long it takes."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import astuple
 from typing import NamedTuple, get_args
 
 from explorer.data import datasets
 from explorer.jobs import speeds
+from explorer.pieces.proxy import PROXIES
 from explorer.records.audits import ReferenceMargins, RetrainedMargins
 from explorer.records.keyed import reference_margins_id, retrained_margins_id
 from explorer.records.runs import Run
 from explorer.records.trajectories import TrackedSamples
 from explorer.spec import catalog, per_example
-from explorer.spec.computed_orders import ROUND_COST
-from explorer.spec.recipes import sample_sizes
+from explorer.spec.costs import Costs, training_cost
 from explorer.spec.request import Request
-from explorer.spec.settings import TUNING_TRIALS
 from explorer.steps import Progress, Stage
 from explorer.store import comparisons, local, model_profiles, queue, weights
 
 DOWNLOAD_MB_PER_SECOND = 5
-USUAL_TRIALS = 4  # of a rate search
-RELEARNING_IMAGES = 1000
-TRAINING_COST = 3.3  # of an image, in forward passes
 
 
 class _Pairs(NamedTuple):
@@ -50,50 +44,37 @@ def _pairs_left(request: Request, run: Run | None, planned: set[str]) -> _Pairs:
 
 
 def _plan(
-    request: Request, runs: int, searches: int, untrained: int, download: bool, pairs: _Pairs
+    request: Request, runs: int, searches: int, untrained: int, download: bool, pairs: _Pairs, with_references: bool
 ) -> dict[str, float]:
     settings, recipe = request.settings, request.settings.training
     train, test = datasets.describe(settings.dataset, settings.revision).counts(recipe)
-    sizes, caps = settings.data_sizes(train), sample_sizes(settings.model)
-    forget = sum(sizes.requests)
-    image, step = astuple(speeds.costs(settings, model_profiles.lookup(settings)))
-
-    evaluation = image * (forget + min(caps.retain_train, sum(train) - forget) + sum(test))
-    stepped_on = settings.samples_stepped_on(sizes)
-    ascent = stepped_on * TRAINING_COST * image + math.ceil(stepped_on / settings.batch_size) * step
-    looks = sum(min(settings.eval_points, steps) for steps in settings.epoch_steps(sizes))
-    followed = min(forget, request.followed or caps.followed)
-    live = looks * image * (min(caps.live_forget + caps.live_retain, sum(test)) + followed)
-    ablation = (
-        2 * image * sum(test)
-        if settings.batchnorm == "update" and (settings.lr or settings.changes_at_rate_zero)
-        else 0
-    )
+    sample_seconds, step_seconds = speeds.seconds_of_parts(settings, model_profiles.lookup(settings))
+    costs = Costs(settings, settings.data_sizes(train), sum(test), step_seconds / sample_seconds)
     last_seed = min(max(runs, 1), len(settings.orders_to_run))  # whose ablation comes after the result
-    running = runs * (ascent + live + evaluation) + max(0, runs - last_seed) * ablation
-    scoring = forget * image * (4 if settings.proxy == "grad-norm" else 1)
-    searching = searches * (TUNING_TRIALS if settings.tuned else USUAL_TRIALS) * (ascent + forget * image)
     computed = min(searches, len(settings.computed_orders) * len(settings.seeds))
-    one_training = recipe.epochs_for(sum(train)) * sum(train) * (TRAINING_COST * image + step / recipe.batch_size)
-    repeating = pairs.repeats * (ascent + evaluation) * (USUAL_TRIALS if settings.lr else 1)
-    work = {
-        "comparison": {
-            "score": scoring + evaluation,
-            "search": searching,
-            "unlearn": running,
-            "order": computed * (settings.order_rounds + 1) * ROUND_COST * ascent,
-            "ablate": last_seed * ablation,
-        },
-        "scores": {"score": 6 * forget * image},
-        "weights": {"unlearn": ascent},
-        "pictures": {"unlearn": ascent + live + 2 * evaluation},
-        "audit": {"audit": 8 * evaluation + 6 * RELEARNING_IMAGES * TRAINING_COST * image}
-        | {"references": pairs.untrained * one_training + repeating},
-        "reference": {"fine-tune": (untrained + pairs.untrained) * one_training, "unlearn": repeating + forget * image},
-        "theory": {"measure": 3.0 if request.pair else 10.0},
-    }[request.kind]
+    training = training_cost(recipe, sum(train), costs.step_overhead)
+    comparison = {
+        "score": costs.scoring + costs.evaluation,
+        "search": searches * costs.search(settings.tuned),
+        "unlearn": runs * costs.run + max(0, runs - last_seed) * costs.ablation,
+        "order": computed * costs.order_search(settings.order_rounds),
+        "ablate": last_seed * costs.ablation,
+    }
+    repeating = pairs.repeats * costs.repeat
+    by_kind: dict[str, dict[str, float]] = {
+        "comparison": comparison,
+        "scores": {"score": costs.forget * sum(proxy.cost for proxy in PROXIES.values())},
+        "weights": {"unlearn": costs.unlearning},
+        "pictures": {"unlearn": costs.run},
+        "audit": {"audit": costs.audit(with_references), "references": pairs.untrained * training + repeating},
+        "reference": {"fine-tune": (untrained + pairs.untrained) * training, "unlearn": repeating},
+        "theory": {"measure": (3 if request.pair else 10) / sample_seconds},
+    }
+    work = {"fine-tune": untrained * training} | by_kind[request.kind]
     megabytes = catalog.DATASETS[settings.dataset].download_mb if download else 0
-    phases = {"download": megabytes / DOWNLOAD_MB_PER_SECOND, "fine-tune": untrained * one_training} | work
+    phases = {"download": megabytes / DOWNLOAD_MB_PER_SECOND} | {
+        name: sample_seconds * cost for name, cost in work.items()
+    }
     return {phase: seconds for phase, seconds in phases.items() if seconds}
 
 
@@ -125,8 +106,12 @@ def plans(requests: Sequence[Request]) -> list[dict[str, float]]:
         published = settings.revision == datasets.PUBLISHED and settings.dataset not in have
         download = published and not datasets.present(settings.dataset, settings.revision)
         unplanned = {search.id for search in settings.searches()} - have if unknown else set()
+        references = f"{settings.retrained.id}-{settings.uses_retain_samples}"  # audits in a row examine them once
         searches = min(unknown, len(unplanned))
-        result.append(_plan(request, len(runs) + unknown, searches, len(untrained), download, pairs))
+        result.append(
+            _plan(request, len(runs) + unknown, searches, len(untrained), download, pairs, references not in have)
+        )
+        have |= {references} if request.kind == "audit" else set()
         have |= runs | untrained | unplanned | {settings.dataset}
     return result
 

@@ -1,7 +1,6 @@
 """How fast this machine is: a guess, until `doctor` measures it, and then corrected by each finished comparison."""
 
 import math
-from dataclasses import dataclass
 
 from explorer import machine
 from explorer.spec.catalog import ModelChoice
@@ -66,17 +65,10 @@ def calibrate(settings: Settings, ratio: float) -> None:
     database.set_note(name, float(database.note(name) or 1) * math.sqrt(ratio))
 
 
-@dataclass(frozen=True)
-class Costs:
-    """The seconds that the parts of a run take."""
-
-    image: float  # one forward pass
-    step: float  # what a training step costs whatever its batch size
-
-
-def costs(settings: Settings, model: ModelChoice) -> Costs:
+def seconds_of_parts(settings: Settings, model: ModelChoice) -> tuple[float, float]:
+    """Return the seconds of one sample's forward pass, and of a training step whatever its batch size."""
     gpu = on_gpu()
     pace = float(database.note(_pace_note(gpu, settings)) or 1)
     gflops = float(database.note(_gflops_note(gpu, model.batchnorm)) or (GPU_GFLOPS if gpu else CPU_GFLOPS))
     image = model.mflop_per_pixel * settings.training.size**2 / 1e3 / gflops
-    return Costs(pace * image, pace * (GPU_STEP_MS if gpu else model.step_ms) / 1e3)
+    return pace * image, pace * (GPU_STEP_MS if gpu else model.step_ms) / 1e3

@@ -6,32 +6,36 @@ from contextlib import AbstractContextManager
 import numpy as np
 
 from explorer.engine.audit.replay import Replayed, replay
-from explorer.engine.experiment import get_scores, scores_of_run
-from explorer.engine.models import zoo
+from explorer.engine.experiment import load_scores_of_run
 from explorer.engine.models.adapter import ModelAdapter
-from explorer.engine.tracking import SampleTracker
+from explorer.engine.results import Retrained
+from explorer.engine.task import Tracker
 from explorer.errors import UserError
-from explorer.jobs import locks
+from explorer.jobs import bases, locks
 from explorer.jobs.workspaces import Workspace
 from explorer.records.audits import Repeat
 from explorer.records.keyed import KeyedRecord
 from explorer.records.runs import Run
 from explorer.records.searches import Search
 from explorer.records.trajectories import Step
-from explorer.spec.settings import Comparison, RunSpec
+from explorer.spec.per_example import NO_RECIPE
+from explorer.spec.settings import Comparison, OriginalSpec, RunSpec, Settings
 from explorer.steps import Steps
 from explorer.store import comparisons, local, tensors, weights
+from explorer.user_files.kept_data import sample_lists
+
+BUILT_TRAINED = "the model's code builds it with trained weights, which may have seen the forget set"
 
 
 class StoredResults:
-    def __init__(self, workspace: Workspace) -> None:
-        self.workspace, self.setup = workspace, workspace.setup
+    def __init__(self, workspace: Workspace, retrained_weights: str | None = None) -> None:
+        self.setup, self.data, self.retrained_weights = workspace.setup, workspace.original.data, retrained_weights
 
     def get(self, kind: type[KeyedRecord], record_id: str) -> KeyedRecord | None:
         return local.get(kind, record_id)
 
     def searches(self, settings: Comparison) -> dict[str, Search]:
-        return comparisons.searches(settings, self.workspace.base.digest)
+        return comparisons.searches(settings, self.setup.provenance.base)
 
     def finished(self, run_ids: Sequence[str]) -> set[str]:
         return local.finished(run_ids)
@@ -39,9 +43,42 @@ class StoredResults:
     def without_ablation(self, run_ids: Sequence[str]) -> list[Run]:
         return list(local.runs(local.without_ablation(run_ids)).values())
 
-    def retrained_model(self, spec: RunSpec) -> Steps[ModelAdapter | None]:
-        retrained, _ = yield from self.workspace.retrained(spec)
-        return retrained.model if retrained else None
+    def _without_forget_set(self, settings: Settings) -> OriginalSpec:
+        """The hardest samples depend on the weights, so they are listed."""
+        if not (forget_set := self.setup.splits.forget_set).hardest:
+            return settings.retrained
+        sample_lists.save(list(forget_set.rows))
+        return settings.retrained_without(forget_set.rows)
+
+    def _is_built_trained(self, settings: Settings) -> Steps[bool]:
+        if settings.model not in [name for _, name in settings.user_code]:
+            return False
+        untrained = yield from self.setup.evaluator.predict(self.data.build(settings.base_seed), self.setup.splits.test)
+        largest_class = 100 * np.bincount(untrained.labels).max() / len(untrained.labels)
+        return untrained.percent_known > (100 + largest_class) / 2
+
+    def retrained_model(self, spec: RunSpec) -> Steps[Retrained]:
+        if self.retrained_weights:
+            wanted = spec.retrained.model_copy(
+                update={"weights": self.retrained_weights, "weights_key": spec.weights_key}
+            )
+        elif spec.weights or (yield from self._is_built_trained(spec)):
+            return Retrained(fault=None if spec.weights else BUILT_TRAINED)
+        else:
+            wanted = self._without_forget_set(spec)
+        loaded = yield from bases.load_or_train(wanted, self.data)
+        return Retrained(loaded.model, seconds=loaded.training_seconds)
+
+    def reference_model(self, spec: RunSpec, seed: int, with_forget_set: bool) -> Steps[ModelAdapter]:
+        """Only its margins are needed of a model without the forget set, so its weights are not kept."""
+        if spec.weights or (yield from self._is_built_trained(spec)):
+            raise UserError(NO_RECIPE if spec.weights else f"No reference models can be trained: {BUILT_TRAINED}.")
+        reseeded = spec.replace(base_seed=seed)
+        wanted = reseeded.base if with_forget_set else self._without_forget_set(reseeded)
+        loaded = yield from bases.load_or_train(wanted, self.data)
+        if not with_forget_set:
+            weights.base_path(wanted.id).unlink(missing_ok=True)
+        return loaded.model
 
     def lock(self, *names: str) -> Steps[AbstractContextManager[object]]:
         return locks.acquire(*names)
@@ -56,7 +93,7 @@ class StoredResults:
 
     def save_weights(self, run: Run, model: ModelAdapter, repeat: Repeat | None = None) -> None:
         notes = {"run": run.summary(), "repeat": repeat and repeat.model_dump()}
-        tensors.save(weights.run_path(run.id), model.module.state_dict(), self.workspace.data.notes() | notes)
+        tensors.save(weights.run_path(run.id), model.module.state_dict(), self.data.notes() | notes)
 
     def finished_run(self, spec: RunSpec) -> Run:
         """Return the stored run, which must have a final model and must have started from this machine's weights."""
@@ -71,24 +108,16 @@ class StoredResults:
             )
         return run
 
-    def scores_of(self, run: Run) -> Steps[np.ndarray]:
-        scores = yield from get_scores(self.setup, run.spec.comparison(), self)
-        return scores_of_run(self.setup, run.spec, scores, self)
-
-    def replay(self, run: Run, tracker: SampleTracker | None = None) -> Steps[Replayed]:
-        scores = yield from self.scores_of(run)
+    def replay(self, run: Run, tracker: Tracker | None = None) -> Steps[Replayed]:
+        scores = yield from load_scores_of_run(self.setup, run.spec, self)
         return (
             yield from replay(self.setup, run, scores, [step.drift for step in local.rows(Step, [run.id])], tracker)
         )
 
-    def load_or_replay(self, run: Run) -> Steps[tuple[ModelAdapter, Repeat | None]]:
-        """Return a run's final model and, if that comes from repeating the run, how the repeat compares."""
+    def final_model(self, run: Run) -> Steps[tuple[ModelAdapter, Repeat | None]]:
         if weights.is_intact(path := weights.run_path(run.id)):
             model = self.setup.original.model.copy()
-            zoo.load_weights(model.module, tensors.load(path)[0])
+            model.load_weights(tensors.load(path)[0])
             return model, weights.repeat(run.id)
         replayed = yield from self.replay(run)
         return replayed.model, replayed.repeat
-
-    def final_model(self, run: Run) -> Steps[ModelAdapter]:
-        return (yield from self.load_or_replay(run))[0]

@@ -1,22 +1,17 @@
 """What a method is: its own typed parameters, and a list of phases."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
 from explorer import number_parser
 from explorer.pieces import method_parameters, signatures
+from explorer.pieces.engine_types import ForgetSet, Settings
 from explorer.pieces.phases import Call, Loss, Pass, Phase, Train, cross_entropy, negative_cross_entropy
 from explorer.pieces.registry import Registry, short_name
 from explorer.user_files.user_code import Signature, is_registered_name, user_methods
-
-if TYPE_CHECKING:
-    from explorer.spec.forget import ForgetSet
-    from explorer.spec.settings import Settings
 
 PUBLISHED, STEP_MATCHED = "published", "step-matched"
 

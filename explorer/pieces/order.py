@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from explorer.pieces.registry import Registry, short_name
+from explorer.pieces.registry import Registry, registering, short_name
 
 Batches = list[np.ndarray]  # of positions in the forget set, first visited first
 Arrange = Callable[[np.ndarray, int, int, int], Batches]  # (scores, batch size, seed, epoch)
@@ -27,10 +27,10 @@ def lowest_first(scores: np.ndarray, size: int, seed: int, epoch: int) -> Batche
 
 @dataclass(frozen=True)
 class Order:
+    arrange: Arrange
+    help: str
     name: str
     label: str
-    help: str
-    arrange: Arrange
     position: int = 100  # in lists
     scored: bool = True  # whether the scores matter to it
     look: tuple[str, str, str, str] = ("#8A8F98", "longdash", "hexagon", "+")  # colour, dash, marker and hatching
@@ -42,4 +42,5 @@ PAPER = RANDOM, LOW_HIGH, HIGH_LOW = "random", "low-high", "high-low"  # the def
 SHUFFLES = (RANDOM, "reshuffled")  # the orders that each seed draws anew, from all permutations
 OPTIMIZED, ADVERSARIAL = "optimized", "adversarial"
 # Without its function, a user's order only describes a stored run, whose visits are stored too.
-ORDERS = Registry(lambda name: Order(name, short_name(name), "An order of your own.", lowest_first))
+ORDERS = Registry(lambda name: Order(lowest_first, "An order of your own.", name, short_name(name)))
+register_order = registering(ORDERS, Order)

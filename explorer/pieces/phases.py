@@ -1,18 +1,13 @@
 """The phases that a method is made of."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-if TYPE_CHECKING:
-    from torch import Tensor
+from explorer.pieces.engine_types import Batch, Context, Tensor
 
-    from explorer.engine.method_context import Batch, Context
-
-Loss = Callable[["Tensor", "Batch"], "Tensor"]  # from the logits of a batch to a sum over its samples
+Loss = Callable[[Tensor, Batch], Tensor]  # from the logits of a batch to a sum over its samples
 REPAIR_BATCH_SIZE = 32  # the run's own can be too small for BatchNorm to take useful statistics of
 
 

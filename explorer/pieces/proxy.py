@@ -2,15 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from explorer.pieces.registry import Registry, short_name
-
-if TYPE_CHECKING:
-    from explorer.engine.predictions import Predictions
-    from explorer.engine.samples import Samples
+from explorer.pieces.engine_types import Predictions, Samples, Settings
+from explorer.pieces.registry import Registry, registering, short_name
 
 USUAL_PROXY = "mc-dropout"
 OWN_SCORES = "file"  # the proxy of a run whose scores the user supplied
@@ -18,27 +15,28 @@ OWN_SCORES = "file"  # the proxy of a run whose scores the user supplied
 
 class Scored(NamedTuple):
     values: np.ndarray
-    predictions: "Predictions | None" = None  # of a plain forward pass, if the proxy made one
+    predictions: Predictions | None = None  # of a plain forward pass, if the proxy made one
 
 
-Scorer = Callable[["Samples"], Scored]
+Scorer = Callable[[Samples], Scored]
 
 
 @dataclass(frozen=True)
 class Proxy:
+    # From a model, the forget set and the settings. Scores that were read from a file cannot be computed again.
+    make_scorer: Callable[[Any, Samples, Settings], Scorer] | None
+    help: str
     name: str
     label: str
-    help: str
-    # From a model, the forget set and the settings. Scores that were read from a file cannot be computed again.
-    make_scorer: Callable[[Any, "Samples", Any], Scorer] | None
     position: int = 100  # in lists
     cost: int = 1  # its time and memory for one sample, in forward passes
     settings: tuple[str, ...] = ()  # those that its scores depend on
     needs_gradients: bool = False
 
 
-PROXIES = Registry(lambda name: Proxy(name, short_name(name), "A proxy of your own.", None))
-PROXIES.add(Proxy(OWN_SCORES, "Your own scores", "Scores from a CSV file.", None, position=1000))
+PROXIES = Registry(lambda name: Proxy(None, "A proxy of your own.", name, short_name(name)))
+register_proxy = registering(PROXIES, Proxy)
+PROXIES.add(Proxy(None, "Scores from a CSV file.", OWN_SCORES, "Your own scores", position=1000))
 
 
 def computable_proxies() -> list[str]:

@@ -1,11 +1,12 @@
 """The one way to look up a method, a proxy, an order or a metric, whether it is built in or a user's."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from explorer.user_files.user_code import is_registered_name, without_digest
 
 Piece = TypeVar("Piece", bound=Any)  # it has a name, a label, a help text and a position in lists
+Fields = ParamSpec("Fields")
 NOTEBOOK = "notebook:"  # before the name of something that was given to the Python API
 
 
@@ -45,3 +46,18 @@ class Registry(Mapping[str, Piece]):
 
     def __len__(self) -> int:
         return len(self._pieces)
+
+
+def registering(
+    registry: Registry[Piece], make: Callable[Concatenate[Any, str, Fields], Piece]
+) -> Callable[Fields, Callable[[Callable[..., Any]], Piece]]:
+    """Return a decorator that makes a piece of a function. The first paragraph of its docstring is the help text."""
+
+    def with_fields(*fields: Fields.args, **named: Fields.kwargs) -> Callable[[Callable[..., Any]], Piece]:
+        def register(function: Callable[..., Any]) -> Piece:
+            help_text = " ".join((function.__doc__ or "").partition("\n\n")[0].split())
+            return registry.add(make(function, help_text, *fields, **named))
+
+        return register
+
+    return with_fields

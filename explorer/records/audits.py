@@ -1,74 +1,15 @@
-"""The bodies of reports: what an audit, a search, a theory check or a base gave. Their keys are a stored format."""
+"""What an audit has found. Its keys are a stored format, and what `audit --json` prints."""
 
-import math
-from typing import Generic, Literal, TypeVar
+from collections.abc import Mapping
+from functools import reduce
+from itertools import product
+from typing import Any, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, model_validator
 
+from explorer.pieces.metric import METRICS, MODELS, Figures, Metric, Model
 from explorer.records.keyed import Keyed, stored_as
-from explorer.records.runs import Accuracies, Sizes
-
-T = TypeVar("T")
-Model = Literal["original", "unlearned", "retrained"]
-
-
-class ByModel(BaseModel, Generic[T]):
-    original: T
-    unlearned: T
-    retrained: T | None  # None in an audit without a retrained model
-
-    def for_model(self, model: Model) -> T | None:
-        return getattr(self, model)
-
-
-class Auc(BaseModel):
-    """How well a membership attack does, with its 95% interval."""
-
-    auc: float
-    low: float
-    high: float
-
-
-class TableRow(BaseModel):
-    """What the table of methods says of one model, in percent.
-
-    Its retain samples are the same for every method, and none is tuned on.
-    """
-
-    forget_acc: float  # on the forget set
-    retain_acc: float  # on retain training samples
-    test_acc: float  # on the test images of the classes that stay
-    mia_efficacy: float
-    recalibrated_acc: float | None  # on the forget set; None for a model without BatchNorm
-    relearned_acc: float  # after few-shot relearning
-
-
-# Pickle can find a generic model only if its type was filled in at the top level of a module.
-Figures = ByModel[float]
-Aucs = ByModel[Auc | None]
-TableRows = ByModel[TableRow]
-
-
-class Attacks(BaseModel):
-    auc: Aucs
-    auc_informative: bool
-    non_members: Figures
-    non_members_informative: bool
-    # What `non_members` and the rows' `mia_efficacy` come from: SalUn's attack, or in older audits one on the loss.
-    attack: Literal["confidence", "loss"] = "loss"
-
-
-class Probe(Figures):
-    excess: float | None
-
-
-class Relearning(BaseModel):
-    """Forget accuracy after a short fine-tune."""
-
-    retain_only: Figures
-    few_shot: Figures  # with a few forget samples among the retain ones
-    samples: int  # those few
-    steps: int
+from explorer.records.runs import Sizes
 
 
 class Cka(BaseModel):
@@ -153,48 +94,79 @@ class PerExample(BaseModel):
         return self.models + self.diverged
 
 
-class Audit(Keyed, ByModel[Accuracies]):
-    """The object that `audit --json` prints."""
+class Audit(Keyed):
+    """Beside these fields, it has each metric's values at that metric's `path`."""
 
-    model_config = stored_as(retrained_projection="retrained_places")
+    model_config = stored_as(retrained_projection="retrained_places") | ConfigDict(extra="allow")
 
+    original: Figures
+    unlearned: Figures
+    retrained: Figures | None = None
     sizes: Sizes
-    weights_only: Accuracies | None
-    statistics_only: Accuracies | None
-    recalibrated: Accuracies | None
-    recalibrated_original: Accuracies | None
-    recalibrated_retrained: Accuracies | None
-    gaps: Accuracies | None
-    tug_of_war: Figures | None
-    mia: Attacks
-    probe: Probe | None  # None where samples are forgotten: their classes are meant to stay
-    base: str | None = None  # the digest of the original weights; a shipped audit has none
+    weights_only: Figures | None = None
+    statistics_only: Figures | None = None
+    gaps: Figures | None = None
+    base: str | None = None  # the digest of the original weights; a shipped audit may have none
     repeat: Repeat | None = None
-    # An audit of format 1 has none of these.
-    average_gap: Figures | None = None
-    relearn: Relearning | None = None
     cka: dict[str, Similarity] | None = None  # by block, first to last
-    table_rows: TableRows | None = None
+    # What the table of methods says of each model. Its retain samples are the same for all, and none is tuned on.
+    table_rows: dict[Model, dict[str, float | None] | None] | None = None
     retraining_seconds: float | None = None
     retrained_weights: str | None = None  # the digest of the user's own, if the retrained model is theirs
     reference_fault: str | None = None  # why no model was retrained, where that is not plain from the run
-    retrained_projection: list[list[float]] | None = None  # on the map; `--json` leaves them out
-    per_example: PerExample | None = None  # `--json` leaves out its `samples`
+    retrained_projection: list[list[float]] | None = None  # on the map
+    per_example: PerExample | None = None
+
+    @classmethod
+    def from_paths(cls, values: Mapping[str, Any]) -> Self:
+        """Nest values by their dotted paths. A top-level part without any figure is None as a whole."""
+        nested: dict[str, Any] = {}
+        for path, value in ({"table_rows.retrained": None} | dict(values)).items():
+            *parents, name = path.split(".")
+            reduce(lambda part, key: part.setdefault(key, {}), parents, nested)[name] = value
+        empty = [
+            name
+            for name, part in nested.items()
+            if isinstance(part, dict) and part and {*map(repr, part.values())} == {"None"}
+        ]
+        return cls.model_validate(nested | dict.fromkeys(name for name in empty if not name.startswith("metrics")))
+
+    @model_validator(mode="after")
+    def _has_readable_values(self) -> Self:
+        for metric, model in product(METRICS.values(), MODELS):
+            try:
+                metric.text(self.value(metric, model))
+            except (TypeError, ValueError, KeyError) as error:
+                raise ValueError(f"{metric.path(model)} is no value of {metric.label}") from error
+        return self
+
+    def read(self, path: str, missing: object = None) -> Any:
+        part: Any = self
+        for key in path.split("."):
+            if part is not None and (part := dict(part).get(key, missing)) is missing:
+                break
+        return part
+
+    def value(self, metric: Metric, model: Model) -> Any:
+        return self.read(metric.path(model))
+
+    def number(self, metric: Metric, model: Model) -> float | None:
+        return None if (value := self.value(metric, model)) is None else metric.number(value)
+
+    @property
+    def attack(self) -> str:
+        """What MIA efficacy comes from: SalUn's attack on the confidence, or in older audits one on the loss."""
+        return self.read("mia.attack") or "loss"
 
     def covers(self, retrained_weights: str | None, models: int | None = None) -> bool:
-        """Return whether this audit has every test, against these weights and with this many reference models."""
+        """Return whether this audit has every metric, against these weights and with this many reference models."""
+        has_metrics = all(self.read(metric.path("unlearned"), ...) is not ... for metric in METRICS.values())
+        is_against = retrained_weights in (None, self.retrained_weights)
         tried = self.per_example and self.per_example.trained
-        return (
-            self.mia.attack == "confidence"
-            and retrained_weights in (None, self.retrained_weights)
-            and models in (None, tried)
-        )
+        return has_metrics and self.attack == "confidence" and is_against and models in (None, tried)
 
-    def recalibration(self, model: Model) -> Accuracies | None:
-        return self.recalibrated if model == "unlearned" else getattr(self, f"recalibrated_{model}")
-
-
-def are_distinct(one: float, other: float, samples: int) -> bool:
-    """Return whether two percentages of so many samples differ by half a point, and by more than sampling at 95%."""
-    pooled = (one + other) / 2
-    return abs(one - other) > max(0.5, 1.96 * math.sqrt(2 * pooled * (100 - pooled) / samples))
+    def summary(self) -> dict[str, Any]:
+        """Return the object that `--json` prints. It has a key for every metric, and no list for each sample."""
+        printed = self.model_dump(exclude={"retrained_projection": True, "per_example": {"samples"}})
+        keys = [metric.path(model).partition(".")[0] for metric in METRICS.values() for model in MODELS]
+        return printed | {key: printed.get(key) for key in keys} | {"mia": printed["mia"] | {"attack": self.attack}}

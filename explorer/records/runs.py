@@ -6,10 +6,10 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
+from explorer.pieces.metric import HELD_OUT, Figures, metric_on, run_metrics
 from explorer.pieces.phases import Epoch
 from explorer.records.keyed import Keyed, audit_id
 from explorer.records.trajectories import Streamed, TrackedSamples
-from explorer.spec import catalog
 from explorer.spec.settings import DataSizes, RunSpec
 
 Status = Literal["queued", "running", "done", "diverged", "cancelled", "failed"]
@@ -17,39 +17,12 @@ FINAL = ("done", "diverged")
 SHIPPED = "s"  # the first letter of a shipped run's id; a local id is hexadecimal
 
 
-class HeldOut(BaseModel):
-    """Accuracies on the whole test split, in percent. Forgotten samples stand for themselves."""
+class Evaluation(Figures):
+    """A model's metrics, and how it does on each class."""
 
-    forget_test_acc: float | None
-    retain_test_acc: float
-    forget_train_acc: float | None = None
-
-    @property
-    def forget_acc(self) -> float:
-        return (self.forget_train_acc or 0) if self.forget_test_acc is None else self.forget_test_acc
-
-
-class Accuracies(BaseModel):
-    """Accuracies on the four splits, in percent."""
-
-    forget_train_acc: float
-    retain_train_acc: float
-    forget_test_acc: float | None  # None where samples are forgotten, and not whole classes
-    retain_test_acc: float
-
-    @property
-    def forget_acc(self) -> float:
-        return self.forget_train_acc if self.forget_test_acc is None else self.forget_test_acc
-
-    def as_dict(self) -> dict[str, float]:
-        """Return the accuracies by name. Forget-test is absent when samples, not classes, are forgotten."""
-        return self.model_dump(include=set(Accuracies.model_fields), exclude_none=True)
-
-
-class Evaluation(Accuracies):
     test_acc: float
     per_class: list[float | None]  # test accuracy; None for a class with no test image
-    predicted: list[int]  # how many of the samples behind `forget_acc` were taken for each class
+    predicted: list[int]  # how many of the samples behind `forget` were taken for each class
 
     def near_chance_notice(self) -> str | None:
         """Return what to tell people if a base is no better than this."""
@@ -61,10 +34,6 @@ class Evaluation(Accuracies):
             "to nothing to forget. Likely causes: it is fed otherwise than it was trained (input size, mean, std), its "
             "classes are in another order than the dataset's, or its weights are untrained or for other data."
         )
-
-    def held_out(self) -> HeldOut:
-        own = self.forget_train_acc if self.forget_test_acc is None else None
-        return HeldOut(forget_test_acc=self.forget_test_acc, retain_test_acc=self.retain_test_acc, forget_train_acc=own)
 
 
 class OriginalEvaluation(Keyed):
@@ -138,8 +107,8 @@ class Run(BaseModel):
     drift: float | None = None
     final: Evaluation | None = None
     # These two are a result of their own, an Ablation, and are filled in when a run is read.
-    weights_only: HeldOut | None = None
-    statistics_only: HeldOut | None = None
+    weights_only: Figures | None = None
+    statistics_only: Figures | None = None
     sequence: list[int] | None = None  # the size of each request, if there are several
     aim: float | None = None  # for samples but the hardest: the original's accuracy on test images of their classes
     match: Match | None = None  # set when it is read as the answer to a search
@@ -209,15 +178,9 @@ class Run(BaseModel):
 
     @property
     def collapsed(self) -> bool:
-        end = self.final.retain_test_acc if self.final else math.nan
+        end = self.final.retain if self.final else math.nan
         kept = sum(each is not None for each in self.original.per_class) - len(self.spec.forget_set.classes)
-        return bool(collapsed(self.original.retain_test_acc, end, kept))
-
-    def _accuracies(self, name: str) -> dict[str, float] | None:
-        part = getattr(self, name)
-        if isinstance(part, HeldOut) and part.forget_train_acc is None:
-            return part.model_dump(exclude_none=True)
-        return part.model_dump(include={*_metrics(name)}) if part else None
+        return bool(collapsed(self.original.retain, end, kept))
 
     def summary(self) -> dict[str, Any]:
         """Return the object that `--json` prints."""
@@ -233,7 +196,7 @@ class Run(BaseModel):
             **(self.match.model_dump() if self.match else dict.fromkeys(Match.model_fields)),
             **self.provenance.model_dump(),
             **{f"{name}_n": size for name, size in self.sizes.model_dump().items()},
-            **{name: self._accuracies(name) for name in _PARTS},
+            **{name: _printed(name, getattr(self, name)) for name in _PARTS},
         }
 
     def row(self) -> dict[str, Any]:
@@ -283,15 +246,23 @@ _PARTS = {
 
 
 def _metrics(part: str) -> list[str]:
-    return list(catalog.ACCURACIES if part in ("final", "original") else HeldOut.model_fields)
+    return [metric.name for metric in (run_metrics() if part in ("final", "original") else map(metric_on, HELD_OUT))]
+
+
+def _printed(part: str, figures: Figures | None) -> dict[str, float | None] | None:
+    if figures is None:
+        return None
+    if part in ("final", "original") or figures.on("forget_test") is None:
+        return {name: figures.as_dict().get(name) for name in _metrics(part)}
+    return dict(figures.as_dict())
 
 
 class Ablation(BaseModel):
     """A finished run's change, tried one half at a time. Both are None for a model without BatchNorm."""
 
     run: str
-    weights_only: HeldOut | None  # the new weights with the old running statistics
-    statistics_only: HeldOut | None  # the old weights with the new running statistics
+    weights_only: Figures | None  # the new weights with the old running statistics
+    statistics_only: Figures | None  # the old weights with the new running statistics
 
 
 Record = Run | Ablation | Streamed | TrackedSamples | Keyed

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from explorer.identity import digest
+from explorer.pieces.metric import Figures
 from explorer.records.keyed import Keyed, Scores
 from explorer.records.runs import Match, Outcome
 from explorer.spec.settings import Comparison, RunSpec
@@ -30,14 +31,12 @@ class Trial(BaseModel):
     too_weak: bool = False
 
 
-class OrderRound(BaseModel):
-    """Where the search for an order stands after a round. Round 0 is its start."""
+class OrderRound(Figures):
+    """Where the search for an order stands after a round. Round 0 is its start. It never reads the test split."""
 
     kept: bool  # whether the round's proposal replaced the best order
     moved: int  # the samples that the proposal put into another batch
     retain_error: float  # the objective: the best order's smoothed error rate on retain training samples
-    forget_train_acc: float
-    retain_test_acc: float  # only for showing; the search never reads it
 
 
 class FoundOrder(Keyed):

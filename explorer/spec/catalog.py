@@ -134,13 +134,6 @@ CHOICES: dict[str, Mapping[str, Any]] = {
     "precision": PRECISIONS,
 }
 
-ACCURACIES = {
-    "forget_train_acc": "Forget train",
-    "retain_train_acc": "Retain train",
-    "forget_test_acc": "Forget test",
-    "retain_test_acc": "Retain test",
-}
-
 
 def format_number(value: float) -> str:
     """Write a number with three significant digits, and small numbers as people type rates: 1e-4, 2.5e-6."""

@@ -9,7 +9,6 @@ from explorer.spec.forget import ForgetSet
 from explorer.spec.settings import Comparison
 
 MOMENTUM = {"sgd-momentum": 0.9, "sgd": 0.0}  # of the optimizers whose steps the search can differentiate
-ROUND_COST = 10  # in ascents
 CLASS_TARGET = 10.0  # forget-train accuracy. At 50% most shuffles do too little damage for an order to win any back
 
 

@@ -12,8 +12,8 @@ from typing import Any, get_args, get_origin
 import numpy as np
 from pydantic import ValidationError
 
-from explorer import number_parser
-from explorer.data import classes, datasets, sample_files, sampling, small_table, sources
+from explorer import number_parser, sampling
+from explorer.data import classes, datasets, sample_files, small_table, sources
 from explorer.errors import UserError, unknown
 from explorer.pieces.method import METHODS, PUBLISHED
 from explorer.pieces.order import PAPER

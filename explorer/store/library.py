@@ -1,6 +1,6 @@
 """Reading results. Shipped and local runs come through here alike, with one schema."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
@@ -17,6 +17,7 @@ from explorer.records.audits import Audit
 from explorer.records.keyed import Scores, audit_id, found_order_id, scores_id, second_run_id
 from explorer.records.runs import FINAL, SHIPPED, Match, Run, collapsed
 from explorer.records.searches import FoundOrder
+from explorer.records.tables import final_retain, on_split, runs_table
 from explorer.records.theory_checks import PairCheck
 from explorer.records.trajectories import RunRow, TrackedSamples
 from explorer.spec.forget import ForgetSet
@@ -65,11 +66,6 @@ def runs_from_table(table: pd.DataFrame) -> list[Run]:
     return list(result.values())
 
 
-def runs_table(runs: Iterable[Run]) -> pd.DataFrame:
-    """Return one row for each run."""
-    return pd.DataFrame([run.row() for run in runs] or None, columns=Run.columns())
-
-
 @cache
 def experiment_table(name: str) -> pd.DataFrame:
     """Return the runs of one shipped experiment. Read column by column, since a page may want thousands."""
@@ -86,16 +82,9 @@ def experiment_table(name: str) -> pd.DataFrame:
     table = table.reindex(columns=Run.columns())
     still = runs(table.id[table.drift == 0].tolist())
     return table.assign(
-        collapsed=collapsed(table.original_retain_test_acc, table.retain_test_acc, kept),
+        collapsed=collapsed(on_split(table, "retain_test", "original_"), final_retain(table), kept),
         changed_nothing=table.id.isin([run.id for run in still if run.changed_nothing]),
     )
-
-
-def for_export(table: pd.DataFrame) -> pd.DataFrame:
-    """Return a table with the forget set by name, as `Settings.for_export` has it."""
-    if table.forget.notna().any():
-        table = table.assign(forget_class=table.forget_class.astype("Int64").where(table.forget.isna()))
-    return table.assign(forget=table.forget_class_name)
 
 
 @cache

@@ -15,7 +15,7 @@ def note_name(origin: Origin) -> str:
 
 
 def _profile(origin: str, classes: int, name: str) -> str:
-    return inspection.json_from("explorer.engine.models.profile", origin, str(classes), about=name)
+    return inspection.json_from("explorer.tasks.images.profile", origin, str(classes), about=name)
 
 
 @lru_cache(256)

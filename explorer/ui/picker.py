@@ -8,10 +8,11 @@ from typing import NamedTuple
 import pandas as pd
 import streamlit as st
 
-from explorer.analysis import experiments, lookup, tour
+from explorer.analysis import experiments, tour
 from explorer.analysis.series import MAX_COMPARED
 from explorer.errors import UserError
 from explorer.records.runs import SHIPPED, Run
+from explorer.records.tables import final_forget, final_retain
 from explorer.spec import catalog
 from explorer.spec.settings import title
 from explorer.store import comparisons, library, local, queue
@@ -20,11 +21,11 @@ from explorer.ui.panels import storage_panel
 
 _FILTERS = ("source", "dataset", "model", "method", "batchnorm", "optimizer", "forget_class_name", "batch_size", "lr")
 _SHOWN = [*_FILTERS[:4], "order", "proxy", *_FILTERS[4:], "match_forget", "epochs", "recipe"]
-_FIGURES = ["forget_test_acc", "retain_test_acc", "seed"]
+_FIGURES = ["left", "retained", "seed"]
 _TITLES = {
     "forget_class_name": "Forget set",
-    "forget_test_acc": "Forget",
-    "retain_test_acc": "Retain test",
+    "left": "Forget",
+    "retained": "Retain test",
     "seed": "Seeds",
 }
 
@@ -66,10 +67,10 @@ def _everything() -> pd.DataFrame:
     )
     runs["method"] = list(map(catalog.method_name, runs.method, runs.schedule))
     runs["source"] = runs.id.str.startswith(SHIPPED).map({True: "shipped", False: "local"})
-    runs = runs.assign(forget_test_acc=lookup.forget_acc(runs)).astype({"retain_test_acc": float})
+    runs = runs.assign(left=final_forget(runs), retained=final_retain(runs))
     runs = runs.assign(rate=runs.lr, lr=runs.lr.where(runs.match_forget.isna()))  # each seed of a match has its own
     grouped = runs.groupby(list(dict.fromkeys([*_SHOWN, *experiments.FIXED, "eval_points"])), dropna=False, sort=False)
-    rows = grouped.agg({"seed": "size", "forget_test_acc": "mean", "retain_test_acc": "mean", "id": list}).reset_index()
+    rows = grouped.agg({"seed": "size", "left": "mean", "retained": "mean", "id": list}).reset_index()
     return rows.assign(lr=grouped.rate.first().where(grouped.rate.nunique() == 1).to_numpy())
 
 
@@ -107,7 +108,7 @@ def _table() -> None:
         )
         rows, filters = rows[rows[field].isin(wanted)] if wanted else rows, f"{filters}{wanted}"
     telling = [field for field in _SHOWN if field == "order" or rows[field].nunique(dropna=False) > 1]
-    shown = rows[[*_FIGURES, *telling]].round({"forget_test_acc": 1, "retain_test_acc": 1})
+    shown = rows[[*_FIGURES, *telling]].round({"left": 1, "retained": 1})
     for field in {*telling} & {"dataset", "model", "method", "order", "proxy", "batchnorm", "optimizer", "lr"}:
         shown[field] = shown[field].map(partial(catalog.label, field), na_action="ignore")
     # Streamlit keeps the last filter's table beneath the new one until the page is done, which would move the rest.

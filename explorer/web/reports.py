@@ -10,6 +10,7 @@ from explorer.answers.record import Answer, Table
 from explorer.charts import histograms, paths
 from explorer.errors import UserError
 from explorer.records.runs import Run, ids
+from explorer.records.tables import runs_table
 from explorer.records.trajectories import Visit
 from explorer.spec import catalog
 from explorer.spec.settings import title
@@ -95,7 +96,7 @@ def of_sweep(
 ) -> Document:
     """Give the link's view first, and then the views along the other settings, under the same choices."""
     entries = [entry._replace(spec=entry.spec.for_sharing()) for entry in entries]
-    table = library.runs_table(runs := library.for_sharing(runs))
+    table = runs_table(runs := library.for_sharing(runs))
     if (whole := sweep.finished(table)).empty:
         raise UserError(f"No run of '{heading[:80]}' has finished. Run it here with `sweep FILE` first.")
     sections = []

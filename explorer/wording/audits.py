@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from explorer.analysis import audits as verdicts
+from explorer.pieces.metric import METRICS
 from explorer.pieces.registry import NOTEBOOK
 from explorer.records.audits import Audit, Repeat
 from explorer.records.runs import Run
@@ -12,14 +13,6 @@ from explorer.spec.defaults import IN_MEMORY
 from explorer.wording import per_example
 from explorer.wording.counts import join_with_and
 from explorer.wording.outcome import MAX_NAMED
-
-_SIGNS = {
-    "recalibrated": "recalibrating BatchNorm gives",
-    "retain_only": "a short fine-tune on retain data gives",
-    "few_shot": "relearning from a few samples gives",
-    "probe": "a linear probe reads",
-}
-
 
 _STATES: dict[str | None, str] = {  # the worst first
     "damaged": "damaged",
@@ -44,15 +37,11 @@ def repeated(repeat: Repeat | None) -> list[str]:
 def notes(run: Run, audit: Audit) -> list[str]:
     found = repeated(audit.repeat)
     found += per_example.notes(audit.per_example) if audit.per_example else []
-    if audit.relearn:
-        found.append(f"Relearning: {audit.relearn.steps} training steps with {audit.relearn.samples} forget samples.")
-    if audit.retrained and not verdicts.probe_informative(audit):
+    if steps := audit.read("relearn.steps"):
+        found.append(f"Relearning: {steps} training steps with {audit.read('relearn.samples')} forget samples.")
+    if not all(metric.is_informative(audit) for metric in METRICS.values()):
         found.append(
-            "The linear probe is uninformative: it reads the class about as well in a model that never saw it."
-        )
-    if not (audit.mia.auc_informative and verdicts.efficacy_informative(audit)):
-        found.append(
-            "An attack is uninformative, not passed, where it finds no more in the original model than chance or "
+            "A test is uninformative, not passed, where it finds no more in the original model than chance or "
             "retraining gives."
         )
     if run.spec.forget_set.hardest:
@@ -69,11 +58,14 @@ def reference(audit: Audit) -> list[str]:
     return [f"The retrained model is your own ({audit.retrained_weights})."] if audit.retrained_weights else []
 
 
+def _sign(metric: str, value: float) -> str:
+    return f"{METRICS[metric].recovers} {value:.0f}%"
+
+
 def _without_reference(run: Run, audit: Audit, fault: str) -> str:
     """Give the figures that need no retrained model, and the way to supply one."""
-    figures = [f"forget accuracy went from {audit.original.forget_acc:.0f}% to {audit.unlearned.forget_acc:.0f}%"]
-    figures += [f"{_SIGNS['recalibrated']} {audit.recalibrated.forget_acc:.0f}%"] if audit.recalibrated else []
-    figures += [f"{_SIGNS['retain_only']} {audit.relearn.retain_only.unlearned:.0f}%"] if audit.relearn else []
+    figures = [f"forget accuracy went from {audit.original.forget:.0f}% to {audit.unlearned.forget:.0f}%"]
+    figures += [_sign(name, value) for name, value in list(verdicts.recovered(audit, "unlearned").items())[:2]]
     in_api = run.spec.model.startswith(NOTEBOOK) or run.spec.dataset == IN_MEMORY
     how = "audit(…, retrained=model)" if in_api else f"audit {run.id} --retrained FILE"
     return (
@@ -87,18 +79,16 @@ def finding(run: Run, audit: Audit) -> str:
     if fault := verdicts.reference_fault(run, audit):
         return _without_reference(run, audit, fault)
     assert audit.retrained
-    found, own = verdicts.verdict(audit), audit.unlearned.forget_test_acc is None
+    found, own = verdicts.verdict(audit), audit.unlearned.on("forget_test") is None
     what = "The samples are" if own else "The class is"
-    left = f"forget accuracy is {audit.unlearned.forget_acc:.0f}% (retrained: {audit.retrained.forget_acc:.0f}%)"
-    signs = join_with_and(
-        [f"{_SIGNS[name]} {mine:.0f}% (retrained: {gold:.0f}%)" for name, mine, gold in found.signs] or [""]
-    )
+    left = f"forget accuracy is {audit.unlearned.forget:.0f}% (retrained: {audit.retrained.forget:.0f}%)"
+    signs = join_with_and([f"{_sign(name, mine)} (retrained: {gold:.0f}%)" for name, mine, gold in found.signs] or [""])
     cost = f" That cost {lost:.0f} points of retain accuracy." if (lost := verdicts.retain_cost(audit)) else ""
     return {
         "damaged": f"The model is damaged, so nothing can be said of forgetting: it retains "
-        f"{audit.unlearned.retain_test_acc:.0f}% "
-        f"where the retrained model has {audit.retrained.retain_test_acc:.0f}%.",
-        "no trace": f"This audit cannot tell: the original, at {audit.original.forget_acc:.0f}%, hardly differs from "
+        f"{audit.unlearned.retain:.0f}% "
+        f"where the retrained model has {audit.retrained.retain:.0f}%.",
+        "no trace": f"This audit cannot tell: the original, at {audit.original.forget:.0f}%, hardly differs from "
         f"the retrained model, and {left}.",
         "overshot": f"{what} pushed too far, which marks them out: {left}.",
         "hidden": f"{what} hidden, not gone: {left}, but {signs}.",

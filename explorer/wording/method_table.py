@@ -7,15 +7,14 @@ from typing import Any
 
 import pandas as pd
 
-from explorer.analysis.method_table import COMPARED, MethodTable, Row, Spread
+from explorer.analysis.method_table import MethodTable, Row, Spread, compared
 from explorer.pieces import method_parameters
+from explorer.pieces.metric import Column, table_metrics
 from explorer.spec import catalog
 from explorer.spec.settings import SCORED_ONLY, TUNING_TRIALS
 from explorer.wording import differences, latex
 from explorer.wording.counts import count_with_noun, join_with_and, span
 
-_HEADINGS = {"forget_acc": "Forget", "retain_acc": "Retain", "test_acc": "Test", "mia_efficacy": "MIA"}
-_FURTHER = {"recalibrated_acc": "Recal.", "relearned_acc": "Relearn"}
 _IN_THE_NAME = ("method", "schedule", "param")
 _BUDGET = ("order", "lr", "match_forget", "epochs", "batch_size", "optimizer", "repair_epochs", "repair_lr")
 _STATED = (*_BUDGET, "batchnorm", "ascent_dropout", "hold_out_retain", "param")
@@ -52,8 +51,13 @@ def _method_names(table: MethodTable) -> list[str]:
 
 
 def _headings(table: MethodTable) -> dict[str, str]:
-    headings = _HEADINGS | ({"mia_efficacy": "Loss attack"} if table.attacks == {"loss"} else {})
+    headings = {column.key: column.heading for column in table_metrics() if column.measures}
+    headings |= {"mia_efficacy": "Loss attack"} if table.attacks == {"loss"} else {}
     return {figure: heading + "*" * (figure in table.uninformative) for figure, heading in headings.items()}
+
+
+def _further_columns() -> list[Column]:
+    return [column for column in table_metrics() if not column.measures]
 
 
 def _mishaps(row: Row) -> str:
@@ -81,15 +85,18 @@ def cells(table: MethodTable) -> pd.DataFrame:
     rows = []
     for name, row in named_rows(table):
         gaps, average = table.gaps(row), table.average_gap(row)
-        compared = {
+        with_gaps = {
             heading: _text(row.figures.get(figure)) + (f" ({gaps[figure]:.1f})" if gaps else "")
             for figure, heading in _headings(table).items()
         }
         rows.append(
             {"Method": f"{name}: {_mishaps(row)}" if row.mishaps else name}
-            | compared
+            | with_gaps
             | {"Avg. gap": "–" if average is None else f"{average:.1f}", "Time (s)": _time(row.figures.get("seconds"))}
-            | {heading: _text(row.figures.get(figure)) for figure, heading in _FURTHER.items()}
+            | {
+                column.heading: _text(row.figures.get(column.key), table_metrics()[column].digits)
+                for column in _further_columns()
+            }
         )
     return pd.DataFrame(rows)
 
@@ -116,11 +123,11 @@ def numbers(tables: Sequence[MethodTable]) -> pd.DataFrame:
             columns: dict[str, Any] = {"dataset": run.spec.dataset, "model": run.spec.model}
             columns["forget"] = run.forget_text if run.spec.forget_set.listed else run.forget_name
             columns |= {"method": name, "runs": row.count, "status": _mishaps(row) or "done"}
-            for figure in (*COMPARED, "seconds", *_FURTHER):
+            for figure in (*compared(), "seconds", *(column.key for column in _further_columns())):
                 columns[figure], columns[f"{figure}_sd"] = row.figures.get(figure, (None, None))
-                if figure in COMPARED:
+                if figure in compared():
                     columns[f"{figure}_gap"] = table.gaps(row).get(figure)
-                if figure == COMPARED[-1]:
+                if figure == compared()[-1]:
                     columns["average_gap"] = table.average_gap(row)
             columns |= dict.fromkeys(_STATED) | (_stated_settings(row) if row.entries else {})
             columns["tuned"] = row.entries[0].is_tuned if row.entries else None

@@ -13,11 +13,11 @@ ONE_BATCH = "Such runs differ only by rounding and random draws, which ascent ca
 
 
 def forget_left(series: Series) -> float:
-    return mean(run.final.forget_acc for run in series.runs if run.final)
+    return mean(run.final.forget for run in series.runs if run.final)
 
 
 def _retained(series: Series) -> float:
-    return mean(run.final.retain_test_acc for run in series.runs if run.final)
+    return mean(run.final.retain for run in series.runs if run.final)
 
 
 def _range(values: Sequence[float], digits: int = 0) -> str:
@@ -73,8 +73,8 @@ def details(runs: Sequence[Run]) -> list[str]:
         return []
     originals = [run.original for run in runs]
     sentences = [
-        f"The original model had {_range([each.forget_acc for each in originals])}.",
-        f"Retain accuracy was {_range([each.retain_test_acc for each in originals], 1)}, and ends at "
+        f"The original model had {_range([each.forget for each in originals])}.",
+        f"Retain accuracy was {_range([each.retain for each in originals], 1)}, and ends at "
         f"{_range(list(map(_retained, finished)), 1)}.",
     ]
     if _are_orders_of_one_batch(runs):

@@ -7,6 +7,7 @@ import pandas as pd
 from explorer.analysis import experiments
 from explorer.analysis.claims import Family
 from explorer.analysis.paper import reported
+from explorer.pieces.metric import METRICS, SPLITS, metric_on
 from explorer.spec import catalog
 from explorer.spec.recipes import recipe_for
 from explorer.spec.settings import title
@@ -75,7 +76,7 @@ def side_by_side(number: int, family: Family) -> pd.DataFrame:
         seeds = "–" if order == "original" else str((own.status == "done").sum())
         missing = "diverged" if (own.status == "diverged").any() else "not run"
         for figure in figures.itertuples():
-            label = catalog.ACCURACIES[figure.metric]
+            label = METRICS[figure.metric].label
             measured = runs[f"original_{figure.metric}"].head(1) if order == "original" else own[figure.metric].dropna()
             row[f"{label}, reported by the paper"] = figure.mean + ("" if pd.isna(figure.std) else f" ± {figure.std}")
             row[f"{label}, measured"] = mean_and_std(measured.tolist()) if len(measured) else missing
@@ -91,9 +92,7 @@ def set_ups(number: int, family: Family) -> pd.DataFrame:
     recipe = recipe_for(run.dataset, run.model, run.recipe)
     schedule = f"{'one cycle to' if recipe.one_cycle else 'at'} {catalog.format_number(recipe.lr)}"
     subset = f"; {run.subset}" if isinstance(run.subset, str) else ""
-    samples = ", ".join(
-        f"{label.lower()} {run[metric.replace('_acc', '_n')]:,}" for metric, label in catalog.ACCURACIES.items()
-    )
+    samples = ", ".join(f"{metric_on(split).label.lower()} {run[f'{split}_n']:,}" for split in SPLITS)
     forgotten = ("each in turn",) * 2 if axis == "forget_class" else ("one at random, not named", run.forget_class_name)
     rows = [
         ("Data", "the official files", f"{run.data_source}{subset}"),

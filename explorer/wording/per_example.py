@@ -64,10 +64,10 @@ def halves_by_run(audited: Mapping[str, PerExample]) -> list[str]:
 
 def sentences(run: Run, found: PerExample) -> list[str]:
     said = [sentence(run, found), *filter(None, [first_against_last(found)])]
-    if run.final and abs(found.forget_acc - run.final.forget_train_acc) > tolerance(run.sizes.forget_train):
+    if run.final and abs(found.forget_acc - run.final.forget_train) > tolerance(run.sizes.forget_train):
         said.append(
             f"The attacked models are unlike this one: they end at {found.forget_acc:.0f}% "
-            f"forget accuracy, and it ends at {run.final.forget_train_acc:.0f}%."
+            f"forget accuracy, and it ends at {run.final.forget_train:.0f}%."
         )
     if found.collapsed:
         said.append(

@@ -7,6 +7,7 @@ from statistics import mean
 import pandas as pd
 
 from explorer.analysis.series import Series, across_bases, group
+from explorer.pieces.metric import run_metrics
 from explorer.records.runs import Evaluation, Run
 from explorer.spec import catalog
 from explorer.spec.settings import TUNING_TRIALS
@@ -20,10 +21,11 @@ WHY_NOT = {
 }
 
 
-def _four(parts: Sequence[Evaluation | None]) -> dict[str, str]:
-    found = [part.as_dict() for part in parts if part]
+def _metric_cells(evaluations: Sequence[Evaluation | None]) -> dict[str, str]:
+    every = [evaluation.as_dict() for evaluation in evaluations if evaluation]
     return {
-        label: mean_and_std([f[metric] for f in found if metric in f]) for metric, label in catalog.ACCURACIES.items()
+        metric.label: mean_and_std([own[metric.name] for own in every if metric.name in own], metric.digits)
+        for metric in run_metrics()
     }
 
 
@@ -95,7 +97,7 @@ def table(runs: Sequence[Run]) -> pd.DataFrame:
         originals[f"Original · {base} · {run.forget_name} · {run.spec.precision}"][run.provenance.base] = run.original
     rows = [
         {"Ordering": "Original" if len(originals) == 1 else label}
-        | _four(list(by_base.values()))
+        | _metric_cells(list(by_base.values()))
         | {"Seeds": "–", "Steps": "0"}
         for label, by_base in originals.items()
     ]
@@ -108,7 +110,7 @@ def table(runs: Sequence[Run]) -> pd.DataFrame:
             if pooled
             else ""
         )
-        accuracies = _four([run.final for run in series.done])
+        accuracies = _metric_cells([run.final for run in series.done])
         idle = sum(run.changed_nothing for run in series.runs)
         label = f"{series.label}: {'' if idle == len(series.runs) else f'{idle} of {len(series.runs)} '}changed nothing"
         rows.append(
@@ -138,10 +140,10 @@ def warnings(runs: Sequence[Run]) -> list[str]:
         if not spec.method_class.uses_lr and series.done and not any(run.drift for run in series.done):
             sentences.append(f"{series.label} changed no weight. {_way_out(series.done[0])}")
         if ruined := [run for run in series.runs if run.collapsed]:
-            end = mean(run.final.retain_test_acc for run in ruined if run.final)
+            end = mean(run.final.retain for run in ruined if run.final)
             sentences.append(
                 f"{series.label} collapsed in {len(ruined)} of {len(series.runs)} seeds: retain-test accuracy fell "
-                f"from {ruined[0].original.retain_test_acc:.1f} to {end:.1f}. That is damage, not forgetting. "
+                f"from {ruined[0].original.retain:.1f} to {end:.1f}. That is damage, not forgetting. "
                 + _way_out(ruined[0])
             )
         if diverged := [run for run in series.runs if run.status == "diverged"]:
@@ -159,8 +161,8 @@ def sample_set_notes(runs: Sequence[Run]) -> list[str]:
     sentences = []
     for name in dict.fromkeys(run.forget_name for run in runs if run.final and not run.sizes.forget_test):
         own = [run for run in runs if run.final and run.forget_name == name]
-        aims, start = [run.aim for run in own if run.aim is not None], mean(run.original.forget_acc for run in own)
-        ends = [f"{each.label} at {mean(r.final.forget_acc for r in each.runs if r.final):.1f}" for each in group(own)]
+        aims, start = [run.aim for run in own if run.aim is not None], mean(run.original.forget for run in own)
+        ends = [f"{each.label} at {mean(r.final.forget for r in each.runs if r.final):.1f}" for each in group(own)]
         estimate = f"Going by test images of their classes, it would get about {mean(aims):.0f}%. " if aims else ""
         sentences.append(
             f"'{name}' is a set of samples, so the aim is not 0% but a model retrained without them. {estimate}The "

@@ -9,15 +9,15 @@ from explorer.analysis import one_rate, significance, tour
 from explorer.analysis.batchnorm_ablation import NOTICEABLE
 from explorer.pieces.order import HIGH_LOW, LOW_HIGH, RANDOM
 from explorer.records.runs import Run
+from explorer.records.tables import runs_table
 from explorer.spec import catalog
-from explorer.store import library
 
 
 def ranking(chosen: Sequence[Run]) -> list[str]:
     """Say which order forgets most, if one does, and then where they end."""
-    final, start = tour.ends(chosen), chosen[0].original.forget_test_acc
+    final, start = tour.ends(chosen), chosen[0].original.forget
     listed = ", ".join(f"{label} {value:.0f}%" for label, value in final.items())
-    by_order = one_rate.samples(library.runs_table(chosen))
+    by_order = one_rate.samples(runs_table(chosen))
     lowest, *others = sorted(by_order.values(), key=lambda sample: mean(sample.values.values()))
     name = catalog.label("order", lowest.order)
     differences = [significance.compare(lowest, other, by_order.get(RANDOM)) for other in others]

@@ -12,6 +12,7 @@ from explorer.analysis import batchnorm_ablation, experiments, matched_forgettin
 from explorer.charts import comparison, histograms, outcomes, printing, screen, sweeps
 from explorer.charts import matched_forgetting as matched_charts
 from explorer.records.keyed import Scores
+from explorer.records.tables import runs_table
 from explorer.records.trajectories import Point, Step, Visit
 from explorer.store import library
 
@@ -36,7 +37,7 @@ def test_any_finite_scores_have_a_histogram(values, bars):
 def test_every_figure_is_valid_plotly_and_orders_keep_their_look():
     runs = compare(seeds="0,1") + compare(lr=1e6)
     ids, groups = [run.id for run in runs], series.group(runs[:6])
-    scored, table = library.scores(runs[1].spec, runs[1].provenance.base), library.runs_table(runs)
+    scored, table = library.scores(runs[1].spec, runs[1].provenance.base), runs_table(runs)
     along = experiments.summarize_by(table, "lr")
     figures = [
         *comparison.figures(runs, library.table(Point, ids), library.table(Step, ids), "epoch", singles=True).values(),

@@ -12,7 +12,8 @@ import pytest
 from PIL import Image, ImageOps
 from support import compare, image_folder, picture
 
-from explorer.data import datasets, image_files, sampling, sources
+from explorer import sampling
+from explorer.data import datasets, image_files, sources
 from explorer.errors import UserError
 from explorer.spec import catalog, options
 from explorer.steps import finish

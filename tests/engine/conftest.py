@@ -15,12 +15,12 @@ from explorer.steps import finish
 def small(workspaces):
     """In float64: 12 threes to forget, among 120 digits."""
     workspace = finish(workspaces.get(options.resolve({}), CPU))
-    data = workspace.data
+    data = workspace.original.data
     train, test = (
         replace(split.stratified(size), preprocess=lambda x: data.blueprint.preprocessing(x).double())
         for split, size in ((data.train, 120), (data.test, 20))
     )
-    model, limits = workspace.base.model.copy(), SampleSizes(99, 9, 9, 9)
+    model, limits = workspace.original.model.copy(), SampleSizes(99, 9, 9, 9)
     model.module.double()
     splits = make_splits(train, test, data.classes, ForgetSet.parse(None, 3), limits, CPU, True)
     return make_setup(model, splits, "float32", workspace.setup.provenance)

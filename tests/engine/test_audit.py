@@ -3,15 +3,17 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from explorer.engine.audit.measurements import Measurements
+from explorer.engine.audit.recalibration import recalibrate
+from explorer.engine.audit.report import References, make_report
 from sklearn.svm import SVC
 from support import compare, perform, request
 
-from explorer.engine.audit import attacks, relearning
-from explorer.engine.audit.measurements import Measurements
-from explorer.engine.audit.recalibration import recalibrate
-from explorer.engine.audit.report import References, make_report, tug_of_war
+from explorer.engine.audit import attacks
 from explorer.engine.predictions import Predictions
 from explorer.errors import UserError
+from explorer.pieces.metrics import relearning
+from explorer.pieces.metrics.gap_to_retrained import tug_of_war
 from explorer.records.audits import TableRow
 from explorer.records.runs import Evaluation
 from explorer.steps import finish

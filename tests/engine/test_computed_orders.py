@@ -16,11 +16,7 @@ from torch.nn import functional as F
 
 import explorer
 from explorer.engine.models.adapter import make_dropout
-from explorer.engine.search import ascent_path, order, trials
-from explorer.engine.search.ascent_path import AscentPath
-from explorer.engine.search.assignment import reassign
-from explorer.engine.search.order_objective import make_objective
-from explorer.engine.search.visit_costs import VisitCosts, visit_costs
+from explorer.engine.search import trials
 from explorer.engine.trainer import Objective, Term
 from explorer.errors import UserError
 from explorer.jobs.execute import execute
@@ -31,6 +27,11 @@ from explorer.spec import options, sweepfile
 from explorer.spec.settings import RateSearch
 from explorer.steps import finish
 from explorer.store import bundles, library, local
+from explorer.tasks.images.order_search import ascent_path, order
+from explorer.tasks.images.order_search.ascent_path import AscentPath
+from explorer.tasks.images.order_search.assignment import reassign
+from explorer.tasks.images.order_search.order_objective import make_objective
+from explorer.tasks.images.order_search.visit_costs import VisitCosts, visit_costs
 
 SMALL = {"model": "vit-micro", "batch_size": 16, "eval_points": 1, "ascent_dropout": False, "lr": 3e-3}
 

@@ -129,10 +129,10 @@ def test_on_a_set_so_small_that_the_original_meets_the_target_auto_still_forgets
 
 def test_the_hardest_samples_are_those_with_the_lowest_margins(workspaces):
     workspace = finish(workspaces.get(options.resolve({"forget": "hardest:4%"}), CPU))
-    inputs, labels = workspace.data.train.tensors()
-    logits = workspace.base.model.module.eval()(inputs).detach()
+    inputs, labels = workspace.original.data.train.tensors()
+    logits = workspace.original.model.module.eval()(inputs).detach()
     margins = [row[label] - np.delete(row, label).max() for row, label in zip(logits.numpy(), labels, strict=True)]
-    expected = np.sort(workspace.data.train.ids[np.argsort(margins)[:54]])
+    expected = np.sort(workspace.original.data.train.ids[np.argsort(margins)[:54]])
     assert workspace.setup.splits.forget.ids.tolist() == expected.tolist()
     without = workspace.retrained_spec(options.resolve({"forget": "hardest:4%"})).without
     assert np.flatnonzero(without.train(np.arange(len(labels)), labels)).tolist() == expected.tolist()

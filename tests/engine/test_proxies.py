@@ -10,12 +10,12 @@ from torch.nn import functional as F
 
 import explorer
 from explorer.engine import scoring
-from explorer.engine.models.outputs import Classes
-from explorer.engine.models.wrapping import wrap
 from explorer.engine.samples import Samples
 from explorer.pieces.proxy import computable_proxies
 from explorer.steps import finish
 from explorer.store import tensors
+from explorer.tasks.images.outputs import Classes
+from explorer.tasks.images.wrapping import wrap
 
 
 def one_norm(model, x, y):

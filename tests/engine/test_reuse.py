@@ -14,9 +14,6 @@ from torch import nn
 
 from explorer.engine import scoring
 from explorer.engine.evaluator import predict
-from explorer.engine.models import conv_as_matmul, zoo
-from explorer.engine.models.outputs import Classes
-from explorer.engine.models.wrapping import wrap
 from explorer.engine.samples import Samples
 from explorer.jobs import estimate, removal
 from explorer.jobs.execute import execute
@@ -25,6 +22,9 @@ from explorer.records.runs import Run, ids
 from explorer.records.trajectories import TrackedSamples
 from explorer.steps import finish
 from explorer.store import bundles, comparisons, local
+from explorer.tasks.images import conv_as_matmul, zoo
+from explorer.tasks.images.outputs import Classes
+from explorer.tasks.images.wrapping import wrap
 
 
 def counted(model):

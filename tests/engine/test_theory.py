@@ -6,12 +6,12 @@ from support import perform
 from torch import nn
 
 from explorer.analysis import theory
-from explorer.engine.models.outputs import Classes
-from explorer.engine.models.wrapping import wrap
 from explorer.engine.samples import Samples
-from explorer.engine.theory import equations
 from explorer.records.theory_checks import TheoryCheck
 from explorer.store import local, shipped
+from explorer.tasks.images.outputs import Classes
+from explorer.tasks.images.theory import equations
+from explorer.tasks.images.wrapping import wrap
 
 
 @pytest.fixture

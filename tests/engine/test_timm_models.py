@@ -9,9 +9,6 @@ import torch
 from support import compare, image_folder, perform, request
 
 from explorer.data import sources
-from explorer.engine.models import profile, zoo
-from explorer.engine.models.outputs import Classes
-from explorer.engine.models.wrapping import wrap
 from explorer.errors import UserError
 from explorer.jobs import estimate, speeds
 from explorer.spec import options
@@ -19,6 +16,9 @@ from explorer.spec.request import Request
 from explorer.spec.settings import Origin
 from explorer.steps import finish
 from explorer.store import model_profiles
+from explorer.tasks.images import profile, zoo
+from explorer.tasks.images.outputs import Classes
+from explorer.tasks.images.wrapping import wrap
 
 FAMILIES = {  # whether it has BatchNorm, and the input that it gets
     "test_resnet": (True, 64),

@@ -11,16 +11,16 @@ import torch
 from support import CPU, command, compare, perform, request
 
 from explorer.analysis import sample_history
-from explorer.engine.audit.alignment import place_on_map
 from explorer.engine.callbacks import MAX_SNAPSHOTS, LiveEvaluation, thin_out
 from explorer.engine.runtime import background
-from explorer.engine.tracking import make_tracker
 from explorer.engine.unlearning import Unlearning
 from explorer.jobs.execute import execute
 from explorer.records.trajectories import Point, Snapshot, TrackedSamples
 from explorer.spec.request import Request
 from explorer.steps import finish
 from explorer.store import database, library, local, tensors, weights
+from explorer.tasks.images.alignment import place_on_map
+from explorer.tasks.images.tracking import make_tracker
 
 
 def final_model(original, run):

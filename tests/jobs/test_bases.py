@@ -9,13 +9,14 @@ from safetensors.torch import load_file, save_file
 from support import CPU, SHORT, compare, image_folder, perform, request
 
 from explorer.data import datasets, sources
-from explorer.engine.models import finetune, zoo
+from explorer.engine.models import finetune
 from explorer.errors import UserError
 from explorer.jobs import bases
 from explorer.spec import catalog, options
 from explorer.spec.request import Request
 from explorer.steps import Progress, finish
 from explorer.store import tensors, weights
+from explorer.tasks.images import zoo
 
 
 def test_an_interrupted_fine_tune_resumes_from_its_last_epoch(home):
@@ -124,7 +125,7 @@ def test_fine_tuning_takes_bfloat16_only_where_it_was_timed_faster(workspaces, m
     monkeypatch.setattr(bases, "time_steps", time_steps)
     workspace, spec = finish(workspaces.get(options.resolve({}), CPU)), options.resolve({"input_size": 16}).base
     for _ in range(2):
-        assert finish(bases._faster_precision(spec, workspace.base.model, workspace.data.train)) == chosen
+        assert finish(bases._faster_precision(spec, workspace.original.model, workspace.original.data.train)) == chosen
     (seconds,) = timed
     assert 0 < min(seconds.values()) <= max(seconds.values()) < math.inf
 

@@ -18,7 +18,7 @@ from support import CPU, command_in_a_process, compare, request
 
 import explorer
 from explorer import machine
-from explorer.engine.runtime import devices, precision, selftest
+from explorer.engine.runtime import devices, precision
 from explorer.engine.runtime.handover import RandomStreams
 from explorer.engine.samples import Samples
 from explorer.errors import UserError, explain
@@ -27,6 +27,7 @@ from explorer.jobs.supervision import _spawn_worker
 from explorer.spec import options
 from explorer.spec.catalog import STRICT
 from explorer.store import database, library, queue
+from explorer.tasks.images import selftest
 
 PAPER = {"dataset": "cifar10", "model": "resnet18", "recipe": "paper"}
 

@@ -9,13 +9,13 @@ import torch
 from support import CPU, NETS, SHORT, command, json_lines, perform
 from without_browser import shown
 
-from explorer.engine.models import zoo
 from explorer.errors import UserError
 from explorer.jobs import client
 from explorer.spec import options, sweepfile
 from explorer.spec.request import Request
 from explorer.steps import finish
 from explorer.store import library, model_profiles, weights
+from explorer.tasks.images import zoo
 from explorer.user_files import user_code
 from explorer.user_files.user_code import user_models
 from explorer.wording import audit_table, audits
@@ -135,7 +135,7 @@ def test_an_audit_takes_the_users_own_retrained_model(cnn, workspaces, tmp_path,
 ORDINARY = """
 import torch
 from torch import nn
-from explorer.engine.models.zoo import _cnn
+from explorer.tasks.images.zoo import _cnn
 
 def softmax():
     return _cnn(10).append(nn.Softmax(1))

@@ -14,7 +14,7 @@ from torch import nn
 import explorer
 from explorer.analysis import theory
 from explorer.data import sources
-from explorer.engine.runtime import precision, selftest
+from explorer.engine.runtime import precision
 from explorer.engine.unlearning import Unlearning
 from explorer.jobs import doctor
 from explorer.pieces.method import METHODS, STEP_MATCHED_VARIANTS
@@ -24,6 +24,7 @@ from explorer.records.trajectories import Step
 from explorer.spec import catalog, options, per_example
 from explorer.steps import Work, finish
 from explorer.store import library, local
+from explorer.tasks.images import selftest
 from explorer.user_files import user_code
 from explorer.user_files.user_code import user_models
 

@@ -8,6 +8,7 @@ from support import perform
 
 from explorer.paths import CACHE
 from explorer.records.runs import FINAL, Run
+from explorer.records.tables import runs_table
 from explorer.records.trajectories import Point, Step
 from explorer.spec import sweepfile
 from explorer.spec.request import Request
@@ -63,7 +64,7 @@ def test_the_sweep_files_that_were_not_run_are_valid():
 
 def test_shipped_and_local_tables_have_one_schema():
     runs = library.runs(shipped.experiments()["digits-epochs"][1])
-    by_row, by_column = library.runs_table(runs), library.experiment_table("digits-epochs")
+    by_row, by_column = runs_table(runs), library.experiment_table("digits-epochs")
     assert set(runs[0].row()) == set(Run.columns())
     pd.testing.assert_frame_equal(*(table.astype(object).where(table.notna(), None) for table in (by_row, by_column)))
 

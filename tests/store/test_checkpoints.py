@@ -18,10 +18,11 @@ from torch import nn
 from torch.nn.utils import prune
 
 from explorer.errors import UserError
-from explorer.jobs import bases, user_weights
+from explorer.jobs import bases
 from explorer.spec import options
 from explorer.steps import finish
 from explorer.store import tensors
+from explorer.tasks.images import user_weights
 
 
 def resolved(folder=Path(), **given):

@@ -16,6 +16,7 @@ from explorer.data import datasets, sources
 from explorer.errors import UserError
 from explorer.jobs import client
 from explorer.records.runs import ids
+from explorer.records.tables import runs_table
 from explorer.records.trajectories import Point, Snapshot, Step
 from explorer.steps import finish
 from explorer.store import bundles, library, local, queue, sweeps, weights
@@ -37,7 +38,7 @@ def test_a_sweep_travels_whole_to_a_machine_without_its_data_or_torch(tmp_path, 
     perform(request("audit", dataset="mine", input_size=8))
     queue.add(jobs := client.jobs_for(asked, "auto", True), client.OWNER)
     sweeps.add("From the cluster", ids(jobs))
-    before, table = everything(runs[:3]) + everything(runs[3:]), library.runs_table(runs)
+    before, table = everything(runs[:3]) + everything(runs[3:]), runs_table(runs)
     assert command("export", "--sweep", "From the cluster", "--output", tmp_path / "s.zip").returncode == 0
 
     monkeypatch.setenv("EXPLORER_HOME", str(tmp_path / "laptop"))
@@ -46,7 +47,7 @@ def test_a_sweep_travels_whole_to_a_machine_without_its_data_or_torch(tmp_path, 
         assert said in done.stdout.decode()
         (sweep,) = sweeps.listed().values()
         assert everything(runs[:3]) + everything(runs[3:]) == before
-    pd.testing.assert_frame_equal(library.runs_table(library.sweep_runs(sweep)), table)
+    pd.testing.assert_frame_equal(runs_table(library.sweep_runs(sweep)), table)
     assert "Accuracy in percent" in shown("sweeps", experiment=sweep.id)
     for view in ("paths", "pictures", "equal", "cause", "audit", "proxies", "download"):
         assert "Accuracy in percent" in shown("compare", runs=",".join(ids(runs[3:])), view=view)

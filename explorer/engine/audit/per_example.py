@@ -7,18 +7,27 @@ from dataclasses import replace
 import numpy as np
 
 from explorer.engine.audit import likelihood_ratio
+from explorer.engine.experiment import load_scores_of_run
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.models.original import OriginalModel
+from explorer.engine.results import Results
 from explorer.engine.search import next_rate, trials
 from explorer.engine.setup import Setup
-from explorer.engine.unlearning import training_cost
 from explorer.errors import UserError
-from explorer.records.audits import FirstAgainstLast, Fits, PerExample, ReferenceMargins, SampleExposure
+from explorer.records.audits import (
+    FirstAgainstLast,
+    Fits,
+    PerExample,
+    ReferenceMargins,
+    RetrainedMargins,
+    SampleExposure,
+)
+from explorer.records.keyed import reference_margins_id, retrained_margins_id
 from explorer.records.runs import Run, collapsed
 from explorer.records.searches import Search, tolerance
-from explorer.spec.per_example import MIN_MODELS
+from explorer.spec.per_example import MIN_MODELS, reference_seed
 from explorer.spec.settings import RunSpec
-from explorer.steps import Steps
+from explorer.steps import Steps, in_turns, with_progress
 
 DECIMALS = 3  # of what is stored for each sample
 
@@ -27,19 +36,13 @@ def forget_margins(setup: Setup, model: ModelAdapter) -> Steps[list[float]]:
     return (yield from setup.evaluator.predict(model, setup.splits.forget)).margins.tolist()
 
 
-def repeat_cost(setup: Setup, spec: RunSpec) -> float:
-    """Return the usual work of `repeat_on`, in forward passes."""
-    unlearning = trials.expected_cost(setup, spec) if spec.lr else training_cost(setup, spec)
-    return unlearning + 2 * (len(setup.splits.forget) + len(setup.splits.live_test))
-
-
 def _forget_as_much(setup: Setup, run: Run, scores: np.ndarray) -> Steps[trials.Attempt]:
     """Unlearn at the run's learning rate or, if that ends at another forget accuracy, at the one that comes nearest."""
     assert run.final
-    spec, target, within = run.spec, run.final.forget_train_acc, tolerance(len(setup.splits.forget))
+    spec, target, within = run.spec, run.final.forget_train, tolerance(len(setup.splits.forget))
 
     def miss(attempt: trials.Attempt) -> float:
-        return abs(attempt.forget.accuracy - target) if attempt.forget else math.inf
+        return abs(attempt.forget.percent_known - target) if attempt.forget else math.inf
 
     nearest = yield from trials.unlearn(setup, spec, scores, to_the_end=True)
     if spec.lr == 0 or miss(nearest) <= within:
@@ -61,14 +64,45 @@ def repeat_on(
 
     A learning rate suits one model only. At the run's own, the attack would judge models that are unlike the run's.
     """
-    setup = replace(setup, original=OriginalModel(original, setup.evaluator))
+    setup = replace(setup, original=OriginalModel(original, setup.evaluator, setup.task.make_untrained))
     found = ReferenceMargins(original=(yield from forget_margins(setup, original)), retrained=retrained)
     attempt = yield from _forget_as_much(setup, run, scores)
     if attempt.forget:
         before, after = (yield from setup.evaluator.live(original)), (yield from setup.evaluator.live(attempt.model))
         found.unlearned = attempt.forget.margins.tolist()
-        found.collapsed = collapsed(before.retain.accuracy, after.retain.accuracy, len(set(after.retain.labels)))
+        found.collapsed = collapsed(
+            before.retain.percent_known, after.retain.percent_known, len(set(after.retain.labels))
+        )
     return found
+
+
+def _retrained_margins(setup: Setup, spec: RunSpec, index: int, results: Results) -> Steps[list[float]]:
+    """Return the margins of one of the retrained models. They are shared by all orders and methods."""
+    wanted = retrained_margins_id(spec, index, setup.provenance.base)
+    with (yield from results.lock(wanted)):
+        if (stored := results.get(RetrainedMargins, wanted)) is None:
+            model = yield from results.reference_model(spec, reference_seed(spec, index), with_forget_set=False)
+            yield (stored := RetrainedMargins(id=wanted, margins=(yield from forget_margins(setup, model))))
+    return stored.margins
+
+
+def margins_of_pair(setup: Setup, runs: Sequence[Run], index: int, results: Results) -> Steps[list[ReferenceMargins]]:
+    """Repeat some runs on one of the reference originals, or load the margins that doing so gave."""
+    pair, margins = None, []
+    for run in runs:
+        wanted = reference_margins_id(run.spec, index, run.provenance.base)
+        with (yield from results.lock(wanted)):
+            if (stored := results.get(ReferenceMargins, wanted)) is None:
+                training = results.reference_model(run.spec, reference_seed(run.spec, index), with_forget_set=True)
+                pair = pair or (yield from in_turns(training, _retrained_margins(setup, run.spec, index, results)))
+                repeating = repeat_on(setup, run, (yield from load_scores_of_run(setup, run.spec, results)), *pair)
+                yield (
+                    stored := (yield from with_progress(repeating, "unlearn", setup.costs(run.spec).repeat)).under(
+                        wanted
+                    )
+                )
+        margins.append(stored)
+    return margins
 
 
 def _visiting_order(setup: Setup, spec: RunSpec, scores: np.ndarray) -> np.ndarray | None:
@@ -138,8 +172,8 @@ def summarize(
     )
 
 
-def make_report(
-    setup: Setup, spec: RunSpec, scores: np.ndarray, model: ModelAdapter, references: Sequence[ReferenceMargins]
+def attack_run(
+    setup: Setup, run: Run, own: list[float], references: Sequence[ReferenceMargins], results: Results
 ) -> Steps[PerExample]:
-    own = yield from forget_margins(setup, model)
-    return summarize(references, setup.splits.forget.ids.tolist(), own, _visiting_order(setup, spec, scores))
+    scores = yield from load_scores_of_run(setup, run.spec, results)
+    return summarize(references, setup.splits.forget.ids.tolist(), own, _visiting_order(setup, run.spec, scores))

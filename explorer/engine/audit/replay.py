@@ -8,9 +8,10 @@ from explorer.engine.callbacks import LiveEvaluation
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.predictions import Predictions
 from explorer.engine.setup import Setup
-from explorer.engine.tracking import SampleTracker
+from explorer.engine.task import Tracker
 from explorer.engine.unlearning import Unlearning
 from explorer.errors import UserError
+from explorer.pieces.metric import SPLITS, metric_on
 from explorer.records.audits import Repeat
 from explorer.records.runs import Run
 from explorer.records.trajectories import Snapshot, Visit
@@ -28,7 +29,7 @@ class Replayed:
 
 
 def replay(
-    setup: Setup, run: Run, scores: np.ndarray, stored_drifts: list[float], tracker: SampleTracker | None = None
+    setup: Setup, run: Run, scores: np.ndarray, stored_drifts: list[float], tracker: Tracker | None = None
 ) -> Steps[Replayed]:
     """Take a finished run's steps again. An outcome that is too far from the stored one is refused."""
     assert run.final
@@ -38,12 +39,14 @@ def replay(
     for steps in [*(callback.start() for callback in live), unlearning.fit()]:
         yield from without_records(steps, records.append)
 
-    train, test = yield from setup.evaluator.predict_all(unlearning.model)
-    stored, again = run.final.as_dict(), setup.evaluator.summarize(train, test).as_dict()
-    gaps = {metric: abs(again[metric] - value) for metric, value in stored.items()}
-    for metric, gap in gaps.items():
-        one_sample = 100.001 / getattr(run.sizes, metric.removesuffix("_acc"))
-        if unlearning.diverged or gap > max(MAX_GAP, one_sample):
+    predictions = yield from setup.evaluator.predict_all(unlearning.model)
+    stored, again = run.final.as_dict(), predictions.evaluation(len(run.classes)).as_dict()
+    gaps = {}
+    for split in SPLITS:
+        if (metric := metric_on(split).name) not in stored:
+            continue
+        gaps[metric] = abs(again[metric] - stored[metric])
+        if unlearning.diverged or gaps[metric] > max(MAX_GAP, 100.001 / getattr(run.sizes, split)):
             raise UserError(
                 f"Run {run.id} had to be repeated for this, and here that gave another model: "
                 f"{metric} is {again[metric]:.1f} where it was {stored[metric]:.1f}. It ran on "
@@ -52,4 +55,4 @@ def replay(
     same_path = [step.drift for step in unlearning.log.steps] == stored_drifts
     repeat = Repeat(exact=same_path and not any(gaps.values()), gap=max(gaps.values()))
     kept = [record for record in records if isinstance(record, Snapshot | Visit)]
-    return Replayed(unlearning.model, repeat, train.forget, kept)
+    return Replayed(unlearning.model, repeat, predictions.forget_train, kept)

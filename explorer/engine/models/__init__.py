@@ -1,1 +1,1 @@
-"""The model zoo, and the adapter through which the engine uses any model."""
+"""What the engine does with any model."""

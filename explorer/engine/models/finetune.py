@@ -13,10 +13,10 @@ from torch.nn import functional as F
 
 from explorer import random_streams
 from explorer.engine.models.adapter import ModelAdapter
-from explorer.engine.runtime import devices
 from explorer.engine.samples import Samples
-from explorer.engine.trainer import OPTIMIZERS, STEP_COST, Objective, Term, Trainer
+from explorer.engine.trainer import OPTIMIZERS, Objective, Term, Trainer
 from explorer.errors import UserError
+from explorer.spec.costs import STEP_COST
 from explorer.spec.recipes import Recipe
 from explorer.steps import Steps, Work, finish
 
@@ -45,28 +45,18 @@ def _cross_entropy(logits: Tensor, labels: Tensor, _samples: Samples) -> Tensor:
     return F.cross_entropy(logits, labels, reduction="sum")
 
 
-def _flip_at_random(batch: Samples, stream: np.random.Generator) -> Samples:
-    inputs, flip = batch.inputs(), batch.upload(stream.random(len(batch)) < 0.5).view(-1, 1, 1, 1)
-    flipped = torch.where(flip, inputs.flip(3), inputs)
-    return Samples(flipped, batch.labels, np.arange(len(batch)), devices.in_best_layout)
-
-
 def _epoch(
-    train: Samples, recipe: Recipe, seed: int, epoch: int, optimizer: torch.optim.Optimizer
+    model: ModelAdapter, train: Samples, recipe: Recipe, seed: int, epoch: int, optimizer: torch.optim.Optimizer
 ) -> Iterator[Objective]:
     """Yield each step's objective, having set the optimizer's learning rate for it."""
     stream = np.random.default_rng([seed, epoch])
-    # The batches are of equal size, since a last one of a single image would break BatchNorm.
+    # The batches are of equal size, since a last one of a single sample would give no statistics.
     batches = np.array_split(stream.permutation(len(train)), math.ceil(len(train) / recipe.batch_size))
     for index, rows in enumerate(batches):
         fraction = (epoch + (index + 0.5) / len(batches)) / recipe.epochs_for(len(train))
         optimizer.param_groups[0]["lr"] = recipe.lr * (one_cycle(fraction) if recipe.one_cycle else 1)
-        batch = _flip_at_random(train[rows], stream) if recipe.flips else train[rows]
+        batch = model.augmented(train[rows], stream) if recipe.flips else train[rows]
         yield Objective([Term(batch, _cross_entropy)], DROPOUT, (seed, epoch, index, random_streams.TRAINING_DROPOUT))
-
-
-def fine_tuning_cost(train: Samples, recipe: Recipe) -> float:
-    return STEP_COST * recipe.epochs_for(len(train)) * len(train)
 
 
 def fine_tune(
@@ -74,14 +64,14 @@ def fine_tune(
 ) -> Steps[None]:
     """Train `model` in place, yielding a checkpoint between epochs."""
     optimizer = OPTIMIZERS["adam"](model.module.parameters(), recipe.lr)
-    trainer = Trainer(model, precision, update_statistics=bool(model.batchnorm_layers))
+    trainer = Trainer(model, precision, update_statistics=model.has_statistics)
     epochs = recipe.epochs_for(len(train))
     if resume:
         model.module.load_state_dict(resume.model)
         optimizer.load_state_dict(resume.optimizer)
         yield Work(STEP_COST * resume.epochs_done * len(train))
     for epoch in range(resume.epochs_done if resume else 0, epochs):
-        yield from trainer.fit(optimizer, _epoch(train, recipe, seed, epoch, optimizer))
+        yield from trainer.fit(optimizer, _epoch(model, train, recipe, seed, epoch, optimizer))
         if not trainer.batch_loss.isfinite():
             raise UserError("Fine-tuning diverged. Try another recipe or base seed, or bring trained weights.")
         if epoch + 1 < epochs:
@@ -96,7 +86,7 @@ def time_steps(model: ModelAdapter, train: Samples, precisions: list[str]) -> St
     objective = Objective([Term(train[:TIMED_BATCH], _cross_entropy)], 0, ())
     for precision in precisions * TIMED_ROUNDS:
         began = time.perf_counter()
-        finish(Trainer(copy, precision, bool(copy.batchnorm_layers)).fit(optimizer, [objective]))
+        finish(Trainer(copy, precision, copy.has_statistics).fit(optimizer, [objective]))
         seconds[precision] = min(seconds[precision], time.perf_counter() - began)
         yield Work(0)
     return seconds

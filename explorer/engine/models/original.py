@@ -3,17 +3,17 @@
 from explorer.engine.evaluator import Evaluator, predict
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.models.displacement import Displacement
-from explorer.engine.models.teacher import Teacher
-from explorer.engine.predictions import Predictions, SplitPredictions
+from explorer.engine.models.teacher import MakeUntrained, Teacher
+from explorer.engine.predictions import Predictions, PredictionsBySplit, SplitPredictions
 from explorer.records.runs import OriginalEvaluation
 from explorer.steps import Steps
 
 
 class OriginalModel:
-    def __init__(self, model: ModelAdapter, evaluator: Evaluator) -> None:
+    def __init__(self, model: ModelAdapter, evaluator: Evaluator, make_untrained: MakeUntrained) -> None:
         self.model, self._evaluator, splits = model, evaluator, evaluator.splits
         self.displacement = Displacement(model)
-        self.teacher = Teacher(model, splits.forget[splits.requests[0]], evaluator)
+        self.teacher = Teacher(model, splits.forget[splits.requests[0]], evaluator, make_untrained)
         # Whoever has one of these two already may fill it in.
         self.evaluation: OriginalEvaluation | None = None
         self.forget_predictions: Predictions | None = None
@@ -34,7 +34,9 @@ class OriginalModel:
             forget = yield from self.predict_forget_set()
             retain = yield from evaluator.predict(self.model, evaluator.splits.retain_sample)
             test = yield from evaluator.on_test(self.model, evaluator.splits.test)
-            summary = evaluator.summarize(SplitPredictions(forget, retain), test)
+            summary = PredictionsBySplit(forget, retain, test.forget, test.retain).evaluation(
+                len(evaluator.splits.classes)
+            )
             self.evaluation = OriginalEvaluation(evaluation=summary, predicted=forget.predicted.tolist())
         return self.evaluation
 

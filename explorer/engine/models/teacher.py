@@ -11,21 +11,24 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from explorer import random_streams
-from explorer.engine import contract
 from explorer.engine.evaluator import Evaluator, map_chunks
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.runtime.precision import autocast
 from explorer.engine.samples import Samples
-from explorer.engine.trainer import STEP_COST
+from explorer.spec.costs import STEP_COST
 from explorer.steps import Steps, Stopwatch, inside
 
 MAX_CACHED_SAMPLES = 200_000
 MAX_CACHED_GRADIENTS = 3  # each is as large as the weights
 
+MakeUntrained = Callable[[ModelAdapter, Samples, int], ModelAdapter]  # from a model, test samples and a seed
+
 
 class Teacher:
-    def __init__(self, model: ModelAdapter, forget: Samples, evaluator: Evaluator) -> None:
-        self.model, self._forget, self._evaluator = model, forget, evaluator
+    def __init__(
+        self, model: ModelAdapter, forget: Samples, evaluator: Evaluator, make_untrained: MakeUntrained
+    ) -> None:
+        self.model, self._forget, self._evaluator, self._make_untrained = model, forget, evaluator, make_untrained
         self._forget_logits: Tensor | None = None
         self._batch_logits: dict[bytes, Tensor] = {}
         self._gradients: dict[object, tuple[list[Tensor], float]] = {}  # with the seconds that they took
@@ -35,7 +38,7 @@ class Teacher:
     def _compute_logits(self, samples: Samples) -> Tensor:
         self.model.set_mode(update_statistics=False)
         with torch.no_grad(), autocast(samples.device, self._evaluator.precision):
-            return self.model(samples.inputs())
+            return self.model.forward([samples])[0].logits
 
     def cache_forget_logits(self) -> Steps[None]:
         """Compute the forget set's logits in chunks that no order can change, since a batch's size moves last bits."""
@@ -57,17 +60,8 @@ class Teacher:
     def untrained(self, seed: int) -> "Teacher":
         """Return a teacher of the same architecture, whose layers have their initial weights."""
         if seed not in self._untrained:
-            model = self.model.copy()
-            with torch.random.fork_rng(devices=[]):  # on the host, so that every device gets the same weights
-                torch.default_generator.manual_seed(seed)
-                for layer in model.module.cpu().modules():
-                    getattr(layer, "reset_parameters", lambda: None)()
-            teacher = Teacher(model.to(self.model.device), self._forget, self._evaluator)
-            samples = self._evaluator.splits.test.stratified(contract.SAMPLES)
-            own, its = (each._compute_logits(samples).argmax(1).cpu().numpy() for each in (self, teacher))
-            chance = np.bincount(own).max() / len(own)
-            contract.refuse_a_trained_teacher(model.module, self.model.module, float(np.mean(own == its)), chance)
-            self._untrained = {seed: teacher}
+            model = self._make_untrained(self.model, self._evaluator.splits.test, seed)
+            self._untrained = {seed: Teacher(model, self._forget, self._evaluator, self._make_untrained)}
         return self._untrained[seed]
 
     def _cached(self, key: object, compute: Callable[[], Steps[list[Tensor]]]) -> Steps[list[Tensor]]:
@@ -90,8 +84,7 @@ class Teacher:
         sums = [torch.zeros_like(parameter) for parameter in parameters]
 
         def accumulate(chunk: Samples) -> None:
-            inputs, labels = chunk.on(self.model.device).tensors()
-            loss = F.cross_entropy(self.model(inputs), labels, reduction="sum")
+            loss = F.cross_entropy(*self.model.forward([chunk.on(self.model.device)])[0], reduction="sum")
             torch._foreach_add_(sums, torch.autograd.grad(loss, parameters, materialize_grads=True))
 
         yield from map_chunks(accumulate, samples, self._evaluator.chunk_size, STEP_COST)

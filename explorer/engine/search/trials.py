@@ -11,16 +11,15 @@ from explorer.engine.predictions import Predictions
 from explorer.engine.search import auto_rate, next_rate
 from explorer.engine.setup import Setup
 from explorer.engine.trainer import Trainer
-from explorer.engine.unlearning import Unlearning, training_cost
+from explorer.engine.unlearning import Unlearning
 from explorer.pieces.method import PUBLISHED
 from explorer.records.keyed import search_id
 from explorer.records.searches import Search, Trial, tolerance
 from explorer.spec.defaults import first_trial_rate
-from explorer.spec.settings import TUNING_TRIALS, RateSearch, RunSpec, Settings
+from explorer.spec.settings import RateSearch, RunSpec
 from explorer.steps import Steps, without_records
 
 OVERSHOOT_SAMPLES = 48  # forget samples that tell whether a trial has overshot
-USUAL_TRIALS = 4
 
 
 class OvershootCheck(PeriodicCallback):
@@ -43,7 +42,7 @@ def _summarize_trial(lr: float, forget: Predictions) -> Trial:
     if not np.isfinite(forget.margins).all():
         return Trial(lr=lr)
     margins = np.quantile(forget.margins, np.linspace(1, 0, next_rate.QUANTILES)).round(4)
-    return Trial(lr=lr, forget_acc=forget.accuracy, margins=margins.tolist())
+    return Trial(lr=lr, forget_acc=forget.percent_known, margins=margins.tolist())
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class Attempt:
 
 def unlearn(setup: Setup, spec: RunSpec, scores: np.ndarray, to_the_end: bool = False) -> Steps[Attempt]:
     # A class can be lost and come back while the statistics update, or in a pass over the retain set.
-    may_return = setup.memory.updates_statistics(spec) or spec.schedule == PUBLISHED or spec.repair_epochs
+    may_return = setup.original.model.updates_statistics(spec) or spec.schedule == PUBLISHED or spec.repair_epochs
     callbacks = [] if to_the_end or may_return else [OvershootCheck(setup, spec)]
     unlearning = Unlearning(setup, spec, scores, callbacks)
     yield from without_records(unlearning.fit())
@@ -74,12 +73,7 @@ def run_trial(setup: Setup, spec: RunSpec, scores: np.ndarray, to_the_end: bool 
 
 
 def _changes_at_rate_zero(setup: Setup, spec: RunSpec) -> bool:
-    return setup.memory.updates_statistics(spec) or spec.changes_at_rate_zero
-
-
-def expected_cost(setup: Setup, settings: Settings, tuning: bool = False) -> float:
-    """Return the usual work of one search, in forward passes."""
-    return (TUNING_TRIALS if tuning else USUAL_TRIALS) * (training_cost(setup, settings) + len(setup.splits.forget))
+    return setup.original.model.updates_statistics(spec) or spec.changes_at_rate_zero
 
 
 def _settle_auto(setup: Setup, spec: RunSpec, scores: np.ndarray, search: Search, original: float) -> Steps[float]:
@@ -102,7 +96,7 @@ def find_learning_rate(
     """
     spec = wanted.run.replace(lr=first_trial_rate(wanted.run, sum(setup.epoch_steps(wanted.run))))
     record_id = search_id(wanted.id, setup.provenance.base)
-    original = (yield from setup.original.evaluate()).evaluation.forget_train_acc
+    original = (yield from setup.original.evaluate()).evaluation.forget_train
     within = tolerance(len(setup.splits.forget))
     same_family = [search for name, search in known.items() if name.startswith(wanted.family)]
     tried = {trial.lr: trial for search in same_family for trial in search.trials}

@@ -36,7 +36,7 @@ class Knowledge(NamedTuple):
 
     @classmethod
     def of(cls, predictions: Predictions) -> "Knowledge":
-        return cls(predictions.accuracy, 100 * float(np.exp(-predictions.losses).mean()))
+        return cls(predictions.percent_known, 100 * float(np.exp(-predictions.losses).mean()))
 
 
 class Standing(NamedTuple):

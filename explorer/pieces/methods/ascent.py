@@ -1,14 +1,8 @@
 """Gradient ascent on the forget set: the paper's method."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
+from explorer.pieces.engine_types import Settings
 from explorer.pieces.method import Method, register
 from explorer.pieces.phases import Pass, Phase, Train, negative_cross_entropy
-
-if TYPE_CHECKING:
-    from explorer.spec.settings import Settings
 
 
 @register

@@ -1,19 +1,10 @@
 """Bad Teacher (Chundawat et al., arXiv 2205.08096): an untrained teacher on the forget set, the original elsewhere."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from pydantic import Field
 
+from explorer.pieces.engine_types import Batch, Settings, Tensor
 from explorer.pieces.method import PUBLISHED, Method, register, step_matched
 from explorer.pieces.phases import Pass, Phase, Train
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from explorer.engine.method_context import Batch
-    from explorer.spec.settings import Settings
 
 
 @register

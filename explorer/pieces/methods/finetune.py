@@ -1,17 +1,11 @@
 """Fine-tuning on the retain set alone. It is the control: every order gives the very same model."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from pydantic import Field
 
+from explorer.pieces.engine_types import Settings
 from explorer.pieces.method import PUBLISHED, Method, register
 from explorer.pieces.methods.random_labels import SALUN_SETTINGS, salun_lr_schedule
 from explorer.pieces.phases import Pass, Phase, Train, cross_entropy
-
-if TYPE_CHECKING:
-    from explorer.spec.settings import Settings
 
 
 @register

@@ -1,14 +1,8 @@
 """NegGrad+ (Kurmanji et al., arXiv 2302.09880): ascent on the forget set beside descent on the retain set."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
+from explorer.pieces.engine_types import Settings
 from explorer.pieces.method import PUBLISHED, Method, register, step_matched
 from explorer.pieces.phases import Pass, Phase, Train, cross_entropy, negative_cross_entropy
-
-if TYPE_CHECKING:
-    from explorer.spec.settings import Settings
 
 
 @register

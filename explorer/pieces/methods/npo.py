@@ -1,19 +1,10 @@
 """Negative preference optimization (Zhang et al., arXiv 2404.05868)."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from pydantic import Field
 
+from explorer.pieces.engine_types import Batch, Settings, Tensor
 from explorer.pieces.method import PUBLISHED, Method, register, step_matched
 from explorer.pieces.phases import CACHE_TEACHER_LOGITS, Pass, Phase, Train, cross_entropy
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from explorer.engine.method_context import Batch
-    from explorer.spec.settings import Settings
 
 _BETA = "How soon a sample's pull fades. Near 0 it never does."
 

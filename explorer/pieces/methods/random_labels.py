@@ -1,23 +1,14 @@
 """Random labels (the baseline of Fan et al., arXiv 2310.12508): training the forget samples towards other classes."""
 
-from __future__ import annotations
-
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import Field
 
 from explorer import random_streams
+from explorer.pieces.engine_types import Batch, ForgetSet, Settings, Tensor
 from explorer.pieces.method import PUBLISHED, Method, register, step_matched
 from explorer.pieces.phases import Pass, Phase, Train, cross_entropy
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from explorer.engine.method_context import Batch
-    from explorer.spec.forget import ForgetSet
-    from explorer.spec.settings import Settings
 
 # What SalUn's code trains all of its methods with.
 SALUN_SETTINGS = {"optimizer": "sgd-momentum", "lr": 0.01, "epochs": 10, "batch_size": 256}

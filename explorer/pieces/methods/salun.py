@@ -1,24 +1,16 @@
 """SalUn (Fan et al., arXiv 2310.12508): random labels, on the weights with the largest forget gradient."""
 
-from __future__ import annotations
-
 import math
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import Field
 
+from explorer.pieces.engine_types import Context, Settings, Tensor
 from explorer.pieces.method import register
 from explorer.pieces.methods.random_labels import SALUN_SETTINGS, RandomLabels, StepMatchedRandomLabels
 from explorer.pieces.phases import Phase, Prepare
 from explorer.steps import Steps
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from explorer.engine.method_context import Context
-    from explorer.spec.settings import Settings
 
 _HELP = "Random labels, on the half of the weights that the forget set pulls at most."
 _SHARE = "The share of the weights that may change."

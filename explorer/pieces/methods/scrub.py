@@ -1,20 +1,13 @@
 """SCRUB (Kurmanji et al., arXiv 2302.09880): away from a teacher on the forget set, and towards it on the rest."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from pydantic import Field
 
+from explorer.pieces.engine_types import Batch, Settings, Tensor
 from explorer.pieces.method import PUBLISHED, Method, register, step_matched
 from explorer.pieces.phases import CACHE_TEACHER_LOGITS, Pass, Phase, Train, cross_entropy
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from explorer.engine.method_context import Batch
-    from explorer.spec.settings import Settings
 
 DECAY_AFTER = (3, 5, 9)  # epochs, each of which divides the learning rate by ten
 

@@ -1,19 +1,11 @@
 """Selective Synaptic Dampening (Foster et al., arXiv 2308.07707): shrinking the weights that the forget set needs."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from pydantic import Field
 
+from explorer.pieces.engine_types import Context, ForgetSet, Settings
 from explorer.pieces.method import PUBLISHED, Method, register
 from explorer.pieces.phases import Edit, Phase
 from explorer.steps import Steps
-
-if TYPE_CHECKING:
-    from explorer.engine.method_context import Context
-    from explorer.spec.forget import ForgetSet
-    from explorer.spec.settings import Settings
 
 
 @register

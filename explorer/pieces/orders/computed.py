@@ -7,4 +7,4 @@ for _name, _aim, _look in (
     (ADVERSARIAL, "least", ("#A0522D", "dashdot", "x", "\\")),
 ):
     _help = f"The order found to retain {_aim} at equal forgetting. The search uses retain samples."
-    ORDERS.add(Order(_name, _name.capitalize(), _help, lowest_first, position=6, look=_look, computed=True))
+    ORDERS.add(Order(lowest_first, _help, _name, _name.capitalize(), position=6, look=_look, computed=True))

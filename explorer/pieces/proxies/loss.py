@@ -1,23 +1,15 @@
 """The loss proxy: each sample's cross-entropy."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from explorer.pieces.proxy import PROXIES, Proxy, Scored, Scorer
-
-if TYPE_CHECKING:
-    from explorer.engine.models.adapter import ModelAdapter
-    from explorer.engine.samples import Samples
-    from explorer.spec.settings import Settings
+from explorer.pieces.engine_types import ModelAdapter, Samples, Settings
+from explorer.pieces.proxy import Scored, Scorer, register_proxy
 
 
+@register_proxy("loss", "Loss", position=2)
 def make_scorer(model: ModelAdapter, _forget: Samples, _settings: Settings) -> Scorer:
+    """The sample's cross-entropy: how wrong the model is."""
+
     def score(batch: Samples) -> Scored:
         predictions = model.predict(batch, plain_kernels=True)
         return Scored(predictions.losses, predictions)
 
     return score
-
-
-PROXIES.add(Proxy("loss", "Loss", "The sample's cross-entropy: how wrong the model is.", make_scorer, position=2))

@@ -1,18 +1,12 @@
 """The MC-dropout proxy: the entropy of the mean softmax over many passes with dropout before the head."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from explorer.pieces.proxy import PROXIES, Proxy, Scored, Scorer
-
-if TYPE_CHECKING:
-    from explorer.engine.models.adapter import ModelAdapter
-    from explorer.engine.samples import Samples
-    from explorer.spec.settings import Settings
+from explorer.pieces.engine_types import ModelAdapter, Samples, Settings
+from explorer.pieces.proxy import Scored, Scorer, register_proxy
 
 
+@register_proxy("mc-dropout", "MC-dropout entropy", position=1, settings=("dropout", "passes"))
 def make_scorer(model: ModelAdapter, _forget: Samples, settings: Settings) -> Scorer:
+    """How unsure the model is, over many passes with dropout on."""
     from torch.special import entr
 
     def score(batch: Samples) -> Scored:
@@ -20,7 +14,3 @@ def make_scorer(model: ModelAdapter, _forget: Samples, settings: Settings) -> Sc
         return Scored(entr(logits.cpu().double().softmax(-1).mean(1)).sum(-1).numpy(), predictions)
 
     return score
-
-
-_HELP = "How unsure the model is, over many passes with dropout on."
-PROXIES.add(Proxy("mc-dropout", "MC-dropout entropy", _HELP, make_scorer, position=1, settings=("dropout", "passes")))

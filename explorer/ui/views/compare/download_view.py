@@ -9,6 +9,7 @@ from explorer.answers import comparison
 from explorer.charts import printing
 from explorer.charts.record import Chart
 from explorer.records.runs import FINAL, Run, ids
+from explorer.records.tables import for_export, runs_table
 from explorer.records.trajectories import Point
 from explorer.spec.request import Request
 from explorer.store import library, weights
@@ -48,7 +49,7 @@ def show(runs: Sequence[Run]) -> None:
             "table.tex",
             lambda: latex.table(results_table.table(runs), results_table.TITLE, results_table.provenance_notes(runs)),
         ),
-        "Every run (CSV)": ("runs.csv", lambda: escaping.csv(library.for_export(library.runs_table(runs)))),
+        "Every run (CSV)": ("runs.csv", lambda: escaping.csv(for_export(runs_table(runs)))),
         "Trajectories (CSV)": ("points.csv", points),
     }
     if any(run.status in FINAL for run in runs):

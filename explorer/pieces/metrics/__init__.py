@@ -1,0 +1,1 @@
+"""The metrics. docs/metrics.md defines them."""

@@ -1,0 +1,74 @@
+"""The one cost model, in forward passes of one sample. Progress bars use it as it is, and forecasts as seconds."""
+
+import math
+from dataclasses import dataclass
+
+from explorer.pieces.metrics import relearning
+from explorer.pieces.proxy import OWN_SCORES, PROXIES
+from explorer.spec.recipes import Recipe, sample_sizes
+from explorer.spec.settings import TUNING_TRIALS, DataSizes, Settings
+
+STEP_COST = 4  # of one sample in a training step
+USUAL_TRIALS = 4  # of a search for a learning rate
+ORDER_ROUND_COST = 10  # in runs without evaluation
+
+
+def training_cost(recipe: Recipe, samples: int, step_overhead: float = 0) -> float:
+    return recipe.epochs_for(samples) * samples * (STEP_COST + step_overhead / recipe.batch_size)
+
+
+@dataclass(frozen=True)
+class Costs:
+    settings: Settings
+    sizes: DataSizes
+    test: int  # samples
+    step_overhead: float = 0  # what a training step costs whatever its batch size
+
+    @property
+    def forget(self) -> int:
+        return sum(self.sizes.requests)
+
+    @property
+    def evaluation(self) -> int:
+        return self.forget + min(sample_sizes(self.settings.model).retain_train, self.sizes.retain) + self.test
+
+    @property
+    def scoring(self) -> int:
+        return PROXIES[self.settings.proxy or OWN_SCORES].cost * self.forget
+
+    @property
+    def unlearning(self) -> float:
+        samples = self.settings.samples_stepped_on(self.sizes)
+        return STEP_COST * samples + self.step_overhead * math.ceil(samples / self.settings.batch_size)
+
+    @property
+    def evaluation_count(self) -> int:
+        """How many live evaluations follow a run's steps."""
+        return sum(min(self.settings.eval_points, steps) for steps in self.settings.epoch_steps(self.sizes))
+
+    @property
+    def run(self) -> float:
+        limits = sample_sizes(self.settings.model)
+        live = min(limits.live_forget + limits.live_retain, self.test) + min(limits.followed, self.forget)
+        return self.unlearning + self.evaluation_count * live + self.evaluation
+
+    @property
+    def ablation(self) -> int:
+        both_move = self.settings.batchnorm == "update" and (self.settings.lr or self.settings.changes_at_rate_zero)
+        return 2 * self.test if both_move else 0
+
+    def search(self, tuning: bool = False) -> float:
+        return (TUNING_TRIALS if tuning else USUAL_TRIALS) * (self.unlearning + self.forget)
+
+    def order_search(self, rounds: int) -> float:
+        return (rounds + 1) * ORDER_ROUND_COST * self.unlearning
+
+    @property
+    def repeat(self) -> float:
+        """Of a run on one of the reference models of a per-example audit."""
+        return (self.search() if self.settings.lr else self.unlearning) + self.evaluation
+
+    def audit(self, with_references: bool) -> float:
+        """Each model is evaluated, recalibrated and evaluated again, and relearns twice."""
+        relearning_cost = 2 * relearning.STEPS * (STEP_COST * relearning.BATCH_SIZE + self.step_overhead)
+        return (3 if with_references else 1) * (3 * self.evaluation + relearning_cost) + 2 * self.evaluation

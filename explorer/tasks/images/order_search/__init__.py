@@ -1,0 +1,1 @@
+"""The search for the order that retains most, or least."""

@@ -1,0 +1,9 @@
+"""The task that some settings are about."""
+
+from explorer.engine.task import Task
+from explorer.spec.settings import Origin
+from explorer.tasks.images.task import IMAGES
+
+
+def task_of(origin: Origin) -> Task:
+    return IMAGES
