@@ -13,7 +13,7 @@ import worker_like
 from explorer.engine.runtime.devices import CPU
 from explorer.engine.unlearning import Unlearning
 from explorer.jobs.workspaces import Workspaces
-from explorer.spec import options
+from explorer.parsing import options
 from explorer.steps import finish
 
 

@@ -12,8 +12,8 @@ from explorer.engine.runtime.devices import CPU
 from explorer.errors import UserError
 from explorer.jobs.execute import execute
 from explorer.jobs.workspaces import Workspaces
+from explorer.parsing import options
 from explorer.pieces.method import METHODS
-from explorer.spec import options
 from explorer.spec.request import Request
 from explorer.steps import finish
 from explorer.store import comparisons

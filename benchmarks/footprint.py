@@ -21,8 +21,8 @@ from explorer.engine.runtime.devices import CPU
 from explorer.engine.setup import Setup
 from explorer.jobs import scheduler
 from explorer.jobs.workspaces import Workspaces
-from explorer.spec import options
-from explorer.spec.settings import Comparison
+from explorer.parsing import options
+from explorer.spec.comparison import Comparison
 from explorer.steps import finish
 
 

@@ -16,7 +16,7 @@ import worker_like
 from explorer.engine.runtime.devices import CPU
 from explorer.engine.unlearning import Unlearning
 from explorer.jobs.workspaces import Workspaces
-from explorer.spec import options
+from explorer.parsing import options
 from explorer.steps import Steps, finish
 from explorer.tasks.images.order_search import ascent_path, order
 from explorer.tasks.images.order_search.order_objective import make_objective

@@ -17,7 +17,7 @@ from torch import nn
 from explorer.data import datasets
 from explorer.engine.runtime.devices import CPU
 from explorer.jobs.workspaces import Workspaces
-from explorer.spec import options
+from explorer.parsing import options
 from explorer.steps import finish
 
 

@@ -14,9 +14,9 @@ from explorer.engine.runtime import devices, precision
 from explorer.engine.setup import make_setup
 from explorer.engine.splits import make_splits
 from explorer.engine.unlearning import Unlearning
-from explorer.jobs import bases, estimate
+from explorer.jobs import estimate, originals
+from explorer.parsing import options
 from explorer.records.runs import Provenance
-from explorer.spec import options
 from explorer.spec.recipes import sample_sizes
 from explorer.spec.request import Request
 from explorer.steps import Steps, Work, finish
@@ -34,8 +34,8 @@ def main(name: str, device_name: str = "cpu") -> None:
     settings = options.resolve({"dataset": "cifar10", "model": name, "recipe": "paper", "lr": 1e-5})
     device, recipe = devices.resolve(device_name), settings.training
     with precision.configured(device, settings.precision):
-        data = finish(bases.load_training_data(settings.base, device))
-        (model, source), train = finish(data.starting_model(settings.base)), data.train
+        data = finish(originals.load_training_data(settings.original, device))
+        (model, source), train = finish(data.starting_model(settings.original)), data.train
         training = last_step_seconds(fine_tune(model, train.on(device), recipe, 0, settings.precision))
         splits = make_splits(train, data.test, data.classes, settings.forget_set, sample_sizes(name), device)
         setup = make_setup(IMAGES, model, splits, settings.precision, Provenance.model_construct())

@@ -30,8 +30,8 @@ from streamlit.proto.BackMsg_pb2 import BackMsg
 from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 
 from explorer.jobs import client
+from explorer.parsing import options
 from explorer.records.trajectories import Point, Step
-from explorer.spec import options
 from explorer.spec.request import Request
 from explorer.store import local, queue, sweeps
 

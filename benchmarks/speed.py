@@ -41,11 +41,11 @@ from explorer.engine.splits import make_splits
 from explorer.engine.unlearning import Unlearning
 from explorer.jobs.supervision import WORKER_ENVIRONMENT
 from explorer.jobs.workspaces import Workspace, Workspaces
+from explorer.parsing import options
 from explorer.pieces.order import ORDERS
 from explorer.records.searches import Search, tolerance
-from explorer.spec import options
+from explorer.spec.comparison import RunSpec
 from explorer.spec.recipes import SampleSizes, sample_sizes
-from explorer.spec.settings import RunSpec
 from explorer.steps import finish
 from explorer.store import weights
 from explorer.tasks.images import zoo
@@ -271,5 +271,7 @@ if __name__ == "__main__":
         workspace("quick")
         with older.scratch_home("data", "bases"), older.tree(ASKED.beside) if ASKED.beside else nullcontext() as tree:
             if ASKED.recipe != "quick":
-                shutil.copy(*(weights.base_path(each.base.id) for each in (SETTINGS.replace(recipe="quick"), SETTINGS)))
+                shutil.copy(
+                    *(weights.original_path(each.original.id) for each in (SETTINGS.replace(recipe="quick"), SETTINGS))
+                )
             at_equal_forgetting() if ASKED.match else at_one_rate(tree)

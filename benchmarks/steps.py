@@ -13,9 +13,10 @@ import torch
 from explorer.engine.runtime.devices import CPU
 from explorer.engine.unlearning import Unlearning
 from explorer.jobs.workspaces import Workspaces
+from explorer.parsing import options
 from explorer.pieces.method import STEP_MATCHED, STEP_MATCHED_VARIANTS
 from explorer.records.trajectories import Step
-from explorer.spec import catalog, options
+from explorer.spec import catalog
 from explorer.steps import finish
 
 STEPS = 8

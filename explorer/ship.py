@@ -2,16 +2,18 @@
 
 import click
 
-from explorer.analysis import lookup, theory
+from explorer.analysis import lookup
 from explorer.cli import terminal
 from explorer.errors import UserError, reported
+from explorer.parsing import sweepfile
+from explorer.parsing.examples import THEORY_MODELS, theory_request
 from explorer.paths import CACHE
 from explorer.records.keyed import search_id
 from explorer.records.runs import SHIPPED, Record, Run, renamed
 from explorer.records.searches import Search
-from explorer.spec import sweepfile
+from explorer.spec.comparison import Comparison, RateSearch
+from explorer.spec.origin import Origin
 from explorer.spec.request import Request
-from explorer.spec.settings import Comparison, Origin, RateSearch
 from explorer.store import bundles, comparisons, library, local, shipped, tensors, weights
 
 
@@ -21,9 +23,9 @@ def _carry_out(requests: list[Request], title: str | None = None) -> None:
         raise UserError(f"Nothing was written: {unfinished[0].error or unfinished[0].status}")
 
 
-def _check_base(settings: Comparison) -> None:
-    """Refuse a base whose weights differ from those that shipped runs started from, before hours go into it."""
-    if not (path := weights.base_path(settings.base.id)).exists():
+def _check_original(settings: Comparison) -> None:
+    """Refuse an original whose weights differ from those that shipped runs started from, before hours go into it."""
+    if not (path := weights.original_path(settings.original.id)).exists():
         _carry_out([Request(kind="scores", settings=settings)])
     here = tensors.digest(tensors.load(path)[0])
     runs = lookup.where(library.shipped_table(), **settings.model_dump(include=set(Origin.model_fields)))
@@ -47,11 +49,11 @@ def _records_of(run: Run) -> list[Record]:
 
 def adopt(sweep: sweepfile.Sweep) -> None:
     """Copy into the store the shipped experiments that start from a sweep's bases, and so may hold its runs."""
-    for settings in {request.settings.base: request.settings for request in sweep.requests}.values():
-        _check_base(settings)
-    bases = {request.settings.base for request in sweep.requests}
+    for settings in {request.settings.original: request.settings for request in sweep.requests}.values():
+        _check_original(settings)
+    bases = {request.settings.original for request in sweep.requests}
     for name, (_, ids) in shipped.experiments().items():
-        if any(run.spec.base in bases for run in shipped.runs(ids).values()):
+        if any(run.spec.original in bases for run in shipped.runs(ids).values()):
             runs = library.runs_from_table(library.experiment_table(name))
             records = [record for run in runs for record in _records_of(run)]
             local.write(renamed(record, {run: run.removeprefix(SHIPPED) for run in ids}) for record in records)
@@ -66,7 +68,7 @@ def main(names: tuple[str, ...], add: bool) -> None:
     with reported(terminal.exit_with_error):
         for name in names or ["theory", *sorted(path.stem for path in files.glob("*.toml"))]:
             sweep = (
-                sweepfile.Sweep("Theory", theory.shipped())
+                sweepfile.Sweep("Theory", list(map(theory_request, THEORY_MODELS)))
                 if name == "theory"
                 else sweepfile.read(files / f"{name}.toml")
             )

@@ -6,15 +6,15 @@ import streamlit as st
 
 from explorer.answers.choices import open_sections
 from explorer.jobs import supervision
-from explorer.spec.examples import EXAMPLE
-from explorer.spec.request import merge_bases
+from explorer.parsing.examples import EXAMPLE
+from explorer.spec.request import merge_originals
 from explorer.store import queue
 from explorer.ui import form, job_controls, links
 from explorer.ui.panels import rate_panel
 from explorer.ui.views import run
 
 jobs = [job for job in queue.several(run.job_ids()) if job.request.kind == "comparison"]
-launched = merge_bases([job.request for job in jobs]) if jobs else None
+launched = merge_originals([job.request for job in jobs]) if jobs else None
 links_a_target = "target" in st.query_params or "find-rate" in open_sections(links.current())
 left, right = st.columns([1, 3.6], gap="medium")
 

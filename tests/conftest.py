@@ -17,10 +17,10 @@ import warm_start
 from hypothesis import HealthCheck, settings
 from support import CPU, REAL_DATA, stop_workers
 
-from explorer.jobs import bases, isolation, locks, supervision
+from explorer.jobs import isolation, locks, originals, supervision
 from explorer.jobs.scheduler import Scheduler
 from explorer.jobs.workspaces import Workspaces
-from explorer.spec import options
+from explorer.parsing import options
 from explorer.steps import finish
 from explorer.store import database, inspection
 
@@ -49,8 +49,10 @@ def trained_home(tmp_path_factory):
     process, root = os.environ.get("PYTEST_XDIST_WORKER"), tmp_path_factory.getbasetemp()
     os.environ["EXPLORER_HOME"] = str(shared := (root.parent if process else root) / "trained")
     cnn, vit = options.resolve({}), options.resolve({"model": "vit-micro"})
-    for spec in (vit.base, cnn.retrained, cnn.base) if process == "gw1" else (cnn.base, cnn.retrained, vit.base):
-        finish(bases.load_or_train(spec, finish(bases.load_training_data(spec, CPU))))
+    for spec in (
+        (vit.original, cnn.retrained, cnn.original) if process == "gw1" else (cnn.original, cnn.retrained, vit.original)
+    ):
+        finish(originals.load_or_train(spec, finish(originals.load_training_data(spec, CPU))))
     return shutil.copytree(shared, root / "kept", ignore=shutil.ignore_patterns("store.sqlite*", "locks"))
 
 

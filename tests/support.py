@@ -25,7 +25,7 @@ from explorer.cli import cli, terminal
 from explorer.errors import reported
 from explorer.jobs.execute import execute
 from explorer.jobs.workspaces import Workspaces
-from explorer.spec import options
+from explorer.parsing import options
 from explorer.spec.request import Request
 from explorer.steps import finish
 from explorer.store import comparisons

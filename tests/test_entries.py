@@ -16,11 +16,12 @@ from support import compare
 from explorer.analysis import claims, series
 from explorer.charts import comparison, histograms, screen
 from explorer.engine import proxies, trainer
+from explorer.parsing import options
 from explorer.paths import PACKAGE
 from explorer.pieces.order import ORDERS, Order, into_batches
 from explorer.pieces.proxy import Scored, computable_proxies
 from explorer.records.trajectories import Point, Step, Visit
-from explorer.spec import catalog, options
+from explorer.spec import catalog
 from explorer.store import library
 from explorer.tasks.images import zoo
 from explorer.tasks.images.preprocessing import Preprocessing
@@ -84,10 +85,11 @@ def test_a_model(monkeypatch):
 USE = """
 from explorer.cli import running
 from explorer.records import Run
-from explorer.spec import options, sweepfile
+from explorer.parsing import sweepfile
+from explorer.parsing import options
 plain, warm = options.resolve({}), options.resolve({"warmth": "2,5"})
 assert "warmth" in [option.name for option in running.run.params] and "warmth" in Run.columns()
-assert options.resolve(options.to_text(warm)).warmth == 2.5 and "--warmth 2.5" in options.command_line(warm, "3")
+assert options.resolve(options.to_text(warm)).warmth == 2.5 and "--warmth 2.5" in command_line(warm, "3")
 assert len(sweepfile.expand("", [{"warmth": [1, 2]}], options.resolve).runs()) == 6
 print(plain.runs()[0].id, warm.runs()[0].id)
 """

@@ -6,7 +6,7 @@ from statistics import mean
 
 import pandas as pd
 
-from explorer.analysis.series import across_bases, group
+from explorer.analysis.series import across_originals, group
 from explorer.records.runs import Run
 
 NOTICEABLE = 2.0  # points of accuracy
@@ -41,7 +41,7 @@ class MeanAblation:
 def can_be_averaged(runs: Sequence[Run]) -> bool:
     """Return whether one average can speak for these runs."""
     budgets = (run.match.match_forget if run.match else run.spec.lr for run in runs)
-    pooled = across_bases(runs)
+    pooled = across_originals(runs)
     setups = (
         (pooled or run.provenance.base, run.forget_name, run.spec.batchnorm, run.spec.method_name) for run in runs
     )

@@ -14,7 +14,8 @@ from explorer.analysis.trajectories import REBOUND, rebound
 from explorer.pieces.metric import metric_on
 from explorer.pieces.order import HIGH_LOW, LOW_HIGH, PAPER, RANDOM
 from explorer.records.runs import FINAL, SHIPPED
-from explorer.spec.settings import DEFAULTS, Origin
+from explorer.spec.origin import Origin
+from explorer.spec.settings import DEFAULTS
 
 MARGIN = 0.5  # points; a smaller difference is a tie
 MIN_CASES = 3
@@ -33,7 +34,7 @@ Case = bool | None  # for the claim, against it, or unable to tell
 
 @dataclass(frozen=True)
 class Family:
-    """The runs of one base, BatchNorm mode and optimizer."""
+    """The runs of one original, BatchNorm mode and optimizer."""
 
     runs: pd.DataFrame
 

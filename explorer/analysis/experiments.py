@@ -7,7 +7,8 @@ import pandas as pd
 from explorer.pieces.order import HIGH_LOW, LOW_HIGH
 from explorer.records.tables import final_forget, final_retain
 from explorer.spec import catalog
-from explorer.spec.settings import SCORED_ONLY, Origin, Settings
+from explorer.spec.origin import Origin
+from explorer.spec.settings import SCORED_ONLY, Settings
 
 AXES = ("batch_size", "lr", "forget_class", "proxy", "match_forget", "method", "forget")
 _BROADEST = (
@@ -59,13 +60,13 @@ def with_named_sets(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(forget=table.forget_class_name, forget_class=0) if table.forget.notna().any() else table
 
 
-def pools_bases(table: pd.DataFrame) -> bool:
+def pools_originals(table: pd.DataFrame) -> bool:
     """Return whether the bases are repeats of one matched comparison."""
     return bool(table.match_forget.notna().all() and table.base.nunique() == table.base_seed.nunique())
 
 
 def matched_set_ups(table: pd.DataFrame) -> list[pd.DataFrame]:
-    """Return the runs of each base and optimizer."""
+    """Return the runs of each original and optimizer."""
     return [rows for _, rows in table.groupby(["base", "optimizer"], sort=False)]
 
 
@@ -99,7 +100,7 @@ def follows(table: pd.DataFrame, field: str, axis: str | None) -> bool:
     if field == "lr" and table.match_forget.notna().all():
         return True
     if field == "base":
-        return pools_bases(table)
+        return pools_originals(table)
     tied = ("lr", "epochs", *(_OF_A_METHOD if axis == "method" else ()))
     return axis is not None and field in tied and bool((table.groupby(axis)[field].nunique() <= 1).all())
 

@@ -10,7 +10,8 @@ from explorer.data import classes, datasets
 from explorer.pieces.order import LOW_HIGH
 from explorer.records.runs import FINAL, Run
 from explorer.spec import catalog
-from explorer.spec.settings import SCORED_ONLY, TUNED, Comparison, Settings, field_traits
+from explorer.spec.comparison import TUNED, Comparison, field_traits
+from explorer.spec.settings import SCORED_ONLY, Settings
 
 # Data copy, base seed, precision and the number of evaluations have none: a shipped run stands for its settings
 # whatever those were.

@@ -13,12 +13,11 @@ from explorer.errors import UserError
 from explorer.pieces import method_parameters
 from explorer.pieces.metric import table_metrics
 from explorer.records.audits import Audit
+from explorer.records.library import Library
 from explorer.records.runs import Run
 from explorer.sampling import are_distinct
 from explorer.spec import catalog
-from explorer.spec.request import Request
-from explorer.spec.settings import TUNED, RunSpec
-from explorer.store import comparisons, library, queue, sweeps
+from explorer.spec.comparison import TUNED, RunSpec
 
 NOT_AUDITED, NO_EFFECT = "not audited", "changed nothing"
 _REPEATS = {"seed", "base_seed", "eval_points", "found_order"}  # runs that differ only in these share a row
@@ -106,7 +105,7 @@ class MethodTable:
         return mean(gap for name, gap in self.gaps(row).items() if name not in self.uninformative)
 
 
-def entry_of_run(run: Run) -> SweepRun:
+def entry_of_run(library: Library, run: Run) -> SweepRun:
     return make_entry(run, library.audit(run.id) if run.status == "done" else None)
 
 
@@ -123,40 +122,13 @@ def make_entry(run: Run, audit: Audit | None) -> SweepRun:
     return SweepRun(run.spec, state, run.match is not None, run.target, run, audit, run.is_tuned)
 
 
-def entries_without_runs(request: Request, runs: Sequence[Run], state: str) -> list[SweepRun]:
-    """Return an entry for each run of a request that never began."""
-    settings, begun = request.settings, {(run.spec.order, run.spec.seed) for run in runs}
-    return [
-        SweepRun(spec, state, bool(settings.searches()), settings.match_forget, is_tuned=settings.tuned)
-        for spec in settings.runs()
-        if request.kind == "comparison" and (spec.order, spec.seed) not in begun
-    ]
-
-
-def entries_of_requests(requests: Sequence[Request]) -> list[SweepRun]:
-    """Return the entries of a sweep file, on this machine's present weights."""
-    failed = {job.request.id for job in queue.everything() if job.status == "failed"}
-    entries = list(map(entry_of_run, comparisons.results(request.settings for request in requests)))
-    for request in requests:
-        state = "failed" if request.id in failed else "not run"
-        entries += entries_without_runs(request, comparisons.results([request.settings]), state)
-    return entries
-
-
-def entries_of_table(table: pd.DataFrame) -> list[SweepRun]:
+def entries_of_table(library: Library, table: pd.DataFrame) -> list[SweepRun]:
     """Return the entries of some rows: whole classes first, and then the methods and orders as the catalog has them."""
 
     def place(run: Run) -> tuple[object, ...]:
         return bool(run.spec.forget), *(catalog.position(name, getattr(run.spec, name)) for name in ("method", "order"))
 
-    return list(map(entry_of_run, sorted(library.runs_from_table(table), key=place)))
-
-
-def entries_of_sweep(sweep: sweeps.LocalSweep) -> list[SweepRun]:
-    entries = list(map(entry_of_run, library.sweep_runs(sweep)))
-    for job in queue.several(queue.not_done(sweep.jobs)):
-        entries += entries_without_runs(job.request, comparisons.results_of_jobs([job]), job.status)
-    return entries
+    return [entry_of_run(library, run) for run in sorted(library.runs_from_table(table), key=place)]
 
 
 def _row_settings(entry: SweepRun) -> dict[str, Any]:
@@ -183,7 +155,7 @@ def _row(measured: Sequence[tuple[Any, float | None]], entries: Sequence[SweepRu
 
 
 def _references(audited: Sequence[tuple[Run, Audit]]) -> tuple[Row, Row | None, str | None]:
-    """Return Original and Retrain, with one model of each for a base, or else why there is no Retrain."""
+    """Return Original and Retrain, with one model of each for an original, or else why there is no Retrain."""
     by_base = defaultdict(list)
     for run, audit in audited:
         by_base[run.spec.base_seed].append((run, audit))
@@ -218,7 +190,7 @@ def tables(entries: Sequence[SweepRun]) -> list[MethodTable]:
     """Return a table for each dataset, model and forget set that has an audited run."""
     by_reference: dict[object, dict[object, list[SweepRun]]] = defaultdict(lambda: defaultdict(list))
     for entry in entries:
-        reference = entry.spec.base.model_copy(update={"base_seed": 0}), str(entry.spec.forget_set.merged)
+        reference = entry.spec.original.model_copy(update={"base_seed": 0}), str(entry.spec.forget_set.merged)
         by_reference[reference][tuple(_row_settings(entry).items())].append(entry)
     found = []
     for rows in by_reference.values():

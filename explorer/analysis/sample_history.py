@@ -12,9 +12,9 @@ from explorer import sampling
 from explorer.analysis import series
 from explorer.data import sources
 from explorer.records.keyed import Scores
+from explorer.records.library import Library
 from explorer.records.runs import Run
 from explorer.records.trajectories import Snapshot, TrackedSamples, Visit
-from explorer.store import library
 
 MAX_PICTURES = 5000  # on one wall
 MAX_WALLS = 8
@@ -162,12 +162,12 @@ def assemble(
     ]
 
 
-def load(runs: Sequence[Run]) -> list[SampleHistory]:
+def load(library: Library, runs: Sequence[Run]) -> list[SampleHistory]:
     ids = [run.id for run in runs]
     return assemble(runs, library.tracked_samples(ids), library.rows(Snapshot, ids), library.rows(Visit, ids))
 
 
-def stored_table(histories: Sequence[SampleHistory]) -> pd.DataFrame:
+def stored_table(library: Library, histories: Sequence[SampleHistory]) -> pd.DataFrame:
     """Return the samples' table of several runs, with the scores and file names that this machine has."""
     tables = []
     for each in histories:
@@ -196,7 +196,7 @@ def side_by_side(runs: Sequence[Run], latest: bool = False) -> dict[str, Run]:
 def shared_map(histories: Sequence[SampleHistory]) -> tuple[np.ndarray, float]:
     """Return the two axes that keep most of all steps and runs, and the share of squared distance that they keep.
 
-    Distances are from the centre of the base's features.
+    Distances are from the centre of the original's features.
     """
     drawn = [snapshot for each in histories for snapshot in each.snapshots if snapshot.projection]
     stacked = np.concatenate([projection(snapshot, histories[0].tracked) for snapshot in drawn])

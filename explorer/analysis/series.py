@@ -1,4 +1,4 @@
-"""Runs that differ only in their seed, or in their base's, form a series. Nothing else is ever averaged."""
+"""Runs that differ only in their seed, or in their original's, form a series. Nothing else is ever averaged."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -10,7 +10,8 @@ import pandas as pd
 from explorer.pieces.order import ORDERS, RANDOM
 from explorer.records.runs import Run
 from explorer.spec import catalog
-from explorer.spec.settings import SCORED_ONLY, title
+from explorer.spec.comparison import title
+from explorer.spec.settings import SCORED_ONLY
 
 MAX_COMPARED = 300  # runs on one page
 _NAMING = ("dataset", "model", "method")  # each brings defaults of its own
@@ -36,7 +37,7 @@ def representative(runs: Sequence[Run]) -> Run:
     return next((run for run in runs if run.spec.proxy), runs[0])
 
 
-def across_bases(runs: Sequence[Run]) -> bool:
+def across_originals(runs: Sequence[Run]) -> bool:
     """Return whether the runs repeat a comparison on bases that differ in their seed alone."""
     bases = {(run.spec.base_seed, run.provenance.base) for run in runs}
     origins = {(run.spec.dataset, run.spec.revision, run.spec.model, run.spec.recipe, run.shipped) for run in runs}
@@ -47,7 +48,7 @@ def across_bases(runs: Sequence[Run]) -> bool:
 def settings_of(runs: Sequence[Run]) -> list[dict[str, Any]]:
     """Return what tells series apart. Where every run was matched, the target takes the place of the rate."""
     matched, result = all(run.target is not None for run in runs), []
-    pooled, named = across_bases(runs), "forget" if any(run.spec.forget for run in runs) else "forget_class"
+    pooled, named = across_originals(runs), "forget" if any(run.spec.forget for run in runs) else "forget_class"
     for run in runs:
         settings = run.spec.model_dump(
             exclude={"order", "seed", "revision", "weights", "forget", "forget_seed", "found_order"}

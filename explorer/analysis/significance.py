@@ -76,7 +76,7 @@ def _by_seed(values: Mapping[Seeds, float]) -> list[float]:
 
 
 def _spread(shuffles: Sample, bases: Iterable[int]) -> list[float]:
-    """Return each shuffle's distance from the mean of the shuffles on its base."""
+    """Return each shuffle's distance from the mean of the shuffles on its original."""
     centres = {base: shuffles.mean_on(base) for base in _bases(shuffles).intersection(bases)}
     return _by_seed(
         {each: value - centres[each.base_seed] for each, value in shuffles.values.items() if each.base_seed in centres}

@@ -7,21 +7,8 @@ import numpy as np
 import pandas as pd
 
 from explorer.records.theory_checks import Gap, PairCheck, Rise, TheoryCheck
-from explorer.spec import options
-from explorer.spec.request import Request
 
-MODELS = ("vit-micro", "cnn")
 ERROR_LIMIT = 0.1  # the approximation holds while its error is under this share of the measured gap
-
-
-def request(model: str, pair: tuple[int, int] | None = None) -> Request:
-    """Return a check on digits, under the conditions that the equations need. No pair means the two extreme samples."""
-    conditions = {"optimizer": "sgd", "batchnorm": "frozen", "ascent_dropout": False, "batch_size": 16}
-    return Request(kind="theory", settings=options.resolve({"model": model, "lr": 2e-3} | conditions), pair=pair)
-
-
-def shipped() -> list[Request]:
-    return [request(model) for model in MODELS]
 
 
 @dataclass(frozen=True)

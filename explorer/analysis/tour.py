@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from explorer.analysis import lookup, series
+from explorer.records.library import Library
 from explorer.records.runs import Run
-from explorer.store import library, shipped
 
 # One epoch on digits; every step varies one thing from here.
 USUAL = {
@@ -43,40 +43,40 @@ COMPUTED = {
 }
 
 
-def computed(set_up: str) -> list[Run]:
+def computed(library: Library, set_up: str) -> list[Run]:
     name, model, forgotten = COMPUTED[set_up]
     return library.runs_from_table(
         lookup.where(library.experiment_table(name), model=model, forget_class_name=forgotten)
     )
 
 
-def matched(set_up: str) -> list[Run]:
+def matched(library: Library, set_up: str) -> list[Run]:
     name, model, optimizer = MATCHED[set_up]
     return library.runs_from_table(lookup.where(library.experiment_table(name), model=model, optimizer=optimizer))
 
 
-def experiment(name: str) -> list[Run]:
-    return library.runs(shipped.experiments()[name][1])
+def experiment(library: Library, name: str) -> list[Run]:
+    return library.runs(library.experiment_table(name).id.tolist())
 
 
-def pictured() -> list[Run]:
+def pictured(library: Library) -> list[Run]:
     """Return the shipped runs of the Run page's opening example."""
     table = library.experiment_table("digits-pictures")
     return library.runs_from_table(lookup.where(table, batchnorm="update", lr=USUAL["lr"]))
 
 
-def opening() -> list[Run]:
-    return experiment("cifar10-table1")
+def opening(library: Library) -> list[Run]:
+    return experiment(library, "cifar10-table1")
 
 
-def rows(name: str, **changes: Any) -> pd.DataFrame:
+def rows(library: Library, name: str, **changes: Any) -> pd.DataFrame:
     """Return an experiment's runs at the usual settings but for `changes`. A change to None leaves a setting free."""
     wanted = {field: value for field, value in (USUAL | changes).items() if value is not None}
     return lookup.where(library.experiment_table(name), **wanted)
 
 
-def runs(name: str, **changes: Any) -> list[Run]:
-    return library.runs(rows(name, **changes).id.tolist())
+def runs(library: Library, name: str, **changes: Any) -> list[Run]:
+    return library.runs(rows(library, name, **changes).id.tolist())
 
 
 def ends(chosen: Sequence[Run]) -> dict[str, float]:

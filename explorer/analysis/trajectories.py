@@ -79,7 +79,7 @@ def rebound(forget: pd.Series) -> float:
 
 
 def weight_paths(points: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray] | None:
-    """Return sketches of θ − θ₀ on their first two principal axes, with the base at 0, and each one's share of
+    """Return sketches of θ − θ₀ on their first two principal axes, with the original at 0, and each one's share of
     variance.
     """
     sketches = np.array(points.sketch.tolist(), float)

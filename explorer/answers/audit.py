@@ -13,8 +13,8 @@ from explorer.answers import outcome
 from explorer.answers.record import Answer, Table, Walls
 from explorer.charts import exposure, outcomes
 from explorer.records.audits import Audit
+from explorer.records.library import Library
 from explorer.records.runs import Run
-from explorer.store import library
 from explorer.wording import audit_table, audits, per_example, results_table
 
 
@@ -24,7 +24,7 @@ class Audited(NamedTuple):
     audit: Audit | None
 
 
-def finished(runs: Sequence[Run]) -> list[Audited]:
+def finished(library: Library, runs: Sequence[Run]) -> list[Audited]:
     return [Audited(group, run, library.audit(run.id)) for group in series.group(runs) for run in group.done]
 
 
@@ -49,9 +49,9 @@ def _by_reference(chosen: Sequence[Audited]) -> list[list[Audited]]:
     return list(groups.values())
 
 
-def _exposure_walls(audited: Sequence[Audited]) -> Walls | None:
+def _exposure_walls(library: Library, audited: Sequence[Audited]) -> Walls | None:
     found = {each.run.id: each.audit.per_example for each in audited if each.audit and each.audit.per_example}
-    if not (walls := outcome.walls([each.run for each in audited if each.run.id in found], play=None)):
+    if not (walls := outcome.walls(library, [each.run for each in audited if each.run.id in found], play=None)):
         return None
     return replace(walls, exposure={label: found[history.run.id] for label, history in walls.histories.items()})
 
@@ -72,7 +72,7 @@ def _tables(audited: Sequence[tuple[series.Series, Run, Audit]]) -> list[Table]:
     return tables if len(audited) > 1 else tables[1:]
 
 
-def _answer(chosen: Sequence[Audited]) -> Answer:
+def _answer(library: Library, chosen: Sequence[Audited]) -> Answer:
     """Judge every audited seed. The details are of the run that comes off worst."""
     audited = [(group, run, audit) for group, run, audit in chosen if audit]
     attacked = [each for each in audited if each[2].per_example]
@@ -96,10 +96,10 @@ def _answer(chosen: Sequence[Audited]) -> Answer:
         notes.append(f"This is of the {len(audited)} of {len(same_base)} runs that have an audit.")
     claim = audits.claim([(each.label, its_run, found) for each, its_run, found in audited])
     details = [f"{_name(group, run)}: {said[0]}", *said[1:]]
-    walls = _exposure_walls(one_seed_each(chosen))
+    walls = _exposure_walls(library, one_seed_each(chosen))
     return Answer(claim, details, [picture], notes=notes, walls=walls, tables=_tables(audited))
 
 
-def is_it_gone(runs: Sequence[Run]) -> list[Answer]:
+def is_it_gone(library: Library, runs: Sequence[Run]) -> list[Answer]:
     """Return an answer for each reference model that the runs were audited against."""
-    return list(map(_answer, _by_reference(finished(runs))))
+    return [_answer(library, chosen) for chosen in _by_reference(finished(library, runs))]

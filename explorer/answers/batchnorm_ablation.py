@@ -6,15 +6,15 @@ from explorer.analysis import series
 from explorer.analysis.batchnorm_ablation import ablation_table
 from explorer.answers.record import Answer
 from explorer.charts import outcomes
+from explorer.records.library import Library
 from explorer.records.runs import Run, ids
-from explorer.store import local
 from explorer.wording import batchnorm_ablation as wording
 
 METHOD = "Weights only: the new weights with the old statistics. Statistics only: the old weights with the new ones."
 
 
-def what_did_it(runs: Sequence[Run]) -> Answer:
-    if local.without_ablation(ids(runs)):
+def what_did_it(library: Library, runs: Sequence[Run]) -> Answer:
+    if library.without_ablation(ids(runs)):
         waiting = "It is measured after the result. If that was cut short, launch again."
         return Answer("The BatchNorm ablation is not there yet.", [waiting])
     if not (ablated := [run for run in runs if run.weights_only]):

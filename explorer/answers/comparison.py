@@ -1,14 +1,15 @@
 """The views of some runs that depend on the reader's choices."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from explorer.analysis import matched_forgetting, repeating, series
+from explorer.analysis import matched_forgetting, series
 from explorer.answers import order
 from explorer.answers.choices import Choice, Link
 from explorer.answers.record import Answer
 from explorer.errors import UserError
+from explorer.records.library import Library
 from explorer.records.runs import Run
 
 TIME = Choice("x", "Time", {"step": "By step", "epoch": "By epoch"})
@@ -37,7 +38,9 @@ def _which_comparison(runs: Sequence[Run], comparisons: Sequence[Sequence[Run]])
     return Choice("among", "Judge", dict(enumerate(names)))
 
 
-def about_orders(runs: Sequence[Run], link: Link) -> OrderView:
+def about_orders(
+    library: Library, runs: Sequence[Run], link: Link, with_further_runs: Callable[[Sequence[Run]], list[Run]]
+) -> OrderView:
     """Ask whether the order matters, of one comparison among the runs."""
     comparisons, choices = series.set_ups(runs, order.RATE_AND_TARGET), list[Choice[Any]]()
     chosen = comparisons[0]
@@ -51,10 +54,10 @@ def about_orders(runs: Sequence[Run], link: Link) -> OrderView:
     judged = chosen
     if WITH_FURTHER_RUNS.items() <= link.items():
         with suppress(UserError):  # they cannot be run here, and so have none
-            judged = repeating.with_further_runs(chosen)
+            judged = with_further_runs(chosen)
     levels = [AS_RUN, *sorted({*matched_forgetting.LEVELS, order.usual_level(chosen)})]
     choices.append(Choice("level", "Compare at a forget-train accuracy of (%)", {each: str(each) for each in levels}))
     level = None if (asked := choices[-1].of(link)) == AS_RUN else float(asked)
     if level is None and len({run.target for run in judged}) > len({run.target for run in chosen}):
         level = order.usual_level(chosen)  # traced curves are still read at the comparison's own target
-    return OrderView(choices, chosen, judged, level, order.does_it_matter(judged, level))
+    return OrderView(choices, chosen, judged, level, order.does_it_matter(library, judged, level))

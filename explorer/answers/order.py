@@ -9,12 +9,12 @@ from explorer.answers.record import Answer, Strip, Table
 from explorer.charts import matched_forgetting as matched_charts
 from explorer.charts import outcomes, paths
 from explorer.charts.order_range import band
+from explorer.records.library import Library
 from explorer.records.runs import Run, ids
 from explorer.records.searches import FoundOrder
 from explorer.records.tables import runs_table
 from explorer.records.trajectories import Point
 from explorer.spec import catalog
-from explorer.store import library
 from explorer.wording import matched_forgetting as matched_wording
 from explorer.wording import order_range as range_wording
 from explorer.wording import results_table, significance
@@ -68,7 +68,7 @@ def at_one_rate(runs: Sequence[Run]) -> Answer | None:
     return Answer(claim, details, [outcomes.seed_cloud(rows)])
 
 
-def along_the_run(runs: Sequence[Run], target: float) -> Answer:
+def along_the_run(library: Library, runs: Sequence[Run], target: float) -> Answer:
     groups, points = series.group(runs), library.table(Point, ids(runs))
     found = threshold_crossings.crossings_by_series(groups, points, target)
     plane = paths.plane(trajectories.seed_by_seed(trajectories.curves(groups, points)), target=target)
@@ -84,7 +84,7 @@ def along_the_run(runs: Sequence[Run], target: float) -> Answer:
     return Answer(crossings_wording.verdict(found), details, [plane], False, tables=[table])
 
 
-def computed_orders(runs: Sequence[Run]) -> list[tuple[Run, FoundOrder]]:
+def computed_orders(library: Library, runs: Sequence[Run]) -> list[tuple[Run, FoundOrder]]:
     """Return the runs with a computed order that share the first one's original model and target."""
     found = [
         (run, order) for run in runs if run.final and run.target is not None and (order := library.found_order(run))
@@ -96,9 +96,9 @@ def computed_orders(runs: Sequence[Run]) -> list[tuple[Run, FoundOrder]]:
     ]
 
 
-def range_of(runs: Sequence[Run]) -> OrderRange | None:
+def range_of(library: Library, runs: Sequence[Run]) -> OrderRange | None:
     """Return the range that the runs' computed orders span, with the other orders that were matched beside them."""
-    if not (computed := computed_orders(runs)):
+    if not (computed := computed_orders(library, runs)):
         return None
     first = computed[0][0]
     beside = [run for run in runs if run.provenance.base == first.provenance.base]
@@ -113,11 +113,11 @@ def _ends(run: Run, found: FoundOrder) -> list[Strip]:
     ]
 
 
-def how_much(runs: Sequence[Run]) -> Answer | None:
+def how_much(library: Library, runs: Sequence[Run]) -> Answer | None:
     """Say how much any order was found to do. None unless a run has a computed order."""
-    if (found := range_of(runs)) is None:
+    if (found := range_of(library, runs)) is None:
         return None
-    first_seeds = {run.spec.order: (run, order) for run, order in reversed(computed_orders(runs))}.values()
+    first_seeds = {run.spec.order: (run, order) for run, order in reversed(computed_orders(library, runs))}.values()
     return Answer(
         range_wording.sentence(found),
         range_wording.details(found),
@@ -127,11 +127,11 @@ def how_much(runs: Sequence[Run]) -> Answer | None:
     )
 
 
-def does_it_matter(runs: Sequence[Run], level: float | None = None) -> Answer:
+def does_it_matter(library: Library, runs: Sequence[Run], level: float | None = None) -> Answer:
     """Give the strongest answer that one comparison's runs allow, or the one at `level` if that is asked for."""
     if reason := why_no_order_matters(runs):
         return reason
-    if level is None and (computed := how_much(runs)):
+    if level is None and (computed := how_much(library, runs)):
         return computed
     if level is None and all(run.target is None for run in runs) and (plain := at_one_rate(runs)):
         return plain

@@ -9,9 +9,9 @@ from explorer.analysis import claims, experiments, matched_forgetting
 from explorer.answers import batchnorm_ablation, outcome
 from explorer.answers.record import Answer, Table
 from explorer.charts import paths
+from explorer.records.library import Library
 from explorer.records.trajectories import Point
-from explorer.spec.settings import title
-from explorer.store import library
+from explorer.spec.comparison import title
 from explorer.wording import claims as wording
 from explorer.wording import matched_forgetting as matched_wording
 from explorer.wording import results_table
@@ -20,7 +20,7 @@ from explorer.wording.batchnorm_ablation import ablation_sentences
 _MATCHED = ("cifar10-equal", "cifar10-equal-vit", "digits-equal")
 
 
-def verdicts(family: claims.Family) -> Answer:
+def verdicts(library: Library, family: claims.Family) -> Answer:
     """The first table has the verdicts alone, and the second the counts behind them."""
     judged = claims.judge(family, partial(library.table, Point))
     halves = [
@@ -29,9 +29,9 @@ def verdicts(family: claims.Family) -> Answer:
     ]
     runs = library.runs(family.along(None).id.tolist())
     if any(run.weights_only and run.spec.batchnorm == "update" for run in runs):
-        details, picture = ablation_sentences(runs)[:1], batchnorm_ablation.what_did_it(runs).picture[0]
+        details, picture = ablation_sentences(runs)[:1], batchnorm_ablation.what_did_it(library, runs).picture[0]
     else:
-        details, picture = [], paths.over_time(outcome.curves(runs), "forget_acc")
+        details, picture = [], paths.over_time(outcome.curves(library, runs), "forget_acc")
     reference = ", ".join(
         f"{title(field).lower()} {experiments.tick_label(family.along(None), field, value)}"
         for field, value in family.reference.items()
@@ -44,7 +44,7 @@ def verdicts(family: claims.Family) -> Answer:
 
 
 @cache
-def at_equal_forgetting() -> Table:
+def at_equal_forgetting(library: Library) -> Table:
     found: dict[str, matched_forgetting.Verdict] = {}
     for rows in experiments.matched_set_ups(pd.concat(map(library.experiment_table, _MATCHED))):
         drawn, label = matched_forgetting.curves(library.runs_from_table(rows)), wording.set_up(rows.iloc[0])

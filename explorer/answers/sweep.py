@@ -9,10 +9,10 @@ from explorer.analysis import experiments, matched_forgetting, method_table
 from explorer.answers import audit, order, outcome
 from explorer.answers.record import Answer, Table
 from explorer.charts import sweeps as charts
+from explorer.records.library import Library
 from explorer.records.runs import FINAL
 from explorer.spec import catalog
-from explorer.spec.settings import title
-from explorer.store import library
+from explorer.spec.comparison import title
 from explorer.wording import matched_forgetting as matched_wording
 from explorer.wording import method_table as table_wording
 from explorer.wording.counts import count_with_noun
@@ -24,18 +24,18 @@ def finished(table: pd.DataFrame) -> pd.DataFrame:
     return experiments.with_named_sets(experiments.for_each_proxy(table[table.status.isin(FINAL)]))
 
 
-def is_mostly_audited(table: pd.DataFrame) -> bool:
+def is_mostly_audited(library: Library, table: pd.DataFrame) -> bool:
     done = table.id[table.status == "done"].unique().tolist()
     return 2 * library.count_audited(done) > len(done)
 
 
-def methods(entries: Sequence[method_table.SweepRun]) -> list[Answer]:
+def methods(library: Library, entries: Sequence[method_table.SweepRun]) -> list[Answer]:
     """Return the table of methods for each forget set, after any per-example audit. A method's name opens its runs."""
     answers = []
     for found in method_table.tables(entries):
         audits = [entry.audit for row in found.methods for entry in row.entries if entry.audit]
         if all(each.per_example for each in audits):
-            answers += [replace(each, tables=()) for each in audit.is_it_gone(found.runs)[:1]]
+            answers += [replace(each, tables=()) for each in audit.is_it_gone(library, found.runs)[:1]]
         cells, heading = table_wording.cells(found), table_wording.title(found)
         begun = [",".join(entry.run.id for entry in row.entries if entry.run) for row in found.methods]
         addresses = [None] * (len(cells) - len(begun)) + [f"compare?runs={ids}" if ids else None for ids in begun]
@@ -50,7 +50,7 @@ def methods(entries: Sequence[method_table.SweepRun]) -> list[Answer]:
     return answers
 
 
-def _at_one_rate(table: pd.DataFrame, axis: str) -> Answer:
+def _at_one_rate(library: Library, table: pd.DataFrame, axis: str) -> Answer:
     along = experiments.summarize_by(table, axis)
     sound = table[~table.collapsed.astype(bool)]
     ends = (along if len(sound) == len(table) else experiments.summarize_by(sound, axis)).dropna(subset="forget")
@@ -75,7 +75,7 @@ def _at_one_rate(table: pd.DataFrame, axis: str) -> Answer:
     return Answer(claim, details, [charts.lines(along, axis, measure) for measure in ("forget", "retain")])
 
 
-def _matched(table: pd.DataFrame, axis: str) -> Answer:
+def _matched(library: Library, table: pd.DataFrame, axis: str) -> Answer:
     """Give the verdict at equal forgetting for each value of the axis. For methods, each cell opens its runs."""
     verdicts, links = {}, {}
     for value in experiments.values(table, axis):
@@ -97,16 +97,16 @@ def _matched(table: pd.DataFrame, axis: str) -> Answer:
     return Answer(claim, details, tables=[shown])
 
 
-def along_axis(table: pd.DataFrame, axis: str, value: object = None) -> list[Answer]:
+def along_axis(library: Library, table: pd.DataFrame, axis: str, value: object = None) -> list[Answer]:
     """Answer for rows that differ only along the axis, and in order and seed. `value` gets a closer look."""
     if axis == EPOCH or (axis == "lr" and table.match_forget.notna().all()):
         runs = library.runs_from_table(table)
-        return [outcome.asked_of(runs) or outcome.what_happened(runs, EPOCH)]
+        return [outcome.asked_of(library, runs) or outcome.what_happened(library, runs, EPOCH)]
     if table.match_forget.isna().any():
-        return [_at_one_rate(table, axis)]
+        return [_at_one_rate(library, table, axis)]
     value = experiments.default_value(table, axis) if value is None else value
     if axis == "match_forget":
         closely: Answer | None = order.at_equal_forgetting(library.runs_from_table(table), float(str(value)))
     else:
-        closely = order.how_much(library.runs_from_table(table[table[axis] == value]))
-    return [*filter(None, [closely]), _matched(table, axis)]
+        closely = order.how_much(library, library.runs_from_table(table[table[axis] == value]))
+    return [*filter(None, [closely]), _matched(library, table, axis)]

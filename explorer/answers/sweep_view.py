@@ -11,9 +11,9 @@ from explorer.answers import order, sweep
 from explorer.answers.choices import Choice, Link, open_sections
 from explorer.answers.record import Answer
 from explorer.pieces.order import RANDOM
+from explorer.records.library import Library
 from explorer.records.runs import Run
-from explorer.spec.settings import title
-from explorer.store import library
+from explorer.spec.comparison import title
 from explorer.wording import differences
 
 BELOW_THE_AXIS = ["value", *(f"at_{field}" for field in experiments.FIXED)]
@@ -23,6 +23,7 @@ SHUFFLES_FOR_A_CLOUD = 10
 
 @dataclass(frozen=True)
 class SweepView:
+    library: Library
     link: Link
     choices: Sequence[Choice[Any]]  # the axis, and then each setting that is fixed
     fixed: dict[str, object]
@@ -46,19 +47,21 @@ class SweepView:
     @property
     def runs_up_close(self) -> list[Run]:
         choice = self.closer_look
-        return library.runs_from_table(self.rows[self.rows[self.axis] == choice.of(self.link)] if choice else self.rows)
+        return self.library.runs_from_table(
+            self.rows[self.rows[self.axis] == choice.of(self.link)] if choice else self.rows
+        )
 
     @property
     def answers(self) -> list[Answer]:
         choice = self.closer_look
-        answers = sweep.along_axis(self.rows, self.axis, choice and choice.of(self.link))
+        answers = sweep.along_axis(self.library, self.rows, self.axis, choice and choice.of(self.link))
         if self.axis == sweep.EPOCH and (self.rows["order"] == RANDOM).sum() >= SHUFFLES_FOR_A_CLOUD:
             answers += filter(None, [order.at_one_rate(self.runs_up_close)])
         return answers
 
     @property
     def at_equal_forgetting(self) -> Answer:
-        runs = library.runs_from_table(self.rows)
+        runs = self.library.runs_from_table(self.rows)
         return order.at_equal_forgetting(runs, order.usual_level(runs))
 
     @property
@@ -78,7 +81,7 @@ def _among(rows: pd.DataFrame, field: str) -> Choice[Any]:
     return Choice(f"at_{field}", title(field), labels, experiments.default_value(rows, field))
 
 
-def of_link(finished: pd.DataFrame, link: Link) -> SweepView:
+def of_link(library: Library, finished: pd.DataFrame, link: Link) -> SweepView:
     """Fix each other setting that varies, until only the axis, the order and the seed do."""
     axes = {axis: title(axis) for axis in (*experiments.axes(finished), sweep.EPOCH)}
     choices: list[Choice[Any]] = [Choice("axis", "Against", axes, resets=BELOW_THE_AXIS)]
@@ -92,4 +95,4 @@ def of_link(finished: pd.DataFrame, link: Link) -> SweepView:
             choices.append(_among(rows[~stays], field))
             fixed[field] = choices[-1].of(link)
             rows = rows[stays | lookup.equal(rows[field], fixed[field])]
-    return SweepView(dict(link), choices, fixed, rows)
+    return SweepView(library, dict(link), choices, fixed, rows)

@@ -4,18 +4,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from explorer.analysis import experiments, repeating, series, tour
+from explorer.analysis import experiments, series, tour
 from explorer.analysis import scores as score_analysis
 from explorer.answers import order, outcome
 from explorer.answers.record import Answer, Strip
 from explorer.charts import histograms, outcomes, paths, sweeps
 from explorer.pieces.order import HIGH_LOW, LOW_HIGH, RANDOM
 from explorer.pieces.proxy import PROXIES, computable_proxies
+from explorer.records.library import Library
 from explorer.records.runs import Run, ids
 from explorer.records.trajectories import Visit
-from explorer.spec import catalog, options
-from explorer.spec.settings import Comparison
-from explorer.store import library
+from explorer.spec import catalog
 from explorer.wording import outcome as outcome_wording
 from explorer.wording import results_table
 from explorer.wording import tour as wording
@@ -23,22 +22,22 @@ from explorer.wording.sample_history import timing
 
 
 class Shown(NamedTuple):
+    """An answer, and one way to try it."""
+
     answer: Answer
-    try_it: Comparison | Mapping[str, str] | None = None  # settings for the Run page, or a link's query for Compare
+    settings: Mapping[str, Any] | None = None  # for the Run page
+    like: Sequence[Run] = ()  # runs whose settings it gets
+    in_compare: Mapping[str, str] | None = None  # a link's query
 
 
 @dataclass(frozen=True)
 class TourStep:
     question: str
     introduction: str  # our own text, in which **this** is bold
-    show: Callable[[Any], Shown]
+    show: Callable[[Library, Any], Shown]
     control: str = ""
     choices: Mapping[Any, str] | None = None  # by their values in a link
     usual: Any = None  # if not the first
-
-
-def _usual(**changes: Any) -> Comparison:
-    return options.resolve(tour.USUAL | changes)
 
 
 def _in_compare(runs: Sequence[Run], **more: str) -> dict[str, str]:
@@ -54,15 +53,15 @@ def _source(runs: Sequence[Run]) -> list[str]:
     ]
 
 
-def _race(runs: Sequence[Run]) -> Answer:
+def _race(library: Library, runs: Sequence[Run]) -> Answer:
     claim, *details = wording.ranking(runs)
-    picture = [paths.over_time(outcome.curves(runs), "forget_acc")]
+    picture = [paths.over_time(outcome.curves(library, runs), "forget_acc")]
     return Answer(claim, [*details, *outcome_wording.mishaps(series.group(runs))], picture, True, _source(runs))
 
 
-def _opening(_choice: None) -> Shown:
-    runs = tour.opening()
-    curves, first = outcome.curves(runs), runs[0]
+def _opening(library: Library, _choice: None) -> Shown:
+    runs = tour.opening(library)
+    curves, first = outcome.curves(library, runs), runs[0]
     source = (
         f"Real runs: ResNet-18 forgetting '{first.forget_name}' in CIFAR-10 ({first.provenance.data_source}). Means of "
         f"{len(curves[0].averaged)} seeds. The lines are of {first.sizes.live_forget} + {first.sizes.live_retain} test "
@@ -72,8 +71,8 @@ def _opening(_choice: None) -> Shown:
     return Shown(Answer(outcome_wording.claim(runs), outcome_wording.details(runs), picture, False, [source]))
 
 
-def _success(chosen: str) -> Shown:
-    runs = tour.runs("digits-tour", order=chosen, seed=0)
+def _success(library: Library, chosen: str) -> Shown:
+    runs = tour.runs(library, "digits-tour", order=chosen, seed=0)
     audit = library.audit(runs[0].id)
     assert audit and audit.retrained  # shipped with the run
     claim = (
@@ -82,11 +81,11 @@ def _success(chosen: str) -> Shown:
     )
     models = {"Original": audit.original, "After ascent": audit.unlearned, "Retrained": audit.retrained}
     answer = Answer(claim, picture=[outcomes.models(models)], notes=_source(runs))
-    return Shown(answer, _in_compare(tour.runs("digits-tour"), view="audit"))
+    return Shown(answer, in_compare=_in_compare(tour.runs(library, "digits-tour"), view="audit"))
 
 
-def _hardness(proxy: str) -> Shown:
-    run = tour.runs("digits-classes", proxy=proxy, order=LOW_HIGH, seed=0)[0]
+def _hardness(library: Library, proxy: str) -> Shown:
+    run = tour.runs(library, "digits-classes", proxy=proxy, order=LOW_HIGH, seed=0)[0]
     scores = library.scores(run.spec, run.provenance.base)
     assert scores  # shipped with the run
     (_, lowest), (_, middle), (_, highest) = score_analysis.evenly_ranked(scores, 3)
@@ -105,73 +104,74 @@ def _hardness(proxy: str) -> Shown:
         [histograms.plain(scores)],
         strips=[Strip(run, ranked, f"Training images of the digit {run.forget_name}, from easy to hard")],
     )
-    return Shown(answer, _usual(proxy=proxy))
+    return Shown(answer, tour.USUAL | {"proxy": proxy})
 
 
-def _order_matters(digit: int) -> Shown:
-    answer, walls = _race(tour.runs("digits-classes", forget_class=digit)), outcome.walls(tour.pictured(), play=True)
+def _order_matters(library: Library, digit: int) -> Shown:
+    answer, walls = (
+        _race(library, tour.runs(library, "digits-classes", forget_class=digit)),
+        outcome.walls(library, tour.pictured(library), play=True),
+    )
     if walls and digit == tour.USUAL["forget_class"]:
         answer = replace(answer, walls=walls, notes=[*answer.notes, timing(walls.histories)])
-    return Shown(answer, _usual(forget_class=digit))
+    return Shown(answer, tour.USUAL | {"forget_class": digit})
 
 
-def _better_or_slower(target: int) -> Shown:
-    runs = tour.experiment("digits-matched")
-    answer = replace(order.along_the_run(runs, target), notes=_source(runs))
-    return Shown(answer, _in_compare(runs, view="matched", target=str(target)))
+def _better_or_slower(library: Library, target: int) -> Shown:
+    runs = tour.experiment(library, "digits-matched")
+    answer = replace(order.along_the_run(library, runs, target), notes=_source(runs))
+    return Shown(answer, in_compare=_in_compare(runs, view="matched", target=str(target)))
 
 
-def _rate_zero(guess: str) -> Shown:
-    usual, still = tour.runs("digits-rates"), tour.runs("digits-rates", lr=0)
+def _rate_zero(library: Library, guess: str) -> Shown:
+    usual, still = tour.runs(library, "digits-rates"), tour.runs(library, "digits-rates", lr=0)
     if guess == "ask":
         claim = f"At the usual learning rate of {catalog.label('lr', tour.USUAL['lr'])}, the digit goes like this."
-        return Shown(replace(_race(usual), claim=claim, details=[]), _usual(lr=0))
+        return Shown(replace(_race(library, usual), claim=claim, details=[]), tour.USUAL | {"lr": 0})
     scores = library.scores(still[-1].spec.replace(proxy=tour.USUAL["proxy"]), still[-1].provenance.base)
     assert scores  # shipped with the runs
-    behind = outcome.curves(usual)
-    race = paths.over_time(outcome.curves(still), "forget_acc", behind=behind, behind_name="Usual learning rate")
+    behind = outcome.curves(library, usual)
+    race = paths.over_time(
+        outcome.curves(library, still), "forget_acc", behind=behind, behind_name="Usual learning rate"
+    )
     remembered = histograms.by_ordering(series.group(still), scores, library.rows(Visit, ids(still)), remembered=True)
     cause = (
         "The cause is BatchNorm, a layer that keeps running averages of the batches that it sees. Batches of one class "
         "drag those statistics away, and they remember mostly the last batches: the strongly coloured bars."
     )
     claim = f"At a learning rate of 0, {tour.share_without_weights(usual, still):.0%} of the forgetting still happens."
-    return Shown(Answer(claim, [cause], [race, remembered], True, _source(usual)), _usual(lr=0))
+    return Shown(Answer(claim, [cause], [race, remembered], True, _source(usual)), tour.USUAL | {"lr": 0})
 
 
-def _what_is_left(set_up: str) -> Shown:
-    return Shown(_race(tour.runs("digits-rates", **tour.SET_UPS[set_up])), _usual(**tour.SET_UPS[set_up]))
+def _what_is_left(library: Library, set_up: str) -> Shown:
+    return Shown(
+        _race(library, tour.runs(library, "digits-rates", **tour.SET_UPS[set_up])), tour.USUAL | tour.SET_UPS[set_up]
+    )
 
 
-def _large_batches(experiment: str) -> Shown:
-    rows = tour.rows(experiment, batch_size=None, epochs=None)
+def _large_batches(library: Library, experiment: str) -> Shown:
+    rows = tour.rows(library, experiment, batch_size=None, epochs=None)
     by_batch = experiments.summarize_by(rows, "batch_size")
     large = rows[rows.batch_size <= 32].nlargest(1, "batch_size").iloc[0]
     claim, *details = wording.gap_by_batch(by_batch)
     picture, source = [sweeps.lines(by_batch, "batch_size", "forget")], _source(library.runs(rows.id.tolist()[:9]))
     answer = Answer(claim, details, picture, notes=source)
-    return Shown(answer, _usual(batch_size=int(large.batch_size), epochs=int(large.epochs)))
+    return Shown(answer, tour.USUAL | {"batch_size": int(large.batch_size), "epochs": int(large.epochs)})
 
 
 def _with_source(answer: Answer, runs: Sequence[Run]) -> Answer:
     return replace(answer, notes=[*answer.notes, *results_table.provenance_notes(runs)[:2]])
 
 
-def _to_try(runs: Sequence[Run]) -> Comparison:
-    """Return the runs' own settings for one seed, on this machine's usual original model."""
-    settings = repeating.settings_here(runs)
-    return settings.replace(seeds=[0], base_seed=0, more_bases=(), order_rounds=min(settings.order_rounds, 4))
+def _own_rates(library: Library, set_up: str) -> Shown:
+    answer = order.at_equal_forgetting(runs := tour.matched(library, set_up), 50)
+    return Shown(_with_source(answer, runs), like=[run for run in runs if run.target == 50])
 
 
-def _own_rates(set_up: str) -> Shown:
-    answer = order.at_equal_forgetting(runs := tour.matched(set_up), 50)
-    return Shown(_with_source(answer, runs), _to_try([run for run in runs if run.target == 50]))
-
-
-def _any_order(set_up: str) -> Shown:
-    answer = order.how_much(runs := tour.computed(set_up))
+def _any_order(library: Library, set_up: str) -> Shown:
+    answer = order.how_much(library, runs := tour.computed(library, set_up))
     assert answer  # these runs have computed orders
-    return Shown(_with_source(answer, runs), _to_try(runs))
+    return Shown(_with_source(answer, runs), like=runs)
 
 
 def _named(values: Any) -> dict[Any, str]:

@@ -13,8 +13,8 @@ from explorer.api.preparation import fingerprint, prepared
 from explorer.api.result import Result, make_result
 from explorer.errors import first_few, unknown
 from explorer.identity import digest
-from explorer.spec import options
-from explorer.spec.settings import Origin
+from explorer.parsing import options
+from explorer.spec.origin import Origin
 
 _NOT_SETTINGS = (*Origin.model_fields, "forget_class", "forget", "proxy", "scores")
 _SETTINGS = [name for name in options.NAMES if name not in _NOT_SETTINGS]

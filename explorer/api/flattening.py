@@ -6,7 +6,7 @@ from typing import Any, get_args
 from pydantic import BaseModel
 
 from explorer.pieces.metric import METRICS, MODELS, Figures, run_metrics, table_metrics
-from explorer.records.audits import Audit
+from explorer.records.audits import Audit, Similarity
 
 
 def _record_type(annotation: Any) -> type[BaseModel] | None:
@@ -23,7 +23,7 @@ def _flatten(value: Any, annotation: Any, path: str) -> dict[str, object]:
     elif not isinstance(value, dict):
         return {path: value}
     for name, part in value.items():
-        row |= _flatten(part, fields.get(name), f"{path}.{name}".lstrip("."))
+        row |= _flatten(part, Similarity if path == "cka" else fields.get(name), f"{path}.{name}".lstrip("."))
     return row
 
 

@@ -16,7 +16,8 @@ from explorer.data import datasets, sample_files, small_table
 from explorer.engine.samples import Samples
 from explorer.errors import UserError, first_few
 from explorer.identity import digest
-from explorer.spec import forget_parser, options
+from explorer.parsing import forget_parser
+from explorer.parsing.files import read_file
 from explorer.spec.defaults import IN_MEMORY
 from explorer.spec.forget import ForgetSet
 from explorer.spec.recipes import Recipe
@@ -166,7 +167,7 @@ def to_forget_set(wanted: Forget, classes: list[str], train: Samples, test: Samp
     if isinstance(wanted, Set):
         wanted = sorted(wanted)
     if isinstance(wanted, str) and forget_parser.names_a_file(info, wanted):
-        rows = sample_files.read_sample_list(options.read_file(Path(), wanted.strip()[1:], small_table.MAX_MB), split)
+        rows = sample_files.read_sample_list(read_file(Path(), wanted.strip()[1:], small_table.MAX_MB), split)
     elif isinstance(wanted, str):
         return forget_parser.read(info, all_data, wanted)
     elif np.ndim(wanted) == 0:

@@ -24,8 +24,8 @@ from explorer.records.audits import Audit, ReferenceMargins, RetrainedMargins
 from explorer.records.keyed import KeyedRecord, Notice, Scores, audit_id, found_order_id
 from explorer.records.runs import Ablation, Record, Run
 from explorer.records.searches import FoundOrder, Search, planned_runs
+from explorer.spec.comparison import Comparison, RunSpec
 from explorer.spec.recipes import Recipe
-from explorer.spec.settings import Comparison, RunSpec
 from explorer.steps import Steps, map_events
 from explorer.store import tensors
 
@@ -44,7 +44,7 @@ class InMemoryResults:
         rate_was_given: bool = True,
     ) -> None:
         self.setup: Setup | None = setup
-        self.settings, self.base_digest = settings, setup.provenance.base
+        self.settings, self.original_digest = settings, setup.provenance.base
         self.saved_as = saved_as  # the settings that tell this model and data from all others
         self.rate_was_given, self.fingerprints = rate_was_given, fingerprints
         self.retrained: nn.Module | None = None  # the caller's, as the audits had it
@@ -123,7 +123,7 @@ class InMemoryResults:
         return self.records(Scores)[0]
 
     def found_order(self, run: Run) -> FoundOrder | None:
-        return self.get(FoundOrder, found_order_id(run.spec, self.base_digest))
+        return self.get(FoundOrder, found_order_id(run.spec, self.original_digest))
 
     # What follows is the pipeline's view: see `engine.results.Results`.
 

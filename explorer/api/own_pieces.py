@@ -17,12 +17,12 @@ from explorer.engine.method_context import Batch
 from explorer.engine.samples import Samples
 from explorer.engine.setup import Pieces
 from explorer.errors import UserError, unknown
+from explorer.parsing import options
 from explorer.pieces import signatures
 from explorer.pieces.method import METHODS, Method, users_method
 from explorer.pieces.order import ORDERS, Arrange, Batches, into_batches
 from explorer.pieces.proxy import OWN_SCORES, PROXIES, Scored, Scorer, computable_proxies
 from explorer.pieces.registry import NOTEBOOK
-from explorer.spec import options
 from explorer.spec.settings import Settings
 from explorer.tasks.images.classifier import Classifier
 from explorer.user_files import user_code

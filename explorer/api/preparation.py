@@ -19,10 +19,11 @@ from explorer.engine.setup import Setup, choose_hardest, make_setup
 from explorer.engine.splits import make_splits
 from explorer.errors import UserError
 from explorer.identity import ENGINE_VERSION
+from explorer.parsing import options
 from explorer.records.runs import Provenance
-from explorer.spec import defaults, options
+from explorer.spec import defaults
+from explorer.spec.comparison import Comparison
 from explorer.spec.recipes import sample_sizes
-from explorer.spec.settings import Comparison
 from explorer.steps import finish
 from explorer.store import tensors
 from explorer.tasks.images import contract
@@ -76,7 +77,7 @@ def _provenance(model: Classifier, train: Samples, arithmetic_asked_for: str) ->
         fingerprint=fingerprint(train),
         subset=None,
         weights_source="your own model",
-        base=tensors.base_digest(model.module.state_dict(), model.adjustments),
+        base=tensors.original_digest(model.module.state_dict(), model.adjustments),
         backend="local",
         device=devices.describe(model.device),
         engine=ENGINE_VERSION,

@@ -10,7 +10,7 @@ from explorer.pieces.registry import NOTEBOOK
 from explorer.records.keyed import scores_id
 from explorer.records.runs import Run
 from explorer.records.trajectories import Step, TrackedSamples, Visit
-from explorer.spec.settings import RunSpec
+from explorer.spec.comparison import RunSpec
 from explorer.store import bundles
 
 

@@ -11,7 +11,7 @@ from explorer.charts import style
 from explorer.charts.record import Axis, Chart, HeatMap, Line, Look, Ranking, Tooltip
 from explorer.pieces.order import HIGH_LOW, LOW_HIGH
 from explorer.spec import catalog
-from explorer.spec.settings import title
+from explorer.spec.comparison import title
 
 _NEUTRAL = "#F2F2F2"
 

@@ -10,7 +10,7 @@ from explorer.console import progress
 from explorer.data import datasets, sources
 from explorer.errors import UserError, first_few
 from explorer.jobs import data_removal
-from explorer.spec import options
+from explorer.parsing.files import register_model
 from explorer.steps import finish
 from explorer.user_files import user_code
 
@@ -79,4 +79,4 @@ def add_model(code: str, **given: str | None) -> None:
     """Have the app offer FILE.py:NAME or MODULE:NAME. `run --model` does that too."""
     if not user_code.names_code(code):
         raise UserError("Give a model as FILE.py:NAME or MODULE:NAME, where NAME is its class or a function.")
-    click.echo(f"Added {options.register(given | {'model': code}, Path())}.")
+    click.echo(f"Added {register_model(given | {'model': code}, Path())}.")

@@ -11,10 +11,11 @@ from explorer.cli import terminal
 from explorer.console import errors
 from explorer.errors import UserError
 from explorer.jobs import estimate, removal
+from explorer.parsing.command_line import command_line
 from explorer.records.runs import Run
-from explorer.spec import catalog, options, per_example
+from explorer.spec import catalog, per_example
+from explorer.spec.comparison import title
 from explorer.spec.request import Request
-from explorer.spec.settings import title
 from explorer.store import library, sweeps, weights
 from explorer.wording import audit_table, audits, results_table
 
@@ -24,7 +25,7 @@ _LISTED = ("dataset", "model", "method", "order", "seed", "batch_size", "lr", "b
 def local_run(run_id: str, lacking: str) -> Run:
     (run,) = library.runs([run_id.strip()])
     if run.shipped:
-        again = options.command_line(run.spec.comparison(), lookup.local_forget_name(run))
+        again = command_line(run.spec.comparison(), lookup.local_forget_name(run))
         raise UserError(f"This shipped run carries no {lacking}. Run the same settings here first:\n{again}")
     if not library.is_runnable(run):
         raise UserError(

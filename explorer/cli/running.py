@@ -16,12 +16,15 @@ from explorer.cli import terminal
 from explorer.console import errors, progress
 from explorer.data import datasets
 from explorer.jobs import estimate, ray_startup, speeds
+from explorer.parsing import options, sweepfile
+from explorer.parsing.files import resolve_with_files
 from explorer.pieces.method import METHODS, STEP_MATCHED_VARIANTS
 from explorer.records.runs import Match, Run, ids
 from explorer.records.trajectories import ByClass
-from explorer.spec import catalog, options, sweepfile
-from explorer.spec.request import for_each_base
-from explorer.spec.settings import OTHER_FORMS, Comparison
+from explorer.spec import catalog
+from explorer.spec.comparison import Comparison
+from explorer.spec.fields import OTHER_FORMS
+from explorer.spec.request import for_each_original
 from explorer.store import comparisons, library, queue, sweeps
 from explorer.wording import batchnorm_ablation, results_table
 from explorer.wording import matched_forgetting as matched_wording
@@ -102,8 +105,8 @@ def _parameters_help() -> str:
 @terminal.json_option
 def run(device: str, as_json: bool, **given: str | None) -> None:
     """Run one comparison to its end. Batch size, rate, epochs and class default to what suits the rest."""
-    settings = options.resolve_with_files(given)
-    asked = for_each_base(settings)
+    settings = resolve_with_files(given)
+    asked = for_each_original(settings)
     warned = estimate.warning(*asked)
     errors.print(warned or estimate.forecast(*asked))
     jobs = terminal.run_jobs(asked, device)

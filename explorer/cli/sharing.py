@@ -1,5 +1,6 @@
 """The commands that take results out, and bring them in."""
 
+import io
 import shutil
 from collections.abc import Callable
 from functools import partial
@@ -16,13 +17,14 @@ from explorer.cli import terminal
 from explorer.cli.results import local_run
 from explorer.console import errors
 from explorer.errors import UserError, first_few
+from explorer.loading.sweep_runs import entries_of_requests, entries_of_sweep
+from explorer.parsing import sweepfile
 from explorer.paths import atomic
 from explorer.records.runs import FINAL, Run, ids
 from explorer.records.tables import for_export, runs_table
-from explorer.spec import sweepfile
 from explorer.spec.request import Request
 from explorer.store import bundles, comparisons, library, shipped, sweeps, weights
-from explorer.wording import audits, escaping, sharing
+from explorer.wording import audits, escaping
 from explorer.wording import method_table as table_wording
 from explorer.wording.counts import count_with_noun
 
@@ -40,17 +42,29 @@ class _Sweep(NamedTuple):
     entries: Callable[[], list[method_table.SweepRun]]  # they include the runs that never began
 
 
+class _Wanted(NamedTuple):
+    run_ids: list[str]
+    sweep: _Sweep | None
+    flags: set[str]
+
+    @property
+    def runs(self) -> list[Run]:
+        if self.sweep:
+            return self.sweep.runs
+        return library.with_matches(library.runs(self.run_ids)) if self.run_ids else library.local_runs()
+
+
 def _find_sweep(name: str) -> _Sweep:
     if Path(name).is_file():
         asked = sweepfile.read(Path(name))
         runs = comparisons.results(request.settings for request in asked.requests)
-        return _Sweep(asked.title, runs, partial(method_table.entries_of_requests, asked.requests))
+        return _Sweep(asked.title, runs, partial(entries_of_requests, asked.requests))
     known = sweeps.listed().values()
     if len(found := [sweep for sweep in known if name in (sweep.id, sweep.title)]) == 1:
-        return _Sweep(found[0].title, library.sweep_runs(found[0]), partial(method_table.entries_of_sweep, found[0]))
+        return _Sweep(found[0].title, library.sweep_runs(found[0]), partial(entries_of_sweep, found[0]))
     if name in shipped.experiments() and not found:
         title, table = shipped.experiments()[name][0], library.experiment_table(name)
-        return _Sweep(title, library.runs_from_table(table), partial(method_table.entries_of_table, table))
+        return _Sweep(title, library.runs_from_table(table), partial(method_table.entries_of_table, library, table))
     listed = first_few([f"{sweep.id} ({sweep.title})" for sweep in found or known]) or "there are none"
     raise UserError(
         f"'{name[:80]}' is not a sweep file, nor the id or title of one sweep, nor the name of a shipped one. Of those "
@@ -58,9 +72,10 @@ def _find_sweep(name: str) -> _Sweep:
     )
 
 
-def _method_tables(sweep: _Sweep) -> list[method_table.MethodTable]:
+def _method_tables(wanted: _Wanted) -> list[method_table.MethodTable]:
     """Return a sweep's tables of methods, after auditing those of its runs that lack an audit."""
-    entries = sweep.entries()
+    assert wanted.sweep
+    sweep, entries = wanted.sweep, wanted.sweep.entries()
     lacking = [entry.run for entry in entries if entry.run and entry.state == method_table.NOT_AUDITED]
     if lacking := [run for run in lacking if library.is_runnable(run)]:
         errors.print(f"The table needs audits, so {count_with_noun([len(lacking)], 'run')} will be audited first.")
@@ -80,15 +95,6 @@ def _method_tables(sweep: _Sweep) -> list[method_table.MethodTable]:
     return tables
 
 
-def _report(runs: list[Run], sweep: _Sweep | None, tour: bool, own_pictures: bool) -> bytes:
-    from explorer.web import document, reports  # no other command needs the charts
-
-    if tour:
-        return document.render(reports.of_tour())
-    contents = reports.of_sweep(sweep.title, runs, sweep.entries()) if sweep else reports.of_runs(runs)
-    return document.render(contents, own_pictures)
-
-
 def _weights(run_id: str) -> Path:
     if not weights.is_intact(path := weights.run_path(library.runs([run_id])[0].id)):
         run = local_run(run_id, "weights")
@@ -106,9 +112,44 @@ def _samples(runs: list[Run]) -> pd.DataFrame:
         terminal.exit_on_failure(
             terminal.run_jobs([Request(kind="pictures", settings=run.spec.comparison()) for run in older])
         )
-    if not (found := sample_history.load(runs)):
+    if not (found := sample_history.load(library, runs)):
         raise UserError("No sample has been measured yet.")
-    return sample_history.stored_table(found)
+    return sample_history.stored_table(library, found)
+
+
+def _report(wanted: _Wanted) -> bytes:
+    from explorer.web import document, reports  # no other command needs the charts
+
+    if sweep := wanted.sweep:
+        contents = reports.of_sweep(sweep.title, sweep.runs, sweep.entries())
+    else:
+        contents = reports.of_tour() if "tour" in wanted.flags else reports.of_runs(wanted.runs)
+    return document.render(contents, "own_pictures" in wanted.flags)
+
+
+def _runs_csv(wanted: _Wanted) -> bytes:
+    all_shipped = "cached" in wanted.flags and not (wanted.run_ids or wanted.sweep)
+    return escaping.csv(for_export(library.shipped_table() if all_shipped else runs_table(wanted.runs)))
+
+
+def _bundle(wanted: _Wanted) -> bytes:
+    runs = [run for run in wanted.runs if wanted.run_ids or run.status in FINAL]
+    bundles.write(file := io.BytesIO(), runs, wanted.sweep.title if wanted.sweep else None)
+    return file.getvalue()
+
+
+# By suffix and by the flag that chooses it: what it can be made of, and how. "all" is when nothing is named.
+_FORMATS: dict[tuple[str, str], tuple[str, Callable[[_Wanted], bytes | Path]]] = {
+    (".csv", ""): ("run runs sweep all", _runs_csv),
+    (".csv", "samples"): ("run runs sweep", lambda wanted: escaping.csv(_samples(wanted.runs))),
+    (".csv", "table"): ("sweep", lambda wanted: escaping.csv(table_wording.numbers(_method_tables(wanted)))),
+    (".tex", "table"): ("sweep", lambda wanted: table_wording.as_latex(_method_tables(wanted)).encode()),
+    (".html", ""): ("run runs sweep", _report),
+    (".html", "tour"): ("all", _report),
+    (".zip", ""): ("run runs sweep all", _bundle),
+    (".safetensors", ""): ("run", lambda wanted: _weights(wanted.run_ids[0])),
+}
+_MODIFIERS = {"own_pictures": (".html",), "cached": (".csv", ".tex", ".html", ".safetensors")}  # and their suffixes
 
 
 @click.command()
@@ -120,54 +161,21 @@ def _samples(runs: list[Run]) -> pd.DataFrame:
 @click.option("--tour", is_flag=True, help="The tour, as one page (.html).")
 @click.option("--own-pictures", is_flag=True, help="Put the images of your own dataset into a report.")
 @click.option("--output", required=True, type=click.Path(dir_okay=False, path_type=Path))
-def export(
-    run_ids: tuple[str, ...],
-    sweep: str | None,
-    cached: bool,
-    samples: bool,
-    table: bool,
-    tour: bool,
-    own_pictures: bool,
-    output: Path,
-) -> None:
+def export(run_ids: tuple[str, ...], sweep: str | None, output: Path, **switches: bool) -> None:
     """Write a report (.html), runs (.csv), a bundle (.zip), weights (.safetensors) or a table of methods (.tex)."""
-    kind, named = output.suffix.lower(), number_parser.words(" ".join(run_ids))
+    suffix, named = output.suffix.lower(), number_parser.words(" ".join(run_ids))
     if len(named) == 1 and named[0] in sweeps.listed() and not sweep:
         sweep = named.pop()
-    fitting = {
-        ".csv": (sweep and not samples) if table else (named or sweep or not samples),
-        ".tex": sweep and not samples,
-        ".html": bool(named or sweep) != tour and not (samples or table),
-        ".zip": not (samples or cached or table),
-        ".safetensors": len(named) == 1 and not (samples or table),
-    }
-    if not fitting.get(kind) or (named and sweep) or ((tour or own_pictures) and kind != ".html"):
+    flags = {name for name, is_on in switches.items() if is_on} | ({"table"} if suffix == ".tex" else set())
+    flag = " ".join(name for name in flags if suffix not in _MODIFIERS.get(name, ()))
+    subjects, make = _FORMATS.get((suffix, flag), ("", _runs_csv))
+    if ("sweep" if sweep else ["all", "run", "runs"][min(2, len(named))]) not in subjects.split() or (named and sweep):
         raise UserError(_FORMS)
     if not output.parent.is_dir():
         raise UserError(f"There is no folder {output.parent}. Create it first.")
-    found = _find_sweep(sweep) if sweep else None
-    if found:
-        runs = found.runs
-    else:
-        runs = library.with_matches(library.runs(named)) if named else [] if cached or tour else library.local_runs()
+    content = make(_Wanted(named, _find_sweep(sweep) if sweep else None, flags))
     with atomic(output) as scratch:
-        if kind == ".html":
-            scratch.write_bytes(_report(runs, found, tour, own_pictures))
-        elif found and kind == ".tex":
-            scratch.write_text(table_wording.as_latex(_method_tables(found)), "utf-8")
-        elif found and table:
-            scratch.write_bytes(escaping.csv(table_wording.numbers(_method_tables(found))))
-        elif kind == ".safetensors":
-            shutil.copyfile(_weights(named[0]), scratch)
-        elif kind == ".zip":
-            bundles.write(
-                scratch, [run for run in runs if named or run.status in FINAL], found.title if found else None
-            )
-        elif samples:
-            scratch.write_bytes(escaping.csv(_samples(runs)))
-        else:
-            rows = library.shipped_table() if cached and not (named or sweep) else runs_table(runs)
-            scratch.write_bytes(escaping.csv(for_export(rows)))
+        shutil.copyfile(content, scratch) if isinstance(content, Path) else scratch.write_bytes(content)
 
 
 @click.command("import")
@@ -176,4 +184,4 @@ def import_bundle(file: Path) -> None:
     """Open a bundle from another machine. It needs neither the data nor torch, and overwrites nothing."""
     taken = bundles.import_bundle(bundles.read(file))
     where = f"sweeps?experiment={taken.sweep}" if taken.sweep else f"compare?runs={','.join(taken.ids[:MAX_COMPARED])}"
-    click.echo(f"{sharing.imported(taken)}\nIn the app, open /{where}")
+    click.echo(f"{taken}\nIn the app, open /{where}")

@@ -12,7 +12,7 @@ from explorer.engine.samples import Samples
 from explorer.engine.splits import Splits
 from explorer.pieces.order import into_batches
 from explorer.pieces.phases import Pass
-from explorer.spec.settings import RunSpec
+from explorer.spec.comparison import RunSpec
 
 
 class StepBatches(NamedTuple):

@@ -16,7 +16,7 @@ from explorer.engine.setup import Setup
 from explorer.engine.task import Tracker
 from explorer.engine.trainer import Callback, Trainer
 from explorer.records.trajectories import ByClass, Point, SpareSnapshot, Step
-from explorer.spec.settings import RunSpec
+from explorer.spec.comparison import RunSpec
 from explorer.steps import Steps, Stopwatch, inside
 
 DIVERGED = "diverged"

@@ -20,7 +20,8 @@ from explorer.pieces.proxy import computable_proxies
 from explorer.records.keyed import Notice, Scores, found_order_id, notice_id, scores_id, search_id
 from explorer.records.runs import Ablation, OriginalEvaluation, Run
 from explorer.records.searches import FoundOrder, Search, planned_runs
-from explorer.spec.settings import Comparison, RateSearch, RunSpec, Settings
+from explorer.spec.comparison import Comparison, RateSearch, RunSpec
+from explorer.spec.settings import Settings
 from explorer.steps import Steps, interleave, with_progress
 from explorer.user_files.kept_data import user_scores
 
@@ -49,7 +50,7 @@ def get_original_evaluation(setup: Setup, settings: Settings, results: Results) 
     """Evaluate the original model, or load the stored evaluation."""
     splits = setup.splits
     metrics = [metric.name for metric in run_metrics()]
-    facts = settings.base.id, setup.provenance, str(splits.forget_set), settings.precision, splits.sizes, metrics
+    facts = settings.original.id, setup.provenance, str(splits.forget_set), settings.precision, splits.sizes, metrics
     record_id = f"original-{digest(*facts)}"
     if stored := results.get(OriginalEvaluation, record_id):
         setup.original.evaluation = stored

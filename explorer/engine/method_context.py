@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.models.teacher import Teacher
 from explorer.engine.samples import Samples
-from explorer.spec.settings import RunSpec
+from explorer.spec.comparison import RunSpec
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from explorer.records.audits import Repeat
 from explorer.records.keyed import KeyedRecord
 from explorer.records.runs import Run
 from explorer.records.searches import Search
-from explorer.spec.settings import Comparison, RunSpec
+from explorer.spec.comparison import Comparison, RunSpec
 from explorer.steps import Steps
 
 

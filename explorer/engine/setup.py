@@ -21,9 +21,10 @@ from explorer.pieces.proxy import PROXIES, Proxy
 from explorer.pieces.registry import Registry
 from explorer.records.runs import Provenance
 from explorer.spec.catalog import STRICT
+from explorer.spec.comparison import RunSpec
 from explorer.spec.costs import Costs
 from explorer.spec.forget import ForgetSet
-from explorer.spec.settings import DataSizes, RunSpec, Settings
+from explorer.spec.settings import DataSizes, Settings
 from explorer.steps import Steps, inside
 
 SAMPLES_ON_DEVICE = 4096  # at a time, of a whole training split

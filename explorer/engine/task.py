@@ -17,7 +17,8 @@ from explorer.engine.predictions import Predictions, SplitPredictions
 from explorer.engine.samples import Samples
 from explorer.records.searches import Search
 from explorer.records.trajectories import Snapshot, TrackedSamples
-from explorer.spec.settings import DataSizes, OriginalSpec, Settings
+from explorer.spec.origin import OriginalSpec
+from explorer.spec.settings import DataSizes, Settings
 from explorer.steps import Steps
 
 if TYPE_CHECKING:

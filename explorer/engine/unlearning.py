@@ -23,7 +23,7 @@ from explorer.pieces.method import method_class
 from explorer.pieces.phases import Call, Edit, Loss, Phase, Prepare, Train, repair_phases
 from explorer.records.runs import Run
 from explorer.records.trajectories import Visit
-from explorer.spec.settings import RunSpec
+from explorer.spec.comparison import RunSpec
 from explorer.steps import Steps, Stopwatch, inside
 
 LOSS_SAMPLES = 64  # of the forget set, on which the loss is measured after a step without a batch

@@ -10,7 +10,7 @@ from explorer.jobs import cards, classroom, estimate, supervision
 from explorer.records.keyed import Notice, notice_id
 from explorer.spec.request import Request
 from explorer.steps import STAGE_LABELS
-from explorer.store import base_digests, local, queue, weights
+from explorer.store import local, original_digests, queue, weights
 
 OWNER = "owner"  # who asks from the command line, and from the pages outside a classroom
 
@@ -38,7 +38,7 @@ def jobs_for(requests: Sequence[Request], device: str, background: bool) -> list
             spare_core=classroom.is_active(),
             code=code,
             plan=plan,
-            base=base_digests.current(request.settings.base),
+            base=original_digests.current(request.settings.original),
             status="queued" if plan else "done",
             created=now,
         )

@@ -17,8 +17,9 @@ from explorer.records.keyed import notice_id, sampled_search_id, scores_id
 from explorer.records.runs import Run, ids
 from explorer.records.trajectories import TrackedSamples
 from explorer.spec import per_example
-from explorer.spec.settings import RateSearch, Settings
-from explorer.store import base_digests, database, library, local, queue, storage, sweeps, weights
+from explorer.spec.comparison import RateSearch
+from explorer.spec.settings import Settings
+from explorer.store import database, library, local, original_digests, queue, storage, sweeps, weights
 from explorer.user_files.kept_data import sample_lists, user_scores
 
 RELEASE_SECONDS = 10
@@ -38,7 +39,7 @@ class Uses:
 
     @property
     def base_digests(self) -> set[str]:
-        present = {base_digests.current(base) for base in {each.base for each in self.settings}}
+        present = {original_digests.current(base) for base in {each.original for each in self.settings}}
         known = {*(job.base for job in self.jobs), *(run.provenance.base for run in self.runs), *present}
         return set(filter(None, known))
 
@@ -57,14 +58,14 @@ class Uses:
         hardest = local.rows(TrackedSamples, [run.id for run in self.runs if run.spec.forget_set.hardest])
         return [tracked.samples for tracked in hardest]
 
-    def base_ids(self) -> set[str]:
+    def original_ids(self) -> set[str]:
         """Return the id of every model whose training these could have begun."""
         every, lists = self.settings, {tuple(rows) for rows in self._hardest_samples()}
         for request in (job.request for job in self.jobs):
             seeds = (per_example.reference_seed(request.settings, index) for index in request.pairs)
             every |= {request.settings.replace(base_seed=seed) for seed in seeds}
         without_hardest = (each.retrained_without(rows) for each in every if each.forget_set.hardest for rows in lists)
-        return {base.id for each in every for base in (each.base, each.retrained)} | {b.id for b in without_hardest}
+        return {base.id for each in every for base in (each.original, each.retrained)} | {b.id for b in without_hardest}
 
     def scores_ids(self) -> set[str]:
         """Return the id of every set of scores that these could have made."""
@@ -99,7 +100,11 @@ def _existing(paths: Iterable[Path]) -> list[Path]:
 def files_of(name: str) -> dict[str, list[Path]]:
     """Return a dataset's files and those derived from it, by their kind. A file that others use too is left out."""
     own, others = _uses(name)
-    models = [path(base_id) for base_id in own.base_ids() for path in (weights.base_path, weights.checkpoint_path)]
+    models = [
+        path(original_id)
+        for original_id in own.original_ids()
+        for path in (weights.original_path, weights.checkpoint_path)
+    ]
     return {
         "images": datasets.paths(name),
         "trained models": _existing([*models, *weights.trained_on(name, "bases")]),
@@ -172,8 +177,8 @@ def remove(name: str) -> None:
     library.drop_tables()
     local.delete_keyed(patterns)
     local.keep_only_scores(others.scores_ids())
-    for base_id in {each.base.id for each in own.settings}:
-        database.drop_notes(base_digests.note_prefix(base_id))
+    for original_id in {each.original.id for each in own.settings}:
+        database.drop_notes(original_digests.note_prefix(original_id))
     _prune_sweeps({job.id for job in own.jobs}, set(ids(own.runs)))
     local.delete(ids(own.runs))
     queue.delete([job.id for job in own.jobs])

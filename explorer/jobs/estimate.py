@@ -35,8 +35,8 @@ def _pairs_left(request: Request, run: Run | None, planned: set[str]) -> _Pairs:
         repeat, retrained = reference_margins_id(spec, index, base), retrained_margins_id(settings, index, base)
         if repeat in planned or local.get(ReferenceMargins, repeat):
             continue
-        original = settings.replace(base_seed=per_example.reference_seed(settings, index)).base.id
-        untrained += original not in planned and not weights.base_path(original).exists()
+        original = settings.replace(base_seed=per_example.reference_seed(settings, index)).original.id
+        untrained += original not in planned and not weights.original_path(original).exists()
         untrained += retrained not in planned and not local.get(RetrainedMargins, retrained)
         repeats += 1
         planned |= {repeat, retrained, original}
@@ -98,11 +98,11 @@ def plans(requests: Sequence[Request]) -> list[dict[str, float]]:
         if audited or repeated or compared:
             result.append({})
             continue
-        bases = [] if settings.weights else [settings.base]
+        bases = [] if settings.weights else [settings.original]
         if request.needs_retraining:
             hardest = local.rows(TrackedSamples, known) if settings.forget_set.hardest else []
             bases.append(settings.retrained_without(hardest[0].samples) if hardest else settings.retrained)
-        untrained = {base.id for base in bases if not weights.base_path(base.id).exists()} - have
+        untrained = {base.id for base in bases if not weights.original_path(base.id).exists()} - have
         published = settings.revision == datasets.PUBLISHED and settings.dataset not in have
         download = published and not datasets.present(settings.dataset, settings.revision)
         unplanned = {search.id for search in settings.searches()} - have if unknown else set()

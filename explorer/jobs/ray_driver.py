@@ -13,15 +13,16 @@ import ray
 from explorer.data import datasets, sources
 from explorer.errors import UserError, explain
 from explorer.jobs import client, estimate, ray_tasks, scheduler
+from explorer.parsing.sweepfile import Sweep
 from explorer.records.keyed import retrained_margins_id, scores_id
 from explorer.records.runs import Run, renamed
 from explorer.spec import per_example
+from explorer.spec.comparison import Comparison
 from explorer.spec.forget import ForgetSet
+from explorer.spec.origin import OriginalSpec
 from explorer.spec.request import Request
-from explorer.spec.settings import Comparison, OriginalSpec
-from explorer.spec.sweepfile import Sweep
 from explorer.steps import finish
-from explorer.store import base_digests, comparisons, queue, sweeps, weights
+from explorer.store import comparisons, original_digests, queue, sweeps, weights
 from explorer.user_files.kept_data import sample_lists, user_scores
 from explorer.user_files.user_code import is_registered_name, user_models
 
@@ -75,7 +76,7 @@ class _Graph:
 
     def _base(self, spec: OriginalSpec) -> Ref:
         def make() -> Ref:
-            path = weights.user_weights_path(spec.weights) if spec.weights else weights.base_path(spec.id)
+            path = weights.user_weights_path(spec.weights) if spec.weights else weights.original_path(spec.id)
             if path.exists():
                 return ray.put(ray_tasks.pack(path))
             self.made.append(self._task(ray_tasks.train, spec, spec, *_list_of(spec.without)))
@@ -91,18 +92,20 @@ class _Graph:
             return [ray.put(ray_tasks.Payload({}, done)), *self.pairs[settings]]
         if request.reference is None:
             return []
-        original = settings.replace(base_seed=per_example.reference_seed(settings, request.reference)).base
+        original = settings.replace(base_seed=per_example.reference_seed(settings, request.reference)).original
         retrained_by = self.shared.get(retrained_margins_id(settings, request.reference, ""))
         return [self._base(original), *([retrained_by] if retrained_by else [])]
 
     def add(self, request: Request) -> Ref:
         settings = request.settings
         ids = [search.family for search in settings.searches()] or [run.id for run in settings.runs()]
-        needs = [self._base(settings.base), *_list_of(settings.forget_set)]
+        needs = [self._base(settings.original), *_list_of(settings.forget_set)]
         needs += [self._file(user_scores.path(settings.scores))] if settings.scores else []
         needs += [self._file(kept.path(name)) for kept, name in settings.user_code]
         needs += [
-            self._once(scores_id(settings, ""), lambda: self._task(ray_tasks.score, settings, settings.base, *needs))
+            self._once(
+                scores_id(settings, ""), lambda: self._task(ray_tasks.score, settings, settings.original, *needs)
+            )
         ]
         if request.needs_retraining and not settings.forget_set.hardest:
             needs.append(self._base(settings.retrained))
@@ -112,7 +115,7 @@ class _Graph:
             ray.put(ray_tasks.Payload({}, comparisons.all_records([request]))),
             *{self.by_run[run] for run in ids if run in self.by_run},
         ]
-        result = self._task(ray_tasks.perform, request, settings.base, *needs)
+        result = self._task(ray_tasks.perform, request, settings.original, *needs)
         if request.reference is not None:
             self.shared.setdefault(retrained_margins_id(settings, request.reference, ""), result)
             self.pairs[settings].append(result)
@@ -168,4 +171,4 @@ def _collect(ready: Ref, job: queue.Job | None) -> None:
     if job:
         job.status, job.base = "done", runs[0].provenance.base if runs else job.base
     if runs:
-        base_digests.record(runs[0].spec.base, runs[0].provenance.base)
+        original_digests.record(runs[0].spec.original, runs[0].provenance.base)

@@ -15,7 +15,7 @@ import torch
 from explorer.data import datasets
 from explorer.engine.experiment import get_scores
 from explorer.engine.runtime import devices, precision
-from explorer.jobs import bases, scheduler
+from explorer.jobs import originals, scheduler
 from explorer.jobs.execute import execute
 from explorer.jobs.stored_results import StoredResults
 from explorer.jobs.storing import storing
@@ -23,8 +23,9 @@ from explorer.jobs.workspaces import Workspaces
 from explorer.paths import atomic, home
 from explorer.records.keyed import Scores, scores_id
 from explorer.records.runs import Record
+from explorer.spec.comparison import Comparison
+from explorer.spec.origin import OriginalSpec
 from explorer.spec.request import Request
-from explorer.spec.settings import Comparison, OriginalSpec
 from explorer.steps import finish
 from explorer.store import comparisons, local, weights
 
@@ -77,12 +78,12 @@ def _prepared(spec: OriginalSpec, cores: int, data: Data, payloads: tuple[Payloa
 
 def train(spec: OriginalSpec, cores: int, data: Data, *payloads: Payload) -> Payload:
     with _prepared(spec, cores, data, payloads) as device:
-        finish(bases.load_or_train(spec, finish(bases.load_training_data(spec, device))))
-    return pack(weights.base_path(spec.id))
+        finish(originals.load_or_train(spec, finish(originals.load_training_data(spec, device))))
+    return pack(weights.original_path(spec.id))
 
 
 def score(settings: Comparison, cores: int, data: Data, *payloads: Payload) -> Payload:
-    with _prepared(settings.base, cores, data, payloads) as device:
+    with _prepared(settings.original, cores, data, payloads) as device:
         results = StoredResults(finish(_workspaces().get(settings, device)))
         finish(storing(get_scores(results.setup, settings, results)))
     scored = local.get(Scores, scores_id(settings, results.setup.provenance.base))
@@ -90,6 +91,6 @@ def score(settings: Comparison, cores: int, data: Data, *payloads: Payload) -> P
 
 
 def perform(request: Request, cores: int, data: Data, *payloads: Payload) -> Payload:
-    with _prepared(request.settings.base, cores, data, payloads) as device:
+    with _prepared(request.settings.original, cores, data, payloads) as device:
         finish(execute(request, _workspaces(), device))
     return Payload({}, comparisons.all_records([request]))

@@ -14,8 +14,9 @@ from explorer.jobs import cards, estimate, fairness, isolation, speeds, supervis
 from explorer.jobs.execute import execute
 from explorer.jobs.health import DeviceHealth
 from explorer.jobs.workspaces import Workspaces
-from explorer.spec import catalog, options
-from explorer.spec.examples import EXAMPLE
+from explorer.parsing import options
+from explorer.parsing.examples import EXAMPLE
+from explorer.spec import catalog
 from explorer.steps import Progress, Steps, inside
 from explorer.store import database, queue
 

@@ -4,7 +4,8 @@ import math
 
 from explorer import machine
 from explorer.spec.catalog import ModelChoice
-from explorer.spec.settings import Origin, Settings
+from explorer.spec.origin import Origin
+from explorer.spec.settings import Settings
 from explorer.store import database
 
 CPU_GFLOPS, GPU_GFLOPS, GPU_STEP_MS = 200, 8000, 5

@@ -11,15 +11,17 @@ from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.results import Retrained
 from explorer.engine.task import Tracker
 from explorer.errors import UserError
-from explorer.jobs import bases, locks
+from explorer.jobs import locks, originals
 from explorer.jobs.workspaces import Workspace
 from explorer.records.audits import Repeat
 from explorer.records.keyed import KeyedRecord
 from explorer.records.runs import Run
 from explorer.records.searches import Search
 from explorer.records.trajectories import Step
+from explorer.spec.comparison import Comparison, RunSpec
+from explorer.spec.origin import OriginalSpec
 from explorer.spec.per_example import NO_RECIPE
-from explorer.spec.settings import Comparison, OriginalSpec, RunSpec, Settings
+from explorer.spec.settings import Settings
 from explorer.steps import Steps
 from explorer.store import comparisons, local, tensors, weights
 from explorer.user_files.kept_data import sample_lists
@@ -66,7 +68,7 @@ class StoredResults:
             return Retrained(fault=None if spec.weights else BUILT_TRAINED)
         else:
             wanted = self._without_forget_set(spec)
-        loaded = yield from bases.load_or_train(wanted, self.data)
+        loaded = yield from originals.load_or_train(wanted, self.data)
         return Retrained(loaded.model, seconds=loaded.training_seconds)
 
     def reference_model(self, spec: RunSpec, seed: int, with_forget_set: bool) -> Steps[ModelAdapter]:
@@ -74,10 +76,10 @@ class StoredResults:
         if spec.weights or (yield from self._is_built_trained(spec)):
             raise UserError(NO_RECIPE if spec.weights else f"No reference models can be trained: {BUILT_TRAINED}.")
         reseeded = spec.replace(base_seed=seed)
-        wanted = reseeded.base if with_forget_set else self._without_forget_set(reseeded)
-        loaded = yield from bases.load_or_train(wanted, self.data)
+        wanted = reseeded.original if with_forget_set else self._without_forget_set(reseeded)
+        loaded = yield from originals.load_or_train(wanted, self.data)
         if not with_forget_set:
-            weights.base_path(wanted.id).unlink(missing_ok=True)
+            weights.original_path(wanted.id).unlink(missing_ok=True)
         return loaded.model
 
     def lock(self, *names: str) -> Steps[AbstractContextManager[object]]:

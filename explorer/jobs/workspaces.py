@@ -10,13 +10,13 @@ from explorer.engine.setup import Setup, choose_hardest, make_setup
 from explorer.engine.splits import make_splits
 from explorer.engine.task import Original
 from explorer.identity import ENGINE_VERSION
-from explorer.jobs import bases
+from explorer.jobs import originals
 from explorer.records.runs import Provenance
 from explorer.spec.forget import ForgetSet
 from explorer.spec.recipes import sample_sizes
 from explorer.spec.settings import Settings
 from explorer.steps import Steps, with_progress
-from explorer.store import base_digests, comparisons, weights
+from explorer.store import comparisons, original_digests, weights
 from explorer.tasks.lookup import task_of
 
 MAX_KEPT = 3
@@ -35,8 +35,8 @@ class Workspaces:
         self._kept: dict[tuple[object, ...], Workspace] = {}
 
     def get(self, settings: Settings, device: torch.device) -> Steps[Workspace]:
-        base_key = settings.base.id, devices.describe(device)
-        weights_now = base_digests.current(settings.base)
+        base_key = settings.original.id, devices.describe(device)
+        weights_now = original_digests.current(settings.original)
         self._kept = {  # the original may have been removed or trained again
             key: kept for key, kept in self._kept.items() if key[:2] != base_key or kept.original.digest == weights_now
         }
@@ -84,11 +84,11 @@ class Workspaces:
 
 
 def _load(settings: Settings, device: torch.device) -> Steps[Original]:
-    data = yield from bases.load_training_data(settings.base, device)
-    if not weights.base_path(settings.base.id).exists():
+    data = yield from originals.load_training_data(settings.original, device)
+    if not weights.original_path(settings.original.id).exists():
         # An untrained model shows as well as a trained one whether the batches can be run.
         sizes = settings.data_sizes(data.info.counts(settings.training)[0])
         task_of(settings).check_batches(data.build(), data.train[:2].on(device), settings, sizes)
-    original = yield from bases.load_or_train(settings.base, data)
-    base_digests.record(settings.base, original.digest)
+    original = yield from originals.load_or_train(settings.original, data)
+    original_digests.record(settings.original, original.digest)
     return original

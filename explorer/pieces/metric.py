@@ -110,8 +110,8 @@ class Figures(BaseModel):
         return {name: value for name, value in self.__pydantic_extra__.items() if value is not None}
 
     def plain(self) -> "Figures":
-        return Figures(**self.__pydantic_extra__)
+        return Figures.model_validate(self.__pydantic_extra__)
 
     def held_out(self) -> "Figures":
         splits = HELD_OUT if self.on("forget_test") is None else HELD_OUT[:2]
-        return Figures(**{metric_on(split).name: self.on(split) for split in splits})
+        return Figures.model_validate({metric_on(split).name: self.on(split) for split in splits})

@@ -6,7 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from explorer.identity import digest
 from explorer.pieces.proxy import OWN_SCORES, PROXIES
-from explorer.spec.settings import RateSearch, RunSpec, Settings
+from explorer.spec.comparison import RateSearch, RunSpec
+from explorer.spec.settings import Settings
 
 
 def stored_as(**stored_names: str) -> ConfigDict:
@@ -44,7 +45,7 @@ def scores_id(settings: Settings, original_digest: str) -> str:
     its_settings = [getattr(settings, name) for name in PROXIES[settings.proxy or OWN_SCORES].settings] or None
     forgotten = str(settings.forget_set.merged) if settings.forget else settings.forget_class
     own = settings.scores if settings.proxy == OWN_SCORES else None
-    return digest(settings.base.id, original_digest, forgotten, settings.proxy, its_settings, own)
+    return digest(settings.original.id, original_digest, forgotten, settings.proxy, its_settings, own)
 
 
 def notice_id(original_digest: str) -> str:

@@ -10,7 +10,8 @@ from explorer.pieces.metric import HELD_OUT, Figures, metric_on, run_metrics
 from explorer.pieces.phases import Epoch
 from explorer.records.keyed import Keyed, audit_id
 from explorer.records.trajectories import Streamed, TrackedSamples
-from explorer.spec.settings import DataSizes, RunSpec
+from explorer.spec.comparison import RunSpec
+from explorer.spec.settings import DataSizes
 
 Status = Literal["queued", "running", "done", "diverged", "cancelled", "failed"]
 FINAL = ("done", "diverged")
@@ -25,7 +26,7 @@ class Evaluation(Figures):
     predicted: list[int]  # how many of the samples behind `forget` were taken for each class
 
     def near_chance_notice(self) -> str | None:
-        """Return what to tell people if a base is no better than this."""
+        """Return what to tell people if an original is no better than this."""
         chance = 100 / sum(each is not None for each in self.per_class)
         if self.test_acc >= chance + min(10, max(2, chance)):
             return None
@@ -63,7 +64,7 @@ class Provenance(BaseModel):
     fingerprint: str
     subset: str | None
     weights_source: str
-    base: str  # a digest of the base's weights
+    base: str  # a digest of the original's weights
     backend: Literal["local", "ray"]
     device: str
     engine: int

@@ -10,7 +10,7 @@ from explorer.identity import digest
 from explorer.pieces.metric import Figures
 from explorer.records.keyed import Keyed, Scores
 from explorer.records.runs import Match, Outcome
-from explorer.spec.settings import Comparison, RunSpec
+from explorer.spec.comparison import Comparison, RunSpec
 
 
 def tolerance(forget_size: int) -> float:

@@ -5,8 +5,8 @@ from typing import Any
 
 from explorer.errors import UserError
 from explorer.spec import catalog
+from explorer.spec.comparison import Comparison
 from explorer.spec.forget import ForgetSet
-from explorer.spec.settings import Comparison
 
 MOMENTUM = {"sgd-momentum": 0.9, "sgd": 0.0}  # of the optimizers whose steps the search can differentiate
 CLASS_TARGET = 10.0  # forget-train accuracy. At 50% most shuffles do too little damage for an order to win any back

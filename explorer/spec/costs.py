@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from explorer.pieces.metrics import relearning
 from explorer.pieces.proxy import OWN_SCORES, PROXIES
+from explorer.spec.comparison import TUNING_TRIALS
 from explorer.spec.recipes import Recipe, sample_sizes
-from explorer.spec.settings import TUNING_TRIALS, DataSizes, Settings
+from explorer.spec.settings import DataSizes, Settings
 
 STEP_COST = 4  # of one sample in a training step
 USUAL_TRIALS = 4  # of a search for a learning rate

@@ -8,8 +8,9 @@ from explorer.errors import UserError
 from explorer.pieces import method_parameters
 from explorer.pieces.method import METHODS, PUBLISHED, STEP_MATCHED, STEP_MATCHED_VARIANTS, method_class
 from explorer.spec import catalog, computed_orders
+from explorer.spec.comparison import Comparison
 from explorer.spec.forget import ForgetSet
-from explorer.spec.settings import MAX_STEPS, Comparison, Settings
+from explorer.spec.settings import MAX_STEPS, Settings
 
 IN_MEMORY = "own"  # the dataset of a comparison in the Python API
 

@@ -3,8 +3,9 @@
 import re
 
 from explorer.errors import UserError
+from explorer.spec.comparison import Comparison
 from explorer.spec.request import Request
-from explorer.spec.settings import Comparison, Settings
+from explorer.spec.settings import Settings
 
 MIN_MODELS, MAX_MODELS = 4, 128  # of each kind
 SEED_STRIDE = 1_000_003

@@ -1,4 +1,4 @@
-"""How a base model is fine-tuned, for each dataset, model and recipe name."""
+"""How an original model is fine-tuned, for each dataset, model and recipe name."""
 
 import math
 from dataclasses import dataclass, replace

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Literal
 
 from explorer.identity import digest, significant_fields
-from explorer.spec.settings import MAX_BASES, Comparison, Digest, Frozen, RunSpec
+from explorer.spec.comparison import MAX_ORIGINALS, Comparison, RunSpec
+from explorer.spec.fields import Digest, Frozen
 
 
 class Request(Frozen):
@@ -21,7 +22,7 @@ class Request(Frozen):
     @property
     def id(self) -> str:
         # Job ids are in people's links, and have always been digests of requests with this key.
-        return digest(significant_fields(self) | {"target": None}, self.settings.base.id)
+        return digest(significant_fields(self) | {"target": None}, self.settings.original.id)
 
     @property
     def pairs(self) -> Sequence[int]:
@@ -39,13 +40,13 @@ class Request(Frozen):
         return self.settings.runs()[0]
 
 
-def for_each_base(settings: Comparison) -> list[Request]:
+def for_each_original(settings: Comparison) -> list[Request]:
     """Return a request for each base seed, since a job has one original model."""
     return [Request(settings=each) for each in settings.per_base_seed()]
 
 
-def merge_bases(requests: Sequence[Request]) -> Comparison:
-    """Return the comparison that `for_each_base` split."""
+def merge_originals(requests: Sequence[Request]) -> Comparison:
+    """Return the comparison that `for_each_original` split."""
     first, *others = (request.settings for request in requests)
     more = [each.base_seed for each in others if each.replace(base_seed=first.base_seed) == first]
-    return first.replace(more_bases=more[: MAX_BASES - 1])
+    return first.replace(more_bases=more[: MAX_ORIGINALS - 1])

@@ -178,6 +178,12 @@ class ImportResult(NamedTuple):
     renamed: int  # of those, since their ids meant other results here
     sweep: str | None
 
+    def __str__(self) -> str:
+        known = len(set(self.ids)) - self.added
+        said = f"Imported {self.added} run{'s' * (self.added != 1)}" + (f"; {known} already here." if known else ".")
+        renamed = f" New ids went to {self.renamed} of them, since this machine has other results under theirs."
+        return said + renamed * bool(self.renamed)
+
 
 def _result(run: Run) -> str:
     return digest(run.spec.id, run.provenance.base, run.provenance.fingerprint, run.steps, run.drift, run.final)

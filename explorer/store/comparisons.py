@@ -20,9 +20,9 @@ from explorer.records.runs import FINAL, Ablation, Match, Record, Run
 from explorer.records.searches import FoundOrder, Search, planned_runs
 from explorer.records.theory_checks import PairCheck, TheoryCheck
 from explorer.records.trajectories import ROW_KINDS
+from explorer.spec.comparison import AUTO, Comparison, RateSearch, RunSpec
 from explorer.spec.request import Request
-from explorer.spec.settings import AUTO, Comparison, RateSearch, RunSpec
-from explorer.store import base_digests, local, queue
+from explorer.store import local, original_digests, queue
 
 
 class Answered(NamedTuple):
@@ -31,21 +31,21 @@ class Answered(NamedTuple):
     match: Match | None
 
 
-def run_ids(specs: Sequence[RunSpec], base_digest: str) -> list[str]:
+def run_ids(specs: Sequence[RunSpec], original_digest: str) -> list[str]:
     """Return the id that each run has, or will get, on these weights. A stored run never loses its own."""
-    choices = [(spec.id, second_run_id(spec, base_digest)) for spec in specs]
-    stored = local.base_of_runs([name for pair in choices for name in pair])
+    choices = [(spec.id, second_run_id(spec, original_digest)) for spec in specs]
+    stored = local.original_of_runs([name for pair in choices for name in pair])
     return [
-        second if second in stored or stored.get(usual, base_digest) != base_digest else usual
+        second if second in stored or stored.get(usual, original_digest) != original_digest else usual
         for usual, second in choices
     ]
 
 
-def searches(settings: Comparison, base_digest: str | None) -> dict[str, Search]:
+def searches(settings: Comparison, original_digest: str | None) -> dict[str, Search]:
     """Return the searches of any order, seed and target that can help a comparison's own, the oldest first."""
-    if not (wanted := settings.searches()) or base_digest is None:
+    if not (wanted := settings.searches()) or original_digest is None:
         return {}
-    stored = local.matching(Search, search_id(f"{wanted[0].group}*", base_digest))
+    stored = local.matching(Search, search_id(f"{wanted[0].group}*", original_digest))
     return {search.id.partition("@")[0]: search for search in stored}
 
 
@@ -53,9 +53,9 @@ def matches(runs: Sequence[Run]) -> list[Match | None]:
     """Return, for each run, the first search that ended at it. No later one changes what is said of a run."""
     ended: dict[tuple[object, ...], Match] = {}
     for search in local.matching(Search):
-        name, _, base_digest = search.id.partition("@")
+        name, _, original_digest = search.id.partition("@")
         if search.outcome and not (name.endswith(AUTO) and search.outcome != "matched"):
-            key = search.lr, search.found and search.found.digest, name.rpartition("-")[0] + "-", base_digest
+            key = search.lr, search.found and search.found.digest, name.rpartition("-")[0] + "-", original_digest
             ended.setdefault(key, search.match(search.target))
     rates = {lr for lr, *_ in ended}
 
@@ -65,18 +65,18 @@ def matches(runs: Sequence[Run]) -> list[Match | None]:
     return [run.match or (found(run) if run.spec.lr in rates else None) for run in runs]
 
 
-def answers(settings: Comparison, base_digest: str | None) -> list[Answered]:
+def answers(settings: Comparison, original_digest: str | None) -> list[Answered]:
     """Return the runs of a comparison whose rate is known. There are none until its weights are known."""
-    if base_digest is None:
+    if original_digest is None:
         return []
-    known = planned_runs(settings, searches(settings, base_digest))
-    names = run_ids([answer.spec for answer in known], base_digest)
+    known = planned_runs(settings, searches(settings, original_digest))
+    names = run_ids([answer.spec for answer in known], original_digest)
     return [Answered(answer.spec, name, answer.match) for answer, name in zip(known, names, strict=True)]
 
 
 def answers_now(settings: Comparison) -> list[Answered]:
     """Return the answers on this machine's present weights."""
-    return answers(settings, base_digests.current(settings.base))
+    return answers(settings, original_digests.current(settings.original))
 
 
 def members_of_jobs(jobs: Iterable[queue.Job]) -> list[tuple[str, Match | None]]:
@@ -112,7 +112,7 @@ def all_records(requests: Sequence[Request]) -> list[Record]:
         by_proxy = (run.spec.model_copy(update={"proxy": proxy}) for proxy in PROXIES)
         wanted += [(Scores, scores_id(spec, run.provenance.base)) for spec in by_proxy]
     for request in requests:
-        settings, weights = request.settings, str(base_digests.current(request.settings.base))
+        settings, weights = request.settings, str(original_digests.current(request.settings.original))
         wanted.append((PairCheck if request.pair else TheoryCheck, request.id))
         wanted += [(Search, search_id(search.id, weights)) for search in settings.searches()]
         if (index := request.reference) is not None:

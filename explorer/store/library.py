@@ -23,9 +23,10 @@ from explorer.records.trajectories import RunRow, TrackedSamples
 from explorer.spec.forget import ForgetSet
 from explorer.spec.request import Request
 from explorer.spec.settings import Settings
-from explorer.store import base_digests, comparisons, local, queue, shipped, sweeps
+from explorer.store import comparisons, local, original_digests, queue, shipped, sweeps
 
 Check = TypeVar("Check", bound=PairCheck)
+without_ablation = local.without_ablation
 
 
 def existing_runs(ids: Sequence[str]) -> list[Run]:
@@ -117,8 +118,8 @@ def tracked_samples(ids: Sequence[str]) -> dict[str, TrackedSamples]:
     return {tracked.run: tracked for tracked in rows(TrackedSamples, ids)}
 
 
-def scores(settings: Settings, base_digest: str) -> Scores | None:
-    wanted = scores_id(settings, base_digest)
+def scores(settings: Settings, original_digest: str) -> Scores | None:
+    wanted = scores_id(settings, original_digest)
     return local.get(Scores, wanted) or shipped.get(Scores, wanted)
 
 
@@ -138,7 +139,7 @@ def found_order(run: Run) -> FoundOrder | None:
 def theory_check(request: Request, kind: type[Check]) -> Check | None:
     """Return a check that was made on this machine's present weights, or else the shipped one."""
     own = local.get(kind, request.id)
-    is_current = own and base_digests.current(request.settings.base) in (None, own.provenance.base)
+    is_current = own and original_digests.current(request.settings.original) in (None, own.provenance.base)
     return own if is_current else shipped.get(kind, request.id)
 
 
@@ -196,5 +197,5 @@ def is_runnable(run: Run) -> bool:
             kept.load(name)
     except UserError:
         return False
-    has_our_weights = base_digests.current(run.spec.base) in (None, run.provenance.base)
+    has_our_weights = original_digests.current(run.spec.original) in (None, run.provenance.base)
     return has_our_weights and run.id in (run.spec.id, second_run_id(run.spec, run.provenance.base))

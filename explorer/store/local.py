@@ -52,7 +52,7 @@ def _write_run(db: sqlite3.Connection, run: Run, job: str | None, from_elsewhere
 def write(records: Iterable[Record], job: str | None = None, from_elsewhere: bool = False) -> None:
     """Store records in one transaction. A run that starts again drops its old trajectory.
 
-    A run from elsewhere keeps its match, since its search stays there: trials on another base would mislead ours.
+    A run from elsewhere keeps its match, since its search stays there: trials on another original would mislead ours.
     """
     with connect(write=True) as db:
         for record in records:
@@ -162,7 +162,7 @@ def matching(kind: type[KeyedRecord], pattern: str = "*") -> list[KeyedRecord]:
 def audit(run_id: str) -> Audit | None:
     """Return a run's audit. One that was measured on other weights, or whose run is gone, is not its own."""
     stored = get(Audit, audit_id(run_id))
-    return stored if stored and base_of_runs([run_id]) == {run_id: stored.base} else None
+    return stored if stored and original_of_runs([run_id]) == {run_id: stored.base} else None
 
 
 def count_with(ids: Sequence[str], key: str) -> int:
@@ -172,7 +172,7 @@ def count_with(ids: Sequence[str], key: str) -> int:
         return int(db.execute(query, [json.dumps(ids), f"$.{key}"]).fetchone()[0])
 
 
-def base_of_runs(ids: Sequence[str]) -> dict[str, str]:
+def original_of_runs(ids: Sequence[str]) -> dict[str, str]:
     """Return the digest of the weights that each of these runs started from, if it is stored."""
     query = f"SELECT id, json_extract(body, '$.provenance.base') FROM runs WHERE id {_AMONG}"
     with connect() as db:

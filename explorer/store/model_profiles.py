@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from explorer.errors import UserError
 from explorer.spec import catalog
-from explorer.spec.settings import Origin
+from explorer.spec.origin import Origin
 from explorer.store import database, inspection
 
 

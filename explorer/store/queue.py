@@ -180,9 +180,9 @@ def report(job_id: str, phase: Stage, fraction: float, seconds_left: float) -> N
         db.execute(query, [phase, fraction, seconds_left, job_id])
 
 
-def set_base(job_id: str, base_digest: str) -> None:
+def set_base(job_id: str, original_digest: str) -> None:
     with connect(write=True) as db:
-        db.execute("UPDATE jobs SET base = ? WHERE id = ?", [base_digest, job_id])
+        db.execute("UPDATE jobs SET base = ? WHERE id = ?", [original_digest, job_id])
 
 
 def end(job_id: str, status: JobStatus, error: str | None = None) -> None:

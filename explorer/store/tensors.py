@@ -26,7 +26,7 @@ def digest(state: State) -> str:
     return content.hexdigest()[:12]
 
 
-def base_digest(state: State, adjustments: Sequence[str]) -> str:
+def original_digest(state: State, adjustments: Sequence[str]) -> str:
     """Return what identifies an original model. The same weights are another model if they are read another way."""
     return identity.digest(digest(state), list(adjustments)) if adjustments else digest(state)
 

@@ -21,12 +21,12 @@ DEFAULT_CAP_GB = 2.0
 MAX_OWN_GB = 10
 
 
-def base_path(base_id: str) -> Path:
-    return home("bases") / f"{base_id}.safetensors"
+def original_path(original_id: str) -> Path:
+    return home("bases") / f"{original_id}.safetensors"
 
 
-def checkpoint_path(base_id: str) -> Path:
-    return home("bases") / f"{base_id}.checkpoint-v{FORMAT}"
+def checkpoint_path(original_id: str) -> Path:
+    return home("bases") / f"{original_id}.checkpoint-v{FORMAT}"
 
 
 def run_path(run_id: str) -> Path:

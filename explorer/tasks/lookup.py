@@ -1,7 +1,7 @@
 """The task that some settings are about."""
 
 from explorer.engine.task import Task
-from explorer.spec.settings import Origin
+from explorer.spec.origin import Origin
 from explorer.tasks.images.task import IMAGES
 
 

@@ -7,7 +7,6 @@ from streamlit.components import v1
 
 from explorer.charts import printing
 from explorer.charts.record import Chart
-from explorer.paths import atomic, home
 from explorer.ui import elements
 from explorer.web import assets, payloads
 
@@ -22,9 +21,7 @@ _component, _reveal, _preload = map(component, ("chart_grid", "reveal", "preload
 @st.cache_resource(show_spinner=False)
 def _plotly_url() -> str:
     """Declaring a component is the one public way to have Streamlit serve a folder."""
-    with atomic(home("scripts") / "plotly.min.js") as scratch:
-        scratch.write_text(assets.plotly(), "utf-8")
-    return f"component/{v1.declare_component('plotly', path=home('scripts')).name}/plotly.min.js"
+    return f"component/{v1.declare_component('plotly', path=assets.PLOTLY.parent).name}/{assets.PLOTLY.name}"
 
 
 def preload() -> None:

@@ -8,12 +8,16 @@ from streamlit.delta_generator import DeltaGenerator
 from explorer.data import datasets, small_table
 from explorer.errors import UserError
 from explorer.jobs import client
+from explorer.parsing import forget_parser, options
+from explorer.parsing.files import save_sample_list, with_scores
 from explorer.pieces.method import METHODS, STEP_MATCHED_VARIANTS, method_class
 from explorer.pieces.order import ORDERS
 from explorer.pieces.proxy import OWN_SCORES
-from explorer.spec import catalog, forget_parser, options
+from explorer.spec import catalog
+from explorer.spec.comparison import Comparison, title
 from explorer.spec.forget import ForgetSet
-from explorer.spec.settings import PREPROCESSING_OPTIONS, Comparison, Origin, title
+from explorer.spec.image_settings import PREPROCESSING_OPTIONS
+from explorer.spec.origin import Origin
 from explorer.store import model_profiles
 from explorer.ui import elements, links, visitor
 from explorer.ui.form_fields import Form
@@ -156,7 +160,7 @@ def _forget_set(form: Form, usual: Comparison, front: DeltaGenerator) -> None:
             upload = front.file_uploader("List of samples", key=f"{key}-list", max_upload_size=small_table.MAX_MB)
             if not upload:
                 raise UserError("Upload a CSV file with a row of the training split, or a file name, on each line.")
-            typed = options.save_sample_list(usual, upload.getvalue(), upload.name)
+            typed = save_sample_list(usual, upload.getvalue(), upload.name)
         kept[f"{key}-valid"] = forget_parser.read(info, usual.training, typed)
     except UserError as error:
         form.mistakes.append(str(error))
@@ -230,7 +234,7 @@ def _with_own_files(form: Form) -> Comparison:
         return options.resolve(given)
     upload = st.file_uploader("Score file", key=form.key("scores"), max_upload_size=small_table.MAX_MB)
     if upload:
-        return options.with_scores(options.resolve(given | {"proxy": None}), upload.getvalue(), upload.name)
+        return with_scores(options.resolve(given | {"proxy": None}), upload.getvalue(), upload.name)
     if not (kept := form.initial("scores")):
         raise UserError("Upload a CSV file of sample and score. The score download under any result is a template.")
     st.caption(markdown(f"In use: {user_scores.described(kept)}. Upload another to replace it."))

@@ -8,9 +8,11 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from explorer.errors import UserError
+from explorer.parsing import options
 from explorer.pieces.method import method_class
-from explorer.spec import catalog, options
-from explorer.spec.settings import PREPROCESSING_OPTIONS, Comparison, field_traits, title
+from explorer.spec import catalog
+from explorer.spec.comparison import Comparison, field_traits, title
+from explorer.spec.image_settings import PREPROCESSING_OPTIONS
 from explorer.ui import links
 from explorer.user_files.user_code import is_registered_name, user_models
 from explorer.wording.escaping import markdown

@@ -7,9 +7,10 @@ import streamlit as st
 
 from explorer.answers.choices import Link
 from explorer.jobs import classroom, client, estimate
-from explorer.spec import catalog, options
-from explorer.spec.request import Request, for_each_base, merge_bases
-from explorer.spec.settings import Comparison
+from explorer.parsing import options
+from explorer.spec import catalog
+from explorer.spec.comparison import Comparison
+from explorer.spec.request import Request, for_each_original, merge_originals
 from explorer.store import queue
 from explorer.ui import links, shared_cache, visitor
 from explorer.ui.elements import plain_errors
@@ -24,7 +25,7 @@ PAGE_RERUNS = 20  # at most, however many jobs are watched
 def launch(settings: Comparison) -> None:
     """Queue a comparison and go to it. The question that it was launched from stays open."""
     with plain_errors():
-        jobs = client.submit(for_each_base(settings), visitor.identity())
+        jobs = client.submit(for_each_original(settings), visitor.identity())
         question = {"view": view} if (view := st.query_params.get("view")) in NEXT_QUESTIONS else {}
         st.switch_page(links.RUN, query_params=links.settings_query(settings) | {"job": ",".join(jobs)} | question)
 
@@ -149,7 +150,7 @@ def recent() -> None:
     with st.expander("Recent runs", key="recent", on_change="rerun") as listing:
         if not listing.open:
             return
-        launched = [merge_bases([job.request for job in jobs]) for jobs in launches]
+        launched = [merge_originals([job.request for job in jobs]) for jobs in launches]
         texts = list(map(links.settings_query, launched))
         usual = {name: mode(text.get(name) for text in texts) for name in options.NAMES}
         for jobs, settings, text in zip(launches[:most], launched, texts, strict=False):

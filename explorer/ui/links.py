@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 import streamlit as st
 
 from explorer.answers.choices import OPEN, Choice, Link, open_sections
+from explorer.parsing import options
 from explorer.records.runs import Run
-from explorer.spec import options
 from explorer.spec.catalog import make_distinct
-from explorer.spec.settings import Comparison
+from explorer.spec.comparison import Comparison
 from explorer.ui import chart_grid, elements
 from explorer.wording.escaping import markdown
 

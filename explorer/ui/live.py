@@ -19,8 +19,8 @@ from explorer.jobs import classroom, client
 from explorer.records.runs import Run, ids
 from explorer.records.searches import Search
 from explorer.records.trajectories import Visit
-from explorer.spec.request import Request, merge_bases
-from explorer.spec.settings import Comparison
+from explorer.spec.comparison import Comparison
+from explorer.spec.request import Request, merge_originals
 from explorer.store import comparisons, library, queue
 from explorer.ui import answer_layout, chart_grid, shared_cache, wall
 from explorer.wording import order_range as range_wording
@@ -56,7 +56,7 @@ def _shipped_runs(settings: Comparison) -> list[Run]:
 
 @lru_cache(64)
 def _shipped_curves(settings: Comparison) -> list[trajectories.Curve]:
-    return outcome.curves(_shipped_runs(settings))
+    return outcome.curves(library, _shipped_runs(settings))
 
 
 def examples(settings: Comparison) -> list[Run]:
@@ -95,7 +95,7 @@ def _histogram(settings: Comparison, runs: list[Run], has_ended: bool) -> list[C
 
 
 def _result(runs: list[Run]) -> Answer:
-    return outcome.asked_of(runs) or Answer(outcome_wording.claim(runs), outcome_wording.details(runs))
+    return outcome.asked_of(library, runs) or Answer(outcome_wording.claim(runs), outcome_wording.details(runs))
 
 
 def _live_view(
@@ -114,7 +114,7 @@ def _before(name: str, settings: Comparison) -> LiveView:
     answer = _result(runs) if runs else Answer("Press Launch to make a model forget in each order.")
     if runs:
         answer = replace(answer, details=[*answer.details, "These are shipped runs: Launch runs them here."])
-    walls = wall.prepare(found) if (found := outcome.walls(runs)) else None
+    walls = wall.prepare(found) if (found := outcome.walls(library, runs)) else None
     lines = _trajectories(curves, _planned_steps(settings))
     return _live_view(name, answer, lines, _histogram(settings, runs, True), walls, _caption(None, curves))
 
@@ -127,14 +127,14 @@ def _range_so_far(settings: Comparison, runs: list[Run], searches: list[Search])
 
 
 def _launched(name: str, jobs: list[queue.Job]) -> LiveView:
-    settings, has_ended = merge_bases([job.request for job in jobs]), has_result(jobs)
+    settings, has_ended = merge_originals([job.request for job in jobs]), has_result(jobs)
     runs, behind, last = comparisons.results_of_jobs(jobs), _shipped_curves(settings), _planned_steps(settings)
     is_cut_short = any(job.status in ("cancelled", "failed") for job in jobs)
     if runs and is_cut_short:
         last, behind = max(run.steps for run in runs), []
     is_other_model = runs and behind and runs[0].provenance.base != behind[0].series.runs[0].provenance.base
     behind_name = "Shipped, from other weights" if is_other_model else "Shipped"
-    lines = _trajectories(outcome.curves(runs), last, behind=behind, behind_name=behind_name)
+    lines = _trajectories(outcome.curves(library, runs), last, behind=behind, behind_name=behind_name)
 
     latest = settings.replace(base_seed=runs[-1].spec.base_seed) if runs else settings
     known = comparisons.searches(latest, runs[-1].provenance.base if runs else jobs[0].base)
@@ -145,7 +145,7 @@ def _launched(name: str, jobs: list[queue.Job]) -> LiveView:
     answer = _result(runs) if has_ended and runs else Answer("No run has finished." if has_ended else "Unlearning…")
     if (not has_ended or is_cut_short) and (so_far := _range_so_far(latest, runs, searches)):
         answer = Answer(f"So far: {range_wording.sentence(so_far)}", range_wording.details(so_far), [band(so_far)])
-    found = outcome.walls(runs, play=False if has_ended else None, latest=not has_ended)
+    found = outcome.walls(library, runs, play=False if has_ended else None, latest=not has_ended)
     histogram, caption = _histogram(settings, runs, has_ended), _caption(runs[0] if runs else None, behind)
     return _live_view(name, answer, lines, histogram, wall.prepare(found) if found else None, caption)
 

@@ -14,7 +14,7 @@ from explorer.errors import UserError
 from explorer.records.runs import SHIPPED, Run
 from explorer.records.tables import final_forget, final_retain
 from explorer.spec import catalog
-from explorer.spec.settings import title
+from explorer.spec.comparison import title
 from explorer.store import comparisons, library, local, queue
 from explorer.ui import elements, links
 from explorer.ui.panels import storage_panel
@@ -55,7 +55,7 @@ def chosen() -> list[Run]:
             return _of_link()
         st.button("Show the latest runs instead", type="primary", on_click=links.update_query, args=({}, ["runs"]))
         st.stop()
-    runs = comparisons.results_of_jobs(chain.from_iterable(queue.recent_launches(1))) or tour.pictured()
+    runs = comparisons.results_of_jobs(chain.from_iterable(queue.recent_launches(1))) or tour.pictured(library)
     links.update_query(links.runs_query([run.id for run in runs]))
     return runs
 
@@ -91,7 +91,7 @@ def _table() -> None:
     read anew once one of them has been deleted.
     """
     state = st.session_state
-    if "picking" not in state or len(local.base_of_runs(state.picking.local_ids)) < len(state.picking.local_ids):
+    if "picking" not in state or len(local.original_of_runs(state.picking.local_ids)) < len(state.picking.local_ids):
         rows = _everything()
         local_ids = list(chain.from_iterable(rows.id[rows.source == "local"]))
         state.picking = _Opening(rows, local_ids, _first_filters(rows), set(), secrets.token_hex(4))

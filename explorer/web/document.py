@@ -44,7 +44,7 @@ def _compressed(content: bytes) -> str:
 
 @cache
 def _plotly() -> str:
-    return _compressed(assets.plotly().encode())
+    return _compressed(assets.PLOTLY.read_bytes())
 
 
 def _without_links(chart: Chart) -> Chart:

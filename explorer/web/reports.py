@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from explorer.analysis import experiments, method_table, repeating, series
+from explorer.analysis import experiments, method_table, series
 from explorer.answers import audit, batchnorm_ablation, comparison, order, outcome, sweep, sweep_view, tour
 from explorer.answers.choices import NO_CHOICES, Choice, Link, open_sections
 from explorer.answers.record import Answer, Table
 from explorer.charts import histograms, paths
 from explorer.errors import UserError
+from explorer.loading import repeating
 from explorer.records.runs import Run, ids
 from explorer.records.tables import runs_table
 from explorer.records.trajectories import Visit
 from explorer.spec import catalog
-from explorer.spec.settings import title
+from explorer.spec.comparison import title
 from explorer.store import library
 from explorer.web.document import Document, Section
 from explorer.wording import differences, results_table
@@ -45,8 +46,8 @@ def _with_figures(heading: str, sections: Sequence[Section], runs: Sequence[Run]
 def _what_happened(runs: Sequence[Run], link: Link) -> Answer:
     x, each_seed = comparison.drawing_choices(link)
     answer, curves, typical = (
-        outcome.what_happened(runs, x, each_seed),
-        outcome.curves(runs),
+        outcome.what_happened(library, runs, x, each_seed),
+        outcome.curves(library, runs),
         series.representative(runs),
     )
     picture = [paths.over_time(curves, "forget_acc", x, each_seed), paths.plane(curves, each_seed)]
@@ -60,19 +61,21 @@ def _what_happened(runs: Sequence[Run], link: Link) -> Answer:
         else:
             picture += [histograms.plain(scores)]
     details = [*answer.details, *differences.warnings(runs)]
-    return replace(answer, details=details, picture=picture, walls=outcome.walls(runs))
+    return replace(answer, details=details, picture=picture, walls=outcome.walls(library, runs))
 
 
 def _sections_by_view(runs: Sequence[Run], link: Link) -> dict[str, list[Section]]:
     views = {"paths": [_section("What happened?", _what_happened(runs, link))], "equal": [], "cause": []}
-    about_orders = comparison.about_orders(runs, link)
+    about_orders = comparison.about_orders(library, runs, link, repeating.with_further_runs)
     if len({run.spec.order for run in about_orders.judged}) > 1 or link.get("view") == "equal":
         views["equal"].append(_section("Does the order matter?", about_orders.answer))
     if "matched" in open_sections(link):
-        views["equal"].append(_section("Along the run", order.along_the_run(runs, comparison.PASSING.of(link))))
+        views["equal"].append(
+            _section("Along the run", order.along_the_run(library, runs, comparison.PASSING.of(link)))
+        )
     if any(run.weights_only for run in runs) or link.get("view") == "cause":
-        views["cause"].append(_section("What did the forgetting?", batchnorm_ablation.what_did_it(runs)))
-    return views | {"audit": [_section("Is it really gone?", each) for each in audit.is_it_gone(runs)]}
+        views["cause"].append(_section("What did the forgetting?", batchnorm_ablation.what_did_it(library, runs)))
+    return views | {"audit": [_section("Is it really gone?", each) for each in audit.is_it_gone(library, runs)]}
 
 
 def of_runs(runs: Sequence[Run], link: Link = NO_CHOICES) -> Document:
@@ -81,7 +84,7 @@ def of_runs(runs: Sequence[Run], link: Link = NO_CHOICES) -> Document:
         raise UserError(f"A report holds 1 to {series.MAX_COMPARED} runs, and that is {len(runs):,}. Name fewer.")
     runs = library.for_sharing(runs)
     views = _sections_by_view(runs, link)
-    first = link.get("view", "equal" if outcome.asked_of(runs) else "paths")
+    first = link.get("view", "equal" if outcome.asked_of(library, runs) else "paths")
     sections = [section for name in sorted(views, key=first.__ne__) for section in views[name]]
     models = dict.fromkeys(
         f"{catalog.label('model', run.spec.model)} on {catalog.label('dataset', run.spec.dataset)}" for run in runs
@@ -100,14 +103,18 @@ def of_sweep(
     if (whole := sweep.finished(table)).empty:
         raise UserError(f"No run of '{heading[:80]}' has finished. Run it here with `sweep FILE` first.")
     sections = []
-    if sweep.is_mostly_audited(table):
-        sections += [_section("How do the methods compare with retraining?", each) for each in sweep.methods(entries)]
-    linked = sweep_view.of_link(whole, link)
+    if sweep.is_mostly_audited(library, table):
+        sections += [
+            _section("How do the methods compare with retraining?", each) for each in sweep.methods(library, entries)
+        ]
+    linked = sweep_view.of_link(library, whole, link)
     others = [
-        sweep_view.of_link(whole, linked.link_along(axis)) for axis in experiments.axes(whole) if axis != linked.axis
+        sweep_view.of_link(library, whole, linked.link_along(axis))
+        for axis in experiments.axes(whole)
+        if axis != linked.axis
     ]
     for view in (linked, *others):
-        walls = outcome.walls(view.runs_up_close) if view.axis == sweep.EPOCH else None
+        walls = outcome.walls(library, view.runs_up_close) if view.axis == sweep.EPOCH else None
         for answer in (*view.answers, *view.answers_in_open_sections):
             answer, walls = replace(answer, notes=[*answer.notes, view.description], walls=walls), None
             sections.append(_section(f"By {title(view.axis).lower()}", answer))
@@ -118,7 +125,7 @@ def of_tour(link: Link = NO_CHOICES) -> Document:
     sections = []
     for number, step in enumerate(tour.STEPS):
         choices = step.choices or {None: ""}
-        answers = {label: step.show(value).answer for value, label in choices.items()}
+        answers = {label: step.show(library, value).answer for value, label in choices.items()}
         chosen = Choice("choice", step.control, choices, step.usual).of(link if link.get("step") == str(number) else {})
         sections.append(Section(step.question, answers, step.introduction, step.control, choices[chosen]))
     return Document("A tour of machine unlearning", sections)

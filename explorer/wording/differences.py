@@ -5,13 +5,14 @@ from contextlib import suppress
 
 import pandas as pd
 
-from explorer.analysis.series import Series, across_bases, representative, settings_of, varying
+from explorer.analysis.series import Series, across_originals, representative, settings_of, varying
 from explorer.data import datasets
 from explorer.errors import UserError
 from explorer.pieces.method import METHODS, Method
 from explorer.records.runs import Run
 from explorer.spec import catalog
-from explorer.spec.settings import DEFAULTS, Comparison, field_traits, title
+from explorer.spec.comparison import Comparison, field_traits, title
+from explorer.spec.settings import DEFAULTS
 from explorer.wording.counts import join_with_and
 
 _MAIN = ["dataset", "model", "method", "forget_class", "forget", "proxy", "batchnorm", "optimizer"]
@@ -96,7 +97,7 @@ def shared(runs: Sequence[Run]) -> str:
     }
     apart = [title(name).lower() for name in differing]
     apart = [name for name in ("order",) if len({run.spec.order for run in runs}) > 1] + apart
-    apart += ["base seed"] * across_bases(runs) + ["seed"] * (len({run.spec.seed for run in runs}) > 1)
+    apart += ["base seed"] * across_originals(runs) + ["seed"] * (len({run.spec.seed for run in runs}) > 1)
     said = phrases({name: common[name] for name in notable_settings(common)})
     who = "This run has" if len(runs) == 1 else f"These {len(runs)} runs share"
     return f"{who} {said or 'no main setting'}." + (f" They differ in {join_with_and(apart)}." if apart else "")

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
 
 import pandas as pd
 
 from explorer.wording.escaping import latex
 
-# In points: the article's line, the gap between columns, and a generous character of its \footnotesize.
-LINE, GAP, CHARACTER = 345, 8, 4.6
+# In points: the article's line, the gap between columns, and a size of the font that covers \footnotesize.
+LINE, GAP, POINTS = 345, 8, 8.8
 LONGEST_WORD = 14  # characters; a longer one may break anywhere
 MAX_LINES = 40  # of one float
 _SIZES = rf"\medskip\centering\footnotesize\setlength{{\tabcolsep}}{{{GAP // 2}pt}}" + "\n"
@@ -17,10 +19,14 @@ _COMPACT_SIZES = rf"\medskip\centering\scriptsize\setlength{{\tabcolsep}}{{{COMP
 _PREAMBLE = "% Needs \\usepackage{booktabs}\n"
 
 
+@cache
 def _width(text: str) -> float:
-    return 2 + CHARACTER * sum(
-        1.7 if each in "MWmw→±%@" else 1.35 if each.isupper() else 0.65 if each in " .,il()" else 1 for each in text
-    )
+    """Measure text in Computer Modern, of which matplotlib has a copy. A character that it lacks is as wide as an M."""
+    from matplotlib import font_manager, get_data_path
+
+    font = font_manager.get_font(Path(get_data_path(), "fonts/ttf/cmr10.ttf"))
+    font.set_size(POINTS, 72)
+    return 2 + sum(font.load_char(ord(each if " " <= each <= "z" else "M")).linearHoriAdvance / 2**16 for each in text)
 
 
 def _words(text: str) -> list[str]:

@@ -11,7 +11,8 @@ from explorer.analysis.method_table import MethodTable, Row, Spread, compared
 from explorer.pieces import method_parameters
 from explorer.pieces.metric import Column, table_metrics
 from explorer.spec import catalog
-from explorer.spec.settings import SCORED_ONLY, TUNING_TRIALS
+from explorer.spec.comparison import TUNING_TRIALS
+from explorer.spec.settings import SCORED_ONLY
 from explorer.wording import differences, latex
 from explorer.wording.counts import count_with_noun, join_with_and, span
 

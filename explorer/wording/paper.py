@@ -9,8 +9,8 @@ from explorer.analysis.claims import Family
 from explorer.analysis.paper import reported
 from explorer.pieces.metric import METRICS, SPLITS, metric_on
 from explorer.spec import catalog
+from explorer.spec.comparison import title
 from explorer.spec.recipes import recipe_for
-from explorer.spec.settings import title
 from explorer.wording.counts import count_with_noun, mean_and_std
 
 

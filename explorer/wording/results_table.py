@@ -6,11 +6,11 @@ from statistics import mean
 
 import pandas as pd
 
-from explorer.analysis.series import Series, across_bases, group
+from explorer.analysis.series import Series, across_originals, group
 from explorer.pieces.metric import run_metrics
 from explorer.records.runs import Evaluation, Run
 from explorer.spec import catalog
-from explorer.spec.settings import TUNING_TRIALS
+from explorer.spec.comparison import TUNING_TRIALS
 from explorer.wording.counts import count_with_noun, join_with_and, mean_and_std, span
 
 TITLE = "Accuracy in percent where the runs end"
@@ -91,7 +91,7 @@ def unmatched_notes(runs: Sequence[Run]) -> list[str]:
 def table(runs: Sequence[Run]) -> pd.DataFrame:
     """Return accuracies in percent of the original and of each order."""
     originals: dict[str, dict[str, Evaluation]] = defaultdict(dict)
-    pooled = across_bases(runs)
+    pooled = across_originals(runs)
     for run in runs:
         base = "all" if pooled else f"weights {run.provenance.base[:6]}"
         originals[f"Original · {base} · {run.forget_name} · {run.spec.precision}"][run.provenance.base] = run.original
@@ -194,7 +194,7 @@ def provenance_notes(runs: Sequence[Run]) -> list[str]:
         notes.append(
             f"Tuned towards retraining in up to {TUNING_TRIALS} trials with another seed, on training samples."
         )
-    if across_bases(runs):
+    if across_originals(runs):
         notes.append("± in this table is the standard deviation over all seeds and original models.")
     elif len({run.spec.seed for run in runs}) > 1:
         notes.append(

@@ -5,10 +5,10 @@ from support import compare, image_folder, request
 
 from explorer.analysis import experiments, lookup, scores, series, trajectories
 from explorer.data import sources
+from explorer.parsing import options
 from explorer.records.keyed import Scores
 from explorer.records.runs import Run, Sizes
 from explorer.records.trajectories import Point, Visit
-from explorer.spec import options
 from explorer.steps import finish
 from explorer.store import library
 from explorer.wording import differences

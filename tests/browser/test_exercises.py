@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from support import until
 
 from explorer.analysis import sample_history
-from explorer.store import local
+from explorer.store import library, local
 
 PALE = """canvas => {
     const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
@@ -31,7 +31,7 @@ def test_the_three_exercises_on_run(serve, visit, worker):
     press(button(page, "Launch"))
     expect(result(page)).to_be_visible()
     assert len(set(sheets)) == 2  # of the shipped runs and of these, however many updates there were
-    (own,) = sample_history.load([run for run in local.runs().values() if run.spec.order == "high-low"])
+    (own,) = sample_history.load(library, [run for run in local.runs().values() if run.spec.order == "high-low"])
     for frame in (own.snapshots[-1], own.snapshots[12]):
         page.get_by_role("slider", name="Ascent step").fill(str(own.steps.index(frame.step)))
         expect(wall.locator("output")).to_contain_text(f"{sum(each != 3 for each in frame.predicted)} of 138 wrong")

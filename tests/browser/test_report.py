@@ -31,7 +31,7 @@ def report(visit, tmp_path):
 
 
 def test_a_comparison_has_its_answer_a_playable_wall_the_table_and_the_command(report):
-    runs = tour.pictured()
+    runs = tour.pictured(library)
     page, _ = report(*ids(runs))
     expect(page.get_by_role("heading", name="High → Low leaves 7% forget accuracy")).to_be_in_viewport()
     assert length(chart(page, "Accuracy on the forgotten class")) == 19

@@ -275,7 +275,6 @@ def test_the_result_is_shown_while_its_ablation_is_measured(serve, visit, worker
     said(page, "with the new statistics alone")
     bars = chart(page, "Weights or statistics?").locator(".bars .point")
     expect(bars.first).to_be_attached()
-    assert page.evaluate("Plotly.waiting.length") > 40  # the kinds of chart that no page draws
 
 
 def test_a_mistake_in_one_field_changes_no_other(serve, visit, worker):

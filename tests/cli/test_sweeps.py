@@ -8,7 +8,7 @@ from support import COMMAND, command, command_in_a_process, json_lines, stop_wor
 
 from explorer.errors import UserError
 from explorer.jobs import locks, supervision
-from explorer.spec import sweepfile
+from explorer.parsing import sweepfile
 from explorer.store import library, local, sweeps
 
 SMALL = "batch_size = 16\nepochs = 1\neval_points = 2\n"

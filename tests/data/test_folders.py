@@ -15,7 +15,8 @@ from support import compare, image_folder, picture
 from explorer import sampling
 from explorer.data import datasets, image_files, sources
 from explorer.errors import UserError
-from explorer.spec import catalog, options
+from explorer.parsing import options
+from explorer.spec import catalog
 from explorer.steps import finish
 
 CLASSES = ("café au lait", "dog", "猫")
@@ -169,7 +170,7 @@ def test_changed_data_is_a_new_revision_and_the_old_one_stays(tmp_path):
     before = options.resolve({"dataset": "mine"})
     picture(0, 99).save(root / "train/ant/000.png")
     assert add(root)[0].fingerprint != old.fingerprint
-    assert options.resolve({"dataset": "mine"}).base.id != before.base.id
+    assert options.resolve({"dataset": "mine"}).original.id != before.original.id
     assert len(datasets.load("mine", old.revision).train_labels) == 30
 
 

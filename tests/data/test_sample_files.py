@@ -11,7 +11,7 @@ from support import command, compare, perform, request
 from explorer.analysis import scores
 from explorer.data import sample_files
 from explorer.errors import UserError
-from explorer.spec import options
+from explorer.parsing.files import resolve_with_files, with_scores
 from explorer.spec.request import Request
 from explorer.store import library
 from explorer.user_files.kept_data import sample_lists
@@ -67,7 +67,7 @@ def test_a_file_past_the_limit_is_refused():
 def test_the_download_is_a_template_and_negating_it_swaps_the_orders():
     _, low_high, high_low = compare()
     template = scores.template(library.scores(low_high.spec, low_high.provenance.base), [])
-    settings = options.with_scores(request().settings, escaping.csv(template.assign(score=-template.score)))
+    settings = with_scores(request().settings, escaping.csv(template.assign(score=-template.score)))
     _, own_low_high, own_high_low = perform(Request(settings=settings))
     assert own_low_high.spec.proxy == "file" and own_low_high.drift == high_low.drift != low_high.drift
     np.testing.assert_array_equal(own_high_low.final.per_class, low_high.final.per_class)
@@ -218,5 +218,5 @@ def test_scores_of_another_length_are_told_both_lengths():
 def test_the_export_of_samples_is_a_list_of_them(tmp_path):
     (run,) = compare(order="high-low", forget="10%")
     command("export", run.id, "--samples", "--output", tmp_path / "samples.csv")
-    again = options.resolve_with_files({"forget": "@samples.csv"}, tmp_path)
+    again = resolve_with_files({"forget": "@samples.csv"}, tmp_path)
     assert sample_lists.load(again.forget_set.listed) == library.tracked_samples([run.id])[run.id].samples

@@ -5,7 +5,7 @@ from support import CPU
 
 from explorer.engine.setup import make_setup
 from explorer.engine.splits import make_splits
-from explorer.spec import options
+from explorer.parsing import options
 from explorer.spec.forget import ForgetSet
 from explorer.spec.recipes import SampleSizes
 from explorer.steps import finish

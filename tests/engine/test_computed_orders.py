@@ -21,10 +21,10 @@ from explorer.engine.trainer import Objective, Term
 from explorer.errors import UserError
 from explorer.jobs.execute import execute
 from explorer.jobs.workspaces import Workspaces
+from explorer.parsing import options, sweepfile
 from explorer.records.searches import Search
 from explorer.records.trajectories import Visit
-from explorer.spec import options, sweepfile
-from explorer.spec.settings import RateSearch
+from explorer.spec.comparison import RateSearch
 from explorer.steps import finish
 from explorer.store import bundles, library, local
 from explorer.tasks.images.order_search import ascent_path, order

@@ -11,9 +11,10 @@ import explorer
 from explorer.analysis import matched_forgetting, sequences, series
 from explorer.data import sources
 from explorer.errors import UserError
+from explorer.parsing import options, sweepfile
+from explorer.parsing.files import resolve_with_files
 from explorer.records.runs import ids
 from explorer.records.trajectories import ByClass, Point, Visit
-from explorer.spec import options, sweepfile
 from explorer.steps import finish
 from explorer.store import library, tensors, weights
 from explorer.wording import audit_table, results_table
@@ -96,7 +97,7 @@ def test_a_list_of_file_names_on_several_bases_from_the_command_line(tmp_path, w
         *[["'" + printed[0]["forget"], ""]] * 2,
     ]
     with pytest.raises(UserError, match="not both"):
-        options.resolve_with_files({"forget": "3", "forget_class": "3"})
+        resolve_with_files({"forget": "3", "forget_class": "3"})
 
 
 def test_one_shuffle_on_several_bases_is_too_few_and_says_so():

@@ -11,8 +11,8 @@ from support import compare, perform, request
 
 from explorer.analysis import matched_forgetting
 from explorer.engine.unlearning import Unlearning
+from explorer.parsing import options
 from explorer.records.trajectories import Visit
-from explorer.spec import options
 from explorer.store import library
 from explorer.wording import matched_forgetting as wording
 

@@ -17,12 +17,12 @@ from explorer.data import sources
 from explorer.engine.audit import likelihood_ratio, per_example
 from explorer.engine.runtime import background
 from explorer.errors import UserError
-from explorer.jobs import bases, client, data_removal, estimate, removal
+from explorer.jobs import client, data_removal, estimate, originals, removal
 from explorer.jobs.execute import execute
 from explorer.jobs.workspaces import Workspaces
+from explorer.parsing import options, sweepfile
 from explorer.records.audits import ReferenceMargins, RetrainedMargins
 from explorer.records.trajectories import Step
-from explorer.spec import options, sweepfile
 from explorer.spec import per_example as asking
 from explorer.spec.request import Request
 from explorer.steps import Progress, finish
@@ -104,7 +104,7 @@ def tiny(tmp_path):
 
 def test_a_run_at_rate_zero_is_as_exposed_as_the_original_and_reference_models_are_trained_once(tiny, monkeypatch):
     (still,), (moved,) = (compare(**tiny, order="high-low", lr=lr) for lr in (0, 0.05))
-    trained, train = [], bases._train
+    trained, train = [], originals._train
     monkeypatch.setattr(bases, "_train", lambda spec, data: trained.append(spec.id) or train(spec, data))
     workspaces, (asked,) = Workspaces(), asking.requests(still.spec.comparison(), 4, spread=False)
     cut_short = execute(asked, workspaces, CPU)
@@ -122,7 +122,9 @@ def test_a_run_at_rate_zero_is_as_exposed_as_the_original_and_reference_models_a
     other = library.audit(moved.id).per_example
     assert len(trained) == 9 and not estimate.total_seconds(requests)
     assert other.samples.retrained == found.samples.retrained and other.samples.unlearned != found.samples.unlearned
-    assert sum(weights.base_path(base_id).exists() for base_id in trained) == 1 + 4  # the rest left only margins
+    assert (
+        sum(weights.original_path(original_id).exists() for original_id in trained) == 1 + 4
+    )  # the rest left only margins
     removal.delete_runs([moved])
     assert len(local.matching(ReferenceMargins)) == 4
 
@@ -168,11 +170,11 @@ def test_each_reference_model_forgets_as_much_as_the_run_however_the_run_got_its
 
 
 def test_training_on_a_spare_core_changes_no_bit(tiny):
-    spec, digests = options.resolve(tiny | {"recipe": "quick"}).base, set()
+    spec, digests = options.resolve(tiny | {"recipe": "quick"}).original, set()
     for cores in (1, 2):
-        weights.base_path(spec.id).unlink(missing_ok=True)
+        weights.original_path(spec.id).unlink(missing_ok=True)
         with background.using_cores(cores):
-            digests.add(finish(bases.load_or_train(spec, finish(bases.load_training_data(spec, CPU)))).digest)
+            digests.add(finish(originals.load_or_train(spec, finish(originals.load_training_data(spec, CPU)))).digest)
     assert len(digests) == 1
 
 
@@ -195,7 +197,9 @@ def test_a_sweep_key_the_command_and_a_bundle(tiny, tmp_path, worker, monkeypatc
 
 
 def test_own_weights_have_no_recipe(tmp_path):
-    settings = options.resolve({"weights": weights.save_user_weights(weights.base_path(options.resolve({}).base.id))})
+    settings = options.resolve(
+        {"weights": weights.save_user_weights(weights.original_path(options.resolve({}).original.id))}
+    )
     with pytest.raises(UserError, match="only you have the recipe"):
         asking.requests(settings)
     (path := tmp_path / "sweep.toml").write_text("models = 4")

@@ -15,10 +15,11 @@ from torch.nn import functional as F
 from explorer.engine.batching import Batcher
 from explorer.engine.unlearning import Unlearning
 from explorer.errors import UserError
+from explorer.parsing import options
 from explorer.pieces.method import METHODS, STEP_MATCHED_VARIANTS
 from explorer.pieces.phases import Pass
 from explorer.records.trajectories import Visit
-from explorer.spec import catalog, options
+from explorer.spec import catalog
 from explorer.store import library
 from explorer.wording import results_table
 

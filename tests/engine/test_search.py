@@ -15,9 +15,10 @@ import explorer
 from explorer.analysis import matched_forgetting, series
 from explorer.cli import cli
 from explorer.engine.search import auto_rate, next_rate
+from explorer.parsing import sweepfile
 from explorer.records.searches import Search, Trial
 from explorer.records.trajectories import Step, Visit
-from explorer.spec import catalog, sweepfile
+from explorer.spec import catalog
 from explorer.steps import finish
 from explorer.store import library, local, tensors, weights
 from explorer.wording import matched_forgetting as wording

@@ -7,6 +7,7 @@ from torch import nn
 
 from explorer.analysis import theory
 from explorer.engine.samples import Samples
+from explorer.parsing.examples import theory_request
 from explorer.records.theory_checks import TheoryCheck
 from explorer.store import local, shipped
 from explorer.tasks.images.outputs import Classes
@@ -78,7 +79,7 @@ def test_agreement_is_the_longest_stretch_with_a_small_error():
 
 
 def test_on_a_real_network_the_slope_is_two_as_in_the_shipped_check():
-    perform(asked := theory.request("vit-micro"))
+    perform(asked := theory_request("vit-micro"))
     for report in (source.get(TheoryCheck, asked.id).model_dump() for source in (local, shipped)):
         for part in ("pair", "epoch"):
             assert theory.agreement(pd.DataFrame(report[part])).slope == pytest.approx(2, abs=0.02)

@@ -11,9 +11,9 @@ from support import compare, image_folder, perform, request
 from explorer.data import sources
 from explorer.errors import UserError
 from explorer.jobs import estimate, speeds
-from explorer.spec import options
+from explorer.parsing.files import resolve_with_files
+from explorer.spec.origin import Origin
 from explorer.spec.request import Request
-from explorer.spec.settings import Origin
 from explorer.steps import finish
 from explorer.store import model_profiles
 from explorer.tasks.images import profile, zoo
@@ -47,7 +47,7 @@ def test_each_family_runs_on_own_images(tmp_path, profiled_here, name):
     model = timm.create_model(name, num_classes=2).eval()
     torch.save(model.state_dict(), tmp_path / "mine.pt")
     given = {"dataset": "mine", "model": f"timm:{name}", "weights": tmp_path / "mine.pt", "order": "high-low"}
-    (run,) = perform(Request(settings=options.resolve_with_files(given | {"epochs": 2, "eval_points": 1, "lr": 1e-4})))
+    (run,) = perform(Request(settings=resolve_with_files(given | {"epochs": 2, "eval_points": 1, "lr": 1e-4})))
     batchnorm, size = FAMILIES[name]
     assert (run.status, run.steps, run.spec.batchnorm) == ("done", 2, "update" if batchnorm else "frozen")
     assert run.drift > 0 and bool(run.weights_only) == batchnorm

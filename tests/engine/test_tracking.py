@@ -34,7 +34,7 @@ def test_the_last_frame_and_the_export_are_what_the_final_weights_say(cnn, setup
     with torch.enable_grad():
         (run,) = compare(order="high-low", batch_size=4, eval_points=7)
     x = setup.splits.forget.tensors()[0]
-    model, (own,) = final_model(cnn, run), sample_history.load([run])
+    model, (own,) = final_model(cnn, run), sample_history.load(library, [run])
     assert own.steps == library.table(Point, [run.id]).step.tolist()
     assert own.snapshots[-1].predicted == own.tracked.last == model(x).argmax(1).tolist()
     np.testing.assert_allclose(own.snapshots[-1].true_class_probability, 100 * model(x).softmax(1)[:, 3], atol=0.51)
@@ -79,7 +79,7 @@ def test_the_map_is_one_linear_projection_and_says_what_it_keeps(cnn, setup):
     start = cnn[:-1](x).double().numpy()
     dense = np.concatenate([each for run in runs for each in (start, final_model(cnn, run)[:-1](x).numpy())])
     dense -= start.mean(0)
-    followed = sample_history.load(runs)
+    followed = sample_history.load(library, runs)
     axes, kept = sample_history.shared_map(followed)
     drawn = np.concatenate(
         [sample_history.places(frame, each.tracked) @ axes for each in followed for frame in each.snapshots]
@@ -110,16 +110,16 @@ def test_cka_against_a_dense_float64_version(cnn, setup, workspaces):
 
 def test_an_older_run_is_repeated_for_its_pictures_and_a_large_set_is_sampled_until_asked(workspaces):
     (run,) = perform(request(order="reshuffled", forget="3+5", epochs=2), workspaces)
-    before = sample_history.load([run])
+    before = sample_history.load(library, [run])
     assert (len(before[0].tracked.samples), len(before[0].tracked.followed)) == (275, 140)
     with database.connect(write=True) as db:
         for table in ("frames", "casts", "visits"):
             db.execute(f"DELETE FROM {table}")
-    assert not sample_history.load([run])
+    assert not sample_history.load(library, [run])
     perform(Request(kind="pictures", settings=run.spec.comparison()), workspaces)
-    assert sample_history.load([run]) == before and local.runs([run.id])[run.id] == run
+    assert sample_history.load(library, [run]) == before and local.runs([run.id])[run.id] == run
     perform(Request(kind="pictures", settings=run.spec.comparison(), followed=5000), workspaces)
-    (whole,) = sample_history.load([run])
+    (whole,) = sample_history.load(library, [run])
     assert whole.snapshots[-1].predicted == before[0].tracked.last and whole.tracked.mapped == before[0].tracked.mapped
 
 
@@ -156,5 +156,5 @@ def test_a_cancelled_runs_wall_ends_at_the_step_of_its_chart(workspaces, evaluat
         seen += isinstance(next(events), Point)
     next(events)
     events.close()
-    (history,) = sample_history.load(list(local.runs().values()))
+    (history,) = sample_history.load(library, list(local.runs().values()))
     assert history.steps[-1] == local.rows(Point, [history.run.id])[-1].step == evaluations - 1

@@ -8,10 +8,10 @@ import explorer
 from explorer.engine.search import trials, tuning
 from explorer.jobs.execute import execute
 from explorer.jobs.workspaces import Workspaces
+from explorer.parsing import options, sweepfile
 from explorer.pieces.method import METHODS
 from explorer.records.searches import Search
-from explorer.spec import options, sweepfile
-from explorer.spec.settings import TUNING_TRIALS
+from explorer.spec.comparison import TUNING_TRIALS
 from explorer.steps import finish
 from explorer.store import comparisons, local
 

@@ -11,10 +11,10 @@ from support import command, compare, json_lines
 from without_browser import opened, shown
 
 from explorer.errors import UserError
+from explorer.parsing import options
 from explorer.paths import APP, PACKAGE
 from explorer.pieces.method import METHODS
 from explorer.records.trajectories import Point, Step
-from explorer.spec import options
 from explorer.store import library, local, sweeps
 
 (EXAMPLE,) = re.findall(r"```python\n(.*?)```", (APP / "CONTRIBUTING.md").read_text("utf-8"), re.S)

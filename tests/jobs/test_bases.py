@@ -11,8 +11,10 @@ from support import CPU, SHORT, compare, image_folder, perform, request
 from explorer.data import datasets, sources
 from explorer.engine.models import finetune
 from explorer.errors import UserError
-from explorer.jobs import bases
-from explorer.spec import catalog, options
+from explorer.jobs import originals
+from explorer.parsing import options
+from explorer.parsing.files import resolve_with_files
+from explorer.spec import catalog
 from explorer.spec.request import Request
 from explorer.steps import Progress, finish
 from explorer.store import tensors, weights
@@ -20,24 +22,24 @@ from explorer.tasks.images import zoo
 
 
 def test_an_interrupted_fine_tune_resumes_from_its_last_epoch(home):
-    spec = options.resolve({}).base
-    data = finish(bases.load_training_data(spec, CPU))
-    whole = finish(bases.load_or_train(spec, data)).digest
-    weights.base_path(spec.id).unlink()
+    spec = options.resolve({}).original
+    data = finish(originals.load_training_data(spec, CPU))
+    whole = finish(originals.load_or_train(spec, data)).digest
+    weights.original_path(spec.id).unlink()
 
-    first = bases.load_or_train(spec, data)
+    first = originals.load_or_train(spec, data)
     next(event for event in first if event.fraction > 0.55)
     first.close()
     fractions = []
-    assert finish(bases.load_or_train(spec, data), fractions.append).digest == whole
+    assert finish(originals.load_or_train(spec, data), fractions.append).digest == whole
     assert min(fractions) == 0.5
     assert not weights.checkpoint_path(spec.id).exists()
-    assert not [event for event in bases.load_or_train(spec, data) if isinstance(event, Progress)]
+    assert not [event for event in originals.load_or_train(spec, data) if isinstance(event, Progress)]
 
 
 def test_a_truncated_base_gets_a_message_and_is_made_again():
     (finished,) = compare(order="random")
-    path = weights.base_path(finished.spec.base.id)
+    path = weights.original_path(finished.spec.original.id)
     path.write_bytes(path.read_bytes()[:5000])
     with pytest.raises(UserError, match="cut short"):
         compare(order="high-low")
@@ -57,7 +59,7 @@ def test_plain_timm_loads_and_feeds_the_final_weights():
 
 
 def with_weights(path, **given):
-    return perform(Request(settings=options.resolve_with_files(SHORT | {"order": "random", "weights": path} | given)))
+    return perform(Request(settings=resolve_with_files(SHORT | {"order": "random", "weights": path} | given)))
 
 
 @pytest.mark.parametrize(
@@ -70,7 +72,7 @@ def with_weights(path, **given):
 )
 def test_own_weights_take_the_place_of_fine_tuning(home, tmp_path, save):
     (usual,) = compare(order="random", ascent_dropout=False)
-    save(load_file(weights.base_path(usual.spec.base.id)), tmp_path / "mine")
+    save(load_file(weights.original_path(usual.spec.original.id)), tmp_path / "mine")
     before = set(home.glob("bases/*"))
     (own,) = with_weights(tmp_path / "mine")
     assert own.final == usual.final and own.id != usual.id
@@ -123,9 +125,11 @@ def test_fine_tuning_takes_bfloat16_only_where_it_was_timed_faster(workspaces, m
 
     monkeypatch.setattr(bases, "supports_bfloat16", lambda _: True)
     monkeypatch.setattr(bases, "time_steps", time_steps)
-    workspace, spec = finish(workspaces.get(options.resolve({}), CPU)), options.resolve({"input_size": 16}).base
+    workspace, spec = finish(workspaces.get(options.resolve({}), CPU)), options.resolve({"input_size": 16}).original
     for _ in range(2):
-        assert finish(bases._faster_precision(spec, workspace.original.model, workspace.original.data.train)) == chosen
+        assert (
+            finish(originals._faster_precision(spec, workspace.original.model, workspace.original.data.train)) == chosen
+        )
     (seconds,) = timed
     assert 0 < min(seconds.values()) <= max(seconds.values()) < math.inf
 

@@ -24,7 +24,7 @@ from explorer.engine.samples import Samples
 from explorer.errors import UserError, explain
 from explorer.jobs import client, doctor, estimate, speeds, supervision
 from explorer.jobs.supervision import _spawn_worker
-from explorer.spec import options
+from explorer.parsing.command_line import command_line
 from explorer.spec.catalog import STRICT
 from explorer.store import database, library, queue
 from explorer.tasks.images import selftest
@@ -237,8 +237,8 @@ def test_on_windows_the_worker_opens_no_console_and_outlives_ctrl_c(monkeypatch)
     ("name", "quoted"), [("cat", "cat"), ("it's a cat & dog", '"it\'s a cat & dog"'), ("$(x) it's", "'$(x) it''s'")]
 )
 def test_on_windows_the_command_line_is_quoted_for_its_shell(monkeypatch, name, quoted):
-    monkeypatch.setattr(options, "SHELL", "powershell")
-    line = options.command_line(request(seeds="0,1").settings, name)
+    monkeypatch.setattr("explorer.parsing.command_line.SHELL", "powershell")
+    line = command_line(request(seeds="0,1").settings, name)
     assert f"--forget-class {quoted} " in line and '--seeds "0,1"' in line
 
 

@@ -7,9 +7,9 @@ from support import COMMAND, NETS, command_in_a_process, image_folder, json_line
 
 from explorer.data import sources
 from explorer.jobs import ray_startup
+from explorer.parsing import sweepfile
 from explorer.records.audits import ReferenceMargins, RetrainedMargins
 from explorer.records.trajectories import Point, Step
-from explorer.spec import sweepfile
 from explorer.steps import finish
 from explorer.store import library, local
 

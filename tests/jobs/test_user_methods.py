@@ -12,8 +12,9 @@ from torch.utils.data import TensorDataset
 import explorer
 from explorer.errors import UserError
 from explorer.jobs import client
+from explorer.parsing import options
+from explorer.parsing.files import resolve_with_files
 from explorer.records.trajectories import Point
-from explorer.spec import options
 from explorer.spec.request import Request
 from explorer.store import library
 from explorer.user_files.user_code import user_methods
@@ -61,7 +62,7 @@ def test_a_method_that_never_ends_is_cancelled(tmp_path, worker):
         "import os, pathlib\ndef endless(model, forget, retain):\n    next(iter(forget))\n"
         f"    pathlib.Path({str(reached)!r}).write_text(str(os.getpid()))\n    while True: os.times()\n"
     )
-    settings = options.resolve_with_files({"method": "mine.py:endless", "order": "random"}, folder=tmp_path)
+    settings = resolve_with_files({"method": "mine.py:endless", "order": "random"}, folder=tmp_path)
     jobs = client.submit([Request(settings=settings)])
     process = psutil.Process(int(until(lambda: reached.exists() and reached.read_text())))
     client.cancel(jobs, client.OWNER)

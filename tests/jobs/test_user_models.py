@@ -11,7 +11,8 @@ from without_browser import shown
 
 from explorer.errors import UserError
 from explorer.jobs import client
-from explorer.spec import options, sweepfile
+from explorer.parsing import options, sweepfile
+from explorer.parsing.files import resolve_with_files
 from explorer.spec.request import Request
 from explorer.steps import finish
 from explorer.store import library, model_profiles, weights
@@ -29,7 +30,7 @@ def code(tmp_path):
 
 
 def resolved(folder=Path(), **given):
-    return options.resolve_with_files(SHORT | {"order": "random"} | given, folder)
+    return resolve_with_files(SHORT | {"order": "random"} | given, folder)
 
 
 def test_own_code_runs_outlives_its_file_and_is_part_of_the_id(code, worker):
@@ -124,7 +125,7 @@ def test_an_audit_takes_the_users_own_retrained_model(cnn, workspaces, tmp_path,
     assert "Retrained" not in audit_table.table({"Unlearned": audit})
     assert "Nothing is concluded" in shown("compare", runs=run.id, view="audit")
 
-    fitting = weights.base_path(options.resolve({}).retrained.id)
+    fitting = weights.original_path(options.resolve({}).retrained.id)
     (found,) = json_lines(command("audit", run.id, "--retrained", fitting, "--json"))
     assert found["retrained"]["forget_test_acc"] == 0 and found["conclusion"].startswith("The class is")
     (found,) = json_lines(command("audit", run.id, "--retrained", tmp_path / "m.pth", "--json"))
@@ -182,11 +183,11 @@ def test_a_model_with_a_softmax_one_channel_or_its_own_normalizing_gives_the_pla
 def test_code_that_builds_a_trained_model_gets_no_reference_from_our_recipe(cnn, tmp_path):
     torch.save(cnn.state_dict(), tmp_path / "m.pth")
     settings = options.resolve(SHORT | {"model": ordinary("pretrained", tmp_path), "order": "random"})
-    shutil.copy(weights.base_path(options.resolve({}).base.id), weights.base_path(settings.base.id))
+    shutil.copy(weights.original_path(options.resolve({}).original.id), weights.original_path(settings.original.id))
     (run,) = perform(Request(settings=settings))
     perform(Request(kind="audit", settings=settings))
     assert "builds it with trained weights" in audits.conclusion(run, library.audit(run.id))
-    assert not weights.base_path(settings.retrained.id).exists()
+    assert not weights.original_path(settings.retrained.id).exists()
 
 
 def test_the_command_line_holds_a_model_to_the_contract_and_takes_the_choice_of_output(tmp_path, worker):

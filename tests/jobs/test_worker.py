@@ -49,7 +49,7 @@ def ascending(job):
 def test_a_killed_worker_fails_its_job_and_the_queue_goes_on(home, phase, given):
     finished = compare(seeds="9")
     job = submit(**given)
-    checkpoint = weights.checkpoint_path(state(job).request.settings.base.id)
+    checkpoint = weights.checkpoint_path(state(job).request.settings.original.id)
     until(lambda: queue.get(job).phase == phase and (phase != "fine-tune" or checkpoint.exists()))
     for worker in workers(home):
         worker.suspend()

@@ -12,16 +12,17 @@ from support import CPU, METHOD, NETS, SHORT, image_folder, perform, request
 from torch import nn
 
 import explorer
-from explorer.analysis import theory
 from explorer.data import sources
 from explorer.engine.runtime import precision
 from explorer.engine.unlearning import Unlearning
 from explorer.jobs import doctor
+from explorer.parsing.examples import theory_request
+from explorer.parsing.files import resolve_with_files
 from explorer.pieces.method import METHODS, STEP_MATCHED_VARIANTS
 from explorer.pieces.proxy import computable_proxies
 from explorer.records.theory_checks import TheoryCheck
 from explorer.records.trajectories import Step
-from explorer.spec import catalog, options, per_example
+from explorer.spec import catalog, per_example
 from explorer.steps import Work, finish
 from explorer.store import library, local
 from explorer.tasks.images import selftest
@@ -137,7 +138,7 @@ def test_a_simulated_run_of_a_users_own_model_trains_it_and_equals_the_cpus(simu
 
 def test_a_users_own_method_gets_its_batches_on_the_simulated_device(simulated, on_cpu, tmp_path):
     (tmp_path / "mine.py").write_text(METHOD)
-    given = {"method": options.resolve_with_files({"method": "mine.py:push"}, folder=tmp_path).method}
+    given = {"method": resolve_with_files({"method": "mine.py:push"}, folder=tmp_path).method}
     on_device = simulated(results, float64=False, **given)
     with on_cpu():
         assert_alike(on_device, results(CPU, **given))
@@ -180,7 +181,7 @@ def test_a_simulated_per_example_audit_of_the_hardest_samples_equals_the_cpus(si
 
 
 def theory_of(device=None):
-    perform(asked := theory.request("vit-micro", (0, 1)), device=device or simulation.device())
+    perform(asked := theory_request("vit-micro", (0, 1)), device=device or simulation.device())
     return local.get(TheoryCheck, asked.id).model_dump()
 
 

@@ -7,7 +7,8 @@ from support import request
 
 from explorer.data import datasets
 from explorer.errors import UserError
-from explorer.spec import forget_parser, options
+from explorer.parsing import forget_parser, options
+from explorer.parsing.command_line import command_line
 from explorer.spec.forget import ForgetSet
 from explorer.spec.recipes import Recipe
 
@@ -79,7 +80,7 @@ def test_one_class_has_one_id_however_it_is_asked_for():
     for text in ("3 then 5", "3:20%"):
         settings = request(forget=text, base_seed="0-2").settings
         assert options.resolve(options.to_text(settings)) == settings
-        assert "--base-seed 0,1,2 " in options.command_line(settings, text)
+        assert "--base-seed 0,1,2 " in command_line(settings, text)
 
 
 def test_a_class_called_hardest_keeps_its_meaning():

@@ -9,10 +9,13 @@ from support import compare, request
 from explorer.cli import running
 from explorer.errors import UserError
 from explorer.jobs import client, estimate
+from explorer.parsing import options
+from explorer.parsing.command_line import command_line
+from explorer.parsing.files import resolve_with_files
 from explorer.pieces.method import METHODS
 from explorer.pieces.order import ORDERS
 from explorer.pieces.proxy import computable_proxies
-from explorer.spec import catalog, options
+from explorer.spec import catalog
 
 with_given_orders = st.fixed_dictionaries(
     {},
@@ -49,9 +52,9 @@ def test_a_permalink_brings_back_the_same_comparison(asked):
 @given(valid)
 def test_the_shown_command_line_repeats_the_same_runs(asked):
     settings = options.resolve(asked)
-    words = shlex.split(options.command_line(settings, str(settings.forget_class)))[2:]
+    words = shlex.split(command_line(settings, str(settings.forget_class)))[2:]
     parsed = running.run.make_context("run", words).params
-    assert options.resolve_with_files({name: parsed[name] for name in options.NAMES}) == settings
+    assert resolve_with_files({name: parsed[name] for name in options.NAMES}) == settings
 
 
 @given(

@@ -11,7 +11,8 @@ from support import image_folder
 
 from explorer.data import sample_files, sources
 from explorer.errors import UserError
-from explorer.spec import options, sweepfile
+from explorer.parsing import options, sweepfile
+from explorer.parsing.files import resolve_with_files
 from explorer.steps import finish
 
 
@@ -85,7 +86,7 @@ def test_a_name_is_the_same_class_wherever_it_is_written(tmp_path, sweep):
         return info.classes[sweep(f"dataset = 'numbered'\nforget_class = {written}").runs()[0].forget_class]
 
     for name in info.classes:
-        asked = options.resolve_with_files({"dataset": "numbered", "forget_class": name})
+        asked = resolve_with_files({"dataset": "numbered", "forget_class": name})
         assert info.classes[asked.forget_class] == name == in_a_file(f"'{name}'")
         assert options.resolve(options.to_text(asked)) == asked
     assert (in_a_file(1), in_a_file("'index:2'")) == ("1", "10")

@@ -8,21 +8,21 @@ from support import command, compare, json_lines, perform, request
 from explorer.jobs import estimate
 from explorer.records.keyed import audit_id
 from explorer.records.runs import ids
-from explorer.store import base_digests, bundles, comparisons, library, local, queue, sweeps, tensors, weights
+from explorer.store import bundles, comparisons, library, local, original_digests, queue, sweeps, tensors, weights
 
 FLAGS = "--batchnorm", "frozen", "--batch-size", 16, "--epochs", 1, "--eval-points", 1, "--order", "random", "--json"
 
 
 def train_again():
     """Stand in for a base that is lost and trained again on another processor."""
-    state, notes = tensors.load(path := weights.base_path(request().settings.base.id))
+    state, notes = tensors.load(path := weights.original_path(request().settings.original.id))
     tensors.save(path, state | {"12.weight": 1.5 * state["12.weight"]}, notes)
 
 
 def test_the_digest_that_is_read_without_torch_is_the_workers(setup):
-    assert base_digests.current(request().settings.base) == setup.provenance.base
-    weights.base_path(request().settings.base.id).unlink()
-    assert base_digests.current(request().settings.base) is None
+    assert original_digests.current(request().settings.original) == setup.provenance.base
+    weights.original_path(request().settings.original.id).unlink()
+    assert original_digests.current(request().settings.original) is None
 
 
 def test_new_weights_get_their_own_search_and_run_and_the_old_job_keeps_its_own(worker, tmp_path):

@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 from support import perform
 
+from explorer.parsing import sweepfile
 from explorer.paths import CACHE
 from explorer.records.runs import FINAL, Run
 from explorer.records.tables import runs_table
 from explorer.records.trajectories import Point, Step
-from explorer.spec import sweepfile
 from explorer.spec.request import Request
 from explorer.store import library, shipped, weights
 
@@ -75,7 +75,8 @@ def test_shipped_digits_runs_can_be_recomputed(model):
     rows = library.experiment_table("digits-equal").query("seed == 0 and match_forget == 90")
     for old in library.runs(rows.id[rows.model == model].tolist()):
         shutil.copy(
-            Path(__file__).parents[1] / f"released/{model}-seed-1.safetensors", weights.base_path(old.spec.base.id)
+            Path(__file__).parents[1] / f"released/{model}-seed-1.safetensors",
+            weights.original_path(old.spec.original.id),
         )
         (new,) = perform(Request(settings=old.spec.comparison()))
         assert (new.provenance.base, "s" + new.id) == (old.provenance.base, old.id)

@@ -18,20 +18,20 @@ from torch import nn
 from torch.nn.utils import prune
 
 from explorer.errors import UserError
-from explorer.jobs import bases
-from explorer.spec import options
+from explorer.jobs import originals
+from explorer.parsing.files import resolve_with_files
 from explorer.steps import finish
 from explorer.store import tensors
 from explorer.tasks.images import user_weights
 
 
 def resolved(folder=Path(), **given):
-    return options.resolve_with_files(SHORT | {"order": "random"} | given, folder)
+    return resolve_with_files(SHORT | {"order": "random"} | given, folder)
 
 
 def base_from(path, **given):
-    spec = resolved(weights=path, **given).base
-    return finish(bases.load_or_train(spec, finish(bases.load_training_data(spec, CPU))))
+    spec = resolved(weights=path, **given).original
+    return finish(originals.load_or_train(spec, finish(originals.load_training_data(spec, CPU))))
 
 
 def prefixed(prefix, state):

@@ -11,8 +11,8 @@ from support import compare
 
 from explorer.data import datasets
 from explorer.errors import UserError
+from explorer.parsing import options
 from explorer.records.trajectories import Point, Step
-from explorer.spec import options
 from explorer.spec.request import Request
 from explorer.store import library, queue, tensors, weights
 from explorer.wording import audit_table

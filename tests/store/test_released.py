@@ -21,11 +21,13 @@ from without_browser import opened
 import explorer
 from explorer.identity import digest
 from explorer.jobs import client, supervision
+from explorer.parsing import options
+from explorer.parsing.command_line import command_line
 from explorer.records.keyed import scores_id
 from explorer.records.trajectories import Step
-from explorer.spec import options
+from explorer.spec.comparison import RunSpec
+from explorer.spec.origin import OriginalSpec
 from explorer.spec.request import Request
-from explorer.spec.settings import OriginalSpec, RunSpec
 from explorer.steps import finish
 from explorer.store import database, library, local, queue, shipped, sweeps, weights
 
@@ -52,7 +54,7 @@ def test_every_shipped_run_keeps_its_ids():
     for row in golden.itertuples(index=False):
         spec, base = runs["s" + row.run].spec, runs["s" + row.run].provenance.base
         job = client.job_id(Request(settings=spec.comparison()))
-        assert (spec.id, spec.base.id, spec.retrained.id, scores_id(spec, base), job) == tuple(row)
+        assert (spec.id, spec.original.id, spec.retrained.id, scores_id(spec, base), job) == tuple(row)
     assert len(golden) > 2000
 
 
@@ -71,7 +73,7 @@ def test_a_link_keeps_its_runs_and_jobs(link):
 @pytest.mark.parametrize("kind", [RunSpec, OriginalSpec])
 def test_a_new_field_moves_no_id_until_it_is_used(kind):
     run = options.resolve({}).runs()[0]
-    old, grown = run if kind is RunSpec else run.base, create_model("Grown", __base__=kind, warmth=(float, 1.0))
+    old, grown = run if kind is RunSpec else run.original, create_model("Grown", __base__=kind, warmth=(float, 1.0))
     assert digest(grown(**old.model_dump())) == digest(old) != digest(grown(**old.model_dump(), warmth=2))
 
 
@@ -97,7 +99,7 @@ def test_an_old_home_opens_whole_and_prints_what_it_printed(old_home, tmp_path):
     assert all(line.startswith(rewritten) for line in before - dump(old_home)[1])
     assert all(at_least(run.summary(), old) for run, old in zip(stored, OUTPUTS["runs"], strict=True))
 
-    again = options.command_line(queue.get(link["job"]).request.settings, "2").split()[1:]
+    again = command_line(queue.get(link["job"]).request.settings, "2").split()[1:]
     assert [json.loads(line) for line in command(*again, "--json").stdout.splitlines()] == [
         r.summary() for r in stored[:3]
     ]
@@ -128,10 +130,10 @@ def test_old_runs_come_out_the_same_from_their_old_files(old_home, workspaces):
     assert any(run.spec.weights for run in old) and any(run.spec.scores for run in old)
 
     interrupted = old[0].spec.replace(base_seed=1, weights=None)
-    assert weights.checkpoint_path(interrupted.base.id).exists()
+    assert weights.checkpoint_path(interrupted.original.id).exists()
     seen = []
     finish(workspaces.get(interrupted, CPU), seen.append)
-    assert min(filter(None, seen)) == pytest.approx(1 / 3) and weights.base_path(interrupted.base.id).exists()
+    assert min(filter(None, seen)) == pytest.approx(1 / 3) and weights.original_path(interrupted.original.id).exists()
 
 
 MIGRATE = """

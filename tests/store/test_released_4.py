@@ -14,7 +14,7 @@ from support import command, json_lines, shared_texts
 from test_released import RELEASED, at_least
 from without_browser import shown
 
-from explorer.analysis import repeating
+from explorer.loading import repeating
 from explorer.store import local, sweeps
 
 OUTPUTS = json.loads((RELEASED / "outputs-4.json").read_text("utf-8"))

@@ -73,10 +73,10 @@ def test_an_import_never_overwrites_and_refuses_what_is_not_valid(monkeypatch):
     assert (first.added, first.renamed, second.added, second.ids) == (1, 1, 0, first.ids)
     (theirs,) = library.runs(first.ids)
     assert library.runs([run.id]) == [run] and theirs.id != run.id and not library.is_runnable(theirs)
-    assert len(library.table(Point, first.ids)) == 4 and sample_history.load([theirs])
+    assert len(library.table(Point, first.ids)) == 4 and sample_history.load(library, [theirs])
 
     perform(request("audit", order="random"))
-    bundles.write(audited := io.BytesIO(), [run, shipped := tour.pictured()[0]])
+    bundles.write(audited := io.BytesIO(), [run, shipped := tour.pictured(library)[0]])
     assert bundles.import_bundle(bundles.read(rezipped(audited.getvalue(), other_base))).ids[0] == theirs.id
     assert library.audit(theirs.id) == library.audit(run.id).model_copy(update={"base": "0" * 12})
     assert bundles.import_bundle(bundles.read(audited))[:2] == ([run.id, shipped.id], 0)

@@ -48,7 +48,7 @@ def test_adding_an_experiment_keeps_the_shipped_runs_and_needs_their_base(build,
     assert all(record in second for record in first)  # a repeated run would differ in its duration
     assert sorted(library.experiment_table("second").lr) == [0, 1e-4]
 
-    state, notes = tensors.load(path := weights.base_path(request().settings.base.id))
+    state, notes = tensors.load(path := weights.original_path(request().settings.original.id))
     tensors.save(path, state | {"12.bias": state["12.bias"] + 1e-3}, notes)
     refused = build("third", "lr = 1e-3", "--add")
     assert refused.exit_code == 2 and "without --add" in refused.stderr

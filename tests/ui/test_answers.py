@@ -13,8 +13,8 @@ from support import command, compare, json_lines
 from explorer.analysis import sample_history, series, tour
 from explorer.answers import outcome
 from explorer.charts.record import Line
-from explorer.spec import options
-from explorer.spec.examples import EXAMPLE
+from explorer.parsing import options
+from explorer.parsing.examples import EXAMPLE
 from explorer.store import library
 from explorer.ui import live
 from explorer.web import document, payloads, reports
@@ -28,7 +28,10 @@ def pictured(**wanted):
 @pytest.mark.parametrize("settings", [{"lr": 1e-4}, {"lr": 0}, {"method": "neggrad+"}])
 def test_the_claim_the_chart_and_the_wall_end_in_the_same_place(settings):
     runs = pictured(**settings)
-    answer, walls = outcome.what_happened(runs), json.loads(payloads.walls(outcome.walls(runs)).states)["runs"]
+    answer, walls = (
+        outcome.what_happened(library, runs),
+        json.loads(payloads.walls(outcome.walls(library, runs)).states)["runs"],
+    )
     lines = {mark.name: mark for mark in answer.picture[0].marks if isinstance(mark, Line) and mark.in_legend}
     (lowest, least), (highest, most) = re.findall(r"(?:^|and )(.+?) leaves (\d+)%", answer.claim)
     ends = {name: line.y[-1] for name, line in lines.items()}
@@ -43,17 +46,17 @@ def test_the_claim_the_chart_and_the_wall_end_in_the_same_place(settings):
 
 def test_a_collapse_is_marked_on_the_wall_and_never_counts_as_forgetting():
     runs = pictured(method="ascent", batchnorm="frozen")
-    walls = {wall["label"]: wall for wall in json.loads(payloads.walls(outcome.walls(runs)).states)["runs"]}
+    walls = {wall["label"]: wall for wall in json.loads(payloads.walls(outcome.walls(library, runs)).states)["runs"]}
     assert [walls[label]["collapsedTo"][-1] for label in ("Random", "Low → High", "High → Low")] == [None, None, 11]
     assert walls["High → Low"]["collapsedTo"][0] is None
-    assert outcome.what_happened(runs).claim == (
+    assert outcome.what_happened(library, runs).claim == (
         "Random leaves 44% forget accuracy, and Low → High leaves 71%. High → Low collapsed."
     )
 
 
 def test_every_order_survives_the_opening_example():
     runs = live.examples(options.resolve(EXAMPLE))
-    assert {run.id for run in runs} == {run.id for run in tour.pictured()}
+    assert {run.id for run in runs} == {run.id for run in tour.pictured(library)}
     assert len(runs) == 3 and all(run.final.retain_test_acc > 95 for run in runs)
 
 
@@ -64,10 +67,10 @@ def test_runs_are_named_by_what_differs_between_them():
 
 def test_every_audited_run_has_its_wall_and_walls_without_room_are_counted(monkeypatch):
     runs = library.runs_from_table(library.experiment_table("digits-per-example"))
-    assert list(outcome.walls(runs).histories) == [each.label for each in series.group(runs)]
-    assert "no room" not in payloads.walls(outcome.walls(runs)).caption
+    assert list(outcome.walls(library, runs).histories) == [each.label for each in series.group(runs)]
+    assert "no room" not in payloads.walls(outcome.walls(library, runs)).caption
     monkeypatch.setattr(sample_history, "MAX_WALLS", 4)
-    assert "There is no room for 3 more walls" in payloads.walls(outcome.walls(runs)).caption
+    assert "There is no room for 3 more walls" in payloads.walls(outcome.walls(library, runs)).caption
 
 
 def test_a_report_takes_any_mixture_of_runs_and_stays_small():
@@ -76,7 +79,7 @@ def test_a_report_takes_any_mixture_of_runs_and_stays_small():
     for ids in (mixture, table[table.status == "diverged"].id[:1], library.experiment_table("cifar10-pictures").id):
         runs = library.with_matches(library.runs(list(ids)))
         page = document.render(reports.of_runs(runs))
-        assert len(page) < 8e6 and html.escape(outcome.what_happened(runs).claim).encode() in page
+        assert len(page) < 8e6 and html.escape(outcome.what_happened(library, runs).claim).encode() in page
 
 
 def test_a_reports_commands_name_its_very_runs(worker):

@@ -211,17 +211,21 @@ def check(answer, where):
 
 def every_view(rows):
     """Each axis, and under it each value of each choice."""
-    for axis in sweep_view.of_link(rows, {}).choices[0].options:
-        yield (view := sweep_view.of_link(rows, {"axis": axis}))
+    for axis in sweep_view.of_link(library, rows, {}).choices[0].options:
+        yield (view := sweep_view.of_link(library, rows, {"axis": axis}))
         for choice in filter(None, [*view.choices[1:], view.closer_look]):
             others = [value for value in choice.options if value != choice.of(view.link)]
-            yield from (sweep_view.of_link(rows, view.link | {choice.name: str(value)}) for value in others)
+            yield from (sweep_view.of_link(library, rows, view.link | {choice.name: str(value)}) for value in others)
 
 
 @pytest.mark.parametrize("name", shipped.experiments())
 def test_an_experiments_claims(name):
     table = library.experiment_table(name)
-    for answer in sweep.methods(method_table.entries_of_table(table)) if sweep.is_mostly_audited(table) else ():
+    for answer in (
+        sweep.methods(library, method_table.entries_of_table(library, table))
+        if sweep.is_mostly_audited(library, table)
+        else ()
+    ):
         check(answer, "its table of methods")
     for view in every_view(sweep.finished(table)):
         for answer in view.answers:

@@ -40,12 +40,12 @@ def test_the_tour_names_the_ordering_that_ends_lowest(set_up, claim):
 
 
 def test_an_ordering_that_ends_far_below_close_shuffles_is_said_to_forget_most():
-    assert ranking(tour.opening())[0] == "High → Low forgets most, by more than luck would give."
+    assert ranking(tour.opening(library))[0] == "High → Low forgets most, by more than luck would give."
 
 
 @pytest.mark.parametrize("set_up", tour.MATCHED)
 def test_the_tour_gives_randoms_retain_accuracy_at_equal_forgetting(set_up):
-    runs = [run for run in tour.matched(set_up) if (run.target, run.spec.order) == (50, "random")]
+    runs = [run for run in tour.matched(library, set_up) if (run.target, run.spec.order) == (50, "random")]
     retained = sum(run.final.retain_test_acc for run in runs) / 3
     assert f"Random retains {retained:.1f}%" in shown("tour", step=8, choice=set_up)
 

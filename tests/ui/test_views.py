@@ -7,8 +7,9 @@ from without_browser import opened, shown
 from explorer.analysis import experiments, tour
 from explorer.answers import sweep, sweep_view
 from explorer.answers.tour import STEPS
+from explorer.parsing import options
+from explorer.parsing.files import resolve_with_files
 from explorer.records.runs import ids
-from explorer.spec import options
 from explorer.store import library, local, queue, shipped, sweeps
 from explorer.ui import links
 from explorer.ui.panels import report_panel
@@ -34,11 +35,11 @@ def claims(report):
 @pytest.mark.parametrize("name", shipped.experiments())
 def test_a_sweeps_report_opens_with_what_its_page_says_under_other_choices(name, page_and_report):
     rows, link = sweep.finished(library.experiment_table(name)), {"experiment": name}
-    view = sweep_view.of_link(rows, link)
+    view = sweep_view.of_link(library, rows, link)
     for place in range(1, len(view.choices)):  # each can change what the next offers
-        for choice in sweep_view.of_link(rows, link).choices[place : place + 1]:
+        for choice in sweep_view.of_link(library, rows, link).choices[place : place + 1]:
             link[choice.name] = str([*choice.options][-1])
-    if choice := sweep_view.of_link(rows, link).closer_look:
+    if choice := sweep_view.of_link(library, rows, link).closer_look:
         link[choice.name] = str([*choice.options][-1])
     said, report, app = page_and_report("sweeps", **link)
     assert said and claims(report)[: len(said)] == said
@@ -177,12 +178,12 @@ def test_a_launch_on_two_original_models_is_one_recent_run(worker):
 
 def test_compare_opens_on_runs_that_have_a_wall():
     app = opened("compare", open="pictures")
-    assert app.query_params["runs"] == ",".join(ids(tour.pictured()))
+    assert app.query_params["runs"] == ",".join(ids(tour.pictured(library)))
     assert any("forget samples in the order of their first visits" in caption.value for caption in app.caption)
 
 
 def test_a_list_is_called_by_its_file(tmp_path):
     (tmp_path / "requests.csv").write_text("sample\n3\n5\n8\n")
-    settings = options.resolve_with_files({"forget": "@requests.csv"}, tmp_path)
+    settings = resolve_with_files({"forget": "@requests.csv"}, tmp_path)
     (run,) = perform(request(forget=settings.forget, order="random"))
     assert f"Forgetting 'requests.csv ({settings.forget})'" in shown("compare", runs=run.id).replace("\u2060", "")

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 from support import compare, request
 
-from explorer.spec import catalog, options
+from explorer.parsing.command_line import command_line
+from explorer.spec import catalog
 from explorer.wording import counts, escaping, latex
 from explorer.wording.batchnorm_ablation import ablation_sentences
 
@@ -42,4 +43,4 @@ def test_names_stay_text_in_latex_plotly_and_spreadsheets():
     assert escaping.latex(table.Class[2]) == r"50\% of \textbackslash{}input\{x\} \& a\_b"
     assert r"\input" not in latex.table(table, table.Class[2], table.Class.tolist())
     assert escaping.plotly("<b>$x$ %{y}") == "&lt;b&gt;&#36;x&#36; %&#123;y}"
-    assert "--forget-class '$(rm x); it'\"'\"'s'" in options.command_line(request().settings, "$(rm x); it's")
+    assert "--forget-class '$(rm x); it'\"'\"'s'" in command_line(request().settings, "$(rm x); it's")

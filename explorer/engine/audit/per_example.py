@@ -25,8 +25,8 @@ from explorer.records.audits import (
 from explorer.records.keyed import reference_margins_id, retrained_margins_id
 from explorer.records.runs import Run, collapsed
 from explorer.records.searches import Search, tolerance
+from explorer.spec.comparison import RunSpec
 from explorer.spec.per_example import MIN_MODELS, reference_seed
-from explorer.spec.settings import RunSpec
 from explorer.steps import Steps, in_turns, with_progress
 
 DECIMALS = 3  # of what is stored for each sample

@@ -14,8 +14,8 @@ from explorer.pieces.metric import METRICS, Model
 from explorer.records.audits import Audit
 from explorer.records.keyed import audit_id
 from explorer.records.runs import Run
+from explorer.spec.comparison import RunSpec
 from explorer.spec.recipes import Recipe
-from explorer.spec.settings import RunSpec
 from explorer.steps import Steps, as_one_part, with_progress
 
 

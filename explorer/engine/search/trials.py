@@ -15,8 +15,8 @@ from explorer.engine.unlearning import Unlearning
 from explorer.pieces.method import PUBLISHED
 from explorer.records.keyed import search_id
 from explorer.records.searches import Search, Trial, tolerance
+from explorer.spec.comparison import RateSearch, RunSpec
 from explorer.spec.defaults import first_trial_rate
-from explorer.spec.settings import RateSearch, RunSpec
 from explorer.steps import Steps, without_records
 
 OVERSHOOT_SAMPLES = 48  # forget samples that tell whether a trial has overshot

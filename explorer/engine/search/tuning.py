@@ -19,8 +19,8 @@ from explorer.errors import UserError
 from explorer.records.keyed import search_id
 from explorer.records.runs import collapsed
 from explorer.records.searches import Search, Trial, tolerance
+from explorer.spec.comparison import TUNING_TRIALS, RateSearch
 from explorer.spec.defaults import first_trial_rate
-from explorer.spec.settings import TUNING_TRIALS, RateSearch
 from explorer.steps import Steps
 
 FACTOR = 5  # between two trials, until one was too weak and another too strong

@@ -6,7 +6,11 @@ from explorer.steps import Steps
 
 
 def describe(value: dict[str, float] | None) -> str:
-    return f"{Figures(**value).forget:.1f} / {Figures(**value).retain:.1f}" if value else "no BatchNorm"
+    return (
+        f"{Figures.model_validate(value).forget:.1f} / {Figures.model_validate(value).retain:.1f}"
+        if value
+        else "no BatchNorm"
+    )
 
 
 @register_metric(
@@ -14,11 +18,11 @@ def describe(value: dict[str, float] | None) -> str:
     "Recalibrated forget / retain",
     needs=("model",),
     position=5,
-    column=Column("recalibrated_acc", "Recal.", read=lambda value: Figures(**value).forget_train),
+    column=Column("recalibrated_acc", "Recal.", read=lambda value: Figures.model_validate(value).forget_train),
     recovers="recalibrating BatchNorm gives",
     key="recalibrated{suffix}",
     parts=lambda: [metric.name for metric in run_metrics()],
-    number=lambda value: Figures(**value).forget,
+    number=lambda value: Figures.model_validate(value).forget,
     describe=describe,
 )
 def after_recalibration(examined: Examined) -> Steps[dict[str, float | None] | None]:

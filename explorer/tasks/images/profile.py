@@ -8,7 +8,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from explorer.spec import catalog
-from explorer.spec.settings import Origin
+from explorer.spec.origin import Origin
 from explorer.tasks.images import zoo
 from explorer.tasks.images.classifier import Classifier
 from explorer.tasks.images.preprocessing import Preprocessing

@@ -17,9 +17,9 @@ from explorer.engine.unlearning import Unlearning
 from explorer.pieces.proxy import computable_proxies
 from explorer.records.runs import Provenance
 from explorer.spec import catalog
+from explorer.spec.comparison import Comparison
 from explorer.spec.forget import ForgetSet
 from explorer.spec.recipes import SampleSizes
-from explorer.spec.settings import Comparison
 from explorer.steps import finish
 from explorer.tasks.images import profile, task, zoo
 from explorer.tasks.images.classifier import Classifier

@@ -11,7 +11,7 @@ from explorer.engine.audit.examined import Examined
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.task import Original, Task, TrainingData
 from explorer.errors import UserError
-from explorer.spec.settings import OriginalSpec
+from explorer.spec.origin import OriginalSpec
 from explorer.steps import Steps, with_progress
 from explorer.store import tensors, weights
 from explorer.tasks.images import batchnorm, cka, contract, user_method, user_weights, zoo
@@ -46,7 +46,7 @@ class ImageData(TrainingData):
         data = replace(self, blueprint=replace(self.blueprint, preprocessing=preprocessing), train=train, test=test)
         adjustments += model.adjustments
         source = ", ".join(["the user's own weights", *adjustments])
-        return Original(model, data, source, tensors.base_digest(state, adjustments))
+        return Original(model, data, source, tensors.original_digest(state, adjustments))
 
     def notes(self) -> dict[str, Any]:
         preprocessing = asdict(self.blueprint.preprocessing) | {"scale": "RGB / 255", "interpolation": "bilinear"}

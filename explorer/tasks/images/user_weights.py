@@ -9,7 +9,8 @@ from explorer.engine.evaluator import predict
 from explorer.engine.predictions import Predictions
 from explorer.engine.samples import Samples
 from explorer.errors import UserError, first_few
-from explorer.spec.settings import OriginalSpec, channels
+from explorer.spec.image_settings import channels
+from explorer.spec.origin import OriginalSpec
 from explorer.steps import Steps
 from explorer.store import checkpoints, tensors, weights
 from explorer.tasks.images.classifier import Classifier

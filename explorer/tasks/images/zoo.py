@@ -18,7 +18,8 @@ from explorer.engine import importing
 from explorer.engine.models.adapter import load_weights
 from explorer.errors import UserError, unknown
 from explorer.spec import catalog
-from explorer.spec.settings import Origin, channels
+from explorer.spec.image_settings import channels
+from explorer.spec.origin import Origin
 from explorer.tasks.images import contract
 from explorer.tasks.images.classifier import Classifier, to_grayscale
 from explorer.tasks.images.outputs import Classes

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from explorer.answers import batchnorm_ablation
+from explorer.parsing import options
 from explorer.pieces.method import PUBLISHED
 from explorer.records.runs import Run
-from explorer.spec import options
-from explorer.spec.settings import AUTO, TUNED, Comparison
+from explorer.spec.comparison import AUTO, TUNED, Comparison
+from explorer.store import library
 from explorer.ui import answer_layout, job_controls
 from explorer.ui.panels import repeat_panel
 
@@ -18,7 +19,7 @@ def show(runs: Sequence[Run]) -> None:
         and not any(run.spec.found_order for run in runs)
         and any(run.weights_only for run in runs)
     )
-    with answer_layout.show("ablation", batchnorm_ablation.what_did_it(runs)):
+    with answer_layout.show("ablation", batchnorm_ablation.what_did_it(library, runs)):
         if can_be_tested and (settings := repeat_panel.possible_here(runs)):
             job_controls.launchers(_tests(settings))
 

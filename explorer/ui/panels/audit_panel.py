@@ -61,10 +61,10 @@ def _layers(chosen: Sequence[audit.Audited]) -> None:
 
 
 def show(runs: Sequence[Run]) -> None:
-    if not (chosen := audit.finished(runs)):
+    if not (chosen := audit.finished(library, runs)):
         st.subheader("Only a finished run can be audited.", anchor=False)
         return
-    places = [answer_layout.show(f"audit-{index}", each) for index, each in enumerate(audit.is_it_gone(runs))]
+    places = [answer_layout.show(f"audit-{index}", each) for index, each in enumerate(audit.is_it_gone(library, runs))]
     if not places:
         st.subheader("That takes an audit.", anchor=False)
         st.markdown("It retrains a model without the forget set, and tries to bring the forgotten samples back.")

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import streamlit as st
 
-from explorer.analysis import lookup, repeating, series
+from explorer.analysis import lookup, series
 from explorer.analysis import scores as score_analysis
 from explorer.analysis.matched_forgetting import CURVE_TARGETS
 from explorer.answers import order
@@ -13,12 +13,14 @@ from explorer.answers.comparison import WITH_FURTHER_RUNS, OrderView
 from explorer.data import sources
 from explorer.errors import UserError
 from explorer.jobs import estimate
+from explorer.loading import repeating
+from explorer.parsing import options
 from explorer.pieces.order import ADVERSARIAL, OPTIMIZED, PAPER, RANDOM
 from explorer.records.runs import Run, ids
 from explorer.records.searches import FoundOrder
-from explorer.spec import computed_orders, options
+from explorer.spec import computed_orders
+from explorer.spec.comparison import Comparison
 from explorer.spec.request import Request
-from explorer.spec.settings import Comparison
 from explorer.store import library
 from explorer.ui import answer_layout, job_controls, links
 from explorer.ui.panels import repeat_panel
@@ -38,7 +40,9 @@ def _scores_file(run: Run, found: FoundOrder) -> None:
 
 
 def download_orders(runs: Sequence[Run]) -> None:
-    for each in {run.spec.order: (run, found) for run, found in reversed(order.computed_orders(runs))}.values():
+    for each in {
+        run.spec.order: (run, found) for run, found in reversed(order.computed_orders(library, runs))
+    }.values():
         _scores_file(*each)
 
 

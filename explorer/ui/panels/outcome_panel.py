@@ -7,7 +7,7 @@ import streamlit as st
 from explorer.analysis import series
 from explorer.answers import outcome
 from explorer.records.runs import Run
-from explorer.spec.settings import Comparison
+from explorer.spec.comparison import Comparison
 from explorer.ui import elements, job_controls
 from explorer.ui.panels import repeat_panel
 from explorer.wording import results_table

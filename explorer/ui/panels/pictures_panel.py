@@ -36,6 +36,6 @@ def offer(runs: Sequence[Run]) -> None:
 
 def download(histories: Mapping[str, SampleHistory]) -> None:
     def file() -> bytes:
-        return escaping.csv(stored_table(list(histories.values())))
+        return escaping.csv(stored_table(library, list(histories.values())))
 
     st.download_button("Per-sample outcomes (CSV)", file, "samples.csv", on_click="ignore")

@@ -8,8 +8,8 @@ from explorer.jobs import estimate
 from explorer.records.keyed import sampled_search_id
 from explorer.records.searches import SampledSearch
 from explorer.spec import catalog
-from explorer.spec.request import for_each_base
-from explorer.spec.settings import Comparison, RateSearch
+from explorer.spec.comparison import Comparison, RateSearch
+from explorer.spec.request import for_each_original
 from explorer.store import local
 from explorer.ui import elements, job_controls, links
 
@@ -35,6 +35,6 @@ def show(settings: Comparison) -> None:
     )
     target = links.choice(st.select_slider, "Forget accuracy to reach (%)", "target", range(0, 100, 5), 50)
     matched = settings.matched_at(target)
-    if st.button(f"Search (about {estimate.format_duration(estimate.total_seconds(for_each_base(matched)))})"):
+    if st.button(f"Search (about {estimate.format_duration(estimate.total_seconds(for_each_original(matched)))})"):
         job_controls.launch(matched)
     _earlier(settings, target)

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from explorer.analysis import repeating
 from explorer.analysis import scores as score_analysis
 from explorer.data import sources
 from explorer.errors import UserError
+from explorer.loading import repeating
+from explorer.parsing.command_line import SHELL, command_line
 from explorer.records.runs import Run
-from explorer.spec import options
-from explorer.spec.settings import Comparison
+from explorer.spec.comparison import Comparison
 from explorer.store import library
 from explorer.ui import links
 from explorer.wording import escaping
@@ -32,7 +32,7 @@ def offer_here(label: str, runs: Sequence[Run], **changes: object) -> None:
 
 def show(settings: Comparison, runs: Sequence[Run]) -> None:
     """Show the command line that repeats a comparison, and its scores."""
-    st.code(options.command_line(settings, runs[0].forget_text), options.SHELL, wrap_lines=True)
+    st.code(command_line(settings, runs[0].forget_text), SHELL, wrap_lines=True)
     if scores := library.scores(settings, runs[0].provenance.base):
 
         def scores_file() -> bytes:

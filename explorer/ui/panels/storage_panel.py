@@ -11,7 +11,6 @@ from explorer.jobs import client, data_removal, removal
 from explorer.records.runs import FINAL, Run, ids
 from explorer.store import bundles
 from explorer.ui import elements, links, visitor
-from explorer.wording import sharing
 from explorer.wording.escaping import markdown
 
 MAX_UPLOAD_MB = 200
@@ -54,7 +53,7 @@ def show() -> None:
         upload = st.file_uploader("A bundle of runs", "zip", max_upload_size=MAX_UPLOAD_MB)
         if upload and st.button("Import", type="primary"):
             taken = bundles.import_bundle(bundles.read(upload))
-            st.toast(sharing.imported(taken))
+            st.toast(str(taken))
             if taken.sweep:
                 st.switch_page(links.SWEEPS, query_params={"experiment": taken.sweep})
             links.update_query(links.runs_query(taken.ids[:MAX_COMPARED]))

@@ -7,9 +7,10 @@ import streamlit as st
 from explorer.analysis import series
 from explorer.answers import comparison, outcome
 from explorer.jobs import cards, estimate, speeds
+from explorer.loading import repeating
 from explorer.records.runs import Run, ids
-from explorer.spec.request import for_each_base
-from explorer.spec.settings import Comparison
+from explorer.spec.comparison import Comparison
+from explorer.spec.request import for_each_original
 from explorer.store import comparisons, library, queue
 from explorer.ui import chart_grid, elements, form, job_controls, links, live
 from explorer.ui.panels import (
@@ -41,12 +42,12 @@ def launcher(settings: Comparison | None) -> None:
         run.steps and run.status in ("cancelled", "failed") for run in comparisons.results(settings.per_base_seed())
     ):
         st.warning("These runs were cut short. Launch starts them over, and replaces the points that were kept.")
-    if warning := estimate.warning(*for_each_base(settings)):
+    if warning := estimate.warning(*for_each_original(settings)):
         st.warning(warning)
     for notice in cards.notices():
         st.warning(markdown(notice))
     device = speeds.devices() or "a GPU if there is one"
-    st.caption(markdown(f"{estimate.forecast(*for_each_base(settings))} Device: {device}."))
+    st.caption(markdown(f"{estimate.forecast(*for_each_original(settings))} Device: {device}."))
 
 
 def _changed(jobs: Sequence[queue.Job], launched: Comparison, settings: Comparison | None) -> None:
@@ -71,8 +72,8 @@ def _next_questions(runs: Sequence[Run]) -> None:
     with st.container(border=True, key=f"view-{asked}"), elements.plain_errors():
         chart_grid.reveal(asked, "question")
         if asked == "equal":  # matched runs have opened on that answer already
-            view = comparison.about_orders(runs, links.current())
-            order_panel.show(view, with_answer=outcome.asked_of(runs) is None or len(view.judged) > len(runs))
+            view = comparison.about_orders(library, runs, links.current(), repeating.with_further_runs)
+            order_panel.show(view, with_answer=outcome.asked_of(library, runs) is None or len(view.judged) > len(runs))
         else:
             (ablation_panel if asked == "cause" else audit_panel).show(runs)
 

@@ -10,10 +10,11 @@ from explorer.answers.record import Answer
 from explorer.charts import histograms
 from explorer.charts import theory as charts
 from explorer.charts.record import Chart
+from explorer.parsing.examples import THEORY_MODELS, theory_request
 from explorer.records.theory_checks import PairCheck, TheoryCheck
 from explorer.spec import catalog
 from explorer.spec.request import Request
-from explorer.store import base_digests, library
+from explorer.store import library, original_digests
 from explorer.ui import answer_layout, job_controls, links
 from explorer.wording import theory as wording
 
@@ -90,7 +91,7 @@ def _pair(request: Request, usual: TheoryCheck) -> None:
         wording.bound(check),
         _origin(check, usual),
     )
-    if asked is request and base_digests.current(request.settings.base) not in (None, usual.provenance.base):
+    if asked is request and original_digests.current(request.settings.original) not in (None, usual.provenance.base):
         job_controls.offer("Measure it on this machine's model, like your own pairs", [request])
     st.latex(r"\theta_{ij} - \theta_{ji} \approx \eta^2\,(H_j g_i - H_i g_j) \qquad (9)")
     st.latex(r"\|\theta_{ij} - \theta_{ji}\| \le \eta^2\,(\|H_j\|\,\|g_i\| + \|H_i\|\,\|g_j\|) \qquad (10)")
@@ -135,11 +136,11 @@ def _on_a_network(draw: Callable[[Request, TheoryCheck], None]) -> Callable[[], 
             st.segmented_control,
             "Network",
             "model",
-            theory.MODELS,
+            THEORY_MODELS,
             shown=names.__getitem__,
             label_visibility="collapsed",
         )
-        request = theory.request(model)
+        request = theory_request(model)
         check = library.theory_check(request, TheoryCheck)
         assert check  # shipped
         draw(request, check)

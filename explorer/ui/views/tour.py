@@ -3,7 +3,8 @@
 import streamlit as st
 
 from explorer.answers.tour import TourStep
-from explorer.spec.settings import Comparison
+from explorer.loading import repeating
+from explorer.store import library
 from explorer.ui import answer_layout, links
 
 TRY = "Try it yourself"
@@ -15,9 +16,11 @@ def show(number: int, step: TourStep) -> None:
     if step.choices:
         values, label = list(step.choices), step.choices.__getitem__
         chosen = links.choice(st.segmented_control, step.control, "choice", values, step.usual, label)
-    answer, try_it = step.show(chosen)
-    with answer_layout.show(f"step-{number}", answer, str(chosen)):
-        if isinstance(try_it, Comparison):
-            links.to_run(TRY, try_it)
-        elif try_it:
-            st.page_link(links.COMPARE, label=TRY, query_params=dict(try_it), icon=":material/compare_arrows:")
+    shown = step.show(library, chosen)
+    with answer_layout.show(f"step-{number}", shown.answer, str(chosen)):
+        if settings := repeating.settings_to_try(shown):
+            links.to_run(TRY, settings)
+        elif shown.in_compare:
+            st.page_link(
+                links.COMPARE, label=TRY, query_params=dict(shown.in_compare), icon=":material/compare_arrows:"
+            )

@@ -45,7 +45,6 @@ function follow({ points: [point] }) {
 }
 
 function react(plot, { data, layout: { title, ...layout } }, step, revision) {
-  data.forEach((trace) => setUp(trace.type));
   Plotly.react(
     plot,
     step === null ? data : upTo(data, step),

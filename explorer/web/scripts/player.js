@@ -62,3 +62,8 @@ class Player {
     if (this.playing) this.timer = setTimeout(() => this.show(this.frame + 1, true), Math.min(280, 5000 / steps.length));
   }
 }
+
+function loadPlotly(source) {
+  window.explorerPlotly ??= new Promise((onload, onerror) => element("script", document.head, { src: source, onload, onerror }));
+  return window.explorerPlotly;
+}

@@ -20,9 +20,9 @@ from explorer.engine.setup import Setup
 from explorer.engine.trainer import Objective, Term, Trainer
 from explorer.engine.unlearning import step_objective
 from explorer.pieces.order import ascending_positions, into_batches
+from explorer.spec.comparison import RunSpec
 from explorer.spec.computed_orders import MOMENTUM
 from explorer.spec.costs import STEP_COST
-from explorer.spec.settings import RunSpec
 from explorer.steps import Steps, Work
 from explorer.tasks.images.classifier import as_classifier
 

@@ -22,7 +22,7 @@ from explorer.pieces.order import OPTIMIZED, ascending_positions
 from explorer.records.keyed import search_id
 from explorer.records.searches import FoundOrder, OrderRound, Search, tolerance
 from explorer.spec.catalog import STRICT
-from explorer.spec.settings import RateSearch
+from explorer.spec.comparison import RateSearch
 from explorer.steps import Steps, inside
 from explorer.tasks.images.order_search.ascent_path import AscentPath
 from explorer.tasks.images.order_search.assignment import reassign

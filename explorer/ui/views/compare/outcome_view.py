@@ -22,7 +22,7 @@ from explorer.wording.sample_history import timing
 
 def show(runs: Sequence[Run]) -> None:
     x, each_seed = drawing_choices(links.current())
-    with answer_layout.show("outcome", outcome.what_happened(runs, x, each_seed), f"{ids(runs)}{x}"):
+    with answer_layout.show("outcome", outcome.what_happened(library, runs, x, each_seed), f"{ids(runs)}{x}"):
         for choice in (TIME, SEEDS):
             links.offer(st.segmented_control, choice, label_visibility="collapsed")
     classes_panel.show(runs)
@@ -54,7 +54,7 @@ def classes(runs: Sequence[Run]) -> None:
 
 
 def samples(runs: Sequence[Run]) -> None:
-    if walls := outcome.walls(runs):
+    if walls := outcome.walls(library, runs):
         histories = walls.histories
         st.markdown(markdown(timing(histories)))
         wall.mount("samples", wall.prepare(replace(walls, maps=True)))

@@ -9,6 +9,7 @@ from explorer.answers.sweep_view import SweepView
 from explorer.charts import paths
 from explorer.charts import sweeps as charts
 from explorer.jobs import client
+from explorer.loading.sweep_runs import entries_of_sweep
 from explorer.pieces.order import HIGH_LOW, LOW_HIGH
 from explorer.records.runs import Run, ids
 from explorer.records.trajectories import Point
@@ -57,7 +58,7 @@ def _along(whole: pd.DataFrame, view: SweepView) -> None:
 
 def _ends_of_epochs(runs: list[Run]) -> None:
     points = library.table(Point, ids(runs))
-    curves = outcome.curves(runs, points[points.epoch % 1 == 0])
+    curves = outcome.curves(library, runs, points[points.epoch % 1 == 0])
     chart_grid.show("epochs", [paths.over_time(curves, y, "epoch") for y in ("forget_acc", "retain_acc")], runs[0].id)
 
 
@@ -82,7 +83,7 @@ def _of_this_machine(own: sweeps.LocalSweep) -> pd.DataFrame:
 
 
 def _entries(table: pd.DataFrame, own: sweeps.LocalSweep | None) -> list[method_table.SweepRun]:
-    return method_table.entries_of_sweep(own) if own else method_table.entries_of_table(table)
+    return entries_of_sweep(own) if own else method_table.entries_of_table(library, table)
 
 
 def _downloads(heading: str, table: pd.DataFrame, own: sweeps.LocalSweep | None) -> None:
@@ -116,12 +117,12 @@ def show() -> None:
     if (whole := sweep.finished(begun)).empty:
         st.caption("No run of this sweep has finished yet.")
         return
-    if sweep.is_mostly_audited(begun):
+    if sweep.is_mostly_audited(library, begun):
         with elements.plain_errors():
-            for index, answer in enumerate(sweep.methods(_entries(begun, own.get(key)))):
+            for index, answer in enumerate(sweep.methods(library, _entries(begun, own.get(key)))):
                 answer_layout.show(f"methods-{index}", answer, key)
         controls = st.container(horizontal=True)  # the other choices are about what follows that table
-    view = sweep_view.of_link(whole, links.current())
+    view = sweep_view.of_link(library, whole, links.current())
     with controls:
         for choice in filter(None, [*view.choices, view.closer_look]):
             links.offer(st.selectbox, choice, width=190)

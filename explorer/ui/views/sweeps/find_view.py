@@ -6,8 +6,8 @@ from explorer.analysis import lookup
 from explorer.answers import outcome
 from explorer.jobs import estimate
 from explorer.spec import catalog
-from explorer.spec.request import for_each_base
-from explorer.spec.settings import title
+from explorer.spec.comparison import title
+from explorer.spec.request import for_each_original
 from explorer.store import library
 from explorer.ui import answer_layout, form, job_controls, links
 from explorer.ui.panels import outcome_panel
@@ -24,7 +24,7 @@ def show() -> None:
     with action:
         if st.button("Launch", type="primary" if differences else "secondary", width="stretch"):
             job_controls.launch(settings)
-        requests = for_each_base(settings)
+        requests = for_each_original(settings)
         st.caption(markdown(estimate.warning(*requests) or estimate.forecast(*requests)))
     with right:
         if differences:
@@ -34,6 +34,6 @@ def show() -> None:
         else:
             st.success("These settings are in the shipped cache.")
         if runs := library.runs_from_table(rows):
-            answer_layout.show("nearest", outcome.what_happened(runs), runs[0].id)
+            answer_layout.show("nearest", outcome.what_happened(library, runs), runs[0].id)
             outcome_panel.table(runs)
             links.to_compare("Open in Compare", runs)

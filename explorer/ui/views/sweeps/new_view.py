@@ -8,10 +8,12 @@ from explorer.analysis import experiments, matched_forgetting
 from explorer.data import datasets
 from explorer.errors import UserError
 from explorer.jobs import client, estimate
+from explorer.parsing import options, sweepfile
 from explorer.pieces.method import METHODS, PUBLISHED
 from explorer.pieces.proxy import computable_proxies
-from explorer.spec import catalog, options, sweepfile
-from explorer.spec.settings import DEFAULTS, title
+from explorer.spec import catalog
+from explorer.spec.comparison import title
+from explorer.spec.settings import DEFAULTS
 from explorer.store import sweeps
 from explorer.ui import elements, form, links, visitor
 from explorer.wording import differences

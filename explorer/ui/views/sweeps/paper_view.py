@@ -26,16 +26,16 @@ def _shipped_families() -> list[claims.Family]:
 
 @st.cache_resource(max_entries=32, show_spinner=False)
 def _verdicts(runs: list[str], _family: claims.Family) -> Answer:
-    return answers.verdicts(_family)
+    return answers.verdicts(library, _family)
 
 
 @cache
 def _tables_of_methods() -> list[Answer]:
-    return sweep.methods(method_table.entries_of_table(library.experiment_table(METHODS)))
+    return sweep.methods(library, method_table.entries_of_table(library, library.experiment_table(METHODS)))
 
 
 def _at_equal_forgetting() -> None:
-    elements.table(answers.at_equal_forgetting())
+    elements.table(answers.at_equal_forgetting(library))
     curves = {"experiment": "cifar10-equal-curves"}
     st.page_link(links.SWEEPS, label="See the curves", query_params=curves, icon=":material/show_chart:")
 

@@ -5,11 +5,13 @@ from contextlib import suppress
 
 from explorer.analysis import lookup, series
 from explorer.analysis.matched_forgetting import CURVE_TARGETS
+from explorer.answers.tour import Shown
 from explorer.errors import UserError
+from explorer.parsing import options
+from explorer.parsing.command_line import command_line
 from explorer.pieces.order import RANDOM
 from explorer.records.runs import FINAL, Run
-from explorer.spec import options
-from explorer.spec.settings import Comparison
+from explorer.spec.comparison import Comparison
 from explorer.store import comparisons, library
 
 SHUFFLES = 12
@@ -20,7 +22,7 @@ def settings_here(runs: Sequence[Run]) -> Comparison:
     typical = series.representative(runs)
     lists = {"order": [run.spec.order for run in runs], "seeds": sorted({run.spec.seed for run in runs})}
     here = {"revision": None, "forget": lookup.local_forget_name(typical)} if not library.is_runnable(typical) else {}
-    if series.across_bases(runs):
+    if series.across_originals(runs):
         here["base_seed"] = ",".join(map(str, sorted({run.spec.base_seed for run in runs})))
     searched: dict[str, object] = {
         "match_forget": typical.target if all(run.target == typical.target for run in runs) else None
@@ -51,5 +53,13 @@ def commands(runs: Sequence[Run]) -> list[str]:
     lines = []
     for own in series.set_ups(runs):
         with suppress(UserError):
-            lines.append(options.command_line(settings_here(own), lookup.local_forget_name(own[0])))
+            lines.append(command_line(settings_here(own), lookup.local_forget_name(own[0])))
     return lines
+
+
+def settings_to_try(shown: Shown) -> Comparison | None:
+    """Return those of a step of the tour. Those of runs are for one seed, on this machine's usual original model."""
+    if not shown.like:
+        return options.resolve(shown.settings) if shown.settings else None
+    settings = settings_here(shown.like)
+    return settings.replace(seeds=[0], base_seed=0, more_bases=(), order_rounds=min(settings.order_rounds, 4))

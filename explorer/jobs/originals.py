@@ -14,7 +14,7 @@ from explorer.identity import digest
 from explorer.jobs import locks, speeds
 from explorer.paths import atomic
 from explorer.spec.costs import training_cost
-from explorer.spec.settings import OriginalSpec
+from explorer.spec.origin import OriginalSpec
 from explorer.steps import Steps, Stopwatch, inside, with_progress
 from explorer.store import tensors, weights
 from explorer.tasks.lookup import task_of
@@ -64,7 +64,7 @@ def _train(spec: OriginalSpec, data: TrainingData) -> Steps[None]:
             else:
                 yield event
     notes = {"source": f"{start}, fine-tuned in {precision}", "seconds": None if resume else stopwatch.seconds}
-    tensors.save(weights.base_path(spec.id), model.module.state_dict(), data.notes() | notes)
+    tensors.save(weights.original_path(spec.id), model.module.state_dict(), data.notes() | notes)
     checkpoint.unlink(missing_ok=True)
 
 
@@ -73,9 +73,9 @@ def load_or_train(spec: OriginalSpec, data: TrainingData) -> Steps[Original]:
         return (yield from data.load_users_weights(spec))
     model = data.build()
     with (yield from locks.acquire(f"base-{spec.id}")):
-        if not weights.base_path(spec.id).exists():
+        if not weights.original_path(spec.id).exists():
             yield from _train(spec, data)
-    state, notes = tensors.load(weights.base_path(spec.id))
+    state, notes = tensors.load(weights.original_path(spec.id))
     model.load_weights(state)
     source = ", ".join([notes["source"], *model.adjustments])
-    return Original(model, data, source, tensors.base_digest(state, model.adjustments), notes.get("seconds"))
+    return Original(model, data, source, tensors.original_digest(state, model.adjustments), notes.get("seconds"))

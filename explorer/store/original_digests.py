@@ -1,9 +1,9 @@
-"""Which weights a base id stands for on this machine. That changes if a lost base is trained again.
+"""Which weights an original id stands for on this machine. That changes if a lost base is trained again.
 
 Runs, searches and scores belong to the digest of their weights, so nothing measured on one set is served for another.
 """
 
-from explorer.spec.settings import OriginalSpec
+from explorer.spec.origin import OriginalSpec
 from explorer.store import database, weights
 from explorer.user_files.user_code import is_registered_name
 
@@ -14,11 +14,11 @@ def _needs_loading(spec: OriginalSpec) -> bool:
 
 
 def _stored_tensors(spec: OriginalSpec) -> str | None:
-    return spec.weights or weights.tensors_digest(weights.base_path(spec.id))
+    return spec.weights or weights.tensors_digest(weights.original_path(spec.id))
 
 
-def note_prefix(base_id: str) -> str:
-    return f"base-{base_id}-"
+def note_prefix(original_id: str) -> str:
+    return f"base-{original_id}-"
 
 
 def record(spec: OriginalSpec, digest: str) -> None:
@@ -27,6 +27,6 @@ def record(spec: OriginalSpec, digest: str) -> None:
 
 
 def current(spec: OriginalSpec) -> str | None:
-    """Return the digest of a base's weights, or None if they have yet to be trained or loaded."""
+    """Return the digest of an original's weights, or None if they have yet to be trained or loaded."""
     stored = _stored_tensors(spec)
     return database.note(f"{note_prefix(spec.id)}{stored}") if _needs_loading(spec) else stored

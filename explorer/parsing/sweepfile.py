@@ -11,10 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from explorer.errors import UserError, unknown
+from explorer.parsing import options
+from explorer.parsing.files import resolve_with_files
 from explorer.pieces.order import PAPER
-from explorer.spec import catalog, options, per_example
+from explorer.spec import catalog, per_example
+from explorer.spec.comparison import SEARCH_FIELDS, TUNED, Comparison, RunSpec
+from explorer.spec.image_settings import PER_CHANNEL
 from explorer.spec.request import Request
-from explorer.spec.settings import PER_CHANNEL, SEARCH_FIELDS, TUNED, Comparison, RunSpec
 
 FORMAT = 1
 MAX_RUNS = 20_000
@@ -93,7 +96,7 @@ def expand(title: str, grids: list[dict[str, Any]], resolve: Callable[[dict[str,
             if models is not None and not each_example:
                 raise UserError("'models' counts the reference models of a per-example audit. Add: per_example = true")
             settings = resolve(cell | {"lr": usual_rate} if cell.get("lr") is None else cell)
-            # One job for each base and seed, so that several GPUs can share a cell.
+            # One job for each original and seed, so that several GPUs can share a cell.
             for one_seed in (
                 base.replace(seeds=[seed]) for base in settings.per_base_seed() for seed in settings.seeds
             ):
@@ -135,4 +138,4 @@ def read(path: Path) -> Sweep:
     grids = grids if isinstance(grids, list) else [grids]
     if not grids or not all(isinstance(grid, dict) for grid in grids):
         raise UserError("Write each grid as a table that starts with [[grid]].")
-    return expand(title, [shared | grid for grid in grids], partial(options.resolve_with_files, folder=path.parent))
+    return expand(title, [shared | grid for grid in grids], partial(resolve_with_files, folder=path.parent))

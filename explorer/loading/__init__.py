@@ -1,0 +1,1 @@
+"""What takes both the store and analysis to find."""

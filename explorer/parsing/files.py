@@ -1,0 +1,127 @@
+"""Options that name files: code, weights, scores and lists of samples. Each file is read, checked and kept."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from explorer import sampling
+from explorer.data import classes, datasets, sample_files, small_table, sources
+from explorer.errors import UserError
+from explorer.parsing import forget_parser
+from explorer.parsing.options import NO_RESCORING, parse_values, resolve, to_user_error
+from explorer.pieces.proxy import OWN_SCORES
+from explorer.spec import defaults
+from explorer.spec.comparison import Comparison
+from explorer.spec.forget import ForgetSet
+from explorer.spec.image_settings import PREPROCESSING_OPTIONS
+from explorer.spec.origin import Origin
+from explorer.steps import finish
+from explorer.store import inspection, model_profiles, weights
+from explorer.user_files import user_code
+from explorer.user_files.kept_data import sample_lists, user_scores
+from explorer.user_files.user_code import Signature, user_methods, user_models, without_digest
+
+_BUILT_BY = ("dataset", "recipe", *PREPROCESSING_OPTIONS)
+
+
+def _training(origin: Origin, what: str) -> tuple[np.ndarray, datasets.Images]:
+    """Return the rows that a recipe trains on, and the data."""
+    if origin.dataset != "digits" and not datasets.present(origin.dataset, origin.revision):
+        raise UserError(f"{what} samples of a dataset that is not here yet. Run it once with the built-in choices.")
+    images, recipe = finish(sources.fetch(origin.dataset, origin.revision)), origin.training
+    return sampling.subset(images.train_labels, recipe.classes, recipe.train_per_class), images
+
+
+def _split(used: np.ndarray, images: datasets.Images) -> sample_files.TrainingSplit:
+    labels = images.train_labels.tolist()
+    return sample_files.TrainingSplit(len(labels), used.tolist(), images.train_files, labels, images.classes)
+
+
+def save_sample_list(origin: Origin, content: bytes, name: str = "") -> str:
+    """Store the forget set that a file lists, and return it as `resolve` reads it."""
+    used, images = _training(origin, "A list refers to")
+    rows = sample_files.read_sample_list(content, _split(used, images))
+    return str(ForgetSet(listed=sample_lists.save(rows, name)))
+
+
+def with_scores(settings: Comparison, content: bytes, name: str = "") -> Comparison:
+    """Return the same comparison, sorted by the scores in a CSV file."""
+    if settings.rescore:
+        raise UserError(NO_RESCORING)
+    if settings.forget_set.hardest:
+        raise UserError(
+            "The hardest samples are not known until the model is. List them with `export RUN_ID --samples`, and give "
+            "that file to --forget @FILE beside your scores."
+        )
+    used, images = _training(settings, "Scores refer to")
+    forget_rows = used[settings.forget_set.train(used, images.train_labels[used])].tolist()
+    scores = sample_files.read_scores(content, forget_rows, _split(used, images))
+    return settings.replace(proxy=OWN_SCORES, scores=user_scores.save(list(scores.items()), name))
+
+
+def _file(folder: Path, name: object) -> Path:
+    try:
+        return (folder / Path(str(name)).expanduser()).resolve()
+    except (RuntimeError, ValueError) as error:  # ~ of nobody, or a NUL
+        raise UserError(f"{str(name)[:100]!r} is not the path of a file.") from error
+
+
+def read_file(folder: Path, name: object, most_mb: int) -> bytes:
+    """Read a file, but no more of it than it takes to see that it is past a limit."""
+    with _file(folder, name).open("rb") as file:
+        return file.read(most_mb * 10**6 + 1)
+
+
+def register_model(given: Mapping[str, Any], folder: Path) -> str:
+    """Keep a user's model code, once it is seen to work on this data and input size. Returns its name."""
+    own = user_code.read(given["model"], folder)
+    try:
+        origin = Origin(**parse_values({name: given.get(name) for name in _BUILT_BY}), model=own.name)
+    except ValidationError as error:
+        raise to_user_error(error) from None
+    classes = len(datasets.describe(origin.dataset).classes[: origin.training.classes])
+    own.feeding = origin.model_dump(include=set(PREPROCESSING_OPTIONS))
+    return user_models.register(own, lambda: model_profiles.check_user_model(origin, classes))
+
+
+def _register_method(code: user_code.UserCode) -> str:
+    """Keep a method's source. It is imported once, in a process of its own, to learn its parameters."""
+
+    def learn_signature() -> None:
+        printed = inspection.json_from("explorer.engine.importing", code.name, about=without_digest(code.name))
+        user_methods.save(code.model_copy(update={"signature": Signature.model_validate_json(printed)}))
+
+    is_known = user_methods.path(code.name).exists() and user_methods.load(code.name).signature
+    return code.name if is_known else user_methods.register(code, learn_signature)
+
+
+def resolve_with_files(options: Mapping[str, Any], folder: Path = Path()) -> Comparison:
+    """Resolve options in which code, `scores`, `weights` and an @list are paths. No page calls this."""
+    given = {name: value for name, value in options.items() if value is not None}
+    given.setdefault("recipe", defaults.default_recipe(str(given.get("dataset", "digits")).strip(), "weights" in given))
+    if user_code.names_code(given.get("model")):
+        given["model"] = register_model(given, folder)
+    if user_code.names_code(given.get("method")):
+        given["method"] = _register_method(user_code.read(given["method"], folder))
+    scores = given.pop("scores", None)
+    if "weights" in given:
+        given["weights"] = weights.save_user_weights(_file(folder, given["weights"]))
+    if scores and given.pop("proxy", OWN_SCORES) != OWN_SCORES:
+        raise UserError("Your own scores take the place of a proxy: give a score file or choose a proxy, not both.")
+    if "forget" in given and "forget_class" in given:
+        raise UserError("Give either forget or forget class, not both. The first takes a class too.")
+    given |= {
+        name: classes.Unquoted(given[name]) for name in ("forget", "forget_class") if type(given.get(name)) is int
+    }
+    if "@" in str(given.get("forget")):
+        origin = resolve({name: value for name, value in given.items() if name in Origin.model_fields})
+        if forget_parser.names_a_file(datasets.describe(origin.dataset), given["forget"]):
+            file = Path(str(given["forget"]).strip()[1:])
+            given["forget"] = save_sample_list(origin, read_file(folder, file, small_table.MAX_MB), file.name)
+    settings = resolve(given)
+    if scores:
+        settings = with_scores(settings, read_file(folder, scores, small_table.MAX_MB), Path(str(scores)).name)
+    return settings
