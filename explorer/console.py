@@ -8,7 +8,7 @@ from rich.progress import BarColumn, TaskProgressColumn, TextColumn
 from rich.progress import Progress as Bar
 from rich.table import Column
 
-from explorer.steps import STAGE_LABELS, Steps, T, run_to_end
+from explorer.steps import STAGE_LABELS, Steps, T, finish
 
 errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -30,7 +30,7 @@ def progress() -> Iterator[Callable[[str, float], None]]:
         yield show
 
 
-def run_with_progress_bar(task: Steps[T]) -> T:
-    """Run a task to its end, showing how far it is."""
-    with progress() as show, closing(task):
-        return run_to_end(task, lambda event: show(STAGE_LABELS[event.phase], event.fraction))
+def run_with_progress_bar(steps: Steps[T]) -> T:
+    """Run a generator to its end, showing how far it is."""
+    with progress() as show, closing(steps):
+        return finish(steps, lambda event: show(STAGE_LABELS[event.phase], event.fraction))

@@ -76,17 +76,9 @@ def progress_span(steps: Steps[T], phase: Stage, start: float, end: float) -> St
     """Run a generator that reports fractions of its own, as the stretch from `start` to `end` of a phase."""
 
     def convert(event: object) -> object:
-        return Progress(phase, start + event.fraction * (end - start)) if isinstance(event, Progress) else event
-
-    return map_events(steps, convert)
-
-
-def as_one_part(steps: Steps[T], phase: Stage, index: int, parts: int) -> Steps[T]:
-    """Run a generator with phases of its own as one of some equal parts of a phase. Waiting is passed on."""
-
-    def convert(event: object) -> object:
-        is_at_work = isinstance(event, Progress) and event.phase != "wait"
-        return Progress(phase, index / parts) if is_at_work else event
+        if not isinstance(event, Progress) or event.phase == "wait":
+            return event
+        return Progress(phase, start + event.fraction * (end - start))
 
     return map_events(steps, convert)
 
@@ -174,7 +166,8 @@ def in_turns(first: Steps[T], second: Steps[U]) -> Steps[tuple[T, U]]:
     return results[first], results[second]
 
 
-def run_to_end(steps: Steps[T], on_progress: Callable[[Progress], object]) -> T:
+def finish(steps: Steps[T], on_progress: Callable[[Progress], object] = id) -> T:
+    """Run a generator to its end, and return its result."""
     while True:
         try:
             event = next(steps)
@@ -182,8 +175,3 @@ def run_to_end(steps: Steps[T], on_progress: Callable[[Progress], object]) -> T:
             return stop.value
         if isinstance(event, Progress):
             on_progress(event)
-
-
-def finish(steps: Steps[T], on_fraction: Callable[[float], object] = float) -> T:
-    """Run a generator to its end, and return its result."""
-    return run_to_end(steps, lambda progress: on_fraction(progress.fraction))

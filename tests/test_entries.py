@@ -1,26 +1,19 @@
-"""Each kind of entry that docs/architecture.md calls one function and one entry, added here and run to a chart.
-
-A method is added in `engine/test_two_phase_method.py`.
-"""
+"""An optimizer, a model and a setting, each added as CONTRIBUTING.md says. Pieces are in `test_new_pieces.py`."""
 
 import shutil
 import subprocess
 import sys
 from functools import partial
 
-import numpy as np
 import plotly.graph_objects as go
 import torch
 from support import compare
 
-from explorer.analysis import claims, series
-from explorer.charts import comparison, histograms, screen
-from explorer.engine import proxies, trainer
+from explorer.charts import comparison, screen
+from explorer.engine import trainer
 from explorer.parsing import options
 from explorer.paths import PACKAGE
-from explorer.pieces.order import ORDERS, Order, into_batches
-from explorer.pieces.proxy import Scored, computable_proxies
-from explorer.records.trajectories import Point, Step, Visit
+from explorer.records.trajectories import Point, Step
 from explorer.spec import catalog
 from explorer.store import library
 from explorer.tasks.images import zoo
@@ -33,33 +26,6 @@ def legend(runs):
         screen.figure(comparison.figures(runs, library.table(Point, ids), library.table(Step, ids))["forget_acc"])
     )
     return [trace.name for trace in figure.data if trace.showlegend]
-
-
-def test_an_order(monkeypatch, setup):
-    backwards = Order(
-        "Backwards", "", lambda scores, size, *_: into_batches(np.arange(len(scores))[::-1], size), scored=False
-    )
-    monkeypatch.setitem(ORDERS, "backwards", backwards)
-    runs = compare(order="random,low-high,high-low,backwards")
-    assert legend(runs) == ["Random", "Low → High", "High → Low", "Backwards"]
-    assert (
-        np.concatenate(library.rows(Visit, [runs[3].id])[0].batches).tolist() == setup.splits.forget.ids[::-1].tolist()
-    )
-    assert options.resolve({}).order == ("random", "low-high", "high-low")
-    assert len(claims.families(library.local_table())[0].table) == 3
-
-
-def test_a_proxy(monkeypatch, setup):
-    def make_scorer(_model, _forget, _settings):
-        return lambda batch: Scored(batch.inputs().sum((1, 2, 3)).numpy())
-
-    monkeypatch.setitem(proxies.PROXIES, "ink", proxies.Proxy(make_scorer))
-    monkeypatch.setitem(computable_proxies(), "ink", catalog.Entry("Ink", ""))
-    (run,) = compare(proxy="ink", order="high-low")
-    visits, scores = library.rows(Visit, [run.id]), library.scores(run.spec, run.provenance.base)
-    assert visits[0].batches[0][0] == setup.splits.forget.ids[setup.splits.forget.tensors()[0].sum((1, 2, 3)).argmax()]
-    figure = go.Figure(screen.figure(histograms.by_ordering(series.group([run]), scores, visits, remembered=False)))
-    assert figure.layout.xaxis.title.text.startswith("Ink")
 
 
 def test_an_optimizer(monkeypatch):
@@ -84,7 +50,8 @@ def test_a_model(monkeypatch):
 
 USE = """
 from explorer.cli import running
-from explorer.records import Run
+from explorer.parsing.command_line import command_line
+from explorer.records.runs import Run
 from explorer.parsing import sweepfile
 from explorer.parsing import options
 plain, warm = options.resolve({}), options.resolve({"warmth": "2,5"})
@@ -97,7 +64,7 @@ print(plain.runs()[0].id, warm.runs()[0].id)
 
 def test_a_setting(tmp_path):
     shutil.copytree(PACKAGE, tmp_path / "explorer")
-    file, last = tmp_path / "explorer/spec/settings.py", "    rescore: Annotated"
+    file, last = tmp_path / "explorer/spec/setting_groups.py", "    rescore: Annotated"
     field = '    warmth: float = Field(default=1.0, description="New.")\n'
     file.write_text(file.read_text("utf-8").replace(last, field + last), "utf-8")
     plain, warm = subprocess.check_output([sys.executable, "-c", USE], cwd=tmp_path, text=True).split()

@@ -23,7 +23,7 @@ if "forkserver" in multiprocessing.get_all_start_methods():
         "explorer.jobs.scheduler",
         "explorer.cli",
         "explorer.charts.screen",
-        "explorer.engine.audit.attacks",
+        "sklearn.svm",
         "explorer.web.reports",
         "torch._dynamo",
         "streamlit.web.cli",

@@ -7,6 +7,7 @@ import pandas as pd
 from explorer.pieces.order import HIGH_LOW, LOW_HIGH
 from explorer.records.tables import final_forget, final_retain
 from explorer.spec import catalog
+from explorer.spec.comparison import field_traits
 from explorer.spec.origin import Origin
 from explorer.spec.settings import SCORED_ONLY, Settings
 
@@ -23,17 +24,9 @@ _BROADEST = (
     "forget_class",
     "forget",
 )
-_OF_A_METHOD = (
-    "schedule",
-    "param",
-    "retain_weight",
-    "shared_pass",
-    "hold_out_retain",
-    "ascent_dropout",
-    "batch_size",
-    "optimizer",
-    "batchnorm",
-)
+_OF_A_METHOD = [
+    name for name in Settings.model_fields if "method" in field_traits(name).follows or name == "shared_pass"
+]
 _NARROWEST = ("batch_size", "epochs", "match_forget", "lr")
 _ELSEWHERE = (*_BROADEST, *_NARROWEST, *Origin.model_fields, "eval_points")
 # Settings that must be fixed before runs are averaged, broadest first.

@@ -25,8 +25,10 @@ def finished(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def is_mostly_audited(library: Library, table: pd.DataFrame) -> bool:
-    done = table.id[table.status == "done"].unique().tolist()
-    return 2 * library.count_audited(done) > len(done)
+    """Judge by some fifty of the runs, since a sweep can have thousands."""
+    done = sorted({*table.id[table.status == "done"]})
+    audits = [library.audit(run_id) for run_id in done[:: 1 + len(done) // 50]]
+    return 2 * sum(bool(audit and audit.table_rows) for audit in audits) > len(audits)
 
 
 def methods(library: Library, entries: Sequence[method_table.SweepRun]) -> list[Answer]:

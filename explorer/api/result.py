@@ -22,23 +22,12 @@ from explorer.pieces.registry import NOTEBOOK
 from explorer.records.runs import Run
 from explorer.records.tables import for_export, runs_table
 from explorer.records.trajectories import ByClass, Point, Snapshot, Step, TrackedSamples, Visit
+from explorer.spec.origin import Origin
 from explorer.spec.per_example import NO_RECIPE, model_count
 from explorer.wording import latex, results_table
 
 # Settings that say where a model and its data come from mean nothing here.
-_HIDDEN_COLUMNS = [
-    "model",
-    "recipe",
-    "dataset",
-    "revision",
-    "weights",
-    "weights_key",
-    "scores",
-    "input_size",
-    "mean",
-    "std",
-    "model_output",
-]
+_HIDDEN_COLUMNS = [*(name for name in Origin.model_fields if name != "base_seed"), "scores"]
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ def add(name: str, path: Path) -> None:
     """Register a folder or archive: a copy of cifar10 or tiny-imagenet, or your own images under a new name."""
     notes: list[str] = []
     with progress() as show:
-        info, skipped = finish(sources.add(name, path, notes.append), lambda fraction: show("Reading images", fraction))
+        info, skipped = finish(sources.add(name, path, notes.append), lambda at: show("Reading images", at.fraction))
     click.echo(f"Added {info.name} from {info.source}, fingerprint {info.fingerprint}.")
     click.echo(f"{sum(info.train_counts):,} training and {sum(info.test_counts):,} test images.")
     click.echo(f"{len(info.classes)} classes: {first_few(info.classes, 20)}")

@@ -8,6 +8,7 @@ from functools import partial
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from explorer.engine.models.adapter import ModelAdapter, make_dropout
 from explorer.engine.runtime.precision import autocast
@@ -23,12 +24,16 @@ OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
 }
 
 
+def summed_cross_entropy(logits: Tensor, targets: Tensor, _samples: Samples) -> Tensor:
+    return F.cross_entropy(logits, targets, reduction="sum")
+
+
 @dataclass(frozen=True)
 class Term:
     """`weight` times the mean of a loss over a batch."""
 
     batch: Samples
-    loss: Callable[[Tensor, Tensor, Samples], Tensor]  # from logits, targets and their samples, to a sum over them
+    loss: Callable[[Tensor, Tensor, Samples], Tensor] = summed_cross_entropy  # of logits, targets and their samples
     weight: float = 1
 
 
@@ -97,7 +102,7 @@ class Trainer:
         self.step += steps - 1
         self.model.set_mode(update_statistics=False)
         with torch.no_grad(), autocast(self.model.device, self.precision):
-            self.batch_loss = self.model.forward([batch])[0].summed_loss() / len(batch)
+            self.batch_loss = summed_cross_entropy(*self.model.forward([batch])[0], batch) / len(batch)
         yield from self._end_step(share_of_epoch)
         yield Work(STEP_COST * len(batch))
 
@@ -147,6 +152,8 @@ class Trainer:
                     loss = term.loss(*own, samples)
                     losses.append((loss if term.weight == 1 else term.weight * loss) / len(term.batch))
                     if term is objective.terms[-1]:
-                        reported.append(own.summed_loss() / len(term.batch))
+                        reported.append(
+                            summed_cross_entropy(own.logits.detach(), own.targets, samples) / len(term.batch)
+                        )
             sum(losses[1:], losses[0]).backward(self._one, inputs=self.parameters)
         self.batch_loss = sum(reported[1:], reported[0])

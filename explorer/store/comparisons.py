@@ -1,6 +1,6 @@
 """Finding the stored runs and searches that answer a comparison, on one set of original weights."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from explorer.pieces.proxy import PROXIES
@@ -16,13 +16,13 @@ from explorer.records.keyed import (
     search_id,
     second_run_id,
 )
-from explorer.records.runs import FINAL, Ablation, Match, Record, Run
+from explorer.records.runs import FINAL, SHIPPED, Ablation, Match, Record, Run
 from explorer.records.searches import FoundOrder, Search, planned_runs
 from explorer.records.theory_checks import PairCheck, TheoryCheck
 from explorer.records.trajectories import ROW_KINDS
 from explorer.spec.comparison import AUTO, Comparison, RateSearch, RunSpec
 from explorer.spec.request import Request
-from explorer.store import local, original_digests, queue
+from explorer.store import local, original_digests, queue, shipped
 
 
 class Answered(NamedTuple):
@@ -84,22 +84,21 @@ def members_of_jobs(jobs: Iterable[queue.Job]) -> list[tuple[str, Match | None]]
     return [(each.run, each.match) for job in jobs for each in answers(job.request.settings, job.base)]
 
 
-def attach_matches(members: Sequence[tuple[str, Match | None]], kept: Mapping[str, Run]) -> list[Run]:
-    distinct = {(run, match and match.match_forget): match for run, match in members if run in kept}
-    return [kept[run].model_copy(update={"match": match}) for (run, _), match in distinct.items()]
-
-
-def _begun(members: Sequence[tuple[str, Match | None]]) -> list[Run]:
-    return attach_matches(members, local.runs([run for run, _ in members]))
+def begun(members: Sequence[tuple[str, Match | None]]) -> list[Run]:
+    """Return those of some runs that are stored, each with its match."""
+    ids = [run_id for run_id, _ in members]
+    stored = local.runs(ids) | shipped.runs([run_id for run_id in ids if run_id.startswith(SHIPPED)])
+    distinct = {(run_id, match and match.match_forget): match for run_id, match in members if run_id in stored}
+    return [stored[run_id].model_copy(update={"match": match}) for (run_id, _), match in distinct.items()]
 
 
 def results(comparisons: Iterable[Comparison]) -> list[Run]:
     """Return the runs of some comparisons that have begun on this machine's present weights, with their matches."""
-    return _begun([(each.run, each.match) for settings in comparisons for each in answers_now(settings)])
+    return begun([(each.run, each.match) for settings in comparisons for each in answers_now(settings)])
 
 
 def results_of_jobs(jobs: Iterable[queue.Job]) -> list[Run]:
-    return _begun(members_of_jobs(jobs))
+    return begun(members_of_jobs(jobs))
 
 
 def all_records(requests: Sequence[Request]) -> list[Record]:

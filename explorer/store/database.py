@@ -68,6 +68,17 @@ def connect(write: bool = False) -> Iterator[sqlite3.Connection]:
             yield db
 
 
+def query(statement: str, *values: object) -> list[sqlite3.Row]:
+    with connect() as db:
+        return db.execute(statement, values).fetchall()
+
+
+def execute(statement: str, *values: object) -> int:
+    """Make one change, and return the number of rows that it touched."""
+    with connect(write=True) as db:
+        return db.execute(statement, values).rowcount
+
+
 def shrink(patience: float = 2) -> bool:
     """Rewrite the store and empty its log, so that no deleted row is left. Returns false if it stayed in use."""
     with suppress(sqlite3.OperationalError), closing(sqlite3.connect(home() / "store.sqlite", patience)) as db:
@@ -78,23 +89,18 @@ def shrink(patience: float = 2) -> bool:
 
 def note(name: str) -> str | None:
     """Return something that a worker has learnt about this machine."""
-    with connect() as db:
-        row = db.execute("SELECT value FROM notes WHERE name = ?", [name]).fetchone()
-    return row and row["value"]
+    return next((row["value"] for row in query("SELECT value FROM notes WHERE name = ?", name)), None)
 
 
 def notes(prefix: str) -> dict[str, str]:
     """Return the notes whose names start with `prefix`, by the rest of their names."""
-    with connect() as db:
-        rows = db.execute("SELECT * FROM notes WHERE instr(name, ?) = 1 ORDER BY name", [prefix])
-        return {row["name"].removeprefix(prefix): row["value"] for row in rows}
+    rows = query("SELECT * FROM notes WHERE instr(name, ?) = 1 ORDER BY name", prefix)
+    return {row["name"].removeprefix(prefix): row["value"] for row in rows}
 
 
 def set_note(name: str, value: object) -> None:
-    with connect(write=True) as db:
-        db.execute("REPLACE INTO notes VALUES (?, ?)", [name, str(value)])
+    execute("REPLACE INTO notes VALUES (?, ?)", name, str(value))
 
 
 def drop_notes(prefix: str) -> None:
-    with connect(write=True) as db:
-        db.execute("DELETE FROM notes WHERE instr(name, ?) = 1", [prefix])
+    execute("DELETE FROM notes WHERE instr(name, ?) = 1", prefix)

@@ -149,24 +149,13 @@ def audit(run_id: str) -> Audit | None:
     return shipped.get(Audit, audit_id(run_id.removeprefix(SHIPPED)))
 
 
-def count_audited(run_ids: Sequence[str]) -> int:
-    """Count the runs whose audits have the figures for the table of methods, without reading those."""
-    own = [audit_id(run) for run in run_ids if not run.startswith(SHIPPED)]
-    of_shipped = [audit_id(run.removeprefix(SHIPPED)) for run in run_ids if run.startswith(SHIPPED)]
-    return local.count_with(own, "table_rows") + shipped.count_with(of_shipped, "table_rows")
-
-
 def _members(sweep: sweeps.LocalSweep) -> list[tuple[str, Match | None]]:
     return [*sweep.members, *comparisons.members_of_jobs(queue.several(sweep.jobs))]
 
 
-def _begun(members: Sequence[tuple[str, Match | None]]) -> list[Run]:
-    return comparisons.attach_matches(members, {run.id: run for run in existing_runs([run for run, _ in members])})
-
-
 def sweep_runs(sweep: sweeps.LocalSweep) -> list[Run]:
     """Return a sweep's runs that have begun."""
-    return _begun(_members(sweep))
+    return comparisons.begun(_members(sweep))
 
 
 def sweep_table(sweep: sweeps.LocalSweep) -> pd.DataFrame:
@@ -176,7 +165,7 @@ def sweep_table(sweep: sweeps.LocalSweep) -> pd.DataFrame:
     path = home("tables") / f"{digest(sweep.id, sweep.created, Run.columns())}.parquet"
     with suppress(OSError, ValueError):
         return pd.read_parquet(path)
-    table = runs_table(_begun(members := _members(sweep)))
+    table = runs_table(comparisons.begun(members := _members(sweep)))
     # Runs that were deleted may be made again, so a table that lacks some is not kept.
     if {run for run, _ in members} == {*table.id[table.status.isin(FINAL)]}:
         with suppress(OSError), atomic(path) as scratch:

@@ -13,7 +13,7 @@ from explorer.records.audits import Audit
 from explorer.records.keyed import Keyed, KeyedRecord, audit_id
 from explorer.records.runs import FINAL, Ablation, Record, Run
 from explorer.records.trajectories import ByClass, Point, Snapshot, Step, TrackedSamples, Visit
-from explorer.store.database import connect
+from explorer.store.database import connect, execute, query
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
 _TABLES: dict[type, str] = {Step: "steps", Point: "points", ByClass: "by_class", Visit: "visits", Snapshot: "frames"}
@@ -94,8 +94,7 @@ def delete_keyed(patterns: Sequence[str]) -> None:
 
 
 def keep_only_scores(ids: Iterable[str]) -> None:
-    with connect(write=True) as db:
-        db.execute(f"DELETE FROM reports WHERE kind = 'Scores' AND id NOT {_AMONG}", [json.dumps(list(ids))])
+    execute(f"DELETE FROM reports WHERE kind = 'Scores' AND id NOT {_AMONG}", json.dumps(list(ids)))
 
 
 def _run(row: sqlite3.Row) -> Run:
@@ -107,20 +106,16 @@ def _run(row: sqlite3.Row) -> Run:
 
 def runs(ids: Sequence[str] | None = None) -> dict[str, Run]:
     """Return the runs with these ids, or all of them, newest first."""
-    query = """
+    selection = """
         SELECT *, (SELECT coalesce(max(step), 0) FROM steps WHERE run = id) AS taken,
             (SELECT body FROM ablations WHERE run = id) AS ablation
         FROM runs"""
     where, values = ("", []) if ids is None else (f"WHERE id {_AMONG}", [json.dumps(ids)])
-    with connect() as db:
-        return {row["id"]: _run(row) for row in db.execute(f"{query} {where} ORDER BY updated DESC", values)}
+    return {row["id"]: _run(row) for row in query(f"{selection} {where} ORDER BY updated DESC", *values)}
 
 
 def _select_ids(ids: Sequence[str], condition: str) -> list[str]:
-    with connect() as db:
-        return [
-            row["id"] for row in db.execute(f"SELECT id FROM runs WHERE id {_AMONG} AND {condition}", [json.dumps(ids)])
-        ]
+    return [row["id"] for row in query(f"SELECT id FROM runs WHERE id {_AMONG} AND {condition}", json.dumps(ids))]
 
 
 def finished(ids: Sequence[str]) -> set[str]:
@@ -139,14 +134,12 @@ def without_ablation(ids: Sequence[str]) -> list[str]:
 
 def rows(kind: type[T], ids: Sequence[str]) -> list[T]:
     """Return one kind of the records that belong to runs, by run and step."""
-    with connect() as db:
-        stored = db.execute(f"SELECT * FROM {_TABLES[kind]} WHERE run {_AMONG} ORDER BY 1, 2", [json.dumps(ids)])
-        return [_DECODERS.get(kind, kind)(*row) for row in stored]
+    stored = query(f"SELECT * FROM {_TABLES[kind]} WHERE run {_AMONG} ORDER BY 1, 2", json.dumps(ids))
+    return [_DECODERS.get(kind, kind)(*row) for row in stored]
 
 
 def _keyed(kind: type[KeyedRecord], condition: str, *values: str) -> list[KeyedRecord]:
-    with connect() as db:
-        stored = db.execute(f"SELECT id, body FROM reports WHERE {condition} ORDER BY rowid", values).fetchall()
+    stored = query(f"SELECT id, body FROM reports WHERE {condition} ORDER BY rowid", *values)
     return [kind.model_validate_json(body).model_copy(update={"id": record_id}) for record_id, body in stored]
 
 
@@ -165,15 +158,7 @@ def audit(run_id: str) -> Audit | None:
     return stored if stored and original_of_runs([run_id]) == {run_id: stored.base} else None
 
 
-def count_with(ids: Sequence[str], key: str) -> int:
-    """Count those of some reports that have a value for a key."""
-    query = f"SELECT count(*) FROM reports WHERE id {_AMONG} AND json_extract(body, ?) IS NOT NULL"
-    with connect() as db:
-        return int(db.execute(query, [json.dumps(ids), f"$.{key}"]).fetchone()[0])
-
-
 def original_of_runs(ids: Sequence[str]) -> dict[str, str]:
     """Return the digest of the weights that each of these runs started from, if it is stored."""
-    query = f"SELECT id, json_extract(body, '$.provenance.base') FROM runs WHERE id {_AMONG}"
-    with connect() as db:
-        return dict(map(tuple, db.execute(query, [json.dumps(ids)])))
+    statement = f"SELECT id, json_extract(body, '$.provenance.base') FROM runs WHERE id {_AMONG}"
+    return dict(map(tuple, query(statement, json.dumps(ids))))

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Json
 
 from explorer.spec.request import Request
 from explorer.steps import Stage
-from explorer.store.database import connect
+from explorer.store.database import connect, execute, query
 
 JobStatus = Literal["queued", "running", "done", "cancelled", "failed"]
 _ACTIVE = "status IN ('queued', 'running')"
@@ -63,8 +63,11 @@ def withdraw(ids: Sequence[str], asker: str | None) -> None:
 
 
 def _select(where: str, *values: object) -> list[Job]:
-    with connect() as db:
-        return [Job(**row) for row in db.execute(f"SELECT * FROM jobs WHERE {where}", values)]
+    return [Job(**row) for row in query(f"SELECT * FROM jobs WHERE {where}", *values)]
+
+
+def _ids(where: str, *values: object) -> list[str]:
+    return [row["id"] for row in query(f"SELECT id FROM jobs WHERE {where}", *values)]
 
 
 def get(job_id: str) -> Job | None:
@@ -80,9 +83,7 @@ def everything() -> list[Job]:
 
 
 def not_done(ids: Sequence[str]) -> list[str]:
-    query = "SELECT id FROM jobs WHERE id IN (SELECT value FROM json_each(?)) AND status != 'done'"
-    with connect() as db:
-        return [row["id"] for row in db.execute(query, [json.dumps(ids)])]
+    return _ids("id IN (SELECT value FROM json_each(?)) AND status != 'done'", json.dumps(ids))
 
 
 def recent_launches(most: int) -> list[list[Job]]:
@@ -95,45 +96,34 @@ def recent_launches(most: int) -> list[list[Job]]:
 
 def active_batches() -> list[tuple[Job, list[str]]]:
     """Return what was asked for at once and is not finished, such as a sweep: its first job, and the ids of all."""
-    query = f"SELECT *, min(rowid), group_concat(id) AS ids FROM jobs WHERE {_ACTIVE} GROUP BY created"
-    with connect() as db:
-        return [(Job(**row), row["ids"].split(",")) for row in db.execute(query)]
+    rows = query(f"SELECT *, min(rowid), group_concat(id) AS ids FROM jobs WHERE {_ACTIVE} GROUP BY created")
+    return [(Job(**row), row["ids"].split(",")) for row in rows]
 
 
 def asked_by(asker: str) -> set[str]:
     """Return the unfinished jobs that someone wants."""
-    with connect() as db:
-        rows = db.execute(f"SELECT job FROM askers JOIN jobs ON id = job WHERE asker = ? AND {_ACTIVE}", [asker])
-        return {row["job"] for row in rows}
+    return set(_ids(f"{_ACTIVE} AND id IN (SELECT job FROM askers WHERE asker = ?)", asker))
 
 
 def queued() -> set[str]:
-    with connect() as db:
-        return {row["id"] for row in db.execute("SELECT id FROM jobs WHERE status = 'queued'")}
+    return set(_ids("status = 'queued'"))
 
 
 def is_wanted(job_id: str) -> bool:
-    with connect() as db:
-        return db.execute("SELECT 1 FROM askers WHERE job = ?", [job_id]).fetchone() is not None
+    return bool(query("SELECT 1 FROM askers WHERE job = ?", job_id))
 
 
 def cancelled_on(worker: str) -> set[str]:
-    query = "SELECT id FROM jobs WHERE status = 'running' AND worker = ? AND id NOT IN (SELECT job FROM askers)"
-    with connect() as db:
-        return {row["id"] for row in db.execute(query, [worker])}
+    return set(_ids("status = 'running' AND worker = ? AND id NOT IN (SELECT job FROM askers)", worker))
 
 
 def ahead_of(job: Job) -> int:
-    query = "SELECT count(*) FROM jobs WHERE status = 'queued' AND background = ? AND created < ?"
-    with connect() as db:
-        return db.execute(query, [job.background, job.created]).fetchone()[0]
+    return len(_ids("status = 'queued' AND background = ? AND created < ?", job.background, job.created))
 
 
 def overview() -> list[sqlite3.Row]:
     """Return each worker that has running jobs, and each version of the code that has queued ones."""
-    query = f"SELECT status, worker, code, max(created) AS newest FROM jobs WHERE {_ACTIVE} GROUP BY 1, 2, 3"
-    with connect() as db:
-        return db.execute(query).fetchall()
+    return query(f"SELECT status, worker, code, max(created) AS newest FROM jobs WHERE {_ACTIVE} GROUP BY 1, 2, 3")
 
 
 class Waiting(NamedTuple):
@@ -149,15 +139,13 @@ def waiting(code: str, slot: int, slots: int) -> list[Waiting]:
 
     The first worker also gets those that name a GPU which has no worker, to fail them.
     """
-    query = """
+    statement = """
         SELECT id, background, created, plan, slot IS NOT NULL AS pinned, min(rowid) AS place FROM jobs
-        WHERE status = 'queued' AND code = :code AND (slot IS NULL OR slot = :slot OR (:slot = 0 AND slot >= :slots))
+        WHERE status = 'queued' AND code = ? AND (slot IS NULL OR slot = ? OR (? = 0 AND slot >= ?))
         GROUP BY created, CASE WHEN background THEN '' ELSE id END ORDER BY created, place"""
-    with connect() as db:
-        rows = db.execute(query, {"code": code, "slot": slot, "slots": slots}).fetchall()
     return [
         Waiting(row["id"], row["background"], row["created"], sum(json.loads(row["plan"]).values()), row["pinned"])
-        for row in rows
+        for row in query(statement, code, slot, slot, slots)
     ]
 
 
@@ -168,21 +156,18 @@ def pinned_to(code: str, slot: int) -> bool:
 
 def claim(job_id: str, worker: str) -> Job | None:
     """Take a job, unless another worker has."""
-    with connect(write=True) as db:
-        query = "UPDATE jobs SET status = 'running', worker = ? WHERE id = ? AND status = 'queued'"
-        taken = db.execute(query, [worker, job_id]).rowcount
+    taken = execute("UPDATE jobs SET status = 'running', worker = ? WHERE id = ? AND status = 'queued'", worker, job_id)
     return get(job_id) if taken else None
 
 
 def report(job_id: str, phase: Stage, fraction: float, seconds_left: float) -> None:
-    with connect(write=True) as db:
-        query = "UPDATE jobs SET phase = ?, fraction = ?, seconds_left = ? WHERE id = ?"
-        db.execute(query, [phase, fraction, seconds_left, job_id])
+    execute(
+        "UPDATE jobs SET phase = ?, fraction = ?, seconds_left = ? WHERE id = ?", phase, fraction, seconds_left, job_id
+    )
 
 
 def set_base(job_id: str, original_digest: str) -> None:
-    with connect(write=True) as db:
-        db.execute("UPDATE jobs SET base = ? WHERE id = ?", [original_digest, job_id])
+    execute("UPDATE jobs SET base = ? WHERE id = ?", original_digest, job_id)
 
 
 def end(job_id: str, status: JobStatus, error: str | None = None) -> None:
@@ -213,5 +198,4 @@ def running_on(worker: str) -> list[Job]:
 
 
 def fail_queued(code: str, error: str) -> None:
-    with connect(write=True) as db:
-        db.execute("UPDATE jobs SET status = 'failed', error = ? WHERE status = 'queued' AND code = ?", [error, code])
+    execute("UPDATE jobs SET status = 'failed', error = ? WHERE status = 'queued' AND code = ?", error, code)

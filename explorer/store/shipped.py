@@ -95,7 +95,7 @@ def _experiment_by_run() -> dict[str, str]:
 
 def _of_runs(kind: str, column: str, ids: Sequence[str]) -> list[dict[str, Any]]:
     by_home = defaultdict(list)
-    for run in _experiment_by_run().keys() & ids:
+    for run in _experiment_by_run().keys() & ids if ids else ():
         by_home[RESULTS / _experiment_by_run()[run] / f"{kind}.parquet"].append(run)
     return [row for path, wanted in sorted(by_home.items()) if path.exists() for row in _rows(path, column, wanted)]
 
@@ -131,9 +131,3 @@ def get(kind: type[KeyedRecord], record_id: str) -> KeyedRecord | None:
         return None
     (row,) = _table(place[0]).slice(place[1], 1).to_pylist()
     return kind.model_validate(json.loads(row["body"]) | {"id": record_id} if "body" in row else row)
-
-
-def count_with(ids: Sequence[str], key: str) -> int:
-    """Count those of some reports that have a value for a key."""
-    rows = (row for path in _files("report") for row in _rows(path, "id", ids))
-    return len({row["id"] for row in rows if json.loads(row["body"]).get(key) is not None})

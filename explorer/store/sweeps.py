@@ -8,7 +8,7 @@ from pydantic import BaseModel, Json, TypeAdapter
 
 from explorer.identity import digest
 from explorer.records.runs import Match
-from explorer.store.database import connect
+from explorer.store.database import connect, execute, query
 
 
 class Member(NamedTuple):
@@ -30,8 +30,7 @@ def _as_json(members: list[Member]) -> str:
 
 def add(title: str, jobs: list[str]) -> str:
     sweep_id = digest(title, jobs)
-    with connect(write=True) as db:
-        db.execute("REPLACE INTO sweeps VALUES (?, ?, ?, ?)", [sweep_id, title, json.dumps(jobs), time.time()])
+    execute("REPLACE INTO sweeps VALUES (?, ?, ?, ?)", sweep_id, title, json.dumps(jobs), time.time())
     return sweep_id
 
 
@@ -61,6 +60,5 @@ def remove(sweep_id: str) -> None:
 
 
 def listed() -> dict[str, LocalSweep]:
-    query = "SELECT *, coalesce(runs, '[]') AS members FROM sweeps LEFT JOIN members ON sweep = id"
-    with connect() as db:
-        return {row["id"]: LocalSweep(**row) for row in db.execute(f"{query} ORDER BY created DESC")}
+    selection = "SELECT *, coalesce(runs, '[]') AS members FROM sweeps LEFT JOIN members ON sweep = id"
+    return {row["id"]: LocalSweep(**row) for row in query(f"{selection} ORDER BY created DESC")}

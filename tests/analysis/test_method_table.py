@@ -13,22 +13,20 @@ import explorer
 from explorer.analysis import method_table
 from explorer.analysis.method_table import SweepRun
 from explorer.errors import UserError
-from explorer.records.audits import TableRow, TableRows
 from explorer.store import library, shipped, sweeps
 from explorer.wording import method_table as wording
 
 
 def figures(forget, retain=90, test=80, mia=50):
-    return TableRow(
-        forget_acc=forget, retain_acc=retain, test_acc=test, mia_efficacy=mia, recalibrated_acc=None, relearned_acc=7
-    )
+    compared = {"forget_acc": forget, "retain_acc": retain, "test_acc": test, "mia_efficacy": mia}
+    return compared | {"recalibrated_acc": None, "relearned_acc": 7}
 
 
 def entry(unlearned, retrained=0, state="done", retrained_weights=None, attack="confidence", original=None, **settings):
     run = library.runs(shipped.experiments()["cifar10-audit"][1])[0]
-    rows = TableRows(original=original or figures(100), unlearned=unlearned, retrained=figures(retrained, mia=100))
+    rows = {"original": original or figures(100), "unlearned": unlearned, "retrained": figures(retrained, mia=100)}
     audit = library.audit(run.id).model_copy(update={"table_rows": rows, "retrained_weights": retrained_weights})
-    audit.mia.attack = attack
+    audit.mia["attack"] = attack
     run = run.model_copy(update={"spec": run.spec.replace(**settings), "unlearning_seconds": 2.0})
     return SweepRun(run.spec, state, False, None, run, audit)
 

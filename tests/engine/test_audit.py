@@ -3,19 +3,14 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from explorer.engine.audit.measurements import Measurements
-from explorer.engine.audit.recalibration import recalibrate
-from explorer.engine.audit.report import References, make_report
 from sklearn.svm import SVC
 from support import compare, perform, request
 
-from explorer.engine.audit import attacks
+from explorer.engine.audit import examined
 from explorer.engine.predictions import Predictions
 from explorer.errors import UserError
-from explorer.pieces.metrics import relearning
+from explorer.pieces.metrics import attack_auc, linear_probe, mia_efficacy, relearning
 from explorer.pieces.metrics.gap_to_retrained import tug_of_war
-from explorer.records.audits import TableRow
-from explorer.records.runs import Evaluation
 from explorer.steps import finish
 from explorer.store import library, local, tensors, weights
 from explorer.wording import audit_table, audits
@@ -28,43 +23,66 @@ def audited(**given):
     return run, library.audit(run.id).model_dump()
 
 
+def predictions(losses, labels=None, features=None, known=None):
+    labels = np.zeros(len(losses), int) if labels is None else np.array(labels)
+    columns = {"known": known, "predicted": None, "losses": losses, "margins": None, "features": features}
+    return Predictions(labels, **{name: labels if each is None else np.array(each) for name, each in columns.items()})
+
+
+def auc(members, others):
+    found = attack_auc.loss_attack(predictions(members), predictions(others))
+    return found and SimpleNamespace(**found)
+
+
+def efficacy(members, others, suspects):
+    splits = dict(zip(("retain_train", "retain_test", "forget_train"), (members, others, suspects), strict=True))
+    return mia_efficacy.mia_efficacy.measure(
+        SimpleNamespace(**{name: predictions(each) for name, each in splits.items()})
+    )
+
+
 def test_an_attack_on_identical_distributions_scores_chance():
-    found = [attacks.attack_auc(*np.random.RandomState(seed).lognormal(size=(2, 400))) for seed in range(20)]
+    found = [auc(*np.random.RandomState(seed).lognormal(size=(2, 400))) for seed in range(20)]
     assert np.mean([each.auc for each in found]) == pytest.approx(0.5, abs=0.02)
     assert sum(each.low <= 0.5 <= each.high for each in found) >= 17
 
 
 def test_an_attack_finds_the_auc_of_two_shifted_normals():
     members, others = np.exp(np.random.RandomState(0).randn(2, 4000) + np.array([[0], [1]]))
-    found = attacks.attack_auc(members, others)
+    found = auc(members, others)
     assert found.low < 0.7602 < found.high < found.low + 0.03  # Φ(1 / √2)
-    assert attacks.attack_auc(members, others[:4]) is None
+    assert auc(members, others[:4]) is None
 
 
 def test_suspects_are_called_by_the_side_that_they_resemble():
-    def with_losses(losses):
-        return SimpleNamespace(losses=np.array(losses), labels=np.zeros(len(losses), int))
-
-    members, others = with_losses([0.01] * 50), with_losses([2.0] * 200)
-    assert attacks.mia_efficacy(members, others, with_losses([0.01, 0.02, 0.005, 5])) == 25
+    assert efficacy([0.01] * 50, [2.0] * 200, [0.01, 0.02, 0.005, 5]) == 25
 
 
 def test_the_probe_reads_a_class_only_if_the_features_hold_it():
     stream, labels = np.random.RandomState(0), np.arange(2000) % 4
     noise, held_out = stream.randn(2000, 4), stream.randn(2000, 4)
-    assert attacks.probe_recall(noise + 10 * np.eye(4)[labels], labels, held_out + 10 * np.eye(4)[2], 2) == 100
-    assert attacks.probe_recall(noise, labels, held_out, 2) == pytest.approx(25, abs=12)
+
+    def recall(features, of_held_out):
+        train, test = predictions(labels, labels, features), predictions(labels, np.full(2000, 2), of_held_out)
+        splits = SimpleNamespace(forget_train=train[labels == 2], retain_train=train[labels != 2], forget_test=test)
+        return linear_probe.probe_recall.measure(splits)
+
+    assert recall(noise + 10 * np.eye(4)[labels], held_out + 10 * np.eye(4)[2]) == 100
+    assert recall(noise, held_out) == pytest.approx(25, abs=12)
 
 
 def test_tug_of_war_is_the_product_of_one_minus_each_gap():
-    def figures(forget, retain, test):
-        return Evaluation.model_construct(forget_train_acc=forget, retain_train_acc=retain, test_acc=test)
+    def model(forget, retain, test, retrained=None):
+        known = (SimpleNamespace(percent_known=percent) for percent in (forget, retain, test))
+        return SimpleNamespace(
+            **dict(zip(("forget_train", "retain_train", "test"), known, strict=True)), retrained=retrained
+        )
 
-    assert tug_of_war(figures(20, 90, 70), figures(0, 100, 65)) == pytest.approx(0.8 * 0.9 * 0.95)
+    assert tug_of_war.measure(model(20, 90, 70, model(0, 100, 65))) == pytest.approx(0.8 * 0.9 * 0.95)
 
 
 def test_recalibrated_statistics_are_the_retain_samples_own(cnn, setup):
-    model = finish(recalibrate(setup, setup.original.model)).module
+    model = finish(setup.original.model.recalibrated(setup.splits.retain_sample, "float32")).module
     inputs = cnn[0](setup.splits.retain_sample.tensors()[0])
     torch.testing.assert_close(model[1].running_mean, inputs.mean((0, 2, 3)), rtol=0, atol=1e-3)
     torch.testing.assert_close(model[1].running_var, inputs.var((0, 2, 3)), rtol=0.02, atol=0)
@@ -100,8 +118,9 @@ def test_relearning_sees_no_forget_sample_or_five_of_them_thirty_times(setup, mo
         assert len(samples) == 30 * recipe.batch_size and recipe.lr == pytest.approx(3e-4)
         yield np.unique(samples.ids[samples.labels == 3], return_counts=True)[1].tolist()
 
-    monkeypatch.setattr(relearning, "fine_tune", lessons)
-    assert next(relearning.relearn(setup, setup.original.model, request().settings.training, reminded)) == shown
+    monkeypatch.setattr(examined, "fine_tune", lessons)
+    original = finish(examined.examine(setup, setup.original.model, request().settings.training))
+    assert next(relearning.relearn(original, reminded)) == shown
 
 
 def test_an_audit_repeats_a_run_whose_weights_were_dropped(monkeypatch):
@@ -114,15 +133,14 @@ def test_an_audit_repeats_a_run_whose_weights_were_dropped(monkeypatch):
 
 
 @pytest.mark.parametrize(("gap", "informative"), [(0, False), (3, True)])
-def test_an_attack_that_fails_on_the_original_is_called_uninformative(setup, gap, informative):
+def test_an_attack_that_fails_on_the_original_is_called_uninformative(monkeypatch, gap, informative):
     """Members' and others' losses are the very same numbers, or three deviations apart."""
-    (run,), losses = compare(order="random"), np.random.RandomState(0).lognormal(size=300)
-    attack, chance = attacks.attack_auc(losses, losses * np.exp(gap)), attacks.attack_auc(losses, losses)
-    row = TableRow(**dict.fromkeys(TableRow.model_fields, 0))
-    original = Measurements(run.original, None, attack, chance, 0, 0, 0, 0, ({}, {}), row)
-    other = Measurements(run.final, None, chance, chance, 0, 0, 0, 0, ({}, {}), row)
-    report = make_report(setup, run, other, References(original, other, []), (None, None))
-    assert (report.mia.auc_informative, report.mia.non_members_informative) == (informative, False)
+    losses = np.random.RandomState(0).lognormal(size=300)
+    attack = attack_auc.loss_attack(predictions(losses), predictions(losses * np.exp(gap)))
+    monkeypatch.setattr(attack_auc, "loss_attack", lambda *_: attack)
+    monkeypatch.setattr(SVC, "predict", lambda _, examples: np.ones(len(examples)))  # of every model alike
+    report = library.audit(audited()[0].id)
+    assert (report.mia["auc_informative"], report.mia["non_members_informative"]) == (informative, False)
     measures = audit_table.table({"x": report}).Measure.tolist()
     assert ("Attack AUC" in measures) == informative and "MIA efficacy (uninformative)" in measures
 
@@ -158,9 +176,11 @@ def test_the_conclusion_follows_from_the_figures(unlearned, recalibrated, retain
     shipped = library.audit(run.id)
     changed = {
         "unlearned": shipped.unlearned.model_copy(update={"forget_test_acc": unlearned, "retain_test_acc": retained}),
-        "recalibrated": shipped.recalibrated.model_copy(update={"forget_test_acc": recalibrated}),
+        "recalibrated": shipped.recalibrated | {"forget_test_acc": recalibrated},
     }
-    assert shipped.probe.retrained > 90 and conclusion in audits.conclusion(run, shipped.model_copy(update=changed))
+    assert shipped.read("probe.retrained") > 90 and conclusion in audits.conclusion(
+        run, shipped.model_copy(update=changed)
+    )
 
 
 @pytest.mark.parametrize(
@@ -181,15 +201,12 @@ def test_nothing_is_concluded_from_an_unfit_reference(retrained, own_weights, re
 
 
 def test_mia_efficacy_is_saluns_attack_on_the_true_classs_probability():
-    def predictions(probabilities):
-        return Predictions(np.zeros(len(probabilities), int), None, -np.log(probabilities), None, None)
-
     stream = np.random.RandomState(0)
     members, others, suspects = stream.beta(30, 1, 300), stream.beta(3, 1, 300), stream.beta(8, 1, 200)
     attack = SVC(C=3, gamma="auto", kernel="rbf").fit(
         np.r_[members, others][:, None], np.r_[np.ones(300), np.zeros(300)]
     )
     expected = 100 * (1 - attack.predict(suspects[:, None]).mean())
-    assert 10 < attacks.mia_efficacy(*map(predictions, (members, others, suspects))) == pytest.approx(expected)
-    ten_times_the_members = attacks.mia_efficacy(*map(predictions, (np.tile(members, 10), others, suspects)))
+    assert 10 < efficacy(-np.log(members), -np.log(others), -np.log(suspects)) == pytest.approx(expected)
+    ten_times_the_members = efficacy(-np.log(np.tile(members, 10)), -np.log(others), -np.log(suspects))
     assert ten_times_the_members == pytest.approx(expected, abs=5)  # since only as many as there are others count

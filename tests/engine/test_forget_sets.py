@@ -11,6 +11,7 @@ import explorer
 from explorer.analysis import matched_forgetting, sequences, series
 from explorer.data import sources
 from explorer.errors import UserError
+from explorer.jobs.stored_results import StoredResults
 from explorer.parsing import options, sweepfile
 from explorer.parsing.files import resolve_with_files
 from explorer.records.runs import ids
@@ -61,7 +62,7 @@ def test_samples_have_no_forget_test_split_and_are_judged_against_the_retrained_
     model = copy.deepcopy(cnn)
     model.load_state_dict(tensors.load(weights.run_path(run.id))[0] | dict(cnn.named_parameters()))
     x, y = setup.splits.forget.tensors()
-    assert run.statistics_only.forget_acc == pytest.approx(100 * (model(x).argmax(1) == y).double().mean().item())
+    assert run.statistics_only.forget == pytest.approx(100 * (model(x).argmax(1) == y).double().mean().item())
     assert (
         run.aim == pytest.approx(run.original.per_class[3])
         and "the aim is not 0%" in results_table.sample_set_notes([run])[0]
@@ -73,7 +74,7 @@ def test_samples_have_no_forget_test_split_and_are_judged_against_the_retrained_
     # Retraining changes next to nothing on these 28 samples, so the measures of forgetting stay out of the average.
     assert audit.original.forget_train_acc - audit.retrained.forget_train_acc < 10
     gaps = [audit.gaps.retain_train_acc, audit.gaps.retain_test_acc]
-    assert audit.average_gap.unlearned == pytest.approx(np.abs(gaps).mean())
+    assert audit.average_gap["unlearned"] == pytest.approx(np.abs(gaps).mean())
     measures = audit_table.table({"Unlearned": audit}).Measure.tolist()
     assert "Average gap" in measures and not {"Linear probe", "Forget test accuracy"} & {*measures}
 
@@ -135,7 +136,7 @@ def test_the_hardest_samples_are_those_with_the_lowest_margins(workspaces):
     margins = [row[label] - np.delete(row, label).max() for row, label in zip(logits.numpy(), labels, strict=True)]
     expected = np.sort(workspace.original.data.train.ids[np.argsort(margins)[:54]])
     assert workspace.setup.splits.forget.ids.tolist() == expected.tolist()
-    without = workspace.retrained_spec(options.resolve({"forget": "hardest:4%"})).without
+    without = StoredResults(workspace)._without_forget_set(options.resolve({"forget": "hardest:4%"})).without
     assert np.flatnonzero(without.train(np.arange(len(labels)), labels)).tolist() == expected.tolist()
 
 

@@ -83,7 +83,7 @@ def test_a_test_that_fails_on_the_original_is_uninformative_and_offers_the_harde
 def test_samples_that_the_attack_finds_are_never_called_gone(shift, said):
     (run,) = library.runs([library.experiment_table("digits-tour").id.iloc[0]])
     audit = library.audit(run.id)
-    audit.unlearned = audit.recalibrated = audit.retrained
+    audit.unlearned, audit.recalibrated = audit.retrained, audit.retrained.model_dump()
     audit.relearn, audit.per_example = None, None if shift is None else summary(3, shift)
     assert said in audits.conclusion(run, audit) and ("gone" in audits.conclusion(run, audit)) == (shift != 2)
 
@@ -105,7 +105,7 @@ def tiny(tmp_path):
 def test_a_run_at_rate_zero_is_as_exposed_as_the_original_and_reference_models_are_trained_once(tiny, monkeypatch):
     (still,), (moved,) = (compare(**tiny, order="high-low", lr=lr) for lr in (0, 0.05))
     trained, train = [], originals._train
-    monkeypatch.setattr(bases, "_train", lambda spec, data: trained.append(spec.id) or train(spec, data))
+    monkeypatch.setattr(originals, "_train", lambda spec, data: trained.append(spec.id) or train(spec, data))
     workspaces, (asked,) = Workspaces(), asking.requests(still.spec.comparison(), 4, spread=False)
     cut_short = execute(asked, workspaces, CPU)
     next(event for event in cut_short if isinstance(event, ReferenceMargins))

@@ -70,7 +70,10 @@ def test_a_model_is_profiled_in_a_process_of_its_own_and_forecast_by_its_size():
     transformer, resnet = request(model="timm:vit_small_patch16_224", **given), request(model="resnet18", **given)
     assert transformer.settings.batchnorm == "frozen" and transformer.settings.lr == resnet.settings.lr
     # timm publishes 4.6 GMACs at 224 px for the one and 1.82 for the other, which runs at 64 px here.
-    costs = [speeds.costs(each.settings, model_profiles.lookup(each.settings)).image for each in (transformer, resnet)]
+    costs = [
+        speeds.seconds_of_parts(each.settings, model_profiles.lookup(each.settings))[0]
+        for each in (transformer, resnet)
+    ]
     assert costs[0] / costs[1] == pytest.approx(4.6 / (1.82 * (64 / 224) ** 2), rel=0.1)
     assert estimate.total_seconds([transformer]) > 15 * estimate.total_seconds(
         [resnet]

@@ -123,8 +123,8 @@ def test_fine_tuning_takes_bfloat16_only_where_it_was_timed_faster(workspaces, m
         timed.append((yield from finetune.time_steps(*arguments)))
         return {"float32": 1, "bfloat16": bfloat16_seconds}
 
-    monkeypatch.setattr(bases, "supports_bfloat16", lambda _: True)
-    monkeypatch.setattr(bases, "time_steps", time_steps)
+    monkeypatch.setattr(originals, "supports_bfloat16", lambda _: True)
+    monkeypatch.setattr(originals, "time_steps", time_steps)
     workspace, spec = finish(workspaces.get(options.resolve({}), CPU)), options.resolve({"input_size": 16}).original
     for _ in range(2):
         assert (

@@ -62,8 +62,10 @@ def test_the_doctor_passes_here_on_an_empty_home_and_feeds_the_forecasts(tmp_pat
     assert result.returncode == 0 and {check["status"] for check in checks.values()} <= {"pass", "skip"}
     assert {"ResNet-18: ascent, BatchNorm update", "ViT: grad-norm scores", "ViT: repeat", "SQLite"} <= checks.keys()
     images = float(checks["ResNet-18: speed"]["detail"].split()[0].replace(",", ""))
-    cost = speeds.costs(request(dataset="cifar10", model="resnet18").settings, explorer.spec.catalog.MODELS["resnet18"])
-    assert cost.image == pytest.approx(1 / images, rel=0.05) and estimate.total_seconds([request(**PAPER)]) != guess
+    cost = speeds.seconds_of_parts(
+        request(dataset="cifar10", model="resnet18").settings, explorer.spec.catalog.MODELS["resnet18"]
+    )
+    assert cost[0] == pytest.approx(1 / images, rel=0.05) and estimate.total_seconds([request(**PAPER)]) != guess
     assert not list((tmp_path / "empty").glob("data/*"))
 
 

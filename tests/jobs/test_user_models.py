@@ -120,7 +120,7 @@ def test_an_audit_takes_the_users_own_retrained_model(cnn, workspaces, tmp_path,
     (run,) = perform(Request(settings=resolved(weights=tmp_path / "m.pth")), workspaces)
     perform(Request(kind="audit", settings=run.spec.comparison()), workspaces)
     audit = library.audit(run.id)
-    assert audit.retrained is audit.gaps is audit.tug_of_war is None and audit.recalibrated.forget_test_acc > 80
+    assert audit.retrained is audit.gaps is audit.tug_of_war is None and audit.recalibrated["forget_test_acc"] > 80
     assert f"audit {run.id} --retrained FILE" in audits.conclusion(run, audit)
     assert "Retrained" not in audit_table.table({"Unlearned": audit})
     assert "Nothing is concluded" in shown("compare", runs=run.id, view="audit")

@@ -157,7 +157,9 @@ def test_a_simulated_audit_repeats_its_run_and_equals_the_cpus(simulated, on_cpu
     with on_cpu():
         expected = audit_of(CPU)
     assert found.repeat.exact and (found.recalibrated, found.gaps) == (expected.recalibrated, expected.gaps)
-    assert found.relearn.few_shot.unlearned == pytest.approx(expected.relearn.few_shot.unlearned, abs=2.3)
+    assert found.read("relearn.few_shot.unlearned") == pytest.approx(
+        expected.read("relearn.few_shot.unlearned"), abs=2.3
+    )
     assert found.cka["12"].retrained.forget == pytest.approx(expected.cka["12"].retrained.forget, rel=1e-3)
 
 

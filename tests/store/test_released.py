@@ -23,7 +23,7 @@ from explorer.identity import digest
 from explorer.jobs import client, supervision
 from explorer.parsing import options
 from explorer.parsing.command_line import command_line
-from explorer.records.keyed import scores_id
+from explorer.records.keyed import Scores, scores_id
 from explorer.records.trajectories import Step
 from explorer.spec.comparison import RunSpec
 from explorer.spec.origin import OriginalSpec
@@ -94,8 +94,9 @@ def test_an_old_home_opens_whole_and_prints_what_it_printed(old_home, tmp_path):
     link = dict(parse_qsl(OUTPUTS["link"]))
     stored = library.runs([run["id"] for run in OUTPUTS["runs"]])
     assert (version, dump(old_home)[0]) == (1, database.FORMAT)
-    rewritten = tuple(f'INSERT INTO "{table}"' for table in ("runs", "jobs", "askers", "reports"))
-    rewritten += ("CREATE TABLE jobs",)  # it gains a column
+    rewritten = tuple(f'INSERT INTO "{table}"' for table in ("runs", "jobs", "askers", "reports", "scores"))
+    rewritten += ("CREATE TABLE jobs", "CREATE TABLE reports", "CREATE TABLE scores")  # the last moves into reports
+    assert len(local.matching(Scores)) == sum(line.startswith('INSERT INTO "scores"') for line in before) > 0
     assert all(line.startswith(rewritten) for line in before - dump(old_home)[1])
     assert all(at_least(run.summary(), old) for run, old in zip(stored, OUTPUTS["runs"], strict=True))
 

@@ -40,7 +40,7 @@ def test_the_claim_the_chart_and_the_wall_end_in_the_same_place(settings):
     for wall in walls:
         (run,) = library.runs([wall["id"]])
         called = np.frombuffer(base64.b64decode(wall["predicted"]), "<u2").reshape(len(wall["steps"]), -1)
-        assert wall["steps"] == lines[wall["label"]].x and ends[wall["label"]] == pytest.approx(run.final.forget_acc)
+        assert wall["steps"] == lines[wall["label"]].x and ends[wall["label"]] == pytest.approx(run.final.forget)
         assert 100 * np.mean(called[-1] == 3) == pytest.approx(run.final.forget_train_acc)
 
 

@@ -235,4 +235,4 @@ def test_an_experiments_claims(name):
 @pytest.mark.parametrize("step", STEPS, ids=range(len(STEPS)))
 def test_a_tour_steps_claims(step):
     for choice in step.choices or [None]:
-        check(step.show(choice).answer, choice)
+        check(step.show(library, choice).answer, choice)

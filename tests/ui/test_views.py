@@ -7,6 +7,7 @@ from without_browser import opened, shown
 from explorer.analysis import experiments, tour
 from explorer.answers import sweep, sweep_view
 from explorer.answers.tour import STEPS
+from explorer.loading import repeating
 from explorer.parsing import options
 from explorer.parsing.files import resolve_with_files
 from explorer.records.runs import ids
@@ -97,7 +98,10 @@ def test_the_tours_report_opens_a_step_at_the_pages_choice(page_and_report):
 )
 def test_try_it_yourself_has_the_chosen_set_up(step, choice, settings):
     assert (
-        options.resolve(links.settings_query(STEPS[step].show(choice).try_it)).model_dump().items() >= settings.items()
+        options.resolve(links.settings_query(repeating.settings_to_try(STEPS[step].show(library, choice))))
+        .model_dump()
+        .items()
+        >= settings.items()
     )
 
 

@@ -16,7 +16,7 @@ from explorer.records.keyed import audit_id
 from explorer.records.runs import Run
 from explorer.spec.comparison import RunSpec
 from explorer.spec.recipes import Recipe
-from explorer.steps import Steps, as_one_part, with_progress
+from explorer.steps import Steps, progress_span, with_progress
 
 
 def _examine_references(
@@ -88,13 +88,8 @@ def run_audits(setup: Setup, runs: Sequence[Run], results: Results, recipe: Reci
         own_margins.append((yield from per_example.forget_margins(setup, model)) if pairs else [])
     by_pair = []
     for index in range(pairs):
-        by_pair.append(
-            (
-                yield from as_one_part(
-                    per_example.margins_of_pair(setup, runs, index, results), "references", index, pairs
-                )
-            )
-        )
+        repeating = per_example.margins_of_pair(setup, runs, index, results)
+        by_pair.append((yield from progress_span(repeating, "references", index / pairs, index / pairs)))
     for run, audit, own, references in zip(runs, audits, own_margins, zip(*by_pair, strict=True), strict=False):
         attack = yield from per_example.attack_run(setup, run, own, references, results)
         yield audit.model_copy(update={"per_example": attack})

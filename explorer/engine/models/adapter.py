@@ -30,9 +30,6 @@ class Outputs(NamedTuple):
     logits: Tensor  # a row for each target
     targets: Tensor
 
-    def summed_loss(self) -> Tensor:
-        return F.cross_entropy(self.logits.detach(), self.targets, reduction="sum")
-
 
 @dataclass(frozen=True, eq=False)
 class ModelAdapter(ABC):

@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn import functional as F
 
 from explorer import random_streams
 from explorer.engine.models.adapter import ModelAdapter
@@ -41,10 +39,6 @@ def one_cycle(fraction: float) -> float:
     return (1 + math.cos(math.pi * (fraction - WARM_UP) / (1 - WARM_UP))) / 2
 
 
-def _cross_entropy(logits: Tensor, labels: Tensor, _samples: Samples) -> Tensor:
-    return F.cross_entropy(logits, labels, reduction="sum")
-
-
 def _epoch(
     model: ModelAdapter, train: Samples, recipe: Recipe, seed: int, epoch: int, optimizer: torch.optim.Optimizer
 ) -> Iterator[Objective]:
@@ -56,7 +50,7 @@ def _epoch(
         fraction = (epoch + (index + 0.5) / len(batches)) / recipe.epochs_for(len(train))
         optimizer.param_groups[0]["lr"] = recipe.lr * (one_cycle(fraction) if recipe.one_cycle else 1)
         batch = model.augmented(train[rows], stream) if recipe.flips else train[rows]
-        yield Objective([Term(batch, _cross_entropy)], DROPOUT, (seed, epoch, index, random_streams.TRAINING_DROPOUT))
+        yield Objective([Term(batch)], DROPOUT, (seed, epoch, index, random_streams.TRAINING_DROPOUT))
 
 
 def fine_tune(
@@ -83,7 +77,7 @@ def time_steps(model: ModelAdapter, train: Samples, precisions: list[str]) -> St
     """Return the least seconds that a step of a copy of the model takes in each precision. They take turns."""
     copy, seconds = model.copy(), dict.fromkeys(precisions, math.inf)
     optimizer = OPTIMIZERS["sgd"](copy.parameters, 0.0)
-    objective = Objective([Term(train[:TIMED_BATCH], _cross_entropy)], 0, ())
+    objective = Objective([Term(train[:TIMED_BATCH])], 0, ())
     for precision in precisions * TIMED_ROUNDS:
         began = time.perf_counter()
         finish(Trainer(copy, precision, copy.has_statistics).fit(optimizer, [objective]))

@@ -12,10 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from explorer.engine.models.displacement import total_norm
-from explorer.engine.samples import Samples
 from explorer.engine.setup import Setup
 from explorer.engine.trainer import Objective, Term, Trainer
 from explorer.engine.unlearning import step_objective
@@ -37,10 +35,6 @@ def add(one: Sequence[Tensor], other: Sequence[Tensor], times: float = 1) -> Vec
 
 def norm(vector: Vector) -> float:
     return total_norm(vector).item()
-
-
-def _cross_entropy(logits: Tensor, labels: Tensor, _samples: Samples) -> Tensor:
-    return F.cross_entropy(logits, labels, reduction="sum")
 
 
 @dataclass(frozen=True)
@@ -78,7 +72,7 @@ class AscentPath:
 
     def batch_gradient(self, weights: Vector, step: int) -> Steps[Vector]:
         """Return ∇ℓ of a step's batch, with that step's dropout masks."""
-        return self.gradient(weights, step_objective(self.spec, [Term(self.batches[step], _cross_entropy)], step))
+        return self.gradient(weights, step_objective(self.spec, [Term(self.batches[step])], step))
 
     def _advance(self, state: State, until: int) -> Steps[State]:
         for step in range(state.step, until):
