@@ -1,6 +1,9 @@
-"""How fast this machine is: a guess, until `doctor` measures it, and then corrected by each finished comparison."""
+"""How fast this machine is: a quick guess, until `doctor` measures it. Each finished comparison corrects that."""
 
 import math
+import timeit
+
+import numpy as np
 
 from explorer import machine
 from explorer.spec.catalog import ModelChoice
@@ -9,6 +12,7 @@ from explorer.spec.settings import Settings
 from explorer.store import database
 
 CPU_GFLOPS, GPU_GFLOPS, GPU_STEP_MS = 200, 8000, 5
+USUAL_PRODUCT_GFLOPS = 120  # of a matrix product, on the core that the CPU's figures are for
 
 
 def devices() -> str | None:
@@ -66,10 +70,24 @@ def calibrate(settings: Settings, ratio: float) -> None:
     database.set_note(name, float(database.note(name) or 1) * math.sqrt(ratio))
 
 
+def _cpu_speed() -> float:
+    """Return this processor's speed as a multiple of the usual, by a matrix product that is timed once."""
+    name, side = f"{_prefix(gpu=False)}-product", 512
+    if (gflops := database.note(name)) is None:
+        matrix = np.ones((side, side), np.float32)
+        gflops = str(2 * side**3 / min(timeit.repeat(lambda: matrix @ matrix, number=4, repeat=3)) * 4 / 1e9)
+        database.set_note(name, gflops)
+    speed = float(gflops) / USUAL_PRODUCT_GFLOPS
+    return min(speed, math.sqrt(speed))  # a network gains less from many cores than one large product does
+
+
 def seconds_of_parts(settings: Settings, model: ModelChoice) -> tuple[float, float]:
     """Return the seconds of one sample's forward pass, and of a training step whatever its batch size."""
     gpu = on_gpu()
     pace = float(database.note(_pace_note(gpu, settings)) or 1)
-    gflops = float(database.note(_gflops_note(gpu, model.batchnorm)) or (GPU_GFLOPS if gpu else CPU_GFLOPS))
+    guess, step_ms = (
+        (GPU_GFLOPS, GPU_STEP_MS) if gpu else (CPU_GFLOPS * (speed := _cpu_speed()), model.step_ms / min(1, speed))
+    )
+    gflops = float(database.note(_gflops_note(gpu, model.batchnorm)) or guess)
     image = model.mflop_per_pixel * settings.training.size**2 / 1e3 / gflops
-    return pace * image, pace * (GPU_STEP_MS if gpu else model.step_ms) / 1e3
+    return pace * image, pace * step_ms / 1e3

@@ -7,6 +7,7 @@ import os
 import sqlite3
 import subprocess
 import sys
+import timeit
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -267,3 +268,12 @@ def test_a_users_method_has_seeded_random_numbers_of_its_own_on_apples_gpu(monke
         drawn = torch.rand(3, generator=generator)
     assert torch.equal(drawn, torch.rand(3, generator=torch.Generator().manual_seed(5)))
     assert torch.equal(generator.get_state(), outside)
+
+
+def test_an_untimed_machine_is_forecast_by_how_fast_it_multiplies(monkeypatch):
+    def forecast(seconds_of_the_product):
+        database.drop_notes("speed-")
+        monkeypatch.setattr(timeit, "repeat", lambda *_, **__: [seconds_of_the_product])
+        return estimate.total_seconds([request("audit", base_seed=7)])
+
+    assert forecast(0.1) == pytest.approx(5 * forecast(0.02))
