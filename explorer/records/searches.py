@@ -27,6 +27,7 @@ class Trial(BaseModel):
     share: float = 1  # of its steps that were taken
     # These are known of a trial of tuning, which is also judged on retain samples.
     param: str | None = None
+    retain_acc: float | None = None
     gap: float | None = None  # to the retrained model, in points
     too_weak: bool = False
 

@@ -103,6 +103,7 @@ def tune(
             lr=spec.lr,
             param=spec.param,
             forget_acc=found.forget.accuracy,
+            retain_acc=found.retain.accuracy,
             gap=found.gap(target),
             too_weak=found.is_too_weak(target) and not is_ruined,
         )
