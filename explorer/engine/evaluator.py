@@ -96,4 +96,4 @@ class Evaluator:
         test = yield from self.on_test(model, self.splits.test)
         forget = test.retain[:0] if self.splits.forget_test else (yield from self.predict(model, self.splits.forget))
         predictions = PredictionsBySplit(forget, forget[:0], test.forget, test.retain)
-        return Figures.model_validate(predictions.figures(map(metric_on, HELD_OUT)))
+        return Figures.model_validate(predictions.figures(map(metric_on, HELD_OUT))).held_out()

@@ -14,10 +14,11 @@ from support import COMMAND, command, command_in_a_process, compare, image_folde
 
 from explorer.paths import CACHE
 from explorer.records.trajectories import Point, Step
-from explorer.spec import catalog
 from explorer.store import database, library, local, weights
 
 SHORT = ("--batch-size", 16, "--epochs", 1)
+
+ACCURACIES = ["forget_train_acc", "retain_train_acc", "forget_test_acc", "retain_test_acc"]
 
 
 def test_run_audit_and_export(tmp_path, worker):
@@ -33,14 +34,14 @@ def test_run_audit_and_export(tmp_path, worker):
             9,
             "local",
         )
-        assert list(run["original"]) == list(run["final"]) == list(catalog.ACCURACIES) and run["drift"] > 0
+        assert list(run["original"]) == list(run["final"]) == ACCURACIES and run["drift"] > 0
     assert json_lines(command("run", *SHORT, "--seeds", "0,1", "--json")) == runs  # durations too: nothing ran again
     forget = pd.Series([run["final"]["forget_test_acc"] for run in runs[::3]])
     assert f"{forget.mean():.1f} ± {forget.std():.1f}" in command("run", *SHORT, "--seeds", "0,1").stdout
 
     (audit,) = json_lines(command("audit", runs[2]["id"], "--json"))
     for part in ("weights_only", "statistics_only", "recalibrated", "retrained"):
-        assert list(audit[part]) == list(catalog.ACCURACIES)
+        assert list(audit[part]) == ACCURACIES
     assert audit["unlearned"] == runs[2]["final"] and audit["mia"] and audit["probe"]
     assert "Tug of war" in command("audit", runs[2]["id"]).stdout
 

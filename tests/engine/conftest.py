@@ -23,4 +23,4 @@ def small(workspaces):
     model, limits = workspace.original.model.copy(), SampleSizes(99, 9, 9, 9)
     model.module.double()
     splits = make_splits(train, test, data.classes, ForgetSet.parse(None, 3), limits, CPU, True)
-    return make_setup(model, splits, "float32", workspace.setup.provenance)
+    return make_setup(workspace.setup.task, model, splits, "float32", workspace.setup.provenance)

@@ -88,7 +88,7 @@ def test_gradient_norms_are_exact_for_any_layer(build):
     model, x, y = build().double().eval(), torch.randn(7, 3, 40, 40).double(), np.arange(7) % 3
     samples = Samples(x, y, np.arange(7), lambda batch: batch)
     score = wrap(model, x[:2], Classes(2, False)).gradient_norms(samples[:3])
-    norms = np.concatenate([score(batch).values for batch in samples.batches(4)])
+    norms = np.concatenate([score(batch) for batch in samples.batches(4)])
     np.testing.assert_allclose(norms, [one_norm(model, x[[i]], torch.tensor(y[[i]])) for i in range(7)], rtol=1e-8)
 
 

@@ -82,7 +82,8 @@ def test_a_new_worker_does_not_evaluate_the_original_again():
     setup = finish(workspaces.get(asked.settings, CPU)).setup
     sizes = counted(setup.original.model.module)
     (second,) = perform(asked, workspaces)
-    assert second.original == first.original and sum(sizes) == len(setup.splits.live_test) + len(setup.splits.forget)
+    assert second.original == first.original and sizes[0] == 2  # on which the size of a batch is checked
+    assert sum(sizes[1:]) == len(setup.splits.live_test) + len(setup.splits.forget)
     assert len({tuple(cast.first) for cast in local.rows(TrackedSamples, [first.id, second.id])}) == 1
 
     for other in ({"forget_class": 5}, {"method": "neggrad+"}, {"forget": "10%"}, {"model": "vit-micro"}):
