@@ -83,6 +83,7 @@ class Verdict:
     reference: str  # Random, where it is there
     retained: dict[str, dict[Seeds, float]]  # by order
     effects: list[OrderEffect]
+    pairs: list[significance.Difference]  # between each two fixed orders
 
     @property
     def spread(self) -> float:
@@ -110,7 +111,7 @@ def verdict(drawn: Sequence[RateCurve], level: float) -> Verdict:
             pairs = [(ends[reference][seed].lr, own[seed].lr) for seed in own.keys() & ends[reference]]
             rate = geometric_mean(a / b for a, b in pairs) if pairs and np.all(pairs) else None
             effects.append(OrderEffect(difference, rate))
-    return Verdict(level, reference, retained, effects)
+    return Verdict(level, reference, retained, effects, significance.between_fixed_orders(samples))
 
 
 def default_level(drawn: Sequence[RateCurve]) -> int:

@@ -21,6 +21,7 @@ class Histogram:
     edges: np.ndarray
     bins: np.ndarray  # the bin of each sample
     logarithmic: bool  # the edges are then powers of ten
+    values: np.ndarray  # each sample's score, on the scale of the edges
 
     def count(self, weights: np.ndarray | None = None) -> np.ndarray:
         return np.bincount(self.bins, weights, BINS)
@@ -40,7 +41,7 @@ def histogram(scores: Scores) -> Histogram:
         half = abs(middle) / 1000 or 0.5
         middle -= half / BINS
     edges = middle + half * np.linspace(-1, 1, BINS + 1)
-    return Histogram(edges, np.digitize(values, edges[1:-1]), logarithmic)
+    return Histogram(edges, np.digitize(values, edges[1:-1]), logarithmic, values)
 
 
 def epochs(run: Run, scores: Scores, visits: Sequence[Visit]) -> list[Batches]:
@@ -49,12 +50,24 @@ def epochs(run: Run, scores: Scores, visits: Sequence[Visit]) -> list[Batches]:
     Runs from before visits were stored had one order throughout.
     """
     spec, stored = run.spec, {visit.epoch: visit.batches for visit in visits if visit.run == run.id}
-    result = [ORDERS[spec.order].arrange(np.array(scores.values), spec.batch_size, spec.seed, 0)]
+    samples = np.array(scores.samples), np.array(scores.values)
+    result = [
+        [] if stored or spec.order not in ORDERS else ORDERS[spec.order].batches(*samples, spec.batch_size, spec.seed)
+    ]
     for epoch in range(1 + int(np.searchsorted(np.cumsum(run.epoch_steps[:-1]), run.steps))):
         result.append(
             [np.searchsorted(scores.samples, rows) for rows in stored[epoch]] if epoch in stored else result[-1]
         )
     return result[1:]
+
+
+def first_visits(run: Run, scores: Scores, visits: Sequence[Visit]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the positions of the samples that a run has reached, and the step at which it first came to each."""
+    batches = [batch for epoch in epochs(run, scores, visits) for batch in epoch][: run.steps]
+    steps = np.repeat(np.arange(len(batches)) + 1, list(map(len, batches)))
+    positions, first = np.unique(np.concatenate([[], *batches]).astype(int), return_index=True)
+    by_step = np.argsort(first)
+    return positions[by_step], steps[first][by_step]
 
 
 def consumed(run: Run, scores: Scores, visits: Sequence[Visit]) -> np.ndarray:

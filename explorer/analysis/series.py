@@ -126,7 +126,7 @@ def group(runs: Sequence[Run]) -> list[Series]:
             parts = parts if "method" in telling else [methods[spec.method_name], *parts]
         elif not (parts and has_one_order):
             parts = [catalog.label("order", order), *parts]
-        # Users' own orders have one colour between them.
+        # Users' own orders may happen to draw the same colour.
         variant = sum(series.order == order or not {series.order, order} & ORDERS.keys() for series in result)
         result.append(Series(" · ".join(parts), members, variant))
     labels = catalog.make_distinct(each.label for each in result)

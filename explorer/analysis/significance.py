@@ -7,11 +7,12 @@ lies outside the spread of single shuffles: a prediction interval, which more se
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from statistics import mean, stdev
 
 from scipy.special import stdtrit
 
-from explorer.pieces.order import SHUFFLES
+from explorer.pieces.order import RANDOM, SHUFFLES
 from explorer.records.runs import Seeds
 
 MIN_SEEDS = 3
@@ -109,3 +110,10 @@ def compare(one: Sample, other: Sample, shuffles: Sample | None = None) -> Diffe
     if mean(by_base) * (mean(one.values.values()) - mean(other.values.values())) < -1e-9:
         return None
     return Difference(one.label, other.label, mean(by_base), margin, len(draws), unit, len(by_base))
+
+
+def between_fixed_orders(samples: Mapping[str, Sample]) -> list[Difference]:
+    """Compare each two orders that are no shuffles. The spread of the shuffles is the measure of luck."""
+    fixed = [sample for sample in samples.values() if sample.values and not sample.is_shuffle]
+    differences = (compare(one, other, samples.get(RANDOM)) for other, one in combinations(fixed, 2))
+    return list(filter(None, differences))

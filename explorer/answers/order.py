@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from explorer.analysis import matched_forgetting, one_rate, series, threshold_crossings, trajectories
 from explorer.analysis.order_range import OrderRange, order_range
-from explorer.analysis.significance import MIN_SEEDS
+from explorer.analysis.significance import MIN_SEEDS, Difference, between_fixed_orders
 from explorer.answers.record import Answer, Strip, Table
 from explorer.charts import matched_forgetting as matched_charts
 from explorer.charts import outcomes, paths
@@ -42,6 +42,12 @@ def why_no_order_matters(runs: Sequence[Run]) -> Answer | None:
     return None
 
 
+def _pairs(differences: Sequence[Difference], measure: str, where: str) -> list[Table]:
+    note = f"Each row is a test of its own; {significance.INTERVAL}, from the spread of the shuffles."
+    title = f"Orders against each other, {where}"
+    return [Table(significance.pairs(differences, measure), title, [note], prose=True)] if differences else []
+
+
 def at_equal_forgetting(runs: Sequence[Run], level: float) -> Answer:
     """The runs may differ only in order, seed and learning rate."""
     drawn = matched_forgetting.curves(runs)
@@ -49,7 +55,8 @@ def at_equal_forgetting(runs: Sequence[Run], level: float) -> Answer:
     misses = results_table.unmatched_notes([run for run in runs if run.target == level])
     details = [*matched_wording.details(found), *matched_wording.equivalent_rates(found), *misses]
     picture = [matched_charts.curves(drawn, level)] if drawn else []
-    return Answer(matched_wording.claim(found), details, picture, notes=[matched_wording.METHOD])
+    pairs = _pairs(found.pairs, "Retain accuracy", "at equal forgetting")
+    return Answer(matched_wording.claim(found), details, picture, notes=[matched_wording.METHOD], tables=pairs)
 
 
 def at_one_rate(runs: Sequence[Run]) -> Answer | None:
@@ -65,7 +72,8 @@ def at_one_rate(runs: Sequence[Run]) -> Answer | None:
     else:
         claim = "At one learning rate, no order ends further from the shuffles than luck could put it."
     details = [*map(significance.at_one_rate, differences), *mishaps(series.group(runs))]
-    return Answer(claim, details, [outcomes.seed_cloud(rows)])
+    pairs = _pairs(between_fixed_orders(one_rate.samples(rows)), "Forget accuracy", "at one learning rate")
+    return Answer(claim, details, [outcomes.seed_cloud(rows)], tables=pairs)
 
 
 def along_the_run(library: Library, runs: Sequence[Run], target: float) -> Answer:

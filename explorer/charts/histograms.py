@@ -1,4 +1,4 @@
-"""Histograms of proxy scores."""
+"""Proxy scores: their histograms, and when each order comes to them."""
 
 import math
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from explorer.records.keyed import Scores
 from explorer.records.trajectories import Visit
 from explorer.spec import catalog
 
-MAX_DOTS = 1500
+MAX_DOTS, MAX_STRIP_DOTS = 1500, 300
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -54,6 +54,24 @@ def by_ordering(series: Sequence[Series], scores: Scores, visits: Sequence[Visit
             marks.append(_bars(bins, bins.count(analysis.consumed(run, scores, visits)), look, row))
     title = "Scores, shaded by their share in the statistics" if remembered else "Scores consumed in this epoch"
     axes = _score_axis(scores, bins), Axis(limits=(0, 1.35 * float(counts.max())))
+    return Chart(title, marks, *axes, rows=[each.label for each in series], height=max(310, 80 * len(series)))
+
+
+def by_step(series: Sequence[Series], scores: Scores, visits: Sequence[Visit]) -> Chart:
+    """Draw a strip for each order, in its latest seed: each sample's score against the step of its first visit."""
+    bins, marks, stride = analysis.histogram(scores), [], 1 + len(scores.values) // MAX_STRIP_DOTS
+    for row, each in enumerate(series):
+        positions, steps = (values[::stride] for values in analysis.first_visits(each.runs[-1], scores, visits))
+        about = [f"sample {scores.samples[position]}, score {scores.values[position]:.3g}" for position in positions]
+        look, tooltip = (
+            Look(style.order_look(each.order).colour, size=4),
+            Tooltip("step %{x}: %{customdata}<extra></extra>", about),
+        )
+        marks.append(Line(steps, bins.values[positions], look, joined=False, markers=True, row=row, tooltip=tooltip))
+    low, span = float(bins.edges[0]), float(np.ptp(bins.edges))
+    axes = Axis("Step of the first visit"), Axis(limits=(low - 0.05 * span, low + 1.4 * span))
+    scale = catalog.label("proxy", scores.proxy) + ", log scale" * bins.logarithmic
+    title = f"Difficulty against step (up is harder: {scale}" + (f"; 1 sample in {stride})" if stride > 1 else ")")
     return Chart(title, marks, *axes, rows=[each.label for each in series], height=max(310, 80 * len(series)))
 
 

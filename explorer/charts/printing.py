@@ -106,7 +106,7 @@ def _draw_marks(panels: list["Axes"], chart: Chart) -> dict[str, Any]:
     for mark in chart.marks:
         match mark:
             case Line():
-                drawn = _draw_line(panels[0], mark, _positions(mark, chart.categories))
+                drawn = _draw_line(panels[mark.row], mark, _positions(mark, chart.categories))
                 legend |= {mark.name: drawn} if mark.in_legend else {}
             case Bars():
                 legend[mark.name] = _draw_bars(panels[mark.row], mark, chart)

@@ -47,6 +47,7 @@ class Line:
     errors: Numbers | None = None  # half the length of each error bar
     labels: Sequence[str] = ()  # under each point
     arrow: bool = False  # at its end
+    row: int = 0  # among the chart's `rows`
     # The rest matters on screen only.
     id: str | None = None  # keeps its zoom and legend state while its data changes
     tooltip: Tooltip | None = None

@@ -3,6 +3,7 @@
 `web/scripts/chart_grid.js` reads each trace's `meta`: `at` and `head_of` to play it, `links` and `bins` on a click.
 """
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -42,6 +43,11 @@ def _text(text: str) -> str:
     return escaping.plotly(text).replace("\n", "<br>")
 
 
+def _uid(name: str) -> str:
+    """Plotly puts a trace's id into CSS selectors as it is."""
+    return re.sub(r"[^a-zA-Z0-9-]", lambda found: f"_{ord(found[0])}_", name)
+
+
 def _coordinates(values: Any) -> list[Any]:
     values = list(values)
     return [_text(value) for value in values] if values and isinstance(values[0], str) else numbers(values)
@@ -74,7 +80,7 @@ def _line(line: Line) -> Trace:
     if line.arrow:
         marker |= {"symbol": "arrow", "angleref": "previous", "size": [0] * (len(line.x) - 1) + [20], "opacity": 1}
     modes = {"lines": line.joined, "markers": line.markers or line.arrow, "text": line.labels}
-    meta = {"at": list(line.steps), "head_of": line.head_of, "links": list(line.links)}
+    meta = {"at": list(line.steps), "head_of": line.head_of and _uid(line.head_of), "links": list(line.links)}
     trace = {
         "type": "scatter",
         "x": _coordinates(line.x),
@@ -88,7 +94,8 @@ def _line(line: Line) -> Trace:
         "marker": _without_none(marker),
         "opacity": look.opacity,
         "cliponaxis": False,  # or the edge would cut a marker at 100% in half
-        "uid": line.id,
+        "uid": line.id and _uid(line.id),
+        "yaxis": f"y{line.row + 1}" if line.row else None,
         "hoverinfo": "skip" if line.inert else None,
         "meta": {key: value for key, value in meta.items() if value} or None,
     }
@@ -105,8 +112,8 @@ def _band(band: Band) -> list[Trace]:
     shared |= {"hoverinfo": "skip", "fillcolor": pale}
     if band.steps:  # two edges, which the player can cut short
         shared |= {"x": numbers(band.x), "line": {"width": 0}, "meta": {"at": list(band.steps)}}
-        lower = shared | {"y": numbers(band.low), "uid": f"{band.id}-low", "fill": "none"}
-        return [lower, shared | {"y": numbers(band.high), "uid": f"{band.id}-high", "fill": "tonexty"}]
+        lower = shared | {"y": numbers(band.low), "uid": _uid(f"{band.id}-low"), "fill": "none"}
+        return [lower, shared | {"y": numbers(band.high), "uid": _uid(f"{band.id}-high"), "fill": "tonexty"}]
     # A closed shape for each stretch. Its edge is drawn, so that a stretch of one point shows as a bar.
     x, low, high = np.asarray(band.x), np.asarray(band.low), np.asarray(band.high)
     stretches = unbroken_stretches(low)

@@ -1,5 +1,6 @@
 """What all charts share. Each order keeps one colour, one line style and one marker."""
 
+import hashlib
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -14,11 +15,20 @@ PERCENT = (-3, 103)
 FORGET, RETAIN = "Forget accuracy (%)", "Retain accuracy (%)"
 _SYMBOLS = ("square", "diamond", "x", "star", "cross", "pentagon", "hourglass", "bowtie")
 _PATTERNS = "x\\+|-"
+_DASHES = ("solid", "longdash", "dashdot")
+_OWN_COLOURS = ("#C026D3", "#B8860B", "#E11D48", "#4F46E5", "#64748B", "#65A30D", "#0E7490")
 _CLASS_COLOURS = ("#AA4499", "#999933", "#6A5ACD", "#CC6677", "#44AA99", "#B8860B", "#88CCEE")  # after Paul Tol's
 
 
 def order_look(name: str) -> Look:
-    return Look(*ORDERS[name].look)
+    """Return an order's own look or else one that its label draws, so that it is the same on every page."""
+    if look := ORDERS[name].look:
+        return Look(*look)
+    draws = zip(
+        (_OWN_COLOURS, _DASHES, _SYMBOLS, _PATTERNS), hashlib.sha256(ORDERS[name].label.encode()).digest(), strict=False
+    )
+    colour, dash, symbol, pattern = (choices[draw % len(choices)] for choices, draw in draws)
+    return Look(colour, dash, symbol, pattern, width=3)
 
 
 def series_look(series: Series) -> Look:

@@ -19,6 +19,7 @@ from explorer.jobs import estimate, ray_startup, speeds
 from explorer.parsing import options, sweepfile
 from explorer.parsing.files import resolve_with_files
 from explorer.pieces.method import METHODS, STEP_MATCHED_VARIANTS
+from explorer.pieces.order import ORDERS
 from explorer.records.runs import Match, Run, ids
 from explorer.records.trajectories import ByClass
 from explorer.spec import catalog
@@ -26,7 +27,7 @@ from explorer.spec.comparison import Comparison
 from explorer.spec.fields import OTHER_FORMS
 from explorer.spec.request import for_each_original
 from explorer.store import comparisons, library, queue, sweeps
-from explorer.wording import batchnorm_ablation, results_table
+from explorer.wording import batchnorm_ablation, results_table, significance
 from explorer.wording import matched_forgetting as matched_wording
 from explorer.wording import order_range as range_wording
 from explorer.wording.sequences import recovery_sentence
@@ -74,6 +75,10 @@ def _print_runs(jobs: Sequence[queue.Job]) -> None:
         click.echo(json.dumps(line))
 
 
+def _typed_order(run: Run) -> str:
+    return run.spec.order if run.spec.order in ORDERS else catalog.label("order", run.spec.order)
+
+
 def _print_result(runs: Sequence[Run]) -> None:
     notes = [*results_table.warnings(runs), *results_table.sample_set_notes(runs)]
     notes += filter(None, [recovery_sentence(sequences.recoveries(runs, library.table(ByClass, ids(runs))))])
@@ -84,8 +89,10 @@ def _print_result(runs: Sequence[Run]) -> None:
     if runs[0].target is not None:
         found = matched_forgetting.verdict(matched_forgetting.curves(runs), runs[0].target)
         notes += [matched_wording.sentence(found), *matched_wording.equivalent_rates(found)]
+        pairs = significance.pairs(found.pairs, "").to_numpy()
+        notes += [f"{orders}: {points} points of retain accuracy. {verdict}." for orders, points, verdict in pairs]
     notes += [*batchnorm_ablation.ablation_sentences(runs), *results_table.provenance_notes(runs)]
-    notes.append("Runs: " + ", ".join(f"{run.id} ({run.spec.order}, seed {run.spec.seed})" for run in runs))
+    notes.append("Runs: " + ", ".join(f"{run.id} ({_typed_order(run)}, seed {run.spec.seed})" for run in runs))
     terminal.print_table(results_table.table(runs).to_dict("records"), "\n".join(notes))
 
 

@@ -1,4 +1,4 @@
-"""Users' files about training samples: a list of those to forget, or a score for each."""
+"""Users' files about training samples: a list of those to forget, their order, or a score for each."""
 
 import math
 import re
@@ -16,6 +16,7 @@ ROW_COLUMNS = (*_PLAIN_ROW_COLUMNS, *(f"forget{name}" for name in _PLAIN_ROW_COL
 FILE_COLUMNS = ("file", "filename", "path", "filepath")
 MASK_COLUMNS = ("forget", "toforget", "mask", "forgetmask", "isforget", "selected", "remove", "delete")
 LABEL_COLUMNS = ("label", "labelname", "class", "classname")  # which must agree with the dataset
+PLACE_COLUMNS = ("position", "place", "rank", "step", "score")
 _DESCRIBING_COLUMNS = ("score", "note", "comment", "", "unnamed:0")  # the last two are pandas' own index
 _KEEPING_COLUMNS = ("keep", "retain", "keepmask", "retainmask")  # known only to be refused by name
 _TRUTH = {"true": 1, "yes": 1, "false": 0, "no": 0}
@@ -186,10 +187,43 @@ def read_sample_list(content: bytes, split: TrainingSplit) -> list[int]:
         return _refusing_labels(rows, split)
     if mask_column:
         return rows_from_entries(table.column(mask_column), split)
+    return rows_from_entries(_plain_entries(table), split)
+
+
+def _plain_entries(table: Table) -> list[str]:
+    """Return the cells of a single column or a single row."""
     filled = [[cell for cell in row if cell] for row in table.rows]
     if len(filled) > 1 and any(len(row) > 1 for row in filled):
         raise UserError("The list has several columns. Name the one to read 'sample' (rows) or 'file' (file names).")
-    return rows_from_entries([cell for row in filled for cell in row], split)
+    return [cell for row in filled for cell in row]
+
+
+def _refuse_other_orders(table: Table) -> None:
+    """The lines are the order, so a column that could be one too must go the same way."""
+    for name in sorted({*table.header} & {*PLACE_COLUMNS}):
+        places = [_score(line, cell) for line, cell in zip(table.lines, table.column(name), strict=True)]
+        if places != sorted(places) and not (name == "score" and places == sorted(places, reverse=True)):
+            raise UserError(
+                f"An order goes down the lines of its list, but the column '{name}' goes another way. Sort the file "
+                "by it or drop it. To sort by a score, give the file to --scores."
+            )
+    if masks := [name for name in table.header if name in (*MASK_COLUMNS, *_KEEPING_COLUMNS)]:
+        raise UserError(f"The column '{masks[0]}' marks samples, but an order only lists them. Drop it.")
+
+
+def read_order(content: bytes, split: TrainingSplit) -> list[int]:
+    """Return the samples that a file lists, first visited first."""
+    table = read_table(content, "list", (*ROW_COLUMNS, *FILE_COLUMNS), split.most_entries)
+    _refuse_other_orders(table)
+    if table.header:
+        _refuse_other_labels(table, rows := _samples_of(table, split), split)
+    else:
+        rows = _rows_of(_plain_entries(table), split.files)
+    if not rows:
+        raise UserError("The list names no sample. Put a row of the training split, or a file name, on each line.")
+    if repeated := [row for row, count in Counter(rows).items() if count > 1]:
+        raise UserError(f"An order lists each sample once, but these come again: {first_few(repeated)}.")
+    return rows
 
 
 def _refuse_ambiguous_marks(cells: dict[int, str], delimiter: str) -> None:

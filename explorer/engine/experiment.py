@@ -188,8 +188,7 @@ def _starts(setup: Setup, settings: Comparison, seed: int, scores: np.ndarray, r
     yield from _find_learning_rates(setup, usual, scores, results)
     starts = []
     for spec, _ in planned_runs(usual, results.searches(usual)):
-        arrange = setup.pieces.orders[spec.order].arrange
-        places = np.argsort(np.concatenate(arrange(scores, settings.batch_size, seed, 0)))
+        places = np.argsort(np.concatenate(setup.batches(spec, scores, np.arange(len(scores)))))
         starts.append(Start(spec.order, places, spec.lr))
     return starts
 
@@ -231,6 +230,8 @@ def _run_computed_orders(setup: Setup, settings: Comparison, scores: np.ndarray,
 def run_comparison(setup: Setup, settings: Comparison, results: Results) -> Steps[None]:
     """Compute whatever `results` lacks of a comparison, yielding its records and its progress."""
     setup.task.check_batches(setup.original.model, setup.splits.train, settings, setup.data_sizes(settings))
+    for order in settings.order:
+        setup.pieces.orders[order].check(setup.splits.forget.ids.tolist())
     scoring_cost = setup.costs(settings).scoring + setup.costs(settings).evaluation
     scores = yield from with_progress(_prepare(setup, settings, results), "score", scoring_cost)
 

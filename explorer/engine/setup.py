@@ -16,7 +16,7 @@ from explorer.engine.samples import Samples
 from explorer.engine.splits import Splits
 from explorer.engine.task import Task
 from explorer.pieces.method import METHODS, Method
-from explorer.pieces.order import ORDERS, Order
+from explorer.pieces.order import ORDERS, Batches, Order
 from explorer.pieces.proxy import PROXIES, Proxy
 from explorer.pieces.registry import Registry
 from explorer.records.runs import Provenance
@@ -56,6 +56,11 @@ class Setup:
 
     def epoch_steps(self, settings: Settings) -> list[int]:
         return settings.epoch_steps(self.data_sizes(settings))
+
+    def batches(self, spec: RunSpec, scores: np.ndarray, positions: np.ndarray, epoch: int = 0) -> Batches:
+        """Put some positions in the forget set, such as one request's, into batches in a run's order."""
+        order, rows = self.pieces.orders[spec.order], self.splits.forget.ids[positions]
+        return [positions[batch] for batch in order.batches(rows, scores[positions], spec.batch_size, spec.seed, epoch)]
 
     def costs(self, settings: Settings) -> Costs:
         return Costs(settings, self.data_sizes(settings), len(self.splits.test))

@@ -173,10 +173,8 @@ class Unlearning:
             self.scores = (yield from scoring.score_model(self.setup, self.model, self.spec)).values
 
     def _forget_batches(self, epoch: int) -> list[Samples]:
-        spec, positions = self.spec, self._positions
-        arrange = self.setup.pieces.orders[spec.order].arrange
-        arranged = arrange(self.scores[positions], spec.batch_size, spec.seed, epoch)
-        return [self.setup.splits.forget[positions[batch]] for batch in arranged]
+        batches = self.setup.batches(self.spec, self.scores, self._positions, epoch)
+        return [self.setup.splits.forget[batch] for batch in batches]
 
     def _record_epoch(self, rows_by_step: list[list[int]]) -> Iterator[Visit]:
         """Count an epoch, and yield a Visit unless its forget batches are those of the epoch before."""

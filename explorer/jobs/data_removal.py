@@ -20,7 +20,7 @@ from explorer.spec import per_example
 from explorer.spec.comparison import RateSearch
 from explorer.spec.settings import Settings
 from explorer.store import database, library, local, original_digests, queue, storage, sweeps, weights
-from explorer.user_files.kept_data import sample_lists, user_scores
+from explorer.user_files.kept_data import sample_lists
 
 RELEASE_SECONDS = 10
 
@@ -33,9 +33,12 @@ class Uses:
     runs: list[Run]
 
     @property
+    def _asked(self) -> list[Settings]:
+        return [*(job.request.settings for job in self.jobs), *(run.spec for run in self.runs)]
+
+    @property
     def settings(self) -> set[Settings]:
-        asked = [*(job.request.settings for job in self.jobs), *(run.spec for run in self.runs)]
-        return {Settings.model_validate(each.shared() | {"lr": 0}) for each in asked}
+        return {Settings.model_validate(each.shared() | {"lr": 0}) for each in self._asked}
 
     @property
     def base_digests(self) -> set[str]:
@@ -48,10 +51,9 @@ class Uses:
         audits = filter(None, (library.audit(run.id) for run in self.runs))
         retrained = [*(job.request.retrained for job in self.jobs), *(audit.retrained_weights for audit in audits)]
         files = {weights.user_weights_path(name) for name in retrained if name}
-        for each in self.settings:
+        for each in self._asked:
             files |= {weights.user_weights_path(each.weights)} if each.weights else set()
-            files |= set(user_scores.files(each.scores)) if each.scores else set()
-            files |= {*sample_lists.files(each.forget_set.listed)} if each.forget_set.listed else set()
+            files |= {file for kept, name in each.kept_data for file in kept.files(name)}
         return files | {sample_lists.path(digest(rows)) for rows in self._hardest_samples()}
 
     def _hardest_samples(self) -> list[list[int]]:

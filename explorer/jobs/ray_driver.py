@@ -23,7 +23,7 @@ from explorer.spec.origin import OriginalSpec
 from explorer.spec.request import Request
 from explorer.steps import finish
 from explorer.store import comparisons, original_digests, queue, sweeps, weights
-from explorer.user_files.kept_data import sample_lists, user_scores
+from explorer.user_files.kept_data import sample_lists
 from explorer.user_files.user_code import is_registered_name, user_models
 
 MAX_CORES = 8  # for one task on a CPU
@@ -99,8 +99,7 @@ class _Graph:
     def add(self, request: Request) -> Ref:
         settings = request.settings
         ids = [search.family for search in settings.searches()] or [run.id for run in settings.runs()]
-        needs = [self._base(settings.original), *_list_of(settings.forget_set)]
-        needs += [self._file(user_scores.path(settings.scores))] if settings.scores else []
+        needs = [self._base(settings.original), *(self._file(kept.path(name)) for kept, name in settings.kept_data)]
         needs += [self._file(kept.path(name)) for kept, name in settings.user_code]
         needs += [
             self._once(

@@ -12,6 +12,8 @@ from explorer.data import classes, datasets, sample_files, small_table, sources
 from explorer.errors import UserError
 from explorer.parsing import forget_parser
 from explorer.parsing.options import NO_RESCORING, parse_values, resolve, to_user_error
+from explorer.pieces import order_names
+from explorer.pieces.order import ORDERS
 from explorer.pieces.proxy import OWN_SCORES
 from explorer.spec import defaults
 from explorer.spec.comparison import Comparison
@@ -21,7 +23,8 @@ from explorer.spec.origin import Origin
 from explorer.steps import finish
 from explorer.store import inspection, model_profiles, weights
 from explorer.user_files import user_code
-from explorer.user_files.kept_data import sample_lists, user_scores
+from explorer.user_files.kept_data import order_lists, sample_lists, user_scores
+from explorer.user_files.shown_names import split_shown_name
 from explorer.user_files.user_code import Signature, user_methods, user_models, without_digest
 
 _BUILT_BY = ("dataset", "recipe", *PREPROCESSING_OPTIONS)
@@ -47,6 +50,25 @@ def save_sample_list(origin: Origin, content: bytes, name: str = "") -> str:
     return str(ForgetSet(listed=sample_lists.save(rows, name)))
 
 
+def save_order_list(origin: Origin, content: bytes, file_name: str, shown: str = "") -> str:
+    """Store the order that a file lists, and return it as `resolve` reads it."""
+    rows = sample_files.read_order(content, _split(*_training(origin, "A list refers to")))
+    return order_names.of_list(shown, file_name, order_lists.save(rows))
+
+
+def _forget_rows(settings: Comparison, what: str) -> list[int]:
+    used, images = _training(settings, what)
+    return used[settings.forget_set.train(used, images.train_labels[used])].tolist()
+
+
+def with_checked_orders(settings: Comparison) -> Comparison:
+    """Refuse an order for other samples before any model is trained. The hardest samples are known only after that."""
+    for order in (ORDERS[name] for name in settings.order if not settings.forget_set.hardest):
+        if order.named_rows():
+            order.check(_forget_rows(settings, "An order names"))
+    return settings
+
+
 def with_scores(settings: Comparison, content: bytes, name: str = "") -> Comparison:
     """Return the same comparison, sorted by the scores in a CSV file."""
     if settings.rescore:
@@ -56,9 +78,8 @@ def with_scores(settings: Comparison, content: bytes, name: str = "") -> Compari
             "The hardest samples are not known until the model is. List them with `export RUN_ID --samples`, and give "
             "that file to --forget @FILE beside your scores."
         )
-    used, images = _training(settings, "Scores refer to")
-    forget_rows = used[settings.forget_set.train(used, images.train_labels[used])].tolist()
-    scores = sample_files.read_scores(content, forget_rows, _split(used, images))
+    split = _split(*_training(settings, "Scores refer to"))
+    scores = sample_files.read_scores(content, _forget_rows(settings, "Scores refer to"), split)
     return settings.replace(proxy=OWN_SCORES, scores=user_scores.save(list(scores.items()), name))
 
 
@@ -98,6 +119,18 @@ def _register_method(code: user_code.UserCode) -> str:
     return code.name if is_known else user_methods.register(code, learn_signature)
 
 
+def _origin(given: Mapping[str, Any]) -> Origin:
+    return resolve({name: value for name, value in given.items() if name in Origin.model_fields})
+
+
+def _with_kept_list(order: object, given: Mapping[str, Any], folder: Path) -> object:
+    shown, typed = split_shown_name(str(order))
+    if not typed.startswith("@"):
+        return order
+    file = Path(typed[1:].strip())
+    return save_order_list(_origin(given), read_file(folder, file, small_table.MAX_MB), file.name, shown)
+
+
 def resolve_with_files(options: Mapping[str, Any], folder: Path = Path()) -> Comparison:
     """Resolve options in which code, `scores`, `weights` and an @list are paths. No page calls this."""
     given = {name: value for name, value in options.items() if value is not None}
@@ -117,11 +150,14 @@ def resolve_with_files(options: Mapping[str, Any], folder: Path = Path()) -> Com
         name: classes.Unquoted(given[name]) for name in ("forget", "forget_class") if type(given.get(name)) is int
     }
     if "@" in str(given.get("forget")):
-        origin = resolve({name: value for name, value in given.items() if name in Origin.model_fields})
+        origin = _origin(given)
         if forget_parser.names_a_file(datasets.describe(origin.dataset), given["forget"]):
             file = Path(str(given["forget"]).strip()[1:])
             given["forget"] = save_sample_list(origin, read_file(folder, file, small_table.MAX_MB), file.name)
-    settings = resolve(given)
+    if "order" in given:
+        orders = parse_values({"order": given["order"]})["order"]
+        given["order"] = [_with_kept_list(order, given, folder) for order in orders]
+    settings = with_checked_orders(resolve(given))
     if scores:
         settings = with_scores(settings, read_file(folder, scores, small_table.MAX_MB), Path(str(scores)).name)
     return settings

@@ -11,6 +11,8 @@ from explorer import number_parser
 from explorer.data import classes, datasets
 from explorer.errors import UserError, unknown
 from explorer.parsing import forget_parser
+from explorer.pieces import order_names
+from explorer.pieces.order import ORDERS
 from explorer.pieces.proxy import OWN_SCORES
 from explorer.pieces.registry import NOTEBOOK
 from explorer.spec import defaults
@@ -54,6 +56,8 @@ def values(name: str, text: str) -> list[str]:
     """Split a typed list of values for a setting."""
     if name in ("forget_class", "forget"):
         return number_parser.names(text)
+    if name == "order":
+        return order_names.split(text)
     if _holds(name, int):
         return number_parser.integers(text)
     return number_parser.numbers(text) if _holds(name, float) else number_parser.words(text)
@@ -68,7 +72,7 @@ def _clean(name: str, value: Any) -> Any:
     if not _holds(name, bool) and any(isinstance(item, bool) for item in items[: number_parser.MAX_ITEMS]):
         raise UserError(f"Invalid {name.replace('_', ' ')}: it should not be true or false.")
     if name in LISTS:
-        read = (values(name, item.lower()) if isinstance(item, str) else [item] for item in items)
+        read = (values(name, item) if isinstance(item, str) else [item] for item in items)
         return list(islice(chain.from_iterable(read), number_parser.MAX_ITEMS + 1))
     if name in PER_CHANNEL:
         text = " ".join(map(str, value[:4])) if isinstance(value, list | tuple) else str(value).strip("()[] ")
@@ -113,6 +117,8 @@ def resolve(options: Mapping[str, Any]) -> Comparison:
             raise UserError(_FROM_A_NOTEBOOK)
         for kept, name in draft.user_code:
             kept.load(name)
+        for order in draft.order:
+            ORDERS[order].named_rows()  # a list must be on this machine
         given["param"] = draft.method_class.checked_parameters(draft.param)
         class_sizes = info.counts(origin.training)[0]
         settings = defaults.with_defaults(given, class_sizes, model_profiles.get(origin).batchnorm)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from explorer.user_files.shown_names import split_shown_name
 from explorer.user_files.user_code import is_registered_name, without_digest
 
 Piece = TypeVar("Piece", bound=Any)  # it has a name, a label, a help text and a position in lists
@@ -15,15 +16,20 @@ def is_users_name(name: str) -> bool:
 
 
 def short_name(name: str) -> str:
-    """Return the name of a user's function or class, without its file and its digest."""
-    return without_digest(name).rpartition(":")[2]
+    """Return the name that a user gave their function or class or else its own, without its file and its digest."""
+    return split_shown_name(name)[0] or without_digest(name).rpartition(":")[2]
 
 
 class Registry(Mapping[str, Piece]):
     """Pieces by their names. A user's is never listed, and is made from its name when it is looked up."""
 
-    def __init__(self, make_users_piece: Callable[[str], Piece], pieces: Mapping[str, Piece] | None = None) -> None:
-        self._make_users_piece, self._pieces = make_users_piece, dict(pieces or {})
+    def __init__(
+        self,
+        make_users_piece: Callable[[str], Piece],
+        is_users: Callable[[str], bool] = is_users_name,
+        pieces: Mapping[str, Piece] | None = None,
+    ) -> None:
+        self._make_users_piece, self._is_users, self._pieces = make_users_piece, is_users, dict(pieces or {})
 
     def add(self, piece: Piece) -> Piece:
         """Offer a piece in the options, in sweeps, in the API and on the pages."""
@@ -33,10 +39,10 @@ class Registry(Mapping[str, Piece]):
 
     def including(self, pieces: list[Piece]) -> "Registry[Piece]":
         """Return a registry that also has the functions which a caller of the API has brought."""
-        return Registry(self._make_users_piece, self._pieces | {piece.name: piece for piece in pieces})
+        return Registry(self._make_users_piece, self._is_users, self._pieces | {piece.name: piece for piece in pieces})
 
     def __getitem__(self, name: str) -> Piece:
-        return self._make_users_piece(name) if name not in self and is_users_name(name) else self._pieces[name]
+        return self._make_users_piece(name) if name not in self and self._is_users(name) else self._pieces[name]
 
     def __contains__(self, name: object) -> bool:
         return name in self._pieces

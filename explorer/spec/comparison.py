@@ -45,7 +45,9 @@ class RunSpec(Settings):
 
 
 class Comparison(Settings):
-    order: tuple[Offered, ...] = Field(default=PAPER, min_length=1, description="The orderings to compare.")
+    order: tuple[Offered, ...] = Field(
+        default=PAPER, min_length=1, description="The orders to compare. NAME= before one of your own gives it a name."
+    )
     seeds: tuple[Seed, ...] = Field(
         default=(0,),
         min_length=1,

@@ -1,6 +1,7 @@
 """The one place where settings that were not given get their values: for commands, pages, sweeps and the API."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -124,6 +125,12 @@ def _without_a_learning_rate(draft: Comparison) -> dict[str, Any]:
     return unused
 
 
+def _refuse_equal_labels(draft: Comparison) -> None:
+    labels = Counter(catalog.label("order", order) for order in draft.order)
+    if repeated := [label for label, count in labels.items() if count > 1]:
+        raise UserError(f"Two of the orders are called '{repeated[0][:80]}'. Give each a name, as in: First=@a/ids.csv")
+
+
 def with_defaults(
     given: Mapping[str, Any], class_sizes: Sequence[int], has_batchnorm: bool, forget_set: ForgetSet | None = None
 ) -> Comparison:
@@ -132,6 +139,7 @@ def with_defaults(
     if draft.computed_orders:
         given = computed_orders.with_implied_settings(given, forget_set or draft.forget_set)
         draft = draft_of(given)
+    _refuse_equal_labels(draft)
     sizes = draft.data_sizes(class_sizes, forget_set)
     usual = _usual_settings(draft, max(sizes.requests if draft.forget else class_sizes))
     if given.keys() & {"lr", "match_forget", "auto_lr", "tuned"}:

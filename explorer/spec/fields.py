@@ -8,14 +8,20 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInf
 from pydantic.fields import FieldInfo
 
 from explorer.errors import UserError, unknown
+from explorer.pieces import order_names
 from explorer.pieces.registry import NOTEBOOK
 from explorer.spec import catalog
 from explorer.spec.forget import PATTERN
 from explorer.user_files import user_code
+from explorer.user_files.shown_names import split_shown_name
 from explorer.user_files.user_code import KEPT_CODE, is_registered_name
 
 MAX_EPOCHS = 200
-OTHER_FORMS = {"model": ("timm:NAME", "FILE.py:NAME", "MODULE:NAME"), "method": ("FILE.py:NAME",)}
+OTHER_FORMS = {
+    "model": ("timm:NAME", "FILE.py:NAME", "MODULE:NAME"),
+    "method": ("FILE.py:NAME",),
+    "order": ("'hardest:5 then easy then hard'", "@FILE"),
+}
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,10 @@ def _on_offer(value: str, info: ValidationInfo) -> str:
     if field in KEPT_CODE and user_code.names_code(value):
         how = KEPT_CODE[field].command
         raise UserError(f"A page or a link never loads code. Register a {field} in a terminal first, with: {how}")
+    if field == "order" and split_shown_name(value)[1].startswith("@"):
+        raise UserError("A page or a link reads no file by its path. Upload the list under 'Make your own order'.")
+    if field == "order" and (own := order_names.spelt(value)):
+        return own
     raise unknown(field, value, [*catalog.CHOICES[field], *OTHER_FORMS.get(field, ())])
 
 

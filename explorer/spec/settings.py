@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 from pydantic import field_validator
 
 from explorer.identity import digest
-from explorer.pieces import method_parameters
+from explorer.pieces import method_parameters, order_names
 from explorer.pieces.method import STEP_MATCHED, Method, method_class
 from explorer.pieces.phases import Epoch, repair_phases
 from explorer.spec import catalog
@@ -16,6 +16,7 @@ from explorer.spec.image_settings import PER_CHANNEL, ClassifierSettings, channe
 from explorer.spec.origin import Origin, OriginalSpec
 from explorer.spec.recipes import sample_sizes
 from explorer.spec.setting_groups import ForgetSettings, MethodSettings, ScoreSettings, StepSettings
+from explorer.user_files.kept_data import KeptData, order_lists, sample_lists, user_scores
 from explorer.user_files.user_code import KEPT_CODE, KeptCode, is_registered_name
 
 MAX_STEPS = 200_000
@@ -53,10 +54,23 @@ class Settings(MethodSettings, ClassifierSettings, StepSettings, ScoreSettings, 
         """The method as `catalog.label` takes it, marked if it is a step-matched variant."""
         return catalog.method_name(self.method, self.schedule)
 
+    def _names_under(self, field: str) -> list[str]:
+        """Return what a run or a comparison has for a setting that may be a list, or that it may lack."""
+        value = getattr(self, field, None)
+        return list(value) if isinstance(value, tuple) else [value] if value else []
+
+    @property
+    def kept_data(self) -> list[tuple[KeptData, str]]:
+        """Where each of a user's lists and scores is kept, and its name."""
+        lists = [(order_lists, order_names.list_digest(order)) for order in self._names_under("order")]
+        every = [(sample_lists, self.forget_set.listed), (user_scores, self.scores), *lists]
+        return [(kept, name) for kept, name in every if name]
+
     @property
     def user_code(self) -> list[tuple[KeptCode, str]]:
         """Where each piece of a user's own source is kept, and its name."""
-        return [(kept, name) for field, kept in KEPT_CODE.items() if is_registered_name(name := getattr(self, field))]
+        every = [(kept, name) for field, kept in KEPT_CODE.items() for name in self._names_under(field)]
+        return [(kept, name) for kept, name in every if is_registered_name(name)]
 
     def for_sharing(self) -> Self:
         shared = self.configured_method.parameters_to_share(self)

@@ -1,4 +1,4 @@
-"""Lists of samples to forget, and own scores. Settings hold the name of one."""
+"""Lists of samples, and own scores. Settings hold the name of one."""
 
 import json
 from dataclasses import dataclass
@@ -43,4 +43,5 @@ class KeptData:
 
 
 sample_lists = KeptData("rows", "The list of samples to forget")
+order_lists = KeptData("order", "The list of this order")  # first visited first
 user_scores = KeptData("scores", "The score file for this forget set")  # pairs of a sample and its score

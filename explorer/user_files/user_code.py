@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from explorer.errors import UserError
 from explorer.identity import digest
 from explorer.paths import atomic, home
+from explorer.user_files.shown_names import SHOWN_NAME
 
 FORMAT = 1
 MAX_MB = 5
@@ -82,8 +83,8 @@ KEPT_CODE = {kept.kind: kept for kept in (user_models, user_methods)}  # by the 
 
 
 def is_registered_name(name: str) -> bool:
-    """Return whether this is how settings name a user's code: nets.py:Net@DIGEST."""
-    return bool(re.fullmatch(r"[\w. -]{1,150}:\w{1,100}@[0-9a-f]{12}", name))
+    """Return whether this is how settings name a user's code: nets.py:Net@DIGEST, perhaps after a name to show."""
+    return bool(re.fullmatch(rf"({SHOWN_NAME}=)?[\w. -]{{1,150}}:\w{{1,100}}@[0-9a-f]{{12}}", name))
 
 
 def without_digest(name: str) -> str:

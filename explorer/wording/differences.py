@@ -68,7 +68,8 @@ def phrases(values: Mapping[str, object]) -> str:
 
 def describe_settings(settings: Comparison, fields: Sequence[str]) -> str:
     """Describe some of a comparison's settings."""
-    values = settings.model_dump() | {name: ",".join(map(str, getattr(settings, name))) for name in ("order", "seeds")}
+    values = settings.model_dump() | {"seeds": ",".join(map(str, settings.seeds))}
+    values["order"] = ", ".join(catalog.label("order", order) for order in settings.order)
     with suppress(UserError):  # the data is gone
         name = settings.forget_set.label(datasets.describe(settings.dataset, settings.revision).classes)
         values |= {"forget_class": name, "forget": name}

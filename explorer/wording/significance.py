@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+import pandas as pd
+
 from explorer.analysis.significance import MIN_SEEDS, Difference
 from explorer.spec import catalog
 from explorer.wording.counts import count_with_noun
@@ -31,3 +33,21 @@ def at_one_rate(difference: Difference) -> str:
         return f"{ends} in forget accuracy, which may be luck."
     judged = "statistically significant" if difference.significant else "no more than luck could do"
     return f"{ends} in forget accuracy: {judged} (±{difference.margin:.1f}, from {basis([difference])})."
+
+
+def _judgement(difference: Difference) -> str:
+    if difference.draws < MIN_SEEDS:
+        return f"It takes {MIN_SEEDS} shuffles to tell"
+    return "More than luck" if difference.significant else "Within luck"
+
+
+def pairs(differences: Sequence[Difference], measure: str) -> pd.DataFrame:
+    """Return a row for each two orders."""
+    return pd.DataFrame(
+        {
+            "Orders": " against ".join(catalog.label("order", order) for order in (each.label, each.other)),
+            f"{measure} (points)": f"{each.mean:+z.1f}{margin(each)}",
+            "Verdict": _judgement(each),
+        }
+        for each in differences
+    )

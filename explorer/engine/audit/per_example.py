@@ -107,12 +107,7 @@ def margins_of_pair(setup: Setup, runs: Sequence[Run], index: int, results: Resu
 
 def _visiting_order(setup: Setup, spec: RunSpec, scores: np.ndarray) -> np.ndarray | None:
     """Return the forget set's positions as the first epoch visits them, or None if no sample comes before another."""
-    arrange = setup.pieces.orders[spec.order].arrange
-    batches = [
-        request[batch]
-        for request in setup.splits.requests
-        for batch in arrange(scores[request], spec.batch_size, spec.seed, 0)
-    ]
+    batches = [batch for request in setup.splits.requests for batch in setup.batches(spec, scores, request)]
     return np.concatenate(batches) if spec.trains_on_forget and len(batches) > 1 else None
 
 
