@@ -24,7 +24,7 @@ def data() -> None:
 @click.argument("name")
 @click.argument("path", type=click.Path(exists=True, path_type=Path))
 def add(name: str, path: Path) -> None:
-    """Register a folder or archive: a copy of cifar10 or tiny-imagenet, or your own images under a new name."""
+    """Register a folder, an archive, IDX files or .npz: cifar10, tiny-imagenet, or your own under a new name."""
     notes: list[str] = []
     with progress() as show:
         info, skipped = finish(sources.add(name, path, notes.append), lambda at: show("Reading images", at.fraction))

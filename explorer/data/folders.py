@@ -51,7 +51,7 @@ def read(root: Path) -> Steps[Images]:
     return images
 
 
-def _held_out(labels: np.ndarray) -> np.ndarray:
+def held_out(labels: np.ndarray) -> np.ndarray:
     """Return a mask of a seeded fifth of each class, leaving at least one image on each side where there are two."""
     test = np.zeros(len(labels), bool)
     for label in np.unique(labels):
@@ -76,7 +76,7 @@ def assemble(root: Path, entries: list[Entry], source: str, skipped: list[str]) 
     test = np.array([entry.test for entry in kept])
     notes = [f"Scaled the {scale}." for scale in decoded.scales]
     if not test.any():
-        test = _held_out(labels)
+        test = held_out(labels)
         notes.append("There is no labelled test split, so a fifth of each class is held out.")
     paths = (kept[index].file.relative_to(root).as_posix() for index in np.flatnonzero(~test))
     names, images, labels = [_legible(layout.text(path)) for path in paths], decoded.images, labels.astype(np.int64)

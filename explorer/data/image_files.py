@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import IO
 
@@ -63,13 +64,30 @@ def usual_side(files: Sequence[Path]) -> int:
     return min(statistics.median_high(sides or [1]), MAX_SIDE)
 
 
-def decode(files: Sequence[File], side: int) -> Steps[Decoded]:
-    if (gigabytes := len(files) * side * side * 3 / 1e9) > MAX_STORED_GB:
+def _room_for(count: int, side: int) -> np.ndarray:
+    if (gigabytes := count * side * side * 3 / 1e9) > MAX_STORED_GB:
         raise UserError(
-            f"{len(files):,} images of {side} px would take {math.ceil(10 * gigabytes) / 10} GB; the limit is "
+            f"{count:,} images of {side} px would take {math.ceil(10 * gigabytes) / 10} GB; the limit is "
             f"{MAX_STORED_GB} GB. Use fewer or smaller images."
         )
-    images = np.empty((len(files), side, side, 3), np.uint8)
+    return np.empty((count, side, side, 3), np.uint8)
+
+
+def from_arrays(splits: Sequence[np.ndarray]) -> tuple[np.ndarray, list[bit_depth.Scale]]:
+    """Store arrays of pictures as files of them would be stored. Also returns how their values were scaled."""
+    side = min(*splits[0].shape[1:3], MAX_SIDE)
+    images = _room_for(sum(map(len, splits)), side)
+    is_plain = all(split.dtype == np.uint8 for split in splits) and max(split.max() for split in splits) > 1
+    kind = "floating-point" if any(split.dtype.kind == "f" for split in splits) else "integer"
+    extents = [] if is_plain else [bit_depth.Scale(kind, float(split.min()), float(split.max())) for split in splits]
+    scales = list(bit_depth.scales(extents).values())
+    for row, values in enumerate(chain(*splits)):
+        images[row] = _square(scales[0].to_8_bits(values) if scales else Image.fromarray(values), side)
+    return images, scales
+
+
+def decode(files: Sequence[File], side: int) -> Steps[Decoded]:
+    images = _room_for(len(files), side)
     faults: dict[int, str] = {}
     deep: list[tuple[int, File, bit_depth.Scale]] = []  # read again once the range of all of them is known
     for index, file in enumerate(files):

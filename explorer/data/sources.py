@@ -1,4 +1,4 @@
-"""Getting a dataset onto this machine: by download, or from a folder or archive."""
+"""Getting a dataset onto this machine: by download, or from a folder, an archive or arrays."""
 
 import re
 import tarfile
@@ -7,14 +7,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
-from explorer.data import datasets, folders, hub, layout, published
+from explorer.data import arrays, datasets, folders, hub, layout, published
+from explorer.data.arrays import MAX_UNPACKED_GB
 from explorer.data.datasets import Images, Info
 from explorer.data.official_order import NOT_OFFICIAL
 from explorer.errors import UserError, explain
 from explorer.spec import catalog
 from explorer.steps import Steps, finish, progress_span
-
-MAX_UNPACKED_GB = 20
 
 
 def fetch(name: str, revision: str) -> Steps[Images]:
@@ -87,7 +86,7 @@ def _check_size(sizes: Iterable[int]) -> None:
 
 @contextmanager
 def _unpacked(name: str, path: Path) -> Iterator[Path]:
-    if path.is_dir():
+    if path.is_dir() or arrays.files_at(path):
         yield path
         return
     with datasets.scratch_folder(name) as scratch:
@@ -108,7 +107,8 @@ def _unpacked(name: str, path: Path) -> Iterator[Path]:
             if explain(error):
                 raise
             raise UserError(
-                f"{path.name} is damaged or encrypted, or is no archive. Give a folder, or a whole zip or tar file."
+                f"{path.name} is damaged or encrypted, or is no archive. Give a folder, a whole zip or tar file, "
+                "an IDX file or .npz."
             ) from error
         yield Path(scratch)
 
@@ -116,10 +116,11 @@ def _unpacked(name: str, path: Path) -> Iterator[Path]:
 def _read(name: str, folder: Path) -> Steps[Images]:
     if batches := [*folder.glob("data_batch_1*"), *folder.glob("*/data_batch_1*")]:
         return published.cifar_batches(batches[0])
-    root = layout.unwrapped(folder)
+    files = arrays.files_at(folder)
+    root = folder if files else layout.unwrapped(folder)
     if (root / "wnids.txt").exists():
         return (yield from published.tiny_imagenet_folder(root))
-    images = yield from folders.read(root)
+    images = arrays.read(files) if files else (yield from folders.read(root))
     if name == "cifar10":
         if tuple(images.classes) != catalog.DATASETS[name].classes:
             raise UserError("These are not CIFAR-10's ten classes. Add them under another name.")
