@@ -56,7 +56,7 @@ def settings_of(runs: Sequence[Run]) -> list[dict[str, Any]]:
         settings["order_rounds"] = run.match.order_rounds if run.match else None
         settings |= {"lr": None if matched else run.spec.lr, "match_forget": run.target if matched else None}
         settings |= {"method": run.spec.method_name, "schedule": None}
-        settings |= {} if run.spec.method_class.uses_lr else {"lr": None, "epochs": None}
+        settings |= dict.fromkeys(run.spec.unused_budget)
         source = "shipped" if run.shipped else "local"
         settings |= {"forget_class": None} | {named: run.forget_name, "base": run.provenance.base[:6], "source": source}
         result.append(settings | ({"base": None, "base_seed": None} if pooled else {}))

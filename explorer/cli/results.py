@@ -12,6 +12,7 @@ from explorer.console import errors
 from explorer.errors import UserError
 from explorer.jobs import estimate, removal
 from explorer.parsing.command_line import command_line
+from explorer.parsing.files import with_metrics
 from explorer.records.runs import Run
 from explorer.spec import catalog, per_example
 from explorer.spec.comparison import title
@@ -57,17 +58,27 @@ def _is_audited(run_id: str, each_example: bool, models: int | None) -> bool:
 )
 @click.option("--per-example", "each_example", is_flag=True, help="Attack each sample against many retrained models.")
 @click.option("--models", type=int, help="How many original and retrained models that takes: 16 on digits, else 8.")
+@click.option("--metric", metavar="LIST", help="Further metrics: kl, or FILE.py:NAME.")
 @terminal.device_option
 @terminal.json_option
 def audit(
-    run_id: str, again: bool, retrained: Path | None, each_example: bool, models: int | None, device: str, as_json: bool
+    run_id: str,
+    again: bool,
+    retrained: Path | None,
+    each_example: bool,
+    models: int | None,
+    metric: str | None,
+    device: str,
+    as_json: bool,
 ) -> None:
     """Test whether a run really forgot."""
     run_id = run_id.strip()
     each_example = each_example or models is not None
-    if again or retrained or not _is_audited(run_id, each_example, models):
-        own = weights.save_user_weights(retrained) if retrained else None
+    if again or retrained or metric or not _is_audited(run_id, each_example, models):
+        earlier = library.audit(run_id) if metric else None
+        own = weights.save_user_weights(retrained) if retrained else earlier and earlier.retrained_weights
         settings = local_run(run_id, "per-example audit" if each_example else "audit").spec.comparison()
+        settings = with_metrics(settings, metric or "")
         *first, last = (
             per_example.requests(settings, models) if each_example else [Request(kind="audit", settings=settings)]
         )

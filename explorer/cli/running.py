@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from explorer.analysis import matched_forgetting, sequences
+from explorer.analysis import matched_forgetting, sequences, series
 from explorer.analysis.order_range import order_range
 from explorer.cli import terminal
 from explorer.console import errors, progress
@@ -19,17 +19,18 @@ from explorer.jobs import estimate, ray_startup, speeds
 from explorer.parsing import options, sweepfile
 from explorer.parsing.files import resolve_with_files
 from explorer.pieces.method import METHODS, STEP_MATCHED_VARIANTS
-from explorer.pieces.order import ORDERS
+from explorer.pieces.metric import ON_REQUEST
 from explorer.records.runs import Match, Run, ids
 from explorer.records.trajectories import ByClass
 from explorer.spec import catalog
 from explorer.spec.comparison import Comparison
 from explorer.spec.fields import OTHER_FORMS
-from explorer.spec.request import for_each_original
+from explorer.spec.request import Request, for_each_original
 from explorer.store import comparisons, library, queue, sweeps
 from explorer.wording import batchnorm_ablation, results_table, significance
 from explorer.wording import matched_forgetting as matched_wording
 from explorer.wording import order_range as range_wording
+from explorer.wording.counts import mean_and_std
 from explorer.wording.sequences import recovery_sentence
 
 
@@ -44,7 +45,7 @@ def _settings_options(command: Callable[..., None]) -> Callable[..., None]:
         if name in catalog.CHOICES:
             more = ["an added one"] if name == "dataset" else OTHER_FORMS.get(name, ())
             notes += f" Of: {', '.join([*catalog.CHOICES[name], *more])}."
-        if not field.is_required() and field.default is not None and name != "schedule":
+        if not field.is_required() and field.default not in (None, ()) and name != "schedule":
             notes += f" [default: {','.join(map(str, field.default)) if name in options.LISTS else field.default}]"
         kind = "LIST" if name in options.LISTS else "FILE" if name in options.FILES else "VALUE"
         more_options: dict[str, Any] = {"metavar": kind}
@@ -59,7 +60,7 @@ def _settings_options(command: Callable[..., None]) -> Callable[..., None]:
 def _print_runs(jobs: Sequence[queue.Job]) -> None:
     """Print one JSON object for each run, whether or not it got to start. One that has no rate yet has no id either."""
     lines: dict[object, dict[str, object]] = {}
-    for job in jobs:
+    for job in (job for job in jobs if job.request.kind == "comparison"):
         settings = job.request.settings
         info = datasets.describe(settings.dataset, settings.revision)
         begun = {(run.spec.order, run.spec.seed): run for run in comparisons.results_of_jobs([job])}
@@ -70,13 +71,11 @@ def _print_runs(jobs: Sequence[queue.Job]) -> None:
             if settings.searches():
                 blank |= {"id": None, "lr": None, "match_forget": settings.match_forget, "matched": False}
             run = begun.get((spec.order, spec.seed))
-            lines[settings.key_of(spec)] = run.summary() if run else blank
+            measured = library.further_metrics(run.id, settings.metric) if run else {}
+            line = (run.summary() if run else blank) | {"metric": list(settings.metric), "metrics": measured}
+            lines[settings.key_of(spec)] = line if settings.metric else lines.get(settings.key_of(spec), line)
     for line in lines.values():
         click.echo(json.dumps(line))
-
-
-def _typed_order(run: Run) -> str:
-    return run.spec.order if run.spec.order in ORDERS else catalog.label("order", run.spec.order)
 
 
 def _print_result(runs: Sequence[Run]) -> None:
@@ -92,8 +91,23 @@ def _print_result(runs: Sequence[Run]) -> None:
         pairs = significance.pairs(found.pairs, "").to_numpy()
         notes += [f"{orders}: {points} points of retain accuracy. {verdict}." for orders, points, verdict in pairs]
     notes += [*batchnorm_ablation.ablation_sentences(runs), *results_table.provenance_notes(runs)]
-    notes.append("Runs: " + ", ".join(f"{run.id} ({_typed_order(run)}, seed {run.spec.seed})" for run in runs))
+    notes.append(
+        "Runs: " + ", ".join(f"{run.id} ({catalog.order_name(run.spec.order)}, seed {run.spec.seed})" for run in runs)
+    )
     terminal.print_table(results_table.table(runs).to_dict("records"), "\n".join(notes))
+
+
+def _print_metrics(runs: Sequence[Run], names: Sequence[str]) -> None:
+    for metric in map(ON_REQUEST.__getitem__, names):
+        by_series = {
+            each.label: [library.further_metrics(run.id, names).get(metric.printed_name) for run in each.runs]
+            for each in series.group(runs)
+        }
+        values = (
+            f"{label} {mean_and_std([v for v in own if v is not None], metric.digits)}"
+            for label, own in by_series.items()
+        )
+        click.echo(f"{metric.label}: {', '.join(values)}.")
 
 
 def _parameters_help() -> str:
@@ -119,10 +133,15 @@ def run(device: str, as_json: bool, **given: str | None) -> None:
     jobs = terminal.run_jobs(asked, device)
     if speeds.gpu_idle() and (warning := estimate.warning(*asked)) != warned:  # only a worker can find that out
         errors.print(warning)
+    runs = comparisons.results_of_jobs(jobs)
+    if settings.metric and all(job.status == "done" for job in jobs):
+        finished = (run.spec.comparison().replace(metric=settings.metric) for run in runs if run.final)
+        jobs += terminal.run_jobs([Request(kind="audit", settings=each) for each in finished], device)
     if as_json:
         _print_runs(jobs)
-    elif runs := comparisons.results_of_jobs(jobs):
+    elif runs:
         _print_result(runs)
+        _print_metrics(runs, settings.metric)
     terminal.exit_on_failure(jobs)
 
 

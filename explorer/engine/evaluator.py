@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
+import torch
 
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.predictions import Predictions, PredictionsBySplit, SplitPredictions
@@ -62,6 +63,16 @@ class Evaluator:
 
     def predict(self, model: ModelAdapter, samples: Samples, features: bool = False) -> Steps[Predictions]:
         return predict(model, samples, self.chunk_size, self.precision, features)
+
+    def log_probabilities(self, model: ModelAdapter, samples: Samples) -> Steps[np.ndarray]:
+        """Return a row for each target, in float64."""
+
+        def of_chunk(chunk: Samples) -> np.ndarray:
+            with torch.no_grad(), autocast(chunk.device, self.precision):
+                return model.forward([chunk])[0].logits.cpu().double().log_softmax(1).numpy()
+
+        model.set_mode(update_statistics=False)
+        return np.concatenate((yield from map_chunks(of_chunk, samples, self.chunk_size)))
 
     def on_train(self, model: ModelAdapter, samples: Samples, features: bool = False) -> Steps[SplitPredictions]:
         """Predict some training samples, and divide them into forget and retain."""

@@ -15,8 +15,9 @@ from explorer.engine.unlearning import run_and_evaluate
 from explorer.errors import UserError
 from explorer.identity import digest
 from explorer.pieces.metric import run_metrics
-from explorer.pieces.order import ORDERS, PAPER
+from explorer.pieces.order import PAPER
 from explorer.pieces.proxy import computable_proxies
+from explorer.pieces.registry import NOTEBOOK
 from explorer.records.keyed import Notice, Scores, found_order_id, notice_id, scores_id, search_id
 from explorer.records.runs import Ablation, OriginalEvaluation, Run
 from explorer.records.searches import FoundOrder, Search, planned_runs
@@ -183,7 +184,7 @@ def _run_given_orders(setup: Setup, settings: Comparison, scores: np.ndarray, re
 def _starts(setup: Setup, settings: Comparison, seed: int, scores: np.ndarray, results: Results) -> Steps[list[Start]]:
     """Return the paper's orders and the caller's own, each with its matched learning rate."""
     usual = settings.replace(
-        order=[*PAPER, *(order for order in setup.pieces.orders if order not in ORDERS)], seeds=[seed]
+        order=[*PAPER, *(order for order in setup.pieces.orders if order.startswith(NOTEBOOK))], seeds=[seed]
     )
     yield from _find_learning_rates(setup, usual, scores, results)
     starts = []

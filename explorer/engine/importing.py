@@ -1,6 +1,6 @@
-"""Importing a user's model or method, from the source that was kept of it.
+"""Importing a user's model or function, from the source that was kept of it.
 
-`python -m explorer.engine.importing METHOD` prints a method's parameters.
+`python -m explorer.engine.importing KIND NAME` checks a function's arguments, and prints a method's parameters.
 """
 
 import importlib
@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from functools import wraps
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -16,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 from explorer.errors import UserError
 from explorer.pieces import signatures
 from explorer.user_files import user_code
-from explorer.user_files.user_code import user_methods, user_models
+from explorer.user_files.user_code import KEPT_CODE, user_models
 
 if TYPE_CHECKING:
     from torch import nn
@@ -85,7 +86,7 @@ def build(name: str, num_classes: int) -> "nn.Module":
     return model.cpu()
 
 
-def import_method(name: str, importer: Importer) -> Callable[..., object]:
+def import_function(name: str, importer: Importer) -> Callable[..., object]:
     with importer.active():
         try:
             return importer.load()
@@ -94,6 +95,21 @@ def import_method(name: str, importer: Importer) -> Callable[..., object]:
             raise UserError(f"{shown} could not be imported. {type(error).__name__}: {error}") from error
 
 
+@contextmanager
+def kept_function(kind: str, name: str) -> Iterator[Callable[..., object]]:
+    """Give a user's function, which finds its own modules whenever it is called."""
+    with closing(Importer(KEPT_CODE[kind].load(name))) as importer:
+        if not callable(function := import_function(name, importer)):
+            raise UserError(f"{user_code.without_digest(name)} is no function.")
+
+        @wraps(function, updated=())
+        def call(*arguments: object, **keywords: object) -> object:
+            with importer.active():
+                return function(*arguments, **keywords)
+
+        yield call
+
+
 if __name__ == "__main__":
-    with closing(Importer(user_methods.load(sys.argv[1]))) as of_method:
-        print("\n" + signatures.signature_of(import_method(sys.argv[1], of_method)).model_dump_json())
+    with kept_function(*sys.argv[1:3]) as checked:
+        print("\n" + signatures.checked_signature(sys.argv[1], checked).model_dump_json())

@@ -15,7 +15,8 @@ from explorer.engine.runtime.precision import configured
 from explorer.engine.samples import Samples
 from explorer.engine.splits import Splits
 from explorer.engine.task import Task
-from explorer.pieces.method import METHODS, Method
+from explorer.pieces.method import METHODS, Method, method_class
+from explorer.pieces.metric import ON_REQUEST, Metric
 from explorer.pieces.order import ORDERS, Batches, Order
 from explorer.pieces.proxy import PROXIES, Proxy
 from explorer.pieces.registry import Registry
@@ -23,6 +24,7 @@ from explorer.records.runs import Provenance
 from explorer.spec.catalog import STRICT
 from explorer.spec.comparison import RunSpec
 from explorer.spec.costs import Costs
+from explorer.spec.defaults import ascent_rate
 from explorer.spec.forget import ForgetSet
 from explorer.spec.settings import DataSizes, Settings
 from explorer.steps import Steps, inside
@@ -31,11 +33,12 @@ SAMPLES_ON_DEVICE = 4096  # at a time, of a whole training split
 
 
 class Pieces(NamedTuple):
-    """Where the engine looks its pieces up. The API adds the functions that its caller brings."""
+    """Where the engine looks its pieces up. A user's functions are added for the work that needs them."""
 
     methods: Registry[type[Method]] = METHODS
     proxies: Registry[Proxy] = PROXIES
     orders: Registry[Order] = ORDERS
+    metrics: Registry[Metric] = ON_REQUEST
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,11 @@ class Setup:
         """Put some positions in the forget set, such as one request's, into batches in a run's order."""
         order, rows = self.pieces.orders[spec.order], self.splits.forget.ids[positions]
         return [positions[batch] for batch in order.batches(rows, scores[positions], spec.batch_size, spec.seed, epoch)]
+
+    def first_rate(self, spec: RunSpec) -> float:
+        """Return where a search starts. It ignores the run's own `lr`, so that one search has one result."""
+        method = method_class(spec.method, spec.schedule, self.pieces.methods)
+        return method.usual_rate(spec) or ascent_rate(spec, sum(self.epoch_steps(spec)))
 
     def costs(self, settings: Settings) -> Costs:
         return Costs(settings, self.data_sizes(settings), len(self.splits.test))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -22,7 +22,7 @@ from explorer.spec.settings import DataSizes, Settings
 from explorer.steps import Steps
 
 if TYPE_CHECKING:
-    from explorer.engine.setup import Setup
+    from explorer.engine.setup import Pieces, Setup
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,7 @@ class Task:
     make_untrained: MakeUntrained
     check_batches: Callable[[ModelAdapter, Samples, Settings, DataSizes], None]
     call_users_method: Callable[..., Generator[object, None, None]]
+    with_users_functions: Callable[[Pieces, Mapping[tuple[str, str], Callable[..., Any]]], Pieces]
     ablate: Callable[..., Steps[tuple[Any, Any]]]  # measures the weights' and the statistics' change, each alone
     find_order: Callable[..., Steps[Search]]
     audit_details: Callable[..., Steps[dict[str, Any]]]  # the fields of an audit that are no metric

@@ -11,6 +11,7 @@ from explorer.store import queue
 
 CODE = "EXPLORER_CLASS_CODE"  # the environment variable that holds it
 _TEACHERS_CODE = "EXPLORER_TEACHERS_CODE"
+FEED_SECONDS = 0.5  # between two requests of a viewer's browser
 MAX_JOBS = 6
 MAX_SECONDS = 300
 _admitted: set[str] = set()

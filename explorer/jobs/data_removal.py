@@ -4,7 +4,6 @@ import shutil
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 
 from explorer.data import datasets
@@ -12,7 +11,7 @@ from explorer.errors import UserError
 from explorer.identity import digest
 from explorer.jobs.removal import megabytes
 from explorer.paths import home
-from explorer.pieces.proxy import PROXIES
+from explorer.pieces.proxy import proxies_beside
 from explorer.records.keyed import notice_id, sampled_search_id, scores_id
 from explorer.records.runs import Run, ids
 from explorer.records.trajectories import TrackedSamples
@@ -64,7 +63,9 @@ class Uses:
         """Return the id of every model whose training these could have begun."""
         every, lists = self.settings, {tuple(rows) for rows in self._hardest_samples()}
         for request in (job.request for job in self.jobs):
-            seeds = (per_example.reference_seed(request.settings, index) for index in request.pairs)
+            seeds = (
+                per_example.reference_seed(request.settings, index) for index in (*request.pairs, *range(request.floor))
+            )
             every |= {request.settings.replace(base_seed=seed) for seed in seeds}
         without_hardest = (each.retrained_without(rows) for each in every if each.forget_set.hardest for rows in lists)
         return {base.id for each in every for base in (each.original, each.retrained)} | {b.id for b in without_hardest}
@@ -75,7 +76,8 @@ class Uses:
         starts = [*pairs, *((run.spec, run.provenance.base) for run in self.runs)]
         return {
             scores_id(settings.model_copy(update={"proxy": proxy}), base)
-            for (settings, base), proxy in product(starts, PROXIES)
+            for settings, base in starts
+            for proxy in proxies_beside(settings.proxy)
         }
 
 
@@ -176,6 +178,7 @@ def remove(name: str) -> None:
     own, others = _uses(name)
     patterns = _report_patterns(own, others)
     _delete([*(path for paths in files_of(name).values() for path in paths), *storage.abandoned_scratch_folders()])
+    shutil.rmtree(home("feeds"), ignore_errors=True)  # a server that was stopped may have left pictures there
     library.drop_tables()
     local.delete_keyed(patterns)
     local.keep_only_scores(others.scores_ids())

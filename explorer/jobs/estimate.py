@@ -89,7 +89,7 @@ def plans(requests: Sequence[Request]) -> list[dict[str, float]]:
         # These runs have a learning rate or original weights that are not known yet.
         unknown = len(settings.orders_to_run) * len(settings.seeds) - len(known)
         audit = local.audit(known[0]) if request.kind == "audit" and known else None
-        audited = audit is not None and audit.covers(request.retrained, request.models)
+        audited = audit is not None and audit.covers(request.retrained, request.models, settings.metric, request.floor)
         pairs = _Pairs()
         if request.kind == "reference" or (request.models and not audited):
             pairs = _pairs_left(request, next(iter(local.runs(known).values()), None), have)
@@ -106,6 +106,7 @@ def plans(requests: Sequence[Request]) -> list[dict[str, float]]:
         published = settings.revision == datasets.PUBLISHED and settings.dataset not in have
         download = published and not datasets.present(settings.dataset, settings.revision)
         unplanned = {search.id for search in settings.searches()} - have if unknown else set()
+        untrained |= {f"{settings.retrained.id}-floor"} if request.floor else set()
         references = f"{settings.retrained.id}-{settings.uses_retain_samples}"  # audits in a row examine them once
         searches = min(unknown, len(unplanned))
         result.append(

@@ -6,12 +6,13 @@ import numpy as np
 import torch
 
 from explorer.engine.audit.per_example import margins_of_pair
-from explorer.engine.audit.pipeline import run_audits
+from explorer.engine.audit.pipeline import AuditPlan, run_audits
 from explorer.engine.experiment import get_original_evaluation, get_scores, run_comparison
 from explorer.engine.runtime import precision
+from explorer.errors import UserError
 from explorer.jobs.stored_results import StoredResults
 from explorer.jobs.storing import storing
-from explorer.jobs.workspaces import Workspaces
+from explorer.jobs.workspaces import Workspaces, with_users_pieces
 from explorer.pieces.order import ascending_positions
 from explorer.pieces.proxy import computable_proxies
 from explorer.records.runs import Run
@@ -28,8 +29,9 @@ def _comparison(request: Request, results: StoredResults) -> Steps[None]:
 
 
 def _scores(request: Request, results: StoredResults) -> Steps[None]:
-    """Score the forget set with every proxy."""
+    """Score the forget set with every built-in proxy, and with the request's own."""
     each_proxy = [request.settings.replace(proxy=proxy, scores=None) for proxy in computable_proxies()]
+    each_proxy += [] if request.settings.proxy in computable_proxies() else [request.settings]
 
     def score() -> Steps[None]:
         for settings in each_proxy:
@@ -47,10 +49,17 @@ def _first_run(request: Request, results: StoredResults) -> Steps[Run]:
 
 
 def _weights(request: Request, results: StoredResults) -> Steps[None]:
-    """Save a run's final weights. They are about to be read, so the cap is left to the next finished run."""
+    """Save one of a run's models. It is about to be read, so the cap is left to the next finished run."""
     run = yield from _first_run(request, results)
-    model, repeat = yield from with_progress(results.final_model(run), "unlearn", results.setup.costs(run.spec).run)
-    results.save_weights(run, model, repeat)
+    if request.of == "unlearned":
+        model, repeat = yield from with_progress(results.final_model(run), "unlearn", results.setup.costs(run.spec).run)
+        results.save_weights(run, model, repeat)
+    elif request.of == "original":
+        results.save_weights(run, results.setup.original.model, of=request.of)
+    elif retrained := (yield from results.retrained_model(run.spec)).model:
+        results.save_weights(run, retrained, of=request.of)
+    else:
+        raise UserError("This run has no retrained model, since our recipe did not train its original from scratch.")
 
 
 def _pictures(request: Request, results: StoredResults) -> Steps[None]:
@@ -74,7 +83,8 @@ def _reference(request: Request, results: StoredResults) -> Steps[None]:
 
 def _audit(request: Request, results: StoredResults) -> Steps[None]:
     run = yield from _first_run(request, results)
-    yield from run_audits(results.setup, [run], results, run.spec.training, request.models or 0)
+    asked = AuditPlan(run.spec.training, request.settings.metric, request.models or 0, request.floor)
+    yield from run_audits(results.setup, [run], results, asked)
 
 
 def _theory(request: Request, results: StoredResults) -> Steps[None]:
@@ -115,7 +125,8 @@ def execute(request: Request, workspaces: Workspaces, device: torch.device, job:
         workspace = yield from workspaces.get(request.settings, device)
         if job:
             queue.set_base(job, workspace.original.digest)
-        yield from _HANDLERS[request.kind](request, StoredResults(workspace, request.retrained))
+        with with_users_pieces(workspace, request.settings) as ready:
+            yield from _HANDLERS[request.kind](request, StoredResults(ready, request.retrained))
 
     arithmetic = catalog.STRICT if request.kind == "theory" else request.settings.precision
     return storing(inside(lambda: precision.configured(device, arithmetic), work()), job)

@@ -19,7 +19,7 @@ from explorer.jobs import originals, scheduler
 from explorer.jobs.execute import execute
 from explorer.jobs.stored_results import StoredResults
 from explorer.jobs.storing import storing
-from explorer.jobs.workspaces import Workspaces
+from explorer.jobs.workspaces import Workspaces, with_users_pieces
 from explorer.paths import atomic, home
 from explorer.records.keyed import Scores, scores_id
 from explorer.records.runs import Record
@@ -84,8 +84,10 @@ def train(spec: OriginalSpec, cores: int, data: Data, *payloads: Payload) -> Pay
 
 def score(settings: Comparison, cores: int, data: Data, *payloads: Payload) -> Payload:
     with _prepared(settings.original, cores, data, payloads) as device:
-        results = StoredResults(finish(_workspaces().get(settings, device)))
-        finish(storing(get_scores(results.setup, settings, results)))
+        shared = finish(_workspaces().get(settings, device))
+        with with_users_pieces(shared, settings) as workspace:
+            results = StoredResults(workspace)
+            finish(storing(get_scores(results.setup, settings, results)))
     scored = local.get(Scores, scores_id(settings, results.setup.provenance.base))
     return Payload({}, [scored] if scored else [])
 

@@ -13,6 +13,7 @@ from explorer.engine.task import Tracker
 from explorer.errors import UserError
 from explorer.jobs import locks, originals
 from explorer.jobs.workspaces import Workspace
+from explorer.pieces.metric import Model
 from explorer.records.audits import Repeat
 from explorer.records.keyed import KeyedRecord
 from explorer.records.runs import Run
@@ -93,9 +94,11 @@ class StoredResults:
         else:  # any that are there are those of an earlier run
             weights.run_path(run.id).unlink(missing_ok=True)
 
-    def save_weights(self, run: Run, model: ModelAdapter, repeat: Repeat | None = None) -> None:
-        notes = {"run": run.summary(), "repeat": repeat and repeat.model_dump()}
-        tensors.save(weights.run_path(run.id), model.module.state_dict(), self.data.notes() | notes)
+    def save_weights(
+        self, run: Run, model: ModelAdapter, repeat: Repeat | None = None, of: Model = "unlearned"
+    ) -> None:
+        notes = {"run": run.summary(), "repeat": repeat and repeat.model_dump(), "model": of}
+        tensors.save(weights.run_path(run.id, of), model.module.state_dict(), self.data.notes() | notes)
 
     def finished_run(self, spec: RunSpec) -> Run:
         """Return the stored run, which must have a final model and must have started from this machine's weights."""

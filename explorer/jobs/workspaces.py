@@ -1,10 +1,13 @@
 """What a worker keeps warm between jobs: data on the device, original models, and what is known of them."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import torch
 
+from explorer.engine import importing
 from explorer.engine.runtime import devices, precision
 from explorer.engine.setup import Setup, choose_hardest, make_setup
 from explorer.engine.splits import make_splits
@@ -25,6 +28,19 @@ MAX_KEPT = 3
 class Workspace(NamedTuple):
     original: Original
     setup: Setup
+
+
+@contextmanager
+def with_users_pieces(workspace: Workspace, settings: Settings) -> Iterator[Workspace]:
+    """Load the proxy, orders and metrics that come from a user's files. A method is loaded for each run."""
+    with ExitStack() as loaded:
+        functions = {
+            (kept.kind, name): loaded.enter_context(importing.kept_function(kept.kind, name))
+            for kept, name in settings.user_code
+            if kept.kind not in ("model", "method")
+        }
+        setup = workspace.setup
+        yield workspace._replace(setup=replace(setup, pieces=setup.task.with_users_functions(setup.pieces, functions)))
 
 
 class Workspaces:

@@ -21,12 +21,13 @@ def command_line(settings: Comparison, forgotten: str) -> str:
     words = ["unlearning-explorer", "run"]
     method = settings.method_class
     usual = DEFAULTS | dict(method.usual_settings) | {"ascent_dropout": defaults.dropout_by_default(settings)}
-    usual |= {"schedule": METHODS[settings.method].schedule, "order": PAPER, "seeds": (0,)}
+    usual |= {"schedule": METHODS[settings.method].schedule, "order": PAPER, "seeds": (0,), "metric": ()}
     usual["hold_out_retain"] = defaults.holds_out_retain_by_default(settings)
     usual["order_rounds"] = Comparison.model_fields["order_rounds"].default
-    always = ["dataset", "model", "recipe", "proxy", *(["lr", "epochs", "batch_size"] if method.uses_lr else [])]
+    always = ["dataset", "model", "recipe", "proxy", *(["epochs", "batch_size"] if method.uses_lr else [])]
     always += ["param"] + ["base_seed"] * bool(settings.more_bases) + ["repair_lr"] * bool(settings.repair_epochs)
-    unused = [] if method.uses_lr else ["lr", "epochs"]
+    always += ["lr"] * settings.has_lr
+    unused = settings.unused_budget
     unused += ["shared_pass"] * (settings.schedule == PUBLISHED) + ["retain_weight"] * (not method.uses_retain_weight)
     unused += ["hold_out_retain"] * (not settings.trains_on_retain)
     for name in NAMES:

@@ -11,8 +11,8 @@ from explorer import sampling
 from explorer.data import classes, datasets, sample_files, small_table, sources
 from explorer.errors import UserError
 from explorer.parsing import forget_parser
-from explorer.parsing.options import NO_RESCORING, parse_values, resolve, to_user_error
-from explorer.pieces import order_names
+from explorer.parsing.options import NO_RESCORING, parse_values, resolve, to_user_error, values
+from explorer.pieces import order_names, order_recipes
 from explorer.pieces.order import ORDERS
 from explorer.pieces.proxy import OWN_SCORES
 from explorer.spec import defaults
@@ -24,8 +24,8 @@ from explorer.steps import finish
 from explorer.store import inspection, model_profiles, weights
 from explorer.user_files import user_code
 from explorer.user_files.kept_data import order_lists, sample_lists, user_scores
-from explorer.user_files.shown_names import split_shown_name
-from explorer.user_files.user_code import Signature, user_methods, user_models, without_digest
+from explorer.user_files.shown_names import split_shown_name, with_shown_name
+from explorer.user_files.user_code import KEPT_CODE, Signature, user_models, without_digest
 
 _BUILT_BY = ("dataset", "recipe", *PREPROCESSING_OPTIONS)
 
@@ -108,15 +108,26 @@ def register_model(given: Mapping[str, Any], folder: Path) -> str:
     return user_models.register(own, lambda: model_profiles.check_user_model(origin, classes))
 
 
-def _register_method(code: user_code.UserCode) -> str:
-    """Keep a method's source. It is imported once, in a process of its own, to learn its parameters."""
+def _registered(kind: str, typed: object, folder: Path) -> object:
+    """Keep the source of a piece that is given as code. It is imported once, in a process of its own, and checked."""
+    text = str(typed).strip()
+    shown, named = (
+        ("", text)
+        if "=" in text and _file(folder, text.rpartition(":")[0][:1000]).is_file()
+        else split_shown_name(text)
+    )
+    if not user_code.names_code(named) or (kind == "order" and order_recipes.names_a_part(named)):
+        return typed
+    kept, code = KEPT_CODE[kind], user_code.read(named, folder)
+    name = with_shown_name(shown, code.name)
 
     def learn_signature() -> None:
-        printed = inspection.json_from("explorer.engine.importing", code.name, about=without_digest(code.name))
-        user_methods.save(code.model_copy(update={"signature": Signature.model_validate_json(printed)}))
+        printed = inspection.json_from("explorer.engine.importing", kind, code.name, about=without_digest(code.name))
+        kept.save(code.model_copy(update={"signature": Signature.model_validate_json(printed)}))
 
-    is_known = user_methods.path(code.name).exists() and user_methods.load(code.name).signature
-    return code.name if is_known else user_methods.register(code, learn_signature)
+    if not (kept.path(code.name).exists() and kept.load(code.name).signature):
+        kept.register(code, learn_signature)
+    return name
 
 
 def _origin(given: Mapping[str, Any]) -> Origin:
@@ -137,8 +148,10 @@ def resolve_with_files(options: Mapping[str, Any], folder: Path = Path()) -> Com
     given.setdefault("recipe", defaults.default_recipe(str(given.get("dataset", "digits")).strip(), "weights" in given))
     if user_code.names_code(given.get("model")):
         given["model"] = register_model(given, folder)
-    if user_code.names_code(given.get("method")):
-        given["method"] = _register_method(user_code.read(given["method"], folder))
+    for kind in ("method", "proxy"):
+        given |= {kind: _registered(kind, given[kind], folder)} if kind in given else {}
+    for kind, names in parse_values({kind: given.get(kind) for kind in ("order", "metric")}).items():
+        given[kind] = [_registered(kind, name, folder) for name in names]
     scores = given.pop("scores", None)
     if "weights" in given:
         given["weights"] = weights.save_user_weights(_file(folder, given["weights"]))
@@ -155,9 +168,16 @@ def resolve_with_files(options: Mapping[str, Any], folder: Path = Path()) -> Com
             file = Path(str(given["forget"]).strip()[1:])
             given["forget"] = save_sample_list(origin, read_file(folder, file, small_table.MAX_MB), file.name)
     if "order" in given:
-        orders = parse_values({"order": given["order"]})["order"]
-        given["order"] = [_with_kept_list(order, given, folder) for order in orders]
+        given["order"] = [_with_kept_list(order, given, folder) for order in given["order"]]
     settings = with_checked_orders(resolve(given))
     if scores:
         settings = with_scores(settings, read_file(folder, scores, small_table.MAX_MB), Path(str(scores)).name)
     return settings
+
+
+def with_metrics(settings: Comparison, typed: str) -> Comparison:
+    """Return a comparison with some further metrics, which may be given as code."""
+    try:
+        return settings.replace(metric=[_registered("metric", name, Path()) for name in values("metric", typed)])
+    except ValidationError as error:
+        raise to_user_error(error) from None

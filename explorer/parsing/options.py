@@ -56,7 +56,7 @@ def values(name: str, text: str) -> list[str]:
     """Split a typed list of values for a setting."""
     if name in ("forget_class", "forget"):
         return number_parser.names(text)
-    if name == "order":
+    if name in ("order", "metric"):
         return order_names.split(text)
     if _holds(name, int):
         return number_parser.integers(text)
@@ -113,13 +113,13 @@ def resolve(options: Mapping[str, Any]) -> Comparison:
         if given.get("scores"):
             given.setdefault("proxy", OWN_SCORES)
         draft = defaults.draft_of(given)
-        if any(name.startswith(NOTEBOOK) for name in (draft.model, draft.method, *draft.order)):
+        if any(name.startswith(NOTEBOOK) for name in (draft.model, draft.method, *draft.order, *draft.metric)):
             raise UserError(_FROM_A_NOTEBOOK)
         for kept, name in draft.user_code:
             kept.load(name)
         for order in draft.order:
             ORDERS[order].named_rows()  # a list must be on this machine
-        given["param"] = draft.method_class.checked_parameters(draft.param)
+        given |= draft.method_class.checked_settings(draft, draft.asks_for_a_rate)
         class_sizes = info.counts(origin.training)[0]
         settings = defaults.with_defaults(given, class_sizes, model_profiles.get(origin).batchnorm)
     except ValidationError as error:
@@ -135,6 +135,12 @@ def resolve(options: Mapping[str, Any]) -> Comparison:
     return settings
 
 
+def changed(before: Comparison, now: Comparison) -> list[str]:
+    """Return the options in which two comparisons differ."""
+    old, new = to_text(before), to_text(now)
+    return [name for name in NAMES if old.get(name) != new.get(name)]
+
+
 def to_text(settings: Comparison) -> dict[str, str]:
     """Return every setting that has a value, as `resolve` reads it back."""
     fields = settings.model_dump(exclude={"found_order", "auto_lr", "tuned"}, exclude_none=True)
@@ -146,4 +152,8 @@ def to_text(settings: Comparison) -> dict[str, str]:
         fields["forget_class"] = classes.unambiguous_index(datasets.describe(settings.dataset), settings.forget_class)
     if settings.forget:
         del fields["forget_class"]
-    return {name: ",".join(map(str, value)) if name in LISTS else str(value) for name, value in fields.items()}
+    return {
+        name: ",".join(map(str, value)) if name in LISTS else str(value)
+        for name, value in fields.items()
+        if value != ()
+    }

@@ -4,6 +4,7 @@ import itertools
 import math
 import re
 import tomllib
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -15,9 +16,9 @@ from explorer.parsing import options
 from explorer.parsing.files import resolve_with_files
 from explorer.pieces.order import PAPER
 from explorer.spec import catalog, per_example
-from explorer.spec.comparison import SEARCH_FIELDS, TUNED, Comparison, RunSpec
+from explorer.spec.comparison import TUNED, Comparison, RunSpec
 from explorer.spec.image_settings import PER_CHANNEL
-from explorer.spec.request import Request
+from explorer.spec.request import Request, for_each_run
 
 FORMAT = 1
 MAX_RUNS = 20_000
@@ -66,11 +67,28 @@ def _axes(grid: Mapping[str, Any]) -> dict[str, list[Any]]:
 def _size(axes: dict[str, list[Any]]) -> int:
     """Count the runs in a grid without expanding it."""
     lists = {"order": PAPER, "seeds": [0]} | options.parse_values(
-        {name: axes[name][0] for name in options.LISTS if name in axes}
+        {name: axes[name][0] for name in ("order", "seeds") if name in axes}
     )
     bases = [len(options.values("base_seed", str(each))) or 1 for each in axes.get("base_seed", [0])[: MAX_RUNS + 1]]
     others = [values for name, values in axes.items() if name != "base_seed"]
     return sum(bases) * math.prod(map(len, [*lists.values(), *others]))
+
+
+def _with_floors(requests: list[Request]) -> list[Request]:
+    """Have one audit of each forget set retrain with a second seed, for the table's floor.
+
+    Several original models have their retrained ones already, but no further metric is measured between those.
+    """
+    audits = defaultdict(list)
+    for request in requests:
+        if request.kind == "audit" and not (settings := request.settings).weights:
+            audits[settings.replace(base_seed=0).retrained].append(request)
+    chosen = {
+        own[0]
+        for own in audits.values()
+        if own[0].settings.metric or len({request.settings.base_seed for request in own}) == 1
+    }
+    return [request.model_copy(update={"floor": True}) if request in chosen else request for request in requests]
 
 
 def expand(title: str, grids: list[dict[str, Any]], resolve: Callable[[dict[str, Any]], Comparison]) -> Sweep:
@@ -101,13 +119,13 @@ def expand(title: str, grids: list[dict[str, Any]], resolve: Callable[[dict[str,
                 base.replace(seeds=[seed]) for base in settings.per_base_seed() for seed in settings.seeds
             ):
                 requests.append(Request(settings=one_seed))
-                searched = one_seed.model_dump(include=SEARCH_FIELDS)
-                for alone in (run.comparison().replace(**searched) for run in one_seed.runs() if audit or each_example):
+                for alone in for_each_run(one_seed) if audit or each_example or settings.metric else ():
                     plain = [Request(kind="audit", settings=alone)]
                     requests += per_example.requests(alone, models) if each_example else plain
             if len(requests) > MAX_JOBS:
                 raise UserError(f"This sweep has over {MAX_JOBS:,} jobs, with one for each pair of reference models.")
-    return Sweep(title, list(dict.fromkeys(requests)))
+    requests = list(dict.fromkeys(requests))
+    return Sweep(title, _with_floors(requests) if len(methods) > 1 else requests)
 
 
 def _toml(path: Path) -> dict[str, Any]:

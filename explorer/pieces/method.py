@@ -7,6 +7,7 @@ from typing import Any, ClassVar, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from explorer import number_parser
+from explorer.errors import UserError, unknown
 from explorer.pieces import method_parameters, signatures
 from explorer.pieces.engine_types import ForgetSet, Settings
 from explorer.pieces.phases import Call, Loss, Pass, Phase, Train, cross_entropy, negative_cross_entropy
@@ -46,9 +47,18 @@ class Method(BaseModel):
         return method_parameters.join(checked.model_dump(include=kept))
 
     @classmethod
-    def checked_parameters(cls, spelt: str | None) -> str | None:
-        """Make any check that needs the method's code, which the settings of a stored run can do without."""
-        return spelt
+    def checked_settings(cls, draft: Settings, asks_for_a_rate: bool) -> dict[str, Any]:
+        """Make any check that needs the method's code, which a stored run can do without. Returns what it settles."""
+        if draft.lr_param:
+            raise UserError(
+                f"Only a method of your own takes the learning rate by a parameter, and {cls.label} is none."
+            )
+        return {"param": draft.param}
+
+    @classmethod
+    def usual_rate(cls, settings: Settings) -> float:
+        """Return the learning rate that its authors use, or 0."""
+        return float(str(cls.usual_settings.get("lr", 0)))
 
     @classmethod
     def parameter_help(cls) -> list[str]:
@@ -112,11 +122,30 @@ class UserFunction(Method):
         return method_parameters.join(method_parameters.as_texts(given))
 
     @classmethod
-    def checked_parameters(cls, spelt: str | None) -> str | None:
+    def number_parameters(cls) -> list[str]:
+        signature = cls.signature()
+        return [
+            *signature.required,
+            *(name for name, value in signature.defaults.items() if type(value) in (int, float)),
+        ]
+
+    @classmethod
+    def checked_settings(cls, draft: Settings, asks_for_a_rate: bool) -> dict[str, Any]:
         """Defaults stay in the code, since they may be paths or keys."""
-        texts = method_parameters.split(spelt)
-        values = signatures.arguments(cls.label, cls.signature(), texts)
-        return method_parameters.join({name: value for name, value in values.items() if name in texts})
+        texts, lr_param = draft.parameters, draft.lr_param
+        if not lr_param and asks_for_a_rate and "lr" in cls.number_parameters() and "lr" not in texts:
+            lr_param = "lr"
+        if lr_param and lr_param not in cls.number_parameters():
+            raise unknown(f"number among the parameters of {cls.label},", lr_param, cls.number_parameters())
+        if lr_param in texts:
+            raise UserError(f"{lr_param} gets the learning rate, so it cannot be set too. Give its value as --lr.")
+        values = signatures.arguments(cls.label, cls.signature(), texts | ({lr_param: "1.0"} if lr_param else {}))
+        param = method_parameters.join({name: value for name, value in values.items() if name in texts})
+        return {"param": param, "lr_param": lr_param}
+
+    @classmethod
+    def usual_rate(cls, settings: Settings) -> float:
+        return abs(float(cls.signature().defaults.get(str(settings.lr_param)) or 1e-3))
 
     @classmethod
     def parameter_help(cls) -> list[str]:
@@ -137,7 +166,8 @@ class UserFunction(Method):
         return method_parameters.join(typed)
 
     def phases(self, settings: Settings) -> list[Phase]:
-        return [Call(type(self).function, settings.parameters)]
+        rate = {settings.lr_param: repr(settings.lr)} if settings.lr_param else {}
+        return [Call(type(self).function, settings.parameters | rate)]
 
 
 def users_method(name: str, function: Callable[..., object] | None = None) -> type[Method]:

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from pydantic import BaseModel, ConfigDict
 
-from explorer.pieces.registry import Registry, registering, short_name
+from explorer.pieces.registry import Registry, is_users_name, registering, short_name
 
 Split = Literal["forget_train", "retain_train", "forget_test", "retain_test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
@@ -55,6 +55,11 @@ class Metric:
     def digits(self) -> int:
         return 1 if self.unit in ("%", "points") else 3
 
+    @property
+    def printed_name(self) -> str:
+        """Its key in JSON and CSV files. A user's goes without its file and digest."""
+        return self.label if is_users_name(self.name) else self.name
+
     def path(self, model: Model) -> str:
         """Return where an audit has its value for a model."""
         key = self.key or ("metrics{suffix}." if self.needs else "{model}.") + self.name
@@ -68,8 +73,13 @@ class Metric:
         return f"{value:.{digits}f}" + (f" ({value - retrained:+.{digits}f})" if has_gap else "")
 
 
-METRICS = Registry(lambda name: Metric(lambda _: None, "A metric of your own.", name, short_name(name)))
-register_metric = registering(METRICS, Metric)
+def _users_metric(name: str) -> Metric:
+    """Describe a user's metric by its name. Its function is not loaded here."""
+    return Metric(lambda _: None, "A metric of your own.", name, short_name(name), "", needs=("model",))
+
+
+METRICS, ON_REQUEST = Registry(_users_metric), Registry(_users_metric)  # the second are measured if `--metric` asks
+register_metric, register_on_request = registering(METRICS, Metric), registering(ON_REQUEST, Metric)
 
 
 def run_metrics() -> list[Metric]:

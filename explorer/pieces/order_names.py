@@ -25,7 +25,7 @@ def list_digest(name: str) -> str | None:
 def recipe(name: str) -> str | None:
     """Return an order's recipe if it has one, in its one spelling."""
     words = split_shown_name(name)[1]
-    is_something_else = list_digest(name) or is_users_name(name)
+    is_something_else = list_digest(name) or is_users_name(name) or words.startswith("@")
     return order_recipes.spelt(words) if order_recipes.is_meant_as_one(words) and not is_something_else else None
 
 
@@ -46,9 +46,15 @@ def label(name: str) -> str:
     return split_shown_name(name)[0] or recipe(name) or short_name(name)
 
 
+def without_single_samples(name: str) -> str:
+    if not (is_own(name) and (words := recipe(name))):
+        return name
+    return with_shown_name(split_shown_name(name)[0], order_recipes.without_single_samples(words))
+
+
 def split(text: str) -> list[str]:
     """Split a typed list of orders at its commas. Spaces part only the built-in ones, and "then" joins."""
-    names = []
+    names: list[str] = []
     for item in re.split(r"(?i)[,;](?!\s*then\b)", text.strip().removeprefix("[").removesuffix("]")):
         has_own_spaces = re.search(r"(?i)[=@:%]|\bthen\b", item)
         names += [item.strip()] if has_own_spaces else number_parser.words(item.lower())

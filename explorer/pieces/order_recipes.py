@@ -6,6 +6,8 @@ samples go from easy to hard. A sample that is named by itself leaves every othe
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise, takewhile
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,9 +24,13 @@ _SAMPLE = re.compile(r"sample:(\d{1,9})")
 _FORMS = (*THIRDS, "easiest:N", "hardest:N", "hardest:N%", "20-60%", "sample:ROW", REST)
 
 
+def names_a_part(text: str) -> bool:
+    return bool(re.fullmatch(r"(?i)easy|medium|hard|rest|(easiest|hardest|sample)(\s*:.*)?", text.strip()))
+
+
 def is_meant_as_one(text: str) -> bool:
     """Return whether text is a recipe, or a recipe with a mistake in it."""
-    return bool(re.search(r"(?i)\bthen\b|%|^(easy|medium|hard|rest|(easiest|hardest|sample)\b.*)$", text.strip()))
+    return names_a_part(text) or bool(re.search(r"(?i)\bthen\b|%", text))
 
 
 def _spelt_part(typed: str) -> str:
@@ -87,3 +93,34 @@ def part_of_each_sample(recipe: str, rows: np.ndarray, easy_first: np.ndarray) -
     for number, part in enumerate(parts):
         numbers[np.isin(rows, single_samples(part))] = number
     return numbers
+
+
+class Blocks(NamedTuple):
+    """A recipe as the page's builder has it."""
+
+    ranges: list[tuple[int, int]]  # of ranks, first visited first. Together they hold every rank once
+    front: list[int]  # rows
+    back: list[int]
+
+
+def to_blocks(recipe: str, count: int) -> Blocks:
+    """Return a recipe's blocks for so many samples. A single sample that is not at the front counts as at the back."""
+    ranks = np.arange(count)
+    numbers = part_of_each_sample(without_single_samples(recipe), ranks, ranks)
+    ranges = pairwise([0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), count])
+    front = single_samples(THEN.join(takewhile(_SAMPLE.fullmatch, recipe.split(THEN))))
+    return Blocks(sorted(ranges, key=lambda each: numbers[each[0]]), front, single_samples(recipe)[len(front) :])
+
+
+def _part_for(start: int, stop: int, count: int) -> str:
+    """Return the plainest part that names exactly these ranks."""
+    ends = [f"easiest:{stop}", f"hardest:{count - start}"]
+    percents = (
+        "-".join(_percent(f"{100 * rank / count:.{digits}f}") for rank in (start, stop)) + "%" for digits in range(7)
+    )
+    return next(part for part in (*THIRDS, *ends, *percents) if list(_ranks(part, count)) == list(range(start, stop)))
+
+
+def from_blocks(blocks: Blocks, count: int) -> str:
+    front, back = ([f"sample:{row}" for row in rows] for rows in (blocks.front, blocks.back))
+    return THEN.join([*front, *(_part_for(start, stop, count) for start, stop in blocks.ranges), *back])

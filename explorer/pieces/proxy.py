@@ -39,5 +39,10 @@ register_proxy = registering(PROXIES, Proxy)
 PROXIES.add(Proxy(None, "Scores from a CSV file.", OWN_SCORES, "Your own scores", position=1000))
 
 
+def proxies_beside(*names: str | None) -> list[str]:
+    """Return the built-in proxies, and any others among these."""
+    return list(dict.fromkeys([*PROXIES, *filter(None, names)]))
+
+
 def computable_proxies() -> list[str]:
     return [name for name, proxy in PROXIES.items() if proxy.make_scorer]

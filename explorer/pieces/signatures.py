@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -105,3 +105,31 @@ def arguments(label: str, signature: Signature, given: Mapping[str, str]) -> dic
         for name, text in given.items()
     }
     return method_parameters.validate(label, _parameter_model(signature), values).model_dump(by_alias=True)
+
+
+METRIC_ARGUMENTS = ("unlearned", "original", "retrained", "forget", "retain", "test")
+_FORMS = {
+    "proxy": "(model, inputs, labels)",
+    "order": "(scores), and then seed and epoch if it needs them",
+    "metric": f"any of these, by their names: {', '.join(METRIC_ARGUMENTS)}",
+}
+
+
+def taken_by(function: Callable[..., object], offered: Iterable[str]) -> list[str]:
+    """Return those of some arguments that a function names."""
+    return [name for name in offered if name in inspect.signature(function).parameters]
+
+
+def checked_signature(kind: str, function: Callable[..., object]) -> Signature:
+    """Refuse a function that cannot be called as its kind of piece is. Returns its own parameters."""
+    if kind == "method":
+        return signature_of(function)
+    by_name = taken_by(function, {"order": ("seed", "epoch"), "metric": METRIC_ARGUMENTS}.get(kind, ()))
+    by_position = [None] * {"proxy": 3, "order": 1}.get(kind, 0)
+    try:
+        inspect.signature(function).bind(*by_position, **dict.fromkeys(by_name))
+    except TypeError as error:
+        raise UserError(f"The {kind} cannot be called ({error}). It should take {_FORMS[kind]}.") from error
+    if not (by_position or by_name):
+        raise UserError(f"The {kind} names none of its arguments. It should take {_FORMS[kind]}.")
+    return Signature()

@@ -1,15 +1,24 @@
 """What an audit has found. Its keys are a stored format, and what `audit --json` prints."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from itertools import product
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from explorer.pieces.metric import METRICS, MODELS, Figures, Metric, Model
+from explorer.pieces.metric import METRICS, MODELS, ON_REQUEST, Figures, Metric, Model
+from explorer.pieces.registry import is_users_name
 from explorer.records.keyed import Keyed, stored_as
 from explorer.records.runs import Sizes
+
+TableRow = dict[str, float | None]  # by the keys of the metrics' columns, and the names of further metrics
+_BY_NAME = ("metrics", "metrics_original", "metrics_retrained")  # the parts that hold metrics without a key
+
+
+def _keys(path: str) -> list[str]:
+    """Split a path at its dots. Those in the name of a user's metric belong to that."""
+    return path.split(".", 1 if path.partition(".")[0] in _BY_NAME else -1)
 
 
 class Cka(BaseModel):
@@ -110,7 +119,8 @@ class Audit(Keyed):
     repeat: Repeat | None = None
     cka: dict[str, Similarity] | None = None  # by block, first to last
     # What the table of methods says of each model. Its retain samples are the same for all, and none is tuned on.
-    table_rows: dict[Model, dict[str, float | None] | None] | None = None
+    table_rows: dict[Model, TableRow | None] | None = None
+    floor: TableRow | None = None  # the same of a model that was retrained with another seed
     retraining_seconds: float | None = None
     retrained_weights: str | None = None  # the digest of the user's own, if the retrained model is theirs
     reference_fault: str | None = None  # why no model was retrained, where that is not plain from the run
@@ -122,27 +132,56 @@ class Audit(Keyed):
         """Nest values by their dotted paths. A top-level part without any figure is None as a whole."""
         nested: dict[str, Any] = {}
         for path, value in ({"table_rows.retrained": None} | dict(values)).items():
-            *parents, name = path.split(".")
+            *parents, name = _keys(path)
             reduce(lambda part, key: part.setdefault(key, {}), parents, nested)[name] = value
         empty = [
             name
             for name, part in nested.items()
             if isinstance(part, dict) and part and {*map(repr, part.values())} == {"None"}
         ]
-        return cls.model_validate(nested | dict.fromkeys(name for name in empty if not name.startswith("metrics")))
+        return cls.model_validate(nested | dict.fromkeys(name for name in empty if name not in _BY_NAME))
 
     @model_validator(mode="after")
     def _has_readable_values(self) -> Self:
-        for metric, model in product(METRICS.values(), MODELS):
+        for metric, model in product(self.measured, MODELS):
             try:
                 metric.text(self.value(metric, model))
             except (TypeError, ValueError, KeyError) as error:
                 raise ValueError(f"{metric.path(model)} is no value of {metric.label}") from error
         return self
 
+    @property
+    def further(self) -> list[Metric]:
+        """The metrics that it has because they were asked for."""
+        names = self.read("metrics") or ()
+        return [
+            ON_REQUEST[name] for name in names if isinstance(name, str) and (name in ON_REQUEST or is_users_name(name))
+        ]
+
+    @property
+    def measured(self) -> list[Metric]:
+        return [*METRICS.values(), *self.further]
+
+    def table_row(self, model: Model) -> TableRow | None:
+        row = self.table_rows and self.table_rows[model]
+        return row | {metric.name: self.value(metric, model) for metric in self.further} if row else None
+
+    def keeping(self, earlier: "Audit | None") -> Self:
+        """Return this audit with what only an earlier one has measured of the same models."""
+        if earlier is None or earlier.base != self.base:
+            return self
+        kept: dict[str, Any] = {"per_example": earlier.per_example}
+        if earlier.retrained_weights == self.retrained_weights:
+            replaced = {metric.label for metric in self.further}
+            names = [metric.name for metric in earlier.further if metric.label not in replaced]
+            for part in _BY_NAME if names else ():
+                kept[part] = {name: earlier.read(f"{part}.{name}") for name in names} | (self.read(part) or {})
+            kept["floor"] = (earlier.floor or {}) | (self.floor or {}) or None
+        return self.model_copy(update=kept)
+
     def read(self, path: str, missing: object = None) -> Any:
         part: Any = self
-        for key in path.split("."):
+        for key in _keys(path):
             if part is not None and (part := dict(part).get(key, missing)) is missing:
                 break
         return part
@@ -158,8 +197,13 @@ class Audit(Keyed):
         """What MIA efficacy comes from: SalUn's attack on the confidence, or in older audits one on the loss."""
         return self.read("mia.attack") or "loss"
 
-    def covers(self, retrained_weights: str | None, models: int | None = None) -> bool:
+    def covers(
+        self, retrained_weights: str | None, models: int | None = None, further: Sequence[str] = (), floor: bool = False
+    ) -> bool:
         """Return whether this audit has every metric, against these weights and with this many reference models."""
+        has_floor = self.retrained is None or (self.floor is not None and {*further} <= self.floor.keys())
+        if not {*further} <= {metric.name for metric in self.further} or (floor and not has_floor):
+            return False
         has_metrics = all(self.read(metric.path("unlearned"), ...) is not ... for metric in METRICS.values())
         is_against = retrained_weights in (None, self.retrained_weights)
         tried = self.per_example and self.per_example.trained
@@ -169,4 +213,7 @@ class Audit(Keyed):
         """Return the object that `--json` prints. It has a key for every metric, and no list for each sample."""
         printed = self.model_dump(exclude={"retrained_projection": True, "per_example": {"samples"}})
         keys = [metric.path(model).partition(".")[0] for metric in METRICS.values() for model in MODELS]
+        names = {metric.name: metric.printed_name for metric in self.further}
+        for part in (*_BY_NAME, "floor"):
+            printed[part] = {names.get(name, name): value for name, value in (printed.get(part) or {}).items()}
         return printed | {key: printed.get(key) for key in keys} | {"mia": printed["mia"] | {"attack": self.attack}}

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from explorer.pieces.method import METHODS, PUBLISHED, STEP_MATCHED, STEP_MATCHED_VARIANTS
+from explorer.pieces.metric import ON_REQUEST
 from explorer.pieces.order import ORDERS
 from explorer.pieces.proxy import PROXIES
 from explorer.pieces.registry import NOTEBOOK, short_name
@@ -127,6 +128,7 @@ CHOICES: dict[str, Mapping[str, Any]] = {
     "recipe": RECIPES,
     "proxy": PROXIES,
     "order": ORDERS,
+    "metric": ON_REQUEST,
     "method": METHODS,
     "schedule": SCHEDULES,
     "optimizer": OPTIMIZERS,
@@ -172,6 +174,11 @@ def label(field: str, value: object) -> str:
         return short_name(str(value))
     choice = CHOICES.get(field, {}).get(str(value))
     return choice.label if choice else str(value)
+
+
+def order_name(order: str) -> str:
+    """Return a built-in order as it is typed, and a user's as it is called."""
+    return order if order in ORDERS else label("order", order)
 
 
 def method_labels(names: Iterable[str]) -> dict[str, str]:

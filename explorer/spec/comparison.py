@@ -17,6 +17,7 @@ from explorer.user_files.user_code import is_registered_name
 MAX_SEEDS = 100
 MAX_ORIGINALS = 20
 MAX_ORDER_ROUNDS = 200
+MAX_METRICS = 20
 AUTO = "auto"  # as a rate: the one at which Random ends with the forget set's usual target
 TUNED = "tuned"  # as a rate: the one at which the method ends nearest to a retrained model
 TUNING_TRIALS, TUNING_SEED = 8, 2**32 - 1
@@ -55,6 +56,10 @@ class Comparison(Settings):
         description="Each seed draws its own shuffle and dropout masks.",
     )
 
+    metric: Annotated[tuple[Offered, ...], Traits("Further metrics")] = Field(
+        default=(), max_length=MAX_METRICS, description="Further metrics, which an audit of the runs then measures."
+    )
+
     # How the rate and a computed order are found. The runs that come of it know nothing of these four.
     match_forget: Annotated[Percent | None, Traits("Equal forgetting", percent=True)] = Field(
         default=None,
@@ -73,13 +78,17 @@ class Comparison(Settings):
         default=(), max_length=MAX_ORIGINALS - 1, description="The rest of a list of base seeds."
     )
 
-    @field_validator("order", "seeds")
+    @field_validator("order", "seeds", "metric")
     @classmethod
     def _once_each(cls, values: tuple[Any, ...]) -> tuple[Any, ...]:
         return tuple(dict.fromkeys(values))
 
     def matched_at(self, target: float) -> Self:
         return self.replace(match_forget=target, auto_lr=False, tuned=False)
+
+    @property
+    def asks_for_a_rate(self) -> bool:
+        return bool(self.lr or self.auto_lr or self.tuned or self.match_forget is not None)
 
     @property
     def lr_as_asked(self) -> float | str:

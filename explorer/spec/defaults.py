@@ -53,7 +53,7 @@ def default_recipe(dataset: str, has_own_weights: bool) -> str:
     return "quick" if dataset in catalog.DATASETS or has_own_weights else catalog.ADAPTIVE
 
 
-def _ascent_rate(settings: Settings, steps: int) -> float:
+def ascent_rate(settings: Settings, steps: int) -> float:
     """Return a learning rate at which ascent forgets part of a class in so many steps."""
     # The first guess for a `timm:` model follows the mode that was asked for, whatever its layers.
     batchnorm = settings.batchnorm if catalog.model_choice(settings.model).batchnorm else "frozen"
@@ -62,20 +62,15 @@ def _ascent_rate(settings: Settings, steps: int) -> float:
     return float(f"{rate:.2g}")
 
 
-def first_trial_rate(settings: Settings, steps: int) -> float:
-    """Return where a search starts. It ignores the settings' own `lr`, so that one search has one result."""
-    return float(str(settings.method_class.usual_settings.get("lr") or _ascent_rate(settings, steps)))
-
-
 def _usual_settings(draft: Comparison, forget_size: int) -> dict[str, Any]:
     """Return the settings that suit a dataset, model, optimizer, BatchNorm mode and method."""
     batch_size, epochs = (2, 2) if draft.dataset == "digits" else (32, 1)
     steps = epochs * math.ceil(forget_size / batch_size)
-    in_memory = draft.dataset == IN_MEMORY
+    in_memory, is_tuned = draft.dataset == IN_MEMORY, draft.schedule == PUBLISHED or draft.lr_param is not None
     usual = {
-        "lr": 1e-5 if in_memory else _ascent_rate(draft, steps),
-        "tuned": draft.schedule == PUBLISHED,
-        "auto_lr": draft.schedule != PUBLISHED and not is_the_papers_experiment(draft),
+        "lr": 1e-5 if in_memory else ascent_rate(draft, steps),
+        "tuned": is_tuned,
+        "auto_lr": not is_tuned and not is_the_papers_experiment(draft),
         "batch_size": batch_size,
         "epochs": epochs,
         "eval_points": 16 if in_memory else min(16, steps // epochs // 3 + 1),
@@ -111,14 +106,24 @@ def draft_of(given: Mapping[str, Any]) -> Comparison:
 def _without_a_learning_rate(draft: Comparison) -> dict[str, Any]:
     """Return the settings that a method cannot use if it takes no steps of ours, as they are always stored."""
     label = draft.method_class.label
-    if draft.match_forget is not None or (draft.clip_norm is not None and not draft.repair_epochs):
-        raise UserError(f"{label} has no learning rate or gradient of ours, so it cannot be matched or clipped.")
+    if (draft.match_forget is not None and not draft.has_lr) or (
+        draft.clip_norm is not None and not draft.repair_epochs
+    ):
+        remedy = (
+            ""
+            if draft.method in METHODS
+            else " To match it, name the parameter that makes it forget more: --lr-param NAME"
+        )
+        raise UserError(
+            f"{label} has no learning rate or gradient of ours, so it cannot be matched or clipped.{remedy}"
+        )
     for name, unset in (("lr", 0), ("epochs", 1)):
         if name in draft.parameters and getattr(draft, name) != unset:
             raise UserError(f"{label} has its own {name}. Set that as a parameter: {name}={getattr(draft, name)}")
     tunable = draft.method_class.tuned_parameters
-    unused: dict[str, Any] = {"lr": 0, "auto_lr": False, "epochs": 1}
-    unused["tuned"] = bool(tunable) and draft.parameters.keys().isdisjoint(tunable)
+    unused: dict[str, Any] = {"epochs": 1}
+    if not draft.has_lr:
+        unused |= {"lr": 0, "auto_lr": False, "tuned": bool(tunable) and draft.parameters.keys().isdisjoint(tunable)}
     if not draft.repair_epochs:
         unused |= {"optimizer": "sgd-momentum", "ascent_dropout": False}
         unused |= {} if draft.trains_on_forget else {"batchnorm": "frozen"}
@@ -126,9 +131,10 @@ def _without_a_learning_rate(draft: Comparison) -> dict[str, Any]:
 
 
 def _refuse_equal_labels(draft: Comparison) -> None:
-    labels = Counter(catalog.label("order", order) for order in draft.order)
-    if repeated := [label for label, count in labels.items() if count > 1]:
-        raise UserError(f"Two of the orders are called '{repeated[0][:80]}'. Give each a name, as in: First=@a/ids.csv")
+    for field in ("order", "metric"):
+        labels = Counter(catalog.label(field, name) for name in getattr(draft, field))
+        if repeated := [label for label, count in labels.items() if count > 1]:
+            raise UserError(f"Two of the {field}s are called '{repeated[0][:80]}'. Put NAME= before each, to name it.")
 
 
 def with_defaults(

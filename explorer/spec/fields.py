@@ -20,7 +20,9 @@ MAX_EPOCHS = 200
 OTHER_FORMS = {
     "model": ("timm:NAME", "FILE.py:NAME", "MODULE:NAME"),
     "method": ("FILE.py:NAME",),
-    "order": ("'hardest:5 then easy then hard'", "@FILE"),
+    "proxy": ("FILE.py:NAME",),
+    "order": ("'hardest:5 then easy then hard'", "@FILE", "FILE.py:NAME"),
+    "metric": ("FILE.py:NAME",),
 }
 
 
@@ -41,17 +43,17 @@ def _on_offer(value: str, info: ValidationInfo) -> str:
     field = str(info.field_name)
     if value in catalog.CHOICES[field] or (field == "model" and re.fullmatch(r"timm:\w[\w.-]{0,99}", value)):
         return value
-    if field in ("model", "method", "order") and re.fullmatch(NOTEBOOK + r"[\w-]{1,80}", value):
+    if field in ("model", "method", "order", "metric") and re.fullmatch(NOTEBOOK + r"[\w-]{1,80}", value):
         return value
     if field in KEPT_CODE and is_registered_name(value):
         return value
-    if field in KEPT_CODE and user_code.names_code(value):
-        how = KEPT_CODE[field].command
-        raise UserError(f"A page or a link never loads code. Register a {field} in a terminal first, with: {how}")
-    if field == "order" and split_shown_name(value)[1].startswith("@"):
-        raise UserError("A page or a link reads no file by its path. Upload the list under 'Make your own order'.")
     if field == "order" and (own := order_names.spelt(value)):
         return own
+    if field in KEPT_CODE and user_code.names_code(value):
+        how = KEPT_CODE[field].command
+        raise UserError(f"A page or a link never loads code. Register the {field} in a terminal first, with: {how}")
+    if field == "order" and split_shown_name(value)[1].startswith("@"):
+        raise UserError("A page or a link reads no file by its path. Upload the list under 'Make your own order'.")
     raise unknown(field, value, [*catalog.CHOICES[field], *OTHER_FORMS.get(field, ())])
 
 

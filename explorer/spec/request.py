@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Literal
 
 from explorer.identity import digest, significant_fields
-from explorer.spec.comparison import MAX_ORIGINALS, Comparison, RunSpec
+from explorer.pieces.metric import Model
+from explorer.spec.comparison import MAX_ORIGINALS, SEARCH_FIELDS, Comparison, RunSpec
 from explorer.spec.fields import Digest, Frozen
 
 
@@ -18,6 +19,8 @@ class Request(Frozen):
     retrained: Digest | None = None  # of an `audit`: the user's own retrained weights
     models: int | None = None  # of an `audit`: attack each example, with this many pairs of reference models
     reference: int | None = None  # of a `reference`: which of those pairs to repeat the run on
+    floor: bool = False  # of an `audit`: retrain once more with another seed, to show what luck does
+    of: Model = "unlearned"  # of `weights`: which model's
 
     @property
     def id(self) -> str:
@@ -32,7 +35,7 @@ class Request(Frozen):
     @property
     def needs_retraining(self) -> bool:
         """Whether our recipe must give it a model without the forget set: to audit against, or to tune towards."""
-        audits = self.kind == "audit" and not self.retrained
+        audits = (self.kind == "audit" or self.of == "retrained") and not self.retrained
         return (audits or self.settings.tuned) and not self.settings.weights
 
     @property
@@ -43,6 +46,12 @@ class Request(Frozen):
 def for_each_original(settings: Comparison) -> list[Request]:
     """Return a request for each base seed, since a job has one original model."""
     return [Request(settings=each) for each in settings.per_base_seed()]
+
+
+def for_each_run(settings: Comparison) -> list[Comparison]:
+    """Return a comparison for each single run, which keeps how its rate is found and the metrics that are asked for."""
+    kept = settings.model_dump(include={*SEARCH_FIELDS, "metric"})
+    return [run.comparison().replace(**kept) for each in settings.per_base_seed() for run in each.runs()]
 
 
 def merge_originals(requests: Sequence[Request]) -> Comparison:

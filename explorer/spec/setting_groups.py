@@ -24,7 +24,7 @@ from explorer.spec.fields import (
     Traits,
 )
 
-_RATE_FOLLOWS = (*OF_THE_ORIGINAL, *OF_THE_METHOD, "optimizer", "batchnorm", "forget")
+_RATE_FOLLOWS = (*OF_THE_ORIGINAL, *OF_THE_METHOD, "optimizer", "batchnorm", "forget", "lr_param")
 
 
 class ForgetSettings(Frozen):
@@ -94,6 +94,12 @@ class MethodSettings(Frozen):
     )
     param: Annotated[str | None, Traits("Method's parameters", follows=("dataset", *OF_THE_METHOD, "forget"))] = Field(
         default=None, description="A parameter of the method's own, as NAME=VALUE. It may be given several times."
+    )
+    lr_param: Annotated[str | None, Traits("Parameter that takes the learning rate", follows=OF_THE_METHOD)] = Field(
+        default=None,
+        pattern=r"^\w{1,100}$",
+        description="The parameter of your own method that gets the learning rate, and so can be matched and tuned. "
+        "Raising it must forget more. By default it is the one called lr.",
     )
     repair_epochs: Annotated[int, Traits(distance=30, budget=True)] = Field(
         default=0, ge=0, le=MAX_EPOCHS, description="Epochs of descent on the retain set, after the method."

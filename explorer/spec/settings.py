@@ -42,12 +42,28 @@ class Settings(MethodSettings, ClassifierSettings, StepSettings, ScoreSettings, 
         return method_parameters.split(self.param)
 
     @property
+    def untuned_param(self) -> str | None:
+        """The parameters, without those that tuning finds."""
+        tuned = self.method_class.tuned_parameters
+        return method_parameters.join({name: value for name, value in self.parameters.items() if name not in tuned})
+
+    @property
     def method_class(self) -> type[Method]:
         return method_class(self.method, self.schedule)
 
     @property
     def configured_method(self) -> Method:
         return self.method_class.model_validate(self.parameters)
+
+    @property
+    def has_lr(self) -> bool:
+        """Whether the method takes the run's learning rate: for our optimizer, or as a parameter of its own."""
+        return self.method_class.uses_lr or self.lr_param is not None
+
+    @property
+    def unused_budget(self) -> list[str]:
+        """Those of the learning rate and the epochs that the method does not take."""
+        return ["lr"] * (not self.has_lr) + ["epochs"] * (not self.method_class.uses_lr)
 
     @property
     def method_name(self) -> str:

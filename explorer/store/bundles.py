@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from explorer.errors import UserError
 from explorer.identity import digest
-from explorer.pieces.proxy import PROXIES
+from explorer.pieces.proxy import proxies_beside
 from explorer.records.audits import Audit
 from explorer.records.keyed import Keyed, Scores, audit_id, found_order_id
 from explorer.records.runs import FINAL, Record, Run
@@ -130,7 +130,11 @@ def write(file: Path | IO[bytes], runs: Sequence[Run], title: str | None = None)
         raise UserError(f"Run {unfinished[0].id} is {unfinished[0].status}. Only runs that have ended can be bundled.")
     if not 0 < len(runs) <= MAX_RUNS:
         raise UserError(f"A bundle holds 1 to {MAX_RUNS:,} finished runs, and that is {len(runs):,}.")
-    wanted = {(run.spec.replace(proxy=proxy, seed=0, lr=0), run.provenance.base) for run in runs for proxy in PROXIES}
+    wanted = {
+        (run.spec.replace(proxy=proxy, seed=0, lr=0), run.provenance.base)
+        for run in runs
+        for proxy in proxies_beside(run.spec.proxy)
+    }
     scores = {found.id: found for each in wanted if (found := library.scores(*each))}
     manifest = Bundle(title=title, scores=[scores[name] for name in sorted(scores)])
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from explorer.pieces.proxy import PROXIES
+from explorer.pieces.proxy import proxies_beside
 from explorer.records.audits import Audit, ReferenceMargins, RetrainedMargins
 from explorer.records.keyed import (
     Keyed,
@@ -106,9 +106,10 @@ def all_records(requests: Sequence[Request]) -> list[Record]:
     ended = sorted((run for run in results(r.settings for r in requests) if run.status in FINAL), key=lambda r: r.id)
     ids = list(dict.fromkeys(run.id for run in ended))
     wanted: list[tuple[type[Keyed], str]] = [(Audit, audit_id(run_id)) for run_id in ids]
+    proxies = proxies_beside(*(request.settings.proxy for request in requests))
     for run in ended:
         wanted.append((FoundOrder, found_order_id(run.spec, run.provenance.base)))
-        by_proxy = (run.spec.model_copy(update={"proxy": proxy}) for proxy in PROXIES)
+        by_proxy = (run.spec.model_copy(update={"proxy": proxy}) for proxy in proxies)
         wanted += [(Scores, scores_id(spec, run.provenance.base)) for spec in by_proxy]
     for request in requests:
         settings, weights = request.settings, str(original_digests.current(request.settings.original))

@@ -14,9 +14,9 @@ from explorer.identity import digest
 from explorer.paths import atomic, home
 from explorer.pieces.proxy import computable_proxies
 from explorer.records.audits import Audit
-from explorer.records.keyed import Scores, audit_id, found_order_id, scores_id, second_run_id
+from explorer.records.keyed import Scores, audit_id, found_order_id, scores_id, search_id, second_run_id
 from explorer.records.runs import FINAL, SHIPPED, Match, Run, collapsed
-from explorer.records.searches import FoundOrder
+from explorer.records.searches import FoundOrder, Search
 from explorer.records.tables import final_retain, on_split, runs_table
 from explorer.records.theory_checks import PairCheck
 from explorer.records.trajectories import RunRow, TrackedSamples
@@ -136,6 +136,14 @@ def found_order(run: Run) -> FoundOrder | None:
     return (shipped.get if run.shipped else local.get)(FoundOrder, found_order_id(run.spec, run.provenance.base))
 
 
+def tuning(run: Run) -> Search | None:
+    """Return the search that tuned a run, if it is stored."""
+    if not run.is_tuned:
+        return None
+    asked = run.spec.comparison().replace(tuned=True, param=run.spec.untuned_param)
+    return (shipped.get if run.shipped else local.get)(Search, search_id(asked.searches()[0].id, run.provenance.base))
+
+
 def theory_check(request: Request, kind: type[Check]) -> Check | None:
     """Return a check that was made on this machine's present weights, or else the shipped one."""
     own = local.get(kind, request.id)
@@ -147,6 +155,14 @@ def audit(run_id: str) -> Audit | None:
     if not run_id.startswith(SHIPPED):
         return local.audit(run_id)
     return shipped.get(Audit, audit_id(run_id.removeprefix(SHIPPED)))
+
+
+def further_metrics(run_id: str, names: Sequence[str] | None = None) -> dict[str, float | None]:
+    """Return what a run's audit has of these further metrics, or of all, as JSON and CSV files name them."""
+    if (report := audit(run_id)) is None:
+        return {}
+    wanted = (metric for metric in report.further if names is None or metric.name in names)
+    return {metric.printed_name: report.value(metric, "unlearned") for metric in wanted}
 
 
 def _members(sweep: sweeps.LocalSweep) -> list[tuple[str, Match | None]]:

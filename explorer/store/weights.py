@@ -14,6 +14,7 @@ from safetensors import SafetensorError, deserialize, safe_open
 from explorer import number_parser
 from explorer.errors import UserError
 from explorer.paths import atomic, home
+from explorer.pieces.metric import Model
 from explorer.records.audits import Repeat
 
 FORMAT = 1
@@ -29,8 +30,9 @@ def checkpoint_path(original_id: str) -> Path:
     return home("bases") / f"{original_id}.checkpoint-v{FORMAT}"
 
 
-def run_path(run_id: str) -> Path:
-    return home("weights") / f"{run_id}.safetensors"
+def run_path(run_id: str, of: Model = "unlearned") -> Path:
+    """Return where a run's final model is kept. Its other two are there only while they are exported."""
+    return home("weights") / f"{run_id}{'' if of == 'unlearned' else f'-{of}'}.safetensors"
 
 
 def user_weights_path(digest: str) -> Path:

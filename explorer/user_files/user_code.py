@@ -23,7 +23,7 @@ Scalar = bool | int | float | str | None
 
 
 class Signature(BaseModel):
-    """The parameters that a method takes after model, forget and retain."""
+    """The parameters that a method takes after model, forget and retain. Other pieces have none."""
 
     defaults: dict[str, Scalar] = {}  # a parameter with a default of another type keeps it, and cannot be set
     required: list[str] = []
@@ -35,7 +35,7 @@ class UserCode(BaseModel):
     attribute: str
     sources: dict[str, str]  # the module and the local ones that it imports, by path from their root
     installed: bool  # then it is imported from where it is, and `sources` only identifies it
-    signature: Signature | None = None  # of a method, once it has been imported
+    signature: Signature | None = None  # of a piece, once it has been imported
     feeding: dict[str, int | str | None] = {}  # of a model: how it was last fed, for the page to start from
 
 
@@ -79,7 +79,8 @@ class KeptCode:
 
 
 user_models, user_methods = KeptCode("model", "model add"), KeptCode("method", "run --method")
-KEPT_CODE = {kept.kind: kept for kept in (user_models, user_methods)}  # by the setting that names it
+_FUNCTIONS = [KeptCode(kind, f"run --{kind}") for kind in ("proxy", "order", "metric")]
+KEPT_CODE = {kept.kind: kept for kept in (user_models, user_methods, *_FUNCTIONS)}  # by the setting that names it
 
 
 def is_registered_name(name: str) -> bool:

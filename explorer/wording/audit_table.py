@@ -3,7 +3,7 @@
 import pandas as pd
 
 from explorer.analysis import audits as verdicts
-from explorer.pieces.metric import METRICS, Metric, Model
+from explorer.pieces.metric import Metric, Model
 from explorer.records.audits import Audit
 from explorer.wording import per_example
 
@@ -30,7 +30,7 @@ _PER_EXAMPLE: list[tuple[str, str, dict[Model, str]]] = [
 
 def _cells(audit: Audit, model: Model) -> dict[str, str | None]:
     cells = {}
-    for metric in METRICS.values():
+    for metric in audit.measured:
         if metric.is_in(audit):
             retrained = None if model == "retrained" else audit.value(metric, "retrained")
             cells[_label(metric)] = metric.text(audit.value(metric, model), retrained)
@@ -52,8 +52,12 @@ def _definition(metric: Metric) -> str:
 
 def table(audits: dict[str, Audit]) -> pd.DataFrame:
     """Return one column for each audit, which must all have one original model, forget set and retrained model."""
-    fullest = max(audits.values(), key=lambda audit: (bool(audit.per_example), audit.covers(None), bool(audit.cka)))
-    rows = {_label(metric): (_definition(metric), metric.is_informative(fullest)) for metric in METRICS.values()}
+    fullest = max(
+        audits.values(),
+        key=lambda audit: (bool(audit.per_example), len(audit.further), audit.covers(None), bool(audit.cka)),
+    )
+    measured = [metric for audit in (fullest, *audits.values()) for metric in audit.measured]
+    rows = {_label(metric): (_definition(metric), metric.is_informative(fullest)) for metric in measured}
     if fullest.per_example:
         is_informative = verdicts.exposure(fullest.per_example) != "uninformative"
         rows |= {label: (definition, is_informative) for label, definition, _ in _PER_EXAMPLE}

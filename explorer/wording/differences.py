@@ -54,9 +54,14 @@ def warnings(runs: Sequence[Run]) -> list[str]:
     return found
 
 
+def describe_name(name: str) -> str:
+    """Return a setting's name as it stands inside a sentence."""
+    return title(name) if title(name).startswith("BatchNorm") else title(name).lower()
+
+
 def _phrase(name: str, value: object) -> str:
     shown = "off" if value is None else {True: "on", False: "off"}[value] if isinstance(value, bool) else None
-    label = title(name) if title(name).startswith("BatchNorm") else title(name).lower()
+    label = describe_name(name)
     return (
         f"{label} {shown or (catalog.format_exact(value) if isinstance(value, float) else catalog.label(name, value))}"
     )
@@ -69,15 +74,15 @@ def phrases(values: Mapping[str, object]) -> str:
 def describe_settings(settings: Comparison, fields: Sequence[str]) -> str:
     """Describe some of a comparison's settings."""
     values = settings.model_dump() | {"seeds": ",".join(map(str, settings.seeds))}
-    values["order"] = ", ".join(catalog.label("order", order) for order in settings.order)
+    for field in ("order", "metric"):
+        values[field] = ", ".join(catalog.label(field, name) for name in getattr(settings, field)) or None
     with suppress(UserError):  # the data is gone
         name = settings.forget_set.label(datasets.describe(settings.dataset, settings.revision).classes)
         values |= {"forget_class": name, "forget": name}
     values["method"] = settings.method_name
     values["base_seed"] = ",".join(map(str, (settings.base_seed, *settings.more_bases)))
-    if not settings.method_class.uses_lr:
-        fields = [name for name in fields if name not in ("lr", "epochs")]
-    elif settings.searches():
+    fields = [name for name in fields if name not in settings.unused_budget]
+    if settings.searches():
         values["lr"] = settings.lr_as_asked if settings.match_forget is None else "searched for"
     return phrases({name: values[name] for name in fields if name != "forget_class" or "forget" not in fields})
 
@@ -86,7 +91,8 @@ def notable_settings(values: Mapping[str, object]) -> list[str]:
     """Return, of some settings, the main ones and those that differ from their defaults."""
     unusual = [name for name in values if name in DEFAULTS and name not in _UNSAID and values[name] != DEFAULTS[name]]
     takes_no_steps = not METHODS.get(str(values.get("method")), Method).uses_lr
-    idle = ("lr", "epochs", "optimizer", "ascent_dropout") if takes_no_steps and not values.get("repair_epochs") else ()
+    unused = ["epochs", "optimizer", "ascent_dropout", *([] if values.get("lr_param") else ["lr"])]
+    idle = unused if takes_no_steps and not values.get("repair_epochs") else []
     return [name for name in dict.fromkeys([*_MAIN, *unusual]) if values.get(name) is not None and name not in idle]
 
 
@@ -109,7 +115,9 @@ def describe_fixed_settings(table: pd.DataFrame, axis: str) -> str:
     named = "forget" if table.forget.notna().any() else "forget_class"
     table = table.assign(**{named: table.forget_class_name})
     takes_steps = table.method.map(lambda method: METHODS[method].uses_lr).astype(bool)
-    table = table.assign(lr=table.lr.where(takes_steps), epochs=table.epochs.where(takes_steps))
+    table = table.assign(
+        lr=table.lr.where(takes_steps | table.lr_param.notna()), epochs=table.epochs.where(takes_steps)
+    )
     taken = {name: table[name].dropna().unique().tolist() for name in (*DEFAULTS, *_MAIN)}
     fixed = {name: own[0] for name, own in taken.items() if len(own) == 1 and (name != "forget_class" or name == named)}
     if "method" in fixed:

@@ -33,7 +33,7 @@ def _found(series: Series) -> dict[str, str]:
     """Return the columns of a series whose rates were searched for."""
     if not (matches := [run.match for run in series.runs if run.match]):
         return {}
-    if not series.runs[0].spec.method_class.uses_lr:
+    if not series.runs[0].spec.has_lr:
         return {"Parameters": " or ".join(dict.fromkeys(str(run.spec.param) for run in series.runs))}
     rates = sorted(run.spec.lr for run in series.runs)
     found = {"Learning rate": " to ".join(dict.fromkeys(map(catalog.format_exact, (rates[0], rates[-1]))))}
@@ -46,7 +46,7 @@ def _found(series: Series) -> dict[str, str]:
 def _way_out(run: Run) -> str:
     if run.is_tuned:
         return "Tuning found no setting that does better. Try more epochs, or another method."
-    if not run.spec.method_class.uses_lr:
+    if not run.spec.has_lr:
         return "Change the method's parameters."
     if run.spec.lr == 0:
         return "Freeze BatchNorm."

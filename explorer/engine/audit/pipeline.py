@@ -1,7 +1,7 @@
 """The one audit, for jobs and the API: every metric of the unlearned model, the original and a retrained one."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -10,13 +10,21 @@ from explorer.engine.audit.examined import Examined, examine
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.results import Results, Retrained
 from explorer.engine.setup import Setup
-from explorer.pieces.metric import METRICS, Model
-from explorer.records.audits import Audit
+from explorer.pieces.metric import METRICS, Metric, Model
+from explorer.records.audits import Audit, TableRow
 from explorer.records.keyed import audit_id
 from explorer.records.runs import Run
 from explorer.spec.comparison import RunSpec
+from explorer.spec.per_example import reference_seed
 from explorer.spec.recipes import Recipe
 from explorer.steps import Steps, progress_span, with_progress
+
+
+class AuditPlan(NamedTuple):
+    recipe: Recipe  # that the original was trained by
+    metrics: Sequence[str] = ()  # beside the usual ones
+    pairs: int = 0  # of reference models, for the per-example attack
+    floor: bool = False  # whether to measure a second retrained model
 
 
 def _examine_references(
@@ -35,11 +43,11 @@ def _examine_references(
     return models, retrained
 
 
-def _measure(unlearned: Examined) -> Steps[dict[str, Any]]:
+def _measure(unlearned: Examined, further: Sequence[Metric]) -> Steps[dict[str, Any]]:
     """Return every metric's values and facts, by their paths in an audit."""
     models, by_path = unlearned.all_models, {}
     # A metric that compares models may read the values of those that do not.
-    for metric in sorted(METRICS.values(), key=lambda metric: bool({*metric.needs} - {"model"})):
+    for metric in sorted([*METRICS.values(), *further], key=lambda metric: bool({*metric.needs} - {"model"})):
         for model, examined in models.items():
             if (value := (yield from examined.measure(metric))) is not None or metric.path(model) not in by_path:
                 by_path[metric.path(model)] = value
@@ -50,12 +58,26 @@ def _measure(unlearned: Examined) -> Steps[dict[str, Any]]:
     return by_path | {path: read(unlearned) for metric in METRICS.values() for path, read in metric.facts.items()}
 
 
-def _audit(setup: Setup, run: Run, model: ModelAdapter, results: Results, recipe: Recipe) -> Steps[Audit]:
+def _floor(unlearned: Examined, spec: RunSpec, results: Results, further: Sequence[Metric]) -> Steps[TableRow]:
+    """Measure a model that was retrained with another seed, as if it were an unlearned one."""
+    model = yield from results.reference_model(spec, reference_seed(spec, 0), with_forget_set=False)
+    second = yield from examine(unlearned.setup, model, unlearned.recipe)
+    second.references = unlearned.references
+    row = yield from second.table_row()
+    for metric in further:
+        row[metric.name] = yield from second.measure(metric)
+    return row
+
+
+def _audit(setup: Setup, run: Run, model: ModelAdapter, results: Results, plan: AuditPlan) -> Steps[Audit]:
+    recipe, further = plan.recipe, [setup.pieces.metrics[name] for name in plan.metrics]
     if results.retrained_weights not in setup.references:
         setup.references[results.retrained_weights] = yield from _examine_references(setup, run.spec, results, recipe)
     unlearned = yield from examine(setup, model, recipe)
     unlearned.references, retrained = setup.references[results.retrained_weights]
-    by_path = yield from _measure(unlearned)
+    by_path = yield from _measure(unlearned, further)
+    if plan.floor and retrained.model:
+        by_path["floor"] = yield from _floor(unlearned, run.spec, results, further)
     ends = {name: examined.evaluation(len(run.classes)) for name, examined in unlearned.all_models.items()}
     halves = yield from setup.task.ablate(
         setup.original.model, model, setup.evaluator.evaluate, ends["original"], ends["unlearned"]
@@ -69,21 +91,20 @@ def _audit(setup: Setup, run: Run, model: ModelAdapter, results: Results, recipe
     return Audit.from_paths(by_path | (yield from setup.task.audit_details(unlearned)))
 
 
-def run_audits(setup: Setup, runs: Sequence[Run], results: Results, recipe: Recipe, pairs: int = 0) -> Steps[None]:
-    """Yield each run's audit. With `pairs` of reference models, yield it again with the per-example attack."""
-    audits, own_margins = [], []
+def run_audits(setup: Setup, runs: Sequence[Run], results: Results, plan: AuditPlan) -> Steps[None]:
+    """Yield each run's audit. With pairs of reference models, yield it again with the per-example attack."""
+    audits, own_margins, pairs = [], [], plan.pairs
     for run in runs:
         costs = setup.costs(run.spec)
         model, repeat = yield from with_progress(results.final_model(run), "unlearn", costs.run)
         audit = (
             stored if (stored := results.get(Audit, audit_id(run.id))) and stored.base == run.provenance.base else None
         )
-        if not (pairs and audit and audit.covers(results.retrained_weights)):
+        if not (pairs and audit and audit.covers(results.retrained_weights, None, plan.metrics, plan.floor)):
             cost = costs.audit(with_references=results.retrained_weights not in setup.references)
-            fresh = yield from with_progress(_audit(setup, run, model, results, recipe), "audit", cost)
+            fresh = yield from with_progress(_audit(setup, run, model, results, plan), "audit", cost)
             latest = results.get(Audit, audit_id(run.id))  # another job may have attacked the run meanwhile
-            attack = latest.per_example if latest and latest.base == fresh.base else None
-            yield (audit := fresh.model_copy(update={"repeat": repeat, "per_example": attack}).under(audit_id(run.id)))
+            yield (audit := fresh.model_copy(update={"repeat": repeat}).keeping(latest).under(audit_id(run.id)))
         audits.append(audit)
         own_margins.append((yield from per_example.forget_margins(setup, model)) if pairs else [])
     by_pair = []

@@ -16,7 +16,6 @@ from explorer.pieces.method import PUBLISHED
 from explorer.records.keyed import search_id
 from explorer.records.searches import Search, Trial, tolerance
 from explorer.spec.comparison import RateSearch, RunSpec
-from explorer.spec.defaults import first_trial_rate
 from explorer.steps import Steps, without_records
 
 OVERSHOOT_SAMPLES = 48  # forget samples that tell whether a trial has overshot
@@ -55,11 +54,12 @@ class Attempt:
 def unlearn(setup: Setup, spec: RunSpec, scores: np.ndarray, to_the_end: bool = False) -> Steps[Attempt]:
     # A class can be lost and come back while the statistics update, or in a pass over the retain set.
     may_return = setup.original.model.updates_statistics(spec) or spec.schedule == PUBLISHED or spec.repair_epochs
+    may_return = may_return or not spec.method_class.plans_its_steps
     callbacks = [] if to_the_end or may_return else [OvershootCheck(setup, spec)]
     unlearning = Unlearning(setup, spec, scores, callbacks)
     yield from without_records(unlearning.fit())
     if unlearning.diverged or unlearning.trainer.stopped_by == "overshoot":
-        share = (len(unlearning.log.steps) + unlearning.diverged) / sum(setup.epoch_steps(spec))
+        share = min(1, (len(unlearning.log.steps) + unlearning.diverged) / sum(setup.epoch_steps(spec)))
         return Attempt(Trial(lr=spec.lr, share=share), unlearning.model, None)
     forget = yield from setup.evaluator.predict(unlearning.model, setup.splits.forget)
     trial = _summarize_trial(spec.lr, forget)
@@ -94,7 +94,7 @@ def find_learning_rate(
 
     The `known` searches only save the time of trials that they have made. They never change which are tried.
     """
-    spec = wanted.run.replace(lr=first_trial_rate(wanted.run, sum(setup.epoch_steps(wanted.run))))
+    spec = wanted.run.replace(lr=setup.first_rate(wanted.run))
     record_id = search_id(wanted.id, setup.provenance.base)
     original = (yield from setup.original.evaluate()).evaluation.forget_train
     within = tolerance(len(setup.splits.forget))

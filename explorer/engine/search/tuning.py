@@ -20,7 +20,6 @@ from explorer.records.keyed import search_id
 from explorer.records.runs import collapsed
 from explorer.records.searches import Search, Trial, tolerance
 from explorer.spec.comparison import TUNING_TRIALS, RateSearch
-from explorer.spec.defaults import first_trial_rate
 from explorer.steps import Steps
 
 FACTOR = 5  # between two trials, until one was too weak and another too strong
@@ -89,7 +88,7 @@ def tune(
     splits, record_id = setup.splits, search_id(wanted.id, setup.provenance.base)
     retain = splits.with_retain_samples_to_use().unreported_retain.stratified(RETAIN_SAMPLES).on(splits.device)
     target = yield from (_measure(setup, retrained, retain) if retrained else estimate_retrained(setup, retain))
-    published = wanted.run.replace(lr=first_trial_rate(wanted.run, sum(setup.epoch_steps(wanted.run))))
+    published = wanted.run.replace(lr=setup.first_rate(wanted.run))
 
     def run_trial(strength: float) -> Steps[Trial]:
         spec = published.replace(**published.configured_method.at_strength(published, strength))

@@ -14,7 +14,7 @@ from explorer.errors import UserError
 from explorer.spec.origin import OriginalSpec
 from explorer.steps import Steps, with_progress
 from explorer.store import tensors, weights
-from explorer.tasks.images import batchnorm, cka, contract, user_method, user_weights, zoo
+from explorer.tasks.images import batchnorm, cka, contract, user_functions, user_method, user_weights, zoo
 from explorer.tasks.images.alignment import place_on_map
 from explorer.tasks.images.classifier import Classifier
 from explorer.tasks.images.order_search.order import find_order
@@ -94,6 +94,7 @@ IMAGES = Task(
     make_untrained=contract.make_untrained,
     check_batches=batchnorm.check_batches,
     call_users_method=user_method.call,
+    with_users_functions=user_functions.with_functions,
     ablate=batchnorm.ablate,
     find_order=find_order,
     audit_details=audit_details,

@@ -29,7 +29,7 @@ def _keep_frozen(layer: nn.Module, _inputs: object) -> None:
     layer.training = False
 
 
-def _their_copy(model: Classifier, update_statistics: bool) -> nn.Module:
+def their_copy(model: Classifier, update_statistics: bool) -> nn.Module:
     theirs = model.copy()
     theirs.set_mode(update_statistics)
     for parameter in theirs.module.parameters():
@@ -92,13 +92,13 @@ def call(
     """
     model, spec = as_classifier(context.model), context.spec
     name, streams = user_code.without_digest(spec.method), RandomStreams(spec.seed, model.device)
-    theirs, results = _their_copy(model, update_statistics), []
+    theirs, results = their_copy(model, update_statistics), []
     with ExitStack() as cleanup:
         contexts, function = [streams.active], phase.function
         if function is None:
             importer = cleanup.enter_context(closing(importing.Importer(user_methods.load(spec.method))))
             contexts.append(importer.active)
-            function = importing.import_method(spec.method, importer)
+            function = importing.import_function(spec.method, importer)
         arguments = signatures.arguments(name, signatures.signature_of(function), phase.parameters)
 
         @contextmanager
