@@ -1,8 +1,12 @@
-"""The table that papers print: Original, Retrain and each method, over seeds, with their gaps to Retrain."""
+"""The table that papers print: Original, Retrain and each method, with their gaps to Retrain.
+
+A row pools its runs over seeds and over cases. A case is an original model with a forget set, and has its own Retrain.
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from statistics import mean, stdev
 from typing import Any, NamedTuple
 
@@ -10,17 +14,18 @@ import pandas as pd
 
 from explorer.analysis.audits import reference_fault
 from explorer.errors import UserError
-from explorer.pieces import method_parameters
-from explorer.pieces.metric import table_metrics
-from explorer.records.audits import Audit
+from explorer.pieces.metric import Metric, Model, table_metrics
+from explorer.records.audits import Audit, TableRow
 from explorer.records.library import Library
 from explorer.records.runs import Run
+from explorer.records.searches import Search
 from explorer.sampling import are_distinct
 from explorer.spec import catalog
 from explorer.spec.comparison import TUNED, RunSpec
 
 NOT_AUDITED, NO_EFFECT = "not audited", "changed nothing"
-_REPEATS = {"seed", "base_seed", "eval_points", "found_order"}  # runs that differ only in these share a row
+# The runs of a table that differ only in these share a row.
+_REPEATS = {"seed", "base_seed", "weights", "forget_class", "forget_seed", "eval_points", "found_order"}
 
 
 def compared(*measures: str) -> list[str]:
@@ -43,13 +48,49 @@ class SweepRun(NamedTuple):
     run: Run | None = None
     audit: Audit | None = None
     is_tuned: bool = False
+    tuning: Search | None = None  # whose trials found its strength
 
 
-@dataclass(frozen=True)
+class Case(NamedTuple):
+    forget: str
+    base_seed: int
+    weights: str | None
+
+    @classmethod
+    def of(cls, spec: RunSpec) -> "Case":
+        return cls(str(spec.forget_set.merged), spec.base_seed, spec.weights)
+
+
+class Measured(NamedTuple):
+    """One model's figures, by the keys of the metrics' columns, and "seconds"."""
+
+    case: Case
+    figures: TableRow
+    seed: int = 0
+
+
+@dataclass(frozen=True, eq=False)
 class Row:
-    figures: dict[str, Spread]  # by the keys of the metrics' columns, and "seconds"
-    count: int  # of the models behind the figures
+    models: Sequence[Measured]
     entries: Sequence[SweepRun] = ()  # a method's; Original and Retrain have none
+
+    @cached_property
+    def figures(self) -> dict[str, Spread]:
+        """The means over its models. A figure that one of them lacks is left out."""
+        columns: dict[str, list[Any]] = {
+            name: [model.figures.get(name) for model in self.models]
+            for first in self.models[:1]
+            for name in first.figures
+        }
+        return {
+            name: Spread(mean(values), stdev(values) if len(values) > 1 else None)
+            for name, values in columns.items()
+            if None not in values
+        }
+
+    @property
+    def count(self) -> int:
+        return len(self.models)
 
     @property
     def mishaps(self) -> Counter[str]:
@@ -62,26 +103,49 @@ class Row:
 
 @dataclass(frozen=True)
 class MethodTable:
-    """The rows of one dataset, model and forget set, which have one reference."""
+    """The rows of one dataset, one model and one kind of forget set."""
 
     runs: list[Run]  # those that were audited
     original: Row
     retrain: Row | None
     fault: str | None  # why there is no Retrain
+    floor: Row | None  # models that were retrained with another seed, each in the case that it is held against
     methods: list[Row]
+    columns: Sequence[str] = ()  # the keys of those to show, if not all
+    names: Mapping[str, str] = field(default_factory=dict)  # that the user gives rows, by their usual ones
+
+    @property
+    def cases(self) -> list[Case]:
+        return [model.case for model in self.original.models]
+
+    @property
+    def further(self) -> list[Metric]:
+        """The metrics that were asked for beside the usual ones."""
+        audits = (entry.audit for row in self.methods for entry in row.entries if entry.audit)
+        return list({metric.name: metric for audit in audits for metric in audit.further}.values())
+
+    def excess(self, model: Measured, name: str) -> float:
+        """Return by how much a model's figure lies above that of its own case's Retrain."""
+        assert self.retrain
+        (target,) = (each.figures[name] for each in self.retrain.models if each.case == model.case)
+        return (model.figures[name] or 0) - (target or 0)
 
     def gaps(self, row: Row) -> dict[str, float]:
-        """Return how far a row's means are from Retrain's, in points."""
+        """Return how far a row's means are from Retrain's in the same cases; for the floor, its single models."""
         if self.retrain is None or not row.figures:
             return {}
-        return {name: abs(row.figures[name].mean - self.retrain.figures[name].mean) for name in compared()}
+        if row is self.floor:
+            return {name: mean(abs(self.excess(model, name)) for model in row.models) for name in compared()}
+        cases = {model.case for model in row.models}
+        target = Row([model for model in self.retrain.models if model.case in cases])
+        return {name: abs(row.figures[name].mean - target.figures[name].mean) for name in compared()}
 
     @property
     def attacks(self) -> set[str]:
         """The membership attacks behind the MIA column. Audits of two versions cannot be held against each other."""
         return {entry.audit.attack for row in self.methods for entry in row.entries if entry.audit}
 
-    @property
+    @cached_property
     def uninformative(self) -> list[str]:
         """The measures of forgetting that cannot tell Original from Retrain, and so stay out of the average gap."""
         if self.retrain is None:
@@ -106,10 +170,10 @@ class MethodTable:
 
 
 def entry_of_run(library: Library, run: Run) -> SweepRun:
-    return make_entry(run, library.audit(run.id) if run.status == "done" else None)
+    return make_entry(run, library.audit(run.id) if run.status == "done" else None, library.tuning(run))
 
 
-def make_entry(run: Run, audit: Audit | None) -> SweepRun:
+def make_entry(run: Run, audit: Audit | None, tuning: Search | None = None) -> SweepRun:
     state: str = run.status
     if run.status == "done" and not (audit and audit.table_rows):
         state, audit = NOT_AUDITED, None
@@ -119,7 +183,7 @@ def make_entry(run: Run, audit: Audit | None) -> SweepRun:
         state = "collapsed"
     elif run.status == "done" and run.match and run.target is not None and not run.match.matched:
         state = "missed the target"
-    return SweepRun(run.spec, state, run.match is not None, run.target, run, audit, run.is_tuned)
+    return SweepRun(run.spec, state, run.match is not None, run.target, run, audit, run.is_tuned, tuning)
 
 
 def entries_of_table(library: Library, table: pd.DataFrame) -> list[SweepRun]:
@@ -134,67 +198,76 @@ def entries_of_table(library: Library, table: pd.DataFrame) -> list[SweepRun]:
 def _row_settings(entry: SweepRun) -> dict[str, Any]:
     settings = entry.spec.model_dump(exclude=_REPEATS) | {"match_forget": entry.target}
     if entry.is_tuned:  # what was found is a result, and each original model has its own
-        tuned = entry.spec.method_class.tuned_parameters
-        given = {name: value for name, value in entry.spec.parameters.items() if name not in tuned}
-        return settings | {"lr": TUNED, "param": method_parameters.join(given)}
+        return settings | {"lr": TUNED, "param": entry.spec.untuned_param}
     return settings | {"lr": None} if entry.has_searched_rate else settings
 
 
-def _row(measured: Sequence[tuple[Any, float | None]], entries: Sequence[SweepRun] = ()) -> Row:
-    """Average some models' figures, each with its seconds. A figure that one of them lacks is left out."""
-    columns: dict[str, list[Any]] = defaultdict(list)
-    for figures, seconds in measured:
-        for name, value in (figures | {"seconds": seconds}).items():
-            columns[name].append(value)
-    spreads = {
-        name: Spread(mean(values), stdev(values) if len(values) > 1 else None)
-        for name, values in columns.items()
-        if None not in values and len(values) == len(measured)
-    }
-    return Row(spreads, len(measured), entries)
+def _measured(run: Run, audit: Audit, model: Model, seconds: float | None = None) -> Measured:
+    return Measured(Case.of(run.spec), (audit.table_row(model) or {}) | {"seconds": seconds}, run.spec.seed)
 
 
 def _references(audited: Sequence[tuple[Run, Audit]]) -> tuple[Row, Row | None, str | None]:
-    """Return Original and Retrain, with one model of each for an original, or else why there is no Retrain."""
-    by_base = defaultdict(list)
+    """Return Original and Retrain, with one model of each for a case, or else why there is no Retrain."""
+    by_case = defaultdict(list)
     for run, audit in audited:
-        by_base[run.spec.base_seed].append((run, audit))
+        by_case[Case.of(run.spec)].append((run, audit))
     originals, retrained, fault = [], [], None
-    for base_seed, pairs in by_base.items():
-        sound = [audit for run, audit in pairs if not reference_fault(run, audit)]
-        if len({run.provenance.base for run, _ in pairs}) > 1 or len({a.retrained_weights for a in sound}) > 1:
+    for case, pairs in by_case.items():
+        sound = [(run, audit) for run, audit in pairs if not reference_fault(run, audit)]
+        if len({run.provenance.base for run, _ in pairs}) > 1 or len({a.retrained_weights for _, a in sound}) > 1:
             raise UserError(
-                f"One table has one reference, but the runs of base seed {base_seed} were audited against different "
-                "original or retrained weights. Audit them all against the same model, or split the sweep."
+                f"One table has one reference, but the runs of base seed {case.base_seed} were audited against "
+                "different original or retrained weights. Audit them all against the same model, or split the sweep."
             )
-        audit = sound[0] if sound else pairs[0][1]
-        assert audit.table_rows
-        originals.append((audit.table_rows["original"], None))
-        if sound and audit.table_rows["retrained"]:
-            retrained.append((audit.table_rows["retrained"], audit.retraining_seconds))
+        run, audit = max(sound or pairs, key=lambda pair: len(pair[1].further))
+        originals.append(_measured(run, audit, "original"))
+        if sound and audit.table_row("retrained"):
+            retrained.append(_measured(run, audit, "retrained", audit.retraining_seconds))
         else:
             fault = reference_fault(*pairs[0])
-    return _row(originals), None if fault else _row(retrained), fault
+    return Row(originals), None if fault else Row(retrained), fault
+
+
+def _floor(audited: Sequence[tuple[Run, Audit]], retrain: Row | None) -> Row | None:
+    """Return the models that were retrained for this or else, where there are several, the next original's Retrain."""
+    if retrain is None:
+        return None
+    models = list({Case.of(run.spec): audit.floor for run, audit in audited if audit.floor}.items())
+    if not models:
+        for forget in dict.fromkeys(model.case.forget for model in retrain.models):
+            own = [model for model in retrain.models if model.case.forget == forget]
+            for model, other in zip(own, [*own[1:], own[0]], strict=True) if len(own) > 1 else ():
+                models.append((model.case, {column.key: other.figures.get(column.key) for column in table_metrics()}))
+    return Row([Measured(*each) for each in models]) if models else None
 
 
 def _method_row(entries: Sequence[SweepRun]) -> Row:
-    measured = [
-        (entry.audit.table_rows["unlearned"], entry.run.unlearning_seconds)
-        for entry in entries
-        if entry.run and entry.audit and entry.audit.table_rows
-    ]
-    return _row(measured, entries)
+    audited = [(entry.run, entry.audit) for entry in entries if entry.run and entry.audit]
+    return Row([_measured(run, audit, "unlearned", run.unlearning_seconds) for run, audit in audited], entries)
 
 
-def tables(entries: Sequence[SweepRun]) -> list[MethodTable]:
-    """Return a table for each dataset, model and forget set that has an audited run."""
-    by_reference: dict[object, dict[object, list[SweepRun]]] = defaultdict(lambda: defaultdict(list))
+def _kind(spec: RunSpec) -> object:
+    """Return what the runs of a table share. Any single class is of one kind, and so is any draw of one share."""
+    original = spec.original.model_copy(update={"base_seed": 0, "weights": bool(spec.weights)})
+    return original, spec.forget and spec.forget_set.merged.text
+
+
+def tables(entries: Sequence[SweepRun], pooled: bool = True) -> list[MethodTable]:
+    """Return the tables that have an audited run. Forget sets and own weights are pooled if they have the same rows."""
+    parts: dict[tuple[object, ...], list[SweepRun]] = defaultdict(list)
     for entry in entries:
-        reference = entry.spec.original.model_copy(update={"base_seed": 0}), str(entry.spec.forget_set.merged)
-        by_reference[reference][tuple(_row_settings(entry).items())].append(entry)
+        parts[_kind(entry.spec), Case.of(entry.spec)._replace(base_seed=0)].append(entry)
+    by_table: dict[object, dict[object, list[SweepRun]]] = defaultdict(lambda: defaultdict(list))
+    for (kind, case), own in parts.items():
+        keys = [tuple(_row_settings(entry).items()) for entry in own]
+        for key, entry in zip(keys, own, strict=True):
+            by_table[kind, frozenset(keys) if pooled else case][key].append(entry)
     found = []
-    for rows in by_reference.values():
+    for rows in by_table.values():
         if audited := [(entry.run, entry.audit) for row in rows.values() for entry in row if entry.run and entry.audit]:
+            original, retrain, fault = _references(audited)
             methods = list(map(_method_row, rows.values()))
-            found.append(MethodTable([run for run, _ in audited], *_references(audited), methods))
+            found.append(
+                MethodTable([run for run, _ in audited], original, retrain, fault, _floor(audited, retrain), methods)
+            )
     return found

@@ -61,13 +61,18 @@ def _bases(sample: Sample) -> set[int]:
     return {seeds.base_seed for seeds in sample.values}
 
 
-def _margin(draws: Sequence[float], variances: float, resolution: float = 0) -> float:
+def t_quantile(draws: int) -> float:
+    """Return the standard errors that a 95% interval reaches to either side."""
+    return float(stdtrit(draws - 1, 0.975))
+
+
+def margin_of(draws: Sequence[float], variances: float, resolution: float = 0) -> float:
     """Return the 95% margin of a quantity that has `variances` times the variance of one draw."""
     if len(draws) < MIN_SEEDS:
         return math.inf
     # Accuracies come in whole images, so draws that happen to tie do not show that there is no spread.
     deviation = max(stdev(draws), resolution / math.sqrt(6))
-    return float(stdtrit(len(draws) - 1, 0.975)) * deviation * math.sqrt(variances)
+    return t_quantile(len(draws)) * deviation * math.sqrt(variances)
 
 
 def _by_seed(values: Mapping[Seeds, float]) -> list[float]:
@@ -96,17 +101,17 @@ def compare(one: Sample, other: Sample, shuffles: Sample | None = None) -> Diffe
         by_base = [Sample("", "", gaps).mean_on(base) for base in {seeds.base_seed for seeds in gaps}]
         seeded = one.seeded or other.seeded
         draws, unit = (_by_seed(gaps), "seed") if seeded else (_by_seed(gaps)[:1], "distinct run")
-        margin = _margin(draws, 1 / max(1, len(draws)), resolution)
+        margin = margin_of(draws, 1 / max(1, len(draws)), resolution)
     else:
         by_base = [one.mean_on(base) - other.mean_on(base) for base in bases]
         shuffled_side = next((side for side in (one, other) if side.is_shuffle), None)
         luck = shuffled_side or shuffles
         draws, unit = _spread(luck, bases) if luck else [], "shuffle"
-        margin = _margin(draws, 1 + 1 / max(1, len(draws)) if shuffled_side else 2, resolution)
+        margin = margin_of(draws, 1 + 1 / max(1, len(draws)) if shuffled_side else 2, resolution)
     if not by_base:
         return None
     if len(by_base) >= MIN_SEEDS:
-        margin = max(margin, _margin(by_base, 1 / len(by_base)))
+        margin = max(margin, margin_of(by_base, 1 / len(by_base)))
     if mean(by_base) * (mean(one.values.values()) - mean(other.values.values())) < -1e-9:
         return None
     return Difference(one.label, other.label, mean(by_base), margin, len(draws), unit, len(by_base))

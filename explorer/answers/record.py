@@ -1,6 +1,6 @@
 """An answer as plain data. Its text is plain text: the app and the report each escape it in their own way."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ class Table:
     notes: Sequence[str] = ()
     prose: bool = False  # whether its cells are text that may wrap
     links: Sequence[Sequence[str | None]] = ()  # for each cell
-    compact: bool = False  # in LaTeX
+    best: Collection[tuple[int, int]] | None = None  # the cells in bold. With these, its LaTeX is one plain tabular
 
 
 class Strip(NamedTuple):

@@ -7,17 +7,23 @@ import pandas as pd
 
 from explorer.analysis import experiments, matched_forgetting, method_table
 from explorer.answers import audit, order, outcome
+from explorer.answers.choices import Choice, Link
 from explorer.answers.record import Answer, Table
 from explorer.charts import sweeps as charts
+from explorer.charts.method_table import average_gaps, trade_off
 from explorer.records.library import Library
 from explorer.records.runs import FINAL
 from explorer.spec import catalog
 from explorer.spec.comparison import title
 from explorer.wording import matched_forgetting as matched_wording
+from explorer.wording import method_ranking
 from explorer.wording import method_table as table_wording
 from explorer.wording.counts import count_with_noun
+from explorer.wording.method_names import row_names
 
 EPOCH = "epoch"  # as an axis: the runs of one setting over time
+COLUMNS = "columns"  # in a link: those of the table of methods
+POOLING = Choice("sets", "Forget sets", {"pooled": "Pooled", "separate": "A table for each"})
 
 
 def finished(table: pd.DataFrame) -> pd.DataFrame:
@@ -31,24 +37,34 @@ def is_mostly_audited(library: Library, table: pd.DataFrame) -> bool:
     return 2 * sum(bool(audit and audit.table_rows) for audit in audits) > len(audits)
 
 
-def methods(library: Library, entries: Sequence[method_table.SweepRun]) -> list[Answer]:
-    """Return the table of methods for each forget set, after any per-example audit. A method's name opens its runs."""
+def _method_answer(found: method_table.MethodTable) -> Answer:
+    """A method's name opens its runs."""
+    cells, heading = table_wording.cells(found), table_wording.title(found)
+    begun = [",".join(entry.run.id for entry in row.entries if entry.run) for row in row_names(found)]
+    links = [[f"compare?runs={ids}" if ids else None, *[None] * (cells.shape[1] - 1)] for ids in begun]
+    tables = [Table(cells, heading, table_wording.notes(found), links=links, best=table_wording.best_cells(found))]
+    if len(pairs := method_ranking.pairs(found)):
+        note = "Each pair is tested at 95%, on the draws that both have."
+        tables.append(Table(pairs, f"{method_ranking.TITLE}: {heading}", [note], prose=True))
+    picture = [trade_off(found), *([average_gaps(found)] if found.shows_forgetting else [])]
+    claim, *details = method_ranking.conclusion(found)
+    return Answer(claim, [*details, f"{heading}."], picture, tables=tables)
+
+
+def method_tables(entries: Sequence[method_table.SweepRun], link: Link) -> list[method_table.MethodTable]:
+    """Return the tables of methods, pooled or not and with the columns that the link asks for."""
+    columns = list(filter(None, link.get(COLUMNS, "").split(",")))
+    return [replace(found, columns=columns) for found in method_table.tables(entries, POOLING.of(link) == "pooled")]
+
+
+def methods(library: Library, tables: Sequence[method_table.MethodTable]) -> list[Answer]:
+    """Answer with each table of methods, after any per-example audit."""
     answers = []
-    for found in method_table.tables(entries):
+    for found in tables:
         audits = [entry.audit for row in found.methods for entry in row.entries if entry.audit]
         if all(each.per_example for each in audits):
             answers += [replace(each, tables=()) for each in audit.is_it_gone(library, found.runs)[:1]]
-        cells, heading = table_wording.cells(found), table_wording.title(found)
-        begun = [",".join(entry.run.id for entry in row.entries if entry.run) for row in found.methods]
-        addresses = [None] * (len(cells) - len(begun)) + [f"compare?runs={ids}" if ids else None for ids in begun]
-        links = [[address, *[None] * (cells.shape[1] - 1)] for address in addresses]
-        table = Table(cells, heading, table_wording.notes(found), links=links, compact=True)
-        gaps = {
-            name: found.average_gap(row) for name, row in table_wording.named_rows(found) if row is not found.retrain
-        }
-        picture = [charts.average_gaps(gaps)] if found.shows_forgetting else []
-        claim, *details = table_wording.conclusion(found)
-        answers.append(Answer(claim, [*details, f"{heading}."], picture, tables=[table]))
+        answers.append(_method_answer(found))
     return answers
 
 

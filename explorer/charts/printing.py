@@ -174,12 +174,15 @@ def draw(chart: Chart) -> "Figure":
     return page
 
 
-def pdf(chart: Chart) -> bytes:
+def pdf(*charts: Chart) -> bytes:
+    """Return a file with a page for each chart."""
     import matplotlib
+    from matplotlib.backends.backend_pdf import PdfPages
 
-    file = io.BytesIO()
-    with _ONE_AT_A_TIME, matplotlib.rc_context(_SETTINGS):
-        draw(chart).savefig(file, format="pdf", metadata={"Title": chart.title, "CreationDate": None})
+    file, notes = io.BytesIO(), {"Title": charts[0].title, "CreationDate": None}
+    with _ONE_AT_A_TIME, matplotlib.rc_context(_SETTINGS), PdfPages(file, metadata=notes) as pages:
+        for chart in charts:
+            pages.savefig(draw(chart))
     return file.getvalue()
 
 

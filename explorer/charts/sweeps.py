@@ -1,14 +1,12 @@
 """Orders against one setting. A click on a point or a cell opens its runs in Compare."""
 
-import textwrap
-from collections.abc import Mapping
 from dataclasses import replace
 
 import pandas as pd
 
 from explorer.analysis.series import MAX_COMPARED
 from explorer.charts import style
-from explorer.charts.record import Axis, Chart, HeatMap, Line, Look, Ranking, Tooltip
+from explorer.charts.record import Axis, Chart, HeatMap, Line, Tooltip
 from explorer.pieces.order import HIGH_LOW, LOW_HIGH
 from explorer.spec import catalog
 from explorer.spec.comparison import title
@@ -81,12 +79,3 @@ def gaps(grid: pd.DataFrame, runs: pd.DataFrame, field: str, other: str) -> Char
     )
     heading = "How much more High → Low forgets than Low → High (points)"
     return Chart(heading, [cells], Axis(title(field)), Axis(title(other)), height=_height(grid))
-
-
-def average_gaps(gaps: Mapping[str, float | None]) -> Chart:
-    """Plot each method's average gap to Retrain, the smallest first."""
-    known = dict(sorted(((name, gap) for name, gap in gaps.items() if gap is not None), key=lambda each: each[1]))
-    names = [textwrap.fill(name, 22) for name in known]
-    bars = Ranking(names, list(known.values()), Look(style.PURPLE))
-    x = Axis("Points", (0, 1.15 * max(1, *known.values())))
-    return Chart("Average gap to Retrain (lower is better)", [bars], x, Axis(), height=70 + 16 * bars.lines_needed)

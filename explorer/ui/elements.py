@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
+from functools import partial
 
 import streamlit as st
 
@@ -32,7 +33,7 @@ def table(shown: Table) -> None:
     """Show a table with its downloads and its notes."""
     st.html(markup.table(shown))
     plain, name = shown.rows.drop(columns="Definition", errors="ignore"), re.sub(r"\W+", "-", shown.title.lower())
-    as_latex = latex.compact_table if shown.compact else latex.table
+    as_latex = latex.table if shown.best is None else partial(latex.plain_table, bold=shown.best)
     with st.container(key=f"downloads-{name}", horizontal=True, horizontal_alignment="right"):
         download("CSV", lambda: escaping.csv(plain), f"{name}.csv", name)
         download("LaTeX", lambda: as_latex(plain, shown.title, shown.notes), f"{name}.tex", name)

@@ -100,6 +100,17 @@ def offer(widget: Callable[..., Any], asked: Choice[T], **more: Any) -> T:
     )
 
 
+def several(label: str, name: str, offered: Mapping[str, str], **more: Any) -> None:
+    """Draw a picker of any number of values, which the link lists under `name`."""
+    key = f"link-{name}"
+    st.session_state[key] = [value for value in st.query_params.get(name, "").split(",") if value in offered]
+
+    def keep() -> None:
+        update_query({name: ",".join(st.session_state[key])} if st.session_state[key] else {}, [name])
+
+    st.multiselect(label, list(offered), format_func=offered.__getitem__, key=key, on_change=keep, **more)
+
+
 def optional_choice(label: str, name: str, offered: Mapping[str, str]) -> str | None:
     """Draw a row of buttons of which one or none is pressed, as the link has it under `name`."""
     key = f"link-{name}-or-none"

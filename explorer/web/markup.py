@@ -22,6 +22,8 @@ def table(shown: Table) -> str:
             f'<a href="{escape(address)}">{cell}</a>' if address else cell
             for address, cell in zip(addresses, cells.iloc[row], strict=True)
         ]
+    for row, column in shown.best or ():
+        cells.iloc[row, column] = f"<b>{cells.iloc[row, column]}</b>"
     head = "".join(f"<th>{escape(name)}</th>" for name in cells)
     body = "".join(f"<tr><td>{'</td><td>'.join(row)}</td></tr>" for row in cells.to_numpy())
     return f'<div class="figures{" prose" if shown.prose else ""}"><table><tr>{head}</tr>{body}</table></div>'

@@ -1,7 +1,7 @@
 """Tables that fit the page of a plain `article`, and need only the booktabs package."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -14,8 +14,7 @@ LINE, GAP, POINTS = 345, 8, 8.8
 LONGEST_WORD = 14  # characters; a longer one may break anywhere
 MAX_LINES = 40  # of one float
 _SIZES = rf"\medskip\centering\footnotesize\setlength{{\tabcolsep}}{{{GAP // 2}pt}}" + "\n"
-COMPACT_WIDTH, NARROW_WIDTH, COMPACT_GAP = 33, 27, 3  # of \scriptsize figures, with a deviation and without
-_COMPACT_SIZES = rf"\medskip\centering\scriptsize\setlength{{\tabcolsep}}{{{COMPACT_GAP / 2}pt}}" + "\n"
+SMALL, SMALL_GAP = 7.95, 3  # likewise, for \scriptsize
 _PREAMBLE = "% Needs \\usepackage{booktabs}\n"
 
 
@@ -79,7 +78,7 @@ def _pages(cells: pd.DataFrame, widths: pd.Series) -> list[pd.DataFrame]:
     return [rows for _, rows in cells.groupby(lines.cumsum() // MAX_LINES)]
 
 
-def _aligned(column: pd.Series, is_first: bool, is_last: bool, escape: Callable[[str], str]) -> pd.Series:
+def _aligned(column: pd.Series, is_first: bool, is_last: bool) -> pd.Series:
     """Escape a column and its name. Figures are set to the right, and text to the left."""
     numeric = not is_first and column.str.match(r"[-+−–\d]").all()
     ragged = r"\raggedleft" if numeric else r"\raggedright"
@@ -88,16 +87,18 @@ def _aligned(column: pd.Series, is_first: bool, is_last: bool, escape: Callable[
         ragged += r"\let\\\tabularnewline"
 
     def cell(text: str) -> str:
-        return f"{ragged} {escape(text)}"
+        return f"{ragged} {_breakable(text)}"
 
     return column.map(cell).rename(cell(column.name))
 
 
-def _float(
-    escaped: pd.DataFrame, widths: Iterable[float], title: str, notes: Sequence[str], part: int, sizes: str
-) -> str:
+def _label(title: str) -> str:
+    return "tab:" + re.sub(r"[^a-z0-9]+", "-", title.lower()).strip("-")
+
+
+def _float(escaped: pd.DataFrame, widths: Iterable[float], title: str, notes: Sequence[str], part: int) -> str:
     """Return one part of a table, counted from 1. The first has the notes."""
-    label = "tab:" + re.sub(r"[^a-z0-9]+", "-", title.lower()).strip("-")
+    label = _label(title)
     caption = " ".join([f"{title}.", *notes]) if part == 1 else f"{title}, continued."
     text: str = escaped.style.hide(axis="index").to_latex(
         column_format="@{}" + "".join(f"p{{{int(width)}pt}}" for width in widths) + "@{}",
@@ -106,14 +107,12 @@ def _float(
         caption=rf"\sloppy {_breakable(caption)}",
         label=label if part == 1 else f"{label}-{part}",
     )
-    return text.replace(r"\begin{tabular}", sizes + r"\begin{tabular}", 1)
+    return text.replace(r"\begin{tabular}", _SIZES + r"\begin{tabular}", 1)
 
 
-def _escaped(cells: pd.DataFrame, escape: Callable[[str], str] = _breakable) -> pd.DataFrame:
+def _escaped(cells: pd.DataFrame) -> pd.DataFrame:
     first, last = cells.columns[[0, -1]]
-    columns = [
-        _aligned(cells[name], name == first, name == last, _breakable if name == first else escape) for name in cells
-    ]
+    columns = [_aligned(cells[name], name == first, name == last) for name in cells]
     return pd.concat(columns, axis=1)
 
 
@@ -121,25 +120,63 @@ def table(rows: pd.DataFrame, title: str, notes: Sequence[str] = ()) -> str:
     """Return one float or, if the table is too wide or too long, several."""
     cells = rows.map(str)
     parts = [(page, widths) for widths in _column_widths(cells) for page in _pages(cells[widths.index], widths)]
-    floats = [
-        _float(_escaped(page), widths, title, notes, part, _SIZES) for part, (page, widths) in enumerate(parts, 1)
-    ]
+    floats = [_float(_escaped(page), widths, title, notes, part) for part, (page, widths) in enumerate(parts, 1)]
     return _PREAMBLE + "".join(floats)
 
 
-def _compact_figure(text: str) -> str:
-    """Set "mean ± deviation (gap)" with the deviation as a subscript. The gap wraps onto the next line."""
-    return re.sub(r" \$\\pm\$ (\S+)", r"$_{\\pm\1}$", latex(text)).replace(" (", r"\linebreak(")
+def _figure(text: str, is_bold: bool) -> str:
+    """Set "mean ± deviation (gap)" with the deviation as a subscript."""
+    escaped = re.sub(r" \$\\pm\$ (\S+)", r"$_{\\pm\1}$", latex(text))
+    return rf"\textbf{{{escaped}}}" if is_bold and text else escaped
 
 
-def compact_table(rows: pd.DataFrame, title: str, notes: Sequence[str] = ()) -> str:
-    """Return a table of a name and up to eight figures in each row, with all its columns side by side."""
-    figure_widths = [
-        COMPACT_WIDTH if rows[name].str.contains("±|\\(").any() else NARROW_WIDTH for name in rows.columns[1:]
-    ]
-    widths = pd.Series([LINE - sum(figure_widths) - COMPACT_GAP * len(figure_widths), *figure_widths], rows.columns)
-    floats = [
-        _float(_escaped(page, _compact_figure), widths, title, notes, part, _COMPACT_SIZES)
-        for part, page in enumerate(_pages(rows, widths), 1)
-    ]
-    return _PREAMBLE + "".join(floats)
+def _figure_width(text: str) -> float:
+    """Measure a figure in bold, whose deviation is a little smaller."""
+    deviation = re.search(r" ± (\S+)", text)
+    return 1.15 * (_width(re.sub(r" ± \S+", "", text)) - 2) + (0.75 * _width("M" + deviation[1]) if deviation else 0)
+
+
+def plain_table(rows: pd.DataFrame, title: str, notes: Sequence[str], bold: Collection[tuple[int, int]] = ()) -> str:
+    """Return one `tabular` of a name and figures in each row, to be edited by hand.
+
+    If that is wider than the line, the figures in brackets get a row of their own, and long names wrap.
+    """
+    names, figures = rows.iloc[:, 0], rows.iloc[:, 1:]
+
+    def room_for_names(*parts: pd.DataFrame) -> float:
+        widest = (max(_width(name), *(part[name].map(_figure_width).max() for part in parts)) for name in figures)
+        return LINE - sum(width * SMALL / POINTS + SMALL_GAP for width in widest)
+
+    parts, longest = [figures], names.map(_width).max() * SMALL / POINTS
+    if room_for_names(figures) < longest:
+        parts = [
+            figures.map(lambda text: text.partition(" (")[0]),
+            figures.map(lambda text: "".join(text.partition("(")[1:])),
+        ]
+    room = room_for_names(*parts)
+    lines = [" & ".join(map(latex, rows.columns)) + r" \\", r"\midrule"]
+    for row, name in enumerate(names):
+        for part in parts:
+            if any(texts := list(part.iloc[row])):
+                first = (
+                    (latex(name) if room >= longest else rf"\raggedright {_breakable(name)}")
+                    if part is parts[0]
+                    else ""
+                )
+                cells = (_figure(text, (row, column) in bold) for column, text in enumerate(texts, 1))
+                lines.append(" & ".join([first, *cells]) + r" \\")
+    layout = ("l" if room >= longest else f"p{{{int(max(room, 45))}pt}}") + "r" * figures.shape[1]
+    return _PREAMBLE + "\n".join(
+        [
+            r"\begin{table}[htbp]",
+            rf"\caption{{\sloppy {_breakable(' '.join([f'{title}.', *notes]))}}}",
+            rf"\label{{{_label(title)}}}",
+            rf"\medskip\centering\scriptsize\setlength{{\tabcolsep}}{{{SMALL_GAP / 2}pt}}",
+            rf"\begin{{tabular}}{{@{{}}{layout}@{{}}}}",
+            r"\toprule",
+            *lines,
+            r"\bottomrule",
+            r"\end{tabular}",
+            "\\end{table}\n",
+        ]
+    )

@@ -15,9 +15,10 @@ from explorer.records.runs import Run, ids
 from explorer.records.trajectories import Point
 from explorer.spec import catalog
 from explorer.store import library, queue, shipped, sweeps
-from explorer.ui import answer_layout, chart_grid, elements, job_controls, links, visitor
+from explorer.ui import answer_layout, chart_grid, elements, links, visitor, watching
 from explorer.ui.panels import classes_panel, order_panel, outcome_panel, report_panel, storage_panel
 from explorer.web import reports
+from explorer.wording import method_table as table_wording
 from explorer.wording.counts import count_with_noun
 from explorer.wording.escaping import markdown
 
@@ -73,7 +74,7 @@ def _over_time(runs: list[Run]) -> None:
 def _of_this_machine(own: sweeps.LocalSweep) -> pd.DataFrame:
     """Show a local sweep's progress, with a way on if it was cut short, and return its table."""
     if unfinished := queue.not_done(own.jobs):
-        job_controls.watch(own.jobs)
+        watching.watch(client.states(own.jobs))
         jobs = queue.several(unfinished)
         if not any(job.active for job in jobs) and st.button(f"Run the rest ({count_with_noun([len(jobs)], 'job')})"):
             again = client.submit([job.request for job in jobs], visitor.identity(), background=True)
@@ -84,6 +85,18 @@ def _of_this_machine(own: sweeps.LocalSweep) -> pd.DataFrame:
 
 def _entries(table: pd.DataFrame, own: sweeps.LocalSweep | None) -> list[method_table.SweepRun]:
     return entries_of_sweep(own) if own else method_table.entries_of_table(library, table)
+
+
+def _methods(key: str, entries: list[method_table.SweepRun]) -> None:
+    tables = sweep.method_tables(entries, links.current())
+    answers = enumerate(sweep.methods(library, tables))
+    places = [answer_layout.show(f"methods-{index}", answer, key) for index, answer in answers]
+    for place in places[:1]:
+        with place:
+            headings = {name: text for table in tables for name, text in table_wording.column_headings(table).items()}
+            links.several("Columns", sweep.COLUMNS, headings, placeholder="All")
+            if len(method_table.tables(entries)) < len(method_table.tables(entries, pooled=False)):
+                links.offer(st.segmented_control, sweep.POOLING)
 
 
 def _downloads(heading: str, table: pd.DataFrame, own: sweeps.LocalSweep | None) -> None:
@@ -109,7 +122,7 @@ def show() -> None:
     titles = {name: f"{each.title} ({'made here' if each.jobs else 'brought here'})" for name, each in own.items()}
     titles |= {name: heading for name, (heading, _) in shipped.experiments().items()}
     with controls:
-        below = ["axis", *sweep_view.BELOW_THE_AXIS]
+        below = ["axis", sweep.COLUMNS, sweep.POOLING.name, *sweep_view.BELOW_THE_AXIS]
         key = links.choice(
             st.selectbox, "Experiment", "experiment", list(titles), FIRST, titles.__getitem__, below, width=380
         )
@@ -119,8 +132,7 @@ def show() -> None:
         return
     if sweep.is_mostly_audited(library, begun):
         with elements.plain_errors():
-            for index, answer in enumerate(sweep.methods(library, _entries(begun, own.get(key)))):
-                answer_layout.show(f"methods-{index}", answer, key)
+            _methods(key, _entries(begun, own.get(key)))
         controls = st.container(horizontal=True)  # the other choices are about what follows that table
     view = sweep_view.of_link(library, whole, links.current())
     with controls:

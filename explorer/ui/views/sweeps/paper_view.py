@@ -31,7 +31,9 @@ def _verdicts(runs: list[str], _family: claims.Family) -> Answer:
 
 @cache
 def _tables_of_methods() -> list[Answer]:
-    return sweep.methods(library, method_table.entries_of_table(library, library.experiment_table(METHODS)))
+    return sweep.methods(
+        library, method_table.tables(method_table.entries_of_table(library, library.experiment_table(METHODS)))
+    )
 
 
 def _at_equal_forgetting() -> None:
