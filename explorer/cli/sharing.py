@@ -13,6 +13,9 @@ import pandas as pd
 from explorer import number_parser
 from explorer.analysis import method_table, sample_history
 from explorer.analysis.series import MAX_COMPARED
+from explorer.answers import sweep as sweep_answers
+from explorer.charts import printing
+from explorer.charts.method_table import trade_off
 from explorer.cli import terminal
 from explorer.cli.results import local_run
 from explorer.console import errors
@@ -20,17 +23,20 @@ from explorer.errors import UserError, first_few
 from explorer.loading.sweep_runs import entries_of_requests, entries_of_sweep
 from explorer.parsing import sweepfile
 from explorer.paths import atomic
+from explorer.pieces.metric import Model
 from explorer.records.runs import FINAL, Run, ids
 from explorer.records.tables import for_export, runs_table
 from explorer.spec.request import Request
 from explorer.store import bundles, comparisons, library, shipped, sweeps, weights
+from explorer.web import document, reports
 from explorer.wording import audits, escaping
 from explorer.wording import method_table as table_wording
 from explorer.wording.counts import count_with_noun
 
 _FORMS = (
     "Use `export --output F.csv` for a table of runs, `export RUN_ID --samples --output F.csv` for its samples, "
-    "`export RUN_ID --output F.safetensors` for its weights, `export RUN_ID… --output F.zip` for a bundle, "
+    "`export RUN_ID --output F.safetensors` for its weights (or with `--original` or `--retrained`), "
+    "`export RUN_ID… --output F.pdf` (or `--sweep NAME`) for a figure, `export RUN_ID… --output F.zip` for a bundle, "
     "`export --sweep NAME --output F.tex` (or `--table --output F.csv`) for a sweep's table of methods, or "
     "`export RUN_ID… --output F.html` (or `--sweep NAME`, or `--tour`) for a report."
 )
@@ -46,6 +52,8 @@ class _Wanted(NamedTuple):
     run_ids: list[str]
     sweep: _Sweep | None
     flags: set[str]
+    columns: list[str]  # of a table of methods
+    names: dict[str, str]  # for its rows
 
     @property
     def runs(self) -> list[Run]:
@@ -87,12 +95,12 @@ def _method_tables(wanted: _Wanted) -> list[method_table.MethodTable]:
         ]
         terminal.exit_on_failure(terminal.run_jobs(requests))
         entries = sweep.entries()
-    if not (tables := method_table.tables(entries)):
+    if not (tables := method_table.tables(entries, pooled="separate" not in wanted.flags)):
         raise UserError(
             f"'{sweep.title[:80]}' has no finished run with an audit that the table can use. Run it here with `sweep "
             "FILE` first."
         )
-    return tables
+    return table_wording.with_choices(tables, wanted.columns, wanted.names)
 
 
 def _weights(run_id: str) -> Path:
@@ -103,6 +111,19 @@ def _weights(run_id: str) -> Path:
     for sentence in audits.repeated(weights.repeat(run_id)):
         errors.print(sentence)
     return path
+
+
+def _reference_weights(of: Model, wanted: _Wanted) -> bytes:
+    """Return the original or the retrained model of a run, which is the one that its audit compares with."""
+    run = local_run(wanted.run_ids[0], f"{of} model")
+    audit = library.audit(run.id)
+    request = Request(
+        kind="weights", settings=run.spec.comparison(), of=of, retrained=audit.retrained_weights if audit else None
+    )
+    terminal.exit_on_failure(terminal.run_jobs([request]))
+    content = (path := weights.run_path(run.id, of)).read_bytes()
+    path.unlink()
+    return content
 
 
 def _samples(runs: list[Run]) -> pd.DataFrame:
@@ -117,19 +138,29 @@ def _samples(runs: list[Run]) -> pd.DataFrame:
     return sample_history.stored_table(library, found)
 
 
-def _report(wanted: _Wanted) -> bytes:
-    from explorer.web import document, reports  # no other command needs the charts
-
+def _contents(wanted: _Wanted) -> document.Document:
     if sweep := wanted.sweep:
-        contents = reports.of_sweep(sweep.title, sweep.runs, sweep.entries())
-    else:
-        contents = reports.of_tour() if "tour" in wanted.flags else reports.of_runs(wanted.runs)
-    return document.render(contents, "own_pictures" in wanted.flags)
+        return reports.of_sweep(sweep.title, sweep.runs, sweep.entries())
+    return reports.of_tour() if "tour" in wanted.flags else reports.of_runs(wanted.runs)
+
+
+def _figure(wanted: _Wanted) -> bytes:
+    """Draw the chart of a table of methods or else the first one of the report."""
+    is_audited = wanted.sweep and sweep_answers.is_mostly_audited(library, runs_table(wanted.sweep.runs))
+    if is_audited or "table" in wanted.flags:
+        return printing.pdf(*map(trade_off, _method_tables(wanted)))
+    answers = (answer for section in _contents(wanted).sections for answer in section.answers.values())
+    if (chart := next((chart for answer in answers for chart in answer.picture), None)) is None:
+        raise UserError("These runs are answered by a table, and have no figure. Export a report, or some of the runs.")
+    return printing.pdf(chart)
 
 
 def _runs_csv(wanted: _Wanted) -> bytes:
     all_shipped = "cached" in wanted.flags and not (wanted.run_ids or wanted.sweep)
-    return escaping.csv(for_export(library.shipped_table() if all_shipped else runs_table(wanted.runs)))
+    table = for_export(library.shipped_table() if all_shipped else runs_table(wanted.runs))
+    further = [{} if all_shipped else library.further_metrics(run_id) for run_id in table.id]
+    table = table.assign(metric=[",".join(values) or None for values in further])
+    return escaping.csv(table.join(pd.DataFrame(further, table.index), rsuffix="_metric"))
 
 
 def _bundle(wanted: _Wanted) -> bytes:
@@ -144,12 +175,21 @@ _FORMATS: dict[tuple[str, str], tuple[str, Callable[[_Wanted], bytes | Path]]] =
     (".csv", "samples"): ("run runs sweep", lambda wanted: escaping.csv(_samples(wanted.runs))),
     (".csv", "table"): ("sweep", lambda wanted: escaping.csv(table_wording.numbers(_method_tables(wanted)))),
     (".tex", "table"): ("sweep", lambda wanted: table_wording.as_latex(_method_tables(wanted)).encode()),
-    (".html", ""): ("run runs sweep", _report),
-    (".html", "tour"): ("all", _report),
+    (".html", ""): (
+        "run runs sweep",
+        lambda wanted: document.render(_contents(wanted), "own_pictures" in wanted.flags),
+    ),
+    (".html", "tour"): ("all", lambda wanted: document.render(_contents(wanted))),
+    (".pdf", ""): ("run runs sweep", _figure),
+    (".pdf", "table"): ("sweep", _figure),
     (".zip", ""): ("run runs sweep all", _bundle),
     (".safetensors", ""): ("run", lambda wanted: _weights(wanted.run_ids[0])),
+    (".safetensors", "original"): ("run", partial(_reference_weights, "original")),
+    (".safetensors", "retrained"): ("run", partial(_reference_weights, "retrained")),
 }
-_MODIFIERS = {"own_pictures": (".html",), "cached": (".csv", ".tex", ".html", ".safetensors")}  # and their suffixes
+# The other flags, and the suffixes that they go with.
+_MODIFIERS = {"own_pictures": (".html",), "cached": (".csv", ".tex", ".html", ".safetensors", ".pdf")}
+_MODIFIERS["separate"] = (".csv", ".tex", ".pdf")
 
 
 @click.command()
@@ -158,11 +198,20 @@ _MODIFIERS = {"own_pictures": (".html",), "cached": (".csv", ".tex", ".html", ".
 @click.option("--cached", is_flag=True, help="The shipped runs instead of the local ones.")
 @click.option("--samples", is_flag=True, help="A row for each forget sample of the runs.")
 @click.option("--table", is_flag=True, help="The sweep's table of methods, which a .tex file always holds.")
+@click.option("--separate", is_flag=True, help="A table of methods for each forget set, instead of one over all.")
+@click.option(
+    "--columns", metavar="LIST", default="", help="The columns of that table, by their names in its CSV file."
+)
+@click.option("--rename", metavar="OLD=NEW", multiple=True, help="Another name for one of its rows.")
+@click.option("--original", is_flag=True, help="The weights of the run's original model.")
+@click.option("--retrained", is_flag=True, help="The weights of the model that was retrained without its forget set.")
 @click.option("--tour", is_flag=True, help="The tour, as one page (.html).")
 @click.option("--own-pictures", is_flag=True, help="Put the images of your own dataset into a report.")
 @click.option("--output", required=True, type=click.Path(dir_okay=False, path_type=Path))
-def export(run_ids: tuple[str, ...], sweep: str | None, output: Path, **switches: bool) -> None:
-    """Write a report (.html), runs (.csv), a bundle (.zip), weights (.safetensors) or a table of methods (.tex)."""
+def export(
+    run_ids: tuple[str, ...], sweep: str | None, output: Path, columns: str, rename: tuple[str, ...], **switches: bool
+) -> None:
+    """Write a report (.html), runs (.csv), a figure (.pdf), a table (.tex), a bundle (.zip) or weights."""
     suffix, named = output.suffix.lower(), number_parser.words(" ".join(run_ids))
     if len(named) == 1 and named[0] in sweeps.listed() and not sweep:
         sweep = named.pop()
@@ -173,7 +222,12 @@ def export(run_ids: tuple[str, ...], sweep: str | None, output: Path, **switches
         raise UserError(_FORMS)
     if not output.parent.is_dir():
         raise UserError(f"There is no folder {output.parent}. Create it first.")
-    content = make(_Wanted(named, _find_sweep(sweep) if sweep else None, flags))
+    names = {old.strip(): new.strip() for old, _, new in (each.rpartition("=") for each in rename)}
+    if not all(old and new for old, new in names.items()):
+        raise UserError("Give a row another name as OLD=NEW, such as: --rename 'NegGrad+=NG+'")
+    if (columns or names or "separate" in flags) and not (sweep and ("table" in flags or suffix == ".pdf")):
+        raise UserError("--columns, --rename and --separate are for a sweep's table of methods. Add --table.")
+    content = make(_Wanted(named, _find_sweep(sweep) if sweep else None, flags, number_parser.names(columns), names))
     with atomic(output) as scratch:
         shutil.copyfile(content, scratch) if isinstance(content, Path) else scratch.write_bytes(content)
 
