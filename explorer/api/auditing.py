@@ -35,12 +35,13 @@ def audit(
     retrained: nn.Module | None = None,
     class_names: ClassNames | None = None,
     model_output: str | int | None = None,
+    metric: object = None,
     device: str = "auto",
 ) -> pd.DataFrame:
     """Audit a model that was unlearned elsewhere, and return one row like those of `Result.audit`.
 
     The data and the forget set are given as to `compare`. `retrained` is the model trained without the forget set.
-    No model is changed.
+    `metric` has further metrics, as for `compare`. No model is changed.
     """
     settings = {"order": "random", "proxy": "loss", "lr": 0, "model_output": model_output}
     with prepared(original, train, test, forget_class, forget, class_names, device, settings) as (setup, wanted, *_):
@@ -55,5 +56,5 @@ def audit(
             )
         results, run = InMemoryResults(setup, wanted, {}, {}), finish(new_run(setup, wanted.runs()[0]))
         results.keep_model(run, checked_like_the_original(setup, unlearned))
-        results.audit([run], retrained)
+        results.audit([run], retrained, metric=metric)
     return pd.DataFrame([as_row(run, results.records(Audit)[0])])

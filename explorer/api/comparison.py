@@ -1,5 +1,6 @@
 """Comparing orders on your own model and data, in this process."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from torch import nn
@@ -11,9 +12,10 @@ from explorer.api.memory import InMemoryResults
 from explorer.api.own_pieces import UserScorer
 from explorer.api.preparation import fingerprint, prepared
 from explorer.api.result import Result, make_result
-from explorer.errors import first_few, unknown
+from explorer.errors import UserError, first_few, unknown
 from explorer.identity import digest
 from explorer.parsing import options
+from explorer.spec.comparison import MAX_ORIGINALS
 from explorer.spec.origin import Origin
 
 _NOT_SETTINGS = (*Origin.model_fields, "forget_class", "forget", "proxy", "scores")
@@ -22,7 +24,7 @@ _SETTINGS = [name for name in options.NAMES if name not in _NOT_SETTINGS]
 
 @entry_point
 def compare(
-    model: nn.Module,
+    model: nn.Module | Sequence[nn.Module],
     train: Data,
     test: Data,
     *,
@@ -34,7 +36,7 @@ def compare(
     device: str = "auto",
     **settings: Any,
 ) -> Result:
-    """Run ordered ascent on copies of `model`, which is left untouched.
+    """Run ordered ascent on copies of `model`, which is left untouched. A list of models repeats all on each of them.
 
     `train` and `test` are (inputs, labels), or a Dataset of such pairs or of dicts, ready for the model. `proxy` is a
     built-in one or a function (model, inputs, labels) → one score for each sample. `forget` takes the place of
@@ -42,24 +44,30 @@ def compare(
     with underscores. Among them, `method` may be a function (model, forget, retain) that changes the model in place,
     or a function (logits, labels) → the loss to lower on a forget batch,
     and an `order` a function from the scores to their positions, first visited first. It is given `seed` and `epoch`
-    if it takes them. `model_output` is the key or position of the logits, if the model returns several candidates.
+    if it takes them. A `metric` is "kl", or a function of those that it names among unlearned, original, retrained,
+    forget, retain and test. `model_output` is the key or position of the logits, if the model returns several.
     """
     if stray := [name for name in settings if name not in _SETTINGS]:
         raise unknown("setting", first_few(stray), _SETTINGS)
     given = settings | {"proxy": proxy, "model_output": model_output}
-    with prepared(model, train, test, forget_class, forget, class_names, device, given) as (
-        setup,
-        wanted,
-        test_samples,
-        fingerprints,
-    ):
-        provenance = setup.provenance
-        saved_as = {
-            "dataset": "Your own data",
-            "revision": digest(provenance.fingerprint, fingerprint(test_samples), setup.splits.classes),
-            "model": own_pieces.notebook_name(type(model)),
-            "weights": provenance.base,
-        }
-        results = InMemoryResults(setup, wanted, saved_as, fingerprints, rate_was_given=settings.get("lr") is not None)
-        results.compute()
-    return make_result(results)
+    models = list(model) if isinstance(model, Sequence) else [model]
+    if not 0 < len(models) <= MAX_ORIGINALS:
+        raise UserError(f"Give 1 to {MAX_ORIGINALS} original models.")
+    every: list[InMemoryResults] = []
+    for index, original in enumerate(models):
+        with prepared(
+            original, train, test, forget_class, forget, class_names, device, given | {"base_seed": index}
+        ) as ready:
+            provenance = ready.setup.provenance
+            if provenance.base in [results.original_digest for results in every]:
+                raise UserError("Two of the original models have the same weights. Give each once.")
+            saved_as = {
+                "dataset": "Your own data",
+                "revision": digest(provenance.fingerprint, fingerprint(ready.test), ready.setup.splits.classes),
+                "model": own_pieces.notebook_name(type(original)),
+                "weights": provenance.base,
+            }
+            rate_was_given = settings.get("lr") is not None
+            every.append(InMemoryResults(ready.setup, ready.settings, saved_as, ready.fingerprints, rate_was_given))
+            every[-1].compute()
+    return make_result(every)

@@ -8,11 +8,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from pydantic import ValidationError
 from torch import Tensor, nn
 
+from explorer.api import own_pieces
 from explorer.api.preparation import checked_like_the_original
 from explorer.console import run_with_progress_bar
-from explorer.engine.audit.pipeline import run_audits
+from explorer.engine.audit.pipeline import AuditPlan, run_audits
 from explorer.engine.experiment import run_comparison
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.results import Retrained
@@ -20,6 +22,7 @@ from explorer.engine.runtime import precision
 from explorer.engine.runtime.devices import CPU
 from explorer.engine.setup import Setup
 from explorer.errors import UserError
+from explorer.parsing.options import to_user_error
 from explorer.records.audits import Audit, ReferenceMargins, RetrainedMargins
 from explorer.records.keyed import KeyedRecord, Notice, Scores, audit_id, found_order_id
 from explorer.records.runs import Ablation, Record, Run
@@ -28,6 +31,7 @@ from explorer.spec.comparison import Comparison, RunSpec
 from explorer.spec.recipes import Recipe
 from explorer.steps import Steps, map_events
 from explorer.store import tensors
+from explorer.tasks.images.user_functions import with_functions
 
 T = TypeVar("T")
 TrainModel = Callable[[Tensor, Tensor, int], nn.Module]  # from inputs, labels and a seed, to a newly trained model
@@ -88,7 +92,12 @@ class InMemoryResults:
         return model
 
     def audit(
-        self, runs: Sequence[Run], retrained: nn.Module | None, train_model: TrainModel | None = None, pairs: int = 0
+        self,
+        runs: Sequence[Run],
+        retrained: nn.Module | None,
+        train_model: TrainModel | None = None,
+        pairs: int = 0,
+        metric: object = None,
     ) -> None:
         """Audit anew. The caller's models and function may differ from the last time."""
         assert self.setup
@@ -96,10 +105,17 @@ class InMemoryResults:
             each for each in self._records if not isinstance(each, Audit | ReferenceMargins | RetrainedMargins)
         ]
         self.setup.references.clear()
+        if metric is not None:
+            names, functions = own_pieces.named_functions("metric", metric)
+            self.setup = replace(self.setup, pieces=with_functions(self.setup.pieces, functions))
+            try:
+                self.settings = self.settings.replace(metric=names)
+            except ValidationError as error:
+                raise to_user_error(error) from None
         self._train_model = train_model
         self.retrained = self._train(self.settings.base_seed, False) if train_model and retrained is None else retrained
         self.retrained_weights = None if self.retrained is None else tensors.digest(self.retrained.state_dict())
-        self._collect(run_audits(self.setup, runs, self, RELEARNING, pairs))
+        self._collect(run_audits(self.setup, runs, self, AuditPlan(RELEARNING, self.settings.metric, pairs)))
 
     @property
     def audits(self) -> dict[str, Audit]:

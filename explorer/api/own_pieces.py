@@ -1,31 +1,30 @@
-"""A caller's own proxy, method and orders, as the engine takes them."""
+"""A caller's own proxy, method, orders and metrics, as the engine takes them."""
 
-import inspect
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
-import numpy as np
-import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from explorer.api.fingerprints import fingerprint
+from explorer.data import folders, sample_files, small_table
 from explorer.engine.method_context import Batch
-from explorer.engine.samples import Samples
 from explorer.engine.setup import Pieces
 from explorer.errors import UserError, unknown
+from explorer.identity import digest
 from explorer.parsing import options
-from explorer.pieces import signatures
+from explorer.parsing.files import read_file
+from explorer.pieces import order_names, signatures
 from explorer.pieces.method import METHODS, Method, users_method
-from explorer.pieces.order import ORDERS, Arrange, Batches, into_batches
-from explorer.pieces.proxy import OWN_SCORES, PROXIES, Scored, Scorer, computable_proxies
+from explorer.pieces.order import ORDERS, Order, following_list
+from explorer.pieces.proxy import OWN_SCORES, computable_proxies
 from explorer.pieces.registry import NOTEBOOK
-from explorer.spec.settings import Settings
-from explorer.tasks.images.classifier import Classifier
+from explorer.tasks.images.user_functions import with_functions
 from explorer.user_files import user_code
+from explorer.user_files.shown_names import split_shown_name
 from explorer.user_files.user_code import is_registered_name
 
 UserScorer = Callable[[nn.Module, Tensor, Tensor], ArrayLike]
@@ -50,72 +49,60 @@ def _own_method(function: Callable[..., Any]) -> type[Method]:
     return users_method(notebook_name(function), partial(_summed_loss, function))
 
 
-def _make_scorer(function: UserScorer, model: Classifier, _forget: Samples, _settings: Settings) -> Scorer:
-    module = model.copy().module  # whatever the function does to it stays there
-    module.register_forward_hook(lambda _module, _inputs, output: model.pick_output(output))
-
-    def score(batch: Samples) -> Scored:
-        values = torch.as_tensor(function(module, *batch.tensors())).detach().cpu().double().flatten()
-        if len(values) != len(batch):
-            raise UserError("The scoring function must return one finite number for each sample that it is given.")
-        return Scored(values.numpy())
-
-    return score
+class Extracted(NamedTuple):
+    settings: dict[str, Any]  # with a name in the place of each function
+    pieces: Pieces
+    fingerprints: dict[str, str]  # of the functions, by their names
 
 
-def _arrange(order: Callable[..., Any]) -> Arrange:
-    takes = inspect.signature(order).parameters
-
-    def arrange(scores: np.ndarray, size: int, seed: int, epoch: int) -> Batches:
-        found = order(
-            scores.copy(), **{key: value for key, value in (("seed", seed), ("epoch", epoch)) if key in takes}
-        )
-        positions = np.array(found.cpu() if isinstance(found, torch.Tensor) else found)
-        if positions.ndim != 1 or positions.dtype.kind not in "iu" or sorted(positions) != list(range(len(scores))):
-            raise UserError(f"An order must return each position from 0 to {len(scores) - 1} once, as np.argsort does.")
-        return into_batches(positions, size)
-
-    return arrange
-
-
-def _orders(wanted: object) -> tuple[object, dict[str, Callable[..., Any]]]:
-    """Return the names of the orders that were asked for, and the caller's own by those names."""
-    if not (callable(wanted) or isinstance(wanted, list | tuple)):
-        return wanted, {}
-    names: list[object] = []
-    own: dict[str, Callable[..., Any]] = {}
-    for each in [wanted] if callable(wanted) else wanted:
-        if callable(each):
-            named = notebook_name(each).lower()
-            own[named := f"{named}{len(own) + 1}" if named in own else named] = each
-        names.append(named if callable(each) else each)
-    return names, own
+def named_functions(kind: str, wanted: object) -> tuple[list[str], dict[tuple[str, str], Callable[..., Any]]]:
+    """Return the names of the orders or metrics that were asked for, and the caller's functions by those names."""
+    names: list[str] = []
+    functions: dict[tuple[str, str], Callable[..., Any]] = {}
+    for item in wanted if isinstance(wanted, list | tuple) else [wanted]:
+        if callable(item):
+            name = notebook_name(item).lower() if kind == "order" else notebook_name(item)
+            names.append(f"{name}{len(functions) + 1}" if (kind, name) in functions else name)
+            functions[kind, names[-1]] = item
+        else:
+            names += map(_refusing_code, options.parse_values({kind: [item]})[kind])
+    return names, functions
 
 
-def extract(settings: dict[str, Any]) -> tuple[dict[str, Any], Pieces, dict[str, str]]:
-    """Return the settings with a name for each function, its pieces, and the fingerprints that their names lack."""
+def _refusing_code(name: Any) -> Any:
+    typed = split_shown_name(str(name))[1]
+    if typed.startswith(NOTEBOOK):
+        raise UserError(f"Give {name} as the function itself.")
+    if is_registered_name(typed) or (user_code.names_code(typed) and not order_names.is_own(typed)):
+        raise UserError("Import your function, and give the function itself.")
+    return name
+
+
+def _listed_order(typed: str) -> Order:
+    """Read an order that is given as @FILE, whose entries are rows of the caller's training set."""
+    shown, path = split_shown_name(typed)
+    content = read_file(Path(), path[1:].strip(), small_table.MAX_MB)
+    rows = sample_files.read_order(content, sample_files.TrainingSplit(folders.MAX_IMAGES, ()))
+    return following_list(ORDERS[order_names.of_list(shown, Path(path[1:]).name, digest(rows))], lambda: rows)
+
+
+def extract(settings: dict[str, Any]) -> Extracted:
     proxy, method = settings["proxy"], settings.get("method")
-    if isinstance(proxy, str) and proxy not in computable_proxies():
+    if not callable(proxy) and _refusing_code(proxy) not in computable_proxies():
         raise unknown("proxy", proxy, computable_proxies())
-    if user_code.names_code(method) or is_registered_name(str(method)):
-        raise UserError("Import your method, and give the function itself.")
-    order_names, orders = _orders(settings.get("order"))
-    fingerprints = {name: fingerprint(order) for name, order in orders.items()}
-    names, methods, proxies = {"order": order_names}, [], []
-    if callable(method):
-        methods.append(own := _own_method(method))
-        names |= {"method": own.name, "param": own.checked_parameters(own.spelt_parameters(settings.get("param")))}
-        fingerprints[own.name] = fingerprint(method)
-    if callable(proxy):
-        proxies.append(replace(PROXIES[OWN_SCORES], make_scorer=partial(_make_scorer, proxy), needs_gradients=True))
-        names["proxy"] = OWN_SCORES
-    given = options.parse_values(settings | names)
-    for name in map(str, [given.get("method"), *given.get("order", ())]):
-        if name.startswith(NOTEBOOK) and name not in fingerprints:
-            raise UserError(f"Give {name} as the function itself.")
-    arranged = [replace(ORDERS[name], arrange=_arrange(order)) for name, order in orders.items()]
-    return (
-        given,
-        Pieces(METHODS.including(methods), PROXIES.including(proxies), ORDERS.including(arranged)),
-        fingerprints,
-    )
+    names: dict[str, Any] = {"proxy": OWN_SCORES} if callable(proxy) else {}
+    functions = {("proxy", OWN_SCORES): proxy} if callable(proxy) else {}
+    for kind in ("order", "metric"):
+        if settings.get(kind) is not None:
+            names[kind], own = named_functions(kind, settings[kind])
+            functions |= own
+    fingerprints = {name: fingerprint(function) for (kind, name), function in functions.items() if kind == "order"}
+    listed = {name: _listed_order(name) for name in names.get("order", ()) if split_shown_name(str(name))[1][:1] == "@"}
+    names |= {"order": [listed[name].name if name in listed else name for name in names["order"]]} if listed else {}
+    methods = [_own_method(method)] if callable(method) else []
+    if methods:
+        names["method"], fingerprints[methods[0].name] = methods[0].name, fingerprint(method)
+    else:
+        _refusing_code(method)
+    pieces = Pieces(methods=METHODS.including(methods), orders=ORDERS.including(list(listed.values())))
+    return Extracted(options.parse_values(settings | names), with_functions(pieces, functions), fingerprints)

@@ -20,6 +20,7 @@ from explorer.engine.splits import make_splits
 from explorer.errors import UserError
 from explorer.identity import ENGINE_VERSION
 from explorer.parsing import options
+from explorer.pieces.method import method_class
 from explorer.records.runs import Provenance
 from explorer.spec import defaults
 from explorer.spec.comparison import Comparison
@@ -104,6 +105,9 @@ def prepared(
     given |= {"dataset": defaults.IN_MEMORY, "forget_class": forget_class or 0}
     try:
         draft = defaults.draft_of(given)
+        given |= method_class(draft.method, draft.schedule, pieces.methods).checked_settings(
+            draft, draft.asks_for_a_rate
+        )
     except ValidationError as error:
         raise options.to_user_error(error) from None
 

@@ -1,5 +1,6 @@
 """Putting the runs of a comparison from the Python API into the store."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from explorer.analysis import series
@@ -43,10 +44,10 @@ def _bundled_run(results: InMemoryResults, run: Run) -> bundles.BundledRun:
     return bundled.named(spec.id)
 
 
-def save(results: InMemoryResults, title: str) -> list[str]:
-    scores = results.proxy_scores
-    bundled = [_bundled_run(results, run) for run in results.runs()]
-    sorted_run = series.representative([each.run for each in bundled])
-    renamed = scores_id(sorted_run.spec.replace(proxy=scores.proxy), sorted_run.provenance.base)
-    bundle = bundles.Bundle(title=title, scores=[scores.model_copy(update={"id": renamed})], runs=bundled)
-    return bundles.import_bundle(bundle).ids
+def save(every: Sequence[InMemoryResults], title: str) -> list[str]:
+    runs, scores = [], []
+    for results in every:
+        runs += (bundled := [_bundled_run(results, run) for run in results.runs()])
+        own, sorted_run = results.proxy_scores, series.representative([each.run for each in bundled])
+        scores.append(own.under(scores_id(sorted_run.spec.replace(proxy=own.proxy), sorted_run.provenance.base)))
+    return bundles.import_bundle(bundles.Bundle(title=title, scores=scores, runs=runs)).ids

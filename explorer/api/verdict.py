@@ -7,9 +7,9 @@ import pandas as pd
 from explorer.analysis import matched_forgetting, one_rate
 from explorer.pieces.metric import metric_on
 from explorer.pieces.order import RANDOM
-from explorer.pieces.registry import NOTEBOOK
 from explorer.records.runs import Run
 from explorer.records.tables import runs_table
+from explorer.spec import catalog
 
 
 def table(runs: Sequence[Run]) -> pd.DataFrame:
@@ -24,7 +24,7 @@ def table(runs: Sequence[Run]) -> pd.DataFrame:
         )
     by_order, rows = {each.label: each for each in differences if each.other == RANDOM}, []
     for order in dict.fromkeys(run.spec.order for run in runs if run.spec.order != RANDOM):
-        row: dict[str, object] = {"order": order.removeprefix(NOTEBOOK), "measure": measure}
+        row: dict[str, object] = {"order": catalog.order_name(order), "measure": measure}
         if found := by_order.get(order):
             row |= {"difference": found.mean, "low": found.mean - found.margin, "high": found.mean + found.margin}
         rows.append(row | {"significant": bool(found and found.significant), "shuffles": found.draws if found else 0})
