@@ -1,6 +1,8 @@
 """Charts that update in place. `st.plotly_chart` would remount on every change, and lose zoom and legend choices."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
 
 import streamlit as st
 from streamlit.components import v1
@@ -18,28 +20,26 @@ def component(name: str) -> Callable[..., object]:
 _component, _reveal, _preload = map(component, ("chart_grid", "reveal", "preload"))
 
 
-@st.cache_resource(show_spinner=False)
-def _plotly_url() -> str:
+@cache
+def url_of(name: str, folder: Path) -> str:
     """Declaring a component is the one public way to have Streamlit serve a folder."""
-    return f"component/{v1.declare_component('plotly', path=assets.PLOTLY.parent).name}/{assets.PLOTLY.name}"
+    return f"component/{v1.declare_component(name, path=folder).name}"
+
+
+def plotly_url() -> str:
+    return f"{url_of('plotly', assets.PLOTLY.parent)}/{assets.PLOTLY.name}"
 
 
 def preload() -> None:
-    _preload(key="preload", data=_plotly_url())
+    _preload(key="preload", data=plotly_url())
 
 
-def content(
-    figures: Sequence[Chart], revision: str = "", columns: int = 2, play: bool | None = None, led: bool = False
-) -> bytes:
-    return payloads.chart_grid(figures, _plotly_url(), revision, columns, play, led)
-
-
-def mount(key: str, prepared: bytes) -> None:
-    _component(key=f"board-{key}", data=prepared)
+def mount(key: str, payload: payloads.Payload) -> None:
+    _component(key=f"board-{key}", data=payloads.packed(payload))
 
 
 def show(key: str, figures: Sequence[Chart], revision: str = "", columns: int = 2, play: bool | None = None) -> None:
-    mount(key, content(figures, revision, columns, play))
+    mount(key, payloads.chart_grid(figures, plotly_url(), revision, columns, play))
     download(key, figures)
 
 

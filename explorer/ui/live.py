@@ -1,8 +1,8 @@
 """A comparison as it runs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import streamlit as st
@@ -10,37 +10,44 @@ import streamlit as st
 from explorer.analysis import lookup, series, trajectories
 from explorer.analysis.order_range import OrderRange, order_range
 from explorer.answers import outcome
-from explorer.answers.record import Answer
+from explorer.answers.record import Answer, Walls
 from explorer.charts import histograms, matched_forgetting, paths
 from explorer.charts.order_range import band
 from explorer.charts.record import Chart
 from explorer.data import datasets
-from explorer.jobs import classroom, client
+from explorer.jobs import client
 from explorer.records.runs import Run, ids
 from explorer.records.searches import Search
 from explorer.records.trajectories import Visit
 from explorer.spec.comparison import Comparison
 from explorer.spec.request import Request, merge_originals
 from explorer.store import comparisons, library, queue
-from explorer.ui import answer_layout, chart_grid, shared_cache, wall
+from explorer.ui import answer_layout, chart_grid, shared_cache, wall, watching
+from explorer.web import payloads
+from explorer.web.feeds import Content
+from explorer.web.payloads import Payload
 from explorer.wording import order_range as range_wording
 from explorer.wording import outcome as outcome_wording
 from explorer.wording import results_table
-from explorer.wording.escaping import markdown
 
-REFRESH_SECONDS = 0.4
+REFRESH_SECONDS = 0.1
 WORTH_WAITING_SECONDS = 2
 CHART_HEIGHT = 300
+PARTS = FIRST, SCENE, WALLS, FURTHER = "first", "scene", "walls", "further"
 
 
 class LiveView(NamedTuple):
-    """All that is shown of a comparison at one time. It is made once for all who watch."""
+    """All that is shown of a comparison at one time."""
 
     answer: Answer
-    first_charts: bytes  # under the claim
-    walls: wall.Prepared | None
-    further_charts: bytes
-    caption: str
+    parts: Mapping[str, Payload]  # for the components
+
+
+class Behind(NamedTuple):
+    """An earlier result, drawn as faint lines in the place of the shipped runs."""
+
+    name: str
+    runs: list[Run]
 
 
 @lru_cache(64)
@@ -59,6 +66,10 @@ def _shipped_curves(settings: Comparison) -> list[trajectories.Curve]:
     return outcome.curves(library, _shipped_runs(settings))
 
 
+def _curves_of(run_ids: tuple[str, ...]) -> list[trajectories.Curve]:
+    return shared_cache.recent(run_ids, 10, lambda: outcome.curves(library, library.existing_runs(run_ids)))
+
+
 def examples(settings: Comparison) -> list[Run]:
     """Return the shipped runs that have these settings, with the epochs too."""
     runs = _shipped_runs(settings)
@@ -69,11 +80,12 @@ def _data(run: Run) -> str:
     return f"data from {run.provenance.data_source}" + (f", {subset}" if (subset := run.provenance.subset) else "")
 
 
-def _caption(live: Run | None, shipped: list[trajectories.Curve]) -> str:
+def _caption(live: Run | None, behind: list[trajectories.Curve]) -> str:
     notes = [f"{results_table.live_sample([live])} This run uses {_data(live)}."] if live else []
-    if shipped:
-        which = "Faint lines" if live else "The lines"
-        notes.append(f"{which} are shipped runs with these settings ({_data(shipped[0].series.runs[0])}).")
+    if behind and (faint := behind[0].series.runs[0]).shipped:
+        notes.append(f"{'Faint lines' if live else 'The lines'} are shipped runs with these settings ({_data(faint)}).")
+    elif behind:
+        notes.append("Faint lines are the earlier result.")
     return " ".join(notes)
 
 
@@ -87,11 +99,14 @@ def _trajectories(curves: list[trajectories.Curve], last: int, **behind: Any) ->
     return [forget, paths.plane(curves, **behind), retain]
 
 
-def _histogram(settings: Comparison, runs: list[Run], has_ended: bool) -> list[Chart]:
+def _score_charts(settings: Comparison, runs: list[Run], has_ended: bool) -> list[Chart]:
+    """Return the histogram, and the strips of difficulty against step."""
     if not runs or not (scores := library.scores_for_display(series.representative(runs[::-1]))):
         return []
     remembered = has_ended and settings.batchnorm == "update" and all(run.weights_only for run in runs)
-    return [histograms.by_ordering(series.group(runs), scores, library.rows(Visit, ids(runs)), remembered)]
+    visited = series.group(runs), scores, library.rows(Visit, ids(runs))
+    strips = [histograms.by_step(*visited)] if has_ended and settings.trains_on_forget else []
+    return [histograms.by_ordering(*visited, remembered), *strips]
 
 
 def _result(runs: list[Run]) -> Answer:
@@ -99,13 +114,21 @@ def _result(runs: list[Run]) -> Answer:
 
 
 def _live_view(
-    name: str, answer: Answer, lines: list[Chart], histogram: list[Chart], walls: wall.Prepared | None, caption: str
+    name: str, answer: Answer, lines: list[Chart], score_charts: list[Chart], walls: Walls | None, caption: str
 ) -> LiveView:
     """Assemble the live view. The answer's own picture, if it has one, comes before the trajectories."""
     first, *further = (replace(chart, height=CHART_HEIGHT) for chart in (*answer.picture, *lines))
-    top = [first, *(replace(chart, height=CHART_HEIGHT) for chart in histogram)]
+    top, further = [first, *score_charts[:1]], [*further, *score_charts[1:]]
+    scene, states = wall.prepare(walls) if walls else ({}, {})
+    grid = partial(payloads.chart_grid, plotly_url=chart_grid.plotly_url(), revision=name, led=True)
     return LiveView(
-        answer, chart_grid.content(top, name, led=True), walls, chart_grid.content(further, name, led=True), caption
+        answer,
+        {
+            FIRST: grid(top),
+            SCENE: scene,
+            WALLS: states,
+            FURTHER: grid(further, columns=3 if len(further) == 3 else 2, caption=caption),
+        },
     )
 
 
@@ -114,9 +137,9 @@ def _before(name: str, settings: Comparison) -> LiveView:
     answer = _result(runs) if runs else Answer("Press Launch to make a model forget in each order.")
     if runs:
         answer = replace(answer, details=[*answer.details, "These are shipped runs: Launch runs them here."])
-    walls = wall.prepare(found) if (found := outcome.walls(library, runs)) else None
+    walls = outcome.walls(library, runs)
     lines = _trajectories(curves, _planned_steps(settings))
-    return _live_view(name, answer, lines, _histogram(settings, runs, True), walls, _caption(None, curves))
+    return _live_view(name, answer, lines, _score_charts(settings, runs, True), walls, _caption(None, curves))
 
 
 def _range_so_far(settings: Comparison, runs: list[Run], searches: list[Search]) -> OrderRange | None:
@@ -126,34 +149,54 @@ def _range_so_far(settings: Comparison, runs: list[Run], searches: list[Search])
     return order_range(same_base, found, searches[0].target)
 
 
-def _launched(name: str, jobs: list[queue.Job]) -> LiveView:
+def launched(jobs: list[queue.Job], earlier: Behind | None = None) -> LiveView:
     settings, has_ended = merge_originals([job.request for job in jobs]), has_result(jobs)
-    runs, behind, last = comparisons.results_of_jobs(jobs), _shipped_curves(settings), _planned_steps(settings)
+    runs, last = comparisons.results_of_jobs(jobs), _planned_steps(settings)
+    behind = _curves_of(tuple(ids(earlier.runs))) if earlier else _shipped_curves(settings)
     is_cut_short = any(job.status in ("cancelled", "failed") for job in jobs)
     if runs and is_cut_short:
         last, behind = max(run.steps for run in runs), []
+    elif earlier:
+        last = max(last, *(run.steps for run in earlier.runs))
     is_other_model = runs and behind and runs[0].provenance.base != behind[0].series.runs[0].provenance.base
-    behind_name = "Shipped, from other weights" if is_other_model else "Shipped"
+    behind_name = earlier.name if earlier else "Shipped, from other weights" if is_other_model else "Shipped"
     lines = _trajectories(outcome.curves(library, runs), last, behind=behind, behind_name=behind_name)
 
     latest = settings.replace(base_seed=runs[-1].spec.base_seed) if runs else settings
     known = comparisons.searches(latest, runs[-1].provenance.base if runs else jobs[0].base)
     searches = [known[each.id] for each in latest.distinct_searches() if each.id in known]
-    if of_rates := [search for search in searches if not search.found and settings.method_class.uses_lr]:
+    if of_rates := [search for search in searches if not search.found and settings.has_lr]:
         lines.insert(len(lines) if runs else 0, matched_forgetting.trials(of_rates))
 
     answer = _result(runs) if has_ended and runs else Answer("No run has finished." if has_ended else "Unlearning…")
     if (not has_ended or is_cut_short) and (so_far := _range_so_far(latest, runs, searches)):
         answer = Answer(f"So far: {range_wording.sentence(so_far)}", range_wording.details(so_far), [band(so_far)])
     found = outcome.walls(library, runs, play=False if has_ended else None, latest=not has_ended)
-    histogram, caption = _histogram(settings, runs, has_ended), _caption(runs[0] if runs else None, behind)
-    return _live_view(name, answer, lines, histogram, wall.prepare(found) if found else None, caption)
+    histogram, caption = _score_charts(settings, runs, has_ended), _caption(runs[0] if runs else None, behind)
+    return _live_view(",".join(job.id for job in jobs), answer, lines, histogram, found, caption)
 
 
-def now(jobs: list[queue.Job]) -> LiveView:
-    name, stage = ",".join(job.id for job in jobs), tuple((job.status, has_result([job])) for job in jobs)
-    seconds = 1 if classroom.is_active() else REFRESH_SECONDS / 2
-    return shared_cache.recent((name, stage, jobs[0].created), seconds, lambda: _launched(name, jobs))
+def _headline(answer: Answer) -> Content:
+    return {"headline": [answer.claim, " ".join(answer.details)]}
+
+
+def details(earlier: Behind | None) -> watching.Details:
+    """Return what the feed of a running comparison has. Once the runs have ended, the page draws their result."""
+
+    def parts(jobs: list[queue.Job]) -> Content:
+        view = launched(jobs, earlier)
+        return _headline(view.answer) | {"parts": view.parts}
+
+    def ending(jobs: list[queue.Job]) -> Content:
+        runs = comparisons.results_of_jobs(jobs) if has_result(jobs) else []
+        return _headline(_result(runs)) if runs else {}
+
+    return watching.Details(str(earlier and (earlier.name, ids(earlier.runs))) + "live", parts, ending, worth_showing)
+
+
+def fed(channel: str) -> Mapping[str, Payload]:
+    """Return parts that only tell the components where their content comes from."""
+    return {name: {"fedBy": f"{channel} {name}"} for name in PARTS}
 
 
 def preview(settings: Comparison) -> LiveView:
@@ -162,18 +205,18 @@ def preview(settings: Comparison) -> LiveView:
     return shared_cache.recent(name, 60, lambda: _before(name, settings))
 
 
-def show_answer(view: LiveView) -> None:
+def show_claim(answer: Answer) -> None:
     with st.container(gap=None, key="live-claim"):
-        answer_layout.claim(view.answer)
-    chart_grid.mount("live", view.first_charts)
+        answer_layout.claim(answer)
 
 
-def show_the_rest(view: LiveView) -> None:
-    with st.container():
-        if view.walls:
-            wall.mount("live", view.walls)
-    chart_grid.mount("further", view.further_charts)
-    st.caption(markdown(view.caption))
+def show_first(parts: Mapping[str, Payload]) -> None:
+    chart_grid.mount("live", parts[FIRST])
+
+
+def show_the_rest(parts: Mapping[str, Payload]) -> None:
+    wall.mount("live", wall.Prepared(parts[SCENE], parts[WALLS]))
+    chart_grid.mount("further", parts[FURTHER])
 
 
 def has_result(jobs: Sequence[queue.Job]) -> bool:

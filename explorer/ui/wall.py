@@ -8,20 +8,18 @@ import streamlit as st
 from explorer.answers.record import Walls
 from explorer.ui import chart_grid, links, shared_cache
 from explorer.web import payloads
-from explorer.wording.escaping import markdown
 
 _scene, _walls = chart_grid.component("scene"), chart_grid.component("pictures")
 
 
 class Prepared(NamedTuple):
-    scene: bytes
-    states: bytes
-    caption: str
+    scene: payloads.Payload
+    states: payloads.Payload
 
 
 def prepare(walls: Walls) -> Prepared:
     data = payloads.walls(walls)
-    return Prepared(shared_cache.recent(data.key, math.inf, data.scene), data.states, data.caption)
+    return Prepared(shared_cache.recent(data.key, math.inf, data.scene), data.states)
 
 
 def mount(key: str, prepared: Prepared) -> None:
@@ -30,6 +28,5 @@ def mount(key: str, prepared: Prepared) -> None:
             samples = ",".join(map(str, chosen["samples"]))
             links.update_query({"picture": samples} if samples else {}, dropping=["picture"])
 
-    _scene(key=f"scene-{key}", data=prepared.scene)
-    _walls(key=f"walls-{key}", data=prepared.states, on_picture_change=keep_in_link)
-    st.caption(markdown(prepared.caption))
+    _scene(key=f"scene-{key}", data=payloads.packed(prepared.scene))
+    _walls(key=f"walls-{key}", data=payloads.packed(prepared.states), on_picture_change=keep_in_link)

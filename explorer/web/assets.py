@@ -7,7 +7,9 @@ PLOTLY = Path(str(files("plotly").joinpath("package_data/plotly.min.js")))
 COMPONENTS = {
     "chart_grid": ("player", "chart_grid"),
     "preload": ("player", "preload"),
-    "scene": ("scene",),
+    "scene": ("player", "scene"),
+    "feed": ("player", "feed"),
+    "order_builder": ("player", "order_builder"),
     "pictures": ("player", "wall", "pictures"),
     "reveal": ("reveal",),
 }

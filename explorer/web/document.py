@@ -52,8 +52,8 @@ def _without_links(chart: Chart) -> Chart:
     return replace(chart, marks=[replace(m, links=()) if isinstance(m, Line | HeatMap) else m for m in chart.marks])
 
 
-def _component(name: str, data: bytes) -> Markup:
-    return Markup('<div data-component="{}" data-payload="{}"></div>').format(name, _compressed(data))
+def _component(name: str, data: payloads.Payload) -> Markup:
+    return Markup('<div data-component="{}" data-payload="{}"></div>').format(name, _compressed(payloads.packed(data)))
 
 
 class _Parts:
@@ -75,8 +75,7 @@ class _Parts:
         histories = {label: each.thinned(MAX_FRAMES).following(MAX_PICTURES) for label, each in walls.histories.items()}
         with_images = all(self._may_show(each.run) for each in histories.values())
         data = payloads.walls(replace(walls, histories=histories), with_images)
-        drawn = _component("scene", data.scene()) + _component("pictures", data.states)
-        return drawn + Markup('<p class="notes">{}</p>').format(data.caption)
+        return _component("scene", data.scene()) + _component("pictures", data.states)
 
     def strips(self, answer: Answer) -> Markup:
         return Markup("".join(markup.strip(strip) for strip in answer.strips if self._may_show(strip.run)))

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from explorer.analysis import sample_history, series
 from explorer.answers.record import Walls
@@ -15,6 +15,7 @@ from explorer.store import library
 from explorer.wording import sample_history as wording
 
 LIVE_FRAMES = 12
+Payload = dict[str, Any]
 
 
 def packed(value: object) -> bytes:
@@ -28,7 +29,8 @@ def chart_grid(
     columns: int = 2,
     play: bool | None = None,
     led: bool = False,
-) -> bytes:
+    caption: str = "",
+) -> Payload:
     """Zoom and legend choices last while `revision` does. With `play` there is a player; if true, it starts itself.
 
     If `led`, the charts follow the player of the page's walls instead.
@@ -36,15 +38,14 @@ def chart_grid(
     lines = [mark for mark in figures[0].marks if isinstance(mark, Line)] if figures and play is not None else []
     steps = sorted({step for line in lines for step in line.steps}) or None
     drawn = [screen.figure(chart) for chart in figures]
-    player = {"steps": steps, "autoplay": play, "led": led}
-    return packed({"figures": drawn, "revision": revision, "columns": columns, "plotly": plotly_url} | player)
+    player = {"steps": steps, "autoplay": play, "led": led, "caption": caption}
+    return {"figures": drawn, "revision": revision, "columns": columns, "plotly": plotly_url} | player
 
 
 class WallData(NamedTuple):
     key: str  # of the scene
-    scene: Callable[[], bytes]  # the pictures, which are slow to pack and stay the same
-    states: bytes
-    caption: str
+    scene: Callable[[], Payload]  # the pictures, which are slow to pack and stay the same
+    states: Payload
 
 
 def _states(walls: Walls) -> tuple[dict[str, object], list[str]]:
@@ -80,5 +81,5 @@ def walls(shown: Walls, with_images: bool = True) -> WallData:
     notes += [wording.left_out(shown.left_out)] if shown.left_out else []
     notes += [] if images else [wording.NO_IMAGES if with_images else wording.IMAGES_LEFT_OUT]
     return WallData(
-        key, lambda: packed(pictures.scene(every, scores, images) | {"key": key}), packed(states), " ".join(notes)
+        key, lambda: pictures.scene(every, scores, images) | {"key": key}, states | {"caption": " ".join(notes)}
     )

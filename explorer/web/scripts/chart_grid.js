@@ -108,6 +108,7 @@ function create(parent) {
   const grid = { root: element("div", parent, { className: "board" }), resets: 0 };
   grid.player = new Player(grid.root, () => draw(grid), () => grid.resets++);
   grid.cells = element("div", grid.root, { className: "charts" });
+  grid.caption = element("p", grid.root, { className: "notes" });
   const hold = (milliseconds) => () => grid.busyUntil > performance.now() && (grid.busyUntil = performance.now() + milliseconds);
   grid.cells.addEventListener(
     "pointerdown",
@@ -119,7 +120,7 @@ function create(parent) {
     true,
   );
   listen(grid.root, "step", (step) => {
-    if (!grid.content.led || step === (grid.ledTo ?? Infinity)) return;
+    if (!grid.content?.led || step === (grid.ledTo ?? Infinity)) return;
     grid.ledTo = step; // by the player of a wall
     if (grid.loaded) draw(grid);
   });
@@ -134,13 +135,10 @@ function update(grid) {
   grid.rested = performance.now() + Math.min(1000, 6 * (performance.now() - began));
 }
 
-export default function ({ data, parentElement }) {
-  const grid = (parentElement.explorerChartGrid ??= create(parentElement));
-  const text = new TextDecoder().decode(data);
-  if (grid.text === text) return;
+function take(grid, content) {
   const before = grid.content?.revision;
-  grid.text = text;
-  grid.content = JSON.parse(text);
+  grid.content = content;
+  grid.caption.textContent = content.caption;
   if (grid.content.revision !== before) grid.ledTo = Infinity;
   grid.player.bar.hidden = !grid.content.steps;
   grid.cells.style.setProperty("--columns", grid.content.columns);
@@ -148,8 +146,14 @@ export default function ({ data, parentElement }) {
   loadPlotly(grid.content.plotly).then(
     () => {
       clearTimeout(grid.update);
-      grid.update = setTimeout(() => update(grid), grid.content.led ? (grid.rested ?? 0) - performance.now() : 0);
+      grid.update = setTimeout(() => update(grid), grid.fedBy ? (grid.rested ?? 0) - performance.now() : 0);
     },
     () => (grid.cells.textContent = "The script that draws the charts could not be loaded. Reload the page."),
   );
+}
+
+
+export default function ({ data, parentElement }) {
+  const grid = (parentElement.explorerChartGrid ??= create(parentElement));
+  receive(grid, data, (content) => take(grid, content));
 }

@@ -84,8 +84,8 @@ function linkedTiles(scene) {
 }
 
 function draw(view) {
-  const scene = window.explorerScenes?.[view.content.scene];
-  if (!scene) return;
+  const scene = window.explorerScenes?.[view.content?.scene];
+  if (!scene || (view.fedBy && !view.inView)) return;
   view.selected ??= linkedTiles(scene);
   const [{ runs, retrained, extent }, { step }, { selected }] = [view.content, view.player, view];
   panels(view.walls, runs.length, () => new Wall(view.wallGrid, view.select)).forEach((wall, index) => wall.draw(scene, runs[index], step, selected));
@@ -107,6 +107,7 @@ function create(parent) {
   view.bars = element("div", scores);
   view.cards = element("div", root, { className: "cards" });
   view.mapGrid = element("div", root, { className: "panels maps" });
+  view.caption = element("p", root, { className: "notes" });
   view.select = (tiles) => {
     view.selected = String(tiles) === String(view.selected) ? [] : tiles;
     draw(view);
@@ -116,20 +117,27 @@ function create(parent) {
   listen(root, "scene", () => draw(view));
   listen(root, "bin", view.selectBin);
   new ResizeObserver(() => view.width !== (view.width = root.clientWidth) && requestAnimationFrame(() => draw(view))).observe(root);
+  new IntersectionObserver((entries) => (view.inView = entries.at(-1).isIntersecting) && view.fedBy && draw(view)).observe(root);
   return view;
+}
+
+function take(view, packed) {
+  view.root.hidden = !packed.runs;
+  if (!packed.runs) return;
+  const runs = packed.runs.map((run) => ({
+    ...run,
+    predicted: decoded(run.predicted, Uint16Array),
+    true_class_probability: decoded(run.true_class_probability, Uint8Array),
+    visited: run.visited.map((step) => step ?? Infinity),
+  }));
+  if (packed.scene !== view.content?.scene) view.selected = null;
+  view.content = { ...packed, runs };
+  view.caption.textContent = packed.caption;
+  view.player.load(packed.steps, packed.revision, packed.autoplay);
 }
 
 export default function ({ data, parentElement, setTriggerValue }) {
   const view = (parentElement.explorerPictures ??= create(parentElement));
   view.tellServer = setTriggerValue;
-  const text = new TextDecoder().decode(data);
-  if (view.text === text) return;
-  const content = JSON.parse(text);
-  for (const run of content.runs) {
-    Object.assign(run, { predicted: decoded(run.predicted, Uint16Array), true_class_probability: decoded(run.true_class_probability, Uint8Array) });
-    run.visited = run.visited.map((step) => step ?? Infinity);
-  }
-  if (content.scene !== view.content?.scene) view.selected = null;
-  Object.assign(view, { text, content });
-  view.player.load(content.steps, content.revision, content.autoplay);
+  receive(view, data, (content) => take(view, content));
 }

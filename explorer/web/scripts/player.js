@@ -1,4 +1,4 @@
-// The player, which charts and walls share.
+// What the components share: a few helpers, and the player.
 
 function element(tag, parent, properties = {}) {
   return parent.appendChild(Object.assign(document.createElement(tag), properties));
@@ -12,6 +12,19 @@ function announce(name, detail) {
 function listen(root, name, react) {
   const heard = ({ detail }) => (root.isConnected ? react(detail) : removeEventListener(`explorer-${name}`, heard));
   addEventListener(`explorer-${name}`, heard);
+}
+
+const fedParts = (window.explorerFedParts ??= {});
+
+// Calls `take` with a component's content. While work runs, its data only names the part of a feed that has that.
+function receive(view, data, take) {
+  const text = new TextDecoder().decode(data);
+  if (view.text === text) return;
+  const takeFromFeed = (address) => address === view.fedBy && fedParts[address] && take(fedParts[address]);
+  if (view.text === undefined) listen(view.root, "part", takeFromFeed);
+  const content = JSON.parse(text);
+  Object.assign(view, { text, fedBy: content.fedBy });
+  content.fedBy ? takeFromFeed(content.fedBy) : take(content);
 }
 
 class Player {

@@ -1,11 +1,13 @@
 // Receives the pictures, once. Streamlit does not send a large element again while it is unchanged.
 
-export default function ({ data }) {
+function take(content) {
   const scenes = (window.explorerScenes ??= {});
-  const scene = JSON.parse(new TextDecoder().decode(data));
-  if (scenes[scene.key]) return;
-  scenes[scene.key] = scene;
-  const ready = () => dispatchEvent(new CustomEvent("explorer-scene"));
-  if (scene.sheet) scene.sheet = Object.assign(new Image(), { onload: ready, src: scene.sheet });
-  ready();
+  if (!content.key || scenes[content.key]) return;
+  const sheet = content.sheet && Object.assign(new Image(), { onload: () => announce("scene"), src: content.sheet });
+  scenes[content.key] = { ...content, sheet };
+  announce("scene");
+}
+
+export default function ({ data, parentElement }) {
+  receive((parentElement.explorerScene ??= { root: parentElement }), data, take);
 }

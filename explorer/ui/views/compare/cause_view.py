@@ -10,7 +10,7 @@ from explorer.analysis import series
 from explorer.analysis.scores import evenly_ranked, rank_correlations
 from explorer.answers.record import Strip, Table
 from explorer.charts import histograms
-from explorer.pieces.proxy import PROXIES, computable_proxies
+from explorer.pieces.proxy import computable_proxies, proxies_beside
 from explorer.records.runs import Run, ids
 from explorer.records.trajectories import Visit
 from explorer.spec import catalog
@@ -32,7 +32,10 @@ def statistics(runs: Sequence[Run]) -> None:
 
 def proxies(runs: Sequence[Run]) -> None:
     typical = series.representative(runs)
-    each = (library.scores(typical.spec.replace(proxy=proxy), typical.provenance.base) for proxy in PROXIES)
+    each = (
+        library.scores(typical.spec.replace(proxy=proxy), typical.provenance.base)
+        for proxy in proxies_beside(typical.spec.proxy)
+    )
     scored = {scores.proxy: scores for scores in each if scores}
     chart_grid.show("proxies", [histograms.plain(scores) for scores in scored.values()], typical.id, columns=3)
     if not scored.keys() >= set(computable_proxies()):

@@ -15,6 +15,7 @@ from explorer.records.trajectories import Point, Step
 from explorer.store import library
 from explorer.ui import answer_layout, chart_grid, elements, links, wall
 from explorer.ui.panels import classes_panel, pictures_panel
+from explorer.web import payloads
 from explorer.wording import results_table
 from explorer.wording.escaping import markdown
 from explorer.wording.sample_history import timing
@@ -59,7 +60,10 @@ def samples(runs: Sequence[Run]) -> None:
         st.markdown(markdown(timing(histories)))
         wall.mount("samples", wall.prepare(replace(walls, maps=True)))
         figures = [*pictures.by_class(histories, hurt=False), *pictures.by_class(histories, hurt=True)]
-        chart_grid.mount("samples", chart_grid.content(figures, runs[0].id, max(2, min(3, len(histories))), led=True))
+        chart_grid.mount(
+            "samples",
+            payloads.chart_grid(figures, chart_grid.plotly_url(), runs[0].id, max(2, min(3, len(histories))), led=True),
+        )
         chart_grid.download("samples", figures)
         st.caption(
             f"Up to {pictures.MAX_CLASSES} classes each, by their largest figure along the run. Retained classes are "
