@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from explorer.analysis import experiments, method_table, series
 from explorer.answers import audit, batchnorm_ablation, comparison, order, outcome, sweep, sweep_view, tour
@@ -9,7 +10,7 @@ from explorer.answers.choices import NO_CHOICES, Choice, Link, open_sections
 from explorer.answers.record import Answer, Table
 from explorer.charts import histograms, paths
 from explorer.errors import UserError
-from explorer.loading import repeating
+from explorer.loading import attempts, repeating
 from explorer.records.runs import Run, ids
 from explorer.records.tables import runs_table
 from explorer.records.trajectories import Visit
@@ -43,6 +44,21 @@ def _with_figures(heading: str, sections: Sequence[Section], runs: Sequence[Run]
     return Document(heading, sections, tables, settings, commands)
 
 
+def _what_changed(runs: Sequence[Run], link: Link) -> list[Section]:
+    """Return the difference from the earlier result that the Run page shows, with that one as faint lines."""
+    shown = attempts.load(attempts.shown_in(link))
+    if not (shown and (earlier := attempts.reference(link, shown.jobs))):
+        return []
+    earlier = earlier._replace(settings=earlier.settings.for_sharing())
+    behind: dict[str, Any] = {
+        "behind": outcome.curves(library, earlier.runs),
+        "behind_name": attempts.name_of(link, earlier),
+    }
+    picture = [paths.over_time(outcome.curves(library, runs), y, **behind) for y in ("forget_acc", "retain_acc")]
+    answer = attempts.what_changed(earlier, shown.settings.for_sharing(), runs)
+    return [_section("What did the change do?", replace(answer, picture=picture))]
+
+
 def _what_happened(runs: Sequence[Run], link: Link) -> Answer:
     x, each_seed = comparison.drawing_choices(link)
     answer, curves, typical = (
@@ -60,12 +76,18 @@ def _what_happened(runs: Sequence[Run], link: Link) -> Answer:
             ]
         else:
             picture += [histograms.plain(scores)]
+        if runs[0].spec.trains_on_forget:
+            picture += [histograms.by_step(series.group(runs), scores, library.rows(Visit, ids(runs)))]
     details = [*answer.details, *differences.warnings(runs)]
     return replace(answer, details=details, picture=picture, walls=outcome.walls(library, runs))
 
 
 def _sections_by_view(runs: Sequence[Run], link: Link) -> dict[str, list[Section]]:
-    views = {"paths": [_section("What happened?", _what_happened(runs, link))], "equal": [], "cause": []}
+    views = {
+        "paths": [_section("What happened?", _what_happened(runs, link)), *_what_changed(runs, link)],
+        "equal": [],
+        "cause": [],
+    }
     about_orders = comparison.about_orders(library, runs, link, repeating.with_further_runs)
     if len({run.spec.order for run in about_orders.judged}) > 1 or link.get("view") == "equal":
         views["equal"].append(_section("Does the order matter?", about_orders.answer))
@@ -105,7 +127,8 @@ def of_sweep(
     sections = []
     if sweep.is_mostly_audited(library, table):
         sections += [
-            _section("How do the methods compare with retraining?", each) for each in sweep.methods(library, entries)
+            _section("How do the methods compare with retraining?", each)
+            for each in sweep.methods(library, sweep.method_tables(entries, link))
         ]
     linked = sweep_view.of_link(library, whole, link)
     others = [

@@ -6,15 +6,17 @@ import streamlit as st
 
 from explorer.analysis import series
 from explorer.answers import comparison, outcome
-from explorer.jobs import cards, estimate, speeds
-from explorer.loading import repeating
+from explorer.jobs import cards, client, estimate, speeds
+from explorer.loading import attempts, repeating
+from explorer.parsing import options
 from explorer.records.runs import Run, ids
 from explorer.spec.comparison import Comparison
-from explorer.spec.request import for_each_original
+from explorer.spec.request import for_each_original, merge_originals
 from explorer.store import comparisons, library, queue
-from explorer.ui import chart_grid, elements, form, job_controls, links, live
+from explorer.ui import chart_grid, elements, job_controls, links, live, watching
 from explorer.ui.panels import (
     ablation_panel,
+    attempts_panel,
     audit_panel,
     classes_panel,
     order_panel,
@@ -27,15 +29,16 @@ from explorer.wording import differences
 from explorer.wording.escaping import markdown
 
 
-def job_ids() -> list[str]:
-    """Return the link's job ids or, while the form on screen differs from those jobs, the ids that the link had."""
-    version, earlier = st.session_state.get("left_behind", (None, ""))
-    return st.query_params.get("job", earlier if version == form.current_form_version("run") else "").split(",")
+def linked_jobs() -> list[queue.Job]:
+    shown = attempts.shown_in(links.current())
+    return [job for job in client.states(shown.split(",")) if job.request.kind == "comparison"]
 
 
 def launcher(settings: Comparison | None) -> None:
+    """A launch only changes the link. The rest of the page is drawn after it, so the page need not run twice."""
     if st.button("Launch", type="primary", width="stretch", disabled=settings is None) and settings:
-        job_controls.launch(settings)
+        with elements.plain_errors():
+            st.query_params.from_dict(job_controls.submit(settings))
     if settings is None:
         return
     if any(
@@ -50,13 +53,10 @@ def launcher(settings: Comparison | None) -> None:
     st.caption(markdown(f"{estimate.forecast(*for_each_original(settings))} Device: {device}."))
 
 
-def _changed(jobs: Sequence[queue.Job], launched: Comparison, settings: Comparison | None) -> None:
+def _changed(shown: str, launched: Comparison, settings: Comparison | None) -> None:
     """Keep a link from pairing a result with other settings, and say so where the page does."""
-    shown, before = ",".join(job.id for job in jobs), links.settings_query(launched)
-    now = links.settings_query(settings) if settings else before
-    if changed := [name for name in before | now if before.get(name) != now.get(name)]:
-        st.session_state.left_behind = form.current_form_version("run"), shown
-        links.update_query({}, dropping=["job"])
+    if changed := options.changed(launched, settings or launched):
+        links.update_query(attempts.after_leaving(links.current(), shown), dropping=["job"])
         had = differences.describe_settings(launched, changed)
         st.warning(markdown(f"The settings have changed. What is below is the earlier run, with {had}."))
     else:
@@ -86,28 +86,19 @@ def _figures(settings: Comparison, runs: Sequence[Run]) -> None:
 
 
 def preview(settings: Comparison) -> None:
+    """The parts stand where those of a launch will, so that their charts are kept and not made anew."""
     view, runs = live.preview(settings), live.examples(settings)
-    live.show_answer(view)
-    if runs:
-        _next_questions(runs)
-    live.show_the_rest(view)
+    with st.container(gap="xsmall"):
+        live.show_claim(view.answer)
+    live.show_first(view.parts)
+    with st.container():
+        if runs:
+            _next_questions(runs)
+    live.show_the_rest(view.parts)
 
 
-def result(jobs: Sequence[queue.Job], launched: Comparison, settings: Comparison | None) -> None:
-    with st.container(gap=None):
-        chart_grid.reveal(f"{jobs[0].id} {jobs[0].created}")
-        _changed(jobs, launched, settings)
-    has_ended = live.has_result(jobs)
-
-    def draw(now: list[queue.Job]) -> None:
-        live.show_answer(view := live.now(now))
-        if not has_ended:
-            live.show_the_rest(view)
-
-    job_controls.watch([job.id for job in jobs], draw, live.REFRESH_SECONDS, None if has_ended else live.worth_showing)
-    if not has_ended:
-        return
-    if not (runs := comparisons.results_of_jobs(jobs)):
+def _after_the_first_charts(jobs: Sequence[queue.Job], launched: Comparison, runs: Sequence[Run]) -> None:
+    if not runs:
         if jobs[0].status == "done":
             st.info("These runs have been deleted. Launch to make them again.")
         return
@@ -115,7 +106,35 @@ def result(jobs: Sequence[queue.Job], launched: Comparison, settings: Comparison
         st.warning(markdown(" ".join(differences.warnings(runs))))
     outcome_panel.warnings(runs, launched)
     _next_questions(runs)
-    live.show_the_rest(live.now(list(jobs)))
-    if not library.tracked_samples(ids(runs)):
-        pictures_panel.offer(runs)
-    _figures(launched, runs)
+
+
+def result(jobs: list[queue.Job], settings: Comparison | None) -> None:
+    shown, launched = ",".join(job.id for job in jobs), merge_originals([job.request for job in jobs])
+    earlier = attempts.reference(links.current(), shown)
+    behind = live.Behind(attempts.name_of(links.current(), earlier), earlier.runs) if earlier else None
+    has_ended = live.has_result(jobs)
+    with st.container(gap="xsmall"):
+        with st.container(gap=None):
+            chart_grid.reveal(f"{jobs[0].id} {jobs[0].created}")
+            _changed(shown, launched, settings)
+        if has_ended:
+            watching.watch(jobs)
+            answer, parts = live.launched(jobs, behind)
+            live.show_claim(answer)
+        else:
+            watching.watch(jobs, live.REFRESH_SECONDS, details := live.details(behind))
+            parts = live.fed(details.channel(jobs))
+    live.show_first(parts)
+    runs = comparisons.results_of_jobs(jobs) if has_ended else []
+    with st.container():
+        if runs:
+            attempts_panel.show(shown, launched, runs, earlier)
+        if has_ended:
+            _after_the_first_charts(jobs, launched, runs)
+    live.show_the_rest(parts)
+    if runs:
+        for table in answer.tables if st.query_params.get("view") != "equal" else ():
+            elements.table(table)
+        if not library.tracked_samples(ids(runs)):
+            pictures_panel.offer(runs)
+        _figures(launched, runs)
