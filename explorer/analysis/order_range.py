@@ -34,13 +34,16 @@ class OrderRange:
         ends += [end for own in self.given.values() for end in own]
         return min(ends), max(ends)
 
-    def _is_outside_the_shuffles(self, order: str, retained: float) -> bool:
+    def against_the_shuffles(self, order: str, retained: float) -> significance.Difference | None:
         def sample(name: str, ends: Sequence[float]) -> significance.Sample:
             by_seed = {Seeds(0, seed): end for seed, end in enumerate(ends)}
             return significance.Sample(name, name, by_seed, resolution=100 / (self.test_images or 1))
 
         shuffles = self.given.get(RANDOM, [])
-        difference = shuffles and significance.compare(sample(order, [retained]), sample(RANDOM, shuffles))
+        return significance.compare(sample(order, [retained]), sample(RANDOM, shuffles)) if shuffles else None
+
+    def _is_outside_the_shuffles(self, order: str, retained: float) -> bool:
+        difference = self.against_the_shuffles(order, retained)
         return bool(difference and difference.significant and (difference.mean > 0) == (order == OPTIMIZED))
 
     def gain(self, order: str) -> tuple[float, float] | None:

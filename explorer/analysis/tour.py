@@ -43,6 +43,12 @@ COMPUTED = {
 }
 
 
+CONTEST_SET_UP = "Digits, transformer"
+CONTEST = {"model": "vit-micro", "forget_class": 3, "proxy": "loss", "batchnorm": "frozen", "ascent_dropout": False}
+CONTEST |= {"match_forget": 10, "batch_size": 4, "epochs": 1, "eval_points": 1, "order_rounds": 4}
+CONTEST_SHUFFLES = 6
+
+
 def computed(library: Library, set_up: str) -> list[Run]:
     name, model, forgotten = COMPUTED[set_up]
     return library.runs_from_table(

@@ -135,6 +135,14 @@ def how_much(library: Library, runs: Sequence[Run]) -> Answer | None:
     )
 
 
+def contest(library: Library, runs: Sequence[Run], own: str) -> Answer | None:
+    """Place an order among the other runs. None until it and a computed one have ended."""
+    if (found := range_of(library, runs)) is None or not any(run.spec.order == own for run in runs):
+        return None
+    claim, *details = range_wording.place_of(found, own)
+    return Answer(claim, details, [band(found)], notes=results_table.provenance_notes(runs)[:2])
+
+
 def does_it_matter(library: Library, runs: Sequence[Run], level: float | None = None) -> Answer:
     """Give the strongest answer that one comparison's runs allow, or the one at `level` if that is asked for."""
     if reason := why_no_order_matters(runs):

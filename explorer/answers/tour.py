@@ -38,6 +38,7 @@ class TourStep:
     control: str = ""
     choices: Mapping[Any, str] | None = None  # by their values in a link
     usual: Any = None  # if not the first
+    is_contest: bool = False  # whether the app lets the visitor run an order of their own
 
 
 def _in_compare(runs: Sequence[Run], **more: str) -> dict[str, str]:
@@ -174,6 +175,14 @@ def _any_order(library: Library, set_up: str) -> Shown:
     return Shown(_with_source(answer, runs), like=runs)
 
 
+def _contest(library: Library, _choice: None) -> Shown:
+    """Show the field on the shipped model. A visitor's order is only ever held against runs on the visitor's own."""
+    answer = _any_order(library, tour.CONTEST_SET_UP).answer
+    return Shown(
+        replace(answer, strips=(), notes=["These are shipped runs. Yours are all made on this machine's model."])
+    )
+
+
 def _named(values: Any) -> dict[Any, str]:
     return {value: str(value) for value in values}
 
@@ -263,5 +272,12 @@ STEPS = [
         _any_order,
         "Set-up",
         _named(tour.COMPUTED),
+    ),
+    TourStep(
+        "Can you beat the shuffle?",
+        "Make **an order of your own** for the transformer. It gets the learning rate at which it forgets as much as "
+        "the others, and wins if it retains more than luck gives a shuffle.",
+        _contest,
+        is_contest=True,
     ),
 ]

@@ -53,7 +53,7 @@ def by_ordering(series: Sequence[Series], scores: Scores, visits: Sequence[Visit
         else:
             marks.append(_bars(bins, bins.count(analysis.consumed(run, scores, visits)), look, row))
     title = "Scores, shaded by their share in the statistics" if remembered else "Scores consumed in this epoch"
-    axes = _score_axis(scores, bins), Axis(limits=(0, 1.35 * float(counts.max())))
+    axes = _score_axis(scores, bins), Axis(limits=(0, 1.5 * float(counts.max())))
     return Chart(title, marks, *axes, rows=[each.label for each in series], height=max(310, 80 * len(series)))
 
 

@@ -17,11 +17,15 @@ from explorer.analysis.sample_history import SampleHistory
 from explorer.charts import screen, style
 from explorer.charts.record import Axis, Chart, Line
 from explorer.data.datasets import Images
+from explorer.pieces.order import ascending_positions
+from explorer.pieces.order_recipes import Blocks
 from explorer.records.audits import PerExample
 from explorer.records.keyed import Scores
 from explorer.records.runs import collapsed
+from explorer.spec import catalog
 
 MAX_CLASSES = 4
+BUILDER_PICTURES = 150
 FURTHEST = 2.5  # the map's rim, in multiples of the original's reach
 _DASHES = {"solid": "none", "dot": "2 3", "dash": "6 4", "longdash": "10 4", "dashdot": "7 3 2 3"}
 
@@ -67,6 +71,24 @@ def scene(histories: Sequence[SampleHistory], scores: Scores | None, images: Ima
     if images:
         result |= _sheet(np.concatenate([images.train_images[rows], images.test_images[tracked.retain_samples]]))
     return result
+
+
+def builder(scores: Scores, blocks: Blocks, images: Images | None) -> dict[str, Any]:
+    """Return what the builder of an order shows. Its lists are by rank, and its scores go from 0 to 1."""
+    bins, easy_first = score_analysis.histogram(scores), ascending_positions(np.array(scores.values))
+    rows = np.array(scores.samples)[easy_first]
+    evenly = np.linspace(0, len(rows) - 1, min(len(rows), BUILDER_PICTURES)).round().astype(int)
+    pictured = np.union1d(evenly, np.flatnonzero(np.isin(rows, [*blocks.front, *blocks.back])))
+    return {
+        "id": scores.id,
+        "axis": catalog.label("proxy", scores.proxy) + ", log scale" * bins.logarithmic,
+        "rows": rows.tolist(),
+        "places": ((bins.values[easy_first] - bins.edges[0]) / np.ptp(bins.edges)).round(4).tolist(),
+        "bins": bins.bins[easy_first].tolist(),
+        "binCount": score_analysis.BINS,
+        "pictured": pictured.tolist(),
+        "blocks": blocks._asdict(),
+    } | (_sheet(images.train_images[rows[pictured]]) if images else {})
 
 
 def _states(label: str, histories: SampleHistory, who: np.ndarray) -> dict[str, Any]:

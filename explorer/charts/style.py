@@ -16,7 +16,7 @@ FORGET, RETAIN = "Forget accuracy (%)", "Retain accuracy (%)"
 _SYMBOLS = ("square", "diamond", "x", "star", "cross", "pentagon", "hourglass", "bowtie")
 _PATTERNS = "x\\+|-"
 _DASHES = ("solid", "longdash", "dashdot")
-_OWN_COLOURS = ("#C026D3", "#B8860B", "#E11D48", "#4F46E5", "#64748B", "#65A30D", "#0E7490")
+_OWN_COLOURS = ("#4F46E5", "#C026D3", "#DB2777", "#64748B", "#65A30D", "#0E7490", "#9333EA")
 _CLASS_COLOURS = ("#AA4499", "#999933", "#6A5ACD", "#CC6677", "#44AA99", "#B8860B", "#88CCEE")  # after Paul Tol's
 
 

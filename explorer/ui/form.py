@@ -1,6 +1,6 @@
 """The pickers for a comparison. They start from the page's link and keep it up to date."""
 
-from typing import Any
+import re
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
@@ -9,9 +9,9 @@ from explorer.data import datasets, small_table
 from explorer.errors import UserError
 from explorer.jobs import client
 from explorer.parsing import forget_parser, options
-from explorer.parsing.files import save_sample_list, with_scores
-from explorer.pieces.method import METHODS, STEP_MATCHED_VARIANTS, method_class
-from explorer.pieces.order import ORDERS
+from explorer.parsing.files import save_sample_list, with_checked_orders, with_scores
+from explorer.pieces import order_names
+from explorer.pieces.method import METHODS, STEP_MATCHED_VARIANTS, UserFunction, method_class
 from explorer.pieces.proxy import OWN_SCORES
 from explorer.spec import catalog
 from explorer.spec.comparison import Comparison, title
@@ -22,7 +22,7 @@ from explorer.store import model_profiles
 from explorer.ui import elements, links, visitor
 from explorer.ui.form_fields import Form
 from explorer.user_files.kept_data import user_scores
-from explorer.user_files.user_code import user_methods, user_models
+from explorer.user_files.user_code import KEPT_CODE
 from explorer.wording.differences import describe_settings
 from explorer.wording.escaping import markdown
 
@@ -35,6 +35,11 @@ _SETS = (
 
 def _linked() -> dict[str, str]:
     return {key: value for key, value in st.query_params.items() if key in options.NAMES}
+
+
+def linked_metrics() -> tuple[str, ...]:
+    """Return the further metrics that the page's link asks for."""
+    return options.resolve({"metric": st.query_params["metric"]}).metric if "metric" in st.query_params else ()
 
 
 def _of_link(link: dict[str, str], launched: Comparison | None) -> Comparison:
@@ -59,7 +64,8 @@ def _start(place: str, fallback: Comparison | None, example: dict[str, str]) -> 
         state.form_round, state.form_link = state.get("form_round", 0) + 1, (place, _linked())
         state.form_typed, state.form_values = {}, {}
         try:
-            if ":" in _linked().get("model", "") + _linked().get("method", "") and visitor.identity() != client.OWNER:
+            names_code = ":" in _linked().get("model", "") or re.search(r":\w+@", " ".join(_linked().values()))
+            if names_code and visitor.identity() != client.OWNER:
                 raise UserError("In a classroom only the built-in models and methods can be run.")
             state.form_start = _of_link(_linked() or ({} if fallback else example), fallback)
         except UserError as error:
@@ -68,20 +74,37 @@ def _start(place: str, fallback: Comparison | None, example: dict[str, str]) -> 
     return state.form_start
 
 
+def _offered(field: str) -> list[str]:
+    """Return the built-in choices and, for the owner, the code that was registered in a terminal."""
+    return [*catalog.CHOICES[field], *(KEPT_CODE[field].names() if visitor.identity() == client.OWNER else [])]
+
+
+def _lr_parameter(form: Form) -> None:
+    method = METHODS[form.given["method"]]
+    if issubclass(method, UserFunction) and method.number_parameters():
+        form.select("lr_param", [None, *method.number_parameters()])
+    else:
+        form.given["lr_param"] = None
+
+
+def _has_lr(form: Form) -> bool:
+    return METHODS[form.given["method"]].uses_lr or form.given["lr_param"] is not None
+
+
 def _draw(form: Form, front: DeltaGenerator, more: DeltaGenerator | None) -> None:
     """Draw the five main choices in front, and all else under More. Each comes after those that its default follows."""
-    is_owner = visitor.identity() == client.OWNER
     with form.within(front):
         form.select("dataset", datasets.names())
-        form.select("model", [*catalog.MODELS, *(user_models.names() if is_owner else [])])
-        form.select("proxy")
+        form.select("model", _offered("model"))
+        form.select("proxy", _offered("proxy"))
     first_of_more = more and more.container()
     with form.within(more):
-        form.select("method", [*METHODS, *(user_methods.names() if is_owner else [])])
+        form.select("method", _offered("method"))
         if form.given["method"] in STEP_MATCHED_VARIANTS:
             form.select("schedule")
         else:
             form.given["schedule"] = METHODS[form.given["method"]].schedule
+        _lr_parameter(form)
         form.select("recipe")
         form.select("optimizer")
         origin = {field: form.given[field] for field in ("dataset", "model", "recipe")}
@@ -120,7 +143,7 @@ def settings(
     _draw(form, front, more)
     try:
         with front:
-            chosen = _with_own_files(form)
+            chosen = with_checked_orders(_with_own_files(form))
     except UserError as error:
         form.mistakes.append(str(error))
     if form.mistakes:
@@ -168,7 +191,7 @@ def _forget_set(form: Form, usual: Comparison, front: DeltaGenerator) -> None:
 
 
 def _equal_forgetting(form: Form) -> bool:
-    if not METHODS[form.given["method"]].uses_lr:
+    if not _has_lr(form):
         return False
     key, help_text = form.key("auto_lr"), Comparison.model_fields["match_forget"].description
     is_on = form.initial("match_forget") is not None
@@ -178,8 +201,10 @@ def _equal_forgetting(form: Form) -> bool:
 def _batch_size_and_rate(form: Form, is_matched: bool) -> None:
     """Draw the field for one learning rate for all orders or, at equal forgetting, a target in its place."""
     if not METHODS[form.given["method"]].uses_lr:
+        form.given["epochs"] = None
+    if not _has_lr(form):
         form.typed("batch_size")
-        form.given |= dict.fromkeys(("lr", "epochs", "match_forget"))
+        form.given |= dict.fromkeys(("lr", "match_forget"))
         return
     left, right = st.columns(2, gap="xsmall")
     with left:
@@ -214,8 +239,8 @@ def _field_by_type(form: Form, field: str) -> None:
 def _rest(form: Form, more: DeltaGenerator | None) -> None:
     """Draw a picker for every setting that has none yet, unless it cannot matter under those before it."""
     with form.within(more):
-        orders: dict[str, Any] = {"options": list(ORDERS), "format_func": lambda order: catalog.label("order", order)}
-        form.ask(st.multiselect, "order", "default", **orders)
+        form.several("order", _offered("order"), accept_new_options=True)
+        form.several("metric", _offered("metric"))
         form.typed("seeds")
         for field in [name for name in options.NAMES if name not in form.given and name not in options.FILES]:
             if more and field in form.usual(form.given | {"weights": form.initial("weights")}).idle_settings:
@@ -228,6 +253,8 @@ def _rest(form: Form, more: DeltaGenerator | None) -> None:
 
 def _with_own_files(form: Form) -> Comparison:
     given = form.given | {"weights": form.initial("weights")}
+    if any(given[name] != getattr(form.start, name) for name in ("dataset", "forget_class", "forget")):
+        given["order"] = list(map(order_names.without_single_samples, given["order"]))  # they are of another set
     if given["weights"]:
         st.caption("Starts from your own weights.")
     if given["proxy"] != OWN_SCORES:

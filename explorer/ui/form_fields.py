@@ -20,6 +20,8 @@ from explorer.wording.escaping import markdown
 
 def _choice_label(field: str, value: object) -> str:
     """Return a value's label in a picker. Versions of a user's method are told apart by their digests."""
+    if value is None:
+        return "None"
     return str(value) if is_registered_name(str(value)) else catalog.label(field, value)
 
 
@@ -93,6 +95,21 @@ class Form:
             labels = dict(zip(offered, catalog.make_distinct(_choice_label(field, v) for v in offered), strict=True))
             chosen: dict[str, Any] = {"options": offered, "index": offered.index(last), "format_func": labels.get}
             return st.selectbox(**self._arguments(field), **chosen, **more)
+
+        self.given[field] = self.value(self.key(field), initial, draw)
+
+    def several(self, field: str, values: Sequence[str], **more: Any) -> None:
+        initial = list(self.initial(field))
+
+        def draw(last: list[str]) -> list[str]:
+            offered = list(dict.fromkeys([*values, *initial, *last]))
+            labels = dict(zip(offered, catalog.make_distinct(_choice_label(field, v) for v in offered), strict=True))
+            chosen: dict[str, Any] = {
+                "options": offered,
+                "default": last,
+                "format_func": lambda value: labels.get(value, value),
+            }
+            return st.multiselect(**self._arguments(field), **chosen, **more)
 
         self.given[field] = self.value(self.key(field), initial, draw)
 

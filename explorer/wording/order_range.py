@@ -1,6 +1,7 @@
 """How much any order was found to do, in words."""
 
 from explorer.analysis.order_range import OrderRange
+from explorer.analysis.significance import MIN_SEEDS
 from explorer.pieces.order import ADVERSARIAL, OPTIMIZED, RANDOM
 from explorer.records.searches import FoundOrder
 from explorer.spec import catalog
@@ -50,3 +51,28 @@ def origin(order: str, found: FoundOrder) -> str:
         if value is not None
     ]
     return began + (f" Rank correlation of its places with the scores: {join_with_and(alike)}." if alike else "")
+
+
+def place_of(found: OrderRange, order: str) -> list[str]:
+    """Say where a visitor's order ends among the shuffles and the computed orders. The first sentence is the claim."""
+    if order not in found.given:
+        return [f"No learning rate brought your order to {found.level:g}% forget accuracy, so it cannot be placed."]
+    (retained,), shuffles = found.given[order], found.given.get(RANDOM, [])
+    difference = found.against_the_shuffles(order, retained)
+    if difference and difference.significant:
+        verdict = "You beat the shuffle" if difference.mean > 0 else "The shuffle wins"
+    else:
+        verdict = "No further from the shuffles than luck could put it"
+    beaten = sum(retained > end for end in shuffles)
+    computed = [f"the {name} order {search.rounds[-1].retain:.1f}%" for name, search in found.found]
+    luck = (
+        [f"Luck reaches {difference.margin:.1f} points from their mean of {found.shuffled:.1f}%."]
+        if difference and difference.draws >= MIN_SEEDS
+        else []
+    )
+    return [
+        f"{verdict}: your order retains {retained:.1f}%.",
+        f"That is more than {beaten} of the {len(shuffles)} shuffles.",
+        *luck,
+        f"On the same weights, {' and '.join(computed).replace('order ', 'order retains ', 1)}.",
+    ]

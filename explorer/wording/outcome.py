@@ -5,6 +5,7 @@ from statistics import mean
 
 from explorer.analysis.batchnorm_ablation import NOTICEABLE
 from explorer.analysis.series import Series, group, set_ups
+from explorer.pieces.order import ORDERS
 from explorer.records.runs import Run
 from explorer.wording.counts import join_with_and
 
@@ -72,7 +73,9 @@ def details(runs: Sequence[Run]) -> list[str]:
     if not (finished := [series for series in group(runs) if series.done]):
         return []
     originals = [run.original for run in runs]
+    own = [series for series in finished if series.order not in ORDERS and series.label not in claim(runs)]
     sentences = [
+        *(f"{series.label} leaves {forget_left(series):.0f}%." for series in own[:MAX_NAMED] if not _mishap(series)),
         f"The original model had {_range([each.forget for each in originals])}.",
         f"Retain accuracy was {_range([each.retain for each in originals], 1)}, and ends at "
         f"{_range(list(map(_retained, finished)), 1)}.",

@@ -15,9 +15,7 @@ from explorer.ui.panels import repeat_panel
 def show(runs: Sequence[Run]) -> None:
     """Show the BatchNorm ablation, and the two runs that put it to the test."""
     can_be_tested = (
-        runs[0].spec.method_class.uses_lr
-        and not any(run.spec.found_order for run in runs)
-        and any(run.weights_only for run in runs)
+        runs[0].spec.has_lr and not any(run.spec.found_order for run in runs) and any(run.weights_only for run in runs)
     )
     with answer_layout.show("ablation", batchnorm_ablation.what_did_it(library, runs)):
         if can_be_tested and (settings := repeat_panel.possible_here(runs)):

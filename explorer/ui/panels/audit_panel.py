@@ -8,11 +8,12 @@ from explorer.analysis import audits as verdicts
 from explorer.answers import audit
 from explorer.charts import outcomes
 from explorer.jobs import classroom
+from explorer.records.audits import Audit
 from explorer.records.runs import Run
 from explorer.spec import per_example
 from explorer.spec.request import Request
 from explorer.store import library
-from explorer.ui import answer_layout, chart_grid, job_controls, links
+from explorer.ui import answer_layout, chart_grid, form, job_controls, links
 from explorer.ui.panels import repeat_panel
 from explorer.wording.escaping import markdown
 from explorer.wording.per_example import HARDEST
@@ -42,9 +43,16 @@ def _offer_per_example(chosen: Sequence[audit.Audited]) -> None:
 
 
 def _offers(chosen: Sequence[audit.Audited]) -> None:
-    lacking = [each.run for each in chosen if not (each.audit and each.audit.cka)]
+    metrics = form.linked_metrics()
+
+    def is_complete(report: Audit | None) -> bool:
+        return bool(report and report.cka and {*metrics} <= {metric.name for metric in report.further})
+
+    lacking = [each.run for each in chosen if not is_complete(each.audit)]
     if own := [run for run in lacking if library.is_runnable(run)]:
-        job_controls.offer("Audit", [Request(kind="audit", settings=run.spec.comparison()) for run in own])
+        job_controls.offer(
+            "Audit", [Request(kind="audit", settings=run.spec.comparison().replace(metric=metrics)) for run in own]
+        )
     else:
         _offer_per_example([each for each in audit.one_seed_each(chosen) if each.audit])
     if foreign := [each.run for each in chosen if not (each.audit or library.is_runnable(each.run))]:

@@ -22,7 +22,7 @@ from explorer.spec import computed_orders
 from explorer.spec.comparison import Comparison
 from explorer.spec.request import Request
 from explorer.store import library
-from explorer.ui import answer_layout, job_controls, links
+from explorer.ui import answer_layout, elements, job_controls, links
 from explorer.ui.panels import repeat_panel
 from explorer.wording import escaping
 
@@ -52,7 +52,7 @@ def _further_comparisons(settings: Comparison, view: OrderView) -> dict[str, Com
     orders = list(settings.order if len(settings.order) > 1 else PAPER)
     if shuffles < 3 and not settings.computed_orders:
         further["Run 5 seeds, to tell it from luck"] = settings.replace(order=[RANDOM, *orders], seeds=range(5))
-    if settings.method_class.uses_lr and (settings.match_forget is None or level not in (None, settings.match_forget)):
+    if settings.has_lr and (settings.match_forget is None or level not in (None, settings.match_forget)):
         target = settings.forget_set.default_target if level is None else level
         # While the statistics update, they alone pass most targets.
         matched = settings.matched_at(target).replace(order=orders, batchnorm="frozen")
@@ -102,3 +102,5 @@ def show(view: OrderView, with_answer: bool = True) -> None:
             if library.is_runnable(series.representative(runs)):
                 _offer_background_runs(settings, view)
         _offer_like_runs(view.judged)
+    for table in () if with_answer else view.answer.tables:
+        elements.table(table)

@@ -20,7 +20,7 @@ def _ways_out(settings: Comparison, runs: Sequence[Run]) -> dict[str, Comparison
     if settings.batchnorm == "update" and "past at rate 0" in outcomes:
         return {"Search with BatchNorm frozen": settings.replace(batchnorm="frozen")}
     is_ruined = any(run.collapsed or run.status == "diverged" for run in runs)
-    if is_ruined and settings.method_class.uses_lr and settings.match_forget is None:
+    if is_ruined and settings.has_lr and settings.match_forget is None:
         return {"Give each order its own learning rate": settings.matched_at(target)}
     return {}
 
