@@ -9,12 +9,13 @@ import pandas as pd
 from explorer.analysis.trajectories import Curve, pareto
 from explorer.charts import style
 from explorer.charts.record import Axis, Band, Chart, Line, Look, Mark, Tooltip
-
-MAX_POINTS = 400
+from explorer.spec.settings import MAX_POINTS
 
 
 def _thinned(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows.iloc[np.unique(np.linspace(0, len(rows) - 1, min(len(rows), MAX_POINTS)).astype(int))]
+    """Keep every first, second, fourth … row and the last, so that a line which grows keeps its earlier points."""
+    stride = 2 ** max(0, (len(rows) - 2) // MAX_POINTS).bit_length()
+    return rows if stride == 1 else rows.iloc[[*range(0, len(rows) - 1, stride), -1]]
 
 
 def _column(rows: pd.DataFrame, name: str) -> list[float]:

@@ -1,16 +1,17 @@
 """What happens between the steps of unlearning: logging, stopping rules and live evaluation."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from explorer.engine.evaluator import Evaluator, SingleStepEvaluator
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.models.displacement import Displacement, total_norm
-from explorer.engine.predictions import SplitPredictions
+from explorer.engine.predictions import PredictionsBySplit, SplitPredictions
 from explorer.engine.runtime.background import BackgroundTasks
 from explorer.engine.setup import Setup
 from explorer.engine.task import Tracker
@@ -95,16 +96,23 @@ class StoppingRules(PeriodicCallback):
 
 
 class LiveEvaluation(PeriodicCallback):
-    """Yields a run's trajectory, and snapshots of its tracked samples. It changes no result."""
+    """Yields a run's trajectory and snapshots of its tracked samples, and evaluates its end. It changes no result."""
 
     def __init__(self, setup: Setup, spec: RunSpec, tracker: Tracker) -> None:
-        self.setup, self.run_id, self.tracker, self.per_epoch = setup, setup.run_id(spec), tracker, spec.eval_points
+        self.setup, self.run_id, self.tracker, self.per_epoch = (
+            setup,
+            setup.run_id(spec),
+            tracker,
+            spec.points_per_epoch,
+        )
         # Evaluations count from 1. Where their number is not known beforehand, the snapshots thin out.
         if not spec.method_class.plans_its_steps:
             self._with_snapshot = self._with_map = {int(1.25**power) + power for power in range(MAX_MAPS - 1)}
         else:
             self._with_snapshot = thin_out(set(range(1, setup.costs(spec).evaluation_count + 1)), MAX_SNAPSHOTS)
             self._with_map = thin_out(self._with_snapshot, MAX_MAPS)
+        self._last_step = sum(setup.epoch_steps(spec)) if spec.method_class.plans_its_steps else None
+        self.final: PredictionsBySplit | None = None  # unless the run diverges
         self._count = 0
         self._point_at = self._map_at = 0  # the latest steps that have them
         self._background = BackgroundTasks()
@@ -117,36 +125,50 @@ class LiveEvaluation(PeriodicCallback):
         yield self.tracker.first_snapshot._replace(run=self.run_id)
 
     def after_step(self, trainer: Trainer) -> Steps[None]:
-        return inside(self.stopwatch.running, self._evaluate_if_due(trainer, is_last=False))
+        return inside(self.stopwatch.running, self._evaluate_if_due(trainer))
 
     def at_end(self, trainer: Trainer) -> Steps[None]:
-        return inside(self.stopwatch.running, self._evaluate_if_due(trainer, is_last=True))
+        return inside(self.stopwatch.running, self._evaluate_finally(trainer))
 
-    def _evaluate_if_due(self, trainer: Trainer, is_last: bool) -> Steps[None]:
-        """Evaluate if that is due. The last step always gets a point, a snapshot and a map."""
-        is_due = self._map_at != trainer.step if is_last else self.is_due(trainer) and not trainer.stopped_by
-        if is_due and trainer.stopped_by != DIVERGED:
+    def _next_point(self, trainer: Trainer, with_snapshot: bool, with_map: bool) -> Callable[..., Steps[None]]:
+        with_point, step = self._point_at != trainer.step, trainer.step
+        self._point_at, self._map_at = step, step if with_map else self._map_at
+        return partial(self._evaluate, step, float(trainer.epochs_done), with_point, with_snapshot, with_map)
+
+    def _evaluate_if_due(self, trainer: Trainer) -> Steps[None]:
+        if self.is_due(trainer) and not trainer.stopped_by and trainer.step != self._last_step:
             self._count += 1
-            with_map = is_last or self._count in self._with_map
-            evaluate = partial(
-                self._evaluate,
-                trainer.step,
-                float(trainer.epochs_done),
-                self._point_at != trainer.step,
-                is_last or self._count in self._with_snapshot,
-                with_map,
+            evaluate = self._next_point(trainer, self._count in self._with_snapshot, self._count in self._with_map)
+            yield from self._background.submit(
+                partial(evaluate, SingleStepEvaluator(self.setup.evaluator)), trainer.model
             )
-            self._point_at, self._map_at = trainer.step, trainer.step if with_map else self._map_at
-            yield from self._background.submit(evaluate, trainer.model)
-        yield from self._background.collect(wait=is_last)
+        yield from self._background.collect(wait=False)
+
+    def _evaluate_finally(self, trainer: Trainer) -> Steps[None]:
+        """Predict all splits. The last step always gets a point, a snapshot and a map, which are read from those."""
+        evaluator, has_diverged = SingleStepEvaluator(self.setup.evaluator), trainer.stopped_by == DIVERGED
+        if not has_diverged:
+            self.final = yield from evaluator.predict_all(trainer.model)
+        yield from self._background.collect(wait=True)
+        if not has_diverged and self._map_at != trainer.step:
+            yield from self._next_point(trainer, with_snapshot=True, with_map=True)(evaluator, trainer.model)
 
     def _evaluate(
-        self, step: int, epoch: float, with_point: bool, with_snapshot: bool, with_map: bool, model: ModelAdapter
+        self,
+        step: int,
+        epoch: float,
+        with_point: bool,
+        with_snapshot: bool,
+        with_map: bool,
+        evaluator: Evaluator,
+        model: ModelAdapter,
     ) -> Steps[None]:
-        live = yield from self.setup.evaluator.live(model)
+        live = yield from evaluator.live(model)
         if not live.finite:
             return
-        snapshot = (yield from self.tracker.observe(model, live, with_map))._replace(run=self.run_id, step=step)
+        snapshot = (yield from self.tracker.observe(evaluator, model, live, with_map))._replace(
+            run=self.run_id, step=step
+        )
         yield snapshot if with_snapshot else SpareSnapshot(snapshot)
         if with_point:
             yield from self._points(model, step, epoch, live)

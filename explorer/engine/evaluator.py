@@ -108,3 +108,21 @@ class Evaluator:
         forget = test.retain[:0] if self.splits.forget_test else (yield from self.predict(model, self.splits.forget))
         predictions = PredictionsBySplit(forget, forget[:0], test.forget, test.retain)
         return Figures.model_validate(predictions.figures(map(metric_on, HELD_OUT))).held_out()
+
+
+class SingleStepEvaluator(Evaluator):
+    """Measures one model at one step, and so need predict no sample twice."""
+
+    def __init__(self, evaluator: Evaluator) -> None:
+        super().__init__(evaluator.splits, evaluator.precision, evaluator.chunk_size)
+        self._known: dict[int, tuple[np.ndarray, Predictions]] = {}  # rows and their predictions, by their split
+
+    def predict(self, model: ModelAdapter, samples: Samples, features: bool = False) -> Steps[Predictions]:
+        if (split := id(samples.targets)) not in self._known:
+            self._known[split] = samples.ids, (yield from super().predict(model, samples, features=True))
+        rows, known = self._known[split]
+        if missing := samples[~np.isin(samples.ids, rows)]:
+            further = yield from super().predict(model, missing, features=True)
+            self._known[split] = rows, known = np.concatenate([rows, missing.ids]), Predictions.joined([known, further])
+        by_row = np.argsort(rows)
+        return known[by_row[np.searchsorted(rows, samples.ids, sorter=by_row)]]

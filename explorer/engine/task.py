@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from explorer.data.datasets import Info
+from explorer.engine.evaluator import Evaluator
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.models.teacher import MakeUntrained
 from explorer.engine.predictions import Predictions, SplitPredictions
@@ -73,7 +74,9 @@ class Tracker(Protocol):
 
     first_snapshot: Snapshot
 
-    def observe(self, model: ModelAdapter, live: SplitPredictions, with_map: bool) -> Steps[Snapshot]: ...
+    def observe(
+        self, evaluator: Evaluator, model: ModelAdapter, live: SplitPredictions, with_map: bool
+    ) -> Steps[Snapshot]: ...
 
     def tracked_samples(self, run_id: str, final: Predictions | None = None) -> TrackedSamples: ...
 

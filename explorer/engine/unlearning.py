@@ -220,14 +220,12 @@ def run_and_evaluate(
         "unlearning_seconds": stopwatch.seconds - live.stopwatch.seconds + unlearning.reused_seconds,
         "measured_epoch_steps": None if spec.method_class.plans_its_steps else unlearning.epoch_steps,
     }
-    if not unlearning.diverged:
-        predictions = yield from setup.evaluator.predict_all(unlearning.model)
-        if predictions.finite:
-            yield tracker.tracked_samples(run.id, predictions.forget_train)
-            outcome |= {
-                "status": "done",
-                "final": predictions.evaluation(len(run.classes)),
-                "drift": setup.original.displacement.drift(unlearning.model).item(),
-                "stopped_by": unlearning.trainer.stopped_by,
-            }
+    if not unlearning.diverged and live.final and live.final.finite:
+        yield tracker.tracked_samples(run.id, live.final.forget_train)
+        outcome |= {
+            "status": "done",
+            "final": live.final.evaluation(len(run.classes)),
+            "drift": setup.original.displacement.drift(unlearning.model).item(),
+            "stopped_by": unlearning.trainer.stopped_by,
+        }
     return run.model_copy(update=outcome), unlearning.model

@@ -45,7 +45,7 @@ class Costs:
     @property
     def evaluation_count(self) -> int:
         """How many live evaluations follow a run's steps."""
-        return sum(min(self.settings.eval_points, steps) for steps in self.settings.epoch_steps(self.sizes))
+        return sum(min(self.settings.points_per_epoch, steps) for steps in self.settings.epoch_steps(self.sizes))
 
     @property
     def run(self) -> float:

@@ -20,6 +20,7 @@ from explorer.user_files.kept_data import KeptData, order_lists, sample_lists, u
 from explorer.user_files.user_code import KEPT_CODE, KeptCode, is_registered_name
 
 MAX_STEPS = 200_000
+MAX_POINTS = 400  # of a line on a chart
 
 
 class DataSizes(NamedTuple):
@@ -97,6 +98,11 @@ class Settings(MethodSettings, ClassifierSettings, StepSettings, ScoreSettings, 
         """The epochs of one request: the method's, and then those of any repair."""
         phases = [*self.configured_method.phases(self), *repair_phases(self.repair_epochs, self.repair_lr)]
         return [epoch for phase in phases for epoch in phase.plan(self.epochs)]
+
+    @property
+    def points_per_epoch(self) -> int:
+        """The evaluations in each epoch: those asked for, unless that is more than a chart can show."""
+        return max(1, min(self.eval_points, MAX_POINTS // (self.epochs + self.repair_epochs)))
 
     @property
     def trains_on_retain(self) -> bool:

@@ -14,6 +14,7 @@ from explorer.engine.models.adapter import ModelAdapter
 from explorer.steps import Steps, Work
 
 STRETCH_SECONDS = 0.1  # of work on another thread, which is how long a cancellation can wait
+MAX_BEHIND = 4  # tasks of one run. The steps wait only then, so that the picture stays with them and memory is bounded
 
 _cores = ContextVar("cores", default=1)
 
@@ -65,7 +66,14 @@ class BackgroundTasks:
     """What the tasks yield comes out in the order in which they were submitted."""
 
     def __init__(self) -> None:
-        self._pending: deque[Future[list[object]]] = deque()
+        self._pending: deque[tuple[Future[list[object]], ModelAdapter]] = deque()
+        self._spare: list[ModelAdapter] = []  # filling one of these is quicker than making another copy
+
+    def _copy_of(self, model: ModelAdapter) -> ModelAdapter:
+        if not self._spare:
+            return model.copy()
+        (copy := self._spare.pop()).module.load_state_dict(model.module.state_dict())
+        return copy
 
     def submit(self, steps: Callable[[ModelAdapter], Steps[None]], model: ModelAdapter) -> Steps[None]:
         """Start some work on a copy of the model or, with no core to spare, carry it out now."""
@@ -74,11 +82,21 @@ class BackgroundTasks:
             yield from self.collect(wait=True)
             yield from steps(model)
             return
-        self._pending.append(_thread_pool(cores).submit(list, steps(model.copy())))
-        while len(self._pending) > cores:
-            yield from self._pending.popleft().result()
+        copy = self._copy_of(model)
+        self._pending.append((_thread_pool(cores).submit(list, steps(copy)), copy))
+        while len(self._pending) > MAX_BEHIND:
+            yield from self._oldest()
+
+    def _oldest(self) -> Iterator[object]:
+        """Yield the oldest task's events. Until it has ended, other runs get their turns."""
+        task, copy = self._pending[0]
+        while wait([task], STRETCH_SECONDS / 5).not_done:
+            yield Work(0)
+        self._pending.popleft()
+        self._spare.append(copy)
+        yield from task.result()
 
     def collect(self, wait: bool) -> Iterator[object]:
         """Yield the events of the tasks that have ended or, with `wait`, of all."""
-        while self._pending and (wait or self._pending[0].done()):
-            yield from self._pending.popleft().result()
+        while self._pending and (wait or self._pending[0][0].done()):
+            yield from self._oldest()

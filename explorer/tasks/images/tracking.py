@@ -3,6 +3,7 @@
 import numpy as np
 
 from explorer import sampling
+from explorer.engine.evaluator import Evaluator
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.predictions import Predictions, SplitPredictions
 from explorer.engine.setup import Setup
@@ -28,11 +29,13 @@ class SampleTracker:
         self._mapped_retain_rows = sampling.stratified(self._live_retain.labels, MAPPED_RETAIN)
         self.mapped_retain = self._live_retain[self._mapped_retain_rows]
 
-    def predict(self, model: ModelAdapter) -> Steps[Predictions]:
-        return self.setup.evaluator.predict(model, self.setup.splits.forget[self.tracked], features=True)
+    def predict(self, evaluator: Evaluator, model: ModelAdapter) -> Steps[Predictions]:
+        return evaluator.predict(model, self.setup.splits.forget[self.tracked], features=True)
 
-    def observe(self, model: ModelAdapter, live: SplitPredictions, with_map: bool) -> Steps[Snapshot]:
-        return self._snapshot((yield from self.predict(model)), live, with_map)
+    def observe(
+        self, evaluator: Evaluator, model: ModelAdapter, live: SplitPredictions, with_map: bool
+    ) -> Steps[Snapshot]:
+        return self._snapshot((yield from self.predict(evaluator, model)), live, with_map)
 
     def fit_map(self, tracked: Predictions, live: SplitPredictions, original_classes: list[int]) -> None:
         """Take the principal axes of the original model's features."""
@@ -89,5 +92,5 @@ def make_tracker(setup: Setup, limit: int | None = None) -> Steps[SampleTracker]
     tracker = SampleTracker(setup, limit)
     original = yield from setup.original.evaluate()
     live = yield from setup.original.live_predictions()
-    tracker.fit_map((yield from tracker.predict(setup.original.model)), live, original.predicted)
+    tracker.fit_map((yield from tracker.predict(setup.evaluator, setup.original.model)), live, original.predicted)
     return tracker
