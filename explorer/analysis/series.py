@@ -67,8 +67,8 @@ def varying(runs: Sequence[Run]) -> list[str]:
     """Return the settings that differ between runs. A random order has no proxy, so that is no difference."""
     values = defaultdict(set)
     for run, settings in zip(runs, settings_of(runs), strict=True):
+        order = ORDERS[run.spec.order]
         for field, value in settings.items():
-            order = ORDERS[run.spec.order]
             if (order.scored or field not in SCORED_ONLY) and (order.computed or field != "order_rounds"):
                 values[field].add(value)
     return [field for field, seen in values.items() if len(seen) > 1]

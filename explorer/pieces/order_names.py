@@ -5,6 +5,7 @@ It is a recipe, a kept list as `ids.csv@DIGEST`, or a function. Each may follow 
 
 import re
 from contextlib import suppress
+from functools import lru_cache
 
 from explorer import number_parser
 from explorer.errors import UserError
@@ -36,6 +37,7 @@ def spelt(typed: str) -> str | None:
     return own and with_shown_name(shown, own)
 
 
+@lru_cache(1000)
 def is_own(name: str) -> bool:
     with suppress(UserError):
         return is_users_name(name) or spelt(name) == name

@@ -1,5 +1,6 @@
 """Messages, tables and downloads in which users' text stays text."""
 
+import html
 import re
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
@@ -21,6 +22,11 @@ def plain_errors() -> AbstractContextManager[None]:
 def caption(sentences: Iterable[str]) -> None:
     if text := " ".join(sentences):
         st.caption(markdown(text))
+
+
+def command(text: str) -> None:
+    """Show a command, which one click selects. `st.code` would first load its highlighter, for most of a second."""
+    st.html(f'<pre class="command"><code>{html.escape(text)}</code></pre>')
 
 
 def download(kind: str, make: Callable[[], str | bytes], file: str, key: str) -> None:

@@ -73,7 +73,8 @@ def details(runs: Sequence[Run]) -> list[str]:
     if not (finished := [series for series in group(runs) if series.done]):
         return []
     originals = [run.original for run in runs]
-    own = [series for series in finished if series.order not in ORDERS and series.label not in claim(runs)]
+    own = [series for series in finished if series.order not in ORDERS]
+    own = [series for series in own if series.label not in claim(runs)]
     sentences = [
         *(f"{series.label} leaves {forget_left(series):.0f}%." for series in own[:MAX_NAMED] if not _mishap(series)),
         f"The original model had {_range([each.forget for each in originals])}.",

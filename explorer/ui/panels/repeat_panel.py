@@ -8,11 +8,11 @@ from explorer.analysis import scores as score_analysis
 from explorer.data import sources
 from explorer.errors import UserError
 from explorer.loading import repeating
-from explorer.parsing.command_line import SHELL, command_line
+from explorer.parsing.command_line import command_line
 from explorer.records.runs import Run
 from explorer.spec.comparison import Comparison
 from explorer.store import library
-from explorer.ui import links
+from explorer.ui import elements, links
 from explorer.wording import escaping
 
 
@@ -32,7 +32,7 @@ def offer_here(label: str, runs: Sequence[Run], **changes: object) -> None:
 
 def show(settings: Comparison, runs: Sequence[Run]) -> None:
     """Show the command line that repeats a comparison, and its scores."""
-    st.code(command_line(settings, runs[0].forget_text), SHELL, wrap_lines=True)
+    elements.command(command_line(settings, runs[0].forget_text))
     if scores := library.scores(settings, runs[0].provenance.base):
 
         def scores_file() -> bytes:

@@ -127,12 +127,14 @@ function create(parent) {
   return grid;
 }
 
-// Live charts rest after drawing, since the browser often shares its processor with the run that it shows.
+// Live charts rest after drawing, since the browser often shares its processor with the run that it shows. They do
+// not while a run has no point yet.
 function update(grid) {
   const began = performance.now();
   grid.loaded = true;
   grid.player.load(grid.content.steps, grid.content.revision, grid.content.autoplay);
-  grid.rested = performance.now() + Math.min(1000, 6 * (performance.now() - began));
+  const hasPoints = grid.content.figures.some(({ data }) => data.some((trace) => trace.meta?.head_of));
+  grid.rested = hasPoints && grid.fedBy ? performance.now() + Math.min(1000, 6 * (performance.now() - began)) : 0;
 }
 
 function take(grid, content) {
