@@ -4,8 +4,10 @@ import re
 import shlex
 import zipfile
 
+import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_digits
 from support import NETS, command
 
 from explorer.paths import APP
@@ -88,15 +90,37 @@ def test_a_grid_is_run_sent_and_deleted(sections, follow, tmp_path):
     assert "digits" in storage and len(local.runs()) == 10
 
 
+@following("Try an order of your own")
+def test_an_order_in_words_meets_a_shuffle(sections, follow):
+    (printed,) = follow(sections[0])
+    assert {run.spec.order for run in local.runs().values()} == {"random", "Mine=hardest:5 then easy then hard"}
+    assert all(abs(run.final.forget_train_acc - 50) <= 2 for run in local.runs().values()) and "Mine " in printed
+
+
 @following("Put your method in the table")
-def test_a_method_meets_rivals_that_are_tuned(sections, follow, tmp_path):
+def test_own_data_and_code_give_a_table_a_figure_and_a_claim_about_order(sections, follow, tmp_path):
+    digits = load_digits()
+    images, labels = (digits.images * 15).astype(np.uint8), digits.target
+    np.savez(
+        tmp_path / "numbers.npz", x_train=images[:600], y_train=labels[:600], x_test=images[-300:], y_test=labels[-300:]
+    )
     (tmp_path / "mine.py").write_text(*blocks(sections[0], "python"))
     (tmp_path / "table.toml").write_text(*blocks(sections[0], "toml"))
-    follow(sections[0])
+    *_, claim = follow(sections[0])
+
     table = (tmp_path / "table.tex").read_text("utf-8")
-    assert all(row in table for row in ("push, strength = 0.9", "NegGrad+", "SSD", "Retrain", "Tuned towards"))
-    rivals = [run for run in local.runs().values() if run.spec.method in ("neggrad+", "ssd")]
-    assert len(rivals) == 2 and all(run.final.forget_train_acc < 20 for run in rivals)
+    rows = [line.split("&")[0].strip() for line in table.splitlines() if "&" in line]
+    assert rows == ["Method", "Original", "Retrain", "Retrain, another seed", "Ours", "NG+", "SSD"]
+    assert all(words in table for words in ("Agreement", "3 original models", "not reported: every method", "textbf"))
+    (sweep,) = sweeps.listed().values()
+    runs = library.sweep_runs(sweep)
+    assert len(runs) == 9 and all(run.is_tuned for run in runs)
+    assert np.mean([run.final.forget_train_acc for run in runs]) < 20
+    assert (tmp_path / "figure.pdf").read_bytes().startswith(b"%PDF")
+
+    matched = [run for run in library.local_runs() if run.target == 50]
+    assert len(matched) == 18 and len({run.provenance.base for run in [*matched, *runs]}) == 3
+    assert re.search(r"Outside in.*Random", claim)
 
 
 @following("Use your own model")
