@@ -4,17 +4,20 @@ import re
 import shutil
 import subprocess
 
+import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from support import command
 from without_browser import opened
 
 import explorer
-from explorer.analysis import method_table
+from explorer.analysis import method_ranking, method_table
 from explorer.analysis.method_table import SweepRun
 from explorer.errors import UserError
 from explorer.store import library, shipped, sweeps
 from explorer.wording import method_table as wording
+from explorer.wording.method_ranking import conclusion
 
 
 def figures(forget, retain=90, test=80, mia=50):
@@ -36,13 +39,13 @@ def test_rows_are_means_over_seeds_and_gaps_are_to_the_mean_of_retrain():
     entries += [entry(figures(30, 86), 4, base_seed=2, seed=1)]
     (table,) = method_table.tables(entries)
     cells = wording.cells(table).set_index("Method")
-    assert cells.Forget.tolist() == ["100.0 ± 0.0 (98.0)", "2.0 ± 2.8 (0.0)", "20.0 ± 10.0 (18.0)"]
-    assert cells["Avg. gap"].tolist() == ["37.0", "0.0", "18.0"]
-    assert cells["Recal."].tolist() == ["–"] * 3 and cells["Time (s)"].tolist() == ["–", "–", "2.0 ± 0.0"]
-    assert wording.numbers([table]).retain_acc_gap.tolist() == [0, 0, 4]
+    assert cells.Forget.tolist() == ["100.0 ± 0.0 (98.0)", "2.0 ± 2.8 (0.0)", "2.0 ± 2.8 (4.0)", "20.0 ± 10.0 (18.0)"]
+    assert cells["Avg. gap"].tolist() == ["37.0", "0.0", "1.0", "18.0"]
+    assert cells["Recal."].tolist() == ["–"] * 4 and cells["Time (s)"].tolist() == ["–", "–", "–", "2.0 ± 0.0"]
+    assert wording.numbers([table]).retain_acc_gap.tolist() == [0, 0, 0, 4]
 
 
-def test_each_setting_has_a_row_and_each_forget_set_a_table():
+def test_each_setting_has_a_row_and_forget_sets_with_other_rows_a_table_each():
     entries = [entry(figures(5), lr=1e-5), entry(figures(9), lr=2e-5), entry(figures(5), forget_class=7)]
     first, second = method_table.tables(entries)
     assert [name.partition(", ")[2] for name in wording.cells(first).Method[2:]] == [
@@ -58,7 +61,7 @@ def test_a_run_that_collapsed_or_failed_is_shown_as_such_and_never_called_the_ne
     (table,) = method_table.tables([ruined, sound, *failed])
     cells = wording.cells(table)
     assert [name.partition(": ")[2] for name in cells.Method[2:]] == ["1 of 2 collapsed, 1 of 2 failed", "", "failed"]
-    assert set(cells.iloc[-1, 1:]) == {"–"} and "learning rate 2," in wording.conclusion(table)[0]
+    assert set(cells.iloc[-1, 1:]) == {"–"} and "learning rate 2 has an average gap" in conclusion(table)[0]
 
 
 def test_one_table_has_one_reference():
@@ -67,7 +70,7 @@ def test_one_table_has_one_reference():
     without = entry(figures(5))
     without.audit.reference_fault = "it has seen the forget set"
     (table,) = method_table.tables([without])
-    assert table.retrain is None and "it has seen the forget set" in wording.conclusion(table)[1]
+    assert table.retrain is None and "it has seen the forget set" in conclusion(table)[1]
     assert "(" not in "".join(wording.cells(table).Forget) and set(wording.cells(table)["Avg. gap"]) == {"–"}
 
 
@@ -79,7 +82,7 @@ def test_a_column_that_cannot_tell_original_from_retrain_stays_out_of_the_averag
 
 def test_a_table_in_which_nothing_shows_forgetting_names_no_winner():
     (table,) = method_table.tables([entry(figures(99, mia=100), retrained=99.9, original=figures(100, mia=100))])
-    assert wording.conclusion(table)[0] == "This table cannot rank the methods."
+    assert conclusion(table)[0] == "This table cannot rank the methods."
     assert set(wording.cells(table)["Avg. gap"]) == {"–"}
 
 
@@ -98,7 +101,57 @@ def test_two_functions_of_one_name_have_a_row_name_each_and_the_headline_quotes_
     edited = entry(figures(50), method="idle.py:unlearn@ba9876543210")
     (table,) = method_table.tables([good, idle, edited])
     assert wording.cells(table).Method.tolist()[2:] == ["good.py:unlearn", idle.spec.method, edited.spec.method]
-    assert wording.conclusion(table)[0] == "Nearest to Retrain is good.py:unlearn, with an average gap of 1.0 points."
+    assert conclusion(table)[1].startswith("good.py:unlearn has an average gap of 1.0 points")
+
+
+def seeds(forgets, **settings):
+    return [entry(figures(forget, mia=100), seed=seed, **settings) for seed, forget in enumerate(forgets)]
+
+
+def test_classes_and_draws_of_a_share_are_pooled_each_against_its_own_retrain():
+    sets = [{"forget_class": label} for label in (1, 2, 7)] + [
+        {"forget": "10%", "forget_seed": seed} for seed in (0, 1)
+    ]
+    entries = [
+        entry(figures(retrained + 4, mia=100), retrained, **own)
+        for retrained, own in zip((0, 9, 30, 1, 2), sets, strict=True)
+    ]
+    classes, shares = method_table.tables(entries)
+    assert wording.cells(classes)["Avg. gap"].iloc[-1] == "1.0 ± 0.0" and classes.methods[0].count == 3
+    assert "each of 'automobile', 'bird', 'horse'" in wording.title(classes) and "2 draws of '10%'" in wording.title(
+        shares
+    )
+    assert len(method_table.tables(entries, pooled=False)) == 5
+
+
+def test_the_interval_and_the_test_are_students_on_each_seeds_average_gap():
+    near, far = [8, 12, 4, 16], [16, 24, 10, 30]
+    (table,) = method_table.tables([*seeds(near, lr=1), *seeds(far, lr=2)])
+    low, high = stats.ttest_1samp(np.array(near) / 4, 0).confidence_interval()
+    assert wording.numbers([table]).average_gap_margin[2] == pytest.approx((high - low) / 2)
+    assert stats.ttest_rel(near, far).pvalue < 0.05 and method_ranking.lead(table, *table.methods).is_settled
+    assert re.match(r"Nearest to Retrain is .*learning rate 1, with an average gap of 2.5 ± 2.1", conclusion(table)[0])
+    assert wording.best_cells(table) >= {(2, 1), (2, 5)} and (3, 1) not in wording.best_cells(table)
+    assert (
+        r"\textbf{10.0$_{\pm5.2}$" in wording.as_latex([table])
+        and wording.as_latex([table]).count("begin{tabular}") == 1
+    )
+
+
+def test_a_lead_that_luck_could_give_names_no_winner_and_says_how_many_seeds_would_settle_it():
+    near, far = np.array([8, 12, 4]), np.array([24, 8, 10])
+    (table,) = method_table.tables([*seeds(near.tolist(), lr=1), *seeds(far.tolist(), lr=2)])
+    needed = int(re.search(r"about (\d+) seeds would settle it", conclusion(table)[1])[1])
+    effect = (far - near).mean() / (far - near).std(ddof=1)
+    power = stats.nct.sf(stats.t.ppf(0.975, needed - 1), needed - 1, effect * needed**0.5)
+    assert conclusion(table)[0] == "No one method is clearly nearest to Retrain." and 0.78 < power < 0.87
+
+
+@pytest.mark.parametrize(("far", "floor", "reason"), [(3.6, 0, "too small to matter"), (9, 8, "within the floor")])
+def test_a_steady_lead_does_not_stand_if_it_is_tiny_or_within_the_floor(far, floor, reason):
+    entries = [*seeds([2.4] * 3, lr=1), *seeds([far] * 3, lr=2)]
+    entries[0].audit.floor = figures(floor, mia=100)
+    assert reason in conclusion(*method_table.tables(entries))[1]
 
 
 def test_the_caption_says_how_each_row_was_tuned_and_what_differs_between_them():
@@ -120,7 +173,7 @@ def test_the_apis_table_tunes_ascent_beside_another_method(cnn, setup):
     ascent, rival = (explorer.compare(cnn, *data, method=method, **given) for method in ("ascent", "ssd"))
     ascent.audit(), rival.audit()
     assert ascent.runs.forget_train_acc[0] == pytest.approx(50, abs=2)
-    assert float(explorer.table(ascent, rival).set_index("Method").Forget["Ascent"]) < 25
+    assert explorer.table(ascent, rival).set_index("method").forget_acc["Ascent"] < 25
 
 
 SWEEP = """
@@ -152,13 +205,14 @@ def test_a_sweep_file_gives_the_table_as_latex_as_csv_and_on_its_page(tmp_path, 
         assert (done := command("export", "--sweep", *words, cwd=tmp_path)).returncode == 0, done.stderr
 
     table = pd.read_csv(tmp_path / "table.csv")
-    assert table.runs.tolist() == [1, 1, 1, 1, 2, 0] and table.status.iloc[-1] == "failed"
+    assert table.runs.tolist() == [1, 1, 1, 1, 1, 2, 0] and table.status.iloc[-1] == "failed"
     tuned = [run for run in library.local_runs() if run.spec.method == "finetune"]
-    assert table.forget_acc[4] == pytest.approx(sum(run.final.forget_train_acc for run in tuned) / 2)
+    assert table.forget_acc[5] == pytest.approx(sum(run.final.forget_train_acc for run in tuned) / 2)
     assert table.test_acc[1] == library.audit(tuned[0].id).retrained.retain_test_acc and table.seconds[1] > 0
 
-    assert table.lr[4] == tuned[0].spec.lr
-    gap, source = f"({table.forget_acc_gap[4]:.1f})", (tmp_path / "table.tex").read_text()
+    assert table.method[2] == "Retrain, another seed" and table.average_gap[2] < table.average_gap[0] / 5
+    assert table.lr[5] == tuned[0].spec.lr
+    gap, source = f"({table.forget_acc_gap[5]:.1f})", (tmp_path / "table.tex").read_text()
     assert "Retrain" in source and r"broken\_1: failed" in source and gap in source
 
     (tmp_path / "sweep.toml").write_text(SWEEP.rpartition("[[grid]]")[0])

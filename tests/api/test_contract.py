@@ -387,7 +387,7 @@ def test_functions_that_share_their_name_or_wrapper_have_a_row_each():
     for result in results:
         result.audit()
     assert results[0].runs.id[0] != results[1].runs.id[0]
-    rows = explorer.table(*results).iloc[1:]
+    rows = explorer.table(*results, formatted=True).iloc[1:]
     assert rows.Method.nunique() == len(rows) == 4 and ["±" in cell for cell in rows.Forget] == [
         True,
         False,

@@ -52,7 +52,7 @@ def test_launch_watch_refresh_restart_and_cancel(serve, visit, home):
     expect(page.get_by_text(re.compile("Unlearning"))).to_be_visible()
     stop_workers(home)
     expect(
-        page.get_by_text(re.compile("Failed. The worker process was killed during the ascend phase"))
+        page.get_by_text(re.compile("Failed. The worker process was killed during the unlearn phase"))
     ).to_be_visible()
 
 
