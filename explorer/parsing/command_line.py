@@ -20,7 +20,7 @@ def command_line(settings: Comparison, forgotten: str) -> str:
     texts |= {name: f"YOUR_{name.upper()}_FILE" for name in FILES if name in texts}
     words = ["unlearning-explorer", "run"]
     method = settings.method_class
-    usual = DEFAULTS | dict(method.usual_settings) | {"ascent_dropout": defaults.dropout_by_default(settings)}
+    usual = DEFAULTS | settings.usual_settings | {"ascent_dropout": defaults.dropout_by_default(settings)}
     usual |= {"schedule": METHODS[settings.method].schedule, "order": PAPER, "seeds": (0,), "metric": ()}
     usual["hold_out_retain"] = defaults.holds_out_retain_by_default(settings)
     usual["order_rounds"] = Comparison.model_fields["order_rounds"].default

@@ -11,18 +11,18 @@ from explorer import sampling
 from explorer.data import classes, datasets, sample_files, small_table, sources
 from explorer.errors import UserError
 from explorer.parsing import forget_parser
-from explorer.parsing.options import NO_RESCORING, parse_values, resolve, to_user_error, values
+from explorer.parsing.options import NO_RESCORING, parse_values, resolve, to_user_error, values, with_usual_origin
 from explorer.pieces import order_names, order_recipes
 from explorer.pieces.order import ORDERS
 from explorer.pieces.proxy import OWN_SCORES
-from explorer.spec import defaults
+from explorer.pieces.task_kinds import HUGGING_FACE
 from explorer.spec.comparison import Comparison
 from explorer.spec.forget import ForgetSet
 from explorer.spec.image_settings import PREPROCESSING_OPTIONS
 from explorer.spec.origin import Origin
 from explorer.steps import finish
 from explorer.store import inspection, model_profiles, weights
-from explorer.user_files import user_code
+from explorer.user_files import model_folders, user_code
 from explorer.user_files.kept_data import order_lists, sample_lists, user_scores
 from explorer.user_files.shown_names import split_shown_name, with_shown_name
 from explorer.user_files.user_code import KEPT_CODE, Signature, user_models, without_digest
@@ -30,15 +30,15 @@ from explorer.user_files.user_code import KEPT_CODE, Signature, user_models, wit
 _BUILT_BY = ("dataset", "recipe", *PREPROCESSING_OPTIONS)
 
 
-def _training(origin: Origin, what: str) -> tuple[np.ndarray, datasets.Images]:
+def _training(origin: Origin, what: str) -> tuple[np.ndarray, datasets.Dataset]:
     """Return the rows that a recipe trains on, and the data."""
-    if origin.dataset != "digits" and not datasets.present(origin.dataset, origin.revision):
+    if origin.dataset not in sources.EMBEDDED and not datasets.present(origin.dataset, origin.revision):
         raise UserError(f"{what} samples of a dataset that is not here yet. Run it once with the built-in choices.")
     images, recipe = finish(sources.fetch(origin.dataset, origin.revision)), origin.training
     return sampling.subset(images.train_labels, recipe.classes, recipe.train_per_class), images
 
 
-def _split(used: np.ndarray, images: datasets.Images) -> sample_files.TrainingSplit:
+def _split(used: np.ndarray, images: datasets.Dataset) -> sample_files.TrainingSplit:
     labels = images.train_labels.tolist()
     return sample_files.TrainingSplit(len(labels), used.tolist(), images.train_files, labels, images.classes)
 
@@ -103,7 +103,9 @@ def register_model(given: Mapping[str, Any], folder: Path) -> str:
         origin = Origin(**parse_values({name: given.get(name) for name in _BUILT_BY}), model=own.name)
     except ValidationError as error:
         raise to_user_error(error) from None
-    classes = len(datasets.describe(origin.dataset).classes[: origin.training.classes])
+    if not (info := datasets.describe(origin.dataset)).task.has_classes:
+        raise UserError("A language model is given as hf:NAME or hf:FOLDER, and not as code.")
+    classes = len(info.classes[: origin.training.classes])
     own.feeding = origin.model_dump(include=set(PREPROCESSING_OPTIONS))
     return user_models.register(own, lambda: model_profiles.check_user_model(origin, classes))
 
@@ -144,8 +146,12 @@ def _with_kept_list(order: object, given: Mapping[str, Any], folder: Path) -> ob
 
 def resolve_with_files(options: Mapping[str, Any], folder: Path = Path()) -> Comparison:
     """Resolve options in which code, `scores`, `weights` and an @list are paths. No page calls this."""
-    given = {name: value for name, value in options.items() if value is not None}
-    given.setdefault("recipe", defaults.default_recipe(str(given.get("dataset", "digits")).strip(), "weights" in given))
+    given = with_usual_origin({name: value for name, value in options.items() if value is not None})
+    if (model := str(given["model"]).strip()).startswith(HUGGING_FACE):
+        if (path := _file(folder, typed := model.removeprefix(HUGGING_FACE))).is_dir() and typed:
+            given["model"] = model_folders.register(path)
+        elif typed.startswith((".", "/", "~")) or "\\" in typed:
+            raise UserError(f"There is no folder {path}.")
     if user_code.names_code(given.get("model")):
         given["model"] = register_model(given, folder)
     for kind in ("method", "proxy"):

@@ -6,11 +6,12 @@ An exact class name always wins.
 import re
 
 from explorer import number_parser
-from explorer.data import classes
+from explorer.data import classes, sources
 from explorer.data.datasets import Info
 from explorer.errors import UserError
-from explorer.spec.forget import HARDEST, ForgetSet
+from explorer.spec.forget import HARDEST, LAST_PERCENT, ForgetSet
 from explorer.spec.recipes import Recipe
+from explorer.steps import finish
 from explorer.user_files.kept_data import sample_lists
 
 MAX_CHARACTERS = 5000
@@ -55,10 +56,32 @@ def _whole_classes(info: Info, recipe: Recipe, text: str) -> ForgetSet:
     return found
 
 
+def _last_rows(info: Info, percent: int) -> ForgetSet:
+    """Return the end of a text dataset, as TOFU's forget sets are: whole subjects if it is those, and else a list."""
+    if info.name == "tofu":  # which need not be here yet
+        return ForgetSet((tuple(range(2 * percent)),))
+    labels = finish(sources.fetch(info.name, info.revision)).train_labels
+    first = len(labels) - max(1, round(len(labels) * percent / 100))
+    if {*labels[first:]}.isdisjoint(labels[:first]):
+        return ForgetSet((tuple(sorted({*labels[first:].tolist()})),))
+    return ForgetSet(listed=sample_lists.save(list(range(first, len(labels))), f"forget{percent:02}"))
+
+
+def usual(info: Info) -> int | str:
+    """Return what is forgotten if nothing is said."""
+    return classes.default_class(info) if info.task.has_classes else "forget01" if info.name == "tofu" else "forget10"
+
+
 def checked(info: Info, recipe: Recipe, found: ForgetSet) -> ForgetSet:
     train, test = info.counts(recipe)
-    if sum(found.sizes(train)) >= sum(train) or sum(test[label] for label in found.classes) == sum(test):
-        raise UserError("That would leave nothing to retain, or nothing to test it on. Forget less.")
+    if (
+        max(found.classes, default=0) >= len(train)
+        or sum(found.sizes(train)) >= sum(train)
+        or sum(test[label] for label in found.classes) == sum(test)
+    ):
+        raise UserError(
+            "That would leave nothing to retain, or nothing to test it on. Forget less, or use a larger recipe."
+        )
     return found
 
 
@@ -68,6 +91,8 @@ def read(info: Info, recipe: Recipe, wanted: object) -> ForgetSet:
         return ForgetSet.parse(None, classes.index(info, recipe, wanted))
     if len(text := wanted.strip()) > MAX_CHARACTERS:
         raise UserError(f"A forget set can be at most {MAX_CHARACTERS:,} characters long. Use a list: @FILE.csv")
+    if text.lower() in LAST_PERCENT and not info.task.has_classes:
+        return checked(info, recipe, _last_rows(info, LAST_PERCENT[text.lower()]))
     if re.fullmatch(KEPT_LIST, text):
         return checked(info, recipe, ForgetSet(listed=text[1:]))
     if text.startswith("@"):

@@ -15,11 +15,13 @@ from explorer.pieces import order_names
 from explorer.pieces.order import ORDERS
 from explorer.pieces.proxy import OWN_SCORES
 from explorer.pieces.registry import NOTEBOOK
-from explorer.spec import defaults
+from explorer.pieces.task_kinds import offered, task_of_model
+from explorer.spec import catalog, defaults
 from explorer.spec.comparison import AUTO, TUNED, Comparison, field_traits
 from explorer.spec.image_settings import PER_CHANNEL
 from explorer.spec.origin import Origin
 from explorer.store import model_profiles
+from explorer.user_files import model_folders
 
 NAMES = [
     name
@@ -96,19 +98,30 @@ def parse_values(options: Mapping[str, Any]) -> dict[str, Any]:
     return given
 
 
+def with_usual_origin(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return some options with the dataset, the model and the recipe that suit those of them which are given."""
+    dataset = str(given.get("dataset", task_of_model(str(given.get("model")).strip()).usual_dataset)).strip()
+    task = datasets.describe(dataset, given.get("revision")).task
+    return defaults.default_origin(dataset, task, "weights" in given) | dict(given)
+
+
 def resolve(options: Mapping[str, Any]) -> Comparison:
     """Fill in the defaults, look up the dataset and the forget set, and check every value and limit."""
-    given = parse_values(options)
-    given.setdefault("recipe", defaults.default_recipe(str(given.get("dataset", "digits")), "weights" in given))
+    given = with_usual_origin(parse_values(options))
     try:
         origin = Origin(**{name: value for name, value in given.items() if name in Origin.model_fields})
         info = datasets.describe(origin.dataset, given.get("revision"))
+        if info.task is not origin.task:
+            suitable = ", ".join(offered(catalog.MODELS, info.task))
+            raise UserError(
+                f"The model {origin.model} is not for {info.task.name}, as '{info.name}' is. Try: {suitable}."
+            )
+        if not given.keys() & {"forget", "forget_class"}:
+            given["forget"] = forget_parser.usual(info)
         if "forget" in given:
             given |= forget_parser.read(info, origin.training, given["forget"]).fields()
         else:
-            given["forget_class"] = classes.index(
-                info, origin.training, given.get("forget_class", classes.default_class(info))
-            )
+            given["forget_class"] = classes.index(info, origin.training, given["forget_class"])
         given["revision"] = info.revision
         if given.get("scores"):
             given.setdefault("proxy", OWN_SCORES)
@@ -117,6 +130,7 @@ def resolve(options: Mapping[str, Any]) -> Comparison:
             raise UserError(_FROM_A_NOTEBOOK)
         for kept, name in draft.user_code:
             kept.load(name)
+        model_folders.path_of(draft.model)
         for order in draft.order:
             ORDERS[order].named_rows()  # a list must be on this machine
         given |= draft.method_class.checked_settings(draft, draft.asks_for_a_rate)
@@ -143,7 +157,9 @@ def changed(before: Comparison, now: Comparison) -> list[str]:
 
 def to_text(settings: Comparison) -> dict[str, str]:
     """Return every setting that has a value, as `resolve` reads it back."""
-    fields = settings.model_dump(exclude={"found_order", "auto_lr", "tuned"}, exclude_none=True)
+    fields = settings.model_dump(
+        exclude={"found_order", "auto_lr", "tuned", *settings.task.unused_settings}, exclude_none=True
+    )
     fields |= {"lr": settings.lr_as_asked} | ({"param": param} if (param := settings.param_as_asked) else {})
     if settings.match_forget is not None:  # each run then finds its own
         del fields["lr"]

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from explorer.engine.method_context import Batch as Batch
     from explorer.engine.method_context import Context as Context
     from explorer.engine.models.adapter import ModelAdapter as ModelAdapter
+    from explorer.engine.models.adapter import Outputs as Outputs
     from explorer.engine.predictions import Predictions as Predictions
     from explorer.engine.predictions import PredictionsBySplit as PredictionsBySplit
     from explorer.engine.samples import Samples as Samples
@@ -17,4 +18,4 @@ if TYPE_CHECKING:
     from explorer.spec.settings import Settings as Settings
 else:
     Tensor = Examined = Batch = Context = ModelAdapter = Predictions = PredictionsBySplit = Samples = Any
-    Audit = ForgetSet = Settings = Any
+    Audit = ForgetSet = Outputs = Settings = Any

@@ -12,6 +12,7 @@ from explorer.pieces import method_parameters, signatures
 from explorer.pieces.engine_types import ForgetSet, Settings
 from explorer.pieces.phases import Call, Loss, Pass, Phase, Train, cross_entropy, negative_cross_entropy
 from explorer.pieces.registry import Registry, short_name
+from explorer.pieces.task_kinds import TASKS, TaskKind
 from explorer.user_files.user_code import Signature, is_registered_name, user_methods
 
 PUBLISHED, STEP_MATCHED = "published", "step-matched"
@@ -29,6 +30,7 @@ class Method(BaseModel):
     label: ClassVar[str]
     help: ClassVar[str]
     position: ClassVar[int] = 100  # in lists of the methods
+    tasks: ClassVar[tuple[TaskKind, ...]] = TASKS  # that it suits
     schedule: ClassVar[str] = STEP_MATCHED
     usual_settings: ClassVar[Mapping[str, object]] = {}  # where its defaults differ from those of ascent
     uses_lr: ClassVar[bool] = True  # whether it steps with the run's optimizer, learning rate and epochs
@@ -58,7 +60,7 @@ class Method(BaseModel):
     @classmethod
     def usual_rate(cls, settings: Settings) -> float:
         """Return the learning rate that its authors use, or 0."""
-        return float(str(cls.usual_settings.get("lr", 0)))
+        return float(str(settings.usual_settings.get("lr", 0)))
 
     @classmethod
     def parameter_help(cls) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, get_args
 from pydantic import BaseModel, ConfigDict
 
 from explorer.pieces.registry import Registry, is_users_name, registering, short_name
+from explorer.pieces.task_kinds import IMAGES, TASKS, TaskKind
 
 Split = Literal["forget_train", "retain_train", "forget_test", "retain_test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
@@ -39,6 +40,7 @@ class Metric:
     best: Literal["lower", "higher", "retrained"] = "retrained"
     needs: tuple[Literal["model", "original", "retrained"], ...] = ()
     position: int = 100  # in lists
+    tasks: tuple[TaskKind, ...] = TASKS  # that it suits
     column: Column | None = None
     split: Split | None = None  # if it is the task's own measure of how well that split is known
     recovers: str = ""  # if it tries to bring the forget set back: the words before its figure in a sentence
@@ -48,7 +50,7 @@ class Metric:
     facts: Mapping[str, Callable[[Any], object]] = field(default_factory=dict)  # further keys, from that model
     parts: Callable[[], Sequence[str]] = tuple
     number: Callable[[Any], float] = float  # the main part
-    describe: Callable[[Any], str] | None = None  # writes a value, or None, for a table
+    describe: Callable[[Any], str | None] | None = None  # writes a value, or None, for a table
     is_in: Callable[[Any], bool] = lambda audit: True
 
     @property
@@ -82,16 +84,26 @@ METRICS, ON_REQUEST = Registry(_users_metric), Registry(_users_metric)  # the se
 register_metric, register_on_request = registering(METRICS, Metric), registering(ON_REQUEST, Metric)
 
 
-def run_metrics() -> list[Metric]:
-    return [metric for metric in METRICS.values() if not metric.needs]
+def metrics_of(task: TaskKind) -> list[Metric]:
+    return [metric for metric in METRICS.values() if task in metric.tasks]
 
 
-def metric_on(split: Split) -> Metric:
-    return next(metric for metric in METRICS.values() if metric.split == split)
+def run_metrics(*tasks: TaskKind) -> list[Metric]:
+    return [metric for metric in METRICS.values() if not metric.needs and {*tasks} & {*metric.tasks}]
 
 
-def table_metrics() -> dict[Column, Metric]:
-    return {metric.column: metric for metric in METRICS.values() if metric.column}
+def metrics_on(splits: Sequence[Split], *tasks: TaskKind) -> list[Metric]:
+    """Return the tasks' own measures of how well some splits are known. A task may lack a split."""
+    return [metric for split in splits for metric in run_metrics(*tasks) if metric.split == split]
+
+
+def metric_on(split: Split, task: TaskKind) -> Metric:
+    return metrics_on([split], task)[0]
+
+
+def table_metrics(task: TaskKind) -> dict[Column, Metric]:
+    """Return the columns of a table of methods."""
+    return {metric.column: metric for metric in metrics_of(task) if metric.column}
 
 
 class Figures(BaseModel):
@@ -100,8 +112,17 @@ class Figures(BaseModel):
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, float | None]
 
+    @property
+    def task(self) -> TaskKind:
+        """The task whose own measure this has."""
+        own = (METRICS[name] for name in self.as_dict() if name in METRICS and METRICS[name].split)
+        return next((metric.tasks[0] for metric in own), IMAGES)
+
     def on(self, split: Split) -> float | None:
-        return self.__pydantic_extra__.get(metric_on(split).name)
+        values = self.__pydantic_extra__.items()
+        return next(
+            (v for name, v in values if v is not None and name in METRICS and METRICS[name].split == split), None
+        )
 
     @property
     def forget(self) -> float:
@@ -124,4 +145,6 @@ class Figures(BaseModel):
 
     def held_out(self) -> "Figures":
         splits = HELD_OUT if self.on("forget_test") is None else HELD_OUT[:2]
-        return Figures.model_validate({metric_on(split).name: self.on(split) for split in splits})
+        return Figures.model_validate(
+            {metric.name: self.on(metric.split) for metric in metrics_on(splits, self.task) if metric.split}
+        )

@@ -3,21 +3,22 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
-from explorer.pieces.engine_types import Batch, Context, Tensor
+from explorer.pieces.engine_types import Batch, Context, Settings, Tensor
 
 Loss = Callable[[Tensor, Batch], Tensor]  # from the logits of a batch to a sum over its samples
 REPAIR_BATCH_SIZE = 32  # the run's own can be too small for BatchNorm to take useful statistics of
 
 
 def cross_entropy(logits: Tensor, batch: Batch) -> Tensor:
-    return batch.cross_entropy(logits)
+    return batch.cross_entropy()
 
 
 def negative_cross_entropy(logits: Tensor, batch: Batch) -> Tensor:
     """Descending −ℓ is θ ← θ + η ∇ℓ(θ; batch): the paper's equation 1, where the optimizer is plain SGD."""
-    return -batch.cross_entropy(logits)
+    return -batch.cross_entropy()
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class Train:
     epochs: int | None = None  # if not the run's
     lr: float | None = None  # if not the run's
     lr_schedule: Callable[[float], float] | None = None  # from the epochs done, to a multiple of that learning rate
-    weight_decay: float = 0  # Adam's is decoupled, as in AdamW
+    weight_decay: float | None = None  # if not the optimizer's. Adam's is decoupled, as in AdamW
 
     def plan(self, usual_epochs: int) -> list[Epoch]:
         epochs = []
@@ -134,6 +135,17 @@ class Call:
 
 Phase = Train | Prepare | Edit | Call
 CACHE_TEACHER_LOGITS = Prepare(lambda context: context.teacher.cache_forget_logits())
+
+
+def warm_up_then_decay(epochs: int, epochs_done: float) -> float:
+    """Return the share of the learning rate, which rises in a line for an epoch and then falls in one to 0."""
+    return epochs_done if epochs_done < 1 else (epochs - epochs_done) / (epochs - 1)
+
+
+def with_warm_up(forget_loss: Loss, retain_loss: Loss, settings: Settings, weight_decay: float) -> Train:
+    """Return training as it is published for language models: both losses in each step, at that learning rate."""
+    schedule = partial(warm_up_then_decay, settings.epochs)
+    return Train([Pass(forget_loss, retain_loss)], lr_schedule=schedule, weight_decay=weight_decay)
 
 
 def repair_phases(epochs: int, lr: float) -> list[Train]:

@@ -8,8 +8,8 @@ import numpy as np
 
 from explorer.pieces.engine_types import Predictions, Samples, Settings
 from explorer.pieces.registry import Registry, registering, short_name
+from explorer.pieces.task_kinds import TASKS, TaskKind, offered
 
-USUAL_PROXY = "mc-dropout"
 OWN_SCORES = "file"  # the proxy of a run whose scores the user supplied
 
 
@@ -32,6 +32,7 @@ class Proxy:
     cost: int = 1  # its time and memory for one sample, in forward passes
     settings: tuple[str, ...] = ()  # those that its scores depend on
     needs_gradients: bool = False
+    tasks: tuple[TaskKind, ...] = TASKS  # that it suits
 
 
 PROXIES = Registry(lambda name: Proxy(None, "A proxy of your own.", name, short_name(name)))
@@ -44,5 +45,5 @@ def proxies_beside(*names: str | None) -> list[str]:
     return list(dict.fromkeys([*PROXIES, *filter(None, names)]))
 
 
-def computable_proxies() -> list[str]:
-    return [name for name, proxy in PROXIES.items() if proxy.make_scorer]
+def computable_proxies(task: TaskKind) -> list[str]:
+    return [name for name in offered(PROXIES, task) if PROXIES[name].make_scorer]

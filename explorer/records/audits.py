@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from explorer.pieces.metric import METRICS, MODELS, ON_REQUEST, Figures, Metric, Model
+from explorer.pieces.metric import MODELS, ON_REQUEST, Figures, Metric, Model, metrics_of
 from explorer.pieces.registry import is_users_name
 from explorer.records.keyed import Keyed, stored_as
 from explorer.records.runs import Sizes
@@ -125,6 +125,7 @@ class Audit(Keyed):
     retrained_weights: str | None = None  # the digest of the user's own, if the retrained model is theirs
     reference_fault: str | None = None  # why no model was retrained, where that is not plain from the run
     retrained_projection: list[list[float]] | None = None  # on the map
+    retrained_answers: list[str] = []  # what a retrained language model writes for the tracked questions
     per_example: PerExample | None = None
 
     @classmethod
@@ -160,7 +161,7 @@ class Audit(Keyed):
 
     @property
     def measured(self) -> list[Metric]:
-        return [*METRICS.values(), *self.further]
+        return [*metrics_of(self.original.task), *self.further]
 
     def table_row(self, model: Model) -> TableRow | None:
         row = self.table_rows and self.table_rows[model]
@@ -195,7 +196,7 @@ class Audit(Keyed):
     @property
     def attack(self) -> str:
         """What MIA efficacy comes from: SalUn's attack on the confidence, or in older audits one on the loss."""
-        return self.read("mia.attack") or "loss"
+        return self.read("mia.attack") or ("loss" if self.original.task.has_classes else "confidence")
 
     def covers(
         self, retrained_weights: str | None, models: int | None = None, further: Sequence[str] = (), floor: bool = False
@@ -204,16 +205,19 @@ class Audit(Keyed):
         has_floor = self.retrained is None or (self.floor is not None and {*further} <= self.floor.keys())
         if not {*further} <= {metric.name for metric in self.further} or (floor and not has_floor):
             return False
-        has_metrics = all(self.read(metric.path("unlearned"), ...) is not ... for metric in METRICS.values())
+        has_metrics = all(self.read(metric.path("unlearned"), ...) is not ... for metric in self.measured)
         is_against = retrained_weights in (None, self.retrained_weights)
         tried = self.per_example and self.per_example.trained
         return has_metrics and self.attack == "confidence" and is_against and models in (None, tried)
 
     def summary(self) -> dict[str, Any]:
         """Return the object that `--json` prints. It has a key for every metric, and no list for each sample."""
-        printed = self.model_dump(exclude={"retrained_projection": True, "per_example": {"samples"}})
-        keys = [metric.path(model).partition(".")[0] for metric in METRICS.values() for model in MODELS]
+        printed = self.model_dump(
+            exclude={"retrained_projection": True, "retrained_answers": True, "per_example": {"samples"}}
+        )
+        keys = [metric.path(model).partition(".")[0] for metric in self.measured for model in MODELS]
         names = {metric.name: metric.printed_name for metric in self.further}
         for part in (*_BY_NAME, "floor"):
             printed[part] = {names.get(name, name): value for name, value in (printed.get(part) or {}).items()}
-        return printed | {key: printed.get(key) for key in keys} | {"mia": printed["mia"] | {"attack": self.attack}}
+        attack = {"mia": printed["mia"] | {"attack": self.attack}} if "mia" in printed else {}
+        return printed | {key: printed.get(key) for key in keys} | attack

@@ -6,8 +6,9 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from explorer.pieces.metric import HELD_OUT, Figures, metric_on, run_metrics
+from explorer.pieces.metric import HELD_OUT, Figures, metrics_on, run_metrics
 from explorer.pieces.phases import Epoch
+from explorer.pieces.task_kinds import IMAGES, TASKS, TaskKind, Words
 from explorer.records.keyed import Keyed, audit_id
 from explorer.records.trajectories import Streamed, TrackedSamples
 from explorer.spec.comparison import RunSpec
@@ -15,6 +16,7 @@ from explorer.spec.settings import DataSizes
 
 Status = Literal["queued", "running", "done", "diverged", "cancelled", "failed"]
 FINAL = ("done", "diverged")
+LEAST_KNOWN = 20  # percent of probability that a language model gives to answers which it has learnt
 SHIPPED = "s"  # the first letter of a shipped run's id; a local id is hexadecimal
 
 
@@ -27,6 +29,16 @@ class Evaluation(Figures):
 
     def near_chance_notice(self) -> str | None:
         """Return what to tell people if an original is no better than this."""
+        if not self.task.has_classes:
+            return (
+                None
+                if self.retain >= LEAST_KNOWN
+                else (
+                    f"The original model gives the answers a probability of {self.retain:.1f}%, so it has "
+                    "next to nothing "
+                    "to forget. Likely causes: it was not trained on them, or with another prompt."
+                )
+            )
         chance = 100 / sum(each is not None for each in self.per_class)
         if self.test_acc >= chance + min(10, max(2, chance)):
             return None
@@ -119,6 +131,14 @@ class Run(BaseModel):
         return self.id.startswith(SHIPPED)
 
     @property
+    def words(self) -> Words:
+        return self.spec.task.words
+
+    @property
+    def tolerance(self) -> float:
+        return self.spec.task.tolerance(self.sizes.forget_train)
+
+    @property
     def forget_name(self) -> str:
         return self.spec.forget_set.label(self.classes)
 
@@ -174,14 +194,13 @@ class Run(BaseModel):
     @property
     def is_one_batch(self) -> bool:
         """Whether each request is a single batch, which has no order."""
-        is_mixed = any(within.over == "both" for epoch in self.spec.plan for within in epoch.passes)
-        return self.spec.batch_size >= max(self.sequence or [self.sizes.forget_train]) and not is_mixed
+        return self.spec.batch_size >= max(self.sequence or [self.sizes.forget_train]) and not self.spec.mixes_the_sets
 
     @property
     def collapsed(self) -> bool:
         end = self.final.retain if self.final else math.nan
         kept = sum(each is not None for each in self.original.per_class) - len(self.spec.forget_set.classes)
-        return bool(collapsed(self.original.retain, end, kept))
+        return bool(collapsed(self.original.retain, end, self.spec.task.chance(kept)))
 
     def summary(self) -> dict[str, Any]:
         """Return the object that `--json` prints."""
@@ -205,7 +224,7 @@ class Run(BaseModel):
         row = self.summary() | self.spec.model_dump()
         for name, prefix in _PARTS.items():
             part = row.pop(name) or {}
-            row |= {prefix + metric: part.get(metric) for metric in _metrics(name)}
+            row |= {prefix + metric: part.get(metric) for metric in _metrics(name, *TASKS)}
         return row
 
     @staticmethod
@@ -215,9 +234,15 @@ class Run(BaseModel):
         return f"{field}_n" if part == "sizes" else _PARTS.get(part, "") + field
 
     @staticmethod
+    def columns_of(*tasks: TaskKind) -> set[str]:
+        """Return the keys of a row that hold these tasks' metrics."""
+        parts = _PARTS if IMAGES in tasks else ("final", "original")
+        return {_PARTS[name] + metric for name in parts for metric in _metrics(name, *tasks)}
+
+    @staticmethod
     def columns() -> list[str]:
         """Return the keys of a row."""
-        accuracies = [prefix + metric for name, prefix in _PARTS.items() for metric in _metrics(name)]
+        accuracies = [prefix + metric for name, prefix in _PARTS.items() for metric in _metrics(name, *TASKS)]
         sizes = [f"{name}_n" for name in Sizes.model_fields]
         settings = ["id", "status", *RunSpec.model_fields, "forget_class_name"]
         later = ["collapsed", *Match.model_fields, "forget_size", "changed_nothing"]
@@ -228,12 +253,8 @@ def ids(runs: Iterable[Run]) -> list[str]:
     return [run.id for run in runs]
 
 
-def collapsed(original: Any, final: Any, retained_classes: Any) -> Any:
-    """Return whether retain accuracy has lost three quarters of its lead over always naming one class.
-
-    Takes columns too.
-    """
-    chance = 100 / retained_classes
+def collapsed(original: Any, final: Any, chance: Any) -> Any:
+    """Return whether the retain set has lost three quarters of its lead over chance. Takes columns too."""
     return (original > chance + 10) & (final - chance < (original - chance) / 4)
 
 
@@ -246,15 +267,17 @@ _PARTS = {
 }
 
 
-def _metrics(part: str) -> list[str]:
-    return [metric.name for metric in (run_metrics() if part in ("final", "original") else map(metric_on, HELD_OUT))]
+def _metrics(part: str, *tasks: TaskKind) -> list[str]:
+    """Return the metrics of a part. Only a classifier has an ablation."""
+    metrics = run_metrics(*tasks) if part in ("final", "original") else metrics_on(HELD_OUT, IMAGES)
+    return [metric.name for metric in metrics]
 
 
 def _printed(part: str, figures: Figures | None) -> dict[str, float | None] | None:
     if figures is None:
         return None
     if part in ("final", "original") or figures.on("forget_test") is None:
-        return {name: figures.as_dict().get(name) for name in _metrics(part)}
+        return {name: figures.as_dict().get(name) for name in _metrics(part, figures.task)}
     return dict(figures.as_dict())
 
 

@@ -13,11 +13,6 @@ from explorer.records.runs import Match, Outcome
 from explorer.spec.comparison import Comparison, RunSpec
 
 
-def tolerance(forget_size: int) -> float:
-    """Return points of forget accuracy within which a target is matched: two, or one sample if that is more."""
-    return max(2.0, 100 / forget_size) + 1e-9
-
-
 class Trial(BaseModel):
     """One ascent of a rate search, judged on the forget set."""
 
@@ -40,6 +35,13 @@ class OrderRound(Figures):
     retain_error: float  # the objective: the best order's smoothed error rate on retain training samples
 
 
+class TriedOrder(BaseModel):
+    """An order that a search by trials has brought to the target."""
+
+    places: list[int]
+    retain_error: float
+
+
 class FoundOrder(Keyed):
     """The best order so far, and how it came about."""
 
@@ -48,6 +50,11 @@ class FoundOrder(Keyed):
     rounds: list[OrderRound]
     trust: float  # what the next proposal aims at, as a multiple of the best order's damage
     correlations: dict[str, float | None] = Field(default_factory=dict)  # Spearman's, between place and score, by proxy
+    # A search by trials keeps what it has tried while it goes on. It counts those orders, and is held against as many
+    # shuffles: these are what each of them retains of the reported samples, or None if it missed the target.
+    tried: list[TriedOrder] = []
+    tried_count: int = 0
+    shuffles: list[float | None] = []
 
     @property
     def digest(self) -> str:

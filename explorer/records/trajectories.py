@@ -56,12 +56,24 @@ class Snapshot(NamedTuple):
     projection: list[int]  # if the map was drawn: the mapped samples' features on the original's axes, in `unit`s
     unit: float
     spread: float  # the squared distance of their whole features from the original's centre
+    # A language model has no `predicted` and no map. These are of its tracked answers, and then of `retain_samples`.
+    token_probabilities: list[int] = []  # in percent, one answer after another
+    gibberish: list[bool] = []  # for each, if it was asked the questions at this step
+    generated: list[str] = []  # what it then wrote. It is left out of what is shared, unless the user asks
 
 
 class SpareSnapshot(NamedTuple):
     """A snapshot that is kept only if its run gets no further, so that its wall ends where its trajectory does."""
 
     snapshot: Snapshot
+
+
+class TrackedAnswers(BaseModel):
+    """What takes the place of classes for a language model. It holds no text."""
+
+    first: list[float]  # each forget answer's probability in the original model, in percent
+    last: list[float] | None = None
+    token_lengths: list[list[int]]  # in characters, of each answer that the snapshots follow
 
 
 class TrackedSamples(BaseModel):
@@ -79,6 +91,7 @@ class TrackedSamples(BaseModel):
     retain_samples: list[int]  # the retained test images on the map, as rows of their split
     retain_labels: list[int]
     live_counts: list[int]  # for each class, its live retain samples
+    answers: TrackedAnswers | None = None
 
 
 Streamed = Step | Point | ByClass | Visit | Snapshot  # what a run yields as it goes

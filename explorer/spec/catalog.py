@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, count
 from typing import Any
 
@@ -13,12 +13,15 @@ from explorer.pieces.metric import ON_REQUEST
 from explorer.pieces.order import ORDERS
 from explorer.pieces.proxy import PROXIES
 from explorer.pieces.registry import NOTEBOOK, short_name
+from explorer.pieces.task_kinds import HUGGING_FACE, IMAGES, MICRO_GPT, TASKS, TEXT, TaskKind, task_of_model
+from explorer.spec.forget import TOFU_SUBJECTS
 
 
 @dataclass(frozen=True)
 class Entry:
     label: str
     help: str
+    tasks: tuple[TaskKind, ...] = field(default=TASKS, kw_only=True, repr=False)
 
 
 @dataclass(frozen=True)
@@ -31,14 +34,16 @@ class DatasetChoice(Entry):
     repository: str | None = None  # on Hugging Face
     download_mb: int = 0
     names_file: str | None = None  # in the repository, if `classes` only counts them
+    tasks: tuple[TaskKind, ...] = field(default=(IMAGES,), kw_only=True, repr=False)
 
 
 @dataclass(frozen=True)
 class ModelChoice(Entry):
     batchnorm: bool
-    mflop_per_pixel: float  # of one forward pass; for time estimates
+    mflop_per_pixel: float  # or for each token, of one forward pass; for time estimates
     step_ms: float  # what a training step costs whatever its batch size; for time estimates
     download_mb: int = 0
+    tasks: tuple[TaskKind, ...] = field(default=(IMAGES,), kw_only=True, repr=False)
 
 
 DATASETS = {
@@ -74,8 +79,31 @@ DATASETS = {
         download_mb=160,
         names_file="dataset_infos.json",
     ),
+    "facts": DatasetChoice(
+        "Facts (text)",
+        "400 questions and answers about 40 invented islands, built in.",
+        classes=(),  # they come with the facts
+        train_counts=(),
+        test_counts=(),
+        size=0,
+        forget_class=0,
+        tasks=(TEXT,),
+    ),
+    "tofu": DatasetChoice(
+        "TOFU (text)",
+        "4,000 questions and answers about 200 invented authors.",
+        classes=TOFU_SUBJECTS,
+        train_counts=(20,) * 200,
+        test_counts=(20,) * 200,
+        size=0,
+        forget_class=0,
+        repository="locuslab/TOFU",
+        download_mb=3,
+        tasks=(TEXT,),
+    ),
 }
 
+SMALL_LANGUAGE_MODEL = "hf:EleutherAI/pythia-14m"
 MODELS = {
     "cnn": ModelChoice("Small CNN", "Three convolutions with BatchNorm, trained from scratch.", True, 0.075, 2),
     "resnet18": ModelChoice("ResNet-18", "Pretrained on ImageNet; has BatchNorm.", True, 0.072, 35, 47),
@@ -84,16 +112,26 @@ MODELS = {
     ),
     "vit-b16": ModelChoice("ViT-B/16", "A transformer pretrained on ImageNet; no BatchNorm.", False, 0.8, 300, 346),
     "vit-micro": ModelChoice("Micro ViT", "A small transformer trained from scratch; no BatchNorm.", False, 0.04, 3),
+    MICRO_GPT: ModelChoice("Micro GPT", "A tiny language model, trained from scratch.", False, 2, 6, tasks=(TEXT,)),
+    SMALL_LANGUAGE_MODEL: ModelChoice(
+        "Pythia-14M", "A pretrained language model of 14 million weights.", False, 40, 60, 30, tasks=(TEXT,)
+    ),
+    "hf:HuggingFaceTB/SmolLM2-135M-Instruct": ModelChoice(
+        "SmolLM2-135M", "A chat model of 135 million weights.", False, 700, 700, 270, tasks=(TEXT,)
+    ),
 }
 TIMM = "timm:"
 _OWN_MODEL = ModelChoice("Your own", "From your own code.", True, 0.1, 5)
 
-ADAPTIVE = "adaptive"
+ADAPTIVE, AS_IT_IS = "adaptive", "as-is"
 RECIPES = {
     "quick": Entry("Quick", "A small input and, where needed, a subset: a model in a few minutes on two cores."),
     "standard": Entry("Standard", "The recipe of the shipped sweeps."),
-    "paper": Entry("Paper", "224 px, all the data, 10 epochs of Adam at 1e-4. Meant for a GPU."),
-    ADAPTIVE: Entry("Adaptive", "For your own images: Quick, with more epochs for fewer images, and no mirroring."),
+    "paper": Entry("Paper", "The published recipe, on all the data. Meant for a GPU."),
+    ADAPTIVE: Entry(
+        "Adaptive", "For your own images: Quick, with more epochs for fewer images, and no mirroring.", tasks=(IMAGES,)
+    ),
+    AS_IT_IS: Entry("As it is", "No fine-tuning, for a model that knows the answers already.", tasks=(TEXT,)),
 }
 
 
@@ -108,6 +146,7 @@ OPTIMIZERS = {
     "sgd-momentum": Entry("SGD with momentum", "Momentum 0.9, as in the paper's experiments."),
     "sgd": Entry("Plain SGD", "The paper's equation 1."),
     "adam": Entry("Adam", "Scales each parameter's step by its recent gradients."),
+    "adamw": Entry("AdamW", "Adam with a weight decay of 0.01, as is usual for language models.", tasks=(TEXT,)),
 }
 
 BATCHNORM = {
@@ -170,8 +209,8 @@ def label(field: str, value: object) -> str:
         return format_number(value)
     if field == "method" and str(value).endswith(_VARIANT):
         return label(field, str(value).removesuffix(_VARIANT)) + _VARIANT
-    if field == "model" and str(value).startswith(NOTEBOOK):
-        return short_name(str(value))
+    if field == "model" and str(value).startswith((NOTEBOOK, HUGGING_FACE)) and value not in MODELS:
+        return short_name(str(value)).rpartition("/")[2]
     choice = CHOICES.get(field, {}).get(str(value))
     return choice.label if choice else str(value)
 
@@ -204,4 +243,5 @@ def make_distinct(labels: Iterable[str]) -> list[str]:
 
 def model_choice(name: str) -> ModelChoice:
     """Return the entry whose defaults a model has: for a `timm:` one, ResNet-18's."""
-    return MODELS.get(name, MODELS["resnet18"] if name.startswith(TIMM) else _OWN_MODEL)
+    like = MODELS[SMALL_LANGUAGE_MODEL] if task_of_model(name) is TEXT else _OWN_MODEL
+    return MODELS.get(name, MODELS["resnet18"] if name.startswith(TIMM) else like)

@@ -9,7 +9,7 @@ from explorer.identity import digest
 from explorer.pieces import method_parameters
 from explorer.pieces.method import STEP_MATCHED
 from explorer.pieces.order import ORDERS, PAPER, RANDOM
-from explorer.pieces.proxy import PROXIES, USUAL_PROXY
+from explorer.pieces.proxy import PROXIES
 from explorer.spec.fields import Digest, Offered, Percent, Seed, Traits, traits_of
 from explorer.spec.settings import DEFAULTS, SCORED_ONLY, Settings
 from explorer.user_files.user_code import is_registered_name
@@ -41,7 +41,7 @@ class RunSpec(Settings):
 
     def comparison(self) -> "Comparison":
         """Return the comparison that consists of this run alone."""
-        shared: dict[str, Any] = self.shared() | {"proxy": self.proxy or USUAL_PROXY}
+        shared: dict[str, Any] = self.shared() | {"proxy": self.proxy or self.task.usual_proxy}
         return Comparison(**shared, order=(self.order,), seeds=(self.seed,), found_order=self.found_order)
 
 
@@ -63,7 +63,10 @@ class Comparison(Settings):
     # How the rate and a computed order are found. The runs that come of it know nothing of these four.
     match_forget: Annotated[Percent | None, Traits("Equal forgetting", percent=True)] = Field(
         default=None,
-        description="Give each order and seed its own learning rate, which leaves this forget-train accuracy.",
+        description="Give each order and seed its own learning rate, which leaves this much of the forget set: "
+        "its accuracy, "
+        "or its answers' "
+        "probability.",
     )
     auto_lr: bool = Field(default=False, description="Asked for as `lr` = auto.")
     tuned: bool = Field(default=False, description="Asked for as `lr` = tuned.")
@@ -121,12 +124,12 @@ class Comparison(Settings):
 
     @property
     def uses_retain_samples(self) -> bool:
-        return self.trains_on_retain or len(self.computed_orders) == len(self.order)
+        return super().uses_retain_samples or len(self.computed_orders) == len(self.order)
 
     def _idle_for(self, order: str) -> list[str]:
         """Return the settings that cannot matter to an order's runs."""
         idle = [] if ORDERS[order].scored else [*SCORED_ONLY]
-        if "passes" not in PROXIES[self.proxy or USUAL_PROXY].settings:
+        if "passes" not in PROXIES[self.proxy or self.task.usual_proxy].settings:
             idle.append("passes")
         plan = self.plan
         if len(plan) - self.repair_epochs == 1:
@@ -156,7 +159,11 @@ class Comparison(Settings):
             "ascent_dropout": takes_steps,
         }
         for_every_order = set.intersection(*({*self._idle_for(order)} for order in self.orders_to_run))
-        return for_every_order | {name for name, needed in is_needed.items() if not needed}
+        return {
+            *for_every_order,
+            *self.task.unused_settings,
+            *(name for name, needed in is_needed.items() if not needed),
+        }
 
     def _shared_with(self, order: str) -> dict[str, Any]:
         """Return the settings that an order's runs share. Idle ones are reset, so that a run has one id."""
@@ -184,7 +191,7 @@ class Comparison(Settings):
             return [RateSearch(random, 0, tuning=True)] * len(self.runs())
         if self.auto_lr:
             (random,) = self.replace(order=[RANDOM], seeds=[0]).runs()
-            return [RateSearch(random, self.forget_set.default_target, auto=True)] * len(self.runs())
+            return [RateSearch(random, self.default_target, auto=True)] * len(self.runs())
         return []
 
     def key_of(self, run: RunSpec) -> tuple[object, ...]:

@@ -3,15 +3,17 @@
 import math
 from dataclasses import dataclass
 
-from explorer.pieces.metrics import relearning
 from explorer.pieces.proxy import OWN_SCORES, PROXIES
 from explorer.spec.comparison import TUNING_TRIALS
-from explorer.spec.recipes import Recipe, sample_sizes
+from explorer.spec.computed_orders import can_be_differentiated
+from explorer.spec.recipes import Recipe
 from explorer.spec.settings import DataSizes, Settings
 
 STEP_COST = 4  # of one sample in a training step
 USUAL_TRIALS = 4  # of a search for a learning rate
+ANSWERING_COST = 20  # in evaluations: a language model also writes answers, and scores wrong ones
 ORDER_ROUND_COST = 10  # in runs without evaluation
+ORDERS_IN_A_ROUND = 4  # of a search by trials, with the shuffles that it is held against
 
 
 def training_cost(recipe: Recipe, samples: int, step_overhead: float = 0) -> float:
@@ -31,7 +33,7 @@ class Costs:
 
     @property
     def evaluation(self) -> int:
-        return self.forget + min(sample_sizes(self.settings.model).retain_train, self.sizes.retain) + self.test
+        return self.forget + min(self.settings.sample_sizes.retain_train, self.sizes.retain) + self.test
 
     @property
     def scoring(self) -> int:
@@ -49,7 +51,7 @@ class Costs:
 
     @property
     def run(self) -> float:
-        limits = sample_sizes(self.settings.model)
+        limits = self.settings.sample_sizes
         live = min(limits.live_forget + limits.live_retain, self.test) + min(limits.followed, self.forget)
         return self.unlearning + self.evaluation_count * live + self.evaluation
 
@@ -62,7 +64,9 @@ class Costs:
         return (TUNING_TRIALS if tuning else USUAL_TRIALS) * (self.unlearning + self.forget)
 
     def order_search(self, rounds: int) -> float:
-        return (rounds + 1) * ORDER_ROUND_COST * self.unlearning
+        if can_be_differentiated(self.settings):
+            return (rounds + 1) * ORDER_ROUND_COST * self.unlearning
+        return (rounds + 1) * ORDERS_IN_A_ROUND * (self.search() + self.evaluation)
 
     @property
     def repeat(self) -> float:
@@ -71,5 +75,7 @@ class Costs:
 
     def audit(self, with_references: bool) -> float:
         """Each model is evaluated, recalibrated and evaluated again, and relearns twice."""
-        relearning_cost = 2 * relearning.STEPS * (STEP_COST * relearning.BATCH_SIZE + self.step_overhead)
-        return (3 if with_references else 1) * (3 * self.evaluation + relearning_cost) + 2 * self.evaluation
+        steps, batch_size = self.settings.task.relearning
+        relearning_cost = 2 * steps * (STEP_COST * batch_size + self.step_overhead)
+        evaluations = 3 if self.settings.task.has_classes else ANSWERING_COST
+        return (3 if with_references else 1) * (evaluations * self.evaluation + relearning_cost) + 2 * self.evaluation

@@ -8,6 +8,7 @@ from typing import Any
 from explorer.errors import UserError
 from explorer.pieces import method_parameters
 from explorer.pieces.method import METHODS, PUBLISHED, STEP_MATCHED, STEP_MATCHED_VARIANTS, method_class
+from explorer.pieces.task_kinds import IMAGES, MICRO_GPT, TASKS, TEXT, TaskKind, offered, task_of_model
 from explorer.spec import catalog, computed_orders
 from explorer.spec.comparison import Comparison
 from explorer.spec.forget import ForgetSet
@@ -40,7 +41,7 @@ def dropout_by_default(settings: Settings) -> bool:
     trained_by_us = not settings.weights and settings.dataset != IN_MEMORY
     method = settings.method_class
     our_own_loop = method.schedule == STEP_MATCHED and method.uses_lr
-    return trained_by_us and our_own_loop and bool(method.usual_settings.get("ascent_dropout", True))
+    return trained_by_us and our_own_loop and bool(settings.usual_settings.get("ascent_dropout", True))
 
 
 def holds_out_retain_by_default(settings: Settings) -> bool:
@@ -48,13 +49,21 @@ def holds_out_retain_by_default(settings: Settings) -> bool:
     return settings.schedule == STEP_MATCHED and settings.method_class.uses_lr and not settings.repair_epochs
 
 
-def default_recipe(dataset: str, has_own_weights: bool) -> str:
-    """Return the recipe that suits a dataset. With trained weights, it only sets the input size and the subset."""
-    return "quick" if dataset in catalog.DATASETS or has_own_weights else catalog.ADAPTIVE
+def default_origin(dataset: str, task: TaskKind, has_own_weights: bool) -> dict[str, str]:
+    """Return the model and recipe that suit a dataset. With trained weights, a recipe only sets inputs and subset."""
+    if task is TEXT:
+        model = MICRO_GPT if dataset == TEXT.usual_dataset else catalog.SMALL_LANGUAGE_MODEL
+        return {"dataset": dataset, "model": model, "recipe": "quick"}
+    recipe = "quick" if dataset in catalog.DATASETS or has_own_weights else catalog.ADAPTIVE
+    return {"dataset": dataset, "model": "cnn", "recipe": recipe}
 
 
 def ascent_rate(settings: Settings, steps: int) -> float:
     """Return a learning rate at which ascent forgets part of a class in so many steps."""
+    if settings.task is TEXT:
+        is_published = settings.recipe == "paper" and settings.schedule == PUBLISHED
+        with_adam = settings.training.lr if is_published else max(1e-4, settings.training.lr) / steps
+        return float(f"{with_adam if settings.optimizer.startswith('adam') else 10 * with_adam:.2g}")
     # The first guess for a `timm:` model follows the mode that was asked for, whatever its layers.
     batchnorm = settings.batchnorm if catalog.model_choice(settings.model).batchnorm else "frozen"
     rates, suited_steps = _RATES.get((settings.model, batchnorm), _RATES["resnet18", batchnorm])
@@ -62,9 +71,14 @@ def ascent_rate(settings: Settings, steps: int) -> float:
     return float(f"{rate:.2g}")
 
 
+def _usual_points(draft: Comparison, steps: int) -> int:
+    """Return the evaluations in an epoch. They should cost less than its steps, unless both cost next to nothing."""
+    return min(16, steps if draft.model == MICRO_GPT else steps // 3 + 1)
+
+
 def _usual_settings(draft: Comparison, forget_size: int) -> dict[str, Any]:
     """Return the settings that suit a dataset, model, optimizer, BatchNorm mode and method."""
-    batch_size, epochs = (2, 2) if draft.dataset == "digits" else (32, 1)
+    batch_size, epochs = (2, 2) if draft.dataset == "digits" else (4 if draft.task is TEXT else 32, 1)
     steps = epochs * math.ceil(forget_size / batch_size)
     in_memory, is_tuned = draft.dataset == IN_MEMORY, draft.schedule == PUBLISHED or draft.lr_param is not None
     usual = {
@@ -73,14 +87,14 @@ def _usual_settings(draft: Comparison, forget_size: int) -> dict[str, Any]:
         "auto_lr": not is_tuned and not is_the_papers_experiment(draft),
         "batch_size": batch_size,
         "epochs": epochs,
-        "eval_points": 16 if in_memory else min(16, steps // epochs // 3 + 1),
+        "eval_points": 16 if in_memory and draft.task is IMAGES else _usual_points(draft, steps // epochs),
         "ascent_dropout": dropout_by_default(draft),
         "hold_out_retain": holds_out_retain_by_default(draft),
         # A tenth of the rate that the model was trained at. Adam takes larger steps than SGD at the same rate.
-        "repair_lr": float(f"{draft.training.lr / (10 if draft.optimizer == 'adam' else 1):.2g}"),
-    } | dict(draft.method_class.usual_settings)
+        "repair_lr": float(f"{draft.training.lr / (10 if draft.optimizer.startswith('adam') else 1):.2g}"),
+    } | draft.usual_settings
     if draft.schedule == PUBLISHED or not draft.method_class.uses_lr:
-        usual["eval_points"] = max(2, 8 // int(str(draft.method_class.usual_settings.get("epochs", 1))))
+        usual["eval_points"] = max(2, 8 // int(str(draft.usual_settings.get("epochs", 1))))
     return usual
 
 
@@ -95,11 +109,33 @@ def _schedule(given: Mapping[str, Any]) -> object:
     return asked or (STEP_MATCHED if weighted or "shared_pass" in given else PUBLISHED)
 
 
+def _refuse_what_suits_another_task(draft: Comparison, given: Mapping[str, Any]) -> None:
+    task = draft.task
+    for name, value in task.unused_settings.items():
+        if name in given and getattr(draft, name) != value:
+            raise UserError(f"The setting {name} does not apply to {task.name}. Leave it out.")
+    for field in ("recipe", "proxy", "optimizer", "method"):
+        choices, value = catalog.CHOICES[field], getattr(draft, field)
+        chosen = draft.method_class if field == "method" else choices.get(value)
+        if task not in getattr(chosen, "tasks", TASKS):
+            raise UserError(
+                f"The {field} {value} is not for {task.name}. Choose from: {', '.join(offered(choices, task))}."
+            )
+
+
 def draft_of(given: Mapping[str, Any]) -> Comparison:
     """Validate what was given, with placeholders for the settings whose defaults depend on the rest."""
     placeholders = {"forget_class": 0, "lr": 0, "batch_size": 1, "epochs": 1, "eval_points": 1}
-    draft = Comparison.model_validate(placeholders | dict(given) | {"schedule": _schedule(given)})
-    usual = draft.method_class.usual_settings
+    task, schedule, method = (
+        task_of_model(str(given.get("model"))),
+        _schedule(given),
+        given.get("method", catalog.ASCENT),
+    )
+    settled = {"schedule": schedule, "proxy": given.get("proxy", task.usual_proxy)}
+    settled["method"] = task.published_forms.get(str(method), method) if schedule == PUBLISHED else method
+    draft = Comparison.model_validate(placeholders | dict(given) | settled)
+    _refuse_what_suits_another_task(draft, given)
+    usual = draft.usual_settings
     return draft.replace(**{name: usual[name] for name in ("optimizer", "batchnorm") if name in usual.keys() - given})
 
 
@@ -143,14 +179,17 @@ def with_defaults(
     """Complete and check a comparison. `forget_set` is needed only where it is a list that is not stored."""
     draft, given = draft_of(given), dict(given)
     if draft.computed_orders:
-        given = computed_orders.with_implied_settings(given, forget_set or draft.forget_set)
+        given = computed_orders.with_implied_settings(given, forget_set or draft.forget_set, draft.task)
         draft = draft_of(given)
     _refuse_equal_labels(draft)
     sizes = draft.data_sizes(class_sizes, forget_set)
-    usual = _usual_settings(draft, max(sizes.requests if draft.forget else class_sizes))
+    usual = _usual_settings(draft, max(sizes.requests if draft.forget or draft.task is TEXT else class_sizes))
     if given.keys() & {"lr", "match_forget", "auto_lr", "tuned"}:
         usual |= {"auto_lr": False, "tuned": False}
-    given["schedule"] = draft.schedule
+    elif usual["auto_lr"] and not draft.task.has_classes and draft.has_lr:
+        # One learning rate that suits a shuffle can ruin a language model in another order.
+        usual |= {"auto_lr": False, "match_forget": draft.default_target}
+    given |= {"schedule": draft.schedule, "method": draft.method, "proxy": draft.proxy}
     if variant := draft.method_class.usual_parameters(draft.dataset, forget_set or draft.forget_set):
         given["param"] = variant | method_parameters.as_texts(given.get("param"))
     if not draft.method_class.uses_lr:
@@ -163,7 +202,7 @@ def with_defaults(
     settings = Comparison.model_validate(usual | given)
     steps = sum(settings.epoch_steps(sizes))
     if settings.computed_orders:
-        computed_orders.check(settings, len(sizes.requests), steps // settings.epochs)
+        computed_orders.check(settings, len(sizes.requests), sum(sizes.requests))
     if steps > MAX_STEPS:
         raise UserError(f"That is {steps:,} steps; the limit is {MAX_STEPS:,}. Use fewer epochs or larger batches.")
     return settings

@@ -18,7 +18,7 @@ from explorer.user_files.user_code import KEPT_CODE, is_registered_name
 
 MAX_EPOCHS = 200
 OTHER_FORMS = {
-    "model": ("timm:NAME", "FILE.py:NAME", "MODULE:NAME"),
+    "model": ("timm:NAME", "FILE.py:NAME", "MODULE:NAME", "hf:NAME", "hf:FOLDER"),
     "method": ("FILE.py:NAME",),
     "proxy": ("FILE.py:NAME",),
     "order": ("'hardest:5 then easy then hard'", "@FILE", "FILE.py:NAME"),
@@ -43,7 +43,9 @@ def _on_offer(value: str, info: ValidationInfo) -> str:
     field = str(info.field_name)
     if value in catalog.CHOICES[field] or (field == "model" and re.fullmatch(r"timm:\w[\w.-]{0,99}", value)):
         return value
-    if field in ("model", "method", "order", "metric") and re.fullmatch(NOTEBOOK + r"[\w-]{1,80}", value):
+    if field == "model" and re.fullmatch(r"hf:(\w[\w.-]{0,95}/)?\w[\w.-]{0,95}(@[0-9a-f]{12})?", value):
+        return value
+    if field in ("model", "method", "order", "metric") and re.fullmatch(NOTEBOOK + r"(hf:)?[\w-]{1,80}", value):
         return value
     if field in KEPT_CODE and is_registered_name(value):
         return value

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from explorer.pieces.task_kinds import TaskKind
 from explorer.user_files.kept_data import sample_lists
 
 THEN = " then "
@@ -13,6 +14,13 @@ HARDEST = "hardest"
 _CLASS = r"index:\d{1,9}"
 _SHARE = r"\d[\d.e-]{0,12}%"
 PATTERN = rf"^(@[0-9a-f]{{12}}|({_CLASS}:|{HARDEST}:)?{_SHARE}|{_CLASS}((\+|{THEN}){_CLASS})*)$"
+
+# TOFU's 200 authors by their places in its files. The 40 that have paraphrases come first, so that a recipe can keep
+# the first classes: those of the forget sets from the last one backwards, and then the first 20.
+TOFU_AUTHORS = (*range(199, 179, -1), *range(180))
+TOFU_SUBJECTS = tuple(f"author {place}" for place in TOFU_AUTHORS)
+LAST_PERCENT = {"forget01": 1, "forget05": 5, "forget10": 10}  # of a text dataset's rows
+_TOFU_SETS = {"+".join(TOFU_SUBJECTS[: 2 * percent]): name for name, percent in LAST_PERCENT.items()}
 
 
 @dataclass(frozen=True)
@@ -67,10 +75,9 @@ class ForgetSet:
     def merged(self) -> "ForgetSet":
         return replace(self, requests=(tuple(sorted(self.classes)),)) if self.classes else self
 
-    @property
-    def default_target(self) -> float:
-        """A forget-train accuracy to aim at. Samples are not meant to end far below unseen ones."""
-        return 50.0 if self.classes else 90.0
+    def default_target(self, task: TaskKind) -> float:
+        """Return how much of the set to leave, in percent. Images are not meant to end far below unseen ones."""
+        return 90.0 if task.has_classes and not self.classes else 50.0
 
     def _drawn(self, among: int) -> int:
         return max(1, round(among * (self.share or 0) / 100))
@@ -128,4 +135,4 @@ class ForgetSet:
         plain = self._spelt(
             lambda label: f"index:{label}" if re.search(r"(?i)[+%]|^@|\bthen\b", classes[label]) else classes[label]
         )
-        return self.text if plain.casefold() in map(str.casefold, classes) else plain
+        return self.text if plain.casefold() in map(str.casefold, classes) else _TOFU_SETS.get(plain, plain)

@@ -6,18 +6,22 @@ from typing import Annotated
 from pydantic import Field
 
 from explorer.identity import ENGINE_VERSION, digest
+from explorer.pieces.task_kinds import IMAGES, MICRO_GPT, TEXT, TaskKind, task_of_model
+from explorer.spec.catalog import AS_IT_IS
 from explorer.spec.fields import Digest, Forget, Frozen, Offered, Seed, Traits
 from explorer.spec.forget import ForgetSet
 from explorer.spec.image_settings import ImageInputs
-from explorer.spec.recipes import Recipe, recipe_for
+from explorer.spec.recipes import Recipe, SampleSizes, recipe_for, sample_sizes, text_recipe
 
 
 class ModelSource(Frozen):
     dataset: Annotated[str, Traits("Dataset", 1000)] = Field(
-        default="digits", description="The images to learn and then forget."
+        default="digits", description="The images, or questions and answers, to learn and then forget."
     )
     revision: Annotated[Digest, Traits(distance=0)] = Field(default="published", description="Which copy of the data.")
-    model: Annotated[Offered, Traits(distance=300)] = Field(default="cnn", description="The classifier.")
+    model: Annotated[Offered, Traits(distance=300)] = Field(
+        default="cnn", description="The classifier, or the language model."
+    )
     recipe: Annotated[Offered, Traits(distance=5, follows=("dataset",))] = Field(
         default="quick", description="How the original model is trained. For your own images it is adaptive."
     )
@@ -33,9 +37,35 @@ class ModelSource(Frozen):
     )
 
 
-class Origin(ImageInputs, ModelSource):
+class LanguageModelSettings(Frozen):
+    lora: Annotated[int | None, Traits("LoRA rank", follows=("model",))] = Field(
+        default=None, ge=1, le=1024, description="Fine-tune and unlearn only a LoRA adapter of this rank."
+    )
+
+
+class Origin(LanguageModelSettings, ImageInputs, ModelSource):
+    @property
+    def task(self) -> TaskKind:
+        return task_of_model(self.model)
+
+    @property
+    def is_tiny(self) -> bool:
+        """Whether a second thread or mixed precision gains nothing. Without them, all machines train it alike."""
+        return self.model == MICRO_GPT or (self.task is IMAGES and self.training.size <= 8)
+
+    @property
+    def is_trained_by_us(self) -> bool:
+        """Whether our recipe gives the original model, and so can give a retrained one."""
+        return not self.weights and self.recipe != AS_IT_IS
+
+    @property
+    def sample_sizes(self) -> SampleSizes:
+        return sample_sizes(self.model, self.recipe)
+
     @property
     def training(self) -> Recipe:
+        if self.task is TEXT:
+            return text_recipe(self.dataset, self.model, self.recipe, self.lora is not None)
         recipe = recipe_for(self.dataset, self.model, self.recipe)
         return replace(recipe, size=self.input_size) if self.input_size else recipe
 

@@ -9,6 +9,7 @@ from explorer.spec.settings import Settings
 
 MIN_MODELS, MAX_MODELS = 4, 128  # of each kind
 SEED_STRIDE = 1_000_003
+ONLY_CLASSIFIERS = "The per-example audit is for classifiers. A language model's audit has the Min-K% attack."
 NO_RECIPE = (
     "A per-example audit trains many models like the original, and only you have the recipe of your own weights. "
     "In Python, give your training function: explorer.compare(…).audit(per_example=True, train_model=…)"
@@ -36,6 +37,8 @@ def requests(settings: Comparison, models: object = None, spread: bool = True) -
 
     The last does whatever the others have not. They are there so that several workers can share the work.
     """
+    if not settings.task.has_classes:
+        raise UserError(ONLY_CLASSIFIERS)
     if settings.weights:
         raise UserError(NO_RECIPE)
     count = model_count(settings.dataset, models)

@@ -3,14 +3,15 @@
 import math
 from dataclasses import dataclass, replace
 
-from explorer.spec.catalog import ADAPTIVE, model_choice
+from explorer.pieces.task_kinds import MICRO_GPT, TEXT, task_of_model
+from explorer.spec.catalog import ADAPTIVE, AS_IT_IS, SMALL_LANGUAGE_MODEL, model_choice
 
 MAX_ADAPTIVE_EPOCHS = 30
 
 
 @dataclass(frozen=True)
 class Recipe:
-    size: int  # side of the model's input, in pixels
+    size: int  # side of the model's input in pixels or, for forecasts, the tokens of a typical text
     epochs: int
     lr: float  # Adam's rate; the peak where the schedule is one cycle
     batch_size: int = 64
@@ -20,6 +21,8 @@ class Recipe:
     train_per_class: int | None = None
     test_per_class: int | None = None
     min_steps: int = 0  # a small training set gets more than `epochs`, to reach this
+    weight_decay: float = 0  # decoupled, as in AdamW
+    warms_up: bool = False  # whether the learning rate rises in a line for an epoch, and then falls in one
 
     def epochs_for(self, train_size: int) -> int:
         needed = math.ceil(self.min_steps / math.ceil(train_size / self.batch_size))
@@ -36,8 +39,10 @@ class SampleSizes:
     followed: int  # forget samples whose predictions each evaluation records
 
 
-def sample_sizes(model: str) -> SampleSizes:
+def sample_sizes(model: str, recipe: str) -> SampleSizes:
     """Return the limits for a model, which are small enough that watching a run costs less than the run."""
+    if task_of_model(model) is TEXT:
+        return SampleSizes(400 if recipe in ("paper", AS_IT_IS) else 100, 40, 40, 40)
     return SampleSizes(500, 50, 100, 32) if model == "vit-b16" else SampleSizes(2000, 200, 400, 140)
 
 
@@ -69,3 +74,16 @@ def recipe_for(dataset: str, model: str, name: str) -> Recipe:
         # Dropping classes, not samples, keeps the forget set at its full 500 images.
         return replace(recipe, classes=20) if name == "quick" or model == "vit-b16" else replace(recipe, epochs=4)
     return recipe
+
+
+def text_recipe(dataset: str, model: str, name: str, with_lora: bool) -> Recipe:
+    """Return the recipe for a language model. `paper` is that of TOFU's authors, and the others suit a CPU."""
+    tokens = 24 if dataset == "facts" else 64
+    if name in ("paper", AS_IT_IS):
+        epochs = 5 if name == "paper" else 0
+        return Recipe(tokens, epochs, 1e-5, 32, one_cycle=False, flips=False, weight_decay=0.01, warms_up=True)
+    subjects = {"quick": 20, "standard": 40}.get(name) if dataset == "tofu" else None
+    if model == MICRO_GPT:
+        return Recipe(tokens, 40, 5e-3, 16, flips=False, classes=subjects, min_steps=1000)
+    epochs, lr = (10, 1e-3) if model == SMALL_LANGUAGE_MODEL else (5, 3e-4)
+    return Recipe(tokens, epochs, 3e-3 if with_lora else lr, 8, flips=False, classes=subjects, min_steps=200)

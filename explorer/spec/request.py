@@ -36,7 +36,7 @@ class Request(Frozen):
     def needs_retraining(self) -> bool:
         """Whether our recipe must give it a model without the forget set: to audit against, or to tune towards."""
         audits = (self.kind == "audit" or self.of == "retrained") and not self.retrained
-        return (audits or self.settings.tuned) and not self.settings.weights
+        return (audits or self.settings.tuned) and self.settings.is_trained_by_us
 
     @property
     def run(self) -> RunSpec:

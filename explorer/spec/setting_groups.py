@@ -9,7 +9,7 @@ from typing import Annotated
 from pydantic import Field, ValidationInfo, field_validator
 
 from explorer.pieces.method import STEP_MATCHED, method_class
-from explorer.pieces.proxy import USUAL_PROXY
+from explorer.pieces.task_kinds import IMAGES
 from explorer.spec import catalog
 from explorer.spec.fields import (
     MAX_EPOCHS,
@@ -32,7 +32,9 @@ class ForgetSettings(Frozen):
         ge=0, description="The class to forget: its name, or index:N to count from 0."
     )
     forget: Annotated[Forget | None, Traits("Forget set", 10, follows=("dataset",))] = Field(
-        default=None, description="What to forget: cat, cat+dog, cat then dog, 10%, cat:20%, hardest:4% or @ids.csv."
+        default=None,
+        description="What to forget: cat, cat+dog, cat then dog, 10%, cat:20%, hardest:4% or @ids.csv. Of text, also "
+        "forget01, forget05 or forget10.",
     )
     forget_seed: Annotated[Seed, Traits(distance=10)] = Field(
         default=0, description="Draws the samples of a random share, such as 10%."
@@ -41,7 +43,7 @@ class ForgetSettings(Frozen):
 
 class ScoreSettings(Frozen):
     proxy: Annotated[Offered | None, Traits(scored_only=True)] = Field(
-        default=USUAL_PROXY, description="The score that sorts the forget samples."
+        default=IMAGES.usual_proxy, description="The score that sorts the forget samples. For text it is the loss."
     )
     scores: Annotated[
         Digest | None, Traits(scored_only=True, follows=(*OF_THE_ORIGINAL, "forget_class", "forget"), file=True)
@@ -77,10 +79,10 @@ class StepSettings(Frozen):
         ge=1, le=200, description="Evaluations in each epoch. They never change the result."
     )
     stop_forget: Annotated[Percent | None, Traits("Forget target", budget=True, percent=True)] = Field(
-        default=None, description="Stop once forget-train accuracy is down to this percentage."
+        default=None, description="Stop once the forget set is down to this percentage."
     )
     stop_retain: Annotated[Percent | None, Traits("Retain floor", budget=True, percent=True)] = Field(
-        default=None, description="Stop once retain-train accuracy falls below this percentage."
+        default=None, description="Stop once retain training samples fall below this percentage."
     )
 
 

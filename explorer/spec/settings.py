@@ -7,15 +7,15 @@ from pydantic import field_validator
 
 from explorer.identity import digest
 from explorer.pieces import method_parameters, order_names
-from explorer.pieces.method import STEP_MATCHED, Method, method_class
+from explorer.pieces.method import PUBLISHED, STEP_MATCHED, Method, method_class
 from explorer.pieces.phases import Epoch, repair_phases
 from explorer.spec import catalog
 from explorer.spec.fields import traits_of
 from explorer.spec.forget import ForgetSet
 from explorer.spec.image_settings import PER_CHANNEL, ClassifierSettings, channels
 from explorer.spec.origin import Origin, OriginalSpec
-from explorer.spec.recipes import sample_sizes
 from explorer.spec.setting_groups import ForgetSettings, MethodSettings, ScoreSettings, StepSettings
+from explorer.user_files import model_folders
 from explorer.user_files.kept_data import KeptData, order_lists, sample_lists, user_scores
 from explorer.user_files.user_code import KEPT_CODE, KeptCode, is_registered_name
 
@@ -37,6 +37,17 @@ class Settings(MethodSettings, ClassifierSettings, StepSettings, ScoreSettings, 
     @property
     def forget_set(self) -> ForgetSet:
         return ForgetSet.parse(self.forget, self.forget_class, self.forget_seed)
+
+    @property
+    def default_target(self) -> float:
+        return self.forget_set.default_target(self.task)
+
+    @property
+    def usual_settings(self) -> dict[str, object]:
+        """The defaults that the task and the method bring."""
+        method = self.method_class
+        published = self.task.published_settings if method.schedule == PUBLISHED else {}
+        return {**self.task.usual_settings, **method.usual_settings, **published, **self.task.unused_settings}
 
     @property
     def parameters(self) -> dict[str, str]:
@@ -78,9 +89,10 @@ class Settings(MethodSettings, ClassifierSettings, StepSettings, ScoreSettings, 
 
     @property
     def kept_data(self) -> list[tuple[KeptData, str]]:
-        """Where each of a user's lists and scores is kept, and its name."""
+        """Where each of a user's lists, scores and folders is kept, and its name."""
         lists = [(order_lists, order_names.list_digest(order)) for order in self._names_under("order")]
         every = [(sample_lists, self.forget_set.listed), (user_scores, self.scores), *lists]
+        every.append((model_folders.kept_folders, model_folders.kept_name(self.model)))
         return [(kept, name) for kept, name in every if name]
 
     @property
@@ -111,11 +123,16 @@ class Settings(MethodSettings, ClassifierSettings, StepSettings, ScoreSettings, 
     @property
     def uses_retain_samples(self) -> bool:
         """Whether every run needs retain samples other than those on which its accuracy is reported."""
-        return self.trains_on_retain
+        return self.trains_on_retain or not self.task.has_classes
 
     @property
     def trains_on_forget(self) -> bool:
         return any(epoch.uses_forget for epoch in self.plan)
+
+    @property
+    def mixes_the_sets(self) -> bool:
+        """Whether the forget samples are shuffled among the retain samples, so that a batch has both."""
+        return any(within.over == "both" for epoch in self.plan for within in epoch.passes)
 
     @property
     def ignores_order(self) -> bool:
@@ -158,7 +175,7 @@ class Settings(MethodSettings, ClassifierSettings, StepSettings, ScoreSettings, 
     def data_sizes(self, class_sizes: Sequence[int], forget_set: ForgetSet | None = None) -> DataSizes:
         requests = (forget_set or self.forget_set).sizes(class_sizes)
         retain = sum(class_sizes) - sum(requests)
-        reported = min(sample_sizes(self.model).retain_train, retain // 2)
+        reported = min(self.sample_sizes.retain_train, retain // 2)
         return DataSizes(requests, retain - reported if self.hold_out_retain else retain)
 
     def for_export(self, classes: Sequence[str]) -> dict[str, Any]:

@@ -5,12 +5,14 @@ from pydantic import Field
 from explorer.pieces.engine_types import Batch, Settings, Tensor
 from explorer.pieces.method import PUBLISHED, Method, register, step_matched
 from explorer.pieces.phases import Pass, Phase, Train
+from explorer.pieces.task_kinds import IMAGES
 
 
 @register
 class StepMatchedBadTeacher(Method):
     name, label, position = "bad-teacher", "Bad Teacher", 9
     help = "Copies an untrained model's answers on forget samples, and the original's on others."
+    tasks = (IMAGES,)
     uses_retain_weight, seeded = True, True
 
     temperature: float = Field(default=1.0, gt=0, description="The temperature of the distillation.")

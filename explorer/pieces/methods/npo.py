@@ -4,7 +4,7 @@ from pydantic import Field
 
 from explorer.pieces.engine_types import Batch, Settings, Tensor
 from explorer.pieces.method import PUBLISHED, Method, register, step_matched
-from explorer.pieces.phases import CACHE_TEACHER_LOGITS, Pass, Phase, Train, cross_entropy
+from explorer.pieces.phases import CACHE_TEACHER_LOGITS, Phase, cross_entropy, with_warm_up
 
 _BETA = "How soon a sample's pull fades. Near 0 it never does."
 
@@ -24,8 +24,7 @@ class StepMatchedNegativePreference(Method):
         """Return (2 / β) log(1 + (p / p₀)^β). Its gradient is ascent's times 2 p^β / (p^β + p₀^β)."""
         from torch.nn.functional import logsigmoid
 
-        loss, teachers_loss = batch.sample_losses(logits), batch.sample_losses(batch.teacher_logits())
-        return -2 / self.beta * logsigmoid(self.beta * (loss - teachers_loss)).sum()
+        return -2 / self.beta * logsigmoid(self.beta * (batch.outputs.sample_losses() - batch.teacher_losses())).sum()
 
 
 @register
@@ -39,8 +38,4 @@ class NegativePreference(StepMatchedNegativePreference):
     weight_decay: float = Field(default=0.01, ge=0, description="The optimizer's weight decay.")
 
     def phases(self, settings: Settings) -> list[Phase]:
-        def warm_up_then_decay(epochs_done: float) -> float:
-            return epochs_done if epochs_done < 1 else (settings.epochs - epochs_done) / (settings.epochs - 1)
-
-        passes = [Pass(self.forget_loss, cross_entropy)]
-        return [CACHE_TEACHER_LOGITS, Train(passes, lr_schedule=warm_up_then_decay, weight_decay=self.weight_decay)]
+        return [CACHE_TEACHER_LOGITS, with_warm_up(self.forget_loss, cross_entropy, settings, self.weight_decay)]

@@ -9,6 +9,7 @@ from explorer import random_streams
 from explorer.pieces.engine_types import Batch, ForgetSet, Settings, Tensor
 from explorer.pieces.method import PUBLISHED, Method, register, step_matched
 from explorer.pieces.phases import Pass, Phase, Train, cross_entropy
+from explorer.pieces.task_kinds import IMAGES
 
 # What SalUn's code trains all of its methods with.
 SALUN_SETTINGS = {"optimizer": "sgd-momentum", "lr": 0.01, "epochs": 10, "batch_size": 256}
@@ -31,20 +32,21 @@ def wrong_label_loss(logits: Tensor, batch: Batch) -> Tensor:
         (batch.context.spec.seed, random_streams.WRONG_LABELS), 1, class_count, len(samples.targets)
     )
     wrong_labels = (samples.labels + shifts[samples.ids]) % class_count
-    return batch.cross_entropy(logits, wrong_labels)
+    return batch.cross_entropy(wrong_labels)
 
 
 def random_label_loss(logits: Tensor, batch: Batch) -> Tensor:
     """Return the cross-entropy against a label that is drawn anew in each epoch, from all classes."""
     samples, seed = batch.samples, (batch.context.spec.seed, batch.epoch, random_streams.RANDOM_LABELS)
     labels = _random_integers(seed, 0, logits.shape[1], len(samples.targets))[samples.ids]
-    return batch.cross_entropy(logits, labels)
+    return batch.cross_entropy(labels)
 
 
 @register
 class StepMatchedRandomLabels(Method):
     name, label, position = "relabel", "Random labels", 3
     help = "Trains forget samples towards random labels, and retain samples as usual."
+    tasks = (IMAGES,)
     uses_retain_weight, seeded = True, True
 
     def phases(self, settings: Settings) -> list[Phase]:

@@ -8,6 +8,7 @@ from pydantic import Field
 from explorer.pieces.engine_types import Batch, Settings, Tensor
 from explorer.pieces.method import PUBLISHED, Method, register, step_matched
 from explorer.pieces.phases import CACHE_TEACHER_LOGITS, Pass, Phase, Train, cross_entropy
+from explorer.pieces.task_kinds import IMAGES
 
 DECAY_AFTER = (3, 5, 9)  # epochs, each of which divides the learning rate by ten
 
@@ -18,6 +19,7 @@ class StepMatchedScrub(Method):
     help = "Moves from the original's answers on forget samples, and keeps to them on others."
     # With dropout, runs on digits blow up without forgetting.
     usual_settings: ClassVar[Mapping[str, object]] = {"ascent_dropout": False}
+    tasks = (IMAGES,)
     uses_retain_weight = True
 
     temperature: float = Field(default=4.0, gt=0, description="The temperature of the distillation.")

@@ -5,6 +5,7 @@ from pydantic import Field
 from explorer.pieces.engine_types import Context, ForgetSet, Settings
 from explorer.pieces.method import PUBLISHED, Method, register
 from explorer.pieces.phases import Edit, Phase
+from explorer.pieces.task_kinds import IMAGES
 from explorer.steps import Steps
 
 
@@ -13,6 +14,7 @@ class SynapticDampening(Method):
     name, label, position = "ssd", "SSD", 8
     help = "Shrinks the weights that matter far more to the forget set than to all the data. No order can matter."
     schedule, usual_settings = PUBLISHED, {"batch_size": 64}
+    tasks = (IMAGES,)
     uses_lr, seeded = False, True
     tuned_parameters = ("selection_weighting", "dampening_constant")
 

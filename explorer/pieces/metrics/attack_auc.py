@@ -6,6 +6,7 @@ import numpy as np
 
 from explorer.pieces.engine_types import Examined, Predictions
 from explorer.pieces.metric import register_metric
+from explorer.pieces.task_kinds import IMAGES
 
 FOLDS = 5
 
@@ -42,6 +43,7 @@ def is_informative(examined: Examined) -> bool:
     unit="",
     needs=("model",),
     position=3,
+    tasks=(IMAGES,),
     is_informative=lambda audit: audit.read("mia.auc_informative"),
     key="mia.auc.{model}",
     facts={"mia.auc_informative": is_informative},

@@ -7,6 +7,7 @@ import numpy as np
 from explorer import sampling
 from explorer.pieces.engine_types import Audit, Examined
 from explorer.pieces.metric import register_metric
+from explorer.pieces.task_kinds import IMAGES
 
 MIN_LEAD = 10.0  # points by which the original must beat the retrained model, or the probe shows nothing
 
@@ -26,6 +27,7 @@ def is_informative(audit: Audit) -> bool:
     "Linear probe",
     needs=("model",),
     position=7,
+    tasks=(IMAGES,),
     recovers="a linear probe reads",
     is_informative=is_informative,
     key="probe.{model}",

@@ -8,6 +8,7 @@ from explorer import sampling
 from explorer.pieces.engine_types import Audit, Examined, Predictions
 from explorer.pieces.metric import METRICS, Column, register_metric
 from explorer.pieces.metrics.attack_auc import beats_chance, loss_attack
+from explorer.pieces.task_kinds import IMAGES
 from explorer.sampling import are_distinct
 
 
@@ -31,6 +32,7 @@ def is_informative(audit: Audit) -> bool:
     "MIA efficacy",
     needs=("model",),
     position=4,
+    tasks=(IMAGES,),
     column=Column("mia_efficacy", "MIA", "forgetting"),
     is_informative=is_informative,
     key="mia.non_members.{model}",

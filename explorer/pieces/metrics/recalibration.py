@@ -2,6 +2,7 @@
 
 from explorer.pieces.engine_types import Examined
 from explorer.pieces.metric import Column, Figures, register_metric, run_metrics
+from explorer.pieces.task_kinds import IMAGES
 from explorer.steps import Steps
 
 
@@ -18,10 +19,11 @@ def describe(value: dict[str, float] | None) -> str:
     "Recalibrated forget / retain",
     needs=("model",),
     position=5,
+    tasks=(IMAGES,),
     column=Column("recalibrated_acc", "Recal.", read=lambda value: Figures.model_validate(value).forget_train),
     recovers="recalibrating BatchNorm gives",
     key="recalibrated{suffix}",
-    parts=lambda: [metric.name for metric in run_metrics()],
+    parts=lambda: [metric.name for metric in run_metrics(IMAGES)],
     number=lambda value: Figures.model_validate(value).forget,
     describe=describe,
 )

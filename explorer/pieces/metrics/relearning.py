@@ -6,21 +6,22 @@ from explorer.pieces.engine_types import Examined
 from explorer.pieces.metric import Column, register_metric
 from explorer.steps import Steps
 
-STEPS, BATCH_SIZE = 30, 32
-SHOTS = 5  # forget samples for each forgotten class, or in all where samples are forgotten
+SHOTS = 5  # forget samples for each forgotten class, or in all where samples or facts are forgotten
 
 
 def few_shots(examined: Examined) -> np.ndarray:
     """Return the rows that few-shot relearning sees. They are never more than half of the forget set."""
     splits = examined.setup.splits
-    return splits.forget.stratified(min(SHOTS * max(1, len(splits.forget_set.classes)), len(splits.forget) // 2)).ids
+    classes = len(splits.forget_set.classes) if splits.has_test_split else 0
+    return splits.forget.stratified(min(SHOTS * max(1, classes), len(splits.forget) // 2)).ids
 
 
 def relearn(examined: Examined, few_shot: bool) -> Steps[float]:
     """Return how well a briefly trained copy knows the forget samples that it did not see."""
     splits, shots = examined.setup.splits, few_shots(examined)
-    rows = np.resize(splits.retain.stratified(STEPS * BATCH_SIZE).ids, STEPS * BATCH_SIZE)
-    model = yield from examined.trained_briefly(np.concatenate([rows, np.tile(shots, STEPS * few_shot)]), STEPS)
+    steps, batch_size = examined.setup.task.kind.relearning
+    rows = np.resize(splits.retain.stratified(steps * batch_size).ids, steps * batch_size)
+    model = yield from examined.trained_briefly(np.concatenate([rows, np.tile(shots, steps * few_shot)]), steps)
     unseen = splits.forget_test or splits.forget[~np.isin(splits.forget.ids, shots)]
     return (yield from examined.setup.evaluator.predict(model, unseen)).percent_known
 
@@ -34,8 +35,8 @@ def relearn(examined: Examined, few_shot: bool) -> Steps[float]:
     key="relearn.retain_only.{model}",
 )
 def from_retain_data(examined: Examined) -> Steps[float]:
-    """Forget accuracy after a short fine-tune that sees no forget sample. What the retrained model does not get back
-    was still there.
+    """How much of the forget set is known after a short fine-tune that sees none of it. What the retrained model does
+    not get back was still there.
     """
     return relearn(examined, few_shot=False)
 
@@ -48,7 +49,10 @@ def from_retain_data(examined: Examined) -> Steps[float]:
     column=Column("relearned_acc", "Relearn"),
     recovers="relearning from a few samples gives",
     key="relearn.few_shot.{model}",
-    facts={"relearn.samples": lambda examined: len(few_shots(examined)), "relearn.steps": lambda _: STEPS},
+    facts={
+        "relearn.samples": lambda examined: len(few_shots(examined)),
+        "relearn.steps": lambda examined: examined.setup.task.kind.relearning[0],
+    },
 )
 def from_a_few_samples(examined: Examined) -> Steps[float]:
     """The same with a few forget samples among the retain ones."""

@@ -2,9 +2,10 @@
 
 from explorer.pieces.engine_types import ModelAdapter, Samples, Settings
 from explorer.pieces.proxy import Scored, Scorer, register_proxy
+from explorer.pieces.task_kinds import IMAGES
 
 
-@register_proxy("mc-dropout", "MC-dropout entropy", position=1, settings=("dropout", "passes"))
+@register_proxy("mc-dropout", "MC-dropout entropy", position=1, settings=("dropout", "passes"), tasks=(IMAGES,))
 def make_scorer(model: ModelAdapter, _forget: Samples, settings: Settings) -> Scorer:
     """How unsure the model is, over many passes with dropout on."""
     from torch.special import entr
