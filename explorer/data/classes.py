@@ -68,16 +68,18 @@ def index(info: Info, recipe: Recipe, wanted: object) -> int:
     if not candidates and info.name == "tiny-imagenet" and info.fingerprint is None:
         raise UserError("Tiny ImageNet's class names come with its download. Until then give an index, 0 to 199.")
     if not candidates:
-        raise unknown("class", wanted, info.classes)
+        raise unknown(info.task.words.group, wanted, info.classes)
     (found,), (train, test) = candidates, info.counts(recipe)
     if found >= len(train):
+        plural = "classes" if info.task.has_classes else "subjects"
         raise UserError(
-            f"This recipe uses only the first {len(train)} classes: {first_few(info.classes[: len(train)])}."
+            f"This recipe uses only the first {len(train)} {plural}: {first_few(info.classes[: len(train)])}."
         )
+    kind, group = "images" if info.task.has_classes else "answers", info.task.words.group
     for split, counts in (("training", train), ("test", test)):
         if counts[found] in (0, sum(counts)):
             raise UserError(
-                f"Forgetting '{info.classes[found]}' needs {split} images of it and of another class. "
-                "Choose another class, or add the images."
+                f"Forgetting '{info.classes[found]}' needs {split} {kind} of it and of another {group}. "
+                f"Choose another {group}, or add the {kind}."
             )
     return found

@@ -1,17 +1,21 @@
-"""Datasets on disk: one folder of arrays for each revision, and a note of which revision a name means."""
+"""Datasets on disk: one folder for each revision, and a note of which revision a name means."""
 
 import hashlib
 import json
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
+from explorer.data import facts
+from explorer.data.questions import Questions
 from explorer.errors import UserError, unknown
 from explorer.paths import atomic, home
+from explorer.pieces.task_kinds import IMAGES, TEXT, TaskKind, task_named
 from explorer.spec import catalog
 from explorer.spec.recipes import Recipe
 
@@ -27,7 +31,12 @@ class Info(BaseModel):
     source: str
     classes: list[str]
     train_counts: list[int]
-    test_counts: list[int]
+    test_counts: list[int]  # text is tested on the answers that it was trained on
+    task_name: str = IMAGES.name
+
+    @property
+    def task(self) -> TaskKind:
+        return task_named(self.task_name)
 
     def counts(self, recipe: Recipe) -> tuple[list[int], list[int]]:
         """Return the training and test images of each class that a recipe uses."""
@@ -40,6 +49,8 @@ class Info(BaseModel):
         train, test = self.counts(recipe)
         if (train, test) == (self.train_counts, self.test_counts):
             return None
+        if self.task is TEXT:
+            return f"a subset: {sum(train):,} answers about {len(train)} of {len(self.classes)} subjects"
         return (
             f"a subset: {sum(train):,} of {sum(self.train_counts):,} training and {sum(test):,} of "
             f"{sum(self.test_counts):,} test images, in {len(train)} of {len(self.classes)} classes"
@@ -68,6 +79,9 @@ class Images:
 
 
 _ARRAYS = ("train_images", "train_labels", "test_images", "test_labels")
+_QUESTIONS_FILE = f"questions-v{FORMAT}.json"
+_AS_JSON = TypeAdapter(Questions)
+Dataset = Images | Questions
 
 
 def _folder(name: str, revision: str) -> Path:
@@ -86,36 +100,50 @@ def _read_info(path: Path) -> Info | None:
     raise UserError(f"{path} was written by a newer version of Unlearning Explorer. Upgrade to open it.")
 
 
-def _stored(name: str, revision: str) -> Images | None:
+@lru_cache(2)
+def _read_questions(path: Path, _modified: int) -> Questions:
+    return _AS_JSON.validate_json(path.read_bytes())
+
+
+def _stored(name: str, revision: str) -> Dataset | None:
     """Load a stored revision, or return None unless every file is there and whole."""
     folder = _folder(name, revision)
     info = _read_info(folder / "info.json")
     with suppress(FileNotFoundError, ValueError, EOFError):
+        if info and info.task is TEXT:
+            return _read_questions(folder / _QUESTIONS_FILE, (folder / _QUESTIONS_FILE).stat().st_mtime_ns)
         arrays = {array: np.load(folder / f"{array}.npy", mmap_mode="c") for array in _ARRAYS}
         files = json.loads((folder / "files.json").read_bytes())
         return Images(info.source, info.classes, **arrays, train_files=files) if info else None
     return None
 
 
-def save(name: str, images: Images, revision: str | None = None) -> Info:
-    """Keep a revision, named by its fingerprint unless `revision` is given."""
-    fingerprint = images.fingerprint()
-    info = Info(
+def _info_of(name: str, data: Dataset, revision: str | None) -> Info:
+    fingerprint, test_labels = data.fingerprint(), data.test_labels if isinstance(data, Images) else data.train_labels
+    return Info(
         name=name,
         revision=revision or fingerprint,
         fingerprint=fingerprint,
-        source=images.source,
-        classes=images.classes,
-        train_counts=np.bincount(images.train_labels, minlength=len(images.classes)).tolist(),
-        test_counts=np.bincount(images.test_labels, minlength=len(images.classes)).tolist(),
+        source=data.source,
+        classes=data.classes,
+        train_counts=np.bincount(data.train_labels, minlength=len(data.classes)).tolist(),
+        test_counts=np.bincount(test_labels, minlength=len(data.classes)).tolist(),
+        task_name=(IMAGES if isinstance(data, Images) else TEXT).name,
     )
-    folder = _folder(name, info.revision)
-    if not present(name, info.revision):
-        folder.mkdir(exist_ok=True)
-        for array in _ARRAYS:
+
+
+def save(name: str, data: Dataset, revision: str | None = None) -> Info:
+    """Keep a revision, named by its fingerprint unless `revision` is given."""
+    info = _info_of(name, data, revision)
+    (folder := _folder(name, info.revision)).mkdir(exist_ok=True)
+    if isinstance(data, Questions):
+        files = {_QUESTIONS_FILE: _AS_JSON.dump_json(data).decode()}
+    else:
+        files = {"files.json": json.dumps(data.train_files)}
+        for array in () if present(name, info.revision) else _ARRAYS:
             with atomic(folder / f"{array}.npy") as scratch:
-                np.save(scratch, getattr(images, array))
-    for file, text in (("files.json", json.dumps(images.train_files)), ("info.json", info.model_dump_json())):
+                np.save(scratch, getattr(data, array))
+    for file, text in (files | {"info.json": info.model_dump_json()}).items():
         with atomic(folder / file) as scratch:
             scratch.write_text(text, encoding="utf-8")
     return info
@@ -158,6 +186,8 @@ def describe(name: str, revision: str | None = None) -> Info:
         raise unknown("dataset", name, names())
     if name not in catalog.DATASETS or revision != PUBLISHED:
         raise UserError(f"That copy of '{name}' is not on this machine. Add it with: data add NAME PATH")
+    if name == TEXT.usual_dataset:
+        return _info_of(name, facts.generate(), PUBLISHED)
     known = catalog.DATASETS[name]
     return Info(
         name=name,
@@ -166,13 +196,14 @@ def describe(name: str, revision: str | None = None) -> Info:
         classes=list(known.classes),
         train_counts=list(known.train_counts),
         test_counts=list(known.test_counts),
+        task_name=known.tasks[0].name,
     )
 
 
-def load(name: str, revision: str) -> Images:
+def load(name: str, revision: str) -> Dataset:
     if (images := _stored(name, revision)) is None:
         raise UserError(
             f"Files of the stored copy of '{name}' are missing or damaged. Its runs are intact. "
-            f"To restore it, add the same images again: data add {name} PATH"
+            f"To restore it, add the same files again: data add {name} PATH"
         )
     return images

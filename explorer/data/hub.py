@@ -33,14 +33,14 @@ def _in_thread(request: Callable[[], T], fraction: Callable[[], float], reposito
         ) from error
 
 
-def dataset_files(repository: str) -> Steps[list[str]]:
-    listing = partial(huggingface_hub.HfApi().list_repo_files, repository, repo_type="dataset")
+def files_of(repository: str, repo_type: str = "dataset") -> Steps[list[str]]:
+    listing = partial(huggingface_hub.HfApi().list_repo_files, repository, repo_type=repo_type)
     return (yield from _in_thread(listing, float, repository))
 
 
-def cached_snapshots(repository: str) -> list[Path]:
-    """Return the folders in which Hugging Face's cache holds files of a dataset, the newest first."""
-    folder = repo_folder_name(repo_id=repository, repo_type="dataset")
+def cached_snapshots(repository: str, repo_type: str = "dataset") -> list[Path]:
+    """Return the folders in which Hugging Face's cache holds files of a repository, the newest first."""
+    folder = repo_folder_name(repo_id=repository, repo_type=repo_type)
     snapshots = Path(huggingface_hub.constants.HF_HUB_CACHE, folder).glob("snapshots/*")
     return sorted(snapshots, key=lambda path: path.stat().st_mtime, reverse=True)
 

@@ -1,4 +1,4 @@
-"""Getting a dataset onto this machine: by download, or from a folder, an archive or arrays."""
+"""Getting a dataset onto this machine: by download, or from a folder, an archive, arrays or a file of questions."""
 
 import re
 import tarfile
@@ -7,20 +7,23 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
-from explorer.data import arrays, datasets, folders, hub, layout, published
+from explorer.data import arrays, datasets, facts, folders, hub, layout, published, question_files
 from explorer.data.arrays import MAX_UNPACKED_GB
-from explorer.data.datasets import Images, Info
+from explorer.data.datasets import Dataset, Images, Info
 from explorer.data.official_order import NOT_OFFICIAL
+from explorer.data.questions import Questions
 from explorer.errors import UserError, explain
 from explorer.spec import catalog
 from explorer.steps import Steps, finish, progress_span
 
+EMBEDDED: dict[str, Callable[[], Dataset]] = {"digits": published.digits, "facts": facts.generate}
 
-def fetch(name: str, revision: str) -> Steps[Images]:
-    """Return a revision's images, downloading a built-in dataset on first use, or again if its files are gone."""
+
+def fetch(name: str, revision: str) -> Steps[Dataset]:
+    """Return a revision's data, downloading a built-in dataset on first use, or again if its files are gone."""
     if datasets.describe(name, revision).revision == datasets.PUBLISHED and not datasets.present(name, revision):
-        images = published.digits() if name == "digits" else (yield from _download(name))
-        datasets.save(name, images, datasets.PUBLISHED)
+        download = _download_tofu() if name == "tofu" else _download(name)
+        datasets.save(name, EMBEDDED[name]() if name in EMBEDDED else (yield from download), datasets.PUBLISHED)
     return datasets.load(name, revision)
 
 
@@ -50,7 +53,7 @@ def _cached_files(repository: str, names_file: str | None) -> published.ParquetF
 
 
 def _downloaded_files(repository: str, names_file: str | None) -> Steps[published.ParquetFiles]:
-    train, test = _shards((yield from hub.dataset_files(repository)))
+    train, test = _shards((yield from hub.files_of(repository)))
     if not (train and test):
         raise UserError(f"{repository} has no Parquet files of a training and a test split.")
     wanted = [*train, *test, *([names_file] if names_file else [])]
@@ -74,6 +77,23 @@ def _download(name: str) -> Steps[Images]:
     return (yield from progress_span(reading, "download", 0.7, 1))
 
 
+def _download_tofu() -> Steps[Questions]:
+    repository, needed = (
+        str(catalog.DATASETS["tofu"].repository),
+        [f"{name}.json" for name in question_files.TOFU_FILES],
+    )
+    whole = (each for each in hub.cached_snapshots(repository) if all((each / file).is_file() for file in needed))
+    if (folder := next(whole, None)) is None:
+        try:
+            holdout = {f"{question_files.TOFU_HOLDOUT}.json"}.intersection((yield from hub.files_of(repository)))
+            for file in (*holdout, *needed):  # the holdout set first, so that a cache which has the others is whole
+                folder = (yield from hub.download(repository, file, "dataset")).parent
+        except UserError as error:
+            raise UserError(f"{error} Or use a local copy: data add tofu PATH") from error
+    assert folder
+    return question_files.read_tofu(folder, f"Hugging Face, {repository}")
+
+
 def _check_size(sizes: Iterable[int]) -> None:
     total = 0
     for count, size in enumerate(sizes):
@@ -86,7 +106,7 @@ def _check_size(sizes: Iterable[int]) -> None:
 
 @contextmanager
 def _unpacked(name: str, path: Path) -> Iterator[Path]:
-    if path.is_dir() or arrays.files_at(path):
+    if path.is_dir() or arrays.files_at(path) or path.suffix.lower() in question_files.SUFFIXES:
         yield path
         return
     with datasets.scratch_folder(name) as scratch:
@@ -108,12 +128,19 @@ def _unpacked(name: str, path: Path) -> Iterator[Path]:
                 raise
             raise UserError(
                 f"{path.name} is damaged or encrypted, or is no archive. Give a folder, a whole zip or tar file, "
-                "an IDX file or .npz."
+                "an IDX file, .npz, or questions as .jsonl, .json or .csv."
             ) from error
         yield Path(scratch)
 
 
-def _read(name: str, folder: Path) -> Steps[Images]:
+def _read(name: str, folder: Path) -> Steps[Dataset]:
+    if name == "tofu" and (folder.is_dir() or folder.name == "full.json"):
+        files = [folder] if folder.is_file() else [*folder.glob("full.json"), *folder.glob("*/full.json")]
+        return question_files.read_tofu(files[0].parent if files else folder, "TOFU's files")
+    if folder.is_file() and folder.suffix.lower() in question_files.SUFFIXES:
+        if name in catalog.DATASETS:
+            raise UserError(f"'{name}' is the name of a published dataset. Add your questions under another.")
+        return question_files.read_own(folder)
     if batches := [*folder.glob("data_batch_1*"), *folder.glob("*/data_batch_1*")]:
         return published.cifar_batches(batches[0])
     files = arrays.files_at(folder)
@@ -130,12 +157,12 @@ def _read(name: str, folder: Path) -> Steps[Images]:
 
 
 def add(name: str, path: Path, tell: Callable[[str], object] = str) -> Steps[tuple[Info, list[str]]]:
-    """Register the images at `path` as the current revision of `name`. Also returns what was skipped.
+    """Register the data at `path` as the current revision of `name`. Also returns what was skipped.
 
     `tell` is given a sentence on each choice that was made in reading them.
     """
-    if name == "digits" or not name.isprintable() or not 0 < len(name) <= 60 or name != name.strip():
-        raise UserError("A dataset's name is 1 to 60 printable characters, and 'digits' is taken.")
+    if name in EMBEDDED or not name.isprintable() or not 0 < len(name) <= 60 or name != name.strip():
+        raise UserError("A dataset's name is 1 to 60 printable characters, and 'digits' and 'facts' are taken.")
     with _unpacked(name, path) as folder:
         images = yield from _read(name, folder)
     info = datasets.save(name, images)
@@ -145,11 +172,19 @@ def add(name: str, path: Path, tell: Callable[[str], object] = str) -> Steps[tup
     return info, images.skipped
 
 
-def images_of_run(name: str, fingerprint: str) -> Images | None:
-    """Return a run's images, if that very copy of the data is on this machine."""
-    if name == "digits":
+def data_of_run(name: str, fingerprint: str) -> Dataset | None:
+    """Return a run's data, if that very copy is on this machine."""
+    if name in EMBEDDED:
         finish(fetch(name, datasets.PUBLISHED))
     for revision in (fingerprint, datasets.PUBLISHED):
         if datasets.present(name, revision) and datasets.describe(name, revision).fingerprint == fingerprint:
             return datasets.load(name, revision)
     return None
+
+
+def images_of_run(name: str, fingerprint: str) -> Images | None:
+    return data if isinstance(data := data_of_run(name, fingerprint), Images) else None
+
+
+def questions_of_run(name: str, fingerprint: str) -> Questions | None:
+    return data if isinstance(data := data_of_run(name, fingerprint), Questions) else None

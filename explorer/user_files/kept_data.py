@@ -28,8 +28,8 @@ class KeptData:
         note = self.files(name)[1]
         return f"{note.read_text('utf-8')} (@{name})" if note.exists() else f"@{name}"
 
-    def save(self, content: list[Any], file_name: str = "") -> str:
-        path, note = self.files(name := digest(content))
+    def save(self, content: list[Any], file_name: str = "", name: str = "") -> str:
+        path, note = self.files(name := name or digest(content))
         with atomic(path) as scratch:
             scratch.write_text(json.dumps(content), encoding="utf-8")
         if file_name:

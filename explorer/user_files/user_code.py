@@ -95,7 +95,7 @@ def without_digest(name: str) -> str:
 
 def names_code(text: object) -> bool:
     named = re.fullmatch(r"(.+\.py|\w+(\.\w+)*):\w+", str(text).strip())
-    return bool(named) and not str(text).strip().startswith("timm:")
+    return bool(named) and not str(text).strip().startswith(("timm:", "hf:"))
 
 
 def _files(root: Path, module: str) -> list[Path]:
