@@ -24,7 +24,7 @@ DIVERGED = "diverged"
 CHECKS_PER_EPOCH = 16  # of a stopping rule; fixed, so that evaluating more often cannot change where a run stops
 GPU_BUFFER = 16  # steps between two reads from a graphics card
 # With the limits in `tracking`, these keep a run's snapshots under 100 kB.
-MAX_SNAPSHOTS, MAX_MAPS = 128, 32
+MAX_SNAPSHOTS, UNPLANNED_SNAPSHOTS = 128, 31
 
 
 def thin_out(steps: set[int], limit: int) -> set[int]:
@@ -107,10 +107,11 @@ class LiveEvaluation(PeriodicCallback):
         )
         # Evaluations count from 1. Where their number is not known beforehand, the snapshots thin out.
         if not spec.method_class.plans_its_steps:
-            self._with_snapshot = self._with_map = {int(1.25**power) + power for power in range(MAX_MAPS - 1)}
+            self._with_snapshot = {int(1.25**power) + power for power in range(UNPLANNED_SNAPSHOTS)}
+            self._with_map = set(sorted(self._with_snapshot)[: tracker.most_close_looks - 1])
         else:
             self._with_snapshot = thin_out(set(range(1, setup.costs(spec).evaluation_count + 1)), MAX_SNAPSHOTS)
-            self._with_map = thin_out(self._with_snapshot, MAX_MAPS)
+            self._with_map = thin_out(self._with_snapshot, tracker.most_close_looks)
         self._last_step = sum(setup.epoch_steps(spec)) if spec.method_class.plans_its_steps else None
         self.final: PredictionsBySplit | None = None  # unless the run diverges
         self._count = 0
@@ -180,6 +181,6 @@ class LiveEvaluation(PeriodicCallback):
         yield Point(
             self.run_id, step, epoch, forget.percent_known, retain.percent_known, forget.loss, retain.loss, sketch
         )
-        if len(self.setup.splits.forget_set.classes) > 1:
+        if len(self.setup.splits.forget_set.classes) > 1 and self.setup.task.kind.has_classes:
             for label in np.unique(forget.labels).tolist():
                 yield ByClass(self.run_id, step, label, forget[forget.labels == label].percent_known)

@@ -12,7 +12,7 @@ from explorer.engine.runtime.precision import autocast
 from explorer.engine.samples import Samples
 from explorer.engine.splits import Splits
 from explorer.errors import is_out_of_memory
-from explorer.pieces.metric import HELD_OUT, Figures, metric_on
+from explorer.pieces.metric import HELD_OUT, Figures, metrics_on
 from explorer.records.runs import Evaluation
 from explorer.steps import Steps, Work
 
@@ -64,15 +64,20 @@ class Evaluator:
     def predict(self, model: ModelAdapter, samples: Samples, features: bool = False) -> Steps[Predictions]:
         return predict(model, samples, self.chunk_size, self.precision, features)
 
-    def log_probabilities(self, model: ModelAdapter, samples: Samples) -> Steps[np.ndarray]:
-        """Return a row for each target, in float64."""
+    def kl_divergence(self, reference: ModelAdapter, model: ModelAdapter, samples: Samples) -> Steps[float]:
+        """Return KL(reference ‖ model) as a mean over the samples' targets."""
 
-        def of_chunk(chunk: Samples) -> np.ndarray:
+        def log_probabilities(own: ModelAdapter, chunk: Samples) -> torch.Tensor:
+            own.set_mode(update_statistics=False)
             with torch.no_grad(), autocast(chunk.device, self.precision):
-                return model.forward([chunk])[0].logits.cpu().double().log_softmax(1).numpy()
+                return own.forward([chunk])[0].logits.cpu().double().log_softmax(1)
 
-        model.set_mode(update_statistics=False)
-        return np.concatenate((yield from map_chunks(of_chunk, samples, self.chunk_size)))
+        def of_chunk(chunk: Samples) -> float:
+            target, own = log_probabilities(reference, chunk), log_probabilities(model, chunk)
+            return (target.exp() * (target - own)).sum().item()
+
+        size = max(1, self.chunk_size // 4)
+        return sum((yield from map_chunks(of_chunk, samples, size, 2))) / float(samples.target_counts.sum())
 
     def on_train(self, model: ModelAdapter, samples: Samples, features: bool = False) -> Steps[SplitPredictions]:
         """Predict some training samples, and divide them into forget and retain."""
@@ -96,18 +101,25 @@ class Evaluator:
     def predict_all(self, model: ModelAdapter, features: bool = False) -> Steps[PredictionsBySplit]:
         """Predict the forget set with the retain sample, and the whole test split."""
         train = yield from self.on_train(model, self.splits.train, features)
-        test = yield from self.on_test(model, self.splits.test, features)
+        return (yield from self.with_test(model, train, features))
+
+    def with_test(
+        self, model: ModelAdapter, train: SplitPredictions, features: bool = False
+    ) -> Steps[PredictionsBySplit]:
+        test = SplitPredictions(train.retain[:0], train.retain)
+        if self.splits.has_test_split:
+            test = yield from self.on_test(model, self.splits.test, features)
         return PredictionsBySplit(train.forget, train.retain, test.forget, test.retain)
 
     def evaluate(self, model: ModelAdapter) -> Steps[Evaluation]:
-        return (yield from self.predict_all(model)).evaluation(len(self.splits.classes))
+        return (yield from self.predict_all(model)).evaluation(len(self.splits.classes), self.splits.task)
 
     def held_out(self, model: ModelAdapter) -> Steps[Figures]:
         """Evaluate on the test split alone or, where samples are forgotten, on those as well."""
         test = yield from self.on_test(model, self.splits.test)
         forget = test.retain[:0] if self.splits.forget_test else (yield from self.predict(model, self.splits.forget))
         predictions = PredictionsBySplit(forget, forget[:0], test.forget, test.retain)
-        return Figures.model_validate(predictions.figures(map(metric_on, HELD_OUT))).held_out()
+        return Figures.model_validate(predictions.figures(metrics_on(HELD_OUT, self.splits.task))).held_out()
 
 
 class SingleStepEvaluator(Evaluator):

@@ -8,7 +8,7 @@ import numpy as np
 from explorer.engine import scoring
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.results import Results
-from explorer.engine.search import trials, tuning
+from explorer.engine.search import order_by_trials, trials, tuning
 from explorer.engine.setup import Pieces, Setup
 from explorer.engine.task import Start, Tracker
 from explorer.engine.unlearning import run_and_evaluate
@@ -22,6 +22,7 @@ from explorer.records.keyed import Notice, Scores, found_order_id, notice_id, sc
 from explorer.records.runs import Ablation, OriginalEvaluation, Run
 from explorer.records.searches import FoundOrder, Search, planned_runs
 from explorer.spec.comparison import Comparison, RateSearch, RunSpec
+from explorer.spec.computed_orders import can_be_differentiated
 from explorer.spec.settings import Settings
 from explorer.steps import Steps, interleave, with_progress
 from explorer.user_files.kept_data import user_scores
@@ -50,7 +51,7 @@ def get_scores(setup: Setup, settings: Settings, results: Results) -> Steps[np.n
 def get_original_evaluation(setup: Setup, settings: Settings, results: Results) -> Steps[OriginalEvaluation]:
     """Evaluate the original model, or load the stored evaluation."""
     splits = setup.splits
-    metrics = [metric.name for metric in run_metrics()]
+    metrics = [metric.name for metric in run_metrics(splits.task)]
     facts = settings.original.id, setup.provenance, str(splits.forget_set), settings.precision, splits.sizes, metrics
     record_id = f"original-{digest(*facts)}"
     if stored := results.get(OriginalEvaluation, record_id):
@@ -199,7 +200,7 @@ def _correlations(setup: Setup, spec: RunSpec, found: FoundOrder, results: Resul
     from scipy.stats import spearmanr  # it would slow every worker's start
 
     built_in, correlations = replace(setup, pieces=Pieces()), {}
-    for proxy in computable_proxies():
+    for proxy in computable_proxies(spec.task):
         scores = yield from get_scores(built_in, spec.replace(proxy=proxy, scores=None), results)
         correlations[proxy] = float(spearmanr(scores, found.places).statistic) if np.ptp(scores) else None
     return correlations
@@ -212,7 +213,10 @@ def _find_orders(setup: Setup, settings: Comparison, scores: np.ndarray, results
             if (earlier := results.searches(settings).get(wanted.id)) and earlier.outcome:
                 continue
             starts = yield from _starts(setup, settings, wanted.run.seed, scores, results)
-            search = yield from setup.task.find_order(setup, wanted, starts, earlier)
+            find = (
+                setup.task.find_order_by_gradient if can_be_differentiated(wanted.run) else order_by_trials.find_order
+            )
+            search = yield from find(setup, wanted, starts, earlier)
             assert search.found
             search.found.correlations = yield from _correlations(setup, wanted.run, search.found, results)
             run = wanted.run.replace(found_order=search.found.digest)

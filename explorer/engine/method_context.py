@@ -9,9 +9,10 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional as F
 
-from explorer.engine.models.adapter import ModelAdapter
+from explorer.engine.models.adapter import ModelAdapter, Outputs
 from explorer.engine.models.teacher import Teacher
 from explorer.engine.samples import Samples
+from explorer.engine.trainer import per_sample
 from explorer.spec.comparison import RunSpec
 
 
@@ -30,20 +31,29 @@ class Context:
 
 @dataclass(frozen=True)
 class Batch:
-    labels: Tensor
+    """A step's batch or, where that is too large for memory, a part of it."""
+
+    outputs: Outputs
     samples: Samples
+    targets_per_sample: float  # in the whole batch
     epoch: int  # of its request, from 0
     context: Context
+
+    @property
+    def labels(self) -> Tensor:
+        return self.outputs.targets
 
     def teacher_logits(self) -> Tensor:
         return self.context.teacher.logits(self.samples)
 
-    def cross_entropy(self, logits: Tensor, labels: np.ndarray | None = None) -> Tensor:
-        """Return the loss against the batch's labels or against others, summed over its samples."""
-        return F.cross_entropy(logits, self.labels if labels is None else self.samples.upload(labels), reduction="sum")
+    def teacher_losses(self) -> Tensor:
+        return self.outputs.kept_losses(self.teacher_logits())
 
-    def sample_losses(self, logits: Tensor) -> Tensor:
-        return F.cross_entropy(logits, self.labels, reduction="none")
+    def cross_entropy(self, labels: np.ndarray | None = None) -> Tensor:
+        """Return the loss against the batch's labels or against others. Its mean over samples is that over targets."""
+        if labels is None:
+            return per_sample(self.outputs.summed_loss, self.targets_per_sample)
+        return F.cross_entropy(self.outputs.logits, self.samples.upload(labels), reduction="sum")
 
     def kl_divergence(self, logits: Tensor, teacher_logits: Tensor, temperature: float) -> Tensor:
         """Return KL(teacher ‖ model) at a temperature, summed over the samples."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from explorer.pieces.metric import Metric, run_metrics
+from explorer.pieces.task_kinds import TaskKind
 from explorer.records.runs import Evaluation
 
 
@@ -16,10 +17,12 @@ class Predictions:
 
     labels: np.ndarray
     known: np.ndarray  # how well, from 0 to 1: for a classifier, whether it is right
-    predicted: np.ndarray
-    losses: np.ndarray
-    margins: np.ndarray  # the true class's logit less the best other one
-    features: np.ndarray  # the inputs of the head; no columns unless they were asked for
+    predicted: np.ndarray  # a language model has no classes to predict, and repeats the labels
+    losses: np.ndarray  # the mean over a sample's targets
+    margins: np.ndarray  # below 0 it is lost: for a classifier, the true class's logit less the best other one
+    # No columns unless they were asked for: the inputs of a classifier's head or, for each token of an answer, its log
+    # probability and whether it is the likeliest. Those two rows end in NaN.
+    features: np.ndarray
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Predictions":
         return Predictions(*(values[rows] for values in vars(self).values()))
@@ -70,13 +73,13 @@ class PredictionsBySplit:
     def figures(self, metrics: Iterable[Metric]) -> dict[str, Any]:
         return {metric.name: metric.measure(self) for metric in metrics}
 
-    def evaluation(self, class_count: int) -> Evaluation:
+    def evaluation(self, class_count: int, task: TaskKind) -> Evaluation:
         """Forgotten samples have no test split, so `predicted` then counts the samples themselves."""
         test = self.test
         totals, known = (np.bincount(test.labels, weights, class_count) for weights in (None, test.known))
         forgotten = self.forget_test if len(self.forget_test.labels) else self.forget_train
         return Evaluation(
-            **self.figures(run_metrics()),
+            **self.figures(run_metrics(task)),
             test_acc=test.percent_known,
             per_class=[100 * hits / total if total else None for hits, total in zip(known, totals, strict=True)],
             predicted=np.bincount(forgotten.predicted, minlength=class_count).tolist(),

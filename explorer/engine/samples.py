@@ -35,6 +35,11 @@ class Samples:
         return self.targets[self.ids]
 
     @property
+    def target_counts(self) -> np.ndarray:
+        """How many things a model predicts for each sample: one label, or each token of an answer."""
+        return np.ones(len(self), np.float32)
+
+    @property
     def device(self) -> torch.device:
         return self.data.device
 

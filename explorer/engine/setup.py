@@ -54,6 +54,10 @@ class Setup:
     # The original and the retrained model as audits have examined them, by the digest of a user's retrained weights.
     references: dict[str | None, Any] = field(default_factory=dict)
 
+    @property
+    def tolerance(self) -> float:
+        return self.task.kind.tolerance(len(self.splits.forget))
+
     def data_sizes(self, settings: Settings) -> DataSizes:
         return DataSizes(self.splits.request_sizes, len(self.splits.retain_to_train_on(settings)))
 

@@ -1,5 +1,6 @@
 """The forget, retain and test samples of one forget set. They are data alone, and never change."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 
 from explorer.engine.samples import Samples
 from explorer.errors import UserError
+from explorer.pieces.task_kinds import IMAGES, TaskKind
 from explorer.records.runs import Sizes
 from explorer.spec.forget import ForgetSet
 from explorer.spec.recipes import SampleSizes
@@ -15,6 +17,7 @@ from explorer.spec.settings import Settings
 
 @dataclass(frozen=True)
 class Splits:
+    task: TaskKind
     classes: list[str]
     forget_set: ForgetSet
     requests: list[np.ndarray]  # for each request, its positions in `forget`
@@ -22,12 +25,17 @@ class Splits:
     # These are on the device.
     forget: Samples
     retain_sample: Samples  # the fixed sample on which retain-train accuracy is reported
-    test: Samples
+    test: Samples  # a task without a test split reports on `retain_sample` in its place
     live_train: Samples  # the small sample that stopping rules look at
     live_test: Samples  # the small sample behind trajectories
     # These stay on the host, since they can be large.
     retain: Samples
     unreported_retain: Samples  # `retain` without `retain_sample`
+    further: Mapping[str, Samples]  # sets that only an audit looks at, by their names
+
+    @property
+    def has_test_split(self) -> bool:
+        return self.task.has_classes
 
     @property
     def device(self) -> torch.device:
@@ -73,7 +81,9 @@ class Splits:
         if len(self.retain_sample) <= len(self.retain) // 2 or len(self.retain) < 2:
             return self
         train = replace(self.retain, ids=np.union1d(self.forget.ids, self.retain.ids))
-        return make_splits(train, self.test, self.classes, self.forget_set, self.limits, self.device, True)
+        return make_splits(
+            train, self.test, self.classes, self.forget_set, self.limits, self.device, True, self.task, self.further
+        )
 
 
 def make_splits(
@@ -84,6 +94,8 @@ def make_splits(
     limits: SampleSizes,
     device: torch.device,
     uses_retain_samples: bool = False,
+    task: TaskKind = IMAGES,
+    further: Mapping[str, Samples] | None = None,
 ) -> Splits:
     """Divide a dataset. If retain samples will be trained or tuned on, at most half of them are reported on."""
     masks = forget_set.masks(train.ids, train.labels)
@@ -100,10 +112,12 @@ def make_splits(
     live_train = forget.stratified(limits.live_forget) + retain.stratified(min(limits.live_retain, reported))
     on_device = (forget + retain_sample + live_train).on(device)
 
-    test = test.on(device)
+    test = test.on(device) if task.has_classes else replace(on_device, ids=retain_sample.ids)
     is_forgotten = forget_set.test(test.labels)
     live_test = test[is_forgotten].stratified(limits.live_forget) + test[~is_forgotten].stratified(limits.live_retain)
     return Splits(
+        task=task,
+        further={name: samples.on(device) for name, samples in (further or {}).items()},
         classes=classes,
         forget_set=forget_set,
         requests=[np.flatnonzero(mask[forgotten]) for mask in masks],

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
+from torch import nn
 
 from explorer.data.datasets import Info
 from explorer.engine.evaluator import Evaluator
@@ -16,6 +17,7 @@ from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.models.teacher import MakeUntrained
 from explorer.engine.predictions import Predictions, SplitPredictions
 from explorer.engine.samples import Samples
+from explorer.pieces.task_kinds import TaskKind
 from explorer.records.searches import Search
 from explorer.records.trajectories import Snapshot, TrackedSamples
 from explorer.spec.origin import OriginalSpec
@@ -23,7 +25,7 @@ from explorer.spec.settings import DataSizes, Settings
 from explorer.steps import Steps
 
 if TYPE_CHECKING:
-    from explorer.engine.setup import Pieces, Setup
+    from explorer.engine.setup import Setup
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,11 @@ class TrainingData(ABC):
     train: Samples
     test: Samples
     device: torch.device  # of the models
+
+    @property
+    def further(self) -> Mapping[str, Samples]:
+        """The sets that only an audit looks at, by their names."""
+        return {}
 
     @abstractmethod
     def build(self, seed: int = 0) -> ModelAdapter:
@@ -73,6 +80,7 @@ class Tracker(Protocol):
     """Follows single samples through the runs of one setup."""
 
     first_snapshot: Snapshot
+    most_close_looks: int  # the snapshots of a run that may have what is costly: a map, or generated answers
 
     def observe(
         self, evaluator: Evaluator, model: ModelAdapter, live: SplitPredictions, with_map: bool
@@ -81,14 +89,31 @@ class Tracker(Protocol):
     def tracked_samples(self, run_id: str, final: Predictions | None = None) -> TrackedSamples: ...
 
 
+def _not_applicable(*_: object) -> Any:
+    raise NotImplementedError("The settings of this task cannot ask for it.")
+
+
+def _nothing_to_ablate(*_: object) -> Steps[tuple[None, None]]:
+    yield from ()
+    return None, None
+
+
 @dataclass(frozen=True)
 class Task:
+    kind: TaskKind
     load_data: Callable[[OriginalSpec, torch.device], Steps[TrainingData]]
+    adopt: Callable[
+        [Setup, nn.Module], ModelAdapter
+    ]  # checks and copies a further model of a caller's, such as the retrained
     make_tracker: Callable[[Setup, int | None], Steps[Tracker]]  # for up to so many samples, if not the usual number
-    make_untrained: MakeUntrained
-    check_batches: Callable[[ModelAdapter, Samples, Settings, DataSizes], None]
-    call_users_method: Callable[..., Generator[object, None, None]]
-    with_users_functions: Callable[[Pieces, Mapping[tuple[str, str], Callable[..., Any]]], Pieces]
-    ablate: Callable[..., Steps[tuple[Any, Any]]]  # measures the weights' and the statistics' change, each alone
-    find_order: Callable[..., Steps[Search]]
+    # For each of some evenly spaced percentages, a figure that falls through 0 as the forget set falls through that.
+    margins_at: Callable[[Predictions, np.ndarray], np.ndarray]
     audit_details: Callable[..., Steps[dict[str, Any]]]  # the fields of an audit that are no metric
+    # The rest is for the tasks that have such things.
+    make_untrained: MakeUntrained = _not_applicable
+    check_batches: Callable[[ModelAdapter, Samples, Settings, DataSizes], None] = lambda *_: None
+    ablate: Callable[..., Steps[tuple[Any, Any]]] = (
+        _nothing_to_ablate  # the weights' and the statistics' change, each alone
+    )
+    find_order_by_gradient: Callable[..., Steps[Search]] = _not_applicable
+    answer_figures: Callable[..., Steps[Any]] = _not_applicable  # of an examined language model, on a named set

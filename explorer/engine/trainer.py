@@ -4,13 +4,12 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import partial
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from explorer.engine.models.adapter import ModelAdapter, make_dropout
+from explorer.engine.models.adapter import ModelAdapter, Outputs, make_dropout
 from explorer.engine.runtime.precision import autocast
 from explorer.engine.samples import Samples
 from explorer.errors import is_out_of_memory
@@ -21,11 +20,8 @@ OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "sgd-momentum": partial(torch.optim.SGD, momentum=0.9, fused=True),
     "sgd": partial(torch.optim.SGD, fused=True),
     "adam": partial(torch.optim.Adam, fused=True),
+    "adamw": partial(torch.optim.AdamW, weight_decay=0.01, fused=True),
 }
-
-
-def summed_cross_entropy(logits: Tensor, targets: Tensor, _samples: Samples) -> Tensor:
-    return F.cross_entropy(logits, targets, reduction="sum")
 
 
 @dataclass(frozen=True)
@@ -33,8 +29,20 @@ class Term:
     """`weight` times the mean of a loss over a batch."""
 
     batch: Samples
-    loss: Callable[[Tensor, Tensor, Samples], Tensor] = summed_cross_entropy  # of logits, targets and their samples
+    loss: Callable[[Outputs, Samples], Tensor] | None = None  # a sum over part of the batch; or else the cross-entropy
     weight: float = 1
+
+    @cached_property
+    def targets_per_sample(self) -> float:
+        return float(self.batch.target_counts.sum()) / len(self.batch)
+
+    def cross_entropy(self, outputs: Outputs) -> Tensor:
+        """Return the loss of part of the batch, so that the mean over its samples is the mean over all its targets."""
+        return per_sample(outputs.summed_loss, self.targets_per_sample)
+
+
+def per_sample(summed_over_targets: Tensor, targets_per_sample: float) -> Tensor:
+    return summed_over_targets if targets_per_sample == 1 else summed_over_targets / targets_per_sample
 
 
 @dataclass(frozen=True)
@@ -102,7 +110,7 @@ class Trainer:
         self.step += steps - 1
         self.model.set_mode(update_statistics=False)
         with torch.no_grad(), autocast(self.model.device, self.precision):
-            self.batch_loss = summed_cross_entropy(*self.model.forward([batch])[0], batch) / len(batch)
+            self.batch_loss = Term(batch).cross_entropy(self.model.forward([batch])[0]) / len(batch)
         yield from self._end_step(share_of_epoch)
         yield Work(STEP_COST * len(batch))
 
@@ -149,11 +157,9 @@ class Trainer:
             with autocast(self.model.device, self.precision):
                 outputs = self.model.forward([samples for _, samples in pieces], dropout)
                 for (term, samples), own in zip(pieces, outputs, strict=True):
-                    loss = term.loss(*own, samples)
+                    loss = term.loss(own, samples) if term.loss else term.cross_entropy(own)
                     losses.append((loss if term.weight == 1 else term.weight * loss) / len(term.batch))
                     if term is objective.terms[-1]:
-                        reported.append(
-                            summed_cross_entropy(own.logits.detach(), own.targets, samples) / len(term.batch)
-                        )
+                        reported.append(term.cross_entropy(own).detach() / len(term.batch))
             sum(losses[1:], losses[0]).backward(self._one, inputs=self.parameters)
         self.batch_loss = sum(reported[1:], reported[0])

@@ -13,12 +13,13 @@ from explorer.engine import scoring
 from explorer.engine.batching import Batcher, StepBatches
 from explorer.engine.callbacks import DIVERGED, LiveEvaluation, PeriodicCallback, StepLog, StoppingRules
 from explorer.engine.method_context import Batch, Change, Context
-from explorer.engine.models.adapter import ModelAdapter
+from explorer.engine.models.adapter import ModelAdapter, Outputs
 from explorer.engine.models.teacher import Teacher
 from explorer.engine.samples import Samples
 from explorer.engine.setup import Setup
 from explorer.engine.task import Tracker
 from explorer.engine.trainer import OPTIMIZERS, Objective, Term, Trainer
+from explorer.engine.users_code import user_method
 from explorer.pieces.method import method_class
 from explorer.pieces.phases import Call, Edit, Loss, Phase, Prepare, Train, repair_phases
 from explorer.records.runs import Run
@@ -30,9 +31,10 @@ LOSS_SAMPLES = 64  # of the forget set, on which the loss is measured after a st
 
 
 def _term(batch: Samples, loss: Loss, weight: float, epoch: int, context: Context) -> Term:
-    def summed(logits: Tensor, labels: Tensor, samples: Samples) -> Tensor:
-        return loss(logits, Batch(labels, samples, epoch, context))
+    def summed(outputs: Outputs, samples: Samples) -> Tensor:
+        return loss(outputs.logits, Batch(outputs, samples, targets_per_sample, epoch, context))
 
+    targets_per_sample = Term(batch).targets_per_sample
     return Term(batch.on(context.model.device), summed, weight)
 
 
@@ -112,7 +114,9 @@ class Unlearning:
             yield from self._train(phase, context)
 
     def _train(self, phase: Train, context: Context) -> Steps[None]:
-        decay = {"weight_decay": phase.weight_decay, "decoupled_weight_decay": True} if phase.weight_decay else {}
+        decay = (
+            {} if phase.weight_decay is None else {"weight_decay": phase.weight_decay, "decoupled_weight_decay": True}
+        )
         lr = self.spec.lr if phase.lr is None else phase.lr
         optimizer = OPTIMIZERS[self.spec.optimizer]([{"params": self.model.parameters, **decay}], lr)
         for hook in context.after_update:
@@ -152,9 +156,7 @@ class Unlearning:
         yield from self._update_scores(0)
         batches = self._forget_batches, self.batcher.retain_pass
         visited: list[list[int]] = []
-        with closing(
-            self.setup.task.call_users_method(phase, context, *batches, self.trainer.update_statistics)
-        ) as events:
+        with closing(user_method.call(phase, context, *batches, self.trainer.update_statistics)) as events:
             for event in events:
                 if not isinstance(event, Change):
                     yield event
@@ -197,7 +199,9 @@ def new_run(setup: Setup, spec: RunSpec) -> Steps[Run]:
         provenance=setup.provenance,
         original=original,
         sequence=splits.request_sizes if len(splits.requests) > 1 else None,
-        aim=None if splits.forget_test or splits.forget_set.hardest else float(np.mean(unseen or original.test_acc)),
+        aim=None
+        if splits.forget_test or splits.forget_set.hardest or not splits.has_test_split
+        else float(np.mean(unseen or original.test_acc)),
     )
 
 
@@ -224,7 +228,7 @@ def run_and_evaluate(
         yield tracker.tracked_samples(run.id, live.final.forget_train)
         outcome |= {
             "status": "done",
-            "final": live.final.evaluation(len(run.classes)),
+            "final": live.final.evaluation(len(run.classes), setup.task.kind),
             "drift": setup.original.displacement.drift(unlearning.model).item(),
             "stopped_by": unlearning.trainer.stopped_by,
         }

@@ -6,4 +6,8 @@ from explorer.tasks.images.task import IMAGES
 
 
 def task_of(origin: Origin) -> Task:
-    return IMAGES
+    if origin.task is IMAGES.kind:
+        return IMAGES
+    from explorer.tasks.text.task import TEXT  # its libraries take seconds to import
+
+    return TEXT

@@ -63,7 +63,7 @@ class Examined(PredictionsBySplit):
         common, row = self.setup.with_splits(self.setup.splits.with_retain_samples_to_use()), {}
         examined = self if common is self.setup else (yield from examine(common, self.model, self.recipe))
         examined.references = self.references
-        for column, metric in table_metrics().items():
+        for column, metric in table_metrics(self.setup.task.kind).items():
             value = yield from (self if {"original", "retrained"} & {*metric.needs} else examined).measure(metric)
             row[column.key] = None if value is None else column.read(value)
         return row

@@ -24,7 +24,7 @@ from explorer.records.audits import (
 )
 from explorer.records.keyed import reference_margins_id, retrained_margins_id
 from explorer.records.runs import Run, collapsed
-from explorer.records.searches import Search, tolerance
+from explorer.records.searches import Search
 from explorer.spec.comparison import RunSpec
 from explorer.spec.per_example import MIN_MODELS, reference_seed
 from explorer.steps import Steps, in_turns, with_progress
@@ -39,7 +39,7 @@ def forget_margins(setup: Setup, model: ModelAdapter) -> Steps[list[float]]:
 def _forget_as_much(setup: Setup, run: Run, scores: np.ndarray) -> Steps[trials.Attempt]:
     """Unlearn at the run's learning rate or, if that ends at another forget accuracy, at the one that comes nearest."""
     assert run.final
-    spec, target, within = run.spec, run.final.forget_train, tolerance(len(setup.splits.forget))
+    spec, target, within = run.spec, run.final.forget_train, setup.tolerance
 
     def miss(attempt: trials.Attempt) -> float:
         return abs(attempt.forget.percent_known - target) if attempt.forget else math.inf
@@ -71,7 +71,7 @@ def repeat_on(
         before, after = (yield from setup.evaluator.live(original)), (yield from setup.evaluator.live(attempt.model))
         found.unlearned = attempt.forget.margins.tolist()
         found.collapsed = collapsed(
-            before.retain.percent_known, after.retain.percent_known, len(set(after.retain.labels))
+            before.retain.percent_known, after.retain.percent_known, 100 / len(set(after.retain.labels))
         )
     return found
 

@@ -10,7 +10,7 @@ from explorer.engine.audit.examined import Examined, examine
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.results import Results, Retrained
 from explorer.engine.setup import Setup
-from explorer.pieces.metric import METRICS, Metric, Model
+from explorer.pieces.metric import Metric, Model, metrics_of
 from explorer.records.audits import Audit, TableRow
 from explorer.records.keyed import audit_id
 from explorer.records.runs import Run
@@ -45,9 +45,9 @@ def _examine_references(
 
 def _measure(unlearned: Examined, further: Sequence[Metric]) -> Steps[dict[str, Any]]:
     """Return every metric's values and facts, by their paths in an audit."""
-    models, by_path = unlearned.all_models, {}
+    models, by_path, usual = unlearned.all_models, {}, metrics_of(unlearned.setup.task.kind)
     # A metric that compares models may read the values of those that do not.
-    for metric in sorted([*METRICS.values(), *further], key=lambda metric: bool({*metric.needs} - {"model"})):
+    for metric in sorted([*usual, *further], key=lambda metric: bool({*metric.needs} - {"model"})):
         for model, examined in models.items():
             if (value := (yield from examined.measure(metric))) is not None or metric.path(model) not in by_path:
                 by_path[metric.path(model)] = value
@@ -55,7 +55,7 @@ def _measure(unlearned: Examined, further: Sequence[Metric]) -> Steps[dict[str, 
             by_path.setdefault(metric.path("retrained"), None)
     for model, examined in models.items():
         by_path[f"table_rows.{model}"] = yield from examined.once("table_row", examined.table_row())
-    return by_path | {path: read(unlearned) for metric in METRICS.values() for path, read in metric.facts.items()}
+    return by_path | {path: read(unlearned) for metric in usual for path, read in metric.facts.items()}
 
 
 def _floor(unlearned: Examined, spec: RunSpec, results: Results, further: Sequence[Metric]) -> Steps[TableRow]:
@@ -78,7 +78,9 @@ def _audit(setup: Setup, run: Run, model: ModelAdapter, results: Results, plan: 
     by_path = yield from _measure(unlearned, further)
     if plan.floor and retrained.model:
         by_path["floor"] = yield from _floor(unlearned, run.spec, results, further)
-    ends = {name: examined.evaluation(len(run.classes)) for name, examined in unlearned.all_models.items()}
+    ends = {
+        name: examined.evaluation(len(run.classes), setup.task.kind) for name, examined in unlearned.all_models.items()
+    }
     halves = yield from setup.task.ablate(
         setup.original.model, model, setup.evaluator.evaluate, ends["original"], ends["unlearned"]
     )

@@ -11,7 +11,7 @@ from explorer.engine.setup import Setup
 from explorer.engine.task import Tracker
 from explorer.engine.unlearning import Unlearning
 from explorer.errors import UserError
-from explorer.pieces.metric import SPLITS, metric_on
+from explorer.pieces.metric import SPLITS, metrics_on
 from explorer.records.audits import Repeat
 from explorer.records.runs import Run
 from explorer.records.trajectories import Snapshot, Visit
@@ -40,10 +40,10 @@ def replay(
         yield from without_records(steps, records.append)
 
     predictions = yield from setup.evaluator.predict_all(unlearning.model)
-    stored, again = run.final.as_dict(), predictions.evaluation(len(run.classes)).as_dict()
+    stored, again = run.final.as_dict(), predictions.evaluation(len(run.classes), setup.task.kind).as_dict()
     gaps = {}
-    for split in SPLITS:
-        if (metric := metric_on(split).name) not in stored:
+    for metric, split in ((each.name, str(each.split)) for each in metrics_on(SPLITS, setup.task.kind)):
+        if metric not in stored:
             continue
         gaps[metric] = abs(again[metric] - stored[metric])
         if unlearning.diverged or gaps[metric] > max(MAX_GAP, 100.001 / getattr(run.sizes, split)):

@@ -14,6 +14,7 @@ from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.samples import Samples
 from explorer.engine.trainer import OPTIMIZERS, Objective, Term, Trainer
 from explorer.errors import UserError
+from explorer.pieces.phases import warm_up_then_decay
 from explorer.spec.costs import STEP_COST
 from explorer.spec.recipes import Recipe
 from explorer.steps import Steps, Work, finish
@@ -48,7 +49,10 @@ def _epoch(
     batches = np.array_split(stream.permutation(len(train)), math.ceil(len(train) / recipe.batch_size))
     for index, rows in enumerate(batches):
         fraction = (epoch + (index + 0.5) / len(batches)) / recipe.epochs_for(len(train))
-        optimizer.param_groups[0]["lr"] = recipe.lr * (one_cycle(fraction) if recipe.one_cycle else 1)
+        share = one_cycle(fraction) if recipe.one_cycle else 1
+        if recipe.warms_up:
+            share = warm_up_then_decay(recipe.epochs, epoch + index / len(batches))
+        optimizer.param_groups[0]["lr"] = recipe.lr * share
         batch = model.augmented(train[rows], stream) if recipe.flips else train[rows]
         yield Objective([Term(batch)], DROPOUT, (seed, epoch, index, random_streams.TRAINING_DROPOUT))
 
@@ -57,11 +61,12 @@ def fine_tune(
     model: ModelAdapter, train: Samples, recipe: Recipe, seed: int, precision: str, resume: Checkpoint | None = None
 ) -> Steps[None]:
     """Train `model` in place, yielding a checkpoint between epochs."""
-    optimizer = OPTIMIZERS["adam"](model.module.parameters(), recipe.lr)
-    trainer = Trainer(model, precision, update_statistics=model.has_statistics)
+    decay = {"weight_decay": recipe.weight_decay, "decoupled_weight_decay": True} if recipe.weight_decay else {}
+    optimizer = OPTIMIZERS["adam"](model.module.parameters(), recipe.lr, **decay)
+    trainer = Trainer(model, precision, model.has_statistics, micro_batch_size=model.most_in_a_pass(train))
     epochs = recipe.epochs_for(len(train))
     if resume:
-        model.module.load_state_dict(resume.model)
+        model.load_weights(resume.model)
         optimizer.load_state_dict(resume.optimizer)
         yield Work(STEP_COST * resume.epochs_done * len(train))
     for epoch in range(resume.epochs_done if resume else 0, epochs):
@@ -69,7 +74,7 @@ def fine_tune(
         if not trainer.batch_loss.isfinite():
             raise UserError("Fine-tuning diverged. Try another recipe or base seed, or bring trained weights.")
         if epoch + 1 < epochs:
-            yield Checkpoint(epoch + 1, model.module.state_dict(), optimizer.state_dict())
+            yield Checkpoint(epoch + 1, model.weights(), optimizer.state_dict())
     model.set_mode(update_statistics=False)
 
 

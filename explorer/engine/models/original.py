@@ -4,7 +4,7 @@ from explorer.engine.evaluator import Evaluator, predict
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.models.displacement import Displacement
 from explorer.engine.models.teacher import MakeUntrained, Teacher
-from explorer.engine.predictions import Predictions, PredictionsBySplit, SplitPredictions
+from explorer.engine.predictions import Predictions, SplitPredictions
 from explorer.records.runs import OriginalEvaluation
 from explorer.steps import Steps
 
@@ -33,10 +33,8 @@ class OriginalModel:
             evaluator = self._evaluator
             forget = yield from self.predict_forget_set()
             retain = yield from evaluator.predict(self.model, evaluator.splits.retain_sample)
-            test = yield from evaluator.on_test(self.model, evaluator.splits.test)
-            summary = PredictionsBySplit(forget, retain, test.forget, test.retain).evaluation(
-                len(evaluator.splits.classes)
-            )
+            predictions = yield from evaluator.with_test(self.model, SplitPredictions(forget, retain))
+            summary = predictions.evaluation(len(evaluator.splits.classes), evaluator.splits.task)
             self.evaluation = OriginalEvaluation(evaluation=summary, predicted=forget.predicted.tolist())
         return self.evaluation
 

@@ -8,11 +8,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from explorer import random_streams
 from explorer.engine.evaluator import Evaluator, map_chunks
-from explorer.engine.models.adapter import ModelAdapter
+from explorer.engine.models.adapter import ModelAdapter, Outputs
 from explorer.engine.runtime.precision import autocast
 from explorer.engine.samples import Samples
 from explorer.spec.costs import STEP_COST
@@ -35,10 +34,13 @@ class Teacher:
         self._reused_seconds = 0.0
         self._untrained: dict[int, Teacher] = {}
 
-    def _compute_logits(self, samples: Samples) -> Tensor:
+    def outputs(self, samples: Samples) -> Outputs:
         self.model.set_mode(update_statistics=False)
         with torch.no_grad(), autocast(samples.device, self._evaluator.precision):
-            return self.model.forward([samples])[0].logits
+            return self.model.forward([samples])[0]
+
+    def _compute_logits(self, samples: Samples) -> Tensor:
+        return self.outputs(samples).to_keep
 
     def cache_forget_logits(self) -> Steps[None]:
         """Compute the forget set's logits in chunks that no order can change, since a batch's size moves last bits."""
@@ -47,7 +49,7 @@ class Teacher:
             self._forget_logits = torch.cat(chunks)
 
     def logits(self, batch: Samples) -> Tensor:
-        """Return the logits of a batch of training samples."""
+        """Return the logits of a batch of training samples or, of a language model, what is kept in their place."""
         if self._forget_logits is not None and np.isin(batch.ids, self._forget.ids).all():
             return self._forget_logits[batch.upload(np.searchsorted(self._forget.ids, batch.ids))]
         key = batch.ids.tobytes()
@@ -84,7 +86,7 @@ class Teacher:
         sums = [torch.zeros_like(parameter) for parameter in parameters]
 
         def accumulate(chunk: Samples) -> None:
-            loss = F.cross_entropy(*self.model.forward([chunk.on(self.model.device)])[0], reduction="sum")
+            loss = self.model.forward([chunk.on(self.model.device)])[0].summed_loss
             torch._foreach_add_(sums, torch.autograd.grad(loss, parameters, materialize_grads=True))
 
         yield from map_chunks(accumulate, samples, self._evaluator.chunk_size, STEP_COST)

@@ -35,6 +35,6 @@ def nearest_that_forgets(trials: Sequence[Trial], wanted: float, original: float
     diverging = [trial.lr for trial in trials if trial.forget_acc is None]
     beyond = f", and at {min(diverging):.3g} the model diverges" if diverging else ""
     raise UserError(
-        f"No learning rate was found that forgets anything: up to {highest:.3g}, forget-train accuracy does not fall "
+        f"No learning rate was found that forgets anything: up to {highest:.3g}, the forget set does not fall "
         f"from {original:.0f}%{beyond}. Try more epochs, a smaller batch, Adam, --clip-norm or another method."
     )

@@ -12,9 +12,11 @@ from explorer.engine.search import auto_rate, next_rate
 from explorer.engine.setup import Setup
 from explorer.engine.trainer import Trainer
 from explorer.engine.unlearning import Unlearning
+from explorer.errors import UserError
 from explorer.pieces.method import PUBLISHED
+from explorer.pieces.metric import metric_on
 from explorer.records.keyed import search_id
-from explorer.records.searches import Search, Trial, tolerance
+from explorer.records.searches import OrderRound, Search, Trial
 from explorer.spec.comparison import RateSearch, RunSpec
 from explorer.steps import Steps, without_records
 
@@ -31,16 +33,16 @@ class OvershootCheck(PeriodicCallback):
         splits = self.setup.splits
         if not self.is_due(trainer) or trainer.step == self.last_step or trainer.stopped_by:
             return
-        if trainer.batch_loss.item() >= 3 * math.log(len(splits.classes)):
+        if trainer.batch_loss.item() >= 3 * math.log(max(2, len(splits.classes))):
             sample = splits.forget.stratified(OVERSHOOT_SAMPLES)
             if (yield from self.setup.evaluator.predict(trainer.model, sample)).margins.max() < -1:
                 trainer.stopped_by = "overshoot"
 
 
-def _summarize_trial(lr: float, forget: Predictions) -> Trial:
+def _summarize_trial(setup: Setup, lr: float, forget: Predictions) -> Trial:
     if not np.isfinite(forget.margins).all():
         return Trial(lr=lr)
-    margins = np.quantile(forget.margins, np.linspace(1, 0, next_rate.QUANTILES)).round(4)
+    margins = setup.task.margins_at(forget, np.linspace(0, 100, next_rate.QUANTILES)).round(4)
     return Trial(lr=lr, forget_acc=forget.percent_known, margins=margins.tolist())
 
 
@@ -62,18 +64,59 @@ def unlearn(setup: Setup, spec: RunSpec, scores: np.ndarray, to_the_end: bool = 
         share = min(1, (len(unlearning.log.steps) + unlearning.diverged) / sum(setup.epoch_steps(spec)))
         return Attempt(Trial(lr=spec.lr, share=share), unlearning.model, None)
     forget = yield from setup.evaluator.predict(unlearning.model, setup.splits.forget)
-    trial = _summarize_trial(spec.lr, forget)
+    trial = _summarize_trial(setup, spec.lr, forget)
     return Attempt(trial, unlearning.model, None if trial.forget_acc is None else forget)
 
 
 def run_trial(setup: Setup, spec: RunSpec, scores: np.ndarray, to_the_end: bool = False) -> Steps[Trial]:
     if spec.lr == 0 and not _changes_at_rate_zero(setup, spec):
-        return _summarize_trial(0, (yield from setup.original.predict_forget_set()))
+        return _summarize_trial(setup, 0, (yield from setup.original.predict_forget_set()))
     return (yield from unlearn(setup, spec, scores, to_the_end)).trial
 
 
 def _changes_at_rate_zero(setup: Setup, spec: RunSpec) -> bool:
     return setup.original.model.updates_statistics(spec) or spec.changes_at_rate_zero
+
+
+def match(
+    setup: Setup, wanted: RateSearch, places: np.ndarray, first_rate: float, guide: Search | None
+) -> Steps[tuple[Search, Attempt | None]]:
+    """Find the learning rate of an order that is being tried, and return its run if that meets the target."""
+    spec, latest = wanted.run, None
+    at_zero = yield from run_trial(setup, spec.replace(lr=0), places)
+    search = Search(
+        order=spec.order, seed=spec.seed, target=wanted.target, tolerance=setup.tolerance, trials=[at_zero], made=0
+    )
+    while not (conclusion := next_rate.conclusion(search)):
+        lr = next_rate.next_rate(search, guide, first_rate) if search.made else first_rate
+        latest = yield from unlearn(setup, spec.replace(lr=lr), places)
+        search.trials.append(latest.trial)
+        search.made += 1
+    search.outcome, search.lr = conclusion
+    if search.outcome != "matched" or latest is None:
+        return search, None
+    if latest.trial.lr != search.lr:
+        latest = yield from unlearn(setup, spec.replace(lr=search.lr), places, to_the_end=True)
+    return search, latest
+
+
+def standing(setup: Setup, search: Search, model: ModelAdapter, retain_error: float, moved: int) -> Steps[OrderRound]:
+    """Return where the search for an order stands. The reported samples are measured for show alone."""
+    trial, task = next(trial for trial in search.trials if trial.lr == search.lr), setup.task.kind
+    reported = (yield from setup.evaluator.on_test(model, setup.splits.test)).retain.percent_known
+    figures = {
+        metric_on("forget_train", task).name: trial.forget_acc or 0,
+        metric_on("retain_test", task).name: reported,
+    }
+    return OrderRound.model_validate({"kept": True, "moved": moved, "retain_error": retain_error} | figures)
+
+
+def no_start(wanted: RateSearch) -> UserError:
+    return UserError(
+        f"No learning rate brings any of the usual orders to {wanted.target:g}% {wanted.run.task.words.forget_train}, "
+        f"so the {wanted.run.order} order has nothing to start from. Aim at another figure with --match-forget, or "
+        "use a smaller batch."
+    )
 
 
 def _settle_auto(setup: Setup, spec: RunSpec, scores: np.ndarray, search: Search, original: float) -> Steps[float]:
@@ -97,7 +140,7 @@ def find_learning_rate(
     spec = wanted.run.replace(lr=setup.first_rate(wanted.run))
     record_id = search_id(wanted.id, setup.provenance.base)
     original = (yield from setup.original.evaluate()).evaluation.forget_train
-    within = tolerance(len(setup.splits.forget))
+    within = setup.tolerance
     same_family = [search for name, search in known.items() if name.startswith(wanted.family)]
     tried = {trial.lr: trial for search in same_family for trial in search.trials}
     target = auto_rate.target(wanted.target, original, within) if wanted.auto else wanted.target

@@ -18,7 +18,7 @@ from explorer.engine.setup import Setup
 from explorer.errors import UserError
 from explorer.records.keyed import search_id
 from explorer.records.runs import collapsed
-from explorer.records.searches import Search, Trial, tolerance
+from explorer.records.searches import Search, Trial
 from explorer.spec.comparison import TUNING_TRIALS, RateSearch
 from explorer.steps import Steps
 
@@ -59,11 +59,12 @@ def _measure(setup: Setup, model: ModelAdapter, retain: Samples) -> Steps[Standi
 def estimate_retrained(setup: Setup, retain: Samples) -> Steps[Standing]:
     """Estimate a retrained model from the original, where none can be trained.
 
-    It knows nothing of a forgotten class. It knows forgotten samples as the original knows test images like them.
+    It knows nothing of a forgotten class or fact. It knows forgotten samples as the original knows test images like
+    them.
     """
     splits, original = setup.splits, setup.original.model
     on_retain = Knowledge.of((yield from setup.evaluator.predict(original, retain)))
-    if splits.forget_set.classes:
+    if splits.forget_set.classes or not splits.has_test_split:
         return Standing(Knowledge(0, 0), on_retain)
     unseen = yield from setup.evaluator.predict(original, splits.test)
     if splits.forget_set.hardest:
@@ -86,7 +87,11 @@ def tune(
 ) -> Steps[Search]:
     """Make the trials that an `earlier` search has not, and yield the search after each."""
     splits, record_id = setup.splits, search_id(wanted.id, setup.provenance.base)
-    retain = splits.with_retain_samples_to_use().unreported_retain.stratified(RETAIN_SAMPLES).on(splits.device)
+    retain = (
+        splits.with_retain_samples_to_use()
+        .unreported_retain.stratified(min(RETAIN_SAMPLES, splits.limits.retain_train))
+        .on(splits.device)
+    )
     target = yield from (_measure(setup, retrained, retain) if retrained else estimate_retrained(setup, retain))
     published = wanted.run.replace(lr=setup.first_rate(wanted.run))
 
@@ -97,7 +102,9 @@ def tune(
             return Trial(lr=spec.lr, param=spec.param)
         on_retain = yield from setup.evaluator.predict(attempt.model, retain)
         found = Standing(Knowledge.of(attempt.forget), Knowledge.of(on_retain))
-        is_ruined = collapsed(target.retain.accuracy, found.retain.accuracy, len(set(retain.labels)))
+        is_ruined = collapsed(
+            target.retain.accuracy, found.retain.accuracy, splits.task.chance(len(set(retain.labels)))
+        )
         return Trial(
             lr=spec.lr,
             param=spec.param,
@@ -112,7 +119,7 @@ def tune(
         order=published.order,
         seed=published.seed,
         target=aim,
-        tolerance=tolerance(len(splits.forget)),
+        tolerance=setup.tolerance,
         trials=[],
         made=0,
     )

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from explorer.engine.models.adapter import Dropout, ModelAdapter, Outputs, make_dropout
+from explorer.engine.models.adapter import BatchesOfPass, Dropout, ModelAdapter, OnDraw, Outputs, make_dropout
 from explorer.engine.predictions import Predictions
 from explorer.engine.runtime import devices
 from explorer.engine.runtime.precision import autocast
@@ -21,6 +21,8 @@ from explorer.spec.settings import Settings
 from explorer.steps import Steps, Work
 from explorer.tasks.images import conv_as_matmul
 from explorer.tasks.images.outputs import is_one_logit, tensors_by_path
+from explorer.tasks.images.preprocessing import to_grayscale
+from explorer.tasks.images.user_loaders import Loader, model_inputs
 
 RECALIBRATION_BATCH_SIZE = 64
 FeatureHook = Callable[[Tensor], Tensor | None]  # sees what goes into a head, and may return a replacement
@@ -175,11 +177,29 @@ class Classifier(ModelAdapter):
             by_sample = [self(once_per_pass(image), dropout) for image, dropout in zip(inputs, dropouts, strict=True)]
         return torch.stack(by_sample), predictions_from_logits(logits, batch.labels)
 
+    def users_inputs(self, batch: Samples) -> tuple[Tensor, Tensor]:
+        return model_inputs(batch, self.grayscale), batch.upload(batch.labels)
 
-def to_grayscale(images: Tensor) -> Tensor:
-    """Weigh the channels as PIL and torchvision do."""
-    red, green, blue = images.split(1, dim=1)
-    return 0.299 * red + 0.587 * green + 0.114 * blue
+    def users_loader(self, batches: BatchesOfPass, batch_size: int, on_draw: OnDraw) -> Loader:
+        return Loader(batches, batch_size, self.grayscale, self.device, on_draw)
+
+    def logits_of(self, module: nn.Module, batch: Samples) -> Tensor:
+        return self.pick_output(module(model_inputs(batch, self.grayscale)))
+
+    def users_copy(self, update_statistics: bool = False, returns_logits: bool = False) -> nn.Module:
+        theirs = self.copy()
+        theirs.set_mode(update_statistics)
+        for parameter in theirs.module.parameters():
+            parameter.data = parameter.data.contiguous()  # as in plain PyTorch, where `.view(-1)` works on any weight
+        for layer in [] if update_statistics else theirs.batchnorm_layers:
+            layer.register_forward_pre_hook(_keep_frozen)  # also after `model.train()`
+        if returns_logits:
+            theirs.module.register_forward_hook(lambda _module, _inputs, output: self.pick_output(output))
+        return theirs.module
+
+
+def _keep_frozen(layer: nn.Module, _inputs: object) -> None:
+    layer.training = False
 
 
 def as_classifier(model: ModelAdapter) -> Classifier:

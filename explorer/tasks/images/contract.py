@@ -1,11 +1,10 @@
-"""What a user's model, data and method must keep to, checked by experiment on a few samples.
+"""What a user's classifier and data must keep to, checked by experiment on a few samples.
 
 docs/contract.md states the promises. Nothing here guesses what some code means. It runs the code and compares, so that
 what passes gives plain PyTorch's figures, and the rest is refused with the cause and the way out.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -18,16 +17,23 @@ from torch.overrides import TorchFunctionMode
 
 from explorer.engine.models.adapter import ModelAdapter, copy_module
 from explorer.engine.samples import Samples
-from explorer.errors import UserError, first_few, is_out_of_memory
+from explorer.engine.users_code.checks import (
+    HALF,
+    HALF_TOLERANCE,
+    TOLERANCE,
+    differ,
+    private_copy,
+    refusing,
+    untouched,
+    unwrapped,
+)
+from explorer.errors import UserError, first_few
 from explorer.tasks.images.classifier import Classifier
 from explorer.tasks.images.outputs import Classes, tensors_by_path
 from explorer.tasks.images.wrapping import wrap
 
 SAMPLES = 64  # on which data and methods are checked. A model's gradients are checked on fewer
 MODEL_SAMPLES = 4
-_HALF = (torch.float16, torch.bfloat16)
-# Of the relative error: between two runs of one computation, and between half and single precision.
-TOLERANCE, HALF_TOLERANCE = 2e-3, 0.25
 _DEFINE_IT_IN_THE_CLASS = "Remove the patch or hook, or write what it does into the module's own forward method."
 
 
@@ -35,68 +41,7 @@ class UnfitInputs(UserError):
     """The user's own model fails on the inputs."""
 
 
-@contextmanager
-def _refusing(cause: str, kind: type[UserError] = UserError) -> Iterator[None]:
-    """Turn whatever the user's code raises into a refusal."""
-    try:
-        yield
-    except UserError:
-        raise
-    except Exception as error:
-        if is_out_of_memory(error):
-            raise
-        raise kind(f"{cause} {type(error).__name__}: {str(error)[:300]}") from error
-
-
-def _differ(one: Tensor, other: Tensor, tolerance: float = TOLERANCE) -> bool:
-    if one.shape != other.shape:
-        return True
-    one, other = (each.detach().cpu().double().nan_to_num(0, 1e30, -1e30) for each in (one, other))
-    return bool((one - other).norm() > tolerance * max(one.norm().item(), other.norm().item(), 1e-6))
-
-
-@contextmanager
-def _untouched(module: nn.Module) -> Iterator[None]:
-    """Have a module in evaluation mode within a block, by its flags alone, and put its buffers back afterwards."""
-    with ExitStack() as restore:
-        for layer in module.modules():
-            restore.callback(setattr, layer, "training", layer.training)
-            layer.training = False
-        for buffer in module.buffers():
-            if not nn.parameter.is_lazy(buffer):
-                restore.callback(buffer.data.copy_, buffer.detach().clone())
-        yield
-
-
 # The model
-
-
-def _unwrapped(module: nn.Module) -> nn.Module:
-    """Return what is inside the wrappers that only compile a module or spread it over processes."""
-    if isinstance(module, nn.parallel.DistributedDataParallel):
-        return _unwrapped(module.module)
-    return _unwrapped(module._modules["_orig_mod"] or module) if "_orig_mod" in module._modules else module
-
-
-def private_copy(module: nn.Module) -> nn.Module:
-    """Copy a user's module to learn with: uncompiled, on one device, in float32 or better, and ready for training."""
-    if not isinstance(module, nn.Module):
-        raise UserError(f"A model must be a torch.nn.Module, not {type(module).__name__}.")
-    if any(type(layer).__module__.startswith("torch.jit") for layer in module.modules()):
-        raise UserError(
-            "The model is TorchScript, whose layers cannot be watched. Give the module that it was made from."
-        )
-    with _refusing("The model cannot be copied. Take open files, locks and computed tensors off it."):
-        copied = copy_module(_unwrapped(module))
-    for parent in list(copied.modules()):
-        for name, child in parent.named_children():
-            parent._modules[name] = _unwrapped(child)
-        if isinstance(parent, nn.DataParallel):
-            parent.device_ids = []
-    copied._apply(lambda tensor: tensor.float() if tensor.dtype in _HALF else tensor)
-    copied.zero_grad()
-    copied.train()  # which takes out an adapter that evaluation mode has merged. Its result may be None
-    return copied
 
 
 class _UseOfTensors(TorchFunctionMode):
@@ -134,7 +79,7 @@ def _refuse_unsteady_outputs(model: Classifier, example: Tensor) -> None:
             "a sample depends on the rest of its batch, and accuracies would change without any unlearning. Give the "
             "layer running statistics, or use GroupNorm."
         )
-    if _differ(model(example)[0], model(torch.cat([example[:1]] * len(example)))[0]):
+    if differ(model(example)[0], model(torch.cat([example[:1]] * len(example)))[0]):
         raise UserError(
             "In evaluation mode, the model's answer for a sample depends on chance or on the rest of its batch. Pass "
             "training=self.training to F.dropout and F.batch_norm."
@@ -143,7 +88,7 @@ def _refuse_unsteady_outputs(model: Classifier, example: Tensor) -> None:
 
 def _refuse_shared_tensors(ours: nn.Module, theirs: nn.Module, example: Tensor) -> None:
     """Our copy is independent: it computes with none of the user's tensors."""
-    with _untouched(theirs), _untouched(ours), _UseOfTensors(theirs) as use, torch.no_grad():
+    with untouched(theirs), untouched(ours), _UseOfTensors(theirs) as use, torch.no_grad():
         ours(example)
     if use.used:
         raise UserError(
@@ -155,9 +100,9 @@ def _refuse_shared_tensors(ours: nn.Module, theirs: nn.Module, example: Tensor) 
 def _refuse_another_function(model: Classifier, theirs: nn.Module, returned: object, example: Tensor) -> None:
     """Our copy is the user's model: it has their outputs and their gradients, also after its own `eval`."""
     expected, found = tensors_by_path(returned)[model.output], model.pick_output(model.module(example))
-    is_half = any(parameter.dtype in _HALF for parameter in theirs.parameters())
+    is_half = any(parameter.dtype in HALF for parameter in theirs.parameters())
     tolerance = HALF_TOLERANCE if is_half else TOLERANCE
-    if _differ(expected, found, tolerance):
+    if differ(expected, found, tolerance):
         raise UserError(
             "A copy of the model gives other outputs than the model itself, so copying or `train()` loses or changes "
             f"something of it. {_DEFINE_IT_IN_THE_CLASS}"
@@ -176,7 +121,7 @@ def _refuse_another_function(model: Classifier, theirs: nn.Module, returned: obj
         )
     evaluated = copy_module(model.module)
     evaluated.eval()
-    if _differ(model.pick_output(evaluated(example)), found):
+    if differ(model.pick_output(evaluated(example)), found):
         raise UserError(
             "The model's own train() or eval() changes its outputs by more than dropout and BatchNorm, so it is not "
             "one model in both modes. Give it with the weights to unlearn, and without that method."
@@ -212,22 +157,27 @@ def checked_model(module: nn.Module, example: Tensor, classes: Classes, wanted_o
     """Return an adapter for a private copy of a user's module, on the module's device. The module is left as it was."""
     if not isinstance(module, nn.Module) or (first := next(module.parameters(), None)) is None:
         raise UserError(f"A model must be a torch.nn.Module with parameters, and this {type(module).__name__} is not.")
-    theirs, example = _unwrapped(module), example[:MODEL_SAMPLES].to(first.device).contiguous()
+    theirs, example = unwrapped(module), example[:MODEL_SAMPLES].to(first.device).contiguous()
     their_example = example.to(first.dtype) if example.is_floating_point() else example
     own_random_numbers = torch.random.fork_rng(devices=[first.device] if first.is_cuda else [])
-    with own_random_numbers, torch.compiler.set_stance("force_eager"), _untouched(theirs):
-        with _refusing(f"The model fails on inputs of shape {tuple(example.shape)} and {example.dtype}.", UnfitInputs):
+    with own_random_numbers, torch.compiler.set_stance("force_eager"), untouched(theirs):
+        with refusing(f"The model fails on inputs of shape {tuple(example.shape)} and {example.dtype}.", UnfitInputs):
             returned = theirs(their_example.clone())
         ours = private_copy(theirs)
         frozen = [name for name, layer in ours.named_modules() if isinstance(layer, _BatchNorm) and not layer.training]
-        in_float32 = " in float32, as half precision cannot be trained" if first.dtype in _HALF else ""
-        with _refusing(f"A copy of the model cannot be run and differentiated{in_float32}."):
+        in_float32 = " in float32, as half precision cannot be trained" if first.dtype in HALF else ""
+        with refusing(f"A copy of the model cannot be run and differentiated{in_float32}."):
             _refuse_shared_tensors(ours, theirs, example)
             model = replace(wrap(ours, example, classes, wanted_output), always_frozen=tuple(frozen))
             _refuse_unsteady_outputs(model, example)
             _refuse_another_function(model, theirs, returned, example)
             _refuse_idle_parameters(model, example)
     return model
+
+
+def checked_on(module: nn.Module, train: Samples, classes: Classes, wanted_output: str | None) -> Classifier:
+    spread = np.linspace(0, len(train) - 1, MODEL_SAMPLES).astype(int)
+    return checked_model(module, train[spread].inputs(), classes, wanted_output)
 
 
 def make_untrained(original: ModelAdapter, test: Samples, seed: int) -> ModelAdapter:
@@ -258,7 +208,7 @@ def make_untrained(original: ModelAdapter, test: Samples, seed: int) -> ModelAda
 
 def refuse_unsteady_samples(name: str, first: Sequence[Tensor], second: Sequence[Tensor]) -> None:
     """A sample is fixed: reading it twice gives the same."""
-    if any(_differ(one, other, 1e-6) for one, other in zip(first, second, strict=False)):
+    if any(differ(one, other, 1e-6) for one, other in zip(first, second, strict=False)):
         raise UserError(
             f"Reading a sample of '{name}' twice gives two different ones, so it has a random transform, augmentation "
             "or shuffle. One draw would be frozen, and no figure would be that of your data. Give it with the "
@@ -268,55 +218,3 @@ def refuse_unsteady_samples(name: str, first: Sequence[Tensor], second: Sequence
 
 def spread_rows(size: int) -> list[int]:
     return np.unique(np.linspace(0, size - 1, SAMPLES).astype(int)).tolist() if size else []
-
-
-# The method
-
-
-def _models_within(returned: object, names: set[str], depth: int = 3) -> list[nn.Module | Mapping[str, Tensor]]:
-    """Return the modules that have weights, and the model's state dicts, in any nest of containers."""
-    if isinstance(returned, nn.Module):
-        return [returned] if list(returned.parameters()) else []
-    if isinstance(returned, Mapping) and returned and returned.keys() <= names:
-        return [returned]
-    if isinstance(returned, tuple | list):
-        parts = list(returned)
-    else:
-        parts = list((returned if isinstance(returned, Mapping) else getattr(returned, "__dict__", {})).values())
-    return [found for part in (parts if depth else []) for found in _models_within(part, names, depth - 1)]
-
-
-def model_left_by(name: str, given: nn.Module, returned: object, was_changed: bool) -> nn.Module:
-    """Return the one model that a method has left: the one that it returns, or else the one that it was given."""
-    left: list[nn.Module] = []
-    for found in _models_within(returned, set(given.state_dict())):
-        module = private_copy(found if isinstance(found, nn.Module) else given)
-        if isinstance(found, Mapping):
-            module.load_state_dict(found, strict=False)
-        if not any(have_same_tensors(module, other) for other in left):
-            left.append(module)
-    if len(left) > 1:
-        raise UserError(f"The method {name} returns {len(left)} different models. Return only the unlearned one.")
-    if not left and (callable(returned) or (returned is not None and not was_changed)):
-        raise UserError(
-            f"The method {name} returns a {type(returned).__name__} that holds no model, so its result cannot be "
-            "measured. Change the model in place, or return the unlearned module or its state dict."
-        )
-    return left[0] if left else private_copy(given)
-
-
-def have_same_tensors(one: nn.Module, other: nn.Module) -> bool:
-    first, second = one.state_dict(), other.state_dict()
-    return first.keys() == second.keys() and not any(_differ(first[name], second[name], 0) for name in first)
-
-
-def refuse_effects_outside_the_weights(name: str, model: Classifier, left: nn.Module, inputs: Tensor) -> None:
-    """What we measure is what the method left: `model`, which has only its weights, gives the same outputs."""
-    with _refusing(f"The model that the method {name} left cannot be run."), _untouched(left), torch.no_grad():
-        model.set_mode(update_statistics=False)
-        expected, found = (model.pick_output(module(inputs)) for module in (left.to(model.device), model.module))
-    if _differ(expected, found):
-        raise UserError(
-            f"The method {name} left its effect outside the weights, as in a hook, a mask or an attribute. With its "
-            "weights alone, as they are saved and audited, the model gives other outputs. Fold the effect into them."
-        )

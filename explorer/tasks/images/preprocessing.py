@@ -47,3 +47,9 @@ def recipe_samples(images: Images, recipe: Recipe, preprocessing: Preprocessing)
         subset(images.train_images, images.train_labels, recipe.train_per_class),
         subset(images.test_images, images.test_labels, recipe.test_per_class),
     )
+
+
+def to_grayscale(images: Tensor) -> Tensor:
+    """Weigh the channels as PIL and torchvision do."""
+    red, green, blue = images.split(1, dim=1)
+    return 0.299 * red + 0.587 * green + 0.114 * blue

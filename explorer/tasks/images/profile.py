@@ -2,7 +2,6 @@
 
 import json
 import sys
-from dataclasses import asdict
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
@@ -38,4 +37,5 @@ def profile(origin: Origin, classes: int = 10) -> catalog.ModelChoice:
 
 
 if __name__ == "__main__":
-    print("\n" + json.dumps(asdict(profile(Origin.model_validate_json(sys.argv[1]), int(sys.argv[2])))))
+    found = profile(Origin.model_validate_json(sys.argv[1]), int(sys.argv[2]))
+    print("\n" + json.dumps({name: value for name, value in vars(found).items() if name != "tasks"}))

@@ -14,6 +14,7 @@ from explorer.engine.samples import Samples
 from explorer.engine.setup import Setup, make_setup
 from explorer.engine.splits import make_splits
 from explorer.engine.unlearning import Unlearning
+from explorer.pieces import task_kinds
 from explorer.pieces.proxy import computable_proxies
 from explorer.records.runs import Provenance
 from explorer.spec import catalog
@@ -79,7 +80,7 @@ def computations(model: Classifier) -> dict[str, Callable[[Setup], np.ndarray]]:
     """Return what is compared between devices, by name."""
     ascents = {f"ascent, BatchNorm {mode}": partial(_ascent, mode) for mode in catalog.BATCHNORM}
     return {
-        **{f"{proxy} scores": partial(_scores, proxy) for proxy in computable_proxies()},
+        **{f"{proxy} scores": partial(_scores, proxy) for proxy in computable_proxies(task_kinds.IMAGES)},
         **(ascents if model.batchnorm_layers else {"ascent": partial(_ascent, "frozen")}),
         "evaluation": _evaluation,
     }

@@ -4,20 +4,26 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from torch import nn
 
 from explorer.data import datasets, hub, sources
 from explorer.engine.audit.examined import Examined
 from explorer.engine.models.adapter import ModelAdapter
+from explorer.engine.predictions import Predictions
+from explorer.engine.setup import Setup
 from explorer.engine.task import Original, Task, TrainingData
 from explorer.errors import UserError
+from explorer.pieces import task_kinds
 from explorer.spec.origin import OriginalSpec
 from explorer.steps import Steps, with_progress
 from explorer.store import tensors, weights
-from explorer.tasks.images import batchnorm, cka, contract, user_functions, user_method, user_weights, zoo
+from explorer.tasks.images import batchnorm, cka, contract, user_weights, zoo
 from explorer.tasks.images.alignment import place_on_map
-from explorer.tasks.images.classifier import Classifier
+from explorer.tasks.images.classifier import Classifier, as_classifier
 from explorer.tasks.images.order_search.order import find_order
+from explorer.tasks.images.outputs import Classes
 from explorer.tasks.images.preprocessing import recipe_samples
 from explorer.tasks.images.tracking import make_tracker
 
@@ -73,6 +79,7 @@ def pretrained_weights(repositories: tuple[str, ...]) -> Steps[tuple[Path | None
 
 def load_data(spec: OriginalSpec, device: torch.device) -> Steps[TrainingData]:
     images = yield from sources.fetch(spec.dataset, spec.revision)
+    assert isinstance(images, datasets.Images)
     classes = images.classes[: spec.training.classes]
     blueprint = zoo.make_blueprint(spec, len(classes))
     train, test = recipe_samples(images, spec.training, blueprint.preprocessing)
@@ -88,14 +95,25 @@ def audit_details(unlearned: Examined) -> Steps[dict[str, Any]]:
     return {"cka": cka.compare_blocks(grams), "retrained_projection": projection}
 
 
+def adopt(setup: Setup, module: nn.Module) -> ModelAdapter:
+    splits, output = setup.splits, as_classifier(setup.original.model).output or None
+    return contract.checked_on(module, splits.train, Classes(len(splits.classes)), output).to(splits.device)
+
+
+def margins_at(forget: Predictions, percents: np.ndarray) -> np.ndarray:
+    """P% of the set is still recognized exactly where the P%-th largest margin crosses 0."""
+    return np.quantile(forget.margins, np.linspace(1, 0, len(percents)))
+
+
 IMAGES = Task(
+    kind=task_kinds.IMAGES,
+    margins_at=margins_at,
+    adopt=adopt,
     load_data=load_data,
     make_tracker=make_tracker,
     make_untrained=contract.make_untrained,
     check_batches=batchnorm.check_batches,
-    call_users_method=user_method.call,
-    with_users_functions=user_functions.with_functions,
     ablate=batchnorm.ablate,
-    find_order=find_order,
+    find_order_by_gradient=find_order,
     audit_details=audit_details,
 )

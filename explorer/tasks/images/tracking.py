@@ -17,6 +17,8 @@ AXES = 6  # principal axes on which the map is stored
 class SampleTracker:
     """The map's axes come from the original model alone, so all runs of a setup are in one space."""
 
+    most_close_looks = 32
+
     def __init__(self, setup: Setup, limit: int | None = None) -> None:
         """Choose the samples. With `limit`, up to that many are tracked instead of the usual number."""
         self.setup, splits = setup, setup.splits

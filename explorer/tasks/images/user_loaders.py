@@ -1,6 +1,6 @@
 """The forget and retain sets as a user's method gets them: real DataLoaders, whose batches we see being drawn."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
 
@@ -9,11 +9,10 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from explorer.engine.models.adapter import BatchesOfPass, OnDraw
 from explorer.engine.runtime.devices import CPU
 from explorer.engine.samples import Samples
-from explorer.tasks.images.classifier import to_grayscale
-
-BatchesOfPass = Callable[[int], list[Samples]]  # from the number of earlier passes over the same set
+from explorer.tasks.images.preprocessing import to_grayscale
 
 
 def model_inputs(batch: Samples, grayscale: bool) -> Tensor:
@@ -44,7 +43,7 @@ class Loader(DataLoader[tuple[Tensor, int]]):
         batch_size: int,
         grayscale: bool,
         device: torch.device,
-        on_draw: Callable[[Samples, Fraction], None],
+        on_draw: OnDraw,
     ) -> None:
         first_pass = batches(0)
         rows = np.concatenate([batch.ids for batch in first_pass])

@@ -104,8 +104,7 @@ def load(
     spec: OriginalSpec, model: Classifier, train: Samples, classes: list[str], usual: Preprocessing
 ) -> Steps[Loaded]:
     """Put a user's weights into `model`, which is on the device of `train`."""
-    if not (path := weights.user_weights_path(str(spec.weights))).exists():
-        raise UserError("The weights that this run starts from are not on this machine. Give them with --weights.")
+    path = weights.present_user_weights(str(spec.weights))
     checkpoint = checkpoints.read(path, model.module.state_dict(), spec.weights_key)
     model.load_weights(checkpoint.state)
     reordered = _in_dataset_order(model, checkpoint.classes, classes)

@@ -21,9 +21,9 @@ from explorer.spec import catalog
 from explorer.spec.image_settings import channels
 from explorer.spec.origin import Origin
 from explorer.tasks.images import contract
-from explorer.tasks.images.classifier import Classifier, to_grayscale
+from explorer.tasks.images.classifier import Classifier
 from explorer.tasks.images.outputs import Classes
-from explorer.tasks.images.preprocessing import Preprocessing
+from explorer.tasks.images.preprocessing import Preprocessing, to_grayscale
 from explorer.tasks.images.wrapping import wrap
 from explorer.user_files.user_code import is_registered_name
 

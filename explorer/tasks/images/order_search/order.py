@@ -13,14 +13,12 @@ import numpy as np
 from explorer import random_streams
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.runtime import precision
-from explorer.engine.search import next_rate, trials
+from explorer.engine.search import trials
 from explorer.engine.setup import Setup
 from explorer.engine.task import Start
-from explorer.errors import UserError
-from explorer.pieces.metric import metric_on
 from explorer.pieces.order import OPTIMIZED, ascending_positions
 from explorer.records.keyed import search_id
-from explorer.records.searches import FoundOrder, OrderRound, Search, tolerance
+from explorer.records.searches import FoundOrder, OrderRound, Search
 from explorer.spec.catalog import STRICT
 from explorer.spec.comparison import RateSearch
 from explorer.steps import Steps, inside
@@ -68,27 +66,13 @@ class OrderSearch:
 
     def match(self, places: np.ndarray, first_rate: float, guide: Search | None = None) -> Steps[Candidate | None]:
         """Find an order's learning rate. An order that no rate brings to the target is no candidate."""
-        setup, spec = self.setup, self.spec
-        at_zero = yield from trials.run_trial(setup, spec.replace(lr=0), places)
-        within = tolerance(len(setup.splits.forget))
-        search = Search(
-            order=spec.order, seed=spec.seed, target=self.wanted.target, tolerance=within, trials=[at_zero], made=0
-        )
-        latest = None
-        while not (conclusion := next_rate.conclusion(search)):
-            lr = next_rate.next_rate(search, guide, first_rate) if search.made else first_rate
-            latest = yield from trials.unlearn(setup, spec.replace(lr=lr), places)
-            search.trials.append(latest.trial)
-            search.made += 1
+        search, attempt = yield from trials.match(self.setup, self.wanted, places, first_rate, guide)
         self.trials_made += search.made
-        search.outcome, search.lr = conclusion
-        if search.outcome != "matched" or latest is None:
-            return None
-        return (yield from self.candidate(places, search, latest))
+        return None if attempt is None else (yield from self.candidate(places, search, attempt))
 
     def candidate(self, places: np.ndarray, search: Search, latest: trials.Attempt | None) -> Steps[Candidate]:
-        """Measure an order at the rate that its search found. `latest` saves an ascent if it had that rate."""
-        if latest is None or latest.trial.lr != search.lr:
+        """Measure an order at the rate that its search found. `latest` is its run, if that is at hand."""
+        if latest is None:
             latest = yield from trials.unlearn(self.setup, self.spec.replace(lr=search.lr), places, to_the_end=True)
         assert latest.forget
         retain_error = yield from self.objective.retain_error(latest.model)
@@ -131,13 +115,7 @@ class OrderSearch:
         return new if all(gains(new)) else None
 
     def _standing(self, best: Candidate, moved: int) -> Steps[OrderRound]:
-        trial = next(trial for trial in best.search.trials if trial.lr == best.lr)
-        held_out = yield from self.setup.evaluator.held_out(best.model)
-        figures = {
-            metric_on("forget_train").name: trial.forget_acc or 0,
-            metric_on("retain_test").name: held_out.retain,
-        }
-        return OrderRound.model_validate({"kept": True, "moved": moved, "retain_error": best.retain_error} | figures)
+        return trials.standing(self.setup, best.search, best.model, best.retain_error, moved)
 
     def _samples(self, places: np.ndarray) -> list[int]:
         return self.setup.splits.forget.ids[ascending_positions(places)].tolist()
@@ -149,11 +127,7 @@ class OrderSearch:
             if candidate and (best is None or self.sign * (candidate.retain_error - best.retain_error) < 0):
                 best, name = candidate, start.order
         if best is None:
-            raise UserError(
-                f"No learning rate brings any of the usual orders to {self.wanted.target:g}% forget-train accuracy, so "
-                f"the {self.spec.order} order has nothing to start from. Aim at another forget accuracy with "
-                "--match-forget, or use a smaller batch."
-            )
+            raise trials.no_start(self.wanted)
         rounds = [(yield from self._standing(best, 0))]
         return best, FoundOrder(start=name, samples=self._samples(best.places), rounds=rounds, trust=FIRST_TRUST)
 

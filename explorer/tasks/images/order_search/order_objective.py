@@ -8,7 +8,7 @@ import torch
 from scipy.special import expit
 from torch import Tensor
 
-from explorer.engine.models.adapter import ModelAdapter
+from explorer.engine.models.adapter import ModelAdapter, Outputs
 from explorer.engine.predictions import Predictions
 from explorer.engine.samples import Samples
 from explorer.engine.setup import Setup
@@ -30,7 +30,8 @@ class SmoothError:
     def of(self, predictions: Predictions) -> float:
         return float(expit(-predictions.margins / self.width).mean())
 
-    def _summed(self, logits: Tensor, labels: Tensor, _samples: Samples) -> Tensor:
+    def _summed(self, outputs: Outputs, _samples: Samples) -> Tensor:
+        logits, labels = outputs.logits, outputs.targets
         own, others = logits.gather(1, labels[:, None])[:, 0], logits.scatter(1, labels[:, None], -math.inf)
         return torch.sigmoid((others.amax(1) - own) / self.width).sum()
 

@@ -14,6 +14,7 @@ import numpy as np
 import torch
 
 from explorer.engine.audit.examined import Examined
+from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.runtime.devices import CPU
 from explorer.engine.runtime.handover import RandomStreams
 from explorer.engine.samples import Samples
@@ -23,9 +24,6 @@ from explorer.pieces import signatures
 from explorer.pieces.order import Batches, into_batches
 from explorer.pieces.proxy import Scored, Scorer
 from explorer.spec.settings import Settings
-from explorer.tasks.images.classifier import Classifier, as_classifier
-from explorer.tasks.images.user_loaders import Loader, model_inputs
-from explorer.tasks.images.user_method import their_copy
 
 Function = Callable[..., Any]
 METRIC_BATCH_SIZE = 128
@@ -42,13 +40,12 @@ def _their_turn(what: str, streams: RandomStreams) -> Iterator[None]:
         raise failure_in(what, error) from error
 
 
-def _make_scorer(function: Function, model: Classifier, _forget: Samples, settings: Settings) -> Scorer:
-    module, streams = their_copy(model, update_statistics=False), RandomStreams(settings.base_seed, model.device)
-    module.register_forward_hook(lambda _module, _inputs, output: model.pick_output(output))
+def _make_scorer(function: Function, model: ModelAdapter, _forget: Samples, settings: Settings) -> Scorer:
+    module, streams = model.users_copy(returns_logits=True), RandomStreams(settings.base_seed, model.device)
 
     def score(batch: Samples) -> Scored:
         with _their_turn("The scoring function", streams):
-            returned = function(module, model_inputs(batch, model.grayscale), batch.upload(batch.labels.copy()))
+            returned = function(module, *model.users_inputs(batch))
             values = torch.as_tensor(returned).detach().cpu().double().flatten()
         if len(values) != len(batch):
             raise UserError("The scoring function must return one finite number for each sample that it is given.")
@@ -71,15 +68,15 @@ def _arrange(function: Function, scores: np.ndarray, size: int, seed: int, epoch
 
 
 def _measure(label: str, function: Function, examined: Examined) -> float | None:
-    splits, model = examined.setup.splits, as_classifier(examined.model)
+    splits, model = examined.setup.splits, examined.model
     models = {"unlearned": examined, **examined.references}
     sets = {"forget": splits.forget, "retain": splits.retain, "test": splits.test}
 
     def argument(name: str) -> object:
         if name not in sets:
-            return their_copy(as_classifier(models[name].model), update_statistics=False)  # type: ignore[index]
-        batches = sets[name].batches(METRIC_BATCH_SIZE)
-        return Loader(lambda _: batches, METRIC_BATCH_SIZE, model.grayscale, model.device, lambda *_: None)
+            return models[name].model.users_copy()  # type: ignore[index]
+        size = min(METRIC_BATCH_SIZE, examined.setup.evaluator.chunk_size)
+        return model.users_loader(lambda _: sets[name].batches(size), size, lambda *_: None)
 
     given = {name: argument(name) for name in signatures.taken_by(function, signatures.METRIC_ARGUMENTS)}
     with _their_turn(f"The metric {label}", RandomStreams(0, model.device)):

@@ -11,48 +11,33 @@ from torch import nn
 
 from explorer.engine import importing
 from explorer.engine.method_context import Change, Context
+from explorer.engine.models.adapter import BatchesOfPass, ModelAdapter
 from explorer.engine.runtime.handover import RandomStreams, as_generator
 from explorer.engine.samples import Samples
+from explorer.engine.users_code import checks
 from explorer.errors import UserError, failure_in, is_out_of_memory
 from explorer.pieces import signatures
 from explorer.pieces.phases import Call
 from explorer.spec.settings import MAX_STEPS
 from explorer.steps import Work
-from explorer.tasks.images import contract
-from explorer.tasks.images.classifier import Classifier, as_classifier
-from explorer.tasks.images.user_loaders import BatchesOfPass, Loader, model_inputs
 from explorer.user_files import user_code
 from explorer.user_files.user_code import user_methods
-
-
-def _keep_frozen(layer: nn.Module, _inputs: object) -> None:
-    layer.training = False
-
-
-def their_copy(model: Classifier, update_statistics: bool) -> nn.Module:
-    theirs = model.copy()
-    theirs.set_mode(update_statistics)
-    for parameter in theirs.module.parameters():
-        parameter.data = parameter.data.contiguous()  # as in plain PyTorch, where `.view(-1)` works on any weight
-    for layer in [] if update_statistics else theirs.batchnorm_layers:
-        layer.register_forward_pre_hook(_keep_frozen)  # also after `model.train()`
-    return theirs.module
 
 
 def _shapes(module: nn.Module) -> dict[str, torch.Size]:
     return {name: tensor.shape for name, tensor in module.state_dict().items()}
 
 
-def _read_if_changed(model: Classifier, theirs: nn.Module) -> bool:
+def _read_if_changed(model: ModelAdapter, theirs: nn.Module) -> bool:
     """Copy the function's weights into the run's model, if they have its shapes and other values."""
     if any(type(layer).train is not nn.Module.train for layer in theirs.modules()):
-        theirs = contract.private_copy(theirs)  # its weights may be merged at this moment
+        theirs = checks.private_copy(theirs)  # its weights may be merged at this moment
     if _shapes(theirs) != _shapes(model.module):
         return False
     pairs = zip(model.module.parameters(), theirs.parameters(), strict=False)
     if all(torch.equal(ours, other.to(ours)) for ours, other in pairs):
         return False
-    model.module.load_state_dict(theirs.state_dict())
+    model.take_weights_of(theirs)
     return True
 
 
@@ -69,7 +54,7 @@ def _run_to_its_end(returned: object) -> object:
 
 
 def _read_result(name: str, context: Context, left: nn.Module) -> None:
-    model = as_classifier(context.model)
+    model = context.model
     if isinstance(left, nn.DataParallel) and not isinstance(model.module, nn.DataParallel):
         left = left.module
     if _shapes(left) != _shapes(model.module):
@@ -77,10 +62,10 @@ def _read_result(name: str, context: Context, left: nn.Module) -> None:
             f"The method {name} left a model with other layers or shapes than it was given. Change only the values of "
             "its weights, and fold in any masks or adapters before returning."
         )
-    model.module.load_state_dict(left.state_dict())
-    checked = (each.stratified(contract.SAMPLES // 2).on(model.device) for each in (context.forget, context.retain))
+    model.take_weights_of(left)
+    checked = (each.stratified(model.checked_samples).on(model.device) for each in (context.forget, context.retain))
     for samples in checked:
-        contract.refuse_effects_outside_the_weights(name, model, left, model_inputs(samples, model.grayscale))
+        checks.refuse_effects_outside_the_weights(name, model, left, samples)
 
 
 def call(
@@ -90,9 +75,9 @@ def call(
 
     While the function works on a copy of its own, nothing changes. So no figure comes from a model that it has left.
     """
-    model, spec = as_classifier(context.model), context.spec
+    model, spec = context.model, context.spec
     name, streams = user_code.without_digest(spec.method), RandomStreams(spec.seed, model.device)
-    theirs, results = their_copy(model, update_statistics), []
+    theirs, results = model.users_copy(update_statistics), []
     with ExitStack() as cleanup:
         contexts, function = [streams.active], phase.function
         if function is None:
@@ -109,13 +94,9 @@ def call(
                 yield
 
         def run(hand_over: Callable[[tuple[Samples, Fraction, bool]], None]) -> None:
-            def loader(batches: BatchesOfPass, is_forget: bool) -> Loader:
-                return Loader(
-                    batches,
-                    spec.batch_size,
-                    model.grayscale,
-                    model.device,
-                    lambda batch, share: hand_over((batch, share, is_forget)),
+            def loader(batches: BatchesOfPass, is_forget: bool) -> object:
+                return model.users_loader(
+                    batches, spec.batch_size, lambda batch, share: hand_over((batch, share, is_forget))
                 )
 
             if model.device.type == "cuda":
@@ -138,6 +119,6 @@ def call(
             change.add(*drawn)
             yield Work(0)
         with their_turn():
-            has_changed = has_changed or not contract.have_same_tensors(contract.private_copy(theirs), model.module)
-            _read_result(name, context, contract.model_left_by(name, theirs, results[0], has_changed))
+            has_changed = has_changed or not checks.have_same_tensors(checks.private_copy(theirs), model.module)
+            _read_result(name, context, checks.model_left_by(name, theirs, results[0], has_changed))
     yield change if change.forget_rows else Change([[]], None, Fraction(1))
