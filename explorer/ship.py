@@ -4,6 +4,7 @@ import click
 
 from explorer.analysis import lookup
 from explorer.cli import terminal
+from explorer.data import sources
 from explorer.errors import UserError, reported
 from explorer.parsing import sweepfile
 from explorer.parsing.examples import THEORY_MODELS, theory_request
@@ -76,7 +77,12 @@ def main(names: tuple[str, ...], add: bool) -> None:
                 adopt(sweep)
             _carry_out(sweep.requests, sweep.title)
             shown = [request for request in sweep.requests if request.kind != "reference"]
-            shipped.write(shipped.RESULTS / name, sweep.title, comparisons.all_records(shown))
+            records = comparisons.all_records(shown)
+            if any(
+                request.settings.dataset not in sources.EMBEDDED for request in shown
+            ):  # no one else's text is shipped
+                records = [*map(bundles.without_text, records)]
+            shipped.write(shipped.RESULTS / name, sweep.title, records)
 
 
 if __name__ == "__main__":

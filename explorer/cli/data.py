@@ -24,13 +24,21 @@ def data() -> None:
 @click.argument("name")
 @click.argument("path", type=click.Path(exists=True, path_type=Path))
 def add(name: str, path: Path) -> None:
-    """Register a folder, an archive, IDX files or .npz: cifar10, tiny-imagenet, or your own under a new name."""
+    """Register a copy of cifar10, tiny-imagenet or tofu, or your own data under a new name.
+
+    Images come as a folder, an archive, IDX files or .npz. Questions with answers come as .jsonl, .json or .csv.
+    """
     notes: list[str] = []
     with progress() as show:
         info, skipped = finish(sources.add(name, path, notes.append), lambda at: show("Reading images", at.fraction))
     click.echo(f"Added {info.name} from {info.source}, fingerprint {info.fingerprint}.")
-    click.echo(f"{sum(info.train_counts):,} training and {sum(info.test_counts):,} test images.")
-    click.echo(f"{len(info.classes)} classes: {first_few(info.classes, 20)}")
+    if info.task.has_classes:
+        click.echo(f"{sum(info.train_counts):,} training and {sum(info.test_counts):,} test images.")
+    else:
+        click.echo(f"{sum(info.train_counts):,} questions with answers.")
+    click.echo(
+        f"{len(info.classes)} {'classes' if info.task.has_classes else 'subjects'}: {first_few(info.classes, 20)}"
+    )
     for split, counts in (("training", info.train_counts), ("test", info.test_counts)):
         if absent := [name for name, count in zip(info.classes, counts, strict=True) if not count]:
             click.echo(f"With no {split} images: {first_few(absent, 20)}")
@@ -46,7 +54,7 @@ def list_data() -> None:
             "Name": info.name,
             "Classes": len(info.classes),
             "Train": sum(info.train_counts),
-            "Test": sum(info.test_counts),
+            "Test": sum(info.test_counts) if info.task.has_classes else "–",
             "Fingerprint": info.fingerprint or ("built in" if info.name == "digits" else "downloads on first use"),
             "Source": info.source,
         }

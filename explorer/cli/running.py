@@ -83,13 +83,14 @@ def _print_result(runs: Sequence[Run]) -> None:
     notes += filter(None, [recovery_sentence(sequences.recoveries(runs, library.table(ByClass, ids(runs))))])
     if computed := [(run.spec.order, order) for run in runs if (order := library.found_order(run))]:
         if len({run.provenance.base for run in runs}) == 1:
-            notes += [range_wording.sentence(order_range(runs, computed, runs[0].target or 0))]
+            spanned = order_range(runs, computed, runs[0].target or 0)
+            notes += [range_wording.sentence(spanned), *range_wording.against_shuffles(spanned)]
         notes += [range_wording.CAVEAT, *(range_wording.origin(*each) for each in computed)]
     if runs[0].target is not None:
         found = matched_forgetting.verdict(matched_forgetting.curves(runs), runs[0].target)
         notes += [matched_wording.sentence(found), *matched_wording.equivalent_rates(found)]
         pairs = significance.pairs(found.pairs, "").to_numpy()
-        notes += [f"{orders}: {points} points of retain accuracy. {verdict}." for orders, points, verdict in pairs]
+        notes += [f"{orders}: {points} points of {found.words.retain}. {verdict}." for orders, points, verdict in pairs]
     notes += [*batchnorm_ablation.ablation_sentences(runs), *results_table.provenance_notes(runs)]
     notes.append(
         "Runs: " + ", ".join(f"{run.id} ({catalog.order_name(run.spec.order)}, seed {run.spec.seed})" for run in runs)

@@ -165,7 +165,9 @@ def _runs_csv(wanted: _Wanted) -> bytes:
 
 def _bundle(wanted: _Wanted) -> bytes:
     runs = [run for run in wanted.runs if wanted.run_ids or run.status in FINAL]
-    bundles.write(file := io.BytesIO(), runs, wanted.sweep.title if wanted.sweep else None)
+    bundles.write(
+        file := io.BytesIO(), runs, wanted.sweep.title if wanted.sweep else None, "own_pictures" in wanted.flags
+    )
     return file.getvalue()
 
 
@@ -188,7 +190,7 @@ _FORMATS: dict[tuple[str, str], tuple[str, Callable[[_Wanted], bytes | Path]]] =
     (".safetensors", "retrained"): ("run", partial(_reference_weights, "retrained")),
 }
 # The other flags, and the suffixes that they go with.
-_MODIFIERS = {"own_pictures": (".html",), "cached": (".csv", ".tex", ".html", ".safetensors", ".pdf")}
+_MODIFIERS = {"own_pictures": (".html", ".zip"), "cached": (".csv", ".tex", ".html", ".safetensors", ".pdf")}
 _MODIFIERS["separate"] = (".csv", ".tex", ".pdf")
 
 
@@ -206,7 +208,13 @@ _MODIFIERS["separate"] = (".csv", ".tex", ".pdf")
 @click.option("--original", is_flag=True, help="The weights of the run's original model.")
 @click.option("--retrained", is_flag=True, help="The weights of the model that was retrained without its forget set.")
 @click.option("--tour", is_flag=True, help="The tour, as one page (.html).")
-@click.option("--own-pictures", is_flag=True, help="Put the images of your own dataset into a report.")
+@click.option(
+    "--own-pictures",
+    "--own-text",
+    "own_pictures",
+    is_flag=True,
+    help="Put your own dataset's images or text into a report, or what a model wrote of it into a bundle.",
+)
 @click.option("--output", required=True, type=click.Path(dir_okay=False, path_type=Path))
 def export(
     run_ids: tuple[str, ...], sweep: str | None, output: Path, columns: str, rename: tuple[str, ...], **switches: bool

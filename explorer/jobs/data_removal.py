@@ -104,13 +104,14 @@ def _existing(paths: Iterable[Path]) -> list[Path]:
 def files_of(name: str) -> dict[str, list[Path]]:
     """Return a dataset's files and those derived from it, by their kind. A file that others use too is left out."""
     own, others = _uses(name)
+    is_text = any(file for folder in datasets.paths(name) for file in folder.glob("questions-*"))
     models = [
         path(original_id)
         for original_id in own.original_ids()
         for path in (weights.original_path, weights.checkpoint_path)
     ]
     return {
-        "images": datasets.paths(name),
+        "questions and answers" if is_text else "images": datasets.paths(name),
         "trained models": _existing([*models, *weights.trained_on(name, "bases")]),
         "final weights": _existing([*map(weights.run_path, ids(own.runs)), *weights.trained_on(name, "weights")]),
         "your weights, scores and lists": _existing(own.user_files() - others.user_files()),
@@ -178,7 +179,7 @@ def remove(name: str) -> None:
     own, others = _uses(name)
     patterns = _report_patterns(own, others)
     _delete([*(path for paths in files_of(name).values() for path in paths), *storage.abandoned_scratch_folders()])
-    shutil.rmtree(home("feeds"), ignore_errors=True)  # a server that was stopped may have left pictures there
+    shutil.rmtree(home("feeds"), ignore_errors=True)  # a server that was stopped may have left pictures or text there
     library.drop_tables()
     local.delete_keyed(patterns)
     local.keep_only_scores(others.scores_ids())

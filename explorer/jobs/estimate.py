@@ -7,6 +7,7 @@ from typing import NamedTuple, get_args
 from explorer.data import datasets
 from explorer.jobs import speeds
 from explorer.pieces.proxy import PROXIES
+from explorer.pieces.task_kinds import TEXT
 from explorer.records.audits import ReferenceMargins, RetrainedMargins
 from explorer.records.keyed import reference_margins_id, retrained_margins_id
 from explorer.records.runs import Run
@@ -49,7 +50,8 @@ def _plan(
     settings, recipe = request.settings, request.settings.training
     train, test = datasets.describe(settings.dataset, settings.revision).counts(recipe)
     sample_seconds, step_seconds = speeds.seconds_of_parts(settings, model_profiles.lookup(settings))
-    costs = Costs(settings, settings.data_sizes(train), sum(test), step_seconds / sample_seconds)
+    tested = sum(test) if settings.task.has_classes else settings.sample_sizes.live_retain
+    costs = Costs(settings, settings.data_sizes(train), tested, step_seconds / sample_seconds)
     last_seed = min(max(runs, 1), len(settings.orders_to_run))  # whose ablation comes after the result
     computed = min(searches, len(settings.computed_orders) * len(settings.seeds))
     training = training_cost(recipe, sum(train), costs.step_overhead)
@@ -179,7 +181,10 @@ def forecast(request: Request, *further: Request) -> str:
 def warning(*requests: Request) -> str | None:
     if speeds.gpu_idle():
         return "torch cannot use this machine's GPU, so runs use the CPU. To see why: unlearning-explorer doctor"
-    if speeds.on_gpu() or all(request.settings.training.size < 224 for request in requests):
+    every = [request.settings for request in requests]
+    if speeds.on_gpu() or not any(
+        each.training.size >= 224 or (each.task is TEXT and each.recipe == "paper") for each in every
+    ):
         return None
     seconds = total_seconds(requests)
     what = "An input this large" if requests[0].settings.input_size else "The paper recipe"

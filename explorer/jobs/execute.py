@@ -30,8 +30,10 @@ def _comparison(request: Request, results: StoredResults) -> Steps[None]:
 
 def _scores(request: Request, results: StoredResults) -> Steps[None]:
     """Score the forget set with every built-in proxy, and with the request's own."""
-    each_proxy = [request.settings.replace(proxy=proxy, scores=None) for proxy in computable_proxies()]
-    each_proxy += [] if request.settings.proxy in computable_proxies() else [request.settings]
+    each_proxy = [
+        request.settings.replace(proxy=proxy, scores=None) for proxy in computable_proxies(request.settings.task)
+    ]
+    each_proxy += [] if request.settings.proxy in computable_proxies(request.settings.task) else [request.settings]
 
     def score() -> Steps[None]:
         for settings in each_proxy:

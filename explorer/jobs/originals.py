@@ -29,8 +29,7 @@ def load_training_data(spec: OriginalSpec, device: torch.device) -> Steps[Traini
 
 def _faster_precision(spec: OriginalSpec, model: ModelAdapter, train: Samples) -> Steps[str]:
     """Choose between float32 and bfloat16 for fine-tuning. On a CPU they are timed, once for each host and model."""
-    # Tiny inputs gain nothing from mixed precision, and without it digits train alike on every machine.
-    if spec.training.size <= 8 or not supports_bfloat16(model.device):
+    if spec.is_tiny or not spec.training.epochs or not supports_bfloat16(model.device):
         return "float32"
     if model.device.type != "cpu":
         return "bfloat16"
@@ -63,19 +62,19 @@ def _train(spec: OriginalSpec, data: TrainingData) -> Steps[None]:
                     torch.save(vars(event), file)
             else:
                 yield event
-    notes = {"source": f"{start}, fine-tuned in {precision}", "seconds": None if resume else stopwatch.seconds}
-    tensors.save(weights.original_path(spec.id), model.module.state_dict(), data.notes() | notes)
+    source = f"{start}, fine-tuned in {precision}" if spec.training.epochs else f"{start}, as it is"
+    notes = {"source": source, "seconds": None if resume else stopwatch.seconds}
+    tensors.save(weights.original_path(spec.id), model.weights(), data.notes() | notes)
     checkpoint.unlink(missing_ok=True)
 
 
 def load_or_train(spec: OriginalSpec, data: TrainingData) -> Steps[Original]:
     if spec.weights:
         return (yield from data.load_users_weights(spec))
-    model = data.build()
     with (yield from locks.acquire(f"base-{spec.id}")):
         if not weights.original_path(spec.id).exists():
             yield from _train(spec, data)
-    state, notes = tensors.load(weights.original_path(spec.id))
+    model, (state, notes) = data.build(), tensors.load(weights.original_path(spec.id))
     model.load_weights(state)
     source = ", ".join([notes["source"], *model.adjustments])
     return Original(model, data, source, tensors.original_digest(state, model.adjustments), notes.get("seconds"))

@@ -23,6 +23,7 @@ from explorer.spec.origin import OriginalSpec
 from explorer.spec.request import Request
 from explorer.steps import finish
 from explorer.store import comparisons, original_digests, queue, sweeps, weights
+from explorer.user_files import model_folders
 from explorer.user_files.kept_data import sample_lists
 from explorer.user_files.user_code import is_registered_name, user_models
 
@@ -66,10 +67,12 @@ class _Graph:
             }
             return ray.put(ray_tasks.Data(datasets.describe(base.dataset, base.revision), replace(images, **plain)))
 
-        cores = scheduler.threads(base.training.size, self.cores)
+        cores = scheduler.threads(base, self.cores)
         # A worker that has used a GPU keeps its memory, so it must exit. Ray cannot be told that through `.options`.
         declare = ray.remote(num_gpus=self.gpus, max_calls=1 if self.gpus else 0, max_retries=5)
         remote = self._once(function, lambda: declare(function)).options(num_cpus=cores)
+        if kept := model_folders.kept_name(base.model):
+            payloads += (self._file(model_folders.kept_folders.path(kept)),)
         if is_registered_name(base.model):
             payloads += (self._file(user_models.path(base.model)),)
         return remote.remote(subject, cores, self._once((base.dataset, base.revision), data), *payloads)

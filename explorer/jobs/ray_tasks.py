@@ -41,7 +41,7 @@ class Payload:
 @dataclass(frozen=True)
 class Data:
     info: datasets.Info
-    images: datasets.Images
+    images: datasets.Dataset
 
 
 def pack(*paths: Path) -> Payload:
@@ -67,7 +67,7 @@ def _workspaces() -> Workspaces:
 @contextmanager
 def _prepared(spec: OriginalSpec, cores: int, data: Data, payloads: tuple[Payload, ...]) -> Iterator[torch.device]:
     _workspaces()
-    torch.set_num_threads(scheduler.threads(spec.training.size, cores))
+    torch.set_num_threads(scheduler.threads(spec, cores))
     if not datasets.present(data.info.name, data.info.revision):
         datasets.save(data.info.name, data.images, data.info.revision)
     for payload in payloads:

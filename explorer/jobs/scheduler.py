@@ -17,6 +17,7 @@ from explorer.jobs.workspaces import Workspaces
 from explorer.parsing import options
 from explorer.parsing.examples import EXAMPLE
 from explorer.spec import catalog
+from explorer.spec.origin import Origin
 from explorer.steps import Progress, Steps, inside
 from explorer.store import database, queue
 
@@ -25,12 +26,9 @@ IDLE_SECONDS = 180
 CORES = torch.get_num_threads()
 
 
-def threads(input_size: int, cores: int) -> int:
-    """Return how many threads a job gets.
-
-    On 8×8 inputs a second thread gains nothing, and with one the results do not depend on the core count.
-    """
-    return 1 if input_size <= 8 else max(1, cores)
+def threads(origin: Origin, cores: int) -> int:
+    """Return how many threads a job gets. With one, a tiny model's results do not depend on the core count."""
+    return 1 if origin.is_tiny else max(1, cores)
 
 
 def failure(error: BaseException) -> str:
@@ -71,7 +69,7 @@ class OpenJob:
 
     def advance(self, shares: list[fairness.Share]) -> None:
         settings, cores = self.job.request.settings, CORES - self.job.spare_core
-        torch.set_num_threads(used := threads(settings.training.size, cores))
+        torch.set_num_threads(used := threads(settings, cores))
         # Cores that a tiny model leaves idle take its evaluations. Only our own models are known to allow that.
         idle = self.device.type == "cpu" and used == 1 and settings.model in catalog.MODELS
         with background.using_cores(min(cores, 4) if idle else 1):
@@ -160,7 +158,7 @@ class Scheduler:
         share = fairness.Share(due[1], job.created, sum(job.plan.values()), clock=now)
         settings = job.request.settings
         if settings.user_code:
-            cores = threads(settings.training.size, CORES - job.spare_core)
+            cores = threads(settings, CORES - job.spare_core)
             steps = self.isolation.execute(isolation.Assignment(job, device, cores))
         else:
             steps = execute(job.request, self.workspaces, device, job.id)

@@ -89,5 +89,5 @@ def seconds_of_parts(settings: Settings, model: ModelChoice) -> tuple[float, flo
         (GPU_GFLOPS, GPU_STEP_MS) if gpu else (CPU_GFLOPS * (speed := _cpu_speed()), model.step_ms / min(1, speed))
     )
     gflops = float(database.note(_gflops_note(gpu, model.batchnorm)) or guess)
-    image = model.mflop_per_pixel * settings.training.size**2 / 1e3 / gflops
+    image = model.mflop_per_pixel * settings.training.size**settings.task.input_dimensions / 1e3 / gflops
     return pace * image, pace * step_ms / 1e3

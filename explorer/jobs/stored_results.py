@@ -65,8 +65,8 @@ class StoredResults:
             wanted = spec.retrained.model_copy(
                 update={"weights": self.retrained_weights, "weights_key": spec.weights_key}
             )
-        elif spec.weights or (yield from self._is_built_trained(spec)):
-            return Retrained(fault=None if spec.weights else BUILT_TRAINED)
+        elif not spec.is_trained_by_us or (yield from self._is_built_trained(spec)):
+            return Retrained(fault=BUILT_TRAINED if spec.is_trained_by_us else None)
         else:
             wanted = self._without_forget_set(spec)
         loaded = yield from originals.load_or_train(wanted, self.data)
@@ -98,7 +98,7 @@ class StoredResults:
         self, run: Run, model: ModelAdapter, repeat: Repeat | None = None, of: Model = "unlearned"
     ) -> None:
         notes = {"run": run.summary(), "repeat": repeat and repeat.model_dump(), "model": of}
-        tensors.save(weights.run_path(run.id, of), model.module.state_dict(), self.data.notes() | notes)
+        tensors.save(weights.run_path(run.id, of), model.weights(), self.data.notes() | notes)
 
     def finished_run(self, spec: RunSpec) -> Run:
         """Return the stored run, which must have a final model and must have started from this machine's weights."""

@@ -12,11 +12,11 @@ from explorer.engine.runtime import devices, precision
 from explorer.engine.setup import Setup, choose_hardest, make_setup
 from explorer.engine.splits import make_splits
 from explorer.engine.task import Original
+from explorer.engine.users_code.user_functions import with_functions
 from explorer.identity import ENGINE_VERSION
 from explorer.jobs import originals
 from explorer.records.runs import Provenance
 from explorer.spec.forget import ForgetSet
-from explorer.spec.recipes import sample_sizes
 from explorer.spec.settings import Settings
 from explorer.steps import Steps, with_progress
 from explorer.store import comparisons, original_digests, weights
@@ -40,7 +40,7 @@ def with_users_pieces(workspace: Workspace, settings: Settings) -> Iterator[Work
             if kept.kind not in ("model", "method")
         }
         setup = workspace.setup
-        yield workspace._replace(setup=replace(setup, pieces=setup.task.with_users_functions(setup.pieces, functions)))
+        yield workspace._replace(setup=replace(setup, pieces=with_functions(setup.pieces, functions)))
 
 
 class Workspaces:
@@ -91,9 +91,11 @@ class Workspaces:
             data.test,
             data.classes,
             forget_set,
-            sample_sizes(settings.model),
+            settings.sample_sizes,
             data.device,
             settings.uses_retain_samples,
+            settings.task,
+            data.further,
         )
         setup = make_setup(task_of(settings), original.model, splits, settings.precision, provenance)
         return replace(setup, run_id=lambda spec: comparisons.run_ids([spec], original.digest)[0])
@@ -101,7 +103,7 @@ class Workspaces:
 
 def _load(settings: Settings, device: torch.device) -> Steps[Original]:
     data = yield from originals.load_training_data(settings.original, device)
-    if not weights.original_path(settings.original.id).exists():
+    if settings.batchnorm == "update" and not weights.original_path(settings.original.id).exists():
         # An untrained model shows as well as a trained one whether the batches can be run.
         sizes = settings.data_sizes(data.info.counts(settings.training)[0])
         task_of(settings).check_batches(data.build(), data.train[:2].on(device), settings, sizes)

@@ -61,7 +61,9 @@ def reference(link: Link, shown: str) -> Attempt | None:
     every = tried(link)
     before = every[: every.index(shown)] if shown in every else []
     candidates = (load(jobs) for jobs in [link.get(PINNED, ""), *reversed(before)] if jobs not in ("", shown))
-    return next((attempt for attempt in candidates if attempt and any(run.final for run in attempt.runs)), None)
+    task = (own := load(shown)) and own.settings.task
+    with_results = (attempt for attempt in candidates if attempt and any(run.final for run in attempt.runs))
+    return next((attempt for attempt in with_results if attempt.settings.task is task), None)
 
 
 def what_changed(earlier: Attempt, settings: Comparison, runs: Sequence[Run]) -> Answer:
@@ -69,7 +71,7 @@ def what_changed(earlier: Attempt, settings: Comparison, runs: Sequence[Run]) ->
     fields = [name for name in options.changed(earlier.settings, settings) if name != "eval_points"] or ["eval_points"]
     fields.sort(key=lambda name: any(leader in fields for leader in field_traits(name).follows))
     found = changes(earlier.runs, runs)
-    claim = wording.sentence(wording.what_changed(earlier.settings, settings, fields), found)
+    claim = wording.sentence(wording.what_changed(earlier.settings, settings, fields), found, settings.task.words)
     return Answer(claim, tables=[Table(wording.table(found), "Before and now")])
 
 

@@ -17,9 +17,10 @@ from explorer.records.keyed import Keyed, Scores, audit_id, found_order_id
 from explorer.records.runs import FINAL, Record, Run
 from explorer.records.searches import FoundOrder
 from explorer.records.trajectories import ByClass, Point, Snapshot, Step, TrackedSamples, Visit
+from explorer.spec import catalog
 from explorer.store import library, local, sweeps
 
-FORMAT = 1
+FORMAT = 2  # which adds language models to 1
 MAX_RUNS = 20_000
 MAX_MB, MAX_RUN_MB = 2000, 100  # unpacked
 MANIFEST = "manifest.json"
@@ -84,6 +85,8 @@ class BundledRun(BaseModel):
     def _pictures_fit(self, classes: range) -> bool:
         if (cast := self.cast) is None:
             return not self.frames
+        if cast.answers:
+            return self._answers_fit(cast, classes)
         labels = [cast.labels, cast.first, cast.last or cast.first]
         visited = {row for visit in self.visits for batch in visit.batches for row in batch}
         return (
@@ -93,6 +96,25 @@ class BundledRun(BaseModel):
             and all(label in classes for each in (*labels, *(f.predicted for f in self.frames)) for label in each)
             and {*cast.mapped} <= {*cast.followed} <= {*range(len(cast.samples))}
             and visited <= {*cast.samples}
+        )
+
+    def _answers_fit(self, cast: TrackedSamples, classes: range) -> bool:
+        assert cast.answers
+        ends, lengths = [cast.answers.first, cast.answers.last or cast.answers.first], cast.answers.token_lengths
+        visited = {row for visit in self.visits for batch in visit.batches for row in batch}
+        return (
+            {len(cast.labels), *map(len, ends)} == {len(cast.samples)}
+            and len(lengths) == len(cast.followed) + len(cast.retain_samples)
+            and {*cast.labels} <= {*classes}
+            and {*cast.followed} <= {*range(len(cast.samples))}
+            and visited <= {*cast.samples}
+            and all(
+                len(frame.true_class_probability) == len(cast.followed)
+                and len(frame.token_probabilities) == sum(map(len, lengths))
+                and {*frame.token_probabilities} <= {*range(101)}
+                and {len(frame.gibberish), len(frame.generated)} <= {0, len(lengths)}
+                for frame in self.frames
+            )
         )
 
     def _rows(self) -> list[Step | Point | ByClass | Visit | Snapshot | TrackedSamples]:
@@ -125,7 +147,22 @@ def bundled_run(run: Run) -> BundledRun:
     return BundledRun(run=run, cast=cast, audit=audit, found_order=library.found_order(run), **rows)
 
 
-def write(file: Path | IO[bytes], runs: Sequence[Run], title: str | None = None) -> None:
+def without_text(record: Record) -> Record:
+    """Return a record without what a language model wrote, since that repeats what it was trained on."""
+    if isinstance(record, Audit):
+        return record.model_copy(update={"retrained_answers": []})
+    return record._replace(generated=[]) if isinstance(record, Snapshot) else record
+
+
+def _to_share(run: Run, own_text: bool) -> BundledRun:
+    bundled = bundled_run(run)
+    if own_text or run.spec.dataset in catalog.DATASETS:
+        return bundled
+    audit = bundled.audit and without_text(bundled.audit)
+    return bundled.model_copy(update={"frames": [*map(without_text, bundled.frames)], "audit": audit})
+
+
+def write(file: Path | IO[bytes], runs: Sequence[Run], title: str | None = None, own_text: bool = False) -> None:
     if unfinished := [run for run in runs if run.status not in FINAL]:
         raise UserError(f"Run {unfinished[0].id} is {unfinished[0].status}. Only runs that have ended can be bundled.")
     if not 0 < len(runs) <= MAX_RUNS:
@@ -140,7 +177,7 @@ def write(file: Path | IO[bytes], runs: Sequence[Run], title: str | None = None)
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(MANIFEST, manifest.model_dump_json(exclude={"runs"}))
         for index, run in enumerate(library.for_sharing(runs)):
-            archive.writestr(f"runs/{index}.json", bundled_run(run).model_dump_json())
+            archive.writestr(f"runs/{index}.json", _to_share(run, own_text).model_dump_json())
 
 
 def _read(archive: zipfile.ZipFile) -> Bundle:
@@ -152,8 +189,10 @@ def _read(archive: zipfile.ZipFile) -> Bundle:
     manifests = [each.filename for each in members if each.filename.rpartition("/")[2] == MANIFEST]
     if len(manifests) != 1 or not isinstance(head := json.loads(archive.read(manifests[0])), dict):
         raise UserError(f"This zip file is not a bundle of runs: it needs one {MANIFEST}. Make one with export.")
-    if (version := head.get("format")) != FORMAT:
-        raise UserError(f"This bundle has format {str(version)[:20]}; this version reads {FORMAT}. Upgrade to open it.")
+    if (version := head.get("format")) not in range(1, FORMAT + 1):
+        raise UserError(
+            f"This bundle has format {str(version)[:20]}; this version reads up to {FORMAT}. Upgrade to open it."
+        )
     folder = manifests[0].removesuffix(MANIFEST) + "runs/"
     files = [each for each in members if each.filename.startswith(folder) and each.filename.endswith(".json")]
     runs = [BundledRun.model_validate_json(archive.read(each)) for each in files]

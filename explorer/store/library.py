@@ -13,6 +13,7 @@ from explorer.errors import UserError, first_few
 from explorer.identity import digest
 from explorer.paths import atomic, home
 from explorer.pieces.proxy import computable_proxies
+from explorer.pieces.task_kinds import task_of_model
 from explorer.records.audits import Audit
 from explorer.records.keyed import Scores, audit_id, found_order_id, scores_id, search_id, second_run_id
 from explorer.records.runs import FINAL, SHIPPED, Match, Run, collapsed
@@ -81,9 +82,10 @@ def experiment_table(name: str) -> pd.DataFrame:
     tested = np.array([np.isfinite(each).sum() for each in columns.original_per_class])
     kept = tested - [len(each.classes) for each in sets]
     table = table.reindex(columns=Run.columns())
+    chance = np.array([task_of_model(model).chance(count) for model, count in zip(table.model, kept, strict=True)])
     still = runs(table.id[table.drift == 0].tolist())
     return table.assign(
-        collapsed=collapsed(on_split(table, "retain_test", "original_"), final_retain(table), kept),
+        collapsed=collapsed(on_split(table, "retain_test", "original_"), final_retain(table), chance),
         changed_nothing=table.id.isin([run.id for run in still if run.changed_nothing]),
     )
 
@@ -125,7 +127,7 @@ def scores(settings: Settings, original_digest: str) -> Scores | None:
 
 def scores_for_display(run: Run) -> Scores | None:
     """Return the scores that sorted a run or, if its order takes none, the first proxy's that are stored."""
-    proxies = [run.spec.proxy] if run.spec.proxy else computable_proxies()
+    proxies = [run.spec.proxy] if run.spec.proxy else computable_proxies(run.spec.task)
     return next(filter(None, (scores(run.spec.replace(proxy=proxy), run.provenance.base) for proxy in proxies)), None)
 
 

@@ -1,13 +1,18 @@
 """What is known of a model. One that is not built in is built once, in a process of its own."""
 
 import json
+import math
 from contextlib import suppress
 from functools import lru_cache
 
+from explorer.data import hub
 from explorer.errors import UserError
+from explorer.pieces.task_kinds import HUGGING_FACE, TEXT
 from explorer.spec import catalog
 from explorer.spec.origin import Origin
+from explorer.steps import finish
 from explorer.store import database, inspection
+from explorer.user_files import model_folders
 
 
 def note_name(origin: Origin) -> str:
@@ -23,6 +28,24 @@ def _timm_profile(origin: str) -> str | None:
     with suppress(UserError):
         return _profile(origin, 10, "The model")
     return None
+
+
+def _language_model_profile(model: str) -> str:
+    """Estimate a language model's cost from the sizes in its configuration."""
+    folder = model_folders.path_of(model)
+    file = folder / "config.json" if folder else finish(hub.download(model.removeprefix(HUGGING_FACE), "config.json"))
+    config = json.loads(file.read_bytes())
+    width, depth = (
+        next(config[key] for key in keys if key in config)
+        for keys in (("hidden_size", "n_embd"), ("num_hidden_layers", "n_layer"))
+    )
+    millions = (12 * depth * width**2 + config["vocab_size"] * width) / 1e6
+    costs = {
+        "mflop_per_pixel": 5 * millions,
+        "step_ms": 5 * millions,
+        "download_mb": 0 if folder else math.ceil(2 * millions),
+    }
+    return json.dumps({"label": model, "help": "", "batchnorm": False} | costs)
 
 
 def _asked(origin: Origin) -> str:
@@ -42,6 +65,9 @@ def get(origin: Origin) -> catalog.ModelChoice:
 
     A model that cannot be built stays unknown; its job will fail with the cause. Users' code is not run here.
     """
+    if origin.task is TEXT and origin.model not in catalog.MODELS and not database.note(note_name(origin)):
+        with suppress(Exception):  # whatever is amiss, its job will say
+            database.set_note(note_name(origin), _language_model_profile(origin.model))
     new = origin.model.startswith(catalog.TIMM) and not database.note(note_name(origin))
     if new and (found := _timm_profile(_asked(origin))):
         database.set_note(note_name(origin), found)

@@ -39,6 +39,12 @@ def user_weights_path(digest: str) -> Path:
     return home("own") / f"{digest}.weights"
 
 
+def present_user_weights(digest: str) -> Path:
+    if not (path := user_weights_path(digest)).exists():
+        raise UserError("The weights that this run starts from are not on this machine. Give them with --weights.")
+    return path
+
+
 def is_intact(path: Path) -> bool:
     """Return whether a safetensors file is there, and as long as its header says."""
     with suppress(FileNotFoundError, SafetensorError), safe_open(path, "numpy"):

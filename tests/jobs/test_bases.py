@@ -14,6 +14,7 @@ from explorer.errors import UserError
 from explorer.jobs import originals
 from explorer.parsing import options
 from explorer.parsing.files import resolve_with_files
+from explorer.pieces.task_kinds import IMAGES, offered
 from explorer.spec import catalog
 from explorer.spec.request import Request
 from explorer.steps import Progress, finish
@@ -94,9 +95,9 @@ def test_truncated_weights_and_pickled_models_are_refused(cnn, tmp_path):
             with_weights(tmp_path / file)
 
 
-@pytest.mark.parametrize("recipe", catalog.RECIPES)
-@pytest.mark.parametrize("model", catalog.MODELS)
-@pytest.mark.parametrize("dataset", catalog.DATASETS)
+@pytest.mark.parametrize("recipe", offered(catalog.RECIPES, IMAGES))
+@pytest.mark.parametrize("model", offered(catalog.MODELS, IMAGES))
+@pytest.mark.parametrize("dataset", offered(catalog.DATASETS, IMAGES))
 def test_every_model_takes_the_input_of_every_recipe(dataset, model, recipe):
     plan = zoo.make_blueprint(request(dataset=dataset, model=model, recipe=recipe).settings, classes=7)
     with torch.device("meta"):
