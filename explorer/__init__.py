@@ -1,11 +1,12 @@
-"""Unlearning Explorer. `compare`, its `Result`, `audit` and `table` are the whole Python API. All else is internal."""
+"""Unlearning Explorer. The names in `__all__` are the whole Python API. All else is internal."""
 
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from explorer.api import Result, audit, compare, table
+    from explorer.api.text import audit_text, compare_text
 
-__all__ = ["Result", "audit", "compare", "table"]
+__all__ = ["Result", "audit", "audit_text", "compare", "compare_text", "table"]
 
 
 def __getattr__(name: str) -> Any:
@@ -14,4 +15,4 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'explorer' has no attribute {name!r}")
     import importlib
 
-    return getattr(importlib.import_module("explorer.api"), name)
+    return getattr(importlib.import_module("explorer.api.text" if name.endswith("_text") else "explorer.api"), name)

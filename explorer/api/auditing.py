@@ -7,13 +7,13 @@ from explorer.api.entry_points import entry_point
 from explorer.api.flattening import flatten
 from explorer.api.inputs import ClassNames, Data, Forget
 from explorer.api.memory import InMemoryResults
-from explorer.api.preparation import checked_like_the_original, prepared
+from explorer.api.preparation import Prepared, prepared
 from explorer.engine.unlearning import new_run
+from explorer.engine.users_code.checks import private_copy
 from explorer.errors import UserError, first_few
 from explorer.records.audits import Audit
 from explorer.records.runs import Run
 from explorer.steps import finish
-from explorer.tasks.images import contract
 from explorer.wording import audits as wording
 
 
@@ -44,17 +44,22 @@ def audit(
     `metric` has further metrics, as for `compare`. No model is changed.
     """
     settings = {"order": "random", "proxy": "loss", "lr": 0, "model_output": model_output}
-    with prepared(original, train, test, forget_class, forget, class_names, device, settings) as (setup, wanted, *_):
-        shapes = [
-            {name: tensor.shape for name, tensor in module.state_dict().items()}
-            for module in (setup.original.model.module, contract.private_copy(unlearned))
-        ]
-        if differing := sorted({name for name, _ in shapes[0].items() ^ shapes[1].items()}):
-            raise UserError(
-                f"The unlearned model must have the original's tensors, but they differ in {first_few(differing, 3)}. "
-                "Merge any adapter or pruning mask into its weights first."
-            )
-        results, run = InMemoryResults(setup, wanted, {}, {}), finish(new_run(setup, wanted.runs()[0]))
-        results.keep_model(run, checked_like_the_original(setup, unlearned))
-        results.audit([run], retrained, metric=metric)
+    with prepared(original, train, test, forget_class, forget, class_names, device, settings) as ready:
+        return audit_prepared(ready, unlearned, retrained, metric)
+
+
+def audit_prepared(ready: Prepared, unlearned: nn.Module, retrained: nn.Module | None, metric: object) -> pd.DataFrame:
+    setup = ready.setup
+    shapes = [
+        {name: tensor.shape for name, tensor in module.state_dict().items()}
+        for module in (setup.original.model.module, private_copy(unlearned))
+    ]
+    if differing := sorted({name for name, _ in shapes[0].items() ^ shapes[1].items()}):
+        raise UserError(
+            f"The unlearned model must have the original's tensors, but they differ in {first_few(differing, 3)}. "
+            "Merge any adapter or pruning mask into its weights first."
+        )
+    results, run = InMemoryResults(setup, ready.settings, {}, {}), finish(new_run(setup, ready.settings.runs()[0]))
+    results.keep_model(run, setup.task.adopt(setup, unlearned))
+    results.audit([run], retrained, metric=metric)
     return pd.DataFrame([as_row(run, results.records(Audit)[0])])

@@ -1,6 +1,7 @@
 """Comparing orders on your own model and data, in this process."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 from torch import nn
@@ -10,11 +11,11 @@ from explorer.api.entry_points import entry_point
 from explorer.api.inputs import ClassNames, Data, Forget
 from explorer.api.memory import InMemoryResults
 from explorer.api.own_pieces import UserScorer
-from explorer.api.preparation import fingerprint, prepared
+from explorer.api.preparation import Prepared, prepared
 from explorer.api.result import Result, make_result
 from explorer.errors import UserError, first_few, unknown
-from explorer.identity import digest
 from explorer.parsing import options
+from explorer.pieces.registry import NOTEBOOK
 from explorer.spec.comparison import MAX_ORIGINALS
 from explorer.spec.origin import Origin
 
@@ -47,27 +48,40 @@ def compare(
     if it takes them. A `metric` is "kl", or a function of those that it names among unlearned, original, retrained,
     forget, retain and test. `model_output` is the key or position of the logits, if the model returns several.
     """
+    given = checked_names(settings) | {"proxy": proxy, "model_output": model_output}
+
+    def prepare(original: nn.Module, index: int) -> AbstractContextManager[Prepared]:
+        return prepared(original, train, test, forget_class, forget, class_names, device, given | {"base_seed": index})
+
+    return compare_each(model, prepare, settings.get("lr") is not None)
+
+
+def checked_names(settings: dict[str, Any]) -> dict[str, Any]:
     if stray := [name for name in settings if name not in _SETTINGS]:
         raise unknown("setting", first_few(stray), _SETTINGS)
-    given = settings | {"proxy": proxy, "model_output": model_output}
+    return settings
+
+
+def compare_each(
+    model: nn.Module | Sequence[nn.Module],
+    prepare: Callable[[nn.Module, int], AbstractContextManager[Prepared]],
+    rate_was_given: bool,
+) -> Result:
+    """Run a comparison on one original model, or on each of several."""
     models = list(model) if isinstance(model, Sequence) else [model]
     if not 0 < len(models) <= MAX_ORIGINALS:
         raise UserError(f"Give 1 to {MAX_ORIGINALS} original models.")
     every: list[InMemoryResults] = []
     for index, original in enumerate(models):
-        with prepared(
-            original, train, test, forget_class, forget, class_names, device, given | {"base_seed": index}
-        ) as ready:
-            provenance = ready.setup.provenance
-            if provenance.base in [results.original_digest for results in every]:
+        with prepare(original, index) as ready:
+            if (weights := ready.setup.provenance.base) in [results.original_digest for results in every]:
                 raise UserError("Two of the original models have the same weights. Give each once.")
-            saved_as = {
-                "dataset": "Your own data",
-                "revision": digest(provenance.fingerprint, fingerprint(ready.test), ready.setup.splits.classes),
-                "model": own_pieces.notebook_name(type(original)),
-                "weights": provenance.base,
-            }
-            rate_was_given = settings.get("lr") is not None
+            name = (
+                ready.settings.model
+                if ready.settings.model.startswith(NOTEBOOK)
+                else own_pieces.notebook_name(type(original))
+            )
+            saved_as = {"dataset": "Your own data", "revision": ready.revision, "model": name, "weights": weights}
             every.append(InMemoryResults(ready.setup, ready.settings, saved_as, ready.fingerprints, rate_was_given))
             every[-1].compute()
     return make_result(every)

@@ -12,7 +12,6 @@ from pydantic import ValidationError
 from torch import Tensor, nn
 
 from explorer.api import own_pieces
-from explorer.api.preparation import checked_like_the_original
 from explorer.console import run_with_progress_bar
 from explorer.engine.audit.pipeline import AuditPlan, run_audits
 from explorer.engine.experiment import run_comparison
@@ -21,8 +20,10 @@ from explorer.engine.results import Retrained
 from explorer.engine.runtime import precision
 from explorer.engine.runtime.devices import CPU
 from explorer.engine.setup import Setup
+from explorer.engine.users_code.user_functions import with_functions
 from explorer.errors import UserError
 from explorer.parsing.options import to_user_error
+from explorer.pieces.task_kinds import IMAGES, TEXT
 from explorer.records.audits import Audit, ReferenceMargins, RetrainedMargins
 from explorer.records.keyed import KeyedRecord, Notice, Scores, audit_id, found_order_id
 from explorer.records.runs import Ablation, Record, Run
@@ -31,11 +32,10 @@ from explorer.spec.comparison import Comparison, RunSpec
 from explorer.spec.recipes import Recipe
 from explorer.steps import Steps, map_events
 from explorer.store import tensors
-from explorer.tasks.images.user_functions import with_functions
 
 T = TypeVar("T")
 TrainModel = Callable[[Tensor, Tensor, int], nn.Module]  # from inputs, labels and a seed, to a newly trained model
-RELEARNING = Recipe(size=0, epochs=1, lr=3e-3, flips=False)  # relearning takes a tenth of its rate
+TRAINING_RATES = {IMAGES: 3e-3, TEXT: 1e-3}  # stand for the caller's own. Relearning takes a tenth
 
 
 class InMemoryResults:
@@ -115,7 +115,8 @@ class InMemoryResults:
         self._train_model = train_model
         self.retrained = self._train(self.settings.base_seed, False) if train_model and retrained is None else retrained
         self.retrained_weights = None if self.retrained is None else tensors.digest(self.retrained.state_dict())
-        self._collect(run_audits(self.setup, runs, self, AuditPlan(RELEARNING, self.settings.metric, pairs)))
+        recipe = Recipe(size=0, epochs=1, lr=TRAINING_RATES[self.settings.task])
+        self._collect(run_audits(self.setup, runs, self, AuditPlan(recipe, self.settings.metric, pairs)))
 
     @property
     def audits(self) -> dict[str, Audit]:
@@ -166,12 +167,12 @@ class InMemoryResults:
     def retrained_model(self, spec: RunSpec) -> Steps[Retrained]:
         assert self.setup
         yield from ()
-        return Retrained(None if self.retrained is None else checked_like_the_original(self.setup, self.retrained))
+        return Retrained(None if self.retrained is None else self.setup.task.adopt(self.setup, self.retrained))
 
     def reference_model(self, spec: RunSpec, seed: int, with_forget_set: bool) -> Steps[ModelAdapter]:
         assert self.setup
         yield from ()
-        return checked_like_the_original(self.setup, self._train(seed, with_forget_set))
+        return self.setup.task.adopt(self.setup, self._train(seed, with_forget_set))
 
     def lock(self, *names: str) -> Steps[AbstractContextManager[object]]:
         yield from ()

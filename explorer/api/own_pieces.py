@@ -13,6 +13,8 @@ from explorer.api.fingerprints import fingerprint
 from explorer.data import folders, sample_files, small_table
 from explorer.engine.method_context import Batch
 from explorer.engine.setup import Pieces
+from explorer.engine.trainer import per_sample
+from explorer.engine.users_code.user_functions import with_functions
 from explorer.errors import UserError, unknown
 from explorer.identity import digest
 from explorer.parsing import options
@@ -22,7 +24,7 @@ from explorer.pieces.method import METHODS, Method, users_method
 from explorer.pieces.order import ORDERS, Order, following_list
 from explorer.pieces.proxy import OWN_SCORES, computable_proxies
 from explorer.pieces.registry import NOTEBOOK
-from explorer.tasks.images.user_functions import with_functions
+from explorer.pieces.task_kinds import TaskKind
 from explorer.user_files import user_code
 from explorer.user_files.shown_names import split_shown_name
 from explorer.user_files.user_code import is_registered_name
@@ -39,7 +41,7 @@ def _summed_loss(loss: Callable[[Tensor, Tensor], Tensor], logits: Tensor, batch
     value = loss(logits, batch.labels)
     if not (isinstance(value, Tensor) and value.requires_grad and value.shape in ((), batch.labels.shape)):
         raise UserError("The loss must return a tensor made from the logits: their mean, or a value a sample.")
-    return value.sum() if value.ndim else value * len(logits)
+    return per_sample(value.sum() if value.ndim else value * len(logits), batch.targets_per_sample)
 
 
 def _own_method(function: Callable[..., Any]) -> type[Method]:
@@ -86,10 +88,10 @@ def _listed_order(typed: str) -> Order:
     return following_list(ORDERS[order_names.of_list(shown, Path(path[1:]).name, digest(rows))], lambda: rows)
 
 
-def extract(settings: dict[str, Any]) -> Extracted:
+def extract(settings: dict[str, Any], task: TaskKind) -> Extracted:
     proxy, method = settings["proxy"], settings.get("method")
-    if not callable(proxy) and _refusing_code(proxy) not in computable_proxies():
-        raise unknown("proxy", proxy, computable_proxies())
+    if not callable(proxy) and _refusing_code(proxy) not in computable_proxies(task):
+        raise unknown("proxy", proxy, computable_proxies(task))
     names: dict[str, Any] = {"proxy": OWN_SCORES} if callable(proxy) else {}
     functions = {("proxy", OWN_SCORES): proxy} if callable(proxy) else {}
     for kind in ("order", "metric"):

@@ -13,22 +13,23 @@ from torch.utils.data import Subset
 
 from explorer.api import inputs, own_pieces
 from explorer.api.inputs import ClassNames, Data, Forget
+from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.runtime import devices, precision
 from explorer.engine.samples import Samples
-from explorer.engine.setup import Setup, choose_hardest, make_setup
+from explorer.engine.setup import Pieces, Setup, choose_hardest, make_setup
 from explorer.engine.splits import make_splits
 from explorer.errors import UserError
-from explorer.identity import ENGINE_VERSION
+from explorer.identity import ENGINE_VERSION, digest
 from explorer.parsing import options
 from explorer.pieces.method import method_class
+from explorer.pieces.task_kinds import TaskKind
 from explorer.records.runs import Provenance
 from explorer.spec import defaults
 from explorer.spec.comparison import Comparison
-from explorer.spec.recipes import sample_sizes
 from explorer.steps import finish
 from explorer.store import tensors
 from explorer.tasks.images import contract
-from explorer.tasks.images.classifier import Classifier, as_classifier
+from explorer.tasks.images.classifier import Classifier
 from explorer.tasks.images.outputs import Classes
 from explorer.tasks.images.task import IMAGES
 
@@ -36,21 +37,8 @@ from explorer.tasks.images.task import IMAGES
 class Prepared(NamedTuple):
     setup: Setup
     settings: Comparison
-    test: Samples  # as it was given, on the host
+    revision: str  # tells this data from all other
     fingerprints: dict[str, str]  # of the caller's orders and method, by their names
-
-
-def _checked(model: nn.Module, train: Samples, classes: Classes, output: str | None) -> Classifier:
-    spread = np.linspace(0, len(train) - 1, contract.MODEL_SAMPLES).astype(int)
-    return contract.checked_model(model, train[spread].inputs(), classes, output)
-
-
-def checked_like_the_original(setup: Setup, model: nn.Module) -> Classifier:
-    """Return a checked copy of a further model of the caller's, such as the retrained one."""
-    splits = setup.splits
-    return _checked(
-        model, splits.train, Classes(len(splits.classes)), as_classifier(setup.original.model).output or None
-    ).to(splits.device)
 
 
 def _model_and_data(
@@ -62,7 +50,7 @@ def _model_and_data(
     labels = np.concatenate([train_samples.labels, test_samples.labels])
     names = None if class_names is None else inputs.to_class_names(class_names)
     count = max(int(labels.max()) + 1, len(names or ()))
-    original = _checked(model, train_samples, Classes(count, names is not None, labels.min() == 0), output)
+    original = contract.checked_on(model, train_samples, Classes(count, names is not None, labels.min() == 0), output)
     if names is not None and len(names) != original.class_count:
         raise UserError(f"The model's {original.class_count} outputs do not fit the {len(names)} class names.")
     return original, train_samples, test_samples, names or list(map(str, range(original.class_count)))
@@ -72,10 +60,10 @@ def fingerprint(samples: Samples) -> str:
     return tensors.digest({"x": samples.data, "y": torch.from_numpy(samples.targets)})
 
 
-def _provenance(model: Classifier, train: Samples, arithmetic_asked_for: str) -> Provenance:
+def provenance_of(model: ModelAdapter, data_fingerprint: str, arithmetic_asked_for: str) -> Provenance:
     return Provenance(
         data_source="your own data",
-        fingerprint=fingerprint(train),
+        fingerprint=data_fingerprint,
         subset=None,
         weights_source="your own model",
         base=tensors.original_digest(model.module.state_dict(), model.adjustments),
@@ -85,6 +73,20 @@ def _provenance(model: Classifier, train: Samples, arithmetic_asked_for: str) ->
         versions=devices.VERSIONS,
         arithmetic=precision.arithmetic(model.device, arithmetic_asked_for),
     )
+
+
+def drafted(settings: dict[str, Any], task: TaskKind) -> tuple[dict[str, Any], Comparison, Pieces, dict[str, str]]:
+    """Return the settings with a name for each function, their draft, and those functions with their fingerprints."""
+    given, pieces, fingerprints = own_pieces.extract(settings, task)
+    given["dataset"] = defaults.IN_MEMORY
+    try:
+        draft = defaults.draft_of(given)
+        given |= method_class(draft.method, draft.schedule, pieces.methods).checked_settings(
+            draft, draft.asks_for_a_rate
+        )
+    except ValidationError as error:
+        raise options.to_user_error(error) from None
+    return given, draft, pieces, fingerprints
 
 
 @contextmanager
@@ -101,16 +103,7 @@ def prepared(
     """Yield a setup on a copy of the model, and the settings with their defaults, under their precision."""
     if (forget is None) == (forget_class is None):
         raise UserError("Give either forget_class or forget.")
-    given, pieces, fingerprints = own_pieces.extract(settings)
-    given |= {"dataset": defaults.IN_MEMORY, "forget_class": forget_class or 0}
-    try:
-        draft = defaults.draft_of(given)
-        given |= method_class(draft.method, draft.schedule, pieces.methods).checked_settings(
-            draft, draft.asks_for_a_rate
-        )
-    except ValidationError as error:
-        raise options.to_user_error(error) from None
-
+    given, draft, pieces, fingerprints = drafted(settings | {"forget_class": forget_class or 0}, IMAGES.kind)
     with precision.configured(place := devices.resolve(device), draft.precision):
         original, train_samples, test_samples, classes = _model_and_data(
             model, train, test, class_names, draft.model_output
@@ -126,14 +119,14 @@ def prepared(
         wanted = defaults.with_defaults(given | forget_set.fields(), class_sizes, has_batchnorm, forget_set)
         forget_set = replace(forget_set, seed=wanted.forget_seed)
         forget_set = finish(choose_hardest(forget_set, original, train_samples))
-        limits = sample_sizes(defaults.IN_MEMORY)
+        limits = wanted.sample_sizes
         splits = make_splits(
             train_samples, test_samples, classes, forget_set, limits, place, wanted.uses_retain_samples
         )
-        provenance = _provenance(original, train_samples, wanted.precision)
+        provenance = provenance_of(original, fingerprint(train_samples), wanted.precision)
         yield Prepared(
             make_setup(IMAGES, original, splits, wanted.precision, provenance, pieces),
             wanted,
-            test_samples,
+            digest(provenance.fingerprint, fingerprint(test_samples), classes),
             fingerprints,
         )

@@ -21,15 +21,15 @@ from explorer.charts.order_range import band
 from explorer.charts.record import Chart
 from explorer.errors import UserError
 from explorer.records.runs import Run
-from explorer.records.tables import for_export, runs_table
+from explorer.records.tables import for_export, points_for_export, runs_table
 from explorer.records.trajectories import ByClass, Point, Snapshot, Step, TrackedSamples, Visit
 from explorer.spec import catalog
 from explorer.spec.origin import Origin
-from explorer.spec.per_example import NO_RECIPE, model_count
+from explorer.spec.per_example import NO_RECIPE, ONLY_CLASSIFIERS, model_count
 from explorer.wording import latex, results_table
 
 # Settings that say where a model and its data come from mean nothing here.
-_HIDDEN_COLUMNS = [*(name for name in Origin.model_fields if name != "base_seed"), "scores"]
+_HIDDEN_COLUMNS = [*(name for name in Origin.model_fields if name not in ("base_seed", "lora")), "scores"]
 
 
 @dataclass(frozen=True)
@@ -92,6 +92,8 @@ class Result:
         if len(references) != len(every):
             raise UserError(f"Give a retrained model for each of the {len(every)} original models, in a list.")
         count = model_count(every[0].settings.dataset, models) if per_example or models is not None else 0
+        if (count or train_model) and not every[0].settings.task.has_classes:
+            raise UserError(ONLY_CLASSIFIERS)
         if count and train_model is None:
             raise UserError(NO_RECIPE)
         rows = []
@@ -111,7 +113,9 @@ class Result:
         for name, chart in _charts(self._sources()).items():
             Path(folder, f"{name}.pdf").write_bytes(printing.pdf(chart))
         notes = results_table.provenance_notes(_runs(self._sources()))
-        Path(folder, "table.tex").write_text(latex.table(self.table, results_table.TITLE, notes), "utf-8")
+        Path(folder, "table.tex").write_text(
+            latex.table(self.table, results_table.title(_runs(self._sources())), notes), "utf-8"
+        )
 
 
 def _runs(every: Sequence[InMemoryResults]) -> list[Run]:
@@ -153,13 +157,15 @@ def make_result(every: Sequence[InMemoryResults]) -> Result:
         samples += [history.table(own).assign(**_labels(history.run, every)) for history in histories]
         which = {"base_seed": results.settings.base_seed} if len(every) > 1 else {}
         scores.append(pd.DataFrame({"sample": own.samples, "score": own.values} | which))
-        models |= {(*_labels(run, every).values(),)[1:]: results.models[run.id].module for run in results.runs()}
+        models |= {
+            (*_labels(run, every).values(),)[1:]: results.models[run.id].as_it_was_given() for run in results.runs()
+        }
     table, labels = for_export(runs_table(runs)), pd.DataFrame(_labels(run, every) for run in runs)
     by_class = labels.merge(_table(every, ByClass))
     return Result(
         table=results_table.table(runs),
         runs=table.drop(columns=_HIDDEN_COLUMNS).assign(order=labels["order"]),
-        points=labels.merge(_table(every, Point)).drop(columns="sketch"),
+        points=points_for_export(labels.merge(_table(every, Point)), runs[0].spec.task),
         steps=labels.merge(_table(every, Step)),
         scores=pd.concat(scores, ignore_index=True),
         figures={name: go.Figure(screen.titled_figure(chart)) for name, chart in _charts(every).items()},

@@ -14,13 +14,14 @@ from explorer.spec import catalog
 
 def table(runs: Sequence[Run]) -> pd.DataFrame:
     """Return a row for each order but Random. One that cannot be compared with it has no figures."""
+    task = runs[0].spec.task
     if (target := runs[0].target) is not None:
         effects = matched_forgetting.verdict(matched_forgetting.curves(runs), target).effects
-        differences, measure = [effect.difference for effect in effects], metric_on("retain_test").name
+        differences, measure = [effect.difference for effect in effects], metric_on("retain_test", task).name
     else:
         differences, measure = (
             one_rate.against_random(runs_table(runs)),
-            metric_on("forget_test" if runs[0].sizes.forget_test else "forget_train").name,
+            metric_on("forget_test" if runs[0].sizes.forget_test else "forget_train", task).name,
         )
     by_order, rows = {each.label: each for each in differences if each.other == RANDOM}, []
     for order in dict.fromkeys(run.spec.order for run in runs if run.spec.order != RANDOM):
