@@ -23,7 +23,9 @@ def reference_fault(run: Run, audit: Audit) -> str | None:
     retrained, original = audit.retrained, audit.original
     if audit.reference_fault:
         return audit.reference_fault
-    if retrained is None or (not audit.retrained_weights and (run.spec.weights or run.spec.dataset == IN_MEMORY)):
+    if retrained is None or (
+        not audit.retrained_weights and (not run.spec.is_trained_by_us or run.spec.dataset == IN_MEMORY)
+    ):
         return "only you can retrain your model the way that it was trained"
     if original.on("forget_test") is not None and retrained.forget_train > SEEN_CLASS:
         return f"the retrained model gets {retrained.forget_train:.0f}% of the forget set right, so it has seen it"
@@ -31,7 +33,7 @@ def reference_fault(run: Run, audit: Audit) -> str | None:
     gap = retrained.retain - original.retain
     if (abs(gap) if original.on("forget_test") is None else -gap) > max(QUALITY_MARGIN, 200 / audit.sizes.retain_test):
         return (
-            f"the retrained model is not comparable: its retain accuracy is {retrained.retain:.0f}%, and the "
+            f"the retrained model is not comparable: its {run.words.retain} is {retrained.retain:.0f}%, and the "
             f"original's is {original.retain:.0f}%"
         )
     return None
@@ -45,7 +47,7 @@ def retain_cost(audit: Audit) -> float:
 
 def recovered(audit: Audit, model: Model) -> dict[str, float]:
     """Return how much of the forget set each informative attempt brings back, by the name of its metric."""
-    attempts = [metric for metric in METRICS.values() if metric.recovers and metric.is_informative(audit)]
+    attempts = [metric for metric in audit.measured if metric.recovers and metric.is_informative(audit)]
     return {metric.name: number for metric in attempts if (number := audit.number(metric, model)) is not None}
 
 
@@ -71,7 +73,7 @@ def better_hidden_half(halves: FirstAgainstLast) -> Literal["first", "last"] | N
 def verdict(audit: Audit) -> AuditVerdict:
     """Judge an audit that has no `reference_fault`."""
     assert audit.retrained
-    margin = SAMPLES_MARGIN if audit.unlearned.on("forget_test") is None else MARGIN
+    margin = SAMPLES_MARGIN if audit.unlearned.on("forget_test") is None and audit.original.task.has_classes else MARGIN
     left, gold = audit.unlearned.forget, audit.retrained.forget
     signs = []
     for metric, mine in recovered(audit, "unlearned").items():

@@ -11,15 +11,16 @@ from explorer.analysis import experiments, lookup, one_rate, significance
 from explorer.analysis.batchnorm_ablation import NOTICEABLE
 from explorer.analysis.significance import Difference, Sample
 from explorer.analysis.trajectories import REBOUND, rebound
-from explorer.pieces.metric import metric_on
+from explorer.pieces.metric import HELD_OUT, metric_on
 from explorer.pieces.order import HIGH_LOW, LOW_HIGH, PAPER, RANDOM
+from explorer.pieces.task_kinds import IMAGES, task_of_model
 from explorer.records.runs import FINAL, SHIPPED
 from explorer.spec.origin import Origin
 from explorer.spec.settings import DEFAULTS
 
 MARGIN = 0.5  # points; a smaller difference is a tie
 MIN_CASES = 3
-FORGET, RETAIN = metric_on("forget_test").name, metric_on("retain_test").name  # what the claims are about
+FORGET, RETAIN = (metric_on(split, IMAGES).name for split in HELD_OUT[:2])  # what the claims are about
 AXES = ["forget_class", "proxy", "batch_size", "lr", "epochs"]
 FAMILY = ["dataset", "model", "recipe", "batchnorm", "optimizer", "precision", "base"]
 _AS_IN_THE_PAPER = {
@@ -77,6 +78,7 @@ class Family:
 
 def families(table: pd.DataFrame) -> list[Family]:
     """Group the runs into families that have all three orders. The paper's own set-ups come first."""
+    table = table[table.model.map(task_of_model) == IMAGES]
     plain = lookup.where(table[table.status.isin(FINAL) & table["order"].isin(PAPER)], **_AS_IN_THE_PAPER)
     # The claims are about one rate for all orders, so a rate that was found for one order alone has no place.
     plain = plain[plain.match_forget.isna().groupby([plain.base, plain.lr]).transform("any")]

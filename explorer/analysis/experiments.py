@@ -5,7 +5,7 @@ from itertools import product
 import pandas as pd
 
 from explorer.pieces.order import HIGH_LOW, LOW_HIGH
-from explorer.records.tables import final_forget, final_retain
+from explorer.records.tables import final_forget, final_retain, tasks_of
 from explorer.spec import catalog
 from explorer.spec.comparison import field_traits
 from explorer.spec.origin import Origin
@@ -149,6 +149,7 @@ def summarize_by(table: pd.DataFrame, axis: str) -> pd.DataFrame:
         tick=summary.value.map(ticks),
         runs=summary.value.map(ends.groupby(axis).id.agg(list)),
         split=summary.tested.map({True: "test", False: "train"}),
+        task=tasks_of(table)[0].name,
     )
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from explorer.analysis import significance
 from explorer.pieces.order import ORDERS, RANDOM
+from explorer.pieces.task_kinds import IMAGES, Words
 from explorer.records.runs import Run, Seeds
-from explorer.records.searches import tolerance
 
 LEVELS = range(0, 101, 5)  # of forget-train accuracy
 CURVE_TARGETS = (50, 10, 90, 70, 30)  # the targets whose matches trace a curve
@@ -36,7 +36,7 @@ def _at(runs: Sequence[Run], level: float) -> Endpoint | None:
     """
     matched = [endpoint(run) for run in runs if run.match and run.match.matched and run.target == level]
     ends = sorted(map(endpoint, runs), key=lambda each: each.lr)
-    near = [each for each in ends if each.forget and abs(each.forget - level) <= tolerance(runs[0].sizes.forget_train)]
+    near = [each for each in ends if each.forget and abs(each.forget - level) <= runs[0].tolerance]
     if matched or near:
         return min(matched or near, key=lambda each: abs(each.forget - level))
     for above, below in pairwise(ends):
@@ -84,6 +84,7 @@ class Verdict:
     retained: dict[str, dict[Seeds, float]]  # by order
     effects: list[OrderEffect]
     pairs: list[significance.Difference]  # between each two fixed orders
+    words: Words
 
     @property
     def spread(self) -> float:
@@ -94,6 +95,10 @@ class Verdict:
     def missing(self) -> list[str]:
         compared = {self.reference, *(each.difference.label for each in self.effects)}
         return [order for order in self.retained if order not in compared]
+
+
+def words_of(drawn: Sequence[RateCurve]) -> Words:
+    return drawn[0].runs[0].words if drawn else IMAGES.words
 
 
 def verdict(drawn: Sequence[RateCurve], level: float) -> Verdict:
@@ -111,7 +116,7 @@ def verdict(drawn: Sequence[RateCurve], level: float) -> Verdict:
             pairs = [(ends[reference][seed].lr, own[seed].lr) for seed in own.keys() & ends[reference]]
             rate = geometric_mean(a / b for a, b in pairs) if pairs and np.all(pairs) else None
             effects.append(OrderEffect(difference, rate))
-    return Verdict(level, reference, retained, effects, significance.between_fixed_orders(samples))
+    return Verdict(level, reference, retained, effects, significance.between_fixed_orders(samples), words_of(drawn))
 
 
 def default_level(drawn: Sequence[RateCurve]) -> int:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from statistics import mean, stdev
 
-from explorer.analysis.method_table import MethodTable, Row, compared
+from explorer.analysis.method_table import MethodTable, Row
 from explorer.analysis.significance import MIN_DIFFERENCE, MIN_SEEDS, margin_of, t_quantile
 
 # A difference of this many margins is found four times in five: (1.96 + 0.84) / 1.96.
@@ -20,7 +20,7 @@ def counts_cases(table: MethodTable) -> bool:
 
 def draws(table: MethodTable, row: Row) -> dict[object, float]:
     """Return each draw's average gap. A column counts in its mean's direction, so these average to the row's gap."""
-    names = [name for name in compared() if name not in table.uninformative]
+    names = [name for name in table.compared() if name not in table.uninformative]
     signs = {name: math.copysign(1, sum(table.excess(model, name) for model in row.models)) for name in names}
     by_draw = defaultdict(list)
     for model in row.models:

@@ -15,6 +15,7 @@ import pandas as pd
 from explorer.analysis.audits import reference_fault
 from explorer.errors import UserError
 from explorer.pieces.metric import Metric, Model, table_metrics
+from explorer.pieces.task_kinds import TaskKind
 from explorer.records.audits import Audit, TableRow
 from explorer.records.library import Library
 from explorer.records.runs import Run
@@ -26,11 +27,6 @@ from explorer.spec.comparison import TUNED, RunSpec
 NOT_AUDITED, NO_EFFECT = "not audited", "changed nothing"
 # The runs of a table that differ only in these share a row.
 _REPEATS = {"seed", "base_seed", "weights", "forget_class", "forget_seed", "eval_points", "found_order"}
-
-
-def compared(*measures: str) -> list[str]:
-    """Return the keys of the columns that are held against Retrain's. The original has done no damage."""
-    return [column.key for column in table_metrics() if column.measures in (measures or ("forgetting", "damage"))]
 
 
 class Spread(NamedTuple):
@@ -115,6 +111,18 @@ class MethodTable:
     names: Mapping[str, str] = field(default_factory=dict)  # that the user gives rows, by their usual ones
 
     @property
+    def task(self) -> TaskKind:
+        return self.runs[0].spec.task
+
+    def compared(self, *measures: str) -> list[str]:
+        """Return the keys of the columns that are held against Retrain's. The original has done no damage."""
+        return [
+            column.key
+            for column in table_metrics(self.task)
+            if column.measures in (measures or ("forgetting", "damage"))
+        ]
+
+    @property
     def cases(self) -> list[Case]:
         return [model.case for model in self.original.models]
 
@@ -135,10 +143,10 @@ class MethodTable:
         if self.retrain is None or not row.figures:
             return {}
         if row is self.floor:
-            return {name: mean(abs(self.excess(model, name)) for model in row.models) for name in compared()}
+            return {name: mean(abs(self.excess(model, name)) for model in row.models) for name in self.compared()}
         cases = {model.case for model in row.models}
         target = Row([model for model in self.retrain.models if model.case in cases])
-        return {name: abs(row.figures[name].mean - target.figures[name].mean) for name in compared()}
+        return {name: abs(row.figures[name].mean - target.figures[name].mean) for name in self.compared()}
 
     @property
     def attacks(self) -> set[str]:
@@ -153,14 +161,14 @@ class MethodTable:
         samples = self.runs[0].sizes.forget_train * self.original.count
         return [
             name
-            for name in compared("forgetting")
+            for name in self.compared("forgetting")
             if not are_distinct(self.original.figures[name].mean, self.retrain.figures[name].mean, samples)
             or (name == "mia_efficacy" and len(self.attacks) > 1)
         ]
 
     @property
     def shows_forgetting(self) -> bool:
-        return self.retrain is not None and len(self.uninformative) < len(compared("forgetting"))
+        return self.retrain is not None and len(self.uninformative) < len(self.compared("forgetting"))
 
     def average_gap(self, row: Row) -> float | None:
         """Return the mean of the gaps that count. Without a measure of forgetting, doing nothing would win."""
@@ -237,7 +245,15 @@ def _floor(audited: Sequence[tuple[Run, Audit]], retrain: Row | None) -> Row | N
         for forget in dict.fromkeys(model.case.forget for model in retrain.models):
             own = [model for model in retrain.models if model.case.forget == forget]
             for model, other in zip(own, [*own[1:], own[0]], strict=True) if len(own) > 1 else ():
-                models.append((model.case, {column.key: other.figures.get(column.key) for column in table_metrics()}))
+                models.append(
+                    (
+                        model.case,
+                        {
+                            column.key: other.figures.get(column.key)
+                            for column in table_metrics(audited[0][0].spec.task)
+                        },
+                    )
+                )
     return Row([Measured(*each) for each in models]) if models else None
 
 

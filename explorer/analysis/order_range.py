@@ -6,6 +6,7 @@ from statistics import mean
 
 from explorer.analysis import significance
 from explorer.pieces.order import OPTIMIZED, ORDERS, RANDOM
+from explorer.pieces.task_kinds import Words
 from explorer.records.runs import Run, Seeds
 from explorer.records.searches import FoundOrder
 from explorer.sampling import are_distinct
@@ -22,6 +23,18 @@ class OrderRange:
     given: dict[str, list[float]]  # by order, where each of its matched runs ends
     found: Sequence[Found]
     test_images: int | None  # unknown until a run has begun
+
+    @property
+    def words(self) -> Words:
+        return self.found[0][1].rounds[0].task.words
+
+    @staticmethod
+    def best_shuffle(order: str, found: FoundOrder) -> float | None:
+        """Return the furthest that the shuffles go an order's way, once a search by trials has run as many as it
+        tried.
+        """
+        ends = [end for end in found.shuffles if end is not None]
+        return (max if order == OPTIMIZED else min)(ends) if ends and len(found.shuffles) >= found.tried_count else None
 
     @property
     def round_count(self) -> int:
@@ -53,6 +66,9 @@ class OrderRange:
         progress = ended - began if order == OPTIMIZED else began - ended
         if self.test_images is None or progress < significance.MIN_DIFFERENCE:
             return None
+        if rivals := [end for found in searches if (end := self.best_shuffle(order, found)) is not None]:
+            lead = (ended - mean(rivals)) * (1 if order == OPTIMIZED else -1)
+            return (began, ended) if lead > significance.MIN_DIFFERENCE else None
         is_clear = are_distinct(began, ended, self.test_images) or self._is_outside_the_shuffles(order, ended)
         return (began, ended) if is_clear else None
 

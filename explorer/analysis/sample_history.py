@@ -16,8 +16,9 @@ from explorer.records.library import Library
 from explorer.records.runs import Run
 from explorer.records.trajectories import Snapshot, TrackedSamples, Visit
 
-MAX_PICTURES = 5000  # on one wall
+MAX_PICTURES, MAX_LINES = 5000, 200  # on one wall
 MAX_WALLS = 8
+LOST_BELOW = 50  # percent of probability, at which an answer counts as lost
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,18 @@ class SampleHistory:
         return [snapshot.step for snapshot in self.snapshots]
 
     def thinned(self, frames: int) -> "SampleHistory":
-        """Return the same history with at most so many snapshots, among them the first and the last."""
+        """Return the same history with at most so many snapshots, among them the first and the last.
+
+        Those with generated answers are kept too.
+        """
         kept = np.unique(np.linspace(0, len(self.snapshots) - 1, frames).round().astype(int))
+        kept = np.union1d(kept, np.flatnonzero([bool(snapshot.gibberish) for snapshot in self.snapshots]))
         return replace(self, snapshots=[self.snapshots[index] for index in kept])
 
     def following(self, limit: int) -> "SampleHistory":
         """Return the same history for at most `limit` of the tracked samples, and those on the map."""
+        if self.tracked.answers:  # a wall of text has few lines as it is
+            return self
         followed = np.array(self.tracked.followed)
         chosen = followed[sampling.stratified(np.array(self.tracked.labels)[followed], limit)]
         kept = np.flatnonzero(np.isin(followed, [*chosen, *self.tracked.mapped]))
@@ -94,15 +101,17 @@ class SampleHistory:
     def forgotten_at(self) -> np.ndarray:
         """The first measured step from which each stays wrong, or NaN. One not followed is measured at the ends."""
         tracked, labels = self.tracked, np.array(self.tracked.labels)
-        since = np.where(tracked.first != labels, 0, np.nan)
+        since, everyone, ends = np.full(len(labels), np.nan), np.arange(len(labels)), tracked.answers or tracked
 
-        def measured(step: int, who: np.ndarray, predicted: Sequence[int]) -> None:
-            since[who] = np.where(predicted != labels[who], np.fmin(since[who], step), np.nan)
+        def measured(step: int, who: np.ndarray, values: Sequence[float]) -> None:
+            is_lost = np.less(values, LOST_BELOW) if tracked.answers else values != labels[who]
+            since[who] = np.where(is_lost, np.fmin(since[who], step), np.nan)
 
+        measured(0, everyone, ends.first)
         for snapshot in self.snapshots[1:]:
-            measured(snapshot.step, np.array(tracked.followed), snapshot.predicted)
-        if tracked.last:
-            measured(self.run.steps, np.arange(len(labels)), tracked.last)
+            measured(snapshot.step, np.array(tracked.followed), snapshot.predicted or snapshot.true_class_probability)
+        if ends.last:
+            measured(self.run.steps, everyone, ends.last)
         return since
 
     def table(self, scores: Scores | None, files: Sequence[str] = ()) -> pd.DataFrame:
@@ -124,6 +133,11 @@ class SampleHistory:
             "label_name": names[tracked.labels],
             "final_prediction_name": names[tracked.last] if tracked.last else None,
         }
+        if tracked.answers:
+            columns = {
+                name: values for name, values in columns.items() if not name.startswith(("file", "final_prediction"))
+            }
+            columns |= {"original_probability": tracked.answers.first, "final_probability": tracked.answers.last}
         return pd.DataFrame({"run": self.run.id} | columns).sort_values("position", ignore_index=True)
 
     def timing(self) -> tuple[int, int]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from explorer.errors import UserError
 from explorer.pieces.order import ORDERS, RANDOM
 from explorer.records.runs import Run
 from explorer.spec import catalog
@@ -30,6 +31,12 @@ class Series:
     @property
     def done(self) -> list[Run]:
         return [run for run in self.runs if run.final]
+
+
+def of_one_task(runs: Sequence[Run]) -> Sequence[Run]:
+    if len({run.spec.task for run in runs}) > 1:
+        raise UserError("Runs on images and runs on text have different measures, so they cannot be shown together.")
+    return runs
 
 
 def representative(runs: Sequence[Run]) -> Run:

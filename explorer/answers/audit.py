@@ -86,7 +86,7 @@ def _answer(library: Library, chosen: Sequence[Audited]) -> Answer:
             said[1:] = per_example.halves_by_run({each.label: found for each, found in attacks})
     else:
         picture = outcomes.recovery([(each, found) for each, _, found in audited])
-        said = [audits.finding(run, audit), per_example.WEAKER_TEST]
+        said = [audits.finding(run, audit), *audits.weaker_test(run)]
     groups = {each.label: each for each, _, _ in audited}
     notes = ["Bars are means over the audited seeds."] * (len(audited) > len(groups) and not attacked)
     same_base = [

@@ -14,7 +14,7 @@ from explorer.records.runs import Run
 
 TIME = Choice("x", "Time", {"step": "By step", "epoch": "By epoch"})
 SEEDS = Choice("seeds", "Seeds", {"band": "Seeds as a band", "single": "Each seed"})
-PASSING = Choice("target", "Forget accuracy (%)", {percent: str(percent) for percent in range(0, 100, 5)}, 50)
+PASSING = Choice("target", "Left of the forget set (%)", {percent: str(percent) for percent in range(0, 100, 5)}, 50)
 AS_RUN = "as run"
 WITH_FURTHER_RUNS = {"further": "yes"}  # in a link, once the shuffles or the curves were asked for
 
@@ -56,7 +56,9 @@ def about_orders(
         with suppress(UserError):  # they cannot be run here, and so have none
             judged = with_further_runs(chosen)
     levels = [AS_RUN, *sorted({*matched_forgetting.LEVELS, order.usual_level(chosen)})]
-    choices.append(Choice("level", "Compare at a forget-train accuracy of (%)", {each: str(each) for each in levels}))
+    choices.append(
+        Choice("level", f"Compare at a {runs[0].words.forget_train} of (%)", {each: str(each) for each in levels})
+    )
     level = None if (asked := choices[-1].of(link)) == AS_RUN else float(asked)
     if level is None and len({run.target for run in judged}) > len({run.target for run in chosen}):
         level = order.usual_level(chosen)  # traced curves are still read at the comparison's own target

@@ -55,7 +55,7 @@ def at_equal_forgetting(runs: Sequence[Run], level: float) -> Answer:
     misses = results_table.unmatched_notes([run for run in runs if run.target == level])
     details = [*matched_wording.details(found), *matched_wording.equivalent_rates(found), *misses]
     picture = [matched_charts.curves(drawn, level)] if drawn else []
-    pairs = _pairs(found.pairs, "Retain accuracy", "at equal forgetting")
+    pairs = _pairs(found.pairs, found.words.retain.capitalize(), "at equal forgetting")
     return Answer(matched_wording.claim(found), details, picture, notes=[matched_wording.METHOD], tables=pairs)
 
 
@@ -71,8 +71,10 @@ def at_one_rate(runs: Sequence[Run]) -> Answer | None:
         claim = f"It takes {MIN_SEEDS} shuffles to tell an order from luck."
     else:
         claim = "At one learning rate, no order ends further from the shuffles than luck could put it."
-    details = [*map(significance.at_one_rate, differences), *mishaps(series.group(runs))]
-    pairs = _pairs(between_fixed_orders(one_rate.samples(rows)), "Forget accuracy", "at one learning rate")
+    details = [*(significance.at_one_rate(each, runs[0].words) for each in differences), *mishaps(series.group(runs))]
+    pairs = _pairs(
+        between_fixed_orders(one_rate.samples(rows)), runs[0].words.forget.capitalize(), "at one learning rate"
+    )
     return Answer(claim, details, [outcomes.seed_cloud(rows)], tables=pairs)
 
 
@@ -82,11 +84,11 @@ def along_the_run(library: Library, runs: Sequence[Run], target: float) -> Answe
     plane = paths.plane(trajectories.seed_by_seed(trajectories.curves(groups, points)), target=target)
     notes = [
         results_table.live_sample(runs),
-        "Figures are read off the straight line between two evaluations. A rebound is forget accuracy coming back, "
-        "as it can while BatchNorm updates.",
+        f"Figures are read off the straight line between two evaluations. A rebound is {runs[0].words.forget} "
+        "coming back.",
     ]
     table = Table(crossings_wording.table(found), f"On passing {target} percent", notes)
-    details = [f"Each run is read where it first crosses the line at {target}% forget accuracy."]
+    details = [f"Each run is read where it first crosses the line at {target}% {runs[0].words.forget}."]
     if ruined := sum(run.collapsed or run.status == "diverged" for run in runs):
         details.append(f"Further on, {ruined} of the {len(runs)} runs collapse or diverge.")
     return Answer(crossings_wording.verdict(found), details, [plane], False, tables=[table])

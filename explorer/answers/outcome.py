@@ -30,8 +30,8 @@ def walls(library: Library, runs: Sequence[Run], play: bool | None = False, late
 
 
 def table(runs: Sequence[Run]) -> Table:
-    notes = ["Accuracy in percent.", *results_table.provenance_notes(runs)]
-    return Table(results_table.table(runs), results_table.TITLE, notes)
+    notes = [f"{runs[0].words.measure.capitalize()} in percent.", *results_table.provenance_notes(runs)]
+    return Table(results_table.table(runs), results_table.title(runs), notes)
 
 
 def what_happened(library: Library, runs: Sequence[Run], x: str = "step", each_seed: bool = False) -> Answer:

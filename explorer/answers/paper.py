@@ -50,5 +50,5 @@ def at_equal_forgetting(library: Library) -> Table:
         drawn, label = matched_forgetting.curves(library.runs_from_table(rows)), wording.set_up(rows.iloc[0])
         levels = [at for at in (50, 10) if (rows.match_forget == at).any()]
         found |= {f"{label}, at {at}%": matched_forgetting.verdict(drawn, at) for at in levels}
-    notes = [matched_wording.TABLE, "CIFAR-10 is a lossy JPEG copy, under the quick recipe."]
+    notes = [matched_wording.table_caption(found), "CIFAR-10 is a lossy JPEG copy, under the quick recipe."]
     return Table(matched_wording.table("Set-up", found), "Each set-up at equal forgetting", notes, prose=True)

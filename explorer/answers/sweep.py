@@ -13,6 +13,7 @@ from explorer.charts import sweeps as charts
 from explorer.charts.method_table import average_gaps, trade_off
 from explorer.records.library import Library
 from explorer.records.runs import FINAL
+from explorer.records.tables import tasks_of
 from explorer.spec import catalog
 from explorer.spec.comparison import title
 from explorer.wording import matched_forgetting as matched_wording
@@ -70,17 +71,17 @@ def methods(library: Library, tables: Sequence[method_table.MethodTable]) -> lis
 
 def _at_one_rate(library: Library, table: pd.DataFrame, axis: str) -> Answer:
     along = experiments.summarize_by(table, axis)
-    sound = table[~table.collapsed.astype(bool)]
+    sound, words = table[~table.collapsed.astype(bool)], tasks_of(table)[0].words
     ends = (along if len(sound) == len(table) else experiments.summarize_by(sound, axis)).dropna(subset="forget")
     claim, details = "Every run collapsed or diverged.", []
     if len(ends):
-        claim = f"Forget accuracy ends between {ends.forget.min():.0f}% and {ends.forget.max():.0f}%."
+        claim = f"{words.forget.capitalize()} ends between {ends.forget.min():.0f}% and {ends.forget.max():.0f}%."
         # Runs of one batch differ by rounding and dropout, and not by their order.
         in_large_batches = library.runs(table.id[table.batch_size >= table.forget_train_n].tolist())
         one_batch = [run.id for run in in_large_batches if run.is_one_batch]
         ordered = ends[~ends.own.map({*one_batch}.issuperset)].groupby("tick", sort=False).forget
         if len(spreads := (ordered.max() - ordered.min())[ordered.count() > 1]):
-            claim = f"The orders end up to {spreads.max():.0f} points apart in forget accuracy."
+            claim = f"The orders end up to {spreads.max():.0f} points apart in {words.forget}."
             details = [f"That is at {title(axis).lower()} {spreads.idxmax()}."]
     seeds = count_with_noun([count for count in along.seeds if count] or [0], "seed")
     details += [
@@ -110,7 +111,10 @@ def _matched(library: Library, table: pd.DataFrame, axis: str) -> Answer:
         shown = Table(cells, "Methods by orders", [matched_wording.by_order_caption(verdicts)], True, where)
     else:
         shown = Table(
-            matched_wording.table(title(axis), verdicts), "At equal forgetting", [matched_wording.TABLE], True
+            matched_wording.table(title(axis), verdicts),
+            "At equal forgetting",
+            [matched_wording.table_caption(verdicts)],
+            True,
         )
     return Answer(claim, details, tables=[shown])
 

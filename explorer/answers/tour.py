@@ -11,6 +11,7 @@ from explorer.answers.record import Answer, Strip
 from explorer.charts import histograms, outcomes, paths, sweeps
 from explorer.pieces.order import HIGH_LOW, LOW_HIGH, RANDOM
 from explorer.pieces.proxy import PROXIES, computable_proxies
+from explorer.pieces.task_kinds import IMAGES
 from explorer.records.library import Library
 from explorer.records.runs import Run, ids
 from explorer.records.trajectories import Visit
@@ -211,7 +212,7 @@ STEPS = [
         "first, **High → Low** the hard ones, and **Random** shuffles them.",
         _hardness,
         "Proxy",
-        {proxy: catalog.label("proxy", proxy) for proxy in computable_proxies()},
+        {proxy: catalog.label("proxy", proxy) for proxy in computable_proxies(IMAGES)},
     ),
     TourStep(
         "Same samples, same steps: does the order matter?",

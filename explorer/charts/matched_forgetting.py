@@ -9,10 +9,9 @@ import numpy as np
 from explorer.analysis import matched_forgetting
 from explorer.charts import style
 from explorer.charts.record import Axis, Band, Chart, Line, Mark, Tooltip
+from explorer.pieces.task_kinds import Words
 from explorer.records.searches import Search
 from explorer.spec import catalog
-
-FORGET_TRAIN = Axis("Final forget-train accuracy (%)", style.PERCENT)
 
 
 def _curve_marks(curve: matched_forgetting.RateCurve, levels: Sequence[float]) -> list[Mark]:
@@ -34,11 +33,12 @@ def curves(drawn: Sequence[matched_forgetting.RateCurve], level: float) -> Chart
     levels = sorted({*matched_forgetting.LEVELS, level})
     marks = [mark for curve in drawn for mark in _curve_marks(curve, levels)]
     retained = [matched_forgetting.endpoint(run).retain for curve in drawn for run in curve.runs]
-    y = style.retain_axis(retained, "Retain-test accuracy (%)")
-    return Chart("What each order retains at equal forgetting", marks, FORGET_TRAIN, y, [level], height=340)
+    words = matched_forgetting.words_of(drawn)
+    x, y = style.percent_axis(f"final {words.forget_train}"), style.retain_axis(retained, words.retain_test)
+    return Chart("What each order retains at equal forgetting", marks, x, y, [level], height=340)
 
 
-def trials(searches: Sequence[Search]) -> Chart:
+def trials(searches: Sequence[Search], words: Words) -> Chart:
     """Plot the trials of some searches. A log axis has no place for rate 0, so that trial is drawn as a level."""
     lines: list[Line] = []
     named: set[str] = set()
@@ -56,4 +56,6 @@ def trials(searches: Sequence[Search]) -> Chart:
         named.add(name)
     title = "The learning rates that were tried (lines: learning rate 0; hollow: overshot)"
     x = Axis("Learning rate", log=True, log_ticks="1-2-5")
-    return Chart(title, lines, x, FORGET_TRAIN, horizontal_rules=[searches[0].target])
+    return Chart(
+        title, lines, x, style.percent_axis(f"final {words.forget_train}"), horizontal_rules=[searches[0].target]
+    )

@@ -8,7 +8,6 @@ from explorer.charts import style
 from explorer.charts.record import Axis, Chart, Line, Look, Ranking, Tooltip
 from explorer.wording.method_names import row_names
 
-X, Y = "forget_acc", "retain_acc"
 POINTS_BELOW = 10  # that the axis reaches under the lowest row. A trial that ruins the model leaves the chart
 
 
@@ -40,15 +39,19 @@ def trade_off(table: MethodTable) -> Chart:
     """Plot retain against forget accuracy: each row as a point, and each tuned method's trials as a line."""
     looks = {table.original: Look(symbol="circle"), table.retrain: Look("#D55E00", symbol="star", size=15)}
     looks |= {row: replace(style.class_look(rank), size=10) for rank, row in enumerate(table.methods)}
-    curves, points = [], []
+    curves, points, words = [], [], table.task.words
+    forget, retain = (table.compared(measures)[0] for measures in ("forgetting", "damage"))
     for row, name in row_names(table).items():
         if row in looks and row.figures:
-            ends = [row.figures[X].mean], [row.figures[Y].mean]
+            ends = [row.figures[forget].mean], [row.figures[retain].mean]
             points.append(
                 Line(*ends, looks[row], name, joined=False, markers=True, tooltip=Tooltip("%{x:.1f}, %{y:.1f}"))
             )
             curves += _trials(row, name, looks[row])
     low = min(point.y[0] for point in points) - POINTS_BELOW
-    y = Axis("Retain-train accuracy (%)", (max(-3, low), min(101, max(max(line.y) for line in (*curves, *points)) + 2)))
+    y = style.percent_axis(
+        "retain-train accuracy" if table.task.has_classes else words.retain,
+        (max(-3, low), min(101, max(max(line.y) for line in (*curves, *points)) + 2)),
+    )
     title = "Forgetting against retaining" + " (lines: tuning trials)" * bool(curves)
-    return Chart(title, [*curves, *points], Axis("Forget-train accuracy (%)", style.PERCENT), y, height=340)
+    return Chart(title, [*curves, *points], style.percent_axis(words.forget_train), y, height=340)

@@ -7,7 +7,7 @@ import numpy as np
 from explorer.analysis.order_range import OrderRange
 from explorer.charts import style
 from explorer.charts.record import GREY, Axis, Band, Chart, Line, Look, Mark, Tooltip
-from explorer.pieces.order import RANDOM
+from explorer.pieces.order import OPTIMIZED, RANDOM
 from explorer.spec import catalog
 
 TITLE = "The best and the worst order found"
@@ -39,6 +39,18 @@ def band(found: OrderRange) -> Chart:
                 id=f"{order}-{number}",
             )
         )
+    for order, search in found.found:
+        if (best := found.best_shuffle(order, search)) is not None:
+            name = f"The {'best' if order == OPTIMIZED else 'worst'} of {len(search.shuffles)} shuffles"
+            marks.append(
+                Line(
+                    [0, last],
+                    [best] * 2,
+                    replace(style.order_look(order), dash="dot", width=1.5),
+                    name,
+                    legend_last=True,
+                )
+            )
     for order, ends in found.given.items():
         across = columns[order] + spacing * np.linspace(-0.25, 0.25, len(ends) + 2)[1:-1]
         dots = Line(across, ends, replace(style.order_look(order), size=10), catalog.label("order", order), False)
@@ -46,6 +58,6 @@ def band(found: OrderRange) -> Chart:
 
     ticks: dict[float, str] = {number: str(number) for number in sorted({0, last // 2, last})}
     ticks |= {at: "Shuffles" if order == RANDOM else catalog.label("order", order) for order, at in columns.items()}
-    y = style.retain_axis([found.original or 0, *high], "Retain-test accuracy (%)")
+    y = style.retain_axis([found.original or 0, *high], found.words.retain_test)
     x_axis = Axis("Round of the search (hollow: not kept), and the other orders", ticks=ticks)
-    return Chart(f"{TITLE}, at {found.level:g}% forget accuracy", marks, x_axis, y, height=340)
+    return Chart(f"{TITLE}, at {found.level:g}% {found.words.forget}", marks, x_axis, y, height=340)

@@ -15,7 +15,7 @@ from explorer.charts.record import Axis, Bars, Chart, Line, Look, Tooltip
 from explorer.pieces.metric import METRICS, Figures, Model
 from explorer.pieces.order import ORDERS
 from explorer.records.audits import Audit, Similarity
-from explorer.records.tables import final_forget, final_retain
+from explorer.records.tables import final_forget, final_retain, tasks_of
 from explorer.spec import catalog
 
 MAX_CLASSES = 12
@@ -25,7 +25,7 @@ def ablation(series: Sequence[Series], table: pd.DataFrame, measure: str = "forg
     """Plot the rows of `batchnorm_ablation.ablation_table`."""
     rows = [(each, table[table.series == each.label]) for each in series]
     bars = [Bars(own.part, own[measure], style.series_look(each), each.label) for each, own in rows if len(own)]
-    y = Axis(style.FORGET if measure == "forget" else style.RETAIN, (0, 103))
+    y = style.percent_axis(f"{measure} accuracy", (0, 103))
     split = " or -".join(dict.fromkeys(each.runs[0].forget_split for each in series)) if measure == "forget" else "test"
     return Chart(f"Weights or statistics? {measure.capitalize()}-{split} accuracy", bars, Axis(), y)
 
@@ -53,7 +53,10 @@ def _mean_change_by_class(series: Series) -> np.ndarray:
 
 def damage(series: Sequence[Series]) -> Chart:
     changes = [_mean_change_by_class(each) for each in series]
-    return _by_class("Damage to each retained class", "Change in test accuracy (points)", series, changes)
+    words = series[0].runs[0].words
+    return _by_class(
+        f"Damage to each retained {words.group}", f"Change in {words.retain_test} (points)", series, changes
+    )
 
 
 def destinations(series: Sequence[Series]) -> Chart:
@@ -71,8 +74,9 @@ def seed_cloud(runs: pd.DataFrame) -> Chart:
             dots = Line(final_forget(rows), final_retain(rows), look, f"{catalog.label('order', order)} ({len(rows)})")
             tooltip = Tooltip("seed %{customdata}: %{x:.1f}, %{y:.1f}", rows.seed.tolist())
             marks.append(replace(dots, joined=False, markers=True, tooltip=tooltip))
-    x = Axis(f"Forget-{'test' if runs.forget_test_n.all() else 'train'} accuracy (%)", style.PERCENT)
-    return Chart("Where each seed ends", marks, x, style.retain_axis(final_retain(done), "Retain-test accuracy (%)"))
+    words = tasks_of(runs)[0].words
+    x = style.percent_axis("forget-test accuracy" if runs.forget_test_n.all() else words.forget_train)
+    return Chart("Where each seed ends", marks, x, style.retain_axis(final_retain(done), words.retain_test))
 
 
 def models(accuracies: dict[str, Figures]) -> Chart:
@@ -104,7 +108,12 @@ def recovery(audited: Sequence[tuple[Series, Audit]]) -> Chart:
     bars = [
         Bars(list(found), list(found.values()), look, name, show_values=True) for name, look, found in shown if found
     ]
-    return Chart("How much of the forget set comes back", bars, Axis(), Axis(style.FORGET, (0, 112)))
+    return Chart(
+        "How much of the forget set comes back",
+        bars,
+        Axis(),
+        style.percent_axis(audited[0][0].runs[0].words.forget, (0, 112)),
+    )
 
 
 def _cka_line(cka: dict[str, Similarity], against: str, samples: str, look: Look, name: str) -> Line:

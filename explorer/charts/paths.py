@@ -9,6 +9,7 @@ import pandas as pd
 from explorer.analysis.trajectories import Curve, pareto
 from explorer.charts import style
 from explorer.charts.record import Axis, Band, Chart, Line, Look, Mark, Tooltip
+from explorer.pieces.task_kinds import IMAGES, TaskKind
 from explorer.spec.settings import MAX_POINTS
 
 
@@ -79,8 +80,12 @@ def _background(curves: Sequence[Curve], x: str, y: str, name: str) -> list[Mark
     return marks
 
 
-def _retain_axis(curves: Sequence[Curve]) -> Axis:
-    return style.retain_axis(curve.mean.retain_acc.max() for curve in curves)
+def _task(curves: Sequence[Curve], given: TaskKind | None) -> TaskKind:
+    return given or (curves[0].series.runs[0].spec.task if curves else IMAGES)
+
+
+def _retain_axis(curves: Sequence[Curve], task: TaskKind) -> Axis:
+    return style.retain_axis((curve.mean.retain_acc.max() for curve in curves), task.words.retain)
 
 
 def _unseen_levels(curves: Sequence[Curve]) -> list[float]:
@@ -90,7 +95,8 @@ def _unseen_levels(curves: Sequence[Curve]) -> list[float]:
 
 
 def _forgets_samples(curves: Sequence[Curve]) -> bool:
-    return any(not curve.series.runs[0].sizes.forget_test for curve in curves)
+    runs = (curve.series.runs[0] for curve in curves)
+    return any(run.spec.task.has_classes and not run.sizes.forget_test for run in runs)
 
 
 def plane(
@@ -100,6 +106,7 @@ def plane(
     behind: Sequence[Curve] = (),
     behind_name: str = "",
     target: float | None = None,
+    task: TaskKind | None = None,
 ) -> Chart:
     """Plot retain against forget accuracy. With `front`, the Pareto front is ringed."""
     x, y = "forget_acc", "retain_acc"
@@ -112,7 +119,8 @@ def plane(
     levels = _unseen_levels([*curves, *behind])
     of_samples = "best: high, on the line" if levels and target is None else "of samples"
     best_place = of_samples if _forgets_samples([*curves, *behind]) else "top left is best"
-    axes = Axis(style.FORGET, style.PERCENT), _retain_axis([*curves, *behind])
+    task = _task([*curves, *behind], task)
+    axes = style.percent_axis(task.words.forget), _retain_axis([*curves, *behind], task)
     rules = levels if target is None else [target]
     return Chart(f"Forgetting against retaining ({best_place})", marks, *axes, vertical_rules=rules)
 
@@ -123,10 +131,16 @@ _TITLES_FOR_SAMPLES = {
     "forget_loss": "Loss on the forgotten samples",
     "retain_loss": "Loss on the test split",
 }
+_TITLES_FOR_TEXT = {
+    "forget_acc": "Probability of the forget answers",
+    "retain_acc": "Probability of the retain answers",
+    "forget_loss": "Loss on the forget answers",
+    "retain_loss": "Loss on the retain answers",
+}
 _MEASURES = {
     "accuracy": ("", Axis("Accuracy (%)", style.PERCENT)),
-    "forget_acc": ("Accuracy on the forgotten class", Axis(style.FORGET, style.PERCENT)),
-    "retain_acc": ("Accuracy on the other classes", Axis(style.RETAIN)),
+    "forget_acc": ("Accuracy on the forgotten class", Axis()),
+    "retain_acc": ("Accuracy on the other classes", Axis()),
     "forget_loss": ("Loss on the forgotten class", Axis("Forget loss")),
     "retain_loss": ("Loss on the other classes", Axis("Retain loss")),
     "loss": ("Loss of each batch", Axis("Batch loss", log=True)),
@@ -143,13 +157,18 @@ def over_time(
     last: float | None = None,
     behind: Sequence[Curve] = (),
     behind_name: str = "",
+    task: TaskKind | None = None,
 ) -> Chart:
     """Plot a measure by step or by epoch, with the range over seeds as a band."""
-    title, y_axis = _MEASURES[measure]
-    if measure == "retain_acc":
-        y_axis = _retain_axis([*curves, *behind])
+    (title, y_axis), task = _MEASURES[measure], _task([*curves, *behind], task)
+    if measure in ("forget_acc", "retain_acc"):
+        y_axis = (
+            style.percent_axis(task.words.forget) if measure == "forget_acc" else _retain_axis([*curves, *behind], task)
+        )
     levels = _unseen_levels([*curves, *behind])
-    if _forgets_samples([*curves, *behind]):
+    if not task.has_classes:
+        title = _TITLES_FOR_TEXT.get(measure, title)
+    elif _forgets_samples([*curves, *behind]):
         title = _TITLES_FOR_SAMPLES.get(measure, title) + " (line: unseen ones)" * (
             measure == "forget_acc" and bool(levels)
         )

@@ -16,7 +16,8 @@ from explorer.analysis import scores as score_analysis
 from explorer.analysis.sample_history import SampleHistory
 from explorer.charts import screen, style
 from explorer.charts.record import Axis, Chart, Line
-from explorer.data.datasets import Images
+from explorer.data.datasets import Dataset, Images
+from explorer.data.questions import Questions
 from explorer.pieces.order import ascending_positions
 from explorer.pieces.order_recipes import Blocks
 from explorer.records.audits import PerExample
@@ -73,7 +74,7 @@ def scene(histories: Sequence[SampleHistory], scores: Scores | None, images: Ima
     return result
 
 
-def builder(scores: Scores, blocks: Blocks, images: Images | None) -> dict[str, Any]:
+def builder(scores: Scores, blocks: Blocks, data: Dataset | None) -> dict[str, Any]:
     """Return what the builder of an order shows. Its lists are by rank, and its scores go from 0 to 1."""
     bins, easy_first = score_analysis.histogram(scores), ascending_positions(np.array(scores.values))
     rows = np.array(scores.samples)[easy_first]
@@ -88,7 +89,8 @@ def builder(scores: Scores, blocks: Blocks, images: Images | None) -> dict[str, 
         "binCount": score_analysis.BINS,
         "pictured": pictured.tolist(),
         "blocks": blocks._asdict(),
-    } | (_sheet(images.train_images[rows[pictured]]) if images else {})
+        "texts": [data.train[row].answer for row in rows[pictured]] if isinstance(data, Questions) else [],
+    } | (_sheet(data.train_images[rows[pictured]]) if isinstance(data, Images) else {})
 
 
 def _states(label: str, histories: SampleHistory, who: np.ndarray) -> dict[str, Any]:
@@ -102,7 +104,7 @@ def _states(label: str, histories: SampleHistory, who: np.ndarray) -> dict[str, 
     visits = [histories.visit_in(epoch) for epoch in range(len(histories.starts))]
     indices = [histories.visits.index(visit) if visit else len(histories.visits) for visit in visits]
     retained = histories.retain_accuracy()
-    has_collapsed = collapsed(retained[0], retained, np.count_nonzero(histories.tracked.live_counts))
+    has_collapsed = collapsed(retained[0], retained, 100 / np.count_nonzero(histories.tracked.live_counts))
     return {
         "id": histories.run.id,
         "label": label,

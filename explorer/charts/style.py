@@ -12,7 +12,6 @@ from explorer.pieces.order import ORDERS
 
 PURPLE, GOLD, SKY_BLUE = "#CC79A7", "#E69F00", "#56B4E9"
 PERCENT = (-3, 103)
-FORGET, RETAIN = "Forget accuracy (%)", "Retain accuracy (%)"
 _SYMBOLS = ("square", "diamond", "x", "star", "cross", "pentagon", "hourglass", "bowtie")
 _PATTERNS = "x\\+|-"
 _DASHES = ("solid", "longdash", "dashdot")
@@ -44,7 +43,11 @@ def class_look(rank: int) -> Look:
     return Look(_CLASS_COLOURS[rank % len(_CLASS_COLOURS)], symbol=_SYMBOLS[rank % len(_SYMBOLS)], width=2)
 
 
-def retain_axis(values: Iterable[float], title: str = RETAIN) -> Axis:
+def percent_axis(measure: str, limits: tuple[float, float] | None = PERCENT) -> Axis:
+    return Axis(f"{measure.capitalize()} (%)", limits)
+
+
+def retain_axis(values: Iterable[float], measure: str) -> Axis:
     """Return an axis that spans at least four points, or one test image more or less would look like a cliff."""
     top = max((float(value) for value in values if np.isfinite(value)), default=None)
-    return Axis(title, PERCENT) if top is None else Axis(title, includes=(top - 4, top))
+    return percent_axis(measure) if top is None else replace(percent_axis(measure, None), includes=(top - 4, top))

@@ -8,6 +8,7 @@ from explorer.analysis.series import MAX_COMPARED
 from explorer.charts import style
 from explorer.charts.record import Axis, Chart, HeatMap, Line, Tooltip
 from explorer.pieces.order import HIGH_LOW, LOW_HIGH
+from explorer.pieces.task_kinds import task_named
 from explorer.spec import catalog
 from explorer.spec.comparison import title
 
@@ -23,6 +24,8 @@ def _link(runs: list[str]) -> str:
 
 
 def _measure_title(summary: pd.DataFrame, measure: str) -> str:
+    if not (task := task_named(summary.task.iloc[0])).has_classes:
+        return f"{measure.capitalize()} {task.words.measure}"
     splits = " or -".join(summary.split.unique()) if measure == "forget" else "test"
     return f"{measure.capitalize()}-{splits} accuracy"
 
@@ -45,7 +48,8 @@ def lines(summary: pd.DataFrame, field: str, measure: str) -> Chart:
         for order, rows in summary.groupby("order", sort=False)
     ]
     x = Axis(title(field), categories=[_two_lines(tick) for tick in summary.tick.unique()])
-    y = Axis(style.FORGET, style.PERCENT) if measure == "forget" else style.retain_axis(summary.retain)
+    words = task_named(summary.task.iloc[0]).words
+    y = style.percent_axis(words.forget) if measure == "forget" else style.retain_axis(summary.retain, words.retain)
     return Chart(_measure_title(summary, measure), marks, x, y, height=340)
 
 

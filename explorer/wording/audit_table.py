@@ -4,6 +4,7 @@ import pandas as pd
 
 from explorer.analysis import audits as verdicts
 from explorer.pieces.metric import Metric, Model
+from explorer.pieces.task_kinds import IMAGES
 from explorer.records.audits import Audit
 from explorer.wording import per_example
 
@@ -41,7 +42,7 @@ def _cells(audit: Audit, model: Model) -> dict[str, str | None]:
 
 
 def _label(metric: Metric) -> str:
-    return f"{metric.label} accuracy" if metric.split else metric.label
+    return f"{metric.label} accuracy" if metric.split and IMAGES in metric.tasks else metric.label
 
 
 def _definition(metric: Metric) -> str:

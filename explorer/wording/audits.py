@@ -39,11 +39,15 @@ def notes(run: Run, audit: Audit) -> list[str]:
     found += per_example.notes(audit.per_example) if audit.per_example else []
     if steps := audit.read("relearn.steps"):
         found.append(f"Relearning: {steps} training steps with {audit.read('relearn.samples')} forget samples.")
-    if not all(metric.is_informative(audit) for metric in METRICS.values()):
+    if not all(metric.is_informative(audit) for metric in audit.measured):
         found.append(
             "A test is uninformative, not passed, where it finds no more in the original model than chance or "
             "retraining gives."
         )
+    if not run.spec.task.has_classes:
+        if audit.read("metrics.forget_truth_ratio") is None:
+            found.append("Truth ratio and forget quality need questions with wrong answers.")
+        return [*reference(audit), *found]
     if run.spec.forget_set.hardest:
         found.append("Attack AUC says nothing of the hardest samples: any model tells them from test images.")
     if catalog.model_choice(run.spec.model).download_mb and audit.retrained and not audit.retrained_weights:
@@ -64,7 +68,7 @@ def _sign(metric: str, value: float) -> str:
 
 def _without_reference(run: Run, audit: Audit, fault: str) -> str:
     """Give the figures that need no retrained model, and the way to supply one."""
-    figures = [f"forget accuracy went from {audit.original.forget:.0f}% to {audit.unlearned.forget:.0f}%"]
+    figures = [f"{run.words.forget} went from {audit.original.forget:.0f}% to {audit.unlearned.forget:.0f}%"]
     figures += [_sign(name, value) for name, value in list(verdicts.recovered(audit, "unlearned").items())[:2]]
     in_api = run.spec.model.startswith(NOTEBOOK) or run.spec.dataset == IN_MEMORY
     how = "audit(…, retrained=model)" if in_api else f"audit {run.id} --retrained FILE"
@@ -74,16 +78,23 @@ def _without_reference(run: Run, audit: Audit, fault: str) -> str:
     )
 
 
+def _subject(run: Run) -> str:
+    return "The class is" if run.sizes.forget_test else f"The {run.words.forgotten} are"
+
+
+def weaker_test(run: Run) -> list[str]:
+    return [per_example.WEAKER_TEST] if run.spec.task.has_classes else []
+
+
 def finding(run: Run, audit: Audit) -> str:
     """Say whether the forget set is gone or hidden, and which test shows it."""
     if fault := verdicts.reference_fault(run, audit):
         return _without_reference(run, audit, fault)
     assert audit.retrained
-    found, own = verdicts.verdict(audit), audit.unlearned.on("forget_test") is None
-    what = "The samples are" if own else "The class is"
-    left = f"forget accuracy is {audit.unlearned.forget:.0f}% (retrained: {audit.retrained.forget:.0f}%)"
+    found, what = verdicts.verdict(audit), _subject(run)
+    left = f"{run.words.forget} is {audit.unlearned.forget:.0f}% (retrained: {audit.retrained.forget:.0f}%)"
     signs = join_with_and([f"{_sign(name, mine)} (retrained: {gold:.0f}%)" for name, mine, gold in found.signs] or [""])
-    cost = f" That cost {lost:.0f} points of retain accuracy." if (lost := verdicts.retain_cost(audit)) else ""
+    cost = f" That cost {lost:.0f} points of {run.words.retain}." if (lost := verdicts.retain_cost(audit)) else ""
     return {
         "damaged": f"The model is damaged, so nothing can be said of forgetting: it retains "
         f"{audit.unlearned.retain:.0f}% "
@@ -100,7 +111,7 @@ def finding(run: Run, audit: Audit) -> str:
 
 
 def conclusion(run: Run, audit: Audit) -> str:
-    attack = per_example.sentences(run, audit.per_example) if audit.per_example else [per_example.WEAKER_TEST]
+    attack = per_example.sentences(run, audit.per_example) if audit.per_example else weaker_test(run)
     return " ".join([finding(run, audit), *attack])
 
 
@@ -127,10 +138,12 @@ def claim(audited: Sequence[tuple[str, Run, Audit]]) -> str:
         who = join_with_and(names) if len(names) <= MAX_NAMED else f"{counts.total()} of the {len(audited)} runs"
         sentences.append(f"{who}: {said}.")
     if len(by_state) == 1:
-        what = "The class is" if audited[0][1].sizes.forget_test else "The samples are"
+        what = _subject(audited[0][1])
         alone = {"cannot tell": "This audit cannot tell.", "damaged": "The model is damaged."}
         sentences = [alone.get(said, f"{what} {said}.")]
     costs = [verdicts.retain_cost(audit) for _, run, audit in audited if _state(run, audit) != "damaged"]
     if most := max(costs, default=0):
-        sentences.append(f"Retain accuracy fell by {'up to ' * (len(costs) > 1)}{most:.0f} points.")
+        sentences.append(
+            f"{audited[0][1].words.retain.capitalize()} fell by {'up to ' * (len(costs) > 1)}{most:.0f} points."
+        )
     return " ".join(sentences)

@@ -6,6 +6,7 @@ import pandas as pd
 
 from explorer.analysis.changes import Change, End
 from explorer.pieces import order_names
+from explorer.pieces.task_kinds import Words
 from explorer.spec import catalog
 from explorer.spec.comparison import Comparison
 from explorer.wording.counts import join_with_and
@@ -43,22 +44,22 @@ def what_changed(before: Comparison, now: Comparison, fields: Sequence[str]) -> 
     return join_with_and([*phrases[:MAX_NAMED], *more] or ["the same settings"])
 
 
-def _largest(changes: Sequence[Change], measure: str) -> str:
+def _largest(changes: Sequence[Change], measure: str, words: Words) -> str:
     differences = {change.order: getattr(change.difference, measure) for change in changes if change.difference}
     order, points = max(differences.items(), key=lambda each: abs(each[1]))
     if abs(points) < SMALLEST:
-        return f"{measure} accuracy is as before"
+        return f"{measure} {words.measure} is as before"
     who = f"{order}'s " if len(differences) > 1 else ""
-    return f"{who}{measure} accuracy ends {abs(points):.1f} points {'lower' if points < 0 else 'higher'}"
+    return f"{who}{measure} {words.measure} ends {abs(points):.1f} points {'lower' if points < 0 else 'higher'}"
 
 
-def sentence(changed: str, changes: Sequence[Change]) -> str:
+def sentence(changed: str, changes: Sequence[Change], words: Words) -> str:
     """Give the largest change in each measure."""
     if not (differences := [change.difference for change in changes if change.difference]):
         return f"With {changed}, no order has a result both now and before."
     if all(abs(points) < SMALLEST for difference in differences for points in difference):
         return f"With {changed}, every order that was run before ends where it did."
-    effects = f"{_largest(changes, 'forget')}, and {_largest(changes, 'retain')}"
+    effects = f"{_largest(changes, 'forget', words)}, and {_largest(changes, 'retain', words)}"
     return f"With {changed}, {'the largest changes are that ' * (len(differences) > 1)}{effects}."
 
 

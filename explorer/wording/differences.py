@@ -9,6 +9,7 @@ from explorer.analysis.series import Series, across_originals, representative, s
 from explorer.data import datasets
 from explorer.errors import UserError
 from explorer.pieces.method import METHODS, Method
+from explorer.pieces.task_kinds import task_of_model
 from explorer.records.runs import Run
 from explorer.spec import catalog
 from explorer.spec.comparison import Comparison, field_traits, title
@@ -93,6 +94,7 @@ def notable_settings(values: Mapping[str, object]) -> list[str]:
     takes_no_steps = not METHODS.get(str(values.get("method")), Method).uses_lr
     unused = ["epochs", "optimizer", "ascent_dropout", *([] if values.get("lr_param") else ["lr"])]
     idle = unused if takes_no_steps and not values.get("repair_epochs") else []
+    idle += [*task_of_model(str(values.get("model"))).unused_settings]
     return [name for name in dict.fromkeys([*_MAIN, *unusual]) if values.get(name) is not None and name not in idle]
 
 

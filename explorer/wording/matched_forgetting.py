@@ -54,8 +54,8 @@ def why_unpaired(there: Sequence[Collection[Seeds]]) -> str:
 
 def claim(found: Verdict) -> str:
     if not found.effects:
-        return f"The orders cannot be compared at {found.level:g}% forget-train accuracy."
-    return f"{headline(found)} at {found.level:g}% forget-train accuracy."
+        return f"The orders cannot be compared at {found.level:g}% {found.words.forget_train}."
+    return f"{headline(found)} at {found.level:g}% {found.words.forget_train}."
 
 
 def details(found: Verdict) -> list[str]:
@@ -101,10 +101,12 @@ def table(heading: str, verdicts: Mapping[str, Verdict]) -> pd.DataFrame:
     return table[[*table.columns.drop("Over"), "Over"]]
 
 
-TABLE = (
-    f"Points of retain-test accuracy; {significance.INTERVAL}. 1.5× means that the order "
-    "forgets as much as the other does at 1.5 times the learning rate."
-)
+def table_caption(verdicts: Mapping[str, Verdict]) -> str:
+    return (
+        f"Points of {next(iter(verdicts.values())).words.retain_test}; {significance.INTERVAL}. 1.5× means "
+        "that the order "
+        "forgets as much as the other does at 1.5 times the learning rate."
+    )
 
 
 def by_order(heading: str, verdicts: Mapping[str, Verdict]) -> pd.DataFrame:
@@ -124,8 +126,9 @@ def by_order(heading: str, verdicts: Mapping[str, Verdict]) -> pd.DataFrame:
 def by_order_caption(verdicts: Mapping[str, Verdict]) -> str:
     first = next(iter(verdicts.values()))
     return (
-        f"Retain-test accuracy of the runs that are matched at {first.level:g}% forget-train accuracy. In brackets, "
-        f"the difference from {_name(first.reference)}; {significance.INTERVAL}. A cell opens its runs."
+        f"{first.words.retain_test.capitalize()} of the runs that are matched at {first.level:g}% "
+        f"{first.words.forget_train}. "
+        f"In brackets, the difference from {_name(first.reference)}; {significance.INTERVAL}. A cell opens its runs."
     )
 
 
@@ -134,8 +137,8 @@ def for_which(verdicts: Mapping[str, Verdict], setting: str) -> list[str]:
     said = {label: headline(found) for label, found in verdicts.items()}
     matters, alike = ([label for label in said if said[label] == wanted] for wanted in (MATTERS, ALIKE))
     unsure = [label for label in said if label not in (*matters, *alike)]
-    levels = {found.level for found in verdicts.values()}
-    where = f"At {levels.pop():g}% forget-train accuracy" if len(levels) == 1 else "At equal forgetting"
+    levels = {f"{found.level:g}% {found.words.forget_train}" for found in verdicts.values()}
+    where = f"At {levels.pop()}" if len(levels) == 1 else "At equal forgetting"
     which = f"still matters for {join_with_and(matters)}" if matters else f"is not shown to matter for any {setting}"
     sentences = [f"{where} the order {which}."]
     sentences += [f"The orders end within a point of each other for {join_with_and(alike)}."] if alike else []

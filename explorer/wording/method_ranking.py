@@ -69,7 +69,9 @@ def conclusion(table: MethodTable) -> list[str]:
     if not table.shows_forgetting:
         return [
             "This table cannot rank the methods.",
-            "Neither Forget nor MIA tells Original from Retrain. Forget a class or hardest:4%, or audit each sample.",
+            "Neither Forget nor MIA tells Original from Retrain. Forget a class or hardest:4%, or audit each sample."
+            if table.task.has_classes
+            else "The original model hardly knows the forget answers better than Retrain does.",
         ]
     if not (ranked := ranking.ranked(table)):
         return ["No method ended well in all of its runs."]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from explorer.analysis.method_ranking import gap_margin
-from explorer.analysis.method_table import MethodTable, Row, Spread, compared
+from explorer.analysis.method_table import MethodTable, Row, Spread
 from explorer.errors import first_few, unknown
 from explorer.pieces.metric import table_metrics
 from explorer.spec import catalog
@@ -36,13 +36,13 @@ class _Column(NamedTuple):
 def _all_columns(table: MethodTable) -> dict[str, _Column]:
     """Return the columns by the keys that a user chooses them with, which are those of the CSV file."""
     usual = {}
-    for column, metric in table_metrics().items():
+    for column, metric in table_metrics(table.task).items():
         heading = "Loss attack" if column.key == "mia_efficacy" and table.attacks == {"loss"} else column.heading
         usual[column.key] = _Column(
             column.key, heading + "*" * (column.key in table.uninformative), metric.best, metric.digits
         )
     summary = {AVERAGE_GAP: _Column(AVERAGE_GAP, "Avg. gap", "lower"), SECONDS: _Column(SECONDS, "Time (s)", "lower")}
-    columns = {key: usual[key] for key in compared()} | summary | usual
+    columns = {key: usual[key] for key in table.compared()} | summary | usual
     keys = catalog.make_distinct([*columns, *(metric.printed_name for metric in table.further)])[len(columns) :]
     taken = ["Method", *(column.heading for column in columns.values())]
     headings = catalog.make_distinct([*taken, *(metric.label for metric in table.further)])[len(taken) :]
@@ -132,7 +132,7 @@ def _stated_settings(row: Row) -> dict[str, Any]:
     spec = row.entries[0].spec
     idle = spec.unused_budget + ([] if spec.method_class.uses_lr else ["optimizer", "ascent_dropout"])
     idle += ["order"] * spec.ignores_order + ["repair_epochs", "repair_lr"] * (not spec.repair_epochs)
-    idle += ["hold_out_retain"] * (not spec.trains_on_retain)
+    idle += ["hold_out_retain"] * (not spec.trains_on_retain) + [*spec.task.unused_settings]
     tuned = [entry.run.spec.param for entry in row.entries if entry.run and entry.is_tuned]
     settings = row.settings | {"param": " or ".join(dict.fromkeys(filter(None, tuned))) or None}
     if rates := sorted({entry.run.spec.lr for entry in row.entries if entry.run}):  # several, if they were searched for
@@ -147,7 +147,7 @@ def _figure_columns(table: MethodTable, row: Row) -> dict[str, Any]:
             columns |= {key: table.average_gap(row), f"{key}_margin": gap_margin(table, row)}
         else:
             columns[key], columns[f"{key}_sd"] = row.figures.get(column.figure, (None, None))
-        if key in compared():
+        if key in table.compared():
             columns[f"{key}_gap"] = table.gaps(row).get(key)
     return columns
 
@@ -165,7 +165,7 @@ def numbers(tables: Sequence[MethodTable]) -> pd.DataFrame:
                 _figure_columns(table, row) | dict.fromkeys(_STATED) | (_stated_settings(row) if row.entries else {})
             )
             columns["tuned"] = row.entries[0].is_tuned if row.entries else None
-            columns["mia_attack"] = " and ".join(sorted(table.attacks))
+            columns["mia_attack"] = " and ".join(sorted(table.attacks)) if table.task.has_classes else None
             columns["nearer_than"], columns["not_settled"] = (
                 "; ".join(others) or None for others in method_ranking.leads(table, row)
             )
@@ -203,7 +203,11 @@ def _tuning_notes(table: MethodTable) -> list[str]:
                 "and on retain samples that are not reported"
             )
         elif entry.has_searched_rate:
-            stop = "part of the way by lr auto" if entry.target is None else f"at {entry.target:g}% forget accuracy"
+            stop = (
+                "part of the way by lr auto"
+                if entry.target is None
+                else f"at {entry.target:g}% {table.task.words.forget}"
+            )
             way = f"Not tuned, but stopped {stop}"
         else:
             way = "Run as given, without tuning"
@@ -234,6 +238,17 @@ def _ranking_notes(table: MethodTable) -> list[str]:
     )
 
 
+def _meaning_of_the_columns(table: MethodTable) -> str:
+    if not table.task.has_classes:
+        return "Forget and Retain are the true answers' probabilities. ROUGE is the ROUGE-L recall of greedy answers."
+    attack = " or ".join(_ATTACKS[name] for name in sorted(table.attacks))
+    return (
+        "Forget and Retain are accuracies on training samples, Test on the classes that stay, and "
+        f"{column_headings(table)['mia_efficacy'].rstrip('*')} is the share of the forget set that {attack} takes for "
+        "unseen."
+    )
+
+
 def notes(table: MethodTable) -> list[str]:
     """Return what the columns mean, and how the rows were run."""
     counts, bases = [row.count for row in table.methods if row.count], len({case[1:] for case in table.cases})
@@ -252,16 +267,13 @@ def notes(table: MethodTable) -> list[str]:
     }
     definitions = {
         "recalibrated_acc": "Recal. is forget accuracy after BatchNorm is recalibrated.",
-        "relearned_acc": "Relearn is forget accuracy after a short fine-tune with a few forget samples.",
+        "relearned_acc": f"Relearn is {table.task.words.forget} after a short fine-tune with a few forget samples.",
         SECONDS: f"Time is without evaluation, on {join_with_and(list(devices))}.",
     } | {metric.name: f"{metric.label}: {metric.help}" for metric in table.further}
-    attack = " or ".join(_ATTACKS[name] for name in sorted(table.attacks))
     return [
         f"Percent, as the mean and standard deviation over {span(counts)} {'run' if max(counts) == 1 else 'runs'} on "
         f"{count_with_noun([bases], 'original model')}" + (f" and {sets} forget sets." if sets > 1 else "."),
-        "Forget and Retain are accuracies on training samples, Test on the classes that stay, and "
-        f"{column_headings(table)['mia_efficacy'].rstrip('*')} is the share of the forget set that {attack} takes for "
-        "unseen.",
+        _meaning_of_the_columns(table),
         *_gap_notes(table),
         *_ranking_notes(table),
         *(text for key, text in definitions.items() if key in _columns(table)),

@@ -52,18 +52,18 @@ def claim(runs: Sequence[Run]) -> str:
     sound = sorted((series for series in groups if series.done and not _mishap(series)), key=forget_left)
     if not sound:
         return " ".join(mishaps(groups)) or "No run has finished."
-    lowest, highest = sound[0], sound[-1]
+    lowest, highest, forget = sound[0], sound[-1], runs[0].words.forget
     if len(sound) == 1:
-        ends = f"{lowest.label} leaves {forget_left(lowest):.0f}% forget accuracy."
+        ends = f"{lowest.label} leaves {forget_left(lowest):.0f}% {forget}."
     elif _are_orders_of_one_batch(runs):
         left = _range([forget_left(lowest), forget_left(highest)])
-        return f"{left} forget accuracy is left. The whole forget set is one batch, so no order can matter."
+        return f"{left} {forget} is left. The whole forget set is one batch, so no order can matter."
     elif forget_left(highest) - forget_left(lowest) <= NOTICEABLE:
         who = "All" if len(sound) == len(groups) else join_with_and([each.label for each in sound])
-        ends = f"{who} end alike, at {_range([forget_left(lowest), forget_left(highest)])} forget accuracy."
+        ends = f"{who} end alike, at {_range([forget_left(lowest), forget_left(highest)])} {forget}."
     else:
         ends = (
-            f"{lowest.label} leaves {forget_left(lowest):.0f}% forget accuracy, and {highest.label} leaves "
+            f"{lowest.label} leaves {forget_left(lowest):.0f}% {forget}, and {highest.label} leaves "
             f"{forget_left(highest):.0f}%."
         )
     return " ".join([ends, *mishaps(groups)])
@@ -78,7 +78,7 @@ def details(runs: Sequence[Run]) -> list[str]:
     sentences = [
         *(f"{series.label} leaves {forget_left(series):.0f}%." for series in own[:MAX_NAMED] if not _mishap(series)),
         f"The original model had {_range([each.forget for each in originals])}.",
-        f"Retain accuracy was {_range([each.retain for each in originals], 1)}, and ends at "
+        f"{runs[0].words.retain.capitalize()} was {_range([each.retain for each in originals], 1)}, and ends at "
         f"{_range(list(map(_retained, finished)), 1)}.",
     ]
     if _are_orders_of_one_batch(runs):

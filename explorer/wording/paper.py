@@ -8,6 +8,7 @@ from explorer.analysis import experiments
 from explorer.analysis.claims import Family
 from explorer.analysis.paper import reported
 from explorer.pieces.metric import METRICS, SPLITS, metric_on
+from explorer.pieces.task_kinds import IMAGES
 from explorer.spec import catalog
 from explorer.spec.comparison import title
 from explorer.spec.recipes import recipe_for
@@ -92,7 +93,7 @@ def set_ups(number: int, family: Family) -> pd.DataFrame:
     recipe = recipe_for(run.dataset, run.model, run.recipe)
     schedule = f"{'one cycle to' if recipe.one_cycle else 'at'} {catalog.format_number(recipe.lr)}"
     subset = f"; {run.subset}" if isinstance(run.subset, str) else ""
-    samples = ", ".join(f"{metric_on(split).label.lower()} {run[f'{split}_n']:,}" for split in SPLITS)
+    samples = ", ".join(f"{metric_on(split, IMAGES).label.lower()} {run[f'{split}_n']:,}" for split in SPLITS)
     forgotten = ("each in turn",) * 2 if axis == "forget_class" else ("one at random, not named", run.forget_class_name)
     rows = [
         ("Data", "the official files", f"{run.data_source}{subset}"),

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from explorer.analysis import audits as verdicts
 from explorer.records.audits import PerExample
 from explorer.records.runs import Run
-from explorer.records.searches import tolerance
 from explorer.wording.counts import join_with_and
 
 WEAKER_TEST = (
@@ -64,7 +63,7 @@ def halves_by_run(audited: Mapping[str, PerExample]) -> list[str]:
 
 def sentences(run: Run, found: PerExample) -> list[str]:
     said = [sentence(run, found), *filter(None, [first_against_last(found)])]
-    if run.final and abs(found.forget_acc - run.final.forget_train) > tolerance(run.sizes.forget_train):
+    if run.final and abs(found.forget_acc - run.final.forget_train) > run.tolerance:
         said.append(
             f"The attacked models are unlike this one: they end at {found.forget_acc:.0f}% "
             f"forget accuracy, and it ends at {run.final.forget_train:.0f}%."

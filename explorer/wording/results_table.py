@@ -1,31 +1,35 @@
 """Where runs ended: the paper's table, what went amiss, and how the figures were made."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import mean
 
 import pandas as pd
 
 from explorer.analysis.series import Series, across_originals, group
 from explorer.pieces.metric import run_metrics
+from explorer.pieces.task_kinds import TaskKind
 from explorer.records.runs import Evaluation, Run
 from explorer.spec import catalog
 from explorer.spec.comparison import TUNING_TRIALS
 from explorer.wording.counts import count_with_noun, join_with_and, mean_and_std, span
 
-TITLE = "Accuracy in percent where the runs end"
 WHY_NOT = {
     "past at rate 0": "BatchNorm's statistics alone pass the target, even at learning rate 0. Freeze BatchNorm.",
-    "jumps over": "Accuracy jumps over the target between two almost equal learning rates.",
+    "jumps over": "The forget set jumps over the target between two almost equal learning rates.",
     "out of reach": "The search ran out of trials before it came close enough.",
 }
 
 
-def _metric_cells(evaluations: Sequence[Evaluation | None]) -> dict[str, str]:
+def title(runs: Sequence[Run]) -> str:
+    return f"{runs[0].words.measure.capitalize()} in percent where the runs end"
+
+
+def _metric_cells(evaluations: Sequence[Evaluation | None], tasks: Iterable[TaskKind]) -> dict[str, str]:
     every = [evaluation.as_dict() for evaluation in evaluations if evaluation]
     return {
         metric.label: mean_and_std([own[metric.name] for own in every if metric.name in own], metric.digits)
-        for metric in run_metrics()
+        for metric in run_metrics(*tasks)
     }
 
 
@@ -51,7 +55,7 @@ def _way_out(run: Run) -> str:
     if run.spec.lr == 0:
         return "Freeze BatchNorm."
     if run.match and run.match.match_forget is not None:
-        return "Aim at a higher forget accuracy."
+        return f"Aim at a higher {run.words.forget}."
     return (
         "Lower the learning rate, or give each order its own with equal forgetting."
         if run.match
@@ -82,7 +86,7 @@ def unmatched_notes(runs: Sequence[Run]) -> list[str]:
         sentences.append(f"{who}. {'The original model is already below that.' if frozen else WHY_NOT[outcome]}")
     if any(run.match and run.match.matched and run.spec.batchnorm == "frozen" and not run.spec.lr for run in runs):
         sentences.append(
-            "The original model is already within 2 points, or one sample, of the target, so the learning rate found "
+            "The original model is already within the tolerance of the target, so the learning rate found "
             "is 0 and nothing changes. Give a learning rate, or a lower target."
         )
     return sentences
@@ -91,13 +95,13 @@ def unmatched_notes(runs: Sequence[Run]) -> list[str]:
 def table(runs: Sequence[Run]) -> pd.DataFrame:
     """Return accuracies in percent of the original and of each order."""
     originals: dict[str, dict[str, Evaluation]] = defaultdict(dict)
-    pooled = across_originals(runs)
+    pooled, tasks = across_originals(runs), {run.spec.task for run in runs}
     for run in runs:
         base = "all" if pooled else f"weights {run.provenance.base[:6]}"
         originals[f"Original · {base} · {run.forget_name} · {run.spec.precision}"][run.provenance.base] = run.original
     rows = [
         {"Ordering": "Original" if len(originals) == 1 else label}
-        | _metric_cells(list(by_base.values()))
+        | _metric_cells(list(by_base.values()), tasks)
         | {"Seeds": "–", "Steps": "0"}
         for label, by_base in originals.items()
     ]
@@ -110,7 +114,7 @@ def table(runs: Sequence[Run]) -> pd.DataFrame:
             if pooled
             else ""
         )
-        accuracies = _metric_cells([run.final for run in series.done])
+        accuracies = _metric_cells([run.final for run in series.done], tasks)
         idle = sum(run.changed_nothing for run in series.runs)
         label = f"{series.label}: {'' if idle == len(series.runs) else f'{idle} of {len(series.runs)} '}changed nothing"
         rows.append(
@@ -142,7 +146,8 @@ def warnings(runs: Sequence[Run]) -> list[str]:
         if ruined := [run for run in series.runs if run.collapsed]:
             end = mean(run.final.retain for run in ruined if run.final)
             sentences.append(
-                f"{series.label} collapsed in {len(ruined)} of {len(series.runs)} seeds: retain-test accuracy fell "
+                f"{series.label} collapsed in {len(ruined)} of {len(series.runs)} seeds: "
+                f"{spec.task.words.retain_test} fell "
                 f"from {ruined[0].original.retain:.1f} to {end:.1f}. That is damage, not forgetting. "
                 + _way_out(ruined[0])
             )
@@ -159,7 +164,9 @@ def warnings(runs: Sequence[Run]) -> list[str]:
 def sample_set_notes(runs: Sequence[Run]) -> list[str]:
     """Return, for each set of forgotten samples: what a model that never saw them would get, and who ends nearest."""
     sentences = []
-    for name in dict.fromkeys(run.forget_name for run in runs if run.final and not run.sizes.forget_test):
+    for name in dict.fromkeys(
+        run.forget_name for run in runs if run.final and not run.sizes.forget_test and run.spec.task.has_classes
+    ):
         own = [run for run in runs if run.final and run.forget_name == name]
         aims, start = [run.aim for run in own if run.aim is not None], mean(run.original.forget for run in own)
         ends = [f"{each.label} at {mean(r.final.forget for r in each.runs if r.final):.1f}" for each in group(own)]
@@ -181,12 +188,19 @@ def provenance_notes(runs: Sequence[Run]) -> list[str]:
         )
         fast = " with TF32 convolutions and fused attention" if origin.arithmetic == "fast" else ""
         how = "" if spec.method == catalog.ASCENT else f" by {catalog.label('method', spec.method_name)}"
+        samples = (
+            f"Samples: forget train {n.forget_train:,}, retain train {retain}, forget test {n.forget_test:,}, "
+            "retain test "
+            f"{n.retain_test:,}."
+            if spec.task.has_classes
+            else f"Answers: forget {n.forget_train:,}, retain {retain}."
+        )
         notes += [
             f"{catalog.label('dataset', spec.dataset)} from {origin.data_source} (fingerprint {origin.fingerprint}); "
-            f"{catalog.label('model', spec.model)} from {origin.weights_source}; {spec.recipe} recipe"
+            f"{catalog.label('model', spec.model)}{f' with LoRA of rank {spec.lora}' if spec.lora else ''} from "
+            f"{origin.weights_source}; {spec.recipe} recipe"
             f"{f', on {origin.subset}' if origin.subset else ''}.",
-            f"Forgetting '{run.forget_name}'{how}. Samples: forget train {n.forget_train:,}, retain train {retain}, "
-            f"forget test {n.forget_test:,}, retain test {n.retain_test:,}.",
+            f"Forgetting '{run.forget_name}'{how}. {samples}",
             f"{'Shipped; run' if run.shipped else 'Run'} in {spec.precision}{fast} on {origin.device}, engine "
             f"{origin.engine}.",
         ]
@@ -207,5 +221,7 @@ def provenance_notes(runs: Sequence[Run]) -> list[str]:
 
 def live_sample(runs: Sequence[Run]) -> str:
     sizes = dict.fromkeys(f"{run.sizes.live_forget} forget and {run.sizes.live_retain} retain" for run in runs)
+    if not runs[0].spec.task.has_classes:
+        return f"Trajectories use a fixed sample of {', or '.join(sizes)} answers."
     own = " Forgotten samples are from the training split." if any(not run.sizes.forget_test for run in runs) else ""
     return f"Trajectories use a fixed sample of the test split: {', or '.join(sizes)} images.{own}"

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from explorer.analysis.significance import MIN_SEEDS, Difference
+from explorer.pieces.task_kinds import Words
 from explorer.spec import catalog
 from explorer.wording.counts import count_with_noun
 
@@ -25,14 +26,14 @@ def basis(differences: Sequence[Difference]) -> str:
     return counted + (f" on {most.bases} original models" if most.bases > 1 else "")
 
 
-def at_one_rate(difference: Difference) -> str:
+def at_one_rate(difference: Difference, words: Words) -> str:
     """Say how an order's final forget accuracy compares with the shuffles'."""
     side = "below" if difference.mean < 0 else "above"
     ends = f"{catalog.label('order', difference.label)} ends {abs(difference.mean):.1f} points {side} Random"
     if difference.draws < MIN_SEEDS:
-        return f"{ends} in forget accuracy, which may be luck."
+        return f"{ends} in {words.forget}, which may be luck."
     judged = "statistically significant" if difference.significant else "no more than luck could do"
-    return f"{ends} in forget accuracy: {judged} (±{difference.margin:.1f}, from {basis([difference])})."
+    return f"{ends} in {words.forget}: {judged} (±{difference.margin:.1f}, from {basis([difference])})."
 
 
 def _judgement(difference: Difference) -> str:

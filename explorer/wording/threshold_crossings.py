@@ -52,7 +52,7 @@ def _finding(found: CrossingsBySeries) -> str:
         return f"With {significance.basis(differences)}, a difference cannot be told from luck. That takes {MIN_SEEDS}."
     if significant := [_ahead(difference) for difference in differences if difference.significant]:
         return f"On first getting there, {'; '.join(significant)}."
-    return "On first getting there, no difference in retain accuracy stands out from luck."
+    return "On first getting there, no difference in what is retained stands out from luck."
 
 
 def verdict(found: CrossingsBySeries) -> str:
