@@ -31,7 +31,8 @@ outcome_panel.warnings(runs)
 
 sections = compare.VIEWS[name].sections | {compare.DOWNLOAD: ("Download", download_view.show)}
 for key, (label, draw) in sections.items():
-    links.section(label, key, partial(draw, runs))
+    if key != "statistics" or runs[0].spec.task.has_classes:
+        links.section(label.replace("class", runs[0].words.group), key, partial(draw, runs))
 outcome_panel.table(runs)
 if series.varying(runs):
     elements.table(Table(differences.table(series.group(runs)), "What differs between the runs"))

@@ -8,14 +8,16 @@ from streamlit.delta_generator import DeltaGenerator
 from explorer.data import datasets, small_table
 from explorer.errors import UserError
 from explorer.jobs import client
+from explorer.loading import attempts
 from explorer.parsing import forget_parser, options
 from explorer.parsing.files import save_sample_list, with_checked_orders, with_scores
 from explorer.pieces import order_names
 from explorer.pieces.method import METHODS, STEP_MATCHED_VARIANTS, UserFunction, method_class
 from explorer.pieces.proxy import OWN_SCORES
+from explorer.pieces.task_kinds import offered
 from explorer.spec import catalog
 from explorer.spec.comparison import Comparison, title
-from explorer.spec.forget import ForgetSet
+from explorer.spec.forget import LAST_PERCENT, ForgetSet
 from explorer.spec.image_settings import PREPROCESSING_OPTIONS
 from explorer.spec.origin import Origin
 from explorer.store import model_profiles
@@ -64,7 +66,8 @@ def _start(place: str, fallback: Comparison | None, example: dict[str, str]) -> 
         state.form_round, state.form_link = state.get("form_round", 0) + 1, (place, _linked())
         state.form_typed, state.form_values = {}, {}
         try:
-            names_code = ":" in _linked().get("model", "") or re.search(r":\w+@", " ".join(_linked().values()))
+            names_code = ":" in (model := _linked().get("model", "")) and model not in catalog.MODELS
+            names_code = names_code or bool(re.search(r":\w+@", " ".join(_linked().values())))
             if names_code and visitor.identity() != client.OWNER:
                 raise UserError("In a classroom only the built-in models and methods can be run.")
             state.form_start = _of_link(_linked() or ({} if fallback else example), fallback)
@@ -74,9 +77,17 @@ def _start(place: str, fallback: Comparison | None, example: dict[str, str]) -> 
     return state.form_start
 
 
-def _offered(field: str) -> list[str]:
-    """Return the built-in choices and, for the owner, the code that was registered in a terminal."""
-    return [*catalog.CHOICES[field], *(KEPT_CODE[field].names() if visitor.identity() == client.OWNER else [])]
+def _offered(form: Form, field: str) -> list[str]:
+    """Return the task's built-in choices and, for the owner, the code that was registered in a terminal."""
+    has_own = visitor.identity() == client.OWNER and (field != "model" or form.start.task.has_classes)
+    return [*offered(catalog.CHOICES[field], form.start.task), *(KEPT_CODE[field].names() if has_own else [])]
+
+
+def _start_anew_for_another_task(form: Form) -> None:
+    """Few settings carry over from images to text, so a dataset of the other kind gets its own defaults."""
+    if datasets.describe(dataset := form.given["dataset"]).task is not form.start.task:
+        links.update_query({"dataset": dataset}, dropping=[*options.NAMES, "job", *attempts.history(links.current())])
+        st.rerun()
 
 
 def _lr_parameter(form: Form) -> None:
@@ -95,11 +106,12 @@ def _draw(form: Form, front: DeltaGenerator, more: DeltaGenerator | None) -> Non
     """Draw the five main choices in front, and all else under More. Each comes after those that its default follows."""
     with form.within(front):
         form.select("dataset", datasets.names())
-        form.select("model", _offered("model"))
-        form.select("proxy", _offered("proxy"))
+        _start_anew_for_another_task(form)
+        form.select("model", _offered(form, "model"))
+        form.select("proxy", _offered(form, "proxy"))
     first_of_more = more and more.container()
     with form.within(more):
-        form.select("method", _offered("method"))
+        form.select("method", _offered(form, "method"))
         if form.given["method"] in STEP_MATCHED_VARIANTS:
             form.select("schedule")
         else:
@@ -108,7 +120,9 @@ def _draw(form: Form, front: DeltaGenerator, more: DeltaGenerator | None) -> Non
         form.select("recipe")
         form.select("optimizer")
         origin = {field: form.given[field] for field in ("dataset", "model", "recipe")}
-        form.select("batchnorm", disabled=not model_profiles.lookup(Origin(**origin)).batchnorm)
+        form.given |= form.start.task.unused_settings
+        if form.start.task.has_classes:
+            form.select("batchnorm", disabled=not model_profiles.lookup(Origin(**origin)).batchnorm)
     with form.within(first_of_more):
         _forget_set(form, form.usual(origin), front)
         is_matched = _equal_forgetting(form)
@@ -162,16 +176,23 @@ def _forget_set(form: Form, usual: Comparison, front: DeltaGenerator) -> None:
     names = info.classes[: usual.training.classes]
     start = form.start if form.start.dataset == usual.dataset else usual
     within = all(label < len(names) for request in start.forget_set.requests for label in request)
-    initial, (a, b) = (start if within else usual).forget_set, names[:2]
+    initial, (a, b) = (start if within else usual).forget_set, (names * 2)[:2]
     examples = [f"{a}+{b}", f"{a} then {b}"] if len(names) > 2 else []
-    offered = list(
-        dict.fromkeys([*names, initial.name(names), *examples, "10%", f"{a}:20%", "hardest:4%", _TYPED, _LISTED])
+    named = [] if usual.task.has_classes else list(LAST_PERCENT)
+    choices = list(
+        dict.fromkeys(
+            [*named, *names, initial.name(names), *examples, "10%", f"{a}:20%", "hardest:4%", _TYPED, _LISTED]
+        )
     )
     key, labels = form.key("forget"), {initial.name(names): initial.label(names)} if initial.listed else {}
 
     def draw(last: str) -> str | None:
         return st.selectbox(
-            "Forget class or set", offered, offered.index(last), lambda text: labels.get(text, text), key
+            f"Forget {usual.task.words.group} or set",
+            choices,
+            choices.index(last),
+            lambda text: labels.get(text, text),
+            key,
         )
 
     typed, kept = form.value(key, initial.name(names), draw), st.session_state.form_values
@@ -213,7 +234,7 @@ def _batch_size_and_rate(form: Form, is_matched: bool) -> None:
         if is_matched:
             target, key = form.initial("match_forget"), form.key("match_forget")
             shown = catalog.format_exact(
-                ForgetSet.parse(form.given["forget"]).default_target if target is None else target
+                ForgetSet.parse(form.given["forget"]).default_target(form.start.task) if target is None else target
             )
             typed = form.value(key, shown, lambda last: st.text_input("Forget to (%)", last, max_chars=40, key=key))
             form.given |= {"match_forget": typed, "lr": None}
@@ -239,8 +260,8 @@ def _field_by_type(form: Form, field: str) -> None:
 def _rest(form: Form, more: DeltaGenerator | None) -> None:
     """Draw a picker for every setting that has none yet, unless it cannot matter under those before it."""
     with form.within(more):
-        form.several("order", _offered("order"), accept_new_options=True)
-        form.several("metric", _offered("metric"))
+        form.several("order", _offered(form, "order"), accept_new_options=True)
+        form.several("metric", _offered(form, "metric"))
         form.typed("seeds")
         for field in [name for name in options.NAMES if name not in form.given and name not in options.FILES]:
             if more and field in form.usual(form.given | {"weights": form.initial("weights")}).idle_settings:

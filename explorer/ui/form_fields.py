@@ -9,9 +9,10 @@ from streamlit.delta_generator import DeltaGenerator
 
 from explorer.errors import UserError
 from explorer.parsing import options
+from explorer.pieces import task_kinds
 from explorer.pieces.method import method_class
 from explorer.spec import catalog
-from explorer.spec.comparison import Comparison, field_traits, title
+from explorer.spec.comparison import AUTO, Comparison, field_traits, title
 from explorer.spec.image_settings import PREPROCESSING_OPTIONS
 from explorer.ui import links
 from explorer.user_files.user_code import is_registered_name, user_models
@@ -45,7 +46,7 @@ class Form:
     def usual(self, given: dict[str, Any]) -> Comparison:
         """Return the defaults that go with some values or, if those are amiss, the form's first settings."""
         with suppress(UserError):
-            return options.resolve(given)
+            return options.resolve({"dataset": self.given.get("dataset", self.start.dataset)} | given)
         return self.start
 
     def initial(self, field: str) -> Any:
@@ -61,7 +62,8 @@ class Form:
         if field == "base_seed":
             return links.settings_query(source)[field]
         if field == "lr":
-            return (source if source.match_forget is None else self.usual(own_weights | chosen)).lr_as_asked
+            source = source if source.match_forget is None else self.usual(own_weights | chosen)
+            return source.lr_as_asked if source.match_forget is None else AUTO
         return source.param_as_asked if field == "param" else getattr(source, field)
 
     def key(self, field: str) -> str:
@@ -75,8 +77,12 @@ class Form:
         kept[key] = st.session_state.get(key, kept.get(key, initial))
         return kept[key] if self.is_hidden else draw(kept[key])
 
+    def _built_in(self, field: str) -> list[str]:
+        choices = catalog.CHOICES.get(field, {})
+        return list(choices) if field == "dataset" else task_kinds.offered(choices, self.start.task)
+
     def _arguments(self, field: str) -> dict[str, Any]:
-        choices = catalog.CHOICES.get(field, {}).values()
+        choices = [catalog.CHOICES[field][name] for name in self._built_in(field)]
         notes = [str(Comparison.model_fields[field].description), *(f"**{c.label}**: {c.help}" for c in choices)]
         if field == "param":
             notes += map(markdown, method_class(self.given["method"], self.given["schedule"]).parameter_help())
@@ -91,7 +97,7 @@ class Form:
         initial = self.initial(field)
 
         def draw(last: Any) -> Any:
-            offered = list(dict.fromkeys([*(values or catalog.CHOICES[field]), initial, last]))
+            offered = list(dict.fromkeys([*(values or self._built_in(field)), initial, last]))
             labels = dict(zip(offered, catalog.make_distinct(_choice_label(field, v) for v in offered), strict=True))
             chosen: dict[str, Any] = {"options": offered, "index": offered.index(last), "format_func": labels.get}
             return st.selectbox(**self._arguments(field), **chosen, **more)

@@ -138,7 +138,7 @@ def _before(name: str, settings: Comparison) -> LiveView:
     if runs:
         answer = replace(answer, details=[*answer.details, "These are shipped runs: Launch runs them here."])
     walls = outcome.walls(library, runs)
-    lines = _trajectories(curves, _planned_steps(settings))
+    lines = _trajectories(curves, _planned_steps(settings), task=settings.task)
     return _live_view(name, answer, lines, _score_charts(settings, runs, True), walls, _caption(None, curves))
 
 
@@ -160,13 +160,15 @@ def launched(jobs: list[queue.Job], earlier: Behind | None = None) -> LiveView:
         last = max(last, *(run.steps for run in earlier.runs))
     is_other_model = runs and behind and runs[0].provenance.base != behind[0].series.runs[0].provenance.base
     behind_name = earlier.name if earlier else "Shipped, from other weights" if is_other_model else "Shipped"
-    lines = _trajectories(outcome.curves(library, runs), last, behind=behind, behind_name=behind_name)
+    lines = _trajectories(
+        outcome.curves(library, runs), last, behind=behind, behind_name=behind_name, task=settings.task
+    )
 
     latest = settings.replace(base_seed=runs[-1].spec.base_seed) if runs else settings
     known = comparisons.searches(latest, runs[-1].provenance.base if runs else jobs[0].base)
     searches = [known[each.id] for each in latest.distinct_searches() if each.id in known]
     if of_rates := [search for search in searches if not search.found and settings.has_lr]:
-        lines.insert(len(lines) if runs else 0, matched_forgetting.trials(of_rates))
+        lines.insert(len(lines) if runs else 0, matched_forgetting.trials(of_rates, settings.task.words))
 
     answer = _result(runs) if has_ended and runs else Answer("No run has finished." if has_ended else "Unlearning…")
     if (not has_ended or is_cut_short) and (so_far := _range_so_far(latest, runs, searches)):

@@ -41,7 +41,7 @@ def _scores(settings: Comparison) -> tuple[Scores | None, bool]:
     alike = lookup.where(
         library.shipped_table().dropna(subset="proxy"), **{name: getattr(settings, name) for name in names}
     )
-    is_same_data = settings.revision == datasets.PUBLISHED and settings.dataset == "digits"
+    is_same_data = settings.revision == datasets.PUBLISHED and settings.dataset in sources.EMBEDDED
     runs = library.runs(alike.id.tolist()[:1]) if is_same_data and not settings.forget_set.hardest else []
     return (library.scores_for_display(runs[0]), True) if runs else (None, False)
 
@@ -66,13 +66,15 @@ def by_hand(settings: Comparison, recipe: str, change: Callable[[str], None]) ->
             if blocks := st.session_state.builder.get("blocks"):
                 change(order_recipes.from_blocks(Blocks(**blocks), count))
 
-        images = sources.images_of_run(settings.dataset, str(info.fingerprint))
-        data = pictures.builder(scores, order_recipes.to_blocks(recipe, count), images)
+        samples = sources.data_of_run(settings.dataset, str(info.fingerprint))
+        data = pictures.builder(scores, order_recipes.to_blocks(recipe, count), samples)
         _component(key="builder", data=payloads.packed(data), on_blocks_change=_trying(take_blocks))
         notes = [
             "These are a shipped model's scores. Your blocks will be cut by those of the model here."
         ] * are_shipped
-        notes += [f"The pictures are {len(data['pictured'])} of the {count:,}."] * (len(data["pictured"]) < count)
+        notes += [f"The {settings.task.words.samples} are {len(data['pictured'])} of the {count:,}."] * (
+            len(data["pictured"]) < count
+        )
         if notes:
             st.caption(" ".join(notes))
     else:

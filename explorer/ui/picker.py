@@ -9,7 +9,7 @@ import pandas as pd
 import streamlit as st
 
 from explorer.analysis import experiments, tour
-from explorer.analysis.series import MAX_COMPARED
+from explorer.analysis.series import MAX_COMPARED, of_one_task
 from explorer.errors import UserError
 from explorer.records.runs import SHIPPED, Run
 from explorer.records.tables import final_forget, final_retain
@@ -45,7 +45,7 @@ def _linked() -> list[str]:
 def _of_link() -> list[Run]:
     if len(ids := _linked()) > MAX_COMPARED:
         raise UserError(f"That is {len(ids):,} runs; the limit for one comparison is {MAX_COMPARED}.")
-    return library.with_matches(library.runs(ids))
+    return library.with_matches(of_one_task(library.runs(ids)))
 
 
 def chosen() -> list[Run]:

@@ -10,7 +10,7 @@ COMPONENTS = {
     "scene": ("player", "scene"),
     "feed": ("player", "feed"),
     "order_builder": ("player", "order_builder"),
-    "pictures": ("player", "wall", "pictures"),
+    "pictures": ("player", "wall", "answer_wall", "pictures"),
     "reveal": ("reveal",),
 }
 

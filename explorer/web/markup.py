@@ -1,14 +1,16 @@
-"""Tables and rows of images as HTML, in which users' text stays text."""
+"""Tables and rows of samples as HTML, in which users' text stays text."""
 
 import base64
 import io
 from html import escape
 
+import pandas as pd
 from PIL import Image
 
 from explorer.answers.record import Strip, Table
 from explorer.data import sources
-from explorer.wording.sample_history import NO_IMAGES
+from explorer.data.questions import Questions
+from explorer.wording.sample_history import NO_IMAGES, NO_TEXT
 
 
 def table(shown: Table) -> str:
@@ -30,8 +32,13 @@ def table(shown: Table) -> str:
 
 
 def strip(shown: Strip) -> str:
-    if (found := sources.images_of_run(shown.run.spec.dataset, shown.run.provenance.fingerprint)) is None:
-        return f"<small>{escape(NO_IMAGES)}</small>"
+    if (found := sources.data_of_run(shown.run.spec.dataset, shown.run.provenance.fingerprint)) is None:
+        return f"<small>{escape(NO_IMAGES if shown.run.spec.task.has_classes else NO_TEXT)}</small>"
+    if isinstance(found, Questions):
+        rows = [(label, *found.train[sample][:2]) for sample, label in shown.labelled]
+        return f"<small>{escape(shown.heading)}</small>" + table(
+            Table(pd.DataFrame(rows, columns=["", "Question", "Answer"]), "", prose=True)
+        )
     cells = []
     for sample, label in shown.labelled:
         Image.fromarray(found.train_images[sample]).save(png := io.BytesIO(), "png")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from explorer.analysis import sample_history, series
 from explorer.answers.record import Walls
-from explorer.charts import pictures, screen
+from explorer.charts import answer_wall, pictures, screen
 from explorer.charts.record import Chart, Line
 from explorer.data import sources
 from explorer.identity import digest
@@ -60,26 +60,35 @@ def _states(walls: Walls) -> tuple[dict[str, object], list[str]]:
     return pictures.with_maps(walls.histories, axes, retrained), wording.maps(every, kept, bool(retrained))
 
 
-def walls(shown: Walls, with_images: bool = True) -> WallData:
+def _wall_of_text(shown: Walls, with_text: bool) -> tuple[Payload, list[str]]:
+    every = list(shown.histories.values())
+    typical = series.representative([each.run for each in every])
+    questions = sources.questions_of_run(typical.spec.dataset, typical.provenance.fingerprint) if with_text else None
+    audits = filter(None, (library.audit(each.run.id) for each in every))
+    retrained = next((audit.retrained_answers for audit in audits if audit.retrained_answers), [])
+    scores = library.scores_for_display(typical)
+    text = answer_wall.wall(shown.histories, scores, questions, retrained)
+    notes = wording.wall_of_text(every, text["forgetCount"], scores)
+    return {"text": text}, notes + ([] if questions else [wording.NO_TEXT if with_text else wording.TEXT_LEFT_OUT])
+
+
+def walls(shown: Walls, with_samples: bool = True) -> WallData:
     """Without a player, walls show little but their latest state."""
     if shown.play is None:
         shown = replace(shown, histories={label: each.thinned(LIVE_FRAMES) for label, each in shown.histories.items()})
     every = list(shown.histories.values())
+    steps = None if shown.play is None else sorted({step for each in every for step in each.steps})
+    player = {"steps": steps, "autoplay": shown.play, "revision": digest([each.run.id for each in every])}
+    left_out = [wording.left_out(shown.left_out)] if shown.left_out else []
+    if every[0].tracked.answers:
+        states, notes = _wall_of_text(shown, with_samples)
+        return WallData("", dict, states | player | {"caption": " ".join([*notes, *left_out])})
     typical, tracked, who = series.representative([each.run for each in every]), every[0].tracked, pictures.shown(every)
     fingerprint, scores = typical.provenance.fingerprint, library.scores_for_display(typical)
-    images = sources.images_of_run(typical.spec.dataset, fingerprint) if with_images else None
+    images = sources.images_of_run(typical.spec.dataset, fingerprint) if with_samples else None
     facts = typical.classes, tracked.samples, who.tolist(), tracked.retain_samples, scores and scores.id, bool(images)
     key, (states, about_maps) = digest(fingerprint, *facts), _states(shown)
-    steps = None if shown.play is None else sorted({step for each in every for step in each.steps})
-    states |= {
-        "scene": key,
-        "steps": steps,
-        "autoplay": shown.play,
-        "revision": digest([each.run.id for each in every]),
-    }
-    notes = [*wording.walls(every, len(who), bool(shown.exposure)), *about_maps]
-    notes += [wording.left_out(shown.left_out)] if shown.left_out else []
-    notes += [] if images else [wording.NO_IMAGES if with_images else wording.IMAGES_LEFT_OUT]
-    return WallData(
-        key, lambda: pictures.scene(every, scores, images) | {"key": key}, states | {"caption": " ".join(notes)}
-    )
+    notes = [*wording.walls(every, len(who), bool(shown.exposure)), *about_maps, *left_out]
+    notes += [] if images else [wording.NO_IMAGES if with_samples else wording.IMAGES_LEFT_OUT]
+    states |= player | {"scene": key, "caption": " ".join(notes)}
+    return WallData(key, lambda: pictures.scene(every, scores, images) | {"key": key}, states)

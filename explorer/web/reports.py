@@ -104,7 +104,7 @@ def of_runs(runs: Sequence[Run], link: Link = NO_CHOICES) -> Document:
     """Answer every question about the runs, under the link's choices. The question that it has open comes first."""
     if not 0 < len(runs) <= series.MAX_COMPARED:
         raise UserError(f"A report holds 1 to {series.MAX_COMPARED} runs, and that is {len(runs):,}. Name fewer.")
-    runs = library.for_sharing(runs)
+    runs = library.for_sharing(series.of_one_task(runs))
     views = _sections_by_view(runs, link)
     first = link.get("view", "equal" if outcome.asked_of(library, runs) else "paths")
     sections = [section for name in sorted(views, key=first.__ne__) for section in views[name]]

@@ -46,14 +46,18 @@ def _offers(chosen: Sequence[audit.Audited]) -> None:
     metrics = form.linked_metrics()
 
     def is_complete(report: Audit | None) -> bool:
-        return bool(report and report.cka and {*metrics} <= {metric.name for metric in report.further})
+        return bool(
+            report
+            and (report.cka or not report.original.task.has_classes)
+            and {*metrics} <= {metric.name for metric in report.further}
+        )
 
     lacking = [each.run for each in chosen if not is_complete(each.audit)]
     if own := [run for run in lacking if library.is_runnable(run)]:
         job_controls.offer(
             "Audit", [Request(kind="audit", settings=run.spec.comparison().replace(metric=metrics)) for run in own]
         )
-    else:
+    elif chosen[0].run.spec.task.has_classes:
         _offer_per_example([each for each in audit.one_seed_each(chosen) if each.audit])
     if foreign := [each.run for each in chosen if not (each.audit or library.is_runnable(each.run))]:
         st.caption(f"These {'shipped runs' if foreign[0].shipped else 'runs from elsewhere'} carry no audit.")

@@ -53,13 +53,13 @@ def _further_comparisons(settings: Comparison, view: OrderView) -> dict[str, Com
     if shuffles < 3 and not settings.computed_orders:
         further["Run 5 seeds, to tell it from luck"] = settings.replace(order=[RANDOM, *orders], seeds=range(5))
     if settings.has_lr and (settings.match_forget is None or level not in (None, settings.match_forget)):
-        target = settings.forget_set.default_target if level is None else level
+        target = settings.default_target if level is None else level
         # While the statistics update, they alone pass most targets.
         matched = settings.matched_at(target).replace(order=orders, batchnorm="frozen")
         frozen = ", BatchNorm frozen" if settings.batchnorm == "update" else ""
-        further[f"Compare at {target:g}% forget accuracy{frozen}"] = matched
+        further[f"Compare at {target:g}% {settings.task.words.forget}{frozen}"] = matched
     if not settings.computed_orders:
-        target = computed_orders.with_implied_settings({}, settings.forget_set)["match_forget"]
+        target = computed_orders.with_implied_settings({}, settings.forget_set, settings.task)["match_forget"]
         widened = {"order": [*orders, OPTIMIZED, ADVERSARIAL], "batchnorm": "frozen", "match_forget": target}
         with suppress(UserError):  # they cannot be computed under these settings
             further["Compute the best and the worst order"] = options.resolve(options.to_text(settings) | widened)

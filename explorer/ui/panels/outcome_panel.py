@@ -15,7 +15,7 @@ from explorer.wording.escaping import markdown
 
 
 def _ways_out(settings: Comparison, runs: Sequence[Run]) -> dict[str, Comparison]:
-    target = settings.forget_set.default_target
+    target = settings.default_target
     outcomes = {run.match.match_outcome for run in runs if run.match}
     if settings.batchnorm == "update" and "past at rate 0" in outcomes:
         return {"Search with BatchNorm frozen": settings.replace(batchnorm="frozen")}

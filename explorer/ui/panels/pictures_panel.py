@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import streamlit as st
 
-from explorer.analysis.sample_history import MAX_PICTURES, SampleHistory, stored_table
+from explorer.analysis.sample_history import MAX_LINES, MAX_PICTURES, SampleHistory, stored_table
 from explorer.records.runs import Run, ids
 from explorer.spec.request import Request
 from explorer.store import library
@@ -19,7 +19,7 @@ def offer(runs: Sequence[Run]) -> None:
         library.tracked_samples(ids(runs)),
         [run for run in runs if run.final and library.is_runnable(run)],
     )
-    most = min(MAX_PICTURES, runs[0].sizes.forget_train)
+    most = min(MAX_PICTURES if runs[0].spec.task.has_classes else MAX_LINES, runs[0].sizes.forget_train)
     if any(run.id not in tracked_by_run for run in runs):
         st.caption("Some of these runs were made without recording per-sample outcomes.")
     if foreign := [run for run in runs if run.id not in tracked_by_run and not library.is_runnable(run)]:
@@ -31,7 +31,7 @@ def offer(runs: Sequence[Run]) -> None:
         )
     elif sampled := [run for run in own if len(tracked_by_run[run.id].followed) < most]:
         requests = [Request(kind="pictures", settings=run.spec.comparison(), followed=most) for run in sampled]
-        job_controls.offer(f"Repeat them and follow {most:,} pictures", requests)
+        job_controls.offer(f"Repeat them and follow {most:,} {runs[0].words.samples}", requests)
 
 
 def download(histories: Mapping[str, SampleHistory]) -> None:

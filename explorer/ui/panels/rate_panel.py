@@ -30,10 +30,12 @@ def _earlier(settings: Comparison, target: int) -> None:
 
 def show(settings: Comparison) -> None:
     st.caption(
-        "Finds each order's own learning rate for a final accuracy on the forget set, and runs it at that learning "
-        "rate."
+        f"Finds each order's own learning rate for a final {settings.task.words.forget}, and runs it at that "
+        "learning rate."
     )
-    target = links.choice(st.select_slider, "Forget accuracy to reach (%)", "target", range(0, 100, 5), 50)
+    target = links.choice(
+        st.select_slider, f"{settings.task.words.forget.capitalize()} to reach (%)", "target", range(0, 100, 5), 50
+    )
     matched = settings.matched_at(target)
     if st.button(f"Search (about {estimate.format_duration(estimate.total_seconds(for_each_original(matched)))})"):
         job_controls.launch(matched)

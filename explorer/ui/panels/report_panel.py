@@ -16,7 +16,7 @@ def download(
 ) -> None:
     with st.container(horizontal=True, vertical_alignment="center", width="content"):
         button = st.empty()
-        own_pictures = has_own_data and st.checkbox("With my own pictures", key=f"own-pictures-{key}")
+        own_pictures = has_own_data and st.checkbox("With my own pictures or text", key=f"own-pictures-{key}")
         button.download_button(
             label,
             lambda: document.render(contents(), own_pictures),

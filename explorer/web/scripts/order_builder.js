@@ -159,7 +159,8 @@ function drawStrip(view, ranks) {
 }
 
 function drawPictures(view, ranks) {
-  const { pictured, rows, sheet, across } = view.content;
+  const { pictured, rows, sheet, across, texts } = view.content;
+  view.pictures.classList.toggle("texts", texts.length > 0);
   const shown = ranks.filter((rank) => pictured.includes(rank));
   const choose = (rank) => ((view.chosen = rank), draw(view), view.pictures.children[pictured.indexOf(rank)].focus());
   view.pictures.style.setProperty("--sheet", sheet ? `url("${sheet}")` : "none");
@@ -168,7 +169,8 @@ function drawPictures(view, ranks) {
     const isSingle = view.front.includes(rank) || view.back.includes(rank);
     const offset = `calc(${-(tile % across)} * var(--side)) calc(${-Math.floor(tile / across)} * var(--side))`;
     picture.style = `order: ${place}; background-size: calc(${across} * var(--side)) auto; background-position: ${offset}; border-color: ${isSingle ? "#C026D3" : colourOf(view, rank)}`;
-    picture.title = picture.ariaLabel = `Sample ${rows[rank]}, place ${ranks.indexOf(rank) + 1}`;
+    picture.title = picture.ariaLabel = `Sample ${rows[rank]}, place ${ranks.indexOf(rank) + 1}` + (texts.length ? `: ${texts[tile]}` : "");
+    picture.textContent = texts[tile] ?? "";
     Object.assign(picture, { ariaPressed: rank === view.chosen, tabIndex: rank === (view.chosen ?? shown[0]) ? 0 : -1, onclick: () => choose(rank) });
     picture.onkeydown = (event) => ARROWS[event.key] && (event.preventDefault(), choose(shown[place + ARROWS[event.key]] ?? rank));
   });
@@ -210,7 +212,7 @@ function create(parent) {
   view.strip = element("canvas", ordering, { role: "img", ariaLabel: "Difficulty against place in the order" });
   element("small", ordering, { textContent: "Each dot is a sample, from the first to the last. Up is harder." });
 
-  const [choosing, moveButton] = part("3. Choose a picture, and move it");
+  const [choosing, moveButton] = part("3. Choose a sample, and move it");
   view.moves = [["To the front", "front"], ["To the back", "back"], ["Into its block"]].map(([label, end]) => moveButton(label, () => moveSample(view, end)));
   view.pictures = element("div", choosing, { className: "samples" });
   new ResizeObserver(() => view.content && drawStrip(view, sequence(view))).observe(view.strip);

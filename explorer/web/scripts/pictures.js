@@ -78,12 +78,16 @@ function panels(kept, count, make) {
 }
 
 // The chosen pictures are in the page's link, or in its report, as rows of the training split.
+function linkedSamples() {
+  return (document.documentElement.dataset.picture ?? new URLSearchParams(location.search).get("picture") ?? "").split(",");
+}
+
 function linkedTiles(scene) {
-  const linked = document.documentElement.dataset.picture ?? new URLSearchParams(location.search).get("picture") ?? "";
-  return linked.split(",").map((sample) => scene.samples.map(String).indexOf(sample)).filter((tile) => tile >= 0);
+  return linkedSamples().map((sample) => scene.samples.map(String).indexOf(sample)).filter((tile) => tile >= 0);
 }
 
 function draw(view) {
+  if (view.answerWall?.text) return view.answerWall.draw(view.player.step), announce("step", view.player.step);
   const scene = window.explorerScenes?.[view.content?.scene];
   if (!scene || (view.fedBy && !view.inView)) return;
   view.selected ??= linkedTiles(scene);
@@ -101,12 +105,14 @@ function draw(view) {
 function create(parent) {
   const root = element("div", parent, { className: "pictures" });
   const view = { root, walls: [], maps: [], player: new Player(root, () => draw(view)) };
-  view.wallGrid = element("div", root, { className: "panels walls" });
-  const scores = element("div", root, { className: "scores", hidden: true });
+  view.answerWall = new AnswerWall(root, (samples) => (draw(view), view.tellServer?.("picture", { samples })));
+  view.ofImages = element("div", root);
+  view.wallGrid = element("div", view.ofImages, { className: "panels walls" });
+  const scores = element("div", view.ofImages, { className: "scores", hidden: true });
   element("span", scores, { textContent: "Choose a picture, or a bar of scores (easy → hard):" });
   view.bars = element("div", scores);
-  view.cards = element("div", root, { className: "cards" });
-  view.mapGrid = element("div", root, { className: "panels maps" });
+  view.cards = element("div", view.ofImages, { className: "cards" });
+  view.mapGrid = element("div", view.ofImages, { className: "panels maps" });
   view.caption = element("p", root, { className: "notes" });
   view.select = (tiles) => {
     view.selected = String(tiles) === String(view.selected) ? [] : tiles;
@@ -122,9 +128,10 @@ function create(parent) {
 }
 
 function take(view, packed) {
-  view.root.hidden = !packed.runs;
-  if (!packed.runs) return;
-  const runs = packed.runs.map((run) => ({
+  [view.root.hidden, view.ofImages.hidden] = [!packed.runs && !packed.text, !packed.runs];
+  view.answerWall.load(packed.text);
+  if (view.root.hidden) return;
+  const runs = packed.runs?.map((run) => ({
     ...run,
     predicted: decoded(run.predicted, Uint16Array),
     true_class_probability: decoded(run.true_class_probability, Uint8Array),

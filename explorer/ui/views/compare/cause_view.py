@@ -38,7 +38,7 @@ def proxies(runs: Sequence[Run]) -> None:
     )
     scored = {scores.proxy: scores for scores in each if scores}
     chart_grid.show("proxies", [histograms.plain(scores) for scores in scored.values()], typical.id, columns=3)
-    if not scored.keys() >= set(computable_proxies()):
+    if not scored.keys() >= set(computable_proxies(typical.spec.task)):
         if not library.is_runnable(typical):
             st.caption("These results hold only these proxies for this original model and class.")
         else:
@@ -57,7 +57,7 @@ def proxies(runs: Sequence[Run]) -> None:
         shown = partial(catalog.label, "proxy")
         proxy = links.choice(
             st.segmented_control,
-            "Images from the lowest score to the highest",
+            "Samples from the lowest score to the highest",
             "proxy",
             list(scored),
             typical.spec.proxy,

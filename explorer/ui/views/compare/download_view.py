@@ -9,7 +9,7 @@ from explorer.answers import comparison
 from explorer.charts import printing
 from explorer.charts.record import Chart
 from explorer.records.runs import FINAL, Run, ids
-from explorer.records.tables import for_export, runs_table
+from explorer.records.tables import for_export, points_for_export, runs_table
 from explorer.records.trajectories import Point
 from explorer.spec.request import Request
 from explorer.store import library, weights
@@ -40,14 +40,18 @@ def show(runs: Sequence[Run]) -> None:
         return [*outcome_view.trajectory_figures(runs, *drawn).values(), *outcome_view.class_figures(runs)]
 
     def points() -> bytes:
-        return escaping.csv(series.with_settings(library.table(Point, ids(runs)).drop(columns="sketch"), runs))
+        return escaping.csv(
+            series.with_settings(points_for_export(library.table(Point, ids(runs)), runs[0].spec.task), runs)
+        )
 
     files: dict[str, tuple[str, Callable[[], str | bytes]]] = {
         "Figures (PDF)": ("figures.zip", lambda: printing.pdfs(figures())),
         "Table (CSV)": ("table.csv", lambda: escaping.csv(results_table.table(runs))),
         "Table (LaTeX)": (
             "table.tex",
-            lambda: latex.table(results_table.table(runs), results_table.TITLE, results_table.provenance_notes(runs)),
+            lambda: latex.table(
+                results_table.table(runs), results_table.title(runs), results_table.provenance_notes(runs)
+            ),
         ),
         "Every run (CSV)": ("runs.csv", lambda: escaping.csv(for_export(runs_table(runs)))),
         "Trajectories (CSV)": ("points.csv", points),

@@ -1,6 +1,6 @@
 """What happened: to the runs, to each sample and to each class."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import streamlit as st
@@ -46,12 +46,28 @@ def trajectories(runs: Sequence[Run]) -> None:
 
 def class_figures(runs: Sequence[Run]) -> list[Chart]:
     groups = series.group([run for run in runs if run.final and run.classes == runs[0].classes])
-    return [outcomes.damage(groups), outcomes.destinations(groups)] if groups else []
+    charts = (outcomes.damage, outcomes.destinations) if runs[0].spec.task.has_classes else (outcomes.damage,)
+    return [chart(groups) for chart in charts if groups]
 
 
 def classes(runs: Sequence[Run]) -> None:
     chart_grid.show("damage", class_figures(runs), str(ids(runs)))
-    st.caption("Means over seeds on the whole test split, for the finished runs that have the first run's classes.")
+    st.caption(
+        f"Means over seeds on all the reported {runs[0].words.reported}, for the finished runs on the first run's data."
+    )
+
+
+def _by_class(histories: Mapping[str, sample_history.SampleHistory], revision: str) -> None:
+    figures = [*pictures.by_class(histories, hurt=False), *pictures.by_class(histories, hurt=True)]
+    chart_grid.mount(
+        "samples",
+        payloads.chart_grid(figures, chart_grid.plotly_url(), revision, max(2, min(3, len(histories))), led=True),
+    )
+    chart_grid.download("samples", figures)
+    st.caption(
+        f"Up to {pictures.MAX_CLASSES} classes each, by their largest figure along the run. Retained classes are "
+        "measured on the trajectories' sample of the test split."
+    )
 
 
 def samples(runs: Sequence[Run]) -> None:
@@ -59,16 +75,8 @@ def samples(runs: Sequence[Run]) -> None:
         histories = walls.histories
         st.markdown(markdown(timing(histories)))
         wall.mount("samples", wall.prepare(replace(walls, maps=True)))
-        figures = [*pictures.by_class(histories, hurt=False), *pictures.by_class(histories, hurt=True)]
-        chart_grid.mount(
-            "samples",
-            payloads.chart_grid(figures, chart_grid.plotly_url(), runs[0].id, max(2, min(3, len(histories))), led=True),
-        )
-        chart_grid.download("samples", figures)
-        st.caption(
-            f"Up to {pictures.MAX_CLASSES} classes each, by their largest figure along the run. Retained classes are "
-            "measured on the trajectories' sample of the test split."
-        )
+        if runs[0].spec.task.has_classes:
+            _by_class(histories, runs[0].id)
         pictures_panel.download(histories)
     pictures_panel.offer(list(sample_history.side_by_side(runs).values()))
     if len({(run.provenance.base, run.forget_name) for run in runs}) > 1:

@@ -11,6 +11,7 @@ from explorer.jobs import client, estimate
 from explorer.parsing import options, sweepfile
 from explorer.pieces.method import METHODS, PUBLISHED
 from explorer.pieces.proxy import computable_proxies
+from explorer.pieces.task_kinds import offered
 from explorer.spec import catalog
 from explorer.spec.comparison import title
 from explorer.spec.settings import DEFAULTS
@@ -38,14 +39,14 @@ def show() -> None:
             "Run the settings on this page for several values of one of them. A sweep gives way to single runs."
         )
         axis = st.selectbox("Vary", experiments.AXES, format_func=title)
-        first, second = datasets.describe(settings.dataset).classes[:2]
+        first, second = (datasets.describe(settings.dataset).classes * 2)[:2]
         suggested = {
             "batch_size": "4, 16, 64",
             "lr": ", ".join(catalog.format_number(settings.lr * factor) for factor in (0, 1, 3)),
             "forget_class": f"{first}, {second}",
             "forget": f"{first} then {second}, {second} then {first}, {first}+{second}",
-            "method": ", ".join(name for name, method in METHODS.items() if method.uses_lr),
-            "proxy": ", ".join(computable_proxies()),
+            "method": ", ".join(name for name in offered(METHODS, settings.task) if METHODS[name].uses_lr),
+            "proxy": ", ".join(computable_proxies(settings.task)),
             "match_forget": ", ".join(map(str, matched_forgetting.CURVE_TARGETS)),
         }
         key, state = f"values-{axis}", st.session_state
