@@ -35,7 +35,7 @@ def timed(setup: Setup, settings: Comparison, recorded: bool) -> float:
 
 def main(dataset: str, model: str, recipe: str, rounds: str = "5") -> None:
     settings = options.resolve({"dataset": dataset, "model": model, "recipe": recipe}).replace(auto_lr=False)
-    torch.set_num_threads(used := scheduler.threads(settings.training.size, scheduler.CORES))
+    torch.set_num_threads(used := scheduler.threads(settings, scheduler.CORES))
     setup, seconds = finish(Workspaces().get(settings, CPU)).setup, defaultdict(list)
     finish(setup.original.evaluate())
     with background.using_cores(scheduler.CORES if used == 1 else 1):

@@ -17,7 +17,6 @@ from explorer.engine.unlearning import Unlearning
 from explorer.jobs import estimate, originals
 from explorer.parsing import options
 from explorer.records.runs import Provenance
-from explorer.spec.recipes import sample_sizes
 from explorer.spec.request import Request
 from explorer.steps import Steps, Work, finish
 from explorer.tasks.images.task import IMAGES
@@ -37,7 +36,7 @@ def main(name: str, device_name: str = "cpu") -> None:
         data = finish(originals.load_training_data(settings.original, device))
         (model, source), train = finish(data.starting_model(settings.original)), data.train
         training = last_step_seconds(fine_tune(model, train.on(device), recipe, 0, settings.precision))
-        splits = make_splits(train, data.test, data.classes, settings.forget_set, sample_sizes(name), device)
+        splits = make_splits(train, data.test, data.classes, settings.forget_set, settings.sample_sizes, device)
         setup = make_setup(IMAGES, model, splits, settings.precision, Provenance.model_construct())
         ascent = last_step_seconds(Unlearning(setup, settings.runs()[0], np.zeros(len(splits.forget))).fit())
     whole_training = training * recipe.epochs * len(train) / recipe.batch_size

@@ -43,9 +43,9 @@ from explorer.jobs.supervision import WORKER_ENVIRONMENT
 from explorer.jobs.workspaces import Workspace, Workspaces
 from explorer.parsing import options
 from explorer.pieces.order import ORDERS
-from explorer.records.searches import Search, tolerance
+from explorer.records.searches import Search
 from explorer.spec.comparison import RunSpec
-from explorer.spec.recipes import SampleSizes, sample_sizes
+from explorer.spec.recipes import SampleSizes
 from explorer.steps import finish
 from explorer.store import weights
 from explorer.tasks.images import zoo
@@ -78,7 +78,7 @@ def workspace(recipe: str = ASKED.recipe) -> Workspace:
 def scaled_setup(precision: str = "float32") -> Setup:
     data = workspace().original.data
     train, test = (split.stratified(round(SHARE * len(split))) for split in (data.train, data.test))
-    limits = SampleSizes(*(round(SHARE * limit) for limit in vars(sample_sizes(SETTINGS.model)).values()))
+    limits = SampleSizes(*(round(SHARE * limit) for limit in vars(SETTINGS.sample_sizes).values()))
     splits = make_splits(train, test, data.classes, SETTINGS.forget_set, limits, DEVICE)
     return make_setup(IMAGES, workspace().original.model, splits, precision, workspace().setup.provenance)
 
@@ -117,7 +117,7 @@ def plain() -> Works:
         made["model"] = baseline.ascend(model, splits[0], visits(order), SETTINGS.lr, SETTINGS.batch_size)
 
     def match(order: str) -> tuple[int, float]:
-        within = tolerance(len(splits[0]))
+        within = SETTINGS.task.tolerance(len(splits[0]))
         made["model"], trials, lr = baseline.bisect(
             model, splits[0], visits(order), SETTINGS.batch_size, TARGET, within
         )
