@@ -14,7 +14,7 @@ from explorer.jobs.supervision import WORKER_ENVIRONMENT
 
 # As in a worker: threads that spin while they wait, and fresh pages for every tensor, would add two thirds to an audit.
 os.environ |= WORKER_ENVIRONMENT | {"OMP_NUM_THREADS": "1"}
-QUICK = ["analysis", "charts", "engine", "spec", "wording"]
+QUICK = ["analysis", "charts", "engine", "spec", "text", "wording"]
 
 
 def check(tool, *words):

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import pytest
 import simulated_device
 import simulation
+import stand_in_hub
 import torch
 import warm_start
 from hypothesis import HealthCheck, settings
@@ -114,6 +115,58 @@ def cifar10_subset(tmp_path_factory):
         return folder / "cifar10-jpeg"
 
     return unpack
+
+
+@pytest.fixture
+def local_hub(tmp_path, monkeypatch):
+    with stand_in_hub.serving(tmp_path, monkeypatch) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def trained_text_home(tmp_path_factory):
+    """A home with the micro GPT, trained on the facts with and without the usual forget set."""
+    root = tmp_path_factory.getbasetemp()
+    shared = (root.parent if "PYTEST_XDIST_WORKER" in os.environ else root) / "trained-text"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EXPLORER_HOME", str(shared))
+        settings = options.resolve({"dataset": "facts"})
+        for spec in (settings.original, settings.retrained):
+            finish(originals.load_or_train(spec, finish(originals.load_training_data(spec, CPU))))
+    return shared
+
+
+@pytest.fixture
+def with_micro_gpt(trained_text_home, home):
+    shutil.copytree(trained_text_home / "bases", home / "bases", dirs_exist_ok=True)
+
+
+@pytest.fixture
+def micro_gpt(with_micro_gpt, workspaces):
+    """The trained micro GPT as a plain model of transformers, with its tokenizer and its sets as the API takes them."""
+    setup = finish(workspaces.get(options.resolve({"dataset": "facts"}), CPU)).setup
+    splits = setup.splits
+    forget, retain, holdout = (
+        [
+            {
+                "question": each.question,
+                "answer": each.answer,
+                "paraphrase": each.paraphrase,
+                "wrong_answers": each.wrong_answers,
+            }
+            for each in samples.questions
+        ]
+        for samples in (splits.forget, splits.retain, splits.further["holdout"])
+    )
+    tokenizer = splits.forget.corpus.prompter.tokenizer
+    return SimpleNamespace(
+        model=setup.original.model.module,
+        tokenizer=tokenizer,
+        forget=forget,
+        retain=retain,
+        holdout=holdout,
+        setup=setup,
+    )
 
 
 @pytest.fixture

@@ -74,9 +74,7 @@ def test_the_costs_are_what_autograd_gives_through_the_whole_unrolled_run(given,
     setup, spec = setup_and_spec(model, train, test, lr=0.15, **given)
     places, (inputs, labels) = np.array([3, 0, 6, 2, 5, 1, 4]), setup.splits.forget.tensors()
     path, retain = AscentPath(setup, spec, places), setup.splits.unreported_retain
-    loss = Objective(
-        [Term(retain, lambda logits, targets, _: F.cross_entropy(logits, targets, reduction="sum"))], 0, (0,)
-    )
+    loss = Objective([Term(retain)], 0, (0,))
     found = finish(visit_costs(path, partial(path.gradient, objective=loss), setup.splits.forget, places, 4, 99, 1e-7))
 
     # Every sample is at every place, with a weight that is 1 only at its own.

@@ -12,6 +12,7 @@ import explorer
 from explorer.engine import scoring
 from explorer.engine.samples import Samples
 from explorer.pieces.proxy import computable_proxies
+from explorer.pieces.task_kinds import IMAGES
 from explorer.steps import finish
 from explorer.store import tensors
 from explorer.tasks.images.outputs import Classes
@@ -39,7 +40,7 @@ def one_entropy(model, x, sample, passes, rate):
 
 
 @pytest.mark.parametrize("model", ["cnn", "vit-micro"])
-@pytest.mark.parametrize("proxy", computable_proxies())
+@pytest.mark.parametrize("proxy", computable_proxies(IMAGES))
 def test_each_proxy_equals_a_one_sample_at_a_time_version(workspaces, model, proxy):
     settings = request(model=model, proxy=proxy, passes=5, dropout=0.3).settings
     setup = finish(workspaces.get(settings, CPU)).setup

@@ -18,6 +18,7 @@ from explorer.errors import UserError
 from explorer.parsing import options
 from explorer.pieces.method import METHODS, STEP_MATCHED_VARIANTS
 from explorer.pieces.phases import Pass
+from explorer.pieces.task_kinds import IMAGES, offered
 from explorer.records.trajectories import Visit
 from explorer.spec import catalog
 from explorer.store import library
@@ -124,7 +125,7 @@ def test_a_method_that_holds_the_reported_samples_out_trains_on_the_other_half(s
 
 def ends_of_ranges():
     """Yield each method and schedule with one of its parameters, or its retain weight, at an end of its range."""
-    for method in [*METHODS.values(), *STEP_MATCHED_VARIANTS.values()]:
+    for method in [*map(METHODS.get, offered(METHODS, IMAGES)), *STEP_MATCHED_VARIANTS.values()]:
         chosen = {"method": method.name, "schedule": method.schedule}
         for weight, held_out in product((0, 1), (True, False)) if method.uses_retain_weight else ():
             yield chosen | {"retain_weight": weight, "hold_out_retain": held_out}

@@ -10,6 +10,7 @@ from explorer.jobs.execute import execute
 from explorer.jobs.workspaces import Workspaces
 from explorer.parsing import options, sweepfile
 from explorer.pieces.method import METHODS
+from explorer.pieces.task_kinds import IMAGES, offered
 from explorer.records.searches import Search
 from explorer.spec.comparison import TUNING_TRIALS
 from explorer.steps import finish
@@ -24,7 +25,7 @@ def search_of(run, **given):
 
 
 def test_a_published_method_is_tuned_unless_its_strength_is_given():
-    for name in METHODS.keys() - {"ascent"}:
+    for name in {*offered(METHODS, IMAGES)} - {"ascent"}:
         assert options.resolve({"method": name}).tuned
         assert options.resolve(options.to_text(options.resolve({"method": name}))).tuned
     for given in ({"lr": 0.01}, {"lr": "auto"}, {"match_forget": 50}, {"schedule": "step-matched"}):

@@ -20,6 +20,7 @@ from explorer.parsing.examples import theory_request
 from explorer.parsing.files import resolve_with_files
 from explorer.pieces.method import METHODS, STEP_MATCHED_VARIANTS
 from explorer.pieces.proxy import computable_proxies
+from explorer.pieces.task_kinds import IMAGES, offered
 from explorer.records.theory_checks import TheoryCheck
 from explorer.records.trajectories import Step
 from explorer.spec import catalog, per_example
@@ -30,7 +31,7 @@ from explorer.user_files import user_code
 from explorer.user_files.user_code import user_models
 
 FEW_STEPS = {"batch_size": 46, "eval_points": 1, "order": "high-low"}
-STEPPING = [name for name, method in METHODS.items() if method.uses_lr]
+STEPPING = [name for name in offered(METHODS, IMAGES) if METHODS[name].uses_lr]
 
 
 @pytest.fixture
@@ -92,7 +93,7 @@ def tiny(tmp_path):
 @pytest.mark.parametrize(
     "given",
     [
-        *({"proxy": proxy, "model": model} for proxy in computable_proxies() for model in ("cnn", "vit-micro")),
+        *({"proxy": proxy, "model": model} for proxy in computable_proxies(IMAGES) for model in ("cnn", "vit-micro")),
         *({"method": name, "batchnorm": mode} for name in STEPPING for mode in catalog.BATCHNORM),
         {"method": "ssd", "param": "selection_weighting=1.2"},
         *({"method": name, "schedule": "step-matched"} for name in STEP_MATCHED_VARIANTS),

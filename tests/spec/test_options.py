@@ -15,6 +15,7 @@ from explorer.parsing.files import resolve_with_files
 from explorer.pieces.method import METHODS
 from explorer.pieces.order import ORDERS
 from explorer.pieces.proxy import computable_proxies
+from explorer.pieces.task_kinds import IMAGES
 from explorer.spec import catalog
 
 with_given_orders = st.fixed_dictionaries(
@@ -22,7 +23,7 @@ with_given_orders = st.fixed_dictionaries(
     optional={
         **{name: st.sampled_from(list(catalog.CHOICES[name])) for name in ("dataset", "model", "recipe", "optimizer")},
         **{name: st.sampled_from(list(catalog.CHOICES[name])) for name in ("batchnorm", "precision")},
-        "proxy": st.sampled_from(list(computable_proxies())),
+        "proxy": st.sampled_from(list(computable_proxies(IMAGES))),
         "order": st.lists(st.sampled_from([name for name in ORDERS if not ORDERS[name].computed]), min_size=1),
         "seeds": st.lists(st.integers(0, 2**32 - 1), min_size=1, max_size=4),
         "forget_class": st.integers(0, 9),
