@@ -55,7 +55,7 @@ class Method(BaseModel):
             raise UserError(
                 f"Only a method of your own takes the learning rate by a parameter, and {cls.label} is none."
             )
-        return {"param": draft.param}
+        return {}
 
     @classmethod
     def usual_rate(cls, settings: Settings) -> float:

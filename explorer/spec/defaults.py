@@ -189,6 +189,8 @@ def with_defaults(
     elif usual["auto_lr"] and not draft.task.has_classes and draft.has_lr:
         # One learning rate that suits a shuffle can ruin a language model in another order.
         usual |= {"auto_lr": False, "match_forget": draft.default_target}
+    if draft.match_forget is not None:  # each run then finds its own
+        given.pop("lr", None)
     given |= {"schedule": draft.schedule, "method": draft.method, "proxy": draft.proxy}
     if variant := draft.method_class.usual_parameters(draft.dataset, forget_set or draft.forget_set):
         given["param"] = variant | method_parameters.as_texts(given.get("param"))
