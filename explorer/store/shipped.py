@@ -5,10 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -19,6 +18,9 @@ from explorer.records.keyed import Keyed, KeyedRecord, Scores
 from explorer.records.runs import SHIPPED, Ablation, Record, Run
 from explorer.records.trajectories import ByClass, Point, RunRow, Snapshot, Step, TrackedSamples, Visit
 from explorer.spec.settings import DEFAULTS
+
+if TYPE_CHECKING:  # a worker starts faster without it
+    import pandas as pd
 
 FORMAT = 1
 RESULTS = CACHE / "results"
@@ -104,7 +106,7 @@ def runs(ids: Sequence[str]) -> dict[str, Run]:
     return {row["id"]: Run(**row) for row in _of_runs("run", "id", ids)}
 
 
-def run_columns(experiment: str) -> pd.DataFrame:
+def run_columns(experiment: str) -> "pd.DataFrame":
     """Return an experiment's runs, with a column for each path such as `spec.lr`. A newer setting has its default."""
     columns = _table(RESULTS / experiment / "run.parquet").flatten().to_pandas()
     return columns.assign(
