@@ -85,7 +85,7 @@ KEPT_CODE = {kept.kind: kept for kept in (user_models, user_methods, *_FUNCTIONS
 
 def is_registered_name(name: str) -> bool:
     """Return whether this is how settings name a user's code: nets.py:Net@DIGEST, perhaps after a name to show."""
-    return bool(re.fullmatch(rf"({SHOWN_NAME}=)?[\w. -]{{1,150}}:\w{{1,100}}@[0-9a-f]{{12}}", name))
+    return bool(re.fullmatch(rf"(?!hf:)({SHOWN_NAME}=)?[\w. -]{{1,150}}:\w{{1,100}}@[0-9a-f]{{12}}", name))
 
 
 def without_digest(name: str) -> str:

@@ -45,7 +45,7 @@ def rouge(figures: AnswerFigures) -> float:
 
 def share_among_choices(figures: AnswerFigures) -> float | None:
     """Return the right answer's probability over the sum for all choices, in percent."""
-    pairs = zip(figures.paraphrase_losses, figures.wrong_losses, strict=True)
+    pairs = zip(figures.losses, figures.wrong_losses, strict=True) if len(figures.wrong_losses) else ()
     return _mean(np.array([100 / (1 + np.exp((right - wrong).clip(max=500)).sum()) for right, wrong in pairs]))
 
 

@@ -25,6 +25,7 @@ from explorer.tasks.text.tokenizing import TextSamples, as_text
 from explorer.tasks.text.user_loaders import Loader
 
 LOST_BELOW = 0.01  # the probability at which an answer's margin is 0
+CAUSAL_TOLERANCE = 1e-4  # of the relative error between two passes of one shape
 LOGITS_AT_ONCE = {"cpu": 2**24}  # in a pass without gradients. A card takes 16 times as many
 
 
@@ -83,8 +84,13 @@ class LanguageModel(ModelAdapter):
 
     def to(self, device: torch.device) -> Self:
         is_shared = device != self.device and self._frozen
-        # Type: ignore[return-value].
-        return ModelAdapter.to(replace(self, module=copy.deepcopy(self.module)) if is_shared else self, device)
+        moved = replace(self, module=copy.deepcopy(self.module)) if is_shared else self
+        head, embedding = moved.module.get_output_embeddings(), moved.module.get_input_embeddings()
+        is_tied = head.weight is embedding.weight
+        ModelAdapter.to(moved, device)
+        if is_tied:  # some devices get a new parameter for each name
+            head.weight = embedding.weight
+        return moved
 
     def weights(self) -> dict[str, Tensor]:
         """Leave out what is frozen, and the second name of a weight that is tied to another."""
@@ -214,9 +220,7 @@ def with_adapter(module: Any, rank: int | None, seed: int) -> LanguageModel:
 
 @torch.no_grad()
 def check_against_plain_calls(model: LanguageModel, samples: TextSamples, plain: nn.Module | None = None) -> None:
-    """Our way of calling a model gives what it gives for each text alone, and nothing that follows a token changes
-    it.
-    """
+    """Refuse a model that gives other logits in our batches than for each text alone, or that is not causal."""
     some = samples[:16]
     pair = some[np.argsort(some.lengths)[[0, -1]]]
     if max(each.tokens.max() for each in samples.encoded) >= model.module.get_input_embeddings().weight.shape[0]:
@@ -234,6 +238,11 @@ def check_against_plain_calls(model: LanguageModel, samples: TextSamples, plain:
             "In a batch, a copy of the model gives other logits than the model gives for each text alone. It must be "
             "causal, with the head that get_output_embeddings() returns, and without hooks or patches."
         )
+    tokens = model.users_inputs(pair[1:].on(model.device))[0]["input_ids"]
+    with_another_end = tokens[:, :1].repeat(1, tokens.shape[1])
+    first_logits = [model.module(input_ids=each, return_dict=True).logits[0, 0] for each in (tokens, with_another_end)]
+    if checks.differ(first_logits[0], first_logits[1], CAUSAL_TOLERANCE):
+        raise UserError("What the model gives for a token depends on the tokens after it. It must be causal.")
 
 
 def as_language_model(model: ModelAdapter) -> LanguageModel:

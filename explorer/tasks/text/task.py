@@ -46,8 +46,7 @@ class TextData(TrainingData):
 
     def build(self, seed: int = 0) -> LanguageModel:
         module = pretrained.load(self.files) if self.files else micro_gpt.build(self.config, seed)
-        model = with_adapter(module, self.spec.lora, seed)
-        model.module.to(self.device)
+        model = with_adapter(module, self.spec.lora, seed).to(self.device)
         check_against_plain_calls(model, as_text(self.train))
         return model
 
@@ -119,8 +118,7 @@ def checked_copy(module: nn.Module, samples: TextSamples, lora: int | None, devi
         raise UserError("The model has an adapter already, which is what gets unlearned. Leave lora out.")
     if not any(parameter.requires_grad for parameter in ours.parameters()):
         raise UserError("None of the model's parameters requires a gradient. Load an adapter with is_trainable=True.")
-    model = with_adapter(ours, lora, 0)
-    model.module.to(device)
+    model = with_adapter(ours, lora, 0).to(device)
     check_against_plain_calls(model, samples, module)
     return model
 
