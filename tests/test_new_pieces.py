@@ -31,6 +31,9 @@ def registered(monkeypatch):
         monkeypatch.setattr(registry, "_pieces", registry._pieces)
     for path, source in EXAMPLES.items():
         exec(source, {"__name__": path})
+    yield
+    library.experiment_table.cache_clear()  # its tables have a column for each metric
+    library.shipped_table.cache_clear()
 
 
 def test_the_files_alone_put_the_pieces_in_the_options_and_load_no_torch(tmp_path):

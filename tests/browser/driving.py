@@ -14,7 +14,7 @@ _PROGRAMS = "chromium-headless-shell", "chromium", "google-chrome"  # the first 
 CHROMIUM = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, _PROGRAMS)), None)
 PLOTS = "[...document.querySelectorAll('.js-plotly-plot')]"
 DRAWN = """() => [...document.querySelectorAll("[class*=st-key-board-], [class*=st-key-walls-]")].every((part) =>
-  part.querySelector(".board, canvas") &&
+  part.querySelector(".board, canvas, .answer-wall figure, .pictures[hidden]") &&
   [...part.querySelectorAll(".board figure > div")].every((plot) => plot.data || plot.inView === false))"""
 WATCH_FOR_RERUN = """() => {
   window.hasRerun = false;

@@ -8,9 +8,10 @@ import plotly.graph_objects as go
 import pytest
 from support import compare
 
-from explorer.analysis import batchnorm_ablation, experiments, matched_forgetting, scores, series
+from explorer.analysis import batchnorm_ablation, experiments, matched_forgetting, method_table, scores, series
 from explorer.charts import comparison, histograms, outcomes, printing, screen, sweeps
 from explorer.charts import matched_forgetting as matched_charts
+from explorer.charts.method_table import average_gaps
 from explorer.records.keyed import Scores
 from explorer.records.tables import runs_table
 from explorer.records.trajectories import Point, Step, Visit
@@ -79,8 +80,9 @@ def assert_printed_as_on_screen(figure):
 
 
 def test_the_names_of_a_printed_ranking_do_not_overprint():
-    gaps = {f"Method {number}": number for number in range(9)} | {"A method with a long name and its parameters": 4.5}
+    entries = method_table.entries_of_table(library, library.experiment_table("cifar10-table"))
+    chart = average_gaps(method_table.tables(entries)[0])
     with matplotlib.rc_context({"font.size": 8}):
-        (page := printing.draw(sweeps.average_gaps(gaps))).draw_without_rendering()
+        (page := printing.draw(chart)).draw_without_rendering()
         boxes = [label.get_window_extent() for label in page.axes[0].get_yticklabels()]
     assert len(boxes) == 10 and not any(one.overlaps(other) for one, other in pairwise(boxes))

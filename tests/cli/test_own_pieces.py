@@ -66,7 +66,7 @@ def test_a_recipe_and_a_list_run_beside_each_other_under_their_names(run, setup,
     digest, ids = listed["order"].rpartition("@")[2], [each["id"] for each in printed]
     for text in (run(*words).stdout, shown("compare", runs=",".join(ids)), shared_texts(tmp_path, *ids)[0]):
         assert "hardest:5 then easy then hard" in text.replace("\u2060", "") and "my ids.csv" in text
-    assert digest not in run(*words).stdout and "<b>Best" not in shared_texts(tmp_path, *ids)[0]
+    assert digest not in run(*words).stdout and "<b>Best" not in (tmp_path / "report.html").read_text("utf-8")
     assert json_lines(run("run", *QUICK, "--order", listed["order"], "--json"))[0]["id"] == listed["id"] != named["id"]
     assert any(digest in path.name for path in data_removal.files_of("digits")["your weights, scores and lists"])
 

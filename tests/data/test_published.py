@@ -73,7 +73,7 @@ def server(local_hub):
 
 def test_cifar10_downloads_on_first_use_with_progress(server):
     fractions = []
-    images = finish(sources.fetch("cifar10", "published"), fractions.append)
+    images = finish(sources.fetch("cifar10", "published"), lambda progress: fractions.append(progress.fraction))
     assert fractions == sorted(fractions) and fractions[-1] > 0.7
     assert (images.classes, images.train_labels.tolist(), len(images.test_labels)) == (CIFAR, [*range(10)] * 3, 10)
     np.testing.assert_array_equal(images.train_images[24], picture(4, 2, 32))

@@ -56,8 +56,8 @@ def setup_and_spec(model, train, test, **given):
     result = explorer.compare(
         model, train, test, forget_class=0, order="low-high", proxy="loss", eval_points=1, **given
     )
-    setup = result._results.setup
-    return setup.with_splits(setup.splits.with_retain_samples_to_use()), result._results.runs()[0].spec
+    setup = result._by_original[0].setup
+    return setup.with_splits(setup.splits.with_retain_samples_to_use()), result._by_original[0].runs()[0].spec
 
 
 @pytest.mark.parametrize(
@@ -207,13 +207,13 @@ def test_the_search_sees_no_sample_on_which_accuracy_is_reported():
     model, (inputs, labels), test = toy(40)
     given = {"forget_class": 0, "order": ["random", "optimized"], "batch_size": 8, "order_rounds": 3, "eval_points": 1}
     first = explorer.compare(model, (inputs, labels), test, **given)
-    reported = first._results.setup.splits.with_retain_samples_to_use().retain_sample.ids
+    reported = first._by_original[0].setup.splits.with_retain_samples_to_use().retain_sample.ids
     inputs[reported] = 0
     second = explorer.compare(model, (inputs, labels), (-test[0], test[1]), **given)
     one, other = (each.samples.query("order == 'optimized'")["sample"].tolist() for each in (first, second))
     assert one == other and first.runs.retain_train_n.tolist() == [400, 200]
     assert first.runs.retain_train_acc[1] > second.runs.retain_train_acc[1] + 20
-    assert any(each.kept for each in first._results.found_order(first._results.runs()[1]).rounds[1:])
+    assert any(each.kept for each in first._by_original[0].found_order(first._by_original[0].runs()[1]).rounds[1:])
     assert "range" in first.figures and library.found_order(library.runs(first.save("Own"))[1])
 
 
@@ -228,13 +228,9 @@ def test_a_computed_order_implies_a_target_and_frozen_statistics(tmp_path):
 @pytest.mark.parametrize(
     ("given", "reason"),
     [
-        ({"batchnorm": "update"}, "Freeze BatchNorm"),
-        ({"optimizer": "adam"}, "steps of SGD"),
-        ({"method": "scrub"}, "ascent alone"),
-        ({"clip_norm": 1}, "clipping"),
+        ({"method": "ssd"}, "no order can change"),
         ({"stop_forget": 5}, "stopping rule"),
         ({"rescore": True}, "rescoring"),
-        ({"precision": "bfloat16"}, "float32"),
         ({"forget": "3 then 5"}, "together"),
         ({"batch_size": 138}, "one batch"),
         ({"order_rounds": 0}, "order rounds"),
@@ -249,11 +245,11 @@ def test_the_search_starts_from_the_best_of_its_own_seeds_orders():
     model, train, test = toy(24)
     given = {"forget_class": 0, "proxy": "loss", "batch_size": 2, "match_forget": 50, "order_rounds": 1}
     result = explorer.compare(model, train, test, order="random,low-high,high-low,optimized", seeds="0-2", **given)
-    setup = result._results.setup
+    setup = result._by_original[0].setup
     objective = finish(make_objective(setup.with_splits(setup.splits.with_retain_samples_to_use())))
-    runs, models = result._results.runs(), result._results.models
+    runs, models = result._by_original[0].runs(), result._by_original[0].models
     errors = {run.id: finish(objective.retain_error(models[run.id])) for run in runs if not run.spec.found_order}
     best = [min(errors[run.id] for run in runs if run.id in errors and run.spec.seed == seed) for seed in range(3)]
     computed = sorted((run for run in runs if run.spec.found_order), key=lambda run: run.spec.seed)
-    assert [result._results.found_order(run).rounds[0].retain_error for run in computed] == pytest.approx(best)
+    assert [result._by_original[0].found_order(run).rounds[0].retain_error for run in computed] == pytest.approx(best)
     assert len(set(best)) > 1  # so another seed's shuffle would have been a better start for some

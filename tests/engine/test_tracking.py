@@ -82,7 +82,7 @@ def test_the_map_is_one_linear_projection_and_says_what_it_keeps(cnn, setup):
     followed = sample_history.load(library, runs)
     axes, kept = sample_history.shared_map(followed)
     drawn = np.concatenate(
-        [sample_history.places(frame, each.tracked) @ axes for each in followed for frame in each.snapshots]
+        [sample_history.projection(frame, each.tracked) @ axes for each in followed for frame in each.snapshots]
     )
     np.testing.assert_allclose(drawn, dense @ tracker.axes.T @ axes, atol=abs(drawn).max() / 60)
     assert kept == pytest.approx(np.square(drawn).sum() / np.square(dense).sum(), rel=1e-3)
@@ -149,7 +149,7 @@ def test_sharing_evaluations_among_cores_changes_no_bit(workspaces):
 
 @pytest.mark.parametrize("evaluations", [2, 3, 4])
 def test_a_cancelled_runs_wall_ends_at_the_step_of_its_chart(workspaces, evaluations):
-    """The run is so long that it keeps a snapshot of only one evaluation in fourteen."""
+    """The run is so long that it keeps a snapshot of only one evaluation in three."""
     asked = request(order="random", epochs=200, eval_points=9, lr=0)
     events, seen = execute(asked, workspaces, CPU), 0
     while seen < evaluations:
@@ -157,4 +157,5 @@ def test_a_cancelled_runs_wall_ends_at_the_step_of_its_chart(workspaces, evaluat
     next(events)
     events.close()
     (history,) = sample_history.load(library, list(local.runs().values()))
-    assert history.steps[-1] == local.rows(Point, [history.run.id])[-1].step == evaluations - 1
+    points = local.rows(Point, [history.run.id])
+    assert len(points) == evaluations and history.steps[-1] == points[-1].step

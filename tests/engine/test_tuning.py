@@ -65,7 +65,7 @@ def test_tuning_sees_no_test_image_and_no_retain_sample_that_a_table_reports(cnn
     )
     given = TUNED | {"forget_class": 3, "batch_size": 46, "batchnorm": "frozen", "proxy": "loss"}
     first = explorer.compare(cnn, train, (test, labels), **given)
-    splits = first._results.setup.splits.with_retain_samples_to_use()
+    splits = first._by_original[0].setup.splits.with_retain_samples_to_use()
 
     def rate_without(rows):
         inputs = train[0].index_fill(0, torch.as_tensor(rows), 0)

@@ -1,5 +1,4 @@
 import copy
-import dataclasses
 
 import numpy as np
 import pytest
@@ -21,6 +20,7 @@ from explorer.spec import catalog
 from explorer.spec.settings import DataSizes
 from explorer.steps import finish
 from explorer.store import library, tensors, weights
+from explorer.tasks.images import batchnorm
 
 
 def final_weights(run):
@@ -206,11 +206,12 @@ def test_running_out_of_memory_gives_smaller_pieces_and_the_same_result(setup, c
         finish(Unlearning(setup, request(batch_size=138).run, np.zeros(138)).fit())
 
 
-def test_a_batch_that_neither_fits_nor_can_be_split_is_refused(setup):
-    huge = dataclasses.replace(setup.memory, sample_bytes=devices.free_memory(CPU))
+def test_a_batch_that_neither_fits_nor_can_be_split_is_refused(setup, monkeypatch):
+    model, samples, sizes = setup.original.model, setup.splits.train, DataSizes([138], 600)
+    monkeypatch.setattr(devices, "free_memory", lambda _: setup.memory.sample_bytes)
     with pytest.raises(UserError, match="smaller batch, or freeze BatchNorm"):
-        huge.check(request().settings, DataSizes([138], 600))
-    huge.check(request(batchnorm="frozen").settings, DataSizes([138], 600))
+        batchnorm.check_batches(model, samples, request().settings, sizes)
+    batchnorm.check_batches(model, samples, request(batchnorm="frozen").settings, sizes)
 
 
 def test_bfloat16_keeps_float32_weights_and_nearly_the_same_result():

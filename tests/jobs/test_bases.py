@@ -31,9 +31,9 @@ def test_an_interrupted_fine_tune_resumes_from_its_last_epoch(home):
     first = originals.load_or_train(spec, data)
     next(event for event in first if event.fraction > 0.55)
     first.close()
-    fractions = []
-    assert finish(originals.load_or_train(spec, data), fractions.append).digest == whole
-    assert min(fractions) == 0.5
+    progress = []
+    assert finish(originals.load_or_train(spec, data), progress.append).digest == whole
+    assert min(each.fraction for each in progress) == 0.5
     assert not weights.checkpoint_path(spec.id).exists()
     assert not [event for event in originals.load_or_train(spec, data) if isinstance(event, Progress)]
 

@@ -87,10 +87,10 @@ def test_what_killed_processes_left_of_a_dataset_goes_with_it(home, tmp_path, ad
 
 
 def test_an_idle_worker_lets_go_of_arrays_that_windows_could_not_delete(home, tmp_path, monkeypatch):
-    def refuse_mapped_files(folder):
+    def refuse_mapped_files(folder, **keywords):
         if any(each.path.startswith(str(folder)) for each in process.memory_maps()):
             raise PermissionError(13, "The process cannot access the file", str(folder))
-        shutil.rmtree(folder)
+        shutil.rmtree(folder, **keywords)
 
     command("data", "add", "clinic", image_folder(tmp_path / "images"))
     json_lines(command("run", "--dataset", "clinic", "--input-size", 8, "--lr", 0, "--order", "random", "--json"))

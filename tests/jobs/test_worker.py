@@ -141,7 +141,7 @@ def test_the_classroom_rules(students, monkeypatch):
         classroom.admit("stranger", "猫")
     refusals = [
         ("stranger", {}, "needs the class code"),
-        ("first", {"weights": "abc123"}, "weights cannot be loaded"),
+        ("first", {"weights": "abc123"}, "no weights be loaded"),
         ("first", {"model": "timm:resnet50"}, "only the built-in models"),
         ("first", {"dataset": "cifar10", "model": "resnet18", "recipe": "standard"}, "limit is 5 min"),
     ]

@@ -21,7 +21,7 @@ from explorer.parsing.files import resolve_with_files
 from explorer.pieces.method import METHODS, STEP_MATCHED_VARIANTS
 from explorer.pieces.proxy import computable_proxies
 from explorer.pieces.task_kinds import IMAGES, offered
-from explorer.records.theory_checks import TheoryCheck
+from explorer.records.theory_checks import PairCheck
 from explorer.records.trajectories import Step
 from explorer.spec import catalog, per_example
 from explorer.steps import Work, finish
@@ -185,7 +185,7 @@ def test_a_simulated_per_example_audit_of_the_hardest_samples_equals_the_cpus(si
 
 def theory_of(device=None):
     perform(asked := theory_request("vit-micro", (0, 1)), device=device or simulation.device())
-    return local.get(TheoryCheck, asked.id).model_dump()
+    return local.get(PairCheck, asked.id).model_dump()
 
 
 def test_the_simulated_theory_equals_the_cpus_without_float64_on_the_device(simulated, on_cpu):

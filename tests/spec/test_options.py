@@ -15,14 +15,19 @@ from explorer.parsing.files import resolve_with_files
 from explorer.pieces.method import METHODS
 from explorer.pieces.order import ORDERS
 from explorer.pieces.proxy import computable_proxies
-from explorer.pieces.task_kinds import IMAGES
+from explorer.pieces.task_kinds import IMAGES, TEXT, offered
 from explorer.spec import catalog
+
+
+def choice_for(task, name):
+    return st.sampled_from(offered(catalog.CHOICES[name], task))
+
 
 with_given_orders = st.fixed_dictionaries(
     {},
     optional={
-        **{name: st.sampled_from(list(catalog.CHOICES[name])) for name in ("dataset", "model", "recipe", "optimizer")},
-        **{name: st.sampled_from(list(catalog.CHOICES[name])) for name in ("batchnorm", "precision")},
+        **{name: choice_for(IMAGES, name) for name in ("dataset", "model", "recipe", "optimizer")},
+        **{name: choice_for(IMAGES, name) for name in ("batchnorm", "precision")},
         "proxy": st.sampled_from(list(computable_proxies(IMAGES))),
         "order": st.lists(st.sampled_from([name for name in ORDERS if not ORDERS[name].computed]), min_size=1),
         "seeds": st.lists(st.integers(0, 2**32 - 1), min_size=1, max_size=4),
@@ -32,7 +37,7 @@ with_given_orders = st.fixed_dictionaries(
         "epochs": st.integers(1, 30),
         "ascent_dropout": st.booleans(),
         "stop_forget": st.floats(0, 100),
-        "method": st.sampled_from(list(METHODS)),
+        "method": st.sampled_from(offered(METHODS, IMAGES)),
         "schedule": st.sampled_from(list(catalog.SCHEDULES)),
         "repair_epochs": st.integers(0, 2),
     },
@@ -41,7 +46,17 @@ with_any_orders = st.fixed_dictionaries(
     {"order": st.lists(st.sampled_from(list(ORDERS)), min_size=1)},
     optional={"order_rounds": st.integers(1, 200), "match_forget": st.floats(0, 100), "lr": st.floats(0, 10)},
 )
-valid = with_given_orders | with_any_orders
+with_text = st.fixed_dictionaries(
+    {"dataset": choice_for(TEXT, "dataset")},
+    optional={
+        **{name: choice_for(TEXT, name) for name in ("model", "recipe", "optimizer", "precision")},
+        "method": st.sampled_from(offered(METHODS, TEXT)),
+        "schedule": st.sampled_from(list(catalog.SCHEDULES)),
+        "lr": st.floats(0, 10) | st.sampled_from(["auto", "tuned"]),
+        "lora": st.integers(1, 64),
+    },
+)
+valid = with_given_orders | with_any_orders | with_text
 
 
 @given(valid)

@@ -195,7 +195,7 @@ def test_weights_get_the_normalization_that_is_stated_and_else_a_misfit_is_refus
     cnn[1].running_mean += cnn[0].weight.data.sum((1, 2, 3)) / 2
     torch.save({"state_dict": cnn.state_dict(), **beside}, tmp_path / "m.pth")
     if beside:
-        fed = base_from(tmp_path / "m.pth", **given).preprocessing
+        fed = base_from(tmp_path / "m.pth", **given).data.blueprint.preprocessing
         assert (fed.mean, fed.std) == ((0, 0, 0), (1, 1, 1))
     else:
         with pytest.raises(UserError, match=r"with --mean 0.5 --std 0.5, and \d+% with --mean .*Give the --mean"):

@@ -24,7 +24,7 @@ from explorer.jobs import client, supervision
 from explorer.parsing import options
 from explorer.parsing.command_line import command_line
 from explorer.records.keyed import Scores, scores_id
-from explorer.records.trajectories import Step
+from explorer.records.trajectories import Step, Visit
 from explorer.spec.comparison import RunSpec
 from explorer.spec.origin import OriginalSpec
 from explorer.spec.request import Request
@@ -102,7 +102,7 @@ def test_an_old_home_opens_whole_and_prints_what_it_printed(old_home, tmp_path):
 
     again = command_line(queue.get(link["job"]).request.settings, "2").split()[1:]
     assert [json.loads(line) for line in command(*again, "--json").stdout.splitlines()] == [
-        r.summary() for r in stored[:3]
+        run.summary() | {"metric": [], "metrics": {}} for run in stored[:3]
     ]
     assert at_least(json.loads(command("audit", OUTPUTS["audit"]["id"], "--json").stdout), OUTPUTS["audit"])
     command("export", "--output", tmp_path / "runs.csv")
@@ -134,7 +134,10 @@ def test_old_runs_come_out_the_same_from_their_old_files(old_home, workspaces):
     assert weights.checkpoint_path(interrupted.original.id).exists()
     seen = []
     finish(workspaces.get(interrupted, CPU), seen.append)
-    assert min(filter(None, seen)) == pytest.approx(1 / 3) and weights.original_path(interrupted.original.id).exists()
+    assert (
+        min(filter(None, (progress.fraction for progress in seen))) == pytest.approx(1 / 3)
+        and weights.original_path(interrupted.original.id).exists()
+    )
 
 
 MIGRATE = """
@@ -160,7 +163,7 @@ def test_a_migration_is_all_or_nothing_and_a_second_process_waits_for_it(old_hom
             first.kill()
             first.wait()
             assert dump(old_home) == before
-        second = pool.submit(local.visits, [])
+        second = pool.submit(local.rows, Visit, [])
         assert killed or not wait([second], 0.5).done
         first.communicate(None if killed else b"\n")
         assert second.result() == [] and dump(old_home)[0] == database.FORMAT

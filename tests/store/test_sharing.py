@@ -15,6 +15,7 @@ from explorer.analysis import sample_history, series, tour
 from explorer.data import datasets, sources
 from explorer.errors import UserError
 from explorer.jobs import client
+from explorer.records.keyed import audit_id
 from explorer.records.runs import ids
 from explorer.records.tables import runs_table
 from explorer.records.trajectories import Point, Snapshot, Step
@@ -25,7 +26,7 @@ WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; from explorer.cli impo
 
 
 def everything(runs):
-    return [bundles._bundled_run(run) for run in library.with_matches(library.runs(ids(runs)))]
+    return [bundles.bundled_run(run) for run in library.with_matches(library.runs(ids(runs)))]
 
 
 def test_a_sweep_travels_whole_to_a_machine_without_its_data_or_torch(tmp_path, monkeypatch):
@@ -78,7 +79,9 @@ def test_an_import_never_overwrites_and_refuses_what_is_not_valid(monkeypatch):
     perform(request("audit", order="random"))
     bundles.write(audited := io.BytesIO(), [run, shipped := tour.pictured(library)[0]])
     assert bundles.import_bundle(bundles.read(rezipped(audited.getvalue(), other_base))).ids[0] == theirs.id
-    assert library.audit(theirs.id) == library.audit(run.id).model_copy(update={"base": "0" * 12})
+    assert library.audit(theirs.id) == library.audit(run.id).model_copy(
+        update={"base": "0" * 12, "id": audit_id(theirs.id)}
+    )
     assert bundles.import_bundle(bundles.read(audited))[:2] == ([run.id, shipped.id], 0)
 
     for change, message in (

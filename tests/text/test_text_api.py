@@ -40,7 +40,7 @@ def test_the_prompt_is_the_callers(micro_gpt, sets):
 
 
 def test_an_adapter_is_unlearned_alone_whoever_added_it(micro_gpt, sets):
-    given = {"order": "random", "lr": 0.01}
+    given = {"order": "random", "lr": 0.02}
     ours = explorer.compare_text(micro_gpt.model, *sets, lora=2, **given)
     config = peft.LoraConfig(task_type="CAUSAL_LM", r=2, target_modules=["c_attn"], fan_in_fan_out=True)
     theirs = explorer.compare_text(peft.get_peft_model(copy.deepcopy(micro_gpt.model), config), *sets, **given)

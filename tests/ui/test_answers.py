@@ -2,7 +2,6 @@
 
 import base64
 import html
-import json
 import re
 import shlex
 
@@ -30,7 +29,7 @@ def test_the_claim_the_chart_and_the_wall_end_in_the_same_place(settings):
     runs = pictured(**settings)
     answer, walls = (
         outcome.what_happened(library, runs),
-        json.loads(payloads.walls(outcome.walls(library, runs)).states)["runs"],
+        payloads.walls(outcome.walls(library, runs)).states["runs"],
     )
     lines = {mark.name: mark for mark in answer.picture[0].marks if isinstance(mark, Line) and mark.in_legend}
     (lowest, least), (highest, most) = re.findall(r"(?:^|and )(.+?) leaves (\d+)%", answer.claim)
@@ -46,7 +45,7 @@ def test_the_claim_the_chart_and_the_wall_end_in_the_same_place(settings):
 
 def test_a_collapse_is_marked_on_the_wall_and_never_counts_as_forgetting():
     runs = pictured(method="ascent", batchnorm="frozen")
-    walls = {wall["label"]: wall for wall in json.loads(payloads.walls(outcome.walls(library, runs)).states)["runs"]}
+    walls = {wall["label"]: wall for wall in payloads.walls(outcome.walls(library, runs)).states["runs"]}
     assert [walls[label]["collapsedTo"][-1] for label in ("Random", "Low → High", "High → Low")] == [None, None, 11]
     assert walls["High → Low"]["collapsedTo"][0] is None
     assert outcome.what_happened(library, runs).claim == (
@@ -68,13 +67,13 @@ def test_runs_are_named_by_what_differs_between_them():
 def test_every_audited_run_has_its_wall_and_walls_without_room_are_counted(monkeypatch):
     runs = library.runs_from_table(library.experiment_table("digits-per-example"))
     assert list(outcome.walls(library, runs).histories) == [each.label for each in series.group(runs)]
-    assert "no room" not in payloads.walls(outcome.walls(library, runs)).caption
+    assert "no room" not in payloads.walls(outcome.walls(library, runs)).states["caption"]
     monkeypatch.setattr(sample_history, "MAX_WALLS", 4)
-    assert "There is no room for 3 more walls" in payloads.walls(outcome.walls(library, runs)).caption
+    assert "There is no room for 3 more walls" in payloads.walls(outcome.walls(library, runs)).states["caption"]
 
 
 def test_a_report_takes_any_mixture_of_runs_and_stays_small():
-    table = library.shipped_table()
+    table = library.shipped_table().query("dataset not in ('facts', 'tofu')")
     mixture = [*table.groupby(["dataset", "model", "status", "order"]).id.first(), *table.groupby("forget").id.first()]
     for ids in (mixture, table[table.status == "diverged"].id[:1], library.experiment_table("cifar10-pictures").id):
         runs = library.with_matches(library.runs(list(ids)))

@@ -142,18 +142,24 @@ def the_search_hardly_moved(answer, lacking):
         assert (rounds[-1] - rounds[0]) * {"better": 1, "worse": -1}[word] < 3
 
 
-@claiming(r"^Nearest to Retrain is (.+), with an average gap of ([\d.]+) points")
+@claiming(r"^Nearest to Retrain is (.+), with an average gap of ([\d.]+)")
 def has_the_shortest_bar(answer, name, points):
-    (ranking,) = answer.picture[0].marks
+    (ranking,) = answer.picture[1].marks
     gaps = {label.replace("\n", " "): gap for label, gap in zip(ranking.names, ranking.x, strict=True)}
     rows = answer.tables[0].rows.iloc[:, 0]
     unmarked = [gap for label, gap in gaps.items() if label in list(rows) and label != "Original"]
     assert is_rounded(points, gaps[name]) and gaps[name] == min(unmarked)
 
 
+@claiming(r"^No one method is clearly nearest to Retrain")
+def the_shortest_bar_has_a_rival(answer):
+    has_the_shortest_bar(answer, *re.match(r"(.+?) has an average gap of ([\d.]+)", answer.details[0]).groups())
+    assert answer.tables[1].rows["Nearer, but not settled"][0] != "–"
+
+
 @claiming(r"^This table cannot rank")
 def has_no_ranking(answer):
-    assert not answer.picture and {"Forget*", "MIA*"} <= set(answer.tables[0].rows)
+    assert len(answer.picture) == 1 and {"Forget*", "MIA*"} <= set(answer.tables[0].rows)
 
 
 @claiming(r"(?:^|\. )([^.]*?)(?::| are) (not gone|hidden, not gone|still exposed|cannot tell|pushed too far)\.")
@@ -180,7 +186,7 @@ def the_histogram_says_so(answer, middle, hardest):
     assert scale(hardest) == pytest.approx(edges[-1], abs=width)
 
 
-@claiming("^On first getting there, no difference in retain accuracy stands out")
+@claiming("^On first getting there, no difference in what is retained stands out")
 def they_pass_close_together(answer):
     retained = answer.tables[0].rows["First there: retain"].str.extract(r"^([\d.]+)")[0].astype(float)
     assert retained.max() - retained.min() < 5
@@ -222,7 +228,7 @@ def every_view(rows):
 def test_an_experiments_claims(name):
     table = library.experiment_table(name)
     for answer in (
-        sweep.methods(library, method_table.entries_of_table(library, table))
+        sweep.methods(library, sweep.method_tables(method_table.entries_of_table(library, table), {}))
         if sweep.is_mostly_audited(library, table)
         else ()
     ):

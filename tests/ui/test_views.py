@@ -183,7 +183,8 @@ def test_a_launch_on_two_original_models_is_one_recent_run(worker):
 def test_compare_opens_on_runs_that_have_a_wall():
     app = opened("compare", open="pictures")
     assert app.query_params["runs"] == ",".join(ids(tour.pictured(library)))
-    assert any("forget samples in the order of their first visits" in caption.value for caption in app.caption)
+    (walls,) = [each for each in app.get("bidi_component") if "walls-" in each.proto.id]
+    assert "forget samples in the order of their first visits" in walls.proto.json
 
 
 def test_a_list_is_called_by_its_file(tmp_path):

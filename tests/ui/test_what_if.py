@@ -24,7 +24,7 @@ def launched(**given):
 
 def test_a_result_is_held_against_the_one_before_it_or_the_pinned_one():
     (first, before), (second, _), (third, now) = (
-        launched(order="random, Mine=" + recipe, batch_size=size)
+        launched(order="random, Mine=" + recipe, batch_size=size, bn_momentum=0.3)
         for size, recipe in ((23, "hard"), (46, "hard"), (46, "medium"))
     )
     link = reduce(attempts.after_launch, (first, second, third), {})
