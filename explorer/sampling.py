@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 
-def _ranks(labels: np.ndarray) -> np.ndarray:
-    """Return each sample's place within its class, in one fixed shuffle."""
+def _ranks(labels: np.ndarray, shuffle_each_class: bool = False) -> np.ndarray:
+    """Return each sample's place within its class, in a fixed shuffle that classes of one size share, or not."""
     ranks = np.empty(len(labels), int)
     for label in np.unique(labels):
         members = np.flatnonzero(labels == label)
-        ranks[members] = np.random.RandomState(0).permutation(len(members))
+        ranks[members] = np.random.RandomState(label if shuffle_each_class else 0).permutation(len(members))
     return ranks
 
 
@@ -19,9 +19,9 @@ def subset(labels: np.ndarray, classes: int | None, per_class: int | None) -> np
     return np.flatnonzero((labels < (classes or np.inf)) & (_ranks(labels) < (per_class or np.inf)))
 
 
-def stratified(labels: np.ndarray, most: int) -> np.ndarray:
+def stratified(labels: np.ndarray, most: int, shuffle_each_class: bool = False) -> np.ndarray:
     """Return rows among which the classes keep their shares."""
-    depth = (_ranks(labels) + 0.5) / np.bincount(labels)[labels]
+    depth = (_ranks(labels, shuffle_each_class) + 0.5) / np.bincount(labels)[labels]
     return np.sort(np.argsort(depth, kind="stable")[:most])
 
 

@@ -42,7 +42,7 @@ class SampleSizes:
 def sample_sizes(model: str, recipe: str) -> SampleSizes:
     """Return the limits for a model, which are small enough that watching a run costs less than the run."""
     if task_of_model(model) is TEXT:
-        return SampleSizes(400 if recipe in ("paper", AS_IT_IS) else 100, 40, 40, 40)
+        return SampleSizes(400 if recipe in ("paper", AS_IT_IS) else 100, 40, 100, 40)
     return SampleSizes(500, 50, 100, 32) if model == "vit-b16" else SampleSizes(2000, 200, 400, 140)
 
 
@@ -82,8 +82,10 @@ def text_recipe(dataset: str, model: str, name: str, with_lora: bool) -> Recipe:
     if name in ("paper", AS_IT_IS):
         epochs = 5 if name == "paper" else 0
         return Recipe(tokens, epochs, 1e-5, 32, one_cycle=False, flips=False, weight_decay=0.01, warms_up=True)
-    subjects = {"quick": 20, "standard": 40}.get(name) if dataset == "tofu" else None
+    is_small = model in (MICRO_GPT, SMALL_LANGUAGE_MODEL)
+    subjects = {"quick": 20 if is_small else 5, "standard": 40}.get(name) if dataset == "tofu" else None
     if model == MICRO_GPT:
         return Recipe(tokens, 40, 5e-3, 16, flips=False, classes=subjects, min_steps=1000)
-    epochs, lr = (10, 1e-3) if model == SMALL_LANGUAGE_MODEL else (5, 3e-4)
-    return Recipe(tokens, epochs, 3e-3 if with_lora else lr, 8, flips=False, classes=subjects, min_steps=200)
+    epochs, lr = (10, 1e-3) if is_small else (5, 3e-4)
+    min_steps = 0 if subjects else 200
+    return Recipe(tokens, epochs, 3e-3 if with_lora else lr, 8, flips=False, classes=subjects, min_steps=min_steps)

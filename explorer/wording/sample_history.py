@@ -32,9 +32,9 @@ def wall_of_text(histories: Sequence[SampleHistory], shown: int, scores: Scores 
     by_score = f" from the easiest to the hardest by {catalog.label('proxy', scores.proxy).lower()}" if scores else ""
     return [
         f"{which} forget answers{by_score}, in seed {join_with_and(list(seeds))}.",
-        "A token fades with its probability, and is struck out below 10%. The number is the whole answer's, "
-        "in percent, "
-        "and a dot says that the run has visited it. Choose a line to read what the model writes.",
+        "A token fades with its probability, and is struck out below 10%.",
+        "The number is the whole answer's probability in percent, and a dot says that the run has visited it.",
+        "Choose a line to read what the model writes.",
     ]
 
 

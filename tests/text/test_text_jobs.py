@@ -226,3 +226,9 @@ def test_tofus_forget_sets_are_its_own_files_by_download_or_by_hand(local_hub, t
     assert {name: len(own) for name, own in downloaded.further.items()} == {"real_authors": 100, "world_facts": 117}
     with pytest.raises(UserError, match="use a larger recipe"):
         options.resolve({"dataset": "tofu", "forget": "forget10"})
+
+
+def test_the_reported_retain_answers_are_of_every_kind_of_question(workspaces):
+    splits = finish(workspaces.get(resolve_with_files({"dataset": "facts"}), CPU)).setup.splits
+    kinds = splits.retain_sample.ids % 10  # each island has the same ten questions
+    assert len(kinds) == 100 and len({*kinds}) == 10 and len({*splits.retain_sample.labels}) == 36

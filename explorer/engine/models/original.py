@@ -1,6 +1,6 @@
 """The model that every run of a comparison starts from. Whatever is measured on it is measured once."""
 
-from explorer.engine.evaluator import Evaluator, predict
+from explorer.engine.evaluator import Evaluator, SingleStepEvaluator, predict
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.models.displacement import Displacement
 from explorer.engine.models.teacher import MakeUntrained, Teacher
@@ -11,7 +11,9 @@ from explorer.steps import Steps
 
 class OriginalModel:
     def __init__(self, model: ModelAdapter, evaluator: Evaluator, make_untrained: MakeUntrained) -> None:
-        self.model, self._evaluator, splits = model, evaluator, evaluator.splits
+        self.model, splits = model, evaluator.splits
+        # Without a test split, the trajectory and the final figures are of the same samples.
+        self.evaluator = evaluator if splits.has_test_split else SingleStepEvaluator(evaluator)
         self.displacement = Displacement(model)
         self.teacher = Teacher(model, splits.forget[splits.requests[0]], evaluator, make_untrained)
         # Whoever has one of these two already may fill it in.
@@ -22,7 +24,7 @@ class OriginalModel:
     def predict_forget_set(self) -> Steps[Predictions]:
         """The kernels are those of scoring, so that it makes no difference whether that pass has filled this in."""
         if self.forget_predictions is None:
-            evaluator = self._evaluator
+            evaluator = self.evaluator
             self.forget_predictions = yield from predict(
                 self.model, evaluator.splits.forget, evaluator.chunk_size, evaluator.precision, plain_kernels=True
             )
@@ -30,8 +32,10 @@ class OriginalModel:
 
     def evaluate(self) -> Steps[OriginalEvaluation]:
         if self.evaluation is None:
-            evaluator = self._evaluator
+            evaluator = self.evaluator
             forget = yield from self.predict_forget_set()
+            if not evaluator.splits.has_test_split:  # so that its batches are the same whether this is stored or not
+                yield from self.live_predictions()
             retain = yield from evaluator.predict(self.model, evaluator.splits.retain_sample)
             predictions = yield from evaluator.with_test(self.model, SplitPredictions(forget, retain))
             summary = predictions.evaluation(len(evaluator.splits.classes), evaluator.splits.task)
@@ -41,5 +45,5 @@ class OriginalModel:
     def live_predictions(self) -> Steps[SplitPredictions]:
         """Return the predictions behind the first point of every trajectory."""
         if self._live is None:
-            self._live = yield from self._evaluator.live(self.model)
+            self._live = yield from self.evaluator.live(self.model)
         return self._live

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from explorer import sampling
 from explorer.data.questions import Question
 from explorer.engine.samples import Samples
 from explorer.errors import UserError
@@ -135,6 +136,10 @@ class TextSamples(Samples):
 
     def on(self, device: torch.device) -> "TextSamples":
         return replace(self, data=torch.empty(0, device=device))
+
+    def stratified(self, limit: int) -> Samples:
+        """Subjects tend to have the same kinds of question in the same places, so each has a shuffle of its own."""
+        return self[sampling.stratified(self.labels, limit, shuffle_each_class=True)]
 
     def padded(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the tokens, padded at the end, and which of them belong to answers."""

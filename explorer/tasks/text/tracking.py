@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from explorer import sampling
 from explorer.engine.evaluator import Evaluator
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.predictions import Predictions, SplitPredictions
@@ -26,8 +25,8 @@ class AnswerTracker:
 
     def __init__(self, setup: Setup, limit: int | None = None, generates: bool = True) -> None:
         self.setup, self.generates, splits = setup, generates, setup.splits
-        usual = sampling.stratified(splits.forget.labels, splits.limits.followed)
-        self.tracked = np.union1d(usual, sampling.stratified(splits.forget.labels, limit)) if limit else usual
+        rows = [splits.forget.stratified(count).ids for count in (splits.limits.followed, limit) if count]
+        self.tracked = np.flatnonzero(np.isin(splits.forget.ids, np.concatenate(rows)))
         self.retain = splits.live_test.stratified(RETAIN_ANSWERS)
         self.samples = as_text(splits.forget[self.tracked] + self.retain)
         self.original: Predictions | None = None
@@ -85,5 +84,5 @@ def make_tracker(setup: Setup, limit: int | None = None, generates: bool = True)
     tracker, original = AnswerTracker(setup, limit, generates), setup.original
     tracker.original = yield from original.predict_forget_set()
     live = yield from original.live_predictions()
-    tracker.first_snapshot = yield from tracker.observe(setup.evaluator, original.model, live, with_map=True)
+    tracker.first_snapshot = yield from tracker.observe(original.evaluator, original.model, live, with_map=True)
     return tracker
