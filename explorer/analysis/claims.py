@@ -1,4 +1,4 @@
-"""The paper's claims, judged on the runs by the rules in docs/reproduction.md."""
+"""The paper's claims, judged on the runs by the rules in docs/findings.md."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ from explorer.pieces.metric import HELD_OUT, metric_on
 from explorer.pieces.order import HIGH_LOW, LOW_HIGH, PAPER, RANDOM
 from explorer.pieces.task_kinds import IMAGES, task_of_model
 from explorer.records.runs import FINAL, SHIPPED
+from explorer.records.tables import final_forget, final_retain, on_split
 from explorer.spec.origin import Origin
 from explorer.spec.settings import DEFAULTS
 
@@ -145,6 +146,18 @@ def _pattern(runs: pd.DataFrame) -> list[float]:
 
 def _cases(table: pd.DataFrame, by: str | list[str], leads: Callable[[pd.DataFrame], list[float]]) -> list[Case]:
     return [_case(*leads(runs)) if _is_informative(runs) else None for _, runs in table.groupby(by)]
+
+
+def pattern_along(table: pd.DataFrame, axis: str) -> list[Case]:
+    """Judge the first two claims together at each value of a setting, in any task.
+
+    Without all three orders, nothing.
+    """
+    if not {*PAPER} <= {*table["order"]}:
+        return []
+    original = on_split(table, "forget_test", "original_").fillna(on_split(table, "forget_train", "original_"))
+    columns = {FORGET: final_forget(table), RETAIN: final_retain(table), f"original_{FORGET}": original}
+    return _cases(table.assign(**columns), axis, _pattern)
 
 
 def _shrinking(table: pd.DataFrame) -> list[Case]:

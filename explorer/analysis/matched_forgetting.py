@@ -8,7 +8,7 @@ from statistics import geometric_mean
 import numpy as np
 
 from explorer.analysis import significance
-from explorer.pieces.order import ORDERS, RANDOM
+from explorer.pieces.order import ORDERS, RANDOM, RESHUFFLED
 from explorer.pieces.task_kinds import IMAGES, Words
 from explorer.records.runs import Run, Seeds
 
@@ -80,7 +80,7 @@ class OrderEffect:
 @dataclass(frozen=True)
 class Verdict:
     level: float
-    reference: str  # Random, where it is there
+    reference: str  # a shuffle, where one is there
     retained: dict[str, dict[Seeds, float]]  # by order
     effects: list[OrderEffect]
     pairs: list[significance.Difference]  # between each two fixed orders
@@ -90,6 +90,18 @@ class Verdict:
     def spread(self) -> float:
         """The points of retain accuracy between the orders that retain most and least."""
         return float(np.ptp([0, *(each.difference.mean for each in self.effects)]))
+
+    @property
+    def shuffles(self) -> list[list[float]]:
+        """What each shuffle retains, for each original model."""
+        ends = self.retained.get(self.reference, {}) if self.reference in (RANDOM, RESHUFFLED) else {}
+        base_seeds = sorted({seeds.base_seed for seeds in ends})
+        return [[value for seeds, value in ends.items() if seeds.base_seed == base_seed] for base_seed in base_seeds]
+
+    @property
+    def shuffle_spread(self) -> float:
+        """The most points between two shuffles on one original model."""
+        return max((float(np.ptp(own)) for own in self.shuffles), default=0)
 
     @property
     def missing(self) -> list[str]:
@@ -104,7 +116,8 @@ def words_of(drawn: Sequence[RateCurve]) -> Words:
 def verdict(drawn: Sequence[RateCurve], level: float) -> Verdict:
     ends = {curve.order: curve.at(level) for curve in drawn}
     retained = {order: {seed: each.retain for seed, each in seeds.items()} for order, seeds in ends.items()}
-    reference, effects = next((order for order in ends if ends[order]), RANDOM), []
+    shuffles_first = sorted(ends, key=lambda order: order not in (RANDOM, RESHUFFLED))
+    reference, effects = next((order for order in shuffles_first if ends[order]), RANDOM), []
     samples = {
         curve.order: significance.Sample(
             curve.order, curve.order, retained[curve.order], resolution=100 / curve.runs[0].sizes.retain_test

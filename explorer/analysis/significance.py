@@ -12,7 +12,7 @@ from statistics import mean, stdev
 
 from scipy.special import stdtrit
 
-from explorer.pieces.order import RANDOM, SHUFFLES
+from explorer.pieces.order import RANDOM, RESHUFFLED, SHUFFLES
 from explorer.records.runs import Seeds
 
 MIN_SEEDS = 3
@@ -120,5 +120,6 @@ def compare(one: Sample, other: Sample, shuffles: Sample | None = None) -> Diffe
 def between_fixed_orders(samples: Mapping[str, Sample]) -> list[Difference]:
     """Compare each two orders that are no shuffles. The spread of the shuffles is the measure of luck."""
     fixed = [sample for sample in samples.values() if sample.values and not sample.is_shuffle]
-    differences = (compare(one, other, samples.get(RANDOM)) for other, one in combinations(fixed, 2))
+    shuffles = samples.get(RANDOM) or samples.get(RESHUFFLED)
+    differences = (compare(one, other, shuffles) for other, one in combinations(fixed, 2))
     return list(filter(None, differences))

@@ -71,6 +71,10 @@ def pictured(library: Library) -> list[Run]:
     return library.runs_from_table(lookup.where(table, batchnorm="update", lr=USUAL["lr"]))
 
 
+def of_a_language_model(library: Library) -> list[Run]:
+    return library.runs_from_table(library.experiment_table("facts-tour"))
+
+
 def opening(library: Library) -> list[Run]:
     return experiment(library, "cifar10-table1")
 

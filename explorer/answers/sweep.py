@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pandas as pd
 
-from explorer.analysis import experiments, matched_forgetting, method_table
-from explorer.answers import audit, order, outcome
+from explorer.analysis import claims, experiments, matched_forgetting, method_table
+from explorer.answers import audit, order, outcome, recovery
 from explorer.answers.choices import Choice, Link
 from explorer.answers.record import Answer, Table
 from explorer.charts import sweeps as charts
@@ -16,6 +16,7 @@ from explorer.records.runs import FINAL
 from explorer.records.tables import tasks_of
 from explorer.spec import catalog
 from explorer.spec.comparison import title
+from explorer.wording import claims as claims_wording
 from explorer.wording import matched_forgetting as matched_wording
 from explorer.wording import method_ranking
 from explorer.wording import method_table as table_wording
@@ -59,9 +60,11 @@ def method_tables(entries: Sequence[method_table.SweepRun], link: Link) -> list[
 
 
 def methods(library: Library, tables: Sequence[method_table.MethodTable]) -> list[Answer]:
-    """Answer with each table of methods, after any per-example audit."""
+    """Answer with each table of methods, after what else its audits show: of the orders, and of each sample."""
     answers = []
     for found in tables:
+        if len({run.spec.method for run in found.runs}) == 1:
+            answers += filter(None, [recovery.by_order(library, found.runs)])
         audits = [entry.audit for row in found.methods for entry in row.entries if entry.audit]
         if all(each.per_example for each in audits):
             answers += [replace(each, tables=()) for each in audit.is_it_gone(library, found.runs)[:1]]
@@ -83,6 +86,12 @@ def _at_one_rate(library: Library, table: pd.DataFrame, axis: str) -> Answer:
         if len(spreads := (ordered.max() - ordered.min())[ordered.count() > 1]):
             claim = f"The orders end up to {spreads.max():.0f} points apart in {words.forget}."
             details = [f"That is at {title(axis).lower()} {spreads.idxmax()}."]
+    if axis in ("forget", "forget_class") and (cases := claims.pattern_along(table, axis)):
+        claim, *details = (
+            *claims_wording.pattern(cases, "class" if axis == "forget_class" else "forget set"),
+            claim,
+            *details,
+        )
     seeds = count_with_noun([count for count in along.seeds if count] or [0], "seed")
     details += [
         f"Mean ± standard deviation over {seeds}." if along.seeds.max() > 1 else f"There is {seeds} for each point."
@@ -106,6 +115,7 @@ def _matched(library: Library, table: pd.DataFrame, axis: str) -> Answer:
             links[f"{label}/{catalog.label('order', name)}"] = f"compare?runs={','.join(own.id)}"
     claim, *details = matched_wording.for_which(verdicts, "target" if axis == "match_forget" else title(axis).lower())
     if axis == "method":
+        claim, *details = *matched_wording.methods_against_shuffles(verdicts), claim, *details
         cells = matched_wording.by_order("Method", verdicts)
         where = [[links.get(row if name == "Method" else f"{row}/{name}") for name in cells] for row in verdicts]
         shown = Table(cells, "Methods by orders", [matched_wording.by_order_caption(verdicts)], True, where)
@@ -116,7 +126,10 @@ def _matched(library: Library, table: pd.DataFrame, axis: str) -> Answer:
             [matched_wording.table_caption(verdicts)],
             True,
         )
-    return Answer(claim, details, tables=[shown])
+    ends = {label: {name: own.values() for name, own in found.retained.items()} for label, found in verdicts.items()}
+    retain = tasks_of(table)[0].words.retain
+    picture = [charts.each_run(ends, title(axis), "What each run retains, at equal forgetting", retain)]
+    return Answer(claim, details, picture, tables=[shown])
 
 
 def along_axis(library: Library, table: pd.DataFrame, axis: str, value: object = None) -> list[Answer]:

@@ -184,6 +184,14 @@ def _contest(library: Library, _choice: None) -> Shown:
     )
 
 
+def _language_model(library: Library, _choice: None) -> Shown:
+    runs = tour.of_a_language_model(library)
+    answer = order.at_equal_forgetting(runs, order.usual_level(runs))
+    first_seed = [run for run in runs if run.spec.seed == 0]
+    answer = replace(answer, notes=[], tables=(), walls=outcome.walls(library, first_seed, play=True))
+    return Shown(_with_source(answer, runs), {"dataset": runs[0].spec.dataset})
+
+
 def _named(values: Any) -> dict[Any, str]:
     return {value: str(value) for value in values}
 
@@ -280,5 +288,12 @@ STEPS = [
         "the others, and wins if it retains more than luck gives a shuffle.",
         _contest,
         is_contest=True,
+    ),
+    TourStep(
+        "And when a language model forgets facts?",
+        "A tiny language model has learnt 400 facts about invented islands, and is to forget some of those islands. "
+        "Below, each word of an answer fades as the model's **probability** for it falls. Every order has the learning "
+        "rate at which it forgets as much as the others.",
+        _language_model,
     ),
 ]

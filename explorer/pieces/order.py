@@ -89,7 +89,8 @@ def _own_order(name: str) -> Order:
 
 
 PAPER = RANDOM, LOW_HIGH, HIGH_LOW = "random", "low-high", "high-low"  # the default, and what the claims are about
-SHUFFLES = (RANDOM, "reshuffled")  # the orders that each seed draws anew, from all permutations
+RESHUFFLED = "reshuffled"
+SHUFFLES = (RANDOM, RESHUFFLED)  # the orders that each seed draws anew, from all permutations
 OPTIMIZED, ADVERSARIAL = "optimized", "adversarial"
 ORDERS = Registry(_own_order, order_names.is_own)
 register_order = registering(ORDERS, Order)

@@ -126,7 +126,7 @@ _OWN_MODEL = ModelChoice("Your own", "From your own code.", True, 0.1, 5)
 ADAPTIVE, AS_IT_IS = "adaptive", "as-is"
 RECIPES = {
     "quick": Entry("Quick", "A small input and, where needed, a subset: a model in a few minutes on two cores."),
-    "standard": Entry("Standard", "The recipe of the shipped sweeps."),
+    "standard": Entry("Standard", "More data, or all of it."),
     "paper": Entry("Paper", "The published recipe, on all the data. Meant for a GPU."),
     ADAPTIVE: Entry(
         "Adaptive", "For your own images: Quick, with more epochs for fewer images, and no mirroring.", tasks=(IMAGES,)

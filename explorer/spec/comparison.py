@@ -63,10 +63,7 @@ class Comparison(Settings):
     # How the rate and a computed order are found. The runs that come of it know nothing of these four.
     match_forget: Annotated[Percent | None, Traits("Equal forgetting", percent=True)] = Field(
         default=None,
-        description="Give each order and seed its own learning rate, which leaves this much of the forget set: "
-        "its accuracy, "
-        "or its answers' "
-        "probability.",
+        description="Give each order and seed its own learning rate, which leaves this percentage of the forget set.",
     )
     auto_lr: bool = Field(default=False, description="Asked for as `lr` = auto.")
     tuned: bool = Field(default=False, description="Asked for as `lr` = tuned.")

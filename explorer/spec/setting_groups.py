@@ -60,8 +60,8 @@ class StepSettings(Frozen):
     lr: Annotated[float, Traits("Learning rate", 1, budget=True, follows=_RATE_FOLLOWS)] = Field(
         ge=0,
         le=1e30,
-        description="The size of a step; at 0 no weight changes. auto: where Random forgets half. tuned: where the "
-        "method ends nearest to retraining. A published method is tuned by default.",
+        description="The size of a step; at 0 no weight changes. auto: the one at which Random forgets half, for every "
+        "order. tuned: the one at which the method ends nearest to retraining.",
     )
     epochs: Annotated[int, Traits(distance=1, budget=True, follows=("dataset", *OF_THE_METHOD))] = Field(
         ge=1, le=MAX_EPOCHS, description="Passes over the forget set."

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from explorer.analysis.claims import FAILS, HOLDS, MARGIN, MIN_CASES, UNSURE, Family, Judgement
+from explorer.analysis.claims import FAILS, HOLDS, MARGIN, MIN_CASES, UNSURE, Case, Family, Judgement
 from explorer.spec import catalog
 from explorer.wording.counts import count_with_noun, join_with_and
 
@@ -89,3 +89,13 @@ def summary(judgements: Sequence[Judgement]) -> str:
     ]
     held = "1 holds" if holds == 1 else f"{holds or 'none'} hold"
     return f"Of the paper's {len(judgements)} claims, {join_with_and([held, *rest])}."
+
+
+def pattern(cases: Sequence[Case], unit: str) -> list[str]:
+    """Say for how many values of a setting the paper's pattern holds. The first sentence is the claim."""
+    undecided = [f"It is a tie or cannot be told for {cases.count(None)}."] if None in cases else []
+    return [
+        f"The paper's pattern holds for {cases.count(True)} of {count_with_noun([len(cases)], unit)}.",
+        "In that pattern High → Low forgets most, and Low → High retains most.",
+        *undecided,
+    ]

@@ -18,7 +18,7 @@ def span(values: Collection[int]) -> str:
 
 def count_with_noun(values: Collection[int], noun: str) -> str:
     """Return '1 seed', '3 seeds' or '1 to 3 seeds'."""
-    return f"{span(values)} {noun}{'' if max(values) == 1 else 's'}"
+    return f"{span(values)} {noun}{'' if max(values) == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
 def join_with_and(items: Sequence[str]) -> str:

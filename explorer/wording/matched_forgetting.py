@@ -18,6 +18,7 @@ METHOD = (
     "Dots are runs, each at a learning rate of its own. Lines are means over seeds and bands span them; none is "
     f"drawn between runs more than {MAX_INTERPOLATION_GAP:g} points apart, or to one that forgot everything."
 )
+WIDE_SPREAD = 5.0  # points between two shuffles, from which on that is worth saying first
 _name = partial(catalog.label, "order")
 MATTERS, ALIKE = "The order matters", "The orders end within a point of each other"
 
@@ -65,7 +66,10 @@ def details(found: Verdict) -> list[str]:
     basis = f"{_over(found)}; {significance.INTERVAL}" if has_interval else _over(found)
     retained = f"{_name(found.reference)} retains {mean(found.retained[found.reference].values()):.1f}%"
     missing = [f"Not compared there: {join_with_and([*map(_name, found.missing)])}."] if found.missing else []
-    return [f"{retained}, {join_with_and([*map(_gap, found.effects)])} ({basis}).", *missing]
+    said = [f"{retained}, {join_with_and([*map(_gap, found.effects)])} ({basis}).", *missing]
+    if found.shuffle_spread >= WIDE_SPREAD:
+        said.append(f"Two shuffles alone end up to {found.shuffle_spread:.0f} points apart.")
+    return said
 
 
 def sentence(found: Verdict) -> str:
@@ -141,6 +145,27 @@ def for_which(verdicts: Mapping[str, Verdict], setting: str) -> list[str]:
     where = f"At {levels.pop()}" if len(levels) == 1 else "At equal forgetting"
     which = f"still matters for {join_with_and(matters)}" if matters else f"is not shown to matter for any {setting}"
     sentences = [f"{where} the order {which}."]
+    if (spread := max(found.shuffle_spread for found in verdicts.values())) >= WIDE_SPREAD:
+        retain = next(iter(verdicts.values())).words.retain
+        outside = f"Another order lies outside the range of shuffles for {join_with_and(matters)}."
+        sentences = [
+            f"{where}, two shuffles end up to {spread:.0f} points apart in {retain}.",
+            outside if matters else "No other order is shown to lie outside the range of shuffles.",
+        ]
+        unsure = []
     sentences += [f"The orders end within a point of each other for {join_with_and(alike)}."] if alike else []
     sentences += [f"These runs cannot tell for {join_with_and(unsure)}."] if unsure else []
     return sentences
+
+
+def methods_against_shuffles(verdicts: Mapping[str, Verdict]) -> list[str]:
+    """Hold the gap between the best and the worst method against that between two shuffles of one."""
+    means = {label: mean(map(mean, found.shuffles)) for label, found in verdicts.items() if found.shuffles}
+    if len(means) < 2 or not (spread := max(found.shuffle_spread for found in verdicts.values())):
+        return []
+    worst, *_, best = sorted(means, key=means.__getitem__)
+    gap = means[best] - means[worst]
+    return [
+        f"Methods end up to {gap:.0f} points apart, and two shuffles of one method up to {spread:.0f}.",
+        f"Over its shuffles {best} retains {means[best]:.0f}%, and {worst} {means[worst]:.0f}%.",
+    ]

@@ -1,1 +1,1 @@
-"""The metrics. docs/metrics.md defines them."""
+"""The metrics. docs/reference.md lists them, from their own definitions."""

@@ -27,5 +27,5 @@ def forget_probability(model: PredictionsBySplit) -> float | None:
     column=Column("retain_probability", "Retain", "damage"),
 )
 def retain_probability(model: PredictionsBySplit) -> float:
-    """The same on a fixed sample of the retain answers, which no search looks at."""
+    """That probability on a fixed sample of the retain answers, which no search looks at."""
     return model.retain_test.percent_known

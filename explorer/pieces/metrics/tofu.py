@@ -1,7 +1,4 @@
-"""TOFU's measures (Maini et al., arXiv 2401.06121), and those that OpenUnlearning adds.
-
-docs/metrics.md has formulas.
-"""
+"""TOFU's measures (Maini et al., arXiv 2401.06121), and those that OpenUnlearning adds."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

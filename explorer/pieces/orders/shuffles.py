@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from explorer.pieces.order import RANDOM, Batches, into_batches, lowest_first, register_order
+from explorer.pieces.order import RANDOM, RESHUFFLED, Batches, into_batches, lowest_first, register_order
 
 
 @register_order(RANDOM, "Random", position=1, scored=False, look=("#009E73", "dot", "circle", "."))
@@ -18,7 +18,7 @@ def shuffle_sorted_batches(scores: np.ndarray, size: int, seed: int, epoch: int)
     return [batches[index] for index in np.random.RandomState(seed).permutation(len(batches))]
 
 
-@register_order("reshuffled", "Reshuffled", position=5, scored=False, look=("#E69F00", "longdash", "diamond", "-"))
+@register_order(RESHUFFLED, "Reshuffled", position=5, scored=False, look=("#E69F00", "longdash", "diamond", "-"))
 def shuffle_each_epoch(scores: np.ndarray, size: int, seed: int, epoch: int) -> Batches:
     """A new shuffle in every epoch, as in training.
 
