@@ -158,9 +158,8 @@ def to_question(place: str, record: Mapping[str, Any]) -> tuple[Question, str, s
         elif meaning and (text := _text(value, meaning, place)) and values.setdefault(meaning, text) != text:
             raise UserError(f"{place} has two columns that could each be the {meaning}. Keep one.")
     if lacking := [name for name in ("question", "answer") if name not in values]:
-        raise UserError(
-            f"{place} has no {lacking[0]}. {_HOW} It has: {first_few([str(name)[:40] for name in record])}."
-        )
+        filled = [str(name)[:40] for name, value in record.items() if str(value) not in ("", "None", "nan")]
+        raise UserError(f"{place} has no {lacking[0]}. {_HOW} It has: {first_few(filled)}.")
     if len(wrong) > MAX_WRONG_ANSWERS:
         raise UserError(f"{place} has {len(wrong):,} wrong answers; the limit is {MAX_WRONG_ANSWERS}.")
     question = Question(values["question"], values["answer"], 0, values.get("paraphrase", ""), tuple(wrong))
@@ -168,8 +167,11 @@ def to_question(place: str, record: Mapping[str, Any]) -> tuple[Question, str, s
 
 
 def read_own(path: Path) -> Questions:
-    """Subjects are numbered as they first come, and rows keep the file's order."""
-    records, subjects = _records(path), dict[str, int]()
+    """Subjects are numbered as they first come, and rows keep the file's order.
+
+    Spellings that differ only in case, width or a full stop are one subject, so that forgetting it misses none.
+    """
+    records, subjects, spellings = _records(path), dict[str, int](), dict[str, str]()
     sets: dict[str, list[Question]] = {"train": [], HOLDOUT: []}
     for place, record in records:
         question, subject, split = to_question(place, record)
@@ -177,6 +179,7 @@ def read_own(path: Path) -> Questions:
             raise UserError(
                 f"{place} has the split '{split[:40]}'. Write train or holdout; --forget chooses what to forget."
             )
+        subject = spellings.setdefault(unicodedata.normalize("NFKC", subject).casefold().rstrip("."), subject)
         label = subjects.setdefault(subject, len(subjects)) if _SPLITS[split] == "train" else 0
         sets[_SPLITS[split]].append(question._replace(subject=label))
     if len(train := sets.pop("train")) < 3:

@@ -111,3 +111,11 @@ def test_the_facts_never_change_and_their_last_tenth_is_four_islands():
     assert options.resolve({"dataset": "facts", "forget": "forget01"}).forget_set.sizes([10] * 40) == [4]
     with pytest.raises(UserError, match="not for text"):
         options.resolve({"dataset": "facts", "model": "cnn"})
+
+
+def test_a_subject_is_one_however_it_is_capitalized_or_ended(tmp_path):
+    subjects = "Sulivia", "SULIVIA", "Sulivia.", "\uff33ulivia", "Noreska"
+    rows = [f"Question {number}?,An answer,{subject}" for number, subject in enumerate(subjects)]
+    (path := tmp_path / "q.csv").write_text("\n".join(["question,answer,subject", *rows]), "utf-8")
+    questions = question_files.read_own(path)
+    assert questions.classes == ["Sulivia", "Noreska"] and questions.train_labels.tolist() == [0, 0, 0, 0, 1]
