@@ -172,6 +172,11 @@ def add(name: str, path: Path, tell: Callable[[str], object] = str) -> Steps[tup
     return info, images.skipped
 
 
+def data_if_here(name: str, revision: str) -> Dataset | None:
+    """Return a copy of a dataset, unless that would take a download."""
+    return finish(fetch(name, revision)) if name in EMBEDDED or datasets.present(name, revision) else None
+
+
 def data_of_run(name: str, fingerprint: str) -> Dataset | None:
     """Return a run's data, if that very copy is on this machine."""
     if name in EMBEDDED:

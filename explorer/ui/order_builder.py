@@ -60,13 +60,13 @@ def by_hand(settings: Comparison, recipe: str, change: Callable[[str], None]) ->
     """Draw the builder for a recipe, and the same recipe in words. `change` gets each new one."""
     scores, are_shipped = _scores(settings)
     if scores:
-        count, info = len(scores.samples), datasets.describe(settings.dataset, settings.revision)
+        count = len(scores.samples)
 
         def take_blocks() -> None:
             if blocks := st.session_state.builder.get("blocks"):
                 change(order_recipes.from_blocks(Blocks(**blocks), count))
 
-        samples = sources.data_of_run(settings.dataset, str(info.fingerprint))
+        samples = sources.data_if_here(settings.dataset, settings.revision)
         data = pictures.builder(scores, order_recipes.to_blocks(recipe, count), samples)
         _component(key="builder", data=payloads.packed(data), on_blocks_change=_trying(take_blocks))
         notes = [

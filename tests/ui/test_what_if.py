@@ -92,7 +92,7 @@ def test_a_feed_sends_only_the_new_points_and_is_removed_after_its_end(monkeypat
 def test_the_visitors_order_is_placed_among_shuffles_and_computed_orders_on_the_same_weights(monkeypatch, worker):
     for name, value in {"batch_size": 46, "order_rounds": 1}.items():
         monkeypatch.setitem(CONTEST, name, value)
-    link = {"step": len(tour.STEPS) - 1, "order": "hard then easy"}
+    link = {"step": [step.is_contest for step in tour.STEPS].index(True), "order": "hard then easy"}
     assert "These are shipped runs" in shown("tour", **link)
     page = opened("tour", **link)
     next(button for button in page.button if button.label.startswith("Run my order")).click().run()
@@ -103,3 +103,10 @@ def test_the_visitors_order_is_placed_among_shuffles_and_computed_orders_on_the_
     assert len({run.provenance.base for run in runs}) == 1 and "shipped runs" not in said
     assert f"your order retains {own:.1f}%" in said and f"more than {beaten} of the 6 shuffles" in said
     assert re.search(r"optimized order retains [\d.]+% and the adversarial order", said)
+
+
+def test_the_builder_has_its_pictures_on_a_first_visit(tmp_path, monkeypatch):
+    monkeypatch.setenv("EXPLORER_HOME", str(tmp_path / "empty"))
+    page = opened("tour", step=[step.is_contest for step in tour.STEPS].index(True))
+    (builder,) = [each for each in page.get("bidi_component") if "builder" in each.proto.id]
+    assert b"data:image" in builder.proto.SerializeToString()
