@@ -15,7 +15,6 @@ from explorer.engine.unlearning import Unlearning
 from explorer.jobs.workspaces import Workspaces
 from explorer.parsing import options
 from explorer.pieces.method import STEP_MATCHED, STEP_MATCHED_VARIANTS
-from explorer.pieces.task_kinds import IMAGES, offered
 from explorer.records.trajectories import Step
 from explorer.spec import catalog
 from explorer.steps import finish
@@ -31,7 +30,7 @@ def main(dataset: str, model: str, base_seed: str = "0") -> None:
     # The second order finds the original's answers for its retain batches, as every later trial and order does.
     for order in ("random", "high-low"):
         steps = {}
-        for method in offered(METHODS, IMAGES):
+        for method in METHODS:
             settings = options.resolve(given | {"method": method, "schedule": STEP_MATCHED, "order": order})
             setup = finish(workspaces.get(settings, CPU)).setup
             events = Unlearning(setup, settings.runs()[0], np.zeros(len(setup.splits.forget))).fit()
@@ -42,7 +41,7 @@ def main(dataset: str, model: str, base_seed: str = "0") -> None:
                 began = time.process_time()
                 next(taken)
                 seconds[method, order].append(time.process_time() - began)
-    for method in offered(METHODS, IMAGES):
+    for method in METHODS:
         first, later = (np.median(seconds[method, o]) / np.median(seconds["ascent", o]) for o in ("random", "high-low"))
         print(f"{method}: {first:.2f}× in the first order, {later:.2f}× in later ones")
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from explorer.engine.evaluator import Evaluator, SingleStepEvaluator
 from explorer.engine.models.adapter import ModelAdapter
-from explorer.engine.models.displacement import Displacement, total_norm
+from explorer.engine.models.displacement import SKETCH_SIZE, Displacement, total_norm
 from explorer.engine.predictions import PredictionsBySplit, SplitPredictions
 from explorer.engine.runtime.background import BackgroundTasks
 from explorer.engine.setup import Setup
@@ -177,7 +177,8 @@ class LiveEvaluation(PeriodicCallback):
     def _points(
         self, model: ModelAdapter, step: int, epoch: float, live: SplitPredictions
     ) -> Iterator[Point | ByClass]:
-        forget, retain, sketch = live.forget, live.retain, self.setup.original.displacement.sketch(model)
+        forget, retain = live.forget, live.retain
+        sketch = self.setup.original.displacement.sketch(model) if step else [0.0] * SKETCH_SIZE
         yield Point(
             self.run_id, step, epoch, forget.percent_known, retain.percent_known, forget.loss, retain.loss, sketch
         )

@@ -1,5 +1,7 @@
 """Tracking single answers through a run: each token's probability, and now and then what the model really writes."""
 
+from functools import cached_property
+
 import numpy as np
 
 from explorer.engine.evaluator import Evaluator
@@ -31,6 +33,11 @@ class AnswerTracker:
         self.samples = as_text(splits.forget[self.tracked] + self.retain)
         self.original: Predictions | None = None
 
+    @cached_property
+    def token_lengths(self) -> list[list[int]]:
+        pairs = zip(self.samples.encoded, self.samples.questions, strict=True)
+        return [self.samples.corpus.prompter.token_lengths(encoded, each.answer) for encoded, each in pairs]
+
     def generate(self, evaluator: Evaluator, model: ModelAdapter) -> Steps[list[str]]:
         return answering.generate(evaluator, model, self.samples, int(self.samples.target_counts.max()) + SPARE_TOKENS)
 
@@ -59,12 +66,11 @@ class AnswerTracker:
 
     def tracked_samples(self, run_id: str, final: Predictions | None = None) -> TrackedSamples:
         assert self.original
-        forget, prompter = self.setup.splits.forget, self.samples.corpus.prompter
-        pairs = zip(self.samples.encoded, self.samples.questions, strict=True)
+        forget = self.setup.splits.forget
         answers = TrackedAnswers(
             first=(100 * self.original.known).round(3).tolist(),
             last=(100 * final.known).round(3).tolist() if final else None,
-            token_lengths=[prompter.token_lengths(encoded, each.answer) for encoded, each in pairs],
+            token_lengths=self.token_lengths,
         )
         return TrackedSamples(
             run=run_id,
