@@ -21,13 +21,16 @@ def by_order(library: Library, runs: Sequence[Run]) -> Answer | None:
     """
     if len(targets := {run.target for run in runs}) > 1 or None in targets:
         return None
+    # Matched runs end a little apart, so what counts is the points that each regains.
     attempts: dict[str, dict[str, dict[Seeds, float]]] = defaultdict(lambda: defaultdict(dict))
     retrained = {}
     for run in runs:
         if run.match and run.match.matched and (audit := library.audit(run.id)):
-            retrained = audits.recovered(audit, "retrained")
             for metric, percent in audits.recovered(audit, "unlearned").items():
-                attempts[metric][run.spec.order][run.seeds] = percent
+                attempts[metric][run.spec.order][run.seeds] = percent - audit.unlearned.forget
+            if audit.retrained:
+                before = audit.retrained.forget
+                retrained = {metric: after - before for metric, after in audits.recovered(audit, "retrained").items()}
     differences = []
     for metric, own in attempts.items():
         samples = {order: significance.Sample(order, order, values) for order, values in own.items()}
@@ -39,7 +42,7 @@ def by_order(library: Library, runs: Sequence[Run]) -> Answer | None:
 
     strongest = max(attempts, key=lambda metric: max(attempts[metric][RANDOM].values()) - retrained.get(metric, 0))
     ends = attempts[strongest][RANDOM].values()
-    beside = f", and {retrained[strongest]:.0f}% in a retrained model" if strongest in retrained else ""
+    beside = f", and {retrained[strongest]:z.0f} in a retrained model" if strongest in retrained else ""
     details = [
         f"{METRICS[metric].label}: {catalog.label('order', each.label)} lies {each.mean:+.1f}{wording.margin(each)} "
         "points from the shuffles."
@@ -50,14 +53,14 @@ def by_order(library: Library, runs: Sequence[Run]) -> Answer | None:
     if not details:
         claim = "No order is shown to change what comes back by more than luck."
     details.append(
-        f"From {runs[0].target:g}%, {METRICS[strongest].recovers} {min(ends):.0f}% to {max(ends):.0f}% after "
-        f"shuffles{beside}."
+        f"From {runs[0].target:g}%, {METRICS[strongest].recovers} back {min(ends):z.0f} to {max(ends):z.0f} points "
+        f"after shuffles{beside}."
     )
     dots = {
         METRICS[metric].label: {order: values.values() for order, values in own.items()}
         for metric, own in attempts.items()
     }
-    chart = charts.each_run(dots, "", "What comes back, after each run", runs[0].words.forget)
+    chart = charts.each_run(dots, "", "What comes back, after each run", f"{runs[0].words.forget} regained")
     return Answer(
         claim, details, [chart], notes=[f"Each test is at 95%, so luck passes one in 20; {wording.INTERVAL}."]
     )

@@ -61,7 +61,7 @@ def method_tables(entries: Sequence[method_table.SweepRun], link: Link) -> list[
 
 def methods(library: Library, tables: Sequence[method_table.MethodTable]) -> list[Answer]:
     """Answer with each table of methods, after what else its audits show: of the orders, and of each sample."""
-    answers = []
+    answers: list[Answer] = []
     for found in tables:
         if len({run.spec.method for run in found.runs}) == 1:
             answers += filter(None, [recovery.by_order(library, found.runs)])
@@ -87,11 +87,11 @@ def _at_one_rate(library: Library, table: pd.DataFrame, axis: str) -> Answer:
             claim = f"The orders end up to {spreads.max():.0f} points apart in {words.forget}."
             details = [f"That is at {title(axis).lower()} {spreads.idxmax()}."]
     if axis in ("forget", "forget_class") and (cases := claims.pattern_along(table, axis)):
-        claim, *details = (
+        claim, *details = [
             *claims_wording.pattern(cases, "class" if axis == "forget_class" else "forget set"),
             claim,
             *details,
-        )
+        ]
     seeds = count_with_noun([count for count in along.seeds if count] or [0], "seed")
     details += [
         f"Mean ± standard deviation over {seeds}." if along.seeds.max() > 1 else f"There is {seeds} for each point."
@@ -115,7 +115,7 @@ def _matched(library: Library, table: pd.DataFrame, axis: str) -> Answer:
             links[f"{label}/{catalog.label('order', name)}"] = f"compare?runs={','.join(own.id)}"
     claim, *details = matched_wording.for_which(verdicts, "target" if axis == "match_forget" else title(axis).lower())
     if axis == "method":
-        claim, *details = *matched_wording.methods_against_shuffles(verdicts), claim, *details
+        claim, *details = [*matched_wording.methods_against_shuffles(verdicts), claim, *details]
         cells = matched_wording.by_order("Method", verdicts)
         where = [[links.get(row if name == "Method" else f"{row}/{name}") for name in cells] for row in verdicts]
         shown = Table(cells, "Methods by orders", [matched_wording.by_order_caption(verdicts)], True, where)

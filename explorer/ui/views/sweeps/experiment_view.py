@@ -89,9 +89,9 @@ def _entries(table: pd.DataFrame, own: sweeps.LocalSweep | None) -> list[method_
 
 def _methods(key: str, entries: list[method_table.SweepRun]) -> None:
     tables = sweep.method_tables(entries, links.current())
-    answers = enumerate(sweep.methods(library, tables))
-    places = [answer_layout.show(f"methods-{index}", answer, key) for index, answer in answers]
-    for place in places[:1]:
+    answers = sweep.methods(library, tables)
+    places = [answer_layout.show(f"methods-{index}", answer, key) for index, answer in enumerate(answers)]
+    for place in [place for place, answer in zip(places, answers, strict=True) if answer.tables][:1]:
         with place:
             headings = {name: text for table in tables for name, text in table_wording.column_headings(table).items()}
             links.several("Columns", sweep.COLUMNS, headings, placeholder="All")
