@@ -186,10 +186,10 @@ def _contest(library: Library, _choice: None) -> Shown:
 
 def _language_model(library: Library, _choice: None) -> Shown:
     runs = tour.of_a_language_model(library)
-    answer = order.at_equal_forgetting(runs, order.usual_level(runs))
     first_seed = [run for run in runs if run.spec.seed == 0]
-    answer = replace(answer, notes=[], tables=(), walls=outcome.walls(library, first_seed, play=True))
-    return Shown(_with_source(answer, runs), {"dataset": runs[0].spec.dataset})
+    claim, *details = wording.retained_at_target(first_seed, runs)
+    answer = Answer(claim, details, walls=outcome.walls(library, first_seed, play=True))
+    return Shown(answer, {"dataset": runs[0].spec.dataset})
 
 
 def _named(values: Any) -> dict[Any, str]:
@@ -291,7 +291,9 @@ STEPS = [
     ),
     TourStep(
         "And when a language model forgets facts?",
-        "A tiny language model has learnt 400 facts about invented islands, and is to forget some of those islands. "
+        "These are real runs of a tiny language model. It has learnt 400 facts about invented islands, and "
+        "is to forget "
+        "some of those islands. "
         "Below, each word of an answer fades as the model's **probability** for it falls. Every order has the learning "
         "rate at which it forgets as much as the others.",
         _language_model,

@@ -21,8 +21,8 @@ def claim(answer: Answer) -> None:
 
 def show(key: str, answer: Answer, revision: str = "") -> DeltaGenerator:
     """Returns the place under the claim, for controls and ways on."""
-    words, picture = st.columns([3, 7], gap="medium")
-    tables = list(answer.tables)
+    tables, has_wall_alone = list(answer.tables), answer.walls and not (answer.picture or answer.tables)
+    words, picture = (st.container(), st.container()) if has_wall_alone else st.columns([3, 7], gap="medium")
     with words:
         claim(answer)
     with picture:

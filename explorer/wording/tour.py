@@ -39,3 +39,15 @@ def gap_by_batch(along: pd.DataFrame) -> list[str]:
         f"The sorted orders end {gap[small]:.0f} points apart at batch size 4, and {gap[middling]:.0f} at 16.",
         f"With the whole forget set in one batch, which has no order, the gap is {gap.iloc[-1]:.0f}.",
     ]
+
+
+def retained_at_target(shown: Sequence[Run], every: Sequence[Run]) -> list[str]:
+    """Say which of some matched runs retain least and most, and what all the shuffles do."""
+    ends = {catalog.label("order", run.spec.order): run.final.retain for run in shown if run.final}
+    least, *_, most = sorted(ends, key=ends.__getitem__)
+    shuffles = [run.final.retain for run in every if run.final and run.spec.order == RANDOM]
+    return [
+        f"At {shown[0].target:g}% {shown[0].words.forget}, {least} retains {ends[least]:.0f}% and {most} "
+        f"{ends[most]:.0f}%.",
+        f"Luck alone does much: {len(shuffles)} shuffles retain from {min(shuffles):.0f}% to {max(shuffles):.0f}%.",
+    ]

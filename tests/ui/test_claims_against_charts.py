@@ -1,10 +1,13 @@
 """Every claim of every shipped experiment and tour step, under each choice, against the data of its own picture."""
 
 import re
+from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import t as student
 
 from explorer.analysis import method_table
 from explorer.answers import sweep, sweep_view
@@ -40,7 +43,7 @@ def ends_where_its_line_does(answer, name, percent):
     assert ends[name] == pytest.approx(int(percent), abs=tolerance)
 
 
-@claiming(r"(?:^All end alike, at |^)(\d+)%(?: to (\d+)%)? forget accuracy")
+@claiming(r"(?:^All end alike, at |^)(\d+)%(?: to (\d+)%)? forget \w+")
 def all_end_within(answer, low, high):
     ends, tolerance = line_ends(answer)
     assert all(int(low) - tolerance <= end <= int(high or low) + tolerance for end in ends.values())
@@ -81,7 +84,7 @@ def two_dots_are_that_far_apart(answer, points):
     assert dots.loc[at].count() > 1
 
 
-@claiming(r"^Forget accuracy ends between (\d+)% and (\d+)%")
+@claiming(r"^Forget \w+ ends between (\d+)% and (\d+)%")
 def the_dots_span_that(answer, low, high):
     dots = along_the_axis(answer)
     assert is_rounded(low, dots.min(axis=None)) and is_rounded(high, dots.max(axis=None))
@@ -93,7 +96,7 @@ def the_sorted_orders_are_that_far_apart(answer, *points):
     assert all(map(is_rounded, points, (dots["Low → High"] - dots["High → Low"]).abs()[["4", "16"]]))
 
 
-@claiming(r"^(The order matters|The orders end within|No gap of|Too few|The orders cannot).* at ([\d.]+)% forget-train")
+@claiming(r"^(The order matters|The orders end within|No gap of|Too few|The orders cannot).* at ([\d.]+)% forget")
 def the_curves_say_so(answer, verdict, level):
     curves = [line for line in marks(answer.picture[0]) if line.joined]
     retained = pd.Series({line.name: dict(zip(line.x, line.y, strict=True))[float(level)] for line in curves}).dropna()
@@ -114,6 +117,57 @@ def its_table_says_so(answer, names):
     )
 
 
+@claiming(r"^At \d+% forget probability, (.+) retains (\d+)% and (.+) (\d+)%\.$")
+def the_walls_end_so(answer, least, low, most, high):
+    ends = {label: history.retain_accuracy()[-1] for label, history in answer.walls.histories.items()}
+    assert (ends[least], ends[most]) == (min(ends.values()), max(ends.values())) == (int(low), int(high))
+
+
+def dots_of_each_run(answer):
+    """What each run has on the chart, by order and by its place on the axis."""
+    dots = [
+        (line.name, x.replace("\n", " "), y)
+        for line in marks(answer.picture[0])
+        for x, y in zip(line.x, line.y, strict=True)
+    ]
+    return pd.DataFrame(dots, columns=["order", "place", "value"])
+
+
+@claiming(r"two shuffles end up to (\d+) points apart")
+def two_shuffles_are_that_far_apart(answer, points):
+    """The dots of several original models share a place, and only those of one model count."""
+    values = dots_of_each_run(answer).query("order == @SHUFFLES").groupby("place").value
+    gaps = [abs(one - other) for _, own in values for one, other in combinations(own, 2)]
+    assert any(is_rounded(points, gap) for gap in gaps) and int(points) > max(gaps) / 2
+
+
+@claiming(r"^Methods end up to (\d+) points apart, and two shuffles of one method up to (\d+)")
+def the_methods_are_that_far_apart(answer, between_methods, between_shuffles):
+    assert is_rounded(
+        between_methods, np.ptp(dots_of_each_run(answer).query("order == @SHUFFLES").groupby("place").value.mean())
+    )
+    two_shuffles_are_that_far_apart(answer, between_shuffles)
+
+
+@claiming(r"^(?:No order is shown to change|In (\d+) of \d+ tests, an order changes) what comes back")
+def so_many_dots_lie_outside_the_shuffles(answer, count):
+    dots = dots_of_each_run(answer)
+    shuffles = dots.query("order == @SHUFFLES").groupby("place").value
+    others = dots.query("order != @SHUFFLES")
+    gaps = (others.value - others.place.map(shuffles.mean())).abs()
+    draws = others.place.map(shuffles.count())
+    margins = student.ppf(0.975, draws - 1) * others.place.map(shuffles.std()) * np.sqrt(1 + 1 / draws)
+    assert (gaps > margins.clip(lower=0.5)).sum() == int(count or 0)
+
+
+@claiming(r"^The paper's pattern holds for (\d+) of (\d+)")
+def the_dots_have_that_pattern(answer, holding, places):
+    forget, retain = (along_the_axis(replace(answer, picture=[chart])) for chart in answer.picture)
+    forgets_most = forget.drop(columns="High → Low").min(axis=1, skipna=False) - forget["High → Low"] > 0.5
+    retains_most = retain["Low → High"] - retain.drop(columns="Low → High").max(axis=1, skipna=False) > 0.5
+    assert len(forget) == int(places) and (forgets_most & retains_most).sum() == int(holding)
+
+
 @claiming(r"^At one learning rate(?: the order matters: luck does not explain (.+)|, no order ends further .+)\.$")
 def the_cloud_says_so(answer, names):
     ends = {line.name.partition(" (")[0]: np.array(line.x) for line in marks(answer.picture[0])}
@@ -127,7 +181,7 @@ def searches(answer):
     return {line.name: line.y for line in marks(answer.picture[0]) if line.hollow}
 
 
-@claiming(r"(raised|lowered) (?:retain accuracy|it) from (\d+)% to (\d+)%")
+@claiming(r"(raised|lowered) (?:retain \w+|it) from (\d+)% to (\d+)%")
 def the_search_moved_so(answer, way, start, end):
     rounds = searches(answer)[{"raised": "Optimized", "lowered": "Adversarial"}[way]]
     assert (

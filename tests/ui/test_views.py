@@ -184,7 +184,7 @@ def test_compare_opens_on_runs_that_have_a_wall():
     app = opened("compare", open="pictures")
     assert app.query_params["runs"] == ",".join(ids(tour.pictured(library)))
     (walls,) = [each for each in app.get("bidi_component") if "walls-" in each.proto.id]
-    assert "forget samples in the order of their first visits" in walls.proto.json
+    assert b"forget samples in the order of their first visits" in walls.proto.SerializeToString()
 
 
 def test_a_list_is_called_by_its_file(tmp_path):
