@@ -30,8 +30,26 @@ lr = 1e-3
 recipe = "paper"
 
 [[grid]]
+proxy = "pieces.py:brightness"
+order = "hard then easy, pieces.py:every_other"
+
+[[grid]]
+dataset = "facts"
+method = "npo"
+order = "low-high"
+lr = 1e-3
+
+[[grid]]
 order = "high-low"
 audit = true
+"""
+PIECES = """
+def brightness(model, inputs, labels):
+    return inputs.flatten(1).mean(1)
+
+def every_other(scores):
+    ranked = scores.argsort(kind="stable").tolist()
+    return ranked[::2] + ranked[1::2]
 """
 PER_EXAMPLE = """
 dataset = "tiny"
@@ -47,9 +65,9 @@ models = 4
 """
 
 
-def test_two_nodes_with_one_killed_give_the_local_results(home, tmp_path, monkeypatch):
+def test_two_nodes_with_one_killed_give_the_local_results(with_micro_gpt, home, tmp_path, monkeypatch):
     (path := tmp_path / "sweep.toml").write_text(SWEEP)
-    for name, text in {"nets.py": NETS, "parts.py": "WIDTH = 2", "rows.csv": "5\n9\n12\n"}.items():
+    for name, text in {"nets.py": NETS, "parts.py": "WIDTH = 2", "pieces.py": PIECES, "rows.csv": "5\n9\n12\n"}.items():
         (tmp_path / name).write_text(text)
     sweep = sweepfile.read(path)
     ids = [run.id for run in sweep.runs()]

@@ -28,7 +28,7 @@ FILL_OPERATORS = {"fill_", "zero_"}
 REQUIRED_OPERATORS = {"aten::copy_", "aten::convolution", "aten::convolution_backward"}
 # The entries of CUDA's autocast lists that our models meet.
 AUTOCAST = {
-    torch.bfloat16: ["conv2d", "linear", "matmul", "scaled_dot_product_attention"],
+    torch.bfloat16: ["addmm", "conv2d", "linear", "matmul", "scaled_dot_product_attention"],
     torch.float32: ["layer_norm", "nll_loss", "kl_div", "log_softmax.int", "softmax.int", "sum"],
 }
 

@@ -134,7 +134,7 @@ def test_a_model_from_a_folder_is_unlearned_as_it_is_and_exported(folder, micro_
         == pytest.approx(plain.probability(model, micro_gpt.tokenizer, micro_gpt.forget), rel=1e-4)
     )
 
-    (adapted,) = runs_of(model=f"hf:{folder}", lora=2, **AS_IT_IS | {"lr": 0.01})
+    (adapted,) = runs_of(model=f"hf:{folder}", lora=2, **AS_IT_IS | {"lr": 0.02})
     assert all("lora_" in name for name in load_file(weights.run_path(adapted.id))) and adapted.final.forget < 90
     perform(Request(kind="audit", settings=adapted.spec.comparison()))
     assert library.audit(adapted.id).retrained is None and library.audit(adapted.id).unlearned.forget == pytest.approx(
@@ -150,16 +150,16 @@ def test_a_model_from_a_folder_is_unlearned_as_it_is_and_exported(folder, micro_
 
 def test_a_chat_template_is_used_and_only_the_answer_counts(folder, micro_gpt, workspaces):
     micro_gpt.tokenizer.chat_template = (
-        "{% for m in messages %}{{ m.content }}{{ ' It' if m.role == 'user' else '<end>\\n' }}{% endfor %}"
+        "{% for m in messages %}{{ ' ' + m.content }}{{ ' It' if m.role == 'user' else '<end>\\n' }}{% endfor %}"
     )
     micro_gpt.tokenizer.save_pretrained(folder)
     forget = finish(workspaces.get(resolve_with_files({"model": f"hf:{folder}"} | AS_IT_IS), CPU)).setup.splits.forget
     (tokens, prompt_length), asked = forget.encoded[3], forget.questions[3]
     assert (
-        micro_gpt.tokenizer.decode(tokens[:prompt_length]).startswith(asked.question)
+        micro_gpt.tokenizer.decode(tokens[:prompt_length]).strip().startswith(asked.question)
         and tokens[-1] == micro_gpt.tokenizer.eos_token_id
     )
-    assert tokens.tolist() == micro_gpt.tokenizer(f"{asked.question} It{asked.answer}<end>")["input_ids"]
+    assert tokens.tolist() == micro_gpt.tokenizer(f" {asked.question} It {asked.answer}<end>")["input_ids"]
 
 
 def test_a_download_takes_no_code_and_no_weights_that_could_not_be_used(folder, local_hub, monkeypatch, tmp_path):
