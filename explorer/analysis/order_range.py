@@ -30,9 +30,7 @@ class OrderRange:
 
     @staticmethod
     def best_shuffle(order: str, found: FoundOrder) -> float | None:
-        """Return the furthest that the shuffles go an order's way, once a search by trials has run as many as it
-        tried.
-        """
+        """Return the furthest that the shuffles go an order's way, once a search has as many as it has trials."""
         ends = [end for end in found.shuffles if end is not None]
         return (max if order == OPTIMIZED else min)(ends) if ends and len(found.shuffles) >= found.tried_count else None
 

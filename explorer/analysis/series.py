@@ -141,9 +141,7 @@ def group(runs: Sequence[Run]) -> list[Series]:
 
 
 def _place(order: str, settings: Sequence[tuple[str, Any]], differing: Sequence[str]) -> list[object]:
-    """Return a key that sorts series by order, and then by each setting that varies: as the catalog has its values, or
-    ascending.
-    """
+    """Return a key that sorts series by order, and then by each setting that varies."""
     varied = [("order", order), *((field, value) for field, value in settings if field in differing)]
     return [(value is not None, catalog.position(field, value), value) for field, value in varied]
 

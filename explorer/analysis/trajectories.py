@@ -57,9 +57,7 @@ def with_epochs(steps: pd.DataFrame, points: pd.DataFrame) -> pd.DataFrame:
 
 
 def seed_by_seed(averaged: Sequence[Curve]) -> list[Curve]:
-    """Return the same runs with nothing averaged: seeds that collapse at different steps have a mean that none went
-    near.
-    """
+    """Return the same runs with nothing averaged. The mean of seeds that collapse apart is near none of them."""
     result = []
     for curve in averaged:
         first, *others = curve.averaged
@@ -79,9 +77,7 @@ def rebound(forget: pd.Series) -> float:
 
 
 def weight_paths(points: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray] | None:
-    """Return sketches of θ − θ₀ on their first two principal axes, with the original at 0, and each one's share of
-    variance.
-    """
+    """Return sketches of θ − θ₀ on their first two principal axes, and each axis's share of the variance."""
     sketches = np.array(points.sketch.tolist(), float)
     if len(sketches) < 3 or not np.isfinite(sketches).all() or not sketches.any():
         return None

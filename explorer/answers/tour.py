@@ -291,11 +291,9 @@ STEPS = [
     ),
     TourStep(
         "And when a language model forgets facts?",
-        "These are real runs of a tiny language model. It has learnt 400 facts about invented islands, and "
-        "is to forget "
-        "some of those islands. "
-        "Below, each word of an answer fades as the model's **probability** for it falls. Every order has the learning "
-        "rate at which it forgets as much as the others.",
+        "These are real runs of a tiny language model. It has learnt 400 facts about invented islands, and is to "
+        "forget some of those islands. Below, each word of an answer fades as the model's **probability** for it "
+        "falls. Every order has the learning rate at which it forgets as much as the others.",
         _language_model,
     ),
 ]

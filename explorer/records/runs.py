@@ -34,9 +34,8 @@ class Evaluation(Figures):
                 None
                 if self.retain >= LEAST_KNOWN
                 else (
-                    f"The original model gives the answers a probability of {self.retain:.1f}%, so it has "
-                    "next to nothing "
-                    "to forget. Likely causes: it was not trained on them, or with another prompt."
+                    f"The original model gives the answers a probability of {self.retain:.1f}%, so it has next to "
+                    "nothing to forget. Likely causes: it was not trained on them, or with another prompt."
                 )
             )
         chance = 100 / sum(each is not None for each in self.per_class)

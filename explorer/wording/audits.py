@@ -96,9 +96,8 @@ def finding(run: Run, audit: Audit) -> str:
     signs = join_with_and([f"{_sign(name, mine)} (retrained: {gold:.0f}%)" for name, mine, gold in found.signs] or [""])
     cost = f" That cost {lost:.0f} points of {run.words.retain}." if (lost := verdicts.retain_cost(audit)) else ""
     return {
-        "damaged": f"The model is damaged, so nothing can be said of forgetting: it retains "
-        f"{audit.unlearned.retain:.0f}% "
-        f"where the retrained model has {audit.retrained.retain:.0f}%.",
+        "damaged": "The model is damaged, so nothing can be said of forgetting: it retains "
+        f"{audit.unlearned.retain:.0f}% where the retrained model has {audit.retrained.retain:.0f}%.",
         "no trace": f"This audit cannot tell: the original, at {audit.original.forget:.0f}%, hardly differs from "
         f"the retrained model, and {left}.",
         "overshot": f"{what} pushed too far, which marks them out: {left}.",

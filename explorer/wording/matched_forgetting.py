@@ -107,9 +107,8 @@ def table(heading: str, verdicts: Mapping[str, Verdict]) -> pd.DataFrame:
 
 def table_caption(verdicts: Mapping[str, Verdict]) -> str:
     return (
-        f"Points of {next(iter(verdicts.values())).words.retain_test}; {significance.INTERVAL}. 1.5× means "
-        "that the order "
-        "forgets as much as the other does at 1.5 times the learning rate."
+        f"Points of {next(iter(verdicts.values())).words.retain_test}; {significance.INTERVAL}. 1.5× means that the "
+        "order forgets as much as the other does at 1.5 times the learning rate."
     )
 
 
@@ -131,8 +130,8 @@ def by_order_caption(verdicts: Mapping[str, Verdict]) -> str:
     first = next(iter(verdicts.values()))
     return (
         f"{first.words.retain_test.capitalize()} of the runs that are matched at {first.level:g}% "
-        f"{first.words.forget_train}. "
-        f"In brackets, the difference from {_name(first.reference)}; {significance.INTERVAL}. A cell opens its runs."
+        f"{first.words.forget_train}. In brackets, the difference from {_name(first.reference)}; "
+        f"{significance.INTERVAL}. A cell opens its runs."
     )
 
 

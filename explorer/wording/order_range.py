@@ -49,8 +49,7 @@ def details(found: OrderRange) -> list[str]:
     shuffled = "" if found.shuffled is None else f", and shuffling leaves {found.shuffled:.1f}% ({shuffles})"
     noise = (
         f"A change is noise if {found.test_images:,} {found.words.reported} could show it by chance, and luck "
-        "could give it "
-        "to a shuffle."
+        "could give it to a shuffle."
     )
     return [
         f"The original model retains {found.original:.1f}%{shuffled}.",

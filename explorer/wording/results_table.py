@@ -190,8 +190,7 @@ def provenance_notes(runs: Sequence[Run]) -> list[str]:
         how = "" if spec.method == catalog.ASCENT else f" by {catalog.label('method', spec.method_name)}"
         samples = (
             f"Samples: forget train {n.forget_train:,}, retain train {retain}, forget test {n.forget_test:,}, "
-            "retain test "
-            f"{n.retain_test:,}."
+            f"retain test {n.retain_test:,}."
             if spec.task.has_classes
             else f"Answers: forget {n.forget_train:,}, retain {retain}."
         )

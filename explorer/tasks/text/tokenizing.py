@@ -68,9 +68,8 @@ class Prompter:
             tokens = np.array(whole if whole[-1] in endings else [*whole, end])
             if len(tokens) > (self.most_tokens or len(tokens)):
                 raise UserError(
-                    f"The question '{question.question[:60]}' has {len(tokens):,} tokens with its answer, "
-                    "and the model "
-                    f"takes {self.most_tokens:,}. Nothing is cut: shorten it, or use a model with a longer context."
+                    f"The question '{question.question[:60]}' has {len(tokens):,} tokens with its answer, and the "
+                    f"model takes {self.most_tokens:,}. Nothing is cut: shorten it, or use a longer context."
                 )
             shared = np.cumprod([one == other for one, other in zip(prompt, tokens[:-1], strict=False)]).sum()
             encoded.append(Encoded(tokens, max(1, int(shared))))
