@@ -1,9 +1,6 @@
 """A Ray task. The node has a scratch home of its own: all that it needs arrives as arguments, and results go back."""
 
-import atexit
 import os
-import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,7 +12,7 @@ import torch
 from explorer.data import datasets
 from explorer.engine.experiment import get_scores
 from explorer.engine.runtime import devices, precision
-from explorer.jobs import originals, scheduler
+from explorer.jobs import originals, scheduler, scratch
 from explorer.jobs.execute import execute
 from explorer.jobs.stored_results import StoredResults
 from explorer.jobs.storing import storing
@@ -52,15 +49,14 @@ def unpack(payload: Payload) -> None:
     for name, content in payload.files.items():
         folder, file = name.split("/")
         if not (path := home(folder) / file).exists():
-            with atomic(path) as scratch:
-                scratch.write_bytes(content)
+            with atomic(path) as unfinished:
+                unfinished.write_bytes(content)
     local.write(payload.records)
 
 
 @cache
 def _workspaces() -> Workspaces:
-    os.environ["EXPLORER_HOME"] = tempfile.mkdtemp(prefix="explorer-node-")
-    atexit.register(shutil.rmtree, os.environ["EXPLORER_HOME"], ignore_errors=True)
+    os.environ["EXPLORER_HOME"] = scratch.folder_for_this_process("explorer-node-")
     return Workspaces("ray")
 
 

@@ -1,6 +1,9 @@
 import json
+import os
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from support import COMMAND, NETS, command_in_a_process, image_folder, json_lines, perform, until
@@ -123,3 +126,17 @@ def test_a_per_example_audit_on_ray_gives_the_local_result_and_brings_its_refere
     for request in sweepfile.read(path).requests:
         perform(request)
     assert on_ray == [library.audit(run).per_example for run in ids] and on_ray[0].models == 4
+
+
+def test_a_killed_node_leaves_no_copy_of_the_data(tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    program = (
+        "from explorer.jobs import ray_tasks; from explorer.paths import home; ray_tasks._workspaces(); "
+        "(home('data') / 'private').touch(); print(home(), flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", program], env=os.environ | {"TMPDIR": str(scratch)}, **pipes) as node:
+        node_home = Path(node.stdout.readline().strip())
+        assert node_home.parent == scratch and (node_home / "data/private").exists()
+        node.kill()
+    until(lambda: not node_home.exists())
