@@ -33,10 +33,14 @@ def finished(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def is_mostly_audited(library: Library, table: pd.DataFrame) -> bool:
-    """Judge by some fifty of the runs, since a sweep can have thousands."""
-    done = sorted({*table.id[table.status == "done"]})
-    audits = [library.audit(run_id) for run_id in done[:: 1 + len(done) // 50]]
-    return 2 * sum(bool(audit and audit.table_rows) for audit in audits) > len(audits)
+    """Return whether most runs of each order are audited. Some twenty stand for all, since there can be thousands."""
+
+    def is_mostly(ids: list[str]) -> bool:
+        audits = [library.audit(run_id) for run_id in ids[:: 1 + len(ids) // 20]]
+        return 2 * sum(bool(audit and audit.table_rows) for audit in audits) > len(audits)
+
+    done = table[table.status == "done"]
+    return len(done) > 0 and all(is_mostly(sorted({*rows.id})) for _, rows in done.groupby("order"))
 
 
 def _method_answer(found: method_table.MethodTable) -> Answer:

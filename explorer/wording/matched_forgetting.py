@@ -146,11 +146,10 @@ def for_which(verdicts: Mapping[str, Verdict], setting: str) -> list[str]:
     sentences = [f"{where} the order {which}."]
     if (spread := max(found.shuffle_spread for found in verdicts.values())) >= WIDE_SPREAD:
         retain = next(iter(verdicts.values())).words.retain
-        outside = f"Another order lies outside the range of shuffles for {join_with_and(matters)}."
-        sentences = [
-            f"{where}, two shuffles end up to {spread:.0f} points apart in {retain}.",
-            outside if matters else "No other order is shown to lie outside the range of shuffles.",
-        ]
+        outside = "No other order is shown to lie outside the range of shuffles."
+        if matters:
+            outside = f"Another order lies outside the range of shuffles for {join_with_and(matters)}."
+        sentences = [f"{where}, two shuffles end up to {spread:.0f} points apart in {retain}.", outside]
         unsure = []
     sentences += [f"The orders end within a point of each other for {join_with_and(alike)}."] if alike else []
     sentences += [f"These runs cannot tell for {join_with_and(unsure)}."] if unsure else []
