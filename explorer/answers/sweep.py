@@ -101,7 +101,7 @@ def _at_one_rate(library: Library, table: pd.DataFrame, axis: str) -> Answer:
         f"Mean ± standard deviation over {seeds}." if along.seeds.max() > 1 else f"There is {seeds} for each point."
     ]
     if ruined := table.id[table.collapsed.astype(bool)].nunique():
-        details += [f"The claim leaves out {count_with_noun([ruined], 'run')} that collapsed."]
+        details += [f"That spread leaves out {count_with_noun([ruined], 'run')} that collapsed."]
     if diverged := along.diverged.sum():
         details += [f"Left out, having diverged: {count_with_noun([diverged], 'run')}."]
     return Answer(claim, details, [charts.lines(along, axis, measure) for measure in ("forget", "retain")])
