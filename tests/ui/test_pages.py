@@ -129,7 +129,7 @@ def test_runs_of_two_comparisons_are_never_pooled_in_a_verdict():
 
 
 def test_sweeps_opens_on_the_verdicts_and_then_the_table_of_methods():
-    rows = library.experiment_table("cifar10-table").query("method == 'salun' and forget == '10%'")
+    rows = library.experiment_table("cifar10-table").query("method == 'salun'")
     text = shown("sweeps")
     cell = f"<td>{rows.retain_test_acc.mean():.1f} ± {rows.retain_test_acc.std():.1f} ("
     assert text.index("High → Low forgets most") < text.index("<td>Retrain") < text.rindex(cell) and len(rows) == 3
