@@ -118,7 +118,7 @@ def test_an_own_loss_and_order_are_the_built_in_ones_when_they_say_the_same(cnn,
 
 def test_the_example_in_the_manual(cnn, digits, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    (example,) = re.findall(r"```python\n(import explorer.*?)```", (APP / "docs/usage.md").read_text("utf-8"), re.S)
+    (example,) = re.findall(r"```python\n(import explorer.*?)```", (APP / "docs/own-model.md").read_text("utf-8"), re.S)
     exec(example, names := {"model": cnn, "train": digits[0], "test": digits[1]})
     result, (sweep,) = names["result"], sweeps.listed().values()
     assert result.runs.matched.all() and "Searching for learning rates" in capsys.readouterr().err

@@ -1,20 +1,31 @@
-"""The commands of docs/usage.md, as they are written. Its Python example is in api/test_api.py."""
+"""The commands of the tutorial and the guides, as they are written. The notebook's example is in api/test_api.py."""
 
+import json
 import re
+import runpy
 import shlex
+import subprocess
+import urllib.request
 import zipfile
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import load_digits
-from support import NETS, command
+from support import COMMAND, NETS, command, command_in_a_process, free_port, image_folder, json_lines, until
 
+from explorer.data import facts
 from explorer.paths import APP
 from explorer.store import library, local, sweeps
 
-MANUAL = (APP / "docs/usage.md").read_text("utf-8")
-SECTIONS = dict(re.findall(r"^## (.*?)\n(.*?)(?=^## |\Z)", MANUAL, re.S | re.M))
+PAGES = {path: path.read_text("utf-8") for path in sorted((APP / "docs").glob("*.md"))}
+SECTIONS = {
+    heading: text
+    for page in PAGES.values()
+    for heading, text in re.findall(r"^## (.*?)\n(.*?)(?=^## |\Z)", page, re.S | re.M)
+    if "```" in text
+}
 FOLLOWED = []
 
 
@@ -43,11 +54,36 @@ def follow(tmp_path, worker):
     return run_commands
 
 
+def words_of(section):
+    """The words of each command of a section, for those that need a process of their own."""
+    return [shlex.split(line)[1:] for line in "".join(blocks(section, "sh")).splitlines()]
+
+
+def test_the_reference_is_what_the_code_says():
+    with_current_tables = runpy.run_path(str(APP / "docs/make_reference.py"))["with_current_tables"]
+    written = PAGES[APP / "docs/reference.md"]
+    assert with_current_tables(written) == written, "Run python docs/make_reference.py"
+    assert with_current_tables(written.replace("`--batch-size`", "`--batch`")) == written
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    pages = PAGES | {path: path.read_text("utf-8") for path in APP.glob("*.md")}
+    links = [(path, link) for path, page in pages.items() for link in re.findall(r"\]\((?!http)([^)]+)\)", page)]
+    assert len(links) > 40
+    for path, link in links:
+        file, _, anchor = link.partition("#")
+        target = (path.parent / file).resolve() if file else path
+        assert target.exists(), (path.name, link)
+        headings = re.findall(r"^#+ (.*)", pages.get(target, ""), re.M)
+        anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+        assert anchor in ("", *anchors), (path.name, link)
+
+
 def test_every_section_with_commands_is_followed():
     assert set(FOLLOWED) == {section for section in SECTIONS if blocks(section, "sh")}
 
 
-@following("Ask whether the order matters", "See whether it really forgot, and which samples went")
+@following("Ask whether the order matters", "See whether it really forgot")
 def test_orders_are_compared_and_audited(sections, follow, tmp_path):
     one_rate, matched = follow(sections[0])
     runs = list(local.runs().values())
@@ -71,7 +107,7 @@ def test_orders_are_computed(sections, follow):
     assert runs["optimized"].final.retain_test_acc > runs["adversarial"].final.retain_test_acc
 
 
-@following("Run a grid", "Send results to a laptop or a co-author", "Free the space, or remove data for good")
+@following("Run a grid", "Send the results", "Free the space")
 def test_a_grid_is_run_sent_and_deleted(sections, follow, tmp_path):
     (tmp_path / "sweep.toml").write_text(*blocks(sections[0], "toml"))
     follow(sections[0])
@@ -128,6 +164,74 @@ def test_an_own_model_is_trained_and_unlearned(sections, follow, tmp_path):
     (tmp_path / "nets.py").write_text(f"{NETS}\nNet = Viewing")
     (tmp_path / "parts.py").write_text("WIDTH = 2")
     follow(sections[0])
-    (random,) = [run for run in local.runs().values() if run.spec.order == "random"]
+    from_weights, random = [run for run in local.runs().values() if run.spec.order == "random"]
+    assert from_weights.spec.weights and from_weights.original == random.original
     assert random.spec.model.startswith("nets.py:Net")
     assert random.final.forget_train_acc < random.original.forget_train_acc - 20
+
+
+@following("A what-if of your own")
+def test_the_tutorials_orders_end_as_it_says(sections, follow):
+    follow(sections[0])
+    left = {run.spec.order: run.final.forget for run in local.runs().values()}
+    assert len(left) == 4 and left["high-low"] < left["low-high"] < 50
+
+
+@following("Use your own images")
+def test_a_folder_of_images_is_added_and_a_class_forgotten(sections, follow, tmp_path):
+    image_folder(tmp_path / "photos")
+    added, _ = follow(sections[0])
+    runs = list(local.runs().values())
+    assert "ant, bee" in added and [(run.status, run.forget_name) for run in runs] == [("done", "bee")] * 3
+
+
+@following("Start with the built-in facts", "Use your own questions and model", "Compare methods on TOFU")
+def test_language_models_are_unlearned(sections, follow, micro_gpt, tmp_path, capsys):
+    _, audited = follow(sections[0])
+    assert "The facts are hidden" in audited and "Rounded to 4 bits" in audited
+
+    micro_gpt.model.save_pretrained(tmp_path / "my-model")
+    micro_gpt.tokenizer.save_pretrained(tmp_path / "my-model")
+    known, (example,) = facts.generate(), blocks(sections[1], "json")
+    records = [(each.question, each.answer, known.classes[each.subject]) for each in known.train[50:100]]
+    lines = (json.dumps(dict(zip(json.loads(example), record, strict=True))) for record in records)
+    (tmp_path / "questions.jsonl").write_text("\n".join(lines))
+    follow(sections[1])
+    own = [run.final.forget for run in local.runs().values() if run.spec.lora]
+    assert own == pytest.approx([50] * 3, abs=1)
+
+    (tmp_path / "tofu.toml").write_text(*blocks(sections[2], "toml"))
+    assert "15 runs" in follow(sections[2])[0]
+
+    names = {name: getattr(micro_gpt, name) for name in ("model", "tokenizer", "forget", "retain")}
+    exec(*blocks("From Python", "python"), names)
+    assert names["result"].verdict.shuffles.tolist() == [3, 3] and "difference" in capsys.readouterr().out
+
+
+@following("Prove the machine first", "A cluster")
+def test_the_machine_is_proved_and_a_sweep_runs_on_ray(sections, follow, tmp_path):
+    assert "SQLite" in follow(sections[0])[0]
+    pytest.importorskip("ray", reason="Ray is an optional extra")
+    (tmp_path / "sweep.toml").write_text("lr = 0\nbatch_size = 64\nepochs = 1\norder = 'random'")
+    (words,) = words_of(sections[1])
+    assert [run["backend"] for run in json_lines(command_in_a_process(*words, "--json", cwd=tmp_path))] == ["ray"]
+
+
+@following("Before the class")
+def test_a_classroom_starts_and_the_tour_is_one_file(sections, tmp_path):
+    serve, export = words_of(sections[0])
+    port = free_port()
+
+    def answers():
+        with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/_stcore/health"):
+            return True
+
+    on_loopback = "--address", "127.0.0.1", "--port", str(port)
+    with subprocess.Popen([*COMMAND, *serve, *on_loopback], stdout=subprocess.PIPE, text=True) as server:
+        try:
+            until(answers)
+        finally:
+            server.kill()
+        assert "code" in server.stdout.read()
+    assert command(*export, cwd=tmp_path).returncode == 0
+    assert "Can you beat the shuffle?" in (tmp_path / "tour.html").read_text("utf-8")
