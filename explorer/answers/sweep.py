@@ -91,11 +91,12 @@ def _at_one_rate(library: Library, table: pd.DataFrame, axis: str) -> Answer:
             claim = f"The orders end up to {spreads.max():.0f} points apart in {words.forget}."
             details = [f"That is at {title(axis).lower()} {spreads.idxmax()}."]
     if axis in ("forget", "forget_class") and (cases := claims.pattern_along(table, axis)):
-        claim, *details = [
+        sentences = [
             *claims_wording.pattern(cases, "class" if axis == "forget_class" else "forget set"),
             claim,
             *details,
         ]
+        claim, *details = sentences
     seeds = count_with_noun([count for count in along.seeds if count] or [0], "seed")
     details += [
         f"Mean ± standard deviation over {seeds}." if along.seeds.max() > 1 else f"There is {seeds} for each point."
@@ -117,9 +118,9 @@ def _matched(library: Library, table: pd.DataFrame, axis: str) -> Answer:
         links[label] = f"compare?view=equal&runs={','.join(rows.id)}"
         for name, own in rows.groupby("order"):
             links[f"{label}/{catalog.label('order', name)}"] = f"compare?runs={','.join(own.id)}"
-    claim, *details = matched_wording.for_which(verdicts, "target" if axis == "match_forget" else title(axis).lower())
+    sentences = matched_wording.methods_against_shuffles(verdicts) if axis == "method" else []
+    sentences += matched_wording.for_which(verdicts, "target" if axis == "match_forget" else title(axis).lower())
     if axis == "method":
-        claim, *details = [*matched_wording.methods_against_shuffles(verdicts), claim, *details]
         cells = matched_wording.by_order("Method", verdicts)
         where = [[links.get(row if name == "Method" else f"{row}/{name}") for name in cells] for row in verdicts]
         shown = Table(cells, "Methods by orders", [matched_wording.by_order_caption(verdicts)], True, where)
@@ -133,7 +134,7 @@ def _matched(library: Library, table: pd.DataFrame, axis: str) -> Answer:
     ends = {label: {name: own.values() for name, own in found.retained.items()} for label, found in verdicts.items()}
     retain = tasks_of(table)[0].words.retain
     picture = [charts.each_run(ends, title(axis), "What each run retains, at equal forgetting", retain)]
-    return Answer(claim, details, picture, tables=[shown])
+    return Answer(sentences[0], sentences[1:], picture, tables=[shown])
 
 
 def along_axis(library: Library, table: pd.DataFrame, axis: str, value: object = None) -> list[Answer]:

@@ -59,5 +59,5 @@ def band(found: OrderRange) -> Chart:
     ticks: dict[float, str] = {number: str(number) for number in sorted({0, last // 2, last})}
     ticks |= {at: "Shuffles" if order == RANDOM else catalog.label("order", order) for order, at in columns.items()}
     y = style.retain_axis([found.original or 0, *high], found.words.retain_test)
-    x_axis = Axis("Round of the search (hollow: not kept), and the other orders", ticks=ticks)
+    x_axis = Axis("Round (hollow: not kept), and other orders", ticks=ticks)
     return Chart(f"{TITLE}, at {found.level:g}% {found.words.forget}", marks, x_axis, y, height=340)

@@ -165,8 +165,10 @@ def draw(chart: Chart) -> "Figure":
         panel.set_yticks([])
     _set_axis(panels[-1], "x", chart.x)
     if names := chart.categories:
-        crowded = len(names) * max(len(line) for name in names for line in name.split("\n")) > 40
-        panels[-1].set_xticks(range(len(names)), [_text(name) for name in names], rotation=90 if crowded else 0)
+        panels[-1].set_xticks(range(len(names)), [_text(name) for name in names])
+    labels = names or [*(chart.x.ticks or {}).values()]
+    if len(labels) * max((len(line) for label in labels for line in label.split("\n")), default=0) > 40:
+        panels[-1].tick_params("x", labelrotation=90)
     if chart.square:
         panels[0].set_aspect("equal")
     if legend:

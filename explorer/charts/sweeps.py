@@ -14,6 +14,7 @@ from explorer.pieces.task_kinds import task_named
 from explorer.spec import catalog
 from explorer.spec.comparison import title
 
+TICK_WIDTH = 21  # characters
 _NEUTRAL = "#F2F2F2"
 
 
@@ -60,13 +61,15 @@ def each_run(ends: Mapping[str, Mapping[str, Iterable[float]]], across: str, hea
     marks = []
     for order in dict.fromkeys(order for by_order in ends.values() for order in by_order):
         dots = [
-            (textwrap.fill(tick, 16), value) for tick, by_order in ends.items() for value in by_order.get(order, ())
+            (textwrap.fill(tick, TICK_WIDTH), value)
+            for tick, by_order in ends.items()
+            for value in by_order.get(order, ())
         ]
         look = replace(style.order_look(order), size=9 if order in SHUFFLES else 12, opacity=0.8)
         x, y = [tick for tick, _ in dots], [value for _, value in dots]
         name = catalog.label("order", order)
         marks.append(Line(x, y, look, name, joined=False, markers=True, tooltip=Tooltip("%{y:.1f}")))
-    x_axis = Axis(across, categories=[textwrap.fill(tick, 16) for tick in ends])
+    x_axis = Axis(across, categories=[textwrap.fill(tick, TICK_WIDTH) for tick in ends])
     return Chart(heading, marks, x_axis, style.retain_axis([y for mark in marks for y in mark.y], measure), height=340)
 
 
