@@ -35,7 +35,8 @@ def for_export(table: pd.DataFrame) -> pd.DataFrame:
 
 def on_split(table: pd.DataFrame, split: Split, prefix: str = "") -> pd.Series:
     """Return the task's own measure on a split: at the runs' ends or, with a prefix such as `original_`, elsewhere."""
-    first, *others = (table[prefix + metric.name].astype(float) for metric in metrics_on([split], *TASKS))
+    names = (prefix + metric.name for metric in metrics_on([split], *TASKS))
+    first, *others = (table[name].astype(float) for name in names if name in table)
     return reduce(lambda values, other: values.where(values.notna(), other.to_numpy()), others, first)
 
 

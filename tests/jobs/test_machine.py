@@ -156,7 +156,7 @@ def test_only_the_samples_in_use_go_to_the_device(monkeypatch):
     (usual,) = compare(order="random", seeds="1", ascent_dropout=False, batch_size=138)
     monkeypatch.setattr(Samples, "on", to_another_device)
     monkeypatch.setattr(
-        "explorer.jobs.workspaces.sample_sizes", lambda _: explorer.spec.recipes.SampleSizes(100, 9, 50, 9)
+        "explorer.spec.origin.sample_sizes", lambda *_: explorer.spec.recipes.SampleSizes(100, 9, 50, 9)
     )
     (run,) = compare(order="random", seeds="2", ascent_dropout=False, batch_size=138)
     assert list(map(len, uploaded)) == [138 + 100, 445] and run.final.per_class == usual.final.per_class
