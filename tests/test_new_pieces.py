@@ -43,7 +43,7 @@ def test_the_files_alone_put_the_pieces_in_the_options_and_load_no_torch(tmp_pat
     program = "import sys; sys.modules['torch'] = None; from explorer.records.runs import Run; print(Run.columns())\n"
     program += "from explorer.cli import main; main()"
     printed = subprocess.check_output([sys.executable, "-c", program, "run", "--help"], cwd=tmp_path, text=True)
-    offered = "bad-teacher,impair-repair", "descent_epochs", "grad-norm,margin", "adversarial,outside-in", "forget_loss"
+    offered = "bad-teacher,impair-repair", "descent_epochs", "entropy,margin", "adversarial,outside-in", "forget_loss"
     assert [text for text in offered if text not in "".join(printed.split())] == []
 
 

@@ -68,7 +68,7 @@ def test_a_permalink_brings_back_the_same_comparison(asked):
 @given(valid)
 def test_the_shown_command_line_repeats_the_same_runs(asked):
     settings = options.resolve(asked)
-    words = shlex.split(command_line(settings, str(settings.forget_class)))[2:]
+    words = shlex.split(command_line(settings, settings.forget or str(settings.forget_class)))[2:]
     parsed = running.run.make_context("run", words).params
     assert resolve_with_files({name: parsed[name] for name in options.NAMES}) == settings
 

@@ -29,7 +29,8 @@ def test_the_cache_holds_all_that_its_sweep_files_ask_for(file):
     assert held.keys() == {settings(run, each.match_forget, each.searches()) for each in asked for run in each.runs()}
     aiming = [run for run in runs if run.target is not None and run.final]
     for run in aiming:
-        is_near = abs(run.final.forget_train_acc - run.target) <= max(2, 100 / run.sizes.forget_train) + 1e-6
+        tolerance = max(2, 100 / run.sizes.forget_train) if run.spec.task.has_classes else 1
+        is_near = abs(run.final.forget_train - run.target) <= tolerance + 1e-6
         assert is_near == run.match.matched
     assert any(run.match.matched for run in aiming) == any(each.match_forget is not None for each in asked)
     ids = [run.id for run in runs]
@@ -39,7 +40,7 @@ def test_the_cache_holds_all_that_its_sweep_files_ask_for(file):
     for spec, base in {(run.spec.replace(seed=0, lr=0), run.provenance.base) for run in runs if run.spec.proxy}:
         assert library.scores(spec, base)
     for run in (run for run in runs if run.spec.found_order):
-        assert library.found_order(run).rounds[-1].retain_test_acc == run.final.retain_test_acc
+        assert library.found_order(run).rounds[-1].retain_test_acc == run.final.retain
     for each in (request.settings for request in sweep.requests if request.kind == "audit"):
         assert library.audit(held[settings(each.runs()[0], each.match_forget, each.searches())].id)
 

@@ -85,7 +85,7 @@ def test_an_import_never_overwrites_and_refuses_what_is_not_valid(monkeypatch):
     assert bundles.import_bundle(bundles.read(audited))[:2] == ([run.id, shipped.id], 0)
 
     for change, message in (
-        (lambda name, body: body.update(format=2), "format 2.*Upgrade"),
+        (lambda name, body: body.update(format=3), "format 3.*Upgrade"),
         (lambda name, body: body.get("steps", [0]).pop(), "steps are not all there"),
         (lambda name, body: body.get("run", {}).update(classes=["a"]), "classes do not fit"),
         (lambda name, body: body.get("cast", {}).update(followed=[999]), "pictures do not fit"),
