@@ -79,6 +79,7 @@ def test_a_finger_drags_a_block_and_cuts_the_histogram_on_a_phone(serve, visit, 
     for kind, points in (("touchStart", path[:1]), *(("touchMove", [point]) for point in path[1:]), ("touchEnd", [])):
         touches.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
     own_order(page, "medium then hard then easy")
-    page.locator(".builder .bars").tap()
+    bars = page.locator(".builder .bars")
+    bars.tap(position={"x": 0.85 * bars.bounding_box()["width"], "y": 20})  # clear of the cuts, which attract a finger
     expect(block(page, "D")).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth") <= 390

@@ -97,7 +97,7 @@ def test_a_newcomer_from_launch_to_audit_and_an_own_ordering(serve, visit, home,
     expect(result(page)).to_be_visible()
     until(lambda: sum(run.spec.proxy == "file" and run.status == "done" for run in local.runs().values()) == 2)
     page.reload()
-    expect(page.get_by_text("In use: the scores of excel.csv")).to_be_visible()
+    expect(page.get_by_text("In use: excel.csv")).to_be_visible()
     page.goto(page.get_by_role("link", name="Open in Compare").evaluate("link => link.href") + "&view=proxies")
     press(page.get_by_role("button", name=re.compile("Score with every proxy")))
     expect(page.locator(".figures th", has_text="Gradient norm")).to_be_visible()

@@ -38,7 +38,6 @@ order = "hard then easy, pieces.py:every_other"
 
 [[grid]]
 dataset = "facts"
-method = "npo"
 order = "low-high"
 lr = 1e-3
 

@@ -196,6 +196,12 @@ def the_search_hardly_moved(answer, lacking):
         assert (rounds[-1] - rounds[0]) * {"better": 1, "worse": -1}[word] < 3
 
 
+@claiming(r"found no better order, beyond what as many shuffles reach")
+def the_search_ends_below_a_shuffle(answer):
+    (best_shuffle,) = re.findall(r"the best of \d+ shuffles \(([\d.]+)%\)", " ".join(answer.details))
+    assert searches(answer)["Optimized"][-1] <= float(best_shuffle) + 0.5
+
+
 @claiming(r"^Nearest to Retrain is (.+), with an average gap of ([\d.]+)")
 def has_the_shortest_bar(answer, name, points):
     (ranking,) = answer.picture[1].marks

@@ -20,11 +20,14 @@ from explorer.wording.tour import ranking
 
 @pytest.mark.parametrize("view", [*compare.VIEWS, *compare.HOMES])
 def test_compare_takes_any_mixture_of_runs(view):
-    table = library.shipped_table()
+    table = library.shipped_table().query("dataset not in ('facts', 'tofu')")
     mixture = table.groupby(["dataset", "model", "status", "order"]).id.first().tolist()
     mixture += [*table.groupby("forget").id.first(), *table.groupby("method").id.last()]
     assert "Accuracy in percent" in shown("compare", runs=",".join(mixture), view=view)
     assert "One seed" in shown("compare", runs=table[table.status == "diverged"].id.iloc[0], view=view)
+    of_text = library.shipped_table().query("dataset in ('facts', 'tofu')")
+    mixture = of_text.groupby(["dataset", "model", "method", "order"]).id.first()
+    assert "Probability in percent" in shown("compare", runs=",".join(mixture), view=view)
 
 
 @pytest.mark.parametrize(
