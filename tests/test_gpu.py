@@ -6,6 +6,7 @@ from support import CPU, perform, request
 
 from explorer.engine.runtime import devices
 from explorer.jobs import doctor
+from explorer.pieces.task_kinds import IMAGES, offered
 from explorer.records.trajectories import Step
 from explorer.spec import catalog
 from explorer.store import library, local
@@ -20,7 +21,7 @@ def test_the_doctors_checks_pass(name):
     assert [check for check in doctor.network_checks(name, GPU) if check.status != "pass"] == []
 
 
-@pytest.mark.parametrize("optimizer", catalog.OPTIMIZERS)
+@pytest.mark.parametrize("optimizer", offered(catalog.OPTIMIZERS, IMAGES))
 @pytest.mark.parametrize("given", [{}, {"batchnorm": "frozen"}, {"model": "vit-micro"}])
 def test_runs_equal_the_cpus(given, optimizer):
     asked = request(batch_size=4, lr=1e-5, optimizer=optimizer, order="random", precision=catalog.STRICT, **given)

@@ -28,6 +28,7 @@ def points_for_export(points: pd.DataFrame, task: TaskKind) -> pd.DataFrame:
 def for_export(table: pd.DataFrame) -> pd.DataFrame:
     """Return a table with the forget set by name, as `Settings.for_export` has it, and only its own tasks' metrics."""
     table = table.drop(columns=list(Run.columns_of(*TASKS) - Run.columns_of(*tasks_of(table))))
+    table = table.copy()  # which joins the columns, so that pandas does not warn of adding one
     if table.forget.notna().any():
         table = table.assign(forget_class=table.forget_class.astype("Int64").where(table.forget.isna()))
     return table.assign(forget=table.forget_class_name)

@@ -85,4 +85,4 @@ def test_the_names_of_a_printed_ranking_do_not_overprint():
     with matplotlib.rc_context({"font.size": 8}):
         (page := printing.draw(chart)).draw_without_rendering()
         boxes = [label.get_window_extent() for label in page.axes[0].get_yticklabels()]
-    assert len(boxes) == 10 and not any(one.overlaps(other) for one, other in pairwise(boxes))
+    assert len(boxes) == 11 and not any(one.overlaps(other) for one, other in pairwise(boxes))

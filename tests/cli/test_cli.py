@@ -126,10 +126,10 @@ def test_shipped_runs_export_and_show_their_audit(tmp_path):
     command("export", "--output", tmp_path / "none.csv")
     cached, none = pd.read_csv(tmp_path / "cached.csv"), pd.read_csv(tmp_path / "none.csv")
     files = [pd.read_parquet(file, columns=["id", "final"]) for file in CACHE.glob("results/*/run.parquet")]
-    ends = {run.id: run.final["retain_test_acc"] if run.final else np.nan for run in pd.concat(files).itertuples()}
+    ends = {run.id: (run.final or {}).get("retain_test_acc", np.nan) for run in pd.concat(files).itertuples()}
     assert len(cached) == len(ends)
     assert cached.set_index("id").retain_test_acc.to_dict() == pytest.approx(ends, nan_ok=True)
-    assert none.empty and list(cached) == list(none)
+    assert none.empty and [name for name in cached if not name.endswith("_probability")] == list(none)
     audited, plain = (library.experiment_table(name).id.iloc[-1] for name in ("digits-defaults", "digits-shuffles"))
     assert json.loads(command("audit", audited, "--json").stdout)["retrained"]["forget_test_acc"] == 0
     assert re.search(r"carries no audit.*\nunlearning-explorer run --dataset digits", command("audit", plain).stderr)

@@ -90,7 +90,7 @@ def test_the_map_is_one_linear_projection_and_says_what_it_keeps(cnn, setup):
     # A model with the same features in another order and scale lands on the same places.
     other, turn = setup.original.model.copy(), torch.randperm(128, generator=torch.Generator().manual_seed(0))
     other.module[-2].register_forward_hook(lambda _, __, features: 3 * features[:, turn])
-    np.testing.assert_allclose(finish(place_on_map(tracker, other)), tracker.project(start), atol=0.01)
+    np.testing.assert_allclose(finish(place_on_map(setup, other)), tracker.project(start), atol=0.01)
 
 
 def test_cka_against_a_dense_float64_version(cnn, setup, workspaces):

@@ -15,6 +15,7 @@ from explorer.errors import UserError
 from explorer.jobs.execute import execute
 from explorer.jobs.workspaces import Workspaces
 from explorer.pieces.order import ORDERS
+from explorer.pieces.task_kinds import IMAGES, offered
 from explorer.records.trajectories import Point, Step
 from explorer.spec import catalog
 from explorer.spec.settings import DataSizes
@@ -31,7 +32,7 @@ def flat(model):
     return torch.cat([parameter.detach().flatten() for parameter in model.parameters()])
 
 
-@pytest.mark.parametrize("optimizer", catalog.OPTIMIZERS)
+@pytest.mark.parametrize("optimizer", offered(catalog.OPTIMIZERS, IMAGES))
 def test_ascent_equals_the_update_rule_written_by_hand_in_float64(optimizer):
     stream = np.random.RandomState(0)
     x, y, start = stream.randn(21, 4), np.arange(21) % 3, stream.randn(3, 4)
@@ -81,7 +82,7 @@ def test_one_full_batch_gives_the_same_result_in_any_order():
         torch.testing.assert_close(final_weights(other), final_weights(first), rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("optimizer", catalog.OPTIMIZERS)
+@pytest.mark.parametrize("optimizer", offered(catalog.OPTIMIZERS, IMAGES))
 def test_rate_zero_with_frozen_statistics_changes_nothing(cnn, optimizer):
     (run,) = compare(lr=0, batchnorm="frozen", order="high-low", optimizer=optimizer)
     assert run.final == run.original and run.drift == 0

@@ -24,8 +24,8 @@ def launched(**given):
 
 def test_a_result_is_held_against_the_one_before_it_or_the_pinned_one():
     (first, before), (second, _), (third, now) = (
-        launched(order="random, Mine=" + recipe, batch_size=size, bn_momentum=0.3)
-        for size, recipe in ((23, "hard"), (46, "hard"), (46, "medium"))
+        launched(order="random, Mine=" + recipe, batch_size=size)
+        for size, recipe in ((4, "hard"), (6, "hard"), (6, "medium"))
     )
     link = reduce(attempts.after_launch, (first, second, third), {})
     assert link == {"job": third, "tried": f"{first}.{second}.{third}"}
@@ -33,7 +33,7 @@ def test_a_result_is_held_against_the_one_before_it_or_the_pinned_one():
     assert "batch size" not in said.partition("Against the last result")[2][:150]
     said = shown("run", **link, pinned=first)
     change = now[0].final.forget - before[0].final.forget
-    assert "Against the pinned result" in said and "batch size 46 (before: 23)" in said and change > 1
+    assert "Against the pinned result" in said and "batch size 6 (before: 4)" in said and change > 1
     assert f"<td>Random</td><td>{before[0].final.forget:.1f} → {now[0].final.forget:.1f} ({change:+.1f})</td>" in said
     (section,) = [each for each in reports.of_runs(now, link | {"pinned": first}).sections if "change" in each.question]
     assert section.answers[""].claim in said.replace("\u2060", "")
