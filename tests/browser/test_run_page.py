@@ -175,7 +175,7 @@ def test_a_method_and_a_typed_sequence(serve, visit, worker):
     chart(page, "Forgetting 5 then 3: accuracy on 5")
     (run,) = local.runs().values()
     expect(page.get_by_text(f"to {run.final.per_class[5]:.0f}% at the end")).to_be_visible()
-    expect(page.locator("pre code")).to_contain_text("--method relabel --forget '5 then 3'")
+    expect(page.locator("pre code")).to_contain_text(re.compile("--forget '5 then 3' .*--method relabel"))
 
 
 def test_garbled_links_get_a_message_and_names_stay_text(serve, visit, tmp_path, worker):

@@ -321,6 +321,6 @@ def test_a_lost_file_comes_back_by_itself_or_with_data_add(home, tmp_path, file,
         harm(path)
     assert len(finish(sources.fetch("digits", "published")).train_labels) == 1352
     assert datasets.describe("digits") == digits
-    with pytest.raises(UserError, match="add the same images again"):
+    with pytest.raises(UserError, match="add the same files again"):
         compare(dataset="mine")
     assert add(root)[0] == mine and len(datasets.load("mine", mine.revision).train_labels) == 30

@@ -228,7 +228,8 @@ def test_a_computed_order_implies_a_target_and_frozen_statistics(tmp_path):
 @pytest.mark.parametrize(
     ("given", "reason"),
     [
-        ({"method": "ssd"}, "no order can change"),
+        ({"method": "finetune"}, "no order can change"),
+        ({"method": "ssd"}, "no learning rate"),
         ({"stop_forget": 5}, "stopping rule"),
         ({"rescore": True}, "rescoring"),
         ({"forget": "3 then 5"}, "together"),
