@@ -203,7 +203,9 @@ function create(parent) {
   });
   view.remove = cutButton("Remove a cut", () => removeCut(view, Math.min(view.latestCut ?? Infinity, view.ranges.length - 2)));
   view.histogram = element("div", cutting, { className: "histogram" });
-  view.bars = element("div", view.histogram, { className: "bars", onclick: ({ clientX }) => addCut(view, rankAt(view, clientX)) });
+  view.bars = element("div", view.histogram, { className: "bars" });
+  // Not on a click, which a browser swallows just after a finger's flick.
+  view.bars.onpointerup = ({ button, clientX }) => button === 0 && !view.isDragging && addCut(view, rankAt(view, clientX));
   view.cuts = element("div", view.histogram, { className: "cuts" });
   view.axis = element("small", cutting);
 
