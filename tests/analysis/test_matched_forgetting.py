@@ -14,6 +14,7 @@ from explorer.analysis.significance import Sample
 from explorer.analysis.threshold_crossings import Crossing, Crossings, SeriesCrossings
 from explorer.charts import matched_forgetting as charts
 from explorer.charts import paths, screen
+from explorer.pieces.task_kinds import IMAGES
 from explorer.records.runs import Evaluation, Run, Sizes
 from explorer.records.trajectories import Point
 from explorer.store import library, shipped
@@ -65,7 +66,8 @@ def test_at_one_rate_a_single_sorted_run_is_set_against_every_shuffle():
     rows += [("high-low", 0, 5), ("low-high", 0, 60)]
     table = pd.DataFrame(rows, columns=["order", "seed", "forget_test_acc"])
     table = table.assign(status="done", base_seed=0, forget_train_acc=100, forget_test_n=1000, forget_train_n=5000)
-    assert list(map(at_one_rate, one_rate.against_random(table))) == [  # 3.182 × 8.165 × √1.25 = 29.1
+    assert [at_one_rate(each, IMAGES.words) for each in one_rate.against_random(table)] == [
+        # 3.182 × 8.165 × √1.25 = 29.1
         "Low → High ends 40.0 points above Random in forget accuracy: statistically significant (±29.1, from 4 "
         "shuffles).",
         "High → Low ends 15.0 points below Random in forget accuracy: no more than luck could do (±29.1, from 4 "
