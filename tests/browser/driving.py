@@ -27,6 +27,11 @@ def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
 
+def appears(element):
+    """Wait until it is visible exactly once. `to_be_visible` would fail at once on the copy that a rerun replaces."""
+    expect(element.filter(visible=True)).to_have_count(1)
+
+
 def said(page, pattern):
     expect(page.get_by_text(re.compile(pattern)).first).to_be_visible()
 

@@ -2,7 +2,20 @@
 
 import re
 
-from driving import button, chart, choose, come_back_when_done, press, reached, result, said, section, tab, type_into
+from driving import (
+    appears,
+    button,
+    chart,
+    choose,
+    come_back_when_done,
+    press,
+    reached,
+    result,
+    said,
+    section,
+    tab,
+    type_into,
+)
 from playwright.sync_api import expect
 from support import until
 
@@ -26,10 +39,10 @@ def test_the_three_exercises_on_run(serve, visit, worker):
     page.goto(serve().url + "/run")
     said(page, "These are shipped runs")
     wall = page.locator(".walls figure", has_text="High → Low")
-    expect(wall).to_be_visible()
+    appears(wall)
 
     press(button(page, "Launch"))
-    expect(result(page)).to_be_visible()
+    appears(result(page))
     assert len(set(sheets)) == 2  # of the shipped runs and of these, however many updates there were
     (own,) = sample_history.load(library, [run for run in local.runs().values() if run.spec.order == "high-low"])
     for frame in (own.snapshots[-1], own.snapshots[12]):
@@ -58,7 +71,7 @@ def test_the_three_exercises_on_run(serve, visit, worker):
     press(page.get_by_role("button", name=re.compile("^Audit")))
     said(page, r"The class is hidden, not gone.*recalibrating BatchNorm gives \d+% \(retrained: 0%\)")
     said(page, r"Linear probe \(uninformative\)")
-    expect(page.get_by_role("button", name=re.compile("^Audit each sample"))).to_be_visible()
+    appears(page.get_by_role("button", name=re.compile("^Audit each sample")))
     section(page, "Which layers changed")
     chart(page, "Against the retrained model, on forget samples")
     maps = visit(result(page).evaluate("link => link.href") + "&view=pictures")
@@ -68,7 +81,7 @@ def test_the_three_exercises_on_run(serve, visit, worker):
     tab(page, "What did the forgetting?")
     press(button(page, "Again with BatchNorm frozen"))
     said(page, "The weights did most of the forgetting")
-    expect(button(page, "Again with learning rate 0 and BatchNorm updating")).to_be_visible()
+    appears(button(page, "Again with learning rate 0 and BatchNorm updating"))
 
     tab(page, "Does the order matter?")
     press(button(page, "Compare at 50% forget accuracy"))
@@ -94,7 +107,7 @@ def test_the_exercise_on_theory(serve, visit, worker):
         text = page.get_by_text(re.compile(r"slope of (2\.0|1\.9)")).inner_text()
         breaks.append(float(re.search(r"breaks at η = (\S+)\.", text)[1]))
     assert breaks[0] < breaks[1]
-    expect(chart(page, "of number 1 and number 138").get_by_text("Predicted by equation 9")).to_be_visible()
+    appears(chart(page, "of number 1 and number 138").get_by_text("Predicted by equation 9"))
     choose(page, "Sample i", "number 137")
     press(page.get_by_role("button", name=re.compile("Measure this pair")))
     chart(page, "of number 137 and number 138")

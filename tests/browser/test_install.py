@@ -9,8 +9,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from driving import button, chart, press, result
-from playwright.sync_api import expect
+from driving import appears, button, chart, press, result
 from support import workers
 
 from explorer.paths import APP
@@ -44,7 +43,7 @@ def test_a_wheel_serves_the_app_launches_a_run_and_writes_a_report(serve, visit,
     chart(page, "Forget-test accuracy")
     page.goto(server.url + "/run?epochs=1")
     press(button(page, "Launch"))
-    expect(result(page)).to_be_visible()
+    appears(result(page))
     assert workers(os.environ["EXPLORER_HOME"])[0].cwd() == str(Path(paths["purelib"]).resolve())
 
     program = Path(paths["scripts"], "unlearning-explorer")

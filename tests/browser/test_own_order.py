@@ -2,7 +2,7 @@
 
 from urllib.parse import parse_qs, urlparse
 
-from driving import button, chart, press, result, said, settled, still, type_into
+from driving import appears, button, chart, press, result, said, settled, still, type_into
 from playwright.sync_api import expect
 from support import until
 
@@ -43,10 +43,10 @@ def test_an_order_is_built_by_hand_run_and_changed(serve, visit, worker):
     sample = int(picture.get_attribute("aria-label").split()[1].rstrip(","))
     own_order(page, f"sample:{sample} then hardest:36 then 33-74% then easy")
     page.reload()
-    expect(page.get_by_role("button", name=f"Sample {sample}, place 1", exact=True)).to_be_visible()
+    appears(page.get_by_role("button", name=f"Sample {sample}, place 1", exact=True))
 
     press(button(page, "Launch"))
-    expect(result(page)).to_be_visible()
+    appears(result(page))
     ranked, own = (
         [row for batch in visit.batches for row in batch]
         for visit in sorted(library.rows(Visit, list(local.runs())), key=lambda each: each.batches[0][0] == sample)
@@ -81,5 +81,5 @@ def test_a_finger_drags_a_block_and_cuts_the_histogram_on_a_phone(serve, visit, 
     own_order(page, "medium then hard then easy")
     bars = page.locator(".builder .bars")
     bars.tap(position={"x": 0.85 * bars.bounding_box()["width"], "y": 20})  # clear of the cuts, which attract a finger
-    expect(block(page, "D")).to_be_visible()
+    appears(block(page, "D"))
     assert page.evaluate("document.documentElement.scrollWidth") <= 390

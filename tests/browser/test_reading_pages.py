@@ -7,6 +7,7 @@ from zipfile import ZipFile
 import pytest
 from driving import (
     PLOTS,
+    appears,
     button,
     chart,
     choose,
@@ -35,7 +36,7 @@ def test_the_whole_tour_on_an_empty_home(serve, visit, tmp_path, monkeypatch):
     page = visit(serve().url)
     sent = []
     plot = chart(page, "Accuracy on the forgotten class")
-    expect(page.get_by_text("step 157 of 157")).to_be_visible()
+    appears(page.get_by_text("step 157 of 157"))
     assert page.evaluate(f"{PLOTS}.every(plot => plot.getBoundingClientRect().bottom <= innerHeight)")
     page.context.set_offline(True)
     page.on("request", lambda request: sent.append(request.url))
@@ -57,7 +58,7 @@ def test_the_whole_tour_on_an_empty_home(serve, visit, tmp_path, monkeypatch):
     ]
     for number, (question, choice, title) in enumerate(steps, 1):
         press(button(page, "Next" if number > 1 else "Take the tour"))
-        expect(page.get_by_role("heading", name=question)).to_be_visible()
+        appears(page.get_by_role("heading", name=question))
         settled(page)
         if choice:
             press(page.locator(f".st-key-step-{number} :is(button, label)").get_by_text(choice, exact=True))
@@ -72,15 +73,15 @@ def test_the_whole_tour_on_an_empty_home(serve, visit, tmp_path, monkeypatch):
     ends = library.experiment_table("digits-classes").query(
         "model == 'cnn' and batchnorm == 'update' and forget_class == 8"
     )
-    expect(page.get_by_text(f"Random {ends[ends['order'] == 'random'].forget_test_acc.mean():.0f}%")).to_be_visible()
+    appears(page.get_by_text(f"Random {ends[ends['order'] == 'random'].forget_test_acc.mean():.0f}%"))
     press(page.get_by_role("link", name="Try it yourself"))
-    expect(page.get_by_text("Forgets '8' by Ascent")).to_be_visible()
+    appears(page.get_by_text("Forgets '8' by Ascent"))
 
 
 def test_compare(serve, visit, worker):
     runs = compare(seeds="0,1,2", batch_size=4, eval_points=7) + compare(order="random", lr=0)
     page = visit(f"{serve().url}/compare?runs={','.join(run.id for run in runs)}")
-    expect(page.get_by_text("These runs have different budgets")).to_be_visible()
+    appears(page.get_by_text("These runs have different budgets"))
     expect(page.get_by_text("Page not found")).to_have_count(0)  # though this link was the server's first request
     page.goto(page.url.rsplit(",", 1)[0])
     section(page, "More trajectories")
@@ -90,7 +91,7 @@ def test_compare(serve, visit, worker):
     for title in ("Forgetting against retaining", "Paths through weight space", "Gradient norm of each batch"):
         until(lambda title=title: chart(page, title).evaluate(last_drawn) == [10])
     press(player.get_by_role("button", name="Play"))
-    expect(player.get_by_text("step 35 of 35")).to_be_visible()
+    appears(player.get_by_text("step 35 of 35"))
     section(page, "Each class")
     chart(page, "What the forgotten samples are taken for")
 
@@ -99,18 +100,18 @@ def test_compare(serve, visit, worker):
     arrivals = threshold_crossings.crossings_by_series(
         series.group(runs[:9]), library.table(Point, [run.id for run in runs]), 50
     )
-    expect(page.get_by_text(verdict(arrivals))).to_be_visible()
+    appears(page.get_by_text(verdict(arrivals)))
     press(page.get_by_role("button", name=re.compile("Run 12 shuffles")))
-    expect(page.get_by_text(re.compile(r"Low → High ends .* from 12 shuffles"))).to_be_visible()
+    appears(page.get_by_text(re.compile(r"Low → High ends .* from 12 shuffles")))
     page.reload()
-    expect(page.get_by_text(verdict(arrivals))).to_be_visible()
-    expect(chart(page, "Where each seed ends").get_by_text("Random (12)")).to_be_visible()
+    appears(page.get_by_text(verdict(arrivals)))
+    appears(chart(page, "Where each seed ends").get_by_text("Random (12)"))
     tab(page, "What did the forgetting?")
     section(page, "What BatchNorm's statistics remember")
     chart(page, "shaded by their share in the statistics")
     section(page, "The scores behind the orders")
     press(page.get_by_role("button", name=re.compile("Score with every proxy")))
-    expect(page.get_by_text("Rank correlation")).to_be_visible()
+    appears(page.get_by_text("Rank correlation"))
     expect(page.locator(".ladder img")).to_have_count(12)
 
     section(page, "Download")
@@ -125,7 +126,7 @@ def test_sweeps(serve, visit, worker):
     url = serve().url + "/sweeps"
     page = visit(url + "?experiment=digits-batches")
     plot = chart(page, "Forget-test accuracy")
-    expect(plot.get_by_text("(35 steps)")).to_be_visible()
+    appears(plot.get_by_text("(35 steps)"))
     plot.locator(".scatterlayer .point").nth(3).click(force=True)
     page.wait_for_url("**/compare?runs=s*")
     chart(page, "Accuracy on the forgotten class")
@@ -137,13 +138,13 @@ def test_sweeps(serve, visit, worker):
     assert length(chart(page, "Accuracy on the other classes")) == 11
 
     page.goto(url + "?view=find")
-    expect(page.get_by_text("These settings are in the shipped cache.")).to_be_visible()
+    appears(page.get_by_text("These settings are in the shipped cache."))
     type_into(page, "Learning rate", "1.2e-5")
-    expect(page.get_by_text("the nearest has Learning rate 1e-5")).to_be_visible()
+    appears(page.get_by_text("the nearest has Learning rate 1e-5"))
 
     press(button(page, "Launch"))
     page.wait_for_url("**/run?*job=*")
-    expect(result(page)).to_be_visible()
+    appears(result(page))
     expect(page.get_by_role("textbox", name="Learning rate")).to_have_value("1.2e-5")
 
     page.goto(url + "?view=paper")
@@ -151,7 +152,7 @@ def test_sweeps(serve, visit, worker):
     expect(page.locator(".figures tr", has_text="High → Low forgets most").nth(1)).to_contain_text("of 3 seeds")
     tab(page, "The paper's tables")
     choose(page, "Table", "Table 7")
-    expect(page.get_by_text("resembles this table's 1e-6 row")).to_be_visible()
+    appears(page.get_by_text("resembles this table's 1e-6 row"))
 
 
 def test_charts_are_first_drawn_at_the_width_they_keep(serve, visit):
@@ -179,7 +180,7 @@ def test_a_link_brings_back_an_open_section_and_a_chosen_picture(serve, visit):
 def test_theory(serve, visit):
     url = serve().url + "/theory"
     page = visit(url + "?quartic=0.0")
-    expect(page.get_by_text("misses by 0.0%")).to_be_visible()
+    appears(page.get_by_text("misses by 0.0%"))
     for view, title in (
         ("A whole epoch (11)", "Gap between the ends"),
         ("Retain loss (12)", "The change in retain loss"),

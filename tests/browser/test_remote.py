@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 
 import psutil
 import pytest
-from driving import CHROMIUM, button, chart, downloaded, press, section
+from driving import CHROMIUM, appears, button, chart, downloaded, press, section
 from playwright.sync_api import expect
 from support import command, compare, free_port, until
 
@@ -79,18 +79,18 @@ def test_behind_a_proxy_with_a_base_path(serve, visit, nginx, prefix, strips, wo
     press(page.get_by_role("link", name="Tour"))
     chart(page, "Accuracy on the forgotten class")
     page.reload()
-    expect(page.get_by_role("button", name="Take the tour")).to_be_visible()
+    appears(page.get_by_role("button", name="Take the tour"))
 
 
 def test_streamlit_run_on_a_public_address_makes_visitors(serve, visit):
     flags = "--server.address", "0.0.0.0", "--browser.serverAddress", "localhost"
     server = serve(*flags, program=[sys.executable, "-m", "streamlit", "run", APP / "app.py", "--server.port"])
     page = visit(server.url)
-    expect(page.get_by_role("button", name="Enter the class code")).to_be_visible()
+    appears(page.get_by_role("button", name="Enter the class code"))
     page.goto(server.url + "/run?model=timm:resnet50")
-    expect(page.get_by_text("only the built-in models")).to_be_visible()
+    appears(page.get_by_text("only the built-in models"))
     press(button(page, "Launch"))
-    expect(page.get_by_text("Starting work needs the class code")).to_be_visible()
+    appears(page.get_by_text("Starting work needs the class code"))
     assert any(re.match(r"Class code: \w{8}", line) for line in server.process.stdout) and not queue.queued()
 
 
@@ -149,5 +149,5 @@ def test_a_classroom_can_listen_on_one_address_and_still_asks_for_its_code(serve
         each.laddr.ip for each in psutil.Process(server.process.pid).net_connections() if each.status == "LISTEN"
     ]
     assert listening == ["127.0.0.1"]
-    expect(visit(server.url).get_by_role("button", name="Enter the class code")).to_be_visible()
+    appears(visit(server.url).get_by_role("button", name="Enter the class code"))
     assert "Add --classroom" in command("serve", "--address", "127.0.0.1").stderr

@@ -5,7 +5,7 @@ import gzip
 import re
 
 import pytest
-from driving import button, chart, length, press
+from driving import appears, button, chart, length, press
 from playwright.sync_api import expect
 from support import command, compare, image_folder
 
@@ -39,7 +39,7 @@ def test_a_comparison_has_its_answer_a_playable_wall_the_table_and_the_command(r
     expect(wall).to_contain_text("134 of 138 wrong")
     press(page.locator(".pictures").get_by_role("button", name="Reset"))
     expect(wall).to_contain_text("wrong at step 0")
-    expect(page.get_by_role("heading", name="The class is hidden, not gone.")).to_be_visible()
+    appears(page.get_by_role("heading", name="The class is hidden, not gone."))
     expect(page.locator(".figures tr", has_text="Low → High").filter(has_text="32.6")).to_have_count(1)
     expect(page.locator("pre")).to_contain_text("--batch-size 4 --lr 0.0001 --epochs 1")
 
@@ -77,9 +77,9 @@ def test_users_text_stays_text_and_their_pictures_go_in_only_when_asked_for(repo
 
 def test_a_sweep_and_the_tour(report):
     page, _ = report("--sweep", "digits-batches")
-    expect(chart(page, "Forget-test accuracy").get_by_text("(35 steps)")).to_be_visible()
+    appears(chart(page, "Forget-test accuracy").get_by_text("(35 steps)"))
     page, _ = report("--tour")
     expect(page.get_by_role("heading", name="of the forgetting still happens")).to_have_count(0)
     press(button(page, "Nothing is forgotten"))
-    expect(page.get_by_role("heading", name="of the forgetting still happens")).to_be_visible()
+    appears(page.get_by_role("heading", name="of the forgetting still happens"))
     chart(page, "shaded by their share")

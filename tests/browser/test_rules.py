@@ -4,7 +4,7 @@ import io
 import re
 
 import pandas as pd
-from driving import button, chart, choose, downloaded, length, press, result, said, section, settled, type_into
+from driving import appears, button, chart, choose, downloaded, length, press, result, said, section, settled, type_into
 from playwright.sync_api import expect
 from support import compare, until
 
@@ -31,7 +31,7 @@ def test_what_is_on_screen_belongs_to_the_settings_on_screen(serve, visit, worke
 
     page.goto(f"{url}/run?{SHORT}&lr=1e-4")
     press(button(page, "Launch"))
-    expect(result(page)).to_be_visible()
+    appears(result(page))
     choose(page, "Model", "Micro ViT")
     said(page, "The settings have changed. What is below is the earlier run, with model Small CNN")
     until(lambda: page.wait_for_timeout(50) or "job=" not in page.url)

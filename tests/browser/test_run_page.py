@@ -1,6 +1,20 @@
 import re
 
-from driving import button, chart, choose, downloaded, press, reached, result, said, section, settled, tab, type_into
+from driving import (
+    appears,
+    button,
+    chart,
+    choose,
+    downloaded,
+    press,
+    reached,
+    result,
+    said,
+    section,
+    settled,
+    tab,
+    type_into,
+)
 from playwright.sync_api import expect
 from support import CPU, command, image_folder, json_lines, request, stop_workers, until
 
@@ -20,7 +34,7 @@ def test_launch_watch_refresh_restart_and_cancel(serve, visit, home):
     server = serve()
     page = visit(server.url + LONG)
     press(button(page, "Launch"))
-    expect(page.get_by_text(re.compile("Unlearning · about .* left"))).to_be_visible()
+    appears(page.get_by_text(re.compile("Unlearning · about .* left")))
     plot = chart(page, FORGETTING)
     until(lambda: reached(plot))
 
@@ -36,40 +50,38 @@ def test_launch_watch_refresh_restart_and_cancel(serve, visit, home):
     chosen, seen = plot.evaluate(view), reached(plot)
     until(lambda: reached(plot) > seen + 5)
     assert plot.evaluate(view) == chosen and chosen[1] == "legendonly"
-    expect(page.get_by_text("Scores consumed in this epoch")).to_be_visible()
+    appears(page.get_by_text("Scores consumed in this epoch"))
 
     server.stop()
     server.start()
     page.reload()
     until(lambda: reached(chart(page, FORGETTING)) > seen)
     press(button(page, "Cancel"))
-    expect(page.get_by_text("Cancelled. What was measured so far is kept.")).to_be_visible()
+    appears(page.get_by_text("Cancelled. What was measured so far is kept."))
     assert reached(chart(page, FORGETTING)) > seen and {run.status for run in local.runs().values()} == {"cancelled"}
 
     until(lambda: plot.evaluate(view)[0] < 10_000)  # live charts rest between draws, so the text can come first
-    expect(page.get_by_text("Launch starts them over, and replaces the points that were kept")).to_be_visible()
+    appears(page.get_by_text("Launch starts them over, and replaces the points that were kept"))
     press(button(page, "Launch"))
-    expect(page.get_by_text(re.compile("Unlearning"))).to_be_visible()
+    appears(page.get_by_text(re.compile("Unlearning · about .* left")))
     stop_workers(home)
-    expect(
-        page.get_by_text(re.compile("Failed. The worker process was killed during the unlearn phase"))
-    ).to_be_visible()
+    appears(page.get_by_text(re.compile("Failed. The worker process was killed during the unlearn phase")))
 
 
 def test_a_newcomer_from_launch_to_audit_and_an_own_ordering(serve, visit, home, tmp_path, worker):
     for base in home.glob("bases/*"):
         base.unlink()
     page = visit(serve().url + "/run?dataset=digits&batch_size=8&epochs=1&eval_points=2")
-    expect(page.get_by_text("First it must train the original model once")).to_be_visible()
+    appears(page.get_by_text("First it must train the original model once"))
     type_into(page, "Learning rate", "-1")
-    expect(page.get_by_text("it should be greater than or equal to 0")).to_be_visible()
+    appears(page.get_by_text("it should be greater than or equal to 0"))
     expect(button(page, "Launch")).to_be_disabled()
     type_into(page, "Learning rate", "1e-5")
     press(button(page, "Launch"))
-    expect(result(page)).to_be_visible()
+    appears(result(page))
     tab(page, "What did the forgetting?")
-    expect(page.get_by_text("BatchNorm's running statistics did most of the forgetting")).to_be_visible()
-    expect(page.get_by_text("Device: CPU").or_(page.get_by_text(re.compile("Device: .*(cuda|mps)")))).to_be_visible()
+    appears(page.get_by_text("BatchNorm's running statistics did most of the forgetting"))
+    appears(page.get_by_text("Device: CPU").or_(page.get_by_text(re.compile("Device: .*(cuda|mps)"))))
 
     runs = json_lines(command(*page.locator("pre code").inner_text().split()[1:], "--json"))
     assert len(local.runs()) == 3  # the command line named the very same runs
@@ -79,7 +91,7 @@ def test_a_newcomer_from_launch_to_audit_and_an_own_ordering(serve, visit, home,
     scores = downloaded(page, "Download the scores").decode("utf-8-sig")
     tab(page, "Is it really gone?")
     press(page.get_by_role("button", name=re.compile("^Audit")))
-    expect(page.locator(".figures th", has_text="High → Low, seed 0")).to_be_visible()
+    appears(page.locator(".figures th", has_text="High → Low, seed 0"))
     expect(page.locator("abbr", has_text="Tug of war")).to_have_attribute("title", re.compile("product of 1"))
     tab(page, "What did the forgetting?")
     press(button(page, "Again with learning rate 0"))
@@ -91,16 +103,16 @@ def test_a_newcomer_from_launch_to_audit_and_an_own_ordering(serve, visit, home,
     (tmp_path / "short.csv").write_text("\n".join(scores.splitlines()[:-1]))
     (tmp_path / "excel.csv").write_text("My scores;\n" + scores.replace(",", ";").replace(".", ","))
     page.locator("input[type=file]").set_input_files(tmp_path / "short.csv")
-    expect(page.get_by_text("Missing samples")).to_be_visible()
+    appears(page.get_by_text("Missing samples"))
     page.locator("input[type=file]").set_input_files(tmp_path / "excel.csv")
     press(button(page, "Launch"))
-    expect(result(page)).to_be_visible()
+    appears(result(page))
     until(lambda: sum(run.spec.proxy == "file" and run.status == "done" for run in local.runs().values()) == 2)
     page.reload()
-    expect(page.get_by_text("In use: excel.csv")).to_be_visible()
+    appears(page.get_by_text("In use: excel.csv"))
     page.goto(page.get_by_role("link", name="Open in Compare").evaluate("link => link.href") + "&view=proxies")
     press(page.get_by_role("button", name=re.compile("Score with every proxy")))
-    expect(page.locator(".figures th", has_text="Gradient norm")).to_be_visible()
+    appears(page.locator(".figures th", has_text="Gradient norm"))
 
 
 def test_equal_forgetting_from_the_defaults(serve, visit, worker):
@@ -110,19 +122,19 @@ def test_equal_forgetting_from_the_defaults(serve, visit, worker):
     said(page, "statistics alone pass the target")
     expect(page.get_by_role("textbox", name="Forget to (%)")).to_have_value("80")
     press(button(page, "Search with BatchNorm frozen"))
-    expect(page.get_by_text(re.compile("High → Low acts like Random at"))).to_be_visible()
+    appears(page.get_by_text(re.compile("High → Low acts like Random at")))
     chart(page, "The learning rates that were tried")
     random, high_low = sorted(
         (run for run in local.runs().values() if run.spec.lr), key=lambda run: -ord(run.spec.order[0])
     )
-    expect(page.get_by_text(f"Random retains {random.final.retain_test_acc:.1f}%")).to_be_visible()
-    expect(page.get_by_text(f"at {random.spec.lr / high_low.spec.lr:.2g} times the learning rate")).to_be_visible()
+    appears(page.get_by_text(f"Random retains {random.final.retain_test_acc:.1f}%"))
+    appears(page.get_by_text(f"at {random.spec.lr / high_low.spec.lr:.2g} times the learning rate"))
 
     press(page.get_by_role("link", name="Open in Compare"))
-    expect(page.get_by_text("They differ in order.")).to_be_visible()
+    appears(page.get_by_text("They differ in order."))
     tab(page, "Does the order matter?")
     chart(page, "What each order retains at equal forgetting")
-    expect(page.get_by_role("button", name=re.compile("Trace the curves"))).to_be_visible()
+    appears(page.get_by_role("button", name=re.compile("Trace the curves")))
 
 
 def test_each_next_question_keeps_its_job_and_takes_its_runs_in(serve, visit, worker):
@@ -149,7 +161,7 @@ def test_the_band_grows_while_an_order_is_computed(serve, visit, worker):
     said(page, "So far: (Reordering|The search found no)")
     said(page, "not bounds")
     chart(page, "The best and the worst order found")
-    expect(result(page)).to_be_visible()
+    appears(result(page))
     tab(page, "Does the order matter?")
     (computed,) = [run for run in local.runs().values() if run.spec.found_order]
     samples = [int(line.split(",")[0]) for line in downloaded(page, "The adversarial order (CSV)").decode().split()[1:]]
@@ -174,7 +186,7 @@ def test_a_method_and_a_typed_sequence(serve, visit, worker):
     press(button(page, "Launch"))
     chart(page, "Forgetting 5 then 3: accuracy on 5")
     (run,) = local.runs().values()
-    expect(page.get_by_text(f"to {run.final.per_class[5]:.0f}% at the end")).to_be_visible()
+    appears(page.get_by_text(f"to {run.final.per_class[5]:.0f}% at the end"))
     expect(page.locator("pre code")).to_contain_text(re.compile("--forget '5 then 3' .*--method relabel"))
 
 
@@ -183,14 +195,14 @@ def test_garbled_links_get_a_message_and_names_stay_text(serve, visit, tmp_path,
     finish(sources.add("<b>*mine*", image_folder(tmp_path / "images", (name, "猫"))))
     server = serve()
     page = visit(server.url + "/run?lr=fast")
-    expect(page.get_by_text("This link's settings cannot be used")).to_be_visible()
+    appears(page.get_by_text("This link's settings cannot be used"))
     for path, message in (
         ("run?job=zzz", "is not on this machine"),
         ("compare?runs=zzz", "There is no run zzz"),
         ("?step=99", "is not on offer"),
     ):
         page.goto(f"{server.url}/{path}")
-        expect(page.get_by_text(message)).to_be_visible()
+        appears(page.get_by_text(message))
 
     page.goto(f"{server.url}/compare?runs=zzz")
     press(button(page, "Show the latest runs instead"))
@@ -222,7 +234,7 @@ def test_a_classroom_beside_a_second_server_and_the_command_line(serve, visit, w
     worker.rest = 1
     first = visit(classroom.url + "/run?epochs=150&lr=0&eval_points=1")
     press(button(first, "Launch"))
-    expect(first.get_by_text("Starting work needs the class code")).to_be_visible()
+    appears(first.get_by_text("Starting work needs the class code"))
     join(first)
     press(button(first, "Launch"))
     first.wait_for_url("**job=*")
@@ -240,13 +252,13 @@ def test_a_classroom_beside_a_second_server_and_the_command_line(serve, visit, w
     until(lambda: queue.asked_by(client.OWNER))
     press(button(first, "Cancel"))
     expect(button(first, "Cancel").first).to_be_disabled()
-    expect(first.get_by_text("Others have asked for this too")).to_be_visible()
+    appears(first.get_by_text("Others have asked for this too"))
     assert {run.status for run in local.runs().values()} == {"running"}
     press(second.get_by_text("All unfinished work"))
     second.get_by_role("textbox", name="Teacher's code").fill(teachers)
     press(button(second, "Show"))
     press(button(second, "Cancel for everyone"))
-    expect(first.get_by_text("Cancelled.")).to_be_visible()
+    appears(first.get_by_text("Cancelled."))
     worker.rest = 0
     assert [run["status"] for run in json_lines(command("run", "--order", "random", "--epochs", 1, "--json"))] == [
         "done"

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from driving import button, choose, downloaded, press, result, said, tab
+from driving import appears, button, choose, downloaded, press, result, said, tab
 from playwright.sync_api import expect
 
 from explorer.answers.tour import STEPS
@@ -18,7 +18,7 @@ def test_the_exercise_on_facts(with_micro_gpt, serve, visit, worker):
     page = visit(serve().url + "/run")
     choose(page, "Dataset", "Facts")
     press(button(page, "Launch"))
-    expect(result(page)).to_be_visible()
+    appears(result(page))
     assert "accuracy" not in page.get_by_test_id("stMain").inner_text()
 
     (run,) = [run for run in local.runs().values() if run.spec.order == "high-low"]

@@ -12,7 +12,7 @@ import pytest
 import simulation
 import timm
 import warm_start
-from driving import button, chart, press, reached, result, said
+from driving import appears, button, chart, press, reached, result, said
 from playwright.sync_api import expect
 from safetensors.torch import save_file
 from support import REAL_DATA, image_folder, until
@@ -79,7 +79,7 @@ def test_three_orders_stream_to_their_table(serve, visit, subset, device, tmp_pa
     until(lambda: 0 < reached(chart(page, FORGETTING)) < STEPS)
     assert {run.status for run in local.runs().values()} == {"running"} and not result(page).is_visible()
     (tmp_path / "seen").touch()
-    expect(result(page)).to_be_visible()
+    appears(result(page))
     said(page, f"Device: {device}")
     assert [run.steps for run in local.runs().values()] == [STEPS] * 3
     until(lambda: reached(chart(page, FORGETTING)) == STEPS)
