@@ -58,7 +58,7 @@ def _columns(data: Any, name: str) -> list[Tensor]:
         raise UserError(f"'{name}' is a DataLoader, whose rows have no fixed order. Give its .dataset.")
     try:
         if isinstance(data, tuple | Mapping) or (isinstance(data, list) and len(data) == 2):
-            parts = (getattr(part, "to_numpy", lambda part=part: part)() for part in _parts(data, name))
+            parts = (part.to_numpy().copy() if hasattr(part, "to_numpy") else part for part in _parts(data, name))
             return [torch.as_tensor(part).detach() for part in parts]
         if isinstance(data, IterableDataset):
             columns, rows, again = (
