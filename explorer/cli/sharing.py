@@ -160,7 +160,8 @@ def _runs_csv(wanted: _Wanted) -> bytes:
     table = for_export(library.shipped_table() if all_shipped else runs_table(wanted.runs))
     further = [{} if all_shipped else library.further_metrics(run_id) for run_id in table.id]
     table = table.assign(metric=[",".join(values) or None for values in further])
-    return escaping.csv(table.join(pd.DataFrame(further, table.index), rsuffix="_metric"))
+    metrics = pd.DataFrame(further, table.index)
+    return escaping.csv(table.merge(metrics, left_index=True, right_index=True, suffixes=("", "_metric")))
 
 
 def _bundle(wanted: _Wanted) -> bytes:
