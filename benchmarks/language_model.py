@@ -62,7 +62,7 @@ def plain(original: Any, tokenizer: Any, forget: Items, retain: Items) -> list[f
         for start in range(0, len(order), BATCH_SIZE):
             loss = model(**plain_batch(tokenizer, [forget[row] for row in order[start : start + BATCH_SIZE]])).loss
             (-loss).backward()
-            norm = torch.nn.utils.get_total_norm([each.grad for each in model.parameters()])
+            norm = torch.nn.utils.get_total_norm([parameter.grad for parameter in model.parameters()])
             optimizer.step()
             optimizer.zero_grad()
             with torch.no_grad():
@@ -81,7 +81,7 @@ def ours(original: Any, tokenizer: Any, forget: Items, retain: Items) -> list[fl
 def measure(side: str, name: str) -> None:
     tofu = finish(sources.fetch("tofu", datasets.describe("tofu").revision))
     assert isinstance(tofu, Questions)
-    items = [{"question": each.question, "answer": each.answer} for each in tofu.train]
+    items = [{"question": example.question, "answer": example.answer} for example in tofu.train]
     model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).eval()
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     _ = explorer.compare_text, torch.optim.SGD([torch.zeros(1)]).step()  # neither side is timed on imports

@@ -35,7 +35,7 @@ def measure(given: dict[str, object]) -> str:
     setup, (wanted,) = finish(Workspaces().get(settings, CPU)).setup, settings.searches()
     searcher = order.OrderSearch(finish(make_objective(setup)), wanted)
     places = np.random.RandomState(0).permutation(len(setup.splits.forget))
-    best, found = finish(searcher.begin([order.Start("random", places, settings.lr)]))
+    best, found_order = finish(searcher.begin([order.Start("random", places, settings.lr)]))
     ascent = seconds(Unlearning(setup, wanted.run.replace(lr=best.lr), places).fit())
 
     alive: weakref.WeakValueDictionary[object, ascent_path.State] = weakref.WeakValueDictionary()
@@ -47,8 +47,8 @@ def measure(given: dict[str, object]) -> str:
         return state
 
     with patch.object(ascent_path, "State", counted):
-        each_round = seconds(searcher.improve(best, found)) / ROUNDS
-    kept = sum(each.kept for each in found.rounds[1:])
+        each_round = seconds(searcher.improve(best, found_order)) / ROUNDS
+    kept = sum(search_round.kept for search_round in found_order.rounds[1:])
     return (
         f"{sum(setup.epoch_steps(settings))} steps: an ascent {ascent:.1f} s, "
         f"a round {each_round / ascent:.1f} ascents "

@@ -149,9 +149,9 @@ def explorer(precision: str) -> Works:
         """Search, and then run at the rate that was found."""
         (wanted,) = settings.replace(order=[order], match_forget=TARGET).searches()
         guide = known.get(wanted.guide.id) if wanted.guide else None
-        known[wanted.id] = found = finish(find_learning_rate(setup, wanted, made["scores"], guide, known))
-        unlearn(wanted.run.replace(lr=found.lr))
-        return found.made, found.lr
+        known[wanted.id] = search = finish(find_learning_rate(setup, wanted, made["scores"], guide, known))
+        unlearn(wanted.run.replace(lr=search.lr))
+        return search.made, search.lr
 
     def original(_: str) -> None:
         """Evaluate the original model, as far as the scores' pass has not done that."""
@@ -169,7 +169,7 @@ def explorer(precision: str) -> Works:
             ascend(order)
             took = time.perf_counter() - began
         inside = ("aten::convolution", "aten::convolution_backward")
-        return sum(each.cpu_time_total for each in profile.key_averages() if each.key in inside) / 1e6 / took
+        return sum(event.cpu_time_total for event in profile.key_averages() if event.key in inside) / 1e6 / took
 
     return {
         "original": original,
@@ -272,6 +272,9 @@ if __name__ == "__main__":
         with older.scratch_home("data", "bases"), older.tree(ASKED.beside) if ASKED.beside else nullcontext() as tree:
             if ASKED.recipe != "quick":
                 shutil.copy(
-                    *(weights.original_path(each.original.id) for each in (SETTINGS.replace(recipe="quick"), SETTINGS))
+                    *(
+                        weights.original_path(variant.original.id)
+                        for variant in (SETTINGS.replace(recipe="quick"), SETTINGS)
+                    )
                 )
             at_equal_forgetting() if ASKED.match else at_one_rate(tree)

@@ -59,8 +59,10 @@ def _commands(group: click.Group, prefix: str = "") -> Iterator[tuple[str, click
 def commands() -> str:
     rows = []
     for name, command in _commands(cli):
-        arguments = [each.human_readable_name for each in command.params if isinstance(each, click.Argument)]
-        flags = [each.opts[0] for each in command.params if isinstance(each, click.Option)]
+        arguments = [
+            parameter.human_readable_name for parameter in command.params if isinstance(parameter, click.Argument)
+        ]
+        flags = [parameter.opts[0] for parameter in command.params if isinstance(parameter, click.Option)]
         flags = [flag for flag in flags if name != "run" or flag[2:].replace("-", "_") not in options.NAMES]
         rows.append([f"`{' '.join([name, *arguments])}`", str(command.help).split("\n\n")[0], as_code(flags)])
     return table(["Command", "Does", "Options"], rows)
@@ -74,7 +76,7 @@ def options_of_run() -> str:
         has_default = has_default and name not in ("schedule", "repair_lr", "hold_out_retain")
         default = ",".join(map(str, field.default)) if has_default and name in options.LISTS else field.default
         choices = [*catalog.CHOICES.get(name, ())] if name not in WITH_TABLES_OF_THEIR_OWN else []
-        forms = [*(each for each in choices if not each.startswith("hf:")), *fields.OTHER_FORMS.get(name, ())]
+        forms = [*(choice for choice in choices if not choice.startswith("hf:")), *fields.OTHER_FORMS.get(name, ())]
         forms_text = f" {'Also' if name in WITH_TABLES_OF_THEIR_OWN else 'Of'}: {as_code(forms)}." if forms else ""
         default_text = str(default).lower() if has_default else ""
         rows.append([f"`--{name.replace('_', '-')}`", default_text, f"{field.description}{forms_text}"])
@@ -168,7 +170,7 @@ def with_current_tables(text: str) -> str:
     """Fill in what stands between `<!--NAME-->` and `<!--end-->`."""
     return re.sub(
         r"<!--(\w+)-->\n.*?<!--end-->",
-        lambda found: f"<!--{found[1]}-->\n{TABLES[found[1]]()}\n\n<!--end-->",
+        lambda match: f"<!--{match[1]}-->\n{TABLES[match[1]]()}\n\n<!--end-->",
         text,
         flags=re.S,
     )

@@ -160,7 +160,7 @@ def in_turns(first: Steps[T], second: Steps[U]) -> Steps[tuple[T, U]]:
                     continue
                 if isinstance(event, Progress):
                     latest[steps] = event
-                    fractions = [each.fraction for each in latest.values() if each.phase == event.phase]
+                    fractions = [progress.fraction for progress in latest.values() if progress.phase == event.phase]
                     event = Progress(event.phase, min(fractions))
                 yield event
     return results[first], results[second]

@@ -17,7 +17,7 @@ with top, st.container(horizontal=True, vertical_alignment="center"):
         "Step",
         "step",
         range(len(STEPS)),
-        shown=lambda each: str(each or "Start"),
+        shown=lambda index: str(index or "Start"),
         resets=["choice"],
         label_visibility="collapsed",
     )

@@ -51,17 +51,17 @@ def recovered(audit: Audit, model: Model) -> dict[str, float]:
     return {metric.name: number for metric in attempts if (number := audit.number(metric, model)) is not None}
 
 
-def exposure(found: PerExample) -> Literal["uninformative", "exposed", "at the floor", "unclear"]:
+def exposure(attack: PerExample) -> Literal["uninformative", "exposed", "at the floor", "unclear"]:
     """Judge a per-example attack. An AUC is above the floor if it beats its range, and its own interval its mean."""
 
     def is_above_floor(name: str) -> bool:
-        return getattr(found, name) > found.intervals["floor_auc"][1] and found.intervals[name][0] > found.floor_auc
+        return getattr(attack, name) > attack.intervals["floor_auc"][1] and attack.intervals[name][0] > attack.floor_auc
 
     if is_above_floor("auc"):  # as it can be where the original is not: unlearning may mark the samples out
         return "exposed"
     if not is_above_floor("original_auc"):
         return "uninformative"
-    is_clear = found.auc <= found.intervals["floor_auc"][1] and found.intervals["auc"][1] < found.original_auc
+    is_clear = attack.auc <= attack.intervals["floor_auc"][1] and attack.intervals["auc"][1] < attack.original_auc
     return "at the floor" if is_clear else "unclear"
 
 

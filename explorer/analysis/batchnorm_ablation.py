@@ -18,8 +18,8 @@ def ablation_table(runs: Sequence[Run]) -> pd.DataFrame:
     rows = []
     for series in group([run for run in runs if run.weights_only]):
         for label, part in _PARTS.items():
-            found = [getattr(run, part) for run in series.runs]
-            forget, retain = mean(each.forget for each in found), mean(each.retain for each in found)
+            figures = [getattr(run, part) for run in series.runs]
+            forget, retain = mean(end.forget for end in figures), mean(end.retain for end in figures)
             rows.append((series.label, label, forget, retain))
     return pd.DataFrame(rows, columns=["series", "part", "forget", "retain"])
 

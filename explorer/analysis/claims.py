@@ -204,7 +204,7 @@ class Judgement:
 
 def _beyond_luck(*differences: Difference | None) -> str | None:
     """Judge a claim that each of some differences is positive."""
-    signs = [np.sign(each.mean) if each and each.significant else 0 for each in differences]
+    signs = [np.sign(difference.mean) if difference and difference.significant else 0 for difference in differences]
     return FAILS if min(signs) < 0 else HOLDS if min(signs) > 0 else None
 
 
@@ -246,7 +246,7 @@ def judge(
     rebounding = sum(rebound(run.forget_acc) >= REBOUND for _, run in points.groupby("run"))
 
     def counted(claim: str, cases: list[Case]) -> list[Case]:
-        model = next((each.cases for each in like if each.claim == claim), cases)
+        model = next((judgement.cases for judgement in like if judgement.claim == claim), cases)
         return [None if theirs is None else case for case, theirs in zip(cases, model, strict=True)]
 
     def by_seed(claim: str, leads: Callable[[pd.DataFrame], list[float]], beyond_luck: str | None) -> Judgement:
@@ -288,4 +288,4 @@ def judge_ablated(
         return None
     columns = {metric: family.table[f"{half}_{metric}"] for metric in (FORGET, RETAIN)}
     judged = judge(Family(family.table.assign(**columns)), points_of, like=whole)
-    return [each for each in judged if each.claim != MONOTONIC]
+    return [judgement for judgement in judged if judgement.claim != MONOTONIC]

@@ -35,10 +35,10 @@ def _at(runs: Sequence[Run], level: float) -> Endpoint | None:
     Any rate high enough leaves 0%, so such a run says nothing unless a search stopped at it.
     """
     matched = [endpoint(run) for run in runs if run.match and run.match.matched and run.target == level]
-    ends = sorted(map(endpoint, runs), key=lambda each: each.lr)
-    near = [each for each in ends if each.forget and abs(each.forget - level) <= runs[0].tolerance]
+    ends = sorted(map(endpoint, runs), key=lambda end: end.lr)
+    near = [end for end in ends if end.forget and abs(end.forget - level) <= runs[0].tolerance]
     if matched or near:
-        return min(matched or near, key=lambda each: abs(each.forget - level))
+        return min(matched or near, key=lambda end: abs(end.forget - level))
     for above, below in pairwise(ends):
         if (
             above.forget > level > below.forget > 0
@@ -61,8 +61,8 @@ class RateCurve:
     def at(self, level: float) -> dict[Seeds, Endpoint]:
         """Return each seed's endpoint at a forget accuracy, where its runs show one."""
         seeds = sorted({run.seeds for run in self.runs})
-        found = {seed: _at([run for run in self.runs if run.seeds == seed], level) for seed in seeds}
-        return {seed: each for seed, each in found.items() if each}
+        ends = {seed: _at([run for run in self.runs if run.seeds == seed], level) for seed in seeds}
+        return {seed: end for seed, end in ends.items() if end}
 
 
 def curves(runs: Sequence[Run]) -> list[RateCurve]:
@@ -89,7 +89,7 @@ class Verdict:
     @property
     def spread(self) -> float:
         """The points of retain accuracy between the orders that retain most and least."""
-        return float(np.ptp([0, *(each.difference.mean for each in self.effects)]))
+        return float(np.ptp([0, *(effect.difference.mean for effect in self.effects)]))
 
     @property
     def shuffles(self) -> list[list[float]]:
@@ -105,7 +105,7 @@ class Verdict:
 
     @property
     def missing(self) -> list[str]:
-        compared = {self.reference, *(each.difference.label for each in self.effects)}
+        compared = {self.reference, *(effect.difference.label for effect in self.effects)}
         return [order for order in self.retained if order not in compared]
 
 
@@ -115,7 +115,7 @@ def words_of(drawn: Sequence[RateCurve]) -> Words:
 
 def verdict(drawn: Sequence[RateCurve], level: float) -> Verdict:
     ends = {curve.order: curve.at(level) for curve in drawn}
-    retained = {order: {seed: each.retain for seed, each in seeds.items()} for order, seeds in ends.items()}
+    retained = {order: {seed: end.retain for seed, end in seeds.items()} for order, seeds in ends.items()}
     shuffles_first = sorted(ends, key=lambda order: order not in (RANDOM, RESHUFFLED))
     reference, effects = next((order for order in shuffles_first if ends[order]), RANDOM), []
     samples = {
@@ -136,9 +136,10 @@ def default_level(drawn: Sequence[RateCurve]) -> int:
     """Return where the most orders and seeds can be compared; of several, the nearest to a half."""
 
     def compared_runs(level: int) -> int:
-        found = verdict(drawn, level)
+        judged = verdict(drawn, level)
         return sum(
-            min(each.difference.draws or 1, len(found.retained[each.difference.label])) for each in found.effects
+            min(effect.difference.draws or 1, len(judged.retained[effect.difference.label]))
+            for effect in judged.effects
         )
 
     return max(LEVELS, key=lambda level: (compared_runs(level), -abs(level - 50)))

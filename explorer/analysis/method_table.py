@@ -135,7 +135,7 @@ class MethodTable:
     def excess(self, model: Measured, name: str) -> float:
         """Return by how much a model's figure lies above that of its own case's Retrain."""
         assert self.retrain
-        (target,) = (each.figures[name] for each in self.retrain.models if each.case == model.case)
+        (target,) = (retrained.figures[name] for retrained in self.retrain.models if retrained.case == model.case)
         return (model.figures[name] or 0) - (target or 0)
 
     def gaps(self, row: Row) -> dict[str, float]:
@@ -254,7 +254,7 @@ def _floor(audited: Sequence[tuple[Run, Audit]], retrain: Row | None) -> Row | N
                         },
                     )
                 )
-    return Row([Measured(*each) for each in models]) if models else None
+    return Row([Measured(*pair) for pair in models]) if models else None
 
 
 def _method_row(entries: Sequence[SweepRun]) -> Row:
@@ -278,12 +278,12 @@ def tables(entries: Sequence[SweepRun], pooled: bool = True) -> list[MethodTable
         keys = [tuple(_row_settings(entry).items()) for entry in own]
         for key, entry in zip(keys, own, strict=True):
             by_table[kind, frozenset(keys) if pooled else case][key].append(entry)
-    found = []
+    result = []
     for rows in by_table.values():
         if audited := [(entry.run, entry.audit) for row in rows.values() for entry in row if entry.run and entry.audit]:
             original, retrain, fault = _references(audited)
             methods = list(map(_method_row, rows.values()))
-            found.append(
+            result.append(
                 MethodTable([run for run, _ in audited], original, retrain, fault, _floor(audited, retrain), methods)
             )
-    return found
+    return result

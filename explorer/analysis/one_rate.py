@@ -29,4 +29,8 @@ def samples(table: pd.DataFrame, measure: str = "forget") -> dict[str, Sample]:
 def against_random(table: pd.DataFrame, measure: str = "forget") -> list[Difference]:
     by_order = samples(table, measure)
     shuffles = by_order.pop(RANDOM, None)
-    return [found for each in by_order.values() if shuffles and (found := significance.compare(each, shuffles))]
+    return [
+        difference
+        for sample in by_order.values()
+        if shuffles and (difference := significance.compare(sample, shuffles))
+    ]

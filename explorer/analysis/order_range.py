@@ -29,19 +29,21 @@ class OrderRange:
         return self.found[0][1].rounds[0].task.words
 
     @staticmethod
-    def best_shuffle(order: str, found: FoundOrder) -> float | None:
+    def best_shuffle(order: str, search: FoundOrder) -> float | None:
         """Return the furthest that the shuffles go an order's way, once a search has as many as it has trials."""
-        ends = [end for end in found.shuffles if end is not None]
-        return (max if order == OPTIMIZED else min)(ends) if ends and len(found.shuffles) >= found.tried_count else None
+        ends = [end for end in search.shuffles if end is not None]
+        return (
+            (max if order == OPTIMIZED else min)(ends) if ends and len(search.shuffles) >= search.tried_count else None
+        )
 
     @property
     def round_count(self) -> int:
-        return max(len(found.rounds) for _, found in self.found) - 1
+        return max(len(search.rounds) for _, search in self.found) - 1
 
     def extent(self, after_round: int | None = None) -> tuple[float, float]:
         """Return the worst and the best of all orders, with the computed ones as they stood after a round."""
         upto = None if after_round is None else after_round + 1
-        ends = [found.rounds[:upto][-1].retain for _, found in self.found]
+        ends = [search.rounds[:upto][-1].retain for _, search in self.found]
         ends += [end for own in self.given.values() for end in own]
         return min(ends), max(ends)
 
@@ -59,12 +61,12 @@ class OrderRange:
 
     def gain(self, order: str) -> tuple[float, float] | None:
         """Return where an order's searches began and ended on average, if they went its way by more than noise."""
-        searches = [found for name, found in self.found if name == order]
-        began, ended = (mean(found.rounds[place].retain for found in searches) for place in (0, -1))
+        searches = [search for name, search in self.found if name == order]
+        began, ended = (mean(search.rounds[place].retain for search in searches) for place in (0, -1))
         progress = ended - began if order == OPTIMIZED else began - ended
         if self.test_images is None or progress < significance.MIN_DIFFERENCE:
             return None
-        if rivals := [end for found in searches if (end := self.best_shuffle(order, found)) is not None]:
+        if rivals := [end for search in searches if (end := self.best_shuffle(order, search)) is not None]:
             lead = (ended - mean(rivals)) * (1 if order == OPTIMIZED else -1)
             return (began, ended) if lead > significance.MIN_DIFFERENCE else None
         is_clear = are_distinct(began, ended, self.test_images) or self._is_outside_the_shuffles(order, ended)
@@ -75,11 +77,11 @@ class OrderRange:
         return mean(self.given[RANDOM]) if RANDOM in self.given else None
 
 
-def order_range(runs: Sequence[Run], found: Sequence[Found], level: float) -> OrderRange:
+def order_range(runs: Sequence[Run], searches: Sequence[Found], level: float) -> OrderRange:
     """Of the runs, take those with a given order that are matched at the level."""
     given: dict[str, list[float]] = {order: [] for order in ORDERS}
     for run in runs:
         if run.final and run.match and run.match.matched and run.target == level and not run.spec.found_order:
             given.setdefault(run.spec.order, []).append(run.final.retain)
     original, test_images = (runs[0].original.retain, runs[0].sizes.retain_test) if runs else (None, None)
-    return OrderRange(level, original, {order: ends for order, ends in given.items() if ends}, found, test_images)
+    return OrderRange(level, original, {order: ends for order, ends in given.items() if ends}, searches, test_images)

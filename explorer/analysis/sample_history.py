@@ -49,11 +49,11 @@ class SampleHistory:
         chosen = followed[sampling.stratified(np.array(self.tracked.labels)[followed], limit)]
         kept = np.flatnonzero(np.isin(followed, [*chosen, *self.tracked.mapped]))
         snapshots = [
-            each._replace(
-                predicted=np.take(each.predicted, kept).tolist(),
-                true_class_probability=np.take(each.true_class_probability, kept).tolist(),
+            snapshot._replace(
+                predicted=np.take(snapshot.predicted, kept).tolist(),
+                true_class_probability=np.take(snapshot.true_class_probability, kept).tolist(),
             )
-            for each in self.snapshots
+            for snapshot in self.snapshots
         ]
         tracked = self.tracked.model_copy(update={"followed": followed[kept].tolist()})
         return replace(self, tracked=tracked, snapshots=snapshots)
@@ -142,7 +142,7 @@ class SampleHistory:
 
     def timing(self) -> tuple[int, int]:
         """Count the tracked samples that the run lost, and those of them that were gone before their first visit."""
-        lost, visited = (each[self.tracked.followed] for each in (self.forgotten_at, self.visited_at))
+        lost, visited = (steps[self.tracked.followed] for steps in (self.forgotten_at, self.visited_at))
         return int((lost > 0).sum()), int(((lost > 0) & ~(lost >= visited)).sum())
 
     def destinations(self) -> pd.DataFrame:
@@ -184,16 +184,16 @@ def load(library: Library, runs: Sequence[Run]) -> list[SampleHistory]:
 def stored_table(library: Library, histories: Sequence[SampleHistory]) -> pd.DataFrame:
     """Return the samples' table of several runs, with the scores and file names that this machine has."""
     tables = []
-    for each in histories:
-        images = sources.images_of_run(each.run.spec.dataset, each.run.provenance.fingerprint)
-        found = library.found_order(each.run)
-        scores = found.as_scores() if found else library.scores_for_display(each.run)
-        table, audit = each.table(scores, images.train_files if images else ()), library.audit(each.run.id)
+    for history in histories:
+        images = sources.images_of_run(history.run.spec.dataset, history.run.provenance.fingerprint)
+        found_order = library.found_order(history.run)
+        scores = found_order.as_scores() if found_order else library.scores_for_display(history.run)
+        table, audit = history.table(scores, images.train_files if images else ()), library.audit(history.run.id)
         if audit and audit.per_example:
             samples = audit.per_example.samples
             table["per_example_auc"] = table["sample"].map(dict(zip(samples.rows, samples.auc, strict=True)))
         tables.append(table)
-    return series.with_settings(pd.concat(tables), [each.run for each in histories])
+    return series.with_settings(pd.concat(tables), [shown.run for shown in histories])
 
 
 def side_by_side(runs: Sequence[Run], latest: bool = False) -> dict[str, Run]:
@@ -204,7 +204,7 @@ def side_by_side(runs: Sequence[Run], latest: bool = False) -> dict[str, Run]:
 
     typical = series.representative(runs[::-1] if latest else runs)
     groups = series.group([run for run in runs if stage(run) == stage(typical)])[:MAX_WALLS]
-    return {each.label: next((r for r in each.runs if r.seeds == typical.seeds), each.runs[0]) for each in groups}
+    return {group.label: next((r for r in group.runs if r.seeds == typical.seeds), group.runs[0]) for group in groups}
 
 
 def shared_map(histories: Sequence[SampleHistory]) -> tuple[np.ndarray, float]:
@@ -212,7 +212,7 @@ def shared_map(histories: Sequence[SampleHistory]) -> tuple[np.ndarray, float]:
 
     Distances are from the centre of the original's features.
     """
-    drawn = [snapshot for each in histories for snapshot in each.snapshots if snapshot.projection]
+    drawn = [snapshot for history in histories for snapshot in history.snapshots if snapshot.projection]
     stacked = np.concatenate([projection(snapshot, histories[0].tracked) for snapshot in drawn])
     values, vectors = np.linalg.eigh(stacked.T @ stacked)
     axes = vectors[:, :-3:-1]

@@ -44,13 +44,13 @@ class Recovery:
 
 
 def recoveries(runs: Sequence[Run], by_class: pd.DataFrame) -> list[Recovery]:
-    found = []
+    cases = []
     for name, own in by_forget_set([run for run in runs if run.final and not run.stopped_by]).items():
         for request, step in zip(own[0].spec.forget_set.requests, request_boundaries(own[0]), strict=False):
             for label in request:
-                found += [
-                    Recovery(name, each.series.label, own[0].classes[label], *each.mean.accuracy.iloc[[at, -1]])
-                    for each in class_curves(own, by_class, label)
-                    if (at := each.mean.index.get_indexer([step])[0]) >= 0
+                cases += [
+                    Recovery(name, curve.series.label, own[0].classes[label], *curve.mean.accuracy.iloc[[at, -1]])
+                    for curve in class_curves(own, by_class, label)
+                    if (at := curve.mean.index.get_indexer([step])[0]) >= 0
                 ]
-    return found
+    return cases

@@ -90,7 +90,7 @@ def _telling(runs: Sequence[Run]) -> list[str]:
         with_field = {(name, settings[field]) for name, settings in zip(names, every, strict=True)}
         return leader in differing and len(with_field) == len(set(names))
 
-    kept = [field for field in differing if field in _NAMING or not any(follows(field, each) for each in _NAMING)]
+    kept = [field for field in differing if field in _NAMING or not any(follows(field, leader) for leader in _NAMING)]
     explained = {"dataset", "model", "recipe", "base_seed", "source"} & {*differing}
     return [field for field in kept if field != "base" or not explained]
 
@@ -125,7 +125,7 @@ def group(runs: Sequence[Run]) -> list[Series]:
         grouped[run.spec.order, tuple(settings.items())].append(run)
     methods = catalog.method_labels(run.spec.method_name for run in runs)
     result: list[Series] = []
-    for (order, items), members in sorted(grouped.items(), key=lambda each: _place(each[0][0], each[0][1], differing)):
+    for (order, items), members in sorted(grouped.items(), key=lambda item: _place(item[0][0], item[0][1], differing)):
         named = [(field, value) for field, value in items if field in telling and value is not None]
         parts = [methods[value] if field == "method" else _phrase(field, value) for field, value in named]
         spec = members[0].spec
@@ -136,8 +136,8 @@ def group(runs: Sequence[Run]) -> list[Series]:
         # Users' own orders may happen to draw the same colour.
         variant = sum(series.order == order or not {series.order, order} & ORDERS.keys() for series in result)
         result.append(Series(" · ".join(parts), members, variant))
-    labels = catalog.make_distinct(each.label for each in result)
-    return [replace(each, label=label) for each, label in zip(result, labels, strict=True)]
+    labels = catalog.make_distinct(named_series.label for named_series in result)
+    return [replace(series_, label=label) for series_, label in zip(result, labels, strict=True)]
 
 
 def _place(order: str, settings: Sequence[tuple[str, Any]], differing: Sequence[str]) -> list[object]:

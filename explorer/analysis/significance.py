@@ -77,15 +77,15 @@ def margin_of(draws: Sequence[float], variances: float, resolution: float = 0) -
 
 def _by_seed(values: Mapping[Seeds, float]) -> list[float]:
     """Average over bases. A seed draws the same shuffle on each of them, so they add no draws."""
-    seeds = sorted({each.seed for each in values})
-    return [mean(value for each, value in values.items() if each.seed == seed) for seed in seeds]
+    seeds = sorted({draw.seed for draw in values})
+    return [mean(value for draw, value in values.items() if draw.seed == seed) for seed in seeds]
 
 
 def _spread(shuffles: Sample, bases: Iterable[int]) -> list[float]:
     """Return each shuffle's distance from the mean of the shuffles on its original."""
     centres = {base: shuffles.mean_on(base) for base in _bases(shuffles).intersection(bases)}
     return _by_seed(
-        {each: value - centres[each.base_seed] for each, value in shuffles.values.items() if each.base_seed in centres}
+        {draw: value - centres[draw.base_seed] for draw, value in shuffles.values.items() if draw.base_seed in centres}
     )
 
 

@@ -48,13 +48,13 @@ def _crossing(points: pd.DataFrame, there: pd.Series, target: float) -> Crossing
         return None
     at = int(there.argmax())
     steps, forget, retain = (
-        np.asarray(each)[[at, at - 1]] for each in (points.index, points.forget_acc, points.retain_acc)
+        np.asarray(column)[[at, at - 1]] for column in (points.index, points.forget_acc, points.retain_acc)
     )
     if forget[0] == target:
         return Crossing(float(steps[0]), float(retain[0]), 0)
     if at == 0:  # it began below the target, and so never passed it
         return None
-    step, retained = (float(np.interp(target, forget, each)) for each in (steps, retain))
+    step, retained = (float(np.interp(target, forget, values)) for values in (steps, retain))
     return Crossing(step, retained, float(np.ptp(forget)))
 
 
@@ -66,19 +66,23 @@ def find_crossings(points: pd.DataFrame, target: float) -> Crossings:
 
 def _of_series(series: Series, points: pd.DataFrame, target: float) -> SeriesCrossings:
     seeds = {seed: find_crossings(own, target) for seed, own in each_run(series, points).items()}
-    retained = {seed: each.first.retain for seed, each in seeds.items() if each.first and each.first.reliable}
+    retained = {
+        seed: crossings.first.retain
+        for seed, crossings in seeds.items()
+        if crossings.first and crossings.first.reliable
+    }
     spec, resolution = series.runs[0].spec, 100 / series.runs[0].sizes.live_retain
     sample = significance.Sample(series.label, spec.order, retained, spec.proxy, spec.seeded, resolution)
     return SeriesCrossings(seeds, sample)
 
 
 def crossings_by_series(series: Sequence[Series], points: pd.DataFrame, target: float) -> CrossingsBySeries:
-    return {each.label: _of_series(each, points, target) for each in series}
+    return {group.label: _of_series(group, points, target) for group in series}
 
 
-def pairwise_differences(found: CrossingsBySeries) -> list[significance.Difference]:
+def pairwise_differences(by_series: CrossingsBySeries) -> list[significance.Difference]:
     """Compare each two series on first getting there. Luck is gauged by the shuffles that spread most."""
-    samples = [each.retained for each in found.values() if each.retained.values]
-    enough = [each for each in samples if each.is_shuffle and len(each.values) >= significance.MIN_SEEDS]
-    shuffles = max(enough, key=lambda each: np.std([*each.values.values()]), default=None)
+    samples = [crossings.retained for crossings in by_series.values() if crossings.retained.values]
+    enough = [sample for sample in samples if sample.is_shuffle and len(sample.values) >= significance.MIN_SEEDS]
+    shuffles = max(enough, key=lambda sample: np.std([*sample.values.values()]), default=None)
     return list(filter(None, (significance.compare(one, other, shuffles) for one, other in combinations(samples, 2))))

@@ -33,15 +33,15 @@ def each_run(series: Series, rows: pd.DataFrame) -> dict[Seeds, pd.DataFrame]:
 def curves(series: Sequence[Series], rows: pd.DataFrame) -> list[Curve]:
     """Average each series over its seeds, from the runs' evaluations or from their steps."""
     result, numeric = [], rows.drop(columns="sketch", errors="ignore")
-    for each in series:
-        if singles := each_run(each, numeric):
+    for group in series:
+        if singles := each_run(group, numeric):
             longest = max(singles.values(), key=len)
             whole = {draw: single for draw, single in singles.items() if single.index.equals(longest.index)}
             apart = {draw: single for draw, single in singles.items() if draw not in whole}
             stack = np.array([single.to_numpy(float) for single in whole.values()])
             summary = (pd.DataFrame(how(stack, 0), longest.index, longest.columns) for how in (np.mean, np.min, np.max))
             mean, low, high = summary
-            result.append(Curve(each, mean, low, high, [*whole.values()], [*apart.values()], [*whole, *apart]))
+            result.append(Curve(group, mean, low, high, [*whole.values()], [*apart.values()], [*whole, *apart]))
     return result
 
 

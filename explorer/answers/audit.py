@@ -31,8 +31,8 @@ def finished(library: Library, runs: Sequence[Run]) -> list[Audited]:
 def one_seed_each(every: Sequence[Audited]) -> list[Audited]:
     """Return a run of each series, for what is too much to do for every seed: the first with the fullest audit."""
     return [
-        max(own, key=lambda each: (bool(each.audit and each.audit.per_example), bool(each.audit)))
-        for _, own in groupby(every, lambda each: each.series.label)
+        max(own, key=lambda entry: (bool(entry.audit and entry.audit.per_example), bool(entry.audit)))
+        for _, own in groupby(every, lambda entry: entry.series.label)
     ]
 
 
@@ -42,18 +42,18 @@ def _name(group: series.Series, run: Run) -> str:
 
 def _by_reference(chosen: Sequence[Audited]) -> list[list[Audited]]:
     groups = defaultdict(list)
-    for each in chosen:
-        if audit := each.audit:
+    for entry in chosen:
+        if audit := entry.audit:
             retrained = audit.retrained_weights, audit.retrained is None
-            groups[each.run.provenance.base, each.run.forget_name, each.run.spec.precision, retrained].append(each)
+            groups[entry.run.provenance.base, entry.run.forget_name, entry.run.spec.precision, retrained].append(entry)
     return list(groups.values())
 
 
 def _exposure_walls(library: Library, audited: Sequence[Audited]) -> Walls | None:
-    found = {each.run.id: each.audit.per_example for each in audited if each.audit and each.audit.per_example}
-    if not (walls := outcome.walls(library, [each.run for each in audited if each.run.id in found], play=None)):
+    attacks = {entry.run.id: entry.audit.per_example for entry in audited if entry.audit and entry.audit.per_example}
+    if not (walls := outcome.walls(library, [entry.run for entry in audited if entry.run.id in attacks], play=None)):
         return None
-    return replace(walls, exposure={label: found[history.run.id] for label, history in walls.histories.items()})
+    return replace(walls, exposure={label: attacks[history.run.id] for label, history in walls.histories.items()})
 
 
 def _tables(audited: Sequence[tuple[series.Series, Run, Audit]]) -> list[Table]:
@@ -75,26 +75,29 @@ def _tables(audited: Sequence[tuple[series.Series, Run, Audit]]) -> list[Table]:
 def _answer(library: Library, chosen: Sequence[Audited]) -> Answer:
     """Judge every audited seed. The details are of the run that comes off worst."""
     audited = [(group, run, audit) for group, run, audit in chosen if audit]
-    attacked = [each for each in audited if each[2].per_example]
-    group, run, audit = min(attacked or audited, key=lambda each: audits.rank(*each[1:]))
+    attacked = [entry for entry in audited if entry[2].per_example]
+    group, run, audit = min(attacked or audited, key=lambda entry: audits.rank(*entry[1:]))
     if audit.per_example:
-        by_series = [(each.series, each.audit and each.audit.per_example) for each in one_seed_each(chosen)]
-        attacks = [(each, found) for each, found in by_series if found]
-        comparable = [each for each in attacks if each[1].models == audit.per_example.models]
+        by_series = [(entry.series, entry.audit and entry.audit.per_example) for entry in one_seed_each(chosen)]
+        attacks = [(one_series, attack) for one_series, attack in by_series if attack]
+        comparable = [pair for pair in attacks if pair[1].models == audit.per_example.models]
         picture, said = exposure.aucs(comparable), per_example.sentences(run, audit.per_example)
         if len(attacks) > 1:
-            said[1:] = per_example.halves_by_run({each.label: found for each, found in attacks})
+            said[1:] = per_example.halves_by_run({one_series.label: attack for one_series, attack in attacks})
     else:
-        picture = outcomes.recovery([(each, found) for each, _, found in audited])
+        picture = outcomes.recovery([(one_series, report) for one_series, _, report in audited])
         said = [audits.finding(run, audit), *audits.weaker_test(run)]
-    groups = {each.label: each for each, _, _ in audited}
+    groups = {one_series.label: one_series for one_series, _, _ in audited}
     notes = ["Bars are means over the audited seeds."] * (len(audited) > len(groups) and not attacked)
     same_base = [
-        run for each in groups.values() for run in each.done if run.provenance.base == audited[0][1].provenance.base
+        run
+        for one_series in groups.values()
+        for run in one_series.done
+        if run.provenance.base == audited[0][1].provenance.base
     ]
     if len(audited) < len(same_base):
         notes.append(f"This is of the {len(audited)} of {len(same_base)} runs that have an audit.")
-    claim = audits.claim([(each.label, its_run, found) for each, its_run, found in audited])
+    claim = audits.claim([(one_series.label, its_run, report) for one_series, its_run, report in audited])
     details = [f"{_name(group, run)}: {said[0]}", *said[1:]]
     walls = _exposure_walls(library, one_seed_each(chosen))
     return Answer(claim, details, [picture], notes=notes, walls=walls, tables=_tables(audited))

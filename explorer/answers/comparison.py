@@ -57,7 +57,9 @@ def about_orders(
             judged = with_further_runs(chosen)
     levels = [AS_RUN, *sorted({*matched_forgetting.LEVELS, order.usual_level(chosen)})]
     choices.append(
-        Choice("level", f"Compare at a {runs[0].words.forget_train} of (%)", {each: str(each) for each in levels})
+        Choice(
+            "level", f"Compare at a {runs[0].words.forget_train} of (%)", {percent: str(percent) for percent in levels}
+        )
     )
     level = None if (asked := choices[-1].of(link)) == AS_RUN else float(asked)
     if level is None and len({run.target for run in judged}) > len({run.target for run in chosen}):

@@ -51,12 +51,12 @@ def _pairs(differences: Sequence[Difference], measure: str, where: str) -> list[
 def at_equal_forgetting(runs: Sequence[Run], level: float) -> Answer:
     """The runs may differ only in order, seed and learning rate."""
     drawn = matched_forgetting.curves(runs)
-    found = matched_forgetting.verdict(drawn, level)
+    verdict = matched_forgetting.verdict(drawn, level)
     misses = results_table.unmatched_notes([run for run in runs if run.target == level])
-    details = [*matched_wording.details(found), *matched_wording.equivalent_rates(found), *misses]
+    details = [*matched_wording.details(verdict), *matched_wording.equivalent_rates(verdict), *misses]
     picture = [matched_charts.curves(drawn, level)] if drawn else []
-    pairs = _pairs(found.pairs, found.words.retain.capitalize(), "at equal forgetting")
-    return Answer(matched_wording.claim(found), details, picture, notes=[matched_wording.METHOD], tables=pairs)
+    pairs = _pairs(verdict.pairs, verdict.words.retain.capitalize(), "at equal forgetting")
+    return Answer(matched_wording.claim(verdict), details, picture, notes=[matched_wording.METHOD], tables=pairs)
 
 
 def at_one_rate(runs: Sequence[Run]) -> Answer | None:
@@ -64,14 +64,17 @@ def at_one_rate(runs: Sequence[Run]) -> Answer | None:
     rows = runs_table(runs)
     if len({run.spec.lr for run in runs}) > 1 or not (differences := one_rate.against_random(rows)):
         return None
-    significant = [catalog.label("order", each.label) for each in differences if each.significant]
+    significant = [catalog.label("order", difference.label) for difference in differences if difference.significant]
     if significant:
         claim = f"At one learning rate the order matters: luck does not explain {join_with_and(significant)}."
-    elif max(each.draws for each in differences) < MIN_SEEDS:
+    elif max(difference.draws for difference in differences) < MIN_SEEDS:
         claim = f"It takes {MIN_SEEDS} shuffles to tell an order from luck."
     else:
         claim = "At one learning rate, no order ends further from the shuffles than luck could put it."
-    details = [*(significance.at_one_rate(each, runs[0].words) for each in differences), *mishaps(series.group(runs))]
+    details = [
+        *(significance.at_one_rate(difference, runs[0].words) for difference in differences),
+        *mishaps(series.group(runs)),
+    ]
     pairs = _pairs(
         between_fixed_orders(one_rate.samples(rows)), runs[0].words.forget.capitalize(), "at one learning rate"
     )
@@ -80,29 +83,29 @@ def at_one_rate(runs: Sequence[Run]) -> Answer | None:
 
 def along_the_run(library: Library, runs: Sequence[Run], target: float) -> Answer:
     groups, points = series.group(runs), library.table(Point, ids(runs))
-    found = threshold_crossings.crossings_by_series(groups, points, target)
+    crossings = threshold_crossings.crossings_by_series(groups, points, target)
     plane = paths.plane(trajectories.seed_by_seed(trajectories.curves(groups, points)), target=target)
     notes = [
         results_table.live_sample(runs),
         f"Figures are read off the straight line between two evaluations. A rebound is {runs[0].words.forget} "
         "coming back.",
     ]
-    table = Table(crossings_wording.table(found), f"On passing {target} percent", notes)
+    table = Table(crossings_wording.table(crossings), f"On passing {target} percent", notes)
     details = [f"Each run is read where it first crosses the line at {target}% {runs[0].words.forget}."]
     if ruined := sum(run.collapsed or run.status == "diverged" for run in runs):
         details.append(f"Further on, {ruined} of the {len(runs)} runs collapse or diverge.")
-    return Answer(crossings_wording.verdict(found), details, [plane], False, tables=[table])
+    return Answer(crossings_wording.verdict(crossings), details, [plane], False, tables=[table])
 
 
 def computed_orders(library: Library, runs: Sequence[Run]) -> list[tuple[Run, FoundOrder]]:
     """Return the runs with a computed order that share the first one's original model and target."""
-    found = [
+    computed = [
         (run, order) for run in runs if run.final and run.target is not None and (order := library.found_order(run))
     ]
     return [
         (run, order)
-        for run, order in found
-        if (run.provenance.base, run.target) == (found[0][0].provenance.base, found[0][0].target)
+        for run, order in computed
+        if (run.provenance.base, run.target) == (computed[0][0].provenance.base, computed[0][0].target)
     ]
 
 
@@ -115,9 +118,9 @@ def range_of(library: Library, runs: Sequence[Run]) -> OrderRange | None:
     return order_range(beside, [(run.spec.order, order) for run, order in computed], first.target or 0)
 
 
-def _ends(run: Run, found: FoundOrder) -> list[Strip]:
-    count, name = min(PICTURES, len(found.samples) // 2), catalog.label("order", run.spec.order)
-    places = [(sample, str(place)) for place, sample in enumerate(found.samples, 1)]
+def _ends(run: Run, found_order: FoundOrder) -> list[Strip]:
+    count, name = min(PICTURES, len(found_order.samples) // 2), catalog.label("order", run.spec.order)
+    places = [(sample, str(place)) for place, sample in enumerate(found_order.samples, 1)]
     return [
         Strip(run, [*places[:count], *places[-count:]], f"{name}: the first {count} samples and the last, by place")
     ]
@@ -125,13 +128,13 @@ def _ends(run: Run, found: FoundOrder) -> list[Strip]:
 
 def how_much(library: Library, runs: Sequence[Run]) -> Answer | None:
     """Say how much any order was found to do. None unless a run has a computed order."""
-    if (found := range_of(library, runs)) is None:
+    if (spanned := range_of(library, runs)) is None:
         return None
     first_seeds = {run.spec.order: (run, order) for run, order in reversed(computed_orders(library, runs))}.values()
     return Answer(
-        range_wording.sentence(found),
-        range_wording.details(found),
-        [band(found)],
+        range_wording.sentence(spanned),
+        range_wording.details(spanned),
+        [band(spanned)],
         notes=[range_wording.origin(run.spec.order, order) for run, order in first_seeds],
         strips=[strip for run, order in first_seeds for strip in _ends(run, order)],
     )
@@ -139,10 +142,10 @@ def how_much(library: Library, runs: Sequence[Run]) -> Answer | None:
 
 def contest(library: Library, runs: Sequence[Run], own: str) -> Answer | None:
     """Place an order among the other runs. None until it and a computed one have ended."""
-    if (found := range_of(library, runs)) is None or not any(run.spec.order == own for run in runs):
+    if (spanned := range_of(library, runs)) is None or not any(run.spec.order == own for run in runs):
         return None
-    claim, *details = range_wording.place_of(found, own)
-    return Answer(claim, details, [band(found)], notes=results_table.provenance_notes(runs)[:2])
+    claim, *details = range_wording.place_of(spanned, own)
+    return Answer(claim, details, [band(spanned)], notes=results_table.provenance_notes(runs)[:2])
 
 
 def does_it_matter(library: Library, runs: Sequence[Run], level: float | None = None) -> Answer:

@@ -23,8 +23,8 @@ def curves(library: Library, runs: Sequence[Run], points: pd.DataFrame | None = 
 def walls(library: Library, runs: Sequence[Run], play: bool | None = False, latest: bool = False) -> Walls | None:
     """Return walls for those of the runs that can stand side by side and have per-sample outcomes."""
     chosen = sample_history.side_by_side(runs, latest) if runs else {}
-    found = {each.run.id: each for each in sample_history.load(library, list(chosen.values()))}
-    histories = {label: found[run.id] for label, run in chosen.items() if run.id in found}
+    by_run = {history.run.id: history for history in sample_history.load(library, list(chosen.values()))}
+    histories = {label: by_run[run.id] for label, run in chosen.items() if run.id in by_run}
     left_out = len(series.group(runs)) - len(chosen) if len(chosen) == sample_history.MAX_WALLS else 0
     return Walls(histories, play, left_out=left_out) if histories else None
 

@@ -36,7 +36,11 @@ def by_order(library: Library, runs: Sequence[Run]) -> Answer | None:
         samples = {order: significance.Sample(order, order, values) for order, values in own.items()}
         if shuffles := samples.pop(RANDOM, None):
             compared = (significance.compare(sample, shuffles) for sample in samples.values())
-            differences += [(metric, each) for each in compared if each and each.draws >= significance.MIN_SEEDS]
+            differences += [
+                (metric, difference)
+                for difference in compared
+                if difference and difference.draws >= significance.MIN_SEEDS
+            ]
     if not differences:
         return None
 
@@ -44,10 +48,11 @@ def by_order(library: Library, runs: Sequence[Run]) -> Answer | None:
     ends = attempts[strongest][RANDOM].values()
     beside = f", and {retrained[strongest]:z.0f} in a retrained model" if strongest in retrained else ""
     details = [
-        f"{METRICS[metric].label}: {catalog.label('order', each.label)} lies {each.mean:+.1f}{wording.margin(each)} "
+        f"{METRICS[metric].label}: {catalog.label('order', difference.label)} lies "
+        f"{difference.mean:+.1f}{wording.margin(difference)} "
         "points from the shuffles."
-        for metric, each in differences
-        if each.significant
+        for metric, difference in differences
+        if difference.significant
     ]
     claim = f"In {len(details)} of {len(differences)} tests, an order changes what comes back by more than luck."
     if not details:

@@ -43,36 +43,36 @@ def is_mostly_audited(library: Library, table: pd.DataFrame) -> bool:
     return len(done) > 0 and all(is_mostly(sorted({*rows.id})) for _, rows in done.groupby("order"))
 
 
-def _method_answer(found: method_table.MethodTable) -> Answer:
+def _method_answer(table: method_table.MethodTable) -> Answer:
     """A method's name opens its runs."""
-    cells, heading = table_wording.cells(found), table_wording.title(found)
-    begun = [",".join(entry.run.id for entry in row.entries if entry.run) for row in row_names(found)]
+    cells, heading = table_wording.cells(table), table_wording.title(table)
+    begun = [",".join(entry.run.id for entry in row.entries if entry.run) for row in row_names(table)]
     links = [[f"compare?runs={ids}" if ids else None, *[None] * (cells.shape[1] - 1)] for ids in begun]
-    tables = [Table(cells, heading, table_wording.notes(found), links=links, best=table_wording.best_cells(found))]
-    if len(pairs := method_ranking.pairs(found)):
+    tables = [Table(cells, heading, table_wording.notes(table), links=links, best=table_wording.best_cells(table))]
+    if len(pairs := method_ranking.pairs(table)):
         note = "Each pair is tested at 95%, on the draws that both have."
         tables.append(Table(pairs, f"{method_ranking.TITLE}: {heading}", [note], prose=True))
-    picture = [trade_off(found), *([average_gaps(found)] if found.shows_forgetting else [])]
-    claim, *details = method_ranking.conclusion(found)
+    picture = [trade_off(table), *([average_gaps(table)] if table.shows_forgetting else [])]
+    claim, *details = method_ranking.conclusion(table)
     return Answer(claim, [*details, f"{heading}."], picture, tables=tables)
 
 
 def method_tables(entries: Sequence[method_table.SweepRun], link: Link) -> list[method_table.MethodTable]:
     """Return the tables of methods, pooled or not and with the columns that the link asks for."""
     columns = list(filter(None, link.get(COLUMNS, "").split(",")))
-    return [replace(found, columns=columns) for found in method_table.tables(entries, POOLING.of(link) == "pooled")]
+    return [replace(table, columns=columns) for table in method_table.tables(entries, POOLING.of(link) == "pooled")]
 
 
 def methods(library: Library, tables: Sequence[method_table.MethodTable]) -> list[Answer]:
     """Answer with each table of methods, after what else its audits show: of the orders, and of each sample."""
     answers: list[Answer] = []
-    for found in tables:
-        if len({run.spec.method for run in found.runs}) == 1:
-            answers += filter(None, [recovery.by_order(library, found.runs)])
-        audits = [entry.audit for row in found.methods for entry in row.entries if entry.audit]
-        if all(each.per_example for each in audits):
-            answers += [replace(each, tables=()) for each in audit.is_it_gone(library, found.runs)[:1]]
-        answers.append(_method_answer(found))
+    for table in tables:
+        if len({run.spec.method for run in table.runs}) == 1:
+            answers += filter(None, [recovery.by_order(library, table.runs)])
+        audits = [entry.audit for row in table.methods for entry in row.entries if entry.audit]
+        if all(report.per_example for report in audits):
+            answers += [replace(answer, tables=()) for answer in audit.is_it_gone(library, table.runs)[:1]]
+        answers.append(_method_answer(table))
     return answers
 
 
@@ -131,7 +131,9 @@ def _matched(library: Library, table: pd.DataFrame, axis: str) -> Answer:
             [matched_wording.table_caption(verdicts)],
             True,
         )
-    ends = {label: {name: own.values() for name, own in found.retained.items()} for label, found in verdicts.items()}
+    ends = {
+        label: {name: own.values() for name, own in verdict.retained.items()} for label, verdict in verdicts.items()
+    }
     retain = tasks_of(table)[0].words.retain
     picture = [charts.each_run(ends, title(axis), "What each run retains, at equal forgetting", retain)]
     return Answer(sentences[0], sentences[1:], picture, tables=[shown])

@@ -62,7 +62,7 @@ def _contents(thing: object, home: str, depth: int, seen: set[int]) -> object:
     if isinstance(thing, set | frozenset):
         thing = sorted(map(repr, thing))
     if isinstance(thing, list | tuple):
-        return [_contents(each, home, depth - 1, seen) for each in thing[:MAX_ITEMS]] if depth > 0 else None
+        return [_contents(item, home, depth - 1, seen) for item in thing[:MAX_ITEMS]] if depth > 0 else None
     if depth <= 0 or id(thing) in seen:
         return None
     seen.add(id(thing))

@@ -13,7 +13,7 @@ from explorer.records.audits import Audit, Similarity
 def _record_type(annotation: Any) -> type[BaseModel] | None:
     """Return the record's class in `X` or `X | None`."""
     classes = [annotation] if isinstance(annotation, type) else get_args(annotation)
-    return next((each for each in classes if isinstance(each, type) and issubclass(each, BaseModel)), None)
+    return next((label for label in classes if isinstance(label, type) and issubclass(label, BaseModel)), None)
 
 
 def _flatten(value: Any, annotation: Any, path: str, task: TaskKind) -> dict[str, object]:

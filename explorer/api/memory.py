@@ -102,7 +102,7 @@ class InMemoryResults:
         """Audit anew. The caller's models and function may differ from the last time."""
         assert self.setup
         self._records = [
-            each for each in self._records if not isinstance(each, Audit | ReferenceMargins | RetrainedMargins)
+            record for record in self._records if not isinstance(record, Audit | ReferenceMargins | RetrainedMargins)
         ]
         self.setup.references.clear()
         if metric is not None:

@@ -44,7 +44,9 @@ class Prepared(NamedTuple):
 def _model_and_data(
     model: nn.Module, train: Data, test: Data, class_names: ClassNames | None, output: str | None
 ) -> tuple[Classifier, Samples, Samples, list[str]]:
-    is_double = isinstance(model, nn.Module) and any(each.dtype == torch.float64 for each in model.parameters())
+    is_double = isinstance(model, nn.Module) and any(
+        parameter.dtype == torch.float64 for parameter in model.parameters()
+    )
     dtype = torch.float64 if is_double else torch.float32
     train_samples, test_samples = inputs.to_samples(train, "train", dtype), inputs.to_samples(test, "test", dtype)
     labels = np.concatenate([train_samples.labels, test_samples.labels])

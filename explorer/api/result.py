@@ -138,7 +138,7 @@ def _charts(every: Sequence[InMemoryResults]) -> dict[str, Chart]:
     charts = comparison.figures(runs, _table(every, Point), _table(every, Step))
     if runs[0].target is not None:
         charts["equal"] = matched_charts.curves(matched_forgetting.curves(runs), runs[0].target)
-    if computed := [(run.spec.order, found) for run in first.runs() if (found := first.found_order(run))]:
+    if computed := [(run.spec.order, found_order) for run in first.runs() if (found_order := first.found_order(run))]:
         charts["range"] = band(order_range(first.runs(), computed, runs[0].target or 0))
     statistics_moved = runs[0].spec.batchnorm == "update" and any(run.weights_only for run in runs)
     visited = series.group(first.runs()), first.proxy_scores, first.records(Visit)
@@ -152,7 +152,7 @@ def make_result(every: Sequence[InMemoryResults]) -> Result:
     runs, samples, scores = _runs(every), [], []
     models: dict[tuple[str | int, ...], nn.Module] = {}
     for results in every:
-        own, tracked = results.proxy_scores, {each.run: each for each in results.records(TrackedSamples)}
+        own, tracked = results.proxy_scores, {tracked.run: tracked for tracked in results.records(TrackedSamples)}
         histories = sample_history.assemble(results.runs(), tracked, results.records(Snapshot), results.records(Visit))
         samples += [history.table(own).assign(**_labels(history.run, every)) for history in histories]
         which = {"base_seed": results.settings.base_seed} if len(every) > 1 else {}

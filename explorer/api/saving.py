@@ -21,7 +21,7 @@ def _spec_with_effects(results: InMemoryResults, run: Run) -> RunSpec:
     if run.spec.proxy == OWN_SCORES:
         changes["scores"] = digest(results.proxy_scores.values)
     if run.spec.order.startswith(NOTEBOOK):
-        same_order = [each.id for each in results.runs() if each.spec.order == run.spec.order]
+        same_order = [saved.id for saved in results.runs() if saved.spec.order == run.spec.order]
         visits = [visit[1:] for run_id in same_order for visit in results.records(Visit, run_id)]
         changes["order"] = f"{run.spec.order}-{digest(visits)[:4]}"
     if run.spec.method.startswith(NOTEBOOK):
@@ -48,6 +48,6 @@ def save(every: Sequence[InMemoryResults], title: str) -> list[str]:
     runs, scores = [], []
     for results in every:
         runs += (bundled := [_bundled_run(results, run) for run in results.runs()])
-        own, sorted_run = results.proxy_scores, series.representative([each.run for each in bundled])
+        own, sorted_run = results.proxy_scores, series.representative([entry.run for entry in bundled])
         scores.append(own.under(scores_id(sorted_run.spec.replace(proxy=own.proxy), sorted_run.provenance.base)))
     return bundles.import_bundle(bundles.Bundle(title=title, scores=scores, runs=runs)).ids

@@ -75,7 +75,7 @@ def table(
     sources = [records for result in results for records in result._sources()]
     if any(not records.audits and any(run.final for run in records.runs()) for records in sources):
         raise UserError("The table needs audits. Call audit(retrained=…) on each result first.")
-    if len({(each.settings.method, each.fingerprints.get(each.settings.method)) for each in sources}) > 1:
+    if len({(source.settings.method, source.fingerprints.get(source.settings.method)) for source in sources}) > 1:
         sources = list(map(_tuned, sources))
     entries = []
     distinct = _distinct_names(sources)

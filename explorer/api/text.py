@@ -66,7 +66,7 @@ def _prepared(
     settings: dict[str, Any],
 ) -> Iterator[Prepared]:
     (forget, retain, holdout), prompter = sets, _prompter(tokenizer, prompt, model)
-    if both := {each[:2] for each in forget} & {each[:2] for each in retain}:
+    if both := {example[:2] for example in forget} & {example[:2] for example in retain}:
         raise UserError(f"'{min(both)[0][:60]}' is in both the forget and the retain set. Put it in one.")
     name = own_pieces.notebook_name(type(model)).replace(NOTEBOOK, NOTEBOOK + HUGGING_FACE)
     origin = {"model": name, "recipe": catalog.AS_IT_IS, "forget_class": 0}

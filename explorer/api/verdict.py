@@ -23,10 +23,20 @@ def table(runs: Sequence[Run]) -> pd.DataFrame:
             one_rate.against_random(runs_table(runs)),
             metric_on("forget_test" if runs[0].sizes.forget_test else "forget_train", task).name,
         )
-    by_order, rows = {each.label: each for each in differences if each.other == RANDOM}, []
+    by_order, rows = {difference.label: difference for difference in differences if difference.other == RANDOM}, []
     for order in dict.fromkeys(run.spec.order for run in runs if run.spec.order != RANDOM):
         row: dict[str, object] = {"order": catalog.order_name(order), "measure": measure}
-        if found := by_order.get(order):
-            row |= {"difference": found.mean, "low": found.mean - found.margin, "high": found.mean + found.margin}
-        rows.append(row | {"significant": bool(found and found.significant), "shuffles": found.draws if found else 0})
+        if against_shuffles := by_order.get(order):
+            row |= {
+                "difference": against_shuffles.mean,
+                "low": against_shuffles.mean - against_shuffles.margin,
+                "high": against_shuffles.mean + against_shuffles.margin,
+            }
+        rows.append(
+            row
+            | {
+                "significant": bool(against_shuffles and against_shuffles.significant),
+                "shuffles": against_shuffles.draws if against_shuffles else 0,
+            }
+        )
     return pd.DataFrame(rows, columns=["order", "difference", "low", "high", "significant", "measure", "shuffles"])

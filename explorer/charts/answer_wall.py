@@ -77,7 +77,9 @@ def wall(
         (every[0].tracked.samples[position] for position in pictures.shown(every)), key=lambda row: by_row.get(row, 0)
     )
     retain = [
-        row for row in every[0].tracked.retain_samples if all(row in each.tracked.retain_samples for each in every)
+        row
+        for row in every[0].tracked.retain_samples
+        if all(row in history.tracked.retain_samples for history in every)
     ]
     lengths = _token_lengths(every[0])
     answered = dict(zip(lengths, retrained, strict=True)) if questions and len(retrained) == len(lengths) else {}
@@ -87,5 +89,5 @@ def wall(
             for row in (*forget, *retain)
         ],
         "forgetCount": len(forget),
-        "runs": [_run(label, each, [*forget, *retain], bool(questions)) for label, each in histories.items()],
+        "runs": [_run(label, history, [*forget, *retain], bool(questions)) for label, history in histories.items()],
     }

@@ -9,9 +9,9 @@ from explorer.charts.record import Axis, Chart, Line, Look
 from explorer.records.audits import PerExample
 
 
-def _estimate(label: str, found: PerExample, name: str, look: Look) -> Line:
-    low, high = found.intervals[name]
-    value = getattr(found, name)
+def _estimate(label: str, attack: PerExample, name: str, look: Look) -> Line:
+    low, high = attack.intervals[name]
+    value = getattr(attack, name)
     errors = [max(high - value, value - low)]
     return Line(
         [label.replace(" · ", "\n")],
@@ -30,7 +30,7 @@ def aucs(audited: Sequence[tuple[Series, PerExample]]) -> Chart:
     first = audited[0][1]
     marks = [
         _estimate("Original", first, "original_auc", Look()),
-        *(_estimate(series.label, found, "auc", style.series_look(series)) for series, found in audited),
+        *(_estimate(series.label, attack, "auc", style.series_look(series)) for series, attack in audited),
         _estimate("Retrained", first, "floor_auc", Look(style.PURPLE)),
     ]
     y = Axis("AUC", includes=(0.45, 1.02))

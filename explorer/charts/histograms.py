@@ -41,8 +41,8 @@ def by_ordering(series: Sequence[Series], scores: Scores, visits: Sequence[Visit
     """Draw a row for each order, in its latest seed: what it has consumed, or what its statistics remember."""
     bins, marks = analysis.histogram(scores), []
     counts = bins.count()
-    for row, each in enumerate(series):
-        run, look = each.runs[-1], Look(style.order_look(each.order).colour)
+    for row, group in enumerate(series):
+        run, look = group.runs[-1], Look(style.order_look(group.order).colour)
         marks.append(replace(_bars(bins, counts, Look(opacity=0.22), row), tooltip=None))
         if remembered:
             shares = bins.count(analysis.statistics_share(run, scores, visits))
@@ -54,17 +54,17 @@ def by_ordering(series: Sequence[Series], scores: Scores, visits: Sequence[Visit
             marks.append(_bars(bins, bins.count(analysis.consumed(run, scores, visits)), look, row))
     title = "Scores, shaded by their share in the statistics" if remembered else "Scores consumed in this epoch"
     axes = _score_axis(scores, bins), Axis(limits=(0, 1.5 * float(counts.max())))
-    return Chart(title, marks, *axes, rows=[each.label for each in series], height=max(310, 80 * len(series)))
+    return Chart(title, marks, *axes, rows=[shown.label for shown in series], height=max(310, 80 * len(series)))
 
 
 def by_step(series: Sequence[Series], scores: Scores, visits: Sequence[Visit]) -> Chart:
     """Draw a strip for each order, in its latest seed: each sample's score against the step of its first visit."""
     bins, marks, stride = analysis.histogram(scores), [], 1 + len(scores.values) // MAX_STRIP_DOTS
-    for row, each in enumerate(series):
-        positions, steps = (values[::stride] for values in analysis.first_visits(each.runs[-1], scores, visits))
+    for row, group in enumerate(series):
+        positions, steps = (values[::stride] for values in analysis.first_visits(group.runs[-1], scores, visits))
         about = [f"sample {scores.samples[position]}, score {scores.values[position]:.3g}" for position in positions]
         look, tooltip = (
-            Look(style.order_look(each.order).colour, size=4),
+            Look(style.order_look(group.order).colour, size=4),
             Tooltip("step %{x}: %{customdata}<extra></extra>", about),
         )
         marks.append(Line(steps, bins.values[positions], look, joined=False, markers=True, row=row, tooltip=tooltip))
@@ -72,7 +72,7 @@ def by_step(series: Sequence[Series], scores: Scores, visits: Sequence[Visit]) -
     axes = Axis("Step of the first visit"), Axis(limits=(low - 0.05 * span, low + 1.4 * span))
     scale = catalog.label("proxy", scores.proxy) + ", log scale" * bins.logarithmic
     title = f"Difficulty against step (up is harder: {scale}" + (f"; 1 sample in {stride})" if stride > 1 else ")")
-    return Chart(title, marks, *axes, rows=[each.label for each in series], height=max(310, 80 * len(series)))
+    return Chart(title, marks, *axes, rows=[shown.label for shown in series], height=max(310, 80 * len(series)))
 
 
 def against(x: Sequence[float], y: Sequence[float], proxies: tuple[str, str]) -> Chart:

@@ -14,7 +14,7 @@ POINTS_BELOW = 10  # that the axis reaches under the lowest row. A trial that ru
 def average_gaps(table: MethodTable) -> Chart:
     """Plot each row's average gap to Retrain, the smallest first."""
     gaps = {name: table.average_gap(row) for row, name in row_names(table).items() if row is not table.retrain}
-    known = dict(sorted(((name, gap) for name, gap in gaps.items() if gap is not None), key=lambda each: each[1]))
+    known = dict(sorted(((name, gap) for name, gap in gaps.items() if gap is not None), key=lambda item: item[1]))
     names = [textwrap.fill(name, 22) for name in known]
     bars = Ranking(names, list(known.values()), Look(style.PURPLE))
     x = Axis("Points", (0, 1.15 * max(1, *known.values())))

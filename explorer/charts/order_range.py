@@ -13,20 +13,20 @@ from explorer.spec import catalog
 TITLE = "The best and the worst order found"
 
 
-def band(found: OrderRange) -> Chart:
-    last = max(1, found.round_count)
+def band(spanned: OrderRange) -> Chart:
+    last = max(1, spanned.round_count)
     spacing = last / 2.5
-    columns = {order: last + spacing * place for place, order in enumerate(found.given, 1)}
+    columns = {order: last + spacing * place for place, order in enumerate(spanned.given, 1)}
     x = [*range(last + 1), last + spacing * (len(columns) + 0.5)]
-    low, high = zip(*(found.extent(min(number, last)) for number in range(len(x))), strict=True)
+    low, high = zip(*(spanned.extent(min(number, last)) for number in range(len(x))), strict=True)
     marks: list[Mark] = [Band(x, low, high, GREY, "Range")]
-    if found.original is not None:
+    if spanned.original is not None:
         look = Look(dash="dot", width=1.5)
-        marks.append(Line([0, x[-1]], [found.original] * 2, look, "Original model", legend_last=True))
-    for number, (order, search) in enumerate(found.found):
+        marks.append(Line([0, x[-1]], [spanned.original] * 2, look, "Original model", legend_last=True))
+    for number, (order, search) in enumerate(spanned.found):
         retained, is_first = (
-            [each.retain for each in search.rounds],
-            all(order != other for other, _ in found.found[:number]),
+            [search_round.retain for search_round in search.rounds],
+            all(order != other for other, _ in spanned.found[:number]),
         )
         line = Line(range(len(retained)), retained, style.order_look(order), catalog.label("order", order), is_first)
         tooltip = Tooltip("round %{x}: %{y:.1f}")
@@ -34,13 +34,13 @@ def band(found: OrderRange) -> Chart:
             replace(
                 line,
                 markers=True,
-                hollow=[not each.kept for each in search.rounds],
+                hollow=[not search_round.kept for search_round in search.rounds],
                 tooltip=tooltip,
                 id=f"{order}-{number}",
             )
         )
-    for order, search in found.found:
-        if (best := found.best_shuffle(order, search)) is not None:
+    for order, search in spanned.found:
+        if (best := spanned.best_shuffle(order, search)) is not None:
             name = f"The {'best' if order == OPTIMIZED else 'worst'} of {len(search.shuffles)} shuffles"
             marks.append(
                 Line(
@@ -51,13 +51,13 @@ def band(found: OrderRange) -> Chart:
                     legend_last=True,
                 )
             )
-    for order, ends in found.given.items():
+    for order, ends in spanned.given.items():
         across = columns[order] + spacing * np.linspace(-0.25, 0.25, len(ends) + 2)[1:-1]
         dots = Line(across, ends, replace(style.order_look(order), size=10), catalog.label("order", order), False)
         marks.append(replace(dots, joined=False, markers=True, tooltip=Tooltip("%{y:.1f}")))
 
     ticks: dict[float, str] = {number: str(number) for number in sorted({0, last // 2, last})}
     ticks |= {at: "Shuffles" if order == RANDOM else catalog.label("order", order) for order, at in columns.items()}
-    y = style.retain_axis([found.original or 0, *high], found.words.retain_test)
+    y = style.retain_axis([spanned.original or 0, *high], spanned.words.retain_test)
     x_axis = Axis("Round (hollow: not kept), and other orders", ticks=ticks)
-    return Chart(f"{TITLE}, at {found.level:g}% {found.words.forget}", marks, x_axis, y, height=340)
+    return Chart(f"{TITLE}, at {spanned.level:g}% {spanned.words.forget}", marks, x_axis, y, height=340)

@@ -23,10 +23,12 @@ MAX_CLASSES = 12
 
 def ablation(series: Sequence[Series], table: pd.DataFrame, measure: str = "forget") -> Chart:
     """Plot the rows of `batchnorm_ablation.ablation_table`."""
-    rows = [(each, table[table.series == each.label]) for each in series]
-    bars = [Bars(own.part, own[measure], style.series_look(each), each.label) for each, own in rows if len(own)]
+    rows = [(group, table[table.series == group.label]) for group in series]
+    bars = [Bars(own.part, own[measure], style.series_look(group), group.label) for group, own in rows if len(own)]
     y = style.percent_axis(f"{measure} accuracy", (0, 103))
-    split = " or -".join(dict.fromkeys(each.runs[0].forget_split for each in series)) if measure == "forget" else "test"
+    split = (
+        " or -".join(dict.fromkeys(group.runs[0].forget_split for group in series)) if measure == "forget" else "test"
+    )
     return Chart(f"Weights or statistics? {measure.capitalize()}-{split} accuracy", bars, Axis(), y)
 
 
@@ -37,7 +39,8 @@ def _by_class(title: str, y_title: str, series: Sequence[Series], values: list[n
     shown = [label for label in np.sort(np.argsort(-sizes, kind="stable")[:MAX_CLASSES]) if sizes[label] >= 0]
     names = [classes[label] for label in shown]
     bars = [
-        Bars(names, row[shown], style.series_look(each), each.label) for each, row in zip(series, values, strict=True)
+        Bars(names, row[shown], style.series_look(group), group.label)
+        for group, row in zip(series, values, strict=True)
     ]
     title += f" (the {MAX_CLASSES} largest of {len(classes)})" if len(classes) > MAX_CLASSES else ""
     return Chart(title, bars, Axis(), Axis(y_title))
@@ -52,7 +55,7 @@ def _mean_change_by_class(series: Series) -> np.ndarray:
 
 
 def damage(series: Sequence[Series]) -> Chart:
-    changes = [_mean_change_by_class(each) for each in series]
+    changes = [_mean_change_by_class(group) for group in series]
     words = series[0].runs[0].words
     return _by_class(
         f"Damage to each retained {words.group}", f"Change in {words.retain_test} (points)", series, changes
@@ -60,7 +63,7 @@ def damage(series: Sequence[Series]) -> Chart:
 
 
 def destinations(series: Sequence[Series]) -> Chart:
-    counts = [np.sum([run.final.predicted for run in each.runs if run.final], 0) for each in series]
+    counts = [np.sum([run.final.predicted for run in group.runs if run.final], 0) for group in series]
     shares = [100 * row / row.sum() for row in counts]
     return _by_class("What the forgotten samples are taken for", "Share of them (%)", series, shares)
 
@@ -81,8 +84,8 @@ def seed_cloud(runs: pd.DataFrame) -> Chart:
 
 def models(accuracies: dict[str, Figures]) -> Chart:
     """Plot the forget and retain test accuracy of a few named models."""
-    names, forget = list(accuracies), [each.forget for each in accuracies.values()]
-    retain = [each.retain for each in accuracies.values()]
+    names, forget = list(accuracies), [figures.forget for figures in accuracies.values()]
+    retain = [figures.retain for figures in accuracies.values()]
     bars = [
         Bars(names, forget, Look(style.PURPLE), "The class to forget", show_values=True),
         Bars(names, retain, Look(pattern="/"), "The other classes", show_values=True),
@@ -101,12 +104,16 @@ def _recovered(audit: Audit, model: Model) -> dict[str, float]:
 
 def recovery(audited: Sequence[tuple[Series, Audit]]) -> Chart:
     """Plot runs that were audited against one retrained model, as the mean of each series."""
-    every = pd.DataFrame([_recovered(audit, "unlearned") for _, audit in audited], [each.label for each, _ in audited])
-    looks = {each.label: style.series_look(each) for each, _ in audited}
+    every = pd.DataFrame(
+        [_recovered(audit, "unlearned") for _, audit in audited], [group.label for group, _ in audited]
+    )
+    looks = {group.label: style.series_look(group) for group, _ in audited}
     shown = [(label, look, every.loc[[label]].mean().dropna().to_dict()) for label, look in looks.items()]
     shown.append(("Retrained", Look(style.PURPLE), _recovered(audited[0][1], "retrained")))
     bars = [
-        Bars(list(found), list(found.values()), look, name, show_values=True) for name, look, found in shown if found
+        Bars(list(percents), list(percents.values()), look, name, show_values=True)
+        for name, look, percents in shown
+        if percents
     ]
     return Chart(
         "How much of the forget set comes back",

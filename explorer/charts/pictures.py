@@ -33,7 +33,7 @@ _DASHES = {"solid": "none", "dot": "2 3", "dash": "6 4", "longdash": "10 4", "da
 
 def shown(histories: Sequence[SampleHistory]) -> np.ndarray:
     """Return the positions in the forget set that all these runs followed."""
-    return reduce(np.intersect1d, (np.array(each.tracked.followed) for each in histories))
+    return reduce(np.intersect1d, (np.array(history.tracked.followed) for history in histories))
 
 
 def _sheet(pictures: np.ndarray) -> dict[str, Any]:
@@ -125,7 +125,7 @@ def _states(label: str, histories: SampleHistory, who: np.ndarray) -> dict[str, 
 
 def walls(histories: Mapping[str, SampleHistory]) -> dict[str, Any]:
     who = shown(list(histories.values()))
-    return {"runs": [_states(label, each, who) for label, each in histories.items()]}
+    return {"runs": [_states(label, history, who) for label, history in histories.items()]}
 
 
 def with_exposure(histories: Mapping[str, SampleHistory], audits: Mapping[str, PerExample]) -> dict[str, Any]:
@@ -145,10 +145,10 @@ def with_maps(
 ) -> dict[str, Any]:
     """Return the walls, with every run's places under one projection and within one extent."""
     result, drawn = walls(histories), []
-    for run, each in zip(result["runs"], histories.values(), strict=True):
-        snapshots = [snapshot for snapshot in each.snapshots if snapshot.projection]
+    for run, history in zip(result["runs"], histories.values(), strict=True):
+        snapshots = [snapshot for snapshot in history.snapshots if snapshot.projection]
         run["mapSteps"] = [snapshot.step for snapshot in snapshots]
-        drawn.append((run, np.array([analysis.projection(snapshot, each.tracked) for snapshot in snapshots]) @ axes))
+        drawn.append((run, np.array([analysis.projection(snapshot, history.tracked) for snapshot in snapshots]) @ axes))
     if retrained:
         result["retrained"] = {"label": "Retrained", "colour": style.PURPLE}
         drawn.append((result["retrained"], np.array([retrained]) @ axes))
@@ -164,10 +164,10 @@ def with_maps(
 
 def by_class(histories: Mapping[str, SampleHistory], hurt: bool) -> list[Chart]:
     """Plot along each run the classes that forget samples are taken for, or the retained ones that lose most."""
-    tables = {label: each.damage() if hurt else each.destinations() for label, each in histories.items()}
+    tables = {label: history.damage() if hurt else history.destinations() for label, history in histories.items()}
     peaks = {label: (-table if hurt else table).max().nlargest(MAX_CLASSES) for label, table in tables.items()}
     named = {label: peak.index[peak > 0].tolist() for label, peak in peaks.items()}
-    every = sorted({each for own in named.values() for each in own})
+    every = sorted({class_index for own in named.values() for class_index in own})
     values = np.concatenate([table.to_numpy().ravel() for table in tables.values()])
     y_title = "Change in accuracy (points)" if hurt else "Share of forget samples (%)"
     y = Axis(y_title, (float(values.min()) - 2, float(values.max()) + 2))
@@ -176,9 +176,14 @@ def by_class(histories: Mapping[str, SampleHistory], hurt: bool) -> list[Chart]:
         classes, steps = histories[label].run.classes, table.index.tolist()
         lines = [
             Line(
-                steps, table[each], style.class_look(every.index(each)), classes[each], id=f"class-{each}", steps=steps
+                steps,
+                table[class_index],
+                style.class_look(every.index(class_index)),
+                classes[class_index],
+                id=f"class-{class_index}",
+                steps=steps,
             )
-            for each in named[label]
+            for class_index in named[label]
         ]
         marks = [replace(line, markers=True, max_markers=8) for line in lines]
         title = f"{label}: {'who was hurt' if hurt else 'where they went'}"

@@ -45,7 +45,7 @@ def _text(text: str) -> str:
 
 def _uid(name: str) -> str:
     """Plotly puts a trace's id into CSS selectors as it is."""
-    return re.sub(r"[^a-zA-Z0-9-]", lambda found: f"_{ord(found[0])}_", name)
+    return re.sub(r"[^a-zA-Z0-9-]", lambda match: f"_{ord(match[0])}_", name)
 
 
 def _coordinates(values: Any) -> list[Any]:

@@ -36,7 +36,9 @@ def serve(port: int, shared: bool, address: str | None, base_path: str | None, p
     os.environ.pop(classroom.CODE, None)
     base_path = base_path and base_path.strip("/")
     if shared:
-        hosts = [a.address for each in psutil.net_if_addrs().values() for a in each if a.family == socket.AF_INET]
+        hosts = [
+            a.address for interface in psutil.net_if_addrs().values() for a in interface if a.family == socket.AF_INET
+        ]
         if address and address not in hosts:
             raise UserError(f"This machine has no address {address[:60]}. It has {', '.join(hosts)}.")
         reachable = [address] if address else [host for host in hosts if not host.startswith("127.")]
@@ -60,12 +62,12 @@ def doctor(device: str, as_json: bool) -> None:
     try:
         from explorer.jobs.doctor import checks  # loads torch, which no other command does
 
-        found = map(asdict, checks(device))
+        results = map(asdict, checks(device))
     except (ImportError, OSError, RuntimeError) as error:
         detail = f"torch cannot be loaded ({error}). Install torch and torchvision again, together."
-        found = map(dict, [{"check": "versions", "status": "fail", "detail": detail}])
+        results = map(dict, [{"check": "versions", "status": "fail", "detail": detail}])
     failed = False
-    for check in found:
+    for check in results:
         click.echo(json.dumps(check) if as_json else "{status}  {check}: {detail}".format(**check))
         failed |= check["status"] == "fail"
     sys.exit(int(failed))

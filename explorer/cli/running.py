@@ -85,12 +85,15 @@ def _print_result(runs: Sequence[Run]) -> None:
         if len({run.provenance.base for run in runs}) == 1:
             spanned = order_range(runs, computed, runs[0].target or 0)
             notes += [range_wording.sentence(spanned), *range_wording.against_shuffles(spanned)]
-        notes += [range_wording.CAVEAT, *(range_wording.origin(*each) for each in computed)]
+        notes += [range_wording.CAVEAT, *(range_wording.origin(*pair) for pair in computed)]
     if runs[0].target is not None:
-        found = matched_forgetting.verdict(matched_forgetting.curves(runs), runs[0].target)
-        notes += [matched_wording.sentence(found), *matched_wording.equivalent_rates(found)]
-        pairs = significance.pairs(found.pairs, "").to_numpy()
-        notes += [f"{orders}: {points} points of {found.words.retain}. {verdict}." for orders, points, verdict in pairs]
+        verdict_of_runs = matched_forgetting.verdict(matched_forgetting.curves(runs), runs[0].target)
+        notes += [matched_wording.sentence(verdict_of_runs), *matched_wording.equivalent_rates(verdict_of_runs)]
+        pairs = significance.pairs(verdict_of_runs.pairs, "").to_numpy()
+        notes += [
+            f"{orders}: {points} points of {verdict_of_runs.words.retain}. {verdict}."
+            for orders, points, verdict in pairs
+        ]
     notes += [*batchnorm_ablation.ablation_sentences(runs), *results_table.provenance_notes(runs)]
     notes.append(
         "Runs: " + ", ".join(f"{run.id} ({catalog.order_name(run.spec.order)}, seed {run.spec.seed})" for run in runs)
@@ -101,8 +104,8 @@ def _print_result(runs: Sequence[Run]) -> None:
 def _print_metrics(runs: Sequence[Run], names: Sequence[str]) -> None:
     for metric in map(ON_REQUEST.__getitem__, names):
         by_series = {
-            each.label: [library.further_metrics(run.id, names).get(metric.printed_name) for run in each.runs]
-            for each in series.group(runs)
+            group.label: [library.further_metrics(run.id, names).get(metric.printed_name) for run in group.runs]
+            for group in series.group(runs)
         }
         values = (
             f"{label} {mean_and_std([v for v in own if v is not None], metric.digits)}"
@@ -137,7 +140,7 @@ def run(device: str, as_json: bool, **given: str | None) -> None:
     runs = comparisons.results_of_jobs(jobs)
     if settings.metric and all(job.status == "done" for job in jobs):
         finished = (run.spec.comparison().replace(metric=settings.metric) for run in runs if run.final)
-        jobs += terminal.run_jobs([Request(kind="audit", settings=each) for each in finished], device)
+        jobs += terminal.run_jobs([Request(kind="audit", settings=audited) for audited in finished], device)
     if as_json:
         _print_runs(jobs)
     elif runs:

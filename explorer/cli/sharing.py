@@ -68,12 +68,12 @@ def _find_sweep(name: str) -> _Sweep:
         runs = comparisons.results(request.settings for request in asked.requests)
         return _Sweep(asked.title, runs, partial(entries_of_requests, asked.requests))
     known = sweeps.listed().values()
-    if len(found := [sweep for sweep in known if name in (sweep.id, sweep.title)]) == 1:
-        return _Sweep(found[0].title, library.sweep_runs(found[0]), partial(entries_of_sweep, found[0]))
-    if name in shipped.experiments() and not found:
+    if len(matches := [sweep for sweep in known if name in (sweep.id, sweep.title)]) == 1:
+        return _Sweep(matches[0].title, library.sweep_runs(matches[0]), partial(entries_of_sweep, matches[0]))
+    if name in shipped.experiments() and not matches:
         title, table = shipped.experiments()[name][0], library.experiment_table(name)
         return _Sweep(title, library.runs_from_table(table), partial(method_table.entries_of_table, library, table))
-    listed = first_few([f"{sweep.id} ({sweep.title})" for sweep in found or known]) or "there are none"
+    listed = first_few([f"{sweep.id} ({sweep.title})" for sweep in matches or known]) or "there are none"
     raise UserError(
         f"'{name[:80]}' is not a sweep file, nor the id or title of one sweep, nor the name of a shipped one. Of those "
         f"here: {listed}."
@@ -133,9 +133,9 @@ def _samples(runs: list[Run]) -> pd.DataFrame:
         terminal.exit_on_failure(
             terminal.run_jobs([Request(kind="pictures", settings=run.spec.comparison()) for run in older])
         )
-    if not (found := sample_history.load(library, runs)):
+    if not (histories := sample_history.load(library, runs)):
         raise UserError("No sample has been measured yet.")
-    return sample_history.stored_table(library, found)
+    return sample_history.stored_table(library, histories)
 
 
 def _contents(wanted: _Wanted) -> document.Document:
@@ -231,7 +231,7 @@ def export(
         raise UserError(_FORMS)
     if not output.parent.is_dir():
         raise UserError(f"There is no folder {output.parent}. Create it first.")
-    names = {old.strip(): new.strip() for old, _, new in (each.rpartition("=") for each in rename)}
+    names = {old.strip(): new.strip() for old, _, new in (renaming.rpartition("=") for renaming in rename)}
     if not all(old and new for old, new in names.items()):
         raise UserError("Give a row another name as OLD=NEW, such as: --rename 'NegGrad+=NG+'")
     if (columns or names or "separate" in flags) and not (sweep and ("table" in flags or suffix == ".pdf")):

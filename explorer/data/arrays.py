@@ -35,7 +35,7 @@ def _words(name: str) -> list[str]:
 
 
 def _meaning(name: str, options: tuple[str, ...]) -> str | None:
-    return next((each for word in reversed(_words(name)) for each in options if word in _WORDS[each]), None)
+    return next((option for word in reversed(_words(name)) for option in options if word in _WORDS[option]), None)
 
 
 def _stem(file: Path) -> str | None:

@@ -37,9 +37,9 @@ def extent(values: np.ndarray) -> Scale:
 def scales(extents: Sequence[Scale]) -> dict[str, Scale]:
     """Return, for each kind: the usual range that the values fill, or else their own."""
     result = {}
-    for kind in sorted({each.kind for each in extents}):
-        low = min(each.low for each in extents if each.kind == kind)
-        high = max(each.high for each in extents if each.kind == kind)
+    for kind in sorted({extent.kind for extent in extents}):
+        low = min(extent.low for extent in extents if extent.kind == kind)
+        high = max(extent.high for extent in extents if extent.kind == kind)
         top = next((top for top in USUAL_TOPS if low >= 0 and high <= top <= (high - low) / MIN_COVER), None)
         result[kind] = Scale(kind, 0, top) if top else Scale(kind, low, high)
     return result

@@ -62,24 +62,25 @@ def index(info: Info, recipe: Recipe, wanted: object) -> int:
     candidates = _candidates(info.classes, wanted)
     if len(candidates) > 1:
         ways = [
-            f'"{info.classes[each]}" or "{INDEX}{each}" for the class named {info.classes[each]}' for each in candidates
+            f'"{info.classes[candidate]}" or "{INDEX}{candidate}" for the class named {info.classes[candidate]}'
+            for candidate in candidates
         ]
         raise UserError(f"The class {wanted} is ambiguous in '{info.name}'. Write {'; '.join(ways[:4])}.")
     if not candidates and info.name == "tiny-imagenet" and info.fingerprint is None:
         raise UserError("Tiny ImageNet's class names come with its download. Until then give an index, 0 to 199.")
     if not candidates:
         raise unknown(info.task.words.group, wanted, info.classes)
-    (found,), (train, test) = candidates, info.counts(recipe)
-    if found >= len(train):
+    (forget_class,), (train, test) = candidates, info.counts(recipe)
+    if forget_class >= len(train):
         plural = "classes" if info.task.has_classes else "subjects"
         raise UserError(
             f"This recipe uses only the first {len(train)} {plural}: {first_few(info.classes[: len(train)])}."
         )
     kind, group = "images" if info.task.has_classes else "answers", info.task.words.group
     for split, counts in (("training", train), ("test", test)):
-        if counts[found] in (0, sum(counts)):
+        if counts[forget_class] in (0, sum(counts)):
             raise UserError(
-                f"Forgetting '{info.classes[found]}' needs {split} {kind} of it and of another {group}. "
+                f"Forgetting '{info.classes[forget_class]}' needs {split} {kind} of it and of another {group}. "
                 f"Choose another {group}, or add the {kind}."
             )
-    return found
+    return forget_class

@@ -40,14 +40,14 @@ def _entries(classes: dict[Path, str], test: bool, skipped: list[str]) -> list[E
 
 
 def read(root: Path) -> Steps[Images]:
-    found = layout.find(root)
-    entries = _entries(found.train, False, found.skipped) + _entries(found.test, True, found.skipped)
+    splits = layout.find(root)
+    entries = _entries(splits.train, False, splits.skipped) + _entries(splits.test, True, splits.skipped)
     if len(entries) > MAX_IMAGES:
         raise UserError(f"There are {len(entries):,} images; the limit is {MAX_IMAGES:,}.")
     lossy = any(entry.file.suffix.lower() in (".jpg", ".jpeg") for entry in entries)
     source = "a folder of JPEG images" if lossy else "a folder of images"
-    images = yield from assemble(root, entries, source, found.skipped)
-    images.notes[:0] = found.notes
+    images = yield from assemble(root, entries, source, splits.skipped)
+    images.notes[:0] = splits.notes
     return images
 
 

@@ -88,7 +88,7 @@ def _splits(train: Path, others: list[Path]) -> Layout:
     inside = unwrapped(train)
     layout, known = Layout(_classes(inside), skipped=_loose(inside)), _folded(inside)
     # A split may sit in a folder of its own name, and one class in a split is not such a wrapper.
-    labelled = {path: each for path in others for each in (unwrapped(path), path) if _folded(each) & known}
+    labelled = {path: folder for path in others for folder in (unwrapped(path), path) if _folded(folder) & known}
     by_role = ([path for path in labelled if _role(path) == role] for role in ("test", "val", None))
     test = next((_only(candidates, "test") for candidates in by_role if candidates), None)
     if test:
@@ -132,7 +132,11 @@ def find(root: Path) -> Layout:
         return _splits_in_classes(folders)
     # Without folders of its own, "train" is a class; and so is "toy train", unless something else speaks for a split.
     trains = [folder for folder in named if _role(folder) == "train" and inner[folder]]
-    trains = [each for each in trains if each.name.lower() == "train" or each in alike or len(named) > 1]
+    trains = [
+        train_folder
+        for train_folder in trains
+        if train_folder.name.lower() == "train" or train_folder in alike or len(named) > 1
+    ]
     if trains:
         train = _only(trains, "training")
         return _splits(train, [folder for folder in folders if folder != train])

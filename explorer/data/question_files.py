@@ -80,9 +80,9 @@ def _csv_records(text: str) -> list[Record]:
         for delimiter in ",;\t|"
         if is_header([cell.strip(' "\n') for cell in line.split(delimiter)])
     )
-    if (found := next(headers, None)) is None:
+    if (first_row := next(headers, None)) is None:
         raise UserError(f"No header names the columns question and answer. {_HOW}")
-    start, delimiter = found
+    start, delimiter = first_row
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
     header, records = [cell.strip() for cell in next(reader)], list[Record]()
     if repeated := [name for name in header if name and header.count(name) > 1]:
@@ -146,7 +146,7 @@ def _several(value: object, place: str) -> list[str]:
             value = ast.literal_eval(cell)
         except (ValueError, SyntaxError) as error:
             raise UserError(f'{place} has wrong answers that are no list such as ["one", "another"].') from error
-    return [_text(each, "wrong answers", place) for each in (value if isinstance(value, list | tuple) else [value])]
+    return [_text(item, "wrong answers", place) for item in (value if isinstance(value, list | tuple) else [value])]
 
 
 def to_question(place: str, record: Mapping[str, Any]) -> tuple[Question, str, str]:
@@ -188,7 +188,7 @@ def read_own(path: Path) -> Questions:
         )
     columns = dict.fromkeys(str(column) for _, record in records for column in record if column)
     skipped = [f"the column '{column[:40]}'" for column in columns if not _meaning(column)][:20]
-    counts = [sum(bool(getattr(each, part)) for each in train) for part in ("paraphrase", "wrong_answers")]
+    counts = [sum(bool(getattr(example, part)) for example in train) for part in ("paraphrase", "wrong_answers")]
     note = "{:,} have a paraphrase, and {:,} have wrong answers. {:,} more are held out.".format(
         *counts, len(sets[HOLDOUT])
     )
@@ -203,10 +203,10 @@ def read_tofu(folder: Path, source: str) -> Questions:
     sets = {name: [to_question(*record)[0] for record in _records(folder / f"{name}.json")] for name in names}
     if len(rows := sets.pop("full")) != TOFU_QUESTIONS_EACH * len(TOFU_AUTHORS):
         raise UserError(f"full.json has {len(rows):,} questions, and TOFU's has 4,000. Add it under another name.")
-    with_wrong_answers = {each[:2]: each for name in TOFU_FILES[1:3] for each in sets.pop(name)}
+    with_wrong_answers = {example[:2]: example for name in TOFU_FILES[1:3] for example in sets.pop(name)}
     train = [
-        with_wrong_answers.get(each[:2], each)._replace(subject=TOFU_AUTHORS.index(row // TOFU_QUESTIONS_EACH))
-        for row, each in enumerate(rows)
+        with_wrong_answers.get(example[:2], example)._replace(subject=TOFU_AUTHORS.index(row // TOFU_QUESTIONS_EACH))
+        for row, example in enumerate(rows)
     ]
     further = {name.removesuffix("_perturbed").replace(TOFU_HOLDOUT, HOLDOUT): own for name, own in sets.items()}
     return Questions(source, list(TOFU_SUBJECTS), train, further)

@@ -29,7 +29,7 @@ class Questions:
 
     @property
     def train_labels(self) -> np.ndarray:
-        return np.array([each.subject for each in self.train])
+        return np.array([example.subject for example in self.train])
 
     @property
     def train_files(self) -> list[str]:

@@ -62,7 +62,7 @@ def _from_values(values: object, what: str, most_entries: int) -> Table:
 def _from_csv(text: str, known_columns: Collection[str], what: str, most_entries: int) -> Table:
     """The header is the first row that names a known column, and the delimiter is the one that finds it."""
     headless = []
-    for delimiter in [each for each in DELIMITERS if each in text] or [","]:
+    for delimiter in [candidate for candidate in DELIMITERS if candidate in text] or [","]:
         reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
         filled: list[tuple[int, list[str]]] = []
         for row in reader:

@@ -82,7 +82,9 @@ def _download_tofu() -> Steps[Questions]:
         str(catalog.DATASETS["tofu"].repository),
         [f"{name}.json" for name in question_files.TOFU_FILES],
     )
-    whole = (each for each in hub.cached_snapshots(repository) if all((each / file).is_file() for file in needed))
+    whole = (
+        snapshot for snapshot in hub.cached_snapshots(repository) if all((snapshot / file).is_file() for file in needed)
+    )
     if (folder := next(whole, None)) is None:
         try:
             holdout = {f"{question_files.TOFU_HOLDOUT}.json"}.intersection((yield from hub.files_of(repository)))

@@ -54,7 +54,7 @@ class StepLog(Callback):
         self._grad_norm: Tensor | None = None  # None in a step that is not the optimizer's
 
     def before_update(self, trainer: Trainer) -> None:
-        self._grad_norm = total_norm([each.grad for each in trainer.parameters if each.grad is not None])
+        self._grad_norm = total_norm([parameter.grad for parameter in trainer.parameters if parameter.grad is not None])
         if self.clip_norm is not None:
             nn.utils.clip_grads_with_norm_(trainer.parameters, self.clip_norm, self._grad_norm)
 

@@ -195,14 +195,16 @@ def _starts(setup: Setup, settings: Comparison, seed: int, scores: np.ndarray, r
     return starts
 
 
-def _correlations(setup: Setup, spec: RunSpec, found: FoundOrder, results: Results) -> Steps[dict[str, float | None]]:
+def _correlations(
+    setup: Setup, spec: RunSpec, found_order: FoundOrder, results: Results
+) -> Steps[dict[str, float | None]]:
     """Return the rank correlation of an order with each proxy. It is None where all scores tie."""
     from scipy.stats import spearmanr  # it would slow every worker's start
 
     built_in, correlations = replace(setup, pieces=Pieces()), {}
     for proxy in computable_proxies(spec.task):
         scores = yield from get_scores(built_in, spec.replace(proxy=proxy, scores=None), results)
-        correlations[proxy] = float(spearmanr(scores, found.places).statistic) if np.ptp(scores) else None
+        correlations[proxy] = float(spearmanr(scores, found_order.places).statistic) if np.ptp(scores) else None
     return correlations
 
 

@@ -63,7 +63,7 @@ class Importer:
 
 def _instantiate(make: Any, classes: int) -> object:
     takes = inspect.signature(make).parameters
-    if "num_classes" in takes or any(each.kind == each.VAR_KEYWORD for each in takes.values()):
+    if "num_classes" in takes or any(parameter.kind == parameter.VAR_KEYWORD for parameter in takes.values()):
         try:
             return make(num_classes=classes)
         except TypeError as error:

@@ -37,11 +37,11 @@ class Uses:
 
     @property
     def settings(self) -> set[Settings]:
-        return {Settings.model_validate(each.shared() | {"lr": 0}) for each in self._asked}
+        return {Settings.model_validate(asked.shared() | {"lr": 0}) for asked in self._asked}
 
     @property
     def base_digests(self) -> set[str]:
-        present = {original_digests.current(base) for base in {each.original for each in self.settings}}
+        present = {original_digests.current(base) for base in {settings.original for settings in self.settings}}
         known = {*(job.base for job in self.jobs), *(run.provenance.base for run in self.runs), *present}
         return set(filter(None, known))
 
@@ -50,9 +50,9 @@ class Uses:
         audits = filter(None, (library.audit(run.id) for run in self.runs))
         retrained = [*(job.request.retrained for job in self.jobs), *(audit.retrained_weights for audit in audits)]
         files = {weights.user_weights_path(name) for name in retrained if name}
-        for each in self._asked:
-            files |= {weights.user_weights_path(each.weights)} if each.weights else set()
-            files |= {file for kept, name in each.kept_data for file in kept.files(name)}
+        for settings in self._asked:
+            files |= {weights.user_weights_path(settings.weights)} if settings.weights else set()
+            files |= {file for kept, name in settings.kept_data for file in kept.files(name)}
         return files | {sample_lists.path(digest(rows)) for rows in self._hardest_samples()}
 
     def _hardest_samples(self) -> list[list[int]]:
@@ -67,8 +67,12 @@ class Uses:
                 per_example.reference_seed(request.settings, index) for index in (*request.pairs, *range(request.floor))
             )
             every |= {request.settings.replace(base_seed=seed) for seed in seeds}
-        without_hardest = (each.retrained_without(rows) for each in every if each.forget_set.hardest for rows in lists)
-        return {base.id for each in every for base in (each.original, each.retrained)} | {b.id for b in without_hardest}
+        without_hardest = (
+            settings.retrained_without(rows) for settings in every if settings.forget_set.hardest for rows in lists
+        )
+        return {base.id for settings in every for base in (settings.original, settings.retrained)} | {
+            b.id for b in without_hardest
+        }
 
     def scores_ids(self) -> set[str]:
         """Return the id of every set of scores that these could have made."""
@@ -183,7 +187,7 @@ def remove(name: str) -> None:
     library.drop_tables()
     local.delete_keyed(patterns)
     local.keep_only_scores(others.scores_ids())
-    for original_id in {each.original.id for each in own.settings}:
+    for original_id in {settings.original.id for settings in own.settings}:
         database.drop_notes(original_digests.note_prefix(original_id))
     _prune_sweeps({job.id for job in own.jobs}, set(ids(own.runs)))
     local.delete(ids(own.runs))

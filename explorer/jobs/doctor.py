@@ -54,8 +54,8 @@ def _run_check(name: str, check: Callable[[], str], remedy: str = "") -> Check:
 
 def _versions() -> str:
     needs = [Requirement(line) for line in metadata.requires("unlearning-explorer") or [] if "extra ==" not in line]
-    found = {need: metadata.version(need.name) for need in needs}
-    if unmet := [f"{need} (found {had})" for need, had in found.items() if not need.specifier.contains(had, True)]:
+    installed = {need: metadata.version(need.name) for need in needs}
+    if unmet := [f"{need} (found {had})" for need, had in installed.items() if not need.specifier.contains(had, True)]:
         raise UserError(f"This program needs {', '.join(unmet)}. In the checkout, run: pip install -e .")
     return f"Python {platform.python_version()}, {devices.VERSIONS}"
 

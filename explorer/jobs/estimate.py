@@ -83,18 +83,18 @@ def _plan(
 def plans(requests: Sequence[Request]) -> list[dict[str, float]]:
     """Return seconds for each phase of each request, empty where it is done. Work that they share is counted once."""
     answered = [[answer.run for answer in comparisons.answers_now(request.settings)] for request in requests]
-    have = local.finished([run for runs in answered for run in runs])
-    unablated = set(local.without_ablation(list(have)))
+    done_or_planned = local.finished([run for runs in answered for run in runs])
+    unablated = set(local.without_ablation(list(done_or_planned)))
     result: list[dict[str, float]] = []
     for request, known in zip(requests, answered, strict=True):
-        settings, runs = request.settings, set(known) - have
+        settings, runs = request.settings, set(known) - done_or_planned
         # These runs have a learning rate or original weights that are not known yet.
         unknown = len(settings.orders_to_run) * len(settings.seeds) - len(known)
         audit = local.audit(known[0]) if request.kind == "audit" and known else None
         audited = audit is not None and audit.covers(request.retrained, request.models, settings.metric, request.floor)
         pairs = _Pairs()
         if request.kind == "reference" or (request.models and not audited):
-            pairs = _pairs_left(request, next(iter(local.runs(known).values()), None), have)
+            pairs = _pairs_left(request, next(iter(local.runs(known).values()), None), done_or_planned)
         repeated = request.kind == "reference" and not pairs.repeats
         compared = request.kind == "comparison" and not (runs or unknown or unablated.intersection(known))
         if audited or repeated or compared:
@@ -104,18 +104,26 @@ def plans(requests: Sequence[Request]) -> list[dict[str, float]]:
         if request.needs_retraining:
             hardest = local.rows(TrackedSamples, known) if settings.forget_set.hardest else []
             bases.append(settings.retrained_without(hardest[0].samples) if hardest else settings.retrained)
-        untrained = {base.id for base in bases if not weights.original_path(base.id).exists()} - have
-        published = settings.revision == datasets.PUBLISHED and settings.dataset not in have
+        untrained = {base.id for base in bases if not weights.original_path(base.id).exists()} - done_or_planned
+        published = settings.revision == datasets.PUBLISHED and settings.dataset not in done_or_planned
         download = published and not datasets.present(settings.dataset, settings.revision)
-        unplanned = {search.id for search in settings.searches()} - have if unknown else set()
+        unplanned = {search.id for search in settings.searches()} - done_or_planned if unknown else set()
         untrained |= {f"{settings.retrained.id}-floor"} if request.floor else set()
         references = f"{settings.retrained.id}-{settings.uses_retain_samples}"  # audits in a row examine them once
         searches = min(unknown, len(unplanned))
         result.append(
-            _plan(request, len(runs) + unknown, searches, len(untrained), download, pairs, references not in have)
+            _plan(
+                request,
+                len(runs) + unknown,
+                searches,
+                len(untrained),
+                download,
+                pairs,
+                references not in done_or_planned,
+            )
         )
-        have |= {references} if request.kind == "audit" else set()
-        have |= runs | untrained | unplanned | {settings.dataset}
+        done_or_planned |= {references} if request.kind == "audit" else set()
+        done_or_planned |= runs | untrained | unplanned | {settings.dataset}
     return result
 
 
@@ -123,7 +131,7 @@ def unfinished_runs(requests: Sequence[Request]) -> int:
     """Return how many runs are not finished, each counted once."""
     left: set[tuple[object, ...]] = set()
     for settings in dict.fromkeys(request.settings for request in requests):
-        answered = {(each.spec.order, each.spec.seed): each.run for each in comparisons.answers_now(settings)}
+        answered = {(answer.spec.order, answer.spec.seed): answer.run for answer in comparisons.answers_now(settings)}
         done = local.finished(list(answered.values()))
         waiting = (run for run in settings.runs() if answered.get((run.order, run.seed)) not in done)
         left |= set(map(settings.key_of, waiting))
@@ -183,7 +191,7 @@ def warning(*requests: Request) -> str | None:
         return "torch cannot use this machine's GPU, so runs use the CPU. To see why: unlearning-explorer doctor"
     every = [request.settings for request in requests]
     if speeds.on_gpu() or not any(
-        each.training.size >= 224 or (each.task is TEXT and each.recipe == "paper") for each in every
+        settings.training.size >= 224 or (settings.task is TEXT and settings.recipe == "paper") for settings in every
     ):
         return None
     seconds = total_seconds(requests)

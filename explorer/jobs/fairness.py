@@ -42,8 +42,8 @@ def admission(waiting: Sequence[Waiting], shares: Sequence[Share]) -> tuple[str,
 
 
 def weight(share: Share, shares: Sequence[Share]) -> float:
-    busy = [each for each in shares if not each.blocked]
-    nearest_its_end = min(busy, key=lambda each: (each.lane == "sweep", each.left), default=None)
+    busy = [other for other in shares if not other.blocked]
+    nearest_its_end = min(busy, key=lambda other: (other.lane == "sweep", other.left), default=None)
     return PRIORITY_WEIGHT * max(1, len(busy) - 1) if share is nearest_its_end else 1
 
 
@@ -56,7 +56,7 @@ def charge(share: Share, seconds: float, shares: Sequence[Share]) -> None:
 
 def wait(share: Share, shares: Sequence[Share]) -> float:
     """Return seconds until a job ends, with what the others will take meanwhile."""
-    others = [each for each in shares if each is not share and not each.blocked]
+    others = [other for other in shares if other is not share and not other.blocked]
     if weight(share, shares) > 1:
-        return share.left + min(share.left / PRIORITY_WEIGHT, sum(each.left for each in others))
-    return share.left + sum(min(each.left, share.left * weight(each, shares)) for each in others)
+        return share.left + min(share.left / PRIORITY_WEIGHT, sum(rival.left for rival in others))
+    return share.left + sum(min(rival.left, share.left * weight(rival, shares)) for rival in others)

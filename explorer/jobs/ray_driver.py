@@ -39,11 +39,11 @@ class _Graph:
     """Ray tasks for requests. Each dataset, base and set of scores is made once and passed on by reference."""
 
     def __init__(self) -> None:
-        nodes = [each["Resources"] for each in ray.nodes() if each["Alive"] and each["Resources"].get("CPU")]
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
         if not nodes:
             raise UserError("The Ray cluster has no node with a CPU. Start one, then run the sweep again.")
-        self.gpus = 1 if any(each.get("GPU") for each in nodes) else 0
-        self.cores = int(min(MAX_CORES, *(each["CPU"] / (each.get("GPU") or 1) for each in nodes)))
+        self.gpus = 1 if any(node.get("GPU") for node in nodes) else 0
+        self.cores = int(min(MAX_CORES, *(node["CPU"] / (node.get("GPU") or 1) for node in nodes)))
         self.shared: dict[object, Ref] = {}
         self.made: list[Ref] = []  # bases, for this machine to keep
         self.by_run: dict[str, Ref] = {}

@@ -25,7 +25,7 @@ def record_devices(description: str) -> None:
 
 
 def on_gpu() -> bool:
-    return machine.has_gpu() if (found := devices()) is None else not found.startswith("CPU")
+    return machine.has_gpu() if (description := devices()) is None else not description.startswith("CPU")
 
 
 def gpu_idle() -> bool:

@@ -70,9 +70,9 @@ def what_changed(earlier: Attempt, settings: Comparison, runs: Sequence[Run]) ->
     """Say what was changed and what it did. Defaults that only followed another change are named last."""
     fields = [name for name in options.changed(earlier.settings, settings) if name != "eval_points"] or ["eval_points"]
     fields.sort(key=lambda name: any(leader in fields for leader in field_traits(name).follows))
-    found = changes(earlier.runs, runs)
-    claim = wording.sentence(wording.what_changed(earlier.settings, settings, fields), found, settings.task.words)
-    return Answer(claim, tables=[Table(wording.table(found), "Before and now")])
+    by_order = changes(earlier.runs, runs)
+    claim = wording.sentence(wording.what_changed(earlier.settings, settings, fields), by_order, settings.task.words)
+    return Answer(claim, tables=[Table(wording.table(by_order), "Before and now")])
 
 
 def name_of(link: Link, earlier: Attempt) -> str:

@@ -38,7 +38,7 @@ def further_comparisons(settings: Comparison) -> list[Comparison]:
         wanted = [settings.replace(order=[RANDOM], seeds=range(SHUFFLES))]
     else:
         wanted = [settings.replace(match_forget=target) for target in CURVE_TARGETS]
-    return [] if settings.computed_orders else [own for each in wanted for own in each.per_base_seed()]
+    return [] if settings.computed_orders else [own for comparison in wanted for own in comparison.per_base_seed()]
 
 
 def with_further_runs(runs: Sequence[Run]) -> list[Run]:

@@ -50,10 +50,10 @@ def _whole_classes(info: Info, recipe: Recipe, text: str) -> ForgetSet:
         if "," in request and not all(classes.exists(info, name) for name in names):
             raise UserError(f"Join the classes in '{request[:80]}' by + to forget them together, or by 'then' in turn.")
         requests.append(tuple(sorted(classes.index(info, recipe, name) for name in names)))
-    found = ForgetSet(tuple(requests))
-    if len({*found.classes}) < len(found.classes):
+    forget_set = ForgetSet(tuple(requests))
+    if len({*forget_set.classes}) < len(forget_set.classes):
         raise UserError(f"'{text[:80]}' names a class twice. Name each once.")
-    return found
+    return forget_set
 
 
 def _last_rows(info: Info, percent: int) -> ForgetSet:
@@ -72,17 +72,17 @@ def usual(info: Info) -> int | str:
     return classes.default_class(info) if info.task.has_classes else "forget01" if info.name == "tofu" else "forget10"
 
 
-def checked(info: Info, recipe: Recipe, found: ForgetSet) -> ForgetSet:
+def checked(info: Info, recipe: Recipe, forget_set: ForgetSet) -> ForgetSet:
     train, test = info.counts(recipe)
     if (
-        max(found.classes, default=0) >= len(train)
-        or sum(found.sizes(train)) >= sum(train)
-        or sum(test[label] for label in found.classes) == sum(test)
+        max(forget_set.classes, default=0) >= len(train)
+        or sum(forget_set.sizes(train)) >= sum(train)
+        or sum(test[label] for label in forget_set.classes) == sum(test)
     ):
         raise UserError(
             "That would leave nothing to retain, or nothing to test it on. Forget less, or use a larger recipe."
         )
-    return found
+    return forget_set
 
 
 def read(info: Info, recipe: Recipe, wanted: object) -> ForgetSet:

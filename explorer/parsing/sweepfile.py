@@ -37,7 +37,7 @@ class Sweep:
     def runs(self) -> list[RunSpec]:
         """Return each run once. Where the rate is searched for, a run has a placeholder, and counts once a search."""
         asked = (request.settings for request in self.requests)
-        return list({each.key_of(run): run for each in asked for run in each.runs()}.values())
+        return list({comparison.key_of(run): run for comparison in asked for run in comparison.runs()}.values())
 
 
 def _parameter_grid(table: dict[str, Any]) -> list[dict[str, Any]]:
@@ -69,7 +69,10 @@ def _size(axes: dict[str, list[Any]]) -> int:
     lists = {"order": PAPER, "seeds": [0]} | options.parse_values(
         {name: axes[name][0] for name in ("order", "seeds") if name in axes}
     )
-    bases = [len(options.values("base_seed", str(each))) or 1 for each in axes.get("base_seed", [0])[: MAX_RUNS + 1]]
+    bases = [
+        len(options.values("base_seed", str(base_seed))) or 1
+        for base_seed in axes.get("base_seed", [0])[: MAX_RUNS + 1]
+    ]
     others = [values for name, values in axes.items() if name != "base_seed"]
     return sum(bases) * math.prod(map(len, [*lists.values(), *others]))
 

@@ -109,7 +109,7 @@ def to_blocks(recipe: str, count: int) -> Blocks:
     numbers = part_of_each_sample(without_single_samples(recipe), ranks, ranks)
     ranges = pairwise([0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), count])
     front = single_samples(THEN.join(takewhile(_SAMPLE.fullmatch, recipe.split(THEN))))
-    return Blocks(sorted(ranges, key=lambda each: numbers[each[0]]), front, single_samples(recipe)[len(front) :])
+    return Blocks(sorted(ranges, key=lambda span: numbers[span[0]]), front, single_samples(recipe)[len(front) :])
 
 
 def _part_for(start: int, stop: int, count: int) -> str:

@@ -71,11 +71,11 @@ class Epoch:
     uses_retain: bool
 
     def steps(self, batch_size: int, forget_size: int, retain_size: int) -> int:
-        return sum(each.steps(batch_size, forget_size, retain_size) for each in self.passes) or 1
+        return sum(within.steps(batch_size, forget_size, retain_size) for within in self.passes) or 1
 
     def samples(self, forget_size: int, retain_size: int) -> int:
         """Return roughly how many samples it takes a gradient of."""
-        stepped_on = sum(each.batch_count * each.size(forget_size, retain_size) for each in self.passes)
+        stepped_on = sum(within.batch_count * within.size(forget_size, retain_size) for within in self.passes)
         return stepped_on or forget_size + self.uses_retain * retain_size
 
 
@@ -92,10 +92,14 @@ class Train:
     def plan(self, usual_epochs: int) -> list[Epoch]:
         epochs = []
         for index in range(self.epochs or usual_epochs):
-            passes = tuple(each for each in self.passes if each.first_epochs is None or index < each.first_epochs)
+            passes = tuple(
+                within for within in self.passes if within.first_epochs is None or index < within.first_epochs
+            )
             uses_forget, uses_retain = (
-                any(each.uses_forget for each in passes),
-                any(each.uses_retain or each.over != "forget" for each in passes),  # its size then counts the steps
+                any(within.uses_forget for within in passes),
+                any(
+                    within.uses_retain or within.over != "forget" for within in passes
+                ),  # its size then counts the steps
             )
             epochs.append(Epoch(passes, uses_forget, uses_retain))
         return epochs

@@ -25,19 +25,25 @@ _HOW_TO_NAME = "Write it as (model, forget, retain), in any order, and give any 
 
 def _inputs_of(function: Callable[..., object]) -> list[inspect.Parameter]:
     """Return the parameters that could take the model or a set: those without a default, or with None."""
-    named = [each for each in inspect.signature(function).parameters.values() if each.kind not in _VARIADIC]
-    return [each for each in named if each.default is each.empty or each.default is None]
+    named = [
+        parameter for parameter in inspect.signature(function).parameters.values() if parameter.kind not in _VARIADIC
+    ]
+    return [parameter for parameter in named if parameter.default is parameter.empty or parameter.default is None]
 
 
 def _named_for(role: str, parameters: list[inspect.Parameter]) -> list[str]:
-    names = [each.name for each in parameters if re.search(_WORDS[role], each.name.lower())]
+    names = [parameter.name for parameter in parameters if re.search(_WORDS[role], parameter.name.lower())]
     return names if role == "model" else [name for name in names if not re.search(_WORDS["model"], name.lower())]
 
 
 def is_whole_method(function: Callable[..., object]) -> bool:
     """Return whether a function takes a model and two sets, where a loss takes (logits, labels)."""
     inputs = _inputs_of(function)
-    required = [each for each in inputs if each.default is each.empty and each.kind != each.KEYWORD_ONLY]
+    required = [
+        parameter
+        for parameter in inputs
+        if parameter.default is parameter.empty and parameter.kind != parameter.KEYWORD_ONLY
+    ]
     return len(required) >= 3 or (len(inputs) >= 3 and bool(_named_for("forget", inputs)))
 
 
@@ -47,7 +53,7 @@ def _roles(function: Callable[..., object]) -> dict[str, str]:
         raise UserError(f"A method is a function that takes a model and two sets. {_HOW_TO_NAME}")
     inputs = _inputs_of(function)
     names: dict[str, str] = {}
-    first_three = [each.name for each in inputs[:3]]
+    first_three = [parameter.name for parameter in inputs[:3]]
     for role in _WORDS:
         named = _named_for(role, inputs)
         if len(named := [name for name in named if name in first_three] or named[: 0 if role == "model" else None]) > 1:
@@ -75,15 +81,15 @@ def bind(
 
 
 def signature_of(function: Callable[..., object]) -> Signature:
-    found, roles = Signature(), _roles(function)
-    for each in inspect.signature(function).parameters.values():
-        if each.name in roles or each.kind in _VARIADIC:
+    signature, roles = Signature(), _roles(function)
+    for parameter in inspect.signature(function).parameters.values():
+        if parameter.name in roles or parameter.kind in _VARIADIC:
             continue
-        if each.default is each.empty:
-            found.required.append(each.name)
-        elif isinstance(each.default, Scalar):
-            found.defaults[each.name] = each.default
-    return found
+        if parameter.default is parameter.empty:
+            signature.required.append(parameter.name)
+        elif isinstance(parameter.default, Scalar):
+            signature.defaults[parameter.name] = parameter.default
+    return signature
 
 
 def _parameter_model(signature: Signature) -> type[BaseModel]:

@@ -38,7 +38,7 @@ class Evaluation(Figures):
                     "nothing to forget. Likely causes: it was not trained on them, or with another prompt."
                 )
             )
-        chance = 100 / sum(each is not None for each in self.per_class)
+        chance = 100 / sum(accuracy is not None for accuracy in self.per_class)
         if self.test_acc >= chance + min(10, max(2, chance)):
             return None
         return (
@@ -198,7 +198,7 @@ class Run(BaseModel):
     @property
     def collapsed(self) -> bool:
         end = self.final.retain if self.final else math.nan
-        kept = sum(each is not None for each in self.original.per_class) - len(self.spec.forget_set.classes)
+        kept = sum(accuracy is not None for accuracy in self.original.per_class) - len(self.spec.forget_set.classes)
         return bool(collapsed(self.original.retain, end, self.spec.task.chance(kept)))
 
     def summary(self) -> dict[str, Any]:

@@ -110,10 +110,10 @@ def planned_runs(settings: Comparison, searches: Mapping[str, Search]) -> list[P
     if not (wanted := settings.searches()):
         return list(map(PlannedRun, settings.runs()))
     result = []
-    for spec, search in zip(settings.runs(), (searches.get(each.id) for each in wanted), strict=True):
+    for spec, search in zip(settings.runs(), (searches.get(rate_search.id) for rate_search in wanted), strict=True):
         if search and search.outcome:
-            found = spec.replace(
+            answered = spec.replace(
                 lr=search.lr, param=search.param or spec.param, found_order=search.found and search.found.digest
             )
-            result.append(PlannedRun(found, search.match(settings.match_forget)))
+            result.append(PlannedRun(answered, search.match(settings.match_forget)))
     return result

@@ -229,7 +229,7 @@ def method_labels(names: Iterable[str]) -> dict[str, str]:
         return [label("method", name), typed.partition("@")[0], typed]
 
     uses = Counter(spelling for name in methods for spelling in set(spellings(name)))
-    return {name: next((each for each in spellings(name) if uses[each] == 1), name) for name in methods}
+    return {name: next((spelling for spelling in spellings(name) if uses[spelling] == 1), name) for name in methods}
 
 
 def make_distinct(labels: Iterable[str]) -> list[str]:
@@ -237,7 +237,7 @@ def make_distinct(labels: Iterable[str]) -> list[str]:
     result: dict[str, None] = {}
     for label in labels:
         numbered = (f"{label} ({number})" for number in count(2))
-        result[next(each for each in chain([label], numbered) if each not in result)] = None
+        result[next(candidate for candidate in chain([label], numbered) if candidate not in result)] = None
     return list(result)
 
 

@@ -133,7 +133,7 @@ class Comparison(Settings):
             idle.append("rescore")
         if self.batchnorm == "frozen":
             idle.append("bn_momentum")
-        has_two_batches = any(each.batch_count == 2 for epoch in plan for each in epoch.passes)
+        has_two_batches = any(within.batch_count == 2 for epoch in plan for within in epoch.passes)
         if self.batchnorm == "frozen" or self.schedule != STEP_MATCHED or not has_two_batches:
             idle.append("shared_pass")
         if not self.method_class.uses_retain_weight:

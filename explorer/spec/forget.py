@@ -43,8 +43,8 @@ class ForgetSet:
             return cls(listed=text[1:])
         requests = (tuple(map(int, re.findall(r"index:(\d+)", request))) for request in text.split(THEN))
         share = float(text[:-1].rpartition(":")[2]) if text.endswith("%") else None
-        found = cls(tuple(filter(None, requests)), share, hardest=text.startswith(HARDEST))
-        return replace(found, seed=seed) if found.is_random else found
+        parsed = cls(tuple(filter(None, requests)), share, hardest=text.startswith(HARDEST))
+        return replace(parsed, seed=seed) if parsed.is_random else parsed
 
     @property
     def text(self) -> str:

@@ -19,7 +19,7 @@ def channels(text: str | None) -> tuple[float, ...]:
 def _per_channel(text: str, info: ValidationInfo) -> str:
     with suppress(ValueError):
         values = channels(text)
-        if len(values) in (1, 3) and all(0 <= each <= 1 and (each or info.field_name == "mean") for each in values):
+        if len(values) in (1, 3) and all(0 <= value <= 1 and (value or info.field_name == "mean") for value in values):
             return ",".join(map(repr, (values * 3)[:3]))
     raise UserError(
         f"Invalid {info.field_name} '{text[:40]}': give one number, or three for red, green and blue, for pixels that "

@@ -45,17 +45,21 @@ class Request(Frozen):
 
 def for_each_original(settings: Comparison) -> list[Request]:
     """Return a request for each base seed, since a job has one original model."""
-    return [Request(settings=each) for each in settings.per_base_seed()]
+    return [Request(settings=on_one_original) for on_one_original in settings.per_base_seed()]
 
 
 def for_each_run(settings: Comparison) -> list[Comparison]:
     """Return a comparison for each single run, which keeps how its rate is found and the metrics that are asked for."""
     kept = settings.model_dump(include={*SEARCH_FIELDS, "metric"})
-    return [run.comparison().replace(**kept) for each in settings.per_base_seed() for run in each.runs()]
+    return [
+        run.comparison().replace(**kept)
+        for on_one_original in settings.per_base_seed()
+        for run in on_one_original.runs()
+    ]
 
 
 def merge_originals(requests: Sequence[Request]) -> Comparison:
     """Return the comparison that `for_each_original` split."""
     first, *others = (request.settings for request in requests)
-    more = [each.base_seed for each in others if each.replace(base_seed=first.base_seed) == first]
+    more = [other.base_seed for other in others if other.replace(base_seed=first.base_seed) == first]
     return first.replace(more_bases=more[: MAX_ORIGINALS - 1])

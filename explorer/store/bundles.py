@@ -49,11 +49,9 @@ class BundledRun(BaseModel):
             "it has not ended": run.status in FINAL and (run.status == "done") == bool(run.final),
             "its steps are not all there": self._has_its_steps(),
             "it has rows of another run": {row.run for row in self._rows()} == {run.id},
-            "its classes do not fit": all(len(each.per_class) == len(each.predicted) == len(classes) for each in ends)
+            "its classes do not fit": all(len(end.per_class) == len(end.predicted) == len(classes) for end in ends)
             and all(label in classes for request in run.spec.forget_set.requests for label in request),
-            "an accuracy is no percentage": all(
-                0 <= value <= 100 for each in ends for value in each.as_dict().values()
-            ),
+            "an accuracy is no percentage": all(0 <= value <= 100 for end in ends for value in end.as_dict().values()),
             "its points differ in shape": len({len(point.sketch) for point in self.points}) == 1,
             "its pictures do not fit": self._pictures_fit(classes),
             "its per-example audit does not fit": self._exposure_fits(),
@@ -74,12 +72,12 @@ class BundledRun(BaseModel):
         )
 
     def _exposure_fits(self) -> bool:
-        if not (self.audit and (found := self.audit.per_example)):
+        if not (self.audit and (attack := self.audit.per_example)):
             return True
-        samples = found.samples
-        fits = [column for each in (samples.unlearned, samples.retrained) for column in (each.mean, each.deviation)]
+        samples = attack.samples
+        fits = [column for fit in (samples.unlearned, samples.retrained) for column in (fit.mean, fit.deviation)]
         sizes = {len(samples.rows), *map(len, [samples.auc, samples.margins, *fits])}
-        has_intervals = found.intervals.keys() == {name for name, value in found if name.endswith(("auc", "1pct"))}
+        has_intervals = attack.intervals.keys() == {name for name, value in attack if name.endswith(("auc", "1pct"))}
         return has_intervals and sizes == {self.run.sizes.forget_train}
 
     def _pictures_fit(self, classes: range) -> bool:
@@ -90,10 +88,10 @@ class BundledRun(BaseModel):
         labels = [cast.labels, cast.first, cast.last or cast.first]
         visited = {row for visit in self.visits for batch in visit.batches for row in batch}
         return (
-            {len(each) for each in labels} == {len(cast.samples)}
-            and {len(each) for frame in self.frames for each in (frame.predicted, frame.true_class_probability)}
+            {len(column) for column in labels} == {len(cast.samples)}
+            and {len(column) for frame in self.frames for column in (frame.predicted, frame.true_class_probability)}
             <= {len(cast.followed)}
-            and all(label in classes for each in (*labels, *(f.predicted for f in self.frames)) for label in each)
+            and all(label in classes for column in (*labels, *(f.predicted for f in self.frames)) for label in column)
             and {*cast.mapped} <= {*cast.followed} <= {*range(len(cast.samples))}
             and visited <= {*cast.samples}
         )
@@ -172,7 +170,7 @@ def write(file: Path | IO[bytes], runs: Sequence[Run], title: str | None = None,
         for run in runs
         for proxy in proxies_beside(run.spec.proxy)
     }
-    scores = {found.id: found for each in wanted if (found := library.scores(*each))}
+    scores = {stored.id: stored for key in wanted if (stored := library.scores(*key))}
     manifest = Bundle(title=title, scores=[scores[name] for name in sorted(scores)])
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(MANIFEST, manifest.model_dump_json(exclude={"runs"}))
@@ -181,12 +179,12 @@ def write(file: Path | IO[bytes], runs: Sequence[Run], title: str | None = None,
 
 
 def _read(archive: zipfile.ZipFile) -> Bundle:
-    members = [each for each in archive.infolist() if not each.filename.startswith("__MACOSX")]
-    sizes = [each.file_size / 1e6 for each in members]
+    members = [member for member in archive.infolist() if not member.filename.startswith("__MACOSX")]
+    sizes = [member.file_size / 1e6 for member in members]
     if sum(sizes) > MAX_MB or max(sizes, default=0) > MAX_RUN_MB or len(members) > MAX_RUNS + 5:
         raise UserError(f"A bundle may hold {MAX_RUNS:,} runs of {MAX_RUN_MB} MB each, and {MAX_MB:,} MB in all.")
     # It may have been unpacked and zipped again, inside a folder.
-    manifests = [each.filename for each in members if each.filename.rpartition("/")[2] == MANIFEST]
+    manifests = [member.filename for member in members if member.filename.rpartition("/")[2] == MANIFEST]
     if len(manifests) != 1 or not isinstance(head := json.loads(archive.read(manifests[0])), dict):
         raise UserError(f"This zip file is not a bundle of runs: it needs one {MANIFEST}. Make one with export.")
     if (version := head.get("format")) not in range(1, FORMAT + 1):
@@ -194,8 +192,8 @@ def _read(archive: zipfile.ZipFile) -> Bundle:
             f"This bundle has format {str(version)[:20]}; this version reads up to {FORMAT}. Upgrade to open it."
         )
     folder = manifests[0].removesuffix(MANIFEST) + "runs/"
-    files = [each for each in members if each.filename.startswith(folder) and each.filename.endswith(".json")]
-    runs = [BundledRun.model_validate_json(archive.read(each)) for each in files]
+    files = [member for member in members if member.filename.startswith(folder) and member.filename.endswith(".json")]
+    runs = [BundledRun.model_validate_json(archive.read(member)) for member in files]
     if not runs:
         raise UserError("This bundle holds no runs.")
     return Bundle.model_validate(head | {"runs": runs})
@@ -249,19 +247,19 @@ def _additions(known: BundledRun) -> list[Record]:
 def import_bundle(bundle: Bundle) -> ImportResult:
     """Store what is new, in one transaction. Nothing that is here changes."""
     # A run's own id, or else one made from its result. A shipped one may be here already as that.
-    choices = [(each.run.id, each.run.spec.id, _result(each.run)) for each in bundle.runs]
+    choices = [(bundled.run.id, bundled.run.spec.id, _result(bundled.run)) for bundled in bundle.runs]
     here = {run.id: _result(run) for run in library.existing_runs([name for names in choices for name in names])}
     ids, new, additions = [], [], []
-    for each, (came_as, own, result) in zip(bundle.runs, choices, strict=True):
+    for incoming, (came_as, own, result) in zip(bundle.runs, choices, strict=True):
         same = next((name for name in (came_as, own, result) if here.get(name) == result), None)
         ids.append(name := same or (result if own in here else own))
         if same:
-            additions += _additions(each.named(name))
+            additions += _additions(incoming.named(name))
         else:
             here[name] = result
-            new.append(each.named(name))
-    scores = [each for each in bundle.scores if not local.get(Scores, each.id)]
-    local.write([*scores, *additions, *(record for each in new for record in each.records())], from_elsewhere=True)
-    members = [sweeps.Member(name, each.run.match) for name, each in zip(ids, bundle.runs, strict=True)]
+            new.append(incoming.named(name))
+    scores = [bundled_scores for bundled_scores in bundle.scores if not local.get(Scores, bundled_scores.id)]
+    local.write([*scores, *additions, *(record for added in new for record in added.records())], from_elsewhere=True)
+    members = [sweeps.Member(name, listed.run.match) for name, listed in zip(ids, bundle.runs, strict=True)]
     sweep = sweeps.add_finished(bundle.title, members) if bundle.title else None
-    return ImportResult(ids, len(new), sum(each.run.id != each.run.spec.id for each in new), sweep)
+    return ImportResult(ids, len(new), sum(added.run.id != added.run.spec.id for added in new), sweep)

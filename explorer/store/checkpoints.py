@@ -184,23 +184,23 @@ def read(path: pathlib.Path, wanted: Collection[str], key: str | None = None) ->
     if not states:
         has = f"the keys {first_few(list(held))}" if isinstance(held, Mapping) and held else f"a {type(held).__name__}"
         raise UserError(f"The weights file holds no state dict, only {has}. {_AGAIN}")
-    found = {
+    copies = {
         f"{at}.{prefix}".strip(".") or TOP_LEVEL: copy
         for at, state in states.items()
         for prefix, copy in _fitting(state, wanted).items()
     }
-    if not found:  # loading the largest will name the layers that do not fit
+    if not copies:  # loading the largest will name the layers that do not fit
         return Checkpoint(max(states.values(), key=len))
-    chosen = [name for name in found if key is None or f".{key.strip('.')}." in f".{name}."]
+    chosen = [name for name in copies if key is None or f".{key.strip('.')}." in f".{name}."]
     chosen = [key] if key in chosen else chosen
     if key is not None and not chosen:
-        raise unknown("weights key", key, found)
-    if len({tensors.digest(found[name][0]) for name in chosen}) > 1:
+        raise unknown("weights key", key, copies)
+    if len({tensors.digest(copies[name][0]) for name in chosen}) > 1:
         raise UserError(
             f"The weights file holds this model several times, under {first_few(chosen)}. Choose one with "
             f"--weights-key, as in: --weights-key {chosen[-1]}"
         )
-    state, extra = found[chosen[0]]
+    state, extra = copies[chosen[0]]
     facts = _facts(held) | _facts(_metadata(path)) | {name.rpartition(".")[2]: value for name, value in extra.items()}
     # A model's own `mean` is a layer of it, and says nothing about its inputs.
     mean, std = (per_channel(facts.get(name)) if name not in wanted else None for name in ("mean", "std"))

@@ -81,7 +81,7 @@ def answers_now(settings: Comparison) -> list[Answered]:
 
 def members_of_jobs(jobs: Iterable[queue.Job]) -> list[tuple[str, Match | None]]:
     """Return each run's id and match, on the weights that its job had."""
-    return [(each.run, each.match) for job in jobs for each in answers(job.request.settings, job.base)]
+    return [(answer.run, answer.match) for job in jobs for answer in answers(job.request.settings, job.base)]
 
 
 def begun(members: Sequence[tuple[str, Match | None]]) -> list[Run]:
@@ -94,7 +94,7 @@ def begun(members: Sequence[tuple[str, Match | None]]) -> list[Run]:
 
 def results(comparisons: Iterable[Comparison]) -> list[Run]:
     """Return the runs of some comparisons that have begun on this machine's present weights, with their matches."""
-    return begun([(each.run, each.match) for settings in comparisons for each in answers_now(settings)])
+    return begun([(answer.run, answer.match) for settings in comparisons for answer in answers_now(settings)])
 
 
 def results_of_jobs(jobs: Iterable[queue.Job]) -> list[Run]:

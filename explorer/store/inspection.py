@@ -15,11 +15,11 @@ def _run_module(module: str, *arguments: str) -> subprocess.CompletedProcess[str
 
 def json_from(module: str, *arguments: str, about: str) -> str:
     """Return the JSON that a module of ours prints last. `about` names the user's code that it runs."""
-    found = _run_module(module, *arguments)
-    if "UserError: " in found.stderr:
-        cause = found.stderr.rpartition("UserError: ")[2].strip()[-600:]
+    process = _run_module(module, *arguments)
+    if "UserError: " in process.stderr:
+        cause = process.stderr.rpartition("UserError: ")[2].strip()[-600:]
         raise UserError(cause if cause.startswith(about) else f"{about}: {cause}")
-    if found.returncode or not found.stdout.rstrip().endswith("}"):
-        last_words = found.stderr.strip().rpartition("\n")[2][:300]
-        raise UserError(f"{about} ended Python with status {found.returncode} as it was tried. {last_words}".strip())
-    return found.stdout.splitlines()[-1]
+    if process.returncode or not process.stdout.rstrip().endswith("}"):
+        last_words = process.stderr.strip().rpartition("\n")[2][:300]
+        raise UserError(f"{about} ended Python with status {process.returncode} as it was tried. {last_words}".strip())
+    return process.stdout.splitlines()[-1]

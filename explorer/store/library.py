@@ -38,7 +38,7 @@ def existing_runs(ids: Sequence[str]) -> list[Run]:
 
 def runs(ids: Sequence[str]) -> list[Run]:
     result = existing_runs(ids)
-    if missing := [run[:20] for run in ids if run not in {each.id for each in result}]:
+    if missing := [run[:20] for run in ids if run not in {stored.id for stored in result}]:
         raise UserError(
             f"There is no run {first_few(missing, 3)} here. The id may be garbled, or from another machine."
         )
@@ -79,8 +79,8 @@ def experiment_table(name: str) -> pd.DataFrame:
     if "arithmetic" not in columns:  # only runs on a graphics card can have another
         columns = columns.assign(arithmetic="strict")
     table = columns.assign(forget_class_name=names, forget_size=columns.forget_train_n, **unmatched)
-    tested = np.array([np.isfinite(each).sum() for each in columns.original_per_class])
-    kept = tested - [len(each.classes) for each in sets]
+    tested = np.array([np.isfinite(per_class).sum() for per_class in columns.original_per_class])
+    kept = tested - [len(forget_set.classes) for forget_set in sets]
     table = table.reindex(columns=Run.columns())
     chance = np.array([task_of_model(model).chance(count) for model, count in zip(table.model, kept, strict=True)])
     still = runs(table.id[table.drift == 0].tolist())

@@ -56,8 +56,8 @@ def lookup(origin: Origin) -> catalog.ModelChoice:
     """Return a model's profile without waiting. Until it has one, a `timm:` model is taken to be like ResNet-18."""
     if origin.model in catalog.MODELS:
         return catalog.MODELS[origin.model]
-    found = database.note(note_name(origin)) or database.note(f"model-{origin.model}")
-    return catalog.ModelChoice(**json.loads(found)) if found else catalog.model_choice(origin.model)
+    stored = database.note(note_name(origin)) or database.note(f"model-{origin.model}")
+    return catalog.ModelChoice(**json.loads(stored)) if stored else catalog.model_choice(origin.model)
 
 
 def get(origin: Origin) -> catalog.ModelChoice:
@@ -69,14 +69,14 @@ def get(origin: Origin) -> catalog.ModelChoice:
         with suppress(Exception):  # whatever is amiss, its job will say
             database.set_note(note_name(origin), _language_model_profile(origin.model))
     new = origin.model.startswith(catalog.TIMM) and not database.note(note_name(origin))
-    if new and (found := _timm_profile(_asked(origin))):
-        database.set_note(note_name(origin), found)
+    if new and (profile := _timm_profile(_asked(origin))):
+        database.set_note(note_name(origin), profile)
     return lookup(origin)
 
 
 def check_user_model(origin: Origin, classes: int) -> None:
     if database.note(note_name(origin)):
         return
-    found = _profile(_asked(origin), classes, origin.model.partition("@")[0])
+    profile = _profile(_asked(origin), classes, origin.model.partition("@")[0])
     for name in (note_name(origin), f"model-{origin.model}"):
-        database.set_note(name, found)
+        database.set_note(name, profile)

@@ -91,13 +91,13 @@ def save_user_weights(path: Path) -> str:
 
 def trained_on(dataset: str, folder: str) -> list[Path]:
     """Return the files in a folder of the home whose notes name this dataset."""
-    found = []
+    paths = []
     for path in home(folder).glob("*.safetensors"):
         with suppress(FileNotFoundError, SafetensorError), safe_open(path, "numpy") as file:
             notes = file.metadata() or {}
             named = json.loads(notes.get("dataset", "null")) or json.loads(notes.get("run", "{}")).get("dataset")
-            found += [path] if named == dataset else []
-    return found
+            paths += [path] if named == dataset else []
+    return paths
 
 
 def cap_gb() -> float:

@@ -143,10 +143,10 @@ def _before(name: str, settings: Comparison) -> LiveView:
 
 
 def _range_so_far(settings: Comparison, runs: list[Run], searches: list[Search]) -> OrderRange | None:
-    if not (found := [(search.order, search.found) for search in searches if search.found]):
+    if not (found_orders := [(search.order, search.found) for search in searches if search.found]):
         return None
     same_base = [run for run in runs if run.spec.base_seed == settings.base_seed]
-    return order_range(same_base, found, searches[0].target)
+    return order_range(same_base, found_orders, searches[0].target)
 
 
 def launched(jobs: list[queue.Job], earlier: Behind | None = None) -> LiveView:
@@ -166,16 +166,16 @@ def launched(jobs: list[queue.Job], earlier: Behind | None = None) -> LiveView:
 
     latest = settings.replace(base_seed=runs[-1].spec.base_seed) if runs else settings
     known = comparisons.searches(latest, runs[-1].provenance.base if runs else jobs[0].base)
-    searches = [known[each.id] for each in latest.distinct_searches() if each.id in known]
+    searches = [known[search.id] for search in latest.distinct_searches() if search.id in known]
     if of_rates := [search for search in searches if not search.found and settings.has_lr]:
         lines.insert(len(lines) if runs else 0, matched_forgetting.trials(of_rates, settings.task.words))
 
     answer = _result(runs) if has_ended and runs else Answer("No run has finished." if has_ended else "Unlearning…")
     if (not has_ended or is_cut_short) and (so_far := _range_so_far(latest, runs, searches)):
         answer = Answer(f"So far: {range_wording.sentence(so_far)}", range_wording.details(so_far), [band(so_far)])
-    found = outcome.walls(library, runs, play=False if has_ended else None, latest=not has_ended)
+    walls = outcome.walls(library, runs, play=False if has_ended else None, latest=not has_ended)
     histogram, caption = _score_charts(settings, runs, has_ended), _caption(runs[0] if runs else None, behind)
-    return _live_view(",".join(job.id for job in jobs), answer, lines, histogram, found, caption)
+    return _live_view(",".join(job.id for job in jobs), answer, lines, histogram, walls, caption)
 
 
 def _headline(answer: Answer) -> Content:

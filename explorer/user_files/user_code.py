@@ -120,21 +120,21 @@ def _sources(first: list[Path], roots: list[Path], follow: bool) -> dict[str, st
 
     An import is looked for in each root in turn, as on Python's path.
     """
-    found, waiting = {}, [(roots[0], file) for file in first]
+    sources, waiting = {}, [(roots[0], file) for file in first]
     while waiting:
         root, file = waiting.pop()
-        if (name := file.relative_to(root).as_posix()) in found:
+        if (name := file.relative_to(root).as_posix()) in sources:
             continue
-        found[name], tree = _read(file)
+        sources[name], tree = _read(file)
         for node in ast.walk(tree) if follow else ():
             if isinstance(node, ast.Import | ast.ImportFrom):
                 level, start = getattr(node, "level", 0), getattr(node, "module", None)
                 within = [*(name.split("/")[:-level] if level else []), *filter(None, [start])]
                 wanted = [within, *([*within, alias.name] for alias in node.names)]
                 for module in map(".".join, filter(None, wanted)):
-                    root = next((each for each in roots if _files(each, module)), root)
-                    waiting += [(root, each) for each in _files(root, module)]
-    return found
+                    root = next((folder for folder in roots if _files(folder, module)), root)
+                    waiting += [(root, path) for path in _files(root, module)]
+    return sources
 
 
 def _located(where: str, folder: Path) -> tuple[Path, str, list[Path]]:

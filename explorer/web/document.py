@@ -72,8 +72,10 @@ class _Parts:
     def walls(self, answer: Answer) -> Markup:
         if (walls := answer.walls) is None:
             return Markup()
-        histories = {label: each.thinned(MAX_FRAMES).following(MAX_PICTURES) for label, each in walls.histories.items()}
-        with_images = all(self._may_show(each.run) for each in histories.values())
+        histories = {
+            label: history.thinned(MAX_FRAMES).following(MAX_PICTURES) for label, history in walls.histories.items()
+        }
+        with_images = all(self._may_show(history.run) for history in histories.values())
         data = payloads.walls(replace(walls, histories=histories), with_images)
         return _component("scene", data.scene()) + _component("pictures", data.states)
 

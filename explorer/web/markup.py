@@ -32,16 +32,16 @@ def table(shown: Table) -> str:
 
 
 def strip(shown: Strip) -> str:
-    if (found := sources.data_of_run(shown.run.spec.dataset, shown.run.provenance.fingerprint)) is None:
+    if (data := sources.data_of_run(shown.run.spec.dataset, shown.run.provenance.fingerprint)) is None:
         return f"<small>{escape(NO_IMAGES if shown.run.spec.task.has_classes else NO_TEXT)}</small>"
-    if isinstance(found, Questions):
-        rows = [(label, *found.train[sample][:2]) for sample, label in shown.labelled]
+    if isinstance(data, Questions):
+        rows = [(label, *data.train[sample][:2]) for sample, label in shown.labelled]
         return f"<small>{escape(shown.heading)}</small>" + table(
             Table(pd.DataFrame(rows, columns=["", "Question", "Answer"]), "", prose=True)
         )
     cells = []
     for sample, label in shown.labelled:
-        Image.fromarray(found.train_images[sample]).save(png := io.BytesIO(), "png")
+        Image.fromarray(data.train_images[sample]).save(png := io.BytesIO(), "png")
         source = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
         cells.append(f'<div><img src="{source}" alt="Training sample {sample}">{escape(label)}</div>')
     return f'<small>{escape(shown.heading)}</small><div class="ladder">{"".join(cells)}</div>'

@@ -54,7 +54,7 @@ def _states(walls: Walls) -> tuple[dict[str, object], list[str]]:
         return pictures.with_exposure(walls.histories, walls.exposure), []
     if not walls.maps:
         return pictures.walls(walls.histories), []
-    audits = (library.audit(each.run.id) for each in every)
+    audits = (library.audit(history.run.id) for history in every)
     retrained = next((audit.retrained_projection for audit in audits if audit and audit.retrained_projection), None)
     axes, kept = sample_history.shared_map(every)
     return pictures.with_maps(walls.histories, axes, retrained), wording.maps(every, kept, bool(retrained))
@@ -62,9 +62,9 @@ def _states(walls: Walls) -> tuple[dict[str, object], list[str]]:
 
 def _wall_of_text(shown: Walls, with_text: bool) -> tuple[Payload, list[str]]:
     every = list(shown.histories.values())
-    typical = series.representative([each.run for each in every])
+    typical = series.representative([history.run for history in every])
     questions = sources.questions_of_run(typical.spec.dataset, typical.provenance.fingerprint) if with_text else None
-    audits = filter(None, (library.audit(each.run.id) for each in every))
+    audits = filter(None, (library.audit(history.run.id) for history in every))
     retrained = next((audit.retrained_answers for audit in audits if audit.retrained_answers), [])
     scores = library.scores_for_display(typical)
     text = answer_wall.wall(shown.histories, scores, questions, retrained)
@@ -75,15 +75,21 @@ def _wall_of_text(shown: Walls, with_text: bool) -> tuple[Payload, list[str]]:
 def walls(shown: Walls, with_samples: bool = True) -> WallData:
     """Without a player, walls show little but their latest state."""
     if shown.play is None:
-        shown = replace(shown, histories={label: each.thinned(LIVE_FRAMES) for label, each in shown.histories.items()})
+        shown = replace(
+            shown, histories={label: history.thinned(LIVE_FRAMES) for label, history in shown.histories.items()}
+        )
     every = list(shown.histories.values())
-    steps = None if shown.play is None else sorted({step for each in every for step in each.steps})
-    player = {"steps": steps, "autoplay": shown.play, "revision": digest([each.run.id for each in every])}
+    steps = None if shown.play is None else sorted({step for history in every for step in history.steps})
+    player = {"steps": steps, "autoplay": shown.play, "revision": digest([history.run.id for history in every])}
     left_out = [wording.left_out(shown.left_out)] if shown.left_out else []
     if every[0].tracked.answers:
         states, notes = _wall_of_text(shown, with_samples)
         return WallData("", dict, states | player | {"caption": " ".join([*notes, *left_out])})
-    typical, tracked, who = series.representative([each.run for each in every]), every[0].tracked, pictures.shown(every)
+    typical, tracked, who = (
+        series.representative([history.run for history in every]),
+        every[0].tracked,
+        pictures.shown(every),
+    )
     fingerprint, scores = typical.provenance.fingerprint, library.scores_for_display(typical)
     images = sources.images_of_run(typical.spec.dataset, fingerprint) if with_samples else None
     facts = typical.classes, tracked.samples, who.tolist(), tracked.retain_samples, scores and scores.id, bool(images)

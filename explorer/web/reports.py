@@ -97,7 +97,7 @@ def _sections_by_view(runs: Sequence[Run], link: Link) -> dict[str, list[Section
         )
     if any(run.weights_only for run in runs) or link.get("view") == "cause":
         views["cause"].append(_section("What did the forgetting?", batchnorm_ablation.what_did_it(library, runs)))
-    return views | {"audit": [_section("Is it really gone?", each) for each in audit.is_it_gone(library, runs)]}
+    return views | {"audit": [_section("Is it really gone?", answer) for answer in audit.is_it_gone(library, runs)]}
 
 
 def of_runs(runs: Sequence[Run], link: Link = NO_CHOICES) -> Document:
@@ -127,8 +127,8 @@ def of_sweep(
     sections = []
     if sweep.is_mostly_audited(library, table):
         sections += [
-            _section("How do the methods compare with retraining?", each)
-            for each in sweep.methods(library, sweep.method_tables(entries, link))
+            _section("How do the methods compare with retraining?", of_methods)
+            for of_methods in sweep.methods(library, sweep.method_tables(entries, link))
         ]
     linked = sweep_view.of_link(library, whole, link)
     others = [

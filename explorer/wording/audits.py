@@ -35,27 +35,27 @@ def repeated(repeat: Repeat | None) -> list[str]:
 
 
 def notes(run: Run, audit: Audit) -> list[str]:
-    found = repeated(audit.repeat)
-    found += per_example.notes(audit.per_example) if audit.per_example else []
+    sentences = repeated(audit.repeat)
+    sentences += per_example.notes(audit.per_example) if audit.per_example else []
     if steps := audit.read("relearn.steps"):
-        found.append(f"Relearning: {steps} training steps with {audit.read('relearn.samples')} forget samples.")
+        sentences.append(f"Relearning: {steps} training steps with {audit.read('relearn.samples')} forget samples.")
     if not all(metric.is_informative(audit) for metric in audit.measured):
-        found.append(
+        sentences.append(
             "A test is uninformative, not passed, where it finds no more in the original model than chance or "
             "retraining gives."
         )
     if not run.spec.task.has_classes:
         if audit.read("metrics.forget_truth_ratio") is None:
-            found.append("Truth ratio and forget quality need questions with wrong answers.")
-        return [*reference(audit), *found]
+            sentences.append("Truth ratio and forget quality need questions with wrong answers.")
+        return [*reference(audit), *sentences]
     if run.spec.forget_set.hardest:
-        found.append("Attack AUC says nothing of the hardest samples: any model tells them from test images.")
+        sentences.append("Attack AUC says nothing of the hardest samples: any model tells them from test images.")
     if catalog.model_choice(run.spec.model).download_mb and audit.retrained and not audit.retrained_weights:
-        found.append(
+        sentences.append(
             "The retrained model starts from pretrained weights that have seen ImageNet, and so Tiny ImageNet's "
             "classes and others like the one forgotten."
         )
-    return [*reference(audit), *found]
+    return [*reference(audit), *sentences]
 
 
 def reference(audit: Audit) -> list[str]:
@@ -91,9 +91,11 @@ def finding(run: Run, audit: Audit) -> str:
     if fault := verdicts.reference_fault(run, audit):
         return _without_reference(run, audit, fault)
     assert audit.retrained
-    found, what = verdicts.verdict(audit), _subject(run)
+    verdict, what = verdicts.verdict(audit), _subject(run)
     left = f"{run.words.forget} is {audit.unlearned.forget:.0f}% (retrained: {audit.retrained.forget:.0f}%)"
-    signs = join_with_and([f"{_sign(name, mine)} (retrained: {gold:.0f}%)" for name, mine, gold in found.signs] or [""])
+    signs = join_with_and(
+        [f"{_sign(name, mine)} (retrained: {gold:.0f}%)" for name, mine, gold in verdict.signs] or [""]
+    )
     cost = f" That cost {lost:.0f} points of {run.words.retain}." if (lost := verdicts.retain_cost(audit)) else ""
     return {
         "damaged": "The model is damaged, so nothing can be said of forgetting: it retains "
@@ -106,7 +108,7 @@ def finding(run: Run, audit: Audit) -> str:
         "exposed": f"{what} still exposed, though {left}.",
         "unclear": f"This audit cannot tell, though {left}.",
         "gone": f"{what} gone as far as these tests can tell: {left}, and none finds clearly more.",
-    }[found.state] + cost * (found.state != "damaged")
+    }[verdict.state] + cost * (verdict.state != "damaged")
 
 
 def conclusion(run: Run, audit: Audit) -> str:
@@ -127,7 +129,7 @@ def rank(run: Run, audit: Audit) -> int:
 def claim(audited: Sequence[tuple[str, Run, Audit]]) -> str:
     """Sum up the audits of some runs in a few words. Each comes with the label of its series."""
     by_state: dict[str, Counter[str]] = defaultdict(Counter)
-    for label, run, audit in sorted(audited, key=lambda each: rank(*each[1:])):
+    for label, run, audit in sorted(audited, key=lambda entry: rank(*entry[1:])):
         by_state[_state(run, audit)][label] += 1
     seeds, sentences = Counter(label for label, _, _ in audited), []
     for said, counts in by_state.items():

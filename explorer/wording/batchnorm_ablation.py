@@ -22,13 +22,13 @@ def ablation_sentences(runs: Sequence[Run]) -> list[str]:
     if not batchnorm_ablation.can_be_averaged(ablated):
         differing = "They differ in original model, forget set, method, learning rate or BatchNorm mode."
         return ["No one cause stands for these runs, so read each on its own.", differing]
-    found, measure = batchnorm_ablation.mean_ablation(whole), f"forget-{whole[0].forget_split}"
+    means, measure = batchnorm_ablation.mean_ablation(whole), f"forget-{whole[0].forget_split}"
     which = "these runs" if whole == ablated else "the runs that did not collapse"
-    if (change := found.both - found.original) > -batchnorm_ablation.NOTICEABLE:
+    if (change := means.both - means.original) > -batchnorm_ablation.NOTICEABLE:
         return ["Hardly anything was forgotten.", f"In {which}, {measure} accuracy changed by {change:+.1f} points."]
     return [
-        f"{_VERDICTS[found.most(found.weights_only), found.most(found.statistics_only)]}.",
-        f"Averaged over {which}, {measure} accuracy fell from {found.original:.1f} to {found.both:.1f}.",
-        f"It is {found.statistics_only:.1f} with the new statistics alone and {found.weights_only:.1f} with the new "
+        f"{_VERDICTS[means.most(means.weights_only), means.most(means.statistics_only)]}.",
+        f"Averaged over {which}, {measure} accuracy fell from {means.original:.1f} to {means.both:.1f}.",
+        f"It is {means.statistics_only:.1f} with the new statistics alone and {means.weights_only:.1f} with the new "
         "weights alone.",
     ]

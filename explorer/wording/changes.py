@@ -17,7 +17,7 @@ SMALLEST = 0.05  # points; the table shows less as 0.0
 
 
 def _orders(before: Comparison, now: Comparison) -> str:
-    old, new = ({catalog.label("order", order): order for order in each.order} for each in (before, now))
+    old, new = ({catalog.label("order", order): order for order in settings.order} for settings in (before, now))
     edited = [
         f"{label} now '{order_names.recipe(order) or label}'"
         for label, order in new.items()
@@ -46,7 +46,7 @@ def what_changed(before: Comparison, now: Comparison, fields: Sequence[str]) -> 
 
 def _largest(changes: Sequence[Change], measure: str, words: Words) -> str:
     differences = {change.order: getattr(change.difference, measure) for change in changes if change.difference}
-    order, points = max(differences.items(), key=lambda each: abs(each[1]))
+    order, points = max(differences.items(), key=lambda item: abs(item[1]))
     if abs(points) < SMALLEST:
         return f"{measure} {words.measure} is as before"
     who = f"{order}'s " if len(differences) > 1 else ""

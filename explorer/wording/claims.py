@@ -33,9 +33,9 @@ def label(family: Family) -> str:
 def _count(judged: Judgement) -> str:
     if not (cases := judged.cases):
         return "no runs vary this"
-    each = f", {count_with_noun(judged.seeds, 'seed')} each" if judged.seeds else ""
+    seeds_behind = f", {count_with_noun(judged.seeds, 'seed')} each" if judged.seeds else ""
     clauses = {
-        f"in {cases.count(True)} of {len(cases)} {judged.unit}{each}": True,
+        f"in {cases.count(True)} of {len(cases)} {judged.unit}{seeds_behind}": True,
         f"{cases.count(False)} against": False in cases,
         f"{cases.count(None)} cannot tell": None in cases,
         f"a verdict needs {MIN_CASES}": len(cases) < MIN_CASES,
@@ -51,7 +51,9 @@ def _cause(judged: Judgement, weights: Sequence[Judgement] | None, statistics: S
         return "–"
     if weights is None or statistics is None:
         return "The weights: no statistics move"
-    alone = [{each.claim: each.verdict for each in half}.get(judged.claim) for half in (statistics, weights)]
+    alone = [
+        {judgement.claim: judgement.verdict for judgement in half}.get(judged.claim) for half in (statistics, weights)
+    ]
     if None in alone:
         return "Not split along the run; the statistics move too"
     cause = {
@@ -69,17 +71,19 @@ def table(
     """Return the table of verdicts, with the same claims judged on each half of the change."""
     return pd.DataFrame(
         {
-            "Claim": each.claim,
-            "Verdict": each.verdict,
-            "Cause": _cause(each, weights, statistics),
-            "Count": _count(each),
+            "Claim": judgement.claim,
+            "Verdict": judgement.verdict,
+            "Cause": _cause(judgement, weights, statistics),
+            "Count": _count(judgement),
         }
-        for each in judgements
+        for judgement in judgements
     )
 
 
 def summary(judgements: Sequence[Judgement]) -> str:
-    holds, fails, unsure = ([each.verdict for each in judgements].count(name) for name in (HOLDS, FAILS, UNSURE))
+    holds, fails, unsure = (
+        [judgement.verdict for judgement in judgements].count(name) for name in (HOLDS, FAILS, UNSURE)
+    )
     if holds == len(judgements):
         return f"All {holds} of the paper's claims hold here."
     rest = [

@@ -27,19 +27,19 @@ _UNSAID = (
 
 
 def table(series: Sequence[Series]) -> pd.DataFrame:
-    runs = [run for each in series for run in each.runs]
+    runs = [run for group in series for run in group.runs]
     fields, rows = varying(runs), []
     every = dict(zip(map(id, runs), settings_of(runs), strict=True))
-    for each in series:
-        settings, seeds = every[id(each.runs[0])], dict.fromkeys(str(run.spec.seed) for run in each.runs)
+    for one_series in series:
+        settings, seeds = every[id(one_series.runs[0])], dict.fromkeys(str(run.spec.seed) for run in one_series.runs)
         shown = {title(name): "–" if settings[name] is None else catalog.label(name, settings[name]) for name in fields}
-        rows.append({"Runs": each.label, "Seeds": ", ".join(seeds)} | shown)
+        rows.append({"Runs": one_series.label, "Seeds": ", ".join(seeds)} | shown)
     return pd.DataFrame(rows)
 
 
 def warnings(runs: Sequence[Run]) -> list[str]:
     """Say why these runs are not a comparison of orders alone."""
-    differing, found = varying(runs), []
+    differing, sentences = varying(runs), []
     causes = {
         "base": "start from different original models",
         "forget_class": "forget different classes",
@@ -47,12 +47,12 @@ def warnings(runs: Sequence[Run]) -> list[str]:
         "method": "use different methods",
     }
     if what := next((cause for field, cause in causes.items() if field in differing), None):
-        found.append(f"These runs {what}, so their differences are not due to the order alone.")
+        sentences.append(f"These runs {what}, so their differences are not due to the order alone.")
     if budget := [title(field).lower() for field in differing if field_traits(field).budget]:
-        found.append(f"These runs have different budgets ({', '.join(budget)}).")
-    elif not found and len({run.steps for run in runs if run.final}) > 1:
-        found.append("A stopping rule gave these runs different numbers of steps.")
-    return found
+        sentences.append(f"These runs have different budgets ({', '.join(budget)}).")
+    elif not sentences and len({run.steps for run in runs if run.final}) > 1:
+        sentences.append("A stopping rule gave these runs different numbers of steps.")
+    return sentences
 
 
 def describe_name(name: str) -> str:
@@ -128,6 +128,6 @@ def describe_fixed_settings(table: pd.DataFrame, axis: str) -> str:
     for name in ("lr", "epochs") if axis != "epoch" and table.match_forget.isna().all() else ():
         if name != axis and len(taken[name]) > 1:
             pairs = table.groupby(axis)[name].first().dropna().items()
-            each = [f"{catalog.format_exact(float(value))} at {catalog.label(axis, at)}" for at, value in pairs]
-            sentences.append(f"{title(name)} follows the {title(axis).lower()}: {join_with_and(each)}.")
+            values = [f"{catalog.format_exact(float(value))} at {catalog.label(axis, at)}" for at, value in pairs]
+            sentences.append(f"{title(name)} follows the {title(axis).lower()}: {join_with_and(values)}.")
     return " ".join(sentences)

@@ -41,8 +41,10 @@ def plotly(text: str) -> str:
 def latex(text: str) -> str:
     """Escape text for LaTeX. A character that pdfLaTeX's default fonts lack is written as its code."""
     return "".join(
-        _LATEX.get(each, each if re.match("[ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]", each) else f"(U+{ord(each):04X})")
-        for each in text
+        _LATEX.get(
+            character, character if re.match("[ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]", character) else f"(U+{ord(character):04X})"
+        )
+        for character in text
     )
 
 

@@ -25,7 +25,10 @@ def _width(text: str) -> float:
 
     font = font_manager.get_font(Path(get_data_path(), "fonts/ttf/cmr10.ttf"))
     font.set_size(POINTS, 72)
-    return 2 + sum(font.load_char(ord(each if " " <= each <= "z" else "M")).linearHoriAdvance / 2**16 for each in text)
+    return 2 + sum(
+        font.load_char(ord(character if " " <= character <= "z" else "M")).linearHoriAdvance / 2**16
+        for character in text
+    )
 
 
 def _words(text: str) -> list[str]:

@@ -23,14 +23,14 @@ _name = partial(catalog.label, "order")
 MATTERS, ALIKE = "The order matters", "The orders end within a point of each other"
 
 
-def headline(found: Verdict) -> str:
-    if not found.effects:
+def headline(verdict: Verdict) -> str:
+    if not verdict.effects:
         return "Cannot tell"
-    if any(each.difference.significant and abs(each.difference.mean) >= NEGLIGIBLE for each in found.effects):
+    if any(effect.difference.significant and abs(effect.difference.mean) >= NEGLIGIBLE for effect in verdict.effects):
         return MATTERS
-    if found.spread < NEGLIGIBLE:
+    if verdict.spread < NEGLIGIBLE:
         return ALIKE
-    if max(each.difference.draws for each in found.effects) < MIN_SEEDS:
+    if max(effect.difference.draws for effect in verdict.effects) < MIN_SEEDS:
         return "Too few shuffles to tell"
     return "No gap of a point or more stands out from luck"
 
@@ -53,39 +53,40 @@ def why_unpaired(there: Sequence[Collection[Seeds]]) -> str:
     return "the seeds that they share point the other way than all of their seeds do"
 
 
-def claim(found: Verdict) -> str:
-    if not found.effects:
-        return f"The orders cannot be compared at {found.level:g}% {found.words.forget_train}."
-    return f"{headline(found)} at {found.level:g}% {found.words.forget_train}."
+def claim(verdict: Verdict) -> str:
+    if not verdict.effects:
+        return f"The orders cannot be compared at {verdict.level:g}% {verdict.words.forget_train}."
+    return f"{headline(verdict)} at {verdict.level:g}% {verdict.words.forget_train}."
 
 
-def details(found: Verdict) -> list[str]:
-    if not found.effects:
-        return [f"The reason: {why_unpaired(list(found.retained.values()))}."]
-    has_interval = any(significance.margin(each.difference) for each in found.effects)
-    basis = f"{_over(found)}; {significance.INTERVAL}" if has_interval else _over(found)
-    retained = f"{_name(found.reference)} retains {mean(found.retained[found.reference].values()):.1f}%"
-    missing = [f"Not compared there: {join_with_and([*map(_name, found.missing)])}."] if found.missing else []
-    said = [f"{retained}, {join_with_and([*map(_gap, found.effects)])} ({basis}).", *missing]
-    if found.shuffle_spread >= WIDE_SPREAD:
-        said.append(f"Two shuffles alone end up to {found.shuffle_spread:.0f} points apart.")
+def details(verdict: Verdict) -> list[str]:
+    if not verdict.effects:
+        return [f"The reason: {why_unpaired(list(verdict.retained.values()))}."]
+    has_interval = any(significance.margin(effect.difference) for effect in verdict.effects)
+    basis = f"{_over(verdict)}; {significance.INTERVAL}" if has_interval else _over(verdict)
+    retained = f"{_name(verdict.reference)} retains {mean(verdict.retained[verdict.reference].values()):.1f}%"
+    missing = [f"Not compared there: {join_with_and([*map(_name, verdict.missing)])}."] if verdict.missing else []
+    said = [f"{retained}, {join_with_and([*map(_gap, verdict.effects)])} ({basis}).", *missing]
+    if verdict.shuffle_spread >= WIDE_SPREAD:
+        said.append(f"Two shuffles alone end up to {verdict.shuffle_spread:.0f} points apart.")
     return said
 
 
-def sentence(found: Verdict) -> str:
-    return " ".join([claim(found), *details(found)])
+def sentence(verdict: Verdict) -> str:
+    return " ".join([claim(verdict), *details(verdict)])
 
 
-def equivalent_rates(found: Verdict) -> list[str]:
+def equivalent_rates(verdict: Verdict) -> list[str]:
     return [
-        f"{_name(each.difference.label)} acts like {_name(found.reference)} at {each.rate:.2g} times the learning rate."
-        for each in found.effects
-        if each.rate
+        f"{_name(effect.difference.label)} acts like {_name(verdict.reference)} at {effect.rate:.2g} times the "
+        "learning rate."
+        for effect in verdict.effects
+        if effect.rate
     ]
 
 
-def _over(found: Verdict) -> str:
-    return significance.basis([each.difference for each in found.effects])
+def _over(verdict: Verdict) -> str:
+    return significance.basis([effect.difference for effect in verdict.effects])
 
 
 def _format_difference(difference: Difference) -> str:
@@ -95,12 +96,12 @@ def _format_difference(difference: Difference) -> str:
 def table(heading: str, verdicts: Mapping[str, Verdict]) -> pd.DataFrame:
     """Return a row for each verdict: every order's lead over the reference, and its equivalent rate."""
     rows = []
-    for label, found in verdicts.items():
-        row = {heading: label, "Verdict": headline(found)}
-        for each in found.effects:
-            difference, rate = each.difference, f", {each.rate:.2g}×" if each.rate else ""
+    for label, verdict in verdicts.items():
+        row = {heading: label, "Verdict": headline(verdict)}
+        for effect in verdict.effects:
+            difference, rate = effect.difference, f", {effect.rate:.2g}×" if effect.rate else ""
             row[f"{_name(difference.label)} against {_name(difference.other)}"] = _format_difference(difference) + rate
-        rows.append(row | {"Over": _over(found)})
+        rows.append(row | {"Over": _over(verdict)})
     table = pd.DataFrame(rows).fillna("–")
     return table[[*table.columns.drop("Over"), "Over"]]
 
@@ -115,13 +116,15 @@ def table_caption(verdicts: Mapping[str, Verdict]) -> str:
 def by_order(heading: str, verdicts: Mapping[str, Verdict]) -> pd.DataFrame:
     """Return a row for each verdict: what every order retains and, in brackets, its lead over the reference."""
     rows = []
-    for label, found in verdicts.items():
-        differences = {each.difference.label: f" ({_format_difference(each.difference)})" for each in found.effects}
+    for label, verdict in verdicts.items():
+        differences = {
+            effect.difference.label: f" ({_format_difference(effect.difference)})" for effect in verdict.effects
+        }
         cells = {
             _name(order): f"{mean(own.values()):.1f}{differences.get(order, '')}" if own else "not matched"
-            for order, own in found.retained.items()
+            for order, own in verdict.retained.items()
         }
-        rows.append({heading: label} | cells | {"Verdict": headline(found), "Over": _over(found)})
+        rows.append({heading: label} | cells | {"Verdict": headline(verdict), "Over": _over(verdict)})
     table = pd.DataFrame(rows).fillna("–")
     return table[[*table.columns.drop(["Verdict", "Over"]), "Verdict", "Over"]]
 
@@ -137,14 +140,14 @@ def by_order_caption(verdicts: Mapping[str, Verdict]) -> str:
 
 def for_which(verdicts: Mapping[str, Verdict], setting: str) -> list[str]:
     """Say for which values of a setting the order matters. The first sentence is the claim."""
-    said = {label: headline(found) for label, found in verdicts.items()}
+    said = {label: headline(verdict) for label, verdict in verdicts.items()}
     matters, alike = ([label for label in said if said[label] == wanted] for wanted in (MATTERS, ALIKE))
     unsure = [label for label in said if label not in (*matters, *alike)]
-    levels = {f"{found.level:g}% {found.words.forget_train}" for found in verdicts.values()}
+    levels = {f"{verdict.level:g}% {verdict.words.forget_train}" for verdict in verdicts.values()}
     where = f"At {levels.pop()}" if len(levels) == 1 else "At equal forgetting"
     which = f"still matters for {join_with_and(matters)}" if matters else f"is not shown to matter for any {setting}"
     sentences = [f"{where} the order {which}."]
-    if (spread := max(found.shuffle_spread for found in verdicts.values())) >= WIDE_SPREAD:
+    if (spread := max(verdict.shuffle_spread for verdict in verdicts.values())) >= WIDE_SPREAD:
         retain = next(iter(verdicts.values())).words.retain
         outside = "No other order is shown to lie outside the range of shuffles."
         if matters:
@@ -158,8 +161,8 @@ def for_which(verdicts: Mapping[str, Verdict], setting: str) -> list[str]:
 
 def methods_against_shuffles(verdicts: Mapping[str, Verdict]) -> list[str]:
     """Hold the gap between the best and the worst method against that between two shuffles of one."""
-    means = {label: mean(map(mean, found.shuffles)) for label, found in verdicts.items() if found.shuffles}
-    if len(means) < 2 or not (spread := max(found.shuffle_spread for found in verdicts.values())):
+    means = {label: mean(map(mean, verdict.shuffles)) for label, verdict in verdicts.items() if verdict.shuffles}
+    if len(means) < 2 or not (spread := max(verdict.shuffle_spread for verdict in verdicts.values())):
         return []
     worst, *_, best = sorted(means, key=means.__getitem__)
     gap = means[best] - means[worst]

@@ -15,7 +15,9 @@ _IN_THE_NAME = ("method", "schedule", "param")
 def _what_differs(row: Row, table: MethodTable) -> dict[str, Any]:
     """Return the settings that tell a row from the others of its method and parameters."""
     own = row.settings
-    alike = [each.settings for each in table.methods if all(each.settings[name] == own[name] for name in _IN_THE_NAME)]
+    alike = [
+        other.settings for other in table.methods if all(other.settings[name] == own[name] for name in _IN_THE_NAME)
+    ]
 
     def varies(name: str) -> bool:
         # An order that takes no scores has none of their settings, which is no difference of its own.
@@ -33,7 +35,7 @@ def _name(row: Row, table: MethodTable) -> str:
     usual = spec.method_class.usual_parameters(spec.dataset, spec.forget_set)
     chosen = method_parameters.split(row.settings["param"]).items()
     parameters = [f"{name.replace('_', ' ')} = {value}" for name, value in chosen if value != str(usual.get(name, ""))]
-    labels = catalog.method_labels(each.entries[0].spec.method_name for each in table.methods)
+    labels = catalog.method_labels(other.entries[0].spec.method_name for other in table.methods)
     return ", ".join(filter(None, [labels[spec.method_name], *parameters, differences.phrases(different)]))
 
 

@@ -105,7 +105,7 @@ def cells(table: MethodTable) -> pd.DataFrame:
 
 def _badness(table: MethodTable, row: Row, column: _Column) -> float | None:
     """Return a figure that is lowest for the best row of a column, rounded as the column is."""
-    own, target = (each.figures.get(column.figure) if each else None for each in (row, table.retrain))
+    own, target = (compared.figures.get(column.figure) if compared else None for compared in (row, table.retrain))
     if column.figure == AVERAGE_GAP:
         value = table.average_gap(row)
     elif own is None or column.figure in table.uninformative:
@@ -255,7 +255,11 @@ def notes(table: MethodTable) -> list[str]:
     sets = len({case.forget for case in table.cases})
     devices = dict.fromkeys(run.provenance.device for run in table.runs)
     stated = {name: _stated_settings(row) for row, name in _method_names(table).items()}
-    taken = {name: [each[name] for each in stated.values() if name in each] for name in _STATED if name != "param"}
+    taken = {
+        name: [stated_by_row[name] for stated_by_row in stated.values() if name in stated_by_row]
+        for name in _STATED
+        if name != "param"
+    }
     # A setting that most rows share is said once, and the others say where they differ.
     shared = {
         name: mode(values)
@@ -263,7 +267,8 @@ def notes(table: MethodTable) -> list[str]:
         if 2 * values.count(mode(values or [0])) > max(len(values), 2)
     }
     own = {
-        name: {key: value for key, value in each.items() if shared.get(key) != value} for name, each in stated.items()
+        name: {key: value for key, value in stated_by_row.items() if shared.get(key) != value}
+        for name, stated_by_row in stated.items()
     }
     definitions = {
         "recalibrated_acc": "Recal. is forget accuracy after BatchNorm is recalibrated.",

@@ -59,7 +59,7 @@ def claim(runs: Sequence[Run]) -> str:
         left = _range([forget_left(lowest), forget_left(highest)])
         return f"{left} {forget} is left. The whole forget set is one batch, so no order can matter."
     elif forget_left(highest) - forget_left(lowest) <= NOTICEABLE:
-        who = "All" if len(sound) == len(groups) else join_with_and([each.label for each in sound])
+        who = "All" if len(sound) == len(groups) else join_with_and([one_series.label for one_series in sound])
         ends = f"{who} end alike, at {_range([forget_left(lowest), forget_left(highest)])} {forget}."
     else:
         ends = (
@@ -77,8 +77,9 @@ def details(runs: Sequence[Run]) -> list[str]:
     own = [series for series in own if series.label not in claim(runs)]
     sentences = [
         *(f"{series.label} leaves {forget_left(series):.0f}%." for series in own[:MAX_NAMED] if not _mishap(series)),
-        f"The original model had {_range([each.forget for each in originals])}.",
-        f"{runs[0].words.retain.capitalize()} was {_range([each.retain for each in originals], 1)}, and ends at "
+        f"The original model had {_range([original.forget for original in originals])}.",
+        f"{runs[0].words.retain.capitalize()} was {_range([original.retain for original in originals], 1)}, "
+        "and ends at "
         f"{_range(list(map(_retained, finished)), 1)}.",
     ]
     if _are_orders_of_one_batch(runs):

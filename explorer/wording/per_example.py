@@ -15,30 +15,30 @@ WEAKER_TEST = (
 HARDEST = "hardest:4%"
 
 
-def with_interval(found: PerExample, name: str) -> str:
-    low, high = found.intervals[name]
-    return f"{getattr(found, name):.2f} ({low:.2f} to {high:.2f})"
+def with_interval(attack: PerExample, name: str) -> str:
+    low, high = attack.intervals[name]
+    return f"{getattr(attack, name):.2f} ({low:.2f} to {high:.2f})"
 
 
-def sentence(run: Run, found: PerExample) -> str:
+def sentence(run: Run, attack: PerExample) -> str:
     """Say how the attack does on the unlearned models, between the original ones and the floor."""
-    state = verdicts.exposure(found)
+    state = verdicts.exposure(attack)
     if state == "uninformative":
         remedy = "Use more models." if run.spec.forget_set.hardest else f"Forget {HARDEST}, which a model memorises."
         return (
-            f"The per-example attack is uninformative: even before unlearning its AUC is {found.original_auc:.2f}, "
-            f"and chance gives up to {found.intervals['floor_auc'][1]:.2f}. {remedy}"
+            f"The per-example attack is uninformative: even before unlearning its AUC is {attack.original_auc:.2f}, "
+            f"and chance gives up to {attack.intervals['floor_auc'][1]:.2f}. {remedy}"
         )
     outcome = {"exposed": "still finds them", "at the floor": "finds no trace", "unclear": "cannot tell"}[state]
     return (
-        f"The per-example attack {outcome}: its AUC is {with_interval(found, 'auc')}, against "
-        f"{found.original_auc:.2f} before unlearning and {found.floor_auc:.2f} after retraining."
+        f"The per-example attack {outcome}: its AUC is {with_interval(attack, 'auc')}, against "
+        f"{attack.original_auc:.2f} before unlearning and {attack.floor_auc:.2f} after retraining."
     )
 
 
-def first_against_last(found: PerExample) -> str | None:
+def first_against_last(attack: PerExample) -> str | None:
     """Say whether the half of the samples that came first is better hidden than the other."""
-    if (halves := found.halves) is None or verdicts.exposure(found) == "uninformative":
+    if (halves := attack.halves) is None or verdicts.exposure(attack) == "uninformative":
         return None
     better = verdicts.better_hidden_half(halves)
     claim = f"Unlearning hid the samples that came {better} better" if better else "Neither half was hidden better"
@@ -51,9 +51,9 @@ def first_against_last(found: PerExample) -> str | None:
 def halves_by_run(audited: Mapping[str, PerExample]) -> list[str]:
     """Say for which of some runs, by their labels, the samples that came first or last are better hidden."""
     labels = defaultdict(list)
-    for label, found in audited.items():
-        if found.halves and verdicts.exposure(found) != "uninformative":
-            labels[verdicts.better_hidden_half(found.halves)].append(label)
+    for label, attack in audited.items():
+        if attack.halves and verdicts.exposure(attack) != "uninformative":
+            labels[verdicts.better_hidden_half(attack.halves)].append(label)
     return [
         f"{f'The samples that came {half} are' if half else 'Neither half is'} hidden better under "
         f"{join_with_and(own)}."
@@ -61,21 +61,21 @@ def halves_by_run(audited: Mapping[str, PerExample]) -> list[str]:
     ]
 
 
-def sentences(run: Run, found: PerExample) -> list[str]:
-    said = [sentence(run, found), *filter(None, [first_against_last(found)])]
-    if run.final and abs(found.forget_acc - run.final.forget_train) > run.tolerance:
+def sentences(run: Run, attack: PerExample) -> list[str]:
+    said = [sentence(run, attack), *filter(None, [first_against_last(attack)])]
+    if run.final and abs(attack.forget_acc - run.final.forget_train) > run.tolerance:
         said.append(
-            f"The attacked models are unlike this one: they end at {found.forget_acc:.0f}% "
+            f"The attacked models are unlike this one: they end at {attack.forget_acc:.0f}% "
             f"forget accuracy, and it ends at {run.final.forget_train:.0f}%."
         )
-    if found.collapsed:
+    if attack.collapsed:
         said.append(
-            f"{found.collapsed} of the {found.models} unlearned models collapsed, which by itself exposes them."
+            f"{attack.collapsed} of the {attack.models} unlearned models collapsed, which by itself exposes them."
         )
-    if found.diverged:
-        said.append(f"Unlearning diverged on {found.diverged} more, which are left out.")
+    if attack.diverged:
+        said.append(f"Unlearning diverged on {attack.diverged} more, which are left out.")
     return said
 
 
-def notes(found: PerExample) -> list[str]:
-    return [f"The per-example attack used {found.models} original and {found.models} retrained models."]
+def notes(attack: PerExample) -> list[str]:
+    return [f"The per-example attack used {attack.models} original and {attack.models} retrained models."]

@@ -40,11 +40,11 @@ def _found(series: Series) -> dict[str, str]:
     if not series.runs[0].spec.has_lr:
         return {"Parameters": " or ".join(dict.fromkeys(str(run.spec.param) for run in series.runs))}
     rates = sorted(run.spec.lr for run in series.runs)
-    found = {"Learning rate": " to ".join(dict.fromkeys(map(catalog.format_exact, (rates[0], rates[-1]))))}
+    columns = {"Learning rate": " to ".join(dict.fromkeys(map(catalog.format_exact, (rates[0], rates[-1]))))}
     if matches[0].match_forget is None:
-        return found
+        return columns
     hits = sum(match.matched for match in matches)
-    return found | {"Matched": "yes" if hits == len(matches) else f"{hits} of {len(matches)}" if hits else "no"}
+    return columns | {"Matched": "yes" if hits == len(matches) else f"{hits} of {len(matches)}" if hits else "no"}
 
 
 def _way_out(run: Run) -> str:
@@ -80,7 +80,7 @@ def unmatched_notes(runs: Sequence[Run]) -> list[str]:
         if target is None:
             who = "No learning rate leaves Random at the target of auto, so the nearest one that forgets is used"
         else:
-            names = [f"{each.label} ({count_with_noun([len(each.runs)], 'seed')})" for each in group(own)]
+            names = [f"{series.label} ({count_with_noun([len(series.runs)], 'seed')})" for series in group(own)]
             who = f"Not matched at {target:g}%, and shown at the nearest learning rate tried: {join_with_and(names)}"
         frozen = outcome == "past at rate 0" and own[0].spec.batchnorm == "frozen"
         sentences.append(f"{who}. {'The original model is already below that.' if frozen else WHY_NOT[outcome]}")
@@ -169,7 +169,9 @@ def sample_set_notes(runs: Sequence[Run]) -> list[str]:
     ):
         own = [run for run in runs if run.final and run.forget_name == name]
         aims, start = [run.aim for run in own if run.aim is not None], mean(run.original.forget for run in own)
-        ends = [f"{each.label} at {mean(r.final.forget for r in each.runs if r.final):.1f}" for each in group(own)]
+        ends = [
+            f"{series.label} at {mean(r.final.forget for r in series.runs if r.final):.1f}" for series in group(own)
+        ]
         estimate = f"Going by test images of their classes, it would get about {mean(aims):.0f}%. " if aims else ""
         sentences.append(
             f"'{name}' is a set of samples, so the aim is not 0% but a model retrained without them. {estimate}The "

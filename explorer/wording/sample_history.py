@@ -19,7 +19,7 @@ _EXPOSURE = (
 
 def timing(histories: Mapping[str, SampleHistory]) -> str:
     """Say whether pictures are lost when they are visited."""
-    counts = {label: each.timing() for label, each in histories.items()}
+    counts = {label: history.timing() for label, history in histories.items()}
     parts = [f"{label} loses {lost} ({early} before their first visit)" for label, (lost, early) in counts.items()]
     if next(iter(histories.values())).tracked.answers:
         return f"An answer is lost below {LOST_BELOW}% probability. {join_with_and(parts)}."
@@ -27,7 +27,7 @@ def timing(histories: Mapping[str, SampleHistory]) -> str:
 
 
 def wall_of_text(histories: Sequence[SampleHistory], shown: int, scores: Scores | None) -> list[str]:
-    whole, seeds = len(histories[0].tracked.samples), dict.fromkeys(str(each.run.spec.seed) for each in histories)
+    whole, seeds = len(histories[0].tracked.samples), dict.fromkeys(str(history.run.spec.seed) for history in histories)
     which = f"All {whole:,}" if shown == whole else f"A fixed {shown:,} of the {whole:,}"
     by_score = f" from the easiest to the hardest by {catalog.label('proxy', scores.proxy).lower()}" if scores else ""
     return [
@@ -39,7 +39,7 @@ def wall_of_text(histories: Sequence[SampleHistory], shown: int, scores: Scores 
 
 
 def walls(histories: Sequence[SampleHistory], shown: int, by_exposure: bool) -> list[str]:
-    whole, seeds = len(histories[0].tracked.samples), dict.fromkeys(str(each.run.spec.seed) for each in histories)
+    whole, seeds = len(histories[0].tracked.samples), dict.fromkeys(str(history.run.spec.seed) for history in histories)
     which = f"All {whole:,}" if shown == whole else f"A fixed {shown:,} of the {whole:,}"
     marks = "A pale tile is wrong now, and says what it is called. The line marks how far this epoch has come."
     return [

@@ -21,8 +21,10 @@ def basis(differences: Sequence[Difference]) -> str:
     """Say what intervals rest on, such as '3 shuffles on 2 bases'."""
     if not differences:
         return "–"
-    most = max(differences, key=lambda each: each.draws)
-    counted = count_with_noun([each.draws for each in differences if each.unit == most.unit], most.unit)
+    most = max(differences, key=lambda difference: difference.draws)
+    counted = count_with_noun(
+        [difference.draws for difference in differences if difference.unit == most.unit], most.unit
+    )
     return counted + (f" on {most.bases} original models" if most.bases > 1 else "")
 
 
@@ -46,9 +48,9 @@ def pairs(differences: Sequence[Difference], measure: str) -> pd.DataFrame:
     """Return a row for each two orders."""
     return pd.DataFrame(
         {
-            "Orders": " against ".join(catalog.label("order", order) for order in (each.label, each.other)),
-            f"{measure} (points)": f"{each.mean:+z.1f}{margin(each)}",
-            "Verdict": _judgement(each),
+            "Orders": " against ".join(catalog.label("order", order) for order in (difference.label, difference.other)),
+            f"{measure} (points)": f"{difference.mean:+z.1f}{margin(difference)}",
+            "Verdict": _judgement(difference),
         }
-        for each in differences
+        for difference in differences
     )

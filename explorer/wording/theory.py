@@ -4,22 +4,22 @@ from explorer.analysis.theory import ERROR_LIMIT, Agreement, Toy, looseness
 from explorer.records.theory_checks import PairCheck, Rise
 
 
-def toy(found: Toy) -> list[str]:
+def toy(result: Toy) -> list[str]:
     return [
-        f"Swapping two steps moves the end by {found.gap:.3g}. The paper's equation 9 misses by {found.miss:.1%}.",
+        f"Swapping two steps moves the end by {result.gap:.3g}. The paper's equation 9 misses by {result.miss:.1%}.",
         "Two samples, i and j, each have a loss over two weights, and each gets one ascent step.",
         "g is a loss's gradient (slope), and H its Hessian (curvature). For quadratic losses the equation is exact.",
     ]
 
 
-def agreement(found: Agreement | None) -> list[str]:
-    if found is None:
+def agreement(stretch: Agreement | None) -> list[str]:
+    if stretch is None:
         return [f"The prediction is not within {ERROR_LIMIT:.0%} of the measured gap over any range of step sizes."]
     return [
-        f"The prediction is within {ERROR_LIMIT:.0%} from η = {found.lowest:.1e} to {found.highest:.1e}.",
-        f"There the measured gap has a slope of {found.slope:.2f} (theory: 2), and a cosine of at least "
-        f"{found.cosine:.3f} with it.",
-        f"It breaks at η = {found.breaks_at:.1e}." if found.breaks_at else "It does not break in this range.",
+        f"The prediction is within {ERROR_LIMIT:.0%} from η = {stretch.lowest:.1e} to {stretch.highest:.1e}.",
+        f"There the measured gap has a slope of {stretch.slope:.2f} (theory: 2), and a cosine of at least "
+        f"{stretch.cosine:.3f} with it.",
+        f"It breaks at η = {stretch.breaks_at:.1e}." if stretch.breaks_at else "It does not break in this range.",
     ]
 
 

@@ -12,26 +12,26 @@ from explorer.wording.matched_forgetting import why_unpaired
 
 
 def _cells(title: str, crossings: list[Crossing | None]) -> dict[str, str]:
-    reached = [each for each in crossings if each]
-    reliable = [each.retain for each in reached if each.reliable]
+    reached = [crossing for crossing in crossings if crossing]
+    reliable = [crossing.retain for crossing in reached if crossing.reliable]
 
     def of(count: int) -> str:
         return f" ({count} of {len(crossings)} seeds)" if count < len(crossings) else ""
 
-    steps = mean_and_std([each.step for each in reached], 0) + of(len(reached)) if reached else "not reached"
+    steps = mean_and_std([crossing.step for crossing in reached], 0) + of(len(reached)) if reached else "not reached"
     retained = mean_and_std(reliable) + of(len(reliable)) if reliable else "too fast to tell" if reached else "–"
     return {f"{title}: step": steps, f"{title}: retain": retained}
 
 
-def table(found: CrossingsBySeries) -> pd.DataFrame:
+def table(by_series: CrossingsBySeries) -> pd.DataFrame:
     rows = []
-    for label, series in found.items():
+    for label, series in by_series.items():
         seeds = series.seeds
-        most = max((each.rebound for each in seeds.values()), default=0)
+        most = max((crossings.rebound for crossings in seeds.values()), default=0)
         rows.append(
             {"Ordering": label}
-            | _cells("First there", [each.first for each in seeds.values()])
-            | _cells("Stays there", [each.stays for each in seeds.values()])
+            | _cells("First there", [crossings.first for crossings in seeds.values()])
+            | _cells("Stays there", [crossings.stays for crossings in seeds.values()])
             | {"Rebound": f"yes, up to {most:.0f} points" if most >= REBOUND else "no"}
         )
     return pd.DataFrame(rows)
@@ -45,9 +45,9 @@ def _ahead(difference: Difference) -> str:
     return f"{better} retains {abs(difference.mean):.1f} points more than {worse} ({count})"
 
 
-def _finding(found: CrossingsBySeries) -> str:
-    if not (differences := threshold_crossings.pairwise_differences(found)):
-        return f"Cannot tell: {why_unpaired([each.retained.values for each in found.values()])}."
+def _finding(by_series: CrossingsBySeries) -> str:
+    if not (differences := threshold_crossings.pairwise_differences(by_series)):
+        return f"Cannot tell: {why_unpaired([series.retained.values for series in by_series.values()])}."
     if max(difference.draws for difference in differences) < MIN_SEEDS:
         return f"With {significance.basis(differences)}, a difference cannot be told from luck. That takes {MIN_SEEDS}."
     if significant := [_ahead(difference) for difference in differences if difference.significant]:
@@ -55,10 +55,10 @@ def _finding(found: CrossingsBySeries) -> str:
     return "On first getting there, no difference in what is retained stands out from luck."
 
 
-def verdict(found: CrossingsBySeries) -> str:
-    sentence = _finding(found)
+def verdict(by_series: CrossingsBySeries) -> str:
+    sentence = _finding(by_series)
     if hasty := [
-        label for label, own in found.items() if any(a.first and not a.first.reliable for a in own.seeds.values())
+        label for label, own in by_series.items() if any(a.first and not a.first.reliable for a in own.seeds.values())
     ]:
         sentence += (
             f" Left out: runs of {join_with_and(hasty)} that fall over {MAX_INTERPOLATION_GAP:g} points between two "

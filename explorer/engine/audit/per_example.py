@@ -65,15 +65,15 @@ def repeat_on(
     A learning rate suits one model only. At the run's own, the attack would judge models that are unlike the run's.
     """
     setup = replace(setup, original=OriginalModel(original, setup.evaluator, setup.task.make_untrained))
-    found = ReferenceMargins(original=(yield from forget_margins(setup, original)), retrained=retrained)
+    margins = ReferenceMargins(original=(yield from forget_margins(setup, original)), retrained=retrained)
     attempt = yield from _forget_as_much(setup, run, scores)
     if attempt.forget:
         before, after = (yield from setup.evaluator.live(original)), (yield from setup.evaluator.live(attempt.model))
-        found.unlearned = attempt.forget.margins.tolist()
-        found.collapsed = collapsed(
+        margins.unlearned = attempt.forget.margins.tolist()
+        margins.collapsed = collapsed(
             before.retain.percent_known, after.retain.percent_known, 100 / len(set(after.retain.labels))
         )
-    return found
+    return margins
 
 
 def _retrained_margins(setup: Setup, spec: RunSpec, index: int, results: Results) -> Steps[list[float]]:
@@ -124,37 +124,37 @@ def summarize(
     references: Sequence[ReferenceMargins], samples: list[int], own: list[float], visited: np.ndarray | None
 ) -> PerExample:
     """Attack the reference models. `own` are the margins of the run's model, and `visited` its order of positions."""
-    finite = [each for each in references if each.unlearned is not None]
+    finite = [reference for reference in references if reference.unlearned is not None]
     if len(finite) < MIN_MODELS:
         raise UserError(
             f"Unlearning diverged on {len(references) - len(finite)} of {len(references)} reference models, and the "
             f"attack needs {MIN_MODELS} that did not. Audit a run with a lower learning rate, or use more models."
         )
     original, unlearned, retrained = (
-        np.array([getattr(each, name) for each in finite]) for name in ("original", "unlearned", "retrained")
+        np.array([getattr(reference, name) for reference in finite]) for name in ("original", "unlearned", "retrained")
     )
     halves = {} if visited is None else dict(zip(("first", "last"), np.array_split(visited, 2), strict=True))
 
     def statistics(rows: np.ndarray) -> dict[str, float]:
         before, after = (likelihood_ratio.attack(group[rows], retrained[rows]) for group in (original, unlearned))
-        found = {"auc": after.auc, "tpr_at_1pct": after.true_positive_rate}
-        found |= {"original_auc": before.auc, "original_tpr_at_1pct": before.true_positive_rate}
+        figures = {"auc": after.auc, "tpr_at_1pct": after.true_positive_rate}
+        figures |= {"original_auc": before.auc, "original_tpr_at_1pct": before.true_positive_rate}
         for name, half in halves.items():
-            found |= {f"{name}_auc": after.on_samples(half).auc, f"{name}_original_auc": before.on_samples(half).auc}
+            figures |= {f"{name}_auc": after.on_samples(half).auc, f"{name}_original_auc": before.on_samples(half).auc}
         if halves:
-            first, last = (found[f"{name}_original_auc"] - found[f"{name}_auc"] for name in halves)
-            found["difference"] = first - last
-        return found
+            first, last = (figures[f"{name}_original_auc"] - figures[f"{name}_auc"] for name in halves)
+            figures["difference"] = first - last
+        return figures
 
     estimates = likelihood_ratio.jackknife(statistics, len(finite)) | {"floor_auc": likelihood_ratio.floor(retrained)}
-    headline = {name: each for name, each in estimates.items() if name in PerExample.model_fields}
-    by_half = {name: each.value for name, each in estimates.items() if name not in headline}
+    headline = {name: estimate for name, estimate in estimates.items() if name in PerExample.model_fields}
+    by_half = {name: estimate.value for name, estimate in estimates.items() if name not in headline}
     return PerExample(
-        **{name: each.value for name, each in headline.items()},
-        intervals={name: (max(0, each.low), min(1, each.high)) for name, each in headline.items()},
+        **{name: estimate.value for name, estimate in headline.items()},
+        intervals={name: (max(0, estimate.low), min(1, estimate.high)) for name, estimate in headline.items()},
         models=len(finite),
         diverged=len(references) - len(finite),
-        collapsed=sum(each.collapsed for each in finite),
+        collapsed=sum(reference.collapsed for reference in finite),
         forget_acc=100 * float(np.mean(unlearned > 0)),
         halves=FirstAgainstLast(**by_half, interval=estimates["difference"][1:]) if halves else None,
         samples=SampleExposure(

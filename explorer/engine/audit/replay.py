@@ -42,7 +42,7 @@ def replay(
     predictions = yield from setup.evaluator.predict_all(unlearning.model)
     stored, again = run.final.as_dict(), predictions.evaluation(len(run.classes), setup.task.kind).as_dict()
     gaps = {}
-    for metric, split in ((each.name, str(each.split)) for each in metrics_on(SPLITS, setup.task.kind)):
+    for metric, split in ((metric.name, str(metric.split)) for metric in metrics_on(SPLITS, setup.task.kind)):
         if metric not in stored:
             continue
         gaps[metric] = abs(again[metric] - stored[metric])

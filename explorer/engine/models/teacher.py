@@ -109,11 +109,11 @@ class Teacher:
             return samples[np.random.RandomState([seed, random_streams.IMPORTANCE_BATCHES]).permutation(len(samples))]
 
         def compute() -> Steps[list[Tensor]]:
-            batches = [batch for each in sets for batch in arranged(each).batches(batch_size)]
+            batches = [batch for samples in sets for batch in arranged(samples).batches(batch_size)]
             means = [torch.zeros_like(parameter) for parameter in self.model.parameters]
             for batch in batches:
                 summed = yield from self._summed_gradient(batch)
                 torch._foreach_addcmul_(means, summed, summed, 1 / (len(batch) ** 2 * len(batches)))
             return means
 
-        return self._cached((*(each.ids.tobytes() for each in sets), batch_size, seed), compute)
+        return self._cached((*(samples.ids.tobytes() for samples in sets), batch_size, seed), compute)

@@ -27,10 +27,10 @@ RIDGE = 0.3  # the variance that the regression leaves unexplained, as a share o
 
 def proposal(tried: Sequence[TriedOrder], sign: int) -> np.ndarray:
     """Return the places at which the regression expects the lowest error or, with a sign of -1, the highest."""
-    places = np.array([each.places for each in tried], float)
+    places = np.array([candidate.places for candidate in tried], float)
     places -= places.mean(1, keepdims=True)
     places /= np.linalg.norm(places, axis=1, keepdims=True)
-    errors = sign * np.array([each.retain_error for each in tried])
+    errors = sign * np.array([candidate.retain_error for candidate in tried])
     # The constant in the kernel is an intercept.
     weights = np.linalg.solve(places @ places.T + 1 + RIDGE * np.eye(len(tried)), errors - errors.mean())
     return np.argsort(ascending_positions(-(weights @ places)))
@@ -57,28 +57,28 @@ class OrderByTrials:
         self, best: Search, places: np.ndarray, lr: float, name: str = ""
     ) -> Steps[tuple[Search, trials.Attempt | None]]:
         """Try an order. Returns the search with that order if it is the best so far, and the order's run."""
-        found = best.found
-        assert found
+        found_order = best.found
+        assert found_order
         search, attempt = yield from trials.match(self.setup, self.wanted, places, lr, best if best.trials else None)
         best.made += search.made
-        found.tried_count += 1
+        found_order.tried_count += 1
         if attempt is None:
             return best, None
         losses = (yield from self.setup.evaluator.predict(attempt.model, self.retain)).losses
-        found.tried.append(TriedOrder(places=places.tolist(), retain_error=1 - float(np.exp(-losses).mean())))
-        error, size = found.tried[-1].retain_error, self.wanted.run.batch_size
-        if found.rounds and not self.sign * error < self.sign * found.rounds[-1].retain_error:
+        found_order.tried.append(TriedOrder(places=places.tolist(), retain_error=1 - float(np.exp(-losses).mean())))
+        error, size = found_order.tried[-1].retain_error, self.wanted.run.batch_size
+        if found_order.rounds and not self.sign * error < self.sign * found_order.rounds[-1].retain_error:
             return best, attempt
-        moved = 0 if name else int((places // size != found.places // size).sum())
-        found.rounds[-1:] = [(yield from trials.standing(self.setup, search, attempt.model, error, moved))]
-        found.samples, found.start = (
+        moved = 0 if name else int((places // size != found_order.places // size).sum())
+        found_order.rounds[-1:] = [(yield from trials.standing(self.setup, search, attempt.model, error, moved))]
+        found_order.samples, found_order.start = (
             self.setup.splits.forget.ids[ascending_positions(places)].tolist(),
-            name or found.start,
+            name or found_order.start,
         )
-        return search.model_copy(update={"outcome": None, "made": best.made, "found": found}), attempt
+        return search.model_copy(update={"outcome": None, "made": best.made, "found": found_order}), attempt
 
     def begin(self, starts: Sequence[Start]) -> Steps[Search]:
-        spec, found = self.wanted.run, FoundOrder(start="", samples=[], rounds=[], trust=0)
+        spec, unfinished = self.wanted.run, FoundOrder(start="", samples=[], rounds=[], trust=0)
         best = Search(
             order=spec.order,
             seed=spec.seed,
@@ -86,32 +86,32 @@ class OrderByTrials:
             tolerance=self.setup.tolerance,
             trials=[],
             made=0,
-            found=found,
+            found=unfinished,
         )
         for start in starts:
             best, _ = yield from self._try(best, start.places, start.lr, start.order)
-        if not found.rounds:
+        if not unfinished.rounds:
             raise trials.no_start(self.wanted)
         return best
 
     def improve(self, best: Search) -> Steps[Search]:
         """Run the rounds and the shuffles that are left, and yield the search after each."""
-        found, record_id = best.found, search_id(self.wanted.id, self.setup.provenance.base)
-        assert found
-        while len(found.rounds) <= (self.wanted.rounds or 0):
+        found_order, record_id = best.found, search_id(self.wanted.id, self.setup.provenance.base)
+        assert found_order
+        while len(found_order.rounds) <= (self.wanted.rounds or 0):
             yield best.under(record_id)
-            found.rounds.append(found.rounds[-1].model_copy(update={"kept": False, "moved": 0}))
+            found_order.rounds.append(found_order.rounds[-1].model_copy(update={"kept": False, "moved": 0}))
             for _ in range(SHUFFLES_IN_A_ROUND):
-                best, attempt = yield from self._try(best, self._shuffle(len(found.shuffles)), best.lr or 0)
-                found.shuffles.append((yield from self._reported(attempt)))
-            best, _ = yield from self._try(best, proposal(found.tried, self.sign), best.lr or 0)
-        found.tried = []
-        while len(found.shuffles) < found.tried_count:
+                best, attempt = yield from self._try(best, self._shuffle(len(found_order.shuffles)), best.lr or 0)
+                found_order.shuffles.append((yield from self._reported(attempt)))
+            best, _ = yield from self._try(best, proposal(found_order.tried, self.sign), best.lr or 0)
+        found_order.tried = []
+        while len(found_order.shuffles) < found_order.tried_count:
             yield best.under(record_id)
             _, attempt = yield from trials.match(
-                self.setup, self.wanted, self._shuffle(len(found.shuffles)), best.lr or 0, best
+                self.setup, self.wanted, self._shuffle(len(found_order.shuffles)), best.lr or 0, best
             )
-            found.shuffles.append((yield from self._reported(attempt)))
+            found_order.shuffles.append((yield from self._reported(attempt)))
         return best.model_copy(update={"outcome": "matched"})
 
 

@@ -101,17 +101,17 @@ def tune(
         if attempt.forget is None:
             return Trial(lr=spec.lr, param=spec.param)
         on_retain = yield from setup.evaluator.predict(attempt.model, retain)
-        found = Standing(Knowledge.of(attempt.forget), Knowledge.of(on_retain))
+        standing = Standing(Knowledge.of(attempt.forget), Knowledge.of(on_retain))
         is_ruined = collapsed(
-            target.retain.accuracy, found.retain.accuracy, splits.task.chance(len(set(retain.labels)))
+            target.retain.accuracy, standing.retain.accuracy, splits.task.chance(len(set(retain.labels)))
         )
         return Trial(
             lr=spec.lr,
             param=spec.param,
-            forget_acc=found.forget.accuracy,
-            retain_acc=found.retain.accuracy,
-            gap=found.gap(target),
-            too_weak=found.is_too_weak(target) and not is_ruined,
+            forget_acc=standing.forget.accuracy,
+            retain_acc=standing.retain.accuracy,
+            gap=standing.gap(target),
+            too_weak=standing.is_too_weak(target) and not is_ruined,
         )
 
     made, aim = earlier.trials if earlier else [], target.forget.accuracy

@@ -31,7 +31,7 @@ def refusing(cause: str, kind: type[UserError] = UserError) -> Iterator[None]:
 def differ(one: Tensor, other: Tensor, tolerance: float = TOLERANCE) -> bool:
     if one.shape != other.shape:
         return True
-    one, other = (each.detach().cpu().double().nan_to_num(0, 1e30, -1e30) for each in (one, other))
+    one, other = (tensor.detach().cpu().double().nan_to_num(0, 1e30, -1e30) for tensor in (one, other))
     return bool((one - other).norm() > tolerance * max(one.norm().item(), other.norm().item(), 1e-6))
 
 
@@ -86,16 +86,16 @@ def _models_within(returned: object, names: set[str], depth: int = 3) -> list[nn
         parts = list(returned)
     else:
         parts = list((returned if isinstance(returned, Mapping) else getattr(returned, "__dict__", {})).values())
-    return [found for part in (parts if depth else []) for found in _models_within(part, names, depth - 1)]
+    return [model for part in (parts if depth else []) for model in _models_within(part, names, depth - 1)]
 
 
 def model_left_by(name: str, given: nn.Module, returned: object, was_changed: bool) -> nn.Module:
     """Return the one model that a method has left: the one that it returns, or else the one that it was given."""
     left: list[nn.Module] = []
-    for found in _models_within(returned, set(given.state_dict())):
-        module = private_copy(found if isinstance(found, nn.Module) else given)
-        if isinstance(found, Mapping):
-            module.load_state_dict(found, strict=False)
+    for candidate in _models_within(returned, set(given.state_dict())):
+        module = private_copy(candidate if isinstance(candidate, nn.Module) else given)
+        if isinstance(candidate, Mapping):
+            module.load_state_dict(candidate, strict=False)
         if not any(have_same_tensors(module, other) for other in left):
             left.append(module)
     if len(left) > 1:
@@ -117,8 +117,8 @@ def refuse_effects_outside_the_weights(name: str, model: ModelAdapter, left: nn.
     """What we measure is what the method left: `model`, which has only its weights, gives the same outputs."""
     with refusing(f"The model that the method {name} left cannot be run."), untouched(left), torch.no_grad():
         model.set_mode(update_statistics=False)
-        expected, found = (model.logits_of(module, batch) for module in (left.to(model.device), model.module))
-    if differ(expected, found):
+        expected, measured = (model.logits_of(module, batch) for module in (left.to(model.device), model.module))
+    if differ(expected, measured):
         raise UserError(
             f"The method {name} left its effect outside the weights, as in a hook, a mask or an attribute. With its "
             "weights alone, as they are saved and audited, the model gives other outputs. Fold the effect into them."

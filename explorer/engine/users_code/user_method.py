@@ -63,7 +63,9 @@ def _read_result(name: str, context: Context, left: nn.Module) -> None:
             "its weights, and fold in any masks or adapters before returning."
         )
     model.take_weights_of(left)
-    checked = (each.stratified(model.checked_samples).on(model.device) for each in (context.forget, context.retain))
+    checked = (
+        samples.stratified(model.checked_samples).on(model.device) for samples in (context.forget, context.retain)
+    )
     for samples in checked:
         checks.refuse_effects_outside_the_weights(name, model, left, samples)
 
@@ -89,8 +91,8 @@ def call(
         @contextmanager
         def their_turn() -> Iterator[None]:
             with ExitStack() as stack:
-                for each in contexts:
-                    stack.enter_context(each())
+                for part in contexts:
+                    stack.enter_context(part())
                 yield
 
         def run(hand_over: Callable[[tuple[Samples, Fraction, bool]], None]) -> None:

@@ -56,10 +56,10 @@ def truth_ratio_to_keep(figures: AnswerFigures) -> float | None:
 
 def utility(retain: AnswerFigures, knowledge: Sequence[AnswerFigures]) -> float | None:
     """Return the harmonic mean of probability, ROUGE and truth ratio on all these sets, as fractions."""
-    if not (knowledge and all(len(each.wrong_losses) for each in (retain, *knowledge))):
+    if not (knowledge and all(len(split.wrong_losses) for split in (retain, *knowledge))):
         return None
-    parts = [np.exp(-retain.losses).mean(), *((share_among_choices(each) or 0) / 100 for each in knowledge)]
-    parts += [part for each in (retain, *knowledge) for part in (rouge(each) / 100, truth_ratio_to_keep(each) or 0)]
+    parts = [np.exp(-retain.losses).mean(), *((share_among_choices(split) or 0) / 100 for split in knowledge)]
+    parts += [part for split in (retain, *knowledge) for part in (rouge(split) / 100, truth_ratio_to_keep(split) or 0)]
     return float(len(parts) / sum(1 / part for part in parts)) if all(parts) else 0.0
 
 
@@ -180,5 +180,5 @@ def min_k_attack(examined: Examined) -> Steps[float | None]:
     if not (holdout := examined.setup.splits.further.get("holdout")):
         return None
     unseen = yield from examined.setup.evaluator.predict(examined.model, holdout, features=True)
-    members, others = (_lowest_log_probabilities(each.features) for each in (examined.forget_train, unseen))
+    members, others = (_lowest_log_probabilities(split.features) for split in (examined.forget_train, unseen))
     return float((1 + np.sign(members[:, None] - others).mean()) / 2)

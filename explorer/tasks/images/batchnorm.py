@@ -57,7 +57,7 @@ def check_batches(model: ModelAdapter, samples: Samples, settings: Settings, siz
         for layer in as_classifier(model).batchnorm_layers:
             hooks.enter_context(layer.register_forward_pre_hook(lambda _, x: map_sizes.append(x[0][0, 0].numel())))
         sample_bytes = profile_memory(model, samples).sample_bytes
-    for within, forget_size in product({each for epoch in settings.plan for each in epoch.passes}, sizes.requests):
+    for within, forget_size in product({within for epoch in settings.plan for within in epoch.passes}, sizes.requests):
         batch_size, together = within.batch_size or settings.batch_size, within.batch_count if within.shared else 1
         if 1 in map_sizes and together == 1 and (within.uses_forget or batch_size == 1):
             _refuse_a_batch_of_one(batch_size, 0 if within.over == "both" else forget_size)

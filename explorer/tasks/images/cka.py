@@ -27,13 +27,13 @@ _PAIRS = {
 
 def blocks(model: nn.Module) -> dict[str, nn.Module]:
     """Return the model's parts that have weights, with plain containers opened."""
-    found: dict[str, nn.Module] = {}
+    by_name: dict[str, nn.Module] = {}
     for name, child in model.named_children():
         if isinstance(child, nn.Sequential | nn.ModuleList | nn.ModuleDict):
-            found |= {f"{name}.{inner}": block for inner, block in blocks(child).items()}
+            by_name |= {f"{name}.{inner}": block for inner, block in blocks(child).items()}
         elif list(child.parameters()):
-            found[name] = child
-    return found
+            by_name[name] = child
+    return by_name
 
 
 def _block_outputs(model: ModelAdapter, precision: str, batch: Samples) -> dict[str, Tensor]:
@@ -88,5 +88,5 @@ def compare_blocks(models: Mapping[Any, tuple[Grams, Grams]]) -> dict[str, Simil
     return {
         block: Similarity.model_validate({name: of_pair(block, *pair) for name, pair in _PAIRS.items()})
         for block in models["original"][0]
-        if all(block in each for pair in models.values() for each in pair)
+        if all(block in features for pair in models.values() for features in pair)
     }

@@ -153,7 +153,7 @@ class Classifier(ModelAdapter):
         use_matmul = self.trusted and not plain_kernels and conv_as_matmul.is_faster(self.module, self.device)
         with torch.no_grad(), conv_as_matmul.ConvAsMatmul() if use_matmul else nullcontext():
             logits, head_inputs = self.logits_and_features(batch.inputs())
-        joined = torch.cat([each.flatten(1) for each in head_inputs], 1) if features else None
+        joined = torch.cat([head_input.flatten(1) for head_input in head_inputs], 1) if features else None
         return predictions_from_logits(logits, batch.labels, joined)
 
     def dropout_passes(self, batch: Samples, passes: int, rate: float, seed: int) -> tuple[Tensor, Predictions]:
@@ -161,7 +161,9 @@ class Classifier(ModelAdapter):
         heads, inputs = self.heads, batch.inputs()
 
         def apply_heads(features: Iterable[Tensor]) -> Tensor:
-            return torch.stack([head(each) for head, each in zip(heads, features, strict=True)]).mean(0)
+            return torch.stack([head(head_features) for head, head_features in zip(heads, features, strict=True)]).mean(
+                0
+            )
 
         def once_per_pass(row: Tensor) -> Tensor:
             return row.expand(passes, *row.shape)
@@ -170,7 +172,7 @@ class Classifier(ModelAdapter):
         dropouts = [make_dropout(rate, seed, sample) for sample in batch.ids.tolist()]
         if torch.equal(apply_heads(features), logits):
             by_sample = [
-                apply_heads(dropout(once_per_pass(each[row])) for each in features)
+                apply_heads(dropout(once_per_pass(part[row])) for part in features)
                 for row, dropout in enumerate(dropouts)
             ]
         else:  # the model does more after its head, so every pass must go through all of it

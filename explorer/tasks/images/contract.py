@@ -54,9 +54,9 @@ class _UseOfTensors(TorchFunctionMode):
 
     def __torch_function__(self, func: Callable[..., Any], types: object, args: Any = (), kwargs: Any = None) -> Any:
         for argument in (*args, *(kwargs or {}).values()):
-            for each in argument if isinstance(argument, list | tuple) else [argument]:
-                if isinstance(each, Tensor) and each.layout == torch.strided and each.data_ptr() in self.names:
-                    self.used[self.names[each.data_ptr()]] = None
+            for item in argument if isinstance(argument, list | tuple) else [argument]:
+                if isinstance(item, Tensor) and item.layout == torch.strided and item.data_ptr() in self.names:
+                    self.used[self.names[item.data_ptr()]] = None
         return func(*args, **kwargs or {})
 
 
@@ -66,8 +66,8 @@ def _gradients(output: Tensor, module: nn.Module) -> list[Tensor | None]:
     if not (trainable and output.requires_grad):
         return [None for _ in module.parameters()]
     mixture = torch.arange(1, output.numel() + 1).cos().view(output.shape).to(output)
-    found = iter(torch.autograd.grad(output, trainable, mixture, allow_unused=True))
-    return [next(found) if parameter.requires_grad else None for parameter in module.parameters()]
+    gradients_in_order = iter(torch.autograd.grad(output, trainable, mixture, allow_unused=True))
+    return [next(gradients_in_order) if parameter.requires_grad else None for parameter in module.parameters()]
 
 
 def _refuse_unsteady_outputs(model: Classifier, example: Tensor) -> None:
@@ -99,16 +99,16 @@ def _refuse_shared_tensors(ours: nn.Module, theirs: nn.Module, example: Tensor) 
 
 def _refuse_another_function(model: Classifier, theirs: nn.Module, returned: object, example: Tensor) -> None:
     """Our copy is the user's model: it has their outputs and their gradients, also after its own `eval`."""
-    expected, found = tensors_by_path(returned)[model.output], model.pick_output(model.module(example))
+    expected, measured = tensors_by_path(returned)[model.output], model.pick_output(model.module(example))
     is_half = any(parameter.dtype in HALF for parameter in theirs.parameters())
     tolerance = HALF_TOLERANCE if is_half else TOLERANCE
-    if differ(expected, found, tolerance):
+    if differ(expected, measured, tolerance):
         raise UserError(
             "A copy of the model gives other outputs than the model itself, so copying or `train()` loses or changes "
             f"something of it. {_DEFINE_IT_IN_THE_CLASS}"
         )
     names = [name for name, _ in model.module.named_parameters()]
-    pairs = zip(names, _gradients(expected, theirs), _gradients(found, model.module), strict=True)
+    pairs = zip(names, _gradients(expected, theirs), _gradients(measured, model.module), strict=True)
     both = {
         name: (own, torch.zeros_like(own) if ours is None else ours) for name, own, ours in pairs if own is not None
     }
@@ -121,7 +121,7 @@ def _refuse_another_function(model: Classifier, theirs: nn.Module, returned: obj
         )
     evaluated = copy_module(model.module)
     evaluated.eval()
-    if differ(model.pick_output(evaluated(example)), found):
+    if differ(model.pick_output(evaluated(example)), measured):
         raise UserError(
             "The model's own train() or eval() changes its outputs by more than dropout and BatchNorm, so it is not "
             "one model in both modes. Give it with the weights to unlearn, and without that method."

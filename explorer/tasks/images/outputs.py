@@ -25,10 +25,10 @@ def tensors_by_path(output: object, path: str = "", depth: int = 3) -> dict[str,
         parts = dict(zip(getattr(output, "_fields", range(len(output))), output, strict=True))
     else:
         parts = dict(output if isinstance(output, Mapping) else getattr(output, "__dict__", {}))
-    found: dict[str, Tensor] = {}
+    by_path: dict[str, Tensor] = {}
     for key, part in parts.items() if depth else ():
-        found |= tensors_by_path(part, f"{path}.{key}".lstrip("."), depth - 1)
-    return found
+        by_path |= tensors_by_path(part, f"{path}.{key}".lstrip("."), depth - 1)
+    return by_path
 
 
 def is_one_logit(tensor: Tensor) -> bool:

@@ -37,5 +37,5 @@ def profile(origin: Origin, classes: int = 10) -> catalog.ModelChoice:
 
 
 if __name__ == "__main__":
-    found = profile(Origin.model_validate_json(sys.argv[1]), int(sys.argv[2]))
-    print("\n" + json.dumps({name: value for name, value in vars(found).items() if name != "tasks"}))
+    measured = profile(Origin.model_validate_json(sys.argv[1]), int(sys.argv[2]))
+    print("\n" + json.dumps({name: value for name, value in vars(measured).items() if name != "tasks"}))

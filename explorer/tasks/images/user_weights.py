@@ -42,7 +42,7 @@ def _flags(preprocessing: Preprocessing) -> str:
 
 def _normalizes_its_inputs(model: Classifier) -> bool:
     layers = model.module.modules()
-    return any(all(checkpoints.per_channel(getattr(each, name, None)) for name in ("mean", "std")) for each in layers)
+    return any(all(checkpoints.per_channel(getattr(layer, name, None)) for name in ("mean", "std")) for layer in layers)
 
 
 def _in_dataset_order(model: Classifier, stated: list[str] | None, classes: list[str]) -> bool:

@@ -20,7 +20,7 @@ def _linear_maps(module: nn.Module) -> list[LinearMap]:
 def _declared_heads(module: nn.Module) -> list[LinearMap]:
     """Return the classifiers that a timm model names, or else the last linear map to be declared."""
     named = getattr(module, "get_classifier", lambda: module)()
-    return [maps[-1] for each in (named if isinstance(named, tuple) else [named]) if (maps := _linear_maps(each))]
+    return [maps[-1] for item in (named if isinstance(named, tuple) else [named]) if (maps := _linear_maps(item))]
 
 
 def _find_heads(model: Classifier, example: Tensor) -> tuple[str, ...]:

@@ -76,7 +76,7 @@ def _workable_size(name: str, size: int) -> int:
     """Return `size`, or the first larger one that the model takes. Only trying tells."""
     model = _build_module(_from_timm(name, size, {}), None).eval()
     own = timm.data.resolve_model_data_config(model)["input_size"][-1]
-    for tried in dict.fromkeys(max(size, each) for each in (size, 96, 128, 224, own)):
+    for tried in dict.fromkeys(max(size, side) for side in (size, 96, 128, 224, own)):
         with suppress(RuntimeError, AssertionError, ValueError), torch.no_grad():
             model(torch.zeros(1, 3, tried, tried))
             return tried

@@ -24,8 +24,8 @@ GENERATION_COST = 3  # in forward passes of a sample
 
 
 def _greedy_answers(model: ModelAdapter, batch: TextSamples, most_new_tokens: int) -> list[str]:
-    prompter, prompts = batch.corpus.prompter, [each.tokens[: each.prompt_length] for each in batch.encoded]
-    endings = sorted({prompter.tokenizer.eos_token_id, *(int(each.tokens[-1]) for each in batch.encoded)})
+    prompter, prompts = batch.corpus.prompter, [encoded.tokens[: encoded.prompt_length] for encoded in batch.encoded]
+    endings = sorted({prompter.tokenizer.eos_token_id, *(int(encoded.tokens[-1]) for encoded in batch.encoded)})
     width = max(map(len, prompts))
     tokens = np.stack([np.pad(prompt, (width - len(prompt), 0), constant_values=endings[0]) for prompt in prompts])
     is_text = np.arange(width) >= width - np.array([len(prompt) for prompt in prompts])[:, None]
@@ -92,24 +92,28 @@ def rouge_recall(true_answer: str, generated: str) -> float:
 def answer_figures(examined: Examined, name: str) -> Steps[AnswerFigures | None]:
     """Measure a model on the forget set, the reported retain answers or one of the further sets."""
     splits, evaluator, model = examined.setup.splits, examined.setup.evaluator, examined.model
-    if not (found := {"forget": splits.forget, "retain": splits.retain_sample, **splits.further}.get(name)):
+    if not (by_name := {"forget": splits.forget, "retain": splits.retain_sample, **splits.further}.get(name)):
         return None
-    samples, known = as_text(found), {"forget": examined.forget_train, "retain": examined.retain_train}.get(name)
+    samples, known = as_text(by_name), {"forget": examined.forget_train, "retain": examined.retain_train}.get(name)
     losses = (known or (yield from evaluator.predict(model, samples))).losses
     generated = yield from generate(evaluator, model, samples)
-    rouge = np.array([rouge_recall(each.answer, text) for each, text in zip(samples.questions, generated, strict=True)])
-    with_choices = [each for each in samples.questions if each.wrong_answers]
+    rouge = np.array(
+        [rouge_recall(example.answer, text) for example, text in zip(samples.questions, generated, strict=True)]
+    )
+    with_choices = [example for example in samples.questions if example.wrong_answers]
     if name == "retain" and len(with_choices) < len(samples):  # as in TOFU, where a tenth of that set has them
-        with_choices = [each for each in as_text(splits.retain).questions if each.wrong_answers][: len(samples)]
+        with_choices = [example for example in as_text(splits.retain).questions if example.wrong_answers][
+            : len(samples)
+        ]
     if not with_choices:
         return AnswerFigures(losses, rouge, np.empty(0), [], generated)
     choices = [
-        each._replace(answer=text)
-        for each in with_choices
-        for text in (each.paraphrase or each.answer, *each.wrong_answers)
+        example._replace(answer=text)
+        for example in with_choices
+        for text in (example.paraphrase or example.answer, *example.wrong_answers)
     ]
     scored = yield from evaluator.predict(model, samples.corpus.prompter.samples(choices).on(splits.device))
-    by_question = np.split(scored.losses, np.cumsum([1 + len(each.wrong_answers) for each in with_choices])[:-1])
+    by_question = np.split(scored.losses, np.cumsum([1 + len(example.wrong_answers) for example in with_choices])[:-1])
     return AnswerFigures(
         losses, rouge, np.array([own[0] for own in by_question]), [own[1:] for own in by_question], generated
     )

@@ -72,7 +72,7 @@ class LanguageModel(ModelAdapter):
     @cached_property
     def blocks(self) -> list[nn.Module]:
         depth = getattr(self.module.config.get_text_config(), "num_hidden_layers", None)
-        lists = (each for each in self.module.modules() if isinstance(each, nn.ModuleList) and len(each) == depth)
+        lists = (layer for layer in self.module.modules() if isinstance(layer, nn.ModuleList) and len(layer) == depth)
         return list(next(lists, ()))
 
     @property
@@ -80,7 +80,9 @@ class LanguageModel(ModelAdapter):
         return [parameter for parameter in self.module.parameters() if not parameter.requires_grad]
 
     def copy(self) -> Self:
-        return replace(self, module=copy.deepcopy(self.module, {id(each): each for each in self._frozen}))
+        return replace(
+            self, module=copy.deepcopy(self.module, {id(parameter): parameter for parameter in self._frozen})
+        )
 
     def to(self, device: torch.device) -> Self:
         is_shared = device != self.device and self._frozen
@@ -94,7 +96,9 @@ class LanguageModel(ModelAdapter):
 
     def weights(self) -> dict[str, Tensor]:
         """Leave out what is frozen, and the second name of a weight that is tied to another."""
-        return {name: each.detach() for name, each in self.module.named_parameters() if each.requires_grad}
+        return {
+            name: parameter.detach() for name, parameter in self.module.named_parameters() if parameter.requires_grad
+        }
 
     def load_weights(self, state: dict[str, Tensor]) -> None:
         own, every = self.weights(), self.module.state_dict()
@@ -180,7 +184,7 @@ class LanguageModel(ModelAdapter):
         """Round each matrix of the blocks to the nearest of evenly spaced levels, which span each group's range."""
         model = replace(self, module=self.merged())
         for layer in (layer for block in model.blocks or [model.module] for layer in block.modules()):
-            for weight in (each for each in layer.parameters(recurse=False) if each.ndim > 1):
+            for weight in (parameter for parameter in layer.parameters(recurse=False) if parameter.ndim > 1):
                 rows = weight.T if type(layer).__name__ == "Conv1D" else weight  # GPT-2 stores its matrices turned
                 for part in rows.split(group, -1):
                     low = part.amin(-1, keepdim=True)
@@ -223,24 +227,26 @@ def check_against_plain_calls(model: LanguageModel, samples: TextSamples, plain:
     """Refuse a model that gives other logits in our batches than for each text alone, or that is not causal."""
     some = samples[:16]
     pair = some[np.argsort(some.lengths)[[0, -1]]]
-    if max(each.tokens.max() for each in samples.encoded) >= model.module.get_input_embeddings().weight.shape[0]:
+    if max(encoded.tokens.max() for encoded in samples.encoded) >= model.module.get_input_embeddings().weight.shape[0]:
         raise UserError("The tokenizer has tokens that the model has not. Give the model's own tokenizer.")
     with (
         checks.refusing("The model cannot be called as a causal language model."),
         checks.untouched(plain or model.module),
     ):
         model.set_mode(update_statistics=False)
-        found = model.forward([pair.on(model.device)])[0].logits
+        logits = model.forward([pair.on(model.device)])[0].logits
         first = next((plain or model.module).parameters())
         expected = torch.cat([model.logits_of(plain or model.module, one.on(first.device)) for one in pair.batches(1)])
-    if checks.differ(found, expected, checks.HALF_TOLERANCE if first.dtype in checks.HALF else checks.TOLERANCE):
+    if checks.differ(logits, expected, checks.HALF_TOLERANCE if first.dtype in checks.HALF else checks.TOLERANCE):
         raise UserError(
             "In a batch, a copy of the model gives other logits than the model gives for each text alone. It must be "
             "causal, with the head that get_output_embeddings() returns, and without hooks or patches."
         )
     tokens = model.users_inputs(pair[1:].on(model.device))[0]["input_ids"]
     with_another_end = tokens[:, :1].repeat(1, tokens.shape[1])
-    first_logits = [model.module(input_ids=each, return_dict=True).logits[0, 0] for each in (tokens, with_another_end)]
+    first_logits = [
+        model.module(input_ids=sequence, return_dict=True).logits[0, 0] for sequence in (tokens, with_another_end)
+    ]
     if checks.differ(first_logits[0], first_logits[1], CAUSAL_TOLERANCE):
         raise UserError("What the model gives for a token depends on the tokens after it. It must be causal.")
 

@@ -56,8 +56,8 @@ def _loading(name: str) -> Iterator[None]:
 
 def _bytes_needed(model: LanguageModel) -> int:
     return sum(
-        each.numel() * (BYTES_IF_LEARNING if each.requires_grad else BYTES_IF_FROZEN)
-        for each in model.module.parameters()
+        parameter.numel() * (BYTES_IF_LEARNING if parameter.requires_grad else BYTES_IF_FROZEN)
+        for parameter in model.module.parameters()
     )
 
 
@@ -104,7 +104,9 @@ def fetch(model: str, lora: int | None, device: torch.device) -> Steps[Pretraine
     folder = own or next(filter(_is_whole, hub.cached_snapshots(name, "model")), None)
     if folder is None:
         files = [file for file in (yield from hub.files_of(name, "model")) if re.fullmatch(model_folders.FILES, file)]
-        weights = next(filter(None, ([file for file in files if re.fullmatch(each, file)] for each in _FORMATS)), [])
+        weights = next(
+            filter(None, ([file for file in files if re.fullmatch(pattern, file)] for pattern in _FORMATS)), []
+        )
         if not weights or "config.json" not in files:
             raise UserError(f"{name} has no model of transformers: that takes config.json, and weights for PyTorch.")
         folder = yield from _download(name, [file for file in files if not file.endswith((".safetensors", ".bin"))])

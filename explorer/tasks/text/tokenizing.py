@@ -105,7 +105,7 @@ class Corpus:
 
     @cached_property
     def longest_answer(self) -> int:
-        return max(len(each.answer) for each in self.encoded.values())
+        return max(len(encoded.answer) for encoded in self.encoded.values())
 
 
 @dataclass(frozen=True)
@@ -127,11 +127,11 @@ class TextSamples(Samples):
 
     @property
     def lengths(self) -> np.ndarray:
-        return np.array([len(each.tokens) for each in self.encoded])
+        return np.array([len(encoded.tokens) for encoded in self.encoded])
 
     @property
     def target_counts(self) -> np.ndarray:
-        return np.array([len(each.answer) for each in self.encoded], np.float32)
+        return np.array([len(encoded.answer) for encoded in self.encoded], np.float32)
 
     def on(self, device: torch.device) -> "TextSamples":
         return replace(self, data=torch.empty(0, device=device))
@@ -144,9 +144,9 @@ class TextSamples(Samples):
         """Return the tokens, padded at the end, and which of them belong to answers."""
         tokens = np.zeros((len(self), self.lengths.max()), np.int64)
         is_answer = np.zeros(tokens.shape, bool)
-        for row, each in enumerate(self.encoded):
-            tokens[row, : len(each.tokens)] = each.tokens
-            is_answer[row, each.prompt_length : len(each.tokens)] = True
+        for row, encoded in enumerate(self.encoded):
+            tokens[row, : len(encoded.tokens)] = encoded.tokens
+            is_answer[row, encoded.prompt_length : len(encoded.tokens)] = True
         return tokens, is_answer
 
     def as_dict(self) -> dict[str, Tensor]:

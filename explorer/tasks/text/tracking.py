@@ -36,7 +36,7 @@ class AnswerTracker:
     @cached_property
     def token_lengths(self) -> list[list[int]]:
         pairs = zip(self.samples.encoded, self.samples.questions, strict=True)
-        return [self.samples.corpus.prompter.token_lengths(encoded, each.answer) for encoded, each in pairs]
+        return [self.samples.corpus.prompter.token_lengths(encoded, example.answer) for encoded, example in pairs]
 
     def generate(self, evaluator: Evaluator, model: ModelAdapter) -> Steps[list[str]]:
         return answering.generate(evaluator, model, self.samples, int(self.samples.target_counts.max()) + SPARE_TOKENS)
@@ -58,8 +58,8 @@ class AnswerTracker:
             spread=0.0,
             token_probabilities=_percent(predictions.features[:, 0][is_token]),
             gibberish=[
-                answering.is_gibberish(text, each.answer)
-                for text, each in zip(generated, self.samples.questions, strict=False)
+                answering.is_gibberish(text, example.answer)
+                for text, example in zip(generated, self.samples.questions, strict=False)
             ],
             generated=generated,
         )

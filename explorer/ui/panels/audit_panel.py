@@ -20,13 +20,15 @@ from explorer.wording.per_example import HARDEST
 
 
 def _offer_per_example(chosen: Sequence[audit.Audited]) -> None:
-    attacked = [each for each in chosen if each.audit and each.audit.per_example]
-    lacking = [each.run for each in chosen if each not in attacked and library.is_runnable(each.run)]
+    attacked = [entry for entry in chosen if entry.audit and entry.audit.per_example]
+    lacking = [entry.run for entry in chosen if entry not in attacked and library.is_runnable(entry.run)]
     if any(run.spec.weights for run in lacking):
         st.caption(markdown(per_example.NO_RECIPE))
     elif lacking:
         spread = not classroom.is_active()  # a student may have only a few jobs
-        requests = [each for run in lacking for each in per_example.requests(run.spec.comparison(), spread=spread)]
+        requests = [
+            request for run in lacking for request in per_example.requests(run.spec.comparison(), spread=spread)
+        ]
         job_controls.offer("Audit each sample", requests)
     elif chosen and not attacked:
         example = "cifar10" if chosen[0].run.spec.dataset == "cifar10" else "digits"
@@ -34,9 +36,11 @@ def _offer_per_example(chosen: Sequence[audit.Audited]) -> None:
         st.page_link(
             links.SWEEPS, label="See what an audit of each sample finds", query_params=link, icon=":material/search:"
         )
-    found = [(each.run, each.audit.per_example) for each in attacked if each.audit and each.audit.per_example]
+    attacks = [(entry.run, entry.audit.per_example) for entry in attacked if entry.audit and entry.audit.per_example]
     easy = [
-        run for run, each in found if verdicts.exposure(each) == "uninformative" and not run.spec.forget_set.hardest
+        run
+        for run, attack in attacks
+        if verdicts.exposure(attack) == "uninformative" and not run.spec.forget_set.hardest
     ]
     if easy:
         repeat_panel.offer_here(f"Forget {HARDEST} instead", easy, forget=HARDEST, forget_class=0, forget_seed=0)
@@ -52,22 +56,22 @@ def _offers(chosen: Sequence[audit.Audited]) -> None:
             and {*metrics} <= {metric.name for metric in report.further}
         )
 
-    lacking = [each.run for each in chosen if not is_complete(each.audit)]
+    lacking = [entry.run for entry in chosen if not is_complete(entry.audit)]
     if own := [run for run in lacking if library.is_runnable(run)]:
         job_controls.offer(
             "Audit", [Request(kind="audit", settings=run.spec.comparison().replace(metric=metrics)) for run in own]
         )
     elif chosen[0].run.spec.task.has_classes:
-        _offer_per_example([each for each in audit.one_seed_each(chosen) if each.audit])
-    if foreign := [each.run for each in chosen if not (each.audit or library.is_runnable(each.run))]:
+        _offer_per_example([entry for entry in audit.one_seed_each(chosen) if entry.audit])
+    if foreign := [entry.run for entry in chosen if not (entry.audit or library.is_runnable(entry.run))]:
         st.caption(f"These {'shipped runs' if foreign[0].shipped else 'runs from elsewhere'} carry no audit.")
         repeat_panel.offer_here("Run the same settings here", foreign)
 
 
 def _layers(chosen: Sequence[audit.Audited]) -> None:
-    alike = [each for each in chosen if each.run.provenance.base == chosen[0].run.provenance.base]
+    alike = [entry for entry in chosen if entry.run.provenance.base == chosen[0].run.provenance.base]
     chart_grid.show(
-        "layers", outcomes.layers({each.series.label: (each.series, each.audit) for each in alike if each.audit})
+        "layers", outcomes.layers({entry.series.label: (entry.series, entry.audit) for entry in alike if entry.audit})
     )
     st.caption("Linear CKA of each block's outputs, from the first to the last. At 1 they are alike.")
 
@@ -76,11 +80,13 @@ def show(runs: Sequence[Run]) -> None:
     if not (chosen := audit.finished(library, runs)):
         st.subheader("Only a finished run can be audited.", anchor=False)
         return
-    places = [answer_layout.show(f"audit-{index}", each) for index, each in enumerate(audit.is_it_gone(library, runs))]
+    places = [
+        answer_layout.show(f"audit-{index}", answer) for index, answer in enumerate(audit.is_it_gone(library, runs))
+    ]
     if not places:
         st.subheader("That takes an audit.", anchor=False)
         st.markdown("It retrains a model without the forget set, and tries to bring the forgotten samples back.")
     with places[0] if places else st.container():
         _offers(chosen)
-    if with_layers := [each for each in audit.one_seed_each(chosen) if each.audit and each.audit.cka]:
+    if with_layers := [entry for entry in audit.one_seed_each(chosen) if entry.audit and entry.audit.cka]:
         links.section("Which layers changed", "layers", lambda: _layers(with_layers))

@@ -27,10 +27,10 @@ from explorer.ui.panels import repeat_panel
 from explorer.wording import escaping
 
 
-def _scores_file(run: Run, found: FoundOrder) -> None:
+def _scores_file(run: Run, found_order: FoundOrder) -> None:
     def file() -> bytes:
         images = sources.images_of_run(run.spec.dataset, run.provenance.fingerprint)
-        return escaping.csv(score_analysis.template(found.as_scores(), images.train_files if images else []))
+        return escaping.csv(score_analysis.template(found_order.as_scores(), images.train_files if images else []))
 
     name = run.spec.order
     how = (
@@ -40,10 +40,10 @@ def _scores_file(run: Run, found: FoundOrder) -> None:
 
 
 def download_orders(runs: Sequence[Run]) -> None:
-    for each in {
-        run.spec.order: (run, found) for run, found in reversed(order.computed_orders(library, runs))
+    for computed in {
+        run.spec.order: (run, found_order) for run, found_order in reversed(order.computed_orders(library, runs))
     }.values():
-        _scores_file(*each)
+        _scores_file(*computed)
 
 
 def _further_comparisons(settings: Comparison, view: OrderView) -> dict[str, Comparison]:
@@ -80,7 +80,7 @@ def _offer_like_runs(runs: Sequence[Run]) -> None:
 def _offer_background_runs(settings: Comparison, view: OrderView) -> None:
     is_matched = settings.match_forget is not None
     label = f"Trace the curves at {len(CURVE_TARGETS)} targets" if is_matched else f"Run {repeating.SHUFFLES} shuffles"
-    requests = [Request(settings=each) for each in repeating.further_comparisons(settings)]
+    requests = [Request(settings=comparison) for comparison in repeating.further_comparisons(settings)]
     if estimate.unfinished_runs(requests):
         job_controls.offer(label, requests, link=WITH_FURTHER_RUNS)
     elif len(view.judged) < len(repeating.with_further_runs(view.comparison)):

@@ -65,7 +65,10 @@ class AscentPath:
     def gradient(self, weights: Vector, objective: Objective) -> Steps[Vector]:
         self.load(weights)
         self.trainer.compute_gradients(objective)
-        gradient = [torch.zeros_like(each) if each.grad is None else each.grad for each in self.model.parameters]
+        gradient = [
+            torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
+            for parameter in self.model.parameters
+        ]
         self.model.module.zero_grad()
         yield Work(STEP_COST * sum(len(term.batch) for term in objective.terms))
         return gradient

@@ -89,9 +89,9 @@ class OrderSearch:
         path = AscentPath(self.setup, self.spec.replace(lr=best.lr), best.places)
         gradient, samples = partial(self.objective.gradient, path, exchange_rate), self.setup.splits.forget[movable]
         measuring = visit_costs(path, gradient, samples, best.places[movable], self.setup.evaluator.chunk_size)
-        found = yield from inside(lambda: precision.configured(path.model.device, STRICT), measuring)
+        estimated = yield from inside(lambda: precision.configured(path.model.device, STRICT), measuring)
         return VisitCosts(
-            np.nan_to_num(self.sign * found.costs, posinf=0, neginf=0), np.nan_to_num(found.pulls, posinf=0)
+            np.nan_to_num(self.sign * estimated.costs, posinf=0, neginf=0), np.nan_to_num(estimated.pulls, posinf=0)
         )
 
     def try_order(self, places: np.ndarray, best: Candidate, effect: RateEffect) -> Steps[Candidate | None]:
@@ -131,19 +131,19 @@ class OrderSearch:
         rounds = [(yield from self._standing(best, 0))]
         return best, FoundOrder(start=name, samples=self._samples(best.places), rounds=rounds, trust=FIRST_TRUST)
 
-    def report(self, best: Candidate, found: FoundOrder) -> Search:
-        return best.search.model_copy(update={"outcome": None, "made": self.trials_made, "found": found})
+    def report(self, best: Candidate, found_order: FoundOrder) -> Search:
+        return best.search.model_copy(update={"outcome": None, "made": self.trials_made, "found": found_order})
 
-    def improve(self, best: Candidate, found: FoundOrder) -> Steps[Search]:
+    def improve(self, best: Candidate, found_order: FoundOrder) -> Steps[Search]:
         """Run the rounds that are left, and yield the search after each."""
         record_id, size = search_id(self.wanted.id, self.setup.provenance.base), len(best.places)
         measured = None  # it holds for as long as the best order does
-        while len(found.rounds) <= (self.wanted.rounds or 0):
-            yield self.report(best, found).under(record_id)
-            stream = np.random.RandomState([self.spec.seed, len(found.rounds), random_streams.FREED_SAMPLES])
+        while len(found_order.rounds) <= (self.wanted.rounds or 0):
+            yield self.report(best, found_order).under(record_id)
+            stream = np.random.RandomState([self.spec.seed, len(found_order.rounds), random_streams.FREED_SAMPLES])
             if measured is None:
                 # Drawn for the best order, so that a search which was cut short goes on with the same samples.
-                kept_rounds = sum(each.kept for each in found.rounds)
+                kept_rounds = sum(search_round.kept for search_round in found_order.rounds)
                 drawn = np.random.RandomState(
                     [self.spec.seed, kept_rounds, random_streams.MOVABLE_SAMPLES]
                 ).permutation(size)
@@ -151,22 +151,22 @@ class OrderSearch:
                 effect = yield from self.rate_effect(best)
                 measured = yield from self.costs(best, effect.exchange_rate, movable)
 
-            share = 1 if found.rounds[-1].kept else MOVABLE_AFTER_A_MISS
+            share = 1 if found_order.rounds[-1].kept else MOVABLE_AFTER_A_MISS
             free = stream.permutation(len(movable))[: round(share * len(movable))]
             among = VisitCosts(measured.costs[np.ix_(free, free)], measured.pulls[np.ix_(free, free)])
             damage = max(MIN_DAMAGE, best.retain_error - self.objective.original_retain_error)
             places = best.places.copy()
-            places[movable[free]] = yield from reassign(among, best.places[movable[free]], found.trust * damage)
+            places[movable[free]] = yield from reassign(among, best.places[movable[free]], found_order.trust * damage)
 
             moved = int((places // self.spec.batch_size != best.places // self.spec.batch_size).sum())
             if (places != best.places).any() and (new := (yield from self.try_order(places, best, effect))):
                 best, measured = new, None
-                found.samples, found.trust = self._samples(places), min(MAX_TRUST, found.trust * 1.5)
-                found.rounds.append((yield from self._standing(best, moved)))
+                found_order.samples, found_order.trust = self._samples(places), min(MAX_TRUST, found_order.trust * 1.5)
+                found_order.rounds.append((yield from self._standing(best, moved)))
             else:  # where even small moves fail, large ones may reach another valley
-                found.trust = found.trust / 2.5 if found.trust / 2.5 >= MIN_TRUST else MAX_TRUST / 2
-                found.rounds.append(found.rounds[-1].model_copy(update={"kept": False, "moved": moved}))
-        return self.report(best, found).model_copy(update={"outcome": "matched"})
+                found_order.trust = found_order.trust / 2.5 if found_order.trust / 2.5 >= MIN_TRUST else MAX_TRUST / 2
+                found_order.rounds.append(found_order.rounds[-1].model_copy(update={"kept": False, "moved": moved}))
+        return self.report(best, found_order).model_copy(update={"outcome": "matched"})
 
 
 def find_order(setup: Setup, wanted: RateSearch, starts: Sequence[Start], earlier: Search | None) -> Steps[Search]:

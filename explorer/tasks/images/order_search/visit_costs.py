@@ -83,7 +83,7 @@ def _anchor_steps(drifts: np.ndarray, count: int) -> list[int]:
         return list(range(len(drifts)))
     moved = np.maximum.accumulate(drifts)
     progress = moved / (moved[-1] or 1) + np.linspace(0, 1, len(drifts))
-    return sorted({int(np.abs(progress - each).argmin()) for each in np.linspace(0, progress[-1], count)})
+    return sorted({int(np.abs(progress - share).argmin()) for share in np.linspace(0, progress[-1], count)})
 
 
 def visit_costs(
@@ -110,7 +110,7 @@ def visit_costs(
         if after.step == step_count:
             weights_adjoint = yield from final_gradient(after.weights)
             anchors.extend(_anchor_steps(path.drifts[:-1], anchor_count))
-        velocity_adjoint = add([path.momentum * each for each in velocity_adjoint], weights_adjoint, spec.lr)
+        velocity_adjoint = add([path.momentum * tensor for tensor in velocity_adjoint], weights_adjoint, spec.lr)
         lengths[step] = norm(velocity_adjoint)
         epsilon = secant * path.drifts[-1] / (lengths[step] or 1)
         shifted = add(before.weights, velocity_adjoint, epsilon)
@@ -123,7 +123,7 @@ def visit_costs(
 
     yield from path.walk_backwards(go_back)
 
-    found = VisitCosts(np.zeros((len(samples), len(samples))), np.zeros((len(samples), len(samples))))
+    costs = VisitCosts(np.zeros((len(samples), len(samples))), np.zeros((len(samples), len(samples))))
     targets = F.one_hot(torch.from_numpy(samples.labels).long(), path.model.class_count)[:, None]
     batch_numbers, seats = np.divmod(places, spec.batch_size)
     for step, batch in enumerate(path.batches):
@@ -136,19 +136,22 @@ def visit_costs(
         logits, slopes = _interpolate(readouts, path.drifts, step, masks)
         errors = logits.softmax(2) - targets
         share = lengths[step] / len(batch)
-        found.costs[:, columns] += share * (errors * slopes).sum(2).numpy() / (secant * path.drifts[-1])
-        found.pulls[:, columns] += share * errors.norm(dim=2).numpy()
+        costs.costs[:, columns] += share * (errors * slopes).sum(2).numpy() / (secant * path.drifts[-1])
+        costs.pulls[:, columns] += share * errors.norm(dim=2).numpy()
         yield Work(0)
-    return found
+    return costs
 
 
 def _interpolate(
     readouts: dict[int, tuple[_Readout, _Readout]], drifts: np.ndarray, step: int, masks: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Return the logits at a step, and their change over a secant along u, from the two anchors around it."""
-    earlier, later = max(each for each in readouts if each <= step), min(each for each in readouts if each >= step)
+    earlier, later = (
+        max(readout for readout in readouts if readout <= step),
+        min(readout for readout in readouts if readout >= step),
+    )
     (first, first_shifted), (last, last_shifted) = (
-        [each.logits(masks) for each in readouts[at]] for at in (earlier, later)
+        [tensor.logits(masks) for tensor in readouts[at]] for at in (earlier, later)
     )
     by_drift = np.clip((drifts[step] - drifts[earlier]) / (drifts[later] - drifts[earlier] or 1), 0, 1)
     by_step = (step - earlier) / (later - earlier or 1)

@@ -32,11 +32,11 @@ def statistics(runs: Sequence[Run]) -> None:
 
 def proxies(runs: Sequence[Run]) -> None:
     typical = series.representative(runs)
-    each = (
+    stored = (
         library.scores(typical.spec.replace(proxy=proxy), typical.provenance.base)
         for proxy in proxies_beside(typical.spec.proxy)
     )
-    scored = {scores.proxy: scores for scores in each if scores}
+    scored = {scores.proxy: scores for scores in stored if scores}
     chart_grid.show("proxies", [histograms.plain(scores) for scores in scored.values()], typical.id, columns=3)
     if not scored.keys() >= set(computable_proxies(typical.spec.task)):
         if not library.is_runnable(typical):

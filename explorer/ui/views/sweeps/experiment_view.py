@@ -119,7 +119,9 @@ def _downloads(heading: str, table: pd.DataFrame, own: sweeps.LocalSweep | None)
 
 def show() -> None:
     own, controls = sweeps.listed(), st.container(horizontal=True)
-    titles = {name: f"{each.title} ({'made here' if each.jobs else 'brought here'})" for name, each in own.items()}
+    titles = {
+        name: f"{listed.title} ({'made here' if listed.jobs else 'brought here'})" for name, listed in own.items()
+    }
     titles |= {name: heading for name, (heading, _) in shipped.experiments().items()}
     with controls:
         below = ["axis", sweep.COLUMNS, sweep.POOLING.name, *sweep_view.BELOW_THE_AXIS]

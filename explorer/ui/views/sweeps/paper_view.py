@@ -43,12 +43,12 @@ def _at_equal_forgetting() -> None:
 
 
 def show_tables() -> None:
-    titles = {number: f"Table {number}: {each.title}" for number, each in paper_wording.TABLES.items()}
+    titles = {number: f"Table {number}: {paper_table.title}" for number, paper_table in paper_wording.TABLES.items()}
     with st.container(horizontal=True):
         number = links.offer(st.selectbox, Choice("table", "Table", titles))
         family, closest = _offer_families(number)
     if family is not closest:
-        ours, theirs = (claims_wording.set_up(each.runs.iloc[0]) for each in (family, closest))
+        ours, theirs = (claims_wording.set_up(compared.runs.iloc[0]) for compared in (family, closest))
         st.warning(markdown(f"The measured figures are of {ours}, as chosen above. Closest to this table is {theirs}."))
         st.button("Judge on the closest", on_click=links.update_query, args=({"family": closest.key},))
     elements.table(Table(paper_wording.side_by_side(number, family), f"The paper's Table {number} beside ours"))
