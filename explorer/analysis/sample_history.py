@@ -154,10 +154,8 @@ class SampleHistory:
 
     def damage(self) -> pd.DataFrame:
         """Return, by step and retained class: the change in accuracy on its live samples, in points."""
-        kept, counts = (
-            pd.DataFrame([snapshot.kept for snapshot in self.snapshots], self.steps),
-            pd.Series(self.tracked.live_counts),
-        )
+        kept = pd.DataFrame([snapshot.kept for snapshot in self.snapshots], self.steps)
+        counts = pd.Series(self.tracked.live_counts)
         return (100 * (kept - kept.iloc[0]) / counts).loc[:, counts > 0]
 
 

@@ -110,10 +110,8 @@ def _hardness(library: Library, proxy: str) -> Shown:
 
 
 def _order_matters(library: Library, digit: int) -> Shown:
-    answer, walls = (
-        _race(library, tour.runs(library, "digits-classes", forget_class=digit)),
-        outcome.walls(library, tour.pictured(library), play=True),
-    )
+    answer = _race(library, tour.runs(library, "digits-classes", forget_class=digit))
+    walls = outcome.walls(library, tour.pictured(library), play=True)
     if walls and digit == tour.USUAL["forget_class"]:
         answer = replace(answer, walls=walls, notes=[*answer.notes, timing(walls.histories)])
     return Shown(answer, tour.USUAL | {"forget_class": digit})

@@ -61,11 +61,9 @@ def _columns(data: Any, name: str) -> list[Tensor]:
             parts = (part.to_numpy().copy() if hasattr(part, "to_numpy") else part for part in _parts(data, name))
             return [torch.as_tensor(part).detach() for part in parts]
         if isinstance(data, IterableDataset):
-            columns, rows, again = (
-                _read(data, name),
-                slice(contract.SAMPLES),
-                _read(islice(data, contract.SAMPLES), name),
-            )
+            columns = _read(data, name)
+            rows = slice(contract.SAMPLES)
+            again = _read(islice(data, contract.SAMPLES), name)
             contract.refuse_unsteady_samples(name, [column[rows] for column in columns], again)
             return columns
         checked = contract.spread_rows(len(data))
@@ -156,10 +154,8 @@ def to_forget_set(wanted: Forget, classes: list[str], train: Samples, test: Samp
         train_counts=class_sizes(train, classes),
         test_counts=class_sizes(test, classes),
     )
-    all_data, split = (
-        Recipe(0, 0, 0),
-        sample_files.TrainingSplit(len(train), range(len(train)), (), train.labels.tolist(), classes),
-    )
+    all_data = Recipe(0, 0, 0)
+    split = sample_files.TrainingSplit(len(train), range(len(train)), (), train.labels.tolist(), classes)
     if isinstance(wanted, Dataset | DataLoader) or (isinstance(wanted, tuple) and any(map(np.ndim, wanted))):
         raise UserError("'forget' holds samples, and not which they are. Give rows of 'train', or a Subset of it.")
     if isinstance(wanted, Tensor):

@@ -19,10 +19,8 @@ def table(runs: Sequence[Run]) -> pd.DataFrame:
         effects = matched_forgetting.verdict(matched_forgetting.curves(runs), target).effects
         differences, measure = [effect.difference for effect in effects], metric_on("retain_test", task).name
     else:
-        differences, measure = (
-            one_rate.against_random(runs_table(runs)),
-            metric_on("forget_test" if runs[0].sizes.forget_test else "forget_train", task).name,
-        )
+        differences = one_rate.against_random(runs_table(runs))
+        measure = metric_on("forget_test" if runs[0].sizes.forget_test else "forget_train", task).name
     by_order, rows = {difference.label: difference for difference in differences if difference.other == RANDOM}, []
     for order in dict.fromkeys(run.spec.order for run in runs if run.spec.order != RANDOM):
         row: dict[str, object] = {"order": catalog.order_name(order), "measure": measure}

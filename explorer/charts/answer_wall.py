@@ -35,11 +35,9 @@ def _line(row: int, lengths: Sequence[int], questions: Questions | None, score: 
 
 
 def _run(label: str, history: SampleHistory, rows: Sequence[int], with_text: bool) -> dict[str, Any]:
-    lengths, look, retained = (
-        _token_lengths(history),
-        style.order_look(history.run.spec.order),
-        history.retain_accuracy(),
-    )
+    lengths = _token_lengths(history)
+    look = style.order_look(history.run.spec.order)
+    retained = history.retain_accuracy()
     starts = dict(zip(lengths, accumulate(map(len, lengths.values()), initial=0), strict=False))
     columns = np.concatenate([starts[row] + np.arange(len(lengths[row])) for row in rows])
     places = [list(lengths).index(row) for row in rows]

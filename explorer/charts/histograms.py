@@ -63,10 +63,8 @@ def by_step(series: Sequence[Series], scores: Scores, visits: Sequence[Visit]) -
     for row, group in enumerate(series):
         positions, steps = (values[::stride] for values in analysis.first_visits(group.runs[-1], scores, visits))
         about = [f"sample {scores.samples[position]}, score {scores.values[position]:.3g}" for position in positions]
-        look, tooltip = (
-            Look(style.order_look(group.order).colour, size=4),
-            Tooltip("step %{x}: %{customdata}<extra></extra>", about),
-        )
+        look = Look(style.order_look(group.order).colour, size=4)
+        tooltip = Tooltip("step %{x}: %{customdata}<extra></extra>", about)
         marks.append(Line(steps, bins.values[positions], look, joined=False, markers=True, row=row, tooltip=tooltip))
     low, span = float(bins.edges[0]), float(np.ptp(bins.edges))
     axes = Axis("Step of the first visit"), Axis(limits=(low - 0.05 * span, low + 1.4 * span))

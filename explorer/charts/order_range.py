@@ -24,10 +24,8 @@ def band(spanned: OrderRange) -> Chart:
         look = Look(dash="dot", width=1.5)
         marks.append(Line([0, x[-1]], [spanned.original] * 2, look, "Original model", legend_last=True))
     for number, (order, search) in enumerate(spanned.found):
-        retained, is_first = (
-            [search_round.retain for search_round in search.rounds],
-            all(order != other for other, _ in spanned.found[:number]),
-        )
+        retained = [search_round.retain for search_round in search.rounds]
+        is_first = all(order != other for other, _ in spanned.found[:number])
         line = Line(range(len(retained)), retained, style.order_look(order), catalog.label("order", order), is_first)
         tooltip = Tooltip("round %{x}: %{y:.1f}")
         marks.append(

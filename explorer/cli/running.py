@@ -158,11 +158,9 @@ def run(device: str, as_json: bool, **given: str | None) -> None:
 def sweep(file: Path, address: str | None, dry_run: bool, device: str, as_json: bool) -> None:
     """Run the grid in a TOML file, skipping what is done."""
     wanted = sweepfile.read(file)
-    runs, left, seconds = (
-        len(wanted.runs()),
-        estimate.unfinished_runs(wanted.requests),
-        estimate.total_seconds(wanted.requests),
-    )
+    runs = len(wanted.runs())
+    left = estimate.unfinished_runs(wanted.requests)
+    seconds = estimate.total_seconds(wanted.requests)
     count = f"{runs:,} runs, {left:,} still to do, in roughly {estimate.format_duration(seconds)} on this machine."
     if dry_run:
         click.echo(json.dumps({"runs": runs, "to_do": left, "seconds": round(seconds)}) if as_json else count)

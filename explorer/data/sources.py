@@ -78,10 +78,8 @@ def _download(name: str) -> Steps[Images]:
 
 
 def _download_tofu() -> Steps[Questions]:
-    repository, needed = (
-        str(catalog.DATASETS["tofu"].repository),
-        [f"{name}.json" for name in question_files.TOFU_FILES],
-    )
+    repository = str(catalog.DATASETS["tofu"].repository)
+    needed = [f"{name}.json" for name in question_files.TOFU_FILES]
     whole = (
         snapshot for snapshot in hub.cached_snapshots(repository) if all((snapshot / file).is_file() for file in needed)
     )

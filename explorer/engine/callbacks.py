@@ -99,12 +99,10 @@ class LiveEvaluation(PeriodicCallback):
     """Yields a run's trajectory and snapshots of its tracked samples, and evaluates its end. It changes no result."""
 
     def __init__(self, setup: Setup, spec: RunSpec, tracker: Tracker) -> None:
-        self.setup, self.run_id, self.tracker, self.per_epoch = (
-            setup,
-            setup.run_id(spec),
-            tracker,
-            spec.points_per_epoch,
-        )
+        self.setup = setup
+        self.run_id = setup.run_id(spec)
+        self.tracker = tracker
+        self.per_epoch = spec.points_per_epoch
         # Evaluations count from 1. Where their number is not known beforehand, the snapshots thin out.
         if not spec.method_class.plans_its_steps:
             self._with_snapshot = {int(1.25**power) + power for power in range(UNPLANNED_SNAPSHOTS)}

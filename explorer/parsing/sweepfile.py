@@ -107,11 +107,9 @@ def expand(title: str, grids: list[dict[str, Any]], resolve: Callable[[dict[str,
     for axes in every:
         for values in itertools.product(*axes.values()):
             cell = dict(zip(axes, values, strict=True))
-            audit, each_example, models = (
-                cell.pop("audit", False),
-                cell.pop("per_example", False),
-                cell.pop("models", None),
-            )
+            audit = cell.pop("audit", False)
+            each_example = cell.pop("per_example", False)
+            models = cell.pop("models", None)
             if not (isinstance(audit, bool) and isinstance(each_example, bool)):
                 raise UserError("'audit' and 'per_example' are true or false, without quotes.")
             if models is not None and not each_example:

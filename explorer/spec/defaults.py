@@ -126,11 +126,9 @@ def _refuse_what_suits_another_task(draft: Comparison, given: Mapping[str, Any])
 def draft_of(given: Mapping[str, Any]) -> Comparison:
     """Validate what was given, with placeholders for the settings whose defaults depend on the rest."""
     placeholders = {"forget_class": 0, "lr": 0, "batch_size": 1, "epochs": 1, "eval_points": 1}
-    task, schedule, method = (
-        task_of_model(str(given.get("model"))),
-        _schedule(given),
-        given.get("method", catalog.ASCENT),
-    )
+    task = task_of_model(str(given.get("model")))
+    schedule = _schedule(given)
+    method = given.get("method", catalog.ASCENT)
     settled = {"schedule": schedule, "proxy": given.get("proxy", task.usual_proxy)}
     settled["method"] = task.published_forms.get(str(method), method) if schedule == PUBLISHED else method
     draft = Comparison.model_validate(placeholders | dict(given) | settled)

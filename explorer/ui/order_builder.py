@@ -104,11 +104,9 @@ def for_run(settings: Comparison) -> None:
     name, recipe = split_shown_name(edited) if edited else (USUAL_NAME, FIRST_RECIPE)
     if st.query_params[OPEN] == "another":
         taken = {order_names.label(order) for order in settings.order}
-        edited, name = (
-            None,
-            next(
-                f"{USUAL_NAME} {number}" for number in range(2, len(taken) + 3) if f"{USUAL_NAME} {number}" not in taken
-            ),
+        edited = None
+        name = next(
+            f"{USUAL_NAME} {number}" for number in range(2, len(taken) + 3) if f"{USUAL_NAME} {number}" not in taken
         )
 
     def put(order: str, replaced: str | None) -> None:

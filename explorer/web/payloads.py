@@ -85,11 +85,9 @@ def walls(shown: Walls, with_samples: bool = True) -> WallData:
     if every[0].tracked.answers:
         states, notes = _wall_of_text(shown, with_samples)
         return WallData("", dict, states | player | {"caption": " ".join([*notes, *left_out])})
-    typical, tracked, who = (
-        series.representative([history.run for history in every]),
-        every[0].tracked,
-        pictures.shown(every),
-    )
+    typical = series.representative([history.run for history in every])
+    tracked = every[0].tracked
+    who = pictures.shown(every)
     fingerprint, scores = typical.provenance.fingerprint, library.scores_for_display(typical)
     images = sources.images_of_run(typical.spec.dataset, fingerprint) if with_samples else None
     facts = typical.classes, tracked.samples, who.tolist(), tracked.retain_samples, scores and scores.id, bool(images)

@@ -61,11 +61,9 @@ def _what_changed(runs: Sequence[Run], link: Link) -> list[Section]:
 
 def _what_happened(runs: Sequence[Run], link: Link) -> Answer:
     x, each_seed = comparison.drawing_choices(link)
-    answer, curves, typical = (
-        outcome.what_happened(library, runs, x, each_seed),
-        outcome.curves(library, runs),
-        series.representative(runs),
-    )
+    answer = outcome.what_happened(library, runs, x, each_seed)
+    curves = outcome.curves(library, runs)
+    typical = series.representative(runs)
     picture = [paths.over_time(curves, "forget_acc", x, each_seed), paths.plane(curves, each_seed)]
     scores = library.scores_for_display(typical) if len(series.set_ups(runs)) == 1 else None
     if scores:

@@ -60,10 +60,8 @@ def details(spanned: OrderRange) -> list[str]:
 
 def origin(order: str, search: FoundOrder) -> str:
     """Say how an order came about, and how it resembles the proxies."""
-    kept, rounds = (
-        sum(search_round.kept for search_round in search.rounds[1:]),
-        count_with_noun([len(search.rounds) - 1], "round"),
-    )
+    kept = sum(search_round.kept for search_round in search.rounds[1:])
+    rounds = count_with_noun([len(search.rounds) - 1], "round")
     began = (
         f"{catalog.label('order', order)} began as {catalog.label('order', search.start)}, and kept {kept} of {rounds}."
     )

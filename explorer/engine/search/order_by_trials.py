@@ -71,10 +71,8 @@ class OrderByTrials:
             return best, attempt
         moved = 0 if name else int((places // size != found_order.places // size).sum())
         found_order.rounds[-1:] = [(yield from trials.standing(self.setup, search, attempt.model, error, moved))]
-        found_order.samples, found_order.start = (
-            self.setup.splits.forget.ids[ascending_positions(places)].tolist(),
-            name or found_order.start,
-        )
+        found_order.samples = self.setup.splits.forget.ids[ascending_positions(places)].tolist()
+        found_order.start = name or found_order.start
         return search.model_copy(update={"outcome": None, "made": best.made, "found": found_order}), attempt
 
     def begin(self, starts: Sequence[Start]) -> Steps[Search]:

@@ -139,10 +139,8 @@ def forget_quality(examined: Examined) -> Steps[float | None]:
     model's. A small one tells them apart.
     """
     assert examined.retrained
-    own, target = (
-        (yield from answer_figures(examined, "forget")),
-        (yield from answer_figures(examined.retrained, "forget")),
-    )
+    own = yield from answer_figures(examined, "forget")
+    target = yield from answer_figures(examined.retrained, "forget")
     return kolmogorov_smirnov(own, target)[1] if own and target and len(own.wrong_losses) else None
 
 

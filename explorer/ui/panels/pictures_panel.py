@@ -15,10 +15,8 @@ from explorer.wording import escaping
 
 def offer(runs: Sequence[Run]) -> None:
     """Offer a repeat for runs that have no pictures, or only a sample of them."""
-    tracked_by_run, own = (
-        library.tracked_samples(ids(runs)),
-        [run for run in runs if run.final and library.is_runnable(run)],
-    )
+    tracked_by_run = library.tracked_samples(ids(runs))
+    own = [run for run in runs if run.final and library.is_runnable(run)]
     most = min(MAX_PICTURES if runs[0].spec.task.has_classes else MAX_LINES, runs[0].sizes.forget_train)
     if any(run.id not in tracked_by_run for run in runs):
         st.caption("Some of these runs were made without recording per-sample outcomes.")

@@ -46,11 +46,9 @@ class State:
 
 class AscentPath:
     def __init__(self, setup: Setup, spec: RunSpec, places: np.ndarray) -> None:
-        self.spec, self.momentum, self.model = (
-            spec,
-            MOMENTUM[spec.optimizer],
-            as_classifier(setup.original.model).copy(),
-        )
+        self.spec = spec
+        self.momentum = MOMENTUM[spec.optimizer]
+        self.model = as_classifier(setup.original.model).copy()
         self.trainer = Trainer(self.model, spec.precision, False, micro_batch_size=setup.memory.micro_batch_size)
         one_epoch = [setup.splits.forget[batch] for batch in into_batches(ascending_positions(places), spec.batch_size)]
         self.batches = one_epoch * spec.epochs

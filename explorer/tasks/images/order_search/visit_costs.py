@@ -146,10 +146,8 @@ def _interpolate(
     readouts: dict[int, tuple[_Readout, _Readout]], drifts: np.ndarray, step: int, masks: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Return the logits at a step, and their change over a secant along u, from the two anchors around it."""
-    earlier, later = (
-        max(readout for readout in readouts if readout <= step),
-        min(readout for readout in readouts if readout >= step),
-    )
+    earlier = max(readout for readout in readouts if readout <= step)
+    later = min(readout for readout in readouts if readout >= step)
     (first, first_shifted), (last, last_shifted) = (
         [tensor.logits(masks) for tensor in readouts[at]] for at in (earlier, later)
     )
