@@ -13,7 +13,7 @@ from explorer.records.audits import Audit, Similarity
 def _record_type(annotation: Any) -> type[BaseModel] | None:
     """Return the record's class in `X` or `X | None`."""
     classes = [annotation] if isinstance(annotation, type) else get_args(annotation)
-    return next((label for label in classes if isinstance(label, type) and issubclass(label, BaseModel)), None)
+    return next((kind for kind in classes if isinstance(kind, type) and issubclass(kind, BaseModel)), None)
 
 
 def _flatten(value: Any, annotation: Any, path: str, task: TaskKind) -> dict[str, object]:

@@ -29,7 +29,7 @@ def _margin_used(trials: Sequence[Trial], target: float) -> list[tuple[float, fl
     """Return (η, r) of the trials that ended and lowered the margin, the nearest to r = 1 first."""
     start = _margin(trials[0], target)
     shares = [(t.lr, 1 - _margin(t, target) / start) for t in trials if t.margins and start > 0]
-    return sorted(((lr, r) for lr, r in shares if r > 0), key=lambda share: abs(math.log(share[1])))
+    return sorted(((lr, r) for lr, r in shares if r > 0), key=lambda trial: abs(math.log(trial[1])))
 
 
 def _extrapolate(used: list[tuple[float, float]], steepness: float) -> tuple[float, float]:

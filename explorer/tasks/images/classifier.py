@@ -161,9 +161,7 @@ class Classifier(ModelAdapter):
         heads, inputs = self.heads, batch.inputs()
 
         def apply_heads(features: Iterable[Tensor]) -> Tensor:
-            return torch.stack([head(head_features) for head, head_features in zip(heads, features, strict=True)]).mean(
-                0
-            )
+            return torch.stack([head(inputs) for head, inputs in zip(heads, features, strict=True)]).mean(0)
 
         def once_per_pass(row: Tensor) -> Tensor:
             return row.expand(passes, *row.shape)

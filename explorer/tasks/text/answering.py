@@ -92,9 +92,9 @@ def rouge_recall(true_answer: str, generated: str) -> float:
 def answer_figures(examined: Examined, name: str) -> Steps[AnswerFigures | None]:
     """Measure a model on the forget set, the reported retain answers or one of the further sets."""
     splits, evaluator, model = examined.setup.splits, examined.setup.evaluator, examined.model
-    if not (by_name := {"forget": splits.forget, "retain": splits.retain_sample, **splits.further}.get(name)):
+    if not (split := {"forget": splits.forget, "retain": splits.retain_sample, **splits.further}.get(name)):
         return None
-    samples, known = as_text(by_name), {"forget": examined.forget_train, "retain": examined.retain_train}.get(name)
+    samples, known = as_text(split), {"forget": examined.forget_train, "retain": examined.retain_train}.get(name)
     losses = (known or (yield from evaluator.predict(model, samples))).losses
     generated = yield from generate(evaluator, model, samples)
     rouge = np.array(

@@ -19,15 +19,15 @@ def _relative(values: np.ndarray) -> np.ndarray:
     return values / (values.mean() or 1)
 
 
-def reassign(costs: VisitCosts, places: np.ndarray, aim: float) -> Steps[np.ndarray]:
+def reassign(estimate: VisitCosts, places: np.ndarray, aim: float) -> Steps[np.ndarray]:
     """Return the samples' new places: the least disturbance that is predicted to lower the objective by `aim`.
 
     If none gets that far, it is the one that gets furthest.
     """
-    changes = costs.costs - np.diag(costs.costs)[:, None]
-    pulls_now, distances = np.diag(costs.pulls)[:, None], (places - places[:, None]) / (np.ptp(places) or 1)
+    changes = estimate.costs - np.diag(estimate.costs)[:, None]
+    pulls_now, distances = np.diag(estimate.pulls)[:, None], (places - places[:, None]) / (np.ptp(places) or 1)
     # A move disturbs the weights by pulling harder or softer, and by pulling at another time.
-    disturbance = (costs.pulls - pulls_now) ** 2 + (distances * (costs.pulls + pulls_now) / 2) ** 2
+    disturbance = (estimate.pulls - pulls_now) ** 2 + (distances * (estimate.pulls + pulls_now) / 2) ** 2
     charges = np.abs(changes).mean() * (_relative(disturbance) + _relative(changes**2) + 0.01 * _relative(distances**2))
     allowed_changes = np.where(np.abs(changes) <= LARGEST_MOVE * aim, changes, np.inf)
 
@@ -42,5 +42,5 @@ def reassign(costs: VisitCosts, places: np.ndarray, aim: float) -> Steps[np.ndar
         yield Work(0)
     new_places = places[columns if chosen is None else chosen]
     if (new_places == places).all() and np.isinf(allowed_changes).any():  # among few samples, every move is large
-        return (yield from reassign(costs, places, 2 * aim))
+        return (yield from reassign(estimate, places, 2 * aim))
     return new_places

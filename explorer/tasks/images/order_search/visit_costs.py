@@ -123,7 +123,7 @@ def visit_costs(
 
     yield from path.walk_backwards(go_back)
 
-    costs = VisitCosts(np.zeros((len(samples), len(samples))), np.zeros((len(samples), len(samples))))
+    estimate = VisitCosts(np.zeros((len(samples), len(samples))), np.zeros((len(samples), len(samples))))
     targets = F.one_hot(torch.from_numpy(samples.labels).long(), path.model.class_count)[:, None]
     batch_numbers, seats = np.divmod(places, spec.batch_size)
     for step, batch in enumerate(path.batches):
@@ -136,20 +136,20 @@ def visit_costs(
         logits, slopes = _interpolate(readouts, path.drifts, step, masks)
         errors = logits.softmax(2) - targets
         share = lengths[step] / len(batch)
-        costs.costs[:, columns] += share * (errors * slopes).sum(2).numpy() / (secant * path.drifts[-1])
-        costs.pulls[:, columns] += share * errors.norm(dim=2).numpy()
+        estimate.costs[:, columns] += share * (errors * slopes).sum(2).numpy() / (secant * path.drifts[-1])
+        estimate.pulls[:, columns] += share * errors.norm(dim=2).numpy()
         yield Work(0)
-    return costs
+    return estimate
 
 
 def _interpolate(
     readouts: dict[int, tuple[_Readout, _Readout]], drifts: np.ndarray, step: int, masks: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Return the logits at a step, and their change over a secant along u, from the two anchors around it."""
-    earlier = max(readout for readout in readouts if readout <= step)
-    later = min(readout for readout in readouts if readout >= step)
+    earlier = max(at for at in readouts if at <= step)
+    later = min(at for at in readouts if at >= step)
     (first, first_shifted), (last, last_shifted) = (
-        [tensor.logits(masks) for tensor in readouts[at]] for at in (earlier, later)
+        [readout.logits(masks) for readout in readouts[at]] for at in (earlier, later)
     )
     by_drift = np.clip((drifts[step] - drifts[earlier]) / (drifts[later] - drifts[earlier] or 1), 0, 1)
     by_step = (step - earlier) / (later - earlier or 1)
