@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from explorer.analysis.series import Series
 from explorer.charts import style
-from explorer.charts.record import Axis, Chart, Line, Look
+from explorer.charts.record import Axis, Chart, Line, Look, dots
 from explorer.records.audits import PerExample
 
 
@@ -13,16 +13,7 @@ def _estimate(label: str, attack: PerExample, name: str, look: Look) -> Line:
     low, high = attack.intervals[name]
     value = getattr(attack, name)
     errors = [max(high - value, value - low)]
-    return Line(
-        [label.replace(" · ", "\n")],
-        [value],
-        replace(look, size=12),
-        label,
-        False,
-        joined=False,
-        markers=True,
-        errors=errors,
-    )
+    return dots([label.replace(" · ", "\n")], [value], replace(look, size=12), label, False, errors=errors)
 
 
 def aucs(audited: Sequence[tuple[Series, PerExample]]) -> Chart:

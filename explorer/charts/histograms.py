@@ -10,7 +10,7 @@ from explorer.analysis import scores as analysis
 from explorer.analysis.scores import Histogram
 from explorer.analysis.series import Series
 from explorer.charts import style
-from explorer.charts.record import Axis, Bars, Chart, Line, Look, Tooltip
+from explorer.charts.record import Axis, Bars, Chart, Look, Tooltip, dots
 from explorer.records.keyed import Scores
 from explorer.records.trajectories import Visit
 from explorer.spec import catalog
@@ -65,7 +65,7 @@ def by_step(series: Sequence[Series], scores: Scores, visits: Sequence[Visit]) -
         about = [f"sample {scores.samples[position]}, score {scores.values[position]:.3g}" for position in positions]
         look = Look(style.order_look(group.order).colour, size=4)
         tooltip = Tooltip("step %{x}: %{customdata}<extra></extra>", about)
-        marks.append(Line(steps, bins.values[positions], look, joined=False, markers=True, row=row, tooltip=tooltip))
+        marks.append(dots(steps, bins.values[positions], look, row=row, tooltip=tooltip))
     low, span = float(bins.edges[0]), float(np.ptp(bins.edges))
     axes = Axis("Step of the first visit"), Axis(limits=(low - 0.05 * span, low + 1.4 * span))
     scale = catalog.label("proxy", scores.proxy) + ", log scale" * bins.logarithmic
@@ -77,6 +77,6 @@ def against(x: Sequence[float], y: Sequence[float], proxies: tuple[str, str]) ->
     """Plot two scores of each sample against each other."""
     x_name, y_name = (catalog.label("proxy", proxy) for proxy in proxies)
     stride = 1 + len(x) // MAX_DOTS
-    dots = Line(x[::stride], y[::stride], Look(style.PURPLE, size=5, opacity=0.7), joined=False, markers=True)
+    samples = dots(x[::stride], y[::stride], Look(style.PURPLE, size=5, opacity=0.7))
     title = f"{y_name} against {x_name}" + (f" (1 sample in {stride})" if stride > 1 else "")
-    return Chart(title, [dots], Axis(x_name, log=min(x) >= 0), Axis(y_name, log=min(y) >= 0))
+    return Chart(title, [samples], Axis(x_name, log=min(x) >= 0), Axis(y_name, log=min(y) >= 0))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from explorer.analysis.method_table import Case, MethodTable, Row
 from explorer.charts import style
-from explorer.charts.record import Axis, Chart, Line, Look, Ranking, Tooltip
+from explorer.charts.record import Axis, Chart, Line, Look, Ranking, Tooltip, dots
 from explorer.wording.method_names import row_names
 
 POINTS_BELOW = 10  # that the axis reaches under the lowest row. A trial that ruins the model leaves the chart
@@ -44,9 +44,7 @@ def trade_off(table: MethodTable) -> Chart:
     for row, name in row_names(table).items():
         if row in looks and row.figures:
             ends = [row.figures[forget].mean], [row.figures[retain].mean]
-            points.append(
-                Line(*ends, looks[row], name, joined=False, markers=True, tooltip=Tooltip("%{x:.1f}, %{y:.1f}"))
-            )
+            points.append(dots(*ends, looks[row], name, tooltip=Tooltip("%{x:.1f}, %{y:.1f}")))
             curves += _trials(row, name, looks[row])
     low = min(point.y[0] for point in points) - POINTS_BELOW
     y = style.percent_axis(

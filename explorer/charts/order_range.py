@@ -6,7 +6,7 @@ import numpy as np
 
 from explorer.analysis.order_range import OrderRange
 from explorer.charts import style
-from explorer.charts.record import GREY, Axis, Band, Chart, Line, Look, Mark, Tooltip
+from explorer.charts.record import GREY, Axis, Band, Chart, Line, Look, Mark, Tooltip, dots
 from explorer.pieces.order import OPTIMIZED, RANDOM
 from explorer.spec import catalog
 
@@ -24,36 +24,18 @@ def band(spanned: OrderRange) -> Chart:
         look = Look(dash="dot", width=1.5)
         marks.append(Line([0, x[-1]], [spanned.original] * 2, look, "Original model", legend_last=True))
     for number, (order, search) in enumerate(spanned.found):
-        retained = [search_round.retain for search_round in search.rounds]
-        is_first = all(order != other for other, _ in spanned.found[:number])
-        line = Line(range(len(retained)), retained, style.order_look(order), catalog.label("order", order), is_first)
-        tooltip = Tooltip("round %{x}: %{y:.1f}")
-        marks.append(
-            replace(
-                line,
-                markers=True,
-                hollow=[not search_round.kept for search_round in search.rounds],
-                tooltip=tooltip,
-                id=f"{order}-{number}",
-            )
-        )
-    for order, search in spanned.found:
+        look, name = style.order_look(order), catalog.label("order", order)
+        retained, hollow = zip(*((standing.retain, not standing.kept) for standing in search.rounds), strict=True)
+        is_first = order not in dict(spanned.found[:number])
+        line = Line(range(len(retained)), retained, look, name, is_first, markers=True, hollow=hollow)
+        marks.append(replace(line, tooltip=Tooltip("round %{x}: %{y:.1f}"), id=f"{order}-{number}"))
         if (best := spanned.best_shuffle(order, search)) is not None:
             name = f"The {'best' if order == OPTIMIZED else 'worst'} of {len(search.shuffles)} shuffles"
-            marks.append(
-                Line(
-                    [0, last],
-                    [best] * 2,
-                    replace(style.order_look(order), dash="dot", width=1.5),
-                    name,
-                    legend_last=True,
-                )
-            )
+            marks.append(Line([0, last], [best] * 2, replace(look, dash="dot", width=1.5), name, legend_last=True))
     for order, ends in spanned.given.items():
         across = columns[order] + spacing * np.linspace(-0.25, 0.25, len(ends) + 2)[1:-1]
-        dots = Line(across, ends, replace(style.order_look(order), size=10), catalog.label("order", order), False)
-        marks.append(replace(dots, joined=False, markers=True, tooltip=Tooltip("%{y:.1f}")))
-
+        look = replace(style.order_look(order), size=10)
+        marks.append(dots(across, ends, look, catalog.label("order", order), False, tooltip=Tooltip("%{y:.1f}")))
     ticks: dict[float, str] = {number: str(number) for number in sorted({0, last // 2, last})}
     ticks |= {at: "Shuffles" if order == RANDOM else catalog.label("order", order) for order, at in columns.items()}
     y = style.retain_axis([spanned.original or 0, *high], spanned.words.retain_test)

@@ -11,7 +11,7 @@ import pandas as pd
 from explorer.analysis.audits import recovered
 from explorer.analysis.series import Series
 from explorer.charts import style
-from explorer.charts.record import Axis, Bars, Chart, Line, Look, Tooltip
+from explorer.charts.record import Axis, Bars, Chart, Line, Look, Tooltip, dots
 from explorer.pieces.metric import METRICS, Figures, Model
 from explorer.pieces.order import ORDERS
 from explorer.records.audits import Audit, Similarity
@@ -74,9 +74,9 @@ def seed_cloud(runs: pd.DataFrame) -> Chart:
     for order in dict.fromkeys([*ORDERS, *runs["order"]]):
         if len(rows := done[done["order"] == order]):
             look = replace(style.order_look(order), size=14 if ORDERS[order].scored else 9, opacity=0.65)
-            dots = Line(final_forget(rows), final_retain(rows), look, f"{catalog.label('order', order)} ({len(rows)})")
+            name = f"{catalog.label('order', order)} ({len(rows)})"
             tooltip = Tooltip("seed %{customdata}: %{x:.1f}, %{y:.1f}", rows.seed.tolist())
-            marks.append(replace(dots, joined=False, markers=True, tooltip=tooltip))
+            marks.append(dots(final_forget(rows), final_retain(rows), look, name, tooltip=tooltip))
     words = tasks_of(runs)[0].words
     x = style.percent_axis("forget-test accuracy" if runs.forget_test_n.all() else words.forget_train)
     return Chart("Where each seed ends", marks, x, style.retain_axis(final_retain(done), words.retain_test))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from explorer.analysis.trajectories import Curve, pareto
 from explorer.charts import style
-from explorer.charts.record import Axis, Band, Chart, Line, Look, Mark, Tooltip
+from explorer.charts.record import Axis, Band, Chart, Line, Look, Mark, Tooltip, dots
 from explorer.pieces.task_kinds import IMAGES, TaskKind
 from explorer.spec.settings import MAX_POINTS
 
@@ -114,7 +114,7 @@ def plane(
     marks += [mark for curve in curves for mark in _curve_marks(curve, x, y, singles, _halo)]
     if front and curves:
         best = pareto(pd.concat([rows for curve in curves for rows in (*curve.averaged, *curve.apart)]))
-        rings = Line(best[x], best[y], Look(size=11), "Pareto front", joined=False, markers=True, id="front")
+        rings = dots(best[x], best[y], Look(size=11), "Pareto front", id="front")
         marks.insert(0, replace(rings, hollow=[True] * len(best), legend_last=True))
     levels = _unseen_levels([*curves, *behind])
     of_samples = "best: high, on the line" if levels and target is None else "of samples"
@@ -189,6 +189,6 @@ def class_accuracy(curves: Sequence[Curve], label: int, request_boundaries: Sequ
 
 def weight_space(curves: Sequence[Curve], explained: np.ndarray, singles: bool = False) -> Chart:
     marks = [mark for curve in curves for mark in _curve_marks(curve, "first", "second", singles, _halo)]
-    marks.append(Line([0], [0], Look(symbol="star", size=13), "Original model", joined=False, markers=True))
+    marks.append(dots([0], [0], Look(symbol="star", size=13), "Original model"))
     x, y = (Axis(f"Axis {number} ({share:.1%} of variance)") for number, share in enumerate(explained, 1))
     return Chart("Paths through weight space", marks, x, y)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -55,6 +56,9 @@ class Line:
     steps: Sequence[int] = ()  # of each point, for the player
     head_of: str | None = None  # the id of the line whose end it marks while that is played
     links: Sequence[str] = ()  # where a click on each point leads
+
+
+dots = partial(Line, joined=False, markers=True)
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,14 @@
 """Orders against one setting. A click on a point or a cell opens its runs in Compare."""
 
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import pandas as pd
 
 from explorer.analysis.series import MAX_COMPARED
 from explorer.charts import style
-from explorer.charts.record import Axis, Chart, HeatMap, Line, Tooltip
+from explorer.charts.record import Axis, Chart, HeatMap, Line, Tooltip, dots
 from explorer.pieces.order import HIGH_LOW, LOW_HIGH, SHUFFLES
 from explorer.pieces.task_kinds import task_named
 from explorer.spec import catalog
@@ -56,19 +56,14 @@ def lines(summary: pd.DataFrame, field: str, measure: str) -> Chart:
     return Chart(_measure_title(summary, measure), marks, x, y, height=340)
 
 
-def each_run(ends: Mapping[str, Mapping[str, Iterable[float]]], across: str, heading: str, measure: str) -> Chart:
+def each_run(ends: Mapping[str, Mapping[str, Collection[float]]], across: str, heading: str, measure: str) -> Chart:
     """Plot a dot for each run, from its figures by their place on the axis and then by order."""
     marks = []
     for order in dict.fromkeys(order for by_order in ends.values() for order in by_order):
-        dots = [
-            (textwrap.fill(tick, TICK_WIDTH), value)
-            for tick, by_order in ends.items()
-            for value in by_order.get(order, ())
-        ]
+        x = [textwrap.fill(tick, TICK_WIDTH) for tick, by_order in ends.items() for _ in by_order.get(order, ())]
+        y = [value for by_order in ends.values() for value in by_order.get(order, ())]
         look = replace(style.order_look(order), size=9 if order in SHUFFLES else 12, opacity=0.8)
-        x, y = [tick for tick, _ in dots], [value for _, value in dots]
-        name = catalog.label("order", order)
-        marks.append(Line(x, y, look, name, joined=False, markers=True, tooltip=Tooltip("%{y:.1f}")))
+        marks.append(dots(x, y, look, catalog.label("order", order), tooltip=Tooltip("%{y:.1f}")))
     x_axis = Axis(across, categories=[textwrap.fill(tick, TICK_WIDTH) for tick in ends])
     return Chart(heading, marks, x_axis, style.retain_axis([y for mark in marks for y in mark.y], measure), height=340)
 

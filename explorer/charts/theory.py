@@ -5,7 +5,7 @@ import pandas as pd
 
 from explorer.analysis.theory import Toy
 from explorer.charts import style
-from explorer.charts.record import Axis, Chart, Contours, Line, Look, Mark
+from explorer.charts.record import Axis, Chart, Contours, Line, Look, Mark, dots
 
 _MEASURED, _PREDICTED = Look(style.PURPLE, size=9), Look(style.SKY_BLUE)
 _DASHED, _DOTTED = Look(style.GOLD, "dash", width=2), Look(dash="dot", width=2)
@@ -40,7 +40,7 @@ def toy_landscape(toy: Toy) -> Chart:
         for loss, name, dash in zip(toy.losses, "ij", ("solid", "dot"), strict=True)
     ]
     minima, labels = np.array([loss.minimum for loss in toy.losses]), ["minimum of i", "minimum of j"]
-    marks.append(Line(minima[:, 0], minima[:, 1], Look(symbol="x"), joined=False, markers=True, labels=labels))
+    marks.append(dots(minima[:, 0], minima[:, 1], Look(symbol="x"), labels=labels))
     return _square_chart("Two steps uphill, in either order", marks + _toy_paths(toy), np.zeros(2), half_width)
 
 
@@ -52,7 +52,7 @@ def toy_gap(toy: Toy) -> Chart:
 def gap(rows: pd.DataFrame, title: str, equation: int, bound: float | None = None) -> Chart:
     lines = [
         Line(rows.eta, rows.predicted, _PREDICTED, f"Predicted by equation {equation}"),
-        Line(rows.eta, rows.measured, _MEASURED, "Measured", joined=False, markers=True),
+        dots(rows.eta, rows.measured, _MEASURED, "Measured"),
         Line(rows.eta, rows.error, _DOTTED, "Their difference"),
     ]
     if bound is not None:
@@ -67,7 +67,7 @@ def cosine(rows: pd.DataFrame) -> Chart:
 
 def retain_rise(rows: pd.DataFrame) -> Chart:
     lines = [
-        Line(rows.step, rows.measured, _MEASURED, "Measured", joined=False, markers=True),
+        dots(rows.step, rows.measured, _MEASURED, "Measured"),
         Line(rows.step, rows.second_order, _PREDICTED, "Equation 12"),
         Line(rows.step, rows.first_order, _DASHED, "First-order term"),
         Line(rows.step, rows.first_order + rows.second_order, _DOTTED, "Both terms"),
