@@ -84,7 +84,7 @@ def audit(
         )
         requests = [*first, last.model_copy(update={"retrained": own})]
         errors.print(estimate.forecast(*requests))
-        terminal.exit_on_failure(terminal.run_jobs(requests, device))
+        terminal.finish_jobs(requests, device)
     (run,), report = library.runs([run_id]), library.audit(run_id)
     assert report  # its job is done
     if as_json:

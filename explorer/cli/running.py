@@ -25,7 +25,7 @@ from explorer.records.trajectories import ByClass
 from explorer.spec import catalog
 from explorer.spec.comparison import Comparison
 from explorer.spec.fields import OTHER_FORMS
-from explorer.spec.request import Request, for_each_original
+from explorer.spec.request import about_run, for_each_original
 from explorer.store import comparisons, library, queue, sweeps
 from explorer.wording import batchnorm_ablation, results_table, significance
 from explorer.wording import matched_forgetting as matched_wording
@@ -139,8 +139,7 @@ def run(device: str, as_json: bool, **given: str | None) -> None:
         errors.print(warning)
     runs = comparisons.results_of_jobs(jobs)
     if settings.metric and all(job.status == "done" for job in jobs):
-        finished = (run.spec.comparison().replace(metric=settings.metric) for run in runs if run.final)
-        jobs += terminal.run_jobs([Request(kind="audit", settings=audited) for audited in finished], device)
+        jobs += terminal.run_jobs([about_run("audit", run.spec, settings.metric) for run in runs if run.final], device)
     if as_json:
         _print_runs(jobs)
     elif runs:

@@ -24,9 +24,9 @@ from explorer.loading.sweep_runs import entries_of_requests, entries_of_sweep
 from explorer.parsing import sweepfile
 from explorer.paths import atomic
 from explorer.pieces.metric import Model
-from explorer.records.runs import FINAL, Run, ids
+from explorer.records.runs import FINAL, Run
 from explorer.records.tables import for_export, runs_table
-from explorer.spec.request import Request
+from explorer.spec.request import about_run
 from explorer.store import bundles, comparisons, library, shipped, sweeps, weights
 from explorer.web import document, reports
 from explorer.wording import audits, escaping
@@ -80,6 +80,10 @@ def _find_sweep(name: str) -> _Sweep:
     )
 
 
+def _own_retrained(run: Run) -> str | None:
+    return audit.retrained_weights if (audit := library.audit(run.id)) else None
+
+
 def _method_tables(wanted: _Wanted) -> list[method_table.MethodTable]:
     """Return a sweep's tables of methods, after auditing those of its runs that lack an audit."""
     assert wanted.sweep
@@ -87,13 +91,7 @@ def _method_tables(wanted: _Wanted) -> list[method_table.MethodTable]:
     lacking = [entry.run for entry in entries if entry.run and entry.state == method_table.NOT_AUDITED]
     if lacking := [run for run in lacking if library.is_runnable(run)]:
         errors.print(f"The table needs audits, so {count_with_noun([len(lacking)], 'run')} will be audited first.")
-        requests = [
-            Request(
-                kind="audit", settings=run.spec.comparison(), retrained=earlier.retrained_weights if earlier else None
-            )
-            for run, earlier in zip(lacking, map(library.audit, ids(lacking)), strict=True)
-        ]
-        terminal.exit_on_failure(terminal.run_jobs(requests))
+        terminal.finish_jobs([about_run("audit", run.spec, retrained=_own_retrained(run)) for run in lacking])
         entries = sweep.entries()
     if not (tables := method_table.tables(entries, pooled="separate" not in wanted.flags)):
         raise UserError(
@@ -107,7 +105,7 @@ def _weights(run_id: str) -> Path:
     if not weights.is_intact(path := weights.run_path(library.runs([run_id])[0].id)):
         run = local_run(run_id, "weights")
         errors.print("The stored weights were dropped or damaged, so the run is repeated.")
-        terminal.exit_on_failure(terminal.run_jobs([Request(kind="weights", settings=run.spec.comparison())]))
+        terminal.finish_jobs([about_run("weights", run.spec)])
     for sentence in audits.repeated(weights.repeat(run_id)):
         errors.print(sentence)
     return path
@@ -116,11 +114,7 @@ def _weights(run_id: str) -> Path:
 def _reference_weights(of: Model, wanted: _Wanted) -> bytes:
     """Return the original or the retrained model of a run, which is the one that its audit compares with."""
     run = local_run(wanted.run_ids[0], f"{of} model")
-    audit = library.audit(run.id)
-    request = Request(
-        kind="weights", settings=run.spec.comparison(), of=of, retrained=audit.retrained_weights if audit else None
-    )
-    terminal.exit_on_failure(terminal.run_jobs([request]))
+    terminal.finish_jobs([about_run("weights", run.spec, of=of, retrained=_own_retrained(run))])
     content = (path := weights.run_path(run.id, of)).read_bytes()
     path.unlink()
     return content
@@ -130,9 +124,7 @@ def _samples(runs: list[Run]) -> pd.DataFrame:
     recorded = library.tracked_samples([run.id for run in runs])
     if older := [local_run(run.id, "record of its samples") for run in runs if run.id not in recorded]:
         errors.print("The per-sample outcomes were not recorded, so the run is repeated.")
-        terminal.exit_on_failure(
-            terminal.run_jobs([Request(kind="pictures", settings=run.spec.comparison()) for run in older])
-        )
+        terminal.finish_jobs([about_run("pictures", run.spec) for run in older])
     if not (histories := sample_history.load(library, runs)):
         raise UserError("No sample has been measured yet.")
     return sample_history.stored_table(library, histories)

@@ -73,6 +73,10 @@ def exit_on_failure(jobs: Sequence[queue.Job]) -> None:
         sys.exit(INTERRUPTED)
 
 
+def finish_jobs(requests: Sequence[Request], device: str = "auto") -> None:
+    exit_on_failure(run_jobs(requests, device))
+
+
 def confirm(losses: Sequence[str], yes: bool) -> None:
     """Say what would be lost, and go on only with consent."""
     errors.print("\n".join(losses))

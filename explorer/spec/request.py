@@ -1,18 +1,20 @@
 """What a job is asked to do."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from explorer.identity import digest, significant_fields
 from explorer.pieces.metric import Model
 from explorer.spec.comparison import MAX_ORIGINALS, SEARCH_FIELDS, Comparison, RunSpec
 from explorer.spec.fields import Digest, Frozen
 
+Kind = Literal["comparison", "scores", "audit", "reference", "weights", "pictures", "theory"]
+
 
 class Request(Frozen):
     """What a job is asked to do. `audit`, `reference`, `weights` and `pictures` are about their first run."""
 
-    kind: Literal["comparison", "scores", "audit", "reference", "weights", "pictures", "theory"] = "comparison"
+    kind: Kind = "comparison"
     settings: Comparison
     pair: tuple[int, int] | None = None  # of a theory check: two samples, by rank from the lowest score
     followed: int | None = None  # of `pictures`: this many samples, if more than usual
@@ -41,6 +43,10 @@ class Request(Frozen):
     @property
     def run(self) -> RunSpec:
         return self.settings.runs()[0]
+
+
+def about_run(kind: Kind, spec: RunSpec, metric: Sequence[str] = (), **details: Any) -> Request:
+    return Request(kind=kind, settings=spec.comparison().replace(metric=metric), **details)
 
 
 def for_each_original(settings: Comparison) -> list[Request]:

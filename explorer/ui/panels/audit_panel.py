@@ -11,7 +11,7 @@ from explorer.jobs import classroom
 from explorer.records.audits import Audit
 from explorer.records.runs import Run
 from explorer.spec import per_example
-from explorer.spec.request import Request
+from explorer.spec.request import about_run
 from explorer.store import library
 from explorer.ui import answer_layout, chart_grid, form, job_controls, links
 from explorer.ui.panels import repeat_panel
@@ -58,9 +58,7 @@ def _offers(chosen: Sequence[audit.Audited]) -> None:
 
     lacking = [entry.run for entry in chosen if not is_complete(entry.audit)]
     if own := [run for run in lacking if library.is_runnable(run)]:
-        job_controls.offer(
-            "Audit", [Request(kind="audit", settings=run.spec.comparison().replace(metric=metrics)) for run in own]
-        )
+        job_controls.offer("Audit", [about_run("audit", run.spec, metrics) for run in own])
     elif chosen[0].run.spec.task.has_classes:
         _offer_per_example([entry for entry in audit.one_seed_each(chosen) if entry.audit])
     if foreign := [entry.run for entry in chosen if not (entry.audit or library.is_runnable(entry.run))]:

@@ -6,7 +6,7 @@ import streamlit as st
 
 from explorer.analysis.sample_history import MAX_LINES, MAX_PICTURES, SampleHistory, stored_table
 from explorer.records.runs import Run, ids
-from explorer.spec.request import Request
+from explorer.spec.request import about_run
 from explorer.store import library
 from explorer.ui import job_controls
 from explorer.ui.panels import repeat_panel
@@ -23,12 +23,9 @@ def offer(runs: Sequence[Run]) -> None:
     if foreign := [run for run in runs if run.id not in tracked_by_run and not library.is_runnable(run)]:
         repeat_panel.offer_here("Run the same settings here", foreign)
     if older := [run for run in own if run.id not in tracked_by_run]:
-        job_controls.offer(
-            "Repeat them to see the pictures",
-            [Request(kind="pictures", settings=run.spec.comparison()) for run in older],
-        )
+        job_controls.offer("Repeat them to see the pictures", [about_run("pictures", run.spec) for run in older])
     elif sampled := [run for run in own if len(tracked_by_run[run.id].followed) < most]:
-        requests = [Request(kind="pictures", settings=run.spec.comparison(), followed=most) for run in sampled]
+        requests = [about_run("pictures", run.spec, followed=most) for run in sampled]
         job_controls.offer(f"Repeat them and follow {most:,} {runs[0].words.samples}", requests)
 
 

@@ -14,7 +14,7 @@ from explorer.pieces.proxy import computable_proxies, proxies_beside
 from explorer.records.runs import Run, ids
 from explorer.records.trajectories import Visit
 from explorer.spec import catalog
-from explorer.spec.request import Request
+from explorer.spec.request import about_run
 from explorer.store import library
 from explorer.ui import chart_grid, elements, job_controls, links
 from explorer.web import markup
@@ -42,7 +42,7 @@ def proxies(runs: Sequence[Run]) -> None:
         if not library.is_runnable(typical):
             st.caption("These results hold only these proxies for this original model and class.")
         else:
-            job_controls.offer("Score with every proxy", [Request(kind="scores", settings=typical.spec.comparison())])
+            job_controls.offer("Score with every proxy", [about_run("scores", typical.spec)])
     if len(scored) > 1:
         pairs = combinations(scored.values(), 2)
         chart_grid.show(

@@ -11,7 +11,7 @@ from explorer.charts.record import Chart
 from explorer.records.runs import FINAL, Run, ids
 from explorer.records.tables import for_export, points_for_export, runs_table
 from explorer.records.trajectories import Point
-from explorer.spec.request import Request
+from explorer.spec.request import about_run
 from explorer.store import library, weights
 from explorer.ui import job_controls, links
 from explorer.ui.panels import storage_panel
@@ -30,7 +30,7 @@ def _weights(runs: Sequence[Run]) -> None:
         st.download_button("Weights (safetensors)", path.read_bytes, path.name, on_click="ignore")
     else:
         st.caption("These weights were dropped to stay under the disk cap, or stayed on another machine.")
-        job_controls.offer("Repeat the run to get them", [Request(kind="weights", settings=run.spec.comparison())])
+        job_controls.offer("Repeat the run to get them", [about_run("weights", run.spec)])
 
 
 def show(runs: Sequence[Run]) -> None:
