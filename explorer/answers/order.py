@@ -109,6 +109,10 @@ def computed_orders(library: Library, runs: Sequence[Run]) -> list[tuple[Run, Fo
     ]
 
 
+def first_of_each(computed: Sequence[tuple[Run, FoundOrder]]) -> dict[str, tuple[Run, FoundOrder]]:
+    return {run.spec.order: (run, order) for run, order in reversed(computed)}
+
+
 def range_of(library: Library, runs: Sequence[Run]) -> OrderRange | None:
     """Return the range that the runs' computed orders span, with the other orders that were matched beside them."""
     if not (computed := computed_orders(library, runs)):
@@ -130,7 +134,7 @@ def how_much(library: Library, runs: Sequence[Run]) -> Answer | None:
     """Say how much any order was found to do. None unless a run has a computed order."""
     if (spanned := range_of(library, runs)) is None:
         return None
-    first_seeds = {run.spec.order: (run, order) for run, order in reversed(computed_orders(library, runs))}.values()
+    first_seeds = first_of_each(computed_orders(library, runs)).values()
     return Answer(
         range_wording.sentence(spanned),
         range_wording.details(spanned),

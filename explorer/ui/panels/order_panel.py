@@ -6,44 +6,28 @@ from contextlib import suppress
 import streamlit as st
 
 from explorer.analysis import lookup, series
-from explorer.analysis import scores as score_analysis
 from explorer.analysis.matched_forgetting import CURVE_TARGETS
 from explorer.answers import order
 from explorer.answers.comparison import WITH_FURTHER_RUNS, OrderView
-from explorer.data import sources
 from explorer.errors import UserError
 from explorer.jobs import estimate
 from explorer.loading import repeating
 from explorer.parsing import options
 from explorer.pieces.order import ADVERSARIAL, OPTIMIZED, PAPER, RANDOM
 from explorer.records.runs import Run, ids
-from explorer.records.searches import FoundOrder
 from explorer.spec import computed_orders
 from explorer.spec.comparison import Comparison
 from explorer.spec.request import Request
 from explorer.store import library
 from explorer.ui import answer_layout, elements, job_controls, links
 from explorer.ui.panels import repeat_panel
-from explorer.wording import escaping
-
-
-def _scores_file(run: Run, found_order: FoundOrder) -> None:
-    def file() -> bytes:
-        images = sources.images_of_run(run.spec.dataset, run.provenance.fingerprint)
-        return escaping.csv(score_analysis.template(found_order.as_scores(), images.train_files if images else []))
-
-    name = run.spec.order
-    how = (
-        f"As your own scores, with Low → High at learning rate {run.spec.lr:g} and the same seed, it repeats this run."
-    )
-    st.download_button(f"The {name} order (CSV)", file, f"{name}.csv", help=how, on_click="ignore")
 
 
 def download_orders(runs: Sequence[Run]) -> None:
-    for computed in {
-        run.spec.order: (run, found_order) for run, found_order in reversed(order.computed_orders(library, runs))
-    }.values():
-        _scores_file(*computed)
+    for name, (run, found_order) in order.first_of_each(order.computed_orders(library, runs)).items():
+        how = f"with Low → High at learning rate {run.spec.lr:g} and the same seed"
+        use = f"As your own scores, {how}, it repeats this run."
+        repeat_panel.download_scores(f"The {name} order (CSV)", run, found_order.as_scores(), name, use)
 
 
 def _further_comparisons(settings: Comparison, view: OrderView) -> dict[str, Comparison]:

@@ -9,6 +9,7 @@ from explorer.data import sources
 from explorer.errors import UserError
 from explorer.loading import repeating
 from explorer.parsing.command_line import command_line
+from explorer.records.keyed import Scores
 from explorer.records.runs import Run
 from explorer.spec.comparison import Comparison
 from explorer.store import library
@@ -34,15 +35,14 @@ def show(settings: Comparison, runs: Sequence[Run]) -> None:
     """Show the command line that repeats a comparison, and its scores."""
     elements.command(command_line(settings, runs[0].forget_text))
     if scores := library.scores(settings, runs[0].provenance.base):
+        download_scores("Download the scores", runs[0], scores, "scores", "A template for your own ordering.")
 
-        def scores_file() -> bytes:
-            images = sources.images_of_run(runs[0].spec.dataset, runs[0].provenance.fingerprint)
-            return escaping.csv(score_analysis.template(scores, images.train_files if images else []))
 
-        st.download_button(
-            "Download the scores",
-            scores_file,
-            "scores.csv",
-            help="A template for your own ordering.",
-            on_click="ignore",
-        )
+def download_scores(label: str, run: Run, scores: Scores, name: str, use: str) -> None:
+    """Offer a file that `--scores` reads back."""
+
+    def file() -> bytes:
+        images = sources.images_of_run(run.spec.dataset, run.provenance.fingerprint)
+        return escaping.csv(score_analysis.template(scores, images.train_files if images else []))
+
+    st.download_button(label, file, f"{name}.csv", help=use, on_click="ignore")
