@@ -98,7 +98,7 @@ def extract(settings: dict[str, Any], task: TaskKind) -> Extracted:
         if settings.get(kind) is not None:
             names[kind], own = named_functions(kind, settings[kind])
             functions |= own
-    fingerprints = {name: fingerprint(function) for (kind, name), function in functions.items() if kind == "order"}
+    fingerprints = {name: fingerprint(function) for (kind, name), function in functions.items() if kind != "metric"}
     listed = {name: _listed_order(name) for name in names.get("order", ()) if split_shown_name(str(name))[1][:1] == "@"}
     names |= {"order": [listed[name].name if name in listed else name for name in names["order"]]} if listed else {}
     methods = [_own_method(method)] if callable(method) else []

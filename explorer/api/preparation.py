@@ -38,7 +38,7 @@ class Prepared(NamedTuple):
     setup: Setup
     settings: Comparison
     revision: str  # tells this data from all other
-    fingerprints: dict[str, str]  # of the caller's orders and method, by their names
+    fingerprints: dict[str, str]  # of the caller's proxy, orders and method, by their names
 
 
 def _model_and_data(

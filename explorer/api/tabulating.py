@@ -14,7 +14,6 @@ from explorer.api.result import Result
 from explorer.charts import printing
 from explorer.charts.method_table import trade_off
 from explorer.errors import UserError
-from explorer.identity import digest
 from explorer.pieces.method import method_class
 from explorer.pieces.proxy import OWN_SCORES
 from explorer.records.runs import Run
@@ -85,7 +84,7 @@ def table(
                 field: distinct[field, getattr(run.spec, field), code] for field, code in _code_of(records, run).items()
             }
             if run.spec.proxy == OWN_SCORES:
-                own["scores"] = digest(records.proxy_scores.values)
+                own["scores"] = records.fingerprints[OWN_SCORES]
             described = run.model_copy(update={"spec": run.spec.replace(**records.saved_as | own)})
             searches = [search for search in records.searches(records.settings).values() if search.outcome == "tuned"]
             entries.append(method_table.make_entry(described, records.audits.get(run.id), *searches[:1]))

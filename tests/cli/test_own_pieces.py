@@ -10,9 +10,11 @@ from torch.nn import functional as F
 from without_browser import opened, shown
 
 import explorer
+from explorer.analysis import method_table
 from explorer.jobs import data_removal
+from explorer.loading.sweep_runs import entries_of_sweep
 from explorer.records.trajectories import Visit
-from explorer.store import library, tensors, weights
+from explorer.store import library, sweeps, tensors, weights
 
 QUICK = "--batch-size", 23, "--epochs", 1, "--eval-points", 1, "--lr", 1e-4
 PIECES = """
@@ -201,3 +203,30 @@ def test_the_api_pools_several_originals_with_own_orders_metrics_and_a_matched_m
     assert "retain_acc" not in table and (tmp_path / "f.pdf").read_bytes().startswith(b"%PDF")
     assert " ± " in explorer.table(result, formatted=True)["Avg. gap"].iloc[-1]
     assert len(result.save("Three originals")) == 6
+    (saved,) = method_table.tables(entries_of_sweep(*sweeps.listed().values()))
+    assert [row.count for row in saved.methods] == [3, 3]
+
+
+def test_the_api_pools_originals_that_a_callers_proxy_and_order_treat_differently(setup):
+    def confidence(model, inputs, labels):
+        return model(inputs).amax(1).detach()
+
+    def lowest_first(scores):
+        return scores.argsort()
+
+    def variant(seed, bias=0.0):
+        model = setup.original.model.copy().module
+        model[-1].weight.data += 0.1 * torch.randn(model[-1].weight.shape, generator=torch.manual_seed(seed))
+        model[-1].bias.data[3] += bias
+        return model
+
+    splits = setup.splits
+    data = (splits.forget[:20] + splits.retain.stratified(45)).tensors(), splits.test.stratified(50).tensors()
+    given = {"proxy": confidence, "order": lowest_first, "lr": 1e-5, "batch_size": 8, "eval_points": 1}
+    result = explorer.compare([variant(0), variant(1)], *data, forget_class=3, batchnorm="frozen", **given)
+    assert len({tuple(rows["sample"]) for _, rows in result.samples.groupby("base_seed")}) == 2
+    result.audit([variant(0, -99), variant(1, -99)])
+    assert explorer.table(result).runs.tolist() == [2, 2, 2, 2]
+    result.save("Two originals")
+    (saved,) = method_table.tables(entries_of_sweep(*sweeps.listed().values()))
+    assert [row.count for row in saved.methods] == [2]
