@@ -15,6 +15,7 @@ from explorer.pieces.proxy import PROXIES
 from explorer.pieces.registry import NOTEBOOK, short_name
 from explorer.pieces.task_kinds import HUGGING_FACE, IMAGES, MICRO_GPT, TASKS, TEXT, TaskKind, task_of_model
 from explorer.spec.forget import TOFU_SUBJECTS
+from explorer.user_files.kept_data import user_scores
 
 
 @dataclass(frozen=True)
@@ -207,6 +208,8 @@ def label(field: str, value: object) -> str:
     """Return how a setting's value reads on a page."""
     if isinstance(value, float):
         return format_number(value)
+    if field == "scores" and value:
+        return user_scores.described(str(value))
     if field == "method" and str(value).endswith(_VARIANT):
         return label(field, str(value).removesuffix(_VARIANT)) + _VARIANT
     if field == "model" and str(value).startswith((NOTEBOOK, HUGGING_FACE)) and value not in MODELS:

@@ -10,6 +10,7 @@ from support import compare, request
 
 from explorer.parsing.command_line import command_line
 from explorer.spec import catalog
+from explorer.user_files.kept_data import user_scores
 from explorer.wording import counts, escaping, latex
 from explorer.wording.batchnorm_ablation import ablation_sentences
 
@@ -20,6 +21,10 @@ from explorer.wording.batchnorm_ablation import ablation_sentences
 )
 def test_small_numbers_read_as_rates_are_typed(value, shown):
     assert catalog.label("lr", value) == shown
+
+
+def test_own_scores_are_called_by_their_file():
+    assert catalog.label("scores", user_scores.save([[0, 0.5]], "mine.csv")).startswith("mine.csv (@")
 
 
 @pytest.mark.parametrize("kind", [list, np.array, pd.Series])
