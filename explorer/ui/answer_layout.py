@@ -34,8 +34,8 @@ def show(key: str, answer: Answer, revision: str = "") -> DeltaGenerator:
         elements.caption(answer.notes)
     if answer.walls:
         wall.mount(key, wall.prepare(answer.walls))
-    for strip in answer.strips:
-        st.html(markup.strip(strip))
+    if answer.strips:
+        st.html(markup.strips(answer.strips))
     for table in tables:
         elements.table(table)
     return words

@@ -80,7 +80,7 @@ class _Parts:
         return _component("scene", data.scene()) + _component("pictures", data.states)
 
     def strips(self, answer: Answer) -> Markup:
-        return Markup("".join(markup.strip(strip) for strip in answer.strips if self._may_show(strip.run)))
+        return Markup(markup.strips(strip for strip in answer.strips if self._may_show(strip.run)))
 
     def table(self, table: Table) -> Markup:
         return Markup(markup.table(replace(table, links=())))

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections.abc import Iterable
 from html import escape
 
 import pandas as pd
@@ -31,7 +32,7 @@ def table(shown: Table) -> str:
     return f'<div class="figures{" prose" if shown.prose else ""}"><table><tr>{head}</tr>{body}</table></div>'
 
 
-def strip(shown: Strip) -> str:
+def _strip(shown: Strip) -> str:
     if (data := sources.data_of_run(shown.run.spec.dataset, shown.run.provenance.fingerprint)) is None:
         return f"<small>{escape(NO_IMAGES if shown.run.spec.task.has_classes else NO_TEXT)}</small>"
     if isinstance(data, Questions):
@@ -45,3 +46,8 @@ def strip(shown: Strip) -> str:
         source = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
         cells.append(f'<div><img src="{source}" alt="Training sample {sample}">{escape(label)}</div>')
     return f'<small>{escape(shown.heading)}</small><div class="ladder">{"".join(cells)}</div>'
+
+
+def strips(shown: Iterable[Strip]) -> str:
+    """Without the data, that is said once for all of them."""
+    return "".join(dict.fromkeys(map(_strip, shown)))

@@ -14,6 +14,7 @@ from explorer.records.runs import ids
 from explorer.store import library, local, queue, shipped, sweeps
 from explorer.ui import links
 from explorer.ui.panels import report_panel
+from explorer.wording.sample_history import NO_IMAGES
 
 
 @pytest.fixture
@@ -192,3 +193,7 @@ def test_a_list_is_called_by_its_file(tmp_path):
     settings = resolve_with_files({"forget": "@requests.csv"}, tmp_path)
     (run,) = perform(request(forget=settings.forget, order="random"))
     assert f"Forgetting 'requests.csv ({settings.forget})'" in shown("compare", runs=run.id).replace("\u2060", "")
+
+
+def test_missing_pictures_are_mentioned_once_under_two_computed_orders():
+    assert shown("sweeps", view="experiments", experiment="cifar10-orders").count(NO_IMAGES) == 1

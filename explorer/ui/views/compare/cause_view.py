@@ -64,4 +64,4 @@ def proxies(runs: Sequence[Run]) -> None:
             shown,
         )
         ranked = [(sample, f"{score:.2g}") for sample, score in evenly_ranked(scored[proxy], 12)]
-        st.html(markup.strip(Strip(typical, ranked)))
+        st.html(markup.strips([Strip(typical, ranked)]))
