@@ -114,13 +114,7 @@ def tick_label(table: pd.DataFrame, field: str, value: object) -> str:
         return catalog.label(field, catalog.method_name(str(value), schedules[0]))
     if field == "batch_size" and len(steps := table.steps[there & (table.status == "done")].unique()) == 1:
         return f"{value} ({steps[0]:,} steps)".replace("(1 steps", "(1 step")
-    return (
-        "off"
-        if value is None
-        else catalog.format_exact(value)
-        if isinstance(value, float)
-        else catalog.label(field, value)
-    )
+    return catalog.exact_label(field, value)
 
 
 def summarize_by(table: pd.DataFrame, axis: str) -> pd.DataFrame:

@@ -218,6 +218,13 @@ def label(field: str, value: object) -> str:
     return choice.label if choice else str(value)
 
 
+def exact_label(field: str, value: object) -> str:
+    """Return a label in which a number has every digit, and a switch or a missing value reads as on or off."""
+    if value is None or isinstance(value, bool):
+        return "on" if value else "off"
+    return format_exact(value) if isinstance(value, float) else label(field, value)
+
+
 def order_name(order: str) -> str:
     """Return a built-in order as it is typed, and a user's as it is called."""
     return order if order in ORDERS else label("order", order)

@@ -60,16 +60,8 @@ def describe_name(name: str) -> str:
     return title(name) if title(name).startswith("BatchNorm") else title(name).lower()
 
 
-def _phrase(name: str, value: object) -> str:
-    shown = "off" if value is None else {True: "on", False: "off"}[value] if isinstance(value, bool) else None
-    label = describe_name(name)
-    return (
-        f"{label} {shown or (catalog.format_exact(value) if isinstance(value, float) else catalog.label(name, value))}"
-    )
-
-
 def phrases(values: Mapping[str, object]) -> str:
-    return ", ".join(_phrase(name, value) for name, value in values.items())
+    return ", ".join(f"{describe_name(name)} {catalog.exact_label(name, value)}" for name, value in values.items())
 
 
 def describe_settings(settings: Comparison, fields: Sequence[str]) -> str:

@@ -28,8 +28,9 @@ def show() -> None:
         st.caption(markdown(estimate.warning(*requests) or estimate.forecast(*requests)))
     with right:
         if differences:
-            shown = {title(field): "off" if v is None else catalog.label(field, v) for field, v in differences.items()}
-            nearest = ", ".join(f"{name} {value}" for name, value in shown.items())
+            nearest = ", ".join(
+                f"{title(name)} {catalog.exact_label(name, there)}" for name, there in differences.items()
+            )
             st.warning(markdown(f"No shipped run has these settings. Launch to run them; the nearest has {nearest}."))
         else:
             st.success("These settings are in the shipped cache.")
