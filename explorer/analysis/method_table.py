@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from statistics import mean, stdev
 from typing import Any, NamedTuple
 
@@ -240,21 +241,14 @@ def _floor(audited: Sequence[tuple[Run, Audit]], retrain: Row | None) -> Row | N
     """Return the models that were retrained for this or else, where there are several, the next original's Retrain."""
     if retrain is None:
         return None
-    models = list({Case.of(run.spec): audit.floor for run, audit in audited if audit.floor}.items())
-    if not models:
+    by_case = {Case.of(run.spec): audit.floor for run, audit in audited if audit.floor}
+    if not by_case:
+        keys = [column.key for column in table_metrics(audited[0][0].spec.task)]
         for forget in dict.fromkeys(model.case.forget for model in retrain.models):
             own = [model for model in retrain.models if model.case.forget == forget]
-            for model, other in zip(own, [*own[1:], own[0]], strict=True) if len(own) > 1 else ():
-                models.append(
-                    (
-                        model.case,
-                        {
-                            column.key: other.figures.get(column.key)
-                            for column in table_metrics(audited[0][0].spec.task)
-                        },
-                    )
-                )
-    return Row([Measured(*pair) for pair in models]) if models else None
+            for model, following in pairwise([*own, own[0]]) if len(own) > 1 else ():
+                by_case[model.case] = {key: following.figures.get(key) for key in keys}
+    return Row([Measured(case, figures) for case, figures in by_case.items()]) if by_case else None
 
 
 def _method_row(entries: Sequence[SweepRun]) -> Row:

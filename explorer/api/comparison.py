@@ -76,11 +76,8 @@ def compare_each(
         with prepare(original, index) as ready:
             if (weights := ready.setup.provenance.base) in [results.original_digest for results in every]:
                 raise UserError("Two of the original models have the same weights. Give each once.")
-            name = (
-                ready.settings.model
-                if ready.settings.model.startswith(NOTEBOOK)
-                else own_pieces.notebook_name(type(original))
-            )
+            is_named = ready.settings.model.startswith(NOTEBOOK)
+            name = ready.settings.model if is_named else own_pieces.notebook_name(type(original))
             saved_as = {"dataset": "Your own data", "revision": ready.revision, "model": name, "weights": weights}
             every.append(InMemoryResults(ready.setup, ready.settings, saved_as, ready.fingerprints, rate_was_given))
             every[-1].compute()

@@ -23,18 +23,9 @@ def table(runs: Sequence[Run]) -> pd.DataFrame:
         measure = metric_on("forget_test" if runs[0].sizes.forget_test else "forget_train", task).name
     by_order, rows = {difference.label: difference for difference in differences if difference.other == RANDOM}, []
     for order in dict.fromkeys(run.spec.order for run in runs if run.spec.order != RANDOM):
-        row: dict[str, object] = {"order": catalog.order_name(order), "measure": measure}
-        if against_shuffles := by_order.get(order):
-            row |= {
-                "difference": against_shuffles.mean,
-                "low": against_shuffles.mean - against_shuffles.margin,
-                "high": against_shuffles.mean + against_shuffles.margin,
-            }
-        rows.append(
-            row
-            | {
-                "significant": bool(against_shuffles and against_shuffles.significant),
-                "shuffles": against_shuffles.draws if against_shuffles else 0,
-            }
-        )
+        row = {"order": catalog.order_name(order), "measure": measure, "significant": False, "shuffles": 0}
+        if gap := by_order.get(order):
+            row |= {"difference": gap.mean, "low": gap.mean - gap.margin, "high": gap.mean + gap.margin}
+            row |= {"significant": gap.significant, "shuffles": gap.draws}
+        rows.append(row)
     return pd.DataFrame(rows, columns=["order", "difference", "low", "high", "significant", "measure", "shuffles"])

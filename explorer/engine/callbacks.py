@@ -165,9 +165,8 @@ class LiveEvaluation(PeriodicCallback):
         live = yield from evaluator.live(model)
         if not live.finite:
             return
-        snapshot = (yield from self.tracker.observe(evaluator, model, live, with_map))._replace(
-            run=self.run_id, step=step
-        )
+        observed = yield from self.tracker.observe(evaluator, model, live, with_map)
+        snapshot = observed._replace(run=self.run_id, step=step)
         yield snapshot if with_snapshot else SpareSnapshot(snapshot)
         if with_point:
             yield from self._points(model, step, epoch, live)

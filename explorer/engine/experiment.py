@@ -172,10 +172,8 @@ def _run_given_orders(setup: Setup, settings: Comparison, scores: np.ndarray, re
     ablation_cost = setup.costs(settings).ablation
     latest: list[FinishedRun] = []
     if missing:
-        cost = (
-            len(missing) * setup.costs(settings).run
-            + max(0, len(missing) - len(settings.orders_to_run)) * ablation_cost
-        )
+        ablated_meanwhile = max(0, len(missing) - len(settings.orders_to_run))
+        cost = len(missing) * setup.costs(settings).run + ablated_meanwhile * ablation_cost
         latest = yield from with_progress(_unlearn(setup, missing, scores, results), "unlearn", cost)
 
     ablations = _complete_ablations(setup, latest, run_ids, results)

@@ -88,16 +88,8 @@ def choice(
 
 
 def offer(widget: Callable[..., Any], asked: Choice[T], **more: Any) -> T:
-    return choice(
-        widget,
-        asked.label,
-        asked.name,
-        list(asked.options),
-        asked.usual,
-        asked.options.__getitem__,
-        asked.resets,
-        **more,
-    )
+    values, shown = list(asked.options), asked.options.__getitem__
+    return choice(widget, asked.label, asked.name, values, asked.usual, shown, asked.resets, **more)
 
 
 def several(label: str, name: str, offered: Mapping[str, str], **more: Any) -> None:

@@ -1,5 +1,6 @@
 """Making an order of one's own: by hand, in words, or from a list. It lives in the link, as any order does."""
 
+import itertools
 from collections.abc import Callable
 
 import streamlit as st
@@ -17,7 +18,7 @@ from explorer.records.keyed import Scores
 from explorer.spec.comparison import Comparison
 from explorer.spec.request import Request
 from explorer.store import library, original_digests
-from explorer.ui import chart_grid, job_controls, links
+from explorer.ui import chart_grid, elements, job_controls, links
 from explorer.user_files.shown_names import split_shown_name, with_shown_name
 from explorer.web import payloads
 from explorer.wording.escaping import markdown
@@ -69,14 +70,12 @@ def by_hand(settings: Comparison, recipe: str, change: Callable[[str], None]) ->
         samples = sources.data_if_here(settings.dataset, settings.revision)
         data = pictures.builder(scores, order_recipes.to_blocks(recipe, count), samples)
         _component(key="builder", data=payloads.packed(data), on_blocks_change=_trying(take_blocks))
-        notes = [
-            "These are a shipped model's scores. Your blocks will be cut by those of the model here."
-        ] * are_shipped
-        notes += [f"The {settings.task.words.samples} are {len(data['pictured'])} of the {count:,}."] * (
-            len(data["pictured"]) < count
-        )
-        if notes:
-            st.caption(" ".join(notes))
+        notes = []
+        if are_shipped:
+            notes.append("These are a shipped model's scores. Your blocks will be cut by those of the model here.")
+        if (pictured := len(data["pictured"])) < count:
+            notes.append(f"The {settings.task.words.samples} are {pictured} of the {count:,}.")
+        elements.caption(notes)
     else:
         st.markdown("To build an order by hand, the forget set must be scored first. One in words needs no scores.")
         job_controls.offer(
@@ -104,10 +103,8 @@ def for_run(settings: Comparison) -> None:
     name, recipe = split_shown_name(edited) if edited else (USUAL_NAME, FIRST_RECIPE)
     if st.query_params[OPEN] == "another":
         taken = {order_names.label(order) for order in settings.order}
-        edited = None
-        name = next(
-            f"{USUAL_NAME} {number}" for number in range(2, len(taken) + 3) if f"{USUAL_NAME} {number}" not in taken
-        )
+        numbered = (f"{USUAL_NAME} {number}" for number in itertools.count(2))
+        edited, name = None, next(candidate for candidate in numbered if candidate not in taken)
 
     def put(order: str, replaced: str | None) -> None:
         orders = [*(other for other in settings.order if other != replaced), order]
@@ -136,10 +133,7 @@ def for_run(settings: Comparison) -> None:
                     max_upload_size=small_table.MAX_MB,
                     on_change=_trying(take_list),
                 )
-        st.caption(
-            markdown(
-                f"'{order_names.label(edited)}' is among the orders. Press Launch to run it."
-                if edited
-                else "Your first change adds this order to the comparison."
-            )
-        )
+        if edited:
+            elements.caption([f"'{order_names.label(edited)}' is among the orders. Press Launch to run it."])
+        else:
+            st.caption("Your first change adds this order to the comparison.")

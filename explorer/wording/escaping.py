@@ -38,14 +38,13 @@ def plotly(text: str) -> str:
     return html.escape(text, quote=False).replace("$", "&#36;").replace("%{", "%&#123;")
 
 
+def _printable(character: str) -> str:
+    return character if re.match("[ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]", character) else f"(U+{ord(character):04X})"
+
+
 def latex(text: str) -> str:
     """Escape text for LaTeX. A character that pdfLaTeX's default fonts lack is written as its code."""
-    return "".join(
-        _LATEX.get(
-            character, character if re.match("[ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ]", character) else f"(U+{ord(character):04X})"
-        )
-        for character in text
-    )
+    return "".join(_LATEX.get(character) or _printable(character) for character in text)
 
 
 def csv(table: pd.DataFrame) -> bytes:

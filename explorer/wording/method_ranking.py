@@ -16,13 +16,9 @@ def draws_noun(table: MethodTable) -> str:
     if not ranking.counts_cases(table):
         return "seeds"
     sets = len({case.forget for case in table.cases})
-    return (
-        "original models"
-        if sets == 1
-        else "forget sets"
-        if sets == len(table.cases)
-        else "pairs of an original model and a forget set"
-    )
+    if sets == 1:
+        return "original models"
+    return "forget sets" if sets == len(table.cases) else "pairs of an original model and a forget set"
 
 
 def average_gap(table: MethodTable, row: Row) -> str:

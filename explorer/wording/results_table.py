@@ -33,7 +33,7 @@ def _metric_cells(evaluations: Sequence[Evaluation | None], tasks: Iterable[Task
     }
 
 
-def _found(series: Series) -> dict[str, str]:
+def _searched_columns(series: Series) -> dict[str, str]:
     """Return the columns of a series whose rates were searched for."""
     if not (matches := [run.match for run in series.runs if run.match]):
         return {}
@@ -56,11 +56,8 @@ def _way_out(run: Run) -> str:
         return "Freeze BatchNorm."
     if run.match and run.match.match_forget is not None:
         return f"Aim at a higher {run.words.forget}."
-    return (
-        "Lower the learning rate, or give each order its own with equal forgetting."
-        if run.match
-        else "Lower the learning rate, or set it to auto."
-    )
+    other_way = "give each order its own with equal forgetting" if run.match else "set it to auto"
+    return f"Lower the learning rate, or {other_way}."
 
 
 def unmatched_notes(runs: Sequence[Run]) -> list[str]:
@@ -109,20 +106,13 @@ def table(runs: Sequence[Run]) -> pd.DataFrame:
         steps = span([run.steps for run in series.done or series.runs])
         seeds = str(len(series.done)) + (f" of {len(series.runs)}" if series.done != series.runs else "")
         seeds += " (identical)" if len(series.done) > 1 and not (pooled or series.runs[0].spec.seeded) else ""
-        seeds += (
-            f" on {count_with_noun([len({run.spec.base_seed for run in series.runs})], 'original model')}"
-            if pooled
-            else ""
-        )
+        if pooled:
+            seeds += f" on {count_with_noun([len({run.spec.base_seed for run in series.runs})], 'original model')}"
         accuracies = _metric_cells([run.final for run in series.done], tasks)
         idle = sum(run.changed_nothing for run in series.runs)
         label = f"{series.label}: {'' if idle == len(series.runs) else f'{idle} of {len(series.runs)} '}changed nothing"
-        rows.append(
-            {"Ordering": label if idle else series.label}
-            | accuracies
-            | {"Seeds": seeds, "Steps": steps}
-            | _found(series)
-        )
+        effort = {"Seeds": seeds, "Steps": steps} | _searched_columns(series)
+        rows.append({"Ordering": label if idle else series.label} | accuracies | effort)
     return pd.DataFrame(rows).fillna("–")
 
 

@@ -96,11 +96,8 @@ def margins_of_pair(setup: Setup, runs: Sequence[Run], index: int, results: Resu
                 training = results.reference_model(run.spec, reference_seed(run.spec, index), with_forget_set=True)
                 pair = pair or (yield from in_turns(training, _retrained_margins(setup, run.spec, index, results)))
                 repeating = repeat_on(setup, run, (yield from load_scores_of_run(setup, run.spec, results)), *pair)
-                yield (
-                    stored := (yield from with_progress(repeating, "unlearn", setup.costs(run.spec).repeat)).under(
-                        wanted
-                    )
-                )
+                measured = yield from with_progress(repeating, "unlearn", setup.costs(run.spec).repeat)
+                yield (stored := measured.under(wanted))
         margins.append(stored)
     return margins
 

@@ -99,9 +99,8 @@ def run_audits(setup: Setup, runs: Sequence[Run], results: Results, plan: AuditP
     for run in runs:
         costs = setup.costs(run.spec)
         model, repeat = yield from with_progress(results.final_model(run), "unlearn", costs.run)
-        audit = (
-            stored if (stored := results.get(Audit, audit_id(run.id))) and stored.base == run.provenance.base else None
-        )
+        stored = results.get(Audit, audit_id(run.id))
+        audit = stored if stored and stored.base == run.provenance.base else None
         if not (pairs and audit and audit.covers(results.retrained_weights, None, plan.metrics, plan.floor)):
             cost = costs.audit(with_references=results.retrained_weights not in setup.references)
             fresh = yield from with_progress(_audit(setup, run, model, results, plan), "audit", cost)

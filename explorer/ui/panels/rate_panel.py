@@ -20,12 +20,8 @@ def _earlier(settings: Comparison, target: int) -> None:
     if search := local.get(SampledSearch, sampled_search_id(RateSearch(first, float(target)))):
         st.caption(f"An earlier search for {catalog.label('order', first.order)}, on a sample of the training split:")
         names = {"lr": "Learning rate", "forget_acc": "Forget accuracy", "retain_acc": "Retain accuracy"}
-        elements.table(
-            Table(
-                pd.DataFrame(search.trials, dtype=float).map(catalog.format_number).rename(columns=names),
-                "An earlier search",
-            )
-        )
+        trials = pd.DataFrame(search.trials, dtype=float).map(catalog.format_number).rename(columns=names)
+        elements.table(Table(trials, "An earlier search"))
 
 
 def show(settings: Comparison) -> None:

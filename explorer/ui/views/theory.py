@@ -6,6 +6,7 @@ import numpy as np
 import streamlit as st
 
 from explorer.analysis import theory
+from explorer.answers.choices import Choice
 from explorer.answers.record import Answer
 from explorer.charts import histograms
 from explorer.charts import theory as charts
@@ -59,18 +60,11 @@ def _origin(check: PairCheck, usual: PairCheck) -> str:
 
 def _pair(request: Request, usual: TheoryCheck) -> None:
     ranks = range(len(usual.entropy))
+    labels = {rank: f"number {rank + 1}" for rank in ranks}
     with st.container(horizontal=True):
         pair = tuple(
-            links.choice(
-                st.selectbox,
-                f"Sample {name}, from the easiest",
-                name,
-                ranks,
-                first_shown,
-                lambda rank: f"number {rank + 1}",
-                width=220,
-            )
-            for name, first_shown in (("i", ranks[0]), ("j", ranks[-1]))
+            links.offer(st.selectbox, Choice(name, f"Sample {name}, from the easiest", labels, usual_rank), width=220)
+            for name, usual_rank in (("i", ranks[0]), ("j", ranks[-1]))
         )
     if pair[0] == pair[1]:
         st.warning("A sample commutes with itself. Choose two different ones.")
@@ -83,14 +77,8 @@ def _pair(request: Request, usual: TheoryCheck) -> None:
     gaps = theory.frame(check.pair)
     title = f"Gap between the two orders of number {pair[0] + 1} and number {pair[1] + 1}"
     figures = [charts.gap(gaps, title, 9, check.bound), charts.cosine(gaps)]
-    _show(
-        "pair",
-        wording.agreement(theory.agreement(gaps)),
-        figures,
-        asked.id,
-        wording.bound(check),
-        _origin(check, usual),
-    )
+    notes = wording.bound(check), _origin(check, usual)
+    _show("pair", wording.agreement(theory.agreement(gaps)), figures, asked.id, *notes)
     if asked is request and original_digests.current(request.settings.original) not in (None, usual.provenance.base):
         job_controls.offer("Measure it on this machine's model, like your own pairs", [request])
     st.latex(r"\theta_{ij} - \theta_{ji} \approx \eta^2\,(H_j g_i - H_i g_j) \qquad (9)")
@@ -132,14 +120,8 @@ def _uncertainty(request: Request, check: TheoryCheck) -> None:
 def _on_a_network(draw: Callable[[Request, TheoryCheck], None]) -> Callable[[], None]:
     def view() -> None:
         names = {"vit-micro": "Micro ViT (smooth)", "cnn": "Small CNN (ReLU, with kinks)"}
-        model = links.choice(
-            st.segmented_control,
-            "Network",
-            "model",
-            THEORY_MODELS,
-            shown=names.__getitem__,
-            label_visibility="collapsed",
-        )
+        networks = Choice("model", "Network", {model: names[model] for model in THEORY_MODELS})
+        model = links.offer(st.segmented_control, networks, label_visibility="collapsed")
         request = theory_request(model)
         check = library.theory_check(request, TheoryCheck)
         assert check  # shipped

@@ -1,13 +1,13 @@
 """What lies behind an order: the samples that BatchNorm remembers, and the scores of each proxy."""
 
 from collections.abc import Sequence
-from functools import partial
 from itertools import combinations
 
 import streamlit as st
 
 from explorer.analysis import series
 from explorer.analysis.scores import evenly_ranked, rank_correlations
+from explorer.answers.choices import Choice
 from explorer.answers.record import Strip, Table
 from explorer.charts import histograms
 from explorer.pieces.proxy import computable_proxies, proxies_beside
@@ -54,14 +54,8 @@ def proxies(runs: Sequence[Run]) -> None:
         correlations = rank_correlations(list(scored.values())).map("{:.3f}".format)
         elements.table(Table(correlations.reset_index(names="Rank correlation"), "Rank correlations of the proxies"))
     if scored:
-        shown = partial(catalog.label, "proxy")
-        proxy = links.choice(
-            st.segmented_control,
-            "Samples from the lowest score to the highest",
-            "proxy",
-            list(scored),
-            typical.spec.proxy,
-            shown,
-        )
+        labels = {proxy: catalog.label("proxy", proxy) for proxy in scored}
+        which = Choice("proxy", "Samples from the lowest score to the highest", labels, typical.spec.proxy)
+        proxy = links.offer(st.segmented_control, which)
         ranked = [(sample, f"{score:.2g}") for sample, score in evenly_ranked(scored[proxy], 12)]
         st.html(markup.strips([Strip(typical, ranked)]))
