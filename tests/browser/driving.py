@@ -16,10 +16,12 @@ PLOTS = "[...document.querySelectorAll('.js-plotly-plot')]"
 DRAWN = """() => [...document.querySelectorAll("[class*=st-key-board-], [class*=st-key-walls-]")].every((part) =>
   part.querySelector(".board, canvas, .answer-wall figure, .pictures[hidden]") &&
   [...part.querySelectorAll(".board figure > div")].every((plot) => plot.data || plot.inView === false))"""
-WATCH_FOR_RERUN = """() => {
-  window.hasRerun = false;
+# A busy browser may draw a short rerun's start and end at once, so only the app's own state shows that there was one.
+SCRIPT_RUN_ID = """() => {
   const app = document.querySelector("[data-testid=stApp]");
-  new MutationObserver(() => (window.hasRerun = true)).observe(app, { attributeFilter: ["data-test-script-state"] });
+  let fiber = app[Object.keys(app).find((key) => key.startsWith("__reactFiber"))];
+  while (!fiber.stateNode?.state?.scriptRunId) fiber = fiber.return;
+  return fiber.stateNode.state.scriptRunId;
 }"""
 
 
@@ -45,9 +47,9 @@ def settled(page):
 def rerun(page):
     """Wait for the rerun that a block causes. Just after a click it has not begun, so the page still looks settled."""
     settled(page)
-    page.evaluate(WATCH_FOR_RERUN)
+    before = page.evaluate(SCRIPT_RUN_ID)
     yield
-    page.wait_for_function("window.hasRerun")
+    page.wait_for_function(f"before => ({SCRIPT_RUN_ID})() !== before", arg=before)
     settled(page)
 
 
