@@ -72,10 +72,11 @@ def calibrate(settings: Settings, ratio: float) -> None:
 
 def _cpu_speed() -> float:
     """Return this processor's speed as a multiple of the usual, by a matrix product that is timed once."""
-    name, side = f"{_prefix(gpu=False)}-product", 512
+    name, side = f"{_prefix(gpu=False)}-product", 256
     if (gflops := database.note(name)) is None:
         matrix = np.ones((side, side), np.float32)
-        gflops = str(2 * side**3 / min(timeit.repeat(lambda: matrix @ matrix, number=4, repeat=3)) * 4 / 1e9)
+        # Each is so short that, however busy the machine is just now, some will not be interrupted.
+        gflops = str(2 * side**3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=100)) / 1e9)
         database.set_note(name, gflops)
     speed = float(gflops) / USUAL_PRODUCT_GFLOPS
     return min(speed, math.sqrt(speed))  # a network gains less from many cores than one large product does

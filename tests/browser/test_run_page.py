@@ -19,12 +19,12 @@ from playwright.sync_api import expect
 from support import CPU, command, image_folder, json_lines, request, stop_workers, until
 
 from explorer.data import sources
-from explorer.jobs import client, locks
+from explorer.jobs import client, locks, speeds
 from explorer.jobs.execute import execute
 from explorer.jobs.workspaces import Workspaces
 from explorer.records.runs import Run
 from explorer.steps import finish
-from explorer.store import library, local, queue
+from explorer.store import database, library, local, queue
 
 FORGETTING = "Accuracy on the forgotten class"
 LONG = "/run?epochs=200&lr=0&eval_points=1"
@@ -222,6 +222,7 @@ def test_garbled_links_get_a_message_and_names_stay_text(serve, visit, tmp_path,
 
 
 def test_a_classroom_beside_a_second_server_and_the_command_line(serve, visit, worker):
+    database.set_note(f"{speeds._prefix(gpu=False)}-product", speeds.USUAL_PRODUCT_GFLOPS)  # keeps within the limit
     classroom, private = serve("--classroom"), serve()
     code, teachers = (classroom.process.stdout.readline().split()[-1] for _ in range(2))
 
