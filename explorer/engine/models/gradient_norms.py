@@ -119,4 +119,4 @@ class GradientNorms:
         squares = list(self._by_rule(batch).values())
         if self._others:
             squares += self._one_by_one(self._others, batch).T
-        return torch.stack(squares).sum(0).sqrt().cpu().double().numpy()
+        return torch.stack(squares).sum(0).sqrt().detach().cpu().double().numpy()
