@@ -55,4 +55,4 @@ def csv(table: pd.DataFrame) -> bytes:
     def inert(cell: object) -> object:
         return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell
 
-    return table.map(inert).rename(columns=inert).to_csv(index=False).encode("utf-8-sig")
+    return table.astype(object).map(inert).rename(columns=inert).to_csv(index=False).encode("utf-8-sig")
