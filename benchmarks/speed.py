@@ -271,10 +271,6 @@ if __name__ == "__main__":
         workspace("quick")
         with older.scratch_home("data", "bases"), older.tree(ASKED.beside) if ASKED.beside else nullcontext() as tree:
             if ASKED.recipe != "quick":
-                shutil.copy(
-                    *(
-                        weights.original_path(variant.original.id)
-                        for variant in (SETTINGS.replace(recipe="quick"), SETTINGS)
-                    )
-                )
+                quick = weights.original_path(SETTINGS.replace(recipe="quick").original.id)
+                shutil.copy(quick, weights.original_path(SETTINGS.original.id))
             at_equal_forgetting() if ASKED.match else at_one_rate(tree)

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 import explorer
 from explorer.engine import scoring
+from explorer.engine.models.gradient_norms import GradientNorms
 from explorer.engine.samples import Samples
 from explorer.pieces.proxy import computable_proxies
 from explorer.pieces.task_kinds import IMAGES
@@ -99,6 +100,16 @@ def test_every_layer_of_a_resnet_takes_the_fast_path():
     samples = Samples(torch.randn(3, 3, 64, 64), np.arange(3), np.arange(3), lambda x: x)
     rules = wrap(model, samples.inputs(), Classes(2, False)).gradient_norms(samples).rules
     assert sum(len(list(layer.parameters())) for layer in rules) == len(list(model.parameters()))
+
+
+@pytest.mark.parametrize(("off", "factor", "is_fast"), [([1], 1.01, True), ([0, 1], 1.01, False), ([1], 1.2, False)])
+def test_one_sample_that_is_a_little_off_does_not_cost_the_fast_path(off, factor, is_fast):
+    layer, samples = nn.Linear(4, 2), Samples(torch.randn(3, 4), np.zeros(3, int), np.arange(3), lambda x: x)
+
+    def summed_loss(batch):
+        return layer(batch.inputs()).square().sum() * (factor if len(batch) == 1 and batch.ids[0] in off else 1)
+
+    assert (layer in GradientNorms(layer, summed_loss, samples).rules) == is_fast
 
 
 def test_mc_dropout_runs_whole_passes_where_the_head_is_not_last():
