@@ -8,8 +8,8 @@ import torch
 from support import REAL_DATA, perform, request
 
 from explorer.data import datasets, hub, sources
-from explorer.spec import origin
 from explorer.spec.recipes import Recipe, SampleSizes
+from explorer.spec.tasks import images
 from explorer.steps import finish
 from explorer.tasks.images import zoo
 from explorer.tasks.images.preprocessing import recipe_samples
@@ -22,9 +22,9 @@ pytestmark = pytest.mark.skipif(
 def test_cifar10_with_resnet18_shows_the_papers_order(cifar10_subset, monkeypatch):
     info, skipped = finish(sources.add("cifar10", cifar10_subset(200, 200)))
     assert "lossy re-encode" in info.source and not skipped
-    quick = origin.recipe_for("cifar10", "resnet18", "quick")
-    monkeypatch.setattr(origin, "recipe_for", lambda *_: replace(quick, size=48, epochs=1, lr=4e-3, test_per_class=50))
-    monkeypatch.setattr(origin, "sample_sizes", lambda *_: SampleSizes(100, 20, 20, 20))
+    quick = images.recipe_for("cifar10", "resnet18", "quick")
+    monkeypatch.setattr(images, "recipe_for", lambda *_: replace(quick, size=48, epochs=1, lr=4e-3, test_per_class=50))
+    monkeypatch.setattr(images, "sample_sizes", lambda *_: SampleSizes(100, 20, 20, 20))
     low_high, high_low = perform(
         request(dataset="cifar10", model="resnet18", order="low-high,high-low", lr=0, eval_points=1)
     )

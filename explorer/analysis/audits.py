@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from explorer.pieces.metric import METRICS, Model
 from explorer.records.audits import Audit, FirstAgainstLast, PerExample
 from explorer.records.runs import Run
-from explorer.spec.defaults import IN_MEMORY
+from explorer.spec.catalog import IN_MEMORY
 
 MARGIN = 10.0  # points by which a figure must exceed the retrained model's to be a sign
 SAMPLES_MARGIN = 3.0  # for forgotten samples, whose whole range is the original's lead over the retrained model

@@ -18,7 +18,7 @@ from explorer.errors import UserError, first_few
 from explorer.identity import digest
 from explorer.parsing import forget_parser
 from explorer.parsing.files import read_file
-from explorer.spec.defaults import IN_MEMORY
+from explorer.spec.catalog import IN_MEMORY
 from explorer.spec.forget import ForgetSet
 from explorer.spec.recipes import Recipe
 from explorer.tasks.images import contract

@@ -24,7 +24,7 @@ from explorer.parsing import options
 from explorer.pieces.method import method_class
 from explorer.pieces.task_kinds import TaskKind
 from explorer.records.runs import Provenance
-from explorer.spec import defaults
+from explorer.spec import catalog, defaults
 from explorer.spec.comparison import Comparison
 from explorer.steps import finish
 from explorer.store import tensors
@@ -80,7 +80,7 @@ def provenance_of(model: ModelAdapter, data_fingerprint: str, arithmetic_asked_f
 def drafted(settings: dict[str, Any], task: TaskKind) -> tuple[dict[str, Any], Comparison, Pieces, dict[str, str]]:
     """Return the settings with a name for each function, their draft, and those functions with their fingerprints."""
     given, pieces, fingerprints = own_pieces.extract(settings, task)
-    given["dataset"] = defaults.IN_MEMORY
+    given["dataset"] = catalog.IN_MEMORY
     try:
         draft = defaults.draft_of(given)
         given |= method_class(draft.method, draft.schedule, pieces.methods).checked_settings(

@@ -24,7 +24,6 @@ from explorer.records.runs import Provenance
 from explorer.spec.catalog import STRICT
 from explorer.spec.comparison import RunSpec
 from explorer.spec.costs import Costs
-from explorer.spec.defaults import ascent_rate
 from explorer.spec.forget import ForgetSet
 from explorer.spec.settings import DataSizes, Settings
 from explorer.steps import Steps, inside
@@ -72,7 +71,7 @@ class Setup:
     def first_rate(self, spec: RunSpec) -> float:
         """Return where a search starts. It ignores the run's own `lr`, so that one search has one result."""
         method = method_class(spec.method, spec.schedule, self.pieces.methods)
-        return method.usual_rate(spec) or ascent_rate(spec, sum(self.epoch_steps(spec)))
+        return method.usual_rate(spec) or spec.task_defaults.ascent_rate(spec, sum(self.epoch_steps(spec)))
 
     def costs(self, settings: Settings) -> Costs:
         return Costs(settings, self.data_sizes(settings), len(self.splits.test))

@@ -7,7 +7,6 @@ from typing import NamedTuple, get_args
 from explorer.data import datasets
 from explorer.jobs import speeds
 from explorer.pieces.proxy import PROXIES
-from explorer.pieces.task_kinds import TEXT
 from explorer.records.audits import ReferenceMargins, RetrainedMargins
 from explorer.records.keyed import reference_margins_id, retrained_margins_id
 from explorer.records.runs import Run
@@ -189,10 +188,7 @@ def forecast(request: Request, *further: Request) -> str:
 def warning(*requests: Request) -> str | None:
     if speeds.gpu_idle():
         return "torch cannot use this machine's GPU, so runs use the CPU. To see why: unlearning-explorer doctor"
-    every = [request.settings for request in requests]
-    if speeds.on_gpu() or not any(
-        settings.training.size >= 224 or (settings.task is TEXT and settings.recipe == "paper") for settings in every
-    ):
+    if speeds.on_gpu() or all(request.settings.task_defaults.scale(request.settings) != "gpu" for request in requests):
         return None
     seconds = total_seconds(requests)
     what = "An input this large" if requests[0].settings.input_size else "The paper recipe"

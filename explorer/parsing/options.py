@@ -20,6 +20,7 @@ from explorer.spec import catalog, defaults
 from explorer.spec.comparison import AUTO, TUNED, Comparison, field_traits
 from explorer.spec.image_settings import PER_CHANNEL
 from explorer.spec.origin import Origin
+from explorer.spec.tasks.lookup import TASK_DEFAULTS
 from explorer.store import model_profiles
 from explorer.user_files import model_folders
 
@@ -102,7 +103,7 @@ def with_usual_origin(given: Mapping[str, Any]) -> dict[str, Any]:
     """Return some options with the dataset, the model and the recipe that suit those of them which are given."""
     dataset = str(given.get("dataset", task_of_model(str(given.get("model")).strip()).usual_dataset)).strip()
     task = datasets.describe(dataset, given.get("revision")).task
-    return defaults.default_origin(dataset, task, "weights" in given) | dict(given)
+    return {"dataset": dataset} | TASK_DEFAULTS[task].usual_origin(dataset, "weights" in given) | dict(given)
 
 
 def resolve(options: Mapping[str, Any]) -> Comparison:

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from explorer.engine.samples import Samples as Samples
     from explorer.records.audits import Audit as Audit
     from explorer.spec.forget import ForgetSet as ForgetSet
+    from explorer.spec.origin import Origin as Origin
     from explorer.spec.settings import Settings as Settings
 else:
     Tensor = Examined = Batch = Context = ModelAdapter = Predictions = PredictionsBySplit = Samples = Any
-    Audit = ForgetSet = Outputs = Settings = Any
+    Audit = ForgetSet = Origin = Outputs = Settings = Any

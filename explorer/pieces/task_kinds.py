@@ -75,7 +75,7 @@ TEXT = TaskKind(
     input_dimensions=1,
     has_classes=False,
     relearning=(20, 8),
-    usual_settings={"optimizer": "adamw", "batch_size": 4, "epochs": 1},
+    usual_settings={"optimizer": "adamw"},
     published_settings={"optimizer": "adamw", "batch_size": 32, "epochs": 10, "lr": 0},
     published_forms={"neggrad+": "graddiff"},
 )

@@ -13,7 +13,7 @@ from explorer.pieces.metric import ON_REQUEST
 from explorer.pieces.order import ORDERS
 from explorer.pieces.proxy import PROXIES
 from explorer.pieces.registry import NOTEBOOK, short_name
-from explorer.pieces.task_kinds import HUGGING_FACE, IMAGES, MICRO_GPT, TASKS, TEXT, TaskKind, task_of_model
+from explorer.pieces.task_kinds import HUGGING_FACE, IMAGES, MICRO_GPT, TASKS, TEXT, TaskKind
 from explorer.spec.forget import TOFU_SUBJECTS
 from explorer.user_files.kept_data import user_scores
 
@@ -47,6 +47,7 @@ class ModelChoice(Entry):
     tasks: tuple[TaskKind, ...] = field(default=(IMAGES,), kw_only=True, repr=False)
 
 
+IN_MEMORY = "own"  # the dataset of a comparison in the Python API
 DATASETS = {
     "digits": DatasetChoice(
         "Digits",
@@ -252,6 +253,6 @@ def make_distinct(labels: Iterable[str]) -> list[str]:
 
 
 def model_choice(name: str) -> ModelChoice:
-    """Return the entry whose defaults a model has: for a `timm:` one, ResNet-18's."""
-    like = MODELS[SMALL_LANGUAGE_MODEL] if task_of_model(name) is TEXT else _OWN_MODEL
+    """Return the entry whose defaults a model has: ResNet-18's for a `timm:` one, and Pythia's for an `hf:` one."""
+    like = MODELS[SMALL_LANGUAGE_MODEL] if name.removeprefix(NOTEBOOK).startswith(HUGGING_FACE) else _OWN_MODEL
     return MODELS.get(name, MODELS["resnet18"] if name.startswith(TIMM) else like)

@@ -1,6 +1,5 @@
 """The one place where settings that were not given get their values: for commands, pages, sweeps and the API."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,37 +7,16 @@ from typing import Any
 from explorer.errors import UserError
 from explorer.pieces import method_parameters
 from explorer.pieces.method import METHODS, PUBLISHED, STEP_MATCHED, STEP_MATCHED_VARIANTS, method_class
-from explorer.pieces.task_kinds import IMAGES, MICRO_GPT, TASKS, TEXT, TaskKind, offered, task_of_model
+from explorer.pieces.task_kinds import TASKS, offered, task_of_model
 from explorer.spec import catalog, computed_orders
 from explorer.spec.comparison import Comparison
 from explorer.spec.forget import ForgetSet
-from explorer.spec.settings import MAX_STEPS, Settings
-
-IN_MEMORY = "own"  # the dataset of a comparison in the Python API
-
-# Where a search starts, and the number of steps that these rates suit; any other optimizer gets the lowest. With
-# updating statistics and SGD with momentum, they are the paper's rate.
-_RATES = {
-    ("cnn", "update"): ({"sgd-momentum": 1e-5, "sgd": 1e-4, "adam": 1e-6}, None),
-    ("cnn", "frozen"): ({"sgd-momentum": 1.5e-5, "sgd": 1.2e-4, "adam": 3.5e-6}, 138),
-    ("vit-micro", "frozen"): ({"sgd-momentum": 5e-5, "sgd": 3.6e-4, "adam": 2.2e-5}, 138),
-    ("resnet18", "update"): ({"sgd-momentum": 1e-5, "sgd": 1e-4, "adam": 2e-6}, None),
-    ("resnet18", "frozen"): ({"sgd-momentum": 2e-5, "sgd": 1.6e-4, "adam": 2e-6}, 157),
-    ("vit-b16", "frozen"): ({"sgd-momentum": 3e-4, "sgd": 1.5e-3, "adam": 1e-5}, 16),
-}
-
-
-def is_the_papers_experiment(settings: Comparison) -> bool:
-    """Return whether these are the paper's model and data, or their miniature on digits, with its way of ascending."""
-    model = "cnn" if settings.dataset == "digits" else "resnet18"
-    same_original = settings.dataset in catalog.DATASETS and settings.model == model and not settings.weights
-    plain_ascent = settings.method == catalog.ASCENT and not settings.forget
-    return same_original and plain_ascent and (settings.optimizer, settings.batchnorm) == ("sgd-momentum", "update")
+from explorer.spec.settings import MAX_STEPS, DataSizes, Settings
 
 
 def dropout_by_default(settings: Settings) -> bool:
     """Return whether to add dropout during ascent. A model that someone else trained is unlearned as it is."""
-    trained_by_us = not settings.weights and settings.dataset != IN_MEMORY
+    trained_by_us = not settings.weights and settings.dataset != catalog.IN_MEMORY
     method = settings.method_class
     our_own_loop = method.schedule == STEP_MATCHED and method.uses_lr
     return trained_by_us and our_own_loop and bool(settings.usual_settings.get("ascent_dropout", True))
@@ -49,50 +27,15 @@ def holds_out_retain_by_default(settings: Settings) -> bool:
     return settings.schedule == STEP_MATCHED and settings.method_class.uses_lr and not settings.repair_epochs
 
 
-def default_origin(dataset: str, task: TaskKind, has_own_weights: bool) -> dict[str, str]:
-    """Return the model and recipe that suit a dataset. With trained weights, a recipe only sets inputs and subset."""
-    if task is TEXT:
-        model = MICRO_GPT if dataset == TEXT.usual_dataset else catalog.SMALL_LANGUAGE_MODEL
-        return {"dataset": dataset, "model": model, "recipe": "quick"}
-    recipe = "quick" if dataset in catalog.DATASETS or has_own_weights else catalog.ADAPTIVE
-    return {"dataset": dataset, "model": "cnn", "recipe": recipe}
-
-
-def ascent_rate(settings: Settings, steps: int) -> float:
-    """Return a learning rate at which ascent forgets part of a class in so many steps."""
-    if settings.task is TEXT:
-        is_published = settings.recipe == "paper" and settings.schedule == PUBLISHED
-        with_adam = settings.training.lr if is_published else max(1e-4, settings.training.lr) / steps
-        return float(f"{with_adam if settings.optimizer.startswith('adam') else 10 * with_adam:.2g}")
-    # The first guess for a `timm:` model follows the mode that was asked for, whatever its layers.
-    batchnorm = settings.batchnorm if catalog.model_choice(settings.model).batchnorm else "frozen"
-    rates, suited_steps = _RATES.get((settings.model, batchnorm), _RATES["resnet18", batchnorm])
-    rate = rates.get(settings.optimizer, min(rates.values())) * (suited_steps or steps) / steps
-    return float(f"{rate:.2g}")
-
-
-def _usual_points(draft: Comparison, steps: int) -> int:
-    """Return the evaluations in an epoch. They should cost less than its steps, unless both cost next to nothing."""
-    return min(16, steps if draft.model == MICRO_GPT else steps // 3 + 1)
-
-
-def _usual_settings(draft: Comparison, forget_size: int) -> dict[str, Any]:
+def _usual_settings(draft: Comparison, sizes: DataSizes, class_sizes: Sequence[int]) -> dict[str, Any]:
     """Return the settings that suit a dataset, model, optimizer, BatchNorm mode and method."""
-    batch_size, epochs = (2, 2) if draft.dataset == "digits" else (4 if draft.task is TEXT else 32, 1)
-    steps = epochs * math.ceil(forget_size / batch_size)
-    in_memory, is_tuned = draft.dataset == IN_MEMORY, draft.schedule == PUBLISHED or draft.lr_param is not None
-    usual = {
-        "lr": 1e-5 if in_memory else ascent_rate(draft, steps),
-        "tuned": is_tuned,
-        "auto_lr": not is_tuned and not is_the_papers_experiment(draft),
-        "batch_size": batch_size,
-        "epochs": epochs,
-        "eval_points": 16 if in_memory and draft.task is IMAGES else _usual_points(draft, steps // epochs),
+    usual = draft.task_defaults.usual_steps(draft, sizes.requests, class_sizes) | {
         "ascent_dropout": dropout_by_default(draft),
         "hold_out_retain": holds_out_retain_by_default(draft),
         # A tenth of the rate that the model was trained at. Adam takes larger steps than SGD at the same rate.
         "repair_lr": float(f"{draft.training.lr / (10 if draft.optimizer.startswith('adam') else 1):.2g}"),
-    } | draft.usual_settings
+    }
+    usual |= ({"lr": 1e-5} if draft.dataset == catalog.IN_MEMORY else {}) | draft.usual_settings
     if draft.schedule == PUBLISHED or not draft.method_class.uses_lr:
         usual["eval_points"] = max(2, 8 // int(str(draft.usual_settings.get("epochs", 1))))
     return usual
@@ -140,17 +83,11 @@ def draft_of(given: Mapping[str, Any]) -> Comparison:
 def _without_a_learning_rate(draft: Comparison) -> dict[str, Any]:
     """Return the settings that a method cannot use if it takes no steps of ours, as they are always stored."""
     label = draft.method_class.label
-    if (draft.match_forget is not None and not draft.has_lr) or (
-        draft.clip_norm is not None and not draft.repair_epochs
-    ):
-        remedy = (
-            ""
-            if draft.method in METHODS
-            else " To match it, name the parameter that makes it forget more: --lr-param NAME"
-        )
-        raise UserError(
-            f"{label} has no learning rate or gradient of ours, so it cannot be matched or clipped.{remedy}"
-        )
+    is_clipped = draft.clip_norm is not None and not draft.repair_epochs
+    if is_clipped or (draft.match_forget is not None and not draft.has_lr):
+        remedy = " To match it, name the parameter that makes it forget more: --lr-param NAME"
+        fault = f"{label} has no learning rate or gradient of ours, so it cannot be matched or clipped."
+        raise UserError(fault if draft.method in METHODS else fault + remedy)
     for name, unset in (("lr", 0), ("epochs", 1)):
         if name in draft.parameters and getattr(draft, name) != unset:
             raise UserError(f"{label} has its own {name}. Set that as a parameter: {name}={getattr(draft, name)}")
@@ -181,12 +118,10 @@ def with_defaults(
         draft = draft_of(given)
     _refuse_equal_labels(draft)
     sizes = draft.data_sizes(class_sizes, forget_set)
-    usual = _usual_settings(draft, max(sizes.requests if draft.forget or draft.task is TEXT else class_sizes))
-    if given.keys() & {"lr", "match_forget", "auto_lr", "tuned"}:
-        usual |= {"auto_lr": False, "tuned": False}
-    elif usual["auto_lr"] and not draft.task.has_classes and draft.has_lr:
-        # One learning rate that suits a shuffle can ruin a language model in another order.
-        usual |= {"auto_lr": False, "match_forget": draft.default_target}
+    usual = _usual_settings(draft, sizes, class_sizes)
+    if not given.keys() & {"lr", "match_forget", "auto_lr", "tuned"}:
+        is_tuned = draft.schedule == PUBLISHED or draft.lr_param is not None
+        usual |= {"tuned": True} if is_tuned else draft.task_defaults.usual_search(draft)
     if draft.match_forget is not None:  # each run then finds its own
         given.pop("lr", None)
     given |= {"schedule": draft.schedule, "method": draft.method, "proxy": draft.proxy}

@@ -1,17 +1,17 @@
 """Where an original model comes from."""
 
-from dataclasses import replace
 from typing import Annotated
 
 from pydantic import Field
 
 from explorer.identity import ENGINE_VERSION, digest
-from explorer.pieces.task_kinds import IMAGES, MICRO_GPT, TEXT, TaskKind, task_of_model
+from explorer.pieces.task_kinds import TaskKind, task_of_model
 from explorer.spec.catalog import AS_IT_IS
 from explorer.spec.fields import Digest, Forget, Frozen, Offered, Seed, Traits
 from explorer.spec.forget import ForgetSet
 from explorer.spec.image_settings import ImageInputs
-from explorer.spec.recipes import Recipe, SampleSizes, recipe_for, sample_sizes, text_recipe
+from explorer.spec.recipes import Recipe, SampleSizes
+from explorer.spec.tasks.lookup import TASK_DEFAULTS, TaskDefaults
 
 
 class ModelSource(Frozen):
@@ -49,9 +49,13 @@ class Origin(LanguageModelSettings, ImageInputs, ModelSource):
         return task_of_model(self.model)
 
     @property
+    def task_defaults(self) -> TaskDefaults:
+        return TASK_DEFAULTS[self.task]
+
+    @property
     def is_tiny(self) -> bool:
         """Whether a second thread or mixed precision gains nothing. Without them, all machines train it alike."""
-        return self.model == MICRO_GPT or (self.task is IMAGES and self.training.size <= 8)
+        return self.task_defaults.scale(self) == "tiny"
 
     @property
     def is_trained_by_us(self) -> bool:
@@ -60,14 +64,11 @@ class Origin(LanguageModelSettings, ImageInputs, ModelSource):
 
     @property
     def sample_sizes(self) -> SampleSizes:
-        return sample_sizes(self.model, self.recipe)
+        return self.task_defaults.sample_sizes(self)
 
     @property
     def training(self) -> Recipe:
-        if self.task is TEXT:
-            return text_recipe(self.dataset, self.model, self.recipe, self.lora is not None)
-        recipe = recipe_for(self.dataset, self.model, self.recipe)
-        return replace(recipe, size=self.input_size) if self.input_size else recipe
+        return self.task_defaults.training(self)
 
 
 class OriginalSpec(Origin):

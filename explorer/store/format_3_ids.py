@@ -6,7 +6,7 @@ from itertools import combinations
 from typing import Any
 
 from explorer.identity import digest
-from explorer.spec.recipes import recipe_for
+from explorer.spec.tasks.images import recipe_for
 
 Stored = dict[str, Any]
 _ORIGIN = ("dataset", "revision", "model", "recipe", "base_seed", "weights", "input_size", "mean", "std")

@@ -9,7 +9,7 @@ from explorer.pieces.registry import NOTEBOOK
 from explorer.records.audits import Audit, Repeat
 from explorer.records.runs import Run
 from explorer.spec import catalog
-from explorer.spec.defaults import IN_MEMORY
+from explorer.spec.catalog import IN_MEMORY
 from explorer.wording import per_example
 from explorer.wording.counts import join_with_and
 from explorer.wording.outcome import MAX_NAMED

@@ -11,7 +11,7 @@ from explorer.pieces.metric import METRICS, SPLITS, metric_on
 from explorer.pieces.task_kinds import IMAGES
 from explorer.spec import catalog
 from explorer.spec.comparison import title
-from explorer.spec.recipes import recipe_for
+from explorer.spec.tasks.images import recipe_for
 from explorer.wording.counts import count_with_noun, mean_and_std
 
 
