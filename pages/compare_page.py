@@ -31,7 +31,7 @@ outcome_panel.warnings(runs)
 
 sections = compare.VIEWS[name].sections | {compare.DOWNLOAD: ("Download", download_view.show)}
 for key, (label, draw) in sections.items():
-    if key != "statistics" or runs[0].spec.task.has_classes:
+    if key != "statistics" or runs[0].spec.task.has_batchnorm:
         links.section(label.replace("class", runs[0].words.group), key, partial(draw, runs))
 outcome_panel.table(runs)
 if series.varying(runs):

@@ -73,7 +73,9 @@ def better_hidden_half(halves: FirstAgainstLast) -> Literal["first", "last"] | N
 def verdict(audit: Audit) -> AuditVerdict:
     """Judge an audit that has no `reference_fault`."""
     assert audit.retrained
-    margin = SAMPLES_MARGIN if audit.unlearned.on("forget_test") is None and audit.original.task.has_classes else MARGIN
+    margin = (
+        SAMPLES_MARGIN if audit.unlearned.on("forget_test") is None and audit.original.task.has_test_split else MARGIN
+    )
     left, gold = audit.unlearned.forget, audit.retrained.forget
     signs = []
     for metric, mine in recovered(audit, "unlearned").items():

@@ -79,7 +79,7 @@ class Family:
 
 def families(table: pd.DataFrame) -> list[Family]:
     """Group the runs into families that have all three orders. The paper's own set-ups come first."""
-    table = table.loc[[task_of_model(model) is IMAGES for model in table.model]]
+    table = table.loc[[task_of_model(model).has_classes for model in table.model]]
     plain = lookup.where(table[table.status.isin(FINAL) & table["order"].isin(PAPER)], **_AS_IN_THE_PAPER)
     # The claims are about one rate for all orders, so a rate that was found for one order alone has no place.
     plain = plain[plain.match_forget.isna().groupby([plain.base, plain.lr]).transform("any")]

@@ -13,7 +13,7 @@ from explorer.records.runs import Run
 
 def by_forget_set(runs: Sequence[Run]) -> dict[str, list[Run]]:
     """Return the runs that forget several classes, sequences first."""
-    several = [run for run in runs if len(run.spec.forget_set.classes) > 1 and run.spec.task.has_classes]
+    several = [run for run in runs if len(run.spec.forget_set.classes) > 1 and run.spec.task.has_test_split]
     several.sort(key=lambda run: (not run.sequence, run.forget_name))
     return {name: [run for run in several if run.forget_name == name] for name in (run.forget_name for run in several)}
 

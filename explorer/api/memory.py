@@ -23,7 +23,6 @@ from explorer.engine.setup import Setup
 from explorer.engine.users_code.user_functions import with_functions
 from explorer.errors import UserError
 from explorer.parsing.options import to_user_error
-from explorer.pieces.task_kinds import IMAGES, TEXT
 from explorer.records.audits import Audit, ReferenceMargins, RetrainedMargins
 from explorer.records.keyed import KeyedRecord, Notice, Scores, audit_id, found_order_id
 from explorer.records.runs import Ablation, Record, Run
@@ -35,7 +34,6 @@ from explorer.store import tensors
 
 T = TypeVar("T")
 TrainModel = Callable[[Tensor, Tensor, int], nn.Module]  # from inputs, labels and a seed, to a newly trained model
-TRAINING_RATES = {IMAGES: 3e-3, TEXT: 1e-3}  # stand for the caller's own. Relearning takes a tenth
 
 
 class InMemoryResults:
@@ -115,7 +113,7 @@ class InMemoryResults:
         self._train_model = train_model
         self.retrained = self._train(self.settings.base_seed, False) if train_model and retrained is None else retrained
         self.retrained_weights = None if self.retrained is None else tensors.digest(self.retrained.state_dict())
-        recipe = Recipe(size=0, epochs=1, lr=TRAINING_RATES[self.settings.task])
+        recipe = Recipe(size=0, epochs=1, lr=self.settings.task.usual_training_rate)
         self._collect(run_audits(self.setup, runs, self, AuditPlan(recipe, self.settings.metric, pairs)))
 
     @property

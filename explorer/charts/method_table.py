@@ -48,7 +48,7 @@ def trade_off(table: MethodTable) -> Chart:
             curves += _trials(row, name, looks[row])
     low = min(point.y[0] for point in points) - POINTS_BELOW
     y = style.percent_axis(
-        "retain-train accuracy" if table.task.has_classes else words.retain,
+        "retain-train accuracy" if table.task.has_test_split else words.retain,
         (max(-3, low), min(101, max(max(line.y) for line in (*curves, *points)) + 2)),
     )
     title = "Forgetting against retaining" + " (lines: tuning trials)" * bool(curves)

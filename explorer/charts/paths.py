@@ -96,7 +96,7 @@ def _unseen_levels(curves: Sequence[Curve]) -> list[float]:
 
 def _forgets_samples(curves: Sequence[Curve]) -> bool:
     runs = (curve.series.runs[0] for curve in curves)
-    return any(run.spec.task.has_classes and not run.sizes.forget_test for run in runs)
+    return any(run.spec.task.has_test_split and not run.sizes.forget_test for run in runs)
 
 
 def plane(
@@ -125,24 +125,22 @@ def plane(
     return Chart(f"Forgetting against retaining ({best_place})", marks, *axes, vertical_rules=rules)
 
 
-_TITLES_FOR_SAMPLES = {
-    "forget_acc": "Accuracy on the forgotten samples",
-    "retain_acc": "Accuracy on the test split",
-    "forget_loss": "Loss on the forgotten samples",
-    "retain_loss": "Loss on the test split",
-}
-_TITLES_FOR_TEXT = {
-    "forget_acc": "Probability of the forget answers",
-    "retain_acc": "Probability of the retain answers",
-    "forget_loss": "Loss on the forget answers",
-    "retain_loss": "Loss on the retain answers",
-}
+def _sides(curves: Sequence[Curve], task: TaskKind) -> tuple[str, str]:
+    """Return what the forget and the retain side of a trajectory are measured on."""
+    if not task.has_test_split:
+        return f"forget {task.words.items}", f"retain {task.words.items}"
+    if _forgets_samples(curves):
+        return "forgotten samples", "test split"
+    are_several = any(curve.series.runs[0].spec.forget for curve in curves)
+    return "forgotten classes" if are_several else "forgotten class", "other classes"
+
+
 _MEASURES = {
     "accuracy": ("", Axis("Accuracy (%)", style.PERCENT)),
-    "forget_acc": ("Accuracy on the forgotten class", Axis()),
-    "retain_acc": ("Accuracy on the other classes", Axis()),
-    "forget_loss": ("Loss on the forgotten class", Axis("Forget loss")),
-    "retain_loss": ("Loss on the other classes", Axis("Retain loss")),
+    "forget_acc": ("{measure_of} the {forget}{line}", Axis()),
+    "retain_acc": ("{measure_of} the {retain}", Axis()),
+    "forget_loss": ("Loss on the {forget}", Axis("Forget loss")),
+    "retain_loss": ("Loss on the {retain}", Axis("Retain loss")),
     "loss": ("Loss of each batch", Axis("Batch loss", log=True)),
     "grad_norm": ("Gradient norm of each batch", Axis("Gradient norm", log=True)),
     "drift": ("Distance from the original model's weights", Axis("‖θ − θ₀‖")),
@@ -160,20 +158,12 @@ def over_time(
     task: TaskKind | None = None,
 ) -> Chart:
     """Plot a measure by step or by epoch, with the range over seeds as a band."""
-    (title, y_axis), task = _MEASURES[measure], _task([*curves, *behind], task)
+    every = [*curves, *behind]
+    (title, y_axis), task, levels = _MEASURES[measure], _task(every, task), _unseen_levels(every)
     if measure in ("forget_acc", "retain_acc"):
-        y_axis = (
-            style.percent_axis(task.words.forget) if measure == "forget_acc" else _retain_axis([*curves, *behind], task)
-        )
-    levels = _unseen_levels([*curves, *behind])
-    if not task.has_classes:
-        title = _TITLES_FOR_TEXT.get(measure, title)
-    elif _forgets_samples([*curves, *behind]):
-        title = _TITLES_FOR_SAMPLES.get(measure, title) + " (line: unseen ones)" * (
-            measure == "forget_acc" and bool(levels)
-        )
-    elif any(curve.series.runs[0].spec.forget for curve in (*curves, *behind)):
-        title = title.replace("forgotten class", "forgotten classes")
+        y_axis = style.percent_axis(task.words.forget) if measure == "forget_acc" else _retain_axis(every, task)
+    (forget, retain), line = _sides(every, task), " (line: unseen ones)" if levels else ""
+    title = title.format(measure_of=task.words.measure_of.capitalize(), forget=forget, retain=retain, line=line)
     marks = _background(behind, x, measure, behind_name)
     marks += [mark for curve in curves for mark in _curve_marks(curve, x, measure, singles, _band)]
     x_axis = Axis(x.capitalize(), (-0.02 * last, 1.03 * last) if last else None)

@@ -27,7 +27,7 @@ def _link(runs: list[str]) -> str:
 
 
 def _measure_title(summary: pd.DataFrame, measure: str) -> str:
-    if not (task := task_named(summary.task.iloc[0])).has_classes:
+    if not (task := task_named(summary.task.iloc[0])).has_test_split:
         return f"{measure.capitalize()} {task.words.measure}"
     splits = " or -".join(summary.split.unique()) if measure == "forget" else "test"
     return f"{measure.capitalize()}-{splits} accuracy"

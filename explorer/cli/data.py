@@ -32,13 +32,9 @@ def add(name: str, path: Path) -> None:
     with progress() as show:
         info, skipped = finish(sources.add(name, path, notes.append), lambda at: show("Reading images", at.fraction))
     click.echo(f"Added {info.name} from {info.source}, fingerprint {info.fingerprint}.")
-    if info.task.has_classes:
-        click.echo(f"{sum(info.train_counts):,} training and {sum(info.test_counts):,} test images.")
-    else:
-        click.echo(f"{sum(info.train_counts):,} questions with answers.")
-    click.echo(
-        f"{len(info.classes)} {'classes' if info.task.has_classes else 'subjects'}: {first_few(info.classes, 20)}"
-    )
+    tested = f"training and {sum(info.test_counts):,} test {info.task.words.items}"
+    click.echo(f"{sum(info.train_counts):,} {tested if info.task.has_test_split else 'questions with answers'}.")
+    click.echo(f"{len(info.classes)} {info.task.words.groups}: {first_few(info.classes, 20)}")
     for split, counts in (("training", info.train_counts), ("test", info.test_counts)):
         if absent := [name for name, count in zip(info.classes, counts, strict=True) if not count]:
             click.echo(f"With no {split} images: {first_few(absent, 20)}")
@@ -54,7 +50,7 @@ def list_data() -> None:
             "Name": info.name,
             "Classes": len(info.classes),
             "Train": sum(info.train_counts),
-            "Test": sum(info.test_counts) if info.task.has_classes else "–",
+            "Test": sum(info.test_counts) if info.task.has_test_split else "–",
             "Fingerprint": info.fingerprint or ("built in" if info.name == "digits" else "downloads on first use"),
             "Source": info.source,
         }

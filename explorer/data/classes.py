@@ -59,7 +59,7 @@ def index(info: Info, recipe: Recipe, wanted: object) -> int:
 
     Text is tried as a name first.
     """
-    candidates = _candidates(info.classes, wanted)
+    candidates, words = _candidates(info.classes, wanted), info.task.words
     if len(candidates) > 1:
         ways = [
             f'"{info.classes[candidate]}" or "{INDEX}{candidate}" for the class named {info.classes[candidate]}'
@@ -69,18 +69,15 @@ def index(info: Info, recipe: Recipe, wanted: object) -> int:
     if not candidates and info.name == "tiny-imagenet" and info.fingerprint is None:
         raise UserError("Tiny ImageNet's class names come with its download. Until then give an index, 0 to 199.")
     if not candidates:
-        raise unknown(info.task.words.group, wanted, info.classes)
+        raise unknown(words.group, wanted, info.classes)
     (forget_class,), (train, test) = candidates, info.counts(recipe)
     if forget_class >= len(train):
-        plural = "classes" if info.task.has_classes else "subjects"
-        raise UserError(
-            f"This recipe uses only the first {len(train)} {plural}: {first_few(info.classes[: len(train)])}."
-        )
-    kind, group = "images" if info.task.has_classes else "answers", info.task.words.group
+        used = first_few(info.classes[: len(train)])
+        raise UserError(f"This recipe uses only the first {len(train)} {words.groups}: {used}.")
     for split, counts in (("training", train), ("test", test)):
         if counts[forget_class] in (0, sum(counts)):
             raise UserError(
-                f"Forgetting '{info.classes[forget_class]}' needs {split} {kind} of it and of another {group}. "
-                f"Choose another {group}, or add the {kind}."
+                f"Forgetting '{info.classes[forget_class]}' needs {split} {words.items} of it and of another "
+                f"{words.group}. Choose another {words.group}, or add the {words.items}."
             )
     return forget_class

@@ -49,7 +49,7 @@ class Info(BaseModel):
         train, test = self.counts(recipe)
         if (train, test) == (self.train_counts, self.test_counts):
             return None
-        if self.task is TEXT:
+        if not self.task.has_test_split:
             return f"a subset: {sum(train):,} answers about {len(train)} of {len(self.classes)} subjects"
         return (
             f"a subset: {sum(train):,} of {sum(self.train_counts):,} training and {sum(test):,} of "
@@ -110,7 +110,7 @@ def _stored(name: str, revision: str) -> Dataset | None:
     folder = _folder(name, revision)
     info = _read_info(folder / "info.json")
     with suppress(FileNotFoundError, ValueError, EOFError):
-        if info and info.task is TEXT:
+        if info and (folder / _QUESTIONS_FILE).exists():
             return _read_questions(folder / _QUESTIONS_FILE, (folder / _QUESTIONS_FILE).stat().st_mtime_ns)
         arrays = {array: np.load(folder / f"{array}.npy", mmap_mode="c") for array in _ARRAYS}
         files = json.loads((folder / "files.json").read_bytes())
@@ -186,7 +186,7 @@ def describe(name: str, revision: str | None = None) -> Info:
         raise unknown("dataset", name, names())
     if name not in catalog.DATASETS or revision != PUBLISHED:
         raise UserError(f"That copy of '{name}' is not on this machine. Add it with: data add NAME PATH")
-    if name == TEXT.usual_dataset:
+    if name == "facts":
         return _info_of(name, facts.generate(), PUBLISHED)
     known = catalog.DATASETS[name]
     return Info(

@@ -179,6 +179,6 @@ class LiveEvaluation(PeriodicCallback):
         yield Point(
             self.run_id, step, epoch, forget.percent_known, retain.percent_known, forget.loss, retain.loss, sketch
         )
-        if len(self.setup.splits.forget_set.classes) > 1 and self.setup.task.kind.has_classes:
+        if len(self.setup.splits.forget_set.classes) > 1 and self.setup.task.kind.has_test_split:
             for label in np.unique(forget.labels).tolist():
                 yield ByClass(self.run_id, step, label, forget[forget.labels == label].percent_known)

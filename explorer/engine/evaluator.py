@@ -107,7 +107,7 @@ class Evaluator:
         self, model: ModelAdapter, train: SplitPredictions, features: bool = False
     ) -> Steps[PredictionsBySplit]:
         test = SplitPredictions(train.retain[:0], train.retain)
-        if self.splits.has_test_split:
+        if self.splits.task.has_test_split:
             test = yield from self.on_test(model, self.splits.test, features)
         return PredictionsBySplit(train.forget, train.retain, test.forget, test.retain)
 

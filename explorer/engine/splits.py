@@ -34,10 +34,6 @@ class Splits:
     further: Mapping[str, Samples]  # sets that only an audit looks at, by their names
 
     @property
-    def has_test_split(self) -> bool:
-        return self.task.has_classes
-
-    @property
     def device(self) -> torch.device:
         return self.forget.device
 
@@ -112,7 +108,7 @@ def make_splits(
     live_train = forget.stratified(limits.live_forget) + retain.stratified(min(limits.live_retain, reported))
     on_device = (forget + retain_sample + live_train).on(device)
 
-    test = test.on(device) if task.has_classes else replace(on_device, ids=retain_sample.ids)
+    test = test.on(device) if task.has_test_split else replace(on_device, ids=retain_sample.ids)
     is_forgotten = forget_set.test(test.labels)
     live_test = test[is_forgotten].stratified(limits.live_forget) + test[~is_forgotten].stratified(limits.live_retain)
     return Splits(

@@ -200,7 +200,7 @@ def new_run(setup: Setup, spec: RunSpec) -> Steps[Run]:
         original=original,
         sequence=splits.request_sizes if len(splits.requests) > 1 else None,
         aim=None
-        if splits.forget_test or splits.forget_set.hardest or not splits.has_test_split
+        if splits.forget_test or splits.forget_set.hardest or not splits.task.has_test_split
         else float(np.mean(unseen or original.test_acc)),
     )
 

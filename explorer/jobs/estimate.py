@@ -49,7 +49,7 @@ def _plan(
     settings, recipe = request.settings, request.settings.training
     train, test = datasets.describe(settings.dataset, settings.revision).counts(recipe)
     sample_seconds, step_seconds = speeds.seconds_of_parts(settings, model_profiles.lookup(settings))
-    tested = sum(test) if settings.task.has_classes else settings.sample_sizes.live_retain
+    tested = sum(test) if settings.task.has_test_split else settings.sample_sizes.live_retain
     costs = Costs(settings, settings.data_sizes(train), tested, step_seconds / sample_seconds)
     last_seed = min(max(runs, 1), len(settings.orders_to_run))  # whose ablation comes after the result
     computed = min(searches, len(settings.computed_orders) * len(settings.seeds))

@@ -17,6 +17,9 @@ class Words(NamedTuple):
     retain_test: str  # and where damage is reported
     reported: str  # the samples behind that figure
     group: str  # what a label stands for
+    groups: str
+    items: str  # what a dataset holds
+    measure_of: str  # the words before the samples on which the measure is taken
     forgotten: str  # the forget set, if it has no test split of its own
     samples: str  # as a wall shows them
 
@@ -37,13 +40,18 @@ class TaskKind:
     usual_proxy: str
     unused_settings: Mapping[str, object]  # which belong to another task, with the values that they keep
     input_dimensions: int  # an input's cost grows with this power of the recipe's size
-    # Whether a sample is right or wrong, and a test split has more of its class. If not, each has a figure of its own,
-    # and damage is measured on retain samples.
-    has_classes: bool
+    has_classes: bool  # whether a sample is right or wrong. If not, each has a figure of its own
+    has_test_split: bool  # if not, damage is measured on retain samples
     relearning: tuple[int, int]  # its steps, and the retain samples in each
+    audit_passes: int  # what an audit spends on a model, in evaluations
+    usual_training_rate: float  # which stands for that of a model given to the API
     usual_settings: Mapping[str, object] = field(default_factory=dict)
     published_settings: Mapping[str, object] = field(default_factory=dict)  # that its published methods share
     published_forms: Mapping[str, str] = field(default_factory=dict)  # of methods that have another name for it
+
+    @property
+    def has_batchnorm(self) -> bool:
+        return "batchnorm" not in self.unused_settings
 
     def chance(self, classes: Any) -> Any:
         """Return the percentage that a model gets by knowing nothing. Takes a column too."""
@@ -56,17 +64,42 @@ class TaskKind:
 
 IMAGES = TaskKind(
     "images",
-    Words("accuracy", "forget-train accuracy", "retain-test accuracy", "test images", "class", "samples", "pictures"),
+    Words(
+        measure="accuracy",
+        forget_train="forget-train accuracy",
+        retain_test="retain-test accuracy",
+        reported="test images",
+        group="class",
+        groups="classes",
+        items="images",
+        measure_of="accuracy on",
+        forgotten="samples",
+        samples="pictures",
+    ),
     usual_dataset="digits",
     usual_proxy="mc-dropout",
     unused_settings={"lora": None},
     input_dimensions=2,
     has_classes=True,
+    has_test_split=True,
     relearning=(30, 32),
+    audit_passes=3,
+    usual_training_rate=3e-3,
 )
 TEXT = TaskKind(
     "text",
-    Words("probability", "forget probability", "retain probability", "retain answers", "subject", "facts", "answers"),
+    Words(
+        measure="probability",
+        forget_train="forget probability",
+        retain_test="retain probability",
+        reported="retain answers",
+        group="subject",
+        groups="subjects",
+        items="answers",
+        measure_of="probability of",
+        forgotten="facts",
+        samples="answers",
+    ),
     usual_dataset="facts",
     usual_proxy="loss",
     unused_settings=dict.fromkeys(("input_size", "mean", "std", "model_output"))
@@ -74,7 +107,10 @@ TEXT = TaskKind(
     | {"dropout": 0.5, "passes": 30, "ascent_dropout": False},
     input_dimensions=1,
     has_classes=False,
+    has_test_split=False,
     relearning=(20, 8),
+    audit_passes=20,  # it also writes answers, and scores wrong ones
+    usual_training_rate=1e-3,
     usual_settings={"optimizer": "adamw"},
     published_settings={"optimizer": "adamw", "batch_size": 32, "epochs": 10, "lr": 0},
     published_forms={"neggrad+": "graddiff"},

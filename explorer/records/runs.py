@@ -30,14 +30,11 @@ class Evaluation(Figures):
     def near_chance_notice(self) -> str | None:
         """Return what to tell people if an original is no better than this."""
         if not self.task.has_classes:
-            return (
-                None
-                if self.retain >= LEAST_KNOWN
-                else (
-                    f"The original model gives the answers a probability of {self.retain:.1f}%, so it has next to "
-                    "nothing to forget. Likely causes: it was not trained on them, or with another prompt."
-                )
+            notice = (
+                f"The original model gives the answers a probability of {self.retain:.1f}%, so it has next to "
+                "nothing to forget. Likely causes: it was not trained on them, or with another prompt."
             )
+            return None if self.retain >= LEAST_KNOWN else notice
         chance = 100 / sum(accuracy is not None for accuracy in self.per_class)
         if self.test_acc >= chance + min(10, max(2, chance)):
             return None
@@ -235,7 +232,7 @@ class Run(BaseModel):
     @staticmethod
     def columns_of(*tasks: TaskKind) -> set[str]:
         """Return the keys of a row that hold these tasks' metrics."""
-        parts = _PARTS if IMAGES in tasks else ("final", "original")
+        parts = _PARTS if any(task.has_batchnorm for task in tasks) else ("final", "original")
         return {_PARTS[name] + metric for name in parts for metric in _metrics(name, *tasks)}
 
     @staticmethod

@@ -11,7 +11,6 @@ from explorer.spec.settings import DataSizes, Settings
 
 STEP_COST = 4  # of one sample in a training step
 USUAL_TRIALS = 4  # of a search for a learning rate
-ANSWERING_COST = 20  # in evaluations: a language model also writes answers, and scores wrong ones
 ORDER_ROUND_COST = 10  # in runs without evaluation
 ORDERS_IN_A_ROUND = 4  # of a search by trials, with the shuffles that it is held against
 
@@ -77,5 +76,5 @@ class Costs:
         """Each model is evaluated, recalibrated and evaluated again, and relearns twice."""
         steps, batch_size = self.settings.task.relearning
         relearning_cost = 2 * steps * (STEP_COST * batch_size + self.step_overhead)
-        evaluations = 3 if self.settings.task.has_classes else ANSWERING_COST
-        return (3 if with_references else 1) * (evaluations * self.evaluation + relearning_cost) + 2 * self.evaluation
+        of_one_model = self.settings.task.audit_passes * self.evaluation + relearning_cost
+        return (3 if with_references else 1) * of_one_model + 2 * self.evaluation

@@ -77,7 +77,7 @@ class ForgetSet:
 
     def default_target(self, task: TaskKind) -> float:
         """Return how much of the set to leave, in percent. Images are not meant to end far below unseen ones."""
-        return 90.0 if task.has_classes and not self.classes else 50.0
+        return 90.0 if task.has_test_split and not self.classes else 50.0
 
     def _drawn(self, among: int) -> int:
         return max(1, round(among * (self.share or 0) / 100))

@@ -123,7 +123,7 @@ class Settings(MethodSettings, ClassifierSettings, StepSettings, ScoreSettings, 
     @property
     def uses_retain_samples(self) -> bool:
         """Whether every run needs retain samples other than those on which its accuracy is reported."""
-        return self.trains_on_retain or not self.task.has_classes
+        return self.trains_on_retain or not self.task.has_test_split
 
     @property
     def trains_on_forget(self) -> bool:

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from explorer.data import hub
 from explorer.errors import UserError
-from explorer.pieces.task_kinds import HUGGING_FACE, TEXT
+from explorer.pieces.task_kinds import HUGGING_FACE
 from explorer.spec import catalog
 from explorer.spec.origin import Origin
 from explorer.steps import finish
@@ -65,12 +65,12 @@ def get(origin: Origin) -> catalog.ModelChoice:
 
     A model that cannot be built stays unknown; its job will fail with the cause. Users' code is not run here.
     """
-    if origin.task is TEXT and origin.model not in catalog.MODELS and not database.note(note_name(origin)):
-        with suppress(Exception):  # whatever is amiss, its job will say
-            database.set_note(note_name(origin), _language_model_profile(origin.model))
-    new = origin.model.startswith(catalog.TIMM) and not database.note(note_name(origin))
-    if new and (profile := _timm_profile(_asked(origin))):
-        database.set_note(note_name(origin), profile)
+    if origin.model not in catalog.MODELS and not database.note(note_name(origin)):
+        if origin.model.startswith(HUGGING_FACE):
+            with suppress(Exception):  # whatever is amiss, its job will say
+                database.set_note(note_name(origin), _language_model_profile(origin.model))
+        elif origin.model.startswith(catalog.TIMM) and (profile := _timm_profile(_asked(origin))):
+            database.set_note(note_name(origin), profile)
     return lookup(origin)
 
 

@@ -121,7 +121,7 @@ def _draw(form: Form, front: DeltaGenerator, more: DeltaGenerator | None) -> Non
         form.select("optimizer")
         origin = {field: form.given[field] for field in ("dataset", "model", "recipe")}
         form.given |= form.start.task.unused_settings
-        if form.start.task.has_classes:
+        if form.start.task.has_batchnorm:
             form.select("batchnorm", disabled=not model_profiles.lookup(Origin(**origin)).batchnorm)
     with form.within(first_of_more):
         _forget_set(form, form.usual(origin), front)

@@ -4,7 +4,6 @@ import pandas as pd
 
 from explorer.analysis import audits as verdicts
 from explorer.pieces.metric import Metric, Model
-from explorer.pieces.task_kinds import IMAGES
 from explorer.records.audits import Audit
 from explorer.wording import per_example
 
@@ -42,7 +41,8 @@ def _cells(audit: Audit, model: Model) -> dict[str, str | None]:
 
 
 def _label(metric: Metric) -> str:
-    return f"{metric.label} accuracy" if metric.split and IMAGES in metric.tasks else metric.label
+    measure = metric.tasks[0].words.measure
+    return f"{metric.label} {measure}" if metric.split and measure not in metric.label else metric.label
 
 
 def _definition(metric: Metric) -> str:

@@ -155,7 +155,7 @@ def sample_set_notes(runs: Sequence[Run]) -> list[str]:
     """Return, for each set of forgotten samples: what a model that never saw them would get, and who ends nearest."""
     sentences = []
     for name in dict.fromkeys(
-        run.forget_name for run in runs if run.final and not run.sizes.forget_test and run.spec.task.has_classes
+        run.forget_name for run in runs if run.final and not run.sizes.forget_test and run.spec.task.has_test_split
     ):
         own = [run for run in runs if run.final and run.forget_name == name]
         aims, start = [run.aim for run in own if run.aim is not None], mean(run.original.forget for run in own)
@@ -183,7 +183,7 @@ def provenance_notes(runs: Sequence[Run]) -> list[str]:
         samples = (
             f"Samples: forget train {n.forget_train:,}, retain train {retain}, forget test {n.forget_test:,}, "
             f"retain test {n.retain_test:,}."
-            if spec.task.has_classes
+            if spec.task.has_test_split
             else f"Answers: forget {n.forget_train:,}, retain {retain}."
         )
         notes += [
@@ -212,7 +212,7 @@ def provenance_notes(runs: Sequence[Run]) -> list[str]:
 
 def live_sample(runs: Sequence[Run]) -> str:
     sizes = dict.fromkeys(f"{run.sizes.live_forget} forget and {run.sizes.live_retain} retain" for run in runs)
-    if not runs[0].spec.task.has_classes:
+    if not runs[0].spec.task.has_test_split:
         return f"Trajectories use a fixed sample of {', or '.join(sizes)} answers."
     own = " Forgotten samples are from the training split." if any(not run.sizes.forget_test for run in runs) else ""
     return f"Trajectories use a fixed sample of the test split: {', or '.join(sizes)} images.{own}"

@@ -13,7 +13,7 @@ class OriginalModel:
     def __init__(self, model: ModelAdapter, evaluator: Evaluator, make_untrained: MakeUntrained) -> None:
         self.model, splits = model, evaluator.splits
         # Without a test split, the trajectory and the final figures are of the same samples.
-        self.evaluator = evaluator if splits.has_test_split else SingleStepEvaluator(evaluator)
+        self.evaluator = evaluator if splits.task.has_test_split else SingleStepEvaluator(evaluator)
         self.displacement = Displacement(model)
         self.teacher = Teacher(model, splits.forget[splits.requests[0]], evaluator, make_untrained)
         # Whoever has one of these two already may fill it in.
@@ -34,7 +34,9 @@ class OriginalModel:
         if self.evaluation is None:
             evaluator = self.evaluator
             forget = yield from self.predict_forget_set()
-            if not evaluator.splits.has_test_split:  # so that its batches are the same whether this is stored or not
+            if (
+                not evaluator.splits.task.has_test_split
+            ):  # so that its batches are the same whether this is stored or not
                 yield from self.live_predictions()
             retain = yield from evaluator.predict(self.model, evaluator.splits.retain_sample)
             predictions = yield from evaluator.with_test(self.model, SplitPredictions(forget, retain))

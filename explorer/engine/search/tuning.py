@@ -64,7 +64,7 @@ def estimate_retrained(setup: Setup, retain: Samples) -> Steps[Standing]:
     """
     splits, original = setup.splits, setup.original.model
     on_retain = Knowledge.of((yield from setup.evaluator.predict(original, retain)))
-    if splits.forget_set.classes or not splits.has_test_split:
+    if splits.forget_set.classes or not splits.task.has_test_split:
         return Standing(Knowledge(0, 0), on_retain)
     unseen = yield from setup.evaluator.predict(original, splits.test)
     if splits.forget_set.hardest:

@@ -12,7 +12,7 @@ SHOTS = 5  # forget samples for each forgotten class, or in all where samples or
 def few_shots(examined: Examined) -> np.ndarray:
     """Return the rows that few-shot relearning sees. They are never more than half of the forget set."""
     splits = examined.setup.splits
-    classes = len(splits.forget_set.classes) if splits.has_test_split else 0
+    classes = len(splits.forget_set.classes) if splits.task.has_test_split else 0
     return splits.forget.stratified(min(SHOTS * max(1, classes), len(splits.forget) // 2)).ids
 
 

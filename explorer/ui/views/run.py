@@ -64,10 +64,8 @@ def _changed(shown: str, launched: Comparison, settings: Comparison | None) -> N
 
 
 def _next_questions(runs: Sequence[Run]) -> None:
-    can_have_statistics = runs[0].spec.task.has_classes
-    questions = {
-        name: text for name, text in job_controls.NEXT_QUESTIONS.items() if name != "cause" or can_have_statistics
-    }
+    has_batchnorm = runs[0].spec.task.has_batchnorm
+    questions = {name: text for name, text in job_controls.NEXT_QUESTIONS.items() if name != "cause" or has_batchnorm}
     with st.container(horizontal=True, horizontal_alignment="distribute"):
         asked = links.optional_choice("Next question", "view", questions)
         report_panel.of_runs(runs)
