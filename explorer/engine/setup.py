@@ -21,6 +21,7 @@ from explorer.pieces.order import ORDERS, Batches, Order
 from explorer.pieces.proxy import PROXIES, Proxy
 from explorer.pieces.registry import Registry
 from explorer.records.runs import Provenance
+from explorer.records.searches import Search
 from explorer.spec.catalog import STRICT
 from explorer.spec.comparison import RunSpec
 from explorer.spec.costs import Costs
@@ -73,6 +74,9 @@ class Setup:
         method = method_class(spec.method, spec.schedule, self.pieces.methods)
         return method.usual_rate(spec) or spec.task_defaults.ascent_rate(spec, sum(self.epoch_steps(spec)))
 
+    def new_search(self, spec: RunSpec, target: float, **state: Any) -> Search:
+        return Search(order=spec.order, seed=spec.seed, target=target, tolerance=self.tolerance, **state)
+
     def costs(self, settings: Settings) -> Costs:
         return Costs(settings, self.data_sizes(settings), len(self.splits.test))
 
@@ -80,12 +84,8 @@ class Setup:
         if splits is self.splits:
             return self
         evaluator = Evaluator(splits, self.evaluator.precision, self.evaluator.chunk_size)
-        return replace(
-            self,
-            splits=splits,
-            evaluator=evaluator,
-            original=OriginalModel(self.original.model, evaluator, self.task.make_untrained),
-        )
+        original = OriginalModel(self.original.model, evaluator, self.task.make_untrained)
+        return replace(self, splits=splits, evaluator=evaluator, original=original)
 
 
 def make_setup(
@@ -98,15 +98,8 @@ def make_setup(
 ) -> Setup:
     memory = profile_memory(model, splits.train)
     evaluator = Evaluator(splits, precision, memory.chunk_size)
-    return Setup(
-        task,
-        splits,
-        evaluator,
-        OriginalModel(model, evaluator, task.make_untrained),
-        memory,
-        provenance,
-        pieces or Pieces(),
-    )
+    original = OriginalModel(model, evaluator, task.make_untrained)
+    return Setup(task, splits, evaluator, original, memory, provenance, pieces or Pieces())
 
 
 def choose_hardest(forget_set: ForgetSet, model: ModelAdapter, train: Samples) -> Steps[ForgetSet]:

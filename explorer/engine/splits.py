@@ -72,6 +72,9 @@ class Splits:
     def retain_to_train_on(self, settings: Settings) -> Samples:
         return self.unreported_retain if settings.hold_out_retain else self.retain
 
+    def unreported_sample(self, limit: int) -> Samples:
+        return self.unreported_retain.stratified(min(limit, self.limits.retain_train)).on(self.device)
+
     def with_retain_samples_to_use(self) -> "Splits":
         """Return splits in which half of the retain set or more is not reported on. They are these, if it is."""
         if len(self.retain_sample) <= len(self.retain) // 2 or len(self.retain) < 2:

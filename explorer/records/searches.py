@@ -74,8 +74,8 @@ class Search(Keyed):
     seed: int
     target: float
     tolerance: float
-    trials: list[Trial]  # in the order in which they were made; unless it tunes, the one at rate 0 first
-    made: int  # how many ascents this search has run
+    trials: list[Trial] = []  # in the order in which they were made; unless it tunes, the one at rate 0 first
+    made: int = 0  # how many ascents this search has run
     outcome: Outcome | None = None  # None while it goes on
     lr: float | None = None  # of the match, or of the trial that came closest
     param: str | None = None  # the method's parameters, where those were tuned too

@@ -24,7 +24,6 @@ from explorer.records.audits import (
 )
 from explorer.records.keyed import reference_margins_id, retrained_margins_id
 from explorer.records.runs import Run, collapsed
-from explorer.records.searches import Search
 from explorer.spec.comparison import RunSpec
 from explorer.spec.per_example import MIN_MODELS, reference_seed
 from explorer.steps import Steps, in_turns, with_progress
@@ -39,16 +38,16 @@ def forget_margins(setup: Setup, model: ModelAdapter) -> Steps[list[float]]:
 def _forget_as_much(setup: Setup, run: Run, scores: np.ndarray) -> Steps[trials.Attempt]:
     """Unlearn at the run's learning rate or, if that ends at another forget accuracy, at the one that comes nearest."""
     assert run.final
-    spec, target, within = run.spec, run.final.forget_train, setup.tolerance
+    spec, target = run.spec, run.final.forget_train
 
     def miss(attempt: trials.Attempt) -> float:
         return abs(attempt.forget.percent_known - target) if attempt.forget else math.inf
 
     nearest = yield from trials.unlearn(setup, spec, scores, to_the_end=True)
-    if spec.lr == 0 or miss(nearest) <= within:
+    if spec.lr == 0 or miss(nearest) <= setup.tolerance:
         return nearest
     first_trials = [(yield from trials.run_trial(setup, spec.replace(lr=0), scores)), nearest.trial]
-    search = Search(order=spec.order, seed=spec.seed, target=target, tolerance=within, trials=first_trials, made=1)
+    search = setup.new_search(spec, target, trials=first_trials, made=1)
     while not next_rate.conclusion(search):
         latest = yield from trials.unlearn(setup, spec.replace(lr=next_rate.next_rate(search, None, spec.lr)), scores)
         search.trials.append(latest.trial)

@@ -39,10 +39,7 @@ def proposal(tried: Sequence[TriedOrder], sign: int) -> np.ndarray:
 class OrderByTrials:
     def __init__(self, setup: Setup, wanted: RateSearch) -> None:
         self.setup, self.wanted, self.sign = setup, wanted, 1 if wanted.run.order == OPTIMIZED else -1
-        splits = setup.splits
-        self.retain = splits.unreported_retain.stratified(min(RETAIN_SAMPLES, splits.limits.retain_train)).on(
-            splits.device
-        )
+        self.retain = setup.splits.unreported_sample(RETAIN_SAMPLES)
 
     def _shuffle(self, number: int) -> np.ndarray:
         stream = np.random.RandomState([self.wanted.run.seed, number, random_streams.TRIED_ORDERS])
@@ -76,16 +73,8 @@ class OrderByTrials:
         return search.model_copy(update={"outcome": None, "made": best.made, "found": found_order}), attempt
 
     def begin(self, starts: Sequence[Start]) -> Steps[Search]:
-        spec, unfinished = self.wanted.run, FoundOrder(start="", samples=[], rounds=[], trust=0)
-        best = Search(
-            order=spec.order,
-            seed=spec.seed,
-            target=self.wanted.target,
-            tolerance=self.setup.tolerance,
-            trials=[],
-            made=0,
-            found=unfinished,
-        )
+        unfinished = FoundOrder(start="", samples=[], rounds=[], trust=0)
+        best = self.setup.new_search(self.wanted.run, self.wanted.target, found=unfinished)
         for start in starts:
             best, _ = yield from self._try(best, start.places, start.lr, start.order)
         if not unfinished.rounds:

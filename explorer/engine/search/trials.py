@@ -84,9 +84,7 @@ def match(
     """Find the learning rate of an order that is being tried, and return its run if that meets the target."""
     spec, latest = wanted.run, None
     at_zero = yield from run_trial(setup, spec.replace(lr=0), places)
-    search = Search(
-        order=spec.order, seed=spec.seed, target=wanted.target, tolerance=setup.tolerance, trials=[at_zero], made=0
-    )
+    search = setup.new_search(spec, wanted.target, trials=[at_zero])
     while not (conclusion := next_rate.conclusion(search)):
         lr = next_rate.next_rate(search, guide, first_rate) if search.made else first_rate
         latest = yield from unlearn(setup, spec.replace(lr=lr), places)
@@ -144,7 +142,7 @@ def find_learning_rate(
     same_family = [search for name, search in known.items() if name.startswith(wanted.family)]
     tried = {trial.lr: trial for search in same_family for trial in search.trials}
     target = auto_rate.target(wanted.target, original, within) if wanted.auto else wanted.target
-    search = Search(order=spec.order, seed=spec.seed, target=target, tolerance=within, trials=[], made=0)
+    search = setup.new_search(spec, target)
     if wanted.auto:  # or a model that gets next to nothing right would match as it is
         search.tolerance = min(within, (original - search.target) * 0.99)
     while not (conclusion := next_rate.conclusion(search) if search.trials else None):

@@ -87,11 +87,7 @@ def tune(
 ) -> Steps[Search]:
     """Make the trials that an `earlier` search has not, and yield the search after each."""
     splits, record_id = setup.splits, search_id(wanted.id, setup.provenance.base)
-    retain = (
-        splits.with_retain_samples_to_use()
-        .unreported_retain.stratified(min(RETAIN_SAMPLES, splits.limits.retain_train))
-        .on(splits.device)
-    )
+    retain = splits.with_retain_samples_to_use().unreported_sample(RETAIN_SAMPLES)
     target = yield from (_measure(setup, retrained, retain) if retrained else estimate_retrained(setup, retain))
     published = wanted.run.replace(lr=setup.first_rate(wanted.run))
 
@@ -114,15 +110,8 @@ def tune(
             too_weak=standing.is_too_weak(target) and not is_ruined,
         )
 
-    made, aim = earlier.trials if earlier else [], target.forget.accuracy
-    search = Search(
-        order=published.order,
-        seed=published.seed,
-        target=aim,
-        tolerance=setup.tolerance,
-        trials=[],
-        made=0,
-    )
+    made = earlier.trials if earlier else []
+    search = setup.new_search(published, target.forget.accuracy)
     too_weak, too_strong = 0.0, math.inf
     for index in range(TUNING_TRIALS):
         strength = _next_strength(too_weak, too_strong)
