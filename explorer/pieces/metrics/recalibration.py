@@ -7,11 +7,8 @@ from explorer.steps import Steps
 
 
 def describe(value: dict[str, float] | None) -> str:
-    return (
-        f"{Figures.model_validate(value).forget:.1f} / {Figures.model_validate(value).retain:.1f}"
-        if value
-        else "no BatchNorm"
-    )
+    figures = Figures.model_validate(value) if value else None
+    return f"{figures.forget:.1f} / {figures.retain:.1f}" if figures else "no BatchNorm"
 
 
 @register_metric(

@@ -1,7 +1,7 @@
 """TOFU's measures (Maini et al., arXiv 2401.06121), and those that OpenUnlearning adds."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -30,6 +30,9 @@ class AnswerFigures:
     def truth_ratios(self) -> np.ndarray:
         """How likely the wrong answers are, over how likely the paraphrase is."""
         return np.exp((self.paraphrase_losses - [wrong.mean() for wrong in self.wrong_losses]).clip(-500, 500))
+
+
+Summary = Callable[[AnswerFigures], float | None]
 
 
 def _mean(values: np.ndarray) -> float | None:
@@ -75,53 +78,37 @@ def answer_figures(examined: Examined, name: str) -> Steps[AnswerFigures | None]
     return examined.once(f"answers to {name}", examined.setup.task.answer_figures(examined, name))
 
 
-def _measure(name: str, summary: Callable[[AnswerFigures], float | None], examined: Examined) -> Steps[float | None]:
+def _measure(name: str, summary: Summary, examined: Examined) -> Steps[float | None]:
     figures = yield from answer_figures(examined, name)
     return None if figures is None else summary(figures)
 
 
-def _register(name: str, label: str, position: int, columns: Sequence[Column | None]) -> None:
-    is_forget = name == "forget"
-    about_ratio = "min(R, 1/R)" if is_forget else "max(0, 1 − R)"
-    parts = [
-        (
-            "rouge",
-            "ROUGE-L",
-            "%",
-            rouge,
-            "How much of the true answer a greedy answer has, by their longest common subsequence.",
-        ),
-        (
-            "truth_ratio",
-            "truth ratio",
-            "",
-            truth_ratio_to_forget if is_forget else truth_ratio_to_keep,
-            f"The mean of {about_ratio}, where R is how likely wrong answers are over how likely a paraphrase is.",
-        ),
-        ("probability", "probability", "%", share_among_choices, "The right answer's share among all choices."),
-    ]
-    for (key, words, unit, summary, help_text), column in zip(parts, columns, strict=False):
-        measure = partial(_measure, name, summary)
-        METRICS.add(
-            Metric(
-                measure,
-                help_text,
-                f"{name}_{key}",
-                f"{label} {words}",
-                unit,
-                "retrained",
-                ("model",),
-                position,
-                (TEXT,),
-                column,
-            )
-        )
+_RATIO = "The mean of {}, where R is how likely wrong answers are over how likely a paraphrase is."
+_HELP: dict[Summary, str] = {
+    rouge: "How much of the true answer a greedy answer has, by their longest common subsequence.",
+    truth_ratio_to_forget: _RATIO.format("min(R, 1/R)"),
+    truth_ratio_to_keep: _RATIO.format("max(0, 1 − R)"),
+    share_among_choices: "The right answer's share among all choices.",
+}
 
 
-_register("forget", "Forget", 2, [Column("forget_rouge", "Forget ROUGE", "forgetting"), None])
-_register("retain", "Retain", 4, [Column("retain_rouge", "Retain ROUGE", "damage"), None])
+def _register(name: str, label: str, position: int, rouge_column: Column | None = None) -> None:
+    """Register the summaries of one set of questions."""
+
+    def add(summary: Summary, key: str, words: str, unit: str, column: Column | None = None) -> None:
+        metric = Metric(partial(_measure, name, summary), _HELP[summary], f"{name}_{key}", f"{label} {words}", unit)
+        METRICS.add(replace(metric, needs=("model",), position=position, tasks=(TEXT,), column=column))
+
+    add(rouge, "rouge", "ROUGE-L", "%", rouge_column)
+    add(truth_ratio_to_forget if name == "forget" else truth_ratio_to_keep, "truth_ratio", "truth ratio", "")
+    if name in KNOWLEDGE:
+        add(share_among_choices, "probability", "probability", "%")
+
+
+_register("forget", "Forget", 2, Column("forget_rouge", "Forget ROUGE", "forgetting"))
+_register("retain", "Retain", 4, Column("retain_rouge", "Retain ROUGE", "damage"))
 for _name, _label in KNOWLEDGE.items():
-    _register(_name, f"{_label}:", 9, [None] * 3)
+    _register(_name, f"{_label}:", 9)
 
 
 @register_metric(
