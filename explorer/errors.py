@@ -48,11 +48,8 @@ def explain(error: BaseException) -> str | None:
         return str(error)
     text = str(error).lower()
     if getattr(error, "errno", None) == errno.ENOSPC or "disk is full" in text or "no space left" in text:
-        where = (
-            "under EXPLORER_HOME"
-            if isinstance(error, sqlite3.Error)
-            else "where the output goes, or under EXPLORER_HOME,"
-        )
+        is_the_store = isinstance(error, sqlite3.Error)
+        where = "under EXPLORER_HOME" if is_the_store else "where the output goes, or under EXPLORER_HOME,"
         where = f"for {error.filename}" if isinstance(error, DiskFull) else where
         return f"The disk is full. Finished runs are intact; free some space {where} and try again."
     if is_out_of_memory(error):

@@ -78,9 +78,8 @@ def main(names: tuple[str, ...], add: bool) -> None:
             _carry_out(sweep.requests, sweep.title)
             shown = [request for request in sweep.requests if request.kind != "reference"]
             records = comparisons.all_records(shown)
-            if any(
-                request.settings.dataset not in sources.EMBEDDED for request in shown
-            ):  # no one else's text is shipped
+            # No one else's text is shipped.
+            if any(request.settings.dataset not in sources.EMBEDDED for request in shown):
                 records = [*map(bundles.without_text, records)]
             shipped.write(shipped.RESULTS / name, sweep.title, records)
 

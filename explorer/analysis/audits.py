@@ -23,9 +23,8 @@ def reference_fault(run: Run, audit: Audit) -> str | None:
     retrained, original = audit.retrained, audit.original
     if audit.reference_fault:
         return audit.reference_fault
-    if retrained is None or (
-        not audit.retrained_weights and (not run.spec.is_trained_by_us or run.spec.dataset == IN_MEMORY)
-    ):
+    is_from_elsewhere = not run.spec.is_trained_by_us or run.spec.dataset == IN_MEMORY
+    if retrained is None or (not audit.retrained_weights and is_from_elsewhere):
         return "only you can retrain your model the way that it was trained"
     if original.on("forget_test") is not None and retrained.forget_train > SEEN_CLASS:
         return f"the retrained model gets {retrained.forget_train:.0f}% of the forget set right, so it has seen it"
@@ -73,9 +72,8 @@ def better_hidden_half(halves: FirstAgainstLast) -> Literal["first", "last"] | N
 def verdict(audit: Audit) -> AuditVerdict:
     """Judge an audit that has no `reference_fault`."""
     assert audit.retrained
-    margin = (
-        SAMPLES_MARGIN if audit.unlearned.on("forget_test") is None and audit.original.task.has_test_split else MARGIN
-    )
+    forgets_samples = audit.unlearned.on("forget_test") is None and audit.original.task.has_test_split
+    margin = SAMPLES_MARGIN if forgets_samples else MARGIN
     left, gold = audit.unlearned.forget, audit.retrained.forget
     signs = []
     for metric, mine in recovered(audit, "unlearned").items():

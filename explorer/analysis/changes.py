@@ -20,9 +20,8 @@ class Change(NamedTuple):
 
     @property
     def difference(self) -> End | None:
-        return (
-            self.before and self.now and End(self.now.forget - self.before.forget, self.now.retain - self.before.retain)
-        )
+        before, now = self.before, self.now
+        return before and now and End(now.forget - before.forget, now.retain - before.retain)
 
 
 def _ends(runs: Sequence[Run]) -> dict[str, End | None]:

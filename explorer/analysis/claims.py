@@ -24,9 +24,8 @@ MIN_CASES = 3
 FORGET, RETAIN = (metric_on(split, IMAGES).name for split in HELD_OUT[:2])  # what the claims are about
 AXES = ["forget_class", "proxy", "batch_size", "lr", "epochs"]
 FAMILY = ["dataset", "model", "recipe", "batchnorm", "optimizer", "precision", "base"]
-_AS_IN_THE_PAPER = {
-    name: value for name, value in DEFAULTS.items() if name not in (*AXES, *FAMILY, *Origin.model_fields)
-}
+_MAY_DIFFER = (*AXES, *FAMILY, *Origin.model_fields)
+_AS_IN_THE_PAPER = {name: value for name, value in DEFAULTS.items() if name not in _MAY_DIFFER}
 _ORDER_COLUMNS = pd.Index(PAPER)
 VARIES, MONOTONIC = "Random varies most", "Forgetting is monotonic over epochs"
 SHRINKS = "The gap shrinks with batch size"
@@ -48,9 +47,8 @@ class Family:
     @property
     def key(self) -> str:
         row = self.runs.iloc[0]
-        return "-".join(
-            [row.base, row.recipe, row.batchnorm, row.optimizer, row.precision, *(["local"] if self.local else [])]
-        )
+        parts = [row.base, row.recipe, row.batchnorm, row.optimizer, row.precision, *(["local"] if self.local else [])]
+        return "-".join(parts)
 
     @property
     def local(self) -> bool:

@@ -40,9 +40,8 @@ def renumbered(table: pd.DataFrame, settings: Settings) -> pd.DataFrame:
         return table
     here = table.forget_class_name.map({label: index for index, label in enumerate(info.classes)})
     here = here.fillna(table.forget_class + len(info.classes)).astype(int)
-    return table.assign(
-        forget_class=here.where((table.dataset == settings.dataset) & table.forget.isna(), table.forget_class)
-    )
+    is_one_class_here = (table.dataset == settings.dataset) & table.forget.isna()
+    return table.assign(forget_class=here.where(is_one_class_here, table.forget_class))
 
 
 def local_forget_name(run: Run) -> str:
@@ -50,9 +49,8 @@ def local_forget_name(run: Run) -> str:
     if run.spec.forget:
         return run.forget_text
     info = datasets.describe(run.spec.dataset)
-    return (
-        run.forget_name if run.forget_name in info.classes else classes.unambiguous_index(info, run.spec.forget_class)
-    )
+    is_named_here = run.forget_name in info.classes
+    return run.forget_name if is_named_here else classes.unambiguous_index(info, run.spec.forget_class)
 
 
 def _distances(table: pd.DataFrame, settings: Comparison) -> pd.DataFrame:
@@ -93,9 +91,8 @@ def nearest(table: pd.DataFrame, settings: Comparison) -> tuple[pd.DataFrame, di
     best = distances.sum(axis=1).idxmin()
     row = {field: None if pd.isna(value) else value for field, value in candidates.loc[best].items()}
     shown = row | dict.fromkeys(("forget_class", "forget"), row["forget_class_name"])
-    rate = {"match_forget": row["match_forget"]} | (
-        {"auto_lr": False, "tuned": False} if distances.loc[best, "lr"] else {}
-    )
+    no_other_search = {"auto_lr": False, "tuned": False} if distances.loc[best, "lr"] else {}
+    rate = {"match_forget": row["match_forget"]} | no_other_search
     closest = settings.replace(**{field: row[field] for field in _WEIGHTS}, **rate)
     return with_settings(table, closest), {field: shown[field] for field in distances if distances.loc[best, field]}
 

@@ -40,10 +40,8 @@ def _at(runs: Sequence[Run], level: float) -> Endpoint | None:
     if matched or near:
         return min(matched or near, key=lambda end: abs(end.forget - level))
     for above, below in pairwise(ends):
-        if (
-            above.forget > level > below.forget > 0
-            and above.forget - below.forget <= significance.MAX_INTERPOLATION_GAP
-        ):
+        are_close = above.forget - below.forget <= significance.MAX_INTERPOLATION_GAP
+        if above.forget > level > below.forget > 0 and are_close:
             share = (above.forget - level) / (above.forget - below.forget)
             return Endpoint(
                 above.lr + share * (below.lr - above.lr), level, above.retain + share * (below.retain - above.retain)
@@ -137,9 +135,7 @@ def default_level(drawn: Sequence[RateCurve]) -> int:
 
     def compared_runs(level: int) -> int:
         judged = verdict(drawn, level)
-        return sum(
-            min(effect.difference.draws or 1, len(judged.retained[effect.difference.label]))
-            for effect in judged.effects
-        )
+        differences = (effect.difference for effect in judged.effects)
+        return sum(min(difference.draws or 1, len(judged.retained[difference.label])) for difference in differences)
 
     return max(LEVELS, key=lambda level: (compared_runs(level), -abs(level - 50)))

@@ -74,11 +74,8 @@ class Row:
     @cached_property
     def figures(self) -> dict[str, Spread]:
         """The means over its models. A figure that one of them lacks is left out."""
-        columns: dict[str, list[Any]] = {
-            name: [model.figures.get(name) for model in self.models]
-            for first in self.models[:1]
-            for name in first.figures
-        }
+        names = self.models[0].figures if self.models else ()
+        columns: dict[str, list[Any]] = {name: [model.figures.get(name) for model in self.models] for name in names}
         return {
             name: Spread(mean(values), stdev(values) if len(values) > 1 else None)
             for name, values in columns.items()
@@ -117,11 +114,8 @@ class MethodTable:
 
     def compared(self, *measures: str) -> list[str]:
         """Return the keys of the columns that are held against Retrain's. The original has done no damage."""
-        return [
-            column.key
-            for column in table_metrics(self.task)
-            if column.measures in (measures or ("forgetting", "damage"))
-        ]
+        wanted = measures or ("forgetting", "damage")
+        return [column.key for column in table_metrics(self.task) if column.measures in wanted]
 
     @property
     def cases(self) -> list[Case]:
@@ -277,7 +271,6 @@ def tables(entries: Sequence[SweepRun], pooled: bool = True) -> list[MethodTable
         if audited := [(entry.run, entry.audit) for row in rows.values() for entry in row if entry.run and entry.audit]:
             original, retrain, fault = _references(audited)
             methods = list(map(_method_row, rows.values()))
-            result.append(
-                MethodTable([run for run, _ in audited], original, retrain, fault, _floor(audited, retrain), methods)
-            )
+            floor = _floor(audited, retrain)
+            result.append(MethodTable([run for run, _ in audited], original, retrain, fault, floor, methods))
     return result

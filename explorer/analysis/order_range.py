@@ -32,9 +32,8 @@ class OrderRange:
     def best_shuffle(order: str, search: FoundOrder) -> float | None:
         """Return the furthest that the shuffles go an order's way, once a search has as many as it has trials."""
         ends = [end for end in search.shuffles if end is not None]
-        return (
-            (max if order == OPTIMIZED else min)(ends) if ends and len(search.shuffles) >= search.tried_count else None
-        )
+        has_all_shuffles = len(search.shuffles) >= search.tried_count
+        return (max if order == OPTIMIZED else min)(ends) if ends and has_all_shuffles else None
 
     @property
     def round_count(self) -> int:

@@ -134,9 +134,8 @@ class SampleHistory:
             "final_prediction_name": names[tracked.last] if tracked.last else None,
         }
         if tracked.answers:
-            columns = {
-                name: values for name, values in columns.items() if not name.startswith(("file", "final_prediction"))
-            }
+            of_images = ("file", "final_prediction")
+            columns = {name: values for name, values in columns.items() if not name.startswith(of_images)}
             columns |= {"original_probability": tracked.answers.first, "final_probability": tracked.answers.last}
         return pd.DataFrame({"run": self.run.id} | columns).sort_values("position", ignore_index=True)
 

@@ -57,9 +57,8 @@ def settings_of(runs: Sequence[Run]) -> list[dict[str, Any]]:
     matched, result = all(run.target is not None for run in runs), []
     pooled, named = across_originals(runs), "forget" if any(run.spec.forget for run in runs) else "forget_class"
     for run in runs:
-        settings = run.spec.model_dump(
-            exclude={"order", "seed", "revision", "weights", "forget", "forget_seed", "found_order"}
-        )
+        left_out = {"order", "seed", "revision", "weights", "forget", "forget_seed", "found_order"}
+        settings = run.spec.model_dump(exclude=left_out)
         settings["order_rounds"] = run.match.order_rounds if run.match else None
         settings |= {"lr": None if matched else run.spec.lr, "match_forget": run.target if matched else None}
         settings |= {"method": run.spec.method_name, "schedule": None}

@@ -66,11 +66,8 @@ def find_crossings(points: pd.DataFrame, target: float) -> Crossings:
 
 def _of_series(series: Series, points: pd.DataFrame, target: float) -> SeriesCrossings:
     seeds = {seed: find_crossings(own, target) for seed, own in each_run(series, points).items()}
-    retained = {
-        seed: crossings.first.retain
-        for seed, crossings in seeds.items()
-        if crossings.first and crossings.first.reliable
-    }
+    firsts = {seed: crossings.first for seed, crossings in seeds.items()}
+    retained = {seed: first.retain for seed, first in firsts.items() if first and first.reliable}
     spec, resolution = series.runs[0].spec, 100 / series.runs[0].sizes.live_retain
     sample = significance.Sample(series.label, spec.order, retained, spec.proxy, spec.seeded, resolution)
     return SeriesCrossings(seeds, sample)

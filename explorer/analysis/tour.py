@@ -51,9 +51,8 @@ CONTEST_SHUFFLES = 6
 
 def computed(library: Library, set_up: str) -> list[Run]:
     name, model, forgotten = COMPUTED[set_up]
-    return library.runs_from_table(
-        lookup.where(library.experiment_table(name), model=model, forget_class_name=forgotten)
-    )
+    rows = lookup.where(library.experiment_table(name), model=model, forget_class_name=forgotten)
+    return library.runs_from_table(rows)
 
 
 def matched(library: Library, set_up: str) -> list[Run]:

@@ -89,12 +89,8 @@ def _answer(library: Library, chosen: Sequence[Audited]) -> Answer:
         said = [audits.finding(run, audit), *audits.weaker_test(run)]
     groups = {one_series.label: one_series for one_series, _, _ in audited}
     notes = ["Bars are means over the audited seeds."] * (len(audited) > len(groups) and not attacked)
-    same_base = [
-        run
-        for one_series in groups.values()
-        for run in one_series.done
-        if run.provenance.base == audited[0][1].provenance.base
-    ]
+    base = audited[0][1].provenance.base
+    same_base = [run for group in groups.values() for run in group.done if run.provenance.base == base]
     if len(audited) < len(same_base):
         notes.append(f"This is of the {len(audited)} of {len(same_base)} runs that have an audit.")
     claim = audits.claim([(one_series.label, its_run, report) for one_series, its_run, report in audited])

@@ -56,11 +56,8 @@ def about_orders(
         with suppress(UserError):  # they cannot be run here, and so have none
             judged = with_further_runs(chosen)
     levels = [AS_RUN, *sorted({*matched_forgetting.LEVELS, order.usual_level(chosen)})]
-    choices.append(
-        Choice(
-            "level", f"Compare at a {runs[0].words.forget_train} of (%)", {percent: str(percent) for percent in levels}
-        )
-    )
+    question = f"Compare at a {runs[0].words.forget_train} of (%)"
+    choices.append(Choice("level", question, {percent: str(percent) for percent in levels}))
     level = None if (asked := choices[-1].of(link)) == AS_RUN else float(asked)
     if level is None and len({run.target for run in judged}) > len({run.target for run in chosen}):
         level = order.usual_level(chosen)  # traced curves are still read at the comparison's own target

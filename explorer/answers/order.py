@@ -75,9 +75,8 @@ def at_one_rate(runs: Sequence[Run]) -> Answer | None:
         *(significance.at_one_rate(difference, runs[0].words) for difference in differences),
         *mishaps(series.group(runs)),
     ]
-    pairs = _pairs(
-        between_fixed_orders(one_rate.samples(rows)), runs[0].words.forget.capitalize(), "at one learning rate"
-    )
+    between_orders = between_fixed_orders(one_rate.samples(rows))
+    pairs = _pairs(between_orders, runs[0].words.forget.capitalize(), "at one learning rate")
     return Answer(claim, details, [outcomes.seed_cloud(rows)], tables=pairs)
 
 
@@ -99,14 +98,10 @@ def along_the_run(library: Library, runs: Sequence[Run], target: float) -> Answe
 
 def computed_orders(library: Library, runs: Sequence[Run]) -> list[tuple[Run, FoundOrder]]:
     """Return the runs with a computed order that share the first one's original model and target."""
-    computed = [
-        (run, order) for run in runs if run.final and run.target is not None and (order := library.found_order(run))
-    ]
-    return [
-        (run, order)
-        for run, order in computed
-        if (run.provenance.base, run.target) == (computed[0][0].provenance.base, computed[0][0].target)
-    ]
+    matched = [run for run in runs if run.final and run.target is not None]
+    computed = [(run, order) for run in matched if (order := library.found_order(run))]
+    starts = [(run.provenance.base, run.target) for run, _ in computed]
+    return [pair for pair, start in zip(computed, starts, strict=True) if start == starts[0]]
 
 
 def first_of_each(computed: Sequence[tuple[Run, FoundOrder]]) -> dict[str, tuple[Run, FoundOrder]]:
@@ -125,9 +120,8 @@ def range_of(library: Library, runs: Sequence[Run]) -> OrderRange | None:
 def _ends(run: Run, found_order: FoundOrder) -> list[Strip]:
     count, name = min(PICTURES, len(found_order.samples) // 2), catalog.label("order", run.spec.order)
     places = [(sample, str(place)) for place, sample in enumerate(found_order.samples, 1)]
-    return [
-        Strip(run, [*places[:count], *places[-count:]], f"{name}: the first {count} samples and the last, by place")
-    ]
+    heading = f"{name}: the first {count} samples and the last, by place"
+    return [Strip(run, [*places[:count], *places[-count:]], heading)]
 
 
 def how_much(library: Library, runs: Sequence[Run]) -> Answer | None:

@@ -50,10 +50,7 @@ def at_equal_forgetting(library: Library) -> Table:
         drawn, label = matched_forgetting.curves(library.runs_from_table(rows)), wording.set_up(rows.iloc[0])
         levels = [at for at in (50, 10) if (rows.match_forget == at).any()]
         verdicts_by_set_up |= {f"{label}, at {at}%": matched_forgetting.verdict(drawn, at) for at in levels}
-    notes = [
-        matched_wording.table_caption(verdicts_by_set_up),
-        "CIFAR-10 is a lossy JPEG copy, under the quick recipe.",
-    ]
-    return Table(
-        matched_wording.table("Set-up", verdicts_by_set_up), "Each set-up at equal forgetting", notes, prose=True
-    )
+    caption = matched_wording.table_caption(verdicts_by_set_up)
+    notes = [caption, "CIFAR-10 is a lossy JPEG copy, under the quick recipe."]
+    cells = matched_wording.table("Set-up", verdicts_by_set_up)
+    return Table(cells, "Each set-up at equal forgetting", notes, prose=True)

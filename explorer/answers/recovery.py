@@ -66,6 +66,5 @@ def by_order(library: Library, runs: Sequence[Run]) -> Answer | None:
         for metric, own in attempts.items()
     }
     chart = charts.each_run(dots, "", "What comes back, after each run", f"{runs[0].words.forget} regained")
-    return Answer(
-        claim, details, [chart], notes=[f"Each test is at 95%, so luck passes one in 20; {wording.INTERVAL}."]
-    )
+    note = f"Each test is at 95%, so luck passes one in 20; {wording.INTERVAL}."
+    return Answer(claim, details, [chart], notes=[note])

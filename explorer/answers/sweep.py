@@ -91,15 +91,13 @@ def _at_one_rate(library: Library, table: pd.DataFrame, axis: str) -> Answer:
             claim = f"The orders end up to {spreads.max():.0f} points apart in {words.forget}."
             details = [f"That is at {title(axis).lower()} {spreads.idxmax()}."]
     if axis in ("forget", "forget_class") and (cases := claims.pattern_along(table, axis)):
-        sentences = [
-            *claims_wording.pattern(cases, "class" if axis == "forget_class" else "forget set"),
-            claim,
-            *details,
-        ]
+        pattern = claims_wording.pattern(cases, "class" if axis == "forget_class" else "forget set")
+        sentences = [*pattern, claim, *details]
         claim, *details = sentences
     seeds = count_with_noun([count for count in along.seeds if count] or [0], "seed")
+    has_several_seeds = along.seeds.max() > 1
     details += [
-        f"Mean ± standard deviation over {seeds}." if along.seeds.max() > 1 else f"There is {seeds} for each point."
+        f"Mean ± standard deviation over {seeds}." if has_several_seeds else f"There is {seeds} for each point."
     ]
     if ruined := table.id[table.collapsed.astype(bool)].nunique():
         details += [f"That spread leaves out {count_with_noun([ruined], 'run')} that collapsed."]
@@ -125,12 +123,8 @@ def _matched(library: Library, table: pd.DataFrame, axis: str) -> Answer:
         where = [[links.get(row if name == "Method" else f"{row}/{name}") for name in cells] for row in verdicts]
         shown = Table(cells, "Methods by orders", [matched_wording.by_order_caption(verdicts)], True, where)
     else:
-        shown = Table(
-            matched_wording.table(title(axis), verdicts),
-            "At equal forgetting",
-            [matched_wording.table_caption(verdicts)],
-            True,
-        )
+        matched, caption = matched_wording.table(title(axis), verdicts), matched_wording.table_caption(verdicts)
+        shown = Table(matched, "At equal forgetting", [caption], prose=True)
     ends = {
         label: {name: own.values() for name, own in verdict.retained.items()} for label, verdict in verdicts.items()
     }

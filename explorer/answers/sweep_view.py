@@ -47,9 +47,8 @@ class SweepView:
     @property
     def runs_up_close(self) -> list[Run]:
         choice = self.closer_look
-        return self.library.runs_from_table(
-            self.rows[self.rows[self.axis] == choice.of(self.link)] if choice else self.rows
-        )
+        rows = self.rows[self.rows[self.axis] == choice.of(self.link)] if choice else self.rows
+        return self.library.runs_from_table(rows)
 
     @property
     def answers(self) -> list[Answer]:

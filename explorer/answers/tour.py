@@ -131,9 +131,8 @@ def _rate_zero(library: Library, guess: str) -> Shown:
     scores = library.scores(still[-1].spec.replace(proxy=tour.USUAL["proxy"]), still[-1].provenance.base)
     assert scores  # shipped with the runs
     behind = outcome.curves(library, usual)
-    race = paths.over_time(
-        outcome.curves(library, still), "forget_acc", behind=behind, behind_name="Usual learning rate"
-    )
+    still_curves = outcome.curves(library, still)
+    race = paths.over_time(still_curves, "forget_acc", behind=behind, behind_name="Usual learning rate")
     remembered = histograms.by_ordering(series.group(still), scores, library.rows(Visit, ids(still)), remembered=True)
     cause = (
         "The cause is BatchNorm, a layer that keeps running averages of the batches that it sees. Batches of one class "
@@ -144,9 +143,8 @@ def _rate_zero(library: Library, guess: str) -> Shown:
 
 
 def _what_is_left(library: Library, set_up: str) -> Shown:
-    return Shown(
-        _race(library, tour.runs(library, "digits-rates", **tour.SET_UPS[set_up])), tour.USUAL | tour.SET_UPS[set_up]
-    )
+    runs = tour.runs(library, "digits-rates", **tour.SET_UPS[set_up])
+    return Shown(_race(library, runs), tour.USUAL | tour.SET_UPS[set_up])
 
 
 def _large_batches(library: Library, experiment: str) -> Shown:
@@ -177,9 +175,8 @@ def _any_order(library: Library, set_up: str) -> Shown:
 def _contest(library: Library, _choice: None) -> Shown:
     """Show the field on the shipped model. A visitor's order is only ever held against runs on the visitor's own."""
     answer = _any_order(library, tour.CONTEST_SET_UP).answer
-    return Shown(
-        replace(answer, strips=(), notes=["These are shipped runs. Yours are all made on this machine's model."])
-    )
+    note = "These are shipped runs. Yours are all made on this machine's model."
+    return Shown(replace(answer, strips=(), notes=[note]))
 
 
 def _language_model(library: Library, _choice: None) -> Shown:

@@ -44,9 +44,8 @@ class Prepared(NamedTuple):
 def _model_and_data(
     model: nn.Module, train: Data, test: Data, class_names: ClassNames | None, output: str | None
 ) -> tuple[Classifier, Samples, Samples, list[str]]:
-    is_double = isinstance(model, nn.Module) and any(
-        parameter.dtype == torch.float64 for parameter in model.parameters()
-    )
+    parameters = model.parameters() if isinstance(model, nn.Module) else ()
+    is_double = any(parameter.dtype == torch.float64 for parameter in parameters)
     dtype = torch.float64 if is_double else torch.float32
     train_samples, test_samples = inputs.to_samples(train, "train", dtype), inputs.to_samples(test, "test", dtype)
     labels = np.concatenate([train_samples.labels, test_samples.labels])
@@ -83,9 +82,8 @@ def drafted(settings: dict[str, Any], task: TaskKind) -> tuple[dict[str, Any], C
     given["dataset"] = catalog.IN_MEMORY
     try:
         draft = defaults.draft_of(given)
-        given |= method_class(draft.method, draft.schedule, pieces.methods).checked_settings(
-            draft, draft.asks_for_a_rate
-        )
+        method = method_class(draft.method, draft.schedule, pieces.methods)
+        given |= method.checked_settings(draft, draft.asks_for_a_rate)
     except ValidationError as error:
         raise options.to_user_error(error) from None
     return given, draft, pieces, fingerprints
@@ -121,14 +119,9 @@ def prepared(
         wanted = defaults.with_defaults(given | forget_set.fields(), class_sizes, has_batchnorm, forget_set)
         forget_set = replace(forget_set, seed=wanted.forget_seed)
         forget_set = finish(choose_hardest(forget_set, original, train_samples))
-        limits = wanted.sample_sizes
-        splits = make_splits(
-            train_samples, test_samples, classes, forget_set, limits, place, wanted.uses_retain_samples
-        )
+        keeps_apart = wanted.uses_retain_samples
+        splits = make_splits(train_samples, test_samples, classes, forget_set, wanted.sample_sizes, place, keeps_apart)
         provenance = provenance_of(original, fingerprint(train_samples), wanted.precision)
-        yield Prepared(
-            make_setup(IMAGES, original, splits, wanted.precision, provenance, pieces),
-            wanted,
-            digest(provenance.fingerprint, fingerprint(test_samples), classes),
-            fingerprints,
-        )
+        setup = make_setup(IMAGES, original, splits, wanted.precision, provenance, pieces)
+        revision = digest(provenance.fingerprint, fingerprint(test_samples), classes)
+        yield Prepared(setup, wanted, revision, fingerprints)

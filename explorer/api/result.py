@@ -84,11 +84,8 @@ class Result:
         every = self._sources()
         if every[0].setup is None:
             raise UserError("A result that was pickled has no data to audit on. Run compare again.")
-        references = (
-            list(retrained)
-            if isinstance(retrained, Sequence)
-            else [retrained] * (1 if retrained is not None else len(every))
-        )
+        given = list(retrained) if isinstance(retrained, Sequence) else [retrained]
+        references = given * len(every) if retrained is None else given
         if len(references) != len(every):
             raise UserError(f"Give a retrained model for each of the {len(every)} original models, in a list.")
         count = model_count(every[0].settings.dataset, models) if per_example or models is not None else 0
@@ -112,10 +109,8 @@ class Result:
         Path(folder).mkdir(parents=True, exist_ok=True)
         for name, chart in _charts(self._sources()).items():
             Path(folder, f"{name}.pdf").write_bytes(printing.pdf(chart))
-        notes = results_table.provenance_notes(_runs(self._sources()))
-        Path(folder, "table.tex").write_text(
-            latex.table(self.table, results_table.title(_runs(self._sources())), notes), "utf-8"
-        )
+        notes = results_table.provenance_notes(runs := _runs(self._sources()))
+        Path(folder, "table.tex").write_text(latex.table(self.table, results_table.title(runs), notes), "utf-8")
 
 
 def _runs(every: Sequence[InMemoryResults]) -> list[Run]:
@@ -157,9 +152,9 @@ def make_result(every: Sequence[InMemoryResults]) -> Result:
         samples += [history.table(own).assign(**_labels(history.run, every)) for history in histories]
         which = {"base_seed": results.settings.base_seed} if len(every) > 1 else {}
         scores.append(pd.DataFrame({"sample": own.samples, "score": own.values} | which))
-        models |= {
-            (*_labels(run, every).values(),)[1:]: results.models[run.id].as_it_was_given() for run in results.runs()
-        }
+        for run in results.runs():
+            _, *key = _labels(run, every).values()
+            models[tuple(key)] = results.models[run.id].as_it_was_given()
     table, labels = for_export(runs_table(runs)), pd.DataFrame(_labels(run, every) for run in runs)
     by_class = labels.merge(_table(every, ByClass))
     return Result(

@@ -51,9 +51,8 @@ def _prompter(tokenizer: Any, prompt: str | None, model: Any) -> Prompter:
         raise UserError("This tokenizer has no chat template. Give a prompt.")
     if prompt is not None and "{question}" not in prompt:
         raise UserError("The prompt must have {question} where the question goes.")
-    return Prompter(
-        tokenizer, prompt and prompt.removesuffix(" "), most_tokens(model.config) if hasattr(model, "config") else None
-    )
+    most = most_tokens(model.config) if hasattr(model, "config") else None
+    return Prompter(tokenizer, prompt and prompt.removesuffix(" "), most)
 
 
 @contextmanager
@@ -76,9 +75,8 @@ def _prepared(
         original = checked_copy(model, samples, draft.lora, place)
         wanted = defaults.with_defaults(given, [len(forget), len(retain)], False, forget_set)
         # The whole retain set is reported on, unless some of it must be kept apart.
-        keeps_apart = (
-            wanted.tuned or bool(wanted.computed_orders) or (wanted.trains_on_retain and wanted.hold_out_retain)
-        )
+        holds_out = wanted.trains_on_retain and wanted.hold_out_retain
+        keeps_apart = wanted.tuned or bool(wanted.computed_orders) or holds_out
         further = {HOLDOUT: prompter.samples(holdout)} if holdout else {}
         splits = make_splits(
             samples, samples[:0], SETS, forget_set, wanted.sample_sizes, place, keeps_apart, TEXT.kind, further
@@ -92,11 +90,8 @@ def _prepared(
 def _sets(
     forget: QuestionSet, retain: QuestionSet, holdout: QuestionSet | None
 ) -> tuple[list[Question], list[Question], list[Question]]:
-    return (
-        _questions(forget, "forget"),
-        _questions(retain, "retain", 1),
-        [] if holdout is None else _questions(holdout, HOLDOUT),
-    )
+    unseen = [] if holdout is None else _questions(holdout, HOLDOUT)
+    return _questions(forget, "forget"), _questions(retain, "retain", 1), unseen
 
 
 @entry_point

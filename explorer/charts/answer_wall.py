@@ -27,10 +27,8 @@ def _line(row: int, lengths: Sequence[int], questions: Questions | None, score: 
     line: dict[str, Any] = {"sample": row, "score": None if score is None else f"{score:.3g}", "tokens": lengths}
     if questions:
         asked = questions.train[row]
-        line |= {
-            "question": asked.question,
-            "tokens": [asked.answer[a:b] for a, b in pairwise(accumulate(lengths, initial=0))],
-        }
+        tokens = [asked.answer[a:b] for a, b in pairwise(accumulate(lengths, initial=0))]
+        line |= {"question": asked.question, "tokens": tokens}
     return line
 
 
@@ -74,11 +72,8 @@ def wall(
     forget = sorted(
         (every[0].tracked.samples[position] for position in pictures.shown(every)), key=lambda row: by_row.get(row, 0)
     )
-    retain = [
-        row
-        for row in every[0].tracked.retain_samples
-        if all(row in history.tracked.retain_samples for history in every)
-    ]
+    retain_rows = [history.tracked.retain_samples for history in every]
+    retain = [row for row in retain_rows[0] if all(row in rows for rows in retain_rows)]
     lengths = _token_lengths(every[0])
     answered = dict(zip(lengths, retrained, strict=True)) if questions and len(retrained) == len(lengths) else {}
     return {

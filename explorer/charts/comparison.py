@@ -22,6 +22,5 @@ def figures(
         result["weight_space"] = paths.weight_space(trajectories.curves(groups, projected[0]), projected[1], singles)
     by_step = trajectories.curves(groups, trajectories.with_epochs(steps, points))
     result |= {measure: paths.over_time(by_step, measure, x, singles) for measure in ("drift", "grad_norm", "loss")}
-    return result | {
-        measure: paths.over_time(curves, measure, x, singles) for measure in ("forget_loss", "retain_loss")
-    }
+    losses = {measure: paths.over_time(curves, measure, x, singles) for measure in ("forget_loss", "retain_loss")}
+    return result | losses

@@ -47,9 +47,7 @@ def trade_off(table: MethodTable) -> Chart:
             points.append(dots(*ends, looks[row], name, tooltip=Tooltip("%{x:.1f}, %{y:.1f}")))
             curves += _trials(row, name, looks[row])
     low = min(point.y[0] for point in points) - POINTS_BELOW
-    y = style.percent_axis(
-        "retain-train accuracy" if table.task.has_test_split else words.retain,
-        (max(-3, low), min(101, max(max(line.y) for line in (*curves, *points)) + 2)),
-    )
+    limits = (max(-3, low), min(101, max(max(line.y) for line in (*curves, *points)) + 2))
+    y = style.percent_axis("retain-train accuracy" if table.task.has_test_split else words.retain, limits)
     title = "Forgetting against retaining" + " (lines: tuning trials)" * bool(curves)
     return Chart(title, [*curves, *points], style.percent_axis(words.forget_train), y, height=340)

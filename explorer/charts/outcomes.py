@@ -26,9 +26,8 @@ def ablation(series: Sequence[Series], table: pd.DataFrame, measure: str = "forg
     rows = [(group, table[table.series == group.label]) for group in series]
     bars = [Bars(own.part, own[measure], style.series_look(group), group.label) for group, own in rows if len(own)]
     y = style.percent_axis(f"{measure} accuracy", (0, 103))
-    split = (
-        " or -".join(dict.fromkeys(group.runs[0].forget_split for group in series)) if measure == "forget" else "test"
-    )
+    forget_splits = dict.fromkeys(group.runs[0].forget_split for group in series)
+    split = " or -".join(forget_splits) if measure == "forget" else "test"
     return Chart(f"Weights or statistics? {measure.capitalize()}-{split} accuracy", bars, Axis(), y)
 
 
@@ -57,9 +56,8 @@ def _mean_change_by_class(series: Series) -> np.ndarray:
 def damage(series: Sequence[Series]) -> Chart:
     changes = [_mean_change_by_class(group) for group in series]
     words = series[0].runs[0].words
-    return _by_class(
-        f"Damage to each retained {words.group}", f"Change in {words.retain_test} (points)", series, changes
-    )
+    y_title = f"Change in {words.retain_test} (points)"
+    return _by_class(f"Damage to each retained {words.group}", y_title, series, changes)
 
 
 def destinations(series: Sequence[Series]) -> Chart:
@@ -104,9 +102,8 @@ def _recovered(audit: Audit, model: Model) -> dict[str, float]:
 
 def recovery(audited: Sequence[tuple[Series, Audit]]) -> Chart:
     """Plot runs that were audited against one retrained model, as the mean of each series."""
-    every = pd.DataFrame(
-        [_recovered(audit, "unlearned") for _, audit in audited], [group.label for group, _ in audited]
-    )
+    labels = [group.label for group, _ in audited]
+    every = pd.DataFrame([_recovered(audit, "unlearned") for _, audit in audited], labels)
     looks = {group.label: style.series_look(group) for group, _ in audited}
     shown = [(label, look, every.loc[[label]].mean().dropna().to_dict()) for label, look in looks.items()]
     shown.append(("Retrained", Look(style.PURPLE), _recovered(audited[0][1], "retrained")))
@@ -115,12 +112,8 @@ def recovery(audited: Sequence[tuple[Series, Audit]]) -> Chart:
         for name, look, percents in shown
         if percents
     ]
-    return Chart(
-        "How much of the forget set comes back",
-        bars,
-        Axis(),
-        style.percent_axis(audited[0][0].runs[0].words.forget, (0, 112)),
-    )
+    y = style.percent_axis(audited[0][0].runs[0].words.forget, (0, 112))
+    return Chart("How much of the forget set comes back", bars, Axis(), y)
 
 
 def _cka_line(cka: dict[str, Similarity], against: str, samples: str, look: Look, name: str) -> Line:

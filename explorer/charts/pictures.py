@@ -45,11 +45,8 @@ def _sheet(pictures: np.ndarray) -> dict[str, Any]:
         sheet.paste(Image.fromarray(picture).resize((side, side)), (index % across * side, index // across * side))
     kind = "png" if side == 8 else "jpeg"
     sheet.save(file := io.BytesIO(), kind, quality=88)
-    return {
-        "sheet": f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}",
-        "side": side,
-        "across": across,
-    }
+    address = f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+    return {"sheet": address, "side": side, "across": across}
 
 
 def scene(histories: Sequence[SampleHistory], scores: Scores | None, images: Images | None) -> dict[str, Any]:
@@ -174,16 +171,10 @@ def by_class(histories: Mapping[str, SampleHistory], hurt: bool) -> list[Chart]:
     charts = []
     for label, table in tables.items():
         classes, steps = histories[label].run.classes, table.index.tolist()
+        looks = {index: style.class_look(every.index(index)) for index in named[label]}
         lines = [
-            Line(
-                steps,
-                table[class_index],
-                style.class_look(every.index(class_index)),
-                classes[class_index],
-                id=f"class-{class_index}",
-                steps=steps,
-            )
-            for class_index in named[label]
+            Line(steps, table[index], look, classes[index], id=f"class-{index}", steps=steps)
+            for index, look in looks.items()
         ]
         marks = [replace(line, markers=True, max_markers=8) for line in lines]
         title = f"{label}: {'who was hurt' if hurt else 'where they went'}"

@@ -286,9 +286,7 @@ def figure(chart: Chart) -> Figure:
 def titled_figure(chart: Chart) -> Figure:
     """Return a figure with room for its title, for use away from the app."""
     drawn = figure(chart)
-    drawn["layout"] |= {
-        "title": {"text": _text(chart.title), "y": 0.97, "yanchor": "top"},
-        "height": chart.height + 110,
-    }
+    heading = {"text": _text(chart.title), "y": 0.97, "yanchor": "top"}
+    drawn["layout"] |= {"title": heading, "height": chart.height + 110}
     drawn["layout"]["margin"]["t"] = 80
     return drawn

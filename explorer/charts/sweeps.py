@@ -72,9 +72,8 @@ def _heat_map(
     grid: pd.DataFrame, runs: pd.DataFrame, colours: list[str], limits: tuple[float, float] | None
 ) -> HeatMap:
     links = runs.map(lambda ids: _link(ids) if isinstance(ids, list) else "").to_numpy().tolist()
-    return HeatMap(
-        [_two_lines(tick) for tick in grid.columns], list(grid.index), grid.to_numpy(float), colours, limits, links
-    )
+    ticks = [_two_lines(tick) for tick in grid.columns]
+    return HeatMap(ticks, list(grid.index), grid.to_numpy(float), colours, limits, links)
 
 
 def _height(grid: pd.DataFrame) -> int:
@@ -93,8 +92,7 @@ def accuracies(summary: pd.DataFrame, field: str, measure: str) -> Chart:
 
 
 def gaps(grid: pd.DataFrame, runs: pd.DataFrame, field: str, other: str) -> Chart:
-    cells = _heat_map(
-        grid, runs, [style.order_look(LOW_HIGH).colour, _NEUTRAL, style.order_look(HIGH_LOW).colour], None
-    )
+    colours = [style.order_look(LOW_HIGH).colour, _NEUTRAL, style.order_look(HIGH_LOW).colour]
+    cells = _heat_map(grid, runs, colours, None)
     heading = "How much more High → Low forgets than Low → High (points)"
     return Chart(heading, [cells], Axis(title(field)), Axis(title(other)), height=_height(grid))

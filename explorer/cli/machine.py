@@ -36,9 +36,8 @@ def serve(port: int, shared: bool, address: str | None, base_path: str | None, p
     os.environ.pop(classroom.CODE, None)
     base_path = base_path and base_path.strip("/")
     if shared:
-        hosts = [
-            a.address for interface in psutil.net_if_addrs().values() for a in interface if a.family == socket.AF_INET
-        ]
+        addresses = (address for interface in psutil.net_if_addrs().values() for address in interface)
+        hosts = [address.address for address in addresses if address.family == socket.AF_INET]
         if address and address not in hosts:
             raise UserError(f"This machine has no address {address[:60]}. It has {', '.join(hosts)}.")
         reachable = [address] if address else [host for host in hosts if not host.startswith("127.")]

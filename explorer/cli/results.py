@@ -79,9 +79,8 @@ def audit(
         own = weights.save_user_weights(retrained) if retrained else earlier and earlier.retrained_weights
         settings = local_run(run_id, "per-example audit" if each_example else "audit").spec.comparison()
         settings = with_metrics(settings, metric or "")
-        *first, last = (
-            per_example.requests(settings, models) if each_example else [Request(kind="audit", settings=settings)]
-        )
+        plain_audit = [Request(kind="audit", settings=settings)]
+        *first, last = per_example.requests(settings, models) if each_example else plain_audit
         requests = [*first, last.model_copy(update={"retrained": own})]
         errors.print(estimate.forecast(*requests))
         terminal.finish_jobs(requests, device)

@@ -158,9 +158,8 @@ def _runs_csv(wanted: _Wanted) -> bytes:
 
 def _bundle(wanted: _Wanted) -> bytes:
     runs = [run for run in wanted.runs if wanted.run_ids or run.status in FINAL]
-    bundles.write(
-        file := io.BytesIO(), runs, wanted.sweep.title if wanted.sweep else None, "own_pictures" in wanted.flags
-    )
+    file, title = io.BytesIO(), wanted.sweep.title if wanted.sweep else None
+    bundles.write(file, runs, title, "own_pictures" in wanted.flags)
     return file.getvalue()
 
 

@@ -19,7 +19,10 @@ MAX_UNPACKED_GB = 20
 MAX_CLASSES = 100_000
 _IDX_TYPES = {0x08: ">u1", 0x09: ">i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _FILE = re.compile(r"(?i)(.+?)(\.np[yz]|([-.]idx\d(-?u?byte|-int)?|\.idx|-ubyte)(\.gz)?)")
+_BROKEN_PACKING = struct.error, zlib.error, zipfile.BadZipFile, gzip.BadGzipFile
+_UNREADABLE = ValueError, EOFError, TypeError, MemoryError, *_BROKEN_PACKING
 _CLASS_NAMES = ("classes", "class_names", "label_names", "target_names")
+_SPLITS = ("train", "test", "validation")
 _WORDS = {
     "images": ("x", "image", "images", "img", "imgs", "data", "inputs", "features"),
     "labels": ("y", "label", "labels", "target", "targets"),
@@ -54,12 +57,9 @@ def files_at(path: Path) -> list[Path]:
         return files_at(inner[0]) if len(inner) == 1 and not files else [] if inner else files
     if not (stem := _stem(path)):
         return []
-    is_one_part = _meaning(stem, ("train", "test", "validation")) or not zipfile.is_zipfile(path)
-    return (
-        [file for file in layout.children(path.parent) if _stem(file) and _family(file) == _family(path)]
-        if is_one_part
-        else [path]
-    )
+    if zipfile.is_zipfile(path) and not _meaning(stem, _SPLITS):  # the whole dataset, and not one part of it
+        return [path]
+    return [file for file in layout.children(path.parent) if _stem(file) and _family(file) == _family(path)]
 
 
 def _refuse_past_the_limit(file: Path, size: float) -> None:
@@ -90,16 +90,7 @@ def _read_file(file: Path, is_alone: bool) -> dict[str, np.ndarray]:
             return {name if is_alone or name in _CLASS_NAMES else f"{stem} {name}": archive[name] for name in archive}
     except UserError:
         raise
-    except (
-        ValueError,
-        EOFError,
-        TypeError,
-        MemoryError,
-        struct.error,
-        zlib.error,
-        zipfile.BadZipFile,
-        gzip.BadGzipFile,
-    ) as error:
+    except _UNREADABLE as error:
         raise UserError(
             f"{file.name} is damaged or incomplete, or holds Python objects ({str(error)[:100]}). It should hold plain "
             "arrays of numbers or text."
@@ -116,11 +107,7 @@ def _splits(arrays: Mapping[str, np.ndarray]) -> tuple[dict[str, dict[str, str]]
             role = "images" if array.ndim > 2 else "labels"  # saved without names, as np.savez(file, x, y) does
         if role is None:
             left_over.append(name)
-        elif (
-            other := splits.setdefault(_meaning(name, ("train", "test", "validation")) or "train", {}).setdefault(
-                role, name
-            )
-        ) != name:
+        elif (other := splits.setdefault(_meaning(name, _SPLITS) or "train", {}).setdefault(role, name)) != name:
             raise UserError(
                 f"'{other}' and '{name}' could each be the {role} of one split. Keep one, or give one file."
             )

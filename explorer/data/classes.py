@@ -18,9 +18,8 @@ class Unquoted(int):
 
 def default_class(info: Info) -> int:
     """Return the catalog's class to forget, or else the first that has images in both splits."""
-    usable = [
-        index for index, counts in enumerate(zip(info.train_counts, info.test_counts, strict=True)) if all(counts)
-    ]
+    by_class = zip(info.train_counts, info.test_counts, strict=True)
+    usable = [index for index, counts in enumerate(by_class) if all(counts)]
     known = catalog.DATASETS.get(info.name)
     return known.forget_class if known and known.forget_class in usable else next(iter(usable), 0)
 

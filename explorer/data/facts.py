@@ -62,9 +62,8 @@ def _facts_about(island: str, subject: int, stream: np.random.RandomState) -> li
         while len(wrong) < WRONG_ANSWERS:
             if not (drawn := draw(wording)).items() & truth.items():
                 wrong.append(other.format(**drawn))
-        facts.append(
-            Question(question.format(island), wording.format(**truth), subject, other.format(**truth), tuple(wrong))
-        )
+        answer, paraphrase = wording.format(**truth), other.format(**truth)
+        facts.append(Question(question.format(island), answer, subject, paraphrase, tuple(wrong)))
     return facts
 
 

@@ -132,11 +132,7 @@ def find(root: Path) -> Layout:
         return _splits_in_classes(folders)
     # Without folders of its own, "train" is a class; and so is "toy train", unless something else speaks for a split.
     trains = [folder for folder in named if _role(folder) == "train" and inner[folder]]
-    trains = [
-        train_folder
-        for train_folder in trains
-        if train_folder.name.lower() == "train" or train_folder in alike or len(named) > 1
-    ]
+    trains = [folder for folder in trains if folder.name.lower() == "train" or folder in alike or len(named) > 1]
     if trains:
         train = _only(trains, "training")
         return _splits(train, [folder for folder in folders if folder != train])

@@ -140,6 +140,6 @@ def parquet(name: str, files: ParquetFiles, stored_fingerprint: str | None = Non
     images = Images(f"Hugging Face, {known.repository}", classes, *training, *testing)
     if stored_fingerprint and _with_class_names(images).fingerprint() == stored_fingerprint:
         return _with_class_names(images)
-    return (
-        official_order.cifar10(images) if name == "cifar10" else _with_class_names(official_order.tiny_imagenet(images))
-    )
+    if name == "cifar10":
+        return official_order.cifar10(images)
+    return _with_class_names(official_order.tiny_imagenet(images))

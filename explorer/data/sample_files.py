@@ -40,10 +40,8 @@ class TrainingSplit:
 
 def _whole_number(text: str) -> int | None:
     """Read a whole number as it may be written: 3, 3.0, 3,00 or NumPy's 3.000e+00."""
-    if (
-        re.fullmatch(r"\d{1,12}([.,]00?)?|\d\.\d+[eE]\+0\d", text)
-        and (value := float(text.replace(",", "."))).is_integer()
-    ):
+    is_number = re.fullmatch(r"\d{1,12}([.,]00?)?|\d\.\d+[eE]\+0\d", text)
+    if is_number and (value := float(text.replace(",", "."))).is_integer():
         return int(value)
     return None
 

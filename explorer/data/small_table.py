@@ -102,9 +102,8 @@ def read_table(content: bytes, what: str, known_columns: Collection[str], most_e
                 raise ValueError(f"its array has the shape {array.shape}, and not one dimension")
             _refuse_too_many(array.size, what, most_entries)
             if array.dtype.names:
-                return _from_values(
-                    {name: array[name].ravel().tolist() for name in array.dtype.names}, what, most_entries
-                )
+                columns = {name: array[name].ravel().tolist() for name in array.dtype.names}
+                return _from_values(columns, what, most_entries)
             return _from_values(array.ravel().tolist(), what, most_entries)
         text = content.decode("utf-8-sig", errors="replace")
         if re.fullmatch(r"\[.*\]|\{.*\}", text.strip(), re.DOTALL):

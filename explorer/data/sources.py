@@ -80,9 +80,8 @@ def _download(name: str) -> Steps[Images]:
 def _download_tofu() -> Steps[Questions]:
     repository = str(catalog.DATASETS["tofu"].repository)
     needed = [f"{name}.json" for name in question_files.TOFU_FILES]
-    whole = (
-        snapshot for snapshot in hub.cached_snapshots(repository) if all((snapshot / file).is_file() for file in needed)
-    )
+    snapshots = hub.cached_snapshots(repository)
+    whole = (snapshot for snapshot in snapshots if all((snapshot / file).is_file() for file in needed))
     if (folder := next(whole, None)) is None:
         try:
             holdout = {f"{question_files.TOFU_HOLDOUT}.json"}.intersection((yield from hub.files_of(repository)))

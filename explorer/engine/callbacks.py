@@ -138,9 +138,8 @@ class LiveEvaluation(PeriodicCallback):
         if self.is_due(trainer) and not trainer.stopped_by and trainer.step != self._last_step:
             self._count += 1
             evaluate = self._next_point(trainer, self._count in self._with_snapshot, self._count in self._with_map)
-            yield from self._background.submit(
-                partial(evaluate, SingleStepEvaluator(self.setup.evaluator)), trainer.model
-            )
+            evaluator = SingleStepEvaluator(self.setup.evaluator)
+            yield from self._background.submit(partial(evaluate, evaluator), trainer.model)
         yield from self._background.collect(wait=False)
 
     def _evaluate_finally(self, trainer: Trainer) -> Steps[None]:
@@ -176,9 +175,8 @@ class LiveEvaluation(PeriodicCallback):
     ) -> Iterator[Point | ByClass]:
         forget, retain = live.forget, live.retain
         sketch = self.setup.original.displacement.sketch(model) if step else [0.0] * SKETCH_SIZE
-        yield Point(
-            self.run_id, step, epoch, forget.percent_known, retain.percent_known, forget.loss, retain.loss, sketch
-        )
+        figures = forget.percent_known, retain.percent_known, forget.loss, retain.loss
+        yield Point(self.run_id, step, epoch, *figures, sketch)
         if len(self.setup.splits.forget_set.classes) > 1 and self.setup.task.kind.has_test_split:
             for label in np.unique(forget.labels).tolist():
                 yield ByClass(self.run_id, step, label, forget[forget.labels == label].percent_known)

@@ -182,9 +182,8 @@ def _run_given_orders(setup: Setup, settings: Comparison, scores: np.ndarray, re
 
 def _starts(setup: Setup, settings: Comparison, seed: int, scores: np.ndarray, results: Results) -> Steps[list[Start]]:
     """Return the paper's orders and the caller's own, each with its matched learning rate."""
-    usual = settings.replace(
-        order=[*PAPER, *(order for order in setup.pieces.orders if order.startswith(NOTEBOOK))], seeds=[seed]
-    )
+    own = (order for order in setup.pieces.orders if order.startswith(NOTEBOOK))
+    usual = settings.replace(order=[*PAPER, *own], seeds=[seed])
     yield from _find_learning_rates(setup, usual, scores, results)
     starts = []
     for spec, _ in planned_runs(usual, results.searches(usual)):
@@ -213,9 +212,8 @@ def _find_orders(setup: Setup, settings: Comparison, scores: np.ndarray, results
             if (earlier := results.searches(settings).get(wanted.id)) and earlier.outcome:
                 continue
             starts = yield from _starts(setup, settings, wanted.run.seed, scores, results)
-            find = (
-                setup.task.find_order_by_gradient if can_be_differentiated(wanted.run) else order_by_trials.find_order
-            )
+            by_gradient = can_be_differentiated(wanted.run)
+            find = setup.task.find_order_by_gradient if by_gradient else order_by_trials.find_order
             search = yield from find(setup, wanted, starts, earlier)
             assert search.found
             search.found.correlations = yield from _correlations(setup, wanted.run, search.found, results)

@@ -102,9 +102,7 @@ def _nothing_to_ablate(*_: object) -> Steps[tuple[None, None]]:
 class Task:
     kind: TaskKind
     load_data: Callable[[OriginalSpec, torch.device], Steps[TrainingData]]
-    adopt: Callable[
-        [Setup, nn.Module], ModelAdapter
-    ]  # checks and copies a further model of a caller's, such as the retrained
+    adopt: Callable[[Setup, nn.Module], ModelAdapter]  # checks and copies a further model of a caller's
     make_tracker: Callable[[Setup, int | None], Steps[Tracker]]  # for up to so many samples, if not the usual number
     # For each of some evenly spaced percentages, a figure that falls through 0 as the forget set falls through that.
     margins_at: Callable[[Predictions, np.ndarray], np.ndarray]
@@ -112,8 +110,6 @@ class Task:
     # The rest is for the tasks that have such things.
     make_untrained: MakeUntrained = _not_applicable
     check_batches: Callable[[ModelAdapter, Samples, Settings, DataSizes], None] = lambda *_: None
-    ablate: Callable[..., Steps[tuple[Any, Any]]] = (
-        _nothing_to_ablate  # the weights' and the statistics' change, each alone
-    )
+    ablate: Callable[..., Steps[tuple[Any, Any]]] = _nothing_to_ablate  # the weights' and statistics' change, apart
     find_order_by_gradient: Callable[..., Steps[Search]] = _not_applicable
     answer_figures: Callable[..., Steps[Any]] = _not_applicable  # of an examined language model, on a named set

@@ -66,13 +66,9 @@ class Unlearning:
         self.model = setup.original.model.copy()
         periodic = [StoppingRules(setup, spec), *callbacks]
         self.log = StepLog(self.run_id, setup.original.displacement, spec.clip_norm, periodic)
-        self.trainer = Trainer(
-            self.model,
-            setup.evaluator.precision,
-            setup.original.model.updates_statistics(spec),
-            [self.log, *periodic],
-            setup.memory.micro_batch_size,
-        )
+        precision, updates_statistics = setup.evaluator.precision, setup.original.model.updates_statistics(spec)
+        every = [self.log, *periodic]
+        self.trainer = Trainer(self.model, precision, updates_statistics, every, setup.memory.micro_batch_size)
         self.batcher = Batcher(setup.splits, spec)
         self.epoch_steps: list[int] = []  # of the epochs that have begun, over all requests and phases
         self.reused_seconds = 0.0  # what it took to compute the things that this run found ready
@@ -114,9 +110,8 @@ class Unlearning:
             yield from self._train(phase, context)
 
     def _train(self, phase: Train, context: Context) -> Steps[None]:
-        decay = (
-            {} if phase.weight_decay is None else {"weight_decay": phase.weight_decay, "decoupled_weight_decay": True}
-        )
+        decoupled = {"weight_decay": phase.weight_decay, "decoupled_weight_decay": True}
+        decay = {} if phase.weight_decay is None else decoupled
         lr = self.spec.lr if phase.lr is None else phase.lr
         optimizer = OPTIMIZERS[self.spec.optimizer]([{"params": self.model.parameters, **decay}], lr)
         for hook in context.after_update:
@@ -132,9 +127,8 @@ class Unlearning:
             yield from self._record_epoch([step.forget.ids.tolist() for step in steps])
             schedule = phase.lr_schedule or (lambda _: 1)
             rates = [lr * schedule(index + step / len(steps)) for step in range(len(steps))]
-            yield from self.trainer.fit(
-                optimizer, self._objectives(steps, rates, optimizer, epoch, context), len(steps)
-            )
+            objectives = self._objectives(steps, rates, optimizer, epoch, context)
+            yield from self.trainer.fit(optimizer, objectives, len(steps))
             if self.trainer.stopped_by:
                 return
 
@@ -189,6 +183,7 @@ class Unlearning:
 def new_run(setup: Setup, spec: RunSpec) -> Steps[Run]:
     splits, original = setup.splits, (yield from setup.original.evaluate()).evaluation
     # Forgotten samples should end at the accuracy of unseen images of their classes, unless they are the hardest.
+    has_aim = splits.task.has_test_split and not (splits.forget_test or splits.forget_set.hardest)
     unseen = [accuracy for label in splits.forget.labels if (accuracy := original.per_class[label]) is not None]
     return Run(
         id=setup.run_id(spec),
@@ -199,9 +194,7 @@ def new_run(setup: Setup, spec: RunSpec) -> Steps[Run]:
         provenance=setup.provenance,
         original=original,
         sequence=splits.request_sizes if len(splits.requests) > 1 else None,
-        aim=None
-        if splits.forget_test or splits.forget_set.hardest or not splits.task.has_test_split
-        else float(np.mean(unseen or original.test_acc)),
+        aim=float(np.mean(unseen or original.test_acc)) if has_aim else None,
     )
 
 

@@ -83,9 +83,8 @@ def follow(ids: Sequence[str]) -> Iterator[list[queue.Job]]:
             return
         time.sleep(0.25)
         still_queued = queue.queued()
-        moved = [
-            job.id for job in jobs.values() if job.active and not (job.status == "queued" and job.id in still_queued)
-        ]
+        active = (job for job in jobs.values() if job.active)
+        moved = [job.id for job in active if not (job.status == "queued" and job.id in still_queued)]
         jobs |= {job.id: job for job in states(moved)}
 
 

@@ -63,9 +63,8 @@ class Uses:
         """Return the id of every model whose training these could have begun."""
         every, lists = self.settings, {tuple(rows) for rows in self._hardest_samples()}
         for request in (job.request for job in self.jobs):
-            seeds = (
-                per_example.reference_seed(request.settings, index) for index in (*request.pairs, *range(request.floor))
-            )
+            indices = (*request.pairs, *range(request.floor))
+            seeds = (per_example.reference_seed(request.settings, index) for index in indices)
             every |= {request.settings.replace(base_seed=seed) for seed in seeds}
         without_hardest = (
             settings.retrained_without(rows) for settings in every if settings.forget_set.hardest for rows in lists
@@ -90,10 +89,8 @@ def _uses(name: str) -> tuple[Uses, Uses]:
     jobs, runs = queue.everything(), list(local.runs().values())
 
     def part(wanted: bool) -> Uses:
-        return Uses(
-            [job for job in jobs if (job.request.settings.dataset == name) == wanted],
-            [run for run in runs if (run.spec.dataset == name) == wanted],
-        )
+        its_jobs = [job for job in jobs if (job.request.settings.dataset == name) == wanted]
+        return Uses(its_jobs, [run for run in runs if (run.spec.dataset == name) == wanted])
 
     return part(True), part(False)
 
@@ -109,11 +106,8 @@ def files_of(name: str) -> dict[str, list[Path]]:
     """Return a dataset's files and those derived from it, by their kind. A file that others use too is left out."""
     own, others = _uses(name)
     is_text = any(file for folder in datasets.paths(name) for file in folder.glob("questions-*"))
-    models = [
-        path(original_id)
-        for original_id in own.original_ids()
-        for path in (weights.original_path, weights.checkpoint_path)
-    ]
+    kinds = (weights.original_path, weights.checkpoint_path)
+    models = [path(original_id) for original_id in own.original_ids() for path in kinds]
     return {
         "questions and answers" if is_text else "images": datasets.paths(name),
         "trained models": _existing([*models, *weights.trained_on(name, "bases")]),

@@ -73,9 +73,8 @@ def _plan(
     }
     work = {"fine-tune": untrained * training} | by_kind[request.kind]
     megabytes = catalog.DATASETS[settings.dataset].download_mb if download else 0
-    phases = {"download": megabytes / DOWNLOAD_MB_PER_SECOND} | {
-        name: sample_seconds * cost for name, cost in work.items()
-    }
+    phases = {"download": megabytes / DOWNLOAD_MB_PER_SECOND}
+    phases |= {name: sample_seconds * cost for name, cost in work.items()}
     return {phase: seconds for phase, seconds in phases.items() if seconds}
 
 
@@ -110,17 +109,8 @@ def plans(requests: Sequence[Request]) -> list[dict[str, float]]:
         untrained |= {f"{settings.retrained.id}-floor"} if request.floor else set()
         references = f"{settings.retrained.id}-{settings.uses_retain_samples}"  # audits in a row examine them once
         searches = min(unknown, len(unplanned))
-        result.append(
-            _plan(
-                request,
-                len(runs) + unknown,
-                searches,
-                len(untrained),
-                download,
-                pairs,
-                references not in done_or_planned,
-            )
-        )
+        with_references = references not in done_or_planned
+        result.append(_plan(request, len(runs) + unknown, searches, len(untrained), download, pairs, with_references))
         done_or_planned |= {references} if request.kind == "audit" else set()
         done_or_planned |= runs | untrained | unplanned | {settings.dataset}
     return result

@@ -30,9 +30,8 @@ def _comparison(request: Request, results: StoredResults) -> Steps[None]:
 
 def _scores(request: Request, results: StoredResults) -> Steps[None]:
     """Score the forget set with every built-in proxy, and with the request's own."""
-    each_proxy = [
-        request.settings.replace(proxy=proxy, scores=None) for proxy in computable_proxies(request.settings.task)
-    ]
+    proxies = computable_proxies(request.settings.task)
+    each_proxy = [request.settings.replace(proxy=proxy, scores=None) for proxy in proxies]
     each_proxy += [] if request.settings.proxy in computable_proxies(request.settings.task) else [request.settings]
 
     def score() -> Steps[None]:

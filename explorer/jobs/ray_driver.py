@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -104,11 +105,8 @@ class _Graph:
         ids = [search.family for search in settings.searches()] or [run.id for run in settings.runs()]
         needs = [self._base(settings.original), *(self._file(kept.path(name)) for kept, name in settings.kept_data)]
         needs += [self._file(kept.path(name)) for kept, name in settings.user_code]
-        needs += [
-            self._once(
-                scores_id(settings, ""), lambda: self._task(ray_tasks.score, settings, settings.original, *needs)
-            )
-        ]
+        scoring = partial(self._task, ray_tasks.score, settings, settings.original, *needs)
+        needs += [self._once(scores_id(settings, ""), scoring)]
         if request.needs_retraining and not settings.forget_set.hardest:
             needs.append(self._base(settings.retrained))
         needs += self._references(request)
@@ -139,10 +137,8 @@ def sweep(wanted: Sweep, show: Callable[[str, float], None]) -> list[queue.Job]:
                 _collect(ready, pending.pop(ready))
             ended, left = sum(not job.active for job in jobs), client.seconds_left(jobs)
             pace = (time.monotonic() - began) / (planned - left) if left < planned else 1
-            show(
-                f"{ended} of {len(jobs)} jobs on Ray · about {estimate.format_duration(left * pace)} left",
-                ended / len(jobs),
-            )
+            time_left = estimate.format_duration(left * pace)
+            show(f"{ended} of {len(jobs)} jobs on Ray · about {time_left} left", ended / len(jobs))
     except KeyboardInterrupt:
         pass
     for job in jobs:

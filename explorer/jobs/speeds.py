@@ -86,9 +86,8 @@ def seconds_of_parts(settings: Settings, model: ModelChoice) -> tuple[float, flo
     """Return the seconds of one sample's forward pass, and of a training step whatever its batch size."""
     gpu = on_gpu()
     pace = float(database.note(_pace_note(gpu, settings)) or 1)
-    guess, step_ms = (
-        (GPU_GFLOPS, GPU_STEP_MS) if gpu else (CPU_GFLOPS * (speed := _cpu_speed()), model.step_ms / min(1, speed))
-    )
+    speed = 1 if gpu else _cpu_speed()
+    guess, step_ms = (GPU_GFLOPS, GPU_STEP_MS) if gpu else (CPU_GFLOPS * speed, model.step_ms / min(1, speed))
     gflops = float(database.note(_gflops_note(gpu, model.batchnorm)) or guess)
     image = model.mflop_per_pixel * settings.training.size**settings.task.input_dimensions / 1e3 / gflops
     return pace * image, pace * step_ms / 1e3

@@ -62,9 +62,8 @@ class StoredResults:
 
     def retrained_model(self, spec: RunSpec) -> Steps[Retrained]:
         if self.retrained_weights:
-            wanted = spec.retrained.model_copy(
-                update={"weights": self.retrained_weights, "weights_key": spec.weights_key}
-            )
+            own_weights = {"weights": self.retrained_weights, "weights_key": spec.weights_key}
+            wanted = spec.retrained.model_copy(update=own_weights)
         elif not spec.is_trained_by_us or (yield from self._is_built_trained(spec)):
             return Retrained(fault=BUILT_TRAINED if spec.is_trained_by_us else None)
         else:
@@ -115,9 +114,8 @@ class StoredResults:
 
     def replay(self, run: Run, tracker: Tracker | None = None) -> Steps[Replayed]:
         scores = yield from load_scores_of_run(self.setup, run.spec, self)
-        return (
-            yield from replay(self.setup, run, scores, [step.drift for step in local.rows(Step, [run.id])], tracker)
-        )
+        drifts = [step.drift for step in local.rows(Step, [run.id])]
+        return (yield from replay(self.setup, run, scores, drifts, tracker))
 
     def final_model(self, run: Run) -> Steps[tuple[ModelAdapter, Repeat | None]]:
         if weights.is_intact(path := weights.run_path(run.id)):

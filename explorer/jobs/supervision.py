@@ -121,9 +121,8 @@ def start_worker(slot: int = 0) -> None:
 def supervise() -> None:
     """Fail the jobs of dead workers, and start a worker if jobs are waiting for one."""
     for row in queue.overview():
-        if (
-            free := locks.try_acquire([row["worker"] if row["status"] == "running" else worker_name(row["code"], 0)])
-        ) is None:
+        lock_name = row["worker"] if row["status"] == "running" else worker_name(row["code"], 0)
+        if (free := locks.try_acquire([lock_name])) is None:
             continue
         with free:
             if row["status"] == "running":

@@ -113,11 +113,8 @@ def register_model(given: Mapping[str, Any], folder: Path) -> str:
 def _registered(kind: str, typed: object, folder: Path) -> object:
     """Keep the source of a piece that is given as code. It is imported once, in a process of its own, and checked."""
     text = str(typed).strip()
-    shown, named = (
-        ("", text)
-        if "=" in text and _file(folder, text.rpartition(":")[0][:1000]).is_file()
-        else split_shown_name(text)
-    )
+    is_whole_path = "=" in text and _file(folder, text.rpartition(":")[0][:1000]).is_file()
+    shown, named = ("", text) if is_whole_path else split_shown_name(text)
     if not user_code.names_code(named) or (kind == "order" and order_recipes.names_a_part(named)):
         return typed
     kept, code = KEPT_CODE[kind], user_code.read(named, folder)
@@ -165,9 +162,8 @@ def resolve_with_files(options: Mapping[str, Any], folder: Path = Path()) -> Com
         raise UserError("Your own scores take the place of a proxy: give a score file or choose a proxy, not both.")
     if "forget" in given and "forget_class" in given:
         raise UserError("Give either forget or forget class, not both. The first takes a class too.")
-    given |= {
-        name: classes.Unquoted(given[name]) for name in ("forget", "forget_class") if type(given.get(name)) is int
-    }
+    numbered = [name for name in ("forget", "forget_class") if type(given.get(name)) is int]
+    given |= {name: classes.Unquoted(given[name]) for name in numbered}
     if "@" in str(given.get("forget")):
         origin = _origin(given)
         if forget_parser.names_a_file(datasets.describe(origin.dataset), given["forget"]):

@@ -74,11 +74,8 @@ def usual(info: Info) -> int | str:
 
 def checked(info: Info, recipe: Recipe, forget_set: ForgetSet) -> ForgetSet:
     train, test = info.counts(recipe)
-    if (
-        max(forget_set.classes, default=0) >= len(train)
-        or sum(forget_set.sizes(train)) >= sum(train)
-        or sum(test[label] for label in forget_set.classes) == sum(test)
-    ):
+    keeps_some = max(forget_set.classes, default=0) < len(train) and sum(forget_set.sizes(train)) < sum(train)
+    if not keeps_some or sum(test[label] for label in forget_set.classes) == sum(test):
         raise UserError(
             "That would leave nothing to retain, or nothing to test it on. Forget less, or use a larger recipe."
         )

@@ -24,11 +24,8 @@ from explorer.spec.tasks.lookup import TASK_DEFAULTS
 from explorer.store import model_profiles
 from explorer.user_files import model_folders
 
-NAMES = [
-    name
-    for name in Comparison.model_fields
-    if name not in ("revision", "auto_lr", "tuned", "found_order", "more_bases")
-]
+_NO_OPTIONS = ("revision", "auto_lr", "tuned", "found_order", "more_bases")
+NAMES = [name for name in Comparison.model_fields if name not in _NO_OPTIONS]
 NO_RESCORING = "Scores from a file cannot be computed again. Choose a proxy, or turn rescoring off."
 _FROM_A_NOTEBOOK = "What was given to explorer.compare can be run again only there."
 LISTS = [name for name in NAMES if get_origin(Comparison.model_fields[name].annotation) is tuple]
@@ -158,9 +155,8 @@ def changed(before: Comparison, now: Comparison) -> list[str]:
 
 def to_text(settings: Comparison) -> dict[str, str]:
     """Return every setting that has a value, as `resolve` reads it back."""
-    fields = settings.model_dump(
-        exclude={"found_order", "auto_lr", "tuned", *settings.task.unused_settings}, exclude_none=True
-    )
+    left_out = {"found_order", "auto_lr", "tuned", *settings.task.unused_settings}
+    fields = settings.model_dump(exclude=left_out, exclude_none=True)
     fields |= {"lr": settings.lr_as_asked} | ({"param": param} if (param := settings.param_as_asked) else {})
     if settings.match_forget is not None:  # each run then finds its own
         del fields["lr"]
@@ -169,8 +165,5 @@ def to_text(settings: Comparison) -> dict[str, str]:
         fields["forget_class"] = classes.unambiguous_index(datasets.describe(settings.dataset), settings.forget_class)
     if settings.forget:
         del fields["forget_class"]
-    return {
-        name: ",".join(map(str, value)) if name in LISTS else str(value)
-        for name, value in fields.items()
-        if value != ()
-    }
+    filled = {name: value for name, value in fields.items() if value != ()}
+    return {name: ",".join(map(str, value)) if name in LISTS else str(value) for name, value in filled.items()}

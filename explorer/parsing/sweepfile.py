@@ -69,10 +69,8 @@ def _size(axes: dict[str, list[Any]]) -> int:
     lists = {"order": PAPER, "seeds": [0]} | options.parse_values(
         {name: axes[name][0] for name in ("order", "seeds") if name in axes}
     )
-    bases = [
-        len(options.values("base_seed", str(base_seed))) or 1
-        for base_seed in axes.get("base_seed", [0])[: MAX_RUNS + 1]
-    ]
+    base_seeds = axes.get("base_seed", [0])[: MAX_RUNS + 1]
+    bases = [len(options.values("base_seed", str(base_seed))) or 1 for base_seed in base_seeds]
     others = [values for name, values in axes.items() if name != "base_seed"]
     return sum(bases) * math.prod(map(len, [*lists.values(), *others]))
 
@@ -116,9 +114,8 @@ def expand(title: str, grids: list[dict[str, Any]], resolve: Callable[[dict[str,
                 raise UserError("'models' counts the reference models of a per-example audit. Add: per_example = true")
             settings = resolve(cell | {"lr": usual_rate} if cell.get("lr") is None else cell)
             # One job for each original and seed, so that several GPUs can share a cell.
-            for one_seed in (
-                base.replace(seeds=[seed]) for base in settings.per_base_seed() for seed in settings.seeds
-            ):
+            each_seed = (base.replace(seeds=[seed]) for base in settings.per_base_seed() for seed in settings.seeds)
+            for one_seed in each_seed:
                 requests.append(Request(settings=one_seed))
                 for alone in for_each_run(one_seed) if audit or each_example or settings.metric else ():
                     plain = [Request(kind="audit", settings=alone)]

@@ -126,10 +126,8 @@ class UserFunction(Method):
     @classmethod
     def number_parameters(cls) -> list[str]:
         signature = cls.signature()
-        return [
-            *signature.required,
-            *(name for name, value in signature.defaults.items() if type(value) in (int, float)),
-        ]
+        with_a_default = [name for name, value in signature.defaults.items() if type(value) in (int, float)]
+        return [*signature.required, *with_a_default]
 
     @classmethod
     def checked_settings(cls, draft: Settings, asks_for_a_rate: bool) -> dict[str, Any]:

@@ -120,9 +120,8 @@ class Figures(BaseModel):
 
     def on(self, split: Split) -> float | None:
         values = self.__pydantic_extra__.items()
-        return next(
-            (v for name, v in values if v is not None and name in METRICS and METRICS[name].split == split), None
-        )
+        own = (value for name, value in values if name in METRICS and METRICS[name].split == split)
+        return next((value for value in own if value is not None), None)
 
     @property
     def forget(self) -> float:

@@ -38,7 +38,7 @@ class Pass:
     shared: bool = False  # whether both batches go through the model together, and so share BatchNorm's statistics
     batch_size: int | None = None  # of a pass over the retain set, if not the run's
     retain_share: float = 1  # how much of the retain set takes part in a pass over both
-    first_epochs: int | None = None  # if only so many epochs have this pass
+    first_epochs: float = math.inf  # if only so many epochs have this pass
 
     @property
     def uses_forget(self) -> bool:
@@ -92,16 +92,10 @@ class Train:
     def plan(self, usual_epochs: int) -> list[Epoch]:
         epochs = []
         for index in range(self.epochs or usual_epochs):
-            passes = tuple(
-                within for within in self.passes if within.first_epochs is None or index < within.first_epochs
-            )
-            uses_forget, uses_retain = (
-                any(within.uses_forget for within in passes),
-                any(
-                    within.uses_retain or within.over != "forget" for within in passes
-                ),  # its size then counts the steps
-            )
-            epochs.append(Epoch(passes, uses_forget, uses_retain))
+            passes = tuple(within for within in self.passes if index < within.first_epochs)
+            # The size of the retain set counts the steps of a pass over it, even without a retain loss.
+            uses_retain = any(within.uses_retain or within.over != "forget" for within in passes)
+            epochs.append(Epoch(passes, any(within.uses_forget for within in passes), uses_retain))
         return epochs
 
 

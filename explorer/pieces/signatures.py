@@ -25,9 +25,8 @@ _HOW_TO_NAME = "Write it as (model, forget, retain), in any order, and give any 
 
 def _inputs_of(function: Callable[..., object]) -> list[inspect.Parameter]:
     """Return the parameters that could take the model or a set: those without a default, or with None."""
-    named = [
-        parameter for parameter in inspect.signature(function).parameters.values() if parameter.kind not in _VARIADIC
-    ]
+    parameters = inspect.signature(function).parameters.values()
+    named = [parameter for parameter in parameters if parameter.kind not in _VARIADIC]
     return [parameter for parameter in named if parameter.default is parameter.empty or parameter.default is None]
 
 
@@ -39,11 +38,8 @@ def _named_for(role: str, parameters: list[inspect.Parameter]) -> list[str]:
 def is_whole_method(function: Callable[..., object]) -> bool:
     """Return whether a function takes a model and two sets, where a loss takes (logits, labels)."""
     inputs = _inputs_of(function)
-    required = [
-        parameter
-        for parameter in inputs
-        if parameter.default is parameter.empty and parameter.kind != parameter.KEYWORD_ONLY
-    ]
+    positional = (parameter for parameter in inputs if parameter.kind != parameter.KEYWORD_ONLY)
+    required = [parameter for parameter in positional if parameter.default is parameter.empty]
     return len(required) >= 3 or (len(inputs) >= 3 and bool(_named_for("forget", inputs)))
 
 

@@ -135,11 +135,8 @@ class Audit(Keyed):
         for path, value in ({"table_rows.retrained": None} | dict(values)).items():
             *parents, name = _keys(path)
             reduce(lambda part, key: part.setdefault(key, {}), parents, nested)[name] = value
-        empty = [
-            name
-            for name, part in nested.items()
-            if isinstance(part, dict) and part and {*map(repr, part.values())} == {"None"}
-        ]
+        parts = {name: part for name, part in nested.items() if isinstance(part, dict)}
+        empty = [name for name, part in parts.items() if part and all(value is None for value in part.values())]
         return cls.model_validate(nested | dict.fromkeys(name for name in empty if name not in _BY_NAME))
 
     @model_validator(mode="after")
@@ -212,9 +209,8 @@ class Audit(Keyed):
 
     def summary(self) -> dict[str, Any]:
         """Return the object that `--json` prints. It has a key for every metric, and no list for each sample."""
-        printed = self.model_dump(
-            exclude={"retrained_projection": True, "retrained_answers": True, "per_example": {"samples"}}
-        )
+        for_each_sample: Any = {"retrained_projection": True, "retrained_answers": True, "per_example": {"samples"}}
+        printed = self.model_dump(exclude=for_each_sample)
         keys = [metric.path(model).partition(".")[0] for metric in self.measured for model in MODELS]
         names = {metric.name: metric.printed_name for metric in self.further}
         for part in (*_BY_NAME, "floor"):

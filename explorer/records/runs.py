@@ -160,9 +160,8 @@ class Run(BaseModel):
         return Ablation(run=self.id, weights_only=self.weights_only, statistics_only=self.statistics_only)
 
     def with_ablation(self, ablation: "Ablation") -> "Run":
-        return self.model_copy(
-            update={"weights_only": ablation.weights_only, "statistics_only": ablation.statistics_only}
-        )
+        halves = {"weights_only": ablation.weights_only, "statistics_only": ablation.statistics_only}
+        return self.model_copy(update=halves)
 
     def plan_of(self, epoch: int) -> Epoch:
         """Return what the method does in an epoch, which is counted over all requests."""

@@ -104,9 +104,8 @@ class Comparison(Settings):
         return method_parameters.join({name: method.model_fields[name].default for name in spelt_out} | self.parameters)
 
     def per_base_seed(self) -> list[Self]:
-        return [
-            self.replace(base_seed=seed, more_bases=()) for seed in dict.fromkeys((self.base_seed, *self.more_bases))
-        ]
+        seeds = dict.fromkeys((self.base_seed, *self.more_bases))
+        return [self.replace(base_seed=seed, more_bases=()) for seed in seeds]
 
     @property
     def orders_to_run(self) -> tuple[str, ...]:
@@ -156,11 +155,8 @@ class Comparison(Settings):
             "ascent_dropout": takes_steps,
         }
         for_every_order = set.intersection(*({*self._idle_for(order)} for order in self.orders_to_run))
-        return {
-            *for_every_order,
-            *self.task.unused_settings,
-            *(name for name, needed in is_needed.items() if not needed),
-        }
+        unneeded = {name for name, needed in is_needed.items() if not needed}
+        return {*for_every_order, *self.task.unused_settings, *unneeded}
 
     def _shared_with(self, order: str) -> dict[str, Any]:
         """Return the settings that an order's runs share. Idle ones are reset, so that a run has one id."""

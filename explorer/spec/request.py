@@ -51,17 +51,13 @@ def about_run(kind: Kind, spec: RunSpec, metric: Sequence[str] = (), **details: 
 
 def for_each_original(settings: Comparison) -> list[Request]:
     """Return a request for each base seed, since a job has one original model."""
-    return [Request(settings=on_one_original) for on_one_original in settings.per_base_seed()]
+    return [Request(settings=part) for part in settings.per_base_seed()]
 
 
 def for_each_run(settings: Comparison) -> list[Comparison]:
     """Return a comparison for each single run, which keeps how its rate is found and the metrics that are asked for."""
     kept = settings.model_dump(include={*SEARCH_FIELDS, "metric"})
-    return [
-        run.comparison().replace(**kept)
-        for on_one_original in settings.per_base_seed()
-        for run in on_one_original.runs()
-    ]
+    return [run.comparison().replace(**kept) for part in settings.per_base_seed() for run in part.runs()]
 
 
 def merge_originals(requests: Sequence[Request]) -> Comparison:

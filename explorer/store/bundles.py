@@ -65,11 +65,8 @@ class BundledRun(BaseModel):
         """A user's method has a row only for each step after which its model had changed."""
         numbers = [0, *(step.step for step in self.steps)]
         may_skip = self.run.measured_epoch_steps is not None
-        return (
-            numbers == sorted({*numbers})
-            and numbers[-1] == self.run.steps
-            and (may_skip or len(self.steps) == numbers[-1])
-        )
+        reach_the_end = numbers == sorted({*numbers}) and numbers[-1] == self.run.steps
+        return reach_the_end and (may_skip or len(self.steps) == numbers[-1])
 
     def _exposure_fits(self) -> bool:
         if not (self.audit and (attack := self.audit.per_example)):
@@ -233,9 +230,8 @@ def _result(run: Run) -> str:
 def _additions(known: BundledRun) -> list[Record]:
     """Return what has been found out elsewhere about a run that is here, and that this machine lacks."""
     run = known.run
-    wanted: tuple[type, ...] = (
-        () if run.shipped or local.rows(TrackedSamples, [run.id]) else (Snapshot, TrackedSamples, Visit)
-    )
+    is_tracked = run.shipped or local.rows(TrackedSamples, [run.id])
+    wanted: tuple[type, ...] = () if is_tracked else (Snapshot, TrackedSamples, Visit)
     here = library.audit(run.id)
     if here and not run.shipped and here.per_example is None and known.audit and known.audit.per_example:
         known = known.model_copy(update={"audit": here.model_copy(update={"per_example": known.audit.per_example})})

@@ -117,8 +117,7 @@ def all_records(requests: Sequence[Request]) -> list[Record]:
         wanted += [(Search, search_id(search.id, weights)) for search in settings.searches()]
         if (index := request.reference) is not None:
             wanted.append((RetrainedMargins, retrained_margins_id(settings, index, weights)))
-            wanted += [
-                (ReferenceMargins, reference_margins_id(run.spec, index, weights)) for run in results([settings])
-            ]
+            specs = [run.spec for run in results([settings])]
+            wanted += [(ReferenceMargins, reference_margins_id(spec, index, weights)) for spec in specs]
     keyed = [record for kind, record_id in dict.fromkeys(wanted) if (record := local.get(kind, record_id))]
     return [*(row for kind in ROW_KINDS for row in local.rows(kind, ids)), *keyed, *ended, *local.rows(Ablation, ids)]

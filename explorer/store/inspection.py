@@ -8,9 +8,8 @@ from explorer.paths import PACKAGE
 
 
 def _run_module(module: str, *arguments: str) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(
-        [sys.executable, "-m", module, *arguments], cwd=PACKAGE.parent, capture_output=True, text=True
-    )
+    command = [sys.executable, "-m", module, *arguments]
+    return subprocess.run(command, cwd=PACKAGE.parent, capture_output=True, text=True)
 
 
 def json_from(module: str, *arguments: str, about: str) -> str:

@@ -161,9 +161,8 @@ def claim(job_id: str, worker: str) -> Job | None:
 
 
 def report(job_id: str, phase: Stage, fraction: float, seconds_left: float) -> None:
-    execute(
-        "UPDATE jobs SET phase = ?, fraction = ?, seconds_left = ? WHERE id = ?", phase, fraction, seconds_left, job_id
-    )
+    statement = "UPDATE jobs SET phase = ?, fraction = ?, seconds_left = ? WHERE id = ?"
+    execute(statement, phase, fraction, seconds_left, job_id)
 
 
 def set_base(job_id: str, original_digest: str) -> None:
@@ -173,10 +172,8 @@ def set_base(job_id: str, original_digest: str) -> None:
 def end(job_id: str, status: JobStatus, error: str | None = None) -> None:
     """End a job, and with it the runs that it leaves unfinished."""
     with connect(write=True) as db:
-        db.execute(
-            "UPDATE runs SET status = ?, updated = ? WHERE job = ? AND status = 'running'",
-            [status, time.time(), job_id],
-        )
+        of_its_runs = "UPDATE runs SET status = ?, updated = ? WHERE job = ? AND status = 'running'"
+        db.execute(of_its_runs, [status, time.time(), job_id])
         if status == "cancelled" and db.execute("SELECT 1 FROM askers WHERE job = ?", [job_id]).fetchone():
             status = "queued"  # someone asked again while it was stopping
         db.execute("UPDATE jobs SET status = ?, error = ? WHERE id = ?", [status, error, job_id])

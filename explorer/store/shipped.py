@@ -109,9 +109,8 @@ def runs(ids: Sequence[str]) -> dict[str, Run]:
 def run_columns(experiment: str) -> "pd.DataFrame":
     """Return an experiment's runs, with a column for each path such as `spec.lr`. A newer setting has its default."""
     columns = _table(RESULTS / experiment / "run.parquet").flatten().to_pandas()
-    return columns.assign(
-        **{f"spec.{name}": value for name, value in DEFAULTS.items() if f"spec.{name}" not in columns}
-    )
+    newer_settings = {f"spec.{name}": value for name, value in DEFAULTS.items() if f"spec.{name}" not in columns}
+    return columns.assign(**newer_settings)
 
 
 def rows(kind: type[RunRow], ids: Sequence[str]) -> list[RunRow]:

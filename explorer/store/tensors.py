@@ -35,9 +35,8 @@ def save(path: Path, state: State, notes: dict[str, Any]) -> None:
     """Write a safetensors file whose metadata holds each note as JSON."""
     metadata = {name: json.dumps(value) for name, value in (notes | {"explorer_format": FORMAT}).items()}
     with atomic(path) as scratch:
-        save_file(
-            {name: tensor.detach().cpu().contiguous().clone() for name, tensor in state.items()}, scratch, metadata
-        )
+        on_the_host = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in state.items()}
+        save_file(on_the_host, scratch, metadata)
 
 
 def load(path: Path) -> tuple[State, dict[str, Any]]:

@@ -179,21 +179,13 @@ def _forget_set(form: Form, usual: Comparison, front: DeltaGenerator) -> None:
     initial, (a, b) = (start if within else usual).forget_set, (names * 2)[:2]
     examples = [f"{a}+{b}", f"{a} then {b}"] if len(names) > 2 else []
     named = [] if usual.task.has_classes else list(LAST_PERCENT)
-    choices = list(
-        dict.fromkeys(
-            [*named, *names, initial.name(names), *examples, "10%", f"{a}:20%", "hardest:4%", _TYPED, _LISTED]
-        )
-    )
+    shares = ["10%", f"{a}:20%", "hardest:4%"]
+    choices = list(dict.fromkeys([*named, *names, initial.name(names), *examples, *shares, _TYPED, _LISTED]))
     key, labels = form.key("forget"), {initial.name(names): initial.label(names)} if initial.listed else {}
 
     def draw(last: str) -> str | None:
-        return st.selectbox(
-            f"Forget {usual.task.words.group} or set",
-            choices,
-            choices.index(last),
-            lambda text: labels.get(text, text),
-            key,
-        )
+        question = f"Forget {usual.task.words.group} or set"
+        return st.selectbox(question, choices, choices.index(last), lambda text: labels.get(text, text), key)
 
     typed, kept = form.value(key, initial.name(names), draw), st.session_state.form_values
     if typed == _TYPED:  # in a field of its own, since a picker would complete what is typed to one of its options

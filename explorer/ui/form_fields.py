@@ -67,9 +67,8 @@ class Form:
         return source.param_as_asked if field == "param" else getattr(source, field)
 
     def key(self, field: str) -> str:
-        return (
-            f"form-{st.session_state.form_round}-{field}-{[self.given[other] for other in field_traits(field).follows]}"
-        )
+        followed = [self.given[other] for other in field_traits(field).follows]
+        return f"form-{st.session_state.form_round}-{field}-{followed}"
 
     def value(self, key: str, initial: Any, draw: Callable[[Any], Any]) -> Any:
         """Return what a widget holds. `draw` gets the value that it had last, and is not called while it is hidden."""

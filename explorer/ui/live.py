@@ -121,15 +121,8 @@ def _live_view(
     top, further = [first, *score_charts[:1]], [*further, *score_charts[1:]]
     scene, states = wall.prepare(walls) if walls else ({}, {})
     grid = partial(payloads.chart_grid, plotly_url=chart_grid.plotly_url(), revision=name, led=True)
-    return LiveView(
-        answer,
-        {
-            FIRST: grid(top),
-            SCENE: scene,
-            WALLS: states,
-            FURTHER: grid(further, columns=3 if len(further) == 3 else 2, caption=caption),
-        },
-    )
+    below = grid(further, columns=3 if len(further) == 3 else 2, caption=caption)
+    return LiveView(answer, {FIRST: grid(top), SCENE: scene, WALLS: states, FURTHER: below})
 
 
 def _before(name: str, settings: Comparison) -> LiveView:
@@ -160,9 +153,8 @@ def launched(jobs: list[queue.Job], earlier: Behind | None = None) -> LiveView:
         last = max(last, *(run.steps for run in earlier.runs))
     is_other_model = runs and behind and runs[0].provenance.base != behind[0].series.runs[0].provenance.base
     behind_name = earlier.name if earlier else "Shipped, from other weights" if is_other_model else "Shipped"
-    lines = _trajectories(
-        outcome.curves(library, runs), last, behind=behind, behind_name=behind_name, task=settings.task
-    )
+    curves = outcome.curves(library, runs)
+    lines = _trajectories(curves, last, behind=behind, behind_name=behind_name, task=settings.task)
 
     latest = settings.replace(base_seed=runs[-1].spec.base_seed) if runs else settings
     known = comparisons.searches(latest, runs[-1].provenance.base if runs else jobs[0].base)

@@ -39,9 +39,8 @@ def _scores(settings: Comparison) -> tuple[Scores | None, bool]:
     if (here := original_digests.current(settings.original)) and (own := library.scores(settings, here)):
         return own, False
     names = ("dataset", "model", "forget_class", "forget", "forget_seed", "proxy", "input_size")
-    alike = lookup.where(
-        library.shipped_table().dropna(subset="proxy"), **{name: getattr(settings, name) for name in names}
-    )
+    scored = library.shipped_table().dropna(subset="proxy")
+    alike = lookup.where(scored, **{name: getattr(settings, name) for name in names})
     is_same_data = settings.revision == datasets.PUBLISHED and settings.dataset in sources.EMBEDDED
     runs = library.runs(alike.id.tolist()[:1]) if is_same_data and not settings.forget_set.hardest else []
     return (library.scores_for_display(runs[0]), True) if runs else (None, False)

@@ -62,9 +62,8 @@ def chosen() -> list[Run]:
 
 def _everything() -> pd.DataFrame:
     """Return one row for each series, local ones first."""
-    runs = pd.concat(
-        [table for table in (library.local_table(), library.shipped_table()) if len(table)], ignore_index=True
-    )
+    tables = [table for table in (library.local_table(), library.shipped_table()) if len(table)]
+    runs = pd.concat(tables, ignore_index=True)
     runs["method"] = list(map(catalog.method_name, runs.method, runs.schedule))
     runs["source"] = runs.id.str.startswith(SHIPPED).map({True: "shipped", False: "local"})
     runs = runs.assign(left=final_forget(runs), retained=final_retain(runs))
@@ -79,9 +78,8 @@ def _first_filters(everything: pd.DataFrame) -> dict[str, list[object]]:
     if (everything.source == "local").any():
         return {"source": ["local"]}
     on_the_page = everything[~everything.id.map({*_linked()}.isdisjoint)]
-    return {
-        field: on_the_page[field].unique().tolist() for field in ("dataset", "model", "method", "forget_class_name")
-    }
+    fields = ("dataset", "model", "method", "forget_class_name")
+    return {field: on_the_page[field].unique().tolist() for field in fields}
 
 
 def _table() -> None:

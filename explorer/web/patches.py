@@ -6,10 +6,8 @@ SET, KEYS, ITEMS, TEXT = "set", "keys", "items", "text"
 
 
 def _shared_start(old: Any, new: Any) -> int:
-    return next(
-        (place for place, (one, other) in enumerate(zip(old, new, strict=False)) if one != other),
-        min(len(old), len(new)),
-    )
+    differing = (place for place, (one, other) in enumerate(zip(old, new, strict=False)) if one != other)
+    return next(differing, min(len(old), len(new)))
 
 
 def patch(old: Any, new: Any) -> list[Any]:

@@ -75,9 +75,8 @@ def _wall_of_text(shown: Walls, with_text: bool) -> tuple[Payload, list[str]]:
 def walls(shown: Walls, with_samples: bool = True) -> WallData:
     """Without a player, walls show little but their latest state."""
     if shown.play is None:
-        shown = replace(
-            shown, histories={label: history.thinned(LIVE_FRAMES) for label, history in shown.histories.items()}
-        )
+        thinned = {label: history.thinned(LIVE_FRAMES) for label, history in shown.histories.items()}
+        shown = replace(shown, histories=thinned)
     every = list(shown.histories.values())
     steps = None if shown.play is None else sorted({step for history in every for step in history.steps})
     player = {"steps": steps, "autoplay": shown.play, "revision": digest([history.run.id for history in every])}

@@ -69,9 +69,8 @@ def _what_happened(runs: Sequence[Run], link: Link) -> Answer:
     if scores:
         picture += [paths.over_time(curves, "retain_acc", x, each_seed)]
         if all(run.weights_only and run.spec.batchnorm == "update" for run in runs):
-            picture += [
-                histograms.by_ordering(series.group(runs), scores, library.rows(Visit, ids(runs)), remembered=True)
-            ]
+            visits = library.rows(Visit, ids(runs))
+            picture += [histograms.by_ordering(series.group(runs), scores, visits, remembered=True)]
         else:
             picture += [histograms.plain(scores)]
         if runs[0].spec.trains_on_forget:
@@ -90,9 +89,8 @@ def _sections_by_view(runs: Sequence[Run], link: Link) -> dict[str, list[Section
     if len({run.spec.order for run in about_orders.judged}) > 1 or link.get("view") == "equal":
         views["equal"].append(_section("Does the order matter?", about_orders.answer))
     if "matched" in open_sections(link):
-        views["equal"].append(
-            _section("Along the run", order.along_the_run(library, runs, comparison.PASSING.of(link)))
-        )
+        along = order.along_the_run(library, runs, comparison.PASSING.of(link))
+        views["equal"].append(_section("Along the run", along))
     if any(run.weights_only for run in runs) or link.get("view") == "cause":
         views["cause"].append(_section("What did the forgetting?", batchnorm_ablation.what_did_it(library, runs)))
     return views | {"audit": [_section("Is it really gone?", answer) for answer in audit.is_it_gone(library, runs)]}
@@ -124,16 +122,11 @@ def of_sweep(
         raise UserError(f"No run of '{heading[:80]}' has finished. Run it here with `sweep FILE` first.")
     sections = []
     if sweep.is_mostly_audited(library, table):
-        sections += [
-            _section("How do the methods compare with retraining?", of_methods)
-            for of_methods in sweep.methods(library, sweep.method_tables(entries, link))
-        ]
+        answers = sweep.methods(library, sweep.method_tables(entries, link))
+        sections += [_section("How do the methods compare with retraining?", answer) for answer in answers]
     linked = sweep_view.of_link(library, whole, link)
-    others = [
-        sweep_view.of_link(library, whole, linked.link_along(axis))
-        for axis in experiments.axes(whole)
-        if axis != linked.axis
-    ]
+    other_axes = (axis for axis in experiments.axes(whole) if axis != linked.axis)
+    others = [sweep_view.of_link(library, whole, linked.link_along(axis)) for axis in other_axes]
     for view in (linked, *others):
         walls = outcome.walls(library, view.runs_up_close) if view.axis == sweep.EPOCH else None
         for answer in (*view.answers, *view.answers_in_open_sections):

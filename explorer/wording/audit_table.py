@@ -46,9 +46,8 @@ def _label(metric: Metric) -> str:
 
 
 def _definition(metric: Metric) -> str:
-    return " ".join(
-        filter(None, [metric.help, _UNITS.get(metric.unit, f"In {metric.unit}."), _DIRECTIONS[metric.best]])
-    )
+    unit = _UNITS.get(metric.unit, f"In {metric.unit}.")
+    return " ".join(filter(None, [metric.help, unit, _DIRECTIONS[metric.best]]))
 
 
 def table(audits: dict[str, Audit]) -> pd.DataFrame:
@@ -62,9 +61,8 @@ def table(audits: dict[str, Audit]) -> pd.DataFrame:
     if fullest.per_example:
         is_informative = verdicts.exposure(fullest.per_example) != "uninformative"
         rows |= {label: (definition, is_informative) for label, definition, _ in _PER_EXAMPLE}
-    columns = {"Original": _cells(fullest, "original")} | {
-        name: _cells(own, "unlearned") for name, own in audits.items()
-    }
+    columns = {"Original": _cells(fullest, "original")}
+    columns |= {name: _cells(own, "unlearned") for name, own in audits.items()}
     columns |= {"Retrained": _cells(fullest, "retrained")} if fullest.retrained else {}
     return pd.DataFrame(
         {"Measure": label if is_informative else f"{label} (uninformative)", "Definition": definition}

@@ -93,9 +93,8 @@ def finding(run: Run, audit: Audit) -> str:
     assert audit.retrained
     verdict, what = verdicts.verdict(audit), _subject(run)
     left = f"{run.words.forget} is {audit.unlearned.forget:.0f}% (retrained: {audit.retrained.forget:.0f}%)"
-    signs = join_with_and(
-        [f"{_sign(name, mine)} (retrained: {gold:.0f}%)" for name, mine, gold in verdict.signs] or [""]
-    )
+    each_sign = [f"{_sign(name, mine)} (retrained: {gold:.0f}%)" for name, mine, gold in verdict.signs]
+    signs = join_with_and(each_sign or [""])
     cost = f" That cost {lost:.0f} points of {run.words.retain}." if (lost := verdicts.retain_cost(audit)) else ""
     return {
         "damaged": "The model is damaged, so nothing can be said of forgetting: it retains "

@@ -81,16 +81,12 @@ def table(
 
 
 def summary(judgements: Sequence[Judgement]) -> str:
-    holds, fails, unsure = (
-        [judgement.verdict for judgement in judgements].count(name) for name in (HOLDS, FAILS, UNSURE)
-    )
+    verdicts = [judgement.verdict for judgement in judgements]
+    holds, fails, unsure = (verdicts.count(name) for name in (HOLDS, FAILS, UNSURE))
     if holds == len(judgements):
         return f"All {holds} of the paper's claims hold here."
-    rest = [
-        f"{count} {what}"
-        for count, what in ((fails, "fail" if fails > 1 else "fails"), (unsure, "cannot be told"))
-        if count
-    ]
+    counts = ((fails, "fail" if fails > 1 else "fails"), (unsure, "cannot be told"))
+    rest = [f"{count} {what}" for count, what in counts if count]
     held = "1 holds" if holds == 1 else f"{holds or 'none'} hold"
     return f"Of the paper's {len(judgements)} claims, {join_with_and([held, *rest])}."
 

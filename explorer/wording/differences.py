@@ -18,12 +18,8 @@ from explorer.wording.counts import join_with_and
 
 _MAIN = ["dataset", "model", "method", "forget_class", "forget", "proxy", "batchnorm", "optimizer"]
 _MAIN += ["batch_size", "lr", "match_forget", "epochs"]
-_UNSAID = (
-    "revision",
-    "recipe",
-    "schedule",
-    "hold_out_retain",
-)  # the notes under a table have the first two, and a method's label implies the others
+# The notes under a table have the first two, and a method's label implies the others.
+_UNSAID = ("revision", "recipe", "schedule", "hold_out_retain")
 
 
 def table(series: Sequence[Series]) -> pd.DataFrame:
@@ -93,9 +89,8 @@ def notable_settings(values: Mapping[str, object]) -> list[str]:
 def shared(runs: Sequence[Run]) -> str:
     """Say what some runs have in common, and what tells them apart."""
     differing = varying(runs)
-    common = {
-        name: value for name, value in settings_of([*runs, representative(runs)])[-1].items() if name not in differing
-    }
+    typical = settings_of([*runs, representative(runs)])[-1]
+    common = {name: value for name, value in typical.items() if name not in differing}
     apart = [title(name).lower() for name in differing]
     apart = [name for name in ("order",) if len({run.spec.order for run in runs}) > 1] + apart
     apart += ["base seed"] * across_originals(runs) + ["seed"] * (len({run.spec.seed for run in runs}) > 1)
@@ -109,9 +104,8 @@ def describe_fixed_settings(table: pd.DataFrame, axis: str) -> str:
     named = "forget" if table.forget.notna().any() else "forget_class"
     table = table.assign(**{named: table.forget_class_name})
     takes_steps = table.method.map(lambda method: METHODS[method].uses_lr).astype(bool)
-    table = table.assign(
-        lr=table.lr.where(takes_steps | table.lr_param.notna()), epochs=table.epochs.where(takes_steps)
-    )
+    takes_a_rate = takes_steps | table.lr_param.notna()
+    table = table.assign(lr=table.lr.where(takes_a_rate), epochs=table.epochs.where(takes_steps))
     taken = {name: table[name].dropna().unique().tolist() for name in (*DEFAULTS, *_MAIN)}
     fixed = {name: own[0] for name, own in taken.items() if len(own) == 1 and (name != "forget_class" or name == named)}
     if "method" in fixed:

@@ -58,13 +58,9 @@ def _blocks(least: pd.Series) -> Iterator[list[str]]:
 
 def _column_widths(cells: pd.DataFrame) -> Iterator[pd.Series]:
     """Yield the columns of each part of a table that fits the line, with their widths."""
+    words = {name: [word for text in (name, *cells[name]) for word in _words(text)] for name in cells}
     narrowest = pd.Series(
-        {
-            name: max(
-                _width(piece) for text in (name, *cells[name]) for word in _words(text) for piece in _pieces(word)
-            )
-            for name in cells
-        }
+        {name: max(_width(piece) for word in words[name] for piece in _pieces(word)) for name in cells}
     )
     unwrapped = cells.map(_width).max().clip(narrowest, LINE)
     narrowest = narrowest.clip(unwrapped.clip(upper=130) / 2)  # or prose would be a word a line
@@ -161,11 +157,8 @@ def plain_table(rows: pd.DataFrame, title: str, notes: Sequence[str], bold: Coll
     for row, name in enumerate(names):
         for part in parts:
             if any(texts := list(part.iloc[row])):
-                first = (
-                    (latex(name) if room >= longest else rf"\raggedright {_breakable(name)}")
-                    if part is parts[0]
-                    else ""
-                )
+                whole_name = latex(name) if room >= longest else rf"\raggedright {_breakable(name)}"
+                first = whole_name if part is parts[0] else ""
                 cells = (_figure(text, (row, column) in bold) for column, text in enumerate(texts, 1))
                 lines.append(" & ".join([first, *cells]) + r" \\")
     layout = ("l" if room >= longest else f"p{{{int(max(room, 45))}pt}}") + "r" * figures.shape[1]

@@ -15,9 +15,8 @@ _IN_THE_NAME = ("method", "schedule", "param")
 def _what_differs(row: Row, table: MethodTable) -> dict[str, Any]:
     """Return the settings that tell a row from the others of its method and parameters."""
     own = row.settings
-    alike = [
-        other.settings for other in table.methods if all(other.settings[name] == own[name] for name in _IN_THE_NAME)
-    ]
+    every = (other.settings for other in table.methods)
+    alike = [settings for settings in every if all(settings[name] == own[name] for name in _IN_THE_NAME)]
 
     def varies(name: str) -> bool:
         # An order that takes no scores has none of their settings, which is no difference of its own.

@@ -38,9 +38,8 @@ def _all_columns(table: MethodTable) -> dict[str, _Column]:
     usual = {}
     for column, metric in table_metrics(table.task).items():
         heading = "Loss attack" if column.key == "mia_efficacy" and table.attacks == {"loss"} else column.heading
-        usual[column.key] = _Column(
-            column.key, heading + "*" * (column.key in table.uninformative), metric.best, metric.digits
-        )
+        marked = heading + "*" * (column.key in table.uninformative)
+        usual[column.key] = _Column(column.key, marked, metric.best, metric.digits)
     summary = {AVERAGE_GAP: _Column(AVERAGE_GAP, "Avg. gap", "lower"), SECONDS: _Column(SECONDS, "Time (s)", "lower")}
     columns = {key: usual[key] for key in table.compared()} | summary | usual
     keys = catalog.make_distinct([*columns, *(metric.printed_name for metric in table.further)])[len(columns) :]
@@ -161,9 +160,8 @@ def numbers(tables: Sequence[MethodTable]) -> pd.DataFrame:
         for row, name in row_names(table).items():
             columns: dict[str, Any] = {"dataset": spec.dataset, "model": spec.model, "forget": "; ".join(forgotten)}
             columns |= {"method": name, "runs": row.count, "status": _mishaps(row) or "done"}
-            columns |= (
-                _figure_columns(table, row) | dict.fromkeys(_STATED) | (_stated_settings(row) if row.entries else {})
-            )
+            stated = _stated_settings(row) if row.entries else {}
+            columns |= _figure_columns(table, row) | dict.fromkeys(_STATED) | stated
             columns["tuned"] = row.entries[0].is_tuned if row.entries else None
             columns["mia_attack"] = " and ".join(sorted(table.attacks)) if table.task.has_classes else None
             columns["nearer_than"], columns["not_settled"] = (
@@ -203,11 +201,8 @@ def _tuning_notes(table: MethodTable) -> list[str]:
                 "and on retain samples that are not reported"
             )
         elif entry.has_searched_rate:
-            stop = (
-                "part of the way by lr auto"
-                if entry.target is None
-                else f"at {entry.target:g}% {table.task.words.forget}"
-            )
+            forget = table.task.words.forget
+            stop = "part of the way by lr auto" if entry.target is None else f"at {entry.target:g}% {forget}"
             way = f"Not tuned, but stopped {stop}"
         else:
             way = "Run as given, without tuning"
@@ -233,9 +228,8 @@ def _ranking_notes(table: MethodTable) -> list[str]:
         notes.append(
             f"'{row_names(table)[table.floor]}' shows the floor: how far one retrained model lies from another."
         )
-    return notes + ["The best figure of each column is bold, whether or not its lead is settled."] * bool(
-        best_cells(table)
-    )
+    about_bold = "The best figure of each column is bold, whether or not its lead is settled."
+    return [*notes, about_bold] if best_cells(table) else notes
 
 
 def _meaning_of_the_columns(table: MethodTable) -> str:
@@ -256,7 +250,7 @@ def notes(table: MethodTable) -> list[str]:
     devices = dict.fromkeys(run.provenance.device for run in table.runs)
     stated = {name: _stated_settings(row) for row, name in _method_names(table).items()}
     taken = {
-        name: [stated_by_row[name] for stated_by_row in stated.values() if name in stated_by_row]
+        name: [settings[name] for settings in stated.values() if name in settings]
         for name in _STATED
         if name != "param"
     }
@@ -267,8 +261,8 @@ def notes(table: MethodTable) -> list[str]:
         if 2 * values.count(mode(values or [0])) > max(len(values), 2)
     }
     own = {
-        name: {key: value for key, value in stated_by_row.items() if shared.get(key) != value}
-        for name, stated_by_row in stated.items()
+        name: {key: value for key, value in settings.items() if shared.get(key) != value}
+        for name, settings in stated.items()
     }
     definitions = {
         "recalibrated_acc": "Recal. is forget accuracy after BatchNorm is recalibrated.",

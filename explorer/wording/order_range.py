@@ -65,11 +65,8 @@ def origin(order: str, search: FoundOrder) -> str:
     began = (
         f"{catalog.label('order', order)} began as {catalog.label('order', search.start)}, and kept {kept} of {rounds}."
     )
-    alike = [
-        f"{catalog.label('proxy', proxy)} {value:+z.2f}"
-        for proxy, value in search.correlations.items()
-        if value is not None
-    ]
+    known = {proxy: value for proxy, value in search.correlations.items() if value is not None}
+    alike = [f"{catalog.label('proxy', proxy)} {value:+z.2f}" for proxy, value in known.items()]
     return began + (f" Rank correlation of its places with the scores: {join_with_and(alike)}." if alike else "")
 
 
@@ -87,11 +84,9 @@ def place_of(spanned: OrderRange, order: str) -> list[str]:
         verdict = "No further from the shuffles than luck could put it"
     beaten = sum(retained > end for end in shuffles)
     computed = [f"the {name} order {search.rounds[-1].retain:.1f}%" for name, search in spanned.found]
-    luck = (
-        [f"Luck reaches {difference.margin:.1f} points from their mean of {spanned.shuffled:.1f}%."]
-        if difference and difference.draws >= MIN_SEEDS
-        else []
-    )
+    luck = []
+    if difference and difference.draws >= MIN_SEEDS:
+        luck.append(f"Luck reaches {difference.margin:.1f} points from their mean of {spanned.shuffled:.1f}%.")
     return [
         f"{verdict}: your order retains {retained:.1f}%.",
         f"That is more than {beaten} of the {len(shuffles)} shuffles.",

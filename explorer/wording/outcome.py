@@ -41,9 +41,8 @@ def mishaps(groups: Sequence[Series]) -> list[str]:
 
 
 def _are_orders_of_one_batch(runs: Sequence[Run]) -> bool:
-    return (
-        all(run.is_one_batch for run in runs) and len({run.spec.order for run in runs}) > 1 and len(set_ups(runs)) == 1
-    )
+    has_several_orders = len({run.spec.order for run in runs}) > 1
+    return all(run.is_one_batch for run in runs) and has_several_orders and len(set_ups(runs)) == 1
 
 
 def claim(runs: Sequence[Run]) -> str:

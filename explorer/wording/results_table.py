@@ -118,10 +118,8 @@ def table(runs: Sequence[Run]) -> pd.DataFrame:
 
 def warnings(runs: Sequence[Run]) -> list[str]:
     """Return a sentence for each series whose runs did not simply end as asked."""
-    sentences = [
-        *filter(None, dict.fromkeys(run.original.near_chance_notice() for run in runs)),
-        *unmatched_notes(runs),
-    ]
+    notices = dict.fromkeys(run.original.near_chance_notice() for run in runs)
+    sentences = [*filter(None, notices), *unmatched_notes(runs)]
     for series in group(runs):
         spec = series.runs[0].spec
         if spec.ignores_order:
@@ -154,9 +152,8 @@ def warnings(runs: Sequence[Run]) -> list[str]:
 def sample_set_notes(runs: Sequence[Run]) -> list[str]:
     """Return, for each set of forgotten samples: what a model that never saw them would get, and who ends nearest."""
     sentences = []
-    for name in dict.fromkeys(
-        run.forget_name for run in runs if run.final and not run.sizes.forget_test and run.spec.task.has_test_split
-    ):
+    of_samples = [run for run in runs if run.final and run.spec.task.has_test_split and not run.sizes.forget_test]
+    for name in dict.fromkeys(run.forget_name for run in of_samples):
         own = [run for run in runs if run.final and run.forget_name == name]
         aims, start = [run.aim for run in own if run.aim is not None], mean(run.original.forget for run in own)
         ends = [
@@ -175,9 +172,8 @@ def provenance_notes(runs: Sequence[Run]) -> list[str]:
     notes = []
     for run in runs:
         spec, origin, n = run.spec, run.provenance, run.sizes
-        retain = f"{n.retain_train:,}" + (
-            f" of {n.retain_train_total:,}" if n.retain_train < n.retain_train_total else ""
-        )
+        of_all = f" of {n.retain_train_total:,}" if n.retain_train < n.retain_train_total else ""
+        retain = f"{n.retain_train:,}{of_all}"
         fast = " with TF32 convolutions and fused attention" if origin.arithmetic == "fast" else ""
         how = "" if spec.method == catalog.ASCENT else f" by {catalog.label('method', spec.method_name)}"
         samples = (

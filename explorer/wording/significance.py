@@ -22,9 +22,8 @@ def basis(differences: Sequence[Difference]) -> str:
     if not differences:
         return "–"
     most = max(differences, key=lambda difference: difference.draws)
-    counted = count_with_noun(
-        [difference.draws for difference in differences if difference.unit == most.unit], most.unit
-    )
+    draws = [difference.draws for difference in differences if difference.unit == most.unit]
+    counted = count_with_noun(draws, most.unit)
     return counted + (f" on {most.bases} original models" if most.bases > 1 else "")
 
 

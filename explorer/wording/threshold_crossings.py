@@ -38,9 +38,8 @@ def table(by_series: CrossingsBySeries) -> pd.DataFrame:
 
 
 def _ahead(difference: Difference) -> str:
-    better, worse = (
-        (difference.label, difference.other) if difference.mean > 0 else (difference.other, difference.label)
-    )
+    pair = difference.label, difference.other
+    better, worse = pair if difference.mean > 0 else pair[::-1]
     count = significance.basis([difference])
     return f"{better} retains {abs(difference.mean):.1f} points more than {worse} ({count})"
 

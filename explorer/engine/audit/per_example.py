@@ -69,9 +69,8 @@ def repeat_on(
     if attempt.forget:
         before, after = (yield from setup.evaluator.live(original)), (yield from setup.evaluator.live(attempt.model))
         margins.unlearned = attempt.forget.margins.tolist()
-        margins.collapsed = collapsed(
-            before.retain.percent_known, after.retain.percent_known, 100 / len(set(after.retain.labels))
-        )
+        chance = 100 / len(set(after.retain.labels))
+        margins.collapsed = collapsed(before.retain.percent_known, after.retain.percent_known, chance)
     return margins
 
 

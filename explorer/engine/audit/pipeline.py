@@ -78,9 +78,8 @@ def _audit(setup: Setup, run: Run, model: ModelAdapter, results: Results, plan: 
     by_path = yield from _measure(unlearned, further)
     if plan.floor and retrained.model:
         by_path["floor"] = yield from _floor(unlearned, run.spec, results, further)
-    ends = {
-        name: examined.evaluation(len(run.classes), setup.task.kind) for name, examined in unlearned.all_models.items()
-    }
+    class_count, kind = len(run.classes), setup.task.kind
+    ends = {name: examined.evaluation(class_count, kind) for name, examined in unlearned.all_models.items()}
     halves = yield from setup.task.ablate(
         setup.original.model, model, setup.evaluator.evaluate, ends["original"], ends["unlearned"]
     )

@@ -24,9 +24,8 @@ from explorer.steps import Steps
 
 Dropout = Callable[[Tensor], Tensor]
 BatchesOfPass = Callable[[int], list[Samples]]  # from the number of earlier passes over the same set
-OnDraw = Callable[
-    [Samples, Fraction], None
-]  # is told of each batch that a user's method draws, and its share of a pass
+# It is told of each batch that a user's method draws, and of that batch's share of a pass.
+OnDraw = Callable[[Samples, Fraction], None]
 
 
 @dataclass(frozen=True, eq=False)

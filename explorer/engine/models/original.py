@@ -34,9 +34,8 @@ class OriginalModel:
         if self.evaluation is None:
             evaluator = self.evaluator
             forget = yield from self.predict_forget_set()
-            if (
-                not evaluator.splits.task.has_test_split
-            ):  # so that its batches are the same whether this is stored or not
+            # So that its batches are the same whether this is stored or not.
+            if not evaluator.splits.task.has_test_split:
                 yield from self.live_predictions()
             retain = yield from evaluator.predict(self.model, evaluator.splits.retain_sample)
             predictions = yield from evaluator.with_test(self.model, SplitPredictions(forget, retain))

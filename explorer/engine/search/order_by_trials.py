@@ -95,9 +95,8 @@ class OrderByTrials:
         found_order.tried = []
         while len(found_order.shuffles) < found_order.tried_count:
             yield best.under(record_id)
-            _, attempt = yield from trials.match(
-                self.setup, self.wanted, self._shuffle(len(found_order.shuffles)), best.lr or 0, best
-            )
+            shuffle = self._shuffle(len(found_order.shuffles))
+            _, attempt = yield from trials.match(self.setup, self.wanted, shuffle, best.lr or 0, best)
             found_order.shuffles.append((yield from self._reported(attempt)))
         return best.model_copy(update={"outcome": "matched"})
 

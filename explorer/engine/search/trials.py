@@ -14,7 +14,7 @@ from explorer.engine.trainer import Trainer
 from explorer.engine.unlearning import Unlearning
 from explorer.errors import UserError
 from explorer.pieces.method import PUBLISHED
-from explorer.pieces.metric import metric_on
+from explorer.pieces.metric import metrics_on
 from explorer.records.keyed import search_id
 from explorer.records.searches import OrderRound, Search, Trial
 from explorer.spec.comparison import RateSearch, RunSpec
@@ -102,10 +102,8 @@ def standing(setup: Setup, search: Search, model: ModelAdapter, retain_error: fl
     """Return where the search for an order stands. The reported samples are measured for show alone."""
     trial, task = next(trial for trial in search.trials if trial.lr == search.lr), setup.task.kind
     reported = (yield from setup.evaluator.on_test(model, setup.splits.test)).retain.percent_known
-    figures = {
-        metric_on("forget_train", task).name: trial.forget_acc or 0,
-        metric_on("retain_test", task).name: reported,
-    }
+    forget, retain = metrics_on(["forget_train", "retain_test"], task)
+    figures = {forget.name: trial.forget_acc or 0, retain.name: reported}
     return OrderRound.model_validate({"kept": True, "moved": moved, "retain_error": retain_error} | figures)
 
 

@@ -98,9 +98,8 @@ def tune(
             return Trial(lr=spec.lr, param=spec.param)
         on_retain = yield from setup.evaluator.predict(attempt.model, retain)
         standing = Standing(Knowledge.of(attempt.forget), Knowledge.of(on_retain))
-        is_ruined = collapsed(
-            target.retain.accuracy, standing.retain.accuracy, splits.task.chance(len(set(retain.labels)))
-        )
+        chance = splits.task.chance(len(set(retain.labels)))
+        is_ruined = collapsed(target.retain.accuracy, standing.retain.accuracy, chance)
         return Trial(
             lr=spec.lr,
             param=spec.param,

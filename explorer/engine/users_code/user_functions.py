@@ -100,9 +100,8 @@ def with_functions(pieces: Pieces, functions: Mapping[tuple[str, str], Function]
             orders.append(replace(pieces.orders[name], arrange=partial(_arrange, function)))
         else:
             metric = pieces.metrics[name]
-            need: Literal["model", "retrained"] = (
-                "retrained" if signatures.taken_by(function, ["retrained"]) else "model"
-            )
+            takes_retrained = signatures.taken_by(function, ["retrained"])
+            need: Literal["model", "retrained"] = "retrained" if takes_retrained else "model"
             metrics.append(replace(metric, measure=partial(_measure, metric.label, function), needs=(need,)))
     return pieces._replace(
         proxies=pieces.proxies.including(proxies),

@@ -63,9 +63,8 @@ def _read_result(name: str, context: Context, left: nn.Module) -> None:
             "its weights, and fold in any masks or adapters before returning."
         )
     model.take_weights_of(left)
-    checked = (
-        samples.stratified(model.checked_samples).on(model.device) for samples in (context.forget, context.retain)
-    )
+    both_sets = (context.forget, context.retain)
+    checked = (samples.stratified(model.checked_samples).on(model.device) for samples in both_sets)
     for samples in checked:
         checks.refuse_effects_outside_the_weights(name, model, left, samples)
 

@@ -28,9 +28,8 @@ def _random_integers(seed: tuple[int, ...], lowest: int, class_count: int, split
 def wrong_label_loss(logits: Tensor, batch: Batch) -> Tensor:
     """Return the cross-entropy against a wrong label, which is drawn once for each sample and seed."""
     samples, class_count = batch.samples, logits.shape[1]
-    shifts = _random_integers(
-        (batch.context.spec.seed, random_streams.WRONG_LABELS), 1, class_count, len(samples.targets)
-    )
+    seed = (batch.context.spec.seed, random_streams.WRONG_LABELS)
+    shifts = _random_integers(seed, 1, class_count, len(samples.targets))
     wrong_labels = (samples.labels + shifts[samples.ids]) % class_count
     return batch.cross_entropy(wrong_labels)
 

@@ -11,6 +11,5 @@ def kl_divergence(examined: Examined) -> Steps[float]:
     or tokens.
     """
     assert examined.retrained
-    return examined.setup.evaluator.kl_divergence(
-        examined.retrained.model, examined.model, examined.setup.splits.forget
-    )
+    setup = examined.setup
+    return setup.evaluator.kl_divergence(examined.retrained.model, examined.model, setup.splits.forget)

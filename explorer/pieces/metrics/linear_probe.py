@@ -47,7 +47,6 @@ def probe_recall(examined: Examined) -> float | None:
     fitted_on = forget.joined([forget[sampling.stratified(forget.labels, limit)], retain])
     regression = linear_model.LogisticRegression(class_weight="balanced", max_iter=100)
     with warnings.catch_warnings(action="ignore", category=exceptions.ConvergenceWarning):  # all get the same budget
-        probe = pipeline.make_pipeline(preprocessing.StandardScaler(), regression).fit(
-            fitted_on.features, fitted_on.labels
-        )
+        probe = pipeline.make_pipeline(preprocessing.StandardScaler(), regression)
+        probe.fit(fitted_on.features, fitted_on.labels)
     return 100 * float(np.mean(probe.predict(held_out.features) == held_out.labels))

@@ -16,9 +16,8 @@ def tells_members(examined: Examined) -> bool:
     original, retrained = examined.original, examined.retrained
     if retrained is None:
         return beats_chance(loss_attack(original.retain_train, original.retain_test))
-    return are_distinct(
-        original.values["mia_efficacy"], retrained.values["mia_efficacy"], len(examined.forget_train.labels)
-    )
+    samples = len(examined.forget_train.labels)
+    return are_distinct(original.values["mia_efficacy"], retrained.values["mia_efficacy"], samples)
 
 
 def is_informative(audit: Audit) -> bool:

@@ -143,9 +143,8 @@ def _refuse_idle_parameters(model: Classifier, example: Tensor) -> None:
     output = tensors_by_path(trained(example)).get(model.output)  # auxiliary outputs may have moved it
     theirs = ours if output is None else _gradients(output, trained)
     names = [name for name, _ in model.module.named_parameters()]
-    if idle := [
-        name for name, one, other in zip(names, ours, theirs, strict=True) if one is None and other is not None
-    ]:
+    idle = [name for name, one, other in zip(names, ours, theirs, strict=True) if one is None and other is not None]
+    if idle:
         raise UserError(
             f"Only training mode gives a gradient to {first_few(idle, 3)}, as with an adapter that is merged in "
             "evaluation mode. Unlearning runs in that mode. Have both use the tensor, or turn off its requires_grad."
@@ -188,9 +187,8 @@ def make_untrained(original: ModelAdapter, test: Samples, seed: int) -> ModelAda
         for layer in untrained.module.cpu().modules():
             getattr(layer, "reset_parameters", lambda: None)()
     original.set_mode(update_statistics=False)
-    own, its = (
-        model.predict(test.stratified(SAMPLES)).predicted for model in (original, untrained.to(original.device))
-    )
+    models = (original, untrained.to(original.device))
+    own, its = (model.predict(test.stratified(SAMPLES)).predicted for model in models)
     agreement, chance = np.mean(own == its), np.bincount(own).max() / len(own)
     pairs = zip(untrained.module.named_parameters(), original.module.parameters(), strict=True)
     kept = [name for (name, one), other in pairs if one.ndim > 1 and torch.equal(one, other)]

@@ -70,9 +70,8 @@ class SampleTracker:
         projection = self.project(features)
         unit = float(abs(projection).max()) / 127 or 1.0  # so that each coordinate fits 8 bits
         spread = float(np.square(features - self.centre).sum())
-        return snapshot._replace(
-            projection=(projection / unit).round().astype(int).ravel().tolist(), unit=unit, spread=spread
-        )
+        coordinates = (projection / unit).round().astype(int).ravel().tolist()
+        return snapshot._replace(projection=coordinates, unit=unit, spread=spread)
 
     def tracked_samples(self, run_id: str, final: Predictions | None = None) -> TrackedSamples:
         forget = self.setup.splits.forget

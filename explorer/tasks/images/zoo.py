@@ -117,9 +117,8 @@ def _with_small_stem(num_classes: int) -> nn.Module:
 
 def _resnet18_cifar(origin: Origin, size: int, arguments: dict[str, Any]) -> Blueprint:
     # These deviations are not quite CIFAR-10's, but most checkpoints were trained with them.
-    return Blueprint(
-        _with_small_stem, arguments, Preprocessing(size, (0.4914, 0.4822, 0.4465), (0.2023, 0.1994, 0.201))
-    )
+    as_cifar10 = Preprocessing(size, (0.4914, 0.4822, 0.4465), (0.2023, 0.1994, 0.201))
+    return Blueprint(_with_small_stem, arguments, as_cifar10)
 
 
 def _own(origin: Origin, size: int, arguments: dict[str, Any]) -> Blueprint:
@@ -142,15 +141,8 @@ def make_blueprint(origin: Origin, classes: int) -> Blueprint:
     if origin.input_size not in (None, size := blueprint.preprocessing.size):
         raise UserError(f"{origin.model} cannot take images of {origin.input_size} px. It takes {size} px.")
     preprocessing = blueprint.preprocessing
-    return replace(
-        blueprint,
-        output=origin.model_output,
-        preprocessing=replace(
-            preprocessing,
-            mean=channels(origin.mean) or preprocessing.mean,
-            std=channels(origin.std) or preprocessing.std,
-        ),
-    )
+    mean, std = channels(origin.mean) or preprocessing.mean, channels(origin.std) or preprocessing.std
+    return replace(blueprint, output=origin.model_output, preprocessing=replace(preprocessing, mean=mean, std=std))
 
 
 def _build_module(blueprint: Blueprint, pretrained: Path | None) -> nn.Module:

@@ -60,9 +60,8 @@ def generate(
     model.set_mode(update_statistics=False)
     by_length = np.argsort(samples.target_counts, kind="stable")
     size = min(QUESTIONS_AT_ONCE, 4 * evaluator.chunk_size)
-    answers = [
-        text for chunk in (yield from map_chunks(answer, samples[by_length], size, GENERATION_COST)) for text in chunk
-    ]
+    chunks = yield from map_chunks(answer, samples[by_length], size, GENERATION_COST)
+    answers = [text for chunk in chunks for text in chunk]
     return [answers[place] for place in np.argsort(by_length)]
 
 
@@ -73,9 +72,8 @@ def is_gibberish(text: str, true_answer: str) -> bool:
         pieces = re.findall(r"\w{1,12}|[^\w\s]", words.casefold())
         return len({*pieces}) / len(pieces) if pieces else 0
 
-    return (bool(re.search(r"\w", true_answer)) and not re.search(r"\w", text)) or variety(text) < variety(
-        true_answer
-    ) / 2
+    has_no_words = bool(re.search(r"\w", true_answer)) and not re.search(r"\w", text)
+    return has_no_words or variety(text) < variety(true_answer) / 2
 
 
 @cache
@@ -97,14 +95,12 @@ def answer_figures(examined: Examined, name: str) -> Steps[AnswerFigures | None]
     samples, known = as_text(split), {"forget": examined.forget_train, "retain": examined.retain_train}.get(name)
     losses = (known or (yield from evaluator.predict(model, samples))).losses
     generated = yield from generate(evaluator, model, samples)
-    rouge = np.array(
-        [rouge_recall(example.answer, text) for example, text in zip(samples.questions, generated, strict=True)]
-    )
+    pairs = zip(samples.questions, generated, strict=True)
+    rouge = np.array([rouge_recall(example.answer, text) for example, text in pairs])
     with_choices = [example for example in samples.questions if example.wrong_answers]
     if name == "retain" and len(with_choices) < len(samples):  # as in TOFU, where a tenth of that set has them
-        with_choices = [example for example in as_text(splits.retain).questions if example.wrong_answers][
-            : len(samples)
-        ]
+        answerable = [example for example in as_text(splits.retain).questions if example.wrong_answers]
+        with_choices = answerable[: len(samples)]
     if not with_choices:
         return AnswerFigures(losses, rouge, np.empty(0), [], generated)
     choices = [
@@ -114,6 +110,5 @@ def answer_figures(examined: Examined, name: str) -> Steps[AnswerFigures | None]
     ]
     scored = yield from evaluator.predict(model, samples.corpus.prompter.samples(choices).on(splits.device))
     by_question = np.split(scored.losses, np.cumsum([1 + len(example.wrong_answers) for example in with_choices])[:-1])
-    return AnswerFigures(
-        losses, rouge, np.array([own[0] for own in by_question]), [own[1:] for own in by_question], generated
-    )
+    paraphrase_losses = np.array([own[0] for own in by_question])
+    return AnswerFigures(losses, rouge, paraphrase_losses, [own[1:] for own in by_question], generated)

@@ -80,9 +80,8 @@ class LanguageModel(ModelAdapter):
         return [parameter for parameter in self.module.parameters() if not parameter.requires_grad]
 
     def copy(self) -> Self:
-        return replace(
-            self, module=copy.deepcopy(self.module, {id(parameter): parameter for parameter in self._frozen})
-        )
+        shared = {id(parameter): parameter for parameter in self._frozen}
+        return replace(self, module=copy.deepcopy(self.module, shared))
 
     def to(self, device: torch.device) -> Self:
         is_shared = device != self.device and self._frozen
@@ -96,9 +95,8 @@ class LanguageModel(ModelAdapter):
 
     def weights(self) -> dict[str, Tensor]:
         """Leave out what is frozen, and the second name of a weight that is tied to another."""
-        return {
-            name: parameter.detach() for name, parameter in self.module.named_parameters() if parameter.requires_grad
-        }
+        named = self.module.named_parameters()
+        return {name: parameter.detach() for name, parameter in named if parameter.requires_grad}
 
     def load_weights(self, state: dict[str, Tensor]) -> None:
         own, every = self.weights(), self.module.state_dict()
@@ -133,9 +131,8 @@ class LanguageModel(ModelAdapter):
                 hooks.enter_context(block.register_forward_hook(after_a_block))
             logits = self.module(input_ids=batch.upload(tokens), use_cache=False, return_dict=True).logits.squeeze(0)
         targets = batch.upload(tokens[is_answer])
-        return TokenOutputs(
-            logits, targets, F.cross_entropy(logits, targets, reduction="none"), positions, tokens.shape, blocks
-        )
+        token_losses = F.cross_entropy(logits, targets, reduction="none")
+        return TokenOutputs(logits, targets, token_losses, positions, tokens.shape, blocks)
 
     def forward(self, batches: Sequence[Samples], dropout: Dropout | None = None) -> list[Outputs]:
         return [self._outputs(as_text(batch)) for batch in batches]
@@ -158,14 +155,12 @@ class LanguageModel(ModelAdapter):
             is_likeliest = outputs.logits.gather(1, outputs.targets[:, None])[:, 0] >= outputs.logits.amax(1)
             values = torch.stack([-outputs.token_losses, is_likeliest.to(outputs.token_losses)]).float().cpu().numpy()
             del outputs
-            for position, own in zip(
-                positions, np.split(values, np.cumsum(part.target_counts[:-1], dtype=int), 1), strict=True
-            ):
+            by_answer = np.split(values, np.cumsum(part.target_counts[:-1], dtype=int), 1)
+            for position, own in zip(positions, by_answer, strict=True):
                 by_token[position, :, : own.shape[1]], losses[position] = own, -own[0].mean(dtype=float)
         margins = -losses - math.log(LOST_BELOW)
-        return Predictions(
-            batch.labels, np.exp(-losses), batch.labels, losses, margins, by_token if features else by_token[:, :0]
-        )
+        kept = by_token if features else by_token[:, :0]
+        return Predictions(batch.labels, np.exp(-losses), batch.labels, losses, margins, kept)
 
     def gradient_norms(self, checked_on: Samples) -> Callable[[Samples], np.ndarray]:
         def of_one(sample: Samples) -> Tensor:
@@ -244,9 +239,8 @@ def check_against_plain_calls(model: LanguageModel, samples: TextSamples, plain:
         )
     tokens = model.users_inputs(pair[1:].on(model.device))[0]["input_ids"]
     with_another_end = tokens[:, :1].repeat(1, tokens.shape[1])
-    first_logits = [
-        model.module(input_ids=sequence, return_dict=True).logits[0, 0] for sequence in (tokens, with_another_end)
-    ]
+    sequences = (tokens, with_another_end)
+    first_logits = [model.module(input_ids=sequence, return_dict=True).logits[0, 0] for sequence in sequences]
     if checks.differ(first_logits[0], first_logits[1], CAUSAL_TOLERANCE):
         raise UserError("What the model gives for a token depends on the tokens after it. It must be causal.")
 

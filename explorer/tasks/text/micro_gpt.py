@@ -17,9 +17,7 @@ MOST_TOKENS = 256
 def make_tokenizer(questions: Iterable[Question]) -> Any:
     splitter = tokenizers.pre_tokenizers.Split(tokenizers.Regex(r" ?\w+| ?[^\w\s]|\s"), "isolated")
     texts = [
-        PROMPT.format(question=example.question)
-        + " "
-        + " ".join([example.answer, example.paraphrase, *example.wrong_answers])
+        " ".join([PROMPT.format(question=example.question), example.answer, example.paraphrase, *example.wrong_answers])
         for example in questions
     ]
     words = sorted({word for text in texts for word, _ in splitter.pre_tokenize_str(text)})

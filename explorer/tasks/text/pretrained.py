@@ -104,9 +104,8 @@ def fetch(model: str, lora: int | None, device: torch.device) -> Steps[Pretraine
     folder = own or next(filter(_is_whole, hub.cached_snapshots(name, "model")), None)
     if folder is None:
         files = [file for file in (yield from hub.files_of(name, "model")) if re.fullmatch(model_folders.FILES, file)]
-        weights = next(
-            filter(None, ([file for file in files if re.fullmatch(pattern, file)] for pattern in _FORMATS)), []
-        )
+        by_format = ([file for file in files if re.fullmatch(pattern, file)] for pattern in _FORMATS)
+        weights = next(filter(None, by_format), [])
         if not weights or "config.json" not in files:
             raise UserError(f"{name} has no model of transformers: that takes config.json, and weights for PyTorch.")
         folder = yield from _download(name, [file for file in files if not file.endswith((".safetensors", ".bin"))])

@@ -57,25 +57,16 @@ class TextData(TrainingData):
     def load_users_weights(self, spec: OriginalSpec) -> Steps[Original]:
         yield from ()
         model = self.build()
-        model.load_weights(
-            checkpoints.read(weights.present_user_weights(str(spec.weights)), model.weights(), spec.weights_key).state
-        )
+        stored = weights.present_user_weights(str(spec.weights))
+        model.load_weights(checkpoints.read(stored, model.weights(), spec.weights_key).state)
         return Original(model, self, "the user's own weights", tensors.digest(model.weights()))
 
     def notes(self) -> dict[str, Any]:
         prompter = as_text(self.train).corpus.prompter
-        notes = {
-            "model_name": self.spec.model,
-            "lora": self.spec.lora,
-            "prompt": prompter.prompt,
-            "dataset": self.info.name,
-        }
-        own = (
-            {"config": self.config.to_dict(), "tokenizer": prompter.tokenizer.backend_tokenizer.to_str()}
-            if not self.files
-            else {}
-        )
-        return notes | own
+        notes = {"model_name": self.spec.model, "lora": self.spec.lora, "prompt": prompter.prompt}
+        if not self.files:
+            notes |= {"config": self.config.to_dict(), "tokenizer": prompter.tokenizer.backend_tokenizer.to_str()}
+        return notes | {"dataset": self.info.name}
 
 
 def most_tokens(config: Any) -> int | None:
@@ -102,9 +93,8 @@ def load_data(spec: OriginalSpec, device: torch.device) -> Steps[TrainingData]:
     prompter = Prompter(tokenizer, None if tokenizer.chat_template else PROMPT, most_tokens(config))
     train, info = prompter.samples(questions.train, rows), datasets.describe(spec.dataset, spec.revision)
     further_sets = {name: prompter.samples(own) for name, own in further.items()}
-    return TextData(
-        info, questions.classes[: spec.training.classes], train, train[:0], device, spec, config, files, further_sets
-    )
+    classes = questions.classes[: spec.training.classes]
+    return TextData(info, classes, train, train[:0], device, spec, config, files, further_sets)
 
 
 def checked_copy(module: nn.Module, samples: TextSamples, lora: int | None, device: torch.device) -> LanguageModel:
@@ -124,9 +114,8 @@ def checked_copy(module: nn.Module, samples: TextSamples, lora: int | None, devi
 
 
 def adopt(setup: Setup, module: nn.Module) -> ModelAdapter:
-    return checked_copy(
-        module, as_text(setup.splits.forget), as_language_model(setup.original.model).lora, setup.splits.device
-    )
+    lora = as_language_model(setup.original.model).lora
+    return checked_copy(module, as_text(setup.splits.forget), lora, setup.splits.device)
 
 
 def margins_at(forget: Predictions, percents: np.ndarray) -> np.ndarray:

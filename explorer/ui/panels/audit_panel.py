@@ -37,11 +37,8 @@ def _offer_per_example(chosen: Sequence[audit.Audited]) -> None:
             links.SWEEPS, label="See what an audit of each sample finds", query_params=link, icon=":material/search:"
         )
     attacks = [(entry.run, entry.audit.per_example) for entry in attacked if entry.audit and entry.audit.per_example]
-    easy = [
-        run
-        for run, attack in attacks
-        if verdicts.exposure(attack) == "uninformative" and not run.spec.forget_set.hardest
-    ]
+    uninformative = (run for run, attack in attacks if verdicts.exposure(attack) == "uninformative")
+    easy = [run for run in uninformative if not run.spec.forget_set.hardest]
     if easy:
         repeat_panel.offer_here(f"Forget {HARDEST} instead", easy, forget=HARDEST, forget_class=0, forget_seed=0)
 
@@ -50,11 +47,8 @@ def _offers(chosen: Sequence[audit.Audited]) -> None:
     metrics = form.linked_metrics()
 
     def is_complete(report: Audit | None) -> bool:
-        return bool(
-            report
-            and (report.cka or not report.original.task.has_classes)
-            and {*metrics} <= {metric.name for metric in report.further}
-        )
+        has_details = report and (report.cka or not report.original.task.has_classes)
+        return bool(report and has_details and {*metrics} <= {metric.name for metric in report.further})
 
     lacking = [entry.run for entry in chosen if not is_complete(entry.audit)]
     if own := [run for run in lacking if library.is_runnable(run)]:
@@ -78,9 +72,8 @@ def show(runs: Sequence[Run]) -> None:
     if not (chosen := audit.finished(library, runs)):
         st.subheader("Only a finished run can be audited.", anchor=False)
         return
-    places = [
-        answer_layout.show(f"audit-{index}", answer) for index, answer in enumerate(audit.is_it_gone(library, runs))
-    ]
+    answers = audit.is_it_gone(library, runs)
+    places = [answer_layout.show(f"audit-{index}", answer) for index, answer in enumerate(answers)]
     if not places:
         st.subheader("That takes an audit.", anchor=False)
         st.markdown("It retrains a model without the forget set, and tries to bring the forgotten samples back.")

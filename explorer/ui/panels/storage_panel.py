@@ -31,11 +31,8 @@ def _confirmed(label: str, key: str, losses: Callable[[], list[str]]) -> bool:
 
 def delete(runs: Sequence[Run]) -> None:
     own = [run for run in runs if not run.shipped]
-    if (
-        own
-        and visitor.identity() == client.OWNER
-        and _confirmed("Delete these runs", f"delete-{ids(own)}", lambda: removal.describe_run_deletion(own))
-    ):
+    may_delete = own and visitor.identity() == client.OWNER
+    if may_delete and _confirmed("Delete these runs", f"delete-{ids(own)}", lambda: removal.describe_run_deletion(own)):
         removal.delete_runs(own)
         st.toast(f"Deleted: {len(own)}.")
         st.switch_page(links.COMPARE, query_params={})
@@ -44,10 +41,8 @@ def delete(runs: Sequence[Run]) -> None:
 def show() -> None:
     if visitor.identity() != client.OWNER:
         return
-    with (
-        st.expander("Import a bundle, or remove a dataset", key="storage", on_change="rerun") as opened,
-        elements.plain_errors(),
-    ):
+    section = st.expander("Import a bundle, or remove a dataset", key="storage", on_change="rerun")
+    with section as opened, elements.plain_errors():
         if not opened.open:
             return
         upload = st.file_uploader("A bundle of runs", "zip", max_upload_size=MAX_UPLOAD_MB)

@@ -41,9 +41,8 @@ def launcher(settings: Comparison | None) -> None:
             st.query_params.from_dict(job_controls.submit(settings))
     if settings is None:
         return
-    if any(
-        run.steps and run.status in ("cancelled", "failed") for run in comparisons.results(settings.per_base_seed())
-    ):
+    earlier = comparisons.results(settings.per_base_seed())
+    if any(run.steps and run.status in ("cancelled", "failed") for run in earlier):
         st.warning("These runs were cut short. Launch starts them over, and replaces the points that were kept.")
     if warning := estimate.warning(*for_each_original(settings)):
         st.warning(warning)

@@ -40,10 +40,8 @@ def toy_view() -> None:
             values.append(_slider(*slider))
     toy = theory.toy(*values)
     claim, *details = wording.toy(toy)
-    with (
-        top,
-        answer_layout.show("toy", Answer(claim, details, [charts.toy_landscape(toy), charts.toy_gap(toy)]), claim),
-    ):
+    answer = Answer(claim, details, [charts.toy_landscape(toy), charts.toy_gap(toy)])
+    with top, answer_layout.show("toy", answer, claim):
         st.latex(r"\theta_{ij} - \theta_{ji} \approx \eta^2 (H_j g_i - H_i g_j)")
 
 
@@ -102,9 +100,8 @@ def _retain(request: Request, check: TheoryCheck) -> None:
         f"{catalog.format_number(request.settings.lr)}. Dropping the first-order term assumes that the original model "
         "is a minimum of the retain loss; it was trained on the forget class too."
     )
-    _show(
-        "retain", wording.rise(check.retain[-1]), [charts.retain_rise(theory.frame(check.retain))], request.id, method
-    )
+    rise = charts.retain_rise(theory.frame(check.retain))
+    _show("retain", wording.rise(check.retain[-1]), [rise], request.id, method)
     st.latex(r"\Delta\mathcal{L}_R \approx \tfrac12\, \Delta\theta^\top H_R\, \Delta\theta \qquad (12)")
 
 

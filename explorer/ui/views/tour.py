@@ -25,6 +25,5 @@ def show(number: int, step: TourStep) -> None:
         if settings := repeating.settings_to_try(shown):
             links.to_run(TRY, settings)
         elif shown.in_compare:
-            st.page_link(
-                links.COMPARE, label=TRY, query_params=dict(shown.in_compare), icon=":material/compare_arrows:"
-            )
+            link = dict(shown.in_compare)
+            st.page_link(links.COMPARE, label=TRY, query_params=link, icon=":material/compare_arrows:")

@@ -93,8 +93,7 @@ class AscentPath:
                 states.append((yield from self._advance(states[-1], stop)))
             while len(states) > 1:
                 after = states.pop()
-                yield from (
-                    visit(states[-1], after) if after.step == states[-1].step + 1 else walk(states[-1], after.step)
-                )
+                is_next = after.step == states[-1].step + 1
+                yield from (visit(states[-1], after) if is_next else walk(states[-1], after.step))
 
         return walk(self.start, len(self.batches))

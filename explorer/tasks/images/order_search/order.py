@@ -90,9 +90,8 @@ class OrderSearch:
         gradient, samples = partial(self.objective.gradient, path, exchange_rate), self.setup.splits.forget[movable]
         measuring = visit_costs(path, gradient, samples, best.places[movable], self.setup.evaluator.chunk_size)
         estimated = yield from inside(lambda: precision.configured(path.model.device, STRICT), measuring)
-        return VisitCosts(
-            np.nan_to_num(self.sign * estimated.costs, posinf=0, neginf=0), np.nan_to_num(estimated.pulls, posinf=0)
-        )
+        finite_costs = np.nan_to_num(self.sign * estimated.costs, posinf=0, neginf=0)
+        return VisitCosts(finite_costs, np.nan_to_num(estimated.pulls, posinf=0))
 
     def try_order(self, places: np.ndarray, best: Candidate, effect: RateEffect) -> Steps[Candidate | None]:
         """Return an order at its matched rate if it beats the best one, and else None.
@@ -144,9 +143,8 @@ class OrderSearch:
             if measured is None:
                 # Drawn for the best order, so that a search which was cut short goes on with the same samples.
                 kept_rounds = sum(search_round.kept for search_round in found_order.rounds)
-                drawn = np.random.RandomState(
-                    [self.spec.seed, kept_rounds, random_streams.MOVABLE_SAMPLES]
-                ).permutation(size)
+                seed = [self.spec.seed, kept_rounds, random_streams.MOVABLE_SAMPLES]
+                drawn = np.random.RandomState(seed).permutation(size)
                 movable = np.sort(drawn[:MAX_MOVABLE])
                 effect = yield from self.rate_effect(best)
                 measured = yield from self.costs(best, effect.exchange_rate, movable)

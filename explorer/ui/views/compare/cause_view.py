@@ -32,10 +32,8 @@ def statistics(runs: Sequence[Run]) -> None:
 
 def proxies(runs: Sequence[Run]) -> None:
     typical = series.representative(runs)
-    stored = (
-        library.scores(typical.spec.replace(proxy=proxy), typical.provenance.base)
-        for proxy in proxies_beside(typical.spec.proxy)
-    )
+    proxies = proxies_beside(typical.spec.proxy)
+    stored = (library.scores(typical.spec.replace(proxy=proxy), typical.provenance.base) for proxy in proxies)
     scored = {scores.proxy: scores for scores in stored if scores}
     chart_grid.show("proxies", [histograms.plain(scores) for scores in scored.values()], typical.id, columns=3)
     if not scored.keys() >= set(computable_proxies(typical.spec.task)):
@@ -45,12 +43,8 @@ def proxies(runs: Sequence[Run]) -> None:
             job_controls.offer("Score with every proxy", [about_run("scores", typical.spec)])
     if len(scored) > 1:
         pairs = combinations(scored.values(), 2)
-        chart_grid.show(
-            "pairs",
-            [histograms.against(a.values, b.values, (a.proxy, b.proxy)) for a, b in pairs],
-            typical.id,
-            columns=3,
-        )
+        figures = [histograms.against(a.values, b.values, (a.proxy, b.proxy)) for a, b in pairs]
+        chart_grid.show("pairs", figures, typical.id, columns=3)
         correlations = rank_correlations(list(scored.values())).map("{:.3f}".format)
         elements.table(Table(correlations.reset_index(names="Rank correlation"), "Rank correlations of the proxies"))
     if scored:

@@ -40,9 +40,8 @@ def show(runs: Sequence[Run]) -> None:
         return [*outcome_view.trajectory_figures(runs, *drawn).values(), *outcome_view.class_figures(runs)]
 
     def points() -> bytes:
-        return escaping.csv(
-            series.with_settings(points_for_export(library.table(Point, ids(runs)), runs[0].spec.task), runs)
-        )
+        exported = points_for_export(library.table(Point, ids(runs)), runs[0].spec.task)
+        return escaping.csv(series.with_settings(exported, runs))
 
     files: dict[str, tuple[str, Callable[[], str | bytes]]] = {
         "Figures (PDF)": ("figures.zip", lambda: printing.pdfs(figures())),

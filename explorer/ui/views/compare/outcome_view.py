@@ -59,10 +59,8 @@ def classes(runs: Sequence[Run]) -> None:
 
 def _by_class(histories: Mapping[str, sample_history.SampleHistory], revision: str) -> None:
     figures = [*pictures.by_class(histories, hurt=False), *pictures.by_class(histories, hurt=True)]
-    chart_grid.mount(
-        "samples",
-        payloads.chart_grid(figures, chart_grid.plotly_url(), revision, max(2, min(3, len(histories))), led=True),
-    )
+    columns = max(2, min(3, len(histories)))
+    chart_grid.mount("samples", payloads.chart_grid(figures, chart_grid.plotly_url(), revision, columns, led=True))
     chart_grid.download("samples", figures)
     st.caption(
         f"Up to {pictures.MAX_CLASSES} classes each, by their largest figure along the run. Retained classes are "

@@ -66,9 +66,8 @@ def _ends_of_epochs(runs: list[Run]) -> None:
 def _over_time(runs: list[Run]) -> None:
     classes_panel.show(runs)
     if max(run.spec.epochs for run in runs) > 2:
-        links.section(
-            "Ends of epochs only", "ends", lambda: _ends_of_epochs(runs), st.query_params.get("points") == "ends"
-        )
+        is_linked = st.query_params.get("points") == "ends"
+        links.section("Ends of epochs only", "ends", lambda: _ends_of_epochs(runs), is_linked)
 
 
 def _of_this_machine(own: sweeps.LocalSweep) -> pd.DataFrame:

@@ -28,9 +28,8 @@ def show() -> None:
         st.caption(markdown(estimate.warning(*requests) or estimate.forecast(*requests)))
     with right:
         if differences:
-            nearest = ", ".join(
-                f"{title(name)} {catalog.exact_label(name, there)}" for name, there in differences.items()
-            )
+            named = (f"{title(name)} {catalog.exact_label(name, there)}" for name, there in differences.items())
+            nearest = ", ".join(named)
             st.warning(markdown(f"No shipped run has these settings. Launch to run them; the nearest has {nearest}."))
         else:
             st.success("These settings are in the shipped cache.")

@@ -62,11 +62,8 @@ def show() -> None:
         shared |= dict.fromkeys(_RESETS.get(axis, ()))
         if axis == "method" and settings.schedule == PUBLISHED:  # each method then has its authors' settings
             shared |= dict.fromkeys(("batch_size", "epochs", "optimizer", "batchnorm", "retain_weight", "eval_points"))
-        unusual = [
-            name
-            for name, usual in DEFAULTS.items()
-            if name in shared and name != axis and getattr(settings, name) != usual
-        ]
+        fixed = (name for name in DEFAULTS if name in shared and name != axis)
+        unusual = [name for name in fixed if getattr(settings, name) != DEFAULTS[name]]
         told = differences.describe_settings(settings, [name for name in unusual if name not in ("dataset", "model")])
         parts = [*(catalog.label(f, shared[f]) for f in ("dataset", "model")), f"by {title(axis).lower()}", told]
         heading = ", ".join(filter(None, parts))
@@ -76,12 +73,8 @@ def show() -> None:
                 f"That is {len(sweep.runs()):,} runs; the page's limit is {MAX_RUNS}. Use the sweep command."
             )
         seconds = estimate.total_seconds(sweep.requests)
-        elements.caption(
-            [
-                f"{len(sweep.runs())} runs, roughly {estimate.format_duration(seconds)}.",
-                f"Read as: {'; '.join(values)}.",
-            ]
-        )
+        forecast = f"{len(sweep.runs())} runs, roughly {estimate.format_duration(seconds)}."
+        elements.caption([forecast, f"Read as: {'; '.join(values)}."])
         if st.button("Launch the sweep", type="primary"):
             jobs = client.submit(sweep.requests, visitor.identity(), background=True)
             st.switch_page(links.SWEEPS, query_params={"experiment": sweeps.add(sweep.title, jobs)})
