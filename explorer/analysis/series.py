@@ -135,8 +135,8 @@ def group(runs: Sequence[Run]) -> list[Series]:
         # Users' own orders may happen to draw the same colour.
         variant = sum(series.order == order or not {series.order, order} & ORDERS.keys() for series in result)
         result.append(Series(" · ".join(parts), members, variant))
-    labels = catalog.make_distinct(named_series.label for named_series in result)
-    return [replace(series_, label=label) for series_, label in zip(result, labels, strict=True)]
+    labels = catalog.make_distinct(series.label for series in result)
+    return [replace(series, label=label) for series, label in zip(result, labels, strict=True)]
 
 
 def _place(order: str, settings: Sequence[tuple[str, Any]], differing: Sequence[str]) -> list[object]:

@@ -66,7 +66,8 @@ def _tables(audited: Sequence[tuple[series.Series, Run, Audit]]) -> list[Table]:
     tables = [Table(pd.DataFrame(conclusions).fillna("–"), f"Conclusions for run {audited[0][1].id}", prose=True)]
     for size in dict.fromkeys(audit.sizes.retain_train for _, _, audit in audited):
         own = [(group, run, audit) for group, run, audit in audited if audit.sizes.retain_train == size]
-        rows, (_, first, audit) = audit_table.table({f"{g.label}, seed {r.spec.seed}": a for g, r, a in own}), own[0]
+        rows = audit_table.table({f"{group.label}, seed {run.spec.seed}": audit for group, run, audit in own})
+        _, first, audit = own[0]
         notes = ["Hover over a measure for its definition.", *audits.notes(first, audit)]
         tables.append(Table(rows, f"Audit of run {first.id}", [*notes, *results_table.provenance_notes([first])]))
     return tables if len(audited) > 1 else tables[1:]
@@ -76,25 +77,25 @@ def _answer(library: Library, chosen: Sequence[Audited]) -> Answer:
     """Judge every audited seed. The details are of the run that comes off worst."""
     audited = [(group, run, audit) for group, run, audit in chosen if audit]
     attacked = [entry for entry in audited if entry[2].per_example]
-    group, run, audit = min(attacked or audited, key=lambda entry: audits.rank(*entry[1:]))
+    worst, run, audit = min(attacked or audited, key=lambda entry: audits.rank(*entry[1:]))
     if audit.per_example:
         by_series = [(entry.series, entry.audit and entry.audit.per_example) for entry in one_seed_each(chosen)]
-        attacks = [(one_series, attack) for one_series, attack in by_series if attack]
+        attacks = [(group, attack) for group, attack in by_series if attack]
         comparable = [pair for pair in attacks if pair[1].models == audit.per_example.models]
         picture, said = exposure.aucs(comparable), per_example.sentences(run, audit.per_example)
         if len(attacks) > 1:
-            said[1:] = per_example.halves_by_run({one_series.label: attack for one_series, attack in attacks})
+            said[1:] = per_example.halves_by_run({group.label: attack for group, attack in attacks})
     else:
-        picture = outcomes.recovery([(one_series, report) for one_series, _, report in audited])
+        picture = outcomes.recovery([(group, report) for group, _, report in audited])
         said = [audits.finding(run, audit), *audits.weaker_test(run)]
-    groups = {one_series.label: one_series for one_series, _, _ in audited}
+    groups = {group.label: group for group, _, _ in audited}
     notes = ["Bars are means over the audited seeds."] * (len(audited) > len(groups) and not attacked)
     base = audited[0][1].provenance.base
     same_base = [run for group in groups.values() for run in group.done if run.provenance.base == base]
     if len(audited) < len(same_base):
         notes.append(f"This is of the {len(audited)} of {len(same_base)} runs that have an audit.")
-    claim = audits.claim([(one_series.label, its_run, report) for one_series, its_run, report in audited])
-    details = [f"{_name(group, run)}: {said[0]}", *said[1:]]
+    claim = audits.claim([(group.label, own, report) for group, own, report in audited])
+    details = [f"{_name(worst, run)}: {said[0]}", *said[1:]]
     walls = _exposure_walls(library, one_seed_each(chosen))
     return Answer(claim, details, [picture], notes=notes, walls=walls, tables=_tables(audited))
 

@@ -45,12 +45,12 @@ def verdicts(library: Library, family: claims.Family) -> Answer:
 
 @cache
 def at_equal_forgetting(library: Library) -> Table:
-    verdicts_by_set_up: dict[str, matched_forgetting.Verdict] = {}
+    by_set_up: dict[str, matched_forgetting.Verdict] = {}
     for rows in experiments.matched_set_ups(pd.concat(map(library.experiment_table, _MATCHED))):
         drawn, label = matched_forgetting.curves(library.runs_from_table(rows)), wording.set_up(rows.iloc[0])
         levels = [at for at in (50, 10) if (rows.match_forget == at).any()]
-        verdicts_by_set_up |= {f"{label}, at {at}%": matched_forgetting.verdict(drawn, at) for at in levels}
-    caption = matched_wording.table_caption(verdicts_by_set_up)
+        by_set_up |= {f"{label}, at {at}%": matched_forgetting.verdict(drawn, at) for at in levels}
+    caption = matched_wording.table_caption(by_set_up)
     notes = [caption, "CIFAR-10 is a lossy JPEG copy, under the quick recipe."]
-    cells = matched_wording.table("Set-up", verdicts_by_set_up)
+    cells = matched_wording.table("Set-up", by_set_up)
     return Table(cells, "Each set-up at equal forgetting", notes, prose=True)

@@ -87,12 +87,11 @@ def _print_result(runs: Sequence[Run]) -> None:
             notes += [range_wording.sentence(spanned), *range_wording.against_shuffles(spanned)]
         notes += [range_wording.CAVEAT, *(range_wording.origin(*pair) for pair in computed)]
     if runs[0].target is not None:
-        verdict_of_runs = matched_forgetting.verdict(matched_forgetting.curves(runs), runs[0].target)
-        notes += [matched_wording.sentence(verdict_of_runs), *matched_wording.equivalent_rates(verdict_of_runs)]
-        pairs = significance.pairs(verdict_of_runs.pairs, "").to_numpy()
+        judged = matched_forgetting.verdict(matched_forgetting.curves(runs), runs[0].target)
+        notes += [matched_wording.sentence(judged), *matched_wording.equivalent_rates(judged)]
+        pairs = significance.pairs(judged.pairs, "").to_numpy()
         notes += [
-            f"{orders}: {points} points of {verdict_of_runs.words.retain}. {verdict}."
-            for orders, points, verdict in pairs
+            f"{orders}: {points} points of {judged.words.retain}. {verdict}." for orders, points, verdict in pairs
         ]
     notes += [*batchnorm_ablation.ablation_sentences(runs), *results_table.provenance_notes(runs)]
     notes.append(

@@ -26,10 +26,10 @@ def table(series: Sequence[Series]) -> pd.DataFrame:
     runs = [run for group in series for run in group.runs]
     fields, rows = varying(runs), []
     every = dict(zip(map(id, runs), settings_of(runs), strict=True))
-    for one_series in series:
-        settings, seeds = every[id(one_series.runs[0])], dict.fromkeys(str(run.spec.seed) for run in one_series.runs)
+    for group in series:
+        settings, seeds = every[id(group.runs[0])], dict.fromkeys(str(run.spec.seed) for run in group.runs)
         shown = {title(name): "–" if settings[name] is None else catalog.label(name, settings[name]) for name in fields}
-        rows.append({"Runs": one_series.label, "Seeds": ", ".join(seeds)} | shown)
+        rows.append({"Runs": group.label, "Seeds": ", ".join(seeds)} | shown)
     return pd.DataFrame(rows)
 
 

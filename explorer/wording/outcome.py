@@ -58,7 +58,7 @@ def claim(runs: Sequence[Run]) -> str:
         left = _range([forget_left(lowest), forget_left(highest)])
         return f"{left} {forget} is left. The whole forget set is one batch, so no order can matter."
     elif forget_left(highest) - forget_left(lowest) <= NOTICEABLE:
-        who = "All" if len(sound) == len(groups) else join_with_and([one_series.label for one_series in sound])
+        who = "All" if len(sound) == len(groups) else join_with_and([group.label for group in sound])
         ends = f"{who} end alike, at {_range([forget_left(lowest), forget_left(highest)])} {forget}."
     else:
         ends = (
