@@ -182,10 +182,9 @@ def stored_table(library: Library, histories: Sequence[SampleHistory]) -> pd.Dat
     """Return the samples' table of several runs, with the scores and file names that this machine has."""
     tables = []
     for history in histories:
-        images = sources.images_of_run(history.run.spec.dataset, history.run.provenance.fingerprint)
         found_order = library.found_order(history.run)
         scores = found_order.as_scores() if found_order else library.scores_for_display(history.run)
-        table, audit = history.table(scores, images.train_files if images else ()), library.audit(history.run.id)
+        table, audit = history.table(scores, sources.file_names(history.run)), library.audit(history.run.id)
         if audit and audit.per_example:
             samples = audit.per_example.samples
             table["per_example_auc"] = table["sample"].map(dict(zip(samples.rows, samples.auc, strict=True)))

@@ -80,10 +80,6 @@ def _find_sweep(name: str) -> _Sweep:
     )
 
 
-def _own_retrained(run: Run) -> str | None:
-    return audit.retrained_weights if (audit := library.audit(run.id)) else None
-
-
 def _method_tables(wanted: _Wanted) -> list[method_table.MethodTable]:
     """Return a sweep's tables of methods, after auditing those of its runs that lack an audit."""
     assert wanted.sweep
@@ -91,7 +87,7 @@ def _method_tables(wanted: _Wanted) -> list[method_table.MethodTable]:
     lacking = [entry.run for entry in entries if entry.run and entry.state == method_table.NOT_AUDITED]
     if lacking := [run for run in lacking if library.is_runnable(run)]:
         errors.print(f"The table needs audits, so {count_with_noun([len(lacking)], 'run')} will be audited first.")
-        terminal.finish_jobs([about_run("audit", run.spec, retrained=_own_retrained(run)) for run in lacking])
+        terminal.finish_jobs([about_run("audit", run.spec, retrained=library.own_retrained(run.id)) for run in lacking])
         entries = sweep.entries()
     if not (tables := method_table.tables(entries, pooled="separate" not in wanted.flags)):
         raise UserError(
@@ -114,7 +110,7 @@ def _weights(run_id: str) -> Path:
 def _reference_weights(of: Model, wanted: _Wanted) -> bytes:
     """Return the original or the retrained model of a run, which is the one that its audit compares with."""
     run = local_run(wanted.run_ids[0], f"{of} model")
-    terminal.finish_jobs([about_run("weights", run.spec, of=of, retrained=_own_retrained(run))])
+    terminal.finish_jobs([about_run("weights", run.spec, of=of, retrained=library.own_retrained(run.id))])
     content = (path := weights.run_path(run.id, of)).read_bytes()
     path.unlink()
     return content

@@ -13,6 +13,7 @@ from explorer.data.datasets import Dataset, Images, Info
 from explorer.data.official_order import NOT_OFFICIAL
 from explorer.data.questions import Questions
 from explorer.errors import UserError, explain
+from explorer.records.runs import Run
 from explorer.spec import catalog
 from explorer.steps import Steps, finish, progress_span
 
@@ -176,8 +177,9 @@ def data_if_here(name: str, revision: str) -> Dataset | None:
     return finish(fetch(name, revision)) if name in EMBEDDED or datasets.present(name, revision) else None
 
 
-def data_of_run(name: str, fingerprint: str) -> Dataset | None:
+def data_of_run(run: Run) -> Dataset | None:
     """Return a run's data, if that very copy is on this machine."""
+    name, fingerprint = run.spec.dataset, run.provenance.fingerprint
     if name in EMBEDDED:
         finish(fetch(name, datasets.PUBLISHED))
     for revision in (fingerprint, datasets.PUBLISHED):
@@ -186,9 +188,6 @@ def data_of_run(name: str, fingerprint: str) -> Dataset | None:
     return None
 
 
-def images_of_run(name: str, fingerprint: str) -> Images | None:
-    return data if isinstance(data := data_of_run(name, fingerprint), Images) else None
-
-
-def questions_of_run(name: str, fingerprint: str) -> Questions | None:
-    return data if isinstance(data := data_of_run(name, fingerprint), Questions) else None
+def file_names(run: Run) -> list[str]:
+    """Return the names of a run's training files, if it has any and they are known here."""
+    return data.train_files if (data := data_of_run(run)) else []

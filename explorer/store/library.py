@@ -159,6 +159,11 @@ def audit(run_id: str) -> Audit | None:
     return shipped.get(Audit, audit_id(run_id.removeprefix(SHIPPED)))
 
 
+def own_retrained(run_id: str) -> str | None:
+    """Return the digest of the user's own retrained weights, if the run was audited against those."""
+    return report.retrained_weights if (report := audit(run_id)) else None
+
+
 def further_metrics(run_id: str, names: Sequence[str] | None = None) -> dict[str, float | None]:
     """Return what a run's audit has of these further metrics, or of all, as JSON and CSV files name them."""
     if (report := audit(run_id)) is None:

@@ -33,7 +33,7 @@ def table(shown: Table) -> str:
 
 
 def _strip(shown: Strip) -> str:
-    if (data := sources.data_of_run(shown.run.spec.dataset, shown.run.provenance.fingerprint)) is None:
+    if (data := sources.data_of_run(shown.run)) is None:
         return f"<small>{escape(NO_IMAGES if shown.run.spec.task.has_classes else NO_TEXT)}</small>"
     if isinstance(data, Questions):
         rows = [(label, *data.train[sample][:2]) for sample, label in shown.labelled]

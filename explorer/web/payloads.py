@@ -10,7 +10,10 @@ from explorer.answers.record import Walls
 from explorer.charts import answer_wall, pictures, screen
 from explorer.charts.record import Chart, Line
 from explorer.data import sources
+from explorer.data.datasets import Images
+from explorer.data.questions import Questions
 from explorer.identity import digest
+from explorer.records.keyed import Scores
 from explorer.store import library
 from explorer.wording import sample_history as wording
 
@@ -60,16 +63,12 @@ def _states(walls: Walls) -> tuple[dict[str, object], list[str]]:
     return pictures.with_maps(walls.histories, axes, retrained), wording.maps(every, kept, bool(retrained))
 
 
-def _wall_of_text(shown: Walls, with_text: bool) -> tuple[Payload, list[str]]:
+def _wall_of_text(shown: Walls, scores: Scores | None, questions: Questions | None) -> tuple[Payload, list[str]]:
     every = list(shown.histories.values())
-    typical = series.representative([history.run for history in every])
-    questions = sources.questions_of_run(typical.spec.dataset, typical.provenance.fingerprint) if with_text else None
     audits = filter(None, (library.audit(history.run.id) for history in every))
     retrained = next((audit.retrained_answers for audit in audits if audit.retrained_answers), [])
-    scores = library.scores_for_display(typical)
     text = answer_wall.wall(shown.histories, scores, questions, retrained)
-    notes = wording.wall_of_text(every, text["forgetCount"], scores)
-    return {"text": text}, notes + ([] if questions else [wording.NO_TEXT if with_text else wording.TEXT_LEFT_OUT])
+    return {"text": text}, wording.wall_of_text(every, text["forgetCount"], scores)
 
 
 def walls(shown: Walls, with_samples: bool = True) -> WallData:
@@ -81,16 +80,15 @@ def walls(shown: Walls, with_samples: bool = True) -> WallData:
     steps = None if shown.play is None else sorted({step for history in every for step in history.steps})
     player = {"steps": steps, "autoplay": shown.play, "revision": digest([history.run.id for history in every])}
     left_out = [wording.left_out(shown.left_out)] if shown.left_out else []
-    if every[0].tracked.answers:
-        states, notes = _wall_of_text(shown, with_samples)
+    typical, tracked = series.representative([history.run for history in every]), every[0].tracked
+    data, scores = sources.data_of_run(typical) if with_samples else None, library.scores_for_display(typical)
+    if tracked.answers:
+        states, notes = _wall_of_text(shown, scores, data if isinstance(data, Questions) else None)
+        notes += [] if data else [wording.NO_TEXT if with_samples else wording.TEXT_LEFT_OUT]
         return WallData("", dict, states | player | {"caption": " ".join([*notes, *left_out])})
-    typical = series.representative([history.run for history in every])
-    tracked = every[0].tracked
-    who = pictures.shown(every)
-    fingerprint, scores = typical.provenance.fingerprint, library.scores_for_display(typical)
-    images = sources.images_of_run(typical.spec.dataset, fingerprint) if with_samples else None
+    who, images = pictures.shown(every), data if isinstance(data, Images) else None
     facts = typical.classes, tracked.samples, who.tolist(), tracked.retain_samples, scores and scores.id, bool(images)
-    key, (states, about_maps) = digest(fingerprint, *facts), _states(shown)
+    key, (states, about_maps) = digest(typical.provenance.fingerprint, *facts), _states(shown)
     notes = [*wording.walls(every, len(who), bool(shown.exposure)), *about_maps, *left_out]
     notes += [] if images else [wording.NO_IMAGES if with_samples else wording.IMAGES_LEFT_OUT]
     states |= player | {"scene": key, "caption": " ".join(notes)}

@@ -42,7 +42,6 @@ def download_scores(label: str, run: Run, scores: Scores, name: str, use: str) -
     """Offer a file that `--scores` reads back."""
 
     def file() -> bytes:
-        images = sources.images_of_run(run.spec.dataset, run.provenance.fingerprint)
-        return escaping.csv(score_analysis.template(scores, images.train_files if images else []))
+        return escaping.csv(score_analysis.template(scores, sources.file_names(run)))
 
     st.download_button(label, file, f"{name}.csv", help=use, on_click="ignore")
