@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
@@ -37,11 +37,7 @@ class TrainingData(ABC):
     train: Samples
     test: Samples
     device: torch.device  # of the models
-
-    @property
-    def further(self) -> Mapping[str, Samples]:
-        """The sets that only an audit looks at, by their names."""
-        return {}
+    further: Mapping[str, Samples] = field(default_factory=dict, kw_only=True)  # sets that only an audit looks at
 
     @abstractmethod
     def build(self, seed: int = 0) -> ModelAdapter:

@@ -1,6 +1,5 @@
 """The text task, put together."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -15,7 +14,6 @@ from explorer.data.questions import HOLDOUT, Question, Questions
 from explorer.engine.audit.examined import Examined
 from explorer.engine.models.adapter import ModelAdapter
 from explorer.engine.predictions import Predictions
-from explorer.engine.samples import Samples
 from explorer.engine.setup import Setup
 from explorer.engine.task import Original, Task, TrainingData
 from explorer.engine.users_code import checks
@@ -38,11 +36,6 @@ class TextData(TrainingData):
     spec: OriginalSpec
     config: Any
     files: pretrained.Pretrained | None  # None for a model that is trained from scratch
-    further_sets: Mapping[str, Samples]
-
-    @property
-    def further(self) -> Mapping[str, Samples]:
-        return self.further_sets
 
     def build(self, seed: int = 0) -> LanguageModel:
         module = pretrained.load(self.files) if self.files else micro_gpt.build(self.config, seed)
@@ -94,7 +87,7 @@ def load_data(spec: OriginalSpec, device: torch.device) -> Steps[TrainingData]:
     train, info = prompter.samples(questions.train, rows), datasets.describe(spec.dataset, spec.revision)
     further_sets = {name: prompter.samples(own) for name, own in further.items()}
     classes = questions.classes[: spec.training.classes]
-    return TextData(info, classes, train, train[:0], device, spec, config, files, further_sets)
+    return TextData(info, classes, train, train[:0], device, spec, config, files, further=further_sets)
 
 
 def checked_copy(module: nn.Module, samples: TextSamples, lora: int | None, device: torch.device) -> LanguageModel:
