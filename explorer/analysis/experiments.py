@@ -120,11 +120,8 @@ def tick_label(table: pd.DataFrame, field: str, value: object) -> str:
 def summarize_by(table: pd.DataFrame, axis: str) -> pd.DataFrame:
     """Return, for each value of the axis and each order: accuracies over the seeds, and the runs behind them."""
     columns = dict.fromkeys([axis, "order", "seed", "id", "status", "forget_test_n"])
-    ends = (
-        table[list(columns)]
-        .assign(left=final_forget(table), retained=final_retain(table))
-        .drop_duplicates([axis, "order", "seed"])
-    )
+    ends = table[list(columns)].assign(left=final_forget(table), retained=final_retain(table))
+    ends = ends.drop_duplicates([axis, "order", "seed"])
     ends = ends.assign(done=ends.status == "done", diverged=ends.status == "diverged")
     summary = ends.groupby([axis, "order"]).agg(
         own=("id", list),

@@ -29,8 +29,5 @@ def samples(table: pd.DataFrame, measure: str = "forget") -> dict[str, Sample]:
 def against_random(table: pd.DataFrame, measure: str = "forget") -> list[Difference]:
     by_order = samples(table, measure)
     shuffles = by_order.pop(RANDOM, None)
-    return [
-        difference
-        for sample in by_order.values()
-        if shuffles and (difference := significance.compare(sample, shuffles))
-    ]
+    differences = (significance.compare(sample, shuffles) for sample in by_order.values() if shuffles)
+    return [difference for difference in differences if difference]

@@ -55,9 +55,8 @@ def epochs(run: Run, scores: Scores, visits: Sequence[Visit]) -> list[Batches]:
         [] if stored or spec.order not in ORDERS else ORDERS[spec.order].batches(*samples, spec.batch_size, spec.seed)
     ]
     for epoch in range(1 + int(np.searchsorted(np.cumsum(run.epoch_steps[:-1]), run.steps))):
-        result.append(
-            [np.searchsorted(scores.samples, rows) for rows in stored[epoch]] if epoch in stored else result[-1]
-        )
+        positions = [np.searchsorted(scores.samples, rows) for rows in stored.get(epoch, ())]
+        result.append(positions if epoch in stored else result[-1])
     return result[1:]
 
 

@@ -36,11 +36,10 @@ def by_order(library: Library, runs: Sequence[Run]) -> Answer | None:
         samples = {order: significance.Sample(order, order, values) for order, values in own.items()}
         if shuffles := samples.pop(RANDOM, None):
             compared = (significance.compare(sample, shuffles) for sample in samples.values())
-            differences += [
-                (metric, difference)
-                for difference in compared
-                if difference and difference.draws >= significance.MIN_SEEDS
-            ]
+            tested = (
+                difference for difference in compared if difference and difference.draws >= significance.MIN_SEEDS
+            )
+            differences += [(metric, difference) for difference in tested]
     if not differences:
         return None
 

@@ -38,10 +38,8 @@ def _questions(given: QuestionSet, name: str, subject: int = 0) -> list[Question
     records = given.to_dict("records") if isinstance(given, pd.DataFrame) else list(given)
     if not records or not all(isinstance(record, Mapping) for record in records):
         raise UserError(f"'{name}' should be a list of dicts, each with a question and an answer.")
-    return [
-        to_question(f"Item {place} of '{name}'", record)[0]._replace(subject=subject)
-        for place, record in enumerate(records)
-    ]
+    questions = (to_question(f"Item {place} of '{name}'", record)[0] for place, record in enumerate(records))
+    return [question._replace(subject=subject) for question in questions]
 
 
 def _prompter(tokenizer: Any, prompt: str | None, model: Any) -> Prompter:

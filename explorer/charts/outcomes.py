@@ -37,10 +37,8 @@ def _by_class(title: str, y_title: str, series: Sequence[Series], values: list[n
     sizes = np.nan_to_num(np.abs(values), nan=-1).max(0)
     shown = [label for label in np.sort(np.argsort(-sizes, kind="stable")[:MAX_CLASSES]) if sizes[label] >= 0]
     names = [classes[label] for label in shown]
-    bars = [
-        Bars(names, row[shown], style.series_look(group), group.label)
-        for group, row in zip(series, values, strict=True)
-    ]
+    rows = zip(series, values, strict=True)
+    bars = [Bars(names, row[shown], style.series_look(group), group.label) for group, row in rows]
     title += f" (the {MAX_CLASSES} largest of {len(classes)})" if len(classes) > MAX_CLASSES else ""
     return Chart(title, bars, Axis(), Axis(y_title))
 

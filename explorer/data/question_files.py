@@ -135,9 +135,8 @@ def _text(value: object, what: str, place: str) -> str:
 
 def _several(value: object, place: str) -> list[str]:
     """Read wrong answers: one, a list, or a list that was written into a cell."""
-    if isinstance(value, str) and re.fullmatch(
-        r"(?s)\[\s*(['\"].*['\"]\s*)?\]", cell := _text(value, "wrong answers", place)
-    ):
+    cell = _text(value, "wrong answers", place) if isinstance(value, str) else ""
+    if re.fullmatch(r"(?s)\[\s*(['\"].*['\"]\s*)?\]", cell):
         with suppress(ValueError):
             return _several(json.loads(cell), place)
         try:
@@ -189,9 +188,8 @@ def read_own(path: Path) -> Questions:
     columns = dict.fromkeys(str(column) for _, record in records for column in record if column)
     skipped = [f"the column '{column[:40]}'" for column in columns if not _meaning(column)][:20]
     counts = [sum(bool(getattr(example, part)) for example in train) for part in ("paraphrase", "wrong_answers")]
-    note = "{:,} have a paraphrase, and {:,} have wrong answers. {:,} more are held out.".format(
-        *counts, len(sets[HOLDOUT])
-    )
+    held_out = len(sets[HOLDOUT])
+    note = f"{counts[0]:,} have a paraphrase, and {counts[1]:,} have wrong answers. {held_out:,} more are held out."
     return Questions("a file of questions", list(subjects), train, sets if sets[HOLDOUT] else {}, skipped, [note])
 
 

@@ -64,7 +64,5 @@ class Batcher:
             beside = cycle(forget_batches if within.uses_forget else [nothing])
             return [StepBatches(within, next(beside), batch) for batch in self.retain_pass(epoch, within.batch_size)]
         retain = self.matching_retain_batches if within.uses_retain else [nothing]
-        return [
-            StepBatches(within, batch, retain[step % len(retain)])
-            for step, batch in enumerate(forget_batches, steps_taken)
-        ]
+        numbered = enumerate(forget_batches, steps_taken)
+        return [StepBatches(within, batch, retain[step % len(retain)]) for step, batch in numbered]

@@ -188,9 +188,8 @@ def format_number(value: float) -> str:
 
 def format_exact(rate: float) -> str:
     """Write a rate with every digit, so that typing it gives the same run."""
-    return (
-        np.format_float_scientific(rate, trim="-", exp_digits=1) if 0 < rate < 0.01 else repr(rate).removesuffix(".0")
-    )
+    is_small = 0 < rate < 0.01
+    return np.format_float_scientific(rate, trim="-", exp_digits=1) if is_small else repr(rate).removesuffix(".0")
 
 
 def method_name(method: str, schedule: object) -> str:

@@ -35,16 +35,10 @@ def _language_model_profile(model: str) -> str:
     folder = model_folders.path_of(model)
     file = folder / "config.json" if folder else finish(hub.download(model.removeprefix(HUGGING_FACE), "config.json"))
     config = json.loads(file.read_bytes())
-    width, depth = (
-        next(config[key] for key in keys if key in config)
-        for keys in (("hidden_size", "n_embd"), ("num_hidden_layers", "n_layer"))
-    )
+    width, depth = config.get("hidden_size") or config["n_embd"], config.get("num_hidden_layers") or config["n_layer"]
     millions = (12 * depth * width**2 + config["vocab_size"] * width) / 1e6
-    costs = {
-        "mflop_per_pixel": 5 * millions,
-        "step_ms": 5 * millions,
-        "download_mb": 0 if folder else math.ceil(2 * millions),
-    }
+    megabytes = 0 if folder else math.ceil(2 * millions)
+    costs = {"mflop_per_pixel": 5 * millions, "step_ms": 5 * millions, "download_mb": megabytes}
     return json.dumps({"label": model, "help": "", "batchnorm": False} | costs)
 
 

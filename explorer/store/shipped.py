@@ -55,10 +55,8 @@ def write(folder: Path, title: str, records: Iterable[Record]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for kind, same_kind in rows.items():
         table = pa.Table.from_pylist(same_kind)
-        narrow = [
-            field.with_type(pa.float32()) if field.name in _FLOATS and kind != "run" else field
-            for field in table.schema
-        ]
+        floats = () if kind == "run" else _FLOATS
+        narrow = [field.with_type(pa.float32()) if field.name in floats else field for field in table.schema]
         table = table.cast(pa.schema(narrow, metadata={"format": str(FORMAT), "title": title}))
         with atomic(folder / f"{kind}.parquet") as scratch:
             pq.write_table(table, scratch, compression="zstd", compression_level=19, use_dictionary=kind == "run")

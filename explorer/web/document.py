@@ -92,10 +92,8 @@ class _Parts:
 def render(document: Document, own_pictures: bool = False) -> bytes:
     """The images and file names of a user's own dataset are left out, unless `own_pictures` asks for them."""
     template = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(assets.text("document.html"))
-    modules = [
-        assets.component(name).replace("export default", f"explorerComponents.{name} =")
-        for name in ("chart_grid", "scene", "pictures")
-    ]
+    names = ("chart_grid", "scene", "pictures")
+    modules = [assets.component(name).replace("export default", f"explorerComponents.{name} =") for name in names]
     return template.render(
         document=document,
         draw=_Parts(own_pictures),

@@ -18,11 +18,8 @@ SMALLEST = 0.05  # points; the table shows less as 0.0
 
 def _orders(before: Comparison, now: Comparison) -> str:
     old, new = ({catalog.label("order", order): order for order in settings.order} for settings in (before, now))
-    edited = [
-        f"{label} now '{order_names.recipe(order) or label}'"
-        for label, order in new.items()
-        if old.get(label, order) != order
-    ]
+    changed = {label: order for label, order in new.items() if old.get(label, order) != order}
+    edited = [f"{label} now '{order_names.recipe(order) or label}'" for label, order in changed.items()]
     added, dropped = [label for label in new if label not in old], [label for label in old if label not in new]
     if len(added) == len(dropped) == 1:
         return ", ".join([*edited, f"'{added[0]}' in the place of '{dropped[0]}'"])

@@ -249,11 +249,8 @@ def notes(table: MethodTable) -> list[str]:
     sets = len({case.forget for case in table.cases})
     devices = dict.fromkeys(run.provenance.device for run in table.runs)
     stated = {name: _stated_settings(row) for row, name in _method_names(table).items()}
-    taken = {
-        name: [settings[name] for settings in stated.values() if name in settings]
-        for name in _STATED
-        if name != "param"
-    }
+    names = (name for name in _STATED if name != "param")
+    taken = {name: [settings[name] for settings in stated.values() if name in settings] for name in names}
     # A setting that most rows share is said once, and the others say where they differ.
     shared = {
         name: mode(values)

@@ -62,9 +62,8 @@ def origin(order: str, search: FoundOrder) -> str:
     """Say how an order came about, and how it resembles the proxies."""
     kept = sum(search_round.kept for search_round in search.rounds[1:])
     rounds = count_with_noun([len(search.rounds) - 1], "round")
-    began = (
-        f"{catalog.label('order', order)} began as {catalog.label('order', search.start)}, and kept {kept} of {rounds}."
-    )
+    name, start = catalog.label("order", order), catalog.label("order", search.start)
+    began = f"{name} began as {start}, and kept {kept} of {rounds}."
     known = {proxy: value for proxy, value in search.correlations.items() if value is not None}
     alike = [f"{catalog.label('proxy', proxy)} {value:+z.2f}" for proxy, value in known.items()]
     return began + (f" Rank correlation of its places with the scores: {join_with_and(alike)}." if alike else "")

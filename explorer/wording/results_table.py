@@ -156,9 +156,8 @@ def sample_set_notes(runs: Sequence[Run]) -> list[str]:
     for name in dict.fromkeys(run.forget_name for run in of_samples):
         own = [run for run in runs if run.final and run.forget_name == name]
         aims, start = [run.aim for run in own if run.aim is not None], mean(run.original.forget for run in own)
-        ends = [
-            f"{series.label} at {mean(r.final.forget for r in series.runs if r.final):.1f}" for series in group(own)
-        ]
+        means = {series.label: mean(run.final.forget for run in series.runs if run.final) for series in group(own)}
+        ends = [f"{label} at {end:.1f}" for label, end in means.items()]
         estimate = f"Going by test images of their classes, it would get about {mean(aims):.0f}%. " if aims else ""
         sentences.append(
             f"'{name}' is a set of samples, so the aim is not 0% but a model retrained without them. {estimate}The "

@@ -56,9 +56,8 @@ def _finding(by_series: CrossingsBySeries) -> str:
 
 def verdict(by_series: CrossingsBySeries) -> str:
     sentence = _finding(by_series)
-    if hasty := [
-        label for label, own in by_series.items() if any(a.first and not a.first.reliable for a in own.seeds.values())
-    ]:
+    firsts = {label: [crossings.first for crossings in own.seeds.values()] for label, own in by_series.items()}
+    if hasty := [label for label, own in firsts.items() if any(first and not first.reliable for first in own)]:
         sentence += (
             f" Left out: runs of {join_with_and(hasty)} that fall over {MAX_INTERPOLATION_GAP:g} points between two "
             "evaluations there."

@@ -18,10 +18,8 @@ class Displacement:
     def __init__(self, original: ModelAdapter) -> None:
         self.origin = [parameter.detach() for parameter in original.parameters]
         stream = np.random.RandomState(0)
-        self.signs = [
-            torch.from_numpy(2 * stream.randint(2, size=start.numel(), dtype=np.int8) - 1).to(start.device)
-            for start in self.origin
-        ]
+        signs = (2 * stream.randint(2, size=start.numel(), dtype=np.int8) - 1 for start in self.origin)
+        self.signs = [torch.from_numpy(own).to(start.device) for own, start in zip(signs, self.origin, strict=True)]
 
     @torch.no_grad()
     def drift(self, model: ModelAdapter) -> Tensor:

@@ -54,11 +54,8 @@ class Classifier(ModelAdapter):
     @property
     def batchnorm_layers(self) -> list[_BatchNorm]:
         """The layers whose running statistics can move."""
-        return [
-            layer
-            for name, layer in self.module.named_modules()
-            if isinstance(layer, _BatchNorm) and layer.track_running_stats and name not in self.always_frozen
-        ]
+        layers = (layer for name, layer in self.module.named_modules() if name not in self.always_frozen)
+        return [layer for layer in layers if isinstance(layer, _BatchNorm) and layer.track_running_stats]
 
     @property
     def adjustments(self) -> list[str]:

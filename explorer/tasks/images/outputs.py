@@ -65,11 +65,8 @@ def find_logits(output: object, batch_size: int, classes: Classes, wanted: str |
     """Return the path of the one output that fits the classes. If there are several, the user must have chosen."""
     returned = tensors_by_path(output)
     tensors = returned if wanted is None else _named(returned, wanted)
-    scores = {
-        path: tensor
-        for path, tensor in tensors.items()
-        if tensor.is_floating_point() and tensor.ndim in (1, 2) and len(tensor) == batch_size
-    }
+    floats = {path: tensor for path, tensor in tensors.items() if tensor.is_floating_point()}
+    scores = {path: tensor for path, tensor in floats.items() if tensor.ndim in (1, 2) and len(tensor) == batch_size}
     fitting = {path: tensor for path, tensor in scores.items() if class_count(tensor) == classes.number}
     if not (fitting or classes.has_label_zero) and classes.number - 1 in map(class_count, scores.values()):
         raise UserError(

@@ -43,10 +43,8 @@ def recipe_samples(images: Images, recipe: Recipe, preprocessing: Preprocessing)
         ids = sampling.subset(labels, recipe.classes, per_class)
         return Samples(torch.from_numpy(pixels), np.array(labels), ids, preprocessing)
 
-    return (
-        subset(images.train_images, images.train_labels, recipe.train_per_class),
-        subset(images.test_images, images.test_labels, recipe.test_per_class),
-    )
+    train = subset(images.train_images, images.train_labels, recipe.train_per_class)
+    return (train, subset(images.test_images, images.test_labels, recipe.test_per_class))
 
 
 def to_grayscale(images: Tensor) -> Tensor:

@@ -36,9 +36,8 @@ def _find_heads(model: Classifier, example: Tensor) -> tuple[str, ...]:
             hooks.enter_context(layer.register_forward_hook(watch))
         logits = model.pick_output(model.module(example.contiguous()))
     if calls and logits.requires_grad:
-        effects = torch.autograd.grad(
-            logits, grad_outputs=torch.ones_like(logits), inputs=[probe for _, probe in calls], allow_unused=True
-        )
+        probes = [probe for _, probe in calls]
+        effects = torch.autograd.grad(logits, grad_outputs=torch.ones_like(logits), inputs=probes, allow_unused=True)
         calls = [call for call, effect in zip(calls, effects, strict=True) if effect is not None]
     if not calls:
         raise UserError("The model's logits come from no Linear or Conv2d layer that could serve as its head.")

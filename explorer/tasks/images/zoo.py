@@ -52,10 +52,8 @@ def _cnn(num_classes: int) -> nn.Module:
     def block(inputs: int, outputs: int) -> list[nn.Module]:
         return [nn.Conv2d(inputs, outputs, 3, padding=1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU()]
 
-    pool = [nn.AdaptiveAvgPool2d(1), nn.Flatten()]
-    return nn.Sequential(
-        *block(3, 32), *block(32, 64), nn.MaxPool2d(2), *block(64, 128), *pool, nn.Linear(128, num_classes)
-    )
+    blocks = [*block(3, 32), *block(32, 64), nn.MaxPool2d(2), *block(64, 128)]
+    return nn.Sequential(*blocks, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(128, num_classes))
 
 
 def _from_timm(name: str, size: int, arguments: dict[str, Any]) -> Blueprint:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -43,12 +43,8 @@ class Prompter:
             prompt = self.prompt.replace("{question}", question.question)
             return prompt, f"{prompt} {question.answer}"
         chat = [{"role": "user", "content": question.question}, {"role": "assistant", "content": question.answer}]
-        prompt, whole = (
-            self.tokenizer.apply_chat_template(
-                turns, tokenize=False, add_generation_prompt=len(turns) == 1, date_string=TEMPLATE_DATE
-            )
-            for turns in (chat[:1], chat)
-        )
+        apply = partial(self.tokenizer.apply_chat_template, tokenize=False, date_string=TEMPLATE_DATE)
+        prompt, whole = apply(chat[:1], add_generation_prompt=True), apply(chat, add_generation_prompt=False)
         return prompt, whole.rstrip() if whole.startswith(prompt) else prompt + question.answer
 
     def encode(self, questions: Sequence[Question]) -> list[Encoded]:
@@ -57,11 +53,11 @@ class Prompter:
         if end is None:
             raise UserError("The tokenizer has no end-of-text token, so no answer could end. Set its eos_token.")
         endings = {end, *(self.tokenizer.added_tokens_decoder if is_chat else ())}
+        tokenize = partial(
+            self.tokenizer, add_special_tokens=not is_chat, split_special_tokens=not is_chat, verbose=False
+        )
         prompts, wholes = (
-            self.tokenizer(
-                list(texts), add_special_tokens=not is_chat, split_special_tokens=not is_chat, verbose=False
-            )["input_ids"]
-            for texts in zip(*map(self._texts, questions), strict=True)
+            tokenize(list(texts))["input_ids"] for texts in zip(*map(self._texts, questions), strict=True)
         )
         encoded = []
         for question, prompt, whole in zip(questions, prompts, wholes, strict=True):
@@ -90,9 +86,8 @@ class Prompter:
     def samples(self, questions: Sequence[Question], rows: np.ndarray | None = None) -> "TextSamples":
         """Return some rows of the questions, or all."""
         rows = np.arange(len(questions)) if rows is None else rows
-        encoded = dict(
-            zip(rows.tolist(), self.encode([questions[row] for row in rows.tolist()]) if len(rows) else [], strict=True)
-        )
+        chosen = [questions[row] for row in rows.tolist()]
+        encoded = dict(zip(rows.tolist(), self.encode(chosen) if chosen else [], strict=True))
         labels = np.array([question.subject for question in questions], int)
         return TextSamples(torch.empty(0), labels, rows, Tensor.long, corpus=Corpus(self, questions, encoded))
 
@@ -153,11 +148,8 @@ class TextSamples(Samples):
         """Return the batch as a model of transformers takes it."""
         tokens, is_answer = self.padded()
         is_text = np.arange(tokens.shape[1]) < self.lengths[:, None]
-        columns = {
-            "input_ids": tokens,
-            "attention_mask": is_text.astype(np.int64),
-            "labels": np.where(is_answer, tokens, IGNORED),
-        }
+        labels = np.where(is_answer, tokens, IGNORED)
+        columns = {"input_ids": tokens, "attention_mask": is_text.astype(np.int64), "labels": labels}
         return {name: self.upload(values) for name, values in columns.items()}
 
 

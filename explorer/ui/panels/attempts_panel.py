@@ -1,6 +1,7 @@
 """The difference from the last result, and the way back through what was tried."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import streamlit as st
 
@@ -31,13 +32,8 @@ def _controls(shown: str) -> None:
             st.button("Later", icon=":material/redo:", disabled=after == shown, on_click=_go_to, args=[after])
         if pinned != shown:
             help_text = "Compare every further result with this one, instead of the one before it."
-            st.button(
-                "Pin this result",
-                icon=":material/keep:",
-                help=help_text,
-                on_click=links.update_query,
-                args=[{PINNED: shown}],
-            )
+            pin = partial(links.update_query, {PINNED: shown})
+            st.button("Pin this result", icon=":material/keep:", help=help_text, on_click=pin)
         if pinned:
             st.button("Unpin", icon=":material/keep_off:", on_click=links.update_query, args=[{}, [PINNED]])
 

@@ -26,16 +26,14 @@ def _offer_per_example(chosen: Sequence[audit.Audited]) -> None:
         st.caption(markdown(per_example.NO_RECIPE))
     elif lacking:
         spread = not classroom.is_active()  # a student may have only a few jobs
-        requests = [
-            request for run in lacking for request in per_example.requests(run.spec.comparison(), spread=spread)
-        ]
+        by_run = (per_example.requests(run.spec.comparison(), spread=spread) for run in lacking)
+        requests = [request for own in by_run for request in own]
         job_controls.offer("Audit each sample", requests)
     elif chosen and not attacked:
         example = "cifar10" if chosen[0].run.spec.dataset == "cifar10" else "digits"
         link = {"experiment": f"{example}-per-example"}
-        st.page_link(
-            links.SWEEPS, label="See what an audit of each sample finds", query_params=link, icon=":material/search:"
-        )
+        label = "See what an audit of each sample finds"
+        st.page_link(links.SWEEPS, label=label, query_params=link, icon=":material/search:")
     attacks = [(entry.run, entry.audit.per_example) for entry in attacked if entry.audit and entry.audit.per_example]
     uninformative = (run for run, attack in attacks if verdicts.exposure(attack) == "uninformative")
     easy = [run for run in uninformative if not run.spec.forget_set.hardest]
