@@ -20,6 +20,7 @@ SWEEP = """
 batch_size = 8
 epochs = 1
 eval_points = 2
+lr = 1e-5  # a sweep of two methods would otherwise tune both
 
 [[grid]]
 proxy = ["loss", "grad-norm"]
@@ -38,6 +39,7 @@ order = "hard then easy, pieces.py:every_other"
 
 [[grid]]
 dataset = "facts"
+method = "npo"
 order = "low-high"
 lr = 1e-3
 
