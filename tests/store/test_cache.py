@@ -40,7 +40,8 @@ def test_the_cache_holds_all_that_its_sweep_files_ask_for(file):
     for spec, base in {(run.spec.replace(seed=0, lr=0), run.provenance.base) for run in runs if run.spec.proxy}:
         assert library.scores(spec, base)
     for run in (run for run in runs if run.spec.found_order):
-        assert library.found_order(run).rounds[-1].retain == pytest.approx(run.final.retain, abs=1e-3)
+        rounding = 0 if run.spec.task.has_classes else 1e-5  # a probability's last bits depend on its batch
+        assert abs(library.found_order(run).rounds[-1].retain - run.final.retain) <= rounding
     for each in (request.settings for request in sweep.requests if request.kind == "audit"):
         assert library.audit(held[settings(each.runs()[0], each.match_forget, each.searches())].id)
 
