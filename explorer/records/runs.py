@@ -236,11 +236,12 @@ class Run(BaseModel):
 
     @staticmethod
     def columns() -> list[str]:
-        """Return the keys of a row."""
+        """Return the keys of a row. They keep their places in a CSV file, so any further setting comes last."""
         accuracies = [prefix + metric for name, prefix in _PARTS.items() for metric in _metrics(name, *TASKS)]
         sizes = [f"{name}_n" for name in Sizes.model_fields]
-        settings = ["id", "status", *RunSpec.model_fields, "forget_class_name"]
+        settings = ["id", "status", *_SETTINGS, "forget_class_name"]
         later = ["collapsed", *Match.model_fields, "forget_size", "changed_nothing"]
+        later += [name for name in RunSpec.model_fields if name not in _SETTINGS]
         return [*settings, *_OUTCOME, *accuracies, *Provenance.model_fields, *sizes, *later]
 
 
@@ -253,6 +254,13 @@ def collapsed(original: Any, final: Any, chance: Any) -> Any:
     return (original > chance + 10) & (final - chance < (original - chance) / 4)
 
 
+_SETTINGS = [
+    *("dataset", "revision", "model", "recipe", "base_seed", "weights", "weights_key", "input_size", "mean", "std"),
+    *("forget_class", "proxy", "scores", "batch_size", "lr", "epochs", "optimizer", "batchnorm", "bn_momentum"),
+    *("dropout", "passes", "ascent_dropout", "precision", "eval_points", "stop_forget", "stop_retain", "rescore"),
+    *("clip_norm", "method", "schedule", "retain_weight", "shared_pass", "forget", "forget_seed", "param"),
+    *("repair_epochs", "repair_lr", "order", "seed", "found_order"),
+]
 _OUTCOME = ("steps", "seconds", "unlearning_seconds", "stopped_by", "drift")
 _PARTS = {
     "final": "",

@@ -107,7 +107,7 @@ def test_an_old_home_opens_whole_and_prints_what_it_printed(old_home, tmp_path):
     assert at_least(json.loads(command("audit", OUTPUTS["audit"]["id"], "--json").stdout), OUTPUTS["audit"])
     command("export", "--output", tmp_path / "runs.csv")
     rows = pd.read_csv(tmp_path / "runs.csv")
-    assert {*rows} >= {*OUTPUTS["csv"]} and "cancelled" in set(rows.status)
+    assert [name for name in rows if name in OUTPUTS["csv"]] == OUTPUTS["csv"] and "cancelled" in set(rows.status)
     command("export", OUTPUTS["audit"]["id"], "--output", tmp_path / "final.safetensors")
     assert weights.is_intact(tmp_path / "final.safetensors")
 

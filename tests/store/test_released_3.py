@@ -51,7 +51,7 @@ def test_every_command_prints_what_it_printed_without_running_again(worker):
 
 def test_the_exports_keep_their_columns_and_values(tmp_path):
     command("export", "--output", "runs.csv")
-    assert {*pd.read_csv("runs.csv")} >= {*OUTPUTS["csv"]}
+    assert [name for name in pd.read_csv("runs.csv") if name in OUTPUTS["csv"]] == OUTPUTS["csv"]
     command("export", OUTPUTS["audit"]["id"], "--samples", "--output", "samples.csv")
     pd.testing.assert_frame_equal(pd.read_csv("samples.csv"), pd.read_csv(io.StringIO(OUTPUTS["samples"])))
 

@@ -1,4 +1,4 @@
-"""What was released at cfc54ff stays. That version wrote `released/home-4.tar.xz` and `outputs-4.json`.
+"""What was released at cfc54ff stays. That version wrote `released/home-4.tar.xz`, `outputs-4.json` and `runs-4.csv`.
 
 The home has published methods, a user's own, a computed order, a table of methods and a per-example audit.
 """
@@ -44,6 +44,12 @@ def test_every_run_keeps_its_id_and_figures():
     assert list(listed) == OUTPUTS["list"]
     for old in [*OUTPUTS["sweep"], *(run for each in OUTPUTS["commands"] for run in each["printed"])]:
         assert figures(listed[old["id"]]) == figures(old) and at_least(listed[old["id"]]["param"], old["param"])
+
+
+def test_every_column_of_its_runs_keeps_its_place_and_its_values():
+    assert command("export", "--output", "runs.csv").returncode == 0
+    old, new = pd.read_csv(RELEASED / "runs-4.csv"), pd.read_csv("runs.csv")
+    pd.testing.assert_frame_equal(new.iloc[:, : old.shape[1]], old)
 
 
 def test_with_its_upgrade_step_every_command_gives_the_figures_that_it_gave(worker):
