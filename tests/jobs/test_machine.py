@@ -27,6 +27,7 @@ from explorer.jobs import client, doctor, estimate, speeds, supervision
 from explorer.jobs.supervision import _spawn_worker
 from explorer.parsing.command_line import command_line
 from explorer.spec.catalog import STRICT
+from explorer.spec.recipes import SampleSizes
 from explorer.store import database, library, queue
 from explorer.tasks.images import selftest
 
@@ -155,9 +156,7 @@ def test_only_the_samples_in_use_go_to_the_device(monkeypatch):
 
     (usual,) = compare(order="random", seeds="1", ascent_dropout=False, batch_size=138)
     monkeypatch.setattr(Samples, "on", to_another_device)
-    monkeypatch.setattr(
-        "explorer.spec.origin.sample_sizes", lambda *_: explorer.spec.recipes.SampleSizes(100, 9, 50, 9)
-    )
+    monkeypatch.setattr("explorer.spec.tasks.images.sample_sizes", lambda _: SampleSizes(100, 9, 50, 9))
     (run,) = compare(order="random", seeds="2", ascent_dropout=False, batch_size=138)
     assert list(map(len, uploaded)) == [138 + 100, 445] and run.final.per_class == usual.final.per_class
 
