@@ -154,6 +154,23 @@ def test_each_next_question_keeps_its_job_and_takes_its_runs_in(serve, visit, wo
     expect(page.get_by_text("The settings have changed")).to_have_count(0)
 
 
+def test_a_legend_that_loses_a_row_stays_off_the_lines(serve, visit, worker):
+    page = visit(serve().url + "/run?batch_size=23&epochs=1&eval_points=1&lr=1e-4")
+    press(button(page, "Launch"))
+    appears(result(page))
+    settled(page)
+    legend_height = "plot => plot._fullLayout.legend._height"
+    overlap = """plot => plot.querySelector('.legend').getBoundingClientRect().bottom
+        - plot.querySelector('.nsewdrag').getBoundingClientRect().top"""
+    plot = chart(page, FORGETTING)
+    one_row = plot.evaluate(legend_height)
+    plot.evaluate("plot => (plot.parentElement.style.maxWidth = '300px')")
+    until(lambda: plot.evaluate(legend_height) > one_row)
+    plot.evaluate("plot => (plot.parentElement.style.maxWidth = '')")
+    until(lambda: plot.evaluate(legend_height) == one_row)
+    assert plot.evaluate(overlap) <= 0
+
+
 def test_the_band_grows_while_an_order_is_computed(serve, visit, worker):
     settings = "model=vit-micro&batch_size=23&epochs=1&eval_points=1&order=random,adversarial&order_rounds=3&lr=3e-3"
     page = visit(f"{serve().url}/run?{settings}")

@@ -53,7 +53,8 @@ function react(plot, { data, layout: { title, ...layout } }, step, revision) {
       height: undefined,
       uirevision: `${revision}${title.text}`,
       font: { ...layout.font, family: getComputedStyle(plot).fontFamily },
-      legend: { ...layout.legend, maxheight: 5000 },
+      // Held to the plot's edge, a legend that loses a row as its chart widens stays behind, over the lines.
+      legend: { ...layout.legend, maxheight: 5000, yref: "container", y: 1, yanchor: "top" },
       ...(TOUCH && { dragmode: false }),
     },
     {
