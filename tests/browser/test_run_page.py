@@ -288,8 +288,8 @@ def test_a_classroom_beside_a_second_server_and_the_command_line(serve, visit, w
 def test_the_result_is_shown_while_its_ablation_is_measured(serve, visit, worker):
     asked = request(order="random")
     (job,) = client.jobs_for([asked], "auto", False)
+    job.status, job.worker = "running", "this-test"  # if it were queued even for a moment, the worker could take it
     queue.add([job], client.OWNER)
-    queue.claim(job.id, "this-test")
     queue.report(job.id, "unlearn", 0.5, 60)
     with locks.try_acquire(["this-test"]):
         page = visit(f"{serve().url}/run?job={job.id}")
