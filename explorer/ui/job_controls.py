@@ -46,15 +46,21 @@ def launchers(offered: Mapping[str, Comparison]) -> None:
 def offer(label: str, requests: Sequence[Request], link: Link | None = None) -> None:
     """Show a button that starts some work, replaced by its progress while it runs. It adds `link` to the page's."""
     ids = [client.job_id(request) for request in requests]
+    jobs, awaited = client.states(ids), st.session_state.setdefault("awaited_jobs", set())
     button = st.empty()
-    if not any(job.active for job in queue.several(ids)):
+    if any(job.active for job in jobs):
+        awaited.update(ids)
+    elif not awaited.isdisjoint(ids):  # they may have ended after the page read what it has drawn above
+        awaited.difference_update(ids)
+        st.rerun()
+    else:
         seconds = estimate.total_seconds(requests)
         if button.button(f"{label} (about {estimate.format_duration(seconds)})", key=f"offer-{ids[0]}-{len(ids)}"):
             with plain_errors():
-                client.submit(requests, visitor.identity())
+                awaited.update(client.submit(requests, visitor.identity()))
                 links.update_query(link or {})
                 st.rerun()
-    watching.watch(client.states(ids))
+    watching.watch(jobs)
 
 
 def _described(settings: Comparison) -> str:

@@ -5,12 +5,14 @@ from support import METHOD, command, compare, json_lines, perform, request
 from without_browser import opened, shown
 
 from explorer.analysis import experiments, tour
-from explorer.answers import sweep, sweep_view
+from explorer.answers import audit, sweep, sweep_view
 from explorer.answers.tour import STEPS
+from explorer.jobs import client, locks
 from explorer.loading import repeating
 from explorer.parsing import options
 from explorer.parsing.files import resolve_with_files
 from explorer.records.runs import ids
+from explorer.spec.request import about_run
 from explorer.store import library, local, queue, shipped, sweeps
 from explorer.ui import links
 from explorer.ui.panels import report_panel
@@ -197,3 +199,25 @@ def test_a_list_is_called_by_its_file(tmp_path):
 
 def test_missing_pictures_are_mentioned_once_under_two_computed_orders():
     assert shown("sweeps", view="experiments", experiment="cifar10-orders").count(NO_IMAGES) == 1
+
+
+def test_a_page_takes_in_work_that_ends_while_it_is_drawn(worker, monkeypatch):
+    (run,) = perform(request(order="random"))
+    (job,) = client.jobs_for([about_run("audit", run.spec)], "auto", False)
+    job.status, job.worker = "running", "this-test"
+    queue.add([job], client.OWNER)
+    is_it_gone = audit.is_it_gone
+
+    def answer_and_then_end_the_job(*arguments):
+        answers = is_it_gone(*arguments)
+        if queue.get(job.id).active:
+            perform(job.request)
+            queue.end(job.id, "done")
+        return answers
+
+    with locks.try_acquire(["this-test"]):
+        page = opened("compare", runs=run.id, view="audit")
+        assert "That takes an audit." in [heading.value for heading in page.subheader]
+        monkeypatch.setattr(audit, "is_it_gone", answer_and_then_end_the_job)
+        page.run()
+    assert any(button.label.startswith("Audit each sample") for button in page.button)
