@@ -77,9 +77,12 @@ def sentence(verdict: Verdict) -> str:
 
 
 def equivalent_rates(verdict: Verdict) -> list[str]:
-    rates = {_name(effect.difference.label): effect.rate for effect in verdict.effects if effect.rate}
-    reference = _name(verdict.reference)
-    return [f"{name} acts like {reference} at {rate:.2g} times the learning rate." for name, rate in rates.items()]
+    return [
+        f"{_name(effect.difference.label)} acts like {_name(verdict.reference)} at {effect.rate:.2g} times the "
+        "learning rate."
+        for effect in verdict.effects
+        if effect.rate
+    ]
 
 
 def _over(verdict: Verdict) -> str:
