@@ -32,7 +32,7 @@ def _scores(request: Request, results: StoredResults) -> Steps[None]:
     """Score the forget set with every built-in proxy, and with the request's own."""
     proxies = computable_proxies(request.settings.task)
     each_proxy = [request.settings.replace(proxy=proxy, scores=None) for proxy in proxies]
-    each_proxy += [] if request.settings.proxy in computable_proxies(request.settings.task) else [request.settings]
+    each_proxy += [] if request.settings.proxy in proxies else [request.settings]
 
     def score() -> Steps[None]:
         for settings in each_proxy:

@@ -69,7 +69,7 @@ def repeat_on(
     if attempt.forget:
         before, after = (yield from setup.evaluator.live(original)), (yield from setup.evaluator.live(attempt.model))
         margins.unlearned = attempt.forget.margins.tolist()
-        chance = 100 / len(set(after.retain.labels))
+        chance = setup.task.kind.chance(len(set(after.retain.labels)))
         margins.collapsed = collapsed(before.retain.percent_known, after.retain.percent_known, chance)
     return margins
 
