@@ -45,7 +45,8 @@ class InMemoryResults:
         fingerprints: dict[str, str],
         rate_was_given: bool = True,
     ) -> None:
-        self.setup, self.settings, self.original_digest = setup, settings, setup.provenance.base
+        self.setup: Setup | None = setup
+        self.settings, self.original_digest = settings, setup.provenance.base
         self.saved_as = saved_as  # the settings that tell this model and data from all others
         self.rate_was_given, self.fingerprints = rate_was_given, fingerprints
         self.retrained: nn.Module | None = None  # the caller's, as the audits had it
@@ -55,7 +56,7 @@ class InMemoryResults:
         self._records: list[Record] = []
 
     def __getstate__(self) -> dict[str, Any]:
-        """The setup holds the caller's data and functions, so it is None in a result that was pickled."""
+        """The setup holds the caller's data and functions, so it is not pickled."""
         return vars(self) | {"setup": None, "retrained": None, "_train_model": None}
 
     def _collect(self, steps: Steps[None]) -> None:
@@ -68,15 +69,17 @@ class InMemoryResults:
                 warnings.warn(event.text, stacklevel=1)
             return event
 
+        assert self.setup
         with precision.configured(self.setup.splits.device, self.settings.precision):
             run_with_progress_bar(map_events(steps, keep))
 
     def compute(self) -> None:
+        assert self.setup
         self._collect(run_comparison(self.setup, self.settings, self))
 
     def _train(self, seed: int, with_forget_set: bool) -> nn.Module:
         """Call the caller's function on the training rows, in their given order, with torch's generator seeded."""
-        assert self._train_model
+        assert self.setup and self._train_model
         splits = self.setup.splits
         rows = np.union1d(splits.forget.ids, splits.retain.ids) if with_forget_set else splits.retain.ids
         with torch.random.fork_rng():
@@ -95,6 +98,7 @@ class InMemoryResults:
         metric: object = None,
     ) -> None:
         """Audit anew. The caller's models and function may differ from the last time."""
+        assert self.setup
         self._records = [
             record for record in self._records if not isinstance(record, Audit | ReferenceMargins | RetrainedMargins)
         ]
@@ -154,14 +158,17 @@ class InMemoryResults:
         self.models[run.id] = model.copy().to(CPU)
 
     def final_model(self, run: Run) -> Steps[tuple[ModelAdapter, None]]:
+        assert self.setup
         yield from ()
         return self.models[run.id].copy().to(self.setup.splits.device), None
 
     def retrained_model(self, spec: RunSpec) -> Steps[Retrained]:
+        assert self.setup
         yield from ()
         return Retrained(None if self.retrained is None else self.setup.task.adopt(self.setup, self.retrained))
 
     def reference_model(self, spec: RunSpec, seed: int, with_forget_set: bool) -> Steps[ModelAdapter]:
+        assert self.setup
         yield from ()
         return self.setup.task.adopt(self.setup, self._train(seed, with_forget_set))
 

@@ -32,8 +32,10 @@ def add(name: str, path: Path) -> None:
     with progress() as show:
         info, skipped = finish(sources.add(name, path, notes.append), lambda at: show("Reading images", at.fraction))
     click.echo(f"Added {info.name} from {info.source}, fingerprint {info.fingerprint}.")
-    tested = f"training and {sum(info.test_counts):,} test {info.task.words.items}"
-    click.echo(f"{sum(info.train_counts):,} {tested if info.task.has_test_split else 'questions with answers'}.")
+    if info.task.has_test_split:
+        click.echo(f"{sum(info.train_counts):,} training and {sum(info.test_counts):,} test {info.task.words.items}.")
+    else:
+        click.echo(f"{sum(info.train_counts):,} questions with answers.")
     click.echo(f"{len(info.classes)} {info.task.words.groups}: {first_few(info.classes, 20)}")
     for split, counts in (("training", info.train_counts), ("test", info.test_counts)):
         if absent := [name for name, count in zip(info.classes, counts, strict=True) if not count]:

@@ -75,7 +75,8 @@ def audit(
     run_id = run_id.strip()
     each_example = each_example or models is not None
     if again or retrained or metric or not _is_audited(run_id, each_example, models):
-        own = weights.save_user_weights(retrained) if retrained else library.own_retrained(run_id) if metric else None
+        earlier = library.own_retrained(run_id) if metric else None
+        own = weights.save_user_weights(retrained) if retrained else earlier
         settings = local_run(run_id, "per-example audit" if each_example else "audit").spec.comparison()
         settings = with_metrics(settings, metric or "")
         plain_audit = [Request(kind="audit", settings=settings)]

@@ -86,8 +86,17 @@ class Workspaces:
             versions=devices.VERSIONS,
             arithmetic=precision.arithmetic(data.device, settings.precision),
         )
-        division = data.train, data.test, data.classes, forget_set, settings.sample_sizes, data.device
-        splits = make_splits(*division, settings.uses_retain_samples, settings.task, data.further)
+        splits = make_splits(
+            data.train,
+            data.test,
+            data.classes,
+            forget_set,
+            settings.sample_sizes,
+            data.device,
+            settings.uses_retain_samples,
+            settings.task,
+            data.further,
+        )
         setup = make_setup(task_of(settings), original.model, splits, settings.precision, provenance)
         return replace(setup, run_id=lambda spec: comparisons.run_ids([spec], original.digest)[0])
 

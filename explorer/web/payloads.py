@@ -81,12 +81,14 @@ def walls(shown: Walls, with_samples: bool = True) -> WallData:
     player = {"steps": steps, "autoplay": shown.play, "revision": digest([history.run.id for history in every])}
     left_out = [wording.left_out(shown.left_out)] if shown.left_out else []
     typical, tracked = series.representative([history.run for history in every]), every[0].tracked
-    data, scores = sources.data_of_run(typical) if with_samples else None, library.scores_for_display(typical)
+    data = sources.data_of_run(typical) if with_samples else None
+    scores = library.scores_for_display(typical)
     if tracked.answers:
         states, notes = _wall_of_text(shown, scores, data if isinstance(data, Questions) else None)
         notes += [] if data else [wording.NO_TEXT if with_samples else wording.TEXT_LEFT_OUT]
         return WallData("", dict, states | player | {"caption": " ".join([*notes, *left_out])})
-    who, images = pictures.shown(every), data if isinstance(data, Images) else None
+    who = pictures.shown(every)
+    images = data if isinstance(data, Images) else None
     facts = typical.classes, tracked.samples, who.tolist(), tracked.retain_samples, scores and scores.id, bool(images)
     key, (states, about_maps) = digest(typical.provenance.fingerprint, *facts), _states(shown)
     notes = [*wording.walls(every, len(who), bool(shown.exposure)), *about_maps, *left_out]
